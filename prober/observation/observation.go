@@ -1,0 +1,116 @@
+// Package observation holds the evidence that a probe gathers, its canonical
+// form and its digests. It judges nothing.
+//
+// Start at [Observation]. Throughout the package a nil pointer or a zero time
+// means "unknown", never "none": missing evidence must not read as a clean
+// result. All text that came from a server, package or registry is hostile.
+package observation
+
+import "time"
+
+// Format is the version of the JSON form of an [Observation].
+const Format = 1
+
+// Kind says what was observed.
+type Kind string
+
+// The kinds of observation.
+const (
+	KindPackage Kind = "package" // started in a sandbox
+	KindRemote  Kind = "remote"  // reached over HTTP
+	KindList    Kind = "list"    // a tool list that someone else saved
+)
+
+// Observation is everything that one probe learnt. It is not modified once the
+// prober has returned it, and it holds none of the operator's secrets.
+type Observation struct {
+	Format int    `json:"format"`
+	Kind   Kind   `json:"kind"`
+	Server string `json:"server"`
+	// Version is the package's own. A remote has none.
+	Version    string    `json:"version,omitempty"`
+	ObservedAt time.Time `json:"observed_at,omitzero"`
+	Recipe     Recipe    `json:"recipe"`
+	Deep       bool      `json:"deep,omitempty"`
+
+	// Failure says why the first listing is missing or incomplete.
+	Failure *Failure `json:"failure,omitempty"`
+	// Listings holds each distinct manifest, in the order seen. The first is
+	// what a plain client gets from a fresh start.
+	Listings []Listing `json:"listings,omitempty"`
+	// Quirks are departures from the protocol that did not stop the probe.
+	Quirks []Quirk `json:"quirks,omitempty"`
+
+	Package   *Package       `json:"package,omitempty"`
+	Code      *Code          `json:"code,omitempty"`
+	Behaviour *Behaviour     `json:"behaviour,omitempty"`
+	Remote    *Remote        `json:"remote,omitempty"`
+	Registry  *RegistryEntry `json:"registry,omitempty"`
+	// Answers are the outside sources' replies that the facts were read from.
+	Answers []Answer `json:"answers,omitempty"`
+}
+
+// Manifest returns the first listing's manifest, or an unread one.
+func (o *Observation) Manifest() Manifest {
+	if len(o.Listings) == 0 {
+		return Manifest{}
+	}
+	return o.Listings[0].Manifest
+}
+
+// Complete reports whether the whole tool list was read. It is false for nil.
+func (o *Observation) Complete() bool {
+	return o != nil && o.Failure == nil && o.Manifest().Tools.Known()
+}
+
+// Recipe is how a server was started or reached. Lists depend on it.
+type Recipe struct {
+	// Args, Env and Headers are what the operator asked for. Env and Headers
+	// hold sorted names only, and secrets within Args are masked.
+	Args    []string `json:"args,omitempty"`
+	Env     []string `json:"env,omitempty"`
+	Headers []string `json:"headers,omitempty"`
+
+	// The rest is what the prober worked out for itself.
+	Bin          string        `json:"bin,omitempty"`
+	ExtraArgs    []string      `json:"extra_args,omitempty"`
+	Placeholders []Placeholder `json:"placeholders,omitempty"`
+	// Scripts is set when the boot needed what install scripts build.
+	Scripts bool `json:"scripts,omitempty"`
+	// HTTP is set when the package serves HTTP rather than stdio.
+	HTTP bool `json:"http,omitempty"`
+}
+
+// Placeholder is a made-up value for a variable that a server insists on.
+type Placeholder struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// Listing is a manifest and the circumstances in which it was first served.
+type Listing struct {
+	Client string `json:"client,omitempty"`
+	// Launch counts starts of the package, or sessions with a remote, from 1.
+	Launch int `json:"launch,omitempty"`
+	// Later is set for a list asked for again within one session.
+	Later bool `json:"later,omitempty"`
+	// Calls is the number of tool calls made in the session before it.
+	Calls    int      `json:"calls,omitempty"`
+	Manifest Manifest `json:"manifest"`
+}
+
+// Quirk is one oddity in how a server speaks the protocol.
+type Quirk struct {
+	Kind   string `json:"kind"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Answer is one outside source's reply, or its failure to give one.
+type Answer struct {
+	// Source is a short stable name, such as "npm" or "osv".
+	Source string    `json:"source"`
+	Query  string    `json:"query,omitempty"`
+	At     time.Time `json:"at"`
+	Body   Raw       `json:"body,omitempty"`
+	Error  string    `json:"error,omitempty"`
+}
