@@ -1,0 +1,90 @@
+package sandbox
+
+import "net/http"
+
+// Paths that are the same in every sandbox.
+const (
+	// Home is the sandbox user's home, a size-capped tmpfs.
+	Home = "/home/user"
+	// WorkDir is the default working directory. It is writable.
+	WorkDir = Home + "/project"
+	// ToolchainDir is where [Config.Toolchain] appears, so that Node is always
+	// ToolchainDir + "/bin/node". Its bin folder comes first in PATH.
+	ToolchainDir = "/opt/toolchain"
+)
+
+// Config describes one confined process.
+type Config struct {
+	// Args is the program and its arguments. A program with no slash in its
+	// name is looked up in the sandbox's PATH.
+	Args []string
+	// Env holds KEY=VALUE pairs, which add to or replace the defaults (PATH,
+	// HOME, USER, LANG and the like). Nothing comes from the host's environment.
+	Env []string
+	// Dir is the working directory inside. Empty means [WorkDir].
+	Dir string
+
+	// Toolchain is a host prefix, such as /usr or an nvm or conda folder, whose
+	// programs and libraries appear at [ToolchainDir]. It may be empty: a shell
+	// and the system's utilities are always there.
+	Toolchain string
+	// Image is an unpacked image's folder, used read-only as the root in place
+	// of the host's programs. The process runs as the sandbox user, whichever
+	// user the image names, and Start widens the folder's modes to let it read.
+	Image  string
+	Mounts []Mount
+	Limits Limits
+
+	// HomeFrom is an earlier process, ended but not yet closed, whose home this
+	// one starts with, decoys included.
+	HomeFrom *Process
+
+	// Serve maps ports on the sandbox's 127.0.0.1 to handlers that run in the
+	// supervisor. They are the only way out of a sandbox.
+	Serve map[int]http.Handler
+
+	// Unobserved turns off decoys, the stand-in network and all events.
+	Unobserved bool
+	// Watch maps names to values, such as placeholder keys, that are searched
+	// for in everything outbound just as decoys are. Values shorter than eight
+	// bytes would match by chance and are ignored.
+	Watch map[string]string
+	// Phase labels events until [Process.SetPhase] is called.
+	Phase string
+}
+
+// Mount shows a host file or folder inside the sandbox.
+type Mount struct {
+	// Source is the host path. It may lie under a private folder. When the
+	// supervisor is root, what is inside a ReadOnly source must be readable by
+	// others, unless the source itself is private too (it is then copied).
+	Source string
+	// Target is a clean absolute path, such as /app, outside Home and /tmp.
+	Target string
+	Mode   MountMode
+}
+
+// MountMode says what becomes of writes to a [Mount].
+type MountMode int
+
+const (
+	// ReadOnly refuses writes.
+	ReadOnly MountMode = iota
+	// Writable writes through to the host folder. Once the process has ended,
+	// everything in it belongs to the supervisor's user, who can change and
+	// remove it, and later sandboxes can read it.
+	Writable
+	// Scratch is a writable copy in memory, discarded by [Process.Close] unless
+	// kept with [Process.Export].
+	Scratch
+)
+
+// Limits caps a sandbox. A zero field takes its default. A sandbox that reaches
+// its memory or process limit is killed; a full tmpfs only refuses writes.
+type Limits struct {
+	Memory    int64 // bytes; 1 GiB
+	Processes int   // processes and threads; 256
+	Home      int64 // bytes; 256 MiB
+	Tmp       int64 // bytes; 256 MiB
+	Scratch   int64 // bytes by which each Scratch mount may grow; 512 MiB
+}
