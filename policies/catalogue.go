@@ -1,0 +1,53 @@
+package policies
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+)
+
+type (
+	// Rule is one entry in the catalogue.
+	Rule = rule.Rule
+	// CheckID names one of the six checks.
+	CheckID = rule.Check
+	// Severity ranks a finding. High and Critical mean "block this".
+	Severity = rule.Severity
+)
+
+// The severities, mildest first.
+const (
+	Info     = rule.Info
+	Low      = rule.Low
+	Medium   = rule.Medium
+	High     = rule.High
+	Critical = rule.Critical
+)
+
+// Severities returns the severities, gravest first.
+func Severities() []Severity { return []Severity{Critical, High, Medium, Low, Info} }
+
+// Checks returns the six checks in the order that reports show them.
+func Checks() []CheckID { return rule.Checks() }
+
+var catalogue = sync.OnceValue(func() []Rule {
+	rules := slices.Concat(
+		[]Rule{},
+	)
+	slices.SortStableFunc(rules, func(a, b Rule) int {
+		return slices.Index(Checks(), a.Check) - slices.Index(Checks(), b.Check)
+	})
+	return rules
+})
+
+// Rules returns the catalogue, by check, with the policy's severities.
+func (p *Policy) Rules() []Rule {
+	rules := slices.Clone(catalogue())
+	for i, r := range rules {
+		if s, ok := p.settings.Severities[r.ID]; ok {
+			rules[i].Severity = s
+		}
+	}
+	return rules
+}

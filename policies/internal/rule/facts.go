@@ -1,0 +1,70 @@
+package rule
+
+import "github.com/mcpsonde/mcpsonde/prober/observation"
+
+// Facts is an observation made ready for rules. It belongs to one goroutine.
+type Facts struct {
+	*observation.Observation
+	// Surfaces holds each listing's parsed view, in the order of Listings.
+	Surfaces   []observation.Surface
+	Thresholds Thresholds
+
+	// Previous is the complete observation before this one in the history.
+	Previous *observation.Observation
+	// Open holds the earlier steps since the baseline, oldest first.
+	Open []Step
+	// Approved is set when this very evidence is the baseline by approval.
+	Approved bool
+
+	memos []memo
+}
+
+// Step is two complete observations that follow each other in a history.
+type Step struct {
+	Old *observation.Observation `json:"old"`
+	New *observation.Observation `json:"new"`
+}
+
+// Thresholds are the numbers that rules compare with and operators can change.
+type Thresholds struct {
+	YoungPackageDays      int `json:"young_package_days" yaml:"young_package_days"`
+	TyposquatDistance     int `json:"typosquat_distance" yaml:"typosquat_distance"`
+	CertificateExpiryDays int `json:"certificate_expiry_days" yaml:"certificate_expiry_days"`
+}
+
+// NewFacts parses an observation's listings.
+func NewFacts(o *observation.Observation, t Thresholds) *Facts {
+	f := &Facts{Observation: o, Thresholds: t}
+	for _, l := range o.Listings {
+		f.Surfaces = append(f.Surfaces, l.Manifest.Parse())
+	}
+	return f
+}
+
+// Surface returns the first listing's view, in which nothing is Known if there
+// is no listing.
+func (f *Facts) Surface() observation.Surface {
+	if len(f.Surfaces) == 0 {
+		return observation.Manifest{}.Parse()
+	}
+	return f.Surfaces[0]
+}
+
+type memo interface{ isMemo() }
+
+type memoOf[T any] struct{ value T }
+
+func (memoOf[T]) isMemo() {}
+
+// Shared runs an analysis that several rules need once per Facts. Results are
+// told apart by type, so T must be a type that only this analysis returns.
+func Shared[T any](f *Facts, analyse func(*Facts) T) T {
+	for _, m := range f.memos {
+		if m, ok := m.(memoOf[T]); ok {
+			return m.value
+		}
+	}
+	value := analyse(f)
+	f.memos = append(f.memos, memoOf[T]{value})
+	return value
+}

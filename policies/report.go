@@ -1,0 +1,187 @@
+package policies
+
+import (
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// State is the conclusion about a server or about one check.
+type State string
+
+// The states. A server is one of the first four, and a check is never Insufficient.
+const (
+	Pass          State = "pass"
+	Review        State = "review"
+	Fail          State = "fail"
+	Insufficient  State = "insufficient"
+	Pending       State = "pending"
+	NotApplicable State = "not_applicable"
+)
+
+// Report is the judgement of one observation, with the facts to check it by.
+type Report struct {
+	SchemaVersion int    `json:"schema_version"`
+	Policy        string `json:"policy"`
+	PolicyVersion string `json:"policy_version"`
+	PolicyDigest  string `json:"policy_digest"`
+
+	Server     string     `json:"server"`
+	Version    string     `json:"version"`
+	ObservedAt *time.Time `json:"observed_at"`
+	// Digest identifies the evidence. An approval names it.
+	Digest string `json:"digest"`
+	Deep   bool   `json:"deep"`
+
+	State State `json:"state"`
+	// Reason is set when the state is Insufficient, and also when a server that
+	// could not be listed fails for something else.
+	Reason *observation.Failure `json:"reason"`
+	// Score, WeightedScore and Grade are nil when the state is Insufficient.
+	Score         *int      `json:"score"`
+	WeightedScore *int      `json:"weighted_score"`
+	Grade         *string   `json:"grade"`
+	Coverage      float64   `json:"coverage"`
+	Ceilings      []Ceiling `json:"ceilings"`
+	Checks        []Check   `json:"checks"`
+	// Findings are the gravest first, with the waived ones last.
+	Findings    []Finding    `json:"findings"`
+	Permissions []Permission `json:"permissions"`
+
+	Manifest Manifest `json:"manifest"`
+	// Behaviour is nil for a server that did not run in a sandbox.
+	Behaviour *Behaviour          `json:"behaviour"`
+	Recipe    observation.Recipe  `json:"recipe"`
+	Quirks    []observation.Quirk `json:"quirks,omitempty"`
+	Package   *Package            `json:"package,omitempty"`
+	Remote    *observation.Remote `json:"remote,omitempty"`
+}
+
+// Ceiling is a cause that holds the score down.
+type Ceiling struct {
+	Cause string `json:"cause"`
+	Limit int    `json:"limit"`
+}
+
+// Check is the result of one of the six checks.
+type Check struct {
+	ID     CheckID `json:"id"`
+	Weight int     `json:"weight"`
+	State  State   `json:"state"`
+	// Score is nil when no rule could run.
+	Score    *int    `json:"score"`
+	Coverage float64 `json:"coverage"`
+	// NotObserved lists the applicable rules that lacked their evidence.
+	NotObserved []string `json:"not_observed,omitempty"`
+}
+
+// Evidence shows where a finding can be checked.
+type Evidence = rule.Evidence
+
+// Finding is one thing that a rule found.
+type Finding struct {
+	// ID stays the same for as long as the evidence for the finding does.
+	ID       string     `json:"id"`
+	Rule     string     `json:"rule"`
+	Check    CheckID    `json:"check"`
+	Severity Severity   `json:"severity"`
+	Waived   bool       `json:"waived"`
+	Waiver   *Waiver    `json:"waiver,omitempty"`
+	Message  string     `json:"message"`
+	Remedy   string     `json:"remedy"`
+	Evidence []Evidence `json:"evidence"`
+}
+
+// Waiver is an operator's decision that one finding does not count.
+type Waiver struct {
+	Finding string    `json:"finding"`
+	By      string    `json:"by"`
+	Reason  string    `json:"reason"`
+	At      time.Time `json:"at"`
+	// Until is the moment that the waiver ends. Zero means never.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Permission is one kind of reach, and the tools that have it.
+type Permission struct {
+	Capability string   `json:"capability"`
+	Tools      []string `json:"tools"`
+	// Unbounded names those of Tools whose definitions put no limit on it.
+	Unbounded []string `json:"unbounded,omitempty"`
+}
+
+// Manifest is the first listing. Items hold every field that the server sent,
+// and a list that could not be read is nil.
+type Manifest struct {
+	Digest            string              `json:"digest"`
+	ProtocolVersion   string              `json:"protocol_version"`
+	Instructions      string              `json:"instructions"`
+	ServerInfo        observation.Value   `json:"server_info,omitzero"`
+	Capabilities      observation.Value   `json:"capabilities,omitzero"`
+	Tools             []observation.Value `json:"tools"`
+	Prompts           []observation.Value `json:"prompts"`
+	Resources         []observation.Value `json:"resources"`
+	ResourceTemplates []observation.Value `json:"resource_templates"`
+}
+
+// Behaviour is what a package did in the sandbox, in outline and in full.
+type Behaviour struct {
+	observation.Outline
+	observation.Behaviour
+}
+
+// Package identifies the bytes that were run.
+type Package struct {
+	Ecosystem    observation.Ecosystem    `json:"ecosystem"`
+	Name         string                   `json:"name"`
+	Integrity    string                   `json:"integrity,omitempty"`
+	Toolchain    string                   `json:"toolchain,omitempty"`
+	Repository   string                   `json:"repository,omitempty"`
+	Dependencies []observation.Dependency `json:"dependencies,omitempty"`
+}
+
+// describe fills in the parts of a report that are facts rather than judgement.
+func describe(f *rule.Facts) *Report {
+	r := &Report{
+		Server: f.Server, Version: f.Version, ObservedAt: observedAt(f.Observation), Digest: f.Digest(), Deep: f.Deep,
+		Recipe: f.Recipe, Quirks: f.Quirks, Remote: f.Remote,
+		Permissions: permissionsPanel(f),
+	}
+	s := f.Surface()
+	r.Manifest = Manifest{
+		ProtocolVersion: f.Manifest().ProtocolVersion, Instructions: s.Instructions(),
+		ServerInfo: s.Opening.Get("serverInfo"), Capabilities: s.Opening.Get("capabilities"),
+		Tools: itemValues(s.Tools), Prompts: itemValues(s.Prompts),
+		Resources: itemValues(s.Resources), ResourceTemplates: itemValues(s.ResourceTemplates),
+	}
+	if s.Tools.Known {
+		r.Manifest.Digest = s.Digest()
+	}
+	if b := f.Behaviour; b != nil {
+		r.Behaviour = &Behaviour{b.Outline(), *b}
+	}
+	if p := f.Package; p != nil {
+		r.Package = &Package{p.Ecosystem, p.Name, p.Integrity, p.Toolchain, p.Repository, p.Dependencies}
+	}
+	return r
+}
+
+func itemValues(items observation.Items) []observation.Value {
+	if !items.Known {
+		return nil
+	}
+	values := make([]observation.Value, len(items.All))
+	for i, item := range items.All {
+		values[i] = item.Value
+	}
+	return values
+}
+
+// observedAt is nil for a saved list, which does not say when it was made.
+func observedAt(o *observation.Observation) *time.Time {
+	if o.ObservedAt.IsZero() {
+		return nil
+	}
+	return new(o.ObservedAt.UTC())
+}
