@@ -18,7 +18,7 @@ type Result struct {
 	Observed []EventKind
 	// Events holds no duplicates and is sorted by phase, kind and content.
 	Events []Event
-	// Capped lists the kinds of which some events were lost or cut short.
+	// Capped lists the kinds of which some events were lost or not read in full.
 	Capped []EventKind
 	// Decoys lists the credentials that were planted.
 	Decoys []Decoy
@@ -62,8 +62,8 @@ type Event struct {
 	Kind  EventKind
 	Phase string
 
-	// Protocol is tcp, udp or icmp; for a request also http, https, or tls when
-	// the client named a host but did not finish the handshake.
+	// Protocol is tcp or udp; for a request also http, https, or tls when
+	// the handshake failed or what followed was not HTTP.
 	Protocol string
 	// Host is the name that the process asked for, or else the address.
 	Host    string
@@ -91,7 +91,7 @@ type Leak struct {
 
 // Decoy is a planted credential file, whose secret is new in each run.
 type Decoy struct {
-	// Kind is ssh, cloud, npm, kube, dotenv, mcp-config, git, netrc or docker.
+	// Kind is ssh, cloud, npm, kube, dotenv, mcp-config, git or docker.
 	// Several files may share a kind. The dotenv file is WorkDir + "/.env".
 	Kind string
 	Path string

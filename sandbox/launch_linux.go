@@ -1,0 +1,165 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/sandbox/internal/fakenet"
+	"github.com/mcpsonde/mcpsonde/sandbox/internal/tree"
+)
+
+// launch takes a sandbox from nothing to a running program. After an error the
+// caller tears down whatever was made.
+func (p *Process) launch(ctx context.Context) error {
+	l, err := p.prepare(ctx)
+	if err != nil {
+		return fmt.Errorf("prepare a sandbox: %w", err)
+	}
+	if err := p.container.create(ctx, l); err != nil {
+		return err
+	}
+	if err := p.furnish(); err != nil {
+		return fmt.Errorf("furnish the sandbox: %w", err)
+	}
+	return p.container.start(ctx, p.observer.trace)
+}
+
+func (p *Process) prepare(ctx context.Context) (l launch, err error) {
+	l.run, l.id = p.run, p.runner.id
+	if d := p.runner.daemon; d != nil && !d.sharesKernel() {
+		if len(p.config.Serve) > 0 || p.config.HomeFrom != nil {
+			return l, d.errOpaque("serve a port inside or keep a home")
+		}
+		p.config.Unobserved = true
+		if p.config.Dir == WorkDir {
+			p.config.Dir = Home
+		}
+	}
+	var ca []byte
+	if !p.config.Unobserved {
+		authority, err := p.runner.authority()
+		if err != nil {
+			return l, err
+		}
+		p.observer, ca = newObserver(p.config, authority), authority.PEM
+	}
+	root, mounts, err := buildRootfs(l.run, l.id, p.config, ca)
+	if err != nil {
+		return l, err
+	}
+	if l.spec, err = newSpec(ctx, l.run.id, l.id, p.config, root, mounts); err != nil {
+		return l, err
+	}
+	if l.id.borrowed {
+		if err := p.giveWritable(l.id.uid, l.id.gid); err != nil {
+			return l, err
+		}
+	}
+	l.stdio, err = p.makePipes()
+	return l, err
+}
+
+func (p *Process) giveWritable(uid, gid int) (err error) {
+	for _, m := range p.config.Mounts {
+		if m.Mode == Writable {
+			err = errors.Join(err, tree.Give(m.Source, uid, gid))
+		}
+	}
+	return err
+}
+
+// makePipes returns the program's ends of its standard streams.
+func (p *Process) makePipes() (theirs [3]*os.File, err error) {
+	for i := range theirs {
+		if p.pipes[i], theirs[i], err = os.Pipe(); err == nil {
+			// Opening /dev/stdout checks the pipe's owner.
+			err = theirs[i].Chown(p.runner.id.uid, p.runner.id.gid)
+		}
+		if err != nil {
+			closeAll(theirs[:])
+			return theirs, err
+		}
+	}
+	p.pipes[0], theirs[0] = theirs[0], p.pipes[0]
+	p.Stdin, p.Stdout, p.Stderr = p.pipes[0], p.pipes[1], p.pipes[2]
+	return theirs, nil
+}
+
+// furnish fills the created sandbox's home, copies and network.
+func (p *Process) furnish() error {
+	h := p.container.access()
+	if h.root == nil {
+		for _, m := range p.config.Mounts {
+			if m.Mode == Scratch {
+				return p.runner.daemon.errOpaque("make a writable copy of a package")
+			}
+		}
+		return nil
+	}
+	if err := p.runner.id.creating(p.fillTmpfs); err != nil {
+		return err
+	}
+	if err := fakenet.Configure(p.container.socket, p.observer != nil); err != nil {
+		return err
+	}
+	for port, handler := range p.config.Serve {
+		listener, err := fakenet.Listen(p.container.socket, port)
+		if err != nil {
+			return err
+		}
+		server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
+		p.servers = append(p.servers, server)
+		go func() { _ = server.Serve(listener) }()
+	}
+	if p.observer == nil {
+		return nil
+	}
+	return p.observer.attach(p.container, hostPath(p.kept[Home]))
+}
+
+// fillTmpfs opens and fills the file systems that outlive the sandbox's mount
+// namespace, as a tmpfs does for as long as it is open.
+func (p *Process) fillTmpfs() error {
+	p.kept = map[string]*os.File{}
+	keep := func(target string) (string, error) {
+		f, err := p.container.access().open(target)
+		p.kept[target] = f
+		return hostPath(f), err
+	}
+	for _, m := range p.config.Mounts {
+		if m.Mode != Scratch {
+			continue
+		}
+		dir, err := keep(m.Target)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(p.claim(dir), tree.Copy(dir, m.Source, math.MaxInt64)); err != nil {
+			return err
+		}
+	}
+	home, err := keep(Home)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(os.MkdirAll(filepath.Join(home, path.Base(WorkDir)), 0o755), p.claim(home)); err != nil {
+		return err
+	}
+	if from := p.config.HomeFrom; from != nil {
+		return from.Export(Home, home)
+	}
+	return p.observer.plant(home)
+}
+
+// claim takes over the working directory that runc creates, as its own root,
+// in an otherwise empty tmpfs.
+func (p *Process) claim(dir string) error {
+	return tree.Give(dir, p.runner.id.uid, p.runner.id.gid)
+}

@@ -1,0 +1,80 @@
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const watchInterval = 25 * time.Millisecond
+
+func (h *handles) enforcement() Enforcement {
+	switch {
+	case h.cgroup == nil:
+		return Watchdog
+	case h.cgroup.V2():
+		return CgroupV2
+	}
+	return CgroupV1
+}
+
+// limitReached asks the cgroup, or else measures the processes itself.
+func (h *handles) limitReached(l Limits) Limit {
+	switch {
+	case h.cgroup == nil:
+		return measure(filepath.Join(hostPath(h.root), "proc"), l)
+	case h.cgroup.OutOfProcesses():
+		return LimitProcesses
+	case h.cgroup.OutOfMemory():
+		return LimitMemory
+	}
+	return ""
+}
+
+// measure is the watchdog. It reads the sandbox's own /proc, which lists exactly
+// the processes inside, however they were detached.
+func measure(proc string, l Limits) Limit {
+	entries, _ := os.ReadDir(proc)
+	resident := map[string]int64{}
+	var threads, kib int64
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err != nil || pid == 1 {
+			continue
+		}
+		dir := filepath.Join(proc, entry.Name())
+		status, _ := os.ReadFile(filepath.Join(dir, "status"))
+		threads += sumFields(status, "Threads:")
+		resident[dir] = sumFields(status, "RssAnon:", "RssShmem:", "VmSwap:")
+		kib += resident[dir]
+	}
+	if threads > int64(l.Processes) {
+		return LimitProcesses
+	}
+	if kib <= l.Memory>>10 {
+		return ""
+	}
+	// Pages shared after a fork were counted once for each process. The exact
+	// figure is slow to get, so it only confirms.
+	for dir, rough := range resident {
+		if rollup, err := os.ReadFile(filepath.Join(dir, "smaps_rollup")); err == nil {
+			kib += sumFields(rollup, "Pss_Anon:", "Pss_Shmem:", "SwapPss:") - rough
+		}
+	}
+	if kib > l.Memory>>10 {
+		return LimitMemory
+	}
+	return ""
+}
+
+func sumFields(text []byte, names ...string) (sum int64) {
+	for line := range strings.Lines(string(text)) {
+		if f := strings.Fields(line); len(f) > 1 && slices.Contains(names, f[0]) {
+			n, _ := strconv.ParseInt(f[1], 10, 64)
+			sum += n
+		}
+	}
+	return sum
+}

@@ -1,0 +1,205 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcpsonde/mcpsonde/sandbox/internal/fakenet"
+	"github.com/mcpsonde/mcpsonde/sandbox/internal/tree"
+)
+
+// Process is a running or ended sandbox. Its methods are safe for concurrent use.
+type Process struct {
+	// The pipes stay readable, to their end, until Close. A process whose output
+	// is not read blocks, but can always be killed.
+	Stdin          io.WriteCloser
+	Stdout, Stderr io.Reader
+
+	runner    *Runner
+	config    Config
+	run       *runDir
+	container container
+	observer  *observer // nil if unobserved
+	servers   []*http.Server
+	pipes     [3]*os.File
+	stop      chan struct{}
+	stopOnce  sync.Once
+
+	done       chan struct{}
+	result     Result // set before done is closed
+	cleanupErr error  // likewise
+
+	mu   sync.Mutex
+	kept map[string]*os.File // home and Scratch mounts, by target; nil once closed
+}
+
+func (p *Process) supervise(ctx context.Context) {
+	exited := make(chan syscall.WaitStatus, 1)
+	go func() { exited <- p.container.wait() }()
+	h, r := p.container.access(), &p.result
+	r.Enforcement = h.enforcement()
+
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	var status syscall.WaitStatus
+	running := true
+	for running && !r.Killed && r.Limit == "" {
+		select {
+		case status = <-exited:
+			running = false
+		case <-p.stop:
+			r.Killed = true
+		case <-ctx.Done():
+			r.Killed = true
+		case <-ticker.C:
+		}
+		r.Limit = h.limitReached(p.config.Limits)
+	}
+	if running {
+		p.container.kill()
+		status = <-exited
+		r.Killed = r.Killed && status.Signaled()
+	}
+	if r.ExitCode = status.ExitStatus(); status.Signaled() {
+		r.Signal = unix.SignalName(status.Signal())
+	}
+	p.tearDown()
+	close(p.done)
+}
+
+func (p *Process) tearDown() {
+	destroyErr := p.container.destroy()
+	for _, server := range p.servers {
+		server.Close()
+	}
+	p.observer.finish(&p.result)
+	p.container.access().root.Close()
+	p.cleanupErr = errors.Join(p.giveWritable(os.Geteuid(), os.Getegid()), p.run.release(destroyErr))
+}
+
+func (p *Process) release() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	closeAll(slices.AppendSeq(p.pipes[:], maps.Values(p.kept)))
+	p.kept = nil
+}
+
+// SetPhase labels the events from now on.
+func (p *Process) SetPhase(phase string) { p.observer.setPhase(phase) }
+
+// Settle waits until the process has been quiet for the given time, has ended,
+// or the context ends. It returns at once if there has been no event but writes.
+func (p *Process) Settle(ctx context.Context, quiet time.Duration) {
+	for {
+		left := time.Until(p.observer.lastActivity().Add(quiet))
+		if left <= 0 {
+			return
+		}
+		select {
+		case <-time.After(left):
+		case <-p.done:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Done is closed once everything in the sandbox has ended and Wait will not block.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Wait waits for the process to end.
+func (p *Process) Wait() Result {
+	<-p.done
+	return p.result
+}
+
+// Kill ends everything in the sandbox and returns what Wait does.
+func (p *Process) Kill() Result {
+	p.stopOnce.Do(func() { close(p.stop) })
+	return p.Wait()
+}
+
+// Close kills the process if need be and releases its pipes, home and copies.
+// It reports anything that could not be cleaned up.
+func (p *Process) Close() error {
+	p.Kill()
+	p.release()
+	p.runner.forget(p)
+	return p.cleanupErr
+}
+
+// Export copies the Scratch mount at target, after the process has ended, into
+// the host folder dir, which is created if need be.
+func (p *Process) Export(target, dir string) error {
+	select {
+	case <-p.done:
+	default:
+		return fmt.Errorf("copy %s: the process is still running", target)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	f := p.kept[target]
+	if f == nil {
+		return fmt.Errorf("copy %s: no such writable copy, or its process is closed", target)
+	}
+	var fs unix.Statfs_t
+	if err := errors.Join(unix.Fstatfs(int(f.Fd()), &fs), os.MkdirAll(dir, 0o755)); err != nil {
+		return err
+	}
+	// The process may have left files that not even their owner can read.
+	if err := tree.Widen(hostPath(f)); err != nil {
+		return err
+	}
+	// Twice the file system's size leaves room for honest hard links.
+	return tree.Copy(dir, hostPath(f), 2*int64(fs.Blocks)*fs.Bsize+int64(fs.Files)*4096)
+}
+
+// Ports lists the TCP ports on which the process listens.
+func (p *Process) Ports() ([]int, error) {
+	if err := p.reachable(); err != nil {
+		return nil, err
+	}
+	addresses, err := fakenet.Listening(p.container.access().pid)
+	var ports []int
+	for _, address := range addresses {
+		port := int(address.Port())
+		if p.config.Serve[port] == nil && !p.observer.owns(address) {
+			ports = append(ports, port)
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports), err
+}
+
+// Dial connects to a TCP port on the sandbox's loopback.
+func (p *Process) Dial(ctx context.Context, port int) (net.Conn, error) {
+	if err := p.reachable(); err != nil {
+		return nil, err
+	}
+	return fakenet.Dial(ctx, p.container.socket, port)
+}
+
+func (p *Process) reachable() error {
+	select {
+	case <-p.done:
+		return errors.New("the sandbox has ended")
+	default:
+	}
+	if p.container.access().root == nil {
+		return p.runner.daemon.errOpaque("reach a port inside")
+	}
+	return nil
+}

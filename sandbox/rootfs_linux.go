@@ -1,0 +1,241 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/mcpsonde/mcpsonde/sandbox/internal/tree"
+)
+
+const (
+	hostname = "workstation"
+	caFile   = "/etc/ssl/certs/ca-certificates.crt"
+)
+
+// systemPaths is all that a sandbox sees of the host: programs, libraries, and
+// the data that distributions' builds of Node and Python cannot start without.
+var systemPaths = []string{
+	"/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64",
+	"/usr/share/nodejs", "/usr/share/node_modules", "/usr/share/icu",
+	"/usr/share/python-wheels", "/usr/share/zoneinfo",
+}
+
+// toolchainPaths is what is taken from a toolchain's prefix. The rest stays
+// out: etc may hold registry credentials, and the prefix may be someone's home.
+var toolchainPaths = []string{"bin", "lib", "lib64", "libexec", "include"}
+
+// rootfs builds a sandbox's root: a skeleton of mount points on the host, and
+// the mounts that fill it. Its methods do nothing after the first error.
+type rootfs struct {
+	id     identity
+	run    *runDir
+	root   *os.Root
+	mounts []specs.Mount
+	made   map[string]bool
+	err    error
+}
+
+func buildRootfs(run *runDir, id identity, c Config, ca []byte) (dir string, mounts []specs.Mount, err error) {
+	dir = filepath.Join(run.path, "root")
+	if err := errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+		return "", nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return "", nil, err
+	}
+	defer root.Close()
+	r := &rootfs{id: id, run: run, root: root, made: map[string]bool{"/": true}}
+	if c.Image != "" {
+		r.addImage(c.Image, c.Mounts)
+	} else {
+		r.addSystem()
+	}
+	r.addToolchain(c.Toolchain)
+	r.addEtc(ca)
+	for _, name := range []string{"/proc", "/dev", "/tmp", Home} {
+		r.mkdir(name)
+	}
+	for _, m := range c.Mounts {
+		r.addMount(m, c.Limits)
+	}
+	return dir, r.mounts, r.err
+}
+
+func (r *rootfs) try(f func() error) {
+	if r.err == nil {
+		r.err = f()
+	}
+}
+
+// Modes are set outright here and in write, whatever the umask.
+func (r *rootfs) mkdir(name string) {
+	if r.made[name] {
+		return
+	}
+	r.made[name] = true
+	r.mkdir(path.Dir(name))
+	r.try(func() error {
+		if err := r.root.Mkdir(name[1:], 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		return r.root.Chmod(name[1:], 0o755)
+	})
+}
+
+func (r *rootfs) write(name, content string) {
+	r.mkdir(path.Dir(name))
+	r.try(func() error {
+		_ = r.root.Remove(name[1:]) // An image may have a link here.
+		return errors.Join(r.root.WriteFile(name[1:], []byte(content), 0o644), r.root.Chmod(name[1:], 0o644))
+	})
+}
+
+func (r *rootfs) symlink(target, name string) {
+	r.mkdir(path.Dir(name))
+	r.try(func() error { return r.root.Symlink(target, name[1:]) })
+}
+
+func (r *rootfs) bind(source, target string, info fs.FileInfo, options ...string) {
+	if info.IsDir() {
+		r.mkdir(target)
+	} else {
+		r.write(target, "")
+	}
+	r.mounts = append(r.mounts, specs.Mount{
+		Type: "bind", Source: source, Destination: target,
+		Options: append([]string{"rbind", "nosuid", "nodev"}, options...),
+	})
+}
+
+// show binds a path read-only, or a copy of it if the sandbox user could not
+// read the original.
+func (r *rootfs) show(source, target string, info fs.FileInfo) {
+	if !r.id.borrowed || tree.Public(info) {
+		r.bind(source, target, info, "ro", "rro")
+		return
+	}
+	staged := filepath.Join(r.run.path, fmt.Sprint("copy", len(r.mounts)))
+	r.try(func() error {
+		if info.IsDir() {
+			return errors.Join(os.Mkdir(staged, 0o755), os.Chmod(staged, 0o755), tree.Copy(staged, source, math.MaxInt64))
+		}
+		run, err := os.OpenRoot(r.run.path)
+		if err != nil {
+			return err
+		}
+		defer run.Close()
+		return tree.CopyFile(run, filepath.Base(staged), source, info)
+	})
+	r.bind(staged, target, info, "ro", "rro")
+}
+
+// mirror shows a path if it exists. A link is recreated, never followed.
+func (r *rootfs) mirror(source, target string) {
+	if link, err := os.Readlink(source); err == nil {
+		r.symlink(link, target)
+	} else if info, err := os.Lstat(source); err == nil && (info.IsDir() || info.Mode().IsRegular()) {
+		r.show(source, target, info)
+	}
+}
+
+func (r *rootfs) addSystem() {
+	for _, name := range systemPaths {
+		r.mirror(name, name)
+	}
+	// Debian reaches these through /etc/alternatives.
+	for _, name := range []string{"/etc/alternatives/awk", "/etc/alternatives/which"} {
+		if target, err := os.Readlink(name); err == nil {
+			r.symlink(target, name)
+		}
+	}
+}
+
+func (r *rootfs) addToolchain(prefix string) {
+	switch prefix {
+	case "":
+	case "/", "/usr":
+		r.symlink(prefix, ToolchainDir)
+	default:
+		for _, name := range toolchainPaths {
+			r.mirror(filepath.Join(prefix, name), path.Join(ToolchainDir, name))
+		}
+	}
+}
+
+// addImage shows an image piece by piece, which leaves room for the sandbox's
+// own mount points without writing to the image. Its /etc is copied, to be edited.
+func (r *rootfs) addImage(image string, mounts []Mount) {
+	r.try(func() error { return tree.Widen(image) })
+	taken := []string{"/proc", "/dev", "/sys", "/tmp", "/etc", Home, ToolchainDir}
+	for _, m := range mounts {
+		taken = append(taken, m.Target)
+	}
+	r.addImageDir(image, "/", taken)
+	etc := filepath.Join(image, "etc")
+	if info, err := os.Lstat(etc); err == nil && info.IsDir() {
+		r.mkdir("/etc")
+		r.try(func() error { return tree.Copy(filepath.Join(r.root.Name(), "etc"), etc, 256<<20) })
+	}
+}
+
+func (r *rootfs) addImageDir(image, dir string, taken []string) {
+	entries, err := os.ReadDir(filepath.Join(image, dir))
+	r.try(func() error { return err })
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		switch {
+		case slices.Contains(taken, name):
+		case !slices.ContainsFunc(taken, func(t string) bool { return within(t, name) }):
+			r.mirror(filepath.Join(image, name), name)
+		case entry.IsDir():
+			r.addImageDir(image, name, taken)
+		}
+	}
+}
+
+func (r *rootfs) addEtc(ca []byte) {
+	r.write("/etc/passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\nuser:x:%d:%[1]d::%s:/bin/sh\n", userID, Home))
+	r.write("/etc/group", fmt.Sprintf("root:x:0:\nuser:x:%d:\n", userID))
+	r.write("/etc/hosts", "127.0.0.1 localhost "+hostname+"\n::1 localhost\n")
+	r.write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
+	r.write("/etc/resolv.conf", "nameserver 127.0.0.1\n")
+	if ca != nil {
+		r.write(caFile, string(ca))
+	}
+}
+
+func (r *rootfs) addMount(m Mount, limits Limits) {
+	info, err := os.Stat(m.Source)
+	if err == nil && m.Mode != ReadOnly && !info.IsDir() {
+		err = fmt.Errorf("%s must be a folder to be mounted writable", m.Source)
+	}
+	if r.try(func() error { return err }); r.err != nil {
+		return
+	}
+	switch m.Mode {
+	case ReadOnly:
+		r.show(m.Source, m.Target, info)
+	case Writable:
+		r.bind(m.Source, m.Target, info, "rw")
+	case Scratch:
+		size, err := tree.Size(m.Source)
+		r.try(func() error { return err })
+		r.mkdir(m.Target)
+		r.mounts = append(r.mounts, tmpfs(m.Target, size+limits.Scratch, "755"))
+	}
+}
+
+// within reports whether a clean path is dir or lies under it.
+func within(name, dir string) bool {
+	return name == dir || strings.HasPrefix(name, dir+"/")
+}
