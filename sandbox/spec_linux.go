@@ -47,6 +47,9 @@ func (c Config) normalised() (Config, error) {
 		if reserved || m.Target == "/" || !path.IsAbs(m.Target) || path.Clean(m.Target) != m.Target {
 			return c, fmt.Errorf("cannot mount at %q", m.Target)
 		}
+		if m.Source == "" {
+			return c, fmt.Errorf("nothing to mount at %s", m.Target)
+		}
 		sources = append(sources, &c.Mounts[i].Source)
 	}
 	for _, source := range sources {
@@ -175,7 +178,9 @@ func getenv(env []string, name string) string {
 // socket families that a network namespace contains.
 func seccompProfile(s *specs.Spec, observed bool) *specs.LinuxSeccomp {
 	profile := seccomp.DefaultProfile(s)
-	profile.Architectures = nil
+	profile.Architectures = slices.DeleteFunc(profile.Architectures, func(a specs.Arch) bool {
+		return a != specs.ArchX86_64 && a != specs.ArchAARCH64
+	})
 	var rules []specs.LinuxSyscall
 	for _, family := range []uint64{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK} {
 		rules = append(rules, specs.LinuxSyscall{
