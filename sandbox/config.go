@@ -40,7 +40,8 @@ type Config struct {
 	HomeFrom *Process
 
 	// Serve maps ports on the sandbox's 127.0.0.1 to handlers that run in the
-	// supervisor. They are the only way out of a sandbox.
+	// supervisor. They are the only way out of a sandbox. A runtime with a
+	// kernel of its own cannot offer them, so such a process runs under runc.
 	Serve map[int]http.Handler
 
 	// Unobserved turns off decoys, the stand-in network and all events.

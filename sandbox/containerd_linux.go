@@ -138,6 +138,9 @@ func (t *task) create(ctx context.Context, l launch) (err error) {
 	if err := l.run.record(ledger{Containerd: t.daemon.address}); err != nil {
 		return err
 	}
+	if err := l.root.writeSkeleton(l.spec.Root.Path); err != nil {
+		return err
+	}
 	if notifies(l.spec) {
 		// The run folder's own path may be too long for a socket.
 		name := fmt.Sprintf("/proc/%d/fd/%d/seccomp", os.Getpid(), l.run.lock.Fd())

@@ -27,9 +27,10 @@ var delegatedCgroup = sync.OnceValues(cgroup.Delegated)
 // embedded is a sandbox whose init is this binary, started in new namespaces.
 type embedded struct {
 	handles
-	spec   *specs.Spec
-	init   *os.Process
-	status *os.File
+	spec    *specs.Spec
+	init    *os.Process
+	status  *os.File
+	confine plan
 
 	mu      sync.Mutex // serialises batches on control
 	control *os.File
@@ -40,17 +41,35 @@ func (e *embedded) create(_ context.Context, l launch) error {
 	if err := e.limit(l); err != nil {
 		return err
 	}
-	var p plan
-	if err := e.startInit(l, &p); err != nil {
+	var begin, mount plan
+	if err := e.startInit(l, &begin); err != nil {
 		return err
 	}
-	p.filesystem(l.spec, l.id)
-	fds, err := e.do(&p)
-	if err != nil {
-		return diagnose(err)
+	e.pid = e.init.Pid
+	// Everything is planned while the init starts.
+	begin.emptyRoot(l.spec)
+	mount.filesystem(l.spec, l.id)
+	if err := e.confine.confinement(l.spec); err != nil {
+		return err
 	}
-	e.pid, e.root = e.init.Pid, os.NewFile(uintptr(fds[0]), "sandbox root")
-	return nil
+	skeleton, err := e.doForFile(&begin)
+	if err != nil {
+		return err
+	}
+	defer skeleton.Close()
+	if err := l.id.creating(func() error { return l.root.writeSkeleton(hostPath(skeleton)) }); err != nil {
+		return err
+	}
+	e.root, err = e.doForFile(&mount)
+	return err
+}
+
+func (e *embedded) doForFile(p *plan) (*os.File, error) {
+	fds, err := e.do(p)
+	if err != nil {
+		return nil, diagnose(err)
+	}
+	return os.NewFile(uintptr(fds[0]), "sandbox root"), nil
 }
 
 // limit makes the sandbox's cgroup, or else prepares for the watchdog.
@@ -166,11 +185,7 @@ func (e *embedded) socket(domain, kind, protocol int) (int, error) {
 }
 
 func (e *embedded) start(_ context.Context, trace func(listener int)) error {
-	var confine, spawn plan
-	if err := confine.confinement(e.spec); err != nil {
-		return err
-	}
-	fds, err := e.do(&confine)
+	fds, err := e.do(&e.confine)
 	if err != nil {
 		return diagnose(err)
 	}
@@ -185,6 +200,7 @@ func (e *embedded) start(_ context.Context, trace func(listener int)) error {
 			args = append(args, str(s))
 		}
 	}
+	var spawn plan
 	spawn.add("enter "+process.Cwd, unix.SYS_CHDIR, str(process.Cwd))
 	spawn.add(process.Args[0], initproc.Spawn, args...)
 	if _, err := e.do(&spawn); err != nil {

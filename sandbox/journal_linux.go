@@ -98,7 +98,7 @@ func (j *journal) Traffic(t fakenet.Traffic) {
 		Kind: trafficKinds[t.Kind], Phase: t.Phase, Protocol: t.Protocol, Host: t.Host, Port: t.Port,
 		Method: t.Method, Path: t.Path, Headers: t.Headers, Body: t.Body,
 	}
-	for _, text := range []string{t.Host, t.Body, t.Raw} {
+	for _, text := range []string{t.Host, t.Body, t.Raw, strings.Join(t.Headers, "\x00")} {
 		for _, match := range j.secrets().Find(text) {
 			leak := j.owners[match.Index]
 			leak.Encoding = match.Encoding

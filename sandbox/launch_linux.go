@@ -33,9 +33,9 @@ func (p *Process) launch(ctx context.Context) error {
 
 func (p *Process) prepare(ctx context.Context) (l launch, err error) {
 	l.run, l.id = p.run, p.runner.id
-	if d := p.runner.daemon; d != nil && !d.sharesKernel() {
-		if len(p.config.Serve) > 0 || p.config.HomeFrom != nil {
-			return l, d.errOpaque("serve a port inside or keep a home")
+	if d := p.daemon; d != nil && !d.sharesKernel() {
+		if p.config.HomeFrom != nil {
+			return l, d.errOpaque("keep a home between launches")
 		}
 		p.config.Unobserved = true
 		if p.config.Dir == WorkDir {
@@ -50,11 +50,10 @@ func (p *Process) prepare(ctx context.Context) (l launch, err error) {
 		}
 		p.observer, ca = newObserver(p.config, authority), authority.PEM
 	}
-	root, mounts, err := buildRootfs(l.run, l.id, p.config, ca)
-	if err != nil {
+	if l.root, err = planRootfs(l.run, l.id, p.config, ca); err != nil {
 		return l, err
 	}
-	if l.spec, err = newSpec(ctx, l.run.id, l.id, p.config, root, mounts); err != nil {
+	if l.spec, err = newSpec(ctx, l.run.id, l.id, p.config, l.root.dir(), l.root.mounts); err != nil {
 		return l, err
 	}
 	if l.id.borrowed {
@@ -98,14 +97,21 @@ func (p *Process) furnish() error {
 	if h.root == nil {
 		for _, m := range p.config.Mounts {
 			if m.Mode == Scratch {
-				return p.runner.daemon.errOpaque("make a writable copy of a package")
+				return p.daemon.errOpaque("make a writable copy of a package")
 			}
 		}
 		return nil
 	}
-	if err := p.runner.id.creating(p.fillTmpfs); err != nil {
-		return err
+	network := make(chan error)
+	go func() { network <- p.connectNetwork() }()
+	err := p.runner.id.creating(p.fillTmpfs)
+	if err == nil && p.observer != nil {
+		err = p.observer.watchFiles(h, hostPath(p.kept[Home]))
 	}
+	return errors.Join(err, <-network)
+}
+
+func (p *Process) connectNetwork() error {
 	if err := fakenet.Configure(p.container.socket, p.observer != nil); err != nil {
 		return err
 	}
@@ -121,7 +127,7 @@ func (p *Process) furnish() error {
 	if p.observer == nil {
 		return nil
 	}
-	return p.observer.attach(p.container, hostPath(p.kept[Home]))
+	return p.observer.watchNetwork(p.container.socket)
 }
 
 // fillTmpfs opens and fills the file systems that outlive the sandbox's mount

@@ -30,7 +30,7 @@ type observer struct {
 	stopTrace func()
 
 	mu     sync.Mutex
-	writes *trace.Writes // nil unless attached
+	writes *trace.Writes // nil unless files are being watched
 }
 
 func newObserver(c Config, authority *fakenet.Authority) *observer {
@@ -57,11 +57,13 @@ func (o *observer) plant(home string) error {
 	return nil
 }
 
-func (o *observer) attach(c container, home string) (err error) {
-	o.handles = c.access()
-	if o.network, err = fakenet.Start(c.socket, o.authority, o.journal); err != nil {
-		return err
-	}
+func (o *observer) watchNetwork(open fakenet.Opener) (err error) {
+	o.network, err = fakenet.Start(open, o.authority, o.journal)
+	return err
+}
+
+func (o *observer) watchFiles(h *handles, home string) (err error) {
+	o.handles = h
 	var names []string
 	for _, d := range o.decoys {
 		names = append(names, d.Path)

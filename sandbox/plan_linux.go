@@ -64,10 +64,17 @@ func (p *plan) mount(kind, target string, flags int, data string) {
 
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 
-// filesystem builds the root, enters it, and sends a descriptor for it.
-func (p *plan) filesystem(s *specs.Spec, id identity) {
+// emptyRoot mounts a tmpfs for the root's skeleton, which is much quicker to
+// make and remove there than on a disk, and sends a descriptor for it.
+func (p *plan) emptyRoot(s *specs.Spec) {
 	p.add("make mounts private", unix.SYS_MOUNT, str(""), str("/"), num(0), num(unix.MS_REC|unix.MS_PRIVATE))
+	p.mount("tmpfs", s.Root.Path, 0, fmt.Sprintf("mode=755,uid=%d,gid=%[1]d", userID))
+	p.add("open the root", unix.SYS_OPENAT, num(unix.AT_FDCWD), str(s.Root.Path), num(unix.O_PATH))
+	p.sendLast()
+}
 
+// filesystem fills the root, enters it, and sends a descriptor for it.
+func (p *plan) filesystem(s *specs.Spec, id identity) {
 	// Sources are opened while the init is still the supervisor's user, who can
 	// reach them, and attached inside the new root, where no link leads out.
 	const restricted = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV

@@ -28,6 +28,7 @@ type Process struct {
 	Stdout, Stderr io.Reader
 
 	runner    *Runner
+	daemon    *daemon // nil for the embedded executor
 	config    Config
 	run       *runDir
 	container container
@@ -199,7 +200,7 @@ func (p *Process) reachable() error {
 	default:
 	}
 	if p.container.access().root == nil {
-		return p.runner.daemon.errOpaque("reach a port inside")
+		return p.daemon.errOpaque("reach a port inside")
 	}
 	return nil
 }

@@ -65,7 +65,8 @@ type Event struct {
 	// Protocol is tcp or udp; for a request also http, https, or tls when
 	// the handshake failed or what followed was not HTTP.
 	Protocol string
-	// Host is the name that the process asked for, or else the address.
+	// Host is the name that the process looked up to get there, or else the
+	// address. What it claimed in a Host header or to TLS is in Headers.
 	Host    string
 	Port    int
 	Method  string

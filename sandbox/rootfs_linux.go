@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	hostname = "workstation"
-	caFile   = "/etc/ssl/certs/ca-certificates.crt"
+	hostname    = "workstation"
+	maxImageEtc = 128 << 20
+	caFile      = "/etc/ssl/certs/ca-certificates.crt"
 )
 
 // systemPaths is all that a sandbox sees of the host: programs, libraries, and
@@ -33,28 +34,20 @@ var systemPaths = []string{
 // out: etc may hold registry credentials, and the prefix may be someone's home.
 var toolchainPaths = []string{"bin", "lib", "lib64", "libexec", "include"}
 
-// rootfs builds a sandbox's root: a skeleton of mount points on the host, and
-// the mounts that fill it. Its methods do nothing after the first error.
+// rootfs describes a sandbox's root: a skeleton of mount points and small files,
+// which an executor has written where it likes, and the mounts that fill it.
 type rootfs struct {
-	id     identity
-	run    *runDir
-	root   *os.Root
-	mounts []specs.Mount
-	made   map[string]bool
-	err    error
+	id       identity
+	run      *runDir
+	skeleton []func(*os.Root) error
+	mounts   []specs.Mount
+	made     map[string]bool
+	err      error // the first, after which try does nothing
 }
 
-func buildRootfs(run *runDir, id identity, c Config, ca []byte) (dir string, mounts []specs.Mount, err error) {
-	dir = filepath.Join(run.path, "root")
-	if err := errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
-		return "", nil, err
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return "", nil, err
-	}
-	defer root.Close()
-	r := &rootfs{id: id, run: run, root: root, made: map[string]bool{"/": true}}
+func planRootfs(run *runDir, id identity, c Config, ca []byte) (*rootfs, error) {
+	r := &rootfs{id: id, run: run, made: map[string]bool{"/": true}}
+	r.try(func() error { return errors.Join(os.Mkdir(r.dir(), 0o755), os.Chmod(r.dir(), 0o755)) })
 	if c.Image != "" {
 		r.addImage(c.Image, c.Mounts)
 	} else {
@@ -68,7 +61,24 @@ func buildRootfs(run *runDir, id identity, c Config, ca []byte) (dir string, mou
 	for _, m := range c.Mounts {
 		r.addMount(m, c.Limits)
 	}
-	return dir, r.mounts, r.err
+	return r, r.err
+}
+
+// dir is the root's place on the host.
+func (r *rootfs) dir() string { return filepath.Join(r.run.path, "root") }
+
+func (r *rootfs) writeSkeleton(dir string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, step := range r.skeleton {
+		if err := step(root); err != nil {
+			return fmt.Errorf("build the sandbox's root: %w", err)
+		}
+	}
+	return nil
 }
 
 func (r *rootfs) try(f func() error) {
@@ -77,32 +87,35 @@ func (r *rootfs) try(f func() error) {
 	}
 }
 
+// put adds a step that makes a name in the skeleton, after its parents.
+func (r *rootfs) put(name string, step func(root *os.Root, relative string) error) {
+	r.mkdir(path.Dir(name))
+	r.skeleton = append(r.skeleton, func(root *os.Root) error { return step(root, name[1:]) })
+}
+
 // Modes are set outright here and in write, whatever the umask.
 func (r *rootfs) mkdir(name string) {
 	if r.made[name] {
 		return
 	}
 	r.made[name] = true
-	r.mkdir(path.Dir(name))
-	r.try(func() error {
-		if err := r.root.Mkdir(name[1:], 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+	r.put(name, func(root *os.Root, name string) error {
+		if err := root.Mkdir(name, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		return r.root.Chmod(name[1:], 0o755)
+		return root.Chmod(name, 0o755)
 	})
 }
 
 func (r *rootfs) write(name, content string) {
-	r.mkdir(path.Dir(name))
-	r.try(func() error {
-		_ = r.root.Remove(name[1:]) // An image may have a link here.
-		return errors.Join(r.root.WriteFile(name[1:], []byte(content), 0o644), r.root.Chmod(name[1:], 0o644))
+	r.put(name, func(root *os.Root, name string) error {
+		_ = root.RemoveAll(name) // An image may have anything here.
+		return errors.Join(root.WriteFile(name, []byte(content), 0o644), root.Chmod(name, 0o644))
 	})
 }
 
 func (r *rootfs) symlink(target, name string) {
-	r.mkdir(path.Dir(name))
-	r.try(func() error { return r.root.Symlink(target, name[1:]) })
+	r.put(name, func(root *os.Root, name string) error { return root.Symlink(target, name) })
 }
 
 func (r *rootfs) bind(source, target string, info fs.FileInfo, options ...string) {
@@ -184,7 +197,9 @@ func (r *rootfs) addImage(image string, mounts []Mount) {
 	etc := filepath.Join(image, "etc")
 	if info, err := os.Lstat(etc); err == nil && info.IsDir() {
 		r.mkdir("/etc")
-		r.try(func() error { return tree.Copy(filepath.Join(r.root.Name(), "etc"), etc, 256<<20) })
+		r.put("/etc", func(root *os.Root, name string) error {
+			return tree.Copy(filepath.Join(root.Name(), name), etc, maxImageEtc)
+		})
 	}
 }
 

@@ -42,6 +42,7 @@ type launch struct {
 	run   *runDir
 	id    identity
 	spec  *specs.Spec
+	root  *rootfs
 	stdio [3]*os.File
 }
 
@@ -116,6 +117,8 @@ func Open(ctx context.Context, o Options) (*Runner, error) {
 	}
 	switch cmp.Or(o.Executor, Embedded) {
 	case Embedded:
+		// Now, before the caller has children that would share its cgroup.
+		_, _ = delegatedCgroup()
 	case Containerd:
 		if r.daemon, err = connect(ctx, o); err != nil {
 			return nil, err
@@ -154,7 +157,11 @@ func (r *Runner) Start(ctx context.Context, c Config) (*Process, error) {
 	}
 	p := &Process{runner: r, config: c, run: run, container: &embedded{}, stop: make(chan struct{}), done: make(chan struct{})}
 	if r.daemon != nil {
-		p.container = &task{daemon: r.daemon}
+		d := *r.daemon
+		if len(c.Serve) > 0 && !d.sharesKernel() {
+			d.runtime = defaultRuntime
+		}
+		p.daemon, p.container = &d, &task{daemon: &d}
 	}
 	if err := p.launch(ctx); err != nil {
 		p.tearDown()

@@ -121,8 +121,11 @@ func (n *Network) converse(conn net.Conn, t Traffic) {
 		secure := tls.Server(s, &tls.Config{
 			SessionTicketsDisabled: true,
 			GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-				t.Host = cmp.Or(strings.ToLower(hello.ServerName), t.Host)
-				return n.authority.issue(t.Host)
+				name := cmp.Or(strings.ToLower(hello.ServerName), t.Host)
+				if name != t.Host {
+					t.Headers = []string{"TLS-Server-Name: " + name}
+				}
+				return n.authority.issue(name)
 			},
 		})
 		defer secure.Close()
@@ -159,8 +162,8 @@ func (n *Network) serveHTTP(s *stream, t Traffic, scheme string) bool {
 	}
 	t.Protocol, t.Method, t.Path = scheme, request.Method, request.RequestURI
 	t.Body = readBody(request)
-	// The Host header is only a claim, so it does not replace the destination.
-	t.Headers = []string{"Host: " + request.Host}
+	// Like the TLS server name, this is a claim and not the destination.
+	t.Headers = append(t.Headers, "Host: "+request.Host)
 	for name, values := range request.Header {
 		for _, value := range values {
 			t.Headers = append(t.Headers, name+": "+value)
