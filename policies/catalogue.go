@@ -25,6 +25,9 @@ const (
 	Critical = rule.Critical
 )
 
+// VersionBehaviour is the check whose findings an approval clears.
+const VersionBehaviour = rule.VersionBehaviour
+
 // Severities returns the severities, gravest first.
 func Severities() []Severity { return []Severity{Critical, High, Medium, Low, Info} }
 

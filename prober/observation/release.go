@@ -53,3 +53,13 @@ func PatchRelease(from, to string) bool {
 	a, b := strings.SplitN(from, ".", 3), strings.SplitN(to, ".", 3)
 	return from != to && len(a) >= 2 && len(b) >= 2 && a[0] == b[0] && a[1] == b[1]
 }
+
+// Prerelease reports whether a version is one that installers pass over.
+func Prerelease(e Ecosystem, version string) bool {
+	if e == PyPI {
+		v, err := pep440.Parse(version)
+		return err == nil && v.IsPreRelease()
+	}
+	v, err := parseSemver(version)
+	return err == nil && v.Prerelease() != ""
+}

@@ -1,0 +1,180 @@
+package ledger
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// Signature is who decides, and why.
+type Signature struct{ By, Reason string }
+
+const maxReason, maxAuthor = 4000, 200
+
+func (s Signature) validate() error {
+	switch text := s.By + s.Reason; {
+	case strings.TrimSpace(s.Reason) == "":
+		return refuse(Invalid, "a reason is needed: it is kept with the decision")
+	case strings.TrimSpace(s.By) == "":
+		return refuse(Invalid, "a name is needed: it is kept with the decision")
+	case utf8.RuneCountInString(s.Reason) > maxReason || utf8.RuneCountInString(s.By) > maxAuthor:
+		return refuse(Invalid, "a reason may have at most %d characters, and a name %d", maxReason, maxAuthor)
+	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
+		return refuse(Invalid, "the reason and the name must be UTF-8 text")
+	}
+	return nil
+}
+
+// Decided is a decision as it was stored, and where it leaves the release.
+type Decided struct {
+	Decision store.Decision `json:"decision"`
+	Status   Status         `json:"status"`
+}
+
+// decide stores the decisions that choose makes of a server's history, the
+// main one first, and settles the server.
+func (l *Ledger) decide(ctx context.Context, id string, sig Signature, choose func(*book) ([]store.Decision, error)) (Decided, error) {
+	if err := sig.validate(); err != nil {
+		return Decided{}, err
+	}
+	var decided Decided
+	err := l.Store.Update(ctx, func(tx *store.Tx) error {
+		server, err := tx.LockServer(ctx, id)
+		if err != nil {
+			return err
+		}
+		b, err := openBook(ctx, tx.Reader, id)
+		if err != nil {
+			return err
+		}
+		decisions, err := choose(b)
+		if err != nil {
+			return err
+		}
+		for i := range decisions {
+			d := &decisions[i]
+			d.Server, d.By, d.Reason, d.At = id, sig.By, sig.Reason, l.Now().UTC().Truncate(time.Second)
+			if err := tx.AddDecision(ctx, d); err != nil {
+				return err
+			}
+		}
+		d := decisions[0]
+		result, err := l.settle(ctx, tx, server, cause{kind: store.EventDecided, point: d.Point, version: d.Version})
+		decided = Decided{d, l.status(result.Standing)}
+		return err
+	})
+	return decided, err
+}
+
+// Approve makes a release's evidence the baseline, which clears its version
+// findings and no others. digest, or a long enough start of its hash, names the
+// evidence that the reviewer saw; without it, the newest is approved.
+func (l *Ledger) Approve(ctx context.Context, ref Ref, digest string, sig Signature) (Decided, error) {
+	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
+		r, _, err := b.find(ref)
+		if err != nil {
+			return nil, err
+		}
+		points := r.live()
+		slices.Reverse(points)
+		if len(points) == 0 {
+			return nil, refuse(Invalid, "%s has no complete tool list, so there is nothing to approve", ref)
+		}
+		if digest != "" {
+			if points, err = b.coveredBy(points, digest); err != nil {
+				return nil, err
+			}
+		}
+		var approvals []store.Decision
+		for _, p := range points {
+			approvals = append(approvals, store.Decision{Kind: store.Approval, Subject: p.Digest, Version: p.Version, Point: p.Seq})
+		}
+		return approvals, nil
+	})
+}
+
+// coveredBy returns the live point that a digest names, then the other lanes'
+// points whose flags its reader has seen as well.
+func (t timeline) coveredBy(live []*store.Point, digest string) ([]*store.Point, error) {
+	moved := func(p *store.Point) error {
+		return refuse(Outdated, "the newest evidence for %s is %s, not the one named: read it before approving",
+			Ref{Server: p.Server, Version: p.Version}, ShortDigest(p.Digest))
+	}
+	i := slices.IndexFunc(live, func(p *store.Point) bool { return names(digest, p.Digest) })
+	if i < 0 {
+		return nil, moved(live[0])
+	}
+	seen := live[i]
+	covered := []*store.Point{seen}
+	for _, p := range live {
+		if p.Seq > seen.Seq && p.ManifestDigest != seen.ManifestDigest && !t.approved[p.Digest] {
+			return nil, moved(p)
+		}
+		unseen := func(flag string) bool { return !slices.Contains(seen.Judgement.Flags, flag) }
+		if p != seen && !slices.ContainsFunc(p.Judgement.Flags, unseen) {
+			covered = append(covered, p)
+		}
+	}
+	return covered, nil
+}
+
+// shortHash is long enough that a publisher cannot search for a second match.
+const shortHash = 20
+
+// ShortDigest returns the form of a digest that people read and type.
+func ShortDigest(digest string) string {
+	hash := digest[strings.LastIndex(digest, ":")+1:]
+	return hash[:min(len(hash), shortHash)]
+}
+
+func names(typed, digest string) bool {
+	return typed == digest || len(typed) >= shortHash && strings.HasPrefix(digest[strings.LastIndex(digest, ":")+1:], typed)
+}
+
+// Waive stops one finding on one server from counting, until the given time if
+// it is not zero, and for as long as its evidence stays the same. finding is an
+// id, or the id of a rule that has exactly one finding in the release.
+func (l *Ledger) Waive(ctx context.Context, ref Ref, finding string, until time.Time, sig Signature) (Decided, error) {
+	if !until.IsZero() && !until.After(l.Now()) {
+		return Decided{}, refuse(Invalid, "the waiver would end at %s, which has passed", until.Format(time.RFC3339))
+	}
+	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
+		p, id, err := l.findFinding(ctx, b, ref, finding)
+		if err != nil {
+			return nil, err
+		}
+		return []store.Decision{{Kind: store.Waiver, Subject: id, Version: p.Version, Point: p.Seq, Until: until.UTC()}}, nil
+	})
+}
+
+func (l *Ledger) findFinding(ctx context.Context, b *book, ref Ref, finding string) (*store.Point, string, error) {
+	r, deciding, err := b.find(ref)
+	if err != nil {
+		return nil, "", err
+	}
+	// An id is exact, so it may come from any release; the one asked for leads.
+	for _, candidate := range slices.Backward(append(slices.Clone(b.releases), r)) {
+		for _, p := range slices.Backward(candidate.points) {
+			if slices.Contains(p.Judgement.Findings, finding) {
+				return p, finding, nil
+			}
+		}
+	}
+	judged, err := l.judged(ctx, b, deciding)
+	if err != nil {
+		return nil, "", err
+	}
+	ofRule := slices.DeleteFunc(judged.Report.Findings, func(f policies.Finding) bool { return f.Rule != finding })
+	switch len(ofRule) {
+	case 0:
+		return nil, "", refuse(Unknown, "%s has no finding %q; its report gives each finding's id", ref, finding)
+	case 1:
+		return deciding, ofRule[0].ID, nil
+	}
+	return nil, "", refuse(Invalid, "%s has %d findings of the rule %s: name one by its id, such as %s", ref, len(ofRule), finding, ofRule[0].ID)
+}

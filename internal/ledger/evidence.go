@@ -1,0 +1,138 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Report judges stored evidence afresh, with today's rules and decisions.
+func (l *Ledger) Report(ctx context.Context, ref Ref) (judged Judged, err error) {
+	err = l.read(ctx, ref.Server, func(b *book) error {
+		_, p, err := b.find(ref)
+		if err == nil {
+			judged, err = l.judged(ctx, b, p)
+		}
+		return err
+	})
+	return judged, err
+}
+
+func (l *Ledger) judged(ctx context.Context, b *book, p *store.Point) (Judged, error) {
+	c, err := b.caseFor(ctx, b.positionOf(p), l.Now())
+	if err != nil {
+		return Judged{}, err
+	}
+	return Judged{Point: p.Seq, Case: c, Report: l.Policy.Judge(c)}, nil
+}
+
+// Listing returns a release's latest observation with a complete list, made
+// with the given recipe and at least the given depth. It is nil if there is none.
+func (l *Ledger) Listing(ctx context.Context, ref Ref, recipe observation.Recipe, deep bool) (o *observation.Observation, err error) {
+	err = l.read(ctx, ref.Server, func(b *book) error {
+		r, _, err := b.find(ref)
+		if err != nil {
+			return err
+		}
+		var latest *store.Point
+		for _, p := range r.live() {
+			if p.Recipe == recipe.Key() && (p.Deep || !deep) {
+				latest = p
+			}
+		}
+		if live := r.live(); latest == nil && recipe.Key() == "" && !deep && len(live) > 0 {
+			latest = live[len(live)-1] // nothing particular was asked for
+		}
+		o, err = b.observation(ctx, latest)
+		return err
+	})
+	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Problem == Unknown {
+		return nil, nil
+	}
+	return o, err
+}
+
+// Compared is a comparison, and the points that it is between.
+type Compared struct {
+	From, To   int64
+	Comparison *policies.Comparison
+}
+
+// Diff compares two pieces of one server's evidence. With no version or point
+// in from, it shows the step that brought to about.
+func (l *Ledger) Diff(ctx context.Context, from, to Ref) (compared Compared, err error) {
+	err = l.read(ctx, to.Server, func(b *book) error {
+		before, after, err := b.pair(from, to)
+		if err != nil {
+			return err
+		}
+		step, err := b.step(ctx, before, after)
+		if err == nil {
+			compared = Compared{before.Seq, after.Seq, l.Policy.Compare(step.Old, step.New)}
+		}
+		return err
+	})
+	return compared, err
+}
+
+func (t timeline) pair(from, to Ref) (before, after *store.Point, err error) {
+	r, after, err := t.find(to)
+	if err != nil {
+		return nil, nil, err
+	}
+	if from.Point == 0 && from.Version == "" {
+		if to.Point == 0 {
+			after = cmp.Or(r.latestStep(), after)
+		}
+		if before = t.positionOf(after).previous; before == nil {
+			return nil, nil, refuse(Unknown, "%s has nothing earlier to be compared with", to)
+		}
+		return before, after, nil
+	}
+	if to.Point == 0 {
+		after = r.listLike(after)
+	}
+	r, before, err = t.find(from)
+	if err == nil && from.Point == 0 {
+		before = r.listLike(after)
+	}
+	return before, after, err
+}
+
+// latestStep returns the step of the last entry that has a list, if it has one.
+func (r release) latestStep() *store.Point {
+	for _, entry := range slices.Backward(r.entries()) {
+		if len(entry.live()) > 0 {
+			return entry.step()
+		}
+	}
+	return nil
+}
+
+// listLike returns the release's latest list in p's lane, or else in any, or
+// else its latest failure.
+func (r release) listLike(p *store.Point) *store.Point {
+	if live := r.live(); len(live) > 0 {
+		return cmp.Or(r.latest()[laneOf(p)], live[len(live)-1])
+	}
+	return r.newest()
+}
+
+// KnownRecipe returns the recipe that last listed a server's tools for the same
+// request, or nil.
+func (l *Ledger) KnownRecipe(ctx context.Context, server string, asked observation.Recipe) (*observation.Recipe, error) {
+	p, err := l.Store.LastComplete(ctx, server, asked.Key())
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	recipe, err := l.Store.Recipe(ctx, &p)
+	return &recipe, err
+}
