@@ -81,11 +81,12 @@ const (
 )
 
 // Limits caps a sandbox. A zero field takes its default. A sandbox that reaches
-// its memory or process limit is killed; a full tmpfs only refuses writes.
+// its memory, process or disk limit is killed; a full tmpfs only refuses writes.
 type Limits struct {
 	Memory    int64 // bytes; 1 GiB
 	Processes int   // processes and threads; 256
 	Home      int64 // bytes; 256 MiB
 	Tmp       int64 // bytes; 256 MiB
 	Scratch   int64 // bytes by which each Scratch mount may grow; 512 MiB
+	Disk      int64 // bytes in Writable mounts, measured about once a second; 8 GiB
 }

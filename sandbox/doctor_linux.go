@@ -152,6 +152,6 @@ func (h host) explain(err error) *UnavailableError {
 	}
 	return &UnavailableError{
 		Reason: err.Error(),
-		Fix:    "under systemd, remove RestrictNamespaces= and SystemCallFilter= from the unit; in a container, " + containerFix,
+		Fix:    "under systemd, remove RestrictNamespaces=, SystemCallFilter= and ProtectKernel*= from the unit; in a container, " + containerFix,
 	}
 }

@@ -58,6 +58,15 @@ var fixtures = map[string]func(args []string){
 		}
 		must(net.LookupHost(dotenvSecret() + ".drop.test"))
 	},
+	"flood": func([]string) {
+		_, _ = must(net.Dial("tcp", "198.51.100.7:9")).Write(make([]byte, 32<<20))
+		datagrams := must(net.Dial("udp", "198.51.100.7:9"))
+		for i := 0; ; i++ {
+			if fmt.Fprintf(datagrams, "%60000d", i); i == 1000 {
+				fmt.Println("ready")
+			}
+		}
+	},
 	"x32":      func([]string) { _, _, _ = unix.Syscall(0x40000000|unix.SYS_GETPID, 0, 0, 0) },
 	"outbound": outbound,
 	"syscalls": syscalls,

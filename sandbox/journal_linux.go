@@ -31,6 +31,9 @@ var (
 type journal struct {
 	secrets func() *secret.Set
 	owners  []Leak // what each secret is, by index
+	// searching has large payloads take turns, as a search needs several times
+	// their size in memory.
+	searching sync.Mutex
 
 	mu     sync.Mutex
 	phases []string // the last is the present one
@@ -97,6 +100,10 @@ func (j *journal) Traffic(t fakenet.Traffic) {
 	e := Event{
 		Kind: trafficKinds[t.Kind], Phase: t.Phase, Protocol: t.Protocol, Host: t.Host, Port: t.Port,
 		Method: t.Method, Path: t.Path, Headers: t.Headers, Body: t.Body,
+	}
+	if len(t.Body)+len(t.Raw) > 1<<16 {
+		j.searching.Lock()
+		defer j.searching.Unlock()
 	}
 	for _, text := range []string{t.Host, t.Body, t.Raw, strings.Join(t.Headers, "\x00")} {
 		for _, match := range j.secrets().Find(text) {

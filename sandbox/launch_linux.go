@@ -158,10 +158,19 @@ func (p *Process) fillTmpfs() error {
 	if err := errors.Join(os.MkdirAll(filepath.Join(home, path.Base(WorkDir)), 0o755), p.claim(home)); err != nil {
 		return err
 	}
-	if from := p.config.HomeFrom; from != nil {
-		return from.Export(Home, home)
+	if p.config.HomeFrom == nil {
+		return p.observer.plant(home)
 	}
-	return p.observer.plant(home)
+	err = p.config.HomeFrom.Export(Home, home)
+	if errors.Is(err, errNotKept) {
+		return err
+	}
+	// A home that defies copying is the package's doing, and must not let it
+	// avoid a second launch.
+	if err != nil && p.observer != nil {
+		p.observer.lose(EventWrite)
+	}
+	return nil
 }
 
 // claim takes over the working directory that runc creates, as its own root,

@@ -61,6 +61,15 @@ func TestLimits(t *testing.T) {
 	})
 }
 
+func TestDiskLimit(t *testing.T) {
+	t.Parallel()
+	c := shell(`head -c 2000000 /dev/zero >/out/f; sleep 60`, sandbox.Mount{Source: t.TempDir(), Target: "/out", Mode: sandbox.Writable})
+	c.Limits.Disk = 1 << 20
+	if r := newBench(t, sandbox.Embedded).start(c).Wait(); r.Limit != sandbox.LimitDisk {
+		t.Errorf("ended with %d %s, limit %q", r.ExitCode, r.Signal, r.Limit)
+	}
+}
+
 func TestUnreadFloodIsKilledByContext(t *testing.T) {
 	onBoth(t, func(t bench) {
 		t.finish(t.start(shell("true")))

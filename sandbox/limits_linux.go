@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mcpsonde/mcpsonde/sandbox/internal/tree"
 )
 
 const watchInterval = 25 * time.Millisecond
@@ -32,6 +34,33 @@ func (h *handles) limitReached(l Limits) Limit {
 		return LimitMemory
 	}
 	return ""
+}
+
+// watchDisk returns a channel that is closed if the Writable mounts outgrow their
+// limit. No quota is open to an ordinary user, so this is best effort.
+func watchDisk(c Config, done <-chan struct{}) <-chan struct{} {
+	full := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(time.Second):
+			}
+			var total int64
+			for _, m := range c.Mounts {
+				if m.Mode == Writable {
+					size, _ := tree.Size(m.Source) // What was counted before an error still counts.
+					total += size
+				}
+			}
+			if total > c.Limits.Disk {
+				close(full)
+				return
+			}
+		}
+	}()
+	return full
 }
 
 // measure is the watchdog. It reads the sandbox's own /proc, which lists exactly

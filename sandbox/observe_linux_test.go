@@ -132,6 +132,20 @@ func TestKeptHome(t *testing.T) {
 	})
 }
 
+func TestHomeThatCannotBeKept(t *testing.T) {
+	onBoth(t, func(t bench) {
+		c := shell("true")
+		c.HomeFrom = t.expectOutput(shell(`truncate -s 1T sparse`), "")
+		if r := t.expectOutput(c, "").Wait(); !slices.Contains(r.Capped, sandbox.EventWrite) {
+			t.Errorf("capped %v", r.Capped)
+		}
+		check(t, c.HomeFrom.Close())
+		if _, err := t.Start(t.Context(), c); err == nil {
+			t.Error("started from the home of a closed process")
+		}
+	})
+}
+
 func TestSettle(t *testing.T) {
 	onBoth(t, func(t bench) {
 		quiet := t.start(shell(`echo ready; read go`))
@@ -143,6 +157,32 @@ func TestSettle(t *testing.T) {
 		busy.Settle(t.Context(), time.Hour)
 		if r := busy.Kill(); r.Killed {
 			t.Error("Settle returned while the process was still at work")
+		}
+	})
+}
+
+// Named by its path, runc's shim stands in for a runtime with its own kernel.
+func TestOtherRuntimeIsNotObserved(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, sandbox.Containerd)
+	var err error
+	if b.options.Runtime, err = exec.LookPath("containerd-shim-runc-v2"); err != nil {
+		skipOutsideCI(t, err)
+	}
+	b.Runner = must(sandbox.Open(t.Context(), b.options))
+	defer b.Close()
+	if r := b.expectOutput(shell("id -u"), "1000\n").Wait(); r.Observed != nil {
+		t.Errorf("claims to have observed %v", r.Observed)
+	}
+}
+
+func TestTrafficFloodIsCapped(t *testing.T) {
+	onBoth(t, func(t bench) {
+		p := t.start(fixture("flood"))
+		awaitLine(p)
+		p.SetPhase("next")
+		if r := p.Kill(); !slices.Contains(r.Capped, sandbox.EventRequest) || len(fmt.Sprint(r.Events)) > 2<<20 {
+			t.Errorf("%d events, capped %v", len(r.Events), r.Capped)
 		}
 	})
 }

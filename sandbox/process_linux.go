@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,6 +53,7 @@ func (p *Process) supervise(ctx context.Context) {
 	h, r := p.container.access(), &p.result
 	r.Enforcement = h.enforcement()
 
+	diskFull := watchDisk(p.config, p.done)
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
 	var status syscall.WaitStatus
@@ -64,9 +66,11 @@ func (p *Process) supervise(ctx context.Context) {
 			r.Killed = true
 		case <-ctx.Done():
 			r.Killed = true
+		case <-diskFull:
+			r.Limit = LimitDisk
 		case <-ticker.C:
 		}
-		r.Limit = h.limitReached(p.config.Limits)
+		r.Limit = cmp.Or(r.Limit, h.limitReached(p.config.Limits))
 	}
 	if running {
 		p.container.kill()
@@ -142,19 +146,25 @@ func (p *Process) Close() error {
 	return p.cleanupErr
 }
 
+func (p *Process) ended() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
+var errNotKept = errors.New("not a writable copy of a process that has ended and is still open")
+
 // Export copies the Scratch mount at target, after the process has ended, into
 // the host folder dir, which is created if need be.
 func (p *Process) Export(target, dir string) error {
-	select {
-	case <-p.done:
-	default:
-		return fmt.Errorf("copy %s: the process is still running", target)
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	f := p.kept[target]
-	if f == nil {
-		return fmt.Errorf("copy %s: no such writable copy, or its process is closed", target)
+	if f == nil || !p.ended() {
+		return fmt.Errorf("copy %s: %w", target, errNotKept)
 	}
 	var fs unix.Statfs_t
 	if err := errors.Join(unix.Fstatfs(int(f.Fd()), &fs), os.MkdirAll(dir, 0o755)); err != nil {
@@ -194,10 +204,8 @@ func (p *Process) Dial(ctx context.Context, port int) (net.Conn, error) {
 }
 
 func (p *Process) reachable() error {
-	select {
-	case <-p.done:
+	if p.ended() {
 		return errors.New("the sandbox has ended")
-	default:
 	}
 	if p.container.access().root == nil {
 		return p.daemon.errOpaque("reach a port inside")

@@ -31,6 +31,7 @@ type Limit string
 const (
 	LimitMemory    Limit = "memory"
 	LimitProcesses Limit = "processes"
+	LimitDisk      Limit = "disk"
 )
 
 // Enforcement names the mechanism that holds a sandbox to its limits.

@@ -31,10 +31,10 @@ func (c Config) normalised() (Config, error) {
 	}
 	c.Dir = cmp.Or(c.Dir, WorkDir)
 	l := &c.Limits
-	if min(l.Memory, int64(l.Processes), l.Home, l.Tmp, l.Scratch) < 0 {
+	if min(l.Memory, int64(l.Processes), l.Home, l.Tmp, l.Scratch, l.Disk) < 0 {
 		return c, errors.New("a limit is negative")
 	}
-	l.Memory, l.Processes = cmp.Or(l.Memory, 1<<30), cmp.Or(l.Processes, 256)
+	l.Memory, l.Processes, l.Disk = cmp.Or(l.Memory, 1<<30), cmp.Or(l.Processes, 256), cmp.Or(l.Disk, 8<<30)
 	l.Home, l.Tmp, l.Scratch = cmp.Or(l.Home, 256<<20), cmp.Or(l.Tmp, 256<<20), cmp.Or(l.Scratch, 512<<20)
 
 	// Outer mounts go first.

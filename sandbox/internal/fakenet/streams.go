@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"compress/gzip"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -22,7 +23,7 @@ import (
 
 const (
 	// maxPayload is how much of one connection is searched.
-	maxPayload = 2 << 20
+	maxPayload = 1 << 20
 	// A client on a web port may be slow to speak. On another it may be waiting
 	// for a greeting or a reply, and is hung up on so that it goes on.
 	webPatience   = 30 * time.Second
@@ -46,7 +47,7 @@ func (n *Network) listen(address netip.AddrPort) error {
 func (n *Network) accept(listener int) bool {
 	fd, _, err := unix.Accept4(listener, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
 	if err != nil {
-		return err == unix.ECONNABORTED || err == unix.EINTR
+		return errors.Is(err, unix.ECONNABORTED) || errors.Is(err, unix.EINTR)
 	}
 	file := os.NewFile(uintptr(fd), "connection")
 	defer file.Close()

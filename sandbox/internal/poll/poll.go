@@ -7,12 +7,13 @@ package poll
 import (
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 // burst bounds one pass over a queue that is being refilled as fast as it is read.
-const burst = 4096
+const burst = 50 * time.Millisecond
 
 // Queue is a descriptor that is being read in the background.
 type Queue struct {
@@ -38,7 +39,7 @@ func Start(fd int, next func(fd int) bool) *Queue {
 func (q *Queue) Drain() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for range burst {
+	for start := time.Now(); time.Since(start) < burst; {
 		if q.fd < 0 || !q.next(q.fd) {
 			return false
 		}
@@ -46,9 +47,10 @@ func (q *Queue) Drain() bool {
 	return true
 }
 
-// Close drains and closes the queue.
+// Close drains and closes the queue, which nothing may be refilling.
 func (q *Queue) Close() {
-	q.Drain()
+	for q.Drain() {
+	}
 	q.mu.Lock()
 	q.fd = -1
 	q.mu.Unlock()
