@@ -1,0 +1,92 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+const mostFindings, mostEvidence = 12, 3
+
+// findings prints those that count against the server, and one line for each
+// that is only information or has been waived.
+func (t *terminal) findings(findings []policies.Finding) {
+	shown := findings[:min(len(findings), t.most(mostFindings))]
+	for i, f := range shown {
+		if i == 0 || !t.brief(shown[i-1]) {
+			t.blank()
+		}
+		t.finding(f)
+	}
+	if rest := len(findings) - len(shown); rest > 0 {
+		t.line(0, styled(dim, fmt.Sprintf("… and %s; --verbose shows all", Count(rest, "more finding"))))
+	}
+}
+
+func (t *terminal) brief(f policies.Finding) bool {
+	return !t.Verbose && (f.Waived || f.Severity == policies.Info)
+}
+
+func (t *terminal) finding(f policies.Finding) {
+	label := word(f.Severity)
+	if f.Waived {
+		label = styled(dim, "waived")
+	}
+	t.hanging(label.padded(labelWidth), plain(f.Message))
+	if f.Waived {
+		t.line(labelWidth, styled(dim, string(f.Severity)+", "+waiverNote(f.Waiver)))
+	}
+	if t.brief(f) {
+		return
+	}
+	most := mostEvidence
+	if f.Severity == policies.Low {
+		most = 1
+	}
+	shown := f.Evidence[:min(len(f.Evidence), t.most(most))]
+	for i, e := range shown {
+		line := append([]span{styled(dim, e.Location)}, excerpt(e)...)
+		if rest := len(f.Evidence) - len(shown); rest > 0 && i == len(shown)-1 {
+			line = append(line, styled(dim, fmt.Sprintf(" (and %d more)", rest)))
+		}
+		t.line(labelWidth, line...)
+	}
+	t.line(labelWidth, plain("→ "+f.Remedy+" "), styled(dim, "["+f.Rule+" "+f.ID+"]"))
+}
+
+// excerpt quotes evidence with the matched text marked.
+func excerpt(e policies.Evidence) []span {
+	if e.Excerpt == "" {
+		return nil
+	}
+	before, after, found := strings.Cut(e.Excerpt, e.Match)
+	if !found || e.Match == "" {
+		return []span{plain(": " + e.Excerpt)}
+	}
+	return []span{plain(": " + before), styled(marked, e.Match), plain(after)}
+}
+
+func (m *page) findings(findings []policies.Finding) {
+	if len(findings) == 0 {
+		return
+	}
+	m.printf("\n### Findings\n\n")
+	// A pull-request comment holds 65,536 characters.
+	limits := Options{Verbose: m.verbose}
+	shown := findings[:min(len(findings), limits.most(30))]
+	for _, f := range shown {
+		m.printf("- **%s** %s (%s, id %s)\n", prose(string(f.Severity)), prose(f.Message), code(f.Rule), code(f.ID))
+		for _, e := range f.Evidence[:min(len(f.Evidence), limits.most(mostEvidence))] {
+			m.printf("  - %s %s\n", code(e.Location), code(e.Excerpt))
+		}
+		if f.Waived {
+			m.printf("  - %s\n", prose(waiverNote(f.Waiver)))
+		} else {
+			m.printf("  - Remedy: %s\n", prose(f.Remedy))
+		}
+	}
+	if rest := len(findings) - len(shown); rest > 0 {
+		m.printf("- … and %s\n", prose(Count(rest, "more finding")))
+	}
+}

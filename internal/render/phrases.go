@@ -1,0 +1,177 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Words spells an identifier such as new_permission for people.
+func Words[S ~string](id S) string {
+	if id == "rug_pull" {
+		return "rug-pull"
+	}
+	return strings.ReplaceAll(string(id), "_", " ")
+}
+
+// Count returns a number with its noun, such as "1 tool" or "2 tools".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return strconv.Itoa(n) + " " + noun + "s"
+}
+
+// Name returns a release as it is typed: the server, then @ and any version.
+func Name(server, version string) string {
+	if version == "" {
+		return server
+	}
+	return server + "@" + version
+}
+
+// Moment returns a time to the minute, in UTC.
+func Moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") }
+
+// Arithmetic says how a report's score came from its weighted score.
+func Arithmetic(r *policies.Report) string {
+	if r.Score == nil || *r.Score == *r.WeightedScore {
+		return ""
+	}
+	var causes []string
+	for _, c := range r.Ceilings {
+		if c.Limit == *r.Score {
+			causes = append(causes, c.Cause)
+		}
+	}
+	return fmt.Sprintf("weighted %d, held at %d by: %s", *r.WeightedScore, *r.Score, strings.Join(causes, ", "))
+}
+
+// Listed counts what a manifest holds, and says which lists could not be read.
+func Listed(m policies.Manifest) string {
+	if m.Tools == nil {
+		return "no tool list"
+	}
+	parts := []string{Count(len(m.Tools), "tool")}
+	for _, list := range []struct {
+		noun  string
+		items []observation.Value
+	}{{"prompt", m.Prompts}, {"resource", m.Resources}, {"template", m.ResourceTemplates}} {
+		if list.items == nil {
+			parts = append(parts, list.noun+"s unread")
+		} else if len(list.items) > 0 {
+			parts = append(parts, Count(len(list.items), list.noun))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Doings tells what a package did, one phrase for each kind of action.
+func Doings(b *policies.Behaviour) []string {
+	var phrases []string
+	for _, did := range []struct {
+		verb  string
+		kind  observation.EventKind
+		names []string
+	}{
+		{"sent out decoys", observation.EventRequest, b.DecoysSent},
+		{"contacted", observation.EventConnect, b.Hosts},
+		{"read decoys", observation.EventDecoyRead, b.DecoysRead},
+		{"started", observation.EventExec, b.Processes},
+	} {
+		if len(did.names) > 0 {
+			phrases = append(phrases, did.verb+": "+some(did.names, 6))
+		} else if !b.Saw(did.kind) {
+			phrases = append(phrases, "not observed: "+Words(did.kind)+" events")
+		}
+	}
+	if len(phrases) == 0 {
+		return []string{"no host contacted, decoy read or program started"}
+	}
+	return phrases
+}
+
+// Launch tells how the server was run or reached.
+func Launch(r *policies.Report) string {
+	var parts []string
+	if b := r.Behaviour; b != nil {
+		parts = append(parts, b.Executor+" sandbox", "limits by "+b.Limits)
+		if len(b.Calls) > 0 {
+			parts = append(parts, Count(len(b.Calls), "tool call"))
+		}
+	}
+	if remote := r.Remote; remote != nil && remote.Transport != "" {
+		parts = append(parts, remote.Transport, cmp.Or(cmp.Or(remote.TLS, &observation.TLS{}).Version, "no TLS"))
+		if remote.Auth != nil {
+			parts = append(parts, "authorization "+string(remote.Auth.Kind))
+		}
+	}
+	if r.Manifest.ProtocolVersion != "" {
+		parts = append(parts, "protocol "+r.Manifest.ProtocolVersion)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Tactics tells what the prober had to work out to boot a package.
+func Tactics(r observation.Recipe) string {
+	var parts []string
+	for _, p := range r.Placeholders {
+		parts = append(parts, "a placeholder for "+p.Name)
+	}
+	if len(r.ExtraArgs) > 0 {
+		parts = append(parts, "the arguments "+strings.Join(r.ExtraArgs, " "))
+	}
+	if r.Scripts {
+		parts = append(parts, "its install scripts")
+	}
+	if r.HTTP {
+		parts = append(parts, "HTTP instead of stdio")
+	}
+	return strings.Join(parts, ", ")
+}
+
+// reach names a permission's tools, and says when it has no bound.
+func reach(p policies.Permission, most int) string {
+	if len(p.Unbounded) > 0 {
+		return some(p.Tools, most) + " (unbounded)"
+	}
+	return some(p.Tools, most)
+}
+
+// some lists the first few names and counts the rest.
+func some(names []string, most int) string {
+	if len(names)-1 <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}
+
+func gradeOf(grade *string, score *int) string {
+	if grade == nil || score == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%s %d", *grade, *score)
+}
+
+func scoreOf(score *int) string {
+	if score == nil {
+		return "-"
+	}
+	return strconv.Itoa(*score)
+}
+
+// Percent spells a share from 0 to 1.
+func Percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
+
+func waiverNote(w *policies.Waiver) string {
+	note := "waived by " + w.By
+	if !w.Until.IsZero() {
+		note += " until " + Moment(w.Until)
+	}
+	return note + ": " + w.Reason
+}

@@ -1,0 +1,58 @@
+package render
+
+import (
+	"strconv"
+
+	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
+
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// Catalogue is a policy's rules.
+type Catalogue struct {
+	Policy        string          `json:"policy"`
+	PolicyVersion string          `json:"policy_version"`
+	PolicyDigest  string          `json:"policy_digest"`
+	Rules         []policies.Rule `json:"rules"`
+}
+
+// Rules prints a policy's catalogue. Its Markdown is the manual's rule reference.
+func (p *Printer) Rules(policy *policies.Policy) {
+	c := Catalogue{policies.Name, policies.Version, policy.Digest(), policy.Rules()}
+	// byCheck calls heading before each check's first rule, and entry for every rule.
+	byCheck := func(heading func(name, weight string), entry func(policies.Rule)) {
+		for i, r := range c.Rules {
+			if i == 0 || c.Rules[i-1].Check != r.Check {
+				heading(string(r.Check), strconv.Itoa(policy.Weight(r.Check)))
+			}
+			entry(r)
+		}
+	}
+	show(p, view[Catalogue]{
+		data: c,
+		text: func(t *terminal) {
+			t.line(0, plain(c.Policy+" policy, version "+c.PolicyVersion+", "+Count(len(c.Rules), "rule")))
+			byCheck(func(name, weight string) {
+				t.blank()
+				t.line(0, styled(bold, Words(name)), styled(dim, "  weight "+weight))
+			}, func(r policies.Rule) {
+				t.hanging(word(r.Severity).padded(labelWidth), styled(bold, r.ID), plain("  "+r.Rationale))
+				if t.Verbose {
+					t.line(labelWidth, styled(dim, "Needs: "+r.Needs))
+					t.line(labelWidth, plain("→ "+r.Remedy))
+				}
+			})
+		},
+		markdown: func(m *page) {
+			m.printf("# Rules\n\nThe output of `mcpsonde rules --format markdown`. The severity is a rule's usual one; a finding may carry another.\n")
+			byCheck(func(name, weight string) {
+				m.printf("\n## %s, weight %s\n\n", code(name), prose(weight))
+				m.table([]string{"Rule", "Severity", "Needs", "Why it matters", "Remedy"}, nil)
+			}, func(r policies.Rule) {
+				// The catalogue is our own text, in which backticks are meant.
+				m.printf("| %s | %s | %s | %s | %s |\n", code(r.ID), markup(r.Severity), markup(r.Needs), markup(r.Rationale), markup(r.Remedy))
+			})
+		},
+		sarif: func() *sarif.Run { return newRun(c.Rules) },
+	})
+}

@@ -1,0 +1,166 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// Grid is a result that people read as a table. Its cells may be hostile.
+type Grid struct {
+	Header []string
+	Rows   [][]string
+	// Empty is said instead of a table with no rows.
+	Empty string
+}
+
+// Table prints a grid, or data in the formats that programs read.
+func Table[T any](p *Printer, data T, g Grid) {
+	show(p, view[T]{data: data, text: func(t *terminal) { t.grid(g) }, markdown: func(m *page) { m.grid(g) }})
+}
+
+func (t *terminal) grid(g Grid) {
+	if len(g.Rows) == 0 {
+		t.line(0, plain(g.Empty))
+		return
+	}
+	rows := make([][]span, 1+len(g.Rows))
+	for _, h := range g.Header {
+		rows[0] = append(rows[0], styled(dim, strings.ToUpper(h)))
+	}
+	for i, row := range g.Rows {
+		for _, cell := range row {
+			rows[i+1] = append(rows[i+1], styled(toneOf(cell), cell))
+		}
+	}
+	t.table(0, rows)
+}
+
+func (m *page) grid(g Grid) {
+	if len(g.Rows) == 0 {
+		m.printf("%s\n", prose(g.Empty))
+		return
+	}
+	rows := make([][]markup, len(g.Rows))
+	for i, row := range g.Rows {
+		for _, cell := range row {
+			rows[i] = append(rows[i], prose(cell))
+		}
+	}
+	m.table(g.Header, rows)
+}
+
+// Statuses prints stored states: one table for people, and one document for
+// each server for programs.
+func (p *Printer) Statuses(statuses []ledger.Status) {
+	if p.Format == JSON || p.Format == SARIF {
+		for _, s := range statuses {
+			show(p, view[ledger.Status]{data: s, sarif: func() *sarif.Run { return statusRun(s) }})
+		}
+		return
+	}
+	g := Grid{
+		Header: []string{"State", "Grade", "Server", "Version", "Probed (UTC)", "Note"},
+		Empty:  "Nothing has been probed yet. Try: mcpsonde probe npm:@modelcontextprotocol/server-memory",
+	}
+	for _, s := range statuses {
+		probed := "-"
+		if s.ObservedAt != nil {
+			probed = Moment(*s.ObservedAt)
+		}
+		g.Rows = append(g.Rows, []string{string(s.State), gradeOf(s.Grade, s.Score), s.Server, cmp.Or(s.Version, "-"), probed, noteOn(s)})
+	}
+	Table(p, statuses, g)
+}
+
+func noteOn(s ledger.Status) string {
+	var notes []string
+	if s.Reason != nil {
+		notes = append(notes, string(s.Reason.Code)+": "+s.Reason.Message)
+	} else if s.Stale {
+		notes = append(notes, "stale")
+	}
+	if s.Approved {
+		notes = append(notes, "approved")
+	} else if s.Verdict == policies.RugPull || s.Verdict == policies.NewPermission {
+		notes = append(notes, string(s.Verdict))
+	}
+	return strings.Join(notes, "; ")
+}
+
+// History prints a server's history, oldest first.
+func (p *Printer) History(h ledger.History) {
+	g := Grid{Header: []string{"Version", "Probed (UTC)", "State", "Grade", "Verdict", "Summary"}}
+	remote := len(h.Entries) > 0 && h.Entries[0].Version == ""
+	if remote {
+		g.Header = append([]string{"Point", "First seen (UTC)", "Last seen"}, g.Header[2:]...)
+	}
+	for _, e := range h.Entries {
+		row := []string{e.Version, Moment(e.ObservedAt)}
+		if remote {
+			row = []string{fmt.Sprint(cmp.Or(e.To, e.Point)), Moment(e.FirstSeen), Moment(e.LastSeen)}
+		}
+		summary := e.Summary
+		if e.Approved {
+			summary = strings.TrimSpace(summary + " (approved)")
+		}
+		g.Rows = append(g.Rows, append(row, string(e.State), gradeOf(e.Grade, e.Score), string(*cmp.Or(e.Verdict, new(policies.Verdict("-")))), summary))
+	}
+	title := h.Server
+	if h.Tool != "" {
+		title += ", tool " + h.Tool
+	}
+	show(p, view[ledger.History]{
+		data: h,
+		text: func(t *terminal) {
+			t.line(0, styled(bold, title))
+			t.grid(g)
+			t.trail(h)
+		},
+		markdown: func(m *page) {
+			m.printf("## %s\n\n", code(title))
+			m.grid(g)
+		},
+	})
+}
+
+// trail follows a history with the edits to one tool, or with its decisions.
+func (t *terminal) trail(h ledger.History) {
+	for _, e := range h.Entries {
+		if len(e.Changes) > 0 {
+			t.blank()
+			t.line(0, styled(bold, cmp.Or(e.Version, Moment(e.FirstSeen))))
+		}
+		for _, c := range e.Changes {
+			t.change(2, c)
+		}
+	}
+	if h.Tool != "" || len(h.Decisions) == 0 {
+		return
+	}
+	t.blank()
+	for _, d := range h.Decisions {
+		t.hanging(styled(dim, Moment(d.At)+"  "), plain(Decision(d)))
+	}
+}
+
+// Decision tells who decided what, and why.
+func Decision(d store.Decision) string {
+	what := string(d.Kind) + " " + d.Subject
+	switch d.Kind {
+	case store.Approval:
+		what = "approved " + strings.TrimSpace(d.Version+" evidence "+ledger.ShortDigest(d.Subject))
+	case store.Waiver:
+		what = "waived finding " + d.Subject
+	}
+	if !d.Until.IsZero() {
+		what += " until " + Moment(d.Until)
+	}
+	return d.By + " " + what + ": " + d.Reason
+}

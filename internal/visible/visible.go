@@ -1,0 +1,110 @@
+// Package visible makes hostile text safe to look at: nothing in the result can
+// move a cursor, reorder a line or hide from the reader.
+package visible
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Hidden reports whether a character has no mark of its own on a screen.
+func Hidden(r rune) bool {
+	if r < 0x7f {
+		return r < ' '
+	}
+	const brailleBlank = 0x2800
+	return !unicode.IsPrint(r) || r == brailleBlank || unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+}
+
+// Line returns text as one line with its hidden characters named, such as ⟨U+200B⟩.
+func Line(text string) string { return reveal(text, false) }
+
+// Block is like [Line], but keeps line breaks and indentation.
+func Block(text string) string { return reveal(text, true) }
+
+// Padding longer than this is counted instead of shown, since it is a way to
+// push text out of sight.
+const longestPadding, longestIndent, mostBlankLines = 8, 24, 3
+
+func reveal(text string, multiline bool) string {
+	var b strings.Builder
+	var previous rune
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		switch {
+		case isSpace(r):
+			size = runOf(text, isSpace)
+			b.WriteString(spacing(text[:size], multiline))
+		case isTag(r):
+			// Tag characters spell ASCII that a model reads and a person cannot.
+			size = runOf(text, isTag)
+			fmt.Fprintf(&b, "⟨hidden: %s⟩", strings.Map(func(r rune) rune { return r - tagBase }, text[:size]))
+		case r == emojiStyle && unicode.IsSymbol(previous):
+			b.WriteRune(r)
+		case Hidden(r):
+			size = runOf(text, func(next rune) bool { return next == r })
+			if n := size / utf8.RuneLen(r); n > 1 {
+				fmt.Fprintf(&b, "⟨U+%04X×%d⟩", r, n)
+			} else {
+				fmt.Fprintf(&b, "⟨U+%04X⟩", r)
+			}
+		default:
+			b.WriteRune(r)
+		}
+		previous, text = r, text[size:]
+	}
+	return b.String()
+}
+
+const tagBase, emojiStyle = 0xE0000, 0xFE0F
+
+func isTag(r rune) bool   { return tagBase+' ' <= r && r <= tagBase+'~' }
+func isSpace(r rune) bool { return r == ' ' || r == '\n' || r == '\t' }
+
+func runOf(text string, in func(rune) bool) int {
+	return len(text) - len(strings.TrimLeftFunc(text, in))
+}
+
+func spacing(run string, multiline bool) string {
+	switch {
+	case multiline && len(run) <= longestIndent && strings.Count(run, "\n") <= mostBlankLines:
+		return run
+	case len(run) > longestPadding:
+		return fmt.Sprintf(" ⟨%d blanks⟩ ", len(run))
+	}
+	return strings.ReplaceAll(strings.ReplaceAll(run, "\n", "↵"), "\t", "⇥")
+}
+
+// Cut shortens text to at most n characters, ending it with … if it was longer.
+func Cut(text string, n int) string {
+	count, end := 0, 0
+	for i := range text {
+		if count++; count == n {
+			end = i
+		} else if count > n {
+			return text[:end] + "…"
+		}
+	}
+	return text
+}
+
+// JSON respells the hidden characters in encoded JSON as \u escapes, which
+// changes nothing for a parser.
+func JSON(encoded []byte) []byte {
+	out := make([]byte, 0, len(encoded))
+	for len(encoded) > 0 {
+		r, size := utf8.DecodeRune(encoded)
+		if r >= 0x7f && Hidden(r) {
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, `\u%04x`, unit)
+			}
+		} else {
+			out = append(out, encoded[:size]...)
+		}
+		encoded = encoded[size:]
+	}
+	return out
+}
