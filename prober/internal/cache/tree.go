@@ -1,0 +1,216 @@
+package cache
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// sealNote is the note that marks a tree as finished.
+const sealNote = "seal"
+
+// Tree is an installed package, held until Close.
+type Tree struct {
+	cache *Cache
+	dir   string
+	lock  *os.File
+	seal  Survey
+}
+
+// Survey sums up a folder without reading its files.
+type Survey struct {
+	Files int
+	Bytes int64
+	// Fingerprint covers each entry's name and mode, and each file's size and time.
+	Fingerprint string
+}
+
+// Measure surveys a folder. After an error it has counted only a part.
+func Measure(dir string) (Survey, error) {
+	var s Survey
+	sum := sha256.New()
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		s.Files++
+		fmt.Fprintln(sum, path[len(dir):], uint32(entry.Type()))
+		if !entry.Type().IsRegular() {
+			return nil
+		}
+		info, err := entry.Info()
+		if err == nil {
+			s.Bytes += info.Size()
+			fmt.Fprintln(sum, info.Size(), info.ModTime().UnixNano(), uint32(info.Mode()))
+		}
+		return err
+	})
+	s.Fingerprint = hex.EncodeToString(sum.Sum(nil))
+	return s, err
+}
+
+// Begin returns an empty tree, which Close removes unless it was published.
+func (c *Cache) Begin() (*Tree, error) {
+	trees, err := c.folder("trees")
+	if err != nil {
+		return nil, err
+	}
+	t := &Tree{cache: c}
+	if t.dir, err = os.MkdirTemp(trees, ""); err != nil {
+		return nil, err
+	}
+	if t.lock, err = hold(t.dir, syscall.LOCK_SH); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.Mkdir(t.Files(), 0o755), os.Chmod(t.Files(), 0o755), os.Mkdir(t.Work(), 0o700)); err != nil {
+		t.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// Open returns the tree published under a key, or nil.
+func (c *Cache) Open(key string) *Tree {
+	var name string
+	if !c.Notes().Load(key, &name) {
+		return nil
+	}
+	t := &Tree{cache: c, dir: filepath.Join(c.dir, "trees", filepath.Base(name))}
+	var err error
+	if t.lock, err = hold(t.dir, syscall.LOCK_SH); err != nil {
+		return nil
+	}
+	if !t.Notes().Load(sealNote, &t.seal) {
+		t.Close()
+		return nil
+	}
+	_ = os.Chtimes(t.dir, time.Time{}, time.Now()) // only pruning goes by it
+	return t
+}
+
+// Files is the folder that holds the tree itself.
+func (t *Tree) Files() string { return filepath.Join(t.dir, "files") }
+
+// Work is a folder for use while the tree is built. Publish removes it.
+func (t *Tree) Work() string { return filepath.Join(t.dir, "work") }
+
+// Notes are kept and removed with the tree.
+func (t *Tree) Notes() Notes { return Notes(filepath.Join(t.dir, "notes")) }
+
+// Publish makes the tree, which must not change again, the one for its key.
+func (t *Tree) Publish(key string, seal Survey) error {
+	if err := removeAll(t.Work()); err != nil {
+		return err
+	}
+	if err := t.Notes().Save(sealNote, seal); err != nil {
+		return err
+	}
+	replaced := t.cache.Open(key)
+	if err := t.cache.Notes().Save(key, filepath.Base(t.dir)); err != nil {
+		return err
+	}
+	t.seal = seal
+	if replaced != nil {
+		replaced.Discard()
+		replaced.Close()
+	}
+	return nil
+}
+
+// Intact reports whether the tree is still as it was published.
+func (t *Tree) Intact() bool {
+	now, err := Measure(t.Files())
+	return err == nil && now == t.seal
+}
+
+// Discard withdraws the tree. It is removed once nobody holds it.
+func (t *Tree) Discard() { _ = os.Remove(filepath.Join(string(t.Notes()), sealNote)) }
+
+// Close lets go of the tree.
+func (t *Tree) Close() {
+	t.lock.Close()
+	if !t.Notes().Load(sealNote, new(Survey)) {
+		_, _ = removeUnused(t.dir) // Prune takes what is left
+	}
+}
+
+func removeUnused(dir string) (bool, error) {
+	lock, err := hold(dir, syscall.LOCK_EX)
+	if errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer lock.Close()
+	// The seal goes first, so that an interrupted removal leaves nothing usable.
+	return true, errors.Join(os.RemoveAll(filepath.Join(dir, "notes")), removeAll(dir))
+}
+
+// removeAll also removes folders that a package made read-only.
+func removeAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
+
+// Prune removes unfinished trees, those unused for maxAge, and then the least
+// recently used until maxBytes remain. Zero means no bound.
+func (c *Cache) Prune(maxBytes int64, maxAge time.Duration) (freed int64, err error) {
+	trees, err := c.oldestLast("trees")
+	var kept int64
+	for _, info := range trees {
+		t := Tree{dir: filepath.Join(c.dir, "trees", info.Name())}
+		age := time.Since(info.ModTime())
+		// A tree that has only just been begun may not be locked yet.
+		abandoned := !t.Notes().Load(sealNote, &t.seal) && age > time.Minute
+		if abandoned || maxAge > 0 && age > maxAge || maxBytes > 0 && kept+t.seal.Bytes > maxBytes {
+			removed, failure := removeUnused(t.dir)
+			if err = errors.Join(err, failure); removed {
+				freed += t.seal.Bytes
+				continue
+			}
+		}
+		kept += t.seal.Bytes
+	}
+	notes, failure := c.oldestLast("notes")
+	for _, info := range notes {
+		var name string
+		if c.Notes().Load(info.Name(), &name) && slices.ContainsFunc(trees, func(t fs.FileInfo) bool { return t.Name() == name }) {
+			continue
+		}
+		if maxAge > 0 && time.Since(info.ModTime()) > maxAge {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(string(c.Notes()), info.Name())))
+		}
+	}
+	return freed, errors.Join(err, failure)
+}
+
+func (c *Cache) oldestLast(folder string) ([]fs.FileInfo, error) {
+	dir, err := c.folder(folder)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	var infos []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			infos = append(infos, info)
+		}
+	}
+	slices.SortFunc(infos, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	return infos, err
+}

@@ -1,0 +1,240 @@
+// Package mask keeps the operator's secrets out of what a probe returns.
+package mask
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/hex"
+	"maps"
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Mark stands in for a secret.
+const Mark = "[masked]"
+
+// shortest is the length below which a value would match ordinary text.
+const shortest = 6
+
+// Set is the secrets of one probe.
+type Set struct {
+	named    map[string]string
+	forms    []string
+	inArgs   []string
+	replacer *strings.Replacer
+}
+
+// New finds the secrets among what the operator supplied.
+func New(target string, args []string, env, headers map[string]string) *Set {
+	s := &Set{named: map[string]string{}}
+	s.add("url", URL(target).values...)
+	for name, value := range env {
+		s.add(name, secretsIn(name, value, !harmless(value))...)
+	}
+	for name, value := range headers {
+		s.add(name, secretsIn(name, value, !harmless(value))...)
+	}
+	for i, arg := range args {
+		name, value := "", arg
+		if before, after, ok := strings.Cut(arg, "="); ok && !strings.Contains(before, "/") {
+			name, value = before, after
+		} else if before, after, ok := strings.Cut(arg, ":"); ok && SecretName(before) && !strings.HasPrefix(after, "//") {
+			name, value = before, strings.TrimSpace(after)
+		} else if i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=") && !strings.HasPrefix(arg, "--") {
+			name = args[i-1]
+		}
+		found := secretsIn(name, value, generated(value))
+		s.inArgs = append(s.inArgs, found...)
+		s.add(cmp.Or(name, "argument"), found...)
+	}
+	// The longest comes first, so that no secret is left half masked by another.
+	slices.SortFunc(s.forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	var pairs []string
+	for _, form := range slices.Compact(s.forms) {
+		pairs = append(pairs, form, Mark)
+	}
+	s.replacer = strings.NewReplacer(pairs...)
+	return s
+}
+
+// secretsIn returns the secret parts of a named value.
+func secretsIn(name, value string, suspect bool) []string {
+	if u, err := url.Parse(value); err == nil && u.Host != "" && !SecretName(name) {
+		return URL(value).values
+	}
+	if doc, err := observation.ParseValue([]byte(value), 8); err == nil && doc.Type == observation.Object {
+		var found []string
+		for _, m := range doc.Members {
+			text := m.Value.Text
+			if m.Value.Type == observation.Object {
+				text = m.Value.String()
+			}
+			found = append(found, secretsIn(m.Key, text, generated(text))...)
+		}
+		return found
+	}
+	if value == "" || !suspect && !SecretName(name) {
+		return nil
+	}
+	found := []string{value}
+	if scheme, token, ok := strings.Cut(value, " "); ok && !strings.Contains(token, " ") {
+		found = append(found, token)
+		if pair, err := base64.StdEncoding.DecodeString(token); err == nil && strings.EqualFold(scheme, "basic") {
+			_, password, _ := strings.Cut(string(pair), ":")
+			found = append(found, password)
+		}
+	}
+	// Cookies and connection strings hold several values, and keys several lines.
+	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ';' || r == '\n' }) {
+		if key, inner, _ := strings.Cut(part, "="); len(inner) >= shortest && (SecretName(key) || generated(inner)) {
+			found = append(found, inner)
+		} else if len(part) >= 40 {
+			found = append(found, part)
+		}
+	}
+	return found
+}
+
+func (s *Set) add(name string, values ...string) {
+	for _, v := range values {
+		if len(v) < shortest {
+			continue
+		}
+		s.named[name] = v
+		quoted, _ := jsontext.AppendQuote(nil, v) // invalid UTF-8 is replaced
+		s.forms = append(s.forms, v, string(quoted[1:len(quoted)-1]), hex.EncodeToString([]byte(v)),
+			url.QueryEscape(v), url.PathEscape(v), strings.ReplaceAll(url.QueryEscape(v), "+", "%20"))
+		for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+			s.forms = append(s.forms, encoding.EncodeToString([]byte(v)))
+			// Within a longer text a value starts at any of three offsets, and the
+			// characters at its ends depend on its neighbours.
+			for offset := range 3 {
+				encoded := encoding.EncodeToString(append(make([]byte, offset), v...))
+				s.forms = append(s.forms, encoded[(offset*8+5)/6:(offset+len(v))*8/6])
+			}
+		}
+	}
+}
+
+// Named returns each secret under the name by which it was supplied.
+func (s *Set) Named() map[string]string { return maps.Clone(s.named) }
+
+// String masks plain text.
+func (s *Set) String(text string) string {
+	if len(s.forms) == 0 {
+		return text
+	}
+	return s.replacer.Replace(text)
+}
+
+// JSON masks the strings of a document, however they are escaped. Every other
+// byte stays as it was sent.
+func (s *Set) JSON(doc []byte) []byte {
+	if !jsontext.Value(doc).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+		return []byte(s.String(string(doc)))
+	}
+	out := make([]byte, 0, len(doc))
+	for {
+		start := bytes.IndexByte(doc, '"')
+		if start < 0 {
+			return append(out, doc...)
+		}
+		end := start + 1
+		for ; doc[end] != '"'; end++ {
+			if doc[end] == '\\' {
+				end++
+			}
+		}
+		text, _ := jsontext.AppendUnquote(nil, doc[start:end+1]) // invalid UTF-8 is replaced
+		if masked := s.String(string(text)); masked != string(text) {
+			out, _ = jsontext.AppendQuote(append(out, doc[:start]...), masked)
+		} else {
+			out = append(out, doc[:end+1]...)
+		}
+		doc = doc[end+1:]
+	}
+}
+
+// Observation masks all that a server or the operator could have put in o. It
+// then shortens messages: doing that first could cut a secret in two.
+func (s *Set) Observation(o *observation.Observation) {
+	for i, arg := range o.Recipe.Args {
+		o.Recipe.Args[i] = s.argument(arg)
+	}
+	if len(s.forms) > 0 {
+		for _, part := range []any{o.Failure, o.Listings, o.Quirks, o.Behaviour, o.Remote, o.Answers} {
+			s.walk(reflect.ValueOf(part))
+		}
+	}
+	if o.Failure != nil {
+		o.Failure.Message = clip(o.Failure.Message, 500)
+	}
+	for i, q := range o.Quirks {
+		o.Quirks[i].Detail = clip(q.Detail, 200)
+	}
+}
+
+// argument also masks the secrets that are too short to look for elsewhere.
+func (s *Set) argument(arg string) string {
+	arg = s.String(arg)
+	for _, secret := range s.inArgs {
+		if arg == secret {
+			return Mark
+		}
+		if before, ok := strings.CutSuffix(arg, "="+secret); ok {
+			return before + "=" + Mark
+		}
+		arg = strings.Replace(arg, ":"+secret+"@", ":"+Mark+"@", 1)
+	}
+	return arg
+}
+
+func clip(text string, most int) string {
+	if len(text) > most {
+		text = text[:most] + "…"
+	}
+	return strings.ToValidUTF8(text, "")
+}
+
+// walk goes by reflection so that a field added later cannot be forgotten.
+func (s *Set) walk(v reflect.Value) {
+	switch {
+	case !v.IsValid():
+	case v.Type() == reflect.TypeFor[observation.Raw]():
+		if v.Len() > 0 {
+			v.SetBytes(s.JSON(v.Bytes()))
+		}
+	case v.Type() == reflect.TypeFor[string]():
+		v.SetString(s.String(v.String()))
+	case v.Kind() == reflect.Pointer:
+		s.walk(v.Elem())
+	case v.Kind() == reflect.Slice:
+		for i := range v.Len() {
+			s.walk(v.Index(i))
+		}
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			if v.Field(i).CanSet() {
+				s.walk(v.Field(i))
+			}
+		}
+	}
+}
+
+type maskedError struct {
+	text  string
+	cause error
+}
+
+func (e maskedError) Error() string { return e.text }
+func (e maskedError) Unwrap() error { return e.cause }
+
+// Error masks an error's text, and keeps what it wraps.
+func (s *Set) Error(err error) error { return maskedError{s.String(err.Error()), err} }

@@ -1,0 +1,142 @@
+// Package outbound is the prober's one way to the network: proxy variables, a
+// private CA, a rate for each host, and the guard on private addresses.
+package outbound
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Options configures a [Network].
+type Options struct {
+	UserAgent    string
+	CAFile       string
+	AllowPrivate bool
+	// PerSecond is the steady rate towards one host. Bursts are four times that.
+	PerSecond int
+}
+
+// Network hands out HTTP transports. It is safe for concurrent use.
+type Network struct {
+	options Options
+	roots   func() (*x509.CertPool, error)
+
+	mu sync.Mutex
+	// The two share no connections, so the guard cannot be passed by reuse.
+	open, guarded *http.Transport
+	rates         map[string]*rate.Limiter
+}
+
+// New returns a network. It reads nothing until the first request.
+func New(o Options) *Network {
+	return &Network{options: o, rates: map[string]*rate.Limiter{}, roots: sync.OnceValues(func() (*x509.CertPool, error) {
+		if o.CAFile == "" {
+			return nil, nil
+		}
+		pem, err := os.ReadFile(o.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("reading the CA file: %w", err)
+		}
+		pool, err := x509.SystemCertPool()
+		if err != nil {
+			pool = x509.NewCertPool()
+		}
+		if !pool.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("the CA file %s holds no PEM certificate", o.CAFile)
+		}
+		return pool, nil
+	})}
+}
+
+// Check reports a fault in the configuration, which would fail every request.
+func (n *Network) Check() error {
+	_, err := n.roots()
+	return err
+}
+
+// Close drops idle connections.
+func (n *Network) Close() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.open != nil {
+		n.open.CloseIdleConnections()
+		n.guarded.CloseIdleConnections()
+	}
+}
+
+// Origin returns a URL's scheme, host and port in one spelling.
+func Origin(u *url.URL) string {
+	port := u.Port()
+	if port == "" {
+		port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
+	}
+	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), port)
+}
+
+// RoundTripper adapts a function to [http.RoundTripper].
+type RoundTripper func(*http.Request) (*http.Response, error)
+
+// RoundTrip calls f.
+func (f RoundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// Transport returns a transport that reaches private addresses only at the
+// origins of the trusted URLs, which are those that the operator gave.
+func (n *Network) Transport(trusted ...*url.URL) http.RoundTripper {
+	return RoundTripper(func(r *http.Request) (*http.Response, error) {
+		roots, err := n.roots()
+		if err != nil {
+			return nil, err
+		}
+		transport, guarded, limiter := n.route(r.URL.Host, roots)
+		if !n.options.AllowPrivate && !slices.ContainsFunc(trusted, func(u *url.URL) bool { return Origin(u) == Origin(r.URL) }) {
+			if proxy, _ := transport.Proxy(r); proxy == nil {
+				transport = guarded
+			} else if err := checkName(r.Context(), r.URL.Hostname()); err != nil {
+				return nil, err
+			}
+		}
+		select {
+		case <-time.After(limiter.Reserve().Delay()):
+		case <-r.Context().Done():
+			return nil, r.Context().Err()
+		}
+		if r.Header.Get("User-Agent") == "" {
+			r = r.Clone(r.Context())
+			r.Header.Set("User-Agent", n.options.UserAgent)
+		}
+		return transport.RoundTrip(r)
+	})
+}
+
+func (n *Network) route(host string, roots *x509.CertPool) (open, guarded *http.Transport, limiter *rate.Limiter) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.open == nil {
+		build := func(d *net.Dialer) *http.Transport {
+			return &http.Transport{
+				DialContext: d.DialContext, TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
+				MaxIdleConnsPerHost: 16, MaxIdleConns: 128, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 256 << 10,
+			}
+		}
+		n.open, n.guarded = build(&net.Dialer{}), build(&net.Dialer{Control: refusePrivate})
+		n.open.Proxy = http.ProxyFromEnvironment
+	}
+	if n.rates[host] == nil {
+		if len(n.rates) >= 4096 {
+			clear(n.rates)
+		}
+		n.rates[host] = rate.NewLimiter(rate.Limit(n.options.PerSecond), 4*n.options.PerSecond)
+	}
+	return n.open, n.guarded, n.rates[host]
+}

@@ -1,0 +1,170 @@
+// Package prober turns a target into an [observation.Observation]: it boots a
+// package in a sandbox or connects to an endpoint, and records what it lists
+// and does. Begin with [ParseTarget], [New] and [Prober.Probe].
+//
+// A server's failure is evidence, and comes back inside the observation. An
+// error is the fault of this host, a registry or the caller, and says nothing
+// about the server.
+package prober
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
+	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
+)
+
+// ErrNotFound is wrapped by the error for a package or version that its
+// registry does not have.
+var ErrNotFound = outbound.ErrNotFound
+
+// RetryError is wrapped by the error for a registry that is overloaded or out
+// of order. Its After field holds the Retry-After header, or zero.
+type RetryError = outbound.RetryError
+
+// Options configures a [Prober].
+type Options struct {
+	// CacheDir keeps installed packages, and StateDir running sandboxes. Both
+	// are created when needed, and several processes may share them.
+	CacheDir, StateDir string
+	// Sandbox selects the executor. Its StateDir defaults to the one above.
+	Sandbox sandbox.Options
+	Limits  Limits
+	// Node is the path of the node program, by default the one in PATH.
+	Node string
+	// NPMRegistry defaults to MCPSONDE_NPM_REGISTRY, then to npm's own setting.
+	NPMRegistry string
+	// Offline asks no optional outside source. Package registries are still used.
+	Offline bool
+	// AllowPrivate lets an address that the operator did not type reach
+	// loopback, private and link-local networks.
+	AllowPrivate bool
+	// CAFile holds PEM certificates to trust beside the system's.
+	CAFile string
+	// Version is the product's version, which servers and registries are told.
+	Version string
+}
+
+// Request is one probe.
+type Request struct {
+	Target Target
+	// Args and Env go to a package, and Headers to a remote. Secrets in them
+	// are masked in everything that is returned.
+	Args         []string
+	Env, Headers map[string]string
+	// Deep adds a second session under another identity and, for a package,
+	// tool calls and its dependencies' install scripts.
+	Deep bool
+	// Timeout replaces [Limits.Timeout] when it is not zero.
+	Timeout time.Duration
+	// Untrusted marks a target that came from the API or a registry. It may not
+	// be a local file, nor reach a private address unless that is allowed.
+	Untrusted bool
+	// Refresh resolves the dependencies afresh instead of reusing the kept tree.
+	Refresh bool
+	// Known is the recipe that worked last time. It is tried first.
+	Known *observation.Recipe
+	// Progress, if set, is told of each slow step.
+	Progress func(string)
+}
+
+// Releases is what a registry offers of one package.
+type Releases struct {
+	// All is ordered oldest first.
+	All []observation.Release
+	// Latest is the version that a target with no version resolves to.
+	Latest string
+}
+
+// Prober probes targets. It is safe for concurrent use.
+type Prober struct {
+	options Options
+	network *outbound.Network
+	cache   *cache.Cache
+
+	mu     sync.Mutex
+	runner *sandbox.Runner
+	closed bool
+}
+
+// New returns a prober. It does no work until it is used.
+func New(o Options) *Prober {
+	o.Limits = o.Limits.withDefaults()
+	o.Version = cmp.Or(o.Version, "dev")
+	o.Sandbox.StateDir = cmp.Or(o.Sandbox.StateDir, o.StateDir)
+	p := &Prober{options: o, cache: cache.New(o.CacheDir), network: outbound.New(outbound.Options{
+		UserAgent: "mcpsonde/" + o.Version, CAFile: o.CAFile, AllowPrivate: o.AllowPrivate, PerSecond: o.Limits.RequestsPerSecond,
+	})}
+	return p
+}
+
+// Close ends every sandbox that is still running.
+func (p *Prober) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.network.Close()
+	if p.runner == nil {
+		return nil
+	}
+	return p.runner.Close()
+}
+
+// Probe observes one target.
+func (p *Prober) Probe(ctx context.Context, r Request) (*observation.Observation, error) {
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	r.Timeout = cmp.Or(r.Timeout, p.options.Limits.Timeout)
+	if r.Progress == nil {
+		r.Progress = func(string) {}
+	}
+	secrets := mask.New(r.Target.name, r.Args, r.Env, r.Headers)
+	o := &observation.Observation{
+		Format: observation.Format, Kind: observation.KindPackage, Server: r.Target.Server(), Version: r.Target.version, Deep: r.Deep,
+		Recipe: observation.Recipe{Args: slices.Clone(r.Args), Env: slices.Sorted(maps.Keys(r.Env)), Headers: slices.Sorted(maps.Keys(r.Headers))},
+	}
+	err := p.observe(ctx, r, secrets, o)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if o.Failure = fault.From(err); err != nil && o.Failure == nil {
+		return nil, secrets.Error(err)
+	}
+	o.ObservedAt = time.Now().UTC()
+	secrets.Observation(o)
+	return o, nil
+}
+
+func (r Request) check() error {
+	remote := r.Target.kind == KindRemote
+	switch {
+	case r.Target.kind == "":
+		return errors.New("no target was given")
+	case r.Untrusted && r.Target.Local():
+		return errors.New("a local file or folder can be probed only from the command line or the configuration")
+	case r.Timeout < 0:
+		return fmt.Errorf("the timeout %s is negative", r.Timeout)
+	case remote && len(r.Args) > 0:
+		return errors.New("a remote server takes no arguments")
+	}
+	return nil
+}
+
+// Prune removes the installed trees that have not been used for maxAge, and
+// then the least recently used until maxBytes remain. Zero means no such bound.
+// Trees in use stay. It returns the number of bytes freed.
+func (p *Prober) Prune(maxBytes int64, maxAge time.Duration) (int64, error) {
+	return p.cache.Prune(maxBytes, maxAge)
+}
