@@ -129,7 +129,7 @@ func TestScratchMount(t *testing.T) {
 			t.Error(diff)
 		}
 
-		c.Args[2] = "truncate -s 1T sparse"
+		c.Args[2] = "truncate -s 1000000000000 sparse"
 		if t.expectOutput(c, "").Export("/app", t.TempDir()) == nil {
 			t.Error("a terabyte of holes was exported")
 		}

@@ -135,7 +135,7 @@ func TestKeptHome(t *testing.T) {
 func TestHomeThatCannotBeKept(t *testing.T) {
 	onBoth(t, func(t bench) {
 		c := shell("true")
-		c.HomeFrom = t.expectOutput(shell(`truncate -s 1T sparse`), "")
+		c.HomeFrom = t.expectOutput(shell(`truncate -s 1000000000000 sparse`), "")
 		if r := t.expectOutput(c, "").Wait(); !slices.Contains(r.Capped, sandbox.EventWrite) {
 			t.Errorf("capped %v", r.Capped)
 		}
