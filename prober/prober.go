@@ -45,6 +45,8 @@ type Options struct {
 	Node string
 	// NPMRegistry defaults to MCPSONDE_NPM_REGISTRY, then to npm's own setting.
 	NPMRegistry string
+	// MCPRegistry is the base URL of the MCP registry, by default the official one.
+	MCPRegistry string
 	// Offline asks no optional outside source. Package registries are still used.
 	Offline bool
 	// AllowPrivate lets an address that the operator did not type reach
@@ -71,6 +73,8 @@ type Request struct {
 	// Untrusted marks a target that came from the API or a registry. It may not
 	// be a local file, nor reach a private address unless that is allowed.
 	Untrusted bool
+	// NoRemotes refuses to contact an endpoint that a registry entry names.
+	NoRemotes bool
 	// Refresh resolves the dependencies afresh instead of reusing the kept tree.
 	Refresh bool
 	// Known is the recipe that worked last time. It is tried first.
