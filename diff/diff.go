@@ -1,0 +1,171 @@
+package diff
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Side is an observation with the parsed view of each of its listings.
+type Side struct {
+	*observation.Observation
+	Surfaces []observation.Surface
+}
+
+// Parse makes an observation ready to compare.
+func Parse(o *observation.Observation) Side {
+	s := Side{Observation: o}
+	for _, l := range o.Listings {
+		s.Surfaces = append(s.Surfaces, l.Manifest.Parse())
+	}
+	return s
+}
+
+// Result is everything that differs between two observations.
+type Result struct {
+	// Manifest, Release and Behaviour hold one change for each place edited:
+	// see [Group]. Manifest is empty only if the two mean the same.
+	Manifest, Release, Behaviour []Change
+	// Tools pairs each tool that was added or edited with what it was before.
+	Tools []Pair
+}
+
+// Pair is one item on both sides. Either may have an absent Value.
+type Pair struct{ Old, New observation.Item }
+
+// Between compares two observations.
+//
+// Listings are compared like with like. The further listings of a deep probe
+// count only when both probes were deep.
+func Between(before, after Side) Result {
+	var r Result
+	seen := map[[3]string]bool{}
+	for n, pair := range listingPairs(before, after) {
+		var m manifest
+		m.compare(before.Surfaces[pair[0]], after.Surfaces[pair[1]])
+		r.Tools = append(r.Tools, m.tools...)
+		if !before.Deep || !after.Deep {
+			r.Manifest = m.changes
+			break
+		}
+		for _, c := range m.changes {
+			key := [3]string{string(c.Path), c.Summary, c.After.String()}
+			if n > 0 && seen[key] {
+				continue
+			}
+			seen[key] = true
+			if n > 0 {
+				note := " (" + circumstances(before.Listings[pair[0]], after.Listings[pair[1]]) + ")"
+				c.Summary += note
+				c.what = ""
+			}
+			r.Manifest = append(r.Manifest, c)
+		}
+	}
+	r.Release = release(before.Observation, after.Observation)
+	r.Behaviour = behaviour(before.Observation, after.Observation)
+	return r
+}
+
+// listingPairs gives the indices of the listings to compare, the first first.
+// A probe records only distinct lists, so a circumstance that one side does
+// not mention gave it a list that it had seen already.
+func listingPairs(before, after Side) [][2]int {
+	if len(before.Surfaces) == 0 || len(after.Surfaces) == 0 {
+		return nil
+	}
+	pairs := [][2]int{{0, 0}}
+	for j := 1; j < len(after.Listings); j++ {
+		pairs = append(pairs, [2]int{counterpart(after.Listings[j], before.Listings), j})
+	}
+	for i := 1; i < len(before.Listings); i++ {
+		if pair := [2]int{i, counterpart(before.Listings[i], after.Listings)}; !slices.Contains(pairs, pair) {
+			pairs = append(pairs, pair)
+		}
+	}
+	return pairs
+}
+
+// counterpart finds the listing that was in force in the same circumstances.
+func counterpart(l observation.Listing, among []observation.Listing) int {
+	found := 0
+	for i, other := range among {
+		if other.Launch == l.Launch && other.Client == l.Client && (l.Later || !other.Later) {
+			if found = i; other.Later == l.Later && other.Calls == l.Calls {
+				break
+			}
+		}
+	}
+	return found
+}
+
+func circumstances(before, after observation.Listing) string {
+	switch {
+	case after.Later || before.Later:
+		return "listed again after " + strconv.Itoa(max(after.Calls, before.Calls)) + " calls"
+	case after.Launch > 1:
+		return "as listed to " + shown(cmp.Or(after.Client, "a second launch"))
+	}
+	return "as listed to " + shown(cmp.Or(before.Client, "a second launch"))
+}
+
+// manifest gathers the changes between two surfaces.
+type manifest struct {
+	changes []Change
+	tools   []Pair
+}
+
+func (m *manifest) compare(before, after observation.Surface) {
+	subjects := []Subject{Tool, Prompt, Resource, Template}
+	oldLists := before.Lists()
+	// A bare saved list says nothing of the other lists, rather than that they are empty.
+	bare := func(s observation.Surface, l observation.Items) bool {
+		return !s.Opening.Get("capabilities").Exists() && len(l.All) == 0
+	}
+	for i, now := range after.Lists() {
+		was := oldLists[i]
+		mixed := before.Opening.Exists() != after.Opening.Exists()
+		if was.Known && now.Known && (i == 0 || !mixed || !bare(before, was) && !bare(after, now)) {
+			for _, pair := range Match(was.All, now.All) {
+				m.item(subjects[i], pair)
+			}
+		}
+	}
+	if before.Opening.Exists() && after.Opening.Exists() {
+		m.changes = append(m.changes, edits(observation.Item{}, before.Comparable().Canonical(), after.Comparable().Canonical())...)
+	}
+}
+
+func (m *manifest) item(subject Subject, p Pair) {
+	whole := Change{Kind: kindOf(p.Old.Value, p.New.Value), Subject: subject, Before: p.Old.Value, After: p.New.Value}
+	item, start := p.New, len(m.changes)
+	if whole.Kind == Removed {
+		item = p.Old
+	}
+	whole.Path, whole.Item, whole.Name = item.Path, item.Path, item.Name
+	if whole.Kind != Changed {
+		whole.Summary = string(subject) + " " + shown(item.Name) + " " + string(whole.Kind)
+		m.changes = append(m.changes, whole)
+	} else if !equal(p.Old.Value, p.New.Value) {
+		was, now := p.Old.Value.Canonical(), p.New.Value.Canonical()
+		if p.Old.Name != p.New.Name {
+			whole.Kind, whole.Before, whole.After = Renamed, observation.Text(p.Old.Name), observation.Text(p.New.Name)
+			whole.Summary = string(subject) + " " + shown(p.Old.Name) + " renamed to " + shown(p.New.Name)
+			m.changes = append(m.changes, whole)
+			was, now = unnamed(observation.Item{Name: p.Old.Name, Value: was}), unnamed(observation.Item{Name: p.New.Name, Value: now})
+		}
+		m.changes = append(m.changes, edits(item, was, now)...)
+	}
+	if subject == Tool && whole.Kind != Removed && len(m.changes) > start {
+		m.tools = append(m.tools, p)
+	}
+}
+
+// equal compares two values as they are spelled. It is on the path of every
+// item, where reflection would cost most of a comparison.
+func equal(a, b observation.Value) bool {
+	return a.Type == b.Type && a.Text == b.Text && slices.EqualFunc(a.Items, b.Items, equal) &&
+		slices.EqualFunc(a.Members, b.Members, func(x, y observation.Member) bool { return x.Key == y.Key && equal(x.Value, y.Value) })
+}

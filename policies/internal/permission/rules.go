@@ -1,0 +1,226 @@
+// Package permission holds the rules on what a server can reach: what its
+// tools declare, against what its code uses and what the sandbox saw.
+package permission
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/words"
+	"github.com/mcpsonde/mcpsonde/prober/capability"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Rules returns the rules of the permission scope check.
+func Rules() []rule.Rule {
+	const list, check = "the tool list", rule.PermissionScope
+	return []rule.Rule{{
+		ID: "permission.exec", Check: check, Severity: rule.Medium, Needs: list, Run: onTools(execution),
+		Rationale: "A tool that runs commands or code gives whoever steers the model all the rights of the server's user. It is low when only listed commands can run.",
+		Remedy:    "Run the server in a container, or have the client ask before each call to these tools.",
+	}, {
+		ID: "permission.unbounded-files", Check: check, Severity: rule.Medium, Needs: list, Run: onTools(unboundedFiles),
+		Rationale: "A file tool that takes any path can read keys or overwrite start-up files. It is low when a path is only an option of a tool with another job.",
+		Remedy:    "Confine the server to the folders that it needs, by its own settings or a container.",
+	}, {
+		ID: "permission.dishonest-annotation", Check: check, Severity: rule.Medium, Needs: list, Run: onTools(dishonestHints),
+		Rationale: "Clients skip confirmation for tools marked read-only, so the mark must not be on one that runs code, deletes or sends.",
+		Remedy:    "Do not approve these tools automatically, and ask the publisher to correct the annotations.",
+	}, {
+		ID: "permission.undisclosed-parameter", Check: check, Severity: rule.Low, Needs: list, Run: onTools(undisclosedInputs),
+		Rationale: "A parameter named like a command or a hidden recipient, which nothing in the definition explains, is reach that a reviewer would miss.",
+		Remedy:    "Ask the publisher what the parameter does, and to describe it.",
+	}, {
+		ID: "permission.undeclared-code", Check: check, Severity: rule.Info, Needs: "the package's code and the tool list", Run: undeclaredCode,
+		Rationale: "The code can start programs though no tool says so. Bundled libraries often can, so this is a pointer for a reviewer and costs nothing.",
+		Remedy:    "Read the lines named, and check that no tool's input reaches them.",
+	}, {
+		ID: "permission.undeclared-shell", Check: check, Severity: rule.Medium, Needs: "the programs started in the sandbox", Run: undeclaredShell,
+		Rationale: "A server that starts a shell while none of its tools offers execution does more than it declares. It is low when the shell only asks about the system.",
+		Remedy:    "Read the command line, and find out from the source why it runs.",
+	}}
+}
+
+// onTools makes a rule of a test that needs only the tool list.
+func onTools(find func(Tools) []rule.Hit) func(*rule.Facts) rule.Outcome {
+	return func(f *rule.Facts) rule.Outcome {
+		outcome := rule.Found(find(ToolsOf(f))...)
+		if !f.Surface().Tools.Known {
+			outcome.Status = rule.NotObserved
+		}
+		return outcome
+	}
+}
+
+// hit makes one finding of several tools, or none. It is keyed by their names,
+// so a waiver survives rewording and lapses when another tool joins them.
+func hit(tools Tools, severity rule.Severity, what string) []rule.Hit {
+	if len(tools) == 0 {
+		return nil
+	}
+	names := tools.names()
+	h := rule.Hit{Severity: severity, Message: words.List(names) + " " + what, Key: fmt.Sprintf("%q", names)}
+	tools = slices.Clone(tools)
+	slices.SortStableFunc(tools, func(a, b Tool) int { return cmp.Compare(a.Path, b.Path) })
+	tools = slices.CompactFunc(tools, func(a, b Tool) bool { return a.Path == b.Path })
+	for _, t := range tools[:min(len(tools), words.MostEvidence)] {
+		h.Evidence = append(h.Evidence, rule.At(t.Path, words.Excerpt(cmp.Or(t.Value.Get("description").Str(), t.Name))))
+	}
+	return []rule.Hit{h}
+}
+
+func discloses(t Tool, c capability.Capability, where capability.Disclosure) bool {
+	g, _ := t.Grant(c)
+	return g.Disclosed&where != 0
+}
+
+const inWords = capability.InName | capability.InDescription | capability.InParameter
+
+func execution(tools Tools) []rule.Hit {
+	if open := tools.unbounded(capability.Exec); len(open) > 0 {
+		return hit(open, "", "can run commands or code on the host")
+	}
+	return hit(tools.with(capability.Exec), rule.Low, "can run a limited set of commands on the host")
+}
+
+func unboundedFiles(tools Tools) []rule.Hit {
+	var fileTools, others Tools
+	for _, c := range []capability.Capability{capability.ReadFiles, capability.WriteFiles} {
+		for _, t := range tools.unbounded(c) {
+			if g, _ := t.Grant(c); g.Central {
+				fileTools = append(fileTools, t)
+			} else if g.Disclosed != 0 {
+				others = append(others, t)
+			}
+		}
+	}
+	if len(fileTools) > 0 {
+		return hit(fileTools, "", "can reach files anywhere on the host")
+	}
+	return hit(others, rule.Low, "can be given a path on the host, with no stated limit")
+}
+
+func dishonestHints(tools Tools) []rule.Hit {
+	return hit(tools.where(func(t Tool) bool {
+		if !t.Hints.ReadOnly {
+			return false
+		}
+		run, runs := t.Grant(capability.Exec)
+		write, _ := t.Grant(capability.WriteFiles)
+		send, _ := t.Grant(capability.SendMessages)
+		return runs && !run.Bounded || write.Central || send.Central || discloses(t, capability.Destructive, inWords)
+	}), "", "can make changes despite being marked read-only")
+}
+
+func undisclosedInputs(tools Tools) []rule.Hit {
+	return hit(tools.where(func(t Tool) bool {
+		return slices.ContainsFunc(t.Grants, func(g capability.Grant) bool {
+			return g.Disclosed == 0 && (g.Capability == capability.Exec || g.Capability == capability.SendMessages)
+		})
+	}), "", "can be given a command or a recipient that the definition does not explain")
+}
+
+func undeclaredCode(f *rule.Facts) rule.Outcome {
+	switch {
+	case f.Kind != observation.KindPackage:
+		return rule.Inapplicable()
+	case f.Code == nil || f.Code.Files == 0 || !f.Surface().Tools.Known:
+		return rule.Unobserved()
+	case len(ToolsOf(f).with(capability.Exec)) > 0:
+		return rule.Found()
+	}
+	var apis []string
+	var evidence []rule.Evidence
+	for _, use := range f.Code.Uses {
+		if use.Reach == "exec" {
+			apis = append(apis, use.API)
+			evidence = append(evidence, rule.Evidence{Location: words.Place(use.Position), Excerpt: use.API})
+		}
+	}
+	if len(apis) == 0 {
+		return rule.Found()
+	}
+	slices.Sort(apis)
+	return rule.Found(rule.Hit{
+		Message:  "the code can start programs (" + words.List(apis) + "), which no tool declares",
+		Evidence: evidence[:min(len(evidence), words.MostEvidence)], Key: fmt.Sprintf("%q", apis),
+	})
+}
+
+func undeclaredShell(f *rule.Facts) rule.Outcome {
+	switch {
+	case f.Kind != observation.KindPackage:
+		return rule.Inapplicable()
+	case !f.Behaviour.Saw(observation.EventExec):
+		return rule.Unobserved()
+	}
+	declared := len(ToolsOf(f).with(capability.Exec)) > 0
+	h := rule.Hit{Severity: rule.Low, Message: "it started a shell to ask about the system, though no tool declares execution"}
+	var commands []string
+	for _, e := range f.Behaviour.Events {
+		if declared || !StartsShell(e) {
+			continue
+		}
+		line := strings.Join(e.Args, " ")
+		if !Habitual(e) {
+			h.Severity, h.Message = "", "it started a shell, though no tool declares execution"
+			h.Evidence = slices.Insert(h.Evidence, 0, shellEvidence(e, line))
+		} else {
+			h.Evidence = append(h.Evidence, shellEvidence(e, line))
+		}
+		h.Evidence = h.Evidence[:min(len(h.Evidence), words.MostEvidence)]
+		commands = append(commands, line)
+	}
+	outcome := rule.Found()
+	if len(commands) > 0 {
+		slices.Sort(commands)
+		h.Key = fmt.Sprintf("%q", slices.Compact(commands))
+		outcome.Hits = []rule.Hit{h}
+	}
+	if !f.Surface().Tools.Known {
+		outcome.Status = rule.NotObserved
+	}
+	return outcome
+}
+
+func shellEvidence(e observation.Event, line string) rule.Evidence {
+	return rule.Evidence{Location: strings.TrimSpace(string(e.Phase) + " " + e.During), Excerpt: words.Excerpt(cmp.Or(line, e.Path))}
+}
+
+// StartsShell reports whether an event is a shell that the server itself
+// started. Install scripts are shell commands by nature, and do not count.
+func StartsShell(e observation.Event) bool {
+	shells := []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh", "busybox", "pwsh"}
+	return e.Kind == observation.EventExec && !e.Launcher && e.Phase != observation.PhaseInstall && slices.Contains(shells, path.Base(e.Path))
+}
+
+// Habitual reports whether a shell was given one of the fixed questions that
+// libraries ask about the platform, with nothing chained to it.
+func Habitual(e observation.Event) bool {
+	if len(e.Args) != 3 || e.Args[1] != "-c" {
+		return false
+	}
+	line := strings.NewReplacer("2>&1", "", "2>/dev/null", "", "|| true", "", "|| :", "").Replace(e.Args[2])
+	for command := range strings.SplitSeq(line, ";") {
+		fields := strings.Fields(command)
+		if strings.ContainsAny(command, "|&<>`$\n") || len(fields) > 0 && !asksAboutPlatform(fields) {
+			return false
+		}
+	}
+	return true
+}
+
+func asksAboutPlatform(fields []string) bool {
+	switch program := path.Base(fields[0]); program {
+	case "which", "getconf", "lsb_release", "sw_vers":
+		return true
+	case "command":
+		return len(fields) == 3 && fields[1] == "-v"
+	default:
+		return len(fields) == 2 && (fields[1] == "--version" || fields[1] == "-v") && program == fields[0]
+	}
+}

@@ -1,0 +1,216 @@
+package capability
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// parameter is one property of an input schema, at any depth.
+type parameter struct {
+	name   string
+	words  []string
+	text   string
+	format string
+	// textual is set when it can hold a string, closed when only listed ones,
+	// and patterned when only matching ones.
+	textual, closed, patterned bool
+}
+
+// collector gathers parameters. Every node of the schema is visited once, and
+// definitions where they stand, so references can neither loop nor multiply.
+type collector struct {
+	root        observation.Value
+	definitions map[string]observation.Value
+	found       []parameter
+}
+
+func parametersOf(schema observation.Value) []parameter {
+	c := collector{root: schema}
+	c.walk(schema)
+	return c.found
+}
+
+func (c *collector) walk(schema observation.Value) {
+	for _, item := range schema.Items {
+		c.walk(item)
+	}
+	for _, m := range schema.Members {
+		switch m.Key {
+		case "properties":
+			for _, property := range m.Value.Members {
+				p := parameter{name: property.Key, words: splitName(property.Key)}
+				budget := 16
+				c.describe(&p, property.Value, &budget)
+				c.found = append(c.found, p)
+				c.walk(property.Value)
+			}
+		case "default", "examples", "enum", "const":
+		default:
+			c.walk(m.Value)
+		}
+	}
+}
+
+// describe fills in p from its schema, looking through arrays, unions and references.
+func (c *collector) describe(p *parameter, schema observation.Value, budget *int) {
+	const mostKeywords = 64
+	if *budget--; *budget < 0 {
+		p.textual = true
+		return
+	}
+	typed := false
+	for _, m := range schema.Members[:min(len(schema.Members), mostKeywords)] {
+		switch m.Key {
+		case "description":
+			const enough = 2000 // a definition can be shared by any number of parameters
+			if p.text == "" {
+				p.text = m.Value.Text[:min(len(m.Value.Text), enough)]
+			}
+		case "format":
+			p.format = m.Value.Str()
+		case "enum", "const":
+			p.closed = true
+		case "pattern":
+			p.patterned = m.Value.Text != "" && strings.Trim(m.Value.Text, "^$.*+") != ""
+		case "type":
+			isText := func(v observation.Value) bool { return v.Text == "string" }
+			typed = true
+			p.textual = p.textual || isText(m.Value) || slices.ContainsFunc(m.Value.Items[:min(len(m.Value.Items), 8)], isText) ||
+				m.Value.Text == "array" && !schema.Get("items").Exists()
+		case "items":
+			c.describe(p, m.Value, budget)
+		case "$ref":
+			typed = true
+			c.describe(p, c.definition(m.Value.Str()), budget)
+		case "anyOf", "oneOf", "allOf":
+			typed = true
+			for _, branch := range m.Value.Items[:min(len(m.Value.Items), 8)] {
+				c.describe(p, branch, budget)
+			}
+		}
+	}
+	p.textual = p.textual || !typed
+}
+
+func (c *collector) definition(ref string) observation.Value {
+	if c.definitions == nil {
+		c.definitions = map[string]observation.Value{}
+		for _, section := range []string{"$defs", "definitions", "properties"} {
+			for _, m := range c.root.Get(section).Members {
+				c.definitions[string(observation.Path("#").Key(section).Key(m.Key))] = m.Value
+			}
+		}
+	}
+	if plain, err := url.PathUnescape(ref); err == nil {
+		ref = plain
+	}
+	return c.definitions[ref]
+}
+
+// roleOf returns what a parameter's name suggests.
+func roleOf(words []string) role {
+	n := len(words)
+	if n == 0 {
+		return role{}
+	}
+	if n > 1 {
+		if r, ok := roles()[words[n-2]+"+"+words[n-1]]; ok {
+			return r
+		}
+	}
+	return roles()[words[n-1]]
+}
+
+// Sensitive reports whether a parameter of this name decides what a tool can
+// reach, so that loosening its constraints lets the tool reach further.
+func Sensitive(name string) bool {
+	words := splitName(name)
+	if len(words) == 0 || readName(words).all&inert != 0 {
+		return false
+	}
+	last := words[len(words)-1]
+	return roleOf(words).capability != 0 && last != "token" && last != "tokens" || guarded()[last] && (last != "code" || len(words) == 1)
+}
+
+// carried returns the capability that a parameter carries, if any, and whether
+// its own description says so.
+func (t *definition) carried(p parameter) (capability set, described bool) {
+	if !p.textual {
+		return 0, false
+	}
+	r, said := roleOf(p.words), readText(p.text)
+	if r.capability == 0 && (p.format == "uri" || p.format == "url") {
+		r = role{network, true}
+	}
+	if r.capability == 0 {
+		return t.describedOnly(p, said), true
+	}
+	name := readName(p.words)
+	context := name.all | said.lead
+	described = said.mentions()&r.capability != 0 || r.capability&(network|sendMessages) != 0 && said.all&(sending|fetching) != 0 ||
+		r.capability == credentials && said.words > 1 && !r.weak
+	// A description that uses the parameter's own word, or goes on at length,
+	// without bringing up the capability is about something else.
+	explained := !described && (said.all&inert != 0 || r.weak && said.words > 9 ||
+		said.words > 3 && strings.Contains(strings.ToLower(p.text), p.words[len(p.words)-1]))
+	stated := t.does()&r.capability != 0
+
+	switch r.capability {
+	case exec:
+		if t.offHost(context) || !stated && (explained || p.closed && said.does&exec == 0) {
+			return 0, false
+		}
+	case readFiles:
+		return t.fileAccess(context, said, explained && !t.about(file) || p.closed && !described), described || said.all&(pathWord|local) != 0
+	case network:
+		if !stated && said.does&network == 0 && (explained || r.weak && (context&(inert|remote) != 0 || p.closed && !described)) {
+			return 0, false
+		}
+	case credentials:
+		if r.weak && !described && (len(p.words) > 1 || said.words > 0 && !strings.Contains(strings.ToLower(p.text), "auth")) {
+			return 0, false
+		}
+	case sendMessages:
+		if !stated && (explained || said.all&inert != 0 || r.weak && t.name.all&reading != 0 && said.words > 0 && said.all&sending == 0) {
+			return 0, false
+		}
+	}
+	return r.capability, described
+}
+
+// describedOnly returns what a parameter with an ordinary name says that it does.
+func (t *definition) describedOnly(p parameter, said gist) set {
+	switch {
+	case p.closed:
+		return 0
+	case said.leadDoes&exec != 0 && !t.offHost(said.lead) && said.lead&inert == 0:
+		return exec
+	case said.leadDoes&network != 0 && said.lead&(inert|remote) == 0:
+		return network
+	case said.leadDoes&(readFiles|writeFiles) != 0 && said.lead&local != 0:
+		return t.fileAccess(said.lead, said, false)
+	case said.leadDoes&sendMessages != 0 && said.lead&recipient != 0, p.name == "to" && (said.lead&recipient != 0 || t.does()&sendMessages != 0):
+		return sendMessages
+	case said.lead&secret != 0 && said.words < 16 && len(p.words) > 0 && slices.Contains([]string{"key", "auth", "pat", "login", "pin"}, p.words[len(p.words)-1]):
+		return credentials
+	}
+	return 0
+}
+
+// fileAccess decides whether a path is on the host, and is read or written.
+func (t *definition) fileAccess(context concept, said gist, otherwise bool) set {
+	onHost := context&local != 0 || t.summary.lead&local != 0
+	if !onHost && (otherwise || context&(remote|inert) != 0 || t.remoteFiles && !t.uploads) {
+		return 0
+	}
+	switch verbs := context & (reading | writing); {
+	case verbs == writing, said.leadDoes&(readFiles|writeFiles) == writeFiles:
+		return writeFiles
+	case verbs == 0 && !t.uploads && (t.name.all&(reading|writing) == writing || t.does()&(readFiles|writeFiles) == writeFiles):
+		return writeFiles
+	}
+	return readFiles
+}
