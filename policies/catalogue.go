@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/mcpsonde/mcpsonde/policies/internal/permission"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 )
 
@@ -36,7 +37,7 @@ func Checks() []CheckID { return rule.Checks() }
 
 var catalogue = sync.OnceValue(func() []Rule {
 	rules := slices.Concat(
-		[]Rule{},
+		permission.Rules(),
 	)
 	slices.SortStableFunc(rules, func(a, b Rule) int {
 		return slices.Index(Checks(), a.Check) - slices.Index(Checks(), b.Check)
