@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"time"
@@ -110,11 +109,6 @@ func (c Client) page(ctx context.Context, path string, query url.Values, cursor 
 	return page, nil
 }
 
-func (c Client) get(ctx context.Context, path string, query url.Values) (data []byte, err error) {
-	address := c.Base.JoinPath("v0.1", "servers").String() + path + "?" + query.Encode()
-	err = outbound.Fetch(ctx, c.HTTP, address, http.Header{"Accept": {"application/json"}}, func(r *http.Response) error {
-		data, err = io.ReadAll(http.MaxBytesReader(nil, r.Body, MaxBytes))
-		return err
-	})
-	return data, err
+func (c Client) get(ctx context.Context, path string, query url.Values) ([]byte, error) {
+	return outbound.FetchJSON(ctx, c.HTTP, c.Base.JoinPath("v0.1", "servers").String()+path+"?"+query.Encode(), MaxBytes)
 }
