@@ -12,14 +12,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
-	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
@@ -65,6 +62,8 @@ type Request struct {
 	// are masked in everything that is returned.
 	Args         []string
 	Env, Headers map[string]string
+	// Secrets are further values to mask, whatever they look like.
+	Secrets []string
 	// Deep adds a second session under another identity and, for a package,
 	// tool calls and its dependencies' install scripts.
 	Deep bool
@@ -134,10 +133,10 @@ func (p *Prober) Probe(ctx context.Context, r Request) (*observation.Observation
 	if r.Progress == nil {
 		r.Progress = func(string) {}
 	}
-	secrets := mask.New(r.Target.name, r.Args, r.Env, r.Headers)
+	secrets := r.secrets()
 	o := &observation.Observation{
 		Format: observation.Format, Kind: observation.KindPackage, Server: r.Target.Server(), Version: r.Target.version, Deep: r.Deep,
-		Recipe: observation.Recipe{Args: slices.Clone(r.Args), Env: slices.Sorted(maps.Keys(r.Env)), Headers: slices.Sorted(maps.Keys(r.Headers))},
+		Recipe: r.Recipe(),
 	}
 	err := p.observe(ctx, r, secrets, o)
 	if ctx.Err() != nil {

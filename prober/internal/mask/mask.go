@@ -31,9 +31,11 @@ type Set struct {
 	replacer *strings.Replacer
 }
 
-// New finds the secrets among what the operator supplied.
-func New(target string, args []string, env, headers map[string]string) *Set {
-	s := &Set{named: map[string]string{}}
+// New finds the secrets among what the operator supplied, and adds any
+// that are known to be secret whatever they look like.
+func New(target string, args []string, env, headers map[string]string, known ...string) *Set {
+	s := &Set{named: map[string]string{}, inArgs: slices.DeleteFunc(slices.Clone(known), func(v string) bool { return v == "" })}
+	s.add("secret", known...)
 	s.add("url", URL(target).values...)
 	for name, value := range env {
 		s.add(name, secretsIn(name, value, !harmless(value))...)

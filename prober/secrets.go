@@ -1,0 +1,26 @@
+package prober
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+func (r Request) secrets() *mask.Set {
+	return mask.New(r.Target.name, r.Args, r.Env, r.Headers, r.Secrets...)
+}
+
+// HasSecrets reports whether the request holds anything that would be masked,
+// and so must not be stored.
+func (r Request) HasSecrets() bool { return r.Target.HasSecrets() || len(r.secrets().Named()) > 0 }
+
+// Recipe returns the operator's part of the recipe as it will be recorded.
+func (r Request) Recipe() observation.Recipe {
+	o := observation.Observation{Recipe: observation.Recipe{
+		Args: slices.Clone(r.Args), Env: slices.Sorted(maps.Keys(r.Env)), Headers: slices.Sorted(maps.Keys(r.Headers)),
+	}}
+	r.secrets().Observation(&o)
+	return o.Recipe
+}
