@@ -136,6 +136,22 @@ func names(typed, digest string) bool {
 	return typed == digest || len(typed) >= shortHash && strings.HasPrefix(digest[strings.LastIndex(digest, ":")+1:], typed)
 }
 
+// ParseEnd reads when a waiver ends: at an RFC 3339 time, when a date is over
+// in UTC, or never for "".
+func ParseEnd(text string) (time.Time, error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return time.Time{}, nil
+	}
+	if date, err := time.Parse(time.DateOnly, text); err == nil {
+		return date.AddDate(0, 0, 1), nil
+	}
+	end, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return end, refuse(Invalid, "%.40q is not a date: write it as 2027-06-30 or 2027-06-30T12:00:00Z", text)
+	}
+	return end, nil
+}
+
 // Waive stops one finding on one server from counting, until the given time if
 // it is not zero, and for as long as its evidence stays the same. finding is an
 // id, or the id of a rule that has exactly one finding in the release.

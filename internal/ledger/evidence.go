@@ -51,33 +51,31 @@ func (l *Ledger) Listing(ctx context.Context, ref Ref, recipe observation.Recipe
 		o, err = b.observation(ctx, latest)
 		return err
 	})
-	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Problem == Unknown {
+	if Is(err, Unknown) {
 		return nil, nil
 	}
 	return o, err
 }
 
-// Compared is a comparison, and the points that it is between.
-type Compared struct {
-	From, To   int64
-	Comparison *policies.Comparison
+// Pair is two points of one server, with their observations.
+type Pair struct {
+	From, To int64
+	policies.Step
 }
 
-// Diff compares two pieces of one server's evidence. With no version or point
-// in from, it shows the step that brought to about.
-func (l *Ledger) Diff(ctx context.Context, from, to Ref) (compared Compared, err error) {
+// Pair returns two pieces of one server's evidence to compare. With no version
+// or point in from, they are the step that brought to about.
+func (l *Ledger) Pair(ctx context.Context, from, to Ref) (pair Pair, err error) {
 	err = l.read(ctx, to.Server, func(b *book) error {
 		before, after, err := b.pair(from, to)
 		if err != nil {
 			return err
 		}
-		step, err := b.step(ctx, before, after)
-		if err == nil {
-			compared = Compared{before.Seq, after.Seq, l.Policy.Compare(step.Old, step.New)}
-		}
+		pair.From, pair.To = before.Seq, after.Seq
+		pair.Step, err = b.step(ctx, before, after)
 		return err
 	})
-	return compared, err
+	return pair, err
 }
 
 func (t timeline) pair(from, to Ref) (before, after *store.Point, err error) {

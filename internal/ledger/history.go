@@ -45,14 +45,14 @@ type Entry struct {
 	Changes []policies.Change `json:"changes,omitempty"`
 }
 
-// History returns a server's history. If tool is not "", each entry's summary
-// and changes are about that tool alone.
+// History returns a server's history, which is empty if it was never probed.
+// If tool is not "", each entry's summary and changes are about that tool alone.
 func (l *Ledger) History(ctx context.Context, server, tool string) (History, error) {
-	// Status settles a waiver that has ended.
-	if _, err := l.Status(ctx, server, ""); err != nil {
-		return History{}, err
+	h := History{Server: server, Tool: tool, Entries: []Entry{}, Decisions: []store.Decision{}}
+	// Status also settles a waiver that has ended.
+	if status, err := l.Status(ctx, server, ""); err != nil || status.ObservedAt == nil {
+		return h, err
 	}
-	h := History{Server: server, Tool: tool}
 	err := l.read(ctx, server, func(b *book) error {
 		h.Decisions = b.decisions
 		var lines []release

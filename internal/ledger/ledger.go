@@ -8,6 +8,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -60,6 +61,12 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// Is reports whether err is a refusal for the given problem.
+func Is(err error, p Problem) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Problem == p
+}
 
 func refuse(p Problem, format string, args ...any) error {
 	return &Error{Problem: p, Message: fmt.Sprintf(format, args...)}

@@ -32,14 +32,17 @@ type Status struct {
 	ChangedAt time.Time `json:"changed_at,omitzero"`
 }
 
+// NotProbed is the reason that a server or release has no evidence at all.
+func NotProbed() *observation.Failure {
+	return &observation.Failure{Code: observation.NotProbed, Message: "it has not been probed", Hint: "Probe it with `mcpsonde probe`, or watch it."}
+}
+
 // Status returns the state of a release, or of the server's current one if
 // version is "". One that was never probed is insufficient, not an error.
 func (l *Ledger) Status(ctx context.Context, server, version string) (Status, error) {
 	listed, err := l.Store.Standing(ctx, server, version)
 	if errors.Is(err, store.ErrNotFound) {
-		return Status{Server: server, Version: version, State: policies.Insufficient, Reason: &observation.Failure{
-			Code: observation.NotProbed, Message: "it has not been probed", Hint: "Probe it with `mcpsonde probe`, or watch it.",
-		}}, nil
+		return Status{Server: server, Version: version, State: policies.Insufficient, Reason: NotProbed()}, nil
 	}
 	if err != nil {
 		return Status{}, err
@@ -129,7 +132,7 @@ type Allowed struct {
 
 // AllowList returns the fresh passes and the fresh approved reviews.
 func (l *Ledger) AllowList(ctx context.Context) ([]Allowed, error) {
-	fleet, err := l.Fleet(ctx, store.Filter{EveryRelease: true, Order: store.ByName})
+	fleet, err := l.Fleet(ctx, store.Filter{EveryRelease: true, Sort: store.ByName})
 	allowed := []Allowed{}
 	for _, s := range fleet.Servers {
 		if !s.Stale && (s.State == policies.Pass || s.State == policies.Review && s.Approved) {

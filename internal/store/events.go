@@ -63,3 +63,8 @@ func (r Reader) Events(ctx context.Context, after int64, limit int) ([]Event, er
 func (r Reader) LatestAlerts(ctx context.Context, server string, limit int) ([]Event, error) {
 	return all[Event](ctx, r, `SELECT body FROM events WHERE alert AND $1 IN ('', server) ORDER BY id DESC LIMIT $2`, server, limit)
 }
+
+// LastEvent returns the newest event's ID, or 0 if there is none.
+func (r Reader) LastEvent(ctx context.Context) (int64, error) {
+	return scalar[int64](ctx, r, `SELECT coalesce(max(id), 0) FROM events`)
+}

@@ -107,16 +107,16 @@ func (r Reader) Standing(ctx context.Context, server, version string) (Listed, e
 	return one[Listed](ctx, r, selectListed+fromListed+`WHERE s.id = $1 AND t.version = coalesce(nullif($2, ''), s.version)`, server, version)
 }
 
-// Order is a way to sort servers.
-type Order string
+// Sort is a way to sort servers.
+type Sort string
 
-// The orders. The zero value is ByAttention.
+// The ways to sort. The zero value is ByAttention.
 const (
-	ByAttention Order = "attention"
-	ByName      Order = "name"
-	ByScore     Order = "score"
-	ByChange    Order = "changed"
-	ByProbe     Order = "probed"
+	ByAttention Sort = "attention"
+	ByName      Sort = "name"
+	ByScore     Sort = "score"
+	ByChange    Sort = "changed"
+	ByProbe     Sort = "probed"
 )
 
 // Filter chooses and sorts standings.
@@ -128,7 +128,7 @@ type Filter struct {
 	StaleBefore time.Time
 	// EveryRelease lists all releases, not only each server's current one.
 	EveryRelease bool
-	Order        Order
+	Sort         Sort
 	// Limit 0 means no limit.
 	Offset, Limit int
 }
@@ -143,7 +143,7 @@ func (f Filter) args() []any {
 	return []any{at(f.StaleBefore), f.EveryRelease, "%" + literal + "%"}
 }
 
-func (o Order) clause() string {
+func (o Sort) clause() string {
 	switch o {
 	case ByName:
 		return ""
@@ -162,7 +162,7 @@ func (o Order) clause() string {
 
 // List returns the standings that a filter chooses.
 func (r Reader) List(ctx context.Context, f Filter) ([]Listed, error) {
-	query := selectListed + fromListed + matching + `AND $4 IN ('', ` + freshState + `) ORDER BY ` + f.Order.clause() + `s.id, t.version`
+	query := selectListed + fromListed + matching + `AND $4 IN ('', ` + freshState + `) ORDER BY ` + f.Sort.clause() + `s.id, t.version`
 	if f.Limit > 0 {
 		query += fmt.Sprintf(" LIMIT %d OFFSET %d", f.Limit, f.Offset)
 	}

@@ -1,0 +1,43 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Hold takes or renews a lease until the given time, and reports whether
+// holder has it. It cannot take one that another holds until after now.
+func (tx *Tx) Hold(ctx context.Context, name, holder string, now, until time.Time) (bool, error) {
+	n, err := tx.exec(ctx, `INSERT INTO leases (name, holder, ends_at) VALUES ($1, $2, $3)
+		ON CONFLICT (name) DO UPDATE SET holder = $2, ends_at = $3 WHERE leases.holder = $2 OR leases.ends_at < $4`, name, holder, at(until), at(now))
+	return n == 1, err
+}
+
+// Release ends a holder's leases, and forgets those that ended before a time.
+func (tx *Tx) Release(ctx context.Context, holder string, endedBefore time.Time) error {
+	_, err := tx.exec(ctx, `DELETE FROM leases WHERE holder = $1 OR ends_at < $2`, holder, at(endedBefore))
+	return err
+}
+
+// Holders returns the processes that hold a lease, and so are alive.
+func (r Reader) Holders(ctx context.Context, now time.Time) ([]string, error) {
+	return column[string](ctx, r, `SELECT DISTINCT holder FROM leases WHERE ends_at >= $1`, at(now))
+}
+
+// Mark reads how far something has got, and reports whether it has started.
+func Mark[T any](ctx context.Context, r Reader, name string) (value T, found bool, err error) {
+	text, err := scalar[string](ctx, r, `SELECT value FROM marks WHERE name = $1`, name)
+	if errors.Is(err, ErrNotFound) {
+		return value, false, nil
+	}
+	if err == nil {
+		err = asJSON(&value).Scan(text)
+	}
+	return value, true, err
+}
+
+// PutMark stores how far something has got.
+func PutMark[T any](ctx context.Context, tx *Tx, name string, value T) error {
+	return tx.put(ctx, "marks", "name", "name, value", []any{name, asJSON(&value)})
+}

@@ -1,0 +1,89 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Watch is a target that the daemon keeps probing.
+type Watch struct {
+	// ID is its order's key.
+	ID     string        `json:"id"`
+	Server string        `json:"server"`
+	Origin Origin        `json:"origin"`
+	Order  Order         `json:"request"`
+	Every  time.Duration `json:"every_ns"`
+
+	DueAt    time.Time `json:"due_at,omitzero"`
+	PolledAt time.Time `json:"polled_at,omitzero"`
+	// RefreshedAt is when its dependencies were last resolved afresh.
+	RefreshedAt time.Time `json:"-"`
+	// Known holds the releases that need no probe. It is nil before the first poll.
+	Known []string `json:"-"`
+	// Error says why the last poll failed.
+	Error string `json:"error,omitempty"`
+}
+
+const (
+	watchSettings = "id, server, origin, request, every"
+	watchColumns  = watchSettings + ", due_at, polled_at, refreshed_at, known, error"
+)
+
+func (w *Watch) settings() []any {
+	return []any{&w.ID, &w.Server, &w.Origin, asJSON(&w.Order), (*int64)(&w.Every)}
+}
+
+func (w *Watch) fields() []any {
+	return append(w.settings(), instant{&w.DueAt}, instant{&w.PolledAt}, instant{&w.RefreshedAt}, asJSON(&w.Known), asJSON(&w.Error))
+}
+
+// PutWatch stores a watch's settings. One that was there keeps what its polls
+// have learnt, and falls due at once if its settings differ.
+func (tx *Tx) PutWatch(ctx context.Context, w *Watch) error {
+	if _, err := tx.exec(ctx, `UPDATE watches SET due_at = 0 WHERE id = $1 AND (request <> $2 OR every <> $3)`, w.ID, asJSON(&w.Order), int64(w.Every)); err != nil {
+		return err
+	}
+	return tx.put(ctx, "watches", "id", watchSettings, w.settings())
+}
+
+// RemoveWatch removes a watch.
+func (tx *Tx) RemoveWatch(ctx context.Context, id string) error {
+	_, err := tx.exec(ctx, `DELETE FROM watches WHERE id = $1`, id)
+	return err
+}
+
+// Watch returns a watch, or [ErrNotFound].
+func (r Reader) Watch(ctx context.Context, id string) (Watch, error) {
+	return one[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE id = $1`, id)
+}
+
+// Watches returns the watches whose ID is above after, all of them if limit is 0.
+func (r Reader) Watches(ctx context.Context, after string, limit int) ([]Watch, error) {
+	query := `SELECT ` + watchColumns + ` FROM watches WHERE id > $1 ORDER BY id`
+	if limit > 0 {
+		query += fmt.Sprint(" LIMIT ", limit)
+	}
+	return all[Watch](ctx, r, query, after)
+}
+
+// WatchesOf returns a server's watches.
+func (r Reader) WatchesOf(ctx context.Context, server string) ([]Watch, error) {
+	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE server = $1 ORDER BY id`, server)
+}
+
+// DueWatches returns up to limit watches that should be polled, the most overdue first.
+func (r Reader) DueWatches(ctx context.Context, now time.Time, limit int) ([]Watch, error) {
+	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE due_at <= $1 ORDER BY due_at LIMIT $2`, at(now), limit)
+}
+
+// PutPoll stores the outcome of a poll. It returns [ErrNotFound] if the watch
+// has been removed, or polled by another process since lastPolled.
+func (tx *Tx) PutPoll(ctx context.Context, w *Watch, lastPolled time.Time) error {
+	n, err := tx.exec(ctx, `UPDATE watches SET due_at = $3, polled_at = $4, refreshed_at = $5, known = $6, error = $7 WHERE id = $1 AND polled_at = $2`,
+		w.ID, at(lastPolled), at(w.DueAt), at(w.PolledAt), at(w.RefreshedAt), asJSON(&w.Known), asJSON(&w.Error))
+	if err == nil && n == 0 {
+		return ErrNotFound
+	}
+	return err
+}
