@@ -96,7 +96,7 @@ func noteOn(s ledger.Status) string {
 
 // History prints a server's history, oldest first.
 func (p *Printer) History(h ledger.History) {
-	g := Grid{Header: []string{"Version", "Probed (UTC)", "State", "Grade", "Verdict", "Summary"}}
+	g := Grid{Header: []string{"Version", "Probed (UTC)", "State", "Grade", "Verdict", "Summary"}, Empty: "It has not been probed."}
 	remote := len(h.Entries) > 0 && h.Entries[0].Version == ""
 	if remote {
 		g.Header = append([]string{"Point", "First seen (UTC)", "Last seen"}, g.Header[2:]...)

@@ -1,0 +1,88 @@
+# mcpsonde's settings, each shown with its default or an example.
+# Flags beat MCPSONDE_* variables, which beat this file. Relative paths start here.
+# After a change: sudo systemctl reload mcpsonde
+#
+# Never write a secret here. Refer to it as ${env:NAME}, ${file:/path} or
+# ${credential:NAME}; the last needs LoadCredential=NAME:/path in the unit.
+
+## What to watch. `mcpsonde watch add` adds more.
+#watches:
+#  - target: npm:@modelcontextprotocol/server-filesystem
+#    args: [/tmp]
+#  - target: npm:tavily-mcp
+#    env:
+#      TAVILY_API_KEY: ${credential:tavily}
+#  - target: https://mcp.example.com/mcp
+#    every: 1h      # default 5m
+#    timeout: 1m    # default limits.timeout
+#    deep: false    # default true
+#    headers:
+#      Authorization: Bearer ${file:/etc/mcpsonde/example.token}
+
+## Whom to tell when a state or a tool list changes.
+#webhooks:
+#  - url: https://hooks.example.com/mcpsonde
+#    secret: ${credential:webhook}    # whsec_ and then base64
+#  - url: ${credential:slack-url}
+#    format: slack
+
+## The daemon.
+#listen: 127.0.0.1:7474               # off loopback, reading needs the token too
+#public_url: https://mcpsonde.example.com   # for links; also an allowed Host
+#allowed_hosts: [mcpsonde.internal]
+#token: ${credential:token}           # default: generated into DATA_DIR/token
+#log_level: info
+#workers: 2                           # packages at once; default: the cores, up to 8
+#remote_workers: 16
+#refresh: 1d                          # how often dependencies are resolved afresh
+
+## Follow the MCP registry, and probe what is published there.
+#registry_sync:
+#  enabled: false
+#  every: 1h
+#  namespaces: [io.github.example, com.example.*]   # default: all
+#  remotes: false                     # true connects to other people's endpoints
+
+## History is never dropped. These bound the rest.
+#retention:
+#  cache_bytes: 10737418240
+#  cache_age: 30d
+#  probes: 7d                         # how long a finished job can be asked about
+
+## Storage.
+#data_dir: /var/lib/mcpsonde
+#cache_dir: /var/lib/mcpsonde/cache
+#database: ${credential:database}     # a postgres:// URL; default: SQLite in data_dir
+
+## Judgement.
+#fail_on: fail                        # or review
+#max_age: 7d                          # an older pass is insufficient; 0 for no limit
+#policy_file: policy.yaml
+
+## The sandbox.
+#sandbox: embedded                    # or containerd, which needs root
+#containerd_address: /run/containerd/containerd.sock
+#containerd_runtime: io.containerd.runc.v2
+#node: /usr/bin/node                  # default: the one in PATH
+
+## The network. HTTPS_PROXY and NO_PROXY are honoured.
+#offline: false                       # true asks only the package's own registry
+#allow_private: false                 # true lets the API and registries name private addresses
+#ca_file: /etc/ssl/private-ca.pem
+#npm_registry: https://npm.example.com        # default: npm's own setting
+#mcp_registry: https://registry.example.com   # default: the official one
+
+## Past a limit, a server is insufficient with limit_exceeded.
+#limits:
+#  timeout: 30s
+#  install_timeout: 5m
+#  message_bytes: 16777216
+#  conversation_bytes: 67108864
+#  pages: 1000
+#  items: 10000
+#  depth: 200
+#  memory_bytes: 1073741824
+#  processes: 256
+#  unpacked_bytes: 2147483648
+#  files: 200000
+#  requests_per_second: 100           # towards any one host

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
+	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+func (a *app) rulesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "rules", Short: "Print the rule catalogue", Args: arguments(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			policy, err := a.policy()
+			if err == nil {
+				a.printer.Rules(policy)
+			}
+			return err
+		},
+	}
+	a.flags.registerPolicyFile(cmd)
+	return cmd
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the versions of mcpsonde, its policy and its formats", Args: arguments(0, 0),
+		Run: func(*cobra.Command, []string) {
+			v := struct {
+				Version       string `json:"version"`
+				PolicyVersion string `json:"policy_version"`
+				SchemaVersion int    `json:"schema_version"`
+				StoreFormat   int    `json:"store_format"`
+				Go            string `json:"go"`
+			}{buildinfo.Version(), policies.Version, policies.SchemaVersion, store.Format(), runtime.Version()}
+			render.Message(a.printer, v, fmt.Sprintf("mcpsonde %s (policy %s, store format %d, %s %s/%s)",
+				v.Version, v.PolicyVersion, v.StoreFormat, v.Go, runtime.GOOS, runtime.GOARCH))
+		},
+	}
+}

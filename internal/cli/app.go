@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/visible"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// app is what the commands of one run share.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr *os.File
+	// notes keeps the lines of concurrent probes apart.
+	notes sync.Mutex
+
+	flags   globalFlags
+	config  *config.Config
+	printer *render.Printer
+	opened  *service.Service
+	outcome outcome
+}
+
+type globalFlags struct {
+	format, configFile, dataDir, database, sandbox, containerdAddress, failOn string
+	offline, verbose, quiet                                                   bool
+	// policyFile belongs to the commands that judge.
+	policyFile string
+	// override holds the running command's own flags that beat a setting.
+	override func(*config.Config)
+}
+
+func (f *globalFlags) register(root *cobra.Command) {
+	set := root.PersistentFlags()
+	set.StringVarP(&f.format, "format", "f", "text", "`FORMAT` of results: text, json, markdown or sarif")
+	set.StringVar(&f.configFile, "config", "", "configuration `FILE` (default ~/.config/mcpsonde/config.yaml)")
+	set.StringVar(&f.dataDir, "data-dir", "", "`FOLDER` for history and packages (default ~/.local/share/mcpsonde)")
+	set.StringVar(&f.database, "database", "", "postgres:// `URL` to use instead of SQLite in the data folder")
+	set.StringVar(&f.sandbox, "sandbox", "", "`EXECUTOR` of packages: embedded (the default) or containerd")
+	set.StringVar(&f.containerdAddress, "containerd-address", "", "containerd's `SOCKET`")
+	set.StringVar(&f.failOn, "fail-on", "", "mildest `STATE` that exits with 1: fail (the default) or review")
+	set.BoolVar(&f.offline, "offline", false, "ask no outside source, other than the package's registry")
+	set.BoolVarP(&f.verbose, "verbose", "v", false, "show what is otherwise folded")
+	set.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress or advice")
+	for name, values := range map[string][]string{
+		"format": {"text", "json", "markdown", "sarif"}, "sandbox": {"embedded", "containerd"}, "fail-on": {"fail", "review"},
+	} {
+		_ = root.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+	}
+}
+
+func (f *globalFlags) registerPolicyFile(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.policyFile, "policy-file", "", "YAML `FILE` of weights, thresholds and severities, for this result only")
+}
+
+func (f *globalFlags) load() (*config.Config, error) {
+	return config.Load(f.configFile, func(c *config.Config) {
+		c.DataDir, c.Database = cmp.Or(f.dataDir, c.DataDir), cmp.Or(f.database, c.Database)
+		c.Sandbox, c.ContainerdAddress = cmp.Or(f.sandbox, c.Sandbox), cmp.Or(f.containerdAddress, c.ContainerdAddress)
+		c.FailOn, c.Offline = cmp.Or(f.failOn, c.FailOn), f.offline || c.Offline
+		if f.override != nil {
+			f.override(c)
+		}
+	})
+}
+
+func (a *app) configure() error {
+	format, err := render.ParseFormat(a.flags.format)
+	if err != nil {
+		return err
+	}
+	if a.config, err = a.flags.load(); err != nil {
+		return err
+	}
+	a.outcome.strict = a.config.FailOn == "review"
+	options := render.Options{Format: format, Verbose: a.flags.verbose}
+	if width, _, err := term.GetSize(int(a.stdout.Fd())); err == nil {
+		options.Width, options.Colour = min(width, 120), os.Getenv("TERM") != "dumb"
+	}
+	if force := os.Getenv("CLICOLOR_FORCE"); force != "" && force != "0" {
+		options.Colour = true
+	}
+	options.Colour = options.Colour && os.Getenv("NO_COLOR") == ""
+	a.printer = render.NewPrinter(a.stdout, options)
+	return nil
+}
+
+// service opens the store on first use. A command calls it before it reads
+// stdin or prints, because the process may start again as another user.
+func (a *app) service(ctx context.Context) (*service.Service, error) {
+	if a.opened != nil {
+		return a.opened, nil
+	}
+	if err := becomeOwner(a.config.DataDir); err != nil {
+		return nil, err
+	}
+	var err error
+	a.opened, err = service.Open(ctx, a.config)
+	return a.opened, err
+}
+
+// policy returns the policy for what is printed. Stored states always follow
+// the configured one, which the daemon shares.
+func (a *app) policy() (*policies.Policy, error) {
+	return service.LoadPolicy(cmp.Or(a.flags.policyFile, a.config.PolicyFile))
+}
+
+func (a *app) close() error {
+	var errs []error
+	if a.printer != nil {
+		errs = append(errs, a.printer.Close())
+	}
+	if a.opened != nil {
+		errs = append(errs, a.opened.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// note gives progress or advice.
+func (a *app) note(format string, args ...any) {
+	if !a.flags.quiet {
+		a.say(fmt.Sprintf(format, args...))
+	}
+}
+
+// fail reports an error, if there is one, and lets the run go on.
+func (a *app) fail(err error) {
+	if err != nil {
+		a.say("mcpsonde: " + err.Error())
+		a.outcome.faulted = true
+	}
+}
+
+// say writes to stderr. Later lines are indented, so none can pose as a message.
+func (a *app) say(text string) {
+	a.notes.Lock()
+	defer a.notes.Unlock()
+	_, _ = fmt.Fprintln(a.stderr, strings.ReplaceAll(visible.Block(strings.TrimSpace(text)), "\n", "\n  "))
+}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	var (
+		how      orderFlags
+		from, to int64
+	)
+	cmd := &cobra.Command{
+		Use:   "diff [OLD] NEW [flags] [-- SERVER ARGS]",
+		Short: "Compare two versions and give a verdict",
+		Long: `Compare two targets or saved files. A release that is not stored yet is probed.
+With one stored server, show the step that led to it, without probing.
+
+Verdicts: unchanged, changed, new_permission, rug_pull, insufficient.`,
+		Example: `  mcpsonde diff npm:tavily-mcp@0.2.15 npm:tavily-mcp@0.2.16
+  mcpsonde diff before.json after.json --format markdown
+  mcpsonde diff https://mcp.example.com/mcp --from 1 --to 3`,
+		Args: arguments(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			sides, serverArgs := splitAtDash(cmd, args)
+			var (
+				step policies.Step
+				err  error
+			)
+			switch {
+			case len(sides) == 1 && isServer(sides[0]):
+				step, err = a.storedStep(cmd.Context(), sides[0], from, to)
+			case len(sides) == 1:
+				err = usageError(cmd, "a file needs another to be compared with")
+			case from != 0 || to != 0:
+				err = usageError(cmd, "--from and --to go with one server")
+			default:
+				step, err = a.observedStep(cmd.Context(), &how, sides, serverArgs)
+			}
+			if err != nil {
+				return err
+			}
+			policy, err := a.policy()
+			if err != nil {
+				return err
+			}
+			c := policy.Compare(step.Old, step.New)
+			a.printer.Comparison(c)
+			a.outcome.verdict(c.Verdict)
+			return nil
+		},
+	}
+	how.register(cmd, false)
+	a.flags.registerPolicyFile(cmd)
+	cmd.Flags().Int64Var(&from, "from", 0, "the earlier `POINT` of one server's history")
+	cmd.Flags().Int64Var(&to, "to", 0, "the later `POINT` of one server's history")
+	return cmd
+}
+
+func (a *app) storedStep(ctx context.Context, server string, from, to int64) (policies.Step, error) {
+	ref, err := service.ParseRef(server)
+	if err != nil {
+		return policies.Step{}, err
+	}
+	s, err := a.service(ctx)
+	if err != nil {
+		return policies.Step{}, err
+	}
+	ref.Point = to
+	pair, err := s.Pair(ctx, ledger.Ref{Server: ref.Server, Point: from}, ref)
+	return pair.Step, err
+}
+
+func (a *app) observedStep(ctx context.Context, how *orderFlags, sides, serverArgs []string) (step policies.Step, err error) {
+	if slices.ContainsFunc(sides, func(arg string) bool { return !isSaved(arg) }) {
+		if _, err := a.service(ctx); err != nil {
+			return step, err
+		}
+	}
+	// One after the other, so that two states of one name enter its history in order.
+	if step.Old, err = a.side(ctx, how, sides[0], serverArgs); err == nil {
+		step.New, err = a.side(ctx, how, sides[1], serverArgs)
+	}
+	return step, err
+}
+
+// isSaved tells a saved observation or tool list from something to probe.
+func isSaved(arg string) bool {
+	if _, err := os.Stat(arg); err != nil {
+		return arg == "-"
+	}
+	_, err := prober.ParseTarget(arg)
+	return err != nil
+}
+
+func (a *app) side(ctx context.Context, how *orderFlags, arg string, serverArgs []string) (*observation.Observation, error) {
+	if isSaved(arg) || strings.HasPrefix(arg, "local:") {
+		judged, err := a.evidence(ctx, arg)
+		return judged.Case.Observation, err
+	}
+	r, err := a.request(how, arg, serverArgs)
+	if err != nil {
+		return nil, err
+	}
+	o, err := a.opened.Observation(ctx, r)
+	if errors.Is(err, context.Canceled) {
+		return nil, err
+	}
+	return o, about(r.Target, err)
+}

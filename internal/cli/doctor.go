@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"os/exec"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/sandbox"
+)
+
+// diagnosis is one line of the doctor's report.
+type diagnosis struct {
+	Name string `json:"name"`
+	// Status is "ok", "warn" for what only some targets need, or "fail".
+	Status string `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "doctor", Short: "Check what this host can do, and say how to fix the rest", Args: arguments(0, 0),
+		Long: "Start a sandbox and look for the toolchains and the store. The exit status is 2\nif packages cannot be probed here.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			checks := a.diagnose(cmd.Context())
+			g := render.Grid{Header: []string{"Status", "Check", "Detail"}}
+			for _, c := range checks {
+				g.Rows = append(g.Rows, []string{c.Status, c.Name, c.Detail})
+				for line := range strings.Lines(c.Fix) {
+					g.Rows = append(g.Rows, []string{"", "", "→ " + strings.TrimSuffix(line, "\n")})
+				}
+				a.outcome.faulted = a.outcome.faulted || c.Status == "fail"
+			}
+			render.Table(a.printer, struct {
+				OK     bool        `json:"ok"`
+				Checks []diagnosis `json:"checks"`
+			}{!a.outcome.faulted, checks}, g)
+			return nil
+		},
+	}
+}
+
+func (a *app) diagnose(ctx context.Context) []diagnosis {
+	stored := diagnosis{Name: "store", Status: "ok", Detail: "SQLite in " + a.config.DataDir}
+	if _, err := a.service(ctx); err != nil {
+		stored.Status, stored.Detail, stored.Fix = "fail", err.Error(), "Choose a folder that you can write with --data-dir, or correct --database."
+	} else if store.IsPostgres(a.config.Database) {
+		stored.Detail = "PostgreSQL"
+	}
+	checks := []diagnosis{stored}
+	for _, c := range sandbox.Doctor(ctx, service.SandboxOptions(a.config)) {
+		d := diagnosis{Name: c.Name, Status: "ok", Detail: c.Detail, Fix: c.Fix}
+		if !c.OK && c.Optional {
+			d.Status = "warn"
+		} else if !c.OK {
+			d.Status = "fail"
+		}
+		checks = append(checks, d)
+	}
+	return append(checks,
+		program(ctx, "node", a.config.Node, "For npm packages: sudo apt-get install nodejs npm, or set node in the configuration."),
+		program(ctx, "npm", "", "For npm packages with dependencies: sudo apt-get install npm"),
+	)
+}
+
+// program finds a toolchain's program, by its name unless a path is configured.
+func program(ctx context.Context, name, configured, fix string) diagnosis {
+	path, err := exec.LookPath(cmp.Or(configured, name))
+	var version []byte
+	if err == nil {
+		version, err = exec.CommandContext(ctx, path, "--version").Output()
+	}
+	if err != nil {
+		return diagnosis{Name: name, Status: "warn", Detail: err.Error(), Fix: fix}
+	}
+	return diagnosis{Name: name, Status: "ok", Detail: strings.TrimSpace(string(version)) + " at " + path}
+}

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+func (a *app) probeCommand() *cobra.Command {
+	var (
+		how  orderFlags
+		save string
+	)
+	cmd := &cobra.Command{
+		Use:   "probe TARGET... [flags] [-- SERVER ARGS]",
+		Short: "Boot or connect to servers, then record and grade them",
+		Long: `Boot each package in a sandbox, or connect to each endpoint, then record what
+it lists and does, grade it against its history and store the result.
+
+A target is npm:NAME[@VERSION], pypi:NAME[@VERSION], oci:REF, registry:NAME, a
+package URL, an http(s) URL, or a folder, .tgz, .whl, .mcpb or server.json.`,
+		Example: `  mcpsonde probe npm:@modelcontextprotocol/server-filesystem
+  mcpsonde probe --deep ./my-server -- --stdio
+  mcpsonde probe https://mcp.example.com/mcp -H 'Authorization: Bearer ${env:TOKEN}'`,
+		Args: arguments(1, unlimited),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			targets, serverArgs := splitAtDash(cmd, args)
+			if save != "" && len(targets) > 1 {
+				return usageError(cmd, "--save holds one observation, so it takes one target")
+			}
+			if _, err := how.order("", serverArgs); err != nil {
+				return err
+			}
+			return a.probe(cmd.Context(), &how, targets, serverArgs, save)
+		},
+	}
+	how.register(cmd, false)
+	a.flags.registerPolicyFile(cmd)
+	cmd.Flags().BoolVar(&how.refresh, "refresh", false, "resolve the dependencies afresh instead of reusing the installed tree")
+	cmd.Flags().StringVar(&save, "save", "", "also write the evidence to `FILE`, for score and diff")
+	return cmd
+}
+
+func (a *app) probe(ctx context.Context, how *orderFlags, targets, serverArgs []string, save string) error {
+	s, err := a.service(ctx)
+	if err != nil {
+		return err
+	}
+	policy, err := a.policy()
+	if err != nil {
+		return err
+	}
+	results := inOrder(targets, func(target string) (ledger.Recorded, error) {
+		r, err := a.request(how, target, serverArgs)
+		if err != nil {
+			return ledger.Recorded{}, err
+		}
+		recorded, err := s.Probe(ctx, r, nil)
+		return recorded, about(r.Target, err)
+	})
+	for recorded, err := range results {
+		if errors.Is(err, context.Canceled) {
+			return err
+		}
+		if a.fail(err); err != nil {
+			continue
+		}
+		a.report(policy, recorded.Judged)
+		a.advise(recorded)
+		if save != "" {
+			if err := service.SaveCase(save, recorded.Case); err != nil {
+				return fmt.Errorf("--save: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+// report prints a judgement under the policy asked for, and counts its state.
+func (a *app) report(policy *policies.Policy, j ledger.Judged) {
+	if j.Report == nil || j.Report.PolicyDigest != policy.Digest() {
+		j.Report = policy.Judge(j.Case)
+	}
+	a.printer.Report(j.Report)
+	a.outcome.state(j.Report.State)
+}
+
+// advise tells a person what the report alone does not.
+func (a *app) advise(r ledger.Recorded) {
+	if a.printer.Format != render.Text {
+		return
+	}
+	name := render.Name(r.Report.Server, r.Report.Version)
+	if r.Standing.State != r.Report.State {
+		a.note("The stored state of %s stays %s, from a probe with another recipe or depth: mcpsonde score %s", name, r.Standing.State, shellWord(name))
+	}
+	for _, f := range r.Report.Findings {
+		if f.Check == policies.VersionBehaviour && f.Severity.AtLeast(policies.Medium) && !f.Waived && r.Report.Reason == nil {
+			a.note("To see what changed:  mcpsonde history %s", shellWord(r.Report.Server))
+			a.note("To accept it:         mcpsonde approve %s --digest %s --reason '…'", shellWord(name), ledger.ShortDigest(r.Report.Digest))
+			return
+		}
+	}
+}
+
+// shellWord quotes a name for a command that a person may paste.
+func shellWord(name string) string {
+	if strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@:/._-") == "" {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+func (a *app) scoreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "score FILE|SERVER[@VERSION]...",
+		Short: "Grade a saved tool list or stored evidence, offline",
+		Long: `Grade evidence without probing, and store nothing. A file is one from
+probe --save, a tools/list result, its JSON-RPC envelope or a plain array of
+tools; - is standard input.`,
+		Example: "  mcpsonde score tools.json\n  mcpsonde score npm:tavily-mcp@0.2.16 --format sarif",
+		Args:    arguments(1, unlimited),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.ContainsFunc(args, isServer) {
+				if _, err := a.service(cmd.Context()); err != nil {
+					return err
+				}
+			}
+			policy, err := a.policy()
+			if err != nil {
+				return err
+			}
+			for _, arg := range args {
+				judged, err := a.evidence(cmd.Context(), arg)
+				if a.fail(err); err == nil {
+					a.report(policy, judged)
+				}
+			}
+			return nil
+		},
+	}
+	a.flags.registerPolicyFile(cmd)
+	return cmd
+}
+
+// isServer tells a server's id from the name of a file.
+func isServer(arg string) bool {
+	_, err := os.Stat(arg)
+	return err != nil && strings.Contains(arg, ":")
+}
+
+// evidence reads a saved file, or a server's stored evidence.
+func (a *app) evidence(ctx context.Context, arg string) (ledger.Judged, error) {
+	if !isServer(arg) {
+		c, err := service.ReadCase(arg, a.stdin, a.config.Limits)
+		return ledger.Judged{Case: c}, err
+	}
+	ref, err := service.ParseRef(arg)
+	if err != nil {
+		return ledger.Judged{}, err
+	}
+	judged, err := a.opened.Report(ctx, ref)
+	if ledger.Is(err, ledger.Unknown) {
+		return ledger.Judged{Case: policies.Case{Observation: &observation.Observation{
+			Server: ref.Server, Version: ref.Version, Failure: ledger.NotProbed(),
+		}}}, nil
+	}
+	return judged, err
+}

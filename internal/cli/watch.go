@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+)
+
+func (a *app) watchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "watch add|rm|ls",
+		Short: "Choose the servers that the daemon keeps probing",
+		RunE:  func(cmd *cobra.Command, _ []string) error { return usageError(cmd, "say add, rm or ls") },
+	}
+	cmd.AddCommand(a.watchAddCommand(), a.watchRemoveCommand(), a.watchListCommand())
+	return cmd
+}
+
+func (a *app) watchAddCommand() *cobra.Command {
+	var how orderFlags
+	every := config.Duration(service.DefaultEvery)
+	cmd := &cobra.Command{
+		Use:   "add TARGET... [flags] [-- SERVER ARGS]",
+		Short: "Probe each new release of a package, or a remote on an interval",
+		Long: `Have the daemon probe each new release of a package, or a remote on an interval.
+A running daemon takes it up within a second.
+
+Secrets are not stored. Refer to them as ${env:NAME}, ${file:PATH} or
+${credential:NAME}, and the daemon looks them up for each probe.`,
+		Example: `  mcpsonde watch add npm:tavily-mcp
+  mcpsonde watch add https://mcp.example.com/mcp --every 1h -H 'Authorization: Bearer ${credential:example}'`,
+		Args: arguments(1, unlimited),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			targets, serverArgs := splitAtDash(cmd, args)
+			o, err := how.order("", serverArgs)
+			if err != nil {
+				return err
+			}
+			s, err := a.service(cmd.Context())
+			if err != nil {
+				return err
+			}
+			for _, target := range targets {
+				w, err := s.AddWatch(cmd.Context(), config.Watch{
+					Target: target, Args: o.Args, Env: o.Env, Headers: o.Headers, Every: every, Timeout: how.timeout, Deep: &o.Deep,
+				}, store.FromCLI)
+				if a.fail(err); err == nil {
+					render.Message(a.printer, w, "Watching "+w.Order.Target+" every "+every.String()+".")
+				}
+			}
+			a.noteIdle(cmd.Context(), s)
+			return nil
+		},
+	}
+	how.register(cmd, true)
+	cmd.Flags().Var(&every, "every", "time between polls")
+	return cmd
+}
+
+// noteIdle warns that nothing will come of a watch while no daemon runs.
+func (a *app) noteIdle(ctx context.Context, s *service.Service) {
+	if alive, err := s.Store.Holders(ctx, time.Now()); err == nil && len(alive) == 0 && a.printer.Format == render.Text && !a.outcome.faulted {
+		a.note("No daemon is running on this data folder. Start one with: mcpsonde serve")
+	}
+}
+
+func (a *app) watchRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "rm TARGET|ID...", Aliases: []string{"remove"}, Short: "Stop watching; the history stays", Args: arguments(1, unlimited),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, err := a.service(cmd.Context())
+			if err != nil {
+				return err
+			}
+			for _, name := range args {
+				removed, err := s.RemoveWatches(cmd.Context(), name)
+				if a.fail(err); err != nil {
+					continue
+				}
+				for _, w := range removed {
+					render.Message(a.printer, w, "No longer watching "+w.Order.Target+".")
+				}
+			}
+			return nil
+		},
+	}
+}
+
+func (a *app) watchListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "ls", Aliases: []string{"list"}, Short: "List the watches", Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := a.service(cmd.Context())
+			if err != nil {
+				return err
+			}
+			watches, err := s.Store.Watches(cmd.Context(), "", 0)
+			if err != nil {
+				return err
+			}
+			slices.SortFunc(watches, func(a, b store.Watch) int { return cmp.Compare(a.Order.Target, b.Order.Target) })
+			g := render.Grid{
+				Header: []string{"ID", "Target", "Every", "From", "Polled (UTC)", "Problem"},
+				Empty:  "Nothing is watched. Add a server with: mcpsonde watch add TARGET",
+			}
+			for _, w := range watches {
+				polled := "never"
+				if !w.PolledAt.IsZero() {
+					polled = render.Moment(w.PolledAt)
+				}
+				target := strings.Join(append([]string{w.Order.Target}, w.Order.Args...), " ")
+				g.Rows = append(g.Rows, []string{w.ID, target, config.Duration(w.Every).String(), string(w.Origin), polled, w.Error})
+			}
+			render.Table(a.printer, struct {
+				Watches []store.Watch `json:"watches"`
+			}{watches}, g)
+			if len(watches) > 0 {
+				a.noteIdle(cmd.Context(), s)
+			}
+			return nil
+		},
+	}
+}

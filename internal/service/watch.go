@@ -1,0 +1,141 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/prober"
+)
+
+// DefaultEvery is how often a watch is polled unless it says otherwise.
+const DefaultEvery = 5 * time.Minute
+
+// NewWatch checks a watch and makes it ready to store.
+func NewWatch(w config.Watch, origin store.Origin) (store.Watch, error) {
+	order, target, err := Storable(store.Order{
+		Target: w.Target, Args: w.Args, Env: w.Env, Headers: w.Headers,
+		Deep: w.Deep == nil || *w.Deep, Timeout: time.Duration(w.Timeout), Untrusted: origin == store.FromAPI,
+	})
+	if err != nil {
+		return store.Watch{}, err
+	}
+	every := cmp.Or(time.Duration(w.Every), DefaultEvery)
+	if every < 100*time.Millisecond {
+		return store.Watch{}, invalid(errors.New("a watch is polled at most every 100ms"))
+	}
+	return store.Watch{ID: order.Key(), Server: cmp.Or(target.Server(), order.Target), Origin: origin, Order: order, Every: every}, nil
+}
+
+// AddWatch stores a watch, or changes the one with the same target and recipe.
+// A running daemon takes it up by itself.
+func (s *Service) AddWatch(ctx context.Context, w config.Watch, origin store.Origin) (store.Watch, error) {
+	watch, err := NewWatch(w, origin)
+	if err != nil {
+		return watch, err
+	}
+	return watch, s.Store.Update(ctx, func(tx *store.Tx) error {
+		old, err := tx.Watch(ctx, watch.ID)
+		switch {
+		case errors.Is(err, store.ErrNotFound):
+		case err != nil:
+			return err
+		case old.Origin == store.FromConfig:
+			return inConfiguration(old)
+		case origin == store.FromAPI:
+			watch.Origin, watch.Order.Untrusted = old.Origin, old.Order.Untrusted // the operator typed this very target
+		}
+		return tx.PutWatch(ctx, &watch)
+	})
+}
+
+func inConfiguration(w store.Watch) error {
+	return invalid(fmt.Errorf("the watch on %s comes from the configuration file: change it there", w.Order.Target))
+}
+
+// RemoveWatches removes the watch with an id, or all those of a target or
+// server. Their history stays.
+func (s *Service) RemoveWatches(ctx context.Context, name string) (removed []store.Watch, err error) {
+	names := []string{name}
+	if order, _, err := Storable(store.Order{Target: name}); err == nil {
+		names = append(names, order.Target)
+	}
+	err = s.Store.Update(ctx, func(tx *store.Tx) error {
+		if removed, err = tx.Watches(ctx, "", 0); err != nil {
+			return err
+		}
+		removed = slices.DeleteFunc(removed, func(w store.Watch) bool {
+			return w.ID != name && !slices.Contains(names, w.Order.Target) && !slices.Contains(names, w.Server)
+		})
+		if len(removed) == 0 {
+			return &ledger.Error{Problem: ledger.Unknown, Message: "there is no such watch; `mcpsonde watch ls` lists them"}
+		}
+		for _, w := range removed {
+			if w.Origin == store.FromConfig {
+				return inConfiguration(w)
+			}
+			if err := tx.RemoveWatch(ctx, w.ID); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return removed, err
+}
+
+// SetConfiguredWatches makes the stored watches that come from the
+// configuration file match it.
+func (s *Service) SetConfiguredWatches(ctx context.Context, configured []config.Watch) error {
+	wanted := map[string]store.Watch{}
+	for i, w := range configured {
+		watch, err := NewWatch(w, store.FromConfig)
+		if err != nil {
+			return fmt.Errorf("watch %d in the configuration: %w", i+1, err)
+		}
+		wanted[watch.ID] = watch
+	}
+	return s.Store.Update(ctx, func(tx *store.Tx) error {
+		stored, err := tx.Watches(ctx, "", 0)
+		if err != nil {
+			return err
+		}
+		for _, w := range stored {
+			if _, kept := wanted[w.ID]; w.Origin == store.FromConfig && !kept {
+				if err := tx.RemoveWatch(ctx, w.ID); err != nil {
+					return err
+				}
+			}
+		}
+		for _, w := range wanted {
+			if err := tx.PutWatch(ctx, &w); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// NewJob checks an order and makes it ready to queue.
+func NewJob(o store.Order, origin store.Origin) (store.Job, error) {
+	order, target, err := Storable(o)
+	return store.Job{
+		Server: cmp.Or(target.Server(), order.Target), Remote: target.Kind() == prober.KindRemote, Origin: origin, Order: order,
+	}, err
+}
+
+// Enqueue queues a probe for the daemon, or returns the one that is already
+// pending for the same release and recipe.
+func (s *Service) Enqueue(ctx context.Context, o store.Order, origin store.Origin) (store.Job, error) {
+	job, err := NewJob(o, origin)
+	if err != nil {
+		return job, err
+	}
+	err = s.Store.Update(ctx, func(tx *store.Tx) error { return tx.AddJob(ctx, &job, s.Now()) })
+	return job, err
+}
