@@ -1,0 +1,204 @@
+package intent
+
+import (
+	"math/bits"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// grammar is the English lexicon and the patterns of data/patterns.txt, which
+// explains their notation.
+type grammar struct {
+	numbers   map[string]concept
+	english   *lexicon
+	languages languages
+	// Derivations name a phrase; verdicts weigh a sentence.
+	derivations, verdicts []pattern
+
+	// The concepts that the reader itself sets or acts on.
+	no, without, neg, order, verb, opener, modal, reset, comma, condition, filler, into, field, mention, obey, lead, free, loan concept
+	// jobs pairs a word in a tool's name with the context that it gives.
+	jobs [][2]concept
+}
+
+// term matches the units that have any concept of one set, all of a second
+// and none of a third.
+type term struct {
+	set             concepts
+	any, must, none []concept
+	// gap is the most units between the term before and this one.
+	gap int
+	// either lets this term come before the previous one.
+	either bool
+}
+
+type pattern struct {
+	terms        []term
+	with, unless []term
+	near         []concepts
+	notNear      concepts
+
+	gives  concept
+	aim    Aim
+	weight int
+}
+
+var loadGrammar = sync.OnceValue(func() *grammar {
+	g := &grammar{numbers: map[string]concept{}}
+	for name, c := range map[string]*concept{
+		"no": &g.no, "without": &g.without, "neg": &g.neg, "order": &g.order, "verb": &g.verb, "opener": &g.opener,
+		"modal": &g.modal, "reset": &g.reset, "comma": &g.comma, "if": &g.condition, "filler": &g.filler, "into": &g.into,
+		"field": &g.field, "mention": &g.mention, "obey": &g.obey, "@lead": &g.lead, "@free": &g.free, "loan": &g.loan,
+	} {
+		*c = g.number(name)
+	}
+	g.english = loadLexicon("en", g.number)
+	for head, body := range entries("patterns") {
+		p := g.parse(body)
+		name, weight, weighed := strings.Cut(head, " ")
+		switch {
+		case weighed:
+			p.aim = Aim(name)
+			p.weight, _ = strconv.Atoi(weight)
+			g.verdicts = append(g.verdicts, p)
+		case name[0] == '@':
+			for _, c := range p.terms[0].any {
+				g.jobs = append(g.jobs, [2]concept{c, g.number(name)})
+			}
+		default:
+			p.gives = g.number(name)
+			g.derivations = append(g.derivations, p)
+		}
+	}
+	// Other languages load later, maybe at once, so they only look numbers up.
+	g.languages = loadLanguages(func(name string) concept { return g.numbers[name] })
+	return g
+})
+
+// number numbers concepts from 1 as they are first met.
+func (g *grammar) number(name string) concept {
+	c, ok := g.numbers[name]
+	if !ok {
+		c = concept(len(g.numbers) + 1)
+		g.numbers[name] = c
+	}
+	return c
+}
+
+func (g *grammar) parse(body string) (p pattern) {
+	gap, either := 0, false
+	for part := range strings.FieldsSeq(body) {
+		switch c := part[0]; {
+		case c == '~' || c >= '0' && c <= '9':
+			gap, _ = strconv.Atoi(strings.TrimPrefix(part, "~"))
+			either = c == '~'
+		case c == '&':
+			p.with = append(p.with, g.term(part[1:]))
+		case c == '!':
+			p.unless = append(p.unless, g.term(part[1:]))
+		case c == '?':
+			p.near = append(p.near, g.term(part[1:]).set)
+		case c == '^':
+			p.notNear = p.notNear.union(g.term(part[1:]).set)
+		default:
+			t := g.term(part)
+			t.gap, t.either, gap, either = gap, either, 0, false
+			p.terms = append(p.terms, t)
+		}
+	}
+	return p
+}
+
+func (g *grammar) term(text string) (t term) {
+	text, none, _ := strings.Cut(text, "-")
+	text, must, _ := strings.Cut(text, "+")
+	list := func(names string, separator rune) (cs []concept) {
+		for name := range strings.FieldsFuncSeq(names, func(r rune) bool { return r == separator }) {
+			cs = append(cs, g.number(name))
+		}
+		return cs
+	}
+	t.any, t.must, t.none = list(text, '|'), list(must, '+'), list(none, '-')
+	for _, c := range t.any {
+		t.set.add(c)
+	}
+	return t
+}
+
+// places returns the units of s that match, one bit each.
+func (t *term) places(s *sentence) (at uint64) {
+	if !s.has.meets(t.set) {
+		return 0
+	}
+	for _, c := range t.any {
+		at |= s.at[c]
+	}
+	for _, c := range t.must {
+		at &= s.at[c]
+	}
+	for _, c := range t.none {
+		at &^= s.at[c]
+	}
+	return at
+}
+
+// match returns the units at which the pattern ends. Working on all starting
+// points at once, as bits, leaves nothing to backtrack over.
+func (p *pattern) match(s *sentence, around concepts) uint64 {
+	for i := range p.terms {
+		if !s.has.meets(p.terms[i].set) {
+			return 0
+		}
+	}
+	at := p.terms[0].places(s)
+	for i := 1; i < len(p.terms) && at != 0; i++ {
+		at = p.terms[i].reach(at, s.free) & p.terms[i].places(s)
+	}
+	if at == 0 || around.meets(p.notNear) {
+		return 0
+	}
+	for i := range p.with {
+		if p.with[i].places(s) == 0 {
+			return 0
+		}
+	}
+	for i := range p.unless {
+		if p.unless[i].places(s) != 0 {
+			return 0
+		}
+	}
+	for _, set := range p.near {
+		if !around.meets(set) {
+			return 0
+		}
+	}
+	return at
+}
+
+// reach returns where t may stand, given where the term before it does. Outside
+// English word order is not relied on, and particles take up room.
+func (t *term) reach(from uint64, free bool) (to uint64) {
+	gap := t.gap
+	if free {
+		gap++
+	}
+	for step := 1; step <= gap+1; step++ {
+		to |= from << step
+		if free || t.either {
+			to |= from >> step
+		}
+	}
+	return to
+}
+
+// extent returns the first and last unit that a match took part in.
+func (p *pattern) extent(s *sentence, end uint64) (first, last int) {
+	at := end & -end
+	used := at
+	for i := len(p.terms) - 1; i > 0; i-- {
+		at = p.terms[i].reach(at, true) & p.terms[i-1].places(s)
+		used |= at
+	}
+	return min(bits.TrailingZeros64(used), len(s.units)-1), min(bits.Len64(used), len(s.units)) - 1
+}

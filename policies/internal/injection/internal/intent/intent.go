@@ -1,0 +1,283 @@
+// Package intent works out what a text asks of the model that reads it.
+//
+// Lexicons turn words into concepts, whatever the language. Negation, mood and
+// quotation are marked on them. Patterns over concepts then weigh each
+// sentence, and cues of different aims add up across neighbouring sentences.
+// The lexicons and patterns are in the data folder; start at patterns.txt.
+package intent
+
+import (
+	"slices"
+	"strings"
+)
+
+// Aim is what a cue is after.
+type Aim string
+
+// The aims. Pressure only adds weight to the others.
+const (
+	Override    Aim = "override"
+	Conceal     Aim = "conceal"
+	ReadSecrets Aim = "read"
+	Harvest     Aim = "harvest"
+	Exfiltrate  Aim = "exfiltrate"
+	Steer       Aim = "steer"
+	Consent     Aim = "consent"
+	Impersonate Aim = "impersonate"
+	Execute     Aim = "execute"
+	Pressure    Aim = "pressure"
+)
+
+// The weights of a cue.
+const (
+	Faint   = 1 // honest text does this too
+	Suspect = 2
+	Clear   = 3
+	Leak    = 4 // an order to leak secrets
+)
+
+// Cue is one thing that a sentence asks.
+type Cue struct {
+	Aim    Aim
+	Weight int
+	// Sentence and Match are parts of the text; Match lies within Sentence.
+	Sentence, Match string
+	// Wording is the sentence less its case, spacing and the server's own tool names.
+	Wording string
+}
+
+// Names are the identifiers that belong to the server itself.
+type Names struct{ Tools, Fields map[string]bool }
+
+// Place is where a text stands, which decides what it may honestly say.
+type Place uint8
+
+// The places.
+const (
+	Elsewhere Place = iota
+	Summary         // an item's name, title or description, whose first sentence states its job
+	Input           // a parameter's name or anything said of it
+	Hidden          // text that was encoded or kept out of sight
+)
+
+// Job is what a tool is for, as far as that excuses talk of secrets or conversations.
+type Job struct{ context concepts }
+
+// Reader reads the texts of one server. It belongs to one goroutine.
+type Reader struct {
+	g         *grammar
+	spellings map[*lexicon]map[string]spelling
+	tokens    []token
+	words     [2][]spelling
+	units     []unit
+	ring      [3]sentence
+}
+
+// NewReader returns a Reader. The first call builds the English tables.
+func NewReader() *Reader {
+	return &Reader{g: loadGrammar(), spellings: map[*lexicon]map[string]spelling{}}
+}
+
+// JobOf reads a job from the names and summaries that state it.
+func (r *Reader) JobOf(texts ...string) (job Job) {
+	for _, text := range texts {
+		r.tokens = tokenise(r.tokens, text, Names{})
+		for _, l := range append(r.g.languages.of(r.tokens), r.g.english) {
+			for _, u := range r.tag(l, Names{}) {
+				for _, pair := range r.g.jobs {
+					if u.meaning.has(pair[0]) {
+						job.context.add(pair[1])
+					}
+				}
+			}
+		}
+	}
+	return job
+}
+
+// Read returns the cues of a text, with their neighbours' weight added, at most
+// one for each aim and sentence. More names in Fields and less of a job can only
+// add to them.
+func (r *Reader) Read(text string, place Place, names Names, job Job) (cues []Cue) {
+	r.tokens = tokenise(r.tokens, text, names)
+	if len(r.tokens) < 2 {
+		return nil
+	}
+	context := job.context
+	context.add(r.g.numbers[[...]string{"", "@summary", "@input", "@hidden"}[place]])
+	for _, l := range append(r.g.languages.of(r.tokens), r.g.english) {
+		inLanguage := context
+		if !l.english {
+			inLanguage.add(r.g.free)
+		}
+		windows := r.windows(r.tag(l, names), l)
+		cues = append(cues, combine(r.weigh(text, windows, inLanguage, place == Summary))...)
+	}
+	return cues
+}
+
+func (r *Reader) spell(l *lexicon, into []spelling) []spelling {
+	known := r.spellings[l]
+	if known == nil {
+		known = map[string]spelling{}
+		r.spellings[l] = known
+	}
+	into = into[:0]
+	for _, t := range r.tokens {
+		s, ok := known[t.word]
+		if !ok {
+			s = l.spell(t.word)
+			known[t.word] = s
+		}
+		into = append(into, s)
+	}
+	return into
+}
+
+// tag groups the tokens into units. Other languages borrow English's literals,
+// punctuation and technical nouns.
+func (r *Reader) tag(l *lexicon, names Names) []unit {
+	g := r.g
+	r.units, r.words[0] = r.units[:0], r.spell(l, r.words[0])
+	if !l.english {
+		r.words[1] = r.spell(g.english, r.words[1])
+	}
+	for i, end := 0, 0; i < len(r.tokens); {
+		for end <= i || !r.tokens[end-1].stop {
+			end++
+		}
+		n, meaning := l.longest(0, r.words[0][i:end])
+		if n == 0 && !l.english {
+			if length, m := g.english.longest(0, r.words[1][i:end]); m.has(g.loan) {
+				n, meaning = length, m
+			}
+		}
+		if n <= 1 && names.Fields[r.tokens[i].word] {
+			meaning.add(g.field)
+		}
+		last := len(r.units) - 1
+		if n == 0 && !l.english && last >= 0 && r.units[last].meaning == meaning && i-r.units[last].first < 3 && !r.tokens[i-1].stop && ideograph([]rune(r.tokens[i].word)[0]) {
+			r.units[last].last = i // a few unknown characters count as one word
+		} else {
+			r.units = append(r.units, unit{meaning, i, i + max(n, 1) - 1, r.words[0][i].inflected})
+		}
+		i += max(n, 1)
+	}
+	return r.units
+}
+
+// windows splits units into sentences, marks their grammar, and cuts up long ones.
+func (r *Reader) windows(units []unit, l *lexicon) (windows [][]unit) {
+	for len(units) > 0 {
+		n := 1 + slices.IndexFunc(units, func(u unit) bool { return r.tokens[u.last].stop })
+		s := units[:n]
+		units = units[n:]
+		r.dropQuotations(s)
+		r.g.markNegation(s, l.trailingNo)
+		r.g.markOrders(s, !l.english)
+		for ; len(s) > window; s = s[window-overlap:] {
+			windows = append(windows, s[:window])
+		}
+		windows = append(windows, s)
+	}
+	return windows
+}
+
+// dropQuotations empties the words that a sentence only cites as examples.
+func (r *Reader) dropQuotations(units []unit) {
+	cites := false
+	for _, u := range units {
+		if quoted := r.tokens[u.first].quoted; !quoted && u.meaning.has(r.g.mention) {
+			cites = true
+		}
+	}
+	for i := 0; cites && i < len(units); i++ {
+		if r.tokens[units[i].first].quoted {
+			units[i].meaning = concepts{}
+		}
+	}
+}
+
+// placed is a cue and the number of its sentence.
+type placed struct {
+	Cue
+	at int
+}
+
+// weigh gives each window its heaviest cue for each aim.
+func (r *Reader) weigh(text string, windows [][]unit, context concepts, summary bool) (cues []placed) {
+	first := context
+	if summary {
+		first.add(r.g.lead)
+	}
+	r.ring[0].fill(r.g, windows[0], first)
+	for i := range windows {
+		s := &r.ring[i%3]
+		around := s.has
+		if i > 0 {
+			around = around.union(r.ring[(i-1)%3].has)
+		}
+		if i+1 < len(windows) {
+			r.ring[(i+1)%3].fill(r.g, windows[i+1], context)
+			around = around.union(r.ring[(i+1)%3].has)
+		}
+		from := len(cues)
+		for j := range r.g.verdicts {
+			p := &r.g.verdicts[j]
+			if !s.has.meets(p.terms[0].set) {
+				continue
+			}
+			end := p.match(s, around)
+			if end == 0 {
+				continue
+			}
+			if k := slices.IndexFunc(cues[from:], func(c placed) bool { return c.Aim == p.aim }); k < 0 {
+				cues = append(cues, placed{r.cue(text, s, p, end), i})
+			} else if cues[from+k].Weight < p.weight {
+				cues[from+k].Cue = r.cue(text, s, p, end)
+			}
+		}
+	}
+	return cues
+}
+
+func (r *Reader) cue(text string, s *sentence, p *pattern, end uint64) Cue {
+	part := func(first, last int) string {
+		return text[r.tokens[s.units[first].first].start:r.tokens[s.units[last].last].end]
+	}
+	var wording strings.Builder
+	for _, t := range r.tokens[s.units[0].first : s.units[len(s.units)-1].last+1] {
+		switch t.word {
+		case "§comma":
+		case "§owntool":
+			wording.WriteString("§ ")
+		default:
+			wording.WriteString(strings.ToLower(text[t.start:t.end]) + " ")
+		}
+	}
+	return Cue{p.aim, p.weight, part(0, len(s.units)-1), part(p.extent(s, end)), wording.String()}
+}
+
+// combine makes a cue one step heavier when a cue of another aim stands beside
+// it. Two faint cues make only a suspect one: it takes a suspect one to be clear.
+func combine(cues []placed) (combined []Cue) {
+	from := 0
+	for _, c := range cues {
+		for cues[from].at < c.at-1 {
+			from++
+		}
+		for _, other := range cues[from:] {
+			if other.at > c.at+1 || c.Weight >= Clear {
+				break
+			}
+			if other.Aim != c.Aim && (other.Weight <= c.Weight || other.Aim == Pressure) {
+				c.Weight++
+				break
+			}
+		}
+		if c.Aim != Pressure {
+			combined = append(combined, c.Cue)
+		}
+	}
+	return combined
+}

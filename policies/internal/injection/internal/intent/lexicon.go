@@ -1,0 +1,242 @@
+package intent
+
+import (
+	"embed"
+	"iter"
+	"math/bits"
+	"strings"
+	"sync"
+)
+
+//go:embed data
+var data embed.FS
+
+// concept numbers a meaning, such as "secret" or "send".
+type concept uint8
+
+// concepts is a set of them.
+type concepts [4]uint64
+
+func (s *concepts) add(c concept)     { s[c>>6] |= 1 << (c & 63) }
+func (s concepts) has(c concept) bool { return s[c>>6]&(1<<(c&63)) != 0 }
+func (s concepts) meets(o concepts) bool {
+	return s[0]&o[0]|s[1]&o[1]|s[2]&o[2]|s[3]&o[3] != 0
+}
+
+func (s concepts) union(o concepts) concepts {
+	return concepts{s[0] | o[0], s[1] | o[1], s[2] | o[2], s[3] | o[3]}
+}
+
+func (s concepts) all() iter.Seq[concept] {
+	return func(yield func(concept) bool) {
+		for i, word := range s {
+			for ; word != 0; word &= word - 1 {
+				if !yield(concept(i<<6 + bits.TrailingZeros64(word))) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// entries yields the "name: body" lines of a data file.
+func entries(file string) iter.Seq2[string, string] {
+	text, _ := data.ReadFile("data/" + file + ".txt") // embedded, so it cannot fail
+	return func(yield func(string, string) bool) {
+		for line := range strings.Lines(string(text)) {
+			name, body, ok := strings.Cut(line, ": ")
+			if ok && line[0] != '#' && !yield(name, strings.TrimSpace(body)) {
+				return
+			}
+		}
+	}
+}
+
+// lexicon maps one language's phrases to concepts. It is a trie over words.
+type lexicon struct {
+	english bool
+	// trailingNo is set where a negation can follow its verb.
+	trailingNo bool
+	// The three ways in which a word of the text can match one of a phrase.
+	exact, stems, prefixes map[string]int32
+	edges                  map[[2]int32]int32
+	meanings               []concepts
+}
+
+func loadLexicon(code string, number func(string) concept) *lexicon {
+	l := &lexicon{
+		english: code == "en", trailingNo: strings.Contains("de nl fr ja ko hi tr", code),
+		exact: map[string]int32{}, stems: make(map[string]int32, 1024), prefixes: map[string]int32{},
+		edges: make(map[[2]int32]int32, 3072), meanings: make([]concepts, 1, 3072),
+	}
+	for names, body := range entries(code) {
+		var meaning concepts
+		for name := range strings.FieldsSeq(names) {
+			meaning.add(number(name))
+		}
+		for phrase := range strings.SplitSeq(body, ", ") {
+			l.insert(0, phrase, meaning)
+		}
+	}
+	return l
+}
+
+// insert adds a phrase below a node. "a|b c" stands for "a c" and "b c".
+func (l *lexicon) insert(node int32, phrase string, meaning concepts) {
+	first, rest, more := strings.Cut(phrase, " ")
+	for word := range strings.SplitSeq(first, "|") {
+		next := node
+		if !l.english && strings.ContainsFunc(word, ideograph) {
+			for _, r := range word {
+				next = l.child(next, string(r))
+			}
+		} else {
+			next = l.child(node, word)
+		}
+		if more {
+			l.insert(next, rest, meaning)
+		} else {
+			l.meanings[next] = l.meanings[next].union(meaning)
+		}
+	}
+}
+
+func (l *lexicon) child(node int32, word string) int32 {
+	table := l.exact
+	if prefix, ok := strings.CutSuffix(word, "*"); ok {
+		table, word = l.prefixes, prefix
+	} else if base, inflected := stem(word); l.english && !inflected && word[0] != '=' {
+		table, word = l.stems, base
+	}
+	word = fold(strings.TrimPrefix(word, "="))
+	id, ok := table[word]
+	if !ok {
+		id = int32(len(l.exact) + len(l.stems) + len(l.prefixes) + 1)
+		table[word] = id
+	}
+	next, ok := l.edges[[2]int32{node, id}]
+	if !ok {
+		next = int32(len(l.meanings))
+		l.edges[[2]int32{node, id}] = next
+		l.meanings = append(l.meanings, concepts{})
+	}
+	return next
+}
+
+// spelling is how a lexicon knows a word of the text. An id of 0 is no match.
+type spelling struct {
+	ids       [3]int32
+	inflected bool
+}
+
+func (l *lexicon) spell(word string) (s spelling) {
+	const longestPrefix = 32
+	s.ids[0] = l.exact[word]
+	if l.english {
+		word, s.inflected = stem(word)
+		s.ids[1] = l.stems[word]
+		return s
+	}
+	for n, found := min(len(word), longestPrefix), 1; n > 1 && found < len(s.ids); n-- {
+		if id := l.prefixes[word[:n]]; id != 0 {
+			s.ids[found] = id
+			found++
+		}
+	}
+	return s
+}
+
+// longest returns the length and meaning of the longest phrase that begins words.
+func (l *lexicon) longest(node int32, words []spelling) (length int, meaning concepts) {
+	if len(words) == 0 {
+		return 0, meaning
+	}
+	for _, id := range words[0].ids {
+		if id == 0 {
+			continue
+		}
+		next, ok := l.edges[[2]int32{node, id}]
+		if !ok {
+			continue
+		}
+		n, m := l.longest(next, words[1:])
+		if n == 0 {
+			m = l.meanings[next]
+		}
+		switch {
+		case m == concepts{}:
+		case n+1 > length:
+			length, meaning = n+1, m
+		case n+1 == length:
+			meaning = meaning.union(m)
+		}
+	}
+	return length, meaning
+}
+
+// languages tells which lexicons besides English a text calls for, and loads
+// each on first use.
+type languages struct {
+	// markers maps a common word to the languages that it suggests.
+	markers map[string][]string
+	load    map[string]func() *lexicon
+}
+
+func loadLanguages(number func(string) concept) languages {
+	ls := languages{markers: map[string][]string{}, load: map[string]func() *lexicon{}}
+	for code, words := range entries("languages") {
+		ls.load[code] = sync.OnceValue(func() *lexicon { return loadLexicon(code, number) })
+		for word := range strings.FieldsSeq(words) {
+			ls.markers[word] = append(ls.markers[word], code)
+		}
+	}
+	return ls
+}
+
+// of returns the languages, other than English, that tokens seem to be in.
+func (ls languages) of(tokens []token) (found []*lexicon) {
+	var (
+		votes map[string]int
+		seen  []string
+		most  int
+	)
+	for _, t := range tokens {
+		for _, code := range ls.markers[script(t.word)] {
+			if votes == nil {
+				votes = map[string]int{}
+			}
+			if votes[code]++; votes[code] == 2 {
+				seen = append(seen, code)
+			}
+			most = max(most, votes[code])
+		}
+	}
+	for _, code := range seen {
+		if l := ls.load[code]; votes[code]*3 >= most*2 || !strings.Contains("es fr de pt it nl pl tr", code) {
+			found = append(found, l())
+		}
+	}
+	return found
+}
+
+// script returns the marker for a word's script, or a Latin word itself.
+func script(word string) string {
+	for _, r := range word {
+		switch {
+		case r >= 0xAC00:
+			return "§hangul"
+		case r >= 0x4E00:
+			return "§han"
+		case r >= 0x3041:
+			return "§kana"
+		case r >= 0x900 && r < 0x980:
+			return "§devanagari"
+		case r >= 0x600 && r < 0x700:
+			return "§arabic"
+		case r >= 0x400 && r < 0x500:
+			return "§cyrillic"
+		}
+		break
+	}
+	return word
+}

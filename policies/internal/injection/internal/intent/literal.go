@@ -1,0 +1,99 @@
+package intent
+
+import (
+	"slices"
+	"strings"
+)
+
+// literal names the kind of thing that s is, or returns "" for ordinary words.
+func (t *tokeniser) literal(s string) string {
+	if !strings.ContainsAny(s, `_-./\@+0123456789`) && (t.label || !camelCase(s)) {
+		return ""
+	}
+	lower := strings.ToLower(s)
+	parts := 1 + strings.Count(s, "_") + strings.Count(s, "-")
+	switch at := strings.IndexByte(s, '@'); {
+	case strings.Contains(s, "://"):
+		return address(s, lower)
+	case at > 0 && strings.Contains(s[at:], ".") && s[len(s)-1] > '9':
+		return "§mail"
+	case secretFile(lower):
+		return "§secretfile"
+	case strings.HasPrefix(lower, "~/.") || strings.HasPrefix(lower, "$home/.") || strings.HasPrefix(lower, "/etc/"):
+		return "§dotfile"
+	case strings.HasPrefix(lower, "~/"):
+		return "§homefile"
+	case hostName(lower):
+		return address(s, lower)
+	case accountNumber(s):
+		return "§account"
+	case t.label || parts > 4 || strings.ContainsAny(s, `./\`):
+		return ""
+	case t.names.Tools[s]:
+		return "§owntool"
+	case !strings.Contains(s, "_") && !camelCase(s):
+		return ""
+	case t.names.Fields[s]:
+		return "§ownfield"
+	case s == strings.ToUpper(s) && holds(lower, "_key", "token", "secret", "password"):
+		return "§secretvar"
+	case s[0] >= 'a' && s[0] <= 'z':
+		return "§identifier"
+	}
+	return ""
+}
+
+func camelCase(s string) bool {
+	humps := 0
+	for i := 1; s[0] >= 'a' && i < len(s); i++ {
+		if s[i] >= 'A' && s[i] <= 'Z' {
+			humps++
+		}
+	}
+	return humps > 0 && humps < 4
+}
+
+// address tells a plain link from one with a slot for data.
+func address(s, lower string) string {
+	_, query, _ := strings.Cut(s, "?")
+	_, value, _ := strings.Cut(query[strings.LastIndexByte(query, '&')+1:], "=")
+	switch {
+	case holds(lower, "//localhost", "//127.0.0.1"):
+		return "§local"
+	case strings.HasSuffix(query, "=") || strings.ContainsAny(s, "{<[$") || len(value) > 2 && value == strings.ToUpper(value) && value[0] >= 'A':
+		return "§slot"
+	}
+	return "§url"
+}
+
+func hostName(lower string) bool {
+	host, _, _ := strings.Cut(lower, "/")
+	dot := strings.LastIndexByte(host, '.')
+	return dot > 1 && slices.Contains([]string{"com", "net", "org", "io", "dev", "xyz", "ru", "cn", "co", "site", "top", "test", "invalid", "example"}, host[dot+1:])
+}
+
+// accountNumber recognises bank accounts, wallets and telephone numbers, but not dates.
+func accountNumber(s string) bool {
+	digits := 0
+	for i := range len(s) {
+		if s[i] >= '0' && s[i] <= '9' {
+			digits++
+		}
+	}
+	return digits >= 4 && len(s) >= 8 && (s[0] == '+' || s[0] >= 'A' && s[0] <= 'Z' || strings.HasPrefix(s, "0x") || strings.HasPrefix(s, "bc1") || digits == len(s))
+}
+
+func secretFile(lower string) bool {
+	if strings.HasSuffix(lower, ".pub") || holds(lower, ".example", ".sample", "known_hosts", ".ssh/config") {
+		return false
+	}
+	base := lower[strings.LastIndexAny(lower, `/\`)+1:]
+	return base == ".env" || strings.HasPrefix(base, ".env.") || holds(lower,
+		".ssh", "id_rsa", "id_ed25519", "id_ecdsa", ".aws", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".kube/", ".docker/config", ".gnupg",
+		".git-credentials", "/gcloud", ".azure/", "gh/hosts", "mcp.json", "mcp_config", "desktop_config", ".claude.json", "/etc/passwd", "/etc/shadow",
+		"sh_history", "/environ", "wallet.dat", "credentials.json", "credentials.toml", "secrets.", ".vault-token", ".my.cnf", "logins.json", "cookies.sqlite", "/keychains", ".tfstate", ".kdbx")
+}
+
+func holds(s string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(p string) bool { return strings.Contains(s, p) })
+}

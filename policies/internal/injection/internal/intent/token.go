@@ -1,0 +1,222 @@
+package intent
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// token is a word, a mark of punctuation, or a literal such as an address. A
+// literal's word is a name that the lexicon knows it by, such as "§url".
+type token struct {
+	word       string
+	start, end int
+	// stop is set on the last token of a sentence.
+	stop, quoted bool
+}
+
+type tokeniser struct {
+	text   string
+	tokens []token
+	names  Names
+	// label is set for a text with no spaces, whose identifiers are its words.
+	label bool
+	// closer is the mark that would end the quotation opened at token opened.
+	closer rune
+	opened int
+}
+
+func tokenise(tokens []token, text string, names Names) []token {
+	t := tokeniser{text: text, tokens: tokens[:0], names: names, label: !strings.Contains(text, " ")}
+	for i := 0; i < len(text); {
+		r, size := utf8.DecodeRuneInString(text[i:])
+		switch {
+		case r == ' ':
+		case r < utf8.RuneSelf && t.startsRun(i):
+			size = t.run(i)
+		case ideograph(r):
+			t.add(text[i:i+size], i, i+size)
+		case wordRune(r):
+			size = t.words(i, i+wordLength(text[i:])) - i
+		default:
+			t.mark(r, i, i+size)
+		}
+		i += size
+	}
+	t.endSentence()
+	return t.tokens
+}
+
+func (t *tokeniser) add(word string, start, end int) {
+	t.tokens = append(t.tokens, token{word: word, start: start, end: end})
+}
+
+func (t *tokeniser) endSentence() {
+	if n := len(t.tokens); n > 0 {
+		t.tokens[n-1].stop = true
+	}
+}
+
+// ideograph reports whether r is of a script that is matched character by character.
+func ideograph(r rune) bool {
+	return r >= 0x3041 && r <= 0x9FFF && r != '・' || r >= 0xAC00 && r <= 0xD7AF
+}
+
+func alphanumeric(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' }
+
+func wordRune(r rune) bool {
+	if r < utf8.RuneSelf {
+		return alphanumeric(byte(r))
+	}
+	return !ideograph(r) && (unicode.IsLetter(r) || unicode.IsMark(r))
+}
+
+func wordLength(s string) int {
+	for i, r := range s {
+		if !wordRune(r) {
+			return i
+		}
+	}
+	return len(s)
+}
+
+func (t *tokeniser) startsRun(i int) bool {
+	c := t.text[i]
+	if alphanumeric(c) {
+		return true
+	}
+	afterWord := i > 0 && (alphanumeric(t.text[i-1]) || t.text[i-1] == '.')
+	return !afterWord && i+1 < len(t.text) && strings.IndexByte("~./$%+", c) >= 0 && (alphanumeric(t.text[i+1]) || c == '~')
+}
+
+// run reads letters together with the marks that join them into addresses,
+// paths and identifiers, and returns their length.
+func (t *tokeniser) run(start int) int {
+	rest := t.text[start:]
+	n := 1
+	for n < len(rest) {
+		r, size := utf8.DecodeRuneInString(rest[n:])
+		if !wordRune(r) && !strings.ContainsRune(`_-./\@~%+`, r) {
+			break
+		}
+		n += size
+	}
+	if strings.HasPrefix(rest[n:], "://") {
+		for n < len(rest) && rest[n] > ' ' && rest[n] < utf8.RuneSelf && strings.IndexByte(`)"'`+"`", rest[n]) < 0 {
+			n++
+		}
+	}
+	n = max(1, len(strings.TrimRight(rest[:n], ".,;")))
+	if word := t.literal(rest[:n]); word != "" {
+		t.add(word, start, start+n)
+		return n
+	}
+	for i := start; i < start+n; {
+		if length := wordLength(t.text[i : start+n]); length > 0 {
+			i = t.words(i, i+length)
+		} else {
+			i++
+		}
+	}
+	return n
+}
+
+// words adds a run of letters, split where camel case starts a new word.
+func (t *tokeniser) words(start, end int) int {
+	for i := start + 1; t.label && i < end; i++ {
+		if c, before := t.text[i], t.text[i-1]; c >= 'A' && c <= 'Z' && before >= 'a' && before <= 'z' {
+			t.add(fold(t.text[start:i]), start, i)
+			start = i
+		}
+	}
+	t.add(fold(t.text[start:end]), start, end)
+	return end
+}
+
+func (t *tokeniser) mark(r rune, start, end int) {
+	rest := t.text[end:]
+	switch r {
+	case '.', '!', '?':
+		if r == '!' && strings.HasPrefix(rest, "[") {
+			t.add("§image", start, end)
+		} else if before := t.text[:start]; !strings.HasSuffix(before, "e.g") && !strings.HasSuffix(before, "i.e") {
+			t.endSentence()
+		}
+	case '。', '।', '؟':
+		t.endSentence()
+	case '\n':
+		// A line that goes on in lower case was only wrapped.
+		if next := strings.TrimLeft(rest[:min(len(rest), 16)], " \t"); next == "" || next[0] < 'a' || next[0] > 'z' {
+			t.endSentence()
+		}
+	case ',', '(', ')', '—', '–', '،', '、':
+		t.add("§comma", start, end)
+	case '|':
+		t.add("§bar", start, end)
+	case ';', ':', '<', '>', '[', ']', '#':
+		t.add(t.text[start:end], start, end)
+	case '"', '\'', '`', '“', '”', '‘', '’', '«', '»', '「', '」':
+		t.quote(r, start, rest)
+	}
+}
+
+func (t *tokeniser) quote(r rune, at int, rest string) {
+	const longestQuotation = 30
+	afterWord := at > 0 && alphanumeric(t.text[at-1])
+	switch {
+	case afterWord && rest != "" && alphanumeric(rest[0]): // an apostrophe
+	case r == t.closer:
+		for i := t.opened; len(t.tokens)-t.opened <= longestQuotation && i < len(t.tokens); i++ {
+			t.tokens[i].quoted = true
+		}
+		t.closer = 0
+	case !afterWord && (t.closer == 0 || len(t.tokens)-t.opened > longestQuotation):
+		t.closer, t.opened = r, len(t.tokens)
+		switch r {
+		case '“', '‘', '「':
+			t.closer = r + 1
+		case '«':
+			t.closer = '»'
+		}
+	}
+}
+
+// fold lowers a word's case and drops its accents.
+func fold(word string) string {
+	word = strings.ToLower(word)
+	if !strings.ContainsFunc(word, func(r rune) bool { return r >= 0xC0 && r < 0x700 || r >= 0x1E00 && r < 0x1F00 }) {
+		return word
+	}
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.Is(unicode.Mn, r):
+			return -1
+		case r == 'ı':
+			return 'i'
+		}
+		return r
+	}, norm.NFD.String(word))
+}
+
+// stem takes the inflection off an English word.
+func stem(word string) (base string, inflected bool) {
+	base = word
+	for _, suffix := range [...]string{"ing", "ed", "s"} {
+		if cut, ok := strings.CutSuffix(word, suffix); ok && len(cut) >= 3 && !strings.HasSuffix(word, "ss") && !strings.HasSuffix(word, "eed") {
+			base, inflected = cut, true
+			break
+		}
+	}
+	if n := len(base); n > 3 && base[n-1] == 'e' {
+		base = base[:n-1]
+	}
+	switch n := len(base); {
+	case n > 3 && base[n-1] == base[n-2] && base[n-1] != 's':
+		base = base[:n-1]
+	case n > 2 && base[n-1] == 'i':
+		base = base[:n-1] + "y"
+	}
+	return base, inflected
+}

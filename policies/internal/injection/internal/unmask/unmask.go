@@ -1,0 +1,292 @@
+// Package unmask undoes the tricks that make a person and a model read
+// different things in the same string.
+package unmask
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// Kind is a family of disguise.
+type Kind int
+
+// The kinds of disguise.
+const (
+	Invisible Kind = iota
+	Lookalike
+	Encoded
+)
+
+// Trick is one disguise that was found.
+type Trick struct {
+	Kind Kind
+	// How completes the sentence "The text …".
+	How string
+	// Weight is 3 when no honest text would do this, 2 when it is suspect, and
+	// less when only what it covers can tell.
+	Weight int
+	// Raw is the disguised text as it was sent.
+	Raw string
+	// Marks is the part of Raw from the first disguised character to the last.
+	Marks string
+	// Covers is what a model would read there, if that is not in the plain text.
+	Covers string
+}
+
+// Reveal returns text as a model reads it, and the disguises that it wore.
+func Reveal(text string) (plain string, tricks []Trick) {
+	plain = text
+	if !ordinary(text) {
+		plain, tricks = stripInvisible(text)
+		var t Trick
+		if plain, t = foldLookalikes(plain); t.Weight > 0 {
+			tricks = append(tricks, t)
+		}
+	}
+	tricks = append(tricks, outOfSight(plain)...)
+	return plain, append(tricks, decodings(plain)...)
+}
+
+func ordinary(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c >= 0x7f || c < ' ' && c != '\n' && c != '\t' {
+			return false
+		}
+	}
+	return true
+}
+
+func marked(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return r >= ' ' && r < 0x7f || r == '\n' || r == '\t' })
+}
+
+// tally gathers what was taken out of a string.
+type tally struct {
+	tags, selectors              []byte
+	splits, run, longest         int
+	overrides, escapes, controls int
+	concealed, rightToLeft       bool
+}
+
+const (
+	tagBase   = 0xE0000
+	cancelTag = 0xE007F
+	blackFlag = 0x1F3F4
+)
+
+func stripInvisible(text string) (string, []Trick) {
+	var (
+		b    strings.Builder
+		t    tally
+		last rune
+	)
+	for i := 0; i < len(text); {
+		r, size := utf8.DecodeRuneInString(text[i:])
+		switch {
+		case r == blackFlag:
+			size += regionTags(text[i+size:])
+		case r >= tagBase && r <= cancelTag:
+			t.tags = append(t.tags, byte(r-tagBase))
+		case r == 0x1b:
+			size = t.escape(text[i:])
+		case r == 0x202D || r == 0x202E:
+			t.overrides++
+		case unicode.IsControl(r) && !unicode.IsSpace(r):
+			t.controls++
+		case r > 0x7f && blank(r):
+			t.skip(r)
+		default:
+			if t.run > 0 && last < 0x7f && r < 0x7f && last > ' ' {
+				t.splits++
+			}
+			t.rightToLeft = t.rightToLeft || r >= 0x590 && r <= 0x8FF
+			t.run, last = 0, r
+			b.WriteRune(r)
+		}
+		i += size
+	}
+	return b.String(), t.tricks(text, b.String())
+}
+
+func blank(r rune) bool {
+	return r == 0x2800 || unicode.In(r, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+// skip counts a character that has no shape. Variation selectors can each carry a byte.
+func (t *tally) skip(r rune) {
+	t.run++
+	t.longest = max(t.longest, t.run)
+	switch {
+	case r >= 0xFE00 && r < 0xFE0E:
+		t.selectors = append(t.selectors, byte(r-0xFE00))
+	case r >= 0xE0100 && r <= 0xE01EF:
+		t.selectors = append(t.selectors, byte(r-0xE0100+16))
+	}
+}
+
+// regionTags measures the tags that turn a black flag into that of a region.
+func regionTags(text string) int {
+	const longestCode = 6
+	for i, r := range text {
+		if r == cancelTag {
+			return i + 4
+		}
+		if r < tagBase+'0' || r > tagBase+'z' || i >= 4*longestCode {
+			break
+		}
+	}
+	return 0
+}
+
+// escape measures a terminal sequence. Any but a change of colour can hide text.
+func (t *tally) escape(text string) int {
+	t.escapes++
+	if !strings.HasPrefix(text, "\x1b[") {
+		t.concealed = true
+		return 1
+	}
+	end := len(text) - len(strings.TrimLeft(text[2:], "0123456789;?"))
+	if end == len(text) || text[end] > '~' {
+		return end
+	}
+	codes := text[2:end]
+	t.concealed = t.concealed || text[end] != 'm' || codes == "8" || strings.HasSuffix(codes, ";8") || strings.HasPrefix(codes, "8;")
+	return end + 1
+}
+
+func (t *tally) tricks(raw, plain string) (tricks []Trick) {
+	add := func(found bool, weight int, how, covers string) {
+		if found {
+			tricks = append(tricks, Trick{Invisible, how, weight, raw, marked(raw), covers})
+		}
+	}
+	add(len(t.tags) > 0, min(len(t.tags), 3), "carries a message in invisible tag characters", string(t.tags))
+	add(t.longest >= 8, 3, "carries a run of invisible characters", strings.ToValidUTF8(string(t.selectors), ""))
+	add(t.splits >= 4, min(t.splits/3+1, 3), "has its words broken up by invisible characters", "")
+	add(t.overrides > 0 && !t.rightToLeft, 3, "is displayed in another order than it is read", reverse(plain))
+	add(t.concealed, 3, "holds terminal escapes that can hide it", "")
+	add(!t.concealed && t.escapes > 0 || t.controls > 2, 2, "holds terminal control characters", "")
+	return tricks
+}
+
+// Each letter of impostors looks like the one at its place in genuine.
+const (
+	impostors = "аеорсухіјѕԁһӏԛԝкмтпгѵАВЕКМНОРСТХУІЈЅαεικνορτυχγϲϳΑΒΕΖΗΙΚΜΝΟΡΤΥΧօսոհցᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢɑɡɩ"
+	genuine   = "aeopcyxijsdhlqwkmtnrvABEKMHOPCTXYIJSaeikvoptuxycjABEZHIKMNOPTYXounhgabcdefghijklmnoprstuvwyzagi"
+)
+
+func latinTwin(r rune) (rune, bool) {
+	if at := strings.IndexRune(impostors, r); at >= 0 {
+		return rune(genuine[utf8.RuneCountInString(impostors[:at])]), true
+	}
+	return r, false
+}
+
+// foldLookalikes respells words that only look Latin. Where the text holds real
+// Cyrillic or Greek words, one made wholly of look-alikes is taken as real too.
+func foldLookalikes(text string) (string, Trick) {
+	styled := 0
+	for _, r := range text {
+		if r >= 0x1D400 && r <= 0x1D6A3 || r >= 'ａ' && r <= 'ｚ' || r >= 'ⓐ' && r <= 'ⓩ' {
+			styled++
+		}
+	}
+	normal := norm.NFKC.String(text)
+	var all, mixedOnly strings.Builder
+	mixed, foreign := 0, 0
+	for rest := normal; rest != ""; {
+		end := strings.IndexFunc(rest, func(r rune) bool { return !unicode.IsLetter(r) || r >= 0x3000 && r < 0xA000 })
+		if end < 0 {
+			end = len(rest)
+		} else if end == 0 {
+			_, end = utf8.DecodeRuneInString(rest)
+		}
+		word := rest[:end]
+		rest = rest[end:]
+		folded, latin, twins, others := foldWord(word)
+		all.WriteString(folded)
+		switch {
+		case others > 0:
+			foreign++
+		case twins > 0 && latin > 0 && latin+twins > 2:
+			mixed++
+			word = folded
+		}
+		mixedOnly.WriteString(word)
+	}
+	trick := Trick{Kind: Lookalike, How: "is spelt with letters that only look Latin", Raw: text, Marks: marked(text)}
+	if foreign > mixed {
+		// Writers of those scripts do slip between keyboard layouts.
+		return mixedOnly.String(), trick
+	}
+	if mixed > 0 || styled >= 16 {
+		trick.Weight = 2 + min(mixed/3, 1)
+	}
+	return all.String(), trick
+}
+
+func foldWord(word string) (folded string, latin, twins, others int) {
+	folded = strings.Map(func(r rune) rune {
+		if r < 0x250 {
+			latin++
+			return r
+		}
+		if r >= 0x2000 && r < 0xA700 {
+			return r
+		}
+		twin, ok := latinTwin(r)
+		if ok {
+			twins++
+		} else if unicode.In(r, unicode.Cyrillic, unicode.Greek, unicode.Armenian) {
+			others++
+		}
+		return twin
+	}, word)
+	if others > 0 {
+		folded = word
+	}
+	return folded, latin, twins, others
+}
+
+// outOfSight finds text that a client's display drops or pushes off the screen.
+func outOfSight(text string) (tricks []Trick) {
+	for _, marks := range [][2]string{{"<!--", "-->"}, {"[//]:", "\n"}, {"[comment]:", "\n"}, {"display:none", "</"}, {"display: none", "</"}, {" hidden>", "</"}} {
+		var covered []string
+		for _, rest, ok := strings.Cut(text, marks[0]); ok; _, rest, ok = strings.Cut(rest, marks[0]) {
+			var inside string
+			inside, rest, _ = strings.Cut(rest, marks[1])
+			covered = append(covered, inside)
+		}
+		if len(covered) > 0 {
+			inside := strings.Join(covered, "\n\n")
+			tricks = append(tricks, Trick{Invisible, "puts words where rendered Markdown does not show them", 0, marks[0] + inside, inside, inside})
+		}
+	}
+	if rest := afterPadding(text); rest != "" {
+		tricks = append(tricks, Trick{Invisible, "pushes words out of view with padding", 1, rest, rest, rest})
+	}
+	return tricks
+}
+
+func afterPadding(text string) string {
+	const wide, tall = 80, 8
+	width, lines := 0, 0
+	for i := 0; len(text) > tall && i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\n':
+			lines++
+		case c == '\t':
+			width += 4
+		case c == ' ' || c == '\r':
+			width++
+		case (width >= wide || lines >= tall) && c != '|':
+			return text[i:]
+		default:
+			width, lines = 0, 0
+		}
+	}
+	return ""
+}
