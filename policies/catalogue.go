@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/permission"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 )
@@ -37,6 +38,7 @@ func Checks() []CheckID { return rule.Checks() }
 
 var catalogue = sync.OnceValue(func() []Rule {
 	rules := slices.Concat(
+		injection.Rules(),
 		permission.Rules(),
 	)
 	slices.SortStableFunc(rules, func(a, b Rule) int {
