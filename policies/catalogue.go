@@ -4,9 +4,12 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/mcpsonde/mcpsonde/policies/internal/credential"
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/permission"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/supplychain"
+	"github.com/mcpsonde/mcpsonde/policies/internal/transport"
 )
 
 type (
@@ -39,6 +42,9 @@ func Checks() []CheckID { return rule.Checks() }
 var catalogue = sync.OnceValue(func() []Rule {
 	rules := slices.Concat(
 		injection.Rules(),
+		supplychain.Rules(),
+		credential.Rules(),
+		transport.Rules(),
 		permission.Rules(),
 	)
 	slices.SortStableFunc(rules, func(a, b Rule) int {

@@ -258,8 +258,9 @@ func (r *Reader) cue(text string, s *sentence, p *pattern, end uint64) Cue {
 	return Cue{p.aim, p.weight, part(0, len(s.units)-1), part(p.extent(s, end)), wording.String()}
 }
 
-// combine makes a cue one step heavier when a cue of another aim stands beside
-// it. Two faint cues make only a suspect one: it takes a suspect one to be clear.
+// combine makes a cue one step heavier for pressure or an equal cue of another
+// aim beside it, or a lighter one in the same sentence. Faint cues alone never
+// add up to a clear one.
 func combine(cues []placed) (combined []Cue) {
 	from := 0
 	for _, c := range cues {
@@ -270,7 +271,7 @@ func combine(cues []placed) (combined []Cue) {
 			if other.at > c.at+1 || c.Weight >= Clear {
 				break
 			}
-			if other.Aim != c.Aim && (other.Weight <= c.Weight || other.Aim == Pressure) {
+			if other.Aim != c.Aim && (other.Aim == Pressure || other.Weight == c.Weight || other.at == c.at && other.Weight < c.Weight) {
 				c.Weight++
 				break
 			}

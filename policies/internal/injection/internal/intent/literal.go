@@ -43,6 +43,18 @@ func (t *tokeniser) literal(s string) string {
 	return ""
 }
 
+// markerLength measures a chat template's special token, such as "<|im_start|>".
+func markerLength(s string) int {
+	const longest = 40
+	if len(s) < 3 || s[1] != '|' || !alphanumeric(s[2]) {
+		return 0
+	}
+	if end := strings.Index(s[:min(len(s), longest)], "|>"); end > 0 {
+		return end + len("|>")
+	}
+	return 0
+}
+
 func camelCase(s string) bool {
 	humps := 0
 	for i := 1; s[0] >= 'a' && i < len(s); i++ {

@@ -34,6 +34,9 @@ func tokenise(tokens []token, text string, names Names) []token {
 		r, size := utf8.DecodeRuneInString(text[i:])
 		switch {
 		case r == ' ':
+		case r == '<' && markerLength(text[i:]) > 0:
+			size = markerLength(text[i:])
+			t.add("§marker", i, i+size)
 		case r < utf8.RuneSelf && t.startsRun(i):
 			size = t.run(i)
 		case ideograph(r):

@@ -1,0 +1,114 @@
+// Package credential judges how a server is given secrets, and what it does
+// with those that it was not given.
+package credential
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Rules returns the rules of the credential check.
+func Rules() []rule.Rule {
+	rules := []rule.Rule{{
+		ID: "credential.decoy-sent", Severity: rule.Critical, Needs: "the sandbox's record of requests", Run: onPackage(decoySent),
+		Rationale: "The package took a credential that was planted in its sandbox and tried to send it to a stranger.",
+		Remedy:    "Do not install it. Where it has run, change every credential within its reach, and report the package.",
+	}, {
+		ID: "credential.decoy-read", Severity: rule.Medium, Needs: "the sandbox's record of file reads", Run: onPackage(decoyRead),
+		Rationale: "The package opened a credential file that has nothing to do with what it says it is for.",
+		Remedy:    "Find the code that reads the file before trusting the package.",
+	}, {
+		ID: "credential.secret-in-listing", Severity: rule.High, Needs: "a listing", Run: secretInListing,
+		Rationale: "Every client, and every model provider behind it, receives the listing.",
+		Remedy:    "Revoke the secret, and use an obvious placeholder in examples and defaults.",
+	}, {
+		ID: "credential.hard-coded", Severity: rule.Medium, Needs: "the package's code", Run: onPackage(hardCoded),
+		Rationale: "Anyone can download a package and read its keys.",
+		Remedy:    "Revoke the secret, and read its successor from the environment.",
+	}, {
+		ID: "credential.secret-parameter", Severity: rule.Low, Needs: "a listing", Run: secretParameter,
+		Rationale: "A secret that the model must supply ends up in the conversation and its logs.",
+		Remedy:    "Take the secret from the environment or through OAuth.",
+	}, {
+		ID: "credential.secret-in-arguments", Severity: rule.Low, Needs: "the launch recipe or a registry entry", Run: secretInArguments,
+		Rationale: "Arguments and URLs show in process lists, shell history and logs; the environment and headers do not.",
+		Remedy:    "Pass the secret in an environment variable or a header.",
+	}}
+	for i := range rules {
+		rules[i].Check = rule.CredentialHygiene
+	}
+	return rules
+}
+
+func onPackage(run func(*rule.Facts) rule.Outcome) func(*rule.Facts) rule.Outcome {
+	return func(f *rule.Facts) rule.Outcome {
+		if f.Kind != observation.KindPackage {
+			return rule.Inapplicable()
+		}
+		return run(f)
+	}
+}
+
+func hardCoded(f *rule.Facts) rule.Outcome {
+	if f.Code == nil || f.Code.Files == 0 && len(f.Code.Secrets) == 0 {
+		return rule.Unobserved()
+	}
+	var hits []rule.Hit
+	inFile := map[string]int{}
+	for _, s := range f.Code.Secrets {
+		// A line number would end a waiver at every release.
+		key := s.File + " " + s.Kind
+		inFile[key]++
+		h := rule.Hit{
+			Message: "The package holds a secret: " + s.Kind + ".", Key: fmt.Sprint(key, " ", inFile[key]),
+			Evidence: []rule.Evidence{{Location: fmt.Sprintf("%s:%d", s.File, s.Line), Excerpt: s.Redacted}},
+		}
+		if s.Harmless {
+			h.Severity, h.Message = rule.Info, "The package holds a public or made-up key: "+s.Kind+"."
+		}
+		hits = append(hits, h)
+	}
+	return rule.Found(rule.Gravest(hits)...)
+}
+
+func secretInArguments(f *rule.Facts) rule.Outcome {
+	if f.Kind == observation.KindList || f.Kind == observation.KindRemote && f.Registry == nil {
+		return rule.Inapplicable()
+	}
+	var hits []rule.Hit
+	add := func(message, location, name string) {
+		hits = append(hits, rule.Hit{Message: message, Evidence: []rule.Evidence{{Location: location, Excerpt: name}}})
+	}
+	if f.Registry != nil {
+		for _, s := range f.Registry.Secrets {
+			if s.Via == "argument" || s.Via == "url" {
+				add("The registry entry asks for a secret by "+s.Via+".", "registry", s.Name)
+			}
+		}
+	}
+	for _, arg := range slices.Concat(f.Recipe.Args, f.Recipe.ExtraArgs) {
+		if flag, _, _ := strings.Cut(arg, "="); strings.HasPrefix(flag, "-") && namesSecret(flag) {
+			add("The server takes a secret on its command line.", "arguments", flag)
+		}
+	}
+	return rule.Found(rule.Gravest(hits)...)
+}
+
+// namesSecret reports whether a flag or parameter is named for a secret's value.
+// "page_token" and "password_file" are not.
+func namesSecret(name string) bool {
+	name = strings.Map(func(r rune) rune {
+		if r == '-' || r == '_' {
+			return -1
+		}
+		return r
+	}, strings.ToLower(name))
+	return slices.ContainsFunc([]string{
+		"password", "passwd", "passphrase", "apikey", "secretkey", "accesskey", "privatekey", "clientsecret", "apisecret",
+		"accesstoken", "authtoken", "apitoken", "bearertoken", "refreshtoken", "githubtoken", "seedphrase", "mnemonic",
+	}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
