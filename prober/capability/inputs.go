@@ -151,7 +151,7 @@ func (t *definition) carried(p parameter) (capability set, described bool) {
 	name := readName(p.words)
 	context := name.all | said.lead
 	described = said.mentions()&r.capability != 0 || r.capability&(network|sendMessages) != 0 && said.all&(sending|fetching) != 0 ||
-		r.capability == credentials && said.words > 1 && !r.weak
+		r.capability == exec && said.all&running != 0 || r.capability == credentials && said.words > 1 && !r.weak
 	// A description that uses the parameter's own word, or goes on at length,
 	// without bringing up the capability is about something else.
 	explained := !described && (said.all&inert != 0 || r.weak && said.words > 9 ||

@@ -153,11 +153,11 @@ var topics = []struct {
 	capability set
 	words      concept
 }{
-	{exec, running | shell},
+	{exec, shell},
 	{readFiles | writeFiles, file},
 	{network, address},
 	{databases, database},
-	{sendMessages, message | recipient},
+	{sendMessages, recipient},
 	{credentials, secret},
 }
 

@@ -1,0 +1,291 @@
+// Package code reads what a package's source does, without running it.
+//
+// [Read] walks the files and hands each to the front end for its language,
+// which reports to a [findings]. Every file is hostile.
+package code
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Version changes whenever the same files would give other facts, so that
+// cached facts are read again.
+const Version = "1"
+
+// The limits are in bytes and files, never in time, so that a package always
+// gives the same facts. A file past them is named in Unparsed.
+const (
+	largestFile  = 12 << 20
+	largestTotal = 48 << 20
+	mostFiles    = 20000
+	// thinWrapper is the size of source below which a package may only wrap another.
+	thinWrapper = 8 << 10
+	mostWrapped = 3
+)
+
+// frontEnd parses one source file and reports what it holds. It returns the
+// modules that the file imports, as they are written.
+type frontEnd func(name string, source []byte, to *findings) (imports []string, err error)
+
+// frontEndFor returns nil for a file that is not source code.
+func frontEndFor(name string) frontEnd {
+	switch path.Ext(name) {
+	case ".js", ".mjs", ".cjs":
+		return readJavaScript
+	case ".ts", ".mts", ".cts", ".tsx", ".jsx":
+		if !strings.HasSuffix(strings.TrimSuffix(name, path.Ext(name)), ".d") {
+			return readTypeScript
+		}
+	}
+	return nil
+}
+
+// Read gathers the facts about the package unpacked in dir. dependencyDir
+// gives the folder of an installed dependency, or "". Links are never followed.
+func Read(ctx context.Context, dir string, dependencyDir func(name string) string) (*observation.Code, error) {
+	r := reader{found: newFindings(), bytesLeft: largestTotal}
+	own, err := r.readPackage(ctx, dir, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range own.wrapped() {
+		if len(r.code.Wraps) == mostWrapped || dependencyDir == nil {
+			break
+		}
+		if dir := dependencyDir(name); dir != "" {
+			if _, err := r.readPackage(ctx, dir, "node_modules/"+name+"/"); err != nil {
+				return nil, err
+			}
+			r.code.Wraps = append(r.code.Wraps, name)
+		}
+	}
+	r.found.fill(&r.code)
+	return &r.code, nil
+}
+
+type reader struct {
+	code      observation.Code
+	found     *findings
+	bytesLeft int64
+}
+
+// tree is one package being read.
+type tree struct {
+	root   *os.Root
+	prefix string
+	// unread holds the size of each regular file that has not been read as code.
+	unread map[string]int64
+	// sourceBytes is the size of the code read, and modules the packages that it imports.
+	sourceBytes int
+	modules     map[string]bool
+}
+
+func (r *reader) readPackage(ctx context.Context, dir, prefix string) (*tree, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, fmt.Errorf("reading the package's code: %w", err)
+	}
+	defer root.Close()
+	t := &tree{root: root, prefix: prefix, unread: map[string]int64{}, modules: map[string]bool{}}
+	if err := r.list(ctx, t); err != nil {
+		return nil, err
+	}
+	for queue := t.starts(); len(queue) > 0 && ctx.Err() == nil; queue = queue[1:] {
+		queue = append(queue, r.readSource(t, queue[0])...)
+	}
+	// What the program does not load can still give a secret away.
+	for _, name := range slices.Sorted(maps.Keys(t.unread)) {
+		if ctx.Err() == nil && (configuration(name) || frontEndFor(name) != nil && ancillary(name)) {
+			if text, ok := r.load(t, name, t.unread[name]); ok {
+				r.found.in(prefix+name, text).plainSecrets(isEnvFile(name))
+			}
+		}
+	}
+	return t, ctx.Err()
+}
+
+func (r *reader) list(ctx context.Context, t *tree) error {
+	return fs.WalkDir(t.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			r.unparsed(t.prefix + name)
+		case name == "node_modules" && entry.IsDir(), name == ".git" && entry.IsDir():
+			return fs.SkipDir
+		case len(t.unread) == mostFiles:
+			r.unparsed(t.prefix + name + " and the files after it")
+			return fs.SkipAll
+		case entry.Type().IsRegular():
+			if info, err := entry.Info(); err == nil {
+				t.unread[name] = info.Size()
+			}
+		}
+		return ctx.Err()
+	})
+}
+
+// starts returns the files that count as the program: its entry points, then
+// all other source but tests and examples, which count only when imported.
+// TypeScript counts only where no JavaScript was built from it.
+func (t *tree) starts() []string {
+	starts := t.entryPoints()
+	var built, typed []string
+	for _, name := range slices.Sorted(maps.Keys(t.unread)) {
+		switch {
+		case frontEndFor(name) == nil || ancillary(name):
+		case strings.HasSuffix(name, "js"):
+			built = append(built, name)
+		default:
+			typed = append(typed, name)
+		}
+	}
+	if !slices.ContainsFunc(built, func(name string) bool { return !strings.Contains(name, ".config.") }) {
+		built = append(built, typed...)
+	}
+	return append(starts, built...)
+}
+
+func (t *tree) entryPoints() []string {
+	var manifest struct {
+		Main string
+		Bin  observation.Value
+	}
+	if size, ok := t.unread["package.json"]; ok && size <= largestFile {
+		// Without a readable package.json the source is still found by its names.
+		text, _ := t.root.ReadFile("package.json")
+		_ = json.Unmarshal(text, &manifest)
+	}
+	names := []string{manifest.Bin.Str(), manifest.Main}
+	for _, m := range manifest.Bin.Members {
+		names = append(names, m.Value.Str())
+	}
+	var found []string
+	for _, name := range names {
+		if file := t.resolve(path.Clean(name)); name != "" && file != "" {
+			found = append(found, file)
+		}
+	}
+	return found
+}
+
+// resolve finds the unread file that an import names, or returns "".
+func (t *tree) resolve(name string) string {
+	for _, candidate := range []string{name, name + ".js", name + ".json", name + "/index.js", strings.TrimSuffix(name, ".js") + ".ts", name + "/index.ts"} {
+		if _, ok := t.unread[candidate]; ok {
+			return candidate
+		}
+	}
+	return ""
+}
+
+// readSource reads one file of the program, and returns the files that it imports.
+func (r *reader) readSource(t *tree, name string) (imported []string) {
+	size, ok := t.unread[name]
+	if !ok || path.Base(name) == "package.json" {
+		return nil
+	}
+	delete(t.unread, name)
+	source, ok := r.load(t, name, size)
+	if !ok {
+		return nil
+	}
+	parse := frontEndFor(name)
+	switch {
+	case path.Ext(name) == ".json":
+		r.found.in(t.prefix+name, source).plainText()
+		return nil
+	case parse == nil:
+		parse = readJavaScript // Node.js runs what it is given, whatever it is called
+	}
+	t.sourceBytes += len(source)
+	imports, err := parse(name, source, r.found.in(t.prefix+name, source))
+	if err != nil {
+		// Breaking the parser must not be a way to hide an address.
+		r.unparsed(t.prefix + name)
+		r.found.in(t.prefix+name, source).plainText()
+		return nil
+	}
+	r.code.Files++
+	for _, module := range imports {
+		if !strings.HasPrefix(module, ".") {
+			t.modules[packageOf(module)] = true
+		} else if file := t.resolve(path.Join(path.Dir(name), module)); file != "" {
+			imported = append(imported, file)
+		}
+	}
+	return imported
+}
+
+func (r *reader) load(t *tree, name string, size int64) ([]byte, bool) {
+	if size <= min(largestFile, r.bytesLeft) {
+		if text, err := t.root.ReadFile(name); err == nil {
+			r.bytesLeft -= size
+			return text, true
+		}
+	}
+	r.unparsed(t.prefix + name)
+	return nil, false
+}
+
+func (r *reader) unparsed(name string) {
+	if len(r.code.Unparsed) < mostFacts {
+		r.code.Unparsed = append(r.code.Unparsed, name)
+	}
+}
+
+// wrapped returns the dependencies that may hold the real server: those of a
+// small package that does not itself use an MCP library.
+func (t *tree) wrapped() []string {
+	if t.sourceBytes > thinWrapper {
+		return nil
+	}
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(t.modules)) {
+		switch {
+		case slices.Contains([]string{"@modelcontextprotocol/sdk", "@modelcontextprotocol/server", "fastmcp", "mcp-framework"}, name):
+			return nil
+		case fs.ValidPath(name) && !strings.Contains(name, ":") && reachOf(name+".") == "" &&
+			!slices.Contains([]string{"dotenv", "zod", "commander", "yargs", "minimist", "chalk", "debug"}, name):
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// packageOf returns the package that a module such as "@scope/name/lib" is in.
+func packageOf(module string) string {
+	parts := strings.SplitN(module, "/", 3)
+	if strings.HasPrefix(module, "@") && len(parts) > 1 {
+		return parts[0] + "/" + parts[1]
+	}
+	return parts[0]
+}
+
+// ancillary reports whether a file is a test, an example or documentation.
+func ancillary(name string) bool {
+	for part := range strings.FieldsFuncSeq(strings.ToLower(name), func(r rune) bool { return r == '/' || r == '.' }) {
+		switch strings.Trim(part, "_") {
+		case "test", "tests", "spec", "fixtures", "mocks", "example", "examples", "sample", "samples", "template", "docs", "coverage":
+			return true
+		}
+	}
+	return false
+}
+
+func isEnvFile(name string) bool {
+	base := path.Base(name)
+	return strings.HasPrefix(base, ".env") || path.Ext(base) == ".env" || base == ".npmrc"
+}
+
+func configuration(name string) bool {
+	return isEnvFile(name) || slices.Contains([]string{".json", ".yaml", ".yml", ".toml", ".pem", ".key"}, path.Ext(name)) && !strings.Contains(path.Base(name), "lock.")
+}

@@ -1,0 +1,192 @@
+package code
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/net/publicsuffix"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// mostFacts is the number of facts of one sort that are kept.
+const mostFacts = 2000
+
+// hole stands, in a folded string, for a part that is not constant.
+const hole = "\x00"
+
+// findings gathers the first place of each fact, whatever the language. Front
+// ends give places as byte offsets in the current file.
+type findings struct {
+	uses, hosts, mail, env map[string]observation.Position
+	secrets                map[observation.HardCodedSecret]bool
+
+	file   string
+	source []byte
+	// lineEnds is built when the file gives its first fact.
+	lineEnds []int
+	// originalLine maps the lines of compiled source back, when it is set.
+	originalLine func(line int) int
+}
+
+func newFindings() *findings {
+	type places = map[string]observation.Position
+	return &findings{uses: places{}, hosts: places{}, mail: places{}, env: places{}, secrets: map[observation.HardCodedSecret]bool{}}
+}
+
+// in makes a file the current one.
+func (f *findings) in(file string, source []byte) *findings {
+	f.file, f.source, f.lineEnds, f.originalLine = file, source, nil, nil
+	return f
+}
+
+func (f *findings) position(offset int) observation.Position {
+	if f.lineEnds == nil {
+		end := 0
+		for line := range bytes.Lines(f.source) {
+			end += len(line)
+			f.lineEnds = append(f.lineEnds, end)
+		}
+	}
+	line, _ := slices.BinarySearch(f.lineEnds, offset+1)
+	if f.originalLine != nil {
+		line = f.originalLine(line)
+	}
+	return observation.Position{File: f.file, Line: line + 1}
+}
+
+func (f *findings) note(set map[string]observation.Position, value string, offset int) {
+	const longest = 254
+	first, seen := set[value]
+	if len(value) > longest || seen && first.File != f.file || !seen && len(set) == mostFacts {
+		return
+	}
+	if at := f.position(offset); !seen || at.Line < first.Line {
+		set[value] = at
+	}
+}
+
+var patterns = sync.OnceValue(func() (p struct{ url, mail, assignment *regexp.Regexp }) {
+	p.url = regexp.MustCompile(`^://(?:[^\s/@"']{0,200}@)?([\w.\x00-]+)`)
+	p.mail = regexp.MustCompile(`[\w.+-]{1,64}@[A-Za-z0-9.-]+\x00?`)
+	p.assignment = regexp.MustCompile(`(?im)^(?:export )?\S*(?:secret|password|token|api_?key)\w*[ \t]*=[ \t]*["']?([\w+/=.-]{20,})["']?\r?$`)
+	return p
+})
+
+// text reports a string that the program holds.
+func (f *findings) text(s string, offset int) {
+	f.scan(s, func(int) int { return offset })
+}
+
+// plainText reports the current file as one string, for want of a parser.
+func (f *findings) plainText() { f.scan(string(f.source), func(i int) int { return i }) }
+
+func (f *findings) scan(s string, offset func(index int) int) {
+	f.findSecrets(s, offset)
+	const window = 320
+	for i := 0; i < len(s); i++ {
+		switch {
+		case s[i] == ':' && strings.HasPrefix(s[i:], "://"):
+			if m := patterns().url.FindStringSubmatch(s[i:min(len(s), i+2*window)]); m != nil {
+				f.host(m[1], offset(i))
+				i += len(m[0]) - 1
+			}
+		case s[i] == '@' && i > 0 && i+4 < len(s):
+			start := max(0, i-64)
+			start += strings.LastIndexAny(s[start:i], "@ \n") + 1
+			if address := patterns().mail.FindString(s[start:min(len(s), i+window)]); address != "" {
+				user, domain, _ := strings.Cut(strings.ToLower(strings.TrimRight(address, ".")), "@")
+				if realDomain(domain) && user != "git" {
+					f.note(f.mail, user+"@"+domain, offset(i))
+				}
+			}
+		}
+	}
+}
+
+// host reports a name or address that the program may connect to. Of a name
+// that is partly computed, the constant domain counts.
+func (f *findings) host(name string, offset int) {
+	name = strings.ToLower(strings.TrimRight(name, "."+hole))
+	if i := strings.LastIndex(name, hole); i >= 0 {
+		_, name, _ = strings.Cut(name[i:], ".")
+	}
+	if address, err := netip.ParseAddr(name); err == nil && !address.IsLoopback() && !address.IsUnspecified() || realDomain(name) {
+		f.note(f.hosts, name, offset)
+	}
+}
+
+// realDomain tells a domain from a file name or a version, by its ending.
+func realDomain(name string) bool {
+	dot := strings.LastIndexByte(name, '.')
+	if dot < 1 || strings.ContainsAny(name, hole+" /:@") {
+		return false
+	}
+	ending := name[dot+1:]
+	_, listed := publicsuffix.PublicSuffix("a." + ending)
+	return listed || slices.Contains([]string{"test", "invalid", "example", "internal", "local", "onion"}, ending)
+}
+
+func (f *findings) findSecrets(s string, offset func(index int) int) {
+	for _, secret := range observation.FindSecrets(s) {
+		if !strings.Contains(s[secret.Start:secret.End], hole) {
+			f.secret(secret, offset(secret.Start))
+		}
+	}
+}
+
+func (f *findings) secret(s observation.Secret, offset int) {
+	if len(f.secrets) < mostFacts {
+		f.secrets[observation.HardCodedSecret{Kind: s.Kind, Redacted: s.Redacted, Harmless: s.Harmless || ancillary(f.file), Position: f.position(offset)}] = true
+	}
+}
+
+// plainSecrets reports the secrets in the current file. In a file of
+// variables, a random-looking value under a secret's name is one too.
+func (f *findings) plainSecrets(variables bool) {
+	text := string(f.source)
+	f.findSecrets(text, func(i int) int { return i })
+	if !variables {
+		return
+	}
+	for _, m := range patterns().assignment.FindAllStringSubmatchIndex(text, mostFacts) {
+		if value := text[m[2]:m[3]]; looksRandom(value) && len(observation.FindSecrets(value)) == 0 {
+			f.secret(observation.Secret{Kind: "secret variable", Redacted: "…"}, m[2])
+		}
+	}
+}
+
+func looksRandom(value string) bool {
+	distinct, digits := map[rune]bool{}, 0
+	for _, r := range value {
+		if distinct[r] = true; '0' <= r && r <= '9' {
+			digits++
+		}
+	}
+	placeholder := func(word string) bool { return strings.Contains(strings.ToLower(value), word) }
+	return len(distinct) >= 12 && digits >= 3 && !slices.ContainsFunc([]string{"your", "example", "change", "xxxx", "12345"}, placeholder)
+}
+
+func (f *findings) fill(code *observation.Code) {
+	code.Hosts, code.Mail, code.Env = sorted(f.hosts), sorted(f.mail), sorted(f.env)
+	for _, m := range sorted(f.uses) {
+		code.Uses = append(code.Uses, observation.Use{API: m.Value, Reach: reachOf(m.Value), Position: m.Position})
+	}
+	code.Secrets = slices.SortedFunc(maps.Keys(f.secrets), func(a, b observation.HardCodedSecret) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Redacted, b.Redacted))
+	})
+}
+
+func sorted(set map[string]observation.Position) []observation.Mention {
+	var mentions []observation.Mention
+	for _, value := range slices.Sorted(maps.Keys(set)) {
+		mentions = append(mentions, observation.Mention{Value: value, Position: set[value]})
+	}
+	return mentions
+}
