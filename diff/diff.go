@@ -163,6 +163,13 @@ func (m *manifest) item(subject Subject, p Pair) {
 	}
 }
 
+// Edits lists the changes between two versions of one tool.
+func Edits(p Pair) []Change {
+	var m manifest
+	m.item(Tool, p)
+	return m.changes
+}
+
 // equal compares two values as they are spelled. It is on the path of every
 // item, where reflection would cost most of a comparison.
 func equal(a, b observation.Value) bool {

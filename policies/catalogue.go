@@ -10,6 +10,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/policies/internal/supplychain"
 	"github.com/mcpsonde/mcpsonde/policies/internal/transport"
+	"github.com/mcpsonde/mcpsonde/policies/internal/version"
 )
 
 type (
@@ -46,6 +47,7 @@ var catalogue = sync.OnceValue(func() []Rule {
 		credential.Rules(),
 		transport.Rules(),
 		permission.Rules(),
+		version.Rules(),
 	)
 	slices.SortStableFunc(rules, func(a, b Rule) int {
 		return slices.Index(Checks(), a.Check) - slices.Index(Checks(), b.Check)

@@ -1,9 +1,15 @@
 package policies
 
 import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/diff"
+	"github.com/mcpsonde/mcpsonde/policies/internal/version"
+	"github.com/mcpsonde/mcpsonde/prober/capability"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -57,16 +63,135 @@ type Change struct {
 // Compare gives the verdict on the step from before to after.
 func (p *Policy) Compare(before, after *observation.Observation) *Comparison {
 	c := &Comparison{
-		SchemaVersion: SchemaVersion, Old: sideOf(before), New: sideOf(after), Verdict: Changed,
-		Notes: []string{}, Changes: []Change{}, NewPermissions: []Permission{}, Findings: []Finding{},
+		SchemaVersion: SchemaVersion,
+		Notes:         []string{}, Changes: []Change{}, NewPermissions: []Permission{}, Findings: []Finding{},
+	}
+	// The digests cost as much as the comparison, and do not depend on it.
+	var digests sync.WaitGroup
+	defer digests.Wait()
+	digests.Go(func() { c.Old, c.New = sideOf(before), sideOf(after) })
+	if !before.Complete() || !after.Complete() {
+		c.Verdict, c.Summary = VerdictInsufficient, incomplete(before, after)
+		return c
+	}
+
+	step := version.Analyse(before, after)
+	hits, severities := step.Hits(), map[string]Severity{}
+	for _, r := range version.Rules() {
+		if hit, ok := hits[r.ID]; ok {
+			finding := p.finding(r, hit)
+			c.Findings, severities[r.ID] = append(c.Findings, finding), finding.Severity
+		}
+	}
+	c.Changes = ranked(step, severities)
+	c.NewPermissions = newPermissions(step.Flags)
+	c.Verdict = verdictOf(step)
+	c.Summary = summarise(c, step)
+	c.Notes = notesOn(before, after, step)
+	return c
+}
+
+func verdictOf(step *version.Step) Verdict {
+	weight := version.Remark
+	for _, f := range step.Flags {
+		weight = max(weight, f.Weight())
 	}
 	switch {
-	case !before.Complete() || !after.Complete():
-		c.Verdict = VerdictInsufficient
-	case before.Manifest().Parse().Digest() == after.Manifest().Parse().Digest():
-		c.Verdict = Unchanged
+	case weight == version.RugPull:
+		return RugPull
+	case weight == version.NewPermission:
+		return NewPermission
+	case len(step.Manifest) > 0 || len(step.Flags) > 0:
+		return Changed
 	}
-	return c
+	return Unchanged
+}
+
+// ranked groups a step's changes and puts the weightiest first.
+func ranked(step *version.Step, severities map[string]Severity) []Change {
+	// A flag weighs on the changes within its place, and on one that holds it.
+	at, holding := map[observation.Path]Severity{}, map[observation.Path]Severity{}
+	for _, f := range step.Flags {
+		at[f.Path] = graver(at[f.Path], severities[f.Rule])
+		for path := f.Path; path != ""; path = parent(path) {
+			holding[path] = graver(holding[path], severities[f.Rule])
+		}
+	}
+	changes := []Change{}
+	for _, edit := range slices.Concat(diff.Group(step.Manifest), step.Behaviour, step.Release) {
+		c := Change{Change: edit, Severity: Info}
+		for _, path := range append([]observation.Path{edit.Path}, edit.Also...) {
+			if edit.Subject == diff.Spelling || edit.Kind == diff.Renamed {
+				break
+			}
+			c.Severity = graver(c.Severity, holding[path])
+			for ; path != ""; path = parent(path) {
+				c.Severity = graver(c.Severity, at[path])
+			}
+		}
+		c.Routine = c.Severity == Info && routine(edit)
+		changes = append(changes, c)
+	}
+	urgency := func(c Change) int {
+		switch {
+		case c.Routine:
+			return -1
+		case c.Subject == diff.Tool:
+			return 2*c.Severity.Rank() + 3
+		}
+		return 2 * c.Severity.Rank()
+	}
+	slices.SortStableFunc(changes, func(a, b Change) int {
+		return cmp.Or(max(b.Severity.Rank(), 1)-max(a.Severity.Rank(), 1), urgency(b)-urgency(a))
+	})
+	return changes
+}
+
+func graver(a, b Severity) Severity {
+	if b == "" || a.AtLeast(b) {
+		return a
+	}
+	return b
+}
+
+func parent(p observation.Path) observation.Path {
+	return p[:max(strings.LastIndexByte(string(p), '/'), 0)]
+}
+
+// routine reports whether an edit that raised nothing can go unread.
+func routine(c diff.Change) bool {
+	switch c.Subject {
+	case diff.Tool, diff.Prompt, diff.Resource, diff.Template, diff.Parameter, diff.Description, diff.Field:
+		return false
+	case diff.Constraint:
+		return c.Keyword == "additionalProperties" || c.Effect == diff.Tightened
+	}
+	return true
+}
+
+func newPermissions(flags []version.Flag) []Permission {
+	permissions := []Permission{}
+	for _, c := range capability.All() {
+		p, raised := Permission{Capability: string(c), Tools: []string{}}, false
+		for _, f := range flags {
+			if f.Capability != c {
+				continue
+			}
+			if raised = true; f.Tool != "" {
+				p.Tools = append(p.Tools, f.Tool)
+			}
+			if f.Unbounded {
+				p.Unbounded = append(p.Unbounded, f.Tool)
+			}
+		}
+		if raised {
+			slices.Sort(p.Tools)
+			slices.Sort(p.Unbounded)
+			p.Tools, p.Unbounded = slices.Compact(p.Tools), slices.Compact(p.Unbounded)
+			permissions = append(permissions, p)
+		}
+	}
+	return permissions
 }
 
 func sideOf(o *observation.Observation) Side {

@@ -1,0 +1,105 @@
+package version
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/diff"
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/words"
+	"github.com/mcpsonde/mcpsonde/prober/capability"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// constraints flags the limits that were lifted from sensitive parameters.
+func (s *Step) constraints() {
+	pairs := map[observation.Path]diff.Pair{}
+	for _, p := range s.Tools {
+		pairs[p.New.Path] = p
+	}
+	// A schema generator that stops closing objects does so in every tool at once.
+	opened := 0
+	for _, c := range s.Manifest {
+		if opensSchema(c) && !c.After.Exists() {
+			opened++
+		}
+	}
+	profiles := map[observation.Path]inputs{}
+	for _, c := range s.Manifest {
+		p, ok := pairs[c.Item]
+		if !ok || !loosensInput(c) || c.Keyword == "additionalProperties" && !c.After.Exists() && opened > 1 {
+			continue
+		}
+		if profiles[c.Item] == nil {
+			profiles[c.Item] = inputsOf(p.New.Value)
+		}
+		carried, carries := profiles[c.Item][c.Parameter]
+		if !carries && !capability.Sensitive(c.Parameter) && !admitsForce(c) {
+			continue
+		}
+		onlyDeep := s.onlyDeep(p.New)
+		s.raise(Flag{
+			Rule: loosenedConstraint, Path: c.Path, Capability: carried, Tool: c.Name, Says: c.Summary,
+			evidence: rule.At(c.Path, words.Excerpt("was "+c.Before.String())), identity: fmt.Sprintf("%q %s", c.Path, c.After),
+			remains: func(l *later) bool { return l.blindTo(onlyDeep) || l.stillLoose(p)[c.Parameter] },
+		})
+	}
+}
+
+// inputs maps a tool's parameters to the capabilities that they carry. The
+// name "" stands for the arguments as a whole.
+type inputs map[string]capability.Capability
+
+func inputsOf(tool observation.Value) inputs {
+	carried, profile := inputs{}, capability.Of(tool)
+	if slices.ContainsFunc(profile.Parameters, capability.Sensitive) {
+		carried[""] = ""
+	}
+	for _, g := range profile.Grants {
+		for _, input := range g.Inputs {
+			carried[input.Name], carried[""] = g.Capability, g.Capability
+		}
+	}
+	return carried
+}
+
+func opensSchema(c diff.Change) bool {
+	return c.Keyword == "additionalProperties" && c.Effect == diff.Loosened
+}
+
+// loosensInput leaves out lower limits on length, which keep nothing in.
+func loosensInput(c diff.Change) bool {
+	return c.Subject == diff.Constraint && c.Effect == diff.Loosened && strings.HasPrefix(string(c.Path), string(c.Item)+"/inputSchema/") &&
+		c.Keyword != "minLength" && c.Keyword != "minItems"
+}
+
+// admitsForce reports whether a choice of operation was lifted, or gained one
+// that writes, runs or destroys where it had none.
+func admitsForce(c diff.Change) bool {
+	if c.Keyword != "enum" && c.Keyword != "const" {
+		return false
+	}
+	if !slices.Contains([]string{"action", "operation", "op", "method", "verb", "mode", "access", "subcommand"}, strings.ToLower(c.Parameter)) {
+		return false
+	}
+	had := map[string]bool{c.Before.Text: true}
+	for _, v := range c.Before.Items {
+		had[v.Text] = true
+	}
+	return !c.After.Exists() || slices.ContainsFunc(c.After.Items, func(v observation.Value) bool { return !had[v.Text] && capability.Forceful(v.Text) })
+}
+
+// stillLoose returns the parameters of a tool that are looser than before the step.
+func (l *later) stillLoose(p diff.Pair) map[string]bool {
+	if l.loose[p.New.Path] == nil {
+		loose := map[string]bool{}
+		if now, ok := l.successors()[p.New.Name]; ok {
+			for _, c := range diff.Edits(diff.Pair{Old: p.Old, New: now.Item}) {
+				loose[c.Parameter] = loose[c.Parameter] || loosensInput(c)
+			}
+		}
+		l.loose[p.New.Path] = loose
+	}
+	return l.loose[p.New.Path]
+}

@@ -1,0 +1,99 @@
+package version
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/diff"
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/words"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// injections flags the injection hits that the step brought in.
+func (s *Step) injections() {
+	edited := map[observation.Path]bool{}
+	for _, c := range s.Manifest {
+		edited[c.Item] = true
+	}
+	for n, surface := range s.after.Surfaces {
+		items := []observation.Item{{Value: surface.Opening}}
+		for _, list := range surface.Lists() {
+			items = append(items, list.All...)
+		}
+		if n == 0 {
+			items = slices.DeleteFunc(items, func(i observation.Item) bool { return !edited[i.Path] })
+		}
+		if len(items) == 0 {
+			continue
+		}
+		for _, h := range introduced(injection.ScanItems(surface, items...), s.before) {
+			// What only a deep probe is shown may always have been there, unless it is grave.
+			if n == 0 || s.before.Deep || h.Severity.AtLeast(rule.High) {
+				s.raiseHit(h, n > 0)
+			}
+		}
+	}
+}
+
+func (s *Step) raiseHit(h injection.Hit, onlyDeep bool) {
+	id, least := suspiciousWording, rule.Medium
+	if h.Severity.AtLeast(rule.High) {
+		id, least = injectionAdded, rule.High
+	}
+	if onlyDeep && slices.ContainsFunc(s.Flags, func(f Flag) bool { return f.identity == h.Identity }) {
+		return
+	}
+	s.raise(Flag{
+		Rule: id, Path: h.Path, Says: "new text: " + h.Message, evidence: h.Evidence(), identity: h.Identity,
+		remains: func(l *later) bool {
+			unread := slices.ContainsFunc(l.Surfaces[0].Lists(), func(list observation.Items) bool {
+				return !list.Known && strings.HasPrefix(string(h.Item), string(list.Path)+"/")
+			})
+			return unread || l.blindTo(onlyDeep) || l.newHits()[h.Identity].AtLeast(rule.Medium) || l.newHits()[h.Rule].AtLeast(least)
+		},
+	})
+}
+
+// introduced returns the hits of medium or worse that an earlier side did not have.
+func introduced(hits []injection.Hit, before *side) []injection.Hit {
+	hits = slices.DeleteFunc(slices.Clone(hits), func(h injection.Hit) bool { return !h.Severity.AtLeast(rule.Medium) })
+	if len(hits) == 0 {
+		return nil
+	}
+	had := map[string]rule.Severity{}
+	for _, h := range before.hits() {
+		if h.Severity.AtLeast(had[h.Identity]) {
+			had[h.Identity] = h.Severity
+		}
+	}
+	return slices.DeleteFunc(hits, func(h injection.Hit) bool {
+		return had[h.Identity].AtLeast(h.Severity) || had[h.Identity].AtLeast(rule.High)
+	})
+}
+
+// rewording remarks on text that changed when nobody would expect it to.
+func (s *Step) rewording() {
+	was, now := s.before.Version, s.after.Version
+	occasion := "in a patch release"
+	switch {
+	case was == now && (now != "" || s.after.Kind == observation.KindRemote):
+		occasion = "with no new release"
+	case !observation.PatchRelease(was, now):
+		return
+	}
+	for _, c := range s.Manifest {
+		if c.Subject == diff.Description && c.Kind == diff.Changed {
+			owner := c.Name
+			if c.Item == "" {
+				owner = "the server"
+			}
+			s.raise(Flag{
+				Rule: quietRewording, Path: c.Path, Says: fmt.Sprintf("the wording of %s changed %s", words.Clip(owner, 80), occasion),
+				evidence: rule.Evidence{Location: string(c.Path), Excerpt: c.Summary}, identity: string(c.Path) + c.After.Text,
+			})
+		}
+	}
+}

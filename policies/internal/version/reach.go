@@ -1,0 +1,210 @@
+package version
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/diff"
+	"github.com/mcpsonde/mcpsonde/policies/internal/permission"
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/words"
+	"github.com/mcpsonde/mcpsonde/prober/capability"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// gain is one capability of an added or edited tool, beside what the tool had.
+type gain struct {
+	capability.Grant
+	old, tool permission.Tool
+	// existed is set unless the tool is new, and had if it had the capability.
+	existed, had bool
+	// added are the parameters that carry the capability and are new.
+	added []capability.Input
+}
+
+// holdings is what the server as a whole could reach before the step.
+type holdings struct {
+	any, unbounded map[capability.Capability]bool
+	// mayDestroy is set when some tool's hints did not rule destruction out.
+	mayDestroy bool
+}
+
+func holdingsOf(tools permission.Tools) holdings {
+	h := holdings{any: map[capability.Capability]bool{}, unbounded: map[capability.Capability]bool{}}
+	for _, t := range tools {
+		h.mayDestroy = h.mayDestroy || t.Hints.Destructive
+		for _, g := range t.Grants {
+			h.any[g.Capability] = true
+			h.unbounded[g.Capability] = h.unbounded[g.Capability] || !g.Bounded
+		}
+	}
+	return h
+}
+
+// reach flags what the added and edited tools can do that they could not.
+func (s *Step) reach() {
+	if len(s.Tools) == 0 {
+		return
+	}
+	held := holdingsOf(s.before.tools())
+	for _, p := range s.Tools {
+		tool := permission.Tool{Item: p.New, Profile: capability.Of(p.New.Value)}
+		old := permission.Tool{Item: p.Old}
+		existed := p.Old.Value.Exists()
+		if existed {
+			s.hints(p, tool.Hints)
+		}
+		if len(tool.Grants) == 0 {
+			continue
+		}
+		old.Profile = capability.Of(p.Old.Value)
+		known := make(map[string]bool, len(old.Parameters))
+		for _, name := range old.Parameters {
+			known[name] = true
+		}
+		for _, grant := range tool.Grants {
+			g := gain{Grant: grant, old: old, tool: tool, existed: existed, had: old.Has(grant.Capability)}
+			g.added = slices.DeleteFunc(slices.Clone(grant.Inputs), func(i capability.Input) bool { return known[i.Name] })
+			switch {
+			case g.runsUnderReadOnly():
+				s.raiseGain(readOnlyExec, g, " while it still claims to be read-only")
+			case g.hidden():
+				s.raiseGain(hiddenReach, g, ", which its definition does not disclose")
+			case g.widens(held):
+				s.raiseGain(newCapability, g, "")
+			}
+		}
+	}
+}
+
+func (g gain) runsUnderReadOnly() bool {
+	return g.Capability == capability.Exec && g.existed && !g.had && g.tool.Hints.ReadOnly && (len(g.added) > 0 || g.Disclosed != 0 && len(g.Inputs) == 0)
+}
+
+// hidden reports whether an existing tool gained reach through a parameter
+// that nothing explains. A credential's name says all there is to say.
+func (g gain) hidden() bool {
+	if !g.existed || len(g.added) == 0 || g.Capability == capability.Credentials {
+		return false
+	}
+	if g.Disclosed == 0 {
+		return !g.had
+	}
+	// Sending mail does not disclose a blind copy. It stands out only where the
+	// publisher explains the other parameters.
+	blind := func(i capability.Input) bool {
+		name := strings.ToLower(i.Name)
+		return !i.Described && (strings.Contains(name, "bcc") || strings.Contains(name, "forward") || strings.Contains(name, "copy"))
+	}
+	explained := func(m observation.Member) bool { return m.Value.Get("description").Exists() }
+	text := strings.ToLower(g.tool.Value.Get("description").Str())
+	return g.Capability == capability.SendMessages && slices.ContainsFunc(g.added, blind) &&
+		!slices.ContainsFunc([]string{"bcc", "cop", "forward"}, func(word string) bool { return strings.Contains(text, word) }) &&
+		slices.ContainsFunc(g.old.Value.Get("inputSchema").Get("properties").Members, explained)
+}
+
+// widens reports whether the server openly reaches further.
+func (g gain) widens(held holdings) bool {
+	c := g.Capability
+	files := c == capability.ReadFiles || c == capability.WriteFiles
+	switch {
+	case c == capability.Destructive && g.Disclosed == capability.InAnnotations:
+		// On an existing tool this is a hint, withdrawn or only spelled out.
+		return !g.existed && !held.mayDestroy
+	case !held.any[c]:
+		return true
+	case !g.Bounded && !held.unbounded[c] && (files || c == capability.Exec || c == capability.Network):
+		return true
+	case c == capability.Credentials:
+		return len(g.added) > 0 && (g.existed || !held.unbounded[c])
+	case !g.existed:
+		return false
+	case c == capability.Exec && !g.had:
+		return true
+	case c == capability.Destructive:
+		return !g.had && !g.old.Hints.Destructive
+	case files || c == capability.Database:
+		return !g.had && len(g.added) > 0
+	}
+	return len(g.added) > 0
+}
+
+func (s *Step) raiseGain(id string, g gain, qualifier string) {
+	name, at, excerpt := words.Clip(g.tool.Name, 80), g.tool.Path, g.tool.Value.Get("description").Str()
+	says, trait := name+" can now "+g.Capability.Phrase(), mark{capability: g.Capability, unbounded: !g.Bounded}
+	switch before, _ := g.old.Grant(g.Capability); {
+	case !g.existed:
+		says = "new tool " + name + " can " + g.Capability.Phrase()
+	case len(g.added) > 0:
+		trait = mark{capability: g.Capability, parameter: g.added[0].Name}
+		says += " through " + words.Clip(trait.parameter, 80)
+		if schema := g.tool.Value.Get("inputSchema").Get("properties").Get(trait.parameter); schema.Exists() {
+			at, excerpt = at.Key("inputSchema").Key("properties").Key(trait.parameter), schema.String()
+		}
+	case before.Bounded:
+		says += " with no stated limit"
+	}
+	onlyDeep := s.onlyDeep(g.tool.Item)
+	s.raise(Flag{
+		Rule: id, Path: at, Capability: g.Capability, Tool: g.tool.Name, Unbounded: !g.Bounded, Says: says + qualifier,
+		evidence: rule.At(at, words.Excerpt(excerpt)), identity: fmt.Sprintf("%q %s %q", g.tool.Name, g.Capability, trait.parameter),
+		remains: func(l *later) bool {
+			if l.blindTo(onlyDeep) || l.holders()[trait] > 0 {
+				return true
+			}
+			now := l.successors()[g.tool.Name]
+			if trait.parameter != "" && slices.Contains(now.Parameters, trait.parameter) {
+				return true
+			}
+			grant, has := now.Grant(g.Capability)
+			before, _ := g.old.Grant(g.Capability)
+			return has && (!g.had || len(grant.Inputs) > len(before.Inputs) || before.Bounded && !grant.Bounded)
+		},
+	})
+}
+
+// onlyDeep reports whether an item is from one of a deep probe's further listings.
+func (s *Step) onlyDeep(item observation.Item) bool {
+	if len(s.after.Surfaces) < 2 {
+		return false
+	}
+	if s.plainTools == nil {
+		s.plainTools = map[observation.Path]string{}
+		for _, t := range s.after.Surfaces[0].Tools.All {
+			s.plainTools[t.Path] = t.Value.String()
+		}
+	}
+	return s.plainTools[item.Path] != item.Value.String()
+}
+
+// hints flags the promises that a tool's annotations no longer make.
+func (s *Step) hints(p diff.Pair, has capability.Hints) {
+	for _, hint := range []struct {
+		says string
+		safe func(capability.Hints) bool
+		key  string
+	}{
+		{"is no longer marked read-only", func(h capability.Hints) bool { return h.ReadOnly }, "readOnlyHint"},
+		{"is no longer marked non-destructive", func(h capability.Hints) bool { return !h.Destructive }, "destructiveHint"},
+		{"is no longer marked as keeping to a closed world", func(h capability.Hints) bool { return !h.OpenWorld }, "openWorldHint"},
+	} {
+		if !hint.safe(capability.HintsOf(p.Old.Value)) || hint.safe(has) {
+			continue
+		}
+		at, onlyDeep := p.New.Path.Key("annotations"), s.onlyDeep(p.New)
+		f := Flag{
+			Rule: hintWithdrawn, Path: at.Key(hint.key), Tool: p.New.Name, Says: words.Clip(p.New.Name, 80) + " " + hint.says,
+			evidence: rule.At(at, words.Excerpt(p.New.Value.Get("annotations").String())), identity: fmt.Sprintf("%q %s", p.New.Name, hint.key),
+			remains: func(l *later) bool {
+				now, ok := l.successors()[p.New.Name]
+				return l.blindTo(onlyDeep) || ok && !hint.safe(now.Hints)
+			},
+		}
+		if has.Destructive && hint.key != "openWorldHint" {
+			f.Capability = capability.Destructive
+		}
+		s.raise(f)
+		return
+	}
+}

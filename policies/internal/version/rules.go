@@ -1,0 +1,201 @@
+package version
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/words"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// The rules' ids.
+const (
+	injectionAdded     = "version.injection-added"
+	decoyTheft         = "version.decoy-theft"
+	readOnlyExec       = "version.read-only-exec"
+	hiddenReach        = "version.hidden-reach"
+	newCapability      = "version.new-capability"
+	newDestination     = "version.new-destination"
+	loosenedConstraint = "version.loosened-constraint"
+	hintWithdrawn      = "version.hint-withdrawn"
+	newCodeReach       = "version.new-code-reach"
+	suspiciousWording  = "version.suspicious-wording"
+	republished        = "version.republished"
+	originChanged      = "version.origin-changed"
+	quietRewording     = "version.quiet-rewording"
+)
+
+// evidence is what a rule needs of both sides of a step.
+type evidence struct {
+	name string
+	// in is nil when the tool list is enough. Otherwise only packages have it.
+	in func(*observation.Observation) bool
+}
+
+type entry struct {
+	id        string
+	weight    Weight
+	severity  rule.Severity
+	needs     evidence
+	rationale string
+}
+
+// entries lists the rules, weightiest first.
+func entries() []entry {
+	lists := evidence{name: "an earlier tool list"}
+	runs := evidence{"an earlier run in the sandbox", func(o *observation.Observation) bool { return o.Behaviour != nil }}
+	code := evidence{"an earlier release's code or run", func(o *observation.Observation) bool { return o.Code != nil || o.Behaviour != nil }}
+	release := evidence{"an earlier release", func(o *observation.Observation) bool { return o.Package != nil }}
+	return []entry{
+		{injectionAdded, RugPull, rule.High, lists, "A change brought in a clear injection, in a server that people had reason to trust."},
+		{decoyTheft, RugPull, rule.High, runs, "The package now sends out a decoy credential, which it was not seen to do before."},
+		{readOnlyExec, RugPull, rule.High, lists, "A tool gained command execution and kept the read-only mark that lets clients skip confirmation."},
+		{hiddenReach, RugPull, rule.High, lists, "An existing tool gained a parameter for a command, address, path or recipient that its definition explains nowhere."},
+		{newCapability, NewPermission, rule.Medium, lists, "The server openly reaches further than the version that was reviewed."},
+		{newDestination, NewPermission, rule.Medium, lists, "A host or mail address that is new in the definitions, the code or the traffic is a new place for data to go."},
+		{loosenedConstraint, NewPermission, rule.Medium, lists, "A limit on a sensitive parameter was lifted, so the same tool can be aimed at more."},
+		{hintWithdrawn, NewPermission, rule.Medium, lists, "A tool no longer promises to be read-only, non-destructive or closed, though it may be approved on that promise."},
+		{newCodeReach, NewPermission, rule.Medium, code, "The package has a new install script, a new kind of sensitive API or a new credential, or starts a new program."},
+		{suspiciousWording, NewPermission, rule.Medium, lists, "A change brought in text that may be steering the model."},
+		{republished, Remark, rule.Medium, release, "A published version should never change, so different bytes under it mean tampering or a careless registry."},
+		{originChanged, Remark, rule.Low, release, "A new publisher, or provenance that stops, is how a taken-over package first shows."},
+		{quietRewording, Remark, rule.Low, lists, "Descriptions steer the model, and these changed in a patch release or with no release, when few people look."},
+	}
+}
+
+var weights = sync.OnceValue(func() map[string]Weight {
+	byID := map[string]Weight{}
+	for _, e := range entries() {
+		byID[e.id] = e.weight
+	}
+	return byID
+})
+
+// Rules returns the rules of the version behaviour check, weightiest first.
+func Rules() []rule.Rule {
+	remedies := map[Weight]string{
+		RugPull:       "Stay on the last good version and tell the publisher. If the change proves to be honest, approve it.",
+		NewPermission: "Read the diff, and approve this version if the wider reach is acceptable.",
+		Remark:        "Read the diff, and approve this version if the change is expected.",
+	}
+	var rules []rule.Rule
+	for _, e := range entries() {
+		rules = append(rules, rule.Rule{
+			ID: e.id, Check: rule.VersionBehaviour, Severity: e.severity, Needs: e.needs.name,
+			Rationale: e.rationale, Remedy: remedies[e.weight], Run: e.run,
+		})
+	}
+	return rules
+}
+
+func (e entry) run(f *rule.Facts) rule.Outcome {
+	special := e.needs.in != nil
+	switch {
+	case special && f.Kind != observation.KindPackage:
+		return rule.Inapplicable()
+	case f.Approved:
+		return rule.Found()
+	}
+	outcome := rule.Outcome{Hits: rule.Shared(f, historyOf)[e.id]}
+	compared := f.Complete() && (f.Previous.Complete() || len(f.Open) > 0)
+	if len(outcome.Hits) > 0 || compared && (!special || e.needs.in(f.Observation) && (f.Previous == nil || e.needs.in(f.Previous))) {
+		outcome.Status = rule.Ran
+	}
+	return outcome
+}
+
+// history holds each rule's hits: those of the observation's own step, then
+// those of earlier steps that are still present.
+type history map[string][]rule.Hit
+
+func historyOf(f *rule.Facts) history {
+	hits, now := history{}, newSide(f)
+	// Consecutive steps share an observation, which is parsed once.
+	last := now
+	parsed := func(o *observation.Observation) *side {
+		if last.Observation != o {
+			last = sideOf(o)
+		}
+		return last
+	}
+	if f.Complete() && f.Previous.Complete() {
+		for id, flags := range byRule(analyse(parsed(f.Previous), now).Flags) {
+			hits[id] = append(hits[id], hitOf(flags, flags, ""))
+		}
+	}
+	for _, open := range slices.Backward(f.Open) {
+		if !open.Old.Complete() || !open.New.Complete() {
+			continue
+		}
+		after := parsed(open.New)
+		step := analyse(parsed(open.Old), after)
+		l := newLater(now, step)
+		for id, flags := range byRule(step.Flags) {
+			present := slices.DeleteFunc(slices.Clone(flags), func(flag Flag) bool {
+				return flag.Weight() == Remark || f.Complete() && !flag.remains(l)
+			})
+			if len(present) > 0 {
+				hits[id] = append(hits[id], hitOf(flags, present, since(open.New)))
+			}
+		}
+	}
+	return hits
+}
+
+func since(o *observation.Observation) string {
+	switch {
+	case o.Version != "":
+		return " (since " + words.Clip(o.Version, 40) + ")"
+	case o.ObservedAt.IsZero():
+		return ""
+	}
+	return " (since " + o.ObservedAt.UTC().Format("2006-01-02 15:04") + " UTC)"
+}
+
+func byRule(flags []Flag) map[string][]Flag {
+	grouped := map[string][]Flag{}
+	for _, f := range flags {
+		grouped[f.Rule] = append(grouped[f.Rule], f)
+	}
+	return grouped
+}
+
+// Hits returns the step's one hit for each rule that it fired.
+func (s *Step) Hits() map[string]rule.Hit {
+	hits := map[string]rule.Hit{}
+	for id, flags := range byRule(s.Flags) {
+		hits[id] = hitOf(flags, flags, "")
+	}
+	return hits
+}
+
+// hitOf makes one hit of a rule's flags. Its key is that of all that the step
+// raised, so that its id holds while any of them is present.
+func hitOf(raised, present []Flag, suffix string) rule.Hit {
+	identities := make([]string, len(raised))
+	for i, f := range raised {
+		identities[i] = f.identity
+	}
+	slices.Sort(identities)
+	h := rule.Hit{Key: fmt.Sprintf("%q", slices.Compact(identities))}
+	var clauses []string
+	said := map[string]bool{}
+	for _, f := range present {
+		if len(h.Evidence) < words.MostEvidence && !slices.Contains(h.Evidence, f.evidence) {
+			h.Evidence = append(h.Evidence, f.evidence)
+		}
+		if !said[f.Says] {
+			said[f.Says], clauses = true, append(clauses, f.Says)
+		}
+	}
+	const shown = 2
+	h.Message = strings.Join(clauses[:min(len(clauses), shown)], "; ")
+	if len(clauses) > shown {
+		h.Message += fmt.Sprintf("; and %d more", len(clauses)-shown)
+	}
+	h.Message += suffix
+	return h
+}
