@@ -51,6 +51,7 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Examine", []*cobra.Command{
 			a.probeCommand(),
+			a.scanCommand(),
 			a.scoreCommand(),
 			a.diffCommand(),
 			a.historyCommand(),

@@ -14,7 +14,7 @@ import (
 // Probe observes a target and files the result. An error is ours or the
 // caller's, and then nothing is stored. For also, see [ledger.Ledger.Record].
 func (s *Service) Probe(ctx context.Context, r prober.Request, also func(*store.Tx, ledger.Recorded) error) (ledger.Recorded, error) {
-	if server := r.Target.Server(); server != "" && r.Target.Kind() != prober.KindRemote {
+	if server := r.Target.Server(); server != "" && r.Known == nil && r.Target.Kind() != prober.KindRemote {
 		var err error
 		if r.Known, err = s.KnownRecipe(ctx, server, r.Recipe()); err != nil {
 			return ledger.Recorded{}, err

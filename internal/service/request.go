@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/clientconfig"
 	"github.com/mcpsonde/mcpsonde/internal/config"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/store"
@@ -79,6 +80,10 @@ var errLocal = errors.New("the target must be a package (npm:, pypi:, oci:, regi
 // daemon may have secrets that whoever adds a watch has not.
 const standIn = "x7Kq2mVb9RtL4wZc8NpY3hDf6JsG1aEu"
 
+func madeUp(value string) bool {
+	return strings.Contains(value, standIn) || strings.Contains(value, clientconfig.Placeholder)
+}
+
 // Storable checks that an order can be stored, which means that it holds no
 // secret, and returns it with its target in the usual spelling.
 func Storable(o store.Order) (store.Order, prober.Target, error) {
@@ -96,12 +101,12 @@ func Storable(o store.Order) (store.Order, prober.Target, error) {
 	if o.Timeout < 0 || o.Timeout > time.Hour {
 		return o, r.Target, invalid(errors.New("the timeout must be at most 1h"))
 	}
-	referring := func(_, value string) bool { return strings.Contains(value, standIn) }
+	referring := func(_, value string) bool { return madeUp(value) }
 	literal := prober.Request{Env: r.Env, Headers: r.Headers}
 	maps.DeleteFunc(literal.Env, referring)
 	maps.DeleteFunc(literal.Headers, referring)
 	for _, arg := range r.Args {
-		if strings.Contains(arg, standIn) {
+		if madeUp(arg) {
 			arg = "-" // keeps the next argument from being taken for a flag's value
 		}
 		literal.Args = append(literal.Args, arg)

@@ -1,0 +1,101 @@
+// Package clientconfig reads the configuration of MCP clients and maps each
+// server in it to something that can be probed. Begin with [Find] and [Read].
+//
+// A configuration may come from a repository that somebody else wrote. Nothing
+// in it is run, no variable in it is looked up, and no secret in it is handed to
+// a package or put in a message.
+package clientconfig
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// place is where a client keeps servers. A path starts at the home folder (~),
+// the folder for applications' settings (APP), XDG's (XDG), the project (.) or
+// the root.
+type place struct {
+	client, path string
+	// shared marks a file of general settings, which need not name any server.
+	shared bool
+}
+
+var places = []place{
+	{"Claude Desktop", "APP/Claude/claude_desktop_config.json", true},
+	{"Claude Code", "~/.claude.json", true},
+	{"Claude Code", "./.mcp.json", false},
+	{"Claude Code", "/etc/claude-code/managed-mcp.json", false},
+	{"Claude Code", "/Library/Application Support/ClaudeCode/managed-mcp.json", false},
+	{"Cursor", "~/.cursor/mcp.json", false},
+	{"Cursor", "./.cursor/mcp.json", false},
+	{"VS Code", "APP/Code/User/mcp.json", false},
+	{"VS Code", "APP/Code/User/settings.json", true},
+	{"VS Code", "./.vscode/mcp.json", false},
+	{"Windsurf", "~/.codeium/windsurf/mcp_config.json", false},
+	{"Windsurf", "XDG/devin/mcp_config.json", false},
+	{"Windsurf", "./.devin/mcp_config.json", false},
+	{"Codex", "~/.codex/config.toml", true},
+	{"Codex", "./.codex/config.toml", true},
+	{"Gemini CLI", "~/.gemini/settings.json", true},
+	{"Gemini CLI", "./.gemini/settings.json", true},
+	{"Zed", "XDG/zed/settings.json", true},
+	{"Zed", "./.zed/settings.json", true},
+	{"Goose", "XDG/goose/config.yaml", true},
+	{"Cline", "~/.cline/data/settings/cline_mcp_settings.json", false},
+	{"Cline", "APP/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json", false},
+}
+
+// Roots are the folders that configuration is looked for under. An empty one is
+// passed over.
+type Roots struct{ Home, XDGConfig, Project, System string }
+
+// UsualRoots returns those of this user and working directory.
+func UsualRoots() Roots {
+	return Roots{Home: os.Getenv("HOME"), XDGConfig: os.Getenv("XDG_CONFIG_HOME"), Project: ".", System: "/"}
+}
+
+// Find returns the clients' configuration files that exist. One that cannot even
+// be looked at is included, so that reading it reports the cause.
+func Find(r Roots) []string {
+	under := func(base string, rest ...string) []string {
+		if base == "" {
+			return nil
+		}
+		return []string{filepath.Join(base, filepath.Join(rest...))}
+	}
+	xdg := append(under(r.XDGConfig), under(r.Home, ".config")...)
+	bases := map[string][]string{
+		"~": under(r.Home), ".": under(r.Project), "": under(r.System), "XDG": xdg,
+		"APP": slices.Concat(xdg, under(r.Home, "Library", "Application Support"), under(r.Home, "AppData", "Roaming")),
+	}
+	var found []string
+	var seen []fs.FileInfo
+	for _, p := range places {
+		root, rest, _ := strings.Cut(p.path, "/")
+		for _, base := range bases[root] {
+			path := filepath.Join(base, rest)
+			info, err := os.Stat(path)
+			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || slices.ContainsFunc(seen, func(s fs.FileInfo) bool { return os.SameFile(s, info) }) {
+				continue
+			}
+			found, seen = append(found, path), append(seen, info)
+		}
+	}
+	return found
+}
+
+// placeOf tells whose file a path is, by how it ends.
+func placeOf(path string) (place, bool) {
+	abs, _ := filepath.Abs(path) // without it the file is merely nobody's
+	for _, p := range places {
+		if _, rest, _ := strings.Cut(p.path, "/"); strings.HasSuffix(abs, "/"+rest) {
+			return p, true
+		}
+	}
+	return place{}, false
+}

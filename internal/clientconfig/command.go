@@ -1,0 +1,270 @@
+package clientconfig
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/google/shlex"
+
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// program names what a command runs, whatever its folder, case and extension.
+func program(word string) string {
+	name := strings.ToLower(path.Base(strings.ReplaceAll(word, `\`, "/")))
+	for _, extension := range []string{".exe", ".cmd", ".bat", ".ps1"} {
+		name = strings.TrimSuffix(name, extension)
+	}
+	return name
+}
+
+// commandWords splits the whole command line that some clients allow as the
+// command. A path may have spaces too.
+func commandWords(command observation.Value) []string {
+	if command.Type == observation.Array {
+		return texts(command)
+	}
+	head, _, _ := strings.Cut(strings.TrimSpace(command.Text), " ")
+	if words, err := shlex.Split(command.Text); err == nil && (!strings.ContainsAny(head, `/\`) || launchers[program(head)] != "") {
+		return words
+	}
+	return []string{command.Text}
+}
+
+// launchers maps the words that start a package to its kind.
+var launchers = map[string]prober.Kind{
+	"npx": prober.KindNPM, "bunx": prober.KindNPM, "pnpx": prober.KindNPM,
+	"npm exec": prober.KindNPM, "npm x": prober.KindNPM, "pnpm dlx": prober.KindNPM, "yarn dlx": prober.KindNPM, "bun x": prober.KindNPM,
+	"uvx": prober.KindPyPI, "uv tool run": prober.KindPyPI, "pipx run": prober.KindPyPI,
+	"docker run": prober.KindOCI, "docker container run": prober.KindOCI, "podman run": prober.KindOCI, "nerdctl run": prober.KindOCI,
+}
+
+func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
+
+func (s *Server) mapCommand(words []string) *observation.Failure {
+	words, failure := s.unwrap(words)
+	if failure != nil {
+		return failure
+	}
+	name := program(words[0])
+	if isBridge(name) {
+		if failure, bridged := s.mapBridge(words[1:]); bridged {
+			return failure
+		}
+	}
+	for n := 1; n <= min(3, len(words)); n++ {
+		switch launchers[strings.Join(append([]string{name}, words[1:n]...), " ")] {
+		case prober.KindNPM:
+			return s.mapNPM(words[n:])
+		case prober.KindPyPI:
+			return s.mapPyPI(words[n:])
+		case prober.KindOCI:
+			return s.mapImage(words[n:])
+		default:
+		}
+	}
+	if !wordLike(strings.TrimRight(name, "0123456789.")) {
+		name = "a command"
+	}
+	return unmapped(probeByHand, "%s starts a program on this host, which is never run and names no package", name)
+}
+
+// unwrap looks through the programs that only start another.
+func (s *Server) unwrap(words []string) ([]string, *observation.Failure) {
+	for range 8 {
+		if len(words) == 0 {
+			break
+		}
+		name, rest := program(words[0]), words[1:]
+		script := slices.IndexFunc(rest, func(w string) bool { return among(strings.ToLower(w), "/c /k -c -lc -ic -command") })
+		switch variable, value, assigns := strings.Cut(words[0], "="); {
+		case assigns && identifier(variable):
+			s.Request.Env[variable], words = value, rest
+		case among(name, "env exec wsl -e --exec --"):
+			words = rest
+		case among(name, "cmd sh bash zsh dash powershell pwsh") && script >= 0:
+			words = rest[script+1:]
+			if line := strings.Join(words, " "); strings.ContainsAny(line, "|;`\n") || strings.Contains(line, "$(") || strings.Contains(line, "&&") || strings.Contains(line, " &") || strings.Contains(line, "& ") {
+				return nil, unmapped(probeByHand, "it is a shell script, which may run more than one program")
+			}
+			if len(words) == 1 {
+				words, _ = shlex.Split(words[0]) // a line that cannot be split has no words
+				s.findSecretArguments(words)
+			}
+		default:
+			return words, nil
+		}
+	}
+	return nil, unmapped(probeByHand, "its command cannot be made out")
+}
+
+// options splits a launcher's own flags from what follows them.
+func options(words []string, takesValue func(flag string) bool) (flags map[string][]string, rest []string) {
+	flags = map[string][]string{}
+	for len(words) > 0 && strings.HasPrefix(words[0], "-") {
+		flag, value, joined := strings.Cut(words[0], "=")
+		if words = words[1:]; flag == "--" {
+			break
+		}
+		if !joined && takesValue(flag) && len(words) > 0 {
+			value, words = words[0], words[1:]
+		}
+		flags[flag] = append(flags[flag], value)
+	}
+	return flags, words
+}
+
+// otherRegistry holds when the name would be looked up somewhere other than where
+// a probe looks, and so might be another package altogether.
+func (s *Server) otherRegistry(flags map[string][]string) *observation.Failure {
+	other := false
+	for flag := range flags {
+		other = other || among(flag, "--registry --userconfig --index --index-url --default-index --extra-index-url --find-links -i -f") || strings.HasSuffix(flag, ":registry")
+	}
+	for name := range s.Request.Env {
+		other = other || among(strings.ToUpper(name), "NPM_CONFIG_REGISTRY UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL PIP_INDEX_URL PIP_EXTRA_INDEX_URL")
+	}
+	if other {
+		return unmapped("Name that registry in mcpsonde's configuration, and probe the package with `mcpsonde probe`.", "it installs from a registry of its own choosing")
+	}
+	return nil
+}
+
+func (s *Server) mapNPM(words []string) *observation.Failure {
+	flags, rest := options(words, func(flag string) bool {
+		return among(flag, "-p --package -c --call --registry --userconfig --cache --prefix --loglevel --node-options -w --workspace --shell --script-shell")
+	})
+	packages := slices.Concat(flags["-p"], flags["--package"])
+	if len(rest) == 0 || len(packages) > 1 || flags["-c"] != nil || flags["--call"] != nil {
+		return unmapped(probeByHand, "it does not start one npm package")
+	}
+	spec, bin := rest[0], ""
+	if len(packages) == 1 {
+		spec, bin = packages[0], rest[0]
+	}
+	name, version := withDefaults(spec), ""
+	if at := strings.LastIndex(name, "@"); at > 0 {
+		name, version = name[:at], strings.TrimLeft(name[at+1:], "=")
+	}
+	if exact, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v")); err == nil {
+		version = exact.Original()
+	} else if _, err := semver.NewConstraint(version); err == nil && version != "" {
+		s.Range, s.Unpinned, version = version, true, ""
+	} else {
+		s.Unpinned = true
+	}
+	return cmp.Or(s.otherRegistry(flags), s.mapPackage(prober.KindNPM, name, version, bin, rest[1:]))
+}
+
+func (s *Server) mapPyPI(words []string) *observation.Failure {
+	flags, rest := options(words, func(flag string) bool {
+		return among(flag, "--from --spec -w --with --with-editable --with-requirements -p --python -c --constraints --overrides --index --index-url --default-index "+
+			"--extra-index-url -i -f --find-links --directory --project --env-file --cache-dir --config-file --prerelease --refresh-package --python-preference "+
+			"--index-strategy --exclude-newer --link-mode --pip-args --color")
+	})
+	if len(rest) == 0 {
+		return unmapped(probeByHand, "it names no Python package")
+	}
+	spec, bin := rest[0], ""
+	if from := slices.Concat(flags["--from"], flags["--spec"]); len(from) > 0 {
+		spec, bin = from[0], rest[0]
+	}
+	spec = strings.ReplaceAll(withDefaults(spec), " ", "")
+	if before, extras, found := strings.Cut(spec, "["); found {
+		_, after, _ := strings.Cut(extras, "]")
+		spec = before + after
+	}
+	name, constraint := spec, ""
+	if i := strings.IndexAny(spec, "@=<>~!"); i >= 0 {
+		name, constraint = spec[:i], spec[i:]
+	}
+	version := strings.TrimLeft(constraint, "@=")
+	if strings.ContainsAny(version, "<>~!*,") {
+		s.Range, version = constraint, ""
+	}
+	s.Unpinned = version == "" || version == "latest"
+	return cmp.Or(s.otherRegistry(flags), s.mapPackage(prober.KindPyPI, name, version, bin, rest[1:]))
+}
+
+func (s *Server) mapImage(words []string) *observation.Failure {
+	flags, rest := options(words, func(flag string) bool {
+		if !strings.HasPrefix(flag, "--") {
+			// In a cluster such as -ite, only the last letter can want the next word.
+			return len(strings.TrimLeft(flag[1:], "itdqP")) == 1
+		}
+		return !among(flag, "--rm --interactive --tty --init --detach --privileged --read-only --quiet --publish-all --no-healthcheck --oom-kill-disable "+
+			"--sig-proxy --disable-content-trust --use-api-socket --replace --no-hosts --env-host")
+	})
+	if len(rest) == 0 || flags["--entrypoint"] != nil {
+		return unmapped(probeByHand, "it does not start an image's own entry point")
+	}
+	// The entry's variables are docker's own, unless a flag passes them on.
+	outer := s.Request.Env
+	s.Request.Env = map[string]string{}
+	for _, pair := range slices.Concat(flags["-e"], flags["-ie"], flags["--env"]) {
+		name, value, _ := strings.Cut(pair, "=")
+		s.Request.Env[name] = cmp.Or(value, outer[name])
+	}
+	failure := s.mapPackage(prober.KindOCI, withDefaults(rest[0]), "", "", rest[1:])
+	tag := s.Request.Target.Version()
+	s.Unpinned = !strings.HasPrefix(tag, "sha256:") && strings.Count(tag, ".") < 2
+	return failure
+}
+
+func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []string) *observation.Failure {
+	if len(args) > 0 && args[0] == "--" {
+		args = args[1:]
+	}
+	if isBridge(name) {
+		if failure, bridged := s.mapBridge(args); bridged {
+			return failure
+		}
+	}
+	if kind != prober.KindOCI && (slices.ContainsFunc(args[:min(2, len(args))], isScript) && !strings.HasPrefix(args[0], "-") || isScript(name)) {
+		return unmapped(probeByHand, "it runs code on this host, which is never run and names no package")
+	}
+	target, err := prober.ParseTarget(strings.TrimSuffix(string(kind)+":"+name+"@"+version, "@"))
+	if err != nil || strings.Contains(version, ":") {
+		return unmapped(probeByHand, "it installs from a path, a repository, a URL or a variable, not from a registry")
+	}
+	s.Request.Target, s.Request.Args, s.Request.Env = target, safeArguments(args), safeVariables(s.Request.Env)
+	if bin != "" && bin != path.Base(name) {
+		s.Request.Known = &observation.Recipe{Bin: bin}
+	}
+	return nil
+}
+
+func isScript(word string) bool {
+	return among(path.Ext(word), ".ts .mts .mjs .cjs .py .tgz .whl") || path.Ext(word) == ".js" && strings.ContainsAny(word, `/\`)
+}
+
+// isBridge holds for the programs that relay stdio to a remote, which is then
+// the server that matters.
+func isBridge(name string) bool { return among(name, "mcp-remote mcp-proxy supergateway") }
+
+func (s *Server) mapBridge(args []string) (failure *observation.Failure, bridged bool) {
+	address := ""
+	for i := 0; i < len(args); i++ {
+		switch {
+		case args[i] == "--header" && i+1 < len(args):
+			i++
+			name, value, _ := strings.Cut(args[i], ":")
+			// The entry's own variables are part of the configuration, unlike the user's.
+			for variable, literal := range s.Request.Env {
+				value = strings.ReplaceAll(value, "${"+variable+"}", literal)
+			}
+			s.addHeader(name, value)
+		case address == "" && (isURL(args[i]) || i == 0 && hasVariable(args[i])):
+			address = args[i]
+		}
+	}
+	if address == "" {
+		return nil, false
+	}
+	s.Range, s.Unpinned = "", false
+	return s.mapURL(address), true
+}

@@ -1,0 +1,155 @@
+package clientconfig
+
+import (
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Placeholder is what a package gets for a value that might be a secret.
+const Placeholder = "mcpsonde-placeholder"
+
+func lazy(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+var (
+	variablePattern   = lazy(`\$\{|\$[A-Z_][A-Z0-9_]*\b|%[A-Z_][A-Z0-9_]{2,}%|\{(env|file):`)
+	defaultPattern    = lazy(`\$\{\w+:-([^${}]*)\}`)
+	identifierPattern = lazy(`^[A-Za-z_]\w*$`)
+	wordsPattern      = lazy(`^([a-z]{1,16}([-_.,:][a-z]{1,16})*(-\d)?|[A-Z]{1,8}|\d{1,5}|True|False)$`)
+	switchPattern     = lazy(`^(?i:true|false|yes|no|on|off|\d{1,5})$`)
+	flagPattern       = lazy(`^(-[A-Za-z]|--?[a-z][A-Za-z]*([-_.][A-Za-z][a-z0-9]*)*|--)$`)
+	examplePattern    = lazy(`(?i)^<.*>$|your[-_ ]|[-_ ]here$|xxxx|changeme|placeholder|^\*+$|^op://`)
+)
+
+func hasVariable(text string) bool { return variablePattern().MatchString(text) }
+func identifier(text string) bool  { return identifierPattern().MatchString(text) }
+func wordLike(text string) bool    { return len(text) < 200 && wordsPattern().MatchString(text) }
+
+// withDefaults reads ${NAME:-default} as if the variable were not set.
+func withDefaults(text string) string { return defaultPattern().ReplaceAllString(text, "$1") }
+
+// plainSecret reports whether a named value is a secret that is written out.
+func plainSecret(name, value string) bool {
+	value = withDefaults(value)
+	if slices.ContainsFunc(observation.FindSecrets(value), func(s observation.Secret) bool { return !s.Harmless }) {
+		return true
+	}
+	token := value[strings.LastIndex(value, " ")+1:]
+	return prober.SecretName(name) && len(token) >= 6 && !hasVariable(value) && !examplePattern().MatchString(token) && !isPath(value) && !isURL(value) && !switchPattern().MatchString(value)
+}
+
+func isPath(value string) bool {
+	return strings.HasPrefix(value, "/") || strings.HasPrefix(value, "~") || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../") ||
+		value == "." || strings.HasPrefix(value, `\\`) || len(value) > 2 && value[1] == ':' && (value[2] == '\\' || value[2] == '/')
+}
+
+// findSecrets looks at every named value of an entry, whichever client's it is.
+func (s *Server) findSecrets(place string, v observation.Value) {
+	for _, m := range v.Members {
+		at := strings.TrimPrefix(place+"."+m.Key, ".")
+		// These hold the names of variables, or are looked at as what they are.
+		if among(m.Key, "env_http_headers bearer_token_env_var") || slices.Contains(urlKeys, at) {
+			continue
+		}
+		if plainSecret(m.Key, m.Value.Str()) || slices.Contains(envKeys, place) && secretURL(m.Value.Str()) {
+			s.Secrets = append(s.Secrets, observation.RedactSecrets(at))
+		}
+		s.findSecrets(at, m.Value)
+	}
+}
+
+func secretURL(text string) bool {
+	if !isURL(text) || hasVariable(text) {
+		return false
+	}
+	target, err := prober.ParseTarget(text)
+	return err == nil && target.HasSecrets()
+}
+
+func (s *Server) findSecretArguments(words []string) {
+	for i, word := range words {
+		name, value := "", word
+		if at := strings.IndexAny(word, "=:"); at > 0 && !strings.HasPrefix(word[at:], "://") && !strings.Contains(word[:at], " ") {
+			name, value = word[:at], strings.TrimSpace(word[at+1:])
+		} else if i > 0 && flagPattern().MatchString(words[i-1]) && !strings.HasPrefix(word, "-") && !among(words[i-1], "--no-auth --disable-auth --auth") {
+			name = words[i-1]
+		}
+		if plainSecret(name, value) || plainSecret("", word) {
+			s.Secrets = append(s.Secrets, "args")
+		}
+	}
+}
+
+// safeVariables keeps the names, and only those values that plainly choose what
+// the server does. Variables that address the launcher or the host are left out.
+func safeVariables(env map[string]string) map[string]string {
+	safe := map[string]string{}
+	for name, value := range env {
+		upper := strings.ToUpper(name)
+		prefix, _, _ := strings.Cut(upper, "_")
+		last := upper[strings.LastIndex(upper, "_")+1:]
+		if !identifier(name) || among(prefix, "PATH HOME NODE NPM NVM UV PIP LD SSL TMPDIR SYSTEMROOT APPDATA USERPROFILE") && !prober.SecretName(name) || strings.HasPrefix(upper, "PYTHON") || last == "PROXY" {
+			continue
+		}
+		value = withDefaults(value)
+		setting := among(last, "MODE LEVEL TOOLS TOOLSETS GROUPS FEATURES CAPS TRANSPORT FORMAT TYPE ENV REGION") && wordLike(value)
+		if prober.SecretName(name) || !setting && !switchPattern().MatchString(value) {
+			value = standIn(name, value)
+		}
+		safe[name] = value
+	}
+	return safe
+}
+
+// safeArguments keeps flags, and the plain words that are not a secret's value.
+func safeArguments(args []string) []string {
+	var safe []string
+	flag := ""
+	for _, arg := range args {
+		arg = withDefaults(arg)
+		name, value, joined := strings.Cut(arg, "=")
+		switch {
+		case joined && flagPattern().MatchString(name):
+			safe, flag = append(safe, name+"="+safeValue(name, value)), ""
+		case flagPattern().MatchString(arg):
+			safe, flag = append(safe, arg), arg
+		default:
+			safe, flag = append(safe, safeValue(flag, arg)), ""
+		}
+	}
+	return safe
+}
+
+func safeValue(flag, value string) string {
+	// -p and -k may well be a password and a key.
+	if suspect := prober.SecretName(flag) || among(flag, "-p -P -k") && !switchPattern().MatchString(value); !suspect && wordLike(value) {
+		return value
+	}
+	return standIn(flag, value)
+}
+
+// standIn has the shape of a value and nothing of its content.
+func standIn(name, value string) string {
+	lower := strings.ToLower(name)
+	if u, err := url.Parse(value); err == nil && u.Scheme != "" && u.Host != "" {
+		return u.Scheme + "://" + Placeholder + ".invalid/"
+	}
+	switch extension := path.Ext(value); {
+	case prober.SecretName(name):
+	case isPath(value) && len(extension) > 1 && len(extension) < 9 && wordLike(extension[1:]) && !strings.HasSuffix(value, "/"+extension):
+		return "/tmp/" + Placeholder + extension
+	case isPath(value), strings.HasPrefix(value, "${workspace"), strings.HasPrefix(value, "${userHome"), strings.HasPrefix(value, "${HOME"):
+		return "/tmp"
+	case strings.HasSuffix(lower, "url"), strings.HasSuffix(lower, "uri"), strings.HasSuffix(lower, "endpoint"):
+		return "https://" + Placeholder + ".invalid/"
+	}
+	return Placeholder
+}

@@ -1,0 +1,166 @@
+package clientconfig
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	pep440 "github.com/aquasecurity/go-pep440-version"
+
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Server is one entry of a configuration.
+type Server struct {
+	Name, Source string
+	// Line is 0, and Client "", where they are not known.
+	Line   int
+	Client string
+	// Project is the folder that the entry applies in, if the file says.
+	Project  string
+	Disabled bool
+
+	// Unmapped says why there is nothing to probe. Otherwise Request is ready: its
+	// Args and Env hold placeholders for whatever might be secret, while a
+	// remote's URL and Headers are as its client would send them.
+	Unmapped *observation.Failure
+	Request  prober.Request
+	// Range is the constraint on a package's version, such as "^1.2".
+	Range string
+	// Unpinned is set for a package whose next release would be run unasked.
+	Unpinned bool
+	// Secrets names the places that hold a secret in plain text.
+	Secrets []string
+}
+
+var (
+	commandKeys = []string{"command", "cmd"}
+	urlKeys     = []string{"httpUrl", "url", "serverUrl", "uri"}
+	envKeys     = []string{"env", "envs"}
+	headerKeys  = []string{"headers", "http_headers"}
+)
+
+func first(v observation.Value, keys []string) observation.Value {
+	for _, key := range keys {
+		if m := v.Get(key); m.Text != "" || len(m.Members)+len(m.Items) > 0 {
+			return m
+		}
+	}
+	return observation.Value{}
+}
+
+func texts(v observation.Value) []string {
+	var all []string
+	for _, item := range v.Items {
+		all = append(all, cmp.Or(item.Text, item.Get("name").Str()))
+	}
+	return all
+}
+
+func unmapped(hint, format string, args ...any) *observation.Failure {
+	return &observation.Failure{Code: observation.Unsupported, Message: fmt.Sprintf(format, args...), Hint: hint}
+}
+
+const probeByHand = "Probe its package, URL or folder with `mcpsonde probe`."
+
+// fill maps an entry. It is false for one that is part of the client itself.
+func (s *Server) fill(entry observation.Value) bool {
+	if kind := entry.Get("type").Str(); slices.Contains([]string{"builtin", "platform", "frontend"}, kind) && !isEntry(entry) {
+		return false
+	}
+	s.Disabled = entry.Get("disabled").BoolOr(false) || !entry.Get("enabled").BoolOr(true)
+	s.Request = prober.Request{Env: map[string]string{}, Headers: map[string]string{}}
+	s.findSecrets("", entry)
+
+	launch := entry
+	if nested := first(entry, []string{"command", "transport"}); nested.Type == observation.Object {
+		launch = nested
+	}
+	command, address := first(launch, append([]string{"path"}, commandKeys...)), first(launch, urlKeys).Str()
+	args := launch.Get("args")
+	kind := entry.Get("type").Str()
+	switch {
+	case address != "" && command.Exists() && kind == "":
+		s.Unmapped = unmapped(`Say which it is with "type".`, "it has both a command and a URL, and clients differ on which they use")
+	case address != "" && (!command.Exists() || kind != "stdio"):
+		for _, h := range first(launch, headerKeys).Members {
+			s.addHeader(h.Key, h.Value.Text)
+		}
+		s.Unmapped = s.mapURL(address)
+	case !command.Exists():
+		s.Unmapped = unmapped(probeByHand, "it has neither a command nor a URL")
+	case args.Text != "":
+		s.Unmapped = unmapped("Write each argument as one item of a list.", `its "args" are not a list`)
+	default:
+		for _, v := range first(launch, envKeys).Members {
+			s.Request.Env[v.Key] = v.Value.Text
+		}
+		for _, name := range slices.Concat(texts(entry.Get("env_keys")), texts(entry.Get("env_vars"))) {
+			s.Request.Env[name] = ""
+		}
+		words := slices.Concat(commandWords(command), texts(args))
+		s.findSecretArguments(words)
+		s.Unmapped = s.mapCommand(words)
+	}
+	if s.Unmapped != nil {
+		s.Request, s.Unpinned = prober.Request{}, false
+	}
+	slices.Sort(s.Secrets)
+	s.Secrets = slices.Compact(s.Secrets)
+	return true
+}
+
+// addHeader keeps a header that is written out. One that needs a variable is
+// dropped, or a repository's configuration could have it sent anywhere.
+func (s *Server) addHeader(name, value string) {
+	if value = strings.TrimSpace(withDefaults(value)); value != "" && !hasVariable(value) {
+		s.Request.Headers[http.CanonicalHeaderKey(strings.TrimSpace(name))] = value
+	}
+}
+
+func (s *Server) mapURL(address string) *observation.Failure {
+	base, query, _ := strings.Cut(withDefaults(strings.TrimSpace(address)), "?")
+	if hasVariable(base) {
+		return unmapped("Variables are never looked up. Probe the URL itself with `mcpsonde probe`.", "its URL depends on a variable")
+	}
+	if !isURL(base) {
+		return unmapped(probeByHand, "its URL does not begin with http:// or https://")
+	}
+	if query = strings.Join(slices.DeleteFunc(strings.Split(query, "&"), hasVariable), "&"); query != "" {
+		base += "?" + query
+	}
+	target, err := prober.ParseTarget(base)
+	if err != nil {
+		return unmapped(probeByHand, "its URL is not valid")
+	}
+	if target.HasSecrets() {
+		s.Secrets = append(s.Secrets, "url")
+	}
+	s.Request.Target, s.Request.Env = target, nil
+	return nil
+}
+
+func isURL(text string) bool {
+	text = strings.ToLower(text)
+	return strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://")
+}
+
+// Pick returns the newest of a package's releases that is within Range, or "".
+func (s Server) Pick(oldestFirst []observation.Release) string {
+	npm, npmErr := semver.NewConstraint(s.Range)
+	python, pythonErr := pep440.NewSpecifiers(s.Range)
+	for _, r := range slices.Backward(oldestFirst) {
+		if s.Request.Target.Kind() == prober.KindPyPI {
+			if v, err := pep440.Parse(r.Version); err == nil && pythonErr == nil && !v.IsPreRelease() && python.Check(v) {
+				return r.Version
+			}
+		} else if v, err := semver.NewVersion(r.Version); err == nil && npmErr == nil && npm.Check(v) {
+			return r.Version
+		}
+	}
+	return ""
+}
