@@ -60,6 +60,8 @@ func (a *app) root() *cobra.Command {
 		{"Decide", []*cobra.Command{
 			a.approveCommand(),
 			a.waiveCommand(),
+			a.lockCommand(),
+			a.checkCommand(),
 		}},
 		{"Keep watch", []*cobra.Command{
 			a.watchCommand(),

@@ -115,7 +115,7 @@ func Storable(o store.Order) (store.Order, prober.Target, error) {
 		literal.Target, o.Target = r.Target, r.Target.String()
 	}
 	if literal.HasSecrets() {
-		return o, r.Target, invalid(errors.New("this would store what looks like a secret: in a watch made with `mcpsonde watch add` or the configuration file, refer to it as ${env:NAME}, ${file:PATH} or ${credential:NAME}"))
+		return o, r.Target, invalid(errors.New("this would store what looks like a secret: on the command line or in the configuration file, refer to it as ${env:NAME}, ${file:PATH} or ${credential:NAME}"))
 	}
 	return o, r.Target, nil
 }

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/lockfile"
+	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	var (
+		file    string
+		timeout config.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "check [LOCK FILE]",
+		Short: "Fail if a server has drifted from the lock file",
+		Long: `Probe each server in the lock file again, and print how it differs. No database
+is needed or created.
+
+Exit status: 0 nothing differs; 1 something does, or a server has a blocking
+finding that the file does not accept; 3 a server could not be listed.`,
+		Example: `  mcpsonde check
+  mcpsonde check --format sarif > mcpsonde.sarif`,
+		Args: arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				file = args[0]
+			}
+			return a.check(cmd.Context(), file, time.Duration(timeout))
+		},
+	}
+	cmd.Flags().StringVar(&file, "file", lockfile.DefaultName, "the lock `FILE`")
+	cmd.Flags().Var(&timeout, "timeout", "time allowed to boot and list each (default 30s)")
+	a.flags.registerPolicyFile(cmd)
+	return cmd
+}
+
+// storeless returns a prober and a policy for a command that keeps no history.
+// The caller closes the prober.
+func (a *app) storeless() (*prober.Prober, *policies.Policy, error) {
+	if err := becomeOwner(a.config.DataDir); err != nil {
+		return nil, nil, err
+	}
+	policy, err := a.policy()
+	if err != nil {
+		return nil, nil, err
+	}
+	return service.NewProber(a.config), policy, nil
+}
+
+// observe probes without recording.
+func (a *app) observe(ctx context.Context, p *prober.Prober, order store.Order, bin string) (*observation.Observation, error) {
+	r, err := service.Resolve(order)
+	if err != nil {
+		return nil, err
+	}
+	r.Progress = func(step string) { a.note("%s", step) }
+	if bin != "" {
+		r.Known = &observation.Recipe{Bin: bin}
+	}
+	o, err := p.Probe(ctx, r)
+	return o, about(r.Target, err)
+}
+
+// blocking returns the findings that fail a report.
+func blocking(r *policies.Report) []policies.Finding {
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f policies.Finding) bool { return f.Waived || !f.Severity.AtLeast(policies.High) })
+}
+
+func (a *app) check(ctx context.Context, path string, timeout time.Duration) error {
+	p, policy, err := a.storeless()
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	file, err := lockfile.Read(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("there is no lock file %s: make one with `mcpsonde lock TARGET...`", path)
+	case err != nil:
+		return err
+	case len(file.Servers) == 0:
+		return fmt.Errorf("%s locks no server, so there is nothing to check", path)
+	}
+	drifted := 0
+	for c, err := range inOrder(file.Servers, func(e lockfile.Entry) (render.Check, error) {
+		order := e.Order(filepath.Dir(path))
+		order.Timeout = timeout
+		o, err := a.observe(ctx, p, order, e.Bin)
+		if err != nil {
+			return render.Check{}, err
+		}
+		return measure(policy, e, o), nil
+	}) {
+		if errors.Is(err, context.Canceled) {
+			return err
+		}
+		if a.fail(err); err != nil {
+			continue
+		}
+		a.printer.Check(c, path)
+		if a.outcome.state(c.State); c.State == policies.Fail {
+			drifted++
+		}
+	}
+	if drifted > 0 {
+		a.note("%s failed the check against %s. To accept what changed, run `mcpsonde lock` and have the file reviewed.", render.Count(drifted, "server"), path)
+	}
+	return nil
+}
+
+func measure(policy *policies.Policy, e lockfile.Entry, o *observation.Observation) render.Check {
+	c := render.Check{Comparison: e.Drift(policy, o), Target: e.Target, State: policies.Pass}
+	c.Drift = c.Verdict != policies.Unchanged && c.Verdict != policies.VerdictInsufficient
+	c.Blocking = blocking(policy.Judge(policies.Case{Observation: o, Waivers: e.Waivers()}))
+	if c.Drift || len(c.Blocking) > 0 {
+		c.State = policies.Fail
+	} else if c.Verdict == policies.VerdictInsufficient {
+		c.State = policies.Insufficient
+	}
+	return c
+}

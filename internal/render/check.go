@@ -1,0 +1,50 @@
+package render
+
+import (
+	"slices"
+
+	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
+
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// Check is a server measured against a lock file.
+type Check struct {
+	*policies.Comparison
+	Target string `json:"target"`
+	// State is fail for drift or a blocking finding, else insufficient or pass.
+	State policies.State `json:"state"`
+	Drift bool           `json:"drift"`
+	// Blocking are the high and critical findings that the file does not accept.
+	Blocking []policies.Finding `json:"blocking"`
+}
+
+// Check prints one server's drift. In SARIF it is placed in the lock file.
+func (p *Printer) Check(c Check, file string) {
+	shown := *c.Comparison
+	for _, f := range c.Blocking {
+		if !slices.ContainsFunc(shown.Findings, func(o policies.Finding) bool { return o.ID == f.ID }) {
+			shown.Findings = append(slices.Clip(shown.Findings), f)
+		}
+	}
+	show(p, view[Check]{
+		data: c,
+		text: func(t *terminal) {
+			if c.State == policies.Pass {
+				t.line(0, headline(c.Verdict), plain("  "+Step(&shown)))
+				return
+			}
+			t.comparison(&shown)
+		},
+		markdown: func(m *page) { m.comparison(&shown) },
+		sarif: func() *sarif.Run {
+			run := comparisonRun(&shown)
+			if c.Drift {
+				result := newResult("drift", sarif.LevelError, c.Target+" has drifted from the lock file: "+c.Summary)
+				result.Locations = append(result.Locations, locate(c.New.Server, policies.Evidence{}))
+				run.Results = append(run.Results, result)
+			}
+			return placeIn(run, file, 1)
+		},
+	})
+}
