@@ -39,8 +39,6 @@ type globalFlags struct {
 	offline, verbose, quiet                                                   bool
 	// policyFile belongs to the commands that judge.
 	policyFile string
-	// override holds the running command's own flags that beat a setting.
-	override func(*config.Config)
 }
 
 func (f *globalFlags) register(root *cobra.Command) {
@@ -66,13 +64,14 @@ func (f *globalFlags) registerPolicyFile(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.policyFile, "policy-file", "", "YAML `FILE` of weights, thresholds and severities, for this result only")
 }
 
-func (f *globalFlags) load() (*config.Config, error) {
+// load reads the settings, and lets a command's own flags change them last.
+func (f *globalFlags) load(own ...func(*config.Config)) (*config.Config, error) {
 	return config.Load(f.configFile, func(c *config.Config) {
 		c.DataDir, c.Database = cmp.Or(f.dataDir, c.DataDir), cmp.Or(f.database, c.Database)
 		c.Sandbox, c.ContainerdAddress = cmp.Or(f.sandbox, c.Sandbox), cmp.Or(f.containerdAddress, c.ContainerdAddress)
 		c.FailOn, c.Offline = cmp.Or(f.failOn, c.FailOn), f.offline || c.Offline
-		if f.override != nil {
-			f.override(c)
+		for _, change := range own {
+			change(c)
 		}
 	})
 }

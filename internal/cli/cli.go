@@ -65,6 +65,10 @@ func (a *app) root() *cobra.Command {
 		}},
 		{"Keep watch", []*cobra.Command{
 			a.watchCommand(),
+			a.serveCommand(),
+			a.workerCommand(),
+			a.tokenCommand(),
+			a.allowListCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

@@ -21,6 +21,8 @@ type Recorded struct {
 	Judged
 	// Standing is the release's, which other recipes and depths share in.
 	Standing store.Standing
+	// News is set when it gave rise to an event.
+	News bool
 }
 
 // Record files an observation in its server's history and judges it. If also is

@@ -60,6 +60,7 @@ func (l *Ledger) settle(ctx context.Context, tx *store.Tx, server store.Server, 
 	}
 	result.Standing = changes.after[why.version]
 	events := changes.events(b.timeline, server, why, now)
+	result.News = len(events) > 0
 	server.Version, server.Policy, server.LapsesAt = b.current().version, l.Policy.Digest(), firstEnd(waivers)
 	if slices.ContainsFunc(events, func(e store.Event) bool { return e.Alert || e.Type == store.EventFirstSeen }) {
 		server.ChangedAt = now

@@ -130,8 +130,14 @@ type Allowed struct {
 	ObservedAt time.Time      `json:"observed_at"`
 }
 
+// AllowList is every release that is fit to install, at a moment.
+type AllowList struct {
+	GeneratedAt time.Time `json:"generated_at"`
+	Servers     []Allowed `json:"servers"`
+}
+
 // AllowList returns the fresh passes and the fresh approved reviews.
-func (l *Ledger) AllowList(ctx context.Context) ([]Allowed, error) {
+func (l *Ledger) AllowList(ctx context.Context) (AllowList, error) {
 	fleet, err := l.Fleet(ctx, store.Filter{EveryRelease: true, Sort: store.ByName})
 	allowed := []Allowed{}
 	for _, s := range fleet.Servers {
@@ -139,5 +145,5 @@ func (l *Ledger) AllowList(ctx context.Context) ([]Allowed, error) {
 			allowed = append(allowed, Allowed{s.Server, s.Version, s.Integrity, s.Digest, s.State, *s.ObservedAt})
 		}
 	}
-	return allowed, err
+	return AllowList{l.Now().UTC(), allowed}, err
 }

@@ -44,7 +44,7 @@ func request(o store.Order, secret func(kind, name string) (string, error)) (pro
 	}
 	r := prober.Request{
 		Env: map[string]string{}, Headers: map[string]string{},
-		Deep: o.Deep, Timeout: o.Timeout, Untrusted: o.Untrusted, Refresh: o.Refresh,
+		Deep: o.Deep, Timeout: o.Timeout, Untrusted: o.Untrusted, Refresh: o.Refresh, NoRemotes: o.NoRemotes,
 	}
 	target := expand(o.Target)
 	inTarget := slices.Clone(secrets)

@@ -17,8 +17,8 @@ import (
 // DefaultEvery is how often a watch is polled unless it says otherwise.
 const DefaultEvery = 5 * time.Minute
 
-// NewWatch checks a watch and makes it ready to store.
-func NewWatch(w config.Watch, origin store.Origin) (store.Watch, error) {
+// newWatch checks a watch and makes it ready to store.
+func newWatch(w config.Watch, origin store.Origin) (store.Watch, error) {
 	order, target, err := Storable(store.Order{
 		Target: w.Target, Args: w.Args, Env: w.Env, Headers: w.Headers,
 		Deep: w.Deep == nil || *w.Deep, Timeout: time.Duration(w.Timeout), Untrusted: origin == store.FromAPI,
@@ -36,13 +36,18 @@ func NewWatch(w config.Watch, origin store.Origin) (store.Watch, error) {
 // AddWatch stores a watch, or changes the one with the same target and recipe.
 // A running daemon takes it up by itself.
 func (s *Service) AddWatch(ctx context.Context, w config.Watch, origin store.Origin) (store.Watch, error) {
-	watch, err := NewWatch(w, origin)
+	watch, err := newWatch(w, origin)
 	if err != nil {
 		return watch, err
 	}
-	return watch, s.Store.Update(ctx, func(tx *store.Tx) error {
+	err = s.Store.Update(ctx, func(tx *store.Tx) error {
 		old, err := tx.Watch(ctx, watch.ID)
 		switch {
+		case errors.Is(err, store.ErrNotFound) && origin == store.FromAPI:
+			target, _ := prober.ParseTarget(watch.Order.Target) // it has been parsed before
+			if err := s.guard(target); err != nil {
+				return err
+			}
 		case errors.Is(err, store.ErrNotFound):
 		case err != nil:
 			return err
@@ -53,6 +58,7 @@ func (s *Service) AddWatch(ctx context.Context, w config.Watch, origin store.Ori
 		}
 		return tx.PutWatch(ctx, &watch)
 	})
+	return watch, err
 }
 
 func inConfiguration(w store.Watch) error {
@@ -89,16 +95,24 @@ func (s *Service) RemoveWatches(ctx context.Context, name string) (removed []sto
 	return removed, err
 }
 
+// ConfiguredWatches checks the watches of the configuration file.
+func ConfiguredWatches(c *config.Config) ([]store.Watch, error) {
+	watches := make([]store.Watch, len(c.Watches))
+	for i, w := range c.Watches {
+		var err error
+		if watches[i], err = newWatch(w, store.FromConfig); err != nil {
+			return nil, fmt.Errorf("watch %d in %s: %w", i+1, c.File, err)
+		}
+	}
+	return watches, nil
+}
+
 // SetConfiguredWatches makes the stored watches that come from the
 // configuration file match it.
-func (s *Service) SetConfiguredWatches(ctx context.Context, configured []config.Watch) error {
+func (s *Service) SetConfiguredWatches(ctx context.Context, configured []store.Watch) error {
 	wanted := map[string]store.Watch{}
-	for i, w := range configured {
-		watch, err := NewWatch(w, store.FromConfig)
-		if err != nil {
-			return fmt.Errorf("watch %d in the configuration: %w", i+1, err)
-		}
-		wanted[watch.ID] = watch
+	for _, w := range configured {
+		wanted[w.ID] = w
 	}
 	return s.Store.Update(ctx, func(tx *store.Tx) error {
 		stored, err := tx.Watches(ctx, "", 0)
@@ -121,21 +135,37 @@ func (s *Service) SetConfiguredWatches(ctx context.Context, configured []config.
 	})
 }
 
-// NewJob checks an order and makes it ready to queue.
-func NewJob(o store.Order, origin store.Origin) (store.Job, error) {
-	order, target, err := Storable(o)
-	return store.Job{
-		Server: cmp.Or(target.Server(), order.Target), Remote: target.Kind() == prober.KindRemote, Origin: origin, Order: order,
-	}, err
-}
-
-// Enqueue queues a probe for the daemon, or returns the one that is already
-// pending for the same release and recipe.
-func (s *Service) Enqueue(ctx context.Context, o store.Order, origin store.Origin) (store.Job, error) {
-	job, err := NewJob(o, origin)
-	if err != nil {
-		return job, err
+// Trigger queues a probe for a caller of the API, or returns the one that is
+// already pending for the same release and recipe. A server that is watched is
+// probed as its watch says, unless the caller gives arguments of its own.
+func (s *Service) Trigger(ctx context.Context, target string, args []string, deep *bool) (store.Job, error) {
+	order, parsed, err := Storable(store.Order{Target: target, Args: args, Deep: true, Untrusted: true})
+	watches, lookErr := s.Store.WatchesOf(ctx, parsed.Server())
+	if lookErr != nil {
+		return store.Job{}, lookErr
 	}
+	remote := parsed.Kind() == prober.KindRemote
+	if len(watches) > 0 && len(args) == 0 && parsed.Server() != "" {
+		if order, err = watches[0].Order, nil; !remote {
+			order.Target = parsed.String()
+		}
+	}
+	if err == nil && order.Untrusted {
+		err = s.guard(parsed)
+	}
+	if err != nil {
+		return store.Job{}, err
+	}
+	order.Deep = *cmp.Or(deep, &order.Deep)
+	job := store.Job{Server: parsed.Server(), Remote: remote, Origin: store.FromAPI, Order: order}
 	err = s.Store.Update(ctx, func(tx *store.Tx) error { return tx.AddJob(ctx, &job, s.Now()) })
 	return job, err
+}
+
+// guard refuses at once what the address guard is sure to refuse when it dials.
+func (s *Service) guard(t prober.Target) error {
+	if err := s.Prober.CheckAddress(t); err != nil {
+		return invalid(fmt.Errorf("%w; watch it from the command line, or set allow_private in the configuration", err))
+	}
+	return nil
 }

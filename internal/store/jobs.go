@@ -22,6 +22,8 @@ type Order struct {
 	// Untrusted marks an order from the API or a registry, which the address
 	// guard applies to and whose text holds no references.
 	Untrusted bool `json:"untrusted,omitempty"`
+	// NoRemotes keeps a registry entry's endpoints from being contacted.
+	NoRemotes bool `json:"no_remotes,omitempty"`
 }
 
 // Key identifies an order's target and recipe.
@@ -108,6 +110,16 @@ func (tx *Tx) AddJob(ctx context.Context, j *Job, now time.Time) error {
 	j.ID, j.work, j.Status, j.CreatedAt = id, work, Queued, now.UTC()
 	_, err = tx.exec(ctx, insert("jobs", jobColumns), j.fields()...)
 	return err
+}
+
+// AddJobs queues several jobs, in order.
+func (tx *Tx) AddJobs(ctx context.Context, jobs []Job, now time.Time) error {
+	for _, job := range jobs {
+		if err := tx.AddJob(ctx, &job, now); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Job returns a job, or [ErrNotFound].

@@ -8,8 +8,8 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
 )
 
 //go:embed migrations/*.sql
@@ -21,7 +21,7 @@ func Format() int {
 	return len(files)
 }
 
-func (s *Store) migrate(ctx context.Context, location string) error {
+func (s *Store) migrate(ctx context.Context) error {
 	// A new database has no such table. Any other failure recurs below.
 	var found int
 	_ = s.reads.QueryRowContext(ctx, `SELECT max(version_id) FROM goose_db_version`).Scan(&found)
@@ -31,16 +31,42 @@ func (s *Store) migrate(ctx context.Context, location string) error {
 	if found == Format() {
 		return nil
 	}
-	if s.pool != nil {
-		locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
+	return s.Exclusively(ctx, func() error {
+		dialect := goose.DialectPostgres
+		if !s.Shared() {
+			dialect = goose.DialectSQLite3
+			if _, err := s.writes.ExecContext(ctx, `PRAGMA journal_mode = WAL`); err != nil {
+				return err
+			}
+		}
+		files, err := fs.Sub(migrations, "migrations")
 		if err != nil {
 			return err
 		}
-		return s.up(ctx, goose.DialectPostgres, goose.WithSessionLocker(locker))
-	}
+		provider, err := goose.NewProvider(dialect, s.writes, files)
+		if err != nil {
+			return err
+		}
+		_, err = provider.Up(ctx)
+		return err
+	})
+}
 
-	// Processes that find a new folder at the same moment take turns.
-	turn, err := os.OpenFile(location+".lock", os.O_CREATE|os.O_RDWR, 0o600)
+// Exclusively runs a migration while no other process runs one.
+func (s *Store) Exclusively(ctx context.Context, migrate func() error) error {
+	if s.Shared() {
+		// The lock ends with the connection, which is therefore not the pool's.
+		conn, err := pgx.ConnectConfig(ctx, s.pool.Config().ConnConfig)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = conn.Close(context.WithoutCancel(ctx)) }()
+		if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(hashtext('mcpsonde'))`); err != nil {
+			return err
+		}
+		return migrate()
+	}
+	turn, err := os.OpenFile(s.path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return err
 	}
@@ -48,21 +74,5 @@ func (s *Store) migrate(ctx context.Context, location string) error {
 	if err := syscall.Flock(int(turn.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	if _, err := s.writes.ExecContext(ctx, `PRAGMA journal_mode = WAL`); err != nil {
-		return err
-	}
-	return s.up(ctx, goose.DialectSQLite3)
-}
-
-func (s *Store) up(ctx context.Context, dialect goose.Dialect, options ...goose.ProviderOption) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(dialect, s.writes, files, options...)
-	if err != nil {
-		return err
-	}
-	_, err = provider.Up(ctx)
-	return err
+	return migrate()
 }

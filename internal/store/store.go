@@ -26,7 +26,9 @@ var ErrNotFound = errors.New("not found")
 type Store struct {
 	Reader
 	reads, writes *sql.DB
-	pool          *pgxpool.Pool
+	// One of pool and path is set.
+	pool *pgxpool.Pool
+	path string
 }
 
 // Reader holds the queries that change nothing.
@@ -56,7 +58,7 @@ func Open(ctx context.Context, location string) (*Store, error) {
 	s, err := open(ctx, location)
 	if err == nil {
 		s.db = s.reads
-		if err = s.migrate(ctx, location); err != nil {
+		if err = s.migrate(ctx); err != nil {
 			_ = s.Close()
 		}
 	}
@@ -88,7 +90,7 @@ func openSQLite(_ context.Context, path string) (*Store, error) {
 		return nil, err
 	}
 	writes.SetMaxOpenConns(1)
-	return &Store{reads: reads, writes: writes}, nil
+	return &Store{reads: reads, writes: writes, path: path}, nil
 }
 
 func openPostgres(ctx context.Context, location string) (*Store, error) {
@@ -120,8 +122,11 @@ func (s *Store) Close() error {
 	return err
 }
 
-// Ping reports whether the database answers.
-func (s *Store) Ping(ctx context.Context) error { return s.reads.PingContext(ctx) }
+// Shared reports whether the database is PostgreSQL, which other hosts can use.
+func (s *Store) Shared() bool { return s.pool != nil }
+
+// Path returns a SQLite database's file.
+func (s *Store) Path() string { return s.path }
 
 // Handles returns the connections for a job queue to share: the pool for
 // PostgreSQL, and otherwise nil and SQLite's one writer.

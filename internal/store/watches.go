@@ -19,10 +19,16 @@ type Watch struct {
 	PolledAt time.Time `json:"polled_at,omitzero"`
 	// RefreshedAt is when its dependencies were last resolved afresh.
 	RefreshedAt time.Time `json:"-"`
-	// Known holds the releases that need no probe. It is nil before the first poll.
-	Known []string `json:"-"`
+	// Known is nil before the first poll.
+	Known *Known `json:"-"`
 	// Error says why the last poll failed.
 	Error string `json:"error,omitempty"`
+}
+
+// Known is what a package's registry offered at the last poll.
+type Known struct {
+	Versions []string `json:"versions"`
+	Latest   string   `json:"latest"`
 }
 
 const (

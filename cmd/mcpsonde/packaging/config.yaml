@@ -47,7 +47,7 @@
 #retention:
 #  cache_bytes: 10737418240
 #  cache_age: 30d
-#  probes: 7d                         # how long a finished job can be asked about
+#  probes: 1d                         # how long a finished job can be asked about
 
 ## Storage.
 #data_dir: /var/lib/mcpsonde

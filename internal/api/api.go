@@ -1,0 +1,150 @@
+// Package api is the daemon's interface for programs: the JSON routes under
+// /api/v1 with their OpenAPI document, badges, and an MCP endpoint. Who may call
+// it is package access's business.
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"path"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/sirupsen/logrus"
+
+	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Prefix is the path under which the routes lie.
+const Prefix = "/api/v1"
+
+type api struct {
+	huma    huma.API
+	service *service.Service
+	log     logrus.FieldLogger
+	// wake tells the daemon that there is new work.
+	wake func()
+}
+
+// New returns the handler for everything under [Prefix].
+func New(s *service.Service, log logrus.FieldLogger, wake func()) http.Handler {
+	mux := http.NewServeMux()
+	a := &api{huma: humago.New(mux, settings()), service: s, log: log, wake: wake}
+	a.registerReads()
+	a.registerProbes()
+	a.registerWatches()
+	a.registerDecisions()
+	a.registerBadge()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Every body is JSON, whatever curl -d calls it. The token, which no
+		// browser adds by itself, is what stops cross-site forms.
+		r.Header.Set("Content-Type", "application/json")
+		if query, err := url.QueryUnescape(r.URL.RequestURI()); err != nil || !utf8.ValidString(query) || strings.ContainsRune(query, 0) {
+			http.Error(w, "the URL must be percent-encoded UTF-8 text", http.StatusBadRequest)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func settings() huma.Config {
+	c := huma.DefaultConfig("mcpsonde", buildinfo.Version())
+	c.OpenAPIPath, c.DocsPath, c.SchemasPath, c.CreateHooks = Prefix+"/openapi", "", "", nil
+	format := huma.Format{Marshal: func(w io.Writer, v any) error { return render.WriteJSON(w, v) }, Unmarshal: huma.DefaultJSONFormat.Unmarshal}
+	c.Formats = map[string]huma.Format{"application/json": format, "json": format}
+	c.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
+	c.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", func(t reflect.Type, hint string) string {
+		for t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
+		// The evidence and its judgement have types of the same name.
+		if path.Base(t.PkgPath()) == "observation" {
+			return "Observed" + t.Name()
+		}
+		return huma.DefaultSchemaNamer(t, hint)
+	})
+	c.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[observation.Value](), reflect.TypeFor[json.RawMessage]())
+	c.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[observation.Raw](), reflect.TypeFor[json.RawMessage]())
+	return c
+}
+
+type reply[T any] struct{ Body T }
+
+// route describes one operation.
+type route struct {
+	id, method, path, summary string
+	// status is that of success, 200 if it is left out.
+	status int
+}
+
+// handle registers a route whose answer is JSON.
+func handle[In, Out any](a *api, r route, answer func(context.Context, *In) (Out, error)) {
+	huma.Register(a.huma, r.operation(), func(ctx context.Context, in *In) (*reply[Out], error) {
+		out, err := answer(ctx, in)
+		return &reply[Out]{out}, a.problem(r, err)
+	})
+}
+
+func (r route) operation() huma.Operation {
+	op := huma.Operation{OperationID: r.id, Method: r.method, Path: Prefix + r.path, Summary: r.summary, DefaultStatus: r.status}
+	if r.method != http.MethodGet {
+		op.Security = []map[string][]string{{"token": {}}}
+	}
+	return op
+}
+
+// problem turns an error into its answer. Our own faults go to the log only.
+func (a *api) problem(r route, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ledger.Is(err, ledger.Unknown), errors.Is(err, store.ErrNotFound):
+		return huma.Error404NotFound(err.Error())
+	case ledger.Is(err, ledger.Invalid):
+		return huma.Error400BadRequest(err.Error())
+	case ledger.Is(err, ledger.Outdated):
+		return huma.Error409Conflict(err.Error())
+	case !errors.Is(err, context.Canceled):
+		a.log.WithError(err).WithField("route", r.id).Error("request failed")
+	}
+	return huma.Error503ServiceUnavailable("the store could not be used, and nothing was changed; the daemon's log has the cause")
+}
+
+// Release names a server, and maybe one of its versions, in a query.
+type Release struct {
+	Server  string `query:"server" required:"true" maxLength:"4096" doc:"The server's id, such as npm:example"`
+	Version string `query:"version" maxLength:"255" doc:"By default the highest that was probed, prereleases aside"`
+}
+
+func (r Release) ref() (ledger.Ref, error) { return parseRef(r.Server, r.Version) }
+
+func parseRef(server, version string) (ledger.Ref, error) {
+	ref, err := service.ParseRef(server)
+	if version != "" {
+		ref.Version = version
+	}
+	return ref, err
+}
+
+// status takes an id that no server could have for one that was never probed,
+// so that a gateway gets a state for whatever it asks.
+func status(ctx context.Context, s *service.Service, r Release) (ledger.Status, error) {
+	ref, err := r.ref()
+	if err != nil {
+		return ledger.Status{Server: r.Server, Version: r.Version, State: policies.Insufficient, Reason: ledger.NotProbed()}, nil //nolint:nilerr // see above
+	}
+	return s.Status(ctx, ref.Server, ref.Version)
+}

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpsonde/mcpsonde/internal/access"
+	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/daemon"
+	"github.com/mcpsonde/mcpsonde/internal/render"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	return a.daemonCommand(true, &cobra.Command{
+		Use: "serve", Short: "Run the daemon: watches, workers, API and web pages",
+		Long: `Probe each new release of what is watched, send webhooks, and answer at
+/api/v1 and in the browser. The other commands work on the same data folder
+while it runs. SIGHUP reloads the configuration.`,
+	})
+}
+
+func (a *app) workerCommand() *cobra.Command {
+	return a.daemonCommand(false, &cobra.Command{
+		Use: "worker", Short: "Work the queue of a PostgreSQL store, on any number of hosts",
+		Long:    "Do all that serve does but listen. Give every host the same configuration.",
+		Example: "  mcpsonde worker --database postgres://mcpsonde@db.example.com/mcpsonde",
+	})
+}
+
+func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
+	var (
+		listen  string
+		workers int
+	)
+	if serve {
+		cmd.Flags().StringVar(&listen, "listen", "", "`ADDRESS` to listen on (default 127.0.0.1:7474)")
+	}
+	cmd.Flags().IntVar(&workers, "workers", 0, "probe `N` packages at once (default the number of cores, up to 8)")
+	cmd.Args = arguments(0, 0)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		load := func() (*config.Config, error) {
+			return a.flags.load(func(c *config.Config) { c.Listen, c.Workers = cmp.Or(listen, c.Listen), cmp.Or(workers, c.Workers) })
+		}
+		c, err := load()
+		if err == nil {
+			err = becomeOwner(c.DataDir)
+		}
+		if err != nil {
+			return err
+		}
+		return daemon.Run(cmd.Context(), daemon.Options{Config: c, Reload: load, Serve: serve})
+	}
+	return cmd
+}
+
+func (a *app) tokenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "token", Short: "Print the token for the API and for signing in", Args: arguments(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			if err := becomeOwner(a.config.DataDir); err != nil {
+				return err
+			}
+			if err := os.MkdirAll(a.config.DataDir, 0o700); err != nil {
+				return fmt.Errorf("the data folder: %w", err)
+			}
+			token, err := access.Token(a.config)
+			if err == nil {
+				render.Message(a.printer, struct {
+					Token string `json:"token"`
+				}{token}, token)
+			}
+			return err
+		},
+	}
+}
+
+func (a *app) allowListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "allowlist", Short: "List the releases fit to install, pinned to version and integrity", Args: arguments(0, 0),
+		Long: "List every release that is a fresh pass, or a fresh review that was approved.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := a.service(cmd.Context())
+			if err != nil {
+				return err
+			}
+			list, err := s.AllowList(cmd.Context())
+			if err != nil {
+				return err
+			}
+			g := render.Grid{Header: []string{"Server", "Version", "State", "Integrity"}, Empty: "No release is a fresh pass or an approved review."}
+			for _, release := range list.Servers {
+				g.Rows = append(g.Rows, []string{release.Server, release.Version, string(release.State), release.Integrity})
+			}
+			render.Table(a.printer, list, g)
+			return nil
+		},
+	}
+}

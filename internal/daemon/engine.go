@@ -1,0 +1,199 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/sirupsen/logrus"
+
+	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/queue"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+)
+
+const (
+	// grace is how long running probes may take to end before they are put back.
+	grace = 5 * time.Second
+	// roundLimit ends a round of a loop that the database has left hanging.
+	roundLimit = 2 * time.Minute
+
+	packageQueue, remoteQueue, webhookQueue = "packages", "remotes", "webhooks"
+)
+
+// engine is the daemon under one set of settings. A reload replaces it.
+type engine struct {
+	config  *config.Config
+	log     *logrus.Logger
+	metrics *metrics
+	service *service.Service
+	queue   *queue.Queue
+	handler http.Handler
+	hooks   []webhook
+	// configured holds the watches of the configuration file.
+	configured []store.Watch
+	// name tells this engine from all others on the database.
+	name string
+	// links is what the paths in webhooks are appended to.
+	links string
+	serve bool
+
+	leads atomic.Bool
+	// lastRound is when the dispatcher last came round, in Unix seconds.
+	lastRound atomic.Int64
+	// newJobs and newWatches cut their loops' waits short.
+	newJobs, newWatches alarm
+	polls               pollers
+
+	cancel context.CancelFunc
+	loops  sync.WaitGroup
+}
+
+// open does all that can fail on bad settings, and starts nothing.
+func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err error) {
+	host, _ := os.Hostname()
+	e := &engine{
+		config: c, log: d.log, metrics: d.metrics, serve: d.Serve,
+		name:    fmt.Sprintf("%.60s-%d-%s", host, os.Getpid(), rand.Text()[:6]),
+		links:   strings.TrimSuffix(cmp.Or(c.PublicURL, "http://"+cmp.Or(d.address, c.Listen)), "/"),
+		newJobs: make(alarm, 1), newWatches: make(alarm, 1),
+	}
+	if e.hooks, err = openWebhooks(c); err != nil {
+		return nil, err
+	}
+	if e.configured, err = service.ConfiguredWatches(c); err != nil {
+		return nil, err
+	}
+	if e.service, err = service.Open(ctx, c); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			e.close()
+		}
+	}()
+	workers := river.NewWorkers()
+	river.AddWorker(workers, &probeWorker{engine: e})
+	river.AddWorker(workers, &webhookWorker{engine: e})
+	widths := map[string]int{packageQueue: c.Workers, remoteQueue: c.RemoteWorkers}
+	if len(e.hooks) > 0 {
+		widths[webhookQueue] = 4
+	}
+	e.queue, err = queue.Open(ctx, e.service.Store, queue.Options{Worker: e.name, Widths: widths, Workers: workers, Grace: grace, Logger: slog.New(riverLog(d.log))})
+	if err == nil && d.Serve {
+		e.handler, err = e.routes(d.address)
+	}
+	return e, err
+}
+
+func (e *engine) start(ctx context.Context) error {
+	level, _ := logrus.ParseLevel(e.config.LogLevel) // checked with the settings
+	e.log.SetLevel(level)
+	if e.serve {
+		if err := e.service.SetConfiguredWatches(ctx, e.configured); err != nil {
+			return err
+		}
+	}
+	// Both come before the first job: the lease keeps it from being rescued, and
+	// a new webhook must not miss its event.
+	if err := cmp.Or(e.renewLeases(ctx), e.fanOut(ctx)); err != nil {
+		return err
+	}
+	ctx, e.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	if err := e.queue.Start(ctx); err != nil {
+		e.cancel()
+		return err
+	}
+	e.lastRound.Store(time.Now().Unix())
+	e.repeat(ctx, "renewing leases", e.leaseTerm()/4, nil, e.renewLeases)
+	e.repeat(ctx, "rescuing jobs", 3*time.Second, nil, e.rescue)
+	e.repeat(ctx, "dispatching", time.Second, e.newJobs, func(ctx context.Context) error {
+		defer func() { e.lastRound.Store(time.Now().Unix()) }()
+		return cmp.Or(e.dispatch(ctx), e.fanOut(ctx))
+	})
+	e.repeat(ctx, "polling watches", 500*time.Millisecond, e.newWatches, e.asLeader(func(round context.Context) error { return e.pollDue(round, ctx) }))
+	e.repeat(ctx, "judging again", 2*time.Second, nil, e.asLeader(e.rejudge))
+	e.repeat(ctx, "tidying", time.Hour, nil, e.tidy)
+	if e.config.RegistrySync.Enabled {
+		e.repeat(ctx, "syncing the MCP registry", time.Second, nil, e.asLeader(e.syncRegistry))
+	}
+	return nil
+}
+
+// stop waits for the loops and the running jobs, and hands over the lead.
+func (e *engine) stop() {
+	e.cancel()
+	e.loops.Wait()
+	select {
+	case <-e.queue.Stopped():
+	case <-time.After(3 * grace): // the database is away; what is left is rescued later
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	if err := e.releaseLeases(ctx, time.Time{}); err != nil {
+		e.log.WithError(err).Warn("the leases were not released, and will run out")
+	}
+}
+
+func (e *engine) close() {
+	if err := e.service.Close(); err != nil {
+		e.log.WithError(err).Warn("closing the store")
+	}
+}
+
+// alive reports whether work is moving. A database that is away does not count
+// against it, since a restart would not help.
+func (e *engine) alive() bool { return time.Since(time.Unix(e.lastRound.Load(), 0)) < 2*roundLimit }
+
+// alarm wakes a loop. Rings that come together count as one.
+type alarm chan struct{}
+
+func (a alarm) ring() {
+	select {
+	case a <- struct{}{}:
+	default:
+	}
+}
+
+// repeat runs round now, and then after each wait or ring, until ctx ends. A
+// failure that goes on is logged once, and so is its end.
+func (e *engine) repeat(ctx context.Context, task string, wait time.Duration, wake alarm, round func(context.Context) error) {
+	e.loops.Go(func() {
+		log, failing := e.log.WithField("task", task), ""
+		for {
+			limited, cancel := context.WithTimeout(ctx, roundLimit)
+			err := round(limited)
+			cancel()
+			switch {
+			case ctx.Err() != nil:
+				return
+			case err != nil && err.Error() != failing:
+				failing = err.Error()
+				log.WithError(err).Error("failed; it will be tried again")
+			case err == nil && failing != "":
+				failing = ""
+				log.Info("working again")
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-wake:
+			case <-time.After(wait):
+			}
+		}
+	})
+}
+
+func (e *engine) update(ctx context.Context, change func(*store.Tx) error) error {
+	return e.service.Store.Update(ctx, change)
+}

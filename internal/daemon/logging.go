@@ -1,0 +1,59 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/coreos/go-systemd/v22/journal"
+	"github.com/sirupsen/logrus"
+	logrusslog "github.com/sirupsen/logrus/hooks/slog"
+
+	"github.com/mcpsonde/mcpsonde/internal/visible"
+)
+
+// newLogger writes one line of key=value pairs for each entry to stderr.
+func newLogger() *logrus.Logger {
+	log := logrus.New()
+	inJournal, _ := journal.StderrIsJournalStream()
+	log.SetFormatter(&lineFormatter{inJournal, logrus.TextFormatter{DisableColors: true, FullTimestamp: true, DisableTimestamp: inJournal}})
+	return log
+}
+
+type lineFormatter struct {
+	// inJournal leaves the time to the journal, and tells it each line's priority.
+	inJournal bool
+	text      logrus.TextFormatter
+}
+
+func (f *lineFormatter) Format(entry *logrus.Entry) ([]byte, error) {
+	line, err := f.text.Format(entry)
+	if err != nil {
+		return nil, err
+	}
+	safe := visible.Line(string(line[:len(line)-1]))
+	if !f.inJournal {
+		return []byte(safe + "\n"), nil
+	}
+	priority := journal.PriErr
+	switch entry.Level {
+	case logrus.WarnLevel:
+		priority = journal.PriWarning
+	case logrus.InfoLevel:
+		priority = journal.PriInfo
+	case logrus.DebugLevel:
+		priority = journal.PriDebug
+	}
+	return fmt.Appendf(nil, "<%d>%s\n", priority, safe), nil
+}
+
+// riverLog passes on the queue's troubles, and none of its routine.
+func riverLog(log *logrus.Logger) slog.Handler { return troublesOnly{logrusslog.NewHandler(log, nil)} }
+
+type troublesOnly struct{ slog.Handler }
+
+func (troublesOnly) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+
+func (t troublesOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return troublesOnly{t.Handler.WithAttrs(attrs)}
+}

@@ -1,0 +1,83 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+type metrics struct {
+	registry         *prometheus.Registry
+	probes, webhooks *prometheus.CounterVec
+	faults           prometheus.Counter
+	seconds          prometheus.Histogram
+}
+
+func newMetrics(d *daemon) *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), storeCollector{
+		daemon:  d,
+		servers: prometheus.NewDesc("mcpsonde_servers", "Servers by their current state.", []string{"state"}, nil),
+		jobs:    prometheus.NewDesc("mcpsonde_jobs", "Probes that are pending.", []string{"status"}, nil),
+	})
+	with := promauto.With(registry)
+	return &metrics{
+		registry: registry,
+		probes:   with.NewCounterVec(prometheus.CounterOpts{Name: "mcpsonde_probes_total", Help: "Probes stored by this process, by state."}, []string{"state"}),
+		webhooks: with.NewCounterVec(prometheus.CounterOpts{Name: "mcpsonde_webhooks_total", Help: "Attempts to deliver a webhook."}, []string{"result"}),
+		faults:   with.NewCounter(prometheus.CounterOpts{Name: "mcpsonde_probe_faults_total", Help: "Probes that failed by the fault of this host or a registry."}),
+		seconds: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "mcpsonde_probe_duration_seconds", Help: "Time to probe, judge and store.", Buckets: prometheus.ExponentialBuckets(0.05, 2, 14),
+		}),
+	}
+}
+
+func (m *metrics) probed(state policies.State, took time.Duration) {
+	m.probes.WithLabelValues(string(state)).Inc()
+	m.seconds.Observe(took.Seconds())
+}
+
+func (m *metrics) delivered(err error) {
+	result := "delivered"
+	if err != nil {
+		result = "failed"
+	}
+	m.webhooks.WithLabelValues(result).Inc()
+}
+
+// storeCollector counts what is in the store. It runs within a request, so
+// the engine cannot change under it.
+type storeCollector struct {
+	daemon        *daemon
+	servers, jobs *prometheus.Desc
+}
+
+func (c storeCollector) Describe(out chan<- *prometheus.Desc) {
+	out <- c.servers
+	out <- c.jobs
+}
+
+func (c storeCollector) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	s := c.daemon.engine.service
+	fleet, fleetErr := s.Fleet(ctx, store.Filter{Sort: store.ByName, Limit: 1})
+	depth, depthErr := s.Store.QueueDepth(ctx)
+	if err := cmp.Or(fleetErr, depthErr); err != nil {
+		out <- prometheus.NewInvalidMetric(c.servers, err)
+		return
+	}
+	for _, state := range []policies.State{policies.Pass, policies.Review, policies.Fail, policies.Insufficient} {
+		out <- prometheus.MustNewConstMetric(c.servers, prometheus.GaugeValue, float64(fleet.States.Of(state)), string(state))
+	}
+	for status, n := range map[string]int{"queued": depth.Queued - depth.Retrying, "retrying": depth.Retrying, "running": depth.Running} {
+		out <- prometheus.MustNewConstMetric(c.jobs, prometheus.GaugeValue, float64(n), status)
+	}
+}

@@ -1,0 +1,157 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/prober"
+)
+
+const mostPolls = 16
+
+// pollers holds the watches being polled, so that a slow registry holds up no other.
+type pollers struct {
+	mu   sync.Mutex
+	busy map[string]bool
+}
+
+func (p *pollers) begin(id string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.busy[id] || len(p.busy) == mostPolls {
+		return false
+	}
+	if p.busy == nil {
+		p.busy = map[string]bool{}
+	}
+	p.busy[id] = true
+	return true
+}
+
+func (p *pollers) end(id string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.busy, id)
+}
+
+// pollDue starts a poll of each watch that is due. The polls last until life ends.
+func (e *engine) pollDue(ctx, life context.Context) error {
+	due, err := e.service.Store.DueWatches(ctx, time.Now(), 2*mostPolls)
+	for _, w := range due {
+		if !e.polls.begin(w.ID) {
+			continue
+		}
+		e.loops.Go(func() {
+			ctx, cancel := context.WithTimeout(life, roundLimit)
+			defer cancel()
+			err := e.poll(ctx, w)
+			e.polls.end(w.ID)
+			if err == nil {
+				e.newWatches.ring()
+			} else if life.Err() == nil {
+				e.log.WithError(err).WithField("target", w.Order.Target).Error("could not store a poll")
+			}
+		})
+	}
+	return err
+}
+
+// poll stores what a watch has learnt together with the jobs that follow from
+// it, so that no release is skipped or queued twice.
+func (e *engine) poll(ctx context.Context, w store.Watch) error {
+	asking, cancel := context.WithTimeout(ctx, roundLimit/2)
+	jobs, err := e.jobsFor(asking, &w)
+	cancel()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	lastPolled, lastError, wait := w.PolledAt, w.Error, w.Every
+	w.PolledAt, w.Error = time.Now(), ""
+	if err != nil {
+		w.Error, wait = err.Error(), max(min(w.Every, time.Minute), retryAfter(err)+retryAfter(err)/8)
+		if w.Error != lastError {
+			e.log.WithError(err).WithField("target", w.Order.Target).Warn("could not poll")
+		}
+	}
+	w.DueAt = w.PolledAt.Add(jittered(wait))
+	err = e.update(ctx, func(tx *store.Tx) error {
+		if err := tx.PutPoll(ctx, &w, lastPolled); err != nil {
+			return err
+		}
+		return tx.AddJobs(ctx, jobs, w.PolledAt)
+	})
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	if len(jobs) > 0 {
+		e.newJobs.ring()
+	}
+	return err
+}
+
+// jobsFor asks what is new, and notes the answer in w.
+func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, error) {
+	request, err := service.Resolve(w.Order)
+	if err != nil {
+		return nil, err
+	}
+	target := request.Target
+	job := store.Job{Server: w.Server, Remote: target.Kind() == prober.KindRemote, Origin: store.FromWatch, Order: w.Order}
+	if job.Remote || target.Local() {
+		return []store.Job{job}, nil
+	}
+	releases, err := e.service.Prober.Releases(ctx, target)
+	if err != nil {
+		return nil, err
+	}
+	var jobs []store.Job
+	add := func(version string, refresh bool) {
+		job.Order.Target, job.Order.Refresh = target.WithVersion(version).String(), refresh
+		jobs = append(jobs, job)
+	}
+	fresh, known := newReleases(w.Known, releases, target.Version() != "")
+	for _, version := range fresh {
+		add(version, false)
+	}
+	if now := time.Now(); slices.Contains(fresh, releases.Latest) {
+		w.RefreshedAt = now
+	} else if now.Sub(w.RefreshedAt) >= time.Duration(e.config.Refresh) {
+		w.RefreshedAt = now
+		add(releases.Latest, true)
+	}
+	w.Known = &known
+	return jobs, nil
+}
+
+// newReleases returns the versions to probe, oldest first, and what is known
+// once they are. A first poll, or one of a pinned version or tag, only follows
+// what the target resolves to.
+func newReleases(before *store.Known, now prober.Releases, pinned bool) ([]string, store.Known) {
+	known := store.Known{Latest: now.Latest}
+	seen := map[string]bool{}
+	if before != nil {
+		// What a lagging mirror leaves out stays known.
+		known.Versions = slices.Clone(before.Versions)
+		for _, version := range before.Versions {
+			seen[version] = true
+		}
+	}
+	var fresh []string
+	for _, r := range now.All {
+		if !seen[r.Version] && !pinned {
+			known.Versions = append(known.Versions, r.Version)
+			if before != nil {
+				fresh = append(fresh, r.Version)
+			}
+		}
+	}
+	if (before == nil || before.Latest != now.Latest) && !slices.Contains(fresh, now.Latest) {
+		fresh = append(fresh, now.Latest)
+	}
+	return fresh, known
+}

@@ -1,0 +1,193 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
+	"github.com/sirupsen/logrus"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
+)
+
+type probeArgs struct {
+	Job int64 `json:"job"`
+}
+
+func (probeArgs) Kind() string { return "probe" }
+
+// whilePending keeps a job from being in the queue twice.
+func whilePending() river.UniqueOpts {
+	return river.UniqueOpts{ByArgs: true, ByState: []rivertype.JobState{
+		rivertype.JobStateAvailable, rivertype.JobStatePending, rivertype.JobStateRunning, rivertype.JobStateScheduled, rivertype.JobStateRetryable,
+	}}
+}
+
+// dispatch hands accepted probes to the queue. A job that it hands over twice,
+// after a kill, finds its row finished and does nothing.
+func (e *engine) dispatch(ctx context.Context) error {
+	const batch = 200
+	jobs, err := e.service.Store.Undispatched(ctx, batch)
+	if err != nil || len(jobs) == 0 {
+		return err
+	}
+	inserts := make([]river.InsertManyParams, len(jobs))
+	for i, job := range jobs {
+		// The store's row, not the queue, decides when to give up.
+		options := &river.InsertOpts{Queue: packageQueue, Priority: priority(job.Origin), MaxAttempts: 10_000, UniqueOpts: whilePending()}
+		if job.Remote {
+			options.Queue = remoteQueue
+		}
+		inserts[i] = river.InsertManyParams{Args: probeArgs{job.ID}, InsertOpts: options}
+	}
+	if _, err := e.queue.InsertMany(ctx, inserts); err != nil {
+		return err
+	}
+	err = e.update(ctx, func(tx *store.Tx) error {
+		for _, job := range jobs {
+			if err := tx.MarkDispatched(ctx, job.ID); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil && len(jobs) == batch {
+		e.newJobs.ring()
+	}
+	return err
+}
+
+// priority puts whoever is waiting for an answer before the watches, and those
+// before a sweep of a whole registry.
+func priority(o store.Origin) int {
+	switch o {
+	case store.FromRegistry:
+		return 3
+	case store.FromWatch:
+		return 2
+	default:
+		return 1
+	}
+}
+
+type probeWorker struct {
+	river.WorkerDefaults[probeArgs]
+	*engine
+}
+
+// NextRetry applies when not even the failure could be stored.
+func (*probeWorker) NextRetry(job *river.Job[probeArgs]) time.Time {
+	return time.Now().Add(backoff(min(len(job.Errors)+1, 6)))
+}
+
+// backoff doubles from a second to an hour.
+func backoff(failures int) time.Duration {
+	return jittered(min(time.Second<<min(failures-1, 12), time.Hour))
+}
+
+// jittered spreads a wait by a tenth either way.
+func jittered(d time.Duration) time.Duration { return d - d/10 + rand.N(d/5+1) }
+
+func (w *probeWorker) Work(ctx context.Context, queued *river.Job[probeArgs]) error {
+	defer w.newJobs.ring() // for the server's next job, and the webhooks
+	job, err := w.service.Store.Job(ctx, queued.Args.Job)
+	if err == nil {
+		job.Status = store.Running
+		err = w.update(ctx, func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) })
+	}
+	if err == nil {
+		if err = w.probe(ctx, job); err != nil && !errors.Is(err, store.ErrFinished) {
+			err = w.failed(ctx, job, err)
+		}
+	}
+	if errors.Is(err, store.ErrFinished) || errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (e *engine) probe(ctx context.Context, job store.Job) error {
+	request, err := service.Resolve(job.Order)
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	recorded, err := e.service.Probe(ctx, request, func(tx *store.Tx, recorded ledger.Recorded) error {
+		r := recorded.Report
+		job.Status, job.Error, job.FinishedAt = store.Done, "", time.Now()
+		job.Result = &store.JobResult{Server: r.Server, Version: r.Version, Point: recorded.Point, State: r.State, Grade: r.Grade, Score: r.Score}
+		return tx.UpdateJob(ctx, &job)
+	})
+	if err != nil {
+		return err
+	}
+	r, took := recorded.Report, time.Since(began)
+	e.metrics.probed(r.State, took)
+	log := e.log.WithFields(logrus.Fields{"job": job.ID, "server": r.Server, "state": r.State, "took": took.Round(time.Millisecond)})
+	if r.Version != "" {
+		log = log.WithField("version", r.Version)
+	}
+	if r.Reason != nil {
+		log = log.WithField("reason", r.Reason.Code)
+	}
+	switch {
+	case !recorded.News && job.Origin == store.FromWatch:
+		log.Debug("probed; nothing new")
+	case r.State == policies.Fail:
+		log.Warn("probed")
+	default:
+		log.Info("probed")
+	}
+	return nil
+}
+
+// failed records a fault of ours, and tells the queue when to try again.
+func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
+	var wait time.Duration
+	job.Status = store.Queued
+	if stopping := errors.Is(ctx.Err(), context.Canceled); !stopping {
+		job.Failures, job.Error = job.Failures+1, cause.Error()
+		wait = max(backoff(job.Failures), retryAfter(cause))
+		e.metrics.faults.Inc()
+		log := e.log.WithError(cause).WithFields(logrus.Fields{"job": job.ID, "target": job.Order.Target, "failures": job.Failures})
+		if job.Failures >= mostFailures(job, cause) {
+			job.Status, job.FinishedAt = store.Failed, time.Now()
+			log.Error("could not probe; giving up")
+		} else {
+			log.WithField("retry_in", wait.Round(time.Second)).Warn("could not probe")
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	if err := e.update(ctx, func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) }); err != nil || job.Status == store.Failed {
+		return err
+	}
+	return river.JobSnooze(wait)
+}
+
+// retryAfter returns the wait that a registry asked for, within reason.
+func retryAfter(err error) time.Duration {
+	if retry, ok := errors.AsType[*prober.RetryError](err); ok {
+		return min(retry.After, 24*time.Hour)
+	}
+	return 0
+}
+
+func mostFailures(job store.Job, cause error) int {
+	switch missing := errors.Is(cause, prober.ErrNotFound); {
+	case errors.Is(cause, prober.ErrPrivate), missing && job.Origin == store.FromAPI:
+		return 1
+	case missing:
+		return 8 // it was listed, so a mirror may only be behind
+	case job.Remote && job.Origin == store.FromWatch:
+		return 5 // the watch's next poll is another try
+	}
+	return 60 // about two days
+}

@@ -1,0 +1,41 @@
+package daemon
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/mcpsonde/mcpsonde/internal/access"
+	"github.com/mcpsonde/mcpsonde/internal/api"
+)
+
+func (e *engine) routes(address string) (http.Handler, error) {
+	token, err := access.Token(e.config)
+	if err != nil {
+		return nil, err
+	}
+	guard := access.New(address, token, e.config.PublicURL, e.config.AllowedHosts)
+	wake := func() {
+		e.newJobs.ring()
+		e.newWatches.ring()
+	}
+	mux := http.NewServeMux()
+	mux.Handle(api.Prefix+"/", guard.ByMethod(api.New(e.service, e.log, wake)))
+	mux.Handle("/mcp", guard.Reads(api.MCP(e.service)))
+	mux.Handle("/metrics", guard.ByMethod(promhttp.HandlerFor(e.metrics.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})))
+	// These two tell nothing about any server, so they need no token.
+	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+		defer cancel()
+		if _, err := e.service.Store.LastEvent(ctx); err != nil {
+			http.Error(w, "the store does not answer", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	return guard.Checked(mux), nil
+}

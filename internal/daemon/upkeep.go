@@ -1,0 +1,86 @@
+package daemon
+
+import (
+	"context"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/store"
+)
+
+// leaseTerm is how long a silent process counts as alive. With SQLite there is
+// nobody to take over, so there is no need to keep the disk busy.
+func (e *engine) leaseTerm() time.Duration {
+	if e.service.Store.Shared() {
+		return 8 * time.Second
+	}
+	return 2 * time.Minute
+}
+
+// renewLeases says that this process is alive, and makes it the scheduler if
+// no other is.
+func (e *engine) renewLeases(ctx context.Context) error {
+	var leads bool
+	err := e.update(ctx, func(tx *store.Tx) error {
+		now := time.Now()
+		_, err := tx.Hold(ctx, "worker "+e.name, e.name, now, now.Add(e.leaseTerm()))
+		if err == nil {
+			leads, err = tx.Hold(ctx, "scheduler", e.name, now, now.Add(e.leaseTerm()))
+		}
+		return err
+	})
+	leads = leads && err == nil
+	if e.leads.Swap(leads) != leads && e.service.Store.Shared() {
+		e.log.WithField("leads", leads).Info("the lead changed hands")
+	}
+	return err
+}
+
+func (e *engine) releaseLeases(ctx context.Context, endedBefore time.Time) error {
+	return e.update(ctx, func(tx *store.Tx) error { return tx.Release(ctx, e.name, endedBefore) })
+}
+
+// asLeader runs a round only in the one process that is the scheduler.
+func (e *engine) asLeader(round func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if !e.leads.Load() {
+			return nil
+		}
+		return round(ctx)
+	}
+}
+
+func (e *engine) rescue(ctx context.Context) error {
+	n, err := e.queue.Rescue(ctx, func() ([]string, error) { return e.service.Store.Holders(ctx, time.Now()) })
+	if n > 0 {
+		e.log.WithField("jobs", n).Info("resumed the jobs of a worker that stopped")
+	}
+	return err
+}
+
+// rejudge settles the servers whose waiver has ended or whose rules have changed.
+func (e *engine) rejudge(ctx context.Context) error {
+	n, err := e.service.Rejudge(ctx, 200)
+	if n > 0 {
+		e.log.WithField("servers", n).Info("judged again")
+		e.newJobs.ring()
+	}
+	return err
+}
+
+// tidy bounds all but the history. Each process has a cache of its own.
+func (e *engine) tidy(ctx context.Context) error {
+	keep := e.config.Retention
+	freed, err := e.service.Prober.Prune(keep.CacheBytes, time.Duration(keep.CacheAge))
+	if err != nil {
+		return err
+	}
+	if freed > 0 {
+		e.log.WithField("bytes", freed).Info("pruned the package cache")
+	}
+	return e.update(ctx, func(tx *store.Tx) error {
+		if err := tx.Release(ctx, "", time.Now().Add(-time.Hour)); err != nil {
+			return err
+		}
+		return tx.DropJobs(ctx, time.Now().Add(-time.Duration(keep.Probes)))
+	})
+}

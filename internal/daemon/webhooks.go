@@ -1,0 +1,220 @@
+package daemon
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/sirupsen/logrus"
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
+	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/visible"
+)
+
+// webhook is a receiver. Its URL may be a secret, so it goes by id.
+type webhook struct {
+	id     string
+	url    *url.URL
+	slack  bool
+	signer *standardwebhooks.Webhook
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+func openWebhooks(c *config.Config) ([]webhook, error) {
+	hooks := make([]webhook, len(c.Webhooks))
+	for i, settings := range c.Webhooks {
+		var err error
+		if hooks[i], err = openWebhook(settings); err != nil {
+			return nil, fmt.Errorf("webhook %d: %w", i+1, err)
+		}
+	}
+	return hooks, nil
+}
+
+func openWebhook(settings config.Webhook) (webhook, error) {
+	hook := webhook{id: digest(settings.URL + settings.Format), slack: settings.Format == "slack"}
+	address, err := config.Expand(settings.URL)
+	if err != nil {
+		return hook, err
+	}
+	if !config.IsWebURL(address) {
+		return hook, errors.New("the url must begin with https:// or http://")
+	}
+	hook.url, _ = url.Parse(address)
+	secret, err := config.Expand(settings.Secret)
+	if err != nil || settings.Secret == "" {
+		return hook, err
+	}
+	if hook.signer, err = standardwebhooks.NewWebhook(secret); err != nil || secret == "" {
+		return hook, errors.New("the secret must be whsec_ and then base64; make one with: echo whsec_$(openssl rand -base64 24)")
+	}
+	return hook, nil
+}
+
+type webhookArgs struct {
+	Hook  string `json:"hook"`
+	Event int64  `json:"event"`
+}
+
+func (webhookArgs) Kind() string { return "webhook" }
+
+// fanOut queues a delivery of each new alert to each webhook. The queue takes
+// each pair once, so doing it again after a kill sends nothing twice.
+func (e *engine) fanOut(ctx context.Context) error {
+	for _, hook := range e.hooks {
+		name := "webhook " + hook.id
+		sent, known, err := store.Mark[int64](ctx, e.service.Store.Reader, name)
+		if err != nil {
+			return err
+		}
+		var upTo int64
+		if known {
+			upTo, err = e.queueAlerts(ctx, hook, sent)
+		} else {
+			upTo, err = e.service.Store.LastEvent(ctx) // a new receiver is not told the past
+		}
+		if err == nil && (upTo != sent || !known) {
+			err = e.update(ctx, func(tx *store.Tx) error { return store.PutMark(ctx, tx, name, upTo) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// queueAlerts returns the last event that it has dealt with.
+func (e *engine) queueAlerts(ctx context.Context, hook webhook, after int64) (int64, error) {
+	events, err := e.service.Store.Events(ctx, after, 500)
+	var inserts []river.InsertManyParams
+	for _, event := range events {
+		if after = event.ID; event.Alert {
+			inserts = append(inserts, river.InsertManyParams{
+				Args: webhookArgs{hook.id, event.ID},
+				// About three days, at the backoff's pace.
+				InsertOpts: &river.InsertOpts{Queue: webhookQueue, MaxAttempts: 84, UniqueOpts: river.UniqueOpts{ByArgs: true}},
+			})
+		}
+	}
+	if len(inserts) > 0 {
+		_, err = e.queue.InsertMany(ctx, inserts)
+	}
+	return after, err
+}
+
+type webhookWorker struct {
+	river.WorkerDefaults[webhookArgs]
+	*engine
+}
+
+func (*webhookWorker) Timeout(*river.Job[webhookArgs]) time.Duration { return 15 * time.Second }
+
+func (*webhookWorker) NextRetry(job *river.Job[webhookArgs]) time.Time {
+	return time.Now().Add(backoff(len(job.Errors) + 1))
+}
+
+func (w *webhookWorker) Work(ctx context.Context, job *river.Job[webhookArgs]) error {
+	i := slices.IndexFunc(w.hooks, func(h webhook) bool { return h.id == job.Args.Hook })
+	if i < 0 {
+		return errors.New("the webhook is not in this process's configuration")
+	}
+	events, err := w.service.Store.Events(ctx, job.Args.Event-1, 1)
+	if err != nil || len(events) == 0 {
+		return err
+	}
+	hook := w.hooks[i]
+	wait, err := hook.send(ctx, events[0], w.links+render.EventLink(events[0]))
+	w.metrics.delivered(err)
+	log := w.log.WithFields(logrus.Fields{"event": job.Args.Event, "host": hook.url.Host, "attempt": job.Attempt})
+	if err == nil {
+		log.Info("webhook delivered")
+		return nil
+	}
+	log.WithError(err).Warn("webhook not delivered")
+	if wait > 0 && time.Since(job.CreatedAt) < 24*time.Hour {
+		return river.JobSnooze(wait)
+	}
+	return err
+}
+
+// send posts an event. On failure it also returns any wait that the receiver asked for.
+func (h webhook) send(ctx context.Context, e store.Event, link string) (time.Duration, error) {
+	body, err := h.payload(e, link)
+	if err != nil {
+		return 0, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url.String(), bytes.NewReader(body))
+	if err != nil {
+		return 0, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", "mcpsonde/"+buildinfo.Version())
+	// The same for every attempt, so that a receiver can tell a repeat.
+	id, now := fmt.Sprintf("evt_%d_%d", e.At.Unix(), e.ID), time.Now()
+	request.Header.Set(standardwebhooks.HeaderWebhookID, id)
+	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	if h.signer != nil {
+		signature, err := h.signer.Sign(id, now, body)
+		if err != nil {
+			return 0, err
+		}
+		request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	}
+	// A bare transport follows no redirect, and keeps the URL out of its errors.
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 == 2 {
+		return 0, nil
+	}
+	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
+	return time.Duration(seconds) * time.Second, fmt.Errorf("the receiver answered %d", response.StatusCode)
+}
+
+func (h webhook) payload(e store.Event, link string) ([]byte, error) {
+	if h.slack {
+		// A server's text stays inside code spans, where Slack makes no link or mention.
+		quote := func(text string) string {
+			return "`" + strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'").Replace(visible.Line(text)) + "`"
+		}
+		text := quote(render.EventTitle(e))
+		if e.Summary != "" {
+			text += "\n" + quote(visible.Cut(e.Summary, 500))
+		}
+		return json.Marshal(struct {
+			Text        string `json:"text"`
+			UnfurlLinks bool   `json:"unfurl_links"`
+		}{Text: text + "\n<" + strings.ReplaceAll(link, "&", "&amp;") + "|Review it in mcpsonde>"})
+	}
+	type data struct {
+		store.Event
+		URL string `json:"url"`
+	}
+	var b bytes.Buffer
+	err := render.WriteJSON(&b, struct {
+		Type      string    `json:"type"`
+		Timestamp time.Time `json:"timestamp"`
+		Data      data      `json:"data"`
+	}{"server." + string(e.Type), e.At, data{e, link}})
+	return b.Bytes(), err
+}
