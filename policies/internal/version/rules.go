@@ -113,6 +113,10 @@ type history map[string][]rule.Hit
 
 func historyOf(f *rule.Facts) history {
 	hits, now := history{}, newSide(f)
+	if !f.Complete() && f.Previous.Complete() {
+		// A failed boot neither clears a flag nor revives one that had gone.
+		now = sideOf(f.Previous)
+	}
 	// Consecutive steps share an observation, which is parsed once.
 	last := now
 	parsed := func(o *observation.Observation) *side {
@@ -135,7 +139,7 @@ func historyOf(f *rule.Facts) history {
 		l := newLater(now, step)
 		for id, flags := range byRule(step.Flags) {
 			present := slices.DeleteFunc(slices.Clone(flags), func(flag Flag) bool {
-				return flag.Weight() == Remark || f.Complete() && !flag.remains(l)
+				return flag.Weight() == Remark || now.Complete() && !flag.remains(l)
 			})
 			if len(present) > 0 {
 				hits[id] = append(hits[id], hitOf(flags, present, since(open.New)))
