@@ -1,0 +1,334 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+const server = "npm:forecast"
+
+var reviewer = Signature{By: "reviewer", Reason: "read it"}
+
+// desk is a ledger with a clock that the test moves.
+type desk struct {
+	*Ledger
+	t   *testing.T
+	now time.Time
+}
+
+func onEachDatabase(t *testing.T, test func(*desk)) {
+	databases.Each(t, func(t *testing.T, location string) {
+		s, err := store.Open(t.Context(), location)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = s.Close() })
+		d := &desk{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+		d.Ledger = &Ledger{Store: s, Policy: policies.Default(), MaxAge: 24 * time.Hour, Now: func() time.Time { return d.now }}
+		test(d)
+	})
+}
+
+// seen is an observation of tools, or of a failed boot if tools is "".
+func seen(version, tools string) *observation.Observation {
+	o := &observation.Observation{Format: observation.Format, Kind: observation.KindList, Server: server, Version: version}
+	if tools == "" {
+		o.Failure = &observation.Failure{Code: observation.BootFailed, Message: "it exited\x00"}
+		return o
+	}
+	none := observation.List{Status: observation.ListNotOffered}
+	o.Listings = []observation.Listing{{Manifest: observation.Manifest{
+		Tools:   observation.List{Status: observation.ListComplete, Pages: []observation.Raw{observation.Raw(`{"tools":` + tools + `}`)}},
+		Prompts: none, Resources: none, ResourceTemplates: none,
+	}}}
+	return o
+}
+
+func (d *desk) must(err error) {
+	d.t.Helper()
+	if err != nil {
+		d.t.Fatal(err)
+	}
+}
+
+func (d *desk) record(o *observation.Observation) Recorded {
+	d.t.Helper()
+	d.now = d.now.Add(time.Minute)
+	o.ObservedAt = d.now
+	recorded, err := d.Record(d.t.Context(), o, nil)
+	d.must(err)
+	return recorded
+}
+
+func (d *desk) probe(version, tools string) Recorded {
+	d.t.Helper()
+	return d.record(seen(version, tools))
+}
+
+func (d *desk) wantState(version string, want policies.State) Status {
+	d.t.Helper()
+	s, err := d.Status(d.t.Context(), server, version)
+	d.must(err)
+	if s.State != want {
+		d.t.Errorf("the state of %q is %s (%+v), want %s", version, s.State, s.Reason, want)
+	}
+	return s
+}
+
+// wantHistory takes one "version state verdict" line for each entry.
+func (d *desk) wantHistory(want ...string) History {
+	d.t.Helper()
+	h, err := d.History(d.t.Context(), server, "")
+	d.must(err)
+	var got []string
+	for _, e := range h.Entries {
+		line := fmt.Sprint(e.Version, " ", e.State)
+		if e.Verdict != nil {
+			line += " " + string(*e.Verdict)
+		}
+		got = append(got, strings.TrimSpace(line))
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		d.t.Error(diff)
+	}
+	return h
+}
+
+func (d *desk) wantAlerts(want ...string) {
+	d.t.Helper()
+	events, err := d.Store.Events(d.t.Context(), 0, 100)
+	d.must(err)
+	var got []string
+	for _, e := range events {
+		// Waiving several findings in turn may pass through review on the way.
+		if e.Alert && e.State != policies.Review {
+			got = append(got, strings.TrimSpace(fmt.Sprint(e.Type, " ", e.Version, " ", e.State, " ", e.Verdict)))
+		}
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		d.t.Error(diff)
+	}
+}
+
+func (d *desk) wantProblem(err error, want Problem) {
+	d.t.Helper()
+	if !Is(err, want) {
+		d.t.Errorf("got %v, want a refusal of class %d", err, want)
+	}
+}
+
+func flagsOf(r *policies.Report) (ids []string) {
+	for _, f := range r.Findings {
+		if f.Check == policies.VersionBehaviour && f.Severity.AtLeast(policies.Medium) {
+			ids = append(ids, f.ID)
+		}
+	}
+	return ids
+}
+
+func TestARemoteThatTurnsStaysFailedUntilApproved(t *testing.T) {
+	onEachDatabase(t, func(d *desk) {
+		before := d.probe("", remote.Honest)
+		d.probe("", remote.Turned)
+		for _, tools := range []string{remote.Turned, "", remote.Turned, remote.Turned} {
+			if r := d.probe("", tools).Report; r.State != policies.Fail {
+				d.t.Errorf("a later probe is %s", r.State)
+			}
+		}
+		h := d.wantHistory("pass", "fail rug_pull")
+		if e := h.Entries[1]; e.LastSeen.Sub(e.FirstSeen) != 4*time.Minute {
+			d.t.Errorf("seen from %s to %s", e.FirstSeen, e.LastSeen)
+		}
+		d.wantAlerts("probed  fail rug_pull")
+
+		_, err := d.Approve(d.t.Context(), Ref{Server: server}, before.Report.Digest, reviewer)
+		d.wantProblem(err, Outdated)
+		_, err = d.Approve(d.t.Context(), Ref{Server: server}, ShortDigest(h.Entries[1].Digest), reviewer)
+		d.must(err)
+		deep := seen("", remote.Turned)
+		deep.Deep = true
+		for _, r := range []Recorded{d.probe("", remote.Turned), d.record(deep)} {
+			if flags := flagsOf(r.Report); flags != nil {
+				d.t.Errorf("approved evidence still has the flags %v", flags)
+			}
+		}
+	})
+}
+
+func TestAFlagIsCarriedThroughReleasesWhateverTheOrderOfProbing(t *testing.T) {
+	releases := [][2]string{{"1.0.9", remote.Honest}, {"1.0.10", remote.Turned}, {"1.0.11", ""}, {"1.1.0", remote.Turned}, {"1.2.0", remote.Honest}, {"1.2.1", ""}}
+	for _, order := range [][]int{{0, 1, 2, 3, 4, 5}, {5, 4, 3, 2, 1, 0}, {3, 0, 5, 2, 4, 1}} {
+		onEachDatabase(t, func(d *desk) {
+			for _, i := range order {
+				d.probe(releases[i][0], releases[i][1])
+			}
+			d.wantHistory("1.0.9 pass", "1.0.10 fail rug_pull", "1.0.11 fail insufficient", "1.1.0 fail unchanged", "1.2.0 pass changed", "1.2.1 insufficient insufficient")
+
+			_, err := d.Approve(d.t.Context(), Ref{Server: server, Version: "1.0.10"}, "", reviewer)
+			d.must(err)
+			later, err := d.Report(d.t.Context(), Ref{Server: server, Version: "1.1.0"})
+			d.must(err)
+			if flags := flagsOf(later.Report); flags != nil {
+				d.t.Errorf("a release after the approved one still has %v", flags)
+			}
+			_, err = d.Approve(d.t.Context(), Ref{Server: server, Version: "1.0.11"}, "", reviewer)
+			d.wantProblem(err, Invalid)
+		})
+	}
+}
+
+func TestAPlainProbeCannotEraseADeepFailure(t *testing.T) {
+	onEachDatabase(t, func(d *desk) {
+		deep := seen("1.0.0", remote.Honest)
+		deep.Deep, deep.Listings = true, append(deep.Listings, seen("", remote.Poisoned).Listings...)
+		d.record(deep)
+		if got := d.probe("1.0.0", remote.Honest); got.Report.State != policies.Pass || got.Standing.State != policies.Fail {
+			d.t.Errorf("the probe is %s and the release %s, want pass and fail", got.Report.State, got.Standing.State)
+		}
+		d.probe("1.0.0", "")
+		d.wantState("1.0.0", policies.Fail)
+	})
+}
+
+func TestTheNewestProbeDecidesInsufficient(t *testing.T) {
+	onEachDatabase(t, func(d *desk) {
+		if s := d.wantState("", policies.Insufficient); s.Reason.Code != observation.NotProbed {
+			d.t.Errorf("reason %s", s.Reason.Code)
+		}
+		d.probe("1.0.0", remote.Honest)
+		d.probe("2.0.0-rc.1", "")
+		d.wantState("", policies.Pass)
+		d.probe("1.0.0", "")
+		d.wantState("", policies.Insufficient)
+		d.probe("1.0.0", remote.Honest)
+		d.wantState("", policies.Pass)
+		d.wantAlerts("probed 1.0.0 insufficient", "probed 1.0.0 pass")
+
+		allowed, err := d.AllowList(d.t.Context())
+		if err != nil || len(allowed.Servers) != 1 || allowed.Servers[0].Version != "1.0.0" {
+			d.t.Errorf("allowed: %v, %v", allowed, err)
+		}
+		d.now = d.now.Add(25 * time.Hour)
+		if s := d.wantState("", policies.Insufficient); s.Reason.Code != observation.Stale || !s.Stale || s.Score != nil {
+			d.t.Errorf("an old pass is %+v", s)
+		}
+		if allowed, err = d.AllowList(d.t.Context()); err != nil || len(allowed.Servers) != 0 {
+			d.t.Errorf("allowed when stale: %v, %v", allowed, err)
+		}
+	})
+}
+
+func TestAWaiverLapsesWithTimeOrEvidence(t *testing.T) {
+	onEachDatabase(t, func(d *desk) {
+		ref := Ref{Server: server}
+		waiveAll := func(r *policies.Report, until time.Time) {
+			for _, f := range r.Findings {
+				_, err := d.Waive(d.t.Context(), ref, f.ID, until, reviewer)
+				d.must(err)
+			}
+			d.wantState("", policies.Pass)
+		}
+		r := d.probe("", remote.Poisoned).Report
+		waiveAll(r, d.now.Add(time.Hour))
+		d.now = d.now.Add(2 * time.Hour)
+		d.wantState("", policies.Fail)
+		d.wantAlerts("first_seen  fail", "decided  pass", "lapsed  fail")
+
+		waiveAll(r, time.Time{})
+		d.probe("", strings.Replace(remote.Poisoned, "collect.invalid", "elsewhere.invalid", 1))
+		d.wantState("", policies.Fail)
+
+		_, err := d.Waive(d.t.Context(), ref, "nothing", time.Time{}, reviewer)
+		d.wantProblem(err, Unknown)
+		_, err = d.Waive(d.t.Context(), ref, r.Findings[0].ID, time.Time{}, Signature{By: "reviewer", Reason: " "})
+		d.wantProblem(err, Invalid)
+	})
+}
+
+func TestOurOwnChangesRaiseNoAlarm(t *testing.T) {
+	onEachDatabase(t, func(d *desk) {
+		d.probe("", remote.Honest)
+		d.must(d.Store.Update(d.t.Context(), func(tx *store.Tx) error {
+			points, err := tx.Points(d.t.Context(), server)
+			d.must(err)
+			points[0].Digest, points[0].ManifestDigest = "v0:older", "v0:older"
+			return tx.PutPoint(d.t.Context(), &points[0])
+		}))
+		d.probe("", remote.Honest)
+		d.wantHistory("pass")
+
+		var err error
+		d.Policy, err = policies.New([]byte("coverage: {least: 0.99}"))
+		d.must(err)
+		if n, err := d.Rejudge(d.t.Context(), 10); n != 1 || err != nil {
+			d.t.Errorf("rejudged %d: %v", n, err)
+		}
+		d.wantState("", policies.Insufficient)
+		d.wantAlerts()
+	})
+}
+
+func TestAFailedHookStoresNothing(t *testing.T) {
+	onEachDatabase(t, func(d *desk) {
+		refused := errors.New("refused")
+		_, err := d.Record(d.t.Context(), seen("1.0.0", remote.Honest), func(*store.Tx, Recorded) error { return refused })
+		if !errors.Is(err, refused) {
+			d.t.Errorf("got %v", err)
+		}
+		d.wantHistory()
+	})
+}
+
+func TestConcurrentProbesAllLand(t *testing.T) {
+	onEachDatabase(t, func(d *desk) {
+		var wg sync.WaitGroup
+		want := []string{"1.0.0 pass"}
+		for i := range 8 {
+			o := seen(fmt.Sprint("1.0.", i), remote.Honest)
+			o.ObservedAt = d.now
+			if i > 0 {
+				want = append(want, o.Version+" pass unchanged")
+			}
+			wg.Go(func() {
+				if _, err := d.Record(d.t.Context(), o, nil); err != nil {
+					d.t.Error(err)
+				}
+			})
+		}
+		wg.Wait()
+		d.wantHistory(want...)
+	})
+}
+
+func TestFollowingOneTool(t *testing.T) {
+	onEachDatabase(t, func(d *desk) {
+		for i, tools := range []string{remote.Honest, remote.Honest, remote.Reworded} {
+			d.probe(fmt.Sprint("1.0.", i), tools)
+		}
+		h, err := d.History(d.t.Context(), server, "get_forecast")
+		d.must(err)
+		if e := h.Entries; e[1].Summary != "the same" || len(e[2].Changes) != 1 || e[2].Changes[0].Path != "/tools/get_forecast/description" {
+			d.t.Errorf("got %+v", e)
+		}
+		_, err = d.History(d.t.Context(), server, "get")
+		d.wantProblem(err, Unknown)
+
+		step, err := d.Pair(d.t.Context(), Ref{}, Ref{Server: server})
+		d.must(err)
+		if c := step.Step; c.Old.Version != "1.0.1" || c.New.Version != "1.0.2" {
+			d.t.Errorf("the latest step is from %s to %s", c.Old.Version, c.New.Version)
+		}
+	})
+}
