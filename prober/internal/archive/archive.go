@@ -1,0 +1,217 @@
+// Package archive unpacks hostile archives and packs local folders.
+package archive
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Limits bounds what an archive may expand to.
+type Limits struct {
+	Bytes int64
+	Files int
+}
+
+// Check returns the failure for a count of files and bytes that is too large.
+func (l Limits) Check(files int, bytes int64) error {
+	if files > l.Files {
+		return fault.Limit("files", "the package unpacks to more than %d files", l.Files)
+	}
+	if bytes > l.Bytes || bytes < 0 {
+		return fault.Limit("unpacked_bytes", "the package unpacks to more than %d bytes", l.Bytes)
+	}
+	return nil
+}
+
+// ErrMalformed is wrapped by the error for bytes that are not a whole archive.
+var ErrMalformed = errors.New("not a readable archive")
+
+func outside(name string) error {
+	return fault.New(observation.InstallFailed, fmt.Sprintf("the package's entry %q points outside it", name),
+		"An honest package has no need of such a path or link. If the package is yours, remove it.")
+}
+
+// Writer writes an archive's entries below a folder, within limits. Whatever it
+// writes can be read by every user, as a sandbox needs.
+type Writer struct {
+	root    *os.Root
+	limits  Limits
+	files   int
+	bytes   int64
+	folders map[string]bool
+}
+
+// NewWriter returns a writer into an existing folder.
+func NewWriter(dir string, l Limits) (*Writer, error) {
+	root, err := os.OpenRoot(dir)
+	return &Writer{root: root, limits: l, folders: map[string]bool{".": true}}, err
+}
+
+// Close releases the folder.
+func (w *Writer) Close() error { return w.root.Close() }
+
+// Count admits an entry of any type, written or not.
+func (w *Writer) Count(name string, size int64) error {
+	if name != "" && !filepath.IsLocal(name) {
+		return outside(name)
+	}
+	w.files++
+	w.bytes += size
+	return w.limits.Check(w.files, w.bytes)
+}
+
+// File writes a counted file, replacing an earlier one of the same name.
+func (w *Writer) File(name string, executable bool, content io.Reader) error {
+	mode := fs.FileMode(0o644)
+	if executable {
+		mode = 0o755
+	}
+	err := w.mkdir(path.Dir(name))
+	var f *os.File
+	if err == nil {
+		f, err = w.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	}
+	for _, clash := range []error{syscall.EISDIR, syscall.ENOTDIR, syscall.EEXIST, syscall.ENAMETOOLONG, syscall.EINVAL} {
+		if errors.Is(err, clash) {
+			return fmt.Errorf("%w: the entry %.200q cannot be written: %w", ErrMalformed, name, clash)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, content)
+	return errors.Join(err, f.Chmod(mode), f.Close())
+}
+
+func (w *Writer) mkdir(dir string) error {
+	if w.folders[dir] {
+		return nil
+	}
+	if len(dir) > 1024 {
+		return syscall.ENAMETOOLONG
+	}
+	if err := w.mkdir(path.Dir(dir)); err != nil {
+		return err
+	}
+	w.folders[dir] = true
+	if err := w.limits.Check(len(w.folders), 0); err != nil {
+		return err
+	}
+	if err := w.root.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	return w.root.Chmod(dir, 0o755)
+}
+
+// malformed marks an archive's read errors, to tell them from a full disk.
+type malformed struct{ io.Reader }
+
+func (m malformed) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	if err != nil && err != io.EOF {
+		err = fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return n, err
+}
+
+// Untar unpacks a gzipped tar into dir, without the one folder that wraps its
+// entries. Like npm it writes only files; a link that points outside is refused.
+func Untar(r io.Reader, dir string, l Limits) error {
+	unzipped, err := gzip.NewReader(r)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	w, err := NewWriter(dir, l)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	for entries := tar.NewReader(unzipped); ; {
+		h, err := entries.Next()
+		if err == io.EOF {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("%w: %w", ErrMalformed, err)
+		}
+		if err := w.Count(h.Name, h.Size); err != nil {
+			return err
+		}
+		_, name, _ := strings.Cut(strings.TrimPrefix(h.Name, "./"), "/")
+		switch name = path.Clean(name); {
+		case !filepath.IsLocal(name),
+			h.Typeflag == tar.TypeLink && !filepath.IsLocal(h.Linkname),
+			h.Typeflag == tar.TypeSymlink && escapes(name, h.Linkname):
+			return outside(h.Name)
+		case h.Typeflag == tar.TypeReg && name != ".":
+			if err := w.File(name, h.Mode&0o111 != 0, malformed{entries}); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func escapes(link, target string) bool {
+	return path.IsAbs(target) || !filepath.IsLocal(path.Join(path.Dir(link), target))
+}
+
+// Pack writes a folder's files as a tarball under "package/". The same content
+// always gives the same bytes. A link to a file in the folder becomes a copy.
+func Pack(w io.Writer, dir string, l Limits, skip func(name string) bool) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	zipped, _ := gzip.NewWriterLevel(w, gzip.NoCompression) // the level is valid
+	entries := tar.NewWriter(zipped)
+	var files int
+	var bytes int64
+	err = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case skip(entry.Name()) && name != "." && entry.IsDir():
+			return fs.SkipDir
+		case skip(entry.Name()):
+			return nil
+		}
+		info, err := root.Stat(name)
+		if entry.Type() == fs.ModeSymlink && errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if entry.Type() == fs.ModeSymlink && err != nil {
+			return outside(name)
+		} else if err != nil || !info.Mode().IsRegular() {
+			return err
+		}
+		files, bytes = files+1, bytes+info.Size()
+		if err := l.Check(files, bytes); err != nil {
+			return err
+		}
+		f, err := root.Open(name)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		if err := entries.WriteHeader(&tar.Header{Name: "package/" + name, Size: info.Size(), Mode: int64(0o644 | info.Mode()&0o100)}); err != nil {
+			return err
+		}
+		_, err = io.Copy(entries, f)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(entries.Close(), zipped.Close())
+}

@@ -1,0 +1,194 @@
+package recorder
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// patience is how long a page may take, of any list but the advertised tools.
+const patience = 5 * time.Second
+
+// List reads every list that the server advertises, and the tools regardless.
+// The manifest holds whatever arrived. The error is for tools that could not be
+// read or a limit that was passed; other lists carry their own.
+func (s *Session) List(ctx context.Context) (observation.Manifest, error) {
+	s.changed.Store(false)
+	opening, _ := observation.ParseValue(s.opening, observation.MaxDepth)
+	offered := func(name string) bool { return opening.Get("capabilities").Get(name).Type > observation.Null }
+	m := observation.Manifest{ProtocolVersion: s.version, Opening: bytes.Clone(s.opening)}
+
+	// Tools go first and alone: a server may crash on one of the others.
+	err := s.list(ctx, &m.Tools, "tools/list", "tools", offered("tools"))
+	switch reply := replyIn(err); {
+	case offered("tools"):
+	case err == nil:
+		s.quirk("tools_not_advertised", "")
+	case len(m.Tools.Pages) == 0 && (reply != nil && reply.code() == "-32601" || wantsStream(err)):
+		m.Tools, err = observation.List{Status: observation.ListNotOffered}, nil
+	}
+	if err != nil {
+		return m, s.explain("tools/list", err)
+	}
+
+	var wg sync.WaitGroup
+	var limits [3]error
+	for i, other := range []struct {
+		list                      *observation.List
+		capability, method, field string
+	}{
+		{&m.Prompts, "prompts", "prompts/list", "prompts"},
+		{&m.Resources, "resources", "resources/list", "resources"},
+		{&m.ResourceTemplates, "resources", "resources/templates/list", "resourceTemplates"},
+	} {
+		if !offered(other.capability) {
+			other.list.Status = observation.ListNotOffered
+			continue
+		}
+		wg.Go(func() {
+			err := s.list(ctx, other.list, other.method, other.field, false)
+			if fault.Is(err, observation.LimitExceeded) {
+				limits[i] = err
+			}
+			// Templates share a capability with resources, so a server cannot say
+			// that it has none except by not knowing the method.
+			if reply := replyIn(err); other.list == &m.ResourceTemplates && len(other.list.Pages) == 0 && reply != nil && reply.code() == "-32601" {
+				*other.list = observation.List{Status: observation.ListNotOffered}
+			}
+		})
+	}
+	wg.Wait()
+	return m, cmp.Or(limits[:]...)
+}
+
+// page is what paging needs to know of a list result.
+type page struct {
+	items      int
+	valid      bool
+	next       *string
+	resultType string
+}
+
+func readPage(result []byte, field string) (p page) {
+	each(result, '{', func(key string, value []byte) {
+		switch key {
+		case field:
+			p.items = 0
+			// Servers written in Go send an empty list as null.
+			p.valid = string(value) == "null" || each(value, '[', func(string, []byte) { p.items++ })
+		case "nextCursor":
+			p.next = nil
+			if cursor, ok := unquote(value); ok {
+				p.next = &cursor
+			} else if string(value) != "null" {
+				p.next = new(string(value))
+			}
+		case "resultType":
+			p.resultType, _ = unquote(value)
+		}
+	})
+	return p
+}
+
+func (s *Session) list(ctx context.Context, l *observation.List, method, field string, essential bool) (err error) {
+	defer func() {
+		switch {
+		case err == nil:
+			l.Status = observation.ListComplete
+		case errors.Is(err, context.DeadlineExceeded):
+			l.Error = "no answer in time"
+		default:
+			l.Error = err.Error()
+		}
+	}()
+	limits, asked, items := s.config.Limits, map[string]bool{}, 0
+	var cursor *string
+	for pages := 1; ; pages++ {
+		result, err := s.askPage(ctx, method, cursor, essential)
+		if cursor != nil && *cursor == "" {
+			// An empty cursor may lead to a page, or be a careless way to say "no more".
+			if replyIn(err) != nil || slices.ContainsFunc(l.Pages, func(earlier observation.Raw) bool { return bytes.Equal(earlier, result) }) {
+				s.quirk("empty_cursor", method)
+				return nil
+			}
+		}
+		if err != nil {
+			return err
+		}
+		p := readPage(result, field)
+		if p.resultType != "" && p.resultType != "complete" {
+			return fmt.Errorf("the result is of type %q, which a list may not be", p.resultType)
+		} else if !p.valid {
+			return fmt.Errorf("the result has no %q array", field)
+		}
+		if items += p.items; items > limits.Items {
+			return fault.Limit("items", "%s has more than %d items", method, limits.Items)
+		}
+		l.Pages, l.Status = append(l.Pages, result), observation.ListPartial
+		switch cursor = p.next; {
+		case cursor == nil:
+			return nil
+		case asked[*cursor]:
+			s.quirk("repeated_cursor", method)
+			return nil
+		case pages >= limits.Pages:
+			return fault.Limit("pages", "%s has more than %d pages", method, limits.Pages)
+		}
+		asked[*cursor] = true
+	}
+}
+
+func (s *Session) askPage(ctx context.Context, method string, cursor *string, essential bool) ([]byte, error) {
+	if !essential {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
+	if cursor == nil {
+		return s.request(ctx, method, nil)
+	}
+	return s.request(ctx, method, params{"cursor": encode(*cursor)})
+}
+
+// Subscribe asks a stateless server to announce changes, as older ones do unasked.
+func (s *Session) Subscribe() {
+	if s.version == stateless {
+		go func() {
+			// The reply comes only when the subscription ends.
+			_, _ = s.request(s.life, "subscriptions/listen", params{
+				"notifications": []byte(`{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true}`),
+			})
+		}()
+	}
+}
+
+// Changed reports whether the server has announced a change since List began.
+func (s *Session) Changed() bool { return s.changed.Load() }
+
+// Ended reports whether the session can go no further.
+func (s *Session) Ended() bool { return s.life.Err() != nil }
+
+// Call calls a tool and says how that went.
+func (s *Session) Call(ctx context.Context, tool string, arguments []byte) observation.Call {
+	call := observation.Call{Tool: tool, Arguments: arguments, Outcome: "ok"}
+	result, err := s.request(ctx, "tools/call", params{"name": encode(tool), "arguments": arguments})
+	each(result, '{', func(key string, value []byte) {
+		if key == "isError" && string(value) == "true" {
+			call.Outcome = "error"
+		}
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		call.Outcome = "timeout"
+	} else if err != nil {
+		call.Outcome = "error"
+	}
+	return call
+}

@@ -1,0 +1,245 @@
+package npm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+)
+
+// toolchain is the host's Node.
+type toolchain struct {
+	// Prefix is the folder above bin/node.
+	Prefix, Version string
+}
+
+// stamp identifies a program closely enough to notice an upgrade.
+func stamp(program string) (resolved, key string, err error) {
+	if resolved, err = exec.LookPath(program); err != nil {
+		return "", "", err
+	}
+	if resolved, err = filepath.EvalSymlinks(resolved); err != nil {
+		return "", "", err
+	}
+	if resolved, err = filepath.Abs(resolved); err != nil {
+		return "", "", err
+	}
+	info, err := os.Stat(resolved)
+	if err != nil {
+		return "", "", err
+	}
+	return resolved, cache.Key("program", resolved, fmt.Sprint(info.Size(), info.ModTime().UnixNano())), nil
+}
+
+// ask runs a program of the host's, away from any project's own settings.
+func ask(ctx context.Context, program string, args ...string) (string, error) {
+	command := exec.CommandContext(ctx, program, args...)
+	command.Dir = "/"
+	out, err := command.Output()
+	return string(bytes.TrimSpace(out)), err
+}
+
+func (s *Source) toolchain(ctx context.Context) (t toolchain, err error) {
+	node := cmp.Or(s.Node, "node")
+	resolved, key, err := stamp(node)
+	if err != nil {
+		return t, fmt.Errorf("npm packages need Node.js: install it, or configure its path: %w", err)
+	}
+	if s.Cache.Notes().Load(key, &t) {
+		return t, nil
+	}
+	if strings.Contains(node, "/") {
+		node, _ = filepath.Abs(node) // stamp has just done the same
+	}
+	out, err := ask(ctx, node, "-p", "process.versions.node + ' ' + process.execPath")
+	version, actual, ok := strings.Cut(out, " ")
+	if err != nil || !ok {
+		return t, fmt.Errorf("%s does not work as Node.js: %w", resolved, cmp.Or(err, fmt.Errorf("it printed %q", out)))
+	}
+	if !strings.HasSuffix(actual, "/bin/node") {
+		return t, fmt.Errorf("the sandbox needs Node.js at PREFIX/bin/node, but it is at %s", actual)
+	}
+	t = toolchain{Prefix: filepath.Dir(filepath.Dir(actual)), Version: version}
+	// A version manager's shim can change its answer without changing itself.
+	if actual == resolved {
+		_ = s.Cache.Notes().Save(key, t) // it only saves time
+	}
+	return t, nil
+}
+
+// settings is npm's configuration: the user's file and the environment. A
+// project's .npmrc is not read, since the project may be what is on trial.
+type settings map[string]string
+
+func readSettings() settings {
+	fromEnv := settings{}
+	for _, pair := range os.Environ() {
+		name, value, _ := strings.Cut(pair, "=")
+		if strings.HasPrefix(strings.ToLower(name), "npm_config_") && value != "" {
+			if name = name[len("npm_config_"):]; !strings.HasPrefix(name, "//") {
+				name = strings.ToLower(name)
+			}
+			fromEnv[name] = value
+		}
+	}
+	home, _ := os.UserHomeDir() // with no home there is no file
+	files := []string{fromEnv["globalconfig"], cmp.Or(fromEnv["userconfig"], filepath.Join(home, ".npmrc"))}
+	all := settings{}
+	for _, file := range files {
+		text, _ := os.ReadFile(file) // npm too ignores a file that it cannot read
+		all.parse(string(text))
+	}
+	for name, value := range fromEnv {
+		all[name] = value
+	}
+	return all
+}
+
+func (s settings) parse(text string) {
+	expand := func(text string) string {
+		if !strings.Contains(text, "${") {
+			return text
+		}
+		return os.Expand(text, func(name string) string { return os.Getenv(strings.TrimSuffix(name, "?")) })
+	}
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		name, value, ok := strings.Cut(strings.TrimSpace(line), "=")
+		if !ok || strings.HasPrefix(name, "#") || strings.HasPrefix(name, ";") {
+			continue
+		}
+		if value = strings.TrimSpace(value); strings.HasPrefix(value, `"`) || strings.HasPrefix(value, "'") {
+			value, _, _ = strings.Cut(value[1:], value[:1])
+		} else if comment := strings.IndexAny(value, "#;"); comment >= 0 {
+			value = strings.TrimSpace(value[:comment])
+		}
+		s[expand(strings.TrimSpace(name))] = expand(value)
+	}
+}
+
+// registries says where packages come from, and with which credentials.
+type registries struct {
+	settings settings
+	// byScope holds the default registry under "".
+	byScope map[string]*url.URL
+	client  *http.Client
+}
+
+func (s *Source) registries(ctx context.Context) (*registries, error) {
+	r := &registries{settings: readSettings(), byScope: map[string]*url.URL{}}
+	addresses := map[string]string{"": cmp.Or(s.Registry, os.Getenv("MCPSONDE_NPM_REGISTRY"), r.settings["registry"])}
+	if addresses[""] == "" {
+		var err error
+		if addresses[""], err = s.askForRegistry(ctx); err != nil {
+			return nil, fmt.Errorf("npm could not say which registry to use, so set MCPSONDE_NPM_REGISTRY: %w", err)
+		}
+	}
+	for name, value := range r.settings {
+		if scope, ok := strings.CutSuffix(name, ":registry"); ok && strings.HasPrefix(scope, "@") {
+			addresses[scope] = value
+		}
+	}
+	var trusted []*url.URL
+	for scope, address := range addresses {
+		u, err := url.Parse(strings.TrimSuffix(address, "/") + "/")
+		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return nil, fmt.Errorf("the npm registry%s is not an http(s) URL", strings.TrimSuffix(" for "+scope, " for "))
+		}
+		if password, ok := u.User.Password(); ok {
+			r.settings["//"+u.Host+u.Path+":_auth"] = base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))
+		}
+		u.User = nil
+		r.byScope[scope], trusted = u, append(trusted, u)
+	}
+	next := s.Network.Transport(trusted...)
+	// Credentials are chosen for each hop, so that no redirect carries one away.
+	r.client = &http.Client{Transport: outbound.RoundTripper(func(request *http.Request) (*http.Response, error) {
+		if credential := r.authorization(request.URL); credential != "" {
+			request = request.Clone(request.Context())
+			request.Header.Set("Authorization", credential)
+		}
+		return next.RoundTrip(request)
+	})}
+	return r, nil
+}
+
+// askForRegistry gets npm's global or built-in setting. That takes a third of a
+// second, so the answer is kept until npm or its global file changes.
+func (s *Source) askForRegistry(ctx context.Context) (address string, err error) {
+	npm := "npm"
+	if t, err := s.toolchain(ctx); err == nil {
+		if beside, err := exec.LookPath(filepath.Join(t.Prefix, "bin", "npm")); err == nil {
+			npm = beside
+		}
+	}
+	_, key, err := stamp(npm)
+	if err != nil {
+		return "", err
+	}
+	for _, file := range []string{filepath.Join(npm, "../../etc/npmrc"), "/etc/npmrc"} {
+		text, _ := os.ReadFile(file) // most hosts have neither
+		key = cache.Key(key, string(text))
+	}
+	if s.Cache.Notes().Load(key, &address) {
+		return address, nil
+	}
+	if address, err = ask(ctx, npm, "config", "get", "registry", "--no-update-notifier"); err == nil && !strings.Contains(address, "@") {
+		_ = s.Cache.Notes().Save(key, address) // it only saves time
+	}
+	return address, err
+}
+
+// of returns the registry that holds a package.
+func (r *registries) of(name string) *url.URL {
+	scope, _, _ := strings.Cut(name, "/")
+	return cmp.Or(r.byScope[scope], r.byScope[""])
+}
+
+// authorization returns the credential for a URL: that of the longest matching
+// path, or else that of a registry at the same origin.
+func (r *registries) authorization(u *url.URL) string {
+	var paths []string
+	for _, registry := range r.byScope {
+		if registry.Host == u.Host && registry.Scheme == "https" && u.Scheme != "https" {
+			return ""
+		}
+		if outbound.Origin(registry) == outbound.Origin(u) {
+			paths = append(paths, registry.Path)
+		}
+	}
+	for _, dir := range append([]string{u.Path}, paths...) {
+		for dir = path.Clean("/" + dir); ; dir = path.Dir(dir) {
+			key := "//" + u.Host + strings.TrimSuffix(dir, "/")
+			if credential := cmp.Or(r.settings.credential(key+"/:"), r.settings.credential(key+":")); credential != "" {
+				return credential
+			}
+			if dir == "/" {
+				break
+			}
+		}
+	}
+	return ""
+}
+
+func (s settings) credential(prefix string) string {
+	if token := s[prefix+"_authToken"]; token != "" {
+		return "Bearer " + token
+	}
+	if pair := s[prefix+"_auth"]; pair != "" {
+		return "Basic " + pair
+	}
+	if password, err := base64.StdEncoding.DecodeString(s[prefix+"_password"]); err == nil && len(password) > 0 {
+		return "Basic " + base64.StdEncoding.EncodeToString([]byte(s[prefix+"username"]+":"+string(password)))
+	}
+	return ""
+}

@@ -1,0 +1,208 @@
+package npm
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
+)
+
+// install fills the tree as npx would: the package is the one dependency of an
+// empty project. A package that needs nothing is simply moved into place.
+func (j *job) install(ctx context.Context, m manifest, tarball string) (installed, error) {
+	name, files := j.pkg.Facts.Name, j.tree.Files()
+	made := installed{Name: name, Version: j.pkg.Version, Manifest: m.Without("readme", "devDependencies", "exports")}
+	made.Commands = m.commands(name, path.Join(appDir, home(name)))
+	if len(m.needs()) > 0 {
+		j.spec.Progress(fmt.Sprintf("installing the dependencies of %s", name))
+		if err := j.runNPM(ctx, tarball); err != nil {
+			return made, err
+		}
+	} else if err := moveInto(files, home(name), j.pkg.Dir); err != nil {
+		return made, err
+	}
+	root, err := os.OpenRoot(files)
+	if err != nil {
+		return made, err
+	}
+	defer root.Close()
+	if len(m.needs()) > 0 {
+		if err := j.readTree(root.FS(), m, &made); err != nil {
+			return made, err
+		}
+	}
+	if own, err := fs.Sub(root.FS(), home(name)); err == nil {
+		m.files = own
+	}
+	made.Scripts = append(made.Scripts, m.runnable(home(name), "")...)
+	return made, nil
+}
+
+func moveInto(tree, place, dir string) error {
+	parent := filepath.Join(tree, path.Dir(place))
+	return cmp.Or(os.MkdirAll(parent, 0o755), os.Chmod(parent, 0o755), os.Chmod(filepath.Dir(parent), 0o755), os.Rename(dir, filepath.Join(tree, place)))
+}
+
+// runnable returns the install scripts with the surroundings that npm gives them.
+func (m manifest) runnable(place, dependency string) (scripts []source.Script) {
+	dir := path.Join(appDir, place)
+	for _, s := range m.scripts() {
+		scripts = append(scripts, source.Script{
+			Script: s, Dependency: dependency, Dir: dir, Path: dir + "/node_modules/.bin:" + appDir + "/node_modules/.bin",
+			Env: []string{
+				"npm_lifecycle_event=" + s.Name, "npm_package_name=" + m.Get("name").Str(), "npm_package_version=" + m.Get("version").Str(),
+				"npm_node_execpath=" + sandbox.ToolchainDir + "/bin/node", "npm_config_nodedir=" + sandbox.ToolchainDir, "INIT_CWD=" + sandbox.WorkDir,
+				// An honest script that calls npm should not be seen reading the decoy .npmrc.
+				"npm_config_userconfig=/tmp/.npmrc", "npm_config_update_notifier=false", "npm_config_offline=true",
+			},
+		})
+	}
+	return scripts
+}
+
+// readTree records what npm put on disk. Scripts are read from each package
+// itself, as a registry need not admit to them.
+func (j *job) readTree(files fs.FS, own manifest, made *installed) error {
+	lock, err := readJSON(files, "node_modules/.package-lock.json")
+	if err != nil {
+		return fmt.Errorf("reading what npm installed (version 7 or later is needed): %w", err)
+	}
+	direct := own.needs()
+	for _, entry := range lock.Get("packages").Members {
+		_, name, _ := strings.Cut(entry.Key[max(0, strings.LastIndex(entry.Key, "node_modules/")):], "/")
+		dir, err := fs.Sub(files, entry.Key)
+		if entry.Key == home(made.Name) || err != nil || entry.Value.Get("link").BoolOr(false) {
+			continue
+		}
+		m, _ := readManifest(dir) // one without a package.json has no scripts
+		d := observation.Dependency{
+			Name: cmp.Or(entry.Value.Get("name").Str(), name), Version: entry.Value.Get("version").Str(), Integrity: entry.Value.Get("integrity").Str(),
+			Direct: slices.Contains(direct, name) && (entry.Key == home(name) || entry.Key == path.Join(home(made.Name), home(name))),
+		}
+		scripts := m.runnable(entry.Key, d.Name)
+		d.InstallScript = len(scripts) > 0
+		made.Scripts, made.Dependencies = append(made.Scripts, scripts...), append(made.Dependencies, d)
+	}
+	slices.SortStableFunc(made.Dependencies, func(a, b observation.Dependency) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Version, b.Version))
+	})
+	made.Dependencies = slices.CompactFunc(made.Dependencies, func(a, b observation.Dependency) bool { return a.Name == b.Name && a.Version == b.Version })
+	return nil
+}
+
+func (j *job) runNPM(ctx context.Context, tarball string) (err error) {
+	remote := j.remote
+	if remote == nil {
+		if remote, err = j.registries(ctx); err != nil {
+			return err
+		}
+	}
+	own := ownPackage{name: strings.TrimPrefix(home(j.pkg.Facts.Name), "node_modules/"), tarball: tarball, integrity: j.pkg.Facts.Integrity, local: j.pkg.Facts.Local}
+	if own.manifest, err = readManifest(os.DirFS(j.pkg.Dir)); err != nil {
+		return err
+	}
+	project, err := json.Marshal(map[string]map[string]string{"dependencies": {own.name: own.version()}})
+	if err != nil {
+		return err
+	}
+	npmCache, projectFile := filepath.Join(j.tree.Work(), "cache"), filepath.Join(j.tree.Files(), "package.json")
+	if err := cmp.Or(os.Mkdir(npmCache, 0o755), os.WriteFile(projectFile, project, 0o644), os.Chmod(projectFile, 0o644)); err != nil {
+		return err
+	}
+	proxy := newProxy(remote, own, j.Unpacked)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	began := time.Now()
+	// The limits on a server are not meant for npm, which needs room of its own.
+	process, err := j.Start(ctx, sandbox.Config{
+		Args: []string{"npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--no-progress", "--loglevel=error",
+			"--logs-max=0", "--fetch-retries=0", "--replace-registry-host=always", "--cache=/cache", "--registry=" + proxyURL},
+		Dir: appDir, Toolchain: j.node.Prefix, Unobserved: true,
+		Limits: sandbox.Limits{Memory: max(j.Limits.Memory, 2<<30), Processes: max(j.Limits.Processes, 256)},
+		Mounts: []sandbox.Mount{{Source: j.tree.Files(), Target: appDir, Mode: sandbox.Writable}, {Source: npmCache, Target: "/cache", Mode: sandbox.Writable}},
+		Serve:  map[int]http.Handler{proxyPort: proxy},
+	})
+	if errors.Is(err, sandbox.ErrExec) {
+		return fmt.Errorf("npm is needed beside Node.js in %s: %w", j.node.Prefix, err)
+	} else if err != nil {
+		return err
+	}
+	defer process.Close()
+	process.Stdin.Close()
+	var output source.Tail
+	var readers sync.WaitGroup
+	for _, stream := range []io.Reader{process.Stdout, process.Stderr} {
+		readers.Go(func() { _, _ = io.Copy(&output, stream) })
+	}
+	j.watchGrowth(process, cancel)
+	result := process.Wait()
+	readers.Wait()
+	if err := proxy.blame(result.ExitCode != 0, ctx.Err() != nil, time.Since(began)); err != nil {
+		return err
+	}
+	return j.installFailure(result, context.Cause(ctx), output.String())
+}
+
+// watchGrowth waits for the install, and stops one that outgrows the limits.
+func (j *job) watchGrowth(process *sandbox.Process, stop context.CancelCauseFunc) {
+	for {
+		select {
+		case <-process.Done():
+			return
+		case <-time.After(3 * time.Second):
+			size, _ := cache.Measure(j.tree.Files()) // files come and go as it counts
+			if err := j.Unpacked.Check(size.Files, size.Bytes); err != nil {
+				stop(err)
+			}
+		}
+	}
+}
+
+// installFailure says whose fault a failed run of npm was.
+func (j *job) installFailure(result sandbox.Result, stopped error, output string) error {
+	var code string
+	for line := range strings.Lines(output) {
+		if words := strings.Fields(line); code == "" && len(words) == 4 && words[0] == "npm" && words[2] == "code" {
+			code = words[3]
+		}
+	}
+	failure := fault.New(observation.InstallFailed, strings.TrimSuffix("npm could not install the package's dependencies: "+code, ": "),
+		"See npm's output. Dependencies can come only from the configured registry, not from git or a URL.")
+	switch {
+	case result.ExitCode == 0:
+		return nil
+	case errors.Is(stopped, context.DeadlineExceeded):
+		failure = fault.Limit("install_timeout", "the install took more than %s", j.InstallTimeout)
+	case stopped != nil:
+		return stopped
+	case result.Limit != "":
+		failure = source.LimitFailure(result.Limit, "the install")
+	case slices.Contains([]string{"ENOSPC", "EDQUOT", "EIO", "EROFS", "EMFILE", "ENFILE"}, code):
+		return fmt.Errorf("npm could not write to the cache folder (%s): check its free space", code)
+	case code == "EINTEGRITY":
+		return errors.New("the npm registry served a dependency that does not match its digest")
+	case !strings.Contains(output, "npm "):
+		return fmt.Errorf("npm did not run (exit status %d): %s", result.ExitCode, output)
+	case code == "EBADPLATFORM":
+		failure = fault.New(observation.Unsupported, "the package does not run on this system or processor", "Start it where it does run, and probe its URL or score its saved tool list.")
+	}
+	failure.Stderr = output
+	return failure
+}

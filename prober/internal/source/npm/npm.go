@@ -1,0 +1,337 @@
+// Package npm is the source for npm packages, and for folders and tarballs
+// that are laid out like them.
+package npm
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha512"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
+)
+
+const (
+	// appDir is where a sandbox sees the installed tree.
+	appDir = "/app"
+	// layout changes when trees made by an earlier build can no longer be used.
+	layout      = "npm-1"
+	installNote = "install"
+	// freshFor is how long a distant registry's word on an exact version is
+	// taken without asking again.
+	freshFor = 5 * time.Minute
+)
+
+// Source implements [source.Source].
+type Source struct {
+	source.Host
+	// Node and Registry override what the host is configured with.
+	Node, Registry string
+}
+
+// installed is what was learnt in making a tree, and is kept with it.
+type installed struct {
+	Name, Version string
+	// Manifest is the tarball's package.json, which the registry's need not match.
+	Manifest     observation.Value
+	Commands     []source.Command
+	Scripts      []source.Script
+	Dependencies []observation.Dependency
+}
+
+// job is one call of Prepare.
+type job struct {
+	*Source
+	spec source.Spec
+	node toolchain
+	pkg  *source.Package
+	// remote and release are nil for a local package.
+	remote  *registries
+	release *release
+	tree    *cache.Tree
+}
+
+// Prepare implements [source.Source].
+func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package, error) {
+	node, err := s.toolchain(ctx)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{Source: s, spec: spec, node: node}
+	j.pkg = &source.Package{Close: j.drop, Facts: observation.Package{
+		Ecosystem: observation.NPM, Name: spec.Name, Local: spec.Path != "", Toolchain: "node " + node.Version,
+	}}
+	if spec.Path != "" {
+		return j.pkg, j.local(ctx)
+	}
+	return j.pkg, j.published(ctx)
+}
+
+func (j *job) drop() {
+	if j.tree != nil {
+		j.tree.Close()
+		j.tree = nil
+	}
+}
+
+func (j *job) treeKey() string {
+	return cache.Key(layout, j.spec.Name, j.pkg.Facts.Integrity, j.node.Version)
+}
+
+func (j *job) releaseKey(wanted string) string {
+	return cache.Key(layout, j.remote.of(j.spec.Name).String(), j.spec.Name, wanted)
+}
+
+func (j *job) published(ctx context.Context) (err error) {
+	if j.remote, err = j.registries(ctx); err != nil {
+		return err
+	}
+	// Boot what the name meant last time, and ask the registry meanwhile.
+	var last release
+	if !j.spec.Certain && !j.spec.Refresh && j.Cache.Notes().Load(j.releaseKey(j.spec.Version), &last) {
+		if j.adopt(&last); j.reuse() {
+			return nil
+		}
+	}
+	found, err := j.resolve(ctx)
+	if err != nil {
+		return err
+	}
+	j.adopt(found)
+	return j.obtain(ctx, func(ctx context.Context, tarball string) error {
+		j.spec.Progress(fmt.Sprintf("downloading %s@%s", j.spec.Name, found.Version))
+		return j.remote.download(ctx, found, tarball, j.Unpacked)
+	})
+}
+
+func (j *job) resolve(ctx context.Context) (*release, error) {
+	found, err := j.remote.resolve(ctx, j.spec.Name, j.spec.Version)
+	if err == nil {
+		// These only save time.
+		_ = j.Cache.Notes().Save(j.releaseKey(j.spec.Version), found)
+		_ = j.Cache.Notes().Save(j.releaseKey(found.Version), found)
+	}
+	return found, err
+}
+
+func (j *job) adopt(r *release) {
+	j.release, j.pkg.Version, j.pkg.Answers = r, r.Version, []observation.Answer{r.answer(j.spec.Name)}
+	j.pkg.Facts.Integrity, _ = r.integrity()
+	describe(r.Document, &j.pkg.Facts)
+	r.describe(&j.pkg.Facts)
+}
+
+// reuse takes the kept tree, if there is one, and leaves its checks for later.
+func (j *job) reuse() bool {
+	tree := j.Cache.Open(j.treeKey())
+	if tree == nil {
+		return false
+	}
+	var kept installed
+	if !tree.Notes().Load(installNote, &kept) || j.spec.Certain && !tree.Intact() {
+		tree.Discard()
+		tree.Close()
+		return false
+	}
+	j.drop()
+	j.tree = tree
+	j.use(kept)
+	began := time.Now()
+	j.pkg.Confirm = func(ctx context.Context) error {
+		if !tree.Intact() {
+			tree.Discard()
+			return source.ErrStale
+		}
+		if j.release == nil || j.spec.Certain || began.Sub(j.release.At) < j.patience() {
+			return nil
+		}
+		return j.recheck(ctx)
+	}
+	return true
+}
+
+// patience is how old the registry's answer may be. A tag can move at any
+// moment, and a registry on this host costs nothing to ask.
+func (j *job) patience() time.Duration {
+	host := j.remote.of(j.spec.Name).Hostname()
+	if j.spec.Version != j.release.Version || host == "localhost" || net.ParseIP(host).IsLoopback() {
+		return 0
+	}
+	return freshFor
+}
+
+func (j *job) recheck(ctx context.Context) error {
+	pinned := j.spec.Version == j.release.Version
+	if pinned {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+	}
+	now, err := j.resolve(ctx)
+	if err != nil && pinned {
+		// The bytes are known, so the last answer serves, under its own date.
+		j.pkg.Answers = append(j.pkg.Answers, observation.Answer{Source: "npm", Query: j.spec.Name, At: time.Now().UTC(), Error: err.Error()})
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if digest, _ := now.integrity(); now.Version != j.release.Version || digest != j.pkg.Facts.Integrity {
+		return source.ErrStale
+	}
+	now.describe(&j.pkg.Facts)
+	j.pkg.Answers = []observation.Answer{now.answer(j.spec.Name)}
+	return nil
+}
+
+// local reads a folder or tarball afresh. Only its dependencies can come from
+// the cache, since the tree is kept under the digest of what was read.
+func (j *job) local(ctx context.Context) (err error) {
+	j.pkg.Facts.Name = filepath.Base(j.spec.Path)
+	scratch, err := j.Cache.Begin()
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	packed, sum := filepath.Join(scratch.Work(), "local.tgz"), sha512.New()
+	f, err := os.Open(j.spec.Path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if info, failure := f.Stat(); failure == nil && info.IsDir() {
+		m, invalid := readManifest(os.DirFS(j.spec.Path))
+		if invalid != nil {
+			return fmt.Errorf("%s is not a package: %w", j.spec.Path, invalid)
+		}
+		j.identify(m)
+		err = create(packed, sum, func(w io.Writer) error { return archive.Pack(w, j.spec.Path, j.Unpacked, unpublished) })
+	} else {
+		err = save(packed, sum, f, j.Unpacked)
+	}
+	if err != nil {
+		return err
+	}
+	j.pkg.Facts.Integrity = "sha512-" + base64.StdEncoding.EncodeToString(sum.Sum(nil))
+	return j.obtain(ctx, func(_ context.Context, tarball string) error { return os.Rename(packed, tarball) })
+}
+
+// unpublished names what a working folder holds beside the package: installed
+// dependencies, history, and the developer's own secrets.
+func unpublished(name string) bool {
+	return name == "node_modules" || name == ".git" || name == ".npmrc" || name == ".env" || strings.HasPrefix(name, ".env.")
+}
+
+// identify takes a local package's name and version from its package.json.
+func (j *job) identify(m manifest) {
+	j.pkg.Facts.Name, j.pkg.Version = cmp.Or(m.Get("name").Str(), j.pkg.Facts.Name), m.Get("version").Str()
+}
+
+// obtain reuses the kept tree, or makes one from the tarball that fetch writes.
+func (j *job) obtain(ctx context.Context, fetch func(ctx context.Context, tarball string) error) error {
+	unlock, err := j.Cache.Lock(ctx, j.treeKey())
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if !j.spec.Refresh && j.reuse() {
+		return nil
+	}
+	if j.tree, err = j.Cache.Begin(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, j.InstallTimeout)
+	defer cancel()
+	tarball := filepath.Join(j.tree.Work(), "package.tgz")
+	if err := fetch(ctx, tarball); err != nil {
+		return err
+	}
+	m, err := j.unpack(tarball)
+	if err != nil {
+		return err
+	}
+	made, err := j.install(ctx, m, tarball)
+	if err != nil {
+		return err
+	}
+	seal, err := cache.Measure(j.tree.Files())
+	if err = cmp.Or(err, j.Unpacked.Check(seal.Files, seal.Bytes)); err != nil {
+		return err
+	}
+	if err := j.tree.Notes().Save(installNote, made); err != nil {
+		return err
+	}
+	key := j.treeKey()
+	j.use(made)
+	return j.tree.Publish(key, seal)
+}
+
+// unpack checks the tarball and reads the facts that hold even if it cannot be installed.
+func (j *job) unpack(tarball string) (m manifest, err error) {
+	dir := filepath.Join(j.tree.Work(), "package")
+	if err := cmp.Or(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+		return m, err
+	}
+	f, err := os.Open(tarball)
+	if err != nil {
+		return m, err
+	}
+	defer f.Close()
+	if err = archive.Untar(f, dir, j.Unpacked); err == nil {
+		m, err = readManifest(os.DirFS(dir))
+	} else if !errors.Is(err, archive.ErrMalformed) {
+		return m, err
+	}
+	switch {
+	case err != nil && j.pkg.Facts.Local:
+		return m, fmt.Errorf("%s is not a package: %w", j.spec.Path, err)
+	case err != nil:
+		return m, fault.New(observation.InstallFailed, "the published tarball is not a package: "+err.Error(), "Try another version, and tell its publisher.")
+	case j.pkg.Facts.Local:
+		j.identify(m)
+	}
+	describe(m.Value, &j.pkg.Facts)
+	j.pkg.Dir, j.pkg.Facts.Unpacked, j.pkg.Facts.InstallScripts = dir, true, m.scripts()
+	return m, nil
+}
+
+// home is where the package lies within its tree.
+func home(name string) string {
+	if !validName(name) {
+		name = "package"
+	}
+	return path.Join("node_modules", name)
+}
+
+func (j *job) use(tree installed) {
+	p, files := j.pkg, j.tree.Files()
+	if p.Facts.Local {
+		p.Facts.Name, p.Version = tree.Name, tree.Version
+	}
+	describe(tree.Manifest, &p.Facts)
+	p.Facts.Unpacked, p.Facts.Resolved, p.Facts.Dependencies, p.Facts.InstallScripts = true, true, tree.Dependencies, nil
+	for _, script := range tree.Scripts {
+		if script.Dependency == "" {
+			p.Facts.InstallScripts = append(p.Facts.InstallScripts, script.Script)
+		}
+	}
+	p.Dir, p.Notes = within(files, home(tree.Name)), j.tree.Notes()
+	p.DependencyDir = func(name string) string {
+		return cmp.Or(within(files, path.Join(home(tree.Name), "node_modules", name)), within(files, path.Join("node_modules", name)))
+	}
+	p.Commands, p.Scripts, p.Advice = tree.Commands, tree.Scripts, manifest{Value: tree.Manifest}.advice(j.node)
+	p.Sandbox = sandbox.Config{Toolchain: j.node.Prefix, Mounts: []sandbox.Mount{{Source: files, Target: appDir}}}
+}

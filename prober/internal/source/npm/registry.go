@@ -1,0 +1,231 @@
+package npm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha1"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"hash"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
+	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// largestDocument bounds a registry's description of one package.
+const largestDocument = 256 << 20
+
+// packument is a registry's description of a package and all its releases.
+type packument struct {
+	Tags        map[string]string          `json:"dist-tags"`
+	Versions    map[string]json.RawMessage `json:"versions"`
+	Time        map[string]json.RawMessage `json:"time"`
+	Maintainers observation.Value          `json:"maintainers"`
+}
+
+// release is what a registry said of one version. It is kept between probes.
+type release struct {
+	Version                       string
+	Document                      observation.Value
+	Maintainers                   []string
+	PublishedAt, FirstPublishedAt time.Time
+	At                            time.Time
+}
+
+func (r *registries) document(ctx context.Context, name, accept string) (body []byte, err error) {
+	address := r.of(name).String() + strings.Replace(name, "/", "%2f", 1)
+	err = outbound.Fetch(ctx, r.client, address, http.Header{"Accept": {accept}}, func(response *http.Response) (err error) {
+		body, err = io.ReadAll(io.LimitReader(response.Body, largestDocument))
+		return err
+	})
+	return body, err
+}
+
+func (r *registries) packument(ctx context.Context, name string) (p packument, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	body, err := r.document(ctx, name, "application/json")
+	if err == nil {
+		err = json.Unmarshal(body, &p)
+	}
+	if err == nil && len(p.Versions) == 0 {
+		err = outbound.ErrNotFound
+	}
+	if err != nil {
+		return p, fmt.Errorf("looking up %s in the npm registry: %w", name, err)
+	}
+	return p, nil
+}
+
+func (p packument) releases() []observation.Release {
+	all := make([]observation.Release, 0, len(p.Versions))
+	for version := range p.Versions {
+		all = append(all, observation.Release{Version: version, PublishedAt: p.published(version)})
+	}
+	observation.SortReleases(observation.NPM, all)
+	return all
+}
+
+func (p packument) published(version string) (at time.Time) {
+	_ = json.Unmarshal(p.Time[version], &at) // the zero time means unknown
+	return at.UTC()
+}
+
+func (p packument) latest() string {
+	if version := p.Tags["latest"]; p.Versions[version] != nil {
+		return version
+	}
+	all := p.releases()
+	return all[len(all)-1].Version
+}
+
+// Releases implements [source.Source].
+func (s *Source) Releases(ctx context.Context, name string) ([]observation.Release, string, error) {
+	r, err := s.registries(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	p, err := r.packument(ctx, name)
+	if err != nil {
+		return nil, "", err
+	}
+	return p.releases(), p.latest(), nil
+}
+
+// resolve finds the release that a version or tag names.
+func (r *registries) resolve(ctx context.Context, name, wanted string) (*release, error) {
+	p, err := r.packument(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	version := wanted
+	if wanted == "" {
+		version = p.latest()
+	} else if p.Versions[wanted] == nil {
+		version = cmp.Or(p.Tags[wanted], strings.TrimPrefix(wanted, "v"))
+	}
+	if p.Versions[version] == nil {
+		return nil, fmt.Errorf("version %s of %s: %w (the latest is %s)", wanted, name, outbound.ErrNotFound, p.latest())
+	}
+	doc, err := observation.ParseValue(p.Versions[version], observation.MaxDepth)
+	if err != nil {
+		return nil, fmt.Errorf("the npm registry's entry for %s@%s: %w", name, version, err)
+	}
+	found := &release{Version: version, Document: doc.Without("readme"), PublishedAt: p.published(version), At: time.Now().UTC()}
+	// A release's own list says who could publish at the time.
+	if found.Maintainers = people(doc.Get("maintainers")); len(found.Maintainers) == 0 {
+		found.Maintainers = people(p.Maintainers)
+	}
+	for key := range p.Time {
+		if at := p.published(key); !at.IsZero() && (found.FirstPublishedAt.IsZero() || at.Before(found.FirstPublishedAt)) {
+			found.FirstPublishedAt = at
+		}
+	}
+	return found, nil
+}
+
+// textOr reads a field that is either a string or an object that holds one.
+func textOr(v observation.Value, key string) string { return cmp.Or(v.Str(), v.Get(key).Str()) }
+
+func people(list observation.Value) (names []string) {
+	for _, person := range list.Items {
+		if name, _, _ := strings.Cut(textOr(person, "name"), " <"); name != "" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// describe sets the facts that only a registry knows.
+func (r *release) describe(facts *observation.Package) {
+	doc, dist := r.Document, r.Document.Get("dist")
+	facts.PublishedAt, facts.FirstPublishedAt, facts.Maintainers = r.PublishedAt, r.FirstPublishedAt, r.Maintainers
+	facts.Publisher = textOr(doc.Get("_npmUser"), "name")
+	facts.TrustedPublisher = doc.Get("_npmUser").Get("trustedPublisher").Type == observation.Object
+	facts.Commit, facts.Deprecated = doc.Get("gitHead").Str(), doc.Get("deprecated").Str()
+	if doc.Get("deprecated").BoolOr(false) {
+		facts.Deprecated = "deprecated"
+	}
+	// Mirrors drop signatures and attestations alike. Only where the one is
+	// served does the lack of the other mean anything.
+	switch {
+	case dist.Get("attestations").Type == observation.Object:
+		facts.Provenance = &observation.Provenance{Status: observation.ProvenanceUnverified}
+	case dist.Get("signatures").Exists():
+		facts.Provenance = &observation.Provenance{Status: observation.ProvenanceNone}
+	}
+}
+
+func (r *release) answer(name string) observation.Answer {
+	return observation.Answer{Source: "npm", Query: name + "@" + r.Version, At: r.At, Body: observation.Raw(r.Document.String())}
+}
+
+// integrity returns the strongest digest that the registry gives, or "".
+func (r *release) integrity() (digest string, algorithm func() hash.Hash) {
+	dist := r.Document.Get("dist")
+	digests := strings.Fields(dist.Get("integrity").Str())
+	if sum, err := hex.DecodeString(dist.Get("shasum").Str()); err == nil && len(sum) > 0 {
+		digests = append(digests, "sha1-"+base64.StdEncoding.EncodeToString(sum))
+	}
+	for _, known := range []struct {
+		prefix string
+		new    func() hash.Hash
+	}{{"sha512-", sha512.New}, {"sha384-", sha512.New384}, {"sha256-", sha256.New}, {"sha1-", sha1.New}} {
+		if i := slices.IndexFunc(digests, func(d string) bool { return strings.HasPrefix(d, known.prefix) }); i >= 0 {
+			return digests[i], known.new
+		}
+	}
+	return "", nil
+}
+
+// download saves a release's tarball, and checks it against the registry's digest.
+func (r *registries) download(ctx context.Context, rel *release, file string, limits archive.Limits) error {
+	want, algorithm := rel.integrity()
+	if want == "" {
+		return fmt.Errorf("the npm registry gives no digest for version %s, so its tarball cannot be verified", rel.Version)
+	}
+	err := outbound.Fetch(ctx, r.client, rel.Document.Get("dist").Get("tarball").Str(), nil, func(response *http.Response) error {
+		sum := algorithm()
+		if err := save(file, sum, response.Body, limits); err != nil {
+			return err
+		}
+		_, encoded, _ := strings.Cut(want, "-")
+		if expected, _ := base64.StdEncoding.DecodeString(encoded); !bytes.Equal(expected, sum.Sum(nil)) {
+			return fmt.Errorf("it does not match the registry's own digest %s", want)
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("downloading the tarball of version %s: %w", rel.Version, err)
+	}
+	return nil
+}
+
+// create writes a file that a sandbox can read, and its digest.
+func create(file string, sum hash.Hash, write func(io.Writer) error) error {
+	f, err := os.Create(file)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(write(io.MultiWriter(f, sum)), f.Chmod(0o644), f.Close())
+}
+
+func save(file string, sum hash.Hash, content io.Reader, limits archive.Limits) error {
+	return create(file, sum, func(w io.Writer) error {
+		n, err := io.Copy(w, io.LimitReader(content, limits.Bytes+1))
+		return cmp.Or(err, limits.Check(0, n))
+	})
+}

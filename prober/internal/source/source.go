@@ -1,0 +1,110 @@
+// Package source says what a kind of package must provide in order to be
+// probed. Each kind has a subpackage; booting is the same for them all.
+package source
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
+)
+
+// Source is one kind of package.
+type Source interface {
+	// Prepare resolves, fetches and installs. When the package is at fault, the
+	// error is a fault.Error and comes with a Package that holds the facts known
+	// by then. The caller closes any Package that is not nil.
+	Prepare(context.Context, Spec) (*Package, error)
+	// Releases asks the registry for every release, oldest first, and the latest.
+	Releases(ctx context.Context, name string) (all []observation.Release, latest string, err error)
+}
+
+// Host is what the prober lends to every source.
+type Host struct {
+	Network *outbound.Network
+	Cache   *cache.Cache
+	// Start runs a sandbox, opening the executor first if need be.
+	Start          func(context.Context, sandbox.Config) (*sandbox.Process, error)
+	Limits         sandbox.Limits
+	Unpacked       archive.Limits
+	InstallTimeout time.Duration
+}
+
+// Spec names a package: by Name and Version, or by the Path of a local one.
+type Spec struct {
+	Name string
+	// Version may be a tag. It is "" for the latest.
+	Version string
+	Path    string
+	// Refresh resolves the dependencies again even if a tree is kept.
+	Refresh bool
+	// Certain forbids guessing from the cache, after a guess proved wrong.
+	Certain  bool
+	Progress func(string)
+}
+
+// ErrStale is returned by [Package.Confirm] when what was booted is not what
+// was asked for. The probe starts again with [Spec.Certain].
+var ErrStale = errors.New("the cached package is out of date or damaged")
+
+// Package is a release that is ready to boot.
+type Package struct {
+	Version string
+	Facts   observation.Package
+	Answers []observation.Answer
+
+	// Dir is the host folder of the package's own files, or "" if it has none.
+	// DependencyDir gives that of a dependency, or "".
+	Dir           string
+	DependencyDir func(name string) string
+	// Notes keeps what is worked out from the installed tree, as long as the tree.
+	Notes cache.Notes
+
+	// Sandbox holds the toolchain or image, the mounts and any variables. Its
+	// first mount is the installed tree, which is what install scripts may change.
+	Sandbox sandbox.Config
+	// Commands are the ways to start it, the usual one first.
+	Commands []Command
+	// Suggested are recipes that the package declares, tried if it will not boot bare.
+	Suggested []observation.Recipe
+	// Scripts are the install scripts of the whole tree, in the order to run them.
+	Scripts []Script
+	// Advice, if set, is a likely cause of a failed boot, such as an old toolchain.
+	Advice string
+
+	// Confirm, if set, makes the checks that Prepare put off so that they can
+	// overlap with the boot. It may update Facts and Answers, and nothing else.
+	Confirm func(context.Context) error
+	// Close releases the files.
+	Close func()
+}
+
+// Command is a program in the sandbox, with its arguments.
+type Command struct {
+	Name string
+	Args []string
+}
+
+// Script is a shell command that a package manager would run on installing.
+type Script struct {
+	observation.Script
+	// Dependency names the package that it belongs to, unless that is the target.
+	Dependency string
+	// Dir is its working directory, and Path comes before the usual PATH.
+	Dir, Path string
+	Env       []string
+}
+
+// LimitFailure is the failure for a sandbox that reached one of its limits.
+func LimitFailure(limit sandbox.Limit, who string) *fault.Error {
+	if limit == sandbox.LimitMemory {
+		return fault.Limit("memory_bytes", "%s used more memory than is allowed", who)
+	}
+	return fault.Limit("processes", "%s started more processes than are allowed", who)
+}
