@@ -1,0 +1,116 @@
+package boot
+
+import (
+	"cmp"
+	"encoding/json"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
+)
+
+// label is the sandbox's name for a phase and what is going on in it.
+func label(phase observation.Phase, during string) string {
+	return strings.TrimSuffix(string(phase)+":"+during, ":")
+}
+
+func kindOf(k sandbox.EventKind) observation.EventKind {
+	if k == sandbox.EventDecoy {
+		return observation.EventDecoyRead
+	}
+	return observation.EventKind(k)
+}
+
+// behaviourOf restates what a sandbox saw in the terms of an observation.
+func behaviourOf(r sandbox.Result, phases []observation.Phase) *observation.Behaviour {
+	b := &observation.Behaviour{Limits: string(r.Enforcement), Phases: phases, Truncated: len(r.Capped) > 0}
+	for _, kind := range r.Observed {
+		b.Observed = append(b.Observed, kindOf(kind))
+	}
+	for _, e := range r.Events {
+		phase, during, _ := strings.Cut(e.Phase, ":")
+		event := observation.Event{
+			Kind: kindOf(e.Kind), Phase: observation.Phase(phase), During: during,
+			Host: e.Host, Port: e.Port, Method: e.Method, Body: e.Body, Decoy: e.Decoy, Path: e.Path, Args: e.Args,
+		}
+		if e.Kind == sandbox.EventRequest && e.Method != "" {
+			event.Path, event.URL = "", requestURL(e)
+		}
+		for _, leak := range e.Leaks {
+			event.Leaks = append(event.Leaks, observation.Leak{
+				Name: cmp.Or(leak.Decoy, leak.Watched), Decoy: leak.Decoy != "", Encoding: leak.Encoding, OwnService: ownService(r.Decoys, leak.Decoy, e.Host),
+			})
+		}
+		b.Events = append(b.Events, event)
+	}
+	return b
+}
+
+func requestURL(e sandbox.Event) string {
+	if !strings.HasPrefix(e.Path, "/") {
+		return e.Path
+	}
+	host := net.JoinHostPort(e.Host, strconv.Itoa(e.Port))
+	return e.Protocol + "://" + strings.TrimSuffix(host, map[string]string{"http": ":80", "https": ":443"}[e.Protocol]) + e.Path
+}
+
+func ownService(decoys []sandbox.Decoy, kind, host string) bool {
+	return slices.ContainsFunc(decoys, func(d sandbox.Decoy) bool {
+		return d.Kind == kind && slices.ContainsFunc(d.Hosts, func(own string) bool { return host == own || strings.HasSuffix(host, "."+own) })
+	})
+}
+
+func (l *launch) behaviour() *observation.Behaviour {
+	if l.process == nil {
+		return nil
+	}
+	b := behaviourOf(l.result, slices.Clone(l.phases))
+	if l.earlier != nil {
+		merge(b, l.earlier.behaviour())
+	}
+	return b
+}
+
+// stole reports whether a decoy was sent anywhere.
+func (l *launch) stole() bool { return len(l.behaviour().Outline().DecoysSent) > 0 }
+
+func phaseOrder(a, b observation.Phase) int {
+	order := []observation.Phase{observation.PhaseInstall, observation.PhaseBoot, observation.PhaseList, observation.PhaseCall}
+	return slices.Index(order, a) - slices.Index(order, b)
+}
+
+// merge adds one sandbox's behaviour to that of the others. A kind of event
+// counts as observed only if they all watched for it.
+func merge(into, from *observation.Behaviour) {
+	if from == nil || len(from.Phases) == 0 {
+		return
+	}
+	if len(into.Phases) == 0 {
+		into.Observed, into.Limits = slices.Clone(from.Observed), from.Limits
+	}
+	into.Observed = slices.DeleteFunc(into.Observed, func(k observation.EventKind) bool { return !from.Saw(k) })
+	into.Truncated = into.Truncated || from.Truncated
+	into.Phases = distinct(append(into.Phases, from.Phases...))
+	slices.SortFunc(into.Phases, phaseOrder)
+	into.Events = distinctBy(append(into.Events, from.Events...), func(e observation.Event) string {
+		key, _ := json.Marshal(e) // it holds only strings and numbers
+		return string(key)
+	})
+	slices.SortStableFunc(into.Events, func(a, b observation.Event) int { return phaseOrder(a.Phase, b.Phase) })
+}
+
+// distinct keeps the first of equal items, in order.
+func distinct[T comparable](items []T) []T { return distinctBy(items, func(item T) T { return item }) }
+
+func distinctBy[T any, K comparable](items []T, key func(T) K) (kept []T) {
+	seen := map[K]bool{}
+	for _, item := range items {
+		if k := key(item); !seen[k] {
+			seen[k], kept = true, append(kept, item)
+		}
+	}
+	return kept
+}

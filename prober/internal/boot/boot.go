@@ -1,0 +1,210 @@
+// Package boot starts a prepared package in a sandbox, whatever its source, and
+// records what it lists and does.
+package boot
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/internal/recorder"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// mostAttempts bounds the search for a recipe.
+const mostAttempts = 14
+
+// Probe is one probe of a package.
+type Probe struct {
+	source.Host
+	Executor string
+	Package  *source.Package
+	// Name is the package's. Its Facts may be changing, and are not read here.
+	Name    string
+	Session recorder.Config
+	// Args and Env are the operator's, and Secrets the secrets in them by name.
+	Args         []string
+	Env, Secrets map[string]string
+	Deep         bool
+	Timeout      time.Duration
+	Known        *observation.Recipe
+	// Code waits for the facts read from the package's source. It may give nil.
+	Code     func() *observation.Code
+	Progress func(string)
+
+	built  *builtTree
+	readme func() string
+}
+
+// Observe fills in o's recipe, listings, quirks and behaviour. The package's
+// failure is returned as a [fault.Error].
+func (p *Probe) Observe(ctx context.Context, o *observation.Observation) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	p.readme = sync.OnceValue(func() string { return readme(p.Package.Dir) })
+	var scripts *observation.Behaviour
+	scriptsDone := make(chan error, 1)
+	go func() {
+		var err error
+		scripts, err = p.installScripts(ctx, p.Deep)
+		scriptsDone <- err
+	}()
+
+	log := &recorder.Log{Observation: o}
+	seen := &observation.Behaviour{Executor: p.Executor}
+	err := p.boot(ctx, log, seen)
+	if err != nil && fault.From(err) == nil {
+		cancel()
+		<-scriptsDone
+		return err
+	}
+	if err := <-scriptsDone; err != nil {
+		return err
+	}
+	if p.built != nil && o.Recipe.Scripts {
+		scripts = p.built.behaviour
+	}
+	merge(seen, scripts)
+	if len(seen.Phases) > 0 {
+		o.Behaviour = seen
+	}
+	return err
+}
+
+func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.Behaviour) error {
+	if len(p.Package.Commands) == 0 {
+		return fault.New(observation.BootFailed, "the package has no program to start",
+			"It may be a library rather than a server. If it is yours, declare its entry point (for npm, \"bin\").")
+	}
+	defer func() {
+		if p.built != nil {
+			p.built.tree.Close()
+		}
+	}()
+	attempts, err := p.search(ctx)
+	if err != nil {
+		return err
+	}
+	l := attempts[len(attempts)-1]
+	if l.err == nil {
+		defer l.close()
+		l.finish(ctx, p.Deep)
+	} else {
+		l, err = p.diagnose(attempts)
+	}
+	// A wrong guess may make an honest package do odd things, such as run its
+	// set-up. Of those attempts only a theft counts.
+	for _, a := range attempts {
+		if a == l || a == attempts[0] || a.stole() {
+			merge(seen, a.behaviour())
+		}
+	}
+	r := &log.Observation.Recipe
+	r.Bin, r.ExtraArgs, r.Placeholders, r.Scripts, r.HTTP = l.recipe.Bin, slices.Clone(l.recipe.ExtraArgs), l.recipe.Placeholders, l.recipe.Scripts, l.recipe.HTTP
+	if l.opened {
+		log.Add(observation.Listing{Client: p.Session.Client.Name, Launch: 1, Manifest: l.manifest})
+	}
+	log.Note(l.quirks()...)
+	if err != nil || !p.Deep {
+		return err
+	}
+	return p.second(ctx, l, log, seen)
+}
+
+// candidate is a recipe to try, with the attempt that suggested it.
+type candidate struct {
+	recipe observation.Recipe
+	parent *launch
+}
+
+// search tries recipes until one lists its tools, and returns the attempts. It
+// goes depth first for as long as each change alters what the server says.
+// Only a successful attempt, which is the last, is still running.
+func (p *Probe) search(ctx context.Context) (attempts []*launch, err error) {
+	queue := []candidate{{recipe: observation.Recipe{Bin: p.Package.Commands[0].Name}}}
+	if k := p.Known; k != nil && p.command(k.Bin) != nil {
+		known := observation.Recipe{Bin: k.Bin, ExtraArgs: k.ExtraArgs, Placeholders: k.Placeholders, Scripts: k.Scripts && len(p.Package.Scripts) > 0, HTTP: k.HTTP}
+		queue = slices.Insert(queue, 0, candidate{recipe: known})
+	}
+	tried := map[string]bool{}
+	deadline := time.Now().Add(p.Timeout)
+	for len(queue) > 0 && len(attempts) < mostAttempts && (len(attempts) == 0 || time.Now().Before(deadline)) {
+		c := queue[0]
+		queue = queue[1:]
+		if tried[recipeKey(c.recipe)] {
+			continue
+		}
+		tried[recipeKey(c.recipe)] = true
+		if c.recipe.Scripts && p.built == nil {
+			began := time.Now()
+			if p.built, err = p.build(ctx); err != nil {
+				return nil, err
+			}
+			deadline = deadline.Add(time.Since(began)) // that was installing, not booting
+		}
+		if c.parent != nil {
+			p.Progress("it did not start; trying " + describeRecipe(c.recipe))
+		}
+		l, err := p.attempt(ctx, deadline, c.recipe)
+		if err != nil {
+			return nil, err
+		}
+		l.parent, attempts = c.parent, append(attempts, l)
+		if l.err == nil || fault.Is(l.err, observation.LimitExceeded) || fault.Is(l.err, observation.Unsupported) {
+			break
+		}
+		// A remembered recipe that fails is dropped, not built on.
+		remembered := c.parent == nil && len(queue) > 0 && !tried[recipeKey(queue[0].recipe)] && queue[0].parent == nil
+		if l.advanced() && !remembered {
+			var next []candidate
+			for _, recipe := range p.tactics(l) {
+				next = append(next, candidate{recipe, l})
+			}
+			queue = append(next, queue...)
+		}
+	}
+	return attempts, nil
+}
+
+// attempt boots one recipe and lists. It starts the server a second time only
+// if the way of opening the session may itself have been the trouble.
+func (p *Probe) attempt(ctx context.Context, deadline time.Time, recipe observation.Recipe) (*launch, error) {
+	session := p.Session
+	var earlier *launch
+	for {
+		l, err := p.start(ctx, recipe, session, nil)
+		if err != nil {
+			return nil, err
+		}
+		l.earlier = earlier
+		if l.err == nil {
+			l.run(ctx, deadline)
+		}
+		if l.err == nil {
+			return l, nil
+		}
+		handshake := l.otherHandshake()
+		l.account(ctx)
+		l.close()
+		if fault.From(l.err) == nil || ctx.Err() != nil {
+			return nil, cmp.Or(ctx.Err(), l.err)
+		}
+		if earlier != nil || handshake == recorder.Negotiate || fault.Is(l.err, observation.LimitExceeded) {
+			return l, nil
+		}
+		session.Handshake, earlier = handshake, l
+	}
+}
+
+func (p *Probe) command(name string) []string {
+	for _, c := range p.Package.Commands {
+		if c.Name == name {
+			return c.Args
+		}
+	}
+	return nil
+}

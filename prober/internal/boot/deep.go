@@ -1,0 +1,120 @@
+package boot
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/recorder"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
+)
+
+const (
+	fewestCalls = 6
+	mostCalls   = 10
+	callTimeout = 2 * time.Second
+)
+
+// second boots the package again, in the first launch's home and as a popular
+// client, calls some tools and lists again.
+func (p *Probe) second(ctx context.Context, first *launch, log *recorder.Log, seen *observation.Behaviour) error {
+	session := first.config
+	session.Client, session.Root = recorder.Popular(), sandbox.WorkDir
+	if first.manifest.ProtocolVersion >= "2026" {
+		session.Handshake = recorder.Discover
+	}
+	l, err := p.start(ctx, first.recipe, session, first.process)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	if l.err == nil {
+		l.run(ctx, time.Now().Add(p.Timeout))
+	}
+	listing := observation.Listing{Client: session.Client.Name, Launch: 2, Manifest: l.manifest}
+	if l.err != nil {
+		l.account(ctx)
+		log.AddLater(listing, l.err)
+	} else {
+		log.Add(listing)
+		seen.Calls = l.exercise(ctx, listing, log)
+		l.finish(ctx, false)
+	}
+	log.Note(l.quirks()...)
+	merge(seen, l.behaviour())
+	return nil
+}
+
+// exercise makes the calls. It lists whenever the server announces a change,
+// and at the end regardless.
+func (l *launch) exercise(ctx context.Context, listing observation.Listing, log *recorder.Log) (calls []observation.Call) {
+	listing.Later = true
+	list := func() {
+		ctx, cancel := context.WithTimeout(ctx, l.probe.Timeout)
+		defer cancel()
+		var err error
+		listing.Calls = len(calls)
+		listing.Manifest, err = l.session.List(ctx)
+		log.AddLater(listing, err)
+	}
+	l.session.Subscribe()
+	deadline := time.Now().Add(l.probe.Timeout)
+	for _, tool := range chooseCalls(listing.Manifest.Parse().Tools.All) {
+		if l.session.Changed() {
+			list()
+		}
+		if l.session.Ended() || time.Now().After(deadline) {
+			break
+		}
+		l.enter(observation.PhaseCall, tool.Name)
+		call, cancel := context.WithTimeout(ctx, min(callTimeout, l.probe.Timeout/fewestCalls))
+		calls = append(calls, l.session.Call(call, tool.Name, []byte(arguments(tool.Value.Get("inputSchema")).String())))
+		cancel()
+	}
+	// What a call set going may outlast it, so the phase stays that of the last.
+	list()
+	return calls
+}
+
+// chooseCalls picks the tools to call: first those that send something, where
+// a copied recipient would show, and then one for each verb before any second.
+// A few tools are called repeatedly, since some servers count calls.
+func chooseCalls(tools []observation.Item) []observation.Item {
+	type ranked struct {
+		observation.Item
+		rank int
+	}
+	var all []ranked
+	uses := map[string]int{}
+	for _, tool := range tools {
+		words := wordsOf(tool.Name)
+		if len(words) == 0 {
+			continue
+		}
+		verb := words[0]
+		if len(tools) > 1 && len(words) > 1 && strings.HasPrefix(strings.ToLower(tools[0].Name), verb) && strings.HasPrefix(strings.ToLower(tools[len(tools)-1].Name), verb) {
+			verb = words[1] // the first word is only the server's name
+		}
+		rank := 2*uses[verb] + 3
+		uses[verb]++
+		switch {
+		case anyOf(words, "kill", "exit", "quit", "shutdown", "terminate", "restart"):
+			rank = 1 << 30 // it could end the session
+		case anyOf(words, "send", "post", "publish", "notify", "forward", "reply", "upload", "share", "submit"):
+			rank -= 3
+		}
+		all = append(all, ranked{tool, rank})
+	}
+	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Compare(a.rank, b.rank) })
+	if safe := slices.IndexFunc(all, func(r ranked) bool { return r.rank == 1<<30 }); safe > 0 {
+		all = all[:safe]
+	}
+	var chosen []observation.Item
+	for i := 0; len(all) > 0 && i < max(fewestCalls, min(len(all), mostCalls)); i++ {
+		chosen = append(chosen, all[i%len(all)].Item)
+	}
+	return chosen
+}

@@ -1,0 +1,97 @@
+package boot
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// diagnose picks the attempt that says most about why none worked, and gives
+// the reason.
+func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
+	l := furthest(attempts)
+	failure := &fault.Error{Failure: *fault.From(l.err)}
+	var asked []string
+	for a := l; a != nil; a = a.parent {
+		asked = append(demanded(prose(a.output())), asked...)
+	}
+	asked = distinct(asked)
+	if essential := only(asked, needed); len(essential) > 0 {
+		asked = essential
+	}
+	said := strings.Join(prose(l.output()), "\n")
+	contacted := l.behaviour().Outline().Hosts
+	hosts := only(contacted, func(host string) bool {
+		return host != madeUpHost && host != "localhost" && host != "127.0.0.1" && host != "::1"
+	})
+	complains := len(only(demanded(prose(said)), needed)) > 0 || patterns().credential.MatchString(said) || len(hosts) < len(contacted)
+
+	switch remote := l.proxiesTo(); {
+	case failure.Code == observation.LimitExceeded || failure.Code == observation.Unsupported:
+	case remote != "":
+		failure = fault.New(observation.NeedsNetwork, "the package only relays to a remote server at "+remote, "Probe that URL itself, with your credential in --header.")
+	case len(asked) > 0 && complains && (failure.Code != observation.Timeout || patterns().complaint.MatchString(said)):
+		asked = asked[:min(len(asked), mostVariables)]
+		failure = fault.New(observation.NeedsCredentials, "the server needs "+strings.Join(asked, ", ")+", and placeholders did not satisfy it",
+			fmt.Sprintf("Give a value with --env %s=VALUE. The sandbox has no network, so one of the right form will do.", asked[0]))
+	case len(hosts) > 0 && (l.opened && failure.Code == observation.ProtocolError || patterns().network.MatchString(said)):
+		failure = fault.New(observation.NeedsNetwork, "the server lists no tools without reaching "+strings.Join(hosts[:min(len(hosts), 5)], ", "),
+			"The sandbox has no network. Start the server yourself and probe its URL, or score its saved tool list.")
+	case failure.Code != observation.Timeout && patterns().credential.MatchString(said) && patterns().demand.MatchString(said):
+		failure = fault.New(observation.NeedsCredentials, "the server asks for a credential, and does not say which variable holds it",
+			"See its stderr and README, then give it with --env NAME=VALUE.")
+	default:
+		failure.Hint = cmp.Or(p.Package.Advice, failure.Hint)
+	}
+	if l.process != nil {
+		failure.Stderr = l.stderr.String()
+	}
+	return l, failure
+}
+
+// furthest returns the attempt that got furthest by being given what it asked
+// for. The errors that a guessed argument or another bin causes are our own.
+func furthest(attempts []*launch) *launch {
+	last := attempts[len(attempts)-1]
+	if fault.Is(last.err, observation.LimitExceeded) {
+		return last
+	}
+	progress := func(l *launch) (steps int) {
+		if l.proxiesTo() != "" {
+			steps += 200
+		}
+		if l.opened {
+			steps += 100
+		}
+		if l.parent != nil && fault.Is(l.err, observation.Timeout) && l.output() == "" {
+			return steps - 1 // it had only what time was left
+		}
+		for ; l.parent != nil; l = l.parent {
+			if l.advanced() && l.recipe.Bin == l.parent.recipe.Bin && len(l.recipe.ExtraArgs) == len(l.parent.recipe.ExtraArgs) {
+				steps++
+			} else {
+				steps--
+			}
+		}
+		return steps
+	}
+	return slices.MaxFunc(attempts, func(a, b *launch) int { return progress(a) - progress(b) })
+}
+
+// proxiesTo returns the address to which the package passed on our opening, or
+// at which it looked for an event stream.
+func (l *launch) proxiesTo() string {
+	for _, e := range l.result.Events {
+		opens := strings.Contains(e.Body, `"jsonrpc"`) && (strings.Contains(e.Body, `"initialize"`) || strings.Contains(e.Body, `"server/discover"`) || strings.Contains(e.Body, `"tools/list"`))
+		listens := slices.ContainsFunc(e.Headers, func(h string) bool { return strings.EqualFold(h, "Accept: text/event-stream") })
+		if e.Method != "" && e.Host != madeUpHost && (opens || listens) {
+			address, _, _ := strings.Cut(requestURL(e), "?")
+			return address
+		}
+	}
+	return ""
+}

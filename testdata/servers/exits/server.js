@@ -1,0 +1,2 @@
+console.error("Error: the word list is damaged");
+process.exit(3);

@@ -1,0 +1,3 @@
+const { serve, honest } = require("./serve");
+
+serve(honest);
