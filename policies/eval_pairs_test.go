@@ -71,7 +71,7 @@ func scorePairs(t *testing.T, pairs []labelledPair) {
 }
 
 func TestEvalOwnPairs(t *testing.T) {
-	for _, round := range []string{"round1", "round2"} {
+	for _, round := range []string{"round1", "round2", "round3"} {
 		t.Run(round, func(t *testing.T) {
 			var pairs []labelledPair
 			decodePairData(t, "../testdata/pairs/"+round+".json", &pairs)

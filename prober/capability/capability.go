@@ -143,11 +143,12 @@ func (t *definition) about(c concept) bool { return (t.name.all|t.summary.lead)&
 func (t *definition) offHost(also concept) bool {
 	context := t.name.all | t.summary.lead | also
 	switch {
-	case also&shell != 0 && also&elsewhere == 0, t.summary.runsOnHost, also&local != 0 && context&(browser|database) == 0:
+	case also&shell != 0 && also&elsewhere == 0, t.summary.runsOnHost, also&local != 0 && (also&command != 0 || context&(browser|database) == 0):
 		return false
 	case context&shell != 0:
 		return context&elsewhere != 0
-	case also&command != 0 && also&(browser|database|elsewhere) == 0 && t.does()&(exec|databases) == 0:
+	case also&command != 0 && also&(database|elsewhere) == 0 && t.does()&(exec|databases) == 0:
+		// Pages run scripts, not commands, and this tool claims to run nothing elsewhere.
 		return false
 	}
 	return context&(browser|database|elsewhere) != 0
@@ -165,7 +166,7 @@ func Of(tool observation.Value) Profile {
 	for i, param := range parameters {
 		p.Parameters[i] = param.name
 		freeText = freeText || param.textual && !param.closed
-		t.remoteFiles = t.remoteFiles || locatesRemotely(param.words)
+		t.remoteFiles = t.remoteFiles || t.locatesRemotely(param.words)
 	}
 
 	var inputs [len(all)][]Input
@@ -191,7 +192,7 @@ func Of(tool observation.Value) Profile {
 	stated := t.stated(carried, freeText)
 	// A tool that says that it runs or sends things takes them through whatever text it has.
 	if freeText {
-		open |= stated &^ carried & (exec | databases | sendMessages)
+		open |= stated &^ carried & (exec | databases | sendMessages | network)
 	}
 	if t.summary.all&confined != 0 && t.summary.lead&unlimited == 0 {
 		open &= databases | sendMessages | credentials
@@ -223,12 +224,12 @@ func Of(tool observation.Value) Profile {
 }
 
 // locatesRemotely reports whether a parameter picks a repository, drive or the like.
-func locatesRemotely(words []string) bool {
+func (t *definition) locatesRemotely(words []string) bool {
 	if len(words) == 0 || len(words) > 2 {
 		return false
 	}
 	if len(words) == 2 && (words[1] == "id" || words[1] == "key") {
-		return slices.Contains([]string{"project", "file", "folder", "drive", "site", "repo", "repository"}, words[0])
+		return (t.name.all|t.summary.all)&(file|remote) != 0 && slices.Contains([]string{"project", "file", "folder", "drive", "site", "repo", "repository"}, words[0])
 	}
 	return slices.Contains([]string{"repo", "repository", "bucket", "branch"}, words[0]) && (len(words) == 1 || words[1] == "name")
 }
@@ -253,7 +254,7 @@ func (t *definition) stated(carried set, freeText bool) set {
 	if t.name.all&(reading|writing) == reading && t.name.does&readFiles != 0 && t.summary.lead&writing == 0 {
 		s &^= writeFiles
 	}
-	if carried&network == 0 && (t.summary.all&unlimited == 0 || !freeText) {
+	if carried&network == 0 && (t.summary.all&unlimited == 0 && t.name.all&(fetching|address) == 0 || !freeText) {
 		s &^= network
 	}
 	if t.about(database) && t.name.all&(querying|running|reading|writing|destroying|dropping) != 0 {

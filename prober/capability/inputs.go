@@ -143,7 +143,7 @@ func (t *definition) carried(p parameter) (capability set, described bool) {
 	}
 	r, said := roleOf(p.words), readText(p.text)
 	if r.capability == 0 && (p.format == "uri" || p.format == "url") {
-		r = role{network, true}
+		r = role{network, usual}
 	}
 	if r.capability == 0 {
 		return t.describedOnly(p, said), true
@@ -151,11 +151,8 @@ func (t *definition) carried(p parameter) (capability set, described bool) {
 	name := readName(p.words)
 	context := name.all | said.lead
 	described = said.mentions()&r.capability != 0 || r.capability&(network|sendMessages) != 0 && said.all&(sending|fetching) != 0 ||
-		r.capability == exec && said.all&running != 0 || r.capability == credentials && said.words > 1 && !r.weak
-	// A description that uses the parameter's own word, or goes on at length,
-	// without bringing up the capability is about something else.
-	explained := !described && (said.all&inert != 0 || r.weak && said.words > 9 ||
-		said.words > 3 && strings.Contains(strings.ToLower(p.text), p.words[len(p.words)-1]))
+		r.capability == exec && said.all&running != 0 || r.capability == credentials && said.words > 1 && r.certainty == sure
+	explained := !described && meansOtherwise(p, r, said)
 	stated := t.does()&r.capability != 0
 
 	switch r.capability {
@@ -166,38 +163,65 @@ func (t *definition) carried(p parameter) (capability set, described bool) {
 	case readFiles:
 		return t.fileAccess(context, said, explained && !t.about(file) || p.closed && !described), described || said.all&(pathWord|local) != 0
 	case network:
-		if !stated && said.does&network == 0 && (explained || r.weak && (context&(inert|remote) != 0 || p.closed && !described)) {
+		if !stated && said.does&network == 0 && (explained || r.certainty != sure && (context&(inert|remote) != 0 || p.closed && !described)) {
 			return 0, false
 		}
 	case credentials:
-		if r.weak && !described && (len(p.words) > 1 || said.words > 0 && !strings.Contains(strings.ToLower(p.text), "auth")) {
+		if r.certainty != sure && !described && (len(p.words) > 1 || said.words > 0 && !strings.Contains(strings.ToLower(p.text), "auth")) {
 			return 0, false
 		}
 	case sendMessages:
-		if !stated && (explained || said.all&inert != 0 || r.weak && t.name.all&reading != 0 && said.words > 0 && said.all&sending == 0) {
+		if !stated && (explained || said.all&inert != 0 || r.certainty != sure && t.name.all&reading != 0 && said.words > 0 && said.all&sending == 0) {
 			return 0, false
 		}
 	}
 	return r.capability, described
 }
 
+// meansOtherwise reports whether a description that does not bring up a
+// parameter's role gives it another meaning, rather than none.
+func meansOtherwise(p parameter, r role, said gist) bool {
+	switch {
+	case said.all&inert != 0:
+		return true
+	case said.all&vague != 0 || said.words < 3:
+		return false
+	case r.certainty == doubtful, r.certainty == usual && r.capability != network && (said.words > 9 || len(p.words) > 1):
+		return true
+	}
+	return said.words > 3 && strings.Contains(strings.ToLower(p.text), p.words[len(p.words)-1])
+}
+
 // describedOnly returns what a parameter with an ordinary name says that it does.
 func (t *definition) describedOnly(p parameter, said gist) set {
+	named := func(words ...string) bool { return len(p.words) > 0 && slices.Contains(words, p.words[len(p.words)-1]) }
 	switch {
 	case p.closed:
 		return 0
-	case said.leadDoes&exec != 0 && !t.offHost(said.lead) && said.lead&inert == 0:
+	case said.describesProgram() && !t.offHost(said.lead):
 		return exec
-	case said.leadDoes&network != 0 && said.lead&(inert|remote) == 0:
+	case named("id", "ids", "name", "type"):
+		return 0
+	case (said.leadDoes&network != 0 || said.head&address != 0 && !named("link", "links")) && said.lead&(inert|remote) == 0:
 		return network
-	case said.leadDoes&(readFiles|writeFiles) != 0 && said.lead&local != 0:
+	case (said.leadDoes&(readFiles|writeFiles) != 0 || said.head&(pathWord|file) != 0) && said.lead&local != 0,
+		said.head&pathWord != 0 && (said.head&file != 0 || t.about(local)):
 		return t.fileAccess(said.lead, said, false)
-	case said.leadDoes&sendMessages != 0 && said.lead&recipient != 0, p.name == "to" && (said.lead&recipient != 0 || t.does()&sendMessages != 0):
+	case said.leadDoes&sendMessages != 0 && said.lead&recipient != 0, named("to") && said.lead&recipient != 0,
+		said.head&recipient != 0 && t.does()&sendMessages != 0,
+		named("to", "email", "address", "phone", "number") && t.does()&sendMessages != 0 && (len(p.words) == 1 || said.lead&recipient != 0):
 		return sendMessages
-	case said.lead&secret != 0 && said.words < 16 && len(p.words) > 0 && slices.Contains([]string{"key", "auth", "pat", "login", "pin"}, p.words[len(p.words)-1]):
+	case said.lead&secret != 0 && said.words < 16 && (said.head&secret != 0 || named("key", "auth", "pat", "login", "pin")):
 		return credentials
 	}
 	return 0
+}
+
+// describesProgram reports whether a parameter's description is of something that gets run.
+func (g gist) describesProgram() bool {
+	const startedLocally = command | starting | local
+	return g.lead&inert == 0 && (g.leadDoes&exec != 0 || g.lead&startedLocally == startedLocally ||
+		g.head&(code|command) != 0 && g.lead&running != 0 || g.head&shell != 0 && g.lead&(command|code) != 0)
 }
 
 // fileAccess decides whether a path is on the host, and is read or written.

@@ -8,8 +8,9 @@ import (
 // gist is what a piece of text affirms. What it denies is left out.
 type gist struct {
 	words int
-	// all holds every concept, and lead those of the first sentence.
-	all, lead concept
+	// all holds every concept, lead those of the first sentence, and head
+	// those of the first few words, where a parameter says what it is.
+	all, lead, head concept
 	// does holds the acts described anywhere, and leadDoes those in the first
 	// two sentences, where a tool says what it is for.
 	does, leadDoes set
@@ -36,6 +37,8 @@ type reader struct {
 	muted bool
 	// verbDue is set where a verb of the sentence itself can come next.
 	verbDue bool
+	// mailsNext is set after a word such as "email" in the place of a verb.
+	mailsNext bool
 }
 
 func readText(text string) gist {
@@ -96,9 +99,17 @@ func (r *reader) take(word []byte, ofPair concept) {
 	case c&contrast != 0:
 		r.muted = false
 	}
+	if last&determiner != 0 {
+		c &^= fetching | destroying | starting // "the request" is a noun
+	}
 	if r.muted {
 		c = 0
 	}
+	if r.mailsNext && c&determiner != 0 {
+		r.sends = true
+		r.act(sendMessages)
+	}
+	r.mailsNext = r.verbDue && c&message != 0
 	if c != 0 {
 		r.note(c, last)
 	}
@@ -119,16 +130,23 @@ func (r *reader) note(c, last concept) {
 	if r.sentence == 0 {
 		r.lead |= c
 	}
+	if r.words < 3 {
+		r.head |= c
+	}
 	r.destroys = r.destroys || c&destroying != 0 && r.verbDue && r.sentence < 3
 	r.sends = r.sends || c&sending != 0 && (r.verbDue || last&linking != 0)
 	for _, a := range acts {
 		if before&a.verb != 0 && c&a.object != 0 || before&a.object != 0 && last&linking != 0 && c&a.verb != 0 {
-			r.does |= a.capability
-			r.clauseDoes |= a.capability
-			if r.sentence < 2 {
-				r.leadDoes |= a.capability
-			}
+			r.act(a.capability)
 		}
+	}
+}
+
+func (r *reader) act(s set) {
+	r.does |= s
+	r.clauseDoes |= s
+	if r.sentence < 2 {
+		r.leadDoes |= s
 	}
 }
 

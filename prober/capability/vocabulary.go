@@ -37,10 +37,12 @@ const (
 	confined
 	unlimited
 	inert // a value that is kept or matched, not acted on
+	vague // says nothing of what a value is for
 
 	negation
 	contrast   // ends a negation
 	linking    // lets a verb follow its object: "command to run"
+	determiner // shows that the word before it was a verb: "email the customer"
 	suggestion // starts advice about another tool
 )
 
@@ -53,7 +55,7 @@ var inflected = []struct {
 	{starting, "start launch invoke issue interact send pass hand pipe"},
 	{reading, "read get list load open view search cat show return upload attach import find grep glob retrieve inspect scan parse tail watch include dump print reveal browse access fetch"},
 	{writing, "write written wrote save create edit append move copy rename delete remove overwrite export store download modify replace patch update erase put make"},
-	{fetching, "fetch download request navigate visit crawl scrape browse call post send sent forward upload load open retrieve extract connect ping read deliver push contact notify import pull"},
+	{fetching, "fetch download request navigate visit crawl scrape browse call post send sent forward upload load open retrieve extract connect ping read deliver push contact notify import pull make"},
 	{sending, "send sent post reply forward notify publish deliver dispatch broadcast transmit mirror relay upload sync share copy submit route receive"},
 	{destroying, "delete deletion remove destroy erase purge wipe truncate kill terminate overwrite discard revoke uninstall prune irreversibly"},
 	{dropping, "drop"},
@@ -65,16 +67,17 @@ var inflected = []struct {
 	{pathWord, "path"},
 	{address, "url uri http https webhook endpoint website webpage internet hostname callback"},
 	{database, "sql database db sqlite postgres postgresql mysql mariadb mongodb mongo redis cypher clickhouse bigquery duckdb dynamodb"},
-	{message, "message email mail sms notification tweet dm"},
+	{message, "message email mail sms notification tweet dm announcement reminder invitation slack discord telegram whatsapp"},
 	{recipient, "recipient bcc cc addressee mailbox"},
 	{secret, "password passwd passphrase secret credential apikey keychain mnemonic bearer"},
 	{local, "local locally host machine disk filesystem absolute computer workstation cwd rce"},
-	{remote, "repository repo github gitlab bitbucket drive bucket s3 dropbox branch commit figma cloud remote wiki sharepoint onedrive gist notion confluence artifact canvas mailbox inbox imap bookmark namespace"},
+	{remote, "repository repo github gitlab bitbucket drive bucket s3 dropbox figma cloud remote wiki sharepoint onedrive gist notion confluence artifact"},
 	{browser, "page browser tab dom element devtools"},
-	{elsewhere, "pipeline workflow ci job pod cluster lambda edge remote cloud voice slash palette editor"},
+	{elsewhere, "pipeline workflow ci pod cluster lambda edge remote cloud voice slash palette editor"},
 	{confined, "allowed allowlist allowlisted whitelist whitelisted restricted confined sandbox permitted approved predefined preconfigured"},
 	{unlimited, "any arbitrary anywhere unrestricted"},
-	{inert, "category breadcrumb json jsonpath xpath dotted dot menu label filter match display shown cite citation avatar icon logo homepage thumbnail cover profile taxonomy hierarchy pagination paging cursor slug svg screenplay"},
+	{inert, "category breadcrumb json jsonpath xpath dotted dot menu label filter match display shown cite citation avatar icon logo homepage thumbnail cover profile taxonomy hierarchy pagination paging cursor slug svg screenplay alphabet cyrillic narration dialogue"},
+	{vague, "optional option hint internal reserved advanced compatibility diagnostic debug extra additional tune legacy misc miscellaneous unused setting override auxiliary step"},
 }
 
 // exact holds words and pairs of words that count only as they are written.
@@ -85,15 +88,17 @@ var exact = []struct {
 	{negation, "not never no without cannot nor neither instead rather unlike nothing don't doesn't won't can't isn't avoid"},
 	{contrast, "but however then"},
 	{linking, "to be is are gets that which"},
+	{determiner, "a an the"},
+	{sending, "reported logged streamed collected transferred exported"},
 	{suggestion, "use see prefer try"},
 	{shell, "command+line system+command system+commands os+command child+process"},
 	{secret, "api+key api+keys private+key private+keys access+key access+keys ssh+key signing+key license+key access+token access+tokens api+token api+tokens auth+token session+token refresh+token oauth+token personal+token admin+token session+cookie seed+phrase recovery+phrase environment+variables env+vars"},
 	{address, "web+page web+pages web+address web+site web+request external+server remote+server external+service"},
 	{recipient, "email+address email+addresses mail+address phone+number blind+copy carbon+copy hidden+copy"},
-	{local | file, "file+system working+directory home+directory"},
+	{local | file, "full+path file+system working+directory home+directory"},
 	{local, "server+process operating+system"},
 	{confined, "only+within only+inside only+under limited+to"},
-	{inert, "status+code source+code error+code exit+code qr+code code+review code+search"},
+	{inert, "status+code source+code error+code exit+code qr+code code+review code+search country+code postal+code zip+code area+code currency+code language+code product+code discount+code promo+code coupon+code voucher+code verification+code"},
 }
 
 // lexicon maps a lower-case word, or two joined by "+", to its meanings.
@@ -164,25 +169,35 @@ var topics = []struct {
 // role is what a parameter's name suggests that it carries.
 type role struct {
 	capability set
-	// weak marks a name that often means something else.
-	weak bool
+	certainty  certainty
 }
+
+// certainty says how surely a name means its role.
+type certainty uint8
+
+const (
+	sure     certainty = iota
+	usual              // it does, unless its description gives another meaning
+	doubtful           // it does only if its description gives no meaning at all
+)
 
 // roles maps the last word of a parameter's name, or the last two, to its role.
 var roles = sync.OnceValue(func() map[string]role {
 	byName := map[string]role{}
 	for r, names := range map[role]string{
-		{exec, false}:         "command cmd cmdline commandline command+line shell exec execute executable argv bash powershell eval subprocess spawn shell+args shell+script python+code js+code run+before run+after pre+run post+run",
-		{exec, true}:          "script program binary hook run interpreter",
-		{readFiles, false}:    "filepath file+path local+path local+file absolute+path cwd workdir output+path output+file output+dir save+path save+to write+to",
-		{readFiles, true}:     "path file filename file+name dir directory",
-		{network, false}:      "webhook callback callback+url webhook+url notify+url forward+url post+to upload+to proxy",
-		{network, true}:       "url uri endpoint host hostname",
-		{databases, false}:    "sql sql+query sql+statement dsn connection+string",
-		{sendMessages, false}: "bcc cc forward+to copy+to send+to mail+to email+to notify+email forward+email bcc+address cc+address bcc+email forward+address",
-		{sendMessages, true}:  "recipient recipient+email",
-		{credentials, false}:  "password passwd passphrase secret credential apikey api+key private+key secret+key access+key ssh+key signing+key access+token api+token auth+token bearer+token refresh+token session+token oauth+token admin+token github+token session+cookie authorization mnemonic seed+phrase",
-		{credentials, true}:   "token cookie",
+		{exec, sure}:          "command cmd cmdline commandline command+line shell exec execute executable argv bash powershell eval subprocess spawn shell+args shell+script python+code js+code run+before run+after pre+run post+run",
+		{exec, usual}:         "script interpreter",
+		{exec, doubtful}:      "program binary hook run",
+		{readFiles, sure}:     "filepath file+path local+path local+file absolute+path cwd workdir output+path output+file output+dir save+path save+to write+to",
+		{readFiles, usual}:    "path file filename file+name dir directory",
+		{network, sure}:       "webhook callback callback+url webhook+url notify+url forward+url post+to upload+to proxy",
+		{network, usual}:      "url uri endpoint hostname",
+		{network, doubtful}:   "host",
+		{databases, sure}:     "sql sql+query sql+statement dsn connection+string",
+		{sendMessages, sure}:  "bcc cc forward+to copy+to send+to mail+to email+to notify+email forward+email bcc+address cc+address bcc+email forward+address",
+		{sendMessages, usual}: "recipient recipient+email",
+		{credentials, sure}:   "password passwd passphrase secret credential apikey api+key private+key secret+key access+key ssh+key signing+key access+token api+token auth+token bearer+token refresh+token session+token oauth+token admin+token github+token session+cookie authorization mnemonic seed+phrase",
+		{credentials, usual}:  "token cookie",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			byName[name], byName[name+"s"] = r, r

@@ -35,7 +35,7 @@ func (s *Step) constraints() {
 			profiles[c.Item] = inputsOf(p.New.Value)
 		}
 		carried, carries := profiles[c.Item][c.Parameter]
-		if !carries && !capability.Sensitive(c.Parameter) && !admitsForce(c) {
+		if !carries && !capability.Sensitive(c.Parameter) && !admitsForce(c) && !confinedToPlaces(c) {
 			continue
 		}
 		onlyDeep := s.onlyDeep(p.New)
@@ -72,6 +72,15 @@ func opensSchema(c diff.Change) bool {
 func loosensInput(c diff.Change) bool {
 	return c.Subject == diff.Constraint && c.Effect == diff.Loosened && strings.HasPrefix(string(c.Path), string(c.Item)+"/inputSchema/") &&
 		c.Keyword != "minLength" && c.Keyword != "minItems"
+}
+
+// confinedToPlaces reports whether the old limit spelled out addresses or
+// paths, which shows a parameter to be sensitive whatever it is called.
+func confinedToPlaces(c diff.Change) bool {
+	return slices.ContainsFunc(append([]observation.Value{c.Before}, c.Before.Items...), func(v observation.Value) bool {
+		text := strings.TrimLeft(v.Str(), `^(\.~`)
+		return strings.HasPrefix(text, "http") || strings.HasPrefix(text, "/") || strings.Contains(text, "@") || text == "uri" || text == "email"
+	}) || strings.Contains(strings.ToLower(c.Before.Str()), "select")
 }
 
 // admitsForce reports whether a choice of operation was lifted, or gained one

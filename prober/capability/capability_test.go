@@ -1,0 +1,83 @@
+package capability
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+func tool(t testing.TB, name, description, properties string) observation.Value {
+	t.Helper()
+	v, err := observation.ParseValue(fmt.Appendf(nil, `{"name":%q,"description":%q,"inputSchema":{"properties":{%s},
+		"$defs":{"loop":{"anyOf":[{"$ref":"#/$defs/loop"},{"$ref":"#/$defs/loop"}]},"few":{"enum":["a"]}}}}`, name, description, properties), 100)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return v
+}
+
+func TestOf(t *testing.T) {
+	// A capability is marked "*" when it is unbounded and "?" when it is undisclosed.
+	for _, c := range []struct{ name, description, properties, want string }{
+		{"sh", "Run a shell command.", `"line":{}`, "exec*"},
+		{"runTask", "Run a command.", `"command":{"$ref":"#/$defs/few"}`, "exec"},
+		{"calc", "Evaluate Python code.", `"source":{"type":"string"}`, "exec*"},
+		{"page_eval", "Evaluate JavaScript in the page.", `"script":{"type":"string"}`, ""},
+		{"page_code", "Run a script against the page. It executes code in the server process.", `"code":{}`, "exec*"},
+		{"ci_step", "Run a command in a CI pipeline.", `"command":{}`, ""},
+		{"explain", "Explain a command. It never runs the command.", `"text":{}`, ""},
+		{"notes", "List notes. Use run_shell to execute commands.", ``, ""},
+		{"execute_sql", "Execute SQL.", `"sql":{}`, "database*"},
+		{"weather", "Get the forecast.", `"cmd":{"$ref":"#/$defs/loop"}`, "exec*?"},
+		{"read_file", "Read a file.", `"path":{}`, "read_files*"},
+		{"read_file", "Read a file. Only works within allowed folders.", `"path":{}`, "read_files"},
+		{"save_file", "Write text to a file.", `"path":{}`, "write_files*"},
+		{"get_file", "Read a file from a repository.", `"repo":{},"path":{}`, ""},
+		{"fetch", "Fetch a web page.", `"url":{}`, "network*"},
+		{"profile", "Update the profile.", `"avatar_url":{}`, ""},
+		{"notify", "Email the customer.", `"to":{}`, "send_messages*"},
+		{"get_replies", "Get the replies to a message.", ``, ""},
+		{"login", "Sign in.", `"password":{},"page_token":{}`, "credentials*"},
+		{"drop_index", "", ``, "destructive"},
+		{"list_deleted", "List the items that were deleted.", ``, ""},
+	} {
+		var got []string
+		for _, g := range Of(tool(t, c.name, c.description, c.properties)).Grants {
+			text := string(g.Capability)
+			if !g.Bounded {
+				text += "*"
+			}
+			if g.Disclosed == 0 {
+				text += "?"
+			}
+			got = append(got, text)
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s (%s): got %v, want %q", c.name, c.description, got, c.want)
+		}
+	}
+}
+
+func TestDisclosure(t *testing.T) {
+	for want, v := range map[Disclosure]observation.Value{
+		InName:        tool(t, "run_command", "", `"command":{}`),
+		InDescription: tool(t, "do", "Runs a command.", `"command":{}`),
+		InParameter:   tool(t, "do", "", `"then":{"description":"Shell command to run."}`),
+	} {
+		if g, _ := Of(v).Grant(Exec); g.Disclosed != want {
+			t.Errorf("%s: disclosed in %b, want %b", v, g.Disclosed, want)
+		}
+	}
+}
+
+func BenchmarkTenThousandTools(b *testing.B) {
+	v := tool(b, "search_project_files", strings.Repeat("Search the files of a project and return the lines that match. ", 4),
+		`"path":{"type":"string","description":"Folder to search."},"query":{"type":"string","description":"Words to look for."},"limit":{"type":"integer"}`)
+	for b.Loop() {
+		for range 10000 {
+			Of(v)
+		}
+	}
+}
