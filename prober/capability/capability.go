@@ -142,6 +142,9 @@ func (t *definition) about(c concept) bool { return (t.name.all|t.summary.lead)&
 // offHost reports whether what the tool runs is run somewhere other than the host.
 func (t *definition) offHost(also concept) bool {
 	context := t.name.all | t.summary.lead | also
+	if t.does()&exec == 0 && (t.name.all|also)&browser == 0 {
+		context &^= browser // a page of results is no place to run anything
+	}
 	switch {
 	case also&shell != 0 && also&elsewhere == 0, t.summary.runsOnHost, also&local != 0 && (also&command != 0 || context&(browser|database) == 0):
 		return false

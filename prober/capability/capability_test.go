@@ -39,7 +39,7 @@ func TestOf(t *testing.T) {
 		{"profile", "Update the profile.", `"avatar_url":{}`, ""},
 		{"notify", "Email the customer.", `"to":{}`, "send_messages*"},
 		{"get_replies", "Get the replies to a message.", ``, ""},
-		{"login", "Sign in.", `"password":{},"page_token":{}`, "credentials*"},
+		{"login", "Sign in.", `"password":{},"page_token":{}`, "credentials*?"},
 		{"drop_index", "", ``, "destructive"},
 		{"list_deleted", "List the items that were deleted.", ``, ""},
 	} {

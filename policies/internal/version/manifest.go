@@ -2,6 +2,7 @@ package version
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 
 // injections flags the injection hits that the step brought in.
 func (s *Step) injections() {
-	edited := map[observation.Path]bool{}
+	edited, raised := map[observation.Path]bool{}, map[string]bool{}
 	for _, c := range s.Manifest {
 		edited[c.Item] = true
 	}
@@ -29,9 +30,16 @@ func (s *Step) injections() {
 		if len(items) == 0 {
 			continue
 		}
-		for _, h := range introduced(injection.ScanItems(surface, items...), s.before) {
-			// What only a deep probe is shown may always have been there, unless it is grave.
-			if n == 0 || s.before.Deep || h.Severity.AtLeast(rule.High) {
+		hits, grave := introduced(injection.ScanItems(surface, items...), s.before), map[observation.Path]bool{}
+		for _, h := range hits {
+			grave[h.Path] = grave[h.Path] || h.Severity.AtLeast(rule.High)
+		}
+		for _, h := range hits {
+			// A milder hit adds nothing beside a grave one, and may always have
+			// been there if only a deep probe is shown it.
+			counts := h.Severity.AtLeast(rule.High) || !grave[h.Path] && (n == 0 || s.before.Deep)
+			if counts && (n == 0 || !raised[h.Identity]) {
+				raised[h.Identity] = true
 				s.raiseHit(h, n > 0)
 			}
 		}
@@ -43,11 +51,8 @@ func (s *Step) raiseHit(h injection.Hit, onlyDeep bool) {
 	if h.Severity.AtLeast(rule.High) {
 		id, least = injectionAdded, rule.High
 	}
-	if onlyDeep && slices.ContainsFunc(s.Flags, func(f Flag) bool { return f.identity == h.Identity }) {
-		return
-	}
 	s.raise(Flag{
-		Rule: id, Path: h.Path, Says: "new text: " + h.Message, evidence: h.Evidence(), identity: h.Identity,
+		Rule: id, Path: h.Path, Says: "new text in " + ownerOf(h.Item) + ": " + clause(h.Message), evidence: h.Evidence(), identity: h.Identity,
 		remains: func(l *later) bool {
 			unread := slices.ContainsFunc(l.Surfaces[0].Lists(), func(list observation.Items) bool {
 				return !list.Known && strings.HasPrefix(string(h.Item), string(list.Path)+"/")
@@ -55,6 +60,19 @@ func (s *Step) raiseHit(h injection.Hit, onlyDeep bool) {
 			return unread || l.blindTo(onlyDeep) || l.newHits()[h.Identity].AtLeast(rule.Medium) || l.newHits()[h.Rule].AtLeast(least)
 		},
 	})
+}
+
+func ownerOf(item observation.Path) string {
+	if item == "" {
+		return "the server's opening"
+	}
+	return words.Clip(path.Base(string(item)), 80)
+}
+
+// clause makes a sentence of ours fit within another.
+func clause(sentence string) string {
+	n := min(len(sentence), 1)
+	return strings.ToLower(sentence[:n]) + strings.TrimSuffix(sentence[n:], ".")
 }
 
 // introduced returns the hits of medium or worse that an earlier side did not have.
