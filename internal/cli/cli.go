@@ -30,6 +30,9 @@ func Main() int {
 	return a.outcome.exitStatus()
 }
 
+// Commands returns the tree of commands, to write the manual pages from.
+func Commands() *cobra.Command { return new(app).root() }
+
 const introduction = `mcpsonde tells you whether to trust an MCP server. It boots a package in a
 sandbox or connects to an endpoint, grades what it lists and does, and flags
 what changes between versions.
@@ -69,6 +72,10 @@ func (a *app) root() *cobra.Command {
 			a.workerCommand(),
 			a.tokenCommand(),
 			a.allowListCommand(),
+		}},
+		{"Back up", []*cobra.Command{
+			a.exportCommand(),
+			a.importCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

@@ -4,14 +4,27 @@ package databases
 import (
 	"context"
 	"crypto/rand"
-	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 )
+
+var shared struct {
+	sync.Mutex
+	cluster *Cluster
+}
+
+// Main runs a package's tests, and then removes the PostgreSQL that they shared.
+func Main(m *testing.M) int {
+	code := m.Run()
+	if shared.cluster != nil {
+		shared.cluster.remove()
+	}
+	return code
+}
 
 // Each runs test once with a new SQLite file and once with a new PostgreSQL database.
 func Each(t *testing.T, test func(t *testing.T, location string)) {
@@ -23,34 +36,22 @@ func Each(t *testing.T, test func(t *testing.T, location string)) {
 // SQLite returns the path of a database that does not exist yet.
 func SQLite(t testing.TB) string { return filepath.Join(t.TempDir(), "mcpsonde.db") }
 
-// Postgres creates a database on the server that MCPSONDE_TEST_POSTGRES names,
-// for as long as the test runs. Without one it skips the test, or in CI fails it.
+// Postgres returns the URL of a new database. The package's TestMain must call [Main].
 func Postgres(t testing.TB) string {
 	t.Helper()
-	server := os.Getenv("MCPSONDE_TEST_POSTGRES")
-	if server == "" {
-		if os.Getenv("CI") == "true" {
-			t.Fatal("MCPSONDE_TEST_POSTGRES is not set")
-		}
-		t.Skip("set MCPSONDE_TEST_POSTGRES to a postgres:// URL to test on PostgreSQL")
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.cluster == nil {
+		shared.cluster = newCluster(t)
 	}
-	location, err := url.Parse(server)
+	ctx, name := context.Background(), "test_"+strings.ToLower(rand.Text())
+	conn, err := pgx.Connect(ctx, shared.cluster.URL("postgres"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	run := func(statement string) {
-		conn, err := pgx.Connect(context.Background(), server)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer func() { _ = conn.Close(context.Background()) }()
-		if _, err := conn.Exec(context.Background(), statement); err != nil {
-			t.Fatal(err)
-		}
+	defer func() { _ = conn.Close(ctx) }()
+	if _, err := conn.Exec(ctx, "CREATE DATABASE "+name); err != nil {
+		t.Fatal(err)
 	}
-	name := "test_" + strings.ToLower(rand.Text())
-	run("CREATE DATABASE " + name)
-	t.Cleanup(func() { run("DROP DATABASE " + name + " WITH (FORCE)") })
-	location.Path = "/" + name
-	return location.String()
+	return shared.cluster.URL(name)
 }
