@@ -1,0 +1,56 @@
+export CGO_ENABLED := 0
+# Tools that set-up installs, and test binaries, stay under bin.
+export PATH := $(CURDIR)/bin:$(CURDIR)/bin/tools/bin:$(PATH)
+export GOTMPDIR := $(CURDIR)/bin/tmp
+
+VERSION ?= 0.1.0
+DEMO := bin/mcpsonde --data-dir bin/demo
+
+.PHONY: build demo test lint eval corpus bench fuzz docs deb
+
+build: | $(GOTMPDIR)
+	go build -ldflags '-s -w -X github.com/mcpsonde/mcpsonde/internal/buildinfo.release=$(VERSION)' -o bin/mcpsonde ./cmd/mcpsonde
+
+$(GOTMPDIR):
+	@mkdir -p $@
+
+demo: build
+	@.ci/setup demo
+	$(DEMO) probe npm:@modelcontextprotocol/server-filesystem
+	$(DEMO) diff npm:tavily-mcp@0.2.15 npm:tavily-mcp@0.2.16
+	$(DEMO) history npm:tavily-mcp
+
+test: | $(GOTMPDIR)
+	@.ci/setup test
+	go test -timeout 40m ./...
+
+lint: | $(GOTMPDIR)
+	@.ci/setup lint
+	go vet -tags corpus ./...
+	GOOS=darwin GOARCH=arm64 go vet ./cmd/mcpsonde
+	golangci-lint run --build-tags corpus ./...
+
+# The detection and verdict figures.
+eval: | $(GOTMPDIR)
+	go test -count=1 -run Eval -v ./policies
+
+# Real packages from the registry, against independent recordings.
+corpus: | $(GOTMPDIR)
+	@.ci/setup demo
+	go test -count=1 -tags corpus -run Corpus -v -timeout 90m ./prober
+
+bench: | $(GOTMPDIR)
+	@.ci/setup demo
+	go test -p 1 -run '^$$' -bench . -benchmem -timeout 60m ./... | grep -Ev '^(\?|ok|PASS|goos|goarch)'
+
+FUZZTIME ?= 20s
+fuzz: | $(GOTMPDIR)
+	@grep -r --include '*_test.go' -o '^func Fuzz\w*' . | while IFS=': ' read -r file _ name; do \
+		echo "$$name"; go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; \
+	done
+
+docs: build
+	bin/mcpsonde rules --format markdown > docs/rules.md
+
+deb: build
+	cmd/mcpsonde/packaging/build-deb bin/mcpsonde $(VERSION) dist/mcpsonde_$(VERSION)_$$(dpkg --print-architecture).deb
