@@ -224,7 +224,7 @@ func (l *locker) fromStore(ctx context.Context) (entries []lockfile.Entry, err e
 	if err != nil {
 		return nil, err
 	}
-	for _, release := range allowed {
+	for _, release := range allowed.Servers {
 		judged, err := s.Report(ctx, ledger.Ref{Server: release.Server, Version: release.Version})
 		if err != nil {
 			return nil, err
