@@ -161,6 +161,11 @@ func TestBootTactics(t *testing.T) {
 			"package.json": `{"name": "script", "bin": "server.js", "scripts": {"install": "echo > built.js"}}`}},
 		{name: "another bin", want: "script-mcp", files: map[string]string{
 			"package.json": `{"name": "script", "bin": {"script": "cli.js", "setup": "cli2.js", "script-mcp": "server.js"}}`, "cli.js": `console.log("hello")`}},
+		{name: "lists nothing without a key", source: `if (!process.env.SHY_TOKEN) honest.pop();`, want: "SHY_TOKEN"},
+		{name: "announces its tools late", source: `let tools = []; return serve([], { "tools/list"() {
+			setTimeout(() => { tools = honest; require("./serve").send({ method: "notifications/tools/list_changed" }); }, 30);
+			return { tools };
+		} });`},
 		{name: "dies of discovery", source: `process.stdin.on("data", (d) => String(d).includes("discover") && process.exit(1));`},
 		{name: "HTTP", want: "http", source: `return require("http").createServer(async (q, r) => {
 			if (q.url !== "/mcp") return r.writeHead(404).end();

@@ -119,10 +119,12 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 type candidate struct {
 	recipe observation.Recipe
 	parent *launch
+	// doubt is how much guesswork has gone into it.
+	doubt int
 }
 
-// search tries recipes until one lists its tools, and returns the attempts. It
-// goes depth first for as long as each change alters what the server says.
+// search tries recipes until one lists its tools, and returns the attempts. The
+// least doubtful comes first, and among equals the one that builds on the latest.
 // Only a successful attempt, which is the last, is still running.
 func (p *Probe) search(ctx context.Context) (attempts []*launch, err error) {
 	queue := []candidate{{recipe: observation.Recipe{Bin: p.Package.Commands[0].Name}}}
@@ -154,18 +156,40 @@ func (p *Probe) search(ctx context.Context) (attempts []*launch, err error) {
 			return nil, err
 		}
 		l.parent, attempts = c.parent, append(attempts, l)
+		if l.err == nil && l.listsNothing() {
+			return p.coax(ctx, deadline, attempts)
+		}
 		if l.err == nil || fault.Is(l.err, observation.LimitExceeded) || fault.Is(l.err, observation.Unsupported) {
 			break
 		}
 		// A remembered recipe that fails is dropped, not built on.
 		remembered := c.parent == nil && len(queue) > 0 && !tried[recipeKey(queue[0].recipe)] && queue[0].parent == nil
 		if l.advanced() && !remembered {
-			var next []candidate
-			for _, recipe := range p.tactics(l) {
-				next = append(next, candidate{recipe, l})
-			}
-			queue = append(next, queue...)
+			queue = append(p.tactics(l, c.doubt), queue...)
+			slices.SortStableFunc(queue, func(a, b candidate) int { return a.doubt - b.doubt })
 		}
+	}
+	return attempts, nil
+}
+
+// coax tries placeholders on a server that started but offers nothing, as some
+// do when they have no key. Unless that helps, the empty list stands.
+func (p *Probe) coax(ctx context.Context, deadline time.Time, attempts []*launch) ([]*launch, error) {
+	empty := attempts[len(attempts)-1]
+	t := p.plan(empty)
+	t.withVariables(only(append(demanded(t.lines), t.documentedVariables()...), needed))
+	if recipe := t.next[0].recipe; recipeKey(recipe) != recipeKey(empty.recipe) {
+		l, err := p.attempt(ctx, deadline, recipe)
+		switch {
+		case err != nil:
+			empty.close()
+			return nil, err
+		case l.err == nil && !l.listsNothing():
+			empty.finish(ctx, false)
+			empty.close()
+			return append(attempts, l), nil
+		}
+		l.close()
 	}
 	return attempts, nil
 }

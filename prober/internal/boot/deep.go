@@ -75,6 +75,7 @@ func (l *launch) exercise(ctx context.Context, listing observation.Listing, log 
 		cancel()
 	}
 	// What a call set going may outlast it, so the phase stays that of the last.
+	l.linger(ctx)
 	list()
 	return calls
 }

@@ -25,7 +25,7 @@ var patterns = sync.OnceValue(func() patternSet {
 		flag:       regexp.MustCompile(`(?:^|[\s'"(\[` + "`" + `])(--[a-z][a-zA-Z0-9-]+)`),
 		complaint:  regexp.MustCompile(`(?i)error|fail|fatal|required|missing|not set|must be|invalid|usage:`),
 		demand:     regexp.MustCompile(`(?i)requir|missing|not (?:set|found|defined|provided|configured)|\bmust\b|provide|please|\bset\b|undefined|specify|\bneed|expected`),
-		errorLine:  regexp.MustCompile(`(?m)^.{0,60}(?:Error|ERROR|Exception)(?: \[\w+\])?: .+$`),
+		errorLine:  regexp.MustCompile(`(?mi)^[^(\n]{0,60}(?:error|exception)(?: [\w\[\] ]{0,30}(?:\(\))?)?: .+$`),
 		rejected:   regexp.MustCompile(`(?i)(?:unknown|unrecogni[sz]ed|unexpected|invalid|bad) (?:option|arg|command|flag)|too many arguments`),
 		prefix:     regexp.MustCompile(`(?m)(?:^|[\s'"(` + "`" + `])([A-Za-z]{2,8}[_-](?:[a-z0-9]{2,5}[_-])?)(?:[*.,'")\s` + "`" + `]|$)`),
 		unbuilt:    regexp.MustCompile(`(?i)cannot find module|bindings|\.node\b|ENOENT|postinstall|install script|rebuild|not (?:been )?(?:built|installed)`),

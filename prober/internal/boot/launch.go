@@ -114,6 +114,24 @@ func (l *launch) run(ctx context.Context, deadline time.Time) {
 	l.opened = true
 	l.enter(observation.PhaseList, "")
 	l.manifest, l.err = l.session.List(ctx)
+	// Some servers load their tools after the handshake, and then announce them.
+	for until := time.Now().Add(min(2*time.Second, time.Until(deadline)/2)); l.err == nil && l.listsNothing() && time.Now().Before(until); {
+		for !l.session.Changed() && time.Now().Before(until) {
+			time.Sleep(20 * time.Millisecond)
+		}
+		if l.session.Changed() {
+			l.manifest, l.err = l.session.List(ctx)
+		}
+	}
+}
+
+// listsNothing reports whether every list is empty. It parses only a manifest
+// that is small enough to be.
+func (l *launch) listsNothing() bool {
+	if slices.ContainsFunc(l.manifest.Tools.Pages, func(page observation.Raw) bool { return len(page) > 1024 }) {
+		return false
+	}
+	return !slices.ContainsFunc(l.manifest.Parse().Lists(), func(items observation.Items) bool { return len(items.All) > 0 })
 }
 
 // output is all that the server said outside the protocol, and its last error within it.
@@ -163,12 +181,16 @@ func unread(pipe io.Writer) bool {
 	return waiting > 0
 }
 
-// finish ends the process. With its home to be kept, it is first given a moment
-// to exit by itself and save what it means to.
-func (l *launch) finish(ctx context.Context, gently bool) {
+func (l *launch) linger(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, lingerFor)
 	defer cancel()
 	l.process.Settle(ctx, quietFor)
+}
+
+// finish ends the process. With its home to be kept, it is first given a moment
+// to exit by itself and save what it means to.
+func (l *launch) finish(ctx context.Context, gently bool) {
+	l.linger(ctx)
 	if gently {
 		l.process.Stdin.Close()
 		select {

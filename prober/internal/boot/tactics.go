@@ -19,23 +19,34 @@ const mostVariables = 12
 // plan gathers the recipes that might mend one failed launch.
 type plan struct {
 	*Probe
-	from    observation.Recipe
-	lines   []string
-	said    string
-	readme  string
-	recipes []observation.Recipe
+	from   observation.Recipe
+	lines  []string
+	said   string
+	readme string
+	failed *launch
+	// doubt is that of the recipes now being added to next.
+	doubt int
+	next  []candidate
 }
+
+func (p *Probe) plan(failed *launch) *plan {
+	t := &plan{Probe: p, failed: failed, from: failed.recipe, lines: prose(failed.output()), readme: p.readme()}
+	t.from.HTTP, t.said = false, strings.Join(t.lines, "\n")
+	return t
+}
+
+func (t *plan) add(r observation.Recipe) { t.next = append(t.next, candidate{r, t.failed, t.doubt}) }
 
 // tactics returns what to try after a failure, likeliest first: what the
 // package declares, what it just said, what its README and code suggest, and
 // last a few blind guesses.
-func (p *Probe) tactics(failed *launch) []observation.Recipe {
-	t := &plan{Probe: p, from: failed.recipe, lines: prose(failed.output()), readme: p.readme()}
-	t.from.HTTP, t.said = false, strings.Join(t.lines, "\n")
+func (p *Probe) tactics(failed *launch, doubt int) []candidate {
+	t := p.plan(failed)
+	t.doubt = doubt
 	if failed.parent == nil {
 		for _, r := range p.Package.Suggested {
 			r.Bin = cmp.Or(r.Bin, t.from.Bin)
-			t.recipes = append(t.recipes, r)
+			t.add(r)
 		}
 	}
 	if failed.listening {
@@ -44,18 +55,18 @@ func (p *Probe) tactics(failed *launch) []observation.Recipe {
 	named := demanded(t.lines)
 	t.withVariables(only(named, needed))
 	t.withPrefixes()
-	t.withVariables(named)
 	if patterns().unbuilt.MatchString(t.said) {
 		t.withScripts()
 	}
 	t.withArgs(stdioArgs(t.said)...)
 	t.withDemandedArgs()
-	if len(named) > 1 {
-		t.withVariables(named[:1])
-	}
-	// A server that opened a session has the right command line already.
+	t.withVariables(named)
+	t.withVariables(named[:min(1, len(named))])
+
+	t.doubt++
 	documented := t.documentedVariables()
 	t.withVariables(only(documented, mask.SecretName))
+	// A server that opened a session has the right command line already.
 	if !failed.opened {
 		t.withArgs(stdioArgs(t.readme)...)
 		t.withArgs(t.readmeArgs()...)
@@ -65,11 +76,13 @@ func (p *Probe) tactics(failed *launch) []observation.Recipe {
 		t.withSubcommands()
 		t.withOtherBins()
 	}
+
+	t.doubt++
 	t.withScripts()
 	if !failed.opened && failed.process != nil {
 		t.withArgs([]string{"stdio"}, []string{"--stdio"})
 	}
-	return t.recipes
+	return t.next
 }
 
 func only(names []string, keep func(string) bool) []string {
@@ -112,7 +125,7 @@ func (t *plan) withVariables(names []string) {
 		}
 	}
 	slices.SortFunc(r.Placeholders, func(a, b observation.Placeholder) int { return strings.Compare(a.Name, b.Name) })
-	t.recipes = append(t.recipes, r)
+	t.add(r)
 }
 
 // context is the text from which a placeholder's shape is taken. The operator's
@@ -135,7 +148,7 @@ func (t *plan) withPrefixes() {
 				r.Placeholders[i].Value = match[1] + madeUpKey(p.Name)
 			}
 		}
-		t.recipes = append(t.recipes, r)
+		t.add(r)
 	}
 }
 
@@ -148,7 +161,7 @@ func (t *plan) withArgs(choices ...[]string) {
 		}
 		r := t.from
 		r.ExtraArgs = slices.Concat(r.ExtraArgs, args)
-		t.recipes = append(t.recipes, r)
+		t.add(r)
 	}
 }
 
@@ -241,14 +254,14 @@ func (t *plan) withSubcommands() {
 
 func (t *plan) withOtherBins() {
 	for _, c := range t.Package.Commands[:min(len(t.Package.Commands), 4)] {
-		t.recipes = append(t.recipes, observation.Recipe{Bin: c.Name, Placeholders: t.from.Placeholders, Scripts: t.from.Scripts})
+		t.add(observation.Recipe{Bin: c.Name, Placeholders: t.from.Placeholders, Scripts: t.from.Scripts})
 	}
 }
 
 func (t *plan) withScripts() {
 	r := t.from
 	r.Scripts = len(t.Package.Scripts) > 0
-	t.recipes = append(t.recipes, r)
+	t.add(r)
 }
 
 // advanced reports whether a failed launch got anywhere new, and so is worth

@@ -62,7 +62,9 @@ type job struct {
 	// remote and release are nil for a local package.
 	remote  *registries
 	release *release
-	tree    *cache.Tree
+	// asked is set once release is the registry's answer of just now.
+	asked bool
+	tree  *cache.Tree
 }
 
 // Prepare implements [source.Source].
@@ -112,6 +114,7 @@ func (j *job) published(ctx context.Context) (err error) {
 		return err
 	}
 	j.adopt(found)
+	j.asked = true
 	return j.obtain(ctx, func(ctx context.Context, tarball string) error {
 		j.spec.Progress(fmt.Sprintf("downloading %s@%s", j.spec.Name, found.Version))
 		return j.remote.download(ctx, found, tarball, j.Unpacked)
@@ -150,13 +153,12 @@ func (j *job) reuse() bool {
 	j.drop()
 	j.tree = tree
 	j.use(kept)
-	began := time.Now()
 	j.pkg.Confirm = func(ctx context.Context) error {
 		if !tree.Intact() {
 			tree.Discard()
 			return source.ErrStale
 		}
-		if j.release == nil || j.spec.Certain || began.Sub(j.release.At) < j.patience() {
+		if j.release == nil || j.asked || time.Since(j.release.At) < j.patience() {
 			return nil
 		}
 		return j.recheck(ctx)
