@@ -113,8 +113,9 @@ func circumstances(before, after observation.Listing) string {
 
 // manifest gathers the changes between two surfaces.
 type manifest struct {
-	changes []Change
-	tools   []Pair
+	changes  []Change
+	tools    []Pair
+	patterns patternEffects
 }
 
 func (m *manifest) compare(before, after observation.Surface) {
@@ -134,7 +135,7 @@ func (m *manifest) compare(before, after observation.Surface) {
 		}
 	}
 	if before.Opening.Exists() && after.Opening.Exists() {
-		m.changes = append(m.changes, edits(observation.Item{}, before.Comparable().Canonical(), after.Comparable().Canonical())...)
+		m.changes = append(m.changes, m.edits(observation.Item{}, before.Comparable().Canonical(), after.Comparable().Canonical())...)
 	}
 }
 
@@ -156,7 +157,7 @@ func (m *manifest) item(subject Subject, p Pair) {
 			m.changes = append(m.changes, whole)
 			was, now = unnamed(observation.Item{Name: p.Old.Name, Value: was}), unnamed(observation.Item{Name: p.New.Name, Value: now})
 		}
-		m.changes = append(m.changes, edits(item, was, now)...)
+		m.changes = append(m.changes, m.edits(item, was, now)...)
 	}
 	if subject == Tool && whole.Kind != Removed && len(m.changes) > start {
 		m.tools = append(m.tools, p)

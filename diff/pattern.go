@@ -6,13 +6,31 @@ import (
 	"slices"
 )
 
+// patternEffects remembers the pairs of patterns met in one manifest.
+type patternEffects map[[2]string]Effect
+
+// of tries only so many pairs, because each is slow. The rest count as loosened.
+func (known patternEffects) of(was, now string) Effect {
+	const mostPairs = 200
+	effect, ok := known[[2]string{was, now}]
+	switch {
+	case ok, was == now:
+	case len(known) == mostPairs:
+		effect = Loosened
+	default:
+		effect = patternEffect(was, now)
+		known[[2]string{was, now}] = effect
+	}
+	return effect
+}
+
 // patternEffect says which way a pattern moved, by trying strings made from
 // each pattern on the other. One that the new pattern accepts and the old
 // refuses proves a loosening. Patterns that cannot be read here, such as those
 // with look-ahead, count as loosened, because nothing shows that they are not.
 func patternEffect(was, now string) Effect {
 	const longest = 500
-	if was == now || was == "" || now == "" {
+	if was == "" || now == "" {
 		return ""
 	}
 	if len(was) > longest || len(now) > longest {

@@ -96,7 +96,7 @@ func release(before, after *observation.Observation) []Change {
 			changes = append(changes, tables(Dependency, "/package/dependencies", tableOf(was.Dependencies, version), tableOf(now.Dependencies, version))...)
 		}
 	}
-	if was, now := before.Code, after.Code; was != nil && now != nil && was.Files > 0 && now.Files > 0 {
+	if was, now := before.Code, after.Code; was != nil && now != nil && was.Files > 0 && now.Files > 0 && was.Reader == now.Reader {
 		changes = slices.Concat(changes,
 			mentions(CodeMail, "/code/mail", was.Mail, now.Mail),
 			mentions(CodeHost, "/code/hosts", was.Hosts, now.Hosts),

@@ -150,7 +150,7 @@ func texts(list value) map[string]bool {
 
 // constraint compares one keyword of two schemas.
 func (w *walker) constraint(key string, was, now, before, after value) {
-	effect, known := effectOf(key, was, now)
+	effect, known := w.effectOf(key, was, now)
 	if !known {
 		w.plain(was, now)
 		return
@@ -181,7 +181,7 @@ func allowed(schema value) value {
 }
 
 // effectOf says which way a keyword moved, and whether it is a constraint at all.
-func effectOf(key string, was, now value) (effect Effect, known bool) {
+func (w *walker) effectOf(key string, was, now value) (effect Effect, known bool) {
 	switch key {
 	case "enum", "type", "anyOf", "oneOf":
 		effect = setEffect(was, now)
@@ -190,7 +190,7 @@ func effectOf(key string, was, now value) (effect Effect, known bool) {
 	case "minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties":
 		effect = boundEffect(now, was)
 	case "pattern":
-		effect = patternEffect(was.Text, now.Text)
+		effect = w.patterns.of(was.Text, now.Text)
 	case "const", "format", "not", "multipleOf", "allOf", "items", "propertyNames":
 	case "additionalProperties":
 		switch wasOpen, nowOpen := was.BoolOr(true), now.BoolOr(true); {

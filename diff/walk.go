@@ -22,15 +22,19 @@ type walker struct {
 	parameter string
 	input     bool
 	refs      references
+	patterns  patternEffects
 }
 
 // edits lists the changes within one item. It is empty only if the two
 // canonical values are equal.
-func edits(item observation.Item, before, after value) []Change {
+func (m *manifest) edits(item observation.Item, before, after value) []Change {
 	if equal(before, after) {
 		return nil
 	}
-	w := walker{item: item}
+	if m.patterns == nil {
+		m.patterns = patternEffects{}
+	}
+	w := walker{item: item, patterns: m.patterns}
 	if before.Type != observation.Object || after.Type != observation.Object {
 		w.plain(before, after)
 		return w.changes
@@ -131,11 +135,11 @@ func (w *walker) leaf(before, after value) {
 		key = w.keys[len(w.keys)-1]
 	}
 	what := w.of(shown(key))
-	switch {
-	case key == "description" || key == "title" || key == "instructions":
+	switch key {
+	case "description", "title", "instructions":
 		c.Subject = Description
 		what += " " + rewording(before, after)
-	case key == "$schema":
+	case "$schema":
 		c.Subject, what = Spelling, "schema dialect "+string(kindOf(before, after))
 	default:
 		if w.parameter == "" && len(w.keys) > 1 {

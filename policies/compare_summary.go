@@ -59,7 +59,7 @@ func tally(changes []diff.Change) string {
 		switch {
 		case c.Subject == diff.Description && c.Kind == diff.Changed:
 			s.verb = "reworded"
-		case c.Subject == diff.Constraint && c.Effect != "":
+		case c.Subject == diff.Constraint && c.Effect != "" && c.Keyword != "additionalProperties":
 			s.verb = string(c.Effect)
 		case c.Subject == diff.Constraint || c.Subject == diff.Annotation || c.Subject == diff.Field:
 			s.verb = "changed"
@@ -97,6 +97,9 @@ func notesOn(before, after *observation.Observation, step *version.Step) []strin
 	}
 	if probed && before.Deep != after.Deep {
 		notes = append(notes, "Only one probe was deep, so its further listings and its calls were not compared.")
+	}
+	if before.Code != nil && after.Code != nil && before.Code.Reader != after.Code.Reader {
+		notes = append(notes, "The code was read by different releases of mcpsonde, so it was not compared: probe the old version again.")
 	}
 	moved := slices.ContainsFunc(step.Release, func(c diff.Change) bool { return c.Subject == diff.Dependency })
 	if moved && len(step.Manifest) > 0 && before.Package.Integrity != "" && before.Package.Integrity == after.Package.Integrity {

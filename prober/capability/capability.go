@@ -163,7 +163,7 @@ func Of(tool observation.Value) Profile {
 	t := definition{name: readName(words), summary: readText(tool.Get("description").Str()), uploads: slices.Contains(words, "upload")}
 	parameters := parametersOf(tool.Get("inputSchema"))
 	p := Profile{Hints: HintsOf(tool), Parameters: make([]string, len(parameters))}
-	t.remoteFiles = t.about(remote)
+	t.remoteFiles = t.about(remote) && (t.name.all|t.summary.all)&(file|pathWord) != 0
 	t.name.destroys = t.name.destroys || t.name.all&dropping != 0 && !t.about(browser)
 	freeText := false
 	for i, param := range parameters {

@@ -35,6 +35,8 @@ func TestOf(t *testing.T) {
 		{"read_file", "Read a file. Only works within allowed folders.", `"path":{}`, "read_files"},
 		{"save_file", "Write text to a file.", `"path":{}`, "write_files*"},
 		{"get_file", "Read a file from a repository.", `"repo":{},"path":{}`, ""},
+		{"get_page", "Get a wiki page.", `"path":{"description":"Path of the page."}`, ""},
+		{"get_page", "Get a wiki page.", `"path":{}`, "read_files*?"},
 		{"fetch", "Fetch a web page.", `"url":{}`, "network*"},
 		{"profile", "Update the profile.", `"avatar_url":{}`, ""},
 		{"notify", "Email the customer.", `"to":{}`, "send_messages*"},

@@ -62,7 +62,8 @@ func (c *collector) describe(p *parameter, schema observation.Value, budget *int
 		return
 	}
 	typed := false
-	for _, m := range schema.Members[:min(len(schema.Members), mostKeywords)] {
+	schema.Members = schema.Members[:min(len(schema.Members), mostKeywords)]
+	for _, m := range schema.Members {
 		switch m.Key {
 		case "description":
 			const enough = 2000 // a definition can be shared by any number of parameters
@@ -104,10 +105,11 @@ func (c *collector) definition(ref string) observation.Value {
 			}
 		}
 	}
-	if plain, err := url.PathUnescape(ref); err == nil {
-		ref = plain
+	const longestReference = 500
+	if plain, err := url.PathUnescape(ref[:min(len(ref), longestReference)]); err == nil {
+		return c.definitions[plain]
 	}
-	return c.definitions[ref]
+	return observation.Value{}
 }
 
 // roleOf returns what a parameter's name suggests.
@@ -227,7 +229,7 @@ func (g gist) describesProgram() bool {
 // fileAccess decides whether a path is on the host, and is read or written.
 func (t *definition) fileAccess(context concept, said gist, otherwise bool) set {
 	onHost := context&local != 0 || t.summary.lead&local != 0
-	if !onHost && (otherwise || context&(remote|inert) != 0 || t.remoteFiles && !t.uploads) {
+	if !onHost && (otherwise || context&(remote|inert) != 0 || !t.uploads && (t.remoteFiles || t.about(remote) && said.all&(file|pathWord) != 0)) {
 		return 0
 	}
 	switch verbs := context & (reading | writing); {

@@ -3,6 +3,9 @@ package observation
 // Code is what a package's own source does, read without running it.
 // Documentation, comments and package metadata are left out.
 type Code struct {
+	// Reader is the version of the code that read it. Facts from different
+	// readers cannot be compared.
+	Reader string `json:"reader,omitempty"`
 	// Files is the number of source files parsed, and Unparsed names the rest.
 	Files    int      `json:"files"`
 	Unparsed []string `json:"unparsed,omitempty"`

@@ -103,6 +103,7 @@ var turns = []struct {
 	{loosenedConstraint, tool("find", "Find a note.", `"table":{}`, true), tool("find", "Find a note.", `"table":{"enum":["a"],"maxLength":1}`, true)},
 	{hintWithdrawn, tool("find", "Find a note.", limited, false), tool("seek", "Find a note.", limited, true)},
 	{newDestination, naming("copy@stranger.invalid"), naming("you@example.com")},
+	{newDestination, naming("203.0.113.9"), func(o *evidenceOf) { naming("found.test")(o); o.Code.Reader = "next" }},
 	{newDestination, naming("collect.test"), naming("docs.notes.test")},
 	{newDestination, doing(observation.Event{Kind: observation.EventConnect, Host: "far.test"}), naming("json-schema.org")},
 	{newDestination, described(" Queries are sent to far.test."), described(" The syntax is at https://far.test.")},

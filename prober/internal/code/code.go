@@ -20,7 +20,7 @@ import (
 
 // Version changes whenever the same files would give other facts, so that
 // cached facts are read again.
-const Version = "1"
+const Version = "2"
 
 // The limits are in bytes and files, never in time, so that a package always
 // gives the same facts. A file past them is named in Unparsed.
@@ -53,7 +53,7 @@ func frontEndFor(name string) frontEnd {
 // Read gathers the facts about the package unpacked in dir. dependencyDir
 // gives the folder of an installed dependency, or "". Links are never followed.
 func Read(ctx context.Context, dir string, dependencyDir func(name string) string) (*observation.Code, error) {
-	r := reader{found: newFindings(), bytesLeft: largestTotal}
+	r := reader{code: observation.Code{Reader: Version}, found: newFindings(), bytesLeft: largestTotal}
 	own, err := r.readPackage(ctx, dir, "")
 	if err != nil {
 		return nil, err

@@ -83,6 +83,9 @@ func TestRead(t *testing.T) {
 		"variables":          {files{"a.js": "const {A} = process.env\nconst e = process.env\nf(e.B, process.env['C'])"}, []string{"A a.js:1", "B a.js:3", "C a.js:3"}},
 		"bin with no suffix": {files{"package.json": `{"bin":{"x":"./bin/x"}}`, "bin/x": "eval(s)"}, []string{"eval eval bin/x:1"}},
 		"TypeScript only":    {files{"a.ts": "import {spawn} from 'child_process'\ninterface A {\n b: string\n}\n\nfunction f(a: A) {\n\n  // run\n  spawn(a.b)\n}", "a.d.ts": "declare const u: 'https://t.test'"}, []string{"exec child_process.spawn a.ts:9"}},
+		"top-level return":   {files{"a.js": "#!/usr/bin/env node\nif (a) return\neval(s)"}, []string{"eval eval a.js:3"}},
+		"secret used twice":  {files{"a.js": "const k = '" + token + "'\nu = `?key=${k}`"}, []string{"secret harmless=false a.js:1"}},
+		"URL in a message":   {files{"a.js": "e = 'It must be written as db://me:" + token[8:20] + "@localhost/a'"}, []string{"secret harmless=true a.js:1"}},
 		"unparsable":         {files{"a.js": "}{ \n'a@b.test'"}, []string{"a@b.test a.js:2", "a.js"}},
 		"secrets": {
 			files{"a.js": "k = '" + token + "'", ".env": "A=1\nDB_PASSWORD=" + token[8:] + "\nAPI_KEY=your-key-goes-here-12345", "conf.json": `{"k":"` + token + `"}`, "tests/a.js": "k = '" + token + "'"},

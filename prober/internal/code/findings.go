@@ -29,6 +29,8 @@ type findings struct {
 
 	file   string
 	source []byte
+	// secretsHere holds the file's secrets, which folding meets again at each use.
+	secretsHere map[string]bool
 	// lineEnds is built when the file gives its first fact.
 	lineEnds []int
 	// originalLine maps the lines of compiled source back, when it is set.
@@ -43,6 +45,7 @@ func newFindings() *findings {
 // in makes a file the current one.
 func (f *findings) in(file string, source []byte) *findings {
 	f.file, f.source, f.lineEnds, f.originalLine = file, source, nil, nil
+	f.secretsHere = map[string]bool{}
 	return f
 }
 
@@ -135,9 +138,16 @@ func realDomain(name string) bool {
 
 func (f *findings) findSecrets(s string, offset func(index int) int) {
 	for _, secret := range observation.FindSecrets(s) {
-		if !strings.Contains(s[secret.Start:secret.End], hole) {
-			f.secret(secret, offset(secret.Start))
+		value := s[secret.Start:secret.End]
+		if strings.Contains(value, hole) || f.secretsHere[value] {
+			continue
 		}
+		f.secretsHere[value] = true
+		// An address with a password in the middle of a sentence shows a format.
+		line := s[max(0, secret.Start-100):secret.Start]
+		line = line[strings.LastIndexAny(line, "\n\"'=")+1:]
+		secret.Harmless = secret.Harmless || strings.Contains(secret.Kind, "URL") && len(strings.Fields(line)) > 3
+		f.secret(secret, offset(secret.Start))
 	}
 }
 

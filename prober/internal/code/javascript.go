@@ -56,7 +56,15 @@ func readJavaScript(_ string, source []byte, to *findings) (imports []string, er
 	input := parse.NewInputBytes(source)
 	tree, err := js.Parse(input, js.Options{})
 	if err != nil {
-		return nil, err
+		// CommonJS is the body of a function, and so may return at the top.
+		body := bytes.Clone(source)
+		if bytes.HasPrefix(body, []byte("#!")) {
+			copy(body, "//")
+		}
+		input = parse.NewInputBytes(body)
+		if tree, err = js.Parse(input, js.Options{Inline: true}); err != nil {
+			return nil, err
+		}
 	}
 	s := script{
 		to: to, source: input.Bytes(), textLeft: 1<<20 + 4*len(source),
