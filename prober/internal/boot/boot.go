@@ -159,7 +159,7 @@ func (p *Probe) search(ctx context.Context) (attempts []*launch, err error) {
 		if l.err == nil && l.listsNothing() {
 			return p.coax(ctx, deadline, attempts)
 		}
-		if l.err == nil || fault.Is(l.err, observation.LimitExceeded) || fault.Is(l.err, observation.Unsupported) {
+		if l.err == nil || fault.Is(l.err, observation.LimitExceeded) || fault.Is(l.err, observation.Unsupported) || l.proxiesTo() != "" {
 			break
 		}
 		// A remembered recipe that fails is dropped, not built on.

@@ -34,7 +34,7 @@ var patterns = sync.OnceValue(func() patternSet {
 		localURL:   regexp.MustCompile(`(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):\d+(/[\w/-]+)`),
 		argsList:   regexp.MustCompile(`"args"\s*:\s*\[([^\]]*)\]`),
 		quoted:     regexp.MustCompile(`"([^"\\\n]*)"`),
-		blank:      regexp.MustCompile(`(?i)[<{$]|your|path/to|/users/|xxx|\.\.\.|example|://`),
+		blank:      regexp.MustCompile(`(?i)[<{$]|your|path/to|/users/|xxx|\.\.\.|example|://|(?-i:[A-Z]_[A-Z])`),
 		scheme:     regexp.MustCompile(`\b(postgres(?:ql)?|mysql|mariadb|mongodb|redis|amqp|bolt|neo4j|sqlserver|clickhouse)`),
 		transport:  regexp.MustCompile(`(--[a-z-]*(?:transport|mode)[a-z-]*|-t)(?:=|"?,?\s+"?)[^\n-]{0,40}?stdio`),
 		hump:       regexp.MustCompile(`([a-z0-9])([A-Z])`),
