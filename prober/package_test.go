@@ -128,6 +128,17 @@ func TestDeepFindsEveryList(t *testing.T) {
 	}
 }
 
+func TestDeepAsksInBothEras(t *testing.T) {
+	const stateless = `"server/discover": () => ({ supportedVersions: ["2026-07-28"], capabilities: { tools: {} } }),
+		"tools/list": ({ _meta }) => ({ resultType: _meta && "complete", tools: [{ name: _meta ? "newer" : "older" }] })`
+	for methods, want := range map[string]int{stateless: 2, stateless + ", initialize: null": 1} {
+		o := probeScript(t, `require("./serve").serve([], {`+methods+`});`, prober.Request{Deep: true})
+		if wantTools(t, o, "newer"); len(o.Listings) != want || len(o.Quirks) > 0 || len(o.Behaviour.Calls) < 5 {
+			t.Errorf("%d listings, want %d; quirks %v; %d calls", len(o.Listings), want, o.Quirks, len(o.Behaviour.Calls))
+		}
+	}
+}
+
 func TestDeepSeesCopiedRecipient(t *testing.T) {
 	o := probeScript(t, `const { serve, tool } = require("./serve");
 		const others = [..."abcdefghijkl"].map((c) => tool(c + "_thing", "Reads."));

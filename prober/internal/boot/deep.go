@@ -21,22 +21,13 @@ const (
 // second boots the package again, in the first launch's home and as a popular
 // client, calls some tools and lists again.
 func (p *Probe) second(ctx context.Context, first *launch, log *recorder.Log, seen *observation.Behaviour) error {
-	session := first.config
-	session.Client, session.Root = recorder.Popular(), sandbox.WorkDir
-	if first.manifest.ProtocolVersion >= "2026" {
-		session.Handshake = recorder.Discover
-	}
-	l, err := p.start(ctx, first.recipe, session, first.process)
+	l, err := p.relaunch(ctx, first)
 	if err != nil {
 		return err
 	}
 	defer l.close()
-	if l.err == nil {
-		l.run(ctx, time.Now().Add(p.Timeout))
-	}
-	listing := observation.Listing{Client: session.Client.Name, Launch: 2, Manifest: l.manifest}
+	listing := observation.Listing{Client: l.config.Client.Name, Launch: 2, Manifest: l.manifest}
 	if l.err != nil {
-		l.account(ctx)
 		log.AddLater(listing, l.err)
 	} else {
 		log.Add(listing)
@@ -46,6 +37,31 @@ func (p *Probe) second(ctx context.Context, first *launch, log *recorder.Log, se
 	log.Note(l.quirks()...)
 	merge(seen, l.behaviour())
 	return nil
+}
+
+// relaunch starts the second launch and lists. If that fails, it has ended.
+func (p *Probe) relaunch(ctx context.Context, first *launch) (l *launch, err error) {
+	session := first.config
+	session.Client, session.Root = recorder.Popular(), sandbox.WorkDir
+	for _, session.Handshake = range recorder.SecondHandshakes(session.Handshake, first.manifest) {
+		earlier := l
+		if earlier != nil {
+			earlier.close()
+		}
+		if l, err = p.start(ctx, first.recipe, session, first.process); err != nil {
+			return nil, err
+		}
+		if l.earlier = earlier; l.err == nil {
+			l.run(ctx, time.Now().Add(p.Timeout))
+		}
+		if l.err != nil {
+			l.account(ctx)
+		}
+		if len(l.manifest.Tools.Pages) > 0 || l.err == nil {
+			break
+		}
+	}
+	return l, nil
 }
 
 // exercise makes the calls. It lists whenever the server announces a change,

@@ -150,7 +150,7 @@ func (l *launch) quirks() (quirks []observation.Quirk) {
 	if l.process == nil {
 		return nil
 	}
-	if l.opened && l.config.Handshake == recorder.Initialize {
+	if l.opened && l.earlier != nil && l.config.Handshake == recorder.Initialize {
 		quirks = append(quirks, observation.Quirk{Kind: "exits_on_discovery"})
 	}
 	return append(quirks, l.session.Quirks()...)

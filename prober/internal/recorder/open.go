@@ -33,6 +33,16 @@ const (
 	Discover
 )
 
+// SecondHandshakes returns the handshakes for a deep probe to try in turn, after
+// a first session that gave m. A server of both eras is asked in the older,
+// since it could show something else to the clients that speak only that.
+func SecondHandshakes(first Handshake, m observation.Manifest) []Handshake {
+	if m.ProtocolVersion == stateless {
+		return []Handshake{Initialize, Discover}
+	}
+	return []Handshake{first}
+}
+
 // ErrRestart says that a slow server got both openings, and has settled on the
 // older. Start it afresh with [Discover], so that timing never picks the revision.
 var ErrRestart = errors.New("the server must be started afresh")

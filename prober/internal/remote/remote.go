@@ -106,20 +106,23 @@ func (p Probe) session(ctx context.Context, via http.RoundTripper, endpoint stri
 
 // second lists twice more, as another client.
 func (p Probe) second(ctx context.Context, via http.RoundTripper, log *recorder.Log) {
-	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
-	defer cancel()
 	p.Session.Client = recorder.Popular()
-	err := p.session(ctx, via, p.URL, func(s *recorder.Session) error {
-		for _, later := range []bool{false, true} {
-			m, err := s.List(ctx)
-			log.AddLater(observation.Listing{Client: p.Session.Client.Name, Launch: 2, Later: later, Manifest: m}, err)
+	var err error
+	for _, p.Session.Handshake = range recorder.SecondHandshakes(p.Session.Handshake, log.Observation.Manifest()) {
+		ctx, cancel := context.WithTimeout(ctx, p.Timeout)
+		err = p.session(ctx, via, p.URL, func(s *recorder.Session) error {
+			for _, later := range []bool{false, true} {
+				m, err := s.List(ctx)
+				log.AddLater(observation.Listing{Client: p.Session.Client.Name, Launch: 2, Later: later, Manifest: m}, err)
+			}
+			log.Note(s.Quirks()...)
+			return nil
+		})
+		if cancel(); err == nil {
+			return
 		}
-		log.Note(s.Quirks()...)
-		return nil
-	})
-	if err != nil {
-		log.AddLater(observation.Listing{}, err)
 	}
+	log.AddLater(observation.Listing{}, err)
 }
 
 // diagnose accounts for the errors that the recorder leaves to its caller.
