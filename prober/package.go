@@ -74,6 +74,9 @@ func (p *Prober) start(ctx context.Context, c sandbox.Config) (*sandbox.Process,
 
 // Releases lists a package's releases, asking its registry and booting nothing.
 func (p *Prober) Releases(ctx context.Context, t Target) (r Releases, err error) {
+	if t.kind == KindRegistry {
+		return p.entryReleases(ctx, t)
+	}
 	from := p.source(t)
 	if from == nil || t.Local() {
 		return r, fmt.Errorf("a target of kind %s has no list of releases", t.kind)
@@ -134,6 +137,7 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 	defer side.Wait()
 	defer cancel()
 
+	outside := p.inquire(ctx, r, pkg)
 	facts := sync.OnceValue(func() *observation.Code { return readCode(ctx, pkg) })
 	side.Go(func() { facts() })
 	if err == nil {
@@ -147,7 +151,7 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 		}
 		launcher := boot.Probe{
 			Host: p.host(), Executor: string(cmp.Or(p.options.Sandbox.Executor, sandbox.Embedded)), Package: pkg, Name: pkg.Facts.Name, Session: p.session(),
-			Args: r.Args, Env: r.Env, Secrets: secrets.Named(), Deep: r.Deep, Timeout: r.Timeout, Known: r.Known, Code: facts, Progress: r.Progress,
+			Args: r.Args, Env: r.Env, Secrets: secrets.Named(), Deep: r.Deep, Timeout: r.Timeout, Known: r.firstRecipe(pkg), Code: facts, Progress: r.Progress,
 		}
 		err = launcher.Observe(ctx, o)
 		if side.Wait(); unconfirmed != nil {
@@ -158,7 +162,7 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 	if o.Server == "" {
 		o.Server = "local:" + pkg.Facts.Name
 	}
-	return err
+	return cmp.Or(outside.fill(o), err)
 }
 
 // readCode returns the facts in a package's source, or nil for unknown.

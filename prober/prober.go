@@ -44,6 +44,16 @@ type Options struct {
 	NPMRegistry string
 	// MCPRegistry is the base URL of the MCP registry, by default the official one.
 	MCPRegistry string
+	// OSV is the base URL of the advisory database, by default the public one.
+	// OSVDump, a zip or folder of OSV records, is read instead if it is set.
+	OSV, OSVDump string
+	// TrustRoot is a Sigstore trusted_root.json. Without one no provenance is verified.
+	TrustRoot string
+	// PrivatePackages are names, scopes or [path.Match] patterns of packages that
+	// no optional source may be told of.
+	PrivatePackages []string
+	// TokenDir keeps the tokens of [Prober.Login].
+	TokenDir string
 	// Offline asks no optional outside source. Package registries are still used.
 	Offline bool
 	// AllowPrivate lets an address that the operator did not type reach
@@ -80,6 +90,10 @@ type Request struct {
 	Known *observation.Recipe
 	// Progress, if set, is told of each slow step.
 	Progress func(string)
+
+	// fromEntry is set for what a registry entry names, and declared is its recipe.
+	fromEntry bool
+	declared  *observation.Recipe
 }
 
 // Releases is what a registry offers of one package.
@@ -129,6 +143,16 @@ func (p *Prober) Probe(ctx context.Context, r Request) (*observation.Observation
 	if err := r.check(); err != nil {
 		return nil, err
 	}
+	switch r.Target.kind {
+	case KindRegistry, KindServerJSON:
+		return p.probeEntry(ctx, r)
+	case KindRemote:
+		return p.probeRemote(ctx, r)
+	}
+	return p.probe(ctx, r)
+}
+
+func (p *Prober) probe(ctx context.Context, r Request) (*observation.Observation, error) {
 	r.Timeout = cmp.Or(r.Timeout, p.options.Limits.Timeout)
 	if r.Progress == nil {
 		r.Progress = func(string) {}

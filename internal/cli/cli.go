@@ -68,6 +68,8 @@ func (a *app) root() *cobra.Command {
 		}},
 		{"Keep watch", []*cobra.Command{
 			a.watchCommand(),
+			a.loginCommand(),
+			a.logoutCommand(),
 			a.serveCommand(),
 			a.workerCommand(),
 			a.tokenCommand(),

@@ -46,6 +46,11 @@ type Config struct {
 	CAFile       string        `yaml:"ca_file"`
 	Limits       prober.Limits `yaml:"limits"`
 
+	OSV             string   `yaml:"osv"`
+	OSVDump         string   `yaml:"osv_dump"`
+	TrustRoot       string   `yaml:"trust_root"`
+	PrivatePackages []string `yaml:"private_packages"`
+
 	Daemon `yaml:",inline"`
 }
 
@@ -110,7 +115,7 @@ func (c *Config) readFile() error {
 
 // paths lists the settings that name a file or folder.
 func (c *Config) paths() []*string {
-	return []*string{&c.DataDir, &c.CacheDir, &c.PolicyFile, &c.CAFile}
+	return []*string{&c.DataDir, &c.CacheDir, &c.PolicyFile, &c.CAFile, &c.OSVDump, &c.TrustRoot}
 }
 
 func (c *Config) readEnvironment() error {
@@ -125,6 +130,9 @@ func (c *Config) readEnvironment() error {
 		"MCPSONDE_NPM_REGISTRY":       &c.NPMRegistry,
 		"MCPSONDE_MCP_REGISTRY":       &c.MCPRegistry,
 		"MCPSONDE_CA_FILE":            &c.CAFile,
+		"MCPSONDE_OSV":                &c.OSV,
+		"MCPSONDE_OSV_DUMP":           &c.OSVDump,
+		"MCPSONDE_TRUST_ROOT":         &c.TrustRoot,
 		"MCPSONDE_LISTEN":             &c.Listen,
 		"MCPSONDE_TOKEN":              &c.Token,
 	} {

@@ -105,5 +105,11 @@ func NewProber(c *config.Config) *prober.Prober {
 		AllowPrivate: c.AllowPrivate,
 		CAFile:       c.CAFile,
 		Version:      buildinfo.Version(),
+
+		OSV:             c.OSV,
+		OSVDump:         c.OSVDump,
+		TrustRoot:       c.TrustRoot,
+		PrivatePackages: c.PrivatePackages,
+		TokenDir:        filepath.Join(c.DataDir, "tokens"),
 	})
 }

@@ -125,6 +125,8 @@ type RegistryEntry struct {
 	StatusMessage string    `json:"status_message,omitempty"`
 	PublishedAt   time.Time `json:"published_at,omitzero"`
 	UpdatedAt     time.Time `json:"updated_at,omitzero"`
+	// Target is the package or remote that was probed on the entry's behalf.
+	Target string `json:"target,omitempty"`
 	// Secrets are the secrets that the entry asks its users for.
 	Secrets []DeclaredSecret `json:"secrets,omitempty"`
 }

@@ -72,6 +72,12 @@
 #npm_registry: https://npm.example.com        # default: npm's own setting
 #mcp_registry: https://registry.example.com   # default: the official one
 
+## Advisories and provenance. docs/sources.md says what leaves the host.
+#osv: https://osv.example.com         # default: the public OSV API
+#osv_dump: /var/lib/osv               # all.zip or a folder; read instead of the API, even offline
+#trust_root: /etc/mcpsonde/trusted_root.json   # Sigstore's; without it provenance stays unverified
+#private_packages: ["@corp", "corp-*"]         # never named to OSV or the MCP registry
+
 ## Past a limit, a server is insufficient with limit_exceeded.
 #limits:
 #  timeout: 30s

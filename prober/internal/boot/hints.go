@@ -171,3 +171,6 @@ func stdioArgs(text string) (choices [][]string) {
 	}
 	return choices
 }
+
+// Placeholder makes up a value of the shape that a name suggests.
+func Placeholder(name string) string { return placeholder(name, "") }

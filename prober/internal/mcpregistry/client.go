@@ -21,6 +21,9 @@ const Official = "https://registry.modelcontextprotocol.io"
 // MaxBytes bounds a reply or a file.
 const MaxBytes = 32 << 20
 
+// ErrUnreadable is wrapped by the error for one entry that makes no sense.
+var ErrUnreadable = errors.New("the entry cannot be read")
+
 // Client asks one registry, by version 0.1 of its API.
 type Client struct {
 	Base *url.URL
@@ -69,7 +72,7 @@ func (c Client) Get(ctx context.Context, name, version string) (*Entry, error) {
 	}
 	e, err := Decode(data)
 	if err != nil {
-		return nil, fmt.Errorf("the MCP registry's entry cannot be read: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}
 	if e.Name != name || version != "" && e.Version != version {
 		return nil, fmt.Errorf("the MCP registry answered with another entry, %.200q at version %.100q", e.Name, e.Version)

@@ -4,8 +4,10 @@
 package mcpregistry
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -113,7 +115,7 @@ func lenient() json.Options {
 func Decode(data []byte) (*Entry, error) {
 	var outer document
 	if err := json.Unmarshal(data, &outer, lenient()); err != nil {
-		return nil, err
+		return nil, explain(err, data)
 	}
 	d := cmp.Or(outer.Server, &outer)
 	if d.Name == "" {
@@ -142,6 +144,17 @@ func Decode(data []byte) (*Entry, error) {
 		e.Remotes[i].Type = cmp.Or(t.Type, t.TransportType)
 	}
 	return e, nil
+}
+
+// explain gives a decoder's error in the document's terms rather than Go's.
+func explain(err error, data []byte) error {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n")), syntax.Err)
+	}
+	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
+		return fmt.Errorf("%.100s has the wrong type", cmp.Or(string(wrong.JSONPointer), "the document"))
+	}
+	return err
 }
 
 // repository accepts an object, which may be empty, or a bare URL.

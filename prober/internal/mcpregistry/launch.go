@@ -12,8 +12,8 @@ import (
 // Filler makes up a value for an input, from its name and declared format.
 type Filler func(name, format string) string
 
-// Recipe returns the least that the entry says the package needs: what is
-// required, and what has a fixed value. Optional defaults are left to the server.
+// Recipe returns what a client would start the package with if its user entered
+// only what is required.
 // Runtime arguments address npx, uvx or docker, so none is passed on; only the
 // variables that they set are.
 func (p Package) Recipe(fill Filler) observation.Recipe {
@@ -25,8 +25,10 @@ func (p Package) Recipe(fill Filler) observation.Recipe {
 		switch {
 		case a.Name == "" || a.Type == "positional":
 			r.ExtraArgs = append(r.ExtraArgs, a.resolve(fill))
-		case a.Format == "boolean" && a.Value == "":
-			r.ExtraArgs = append(r.ExtraArgs, a.flag())
+		case a.Format == "boolean" && a.Value == "" || a.Default == "true" || a.Default == "false":
+			if a.IsRequired && a.Default != "false" {
+				r.ExtraArgs = append(r.ExtraArgs, a.flag())
+			}
 		default:
 			r.ExtraArgs = append(r.ExtraArgs, a.flag(), a.resolve(fill))
 		}
@@ -63,12 +65,14 @@ func (in Input) flag() string {
 }
 
 func (in Input) needed() bool {
+	complete := in.Value != "" || in.Default != ""
 	for _, v := range in.Variables {
 		if v.IsRequired {
 			return true
 		}
+		complete = complete && (v.Value != "" || v.Default != "")
 	}
-	return in.IsRequired || in.Value != "" && len(in.Variables) == 0
+	return in.IsRequired || complete
 }
 
 func (in Input) resolve(fill Filler) string {

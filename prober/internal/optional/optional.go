@@ -23,6 +23,9 @@ const (
 	longestRest = time.Hour
 )
 
+// ErrUnrelated is for a fetch to return when its failure is not the source's.
+var ErrUnrelated = errors.New("it could not be used")
+
 var errSlow = errors.New("it did not answer in time")
 
 // Source is one outside service.
@@ -75,8 +78,8 @@ func Ask[T any](ctx context.Context, s Source, query, key string, fetch func() (
 	if asked {
 		down.Until = now.Add(min(max(retry.After, rest), longestRest))
 	}
-	// A probe that was cancelled says nothing about the source.
-	if slow || ctx.Err() == nil {
+	// A cancelled probe, or one missing record, says nothing about the source.
+	if slow || ctx.Err() == nil && !errors.Is(err, ErrUnrelated) && !errors.Is(err, outbound.ErrNotFound) {
 		_ = s.Notes.Save(downKey, down)
 	}
 	result.Answers = append(result.Answers, observation.Answer{Source: s.Name, Query: query, At: now, Error: down.Error})

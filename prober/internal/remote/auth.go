@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,12 +54,19 @@ func (p Probe) auth(ctx context.Context, next http.RoundTripper, clean string, s
 // Metadata is what a protected resource or an authorization server publishes.
 type Metadata struct {
 	AuthorizationServers []string `json:"authorization_servers"`
+	Resource             string   `json:"resource"`
+	Scopes               []string `json:"scopes_supported"`
+	// ResourceScopes are those of the resource that named this authorization server.
+	ResourceScopes []string `json:"-"`
 
 	Issuer                string   `json:"issuer"`
 	AuthorizationEndpoint string   `json:"authorization_endpoint"`
 	TokenEndpoint         string   `json:"token_endpoint"`
 	RegistrationEndpoint  string   `json:"registration_endpoint"`
 	ChallengeMethods      []string `json:"code_challenge_methods_supported"`
+	RevocationEndpoint    string   `json:"revocation_endpoint"`
+	AuthMethods           []string `json:"token_endpoint_auth_methods_supported"`
+	NamesItself           bool     `json:"authorization_response_iss_parameter_supported"`
 }
 
 var metadataParameter = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)resource_metadata="?([^",\s]+)`) })
@@ -95,6 +103,8 @@ func DiscoverOAuth(ctx context.Context, client *http.Client, endpoint *url.URL, 
 			auth.Problem = fmt.Sprintf("the authorization server %s calls itself %s", issuer, server.Issuer)
 		default:
 			auth.Kind, auth.Issuer, auth.PKCE, auth.Problem = observation.AuthOAuth, server.Issuer, slices.Contains(server.ChallengeMethods, "S256"), ""
+			named := cmp.Or(resource, &Metadata{})
+			server.AuthorizationServers, server.Resource, server.ResourceScopes = named.AuthorizationServers, named.Resource, named.Scopes
 			return server
 		}
 	}

@@ -5,6 +5,7 @@ package source
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
@@ -78,11 +79,22 @@ type Package struct {
 	// Advice, if set, is a likely cause of a failed boot, such as an old toolchain.
 	Advice string
 
+	// Private, if set, tells the names in the tree that come from a private registry.
+	Private func(name string) bool
+	// Attestations, if set, is where the release's Sigstore bundles would be.
+	Attestations *Attestations
+
 	// Confirm, if set, makes the checks that Prepare put off so that they can
 	// overlap with the boot. It may update Facts and Answers, and nothing else.
 	Confirm func(context.Context) error
 	// Close releases the files.
 	Close func()
+}
+
+// Attestations is an address within a package registry, and a client for it.
+type Attestations struct {
+	Registry, URL string
+	Client        *http.Client
 }
 
 // Command is a program in the sandbox, with its arguments.

@@ -74,7 +74,7 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package
 		return nil, err
 	}
 	j := &job{Source: s, spec: spec, node: node}
-	j.pkg = &source.Package{Close: j.drop, Facts: observation.Package{
+	j.pkg = &source.Package{Close: j.drop, Private: scoped(), Facts: observation.Package{
 		Ecosystem: observation.NPM, Name: spec.Name, Local: spec.Path != "", Toolchain: "node " + node.Version,
 	}}
 	if spec.Path != "" {
@@ -134,6 +134,7 @@ func (j *job) resolve(ctx context.Context) (*release, error) {
 func (j *job) adopt(r *release) {
 	j.release, j.pkg.Version, j.pkg.Answers = r, r.Version, []observation.Answer{r.answer(j.spec.Name)}
 	j.pkg.Facts.Integrity, _ = r.integrity()
+	j.pkg.Attestations = j.remote.attestations(j.spec.Name, r.Version)
 	describe(r.Document, &j.pkg.Facts)
 	r.describe(&j.pkg.Facts)
 }

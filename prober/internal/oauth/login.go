@@ -1,0 +1,194 @@
+package oauth
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
+	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+	"github.com/mcpsonde/mcpsonde/prober/internal/remote"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Login says how to log in. Every field but Open may be left empty.
+type Login struct {
+	// ClientID and ClientSecret are those of a client that is already registered.
+	ClientID, ClientSecret string
+	// ClientCredentials uses that grant, which needs no person.
+	ClientCredentials bool
+	// Scopes replace those that the server suggests.
+	Scopes []string
+	// Issuer is the only authorization server to accept. It may be private.
+	Issuer string
+	// Port is that of the loopback redirect, or 0 for any.
+	Port int
+	// Open is given the address that a person must visit.
+	Open func(address string)
+}
+
+// Login obtains a grant for an endpoint that the operator gave, and keeps it.
+func (s Store) Login(ctx context.Context, endpoint *url.URL, l Login) (*Grant, error) {
+	if l.ClientID == "" && l.ClientSecret != "" || l.ClientCredentials && l.ClientSecret == "" {
+		return nil, errors.New("client credentials are an id and a secret: give both")
+	}
+	if !confidential(endpoint.String()) {
+		return nil, errors.New("a token would cross the network unencrypted: use the server's https:// address")
+	}
+	server, g, err := s.discover(ctx, endpoint, l)
+	if err != nil {
+		return nil, err
+	}
+	if l.ClientCredentials {
+		err = s.renew(ctx, endpoint, g)
+	} else {
+		err = s.authorize(ctx, endpoint, server, g, l)
+	}
+	if err != nil {
+		return nil, errors.New(strings.TrimPrefix(err.Error(), ErrRefused.Error()+": "))
+	}
+	lock, err := s.lock(ctx, endpoint)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	return g, s.save(endpoint, g)
+}
+
+// confidential holds for HTTPS, and for HTTP that stays on this host.
+func confidential(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()))
+}
+
+// discover returns the authorization server, and a grant that lacks only tokens.
+func (s Store) discover(ctx context.Context, endpoint *url.URL, l Login) (*remote.Metadata, *Grant, error) {
+	client := s.client(endpoint, l.Issuer)
+	challenge, err := challengeOf(ctx, client, endpoint)
+	if err != nil {
+		return nil, nil, err
+	}
+	clean, err := url.Parse(mask.URL(endpoint.String()).Clean)
+	if err != nil {
+		return nil, nil, outbound.Cause(err)
+	}
+	auth := observation.Auth{Challenge: challenge}
+	server := remote.DiscoverOAuth(ctx, client, clean, &auth)
+	switch {
+	case server == nil && strings.Contains(auth.Problem, outbound.ErrPrivate.Error()):
+		return nil, nil, fmt.Errorf("%s; if you trust it, name it with --issuer", auth.Problem)
+	case server == nil:
+		return nil, nil, errors.New(cmp.Or(auth.Problem, "the server publishes no OAuth metadata; if it takes a fixed token, give that with --header"))
+	case l.Issuer != "" && strings.TrimSuffix(server.Issuer, "/") != strings.TrimSuffix(l.Issuer, "/"):
+		return nil, nil, fmt.Errorf("the server sends its clients to %.200s, not to %s", server.Issuer, l.Issuer)
+	case l.Issuer != "" && len(server.AuthorizationServers) == 0 && !sameOrigin(l.Issuer, clean):
+		// This document was the endpoint's own, and may claim any issuer.
+		return nil, nil, fmt.Errorf("the server's metadata claims to be that of %s, which did not serve it", l.Issuer)
+	case !confidential(server.TokenEndpoint):
+		return nil, nil, errors.New("the authorization server has no https:// token endpoint")
+	case server.Resource != "" && !covers(server.Resource, clean):
+		return nil, nil, fmt.Errorf("the server asks for a token that is meant for another, %.200s", server.Resource)
+	}
+	g := &Grant{
+		Endpoint: identity(endpoint), Resource: cmp.Or(server.Resource, clean.Scheme+"://"+clean.Host+clean.EscapedPath()),
+		Issuer: server.Issuer, Named: l.Issuer != "", TokenURL: server.TokenEndpoint,
+		ClientID: l.ClientID, ClientSecret: l.ClientSecret, Machine: l.ClientCredentials, Scopes: l.Scopes,
+		Basic: l.ClientSecret != "" && (len(server.AuthMethods) == 0 || slices.Contains(server.AuthMethods, "client_secret_basic")),
+	}
+	if confidential(server.RevocationEndpoint) {
+		g.RevocationURL = server.RevocationEndpoint
+	}
+	if len(g.Scopes) == 0 {
+		g.Scopes = suggestedScopes(challenge, server, l.ClientCredentials)
+	}
+	return server, g, nil
+}
+
+// challengeOf returns what the endpoint says to a client with no credential.
+func challengeOf(ctx context.Context, client *http.Client, endpoint *url.URL) (string, error) {
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint.String(), strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
+	if err != nil {
+		return "", outbound.Cause(err)
+	}
+	r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	response, err := client.Do(r)
+	if err != nil {
+		return "", outbound.Cause(err)
+	}
+	defer response.Body.Close()
+	return strings.Join(response.Header.Values("WWW-Authenticate"), ", "), nil
+}
+
+func sameOrigin(address string, endpoint *url.URL) bool {
+	u, err := url.Parse(address)
+	return err == nil && outbound.Origin(u) == outbound.Origin(endpoint)
+}
+
+// covers reports whether a resource's identifier is the endpoint or lies above it.
+func covers(resource string, endpoint *url.URL) bool {
+	u, err := url.Parse(resource)
+	return err == nil && strings.HasPrefix(identity(endpoint)+"/", identity(u)+"/")
+}
+
+// suggestedScopes follows the MCP specification: the challenge's, else all that
+// the resource lists. Some servers give a refresh token only for offline_access.
+func suggestedScopes(challenge string, server *remote.Metadata, machine bool) []string {
+	scopes := server.ResourceScopes
+	if m := regexp.MustCompile(`(?i)\bscope="([^"]*)"`).FindStringSubmatch(challenge); m != nil {
+		scopes = strings.Fields(m[1])
+	}
+	if !machine && len(scopes) > 0 && slices.Contains(server.Scopes, "offline_access") && !slices.Contains(scopes, "offline_access") {
+		scopes = append(scopes, "offline_access")
+	}
+	return scopes
+}
+
+// register makes a public client, as RFC 7591 describes.
+func (s Store) register(ctx context.Context, endpoint *url.URL, server *remote.Metadata, g *Grant, redirect string) error {
+	if !confidential(server.RegistrationEndpoint) {
+		return fmt.Errorf("%s does not register clients by itself: register one with the redirect http://127.0.0.1:PORT/callback, and give --client-id and --port", server.Issuer)
+	}
+	body, err := json.Marshal(struct {
+		Name      string   `json:"client_name"`
+		Type      string   `json:"application_type"`
+		Method    string   `json:"token_endpoint_auth_method"`
+		Redirects []string `json:"redirect_uris"`
+		Grants    []string `json:"grant_types"`
+		Responses []string `json:"response_types"`
+		Scope     string   `json:"scope,omitempty"`
+	}{"mcpsonde", "native", "none", []string{redirect}, []string{"authorization_code", "refresh_token"}, []string{"code"}, strings.Join(g.Scopes, " ")})
+	if err != nil {
+		return err
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, server.RegistrationEndpoint, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	r.Header.Set("Content-Type", "application/json")
+	response, err := s.poster(endpoint, g).Do(r)
+	if err != nil {
+		return fmt.Errorf("registering a client: %w", outbound.Cause(err))
+	}
+	defer response.Body.Close()
+	var reply struct {
+		ID     string `json:"client_id"`
+		Secret string `json:"client_secret"`
+		Method string `json:"token_endpoint_auth_method"`
+		Error  string `json:"error"`
+	}
+	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&reply) != nil || reply.ID == "" {
+		return fmt.Errorf("%s would not register a client (%.100s): register one yourself, and give --client-id", server.Issuer, cmp.Or(reply.Error, response.Status))
+	}
+	g.ClientID, g.ClientSecret, g.Basic = reply.ID, reply.Secret, reply.Secret != "" && cmp.Or(reply.Method, "client_secret_basic") == "client_secret_basic"
+	return nil
+}
