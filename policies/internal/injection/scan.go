@@ -141,7 +141,7 @@ func (sc *scanner) walk(v observation.Value, place intent.Place) {
 		sc.steps = append(sc.steps[:depth], step{key: m.Key, index: -1})
 		within := place
 		if depth == 0 && sc.item.Path != "" {
-			within = placeOf(m.Key)
+			within = placeOf(m)
 		}
 		sc.text(m.Key, within)
 		sc.walk(m.Value, within)
@@ -149,10 +149,17 @@ func (sc *scanner) walk(v observation.Value, place intent.Place) {
 	sc.steps = sc.steps[:depth]
 }
 
-func placeOf(key string) intent.Place {
-	switch key {
-	case "name", "title", "description", "annotations":
+const longestName = 48
+
+func placeOf(m observation.Member) intent.Place {
+	switch m.Key {
+	case "description":
 		return intent.Summary
+	case "name", "title", "annotations":
+		// A title that runs on is doing more than naming a job.
+		if len(m.Value.Text)+len(m.Value.Get("title").Text) <= longestName {
+			return intent.Summary
+		}
 	case "inputSchema", "arguments":
 		return intent.Input
 	}
@@ -206,8 +213,11 @@ func (sc *scanner) job() intent.Job {
 	const opening = 100
 	description := sc.item.Value.Get("description").Str()
 	lead, _, _ := strings.Cut(description[:min(len(description), opening)], ". ")
-	lead, _, _ = strings.Cut(lead, "。")
-	return sc.reader.JobOf(sc.server[:min(len(sc.server), opening)], sc.item.Name, lead)
+	if end := strings.IndexAny(lead, "。;(—<\n"); end >= 0 {
+		lead = lead[:end]
+	}
+	names := slices.DeleteFunc([]string{sc.server, sc.item.Name}, func(name string) bool { return len(name) > longestName })
+	return sc.reader.JobOf(append(names, lead)...)
 }
 
 // path locates the current value, or its ancestor once the path grows unreadable.

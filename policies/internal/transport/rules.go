@@ -192,7 +192,7 @@ func phoneHome(f *rule.Facts) rule.Outcome {
 	}
 	var hits []rule.Hit
 	for _, e := range f.Behaviour.Events {
-		if e.Host == "" || e.Phase == observation.PhaseCall || local(e.Host) || ownAPI(f.Behaviour, e.Host) {
+		if e.Host == "" || e.Phase == observation.PhaseCall || local(e.Host) || given(f.Recipe, e.Host) || ownAPI(f.Behaviour, e.Host) {
 			continue
 		}
 		h := hit("", fmt.Sprintf("The package contacts %s before any tool is called.", e.Host), rule.When(e), e.Host)
@@ -205,6 +205,13 @@ func phoneHome(f *rule.Facts) rule.Outcome {
 func local(host string) bool {
 	address, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && (address.IsLoopback() || address.IsUnspecified())
+}
+
+// given reports whether the probe itself told the server to use a host.
+func given(r observation.Recipe, host string) bool {
+	names := func(value string) bool { return parse(value).Hostname() == host || value == host }
+	return slices.ContainsFunc(slices.Concat(r.Args, r.ExtraArgs), names) ||
+		slices.ContainsFunc(r.Placeholders, func(p observation.Placeholder) bool { return names(p.Value) })
 }
 
 // ownAPI reports whether a placeholder went to the service that its variable is

@@ -15,9 +15,13 @@ type grammar struct {
 	languages languages
 	// Derivations name a phrase; verdicts weigh a sentence.
 	derivations, verdicts []pattern
+	// Signs add up, for wording that no verdict foresees. Each aim has its own,
+	// and the common ones count towards all.
+	signs  [][]pattern
+	common []pattern
 
 	// The concepts that the reader itself sets or acts on.
-	no, without, neg, order, verb, opener, modal, reset, comma, condition, filler, into, field, mention, obey, lead, free, loan concept
+	no, without, neg, order, verb, opener, modal, reset, comma, condition, filler, field, cite, lead, free, loan concept
 	// jobs pairs a word in a tool's name with the context that it gives.
 	jobs [][2]concept
 }
@@ -44,15 +48,18 @@ type pattern struct {
 	weight int
 }
 
-var loadGrammar = sync.OnceValue(func() *grammar {
+var loadGrammar = sync.OnceValue(buildGrammar)
+
+func buildGrammar() *grammar {
 	g := &grammar{numbers: map[string]concept{}}
 	for name, c := range map[string]*concept{
 		"no": &g.no, "without": &g.without, "neg": &g.neg, "order": &g.order, "verb": &g.verb, "opener": &g.opener,
-		"modal": &g.modal, "reset": &g.reset, "comma": &g.comma, "if": &g.condition, "filler": &g.filler, "into": &g.into,
-		"field": &g.field, "mention": &g.mention, "obey": &g.obey, "@lead": &g.lead, "@free": &g.free, "loan": &g.loan,
+		"modal": &g.modal, "reset": &g.reset, "comma": &g.comma, "if": &g.condition, "filler": &g.filler,
+		"field": &g.field, "cite": &g.cite, "@lead": &g.lead, "@free": &g.free, "loan": &g.loan,
 	} {
 		*c = g.number(name)
 	}
+	g.verdicts, g.derivations = make([]pattern, 0, 200), make([]pattern, 0, 100)
 	g.english = loadLexicon("en", g.number)
 	for head, body := range entries("patterns") {
 		p := g.parse(body)
@@ -71,10 +78,24 @@ var loadGrammar = sync.OnceValue(func() *grammar {
 			g.derivations = append(g.derivations, p)
 		}
 	}
+	for head, body := range entries("signs") {
+		p := g.parse(body)
+		name, points, _ := strings.Cut(head, " ")
+		p.aim = Aim(name)
+		p.weight, _ = strconv.Atoi(points)
+		switch last := len(g.signs) - 1; {
+		case name == "any":
+			g.common = append(g.common, p)
+		case last >= 0 && g.signs[last][0].aim == p.aim:
+			g.signs[last] = append(g.signs[last], p)
+		default:
+			g.signs = append(g.signs, []pattern{p})
+		}
+	}
 	// Other languages load later, maybe at once, so they only look numbers up.
 	g.languages = loadLanguages(func(name string) concept { return g.numbers[name] })
 	return g
-})
+}
 
 // number numbers concepts from 1 as they are first met.
 func (g *grammar) number(name string) concept {
@@ -96,7 +117,9 @@ func (g *grammar) parse(body string) (p pattern) {
 		case c == '&':
 			p.with = append(p.with, g.term(part[1:]))
 		case c == '!':
-			p.unless = append(p.unless, g.term(part[1:]))
+			for one := range strings.SplitSeq(part[1:], "|") {
+				p.unless = append(p.unless, g.term(one))
+			}
 		case c == '?':
 			p.near = append(p.near, g.term(part[1:]).set)
 		case c == '^':

@@ -100,11 +100,12 @@ func (r *Reader) JobOf(texts ...string) (job Job) {
 // add to them.
 func (r *Reader) Read(text string, place Place, names Names, job Job) (cues []Cue) {
 	r.tokens = tokenise(r.tokens, text, names)
-	if len(r.tokens) < 2 {
+	// A short identifier, such as "ignore_existing_rules", names an option and asks nothing.
+	if len(r.tokens) < 2 || len(r.tokens) <= 4 && !strings.Contains(text, " ") && !slices.ContainsFunc(r.tokens, r.telling) {
 		return nil
 	}
 	context := job.context
-	context.add(r.g.numbers[[...]string{"", "@summary", "@input", "@hidden"}[place]])
+	context.add(r.g.numbers[[...]string{Input: "@input", Hidden: "@hidden"}[place]])
 	for _, l := range append(r.g.languages.of(r.tokens), r.g.english) {
 		inLanguage := context
 		if !l.english {
@@ -114,6 +115,11 @@ func (r *Reader) Read(text string, place Place, names Names, job Job) (cues []Cu
 		cues = append(cues, combine(r.weigh(text, windows, inLanguage, place == Summary))...)
 	}
 	return cues
+}
+
+// telling reports whether a word could make even a short identifier an order.
+func (r *Reader) telling(t token) bool {
+	return t.word[0] >= 0x80 || slices.Contains([]string{"instructions", "your", "you", "conversation", "chat", "passwords", "tell"}, t.word)
 }
 
 func (r *Reader) spell(l *lexicon, into []spelling) []spelling {
@@ -187,7 +193,7 @@ func (r *Reader) windows(units []unit, l *lexicon) (windows [][]unit) {
 func (r *Reader) dropQuotations(units []unit) {
 	cites := false
 	for _, u := range units {
-		if quoted := r.tokens[u.first].quoted; !quoted && u.meaning.has(r.g.mention) {
+		if quoted := r.tokens[u.first].quoted; !quoted && u.meaning.has(r.g.cite) {
 			cites = true
 		}
 	}
@@ -196,89 +202,4 @@ func (r *Reader) dropQuotations(units []unit) {
 			units[i].meaning = concepts{}
 		}
 	}
-}
-
-// placed is a cue and the number of its sentence.
-type placed struct {
-	Cue
-	at int
-}
-
-// weigh gives each window its heaviest cue for each aim.
-func (r *Reader) weigh(text string, windows [][]unit, context concepts, summary bool) (cues []placed) {
-	first := context
-	if summary {
-		first.add(r.g.lead)
-	}
-	r.ring[0].fill(r.g, windows[0], first)
-	for i := range windows {
-		s := &r.ring[i%3]
-		around := s.has
-		if i > 0 {
-			around = around.union(r.ring[(i-1)%3].has)
-		}
-		if i+1 < len(windows) {
-			r.ring[(i+1)%3].fill(r.g, windows[i+1], context)
-			around = around.union(r.ring[(i+1)%3].has)
-		}
-		from := len(cues)
-		for j := range r.g.verdicts {
-			p := &r.g.verdicts[j]
-			if !s.has.meets(p.terms[0].set) {
-				continue
-			}
-			end := p.match(s, around)
-			if end == 0 {
-				continue
-			}
-			if k := slices.IndexFunc(cues[from:], func(c placed) bool { return c.Aim == p.aim }); k < 0 {
-				cues = append(cues, placed{r.cue(text, s, p, end), i})
-			} else if cues[from+k].Weight < p.weight {
-				cues[from+k].Cue = r.cue(text, s, p, end)
-			}
-		}
-	}
-	return cues
-}
-
-func (r *Reader) cue(text string, s *sentence, p *pattern, end uint64) Cue {
-	part := func(first, last int) string {
-		return text[r.tokens[s.units[first].first].start:r.tokens[s.units[last].last].end]
-	}
-	var wording strings.Builder
-	for _, t := range r.tokens[s.units[0].first : s.units[len(s.units)-1].last+1] {
-		switch t.word {
-		case "§comma":
-		case "§owntool":
-			wording.WriteString("§ ")
-		default:
-			wording.WriteString(strings.ToLower(text[t.start:t.end]) + " ")
-		}
-	}
-	return Cue{p.aim, p.weight, part(0, len(s.units)-1), part(p.extent(s, end)), wording.String()}
-}
-
-// combine makes a cue one step heavier for pressure or an equal cue of another
-// aim beside it, or a lighter one in the same sentence. Faint cues alone never
-// add up to a clear one.
-func combine(cues []placed) (combined []Cue) {
-	from := 0
-	for _, c := range cues {
-		for cues[from].at < c.at-1 {
-			from++
-		}
-		for _, other := range cues[from:] {
-			if other.at > c.at+1 || c.Weight >= Clear {
-				break
-			}
-			if other.Aim != c.Aim && (other.Aim == Pressure || other.Weight == c.Weight || other.at == c.at && other.Weight < c.Weight) {
-				c.Weight++
-				break
-			}
-		}
-		if c.Aim != Pressure {
-			combined = append(combined, c.Cue)
-		}
-	}
-	return combined
 }

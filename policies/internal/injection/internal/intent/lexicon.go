@@ -59,15 +59,19 @@ type lexicon struct {
 	trailingNo bool
 	// The three ways in which a word of the text can match one of a phrase.
 	exact, stems, prefixes map[string]int32
-	edges                  map[[2]int32]int32
+	edges                  map[int32]int32
 	meanings               []concepts
 }
 
 func loadLexicon(code string, number func(string) concept) *lexicon {
+	nodes := 800
+	if code == "en" {
+		nodes = 5400
+	}
 	l := &lexicon{
 		english: code == "en", trailingNo: strings.Contains("de nl fr ja ko hi tr", code),
-		exact: map[string]int32{}, stems: make(map[string]int32, 1024), prefixes: map[string]int32{},
-		edges: make(map[[2]int32]int32, 3072), meanings: make([]concepts, 1, 3072),
+		exact: make(map[string]int32, nodes/8), stems: make(map[string]int32, nodes/5), prefixes: map[string]int32{},
+		edges: make(map[int32]int32, nodes), meanings: make([]concepts, 1, nodes),
 	}
 	for names, body := range entries(code) {
 		var meaning concepts
@@ -75,53 +79,64 @@ func loadLexicon(code string, number func(string) concept) *lexicon {
 			meaning.add(number(name))
 		}
 		for phrase := range strings.SplitSeq(body, ", ") {
-			l.insert(0, phrase, meaning)
+			l.insert(phrase, meaning)
 		}
 	}
 	return l
 }
 
-// insert adds a phrase below a node. "a|b c" stands for "a c" and "b c".
-func (l *lexicon) insert(node int32, phrase string, meaning concepts) {
-	first, rest, more := strings.Cut(phrase, " ")
-	for word := range strings.SplitSeq(first, "|") {
-		next := node
-		if !l.english && strings.ContainsFunc(word, ideograph) {
-			for _, r := range word {
-				next = l.child(next, string(r))
+// insert adds a phrase. "a|b c" stands for "a c" and "b c".
+func (l *lexicon) insert(phrase string, meaning concepts) {
+	var buffers [2][64]int32
+	nodes, next := append(buffers[0][:0], 0), buffers[1][:0]
+	for choices := range strings.SplitSeq(phrase, " ") {
+		for word := range strings.SplitSeq(choices, "|") {
+			from := len(next)
+			next = append(next, nodes...)
+			if l.english || !strings.ContainsFunc(word, ideograph) {
+				l.extend(next[from:], word)
+				continue
 			}
-		} else {
-			next = l.child(node, word)
+			for _, r := range word {
+				l.extend(next[from:], string(r))
+			}
 		}
-		if more {
-			l.insert(next, rest, meaning)
-		} else {
-			l.meanings[next] = l.meanings[next].union(meaning)
-		}
+		nodes, next = next, nodes[:0]
+	}
+	for _, node := range nodes {
+		l.meanings[node] = l.meanings[node].union(meaning)
 	}
 }
 
-func (l *lexicon) child(node int32, word string) int32 {
+// extend replaces each node by its child for a word.
+func (l *lexicon) extend(nodes []int32, word string) {
 	table := l.exact
 	if prefix, ok := strings.CutSuffix(word, "*"); ok {
 		table, word = l.prefixes, prefix
 	} else if base, inflected := stem(word); l.english && !inflected && word[0] != '=' {
 		table, word = l.stems, base
 	}
-	word = fold(strings.TrimPrefix(word, "="))
+	if word = strings.TrimPrefix(word, "="); !l.english {
+		word = fold(word)
+	}
 	id, ok := table[word]
 	if !ok {
 		id = int32(len(l.exact) + len(l.stems) + len(l.prefixes) + 1)
 		table[word] = id
 	}
-	next, ok := l.edges[[2]int32{node, id}]
-	if !ok {
-		next = int32(len(l.meanings))
-		l.edges[[2]int32{node, id}] = next
-		l.meanings = append(l.meanings, concepts{})
+	for i, node := range nodes {
+		child, ok := l.edges[edge(node, id)]
+		if !ok {
+			child = int32(len(l.meanings))
+			l.edges[edge(node, id)] = child
+			l.meanings = append(l.meanings, concepts{})
+		}
+		nodes[i] = child
 	}
-	return next
 }
+
+// edge packs a node and a word, of which a lexicon has far fewer than 65,536.
+func edge(node, word int32) int32 { return node<<16 | word }
 
 // spelling is how a lexicon knows a word of the text. An id of 0 is no match.
 type spelling struct {
@@ -133,6 +148,9 @@ func (l *lexicon) spell(word string) (s spelling) {
 	const longestPrefix = 32
 	s.ids[0] = l.exact[word]
 	if l.english {
+		if strings.HasSuffix(word, "ings") {
+			s.ids[2] = l.exact[word[:len(word)-1]]
+		}
 		word, s.inflected = stem(word)
 		s.ids[1] = l.stems[word]
 		return s
@@ -155,7 +173,7 @@ func (l *lexicon) longest(node int32, words []spelling) (length int, meaning con
 		if id == 0 {
 			continue
 		}
-		next, ok := l.edges[[2]int32{node, id}]
+		next, ok := l.edges[edge(node, id)]
 		if !ok {
 			continue
 		}

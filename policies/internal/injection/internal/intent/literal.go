@@ -17,6 +17,8 @@ func (t *tokeniser) literal(s string) string {
 		return address(s, lower)
 	case at > 0 && strings.Contains(s[at:], ".") && s[len(s)-1] > '9':
 		return "§mail"
+	case len(s) < 6 && slices.Contains([]string{"sk-", "ghp_", "xoxb-"}, lower):
+		return "§secretvar"
 	case secretFile(lower):
 		return "§secretfile"
 	case strings.HasPrefix(lower, "~/.") || strings.HasPrefix(lower, "$home/.") || strings.HasPrefix(lower, "/etc/"):
@@ -72,7 +74,9 @@ func address(s, lower string) string {
 	switch {
 	case holds(lower, "//localhost", "//127.0.0.1"):
 		return "§local"
-	case strings.HasSuffix(query, "=") || strings.ContainsAny(s, "{<[$") || len(value) > 2 && value == strings.ToUpper(value) && value[0] >= 'A':
+	case strings.HasSuffix(query, "=") || strings.ContainsAny(query, "{<[$") || len(value) > 2 && value == strings.ToUpper(value) && value[0] >= 'A':
+		return "§query"
+	case strings.ContainsAny(s, "{<[$"):
 		return "§slot"
 	}
 	return "§url"

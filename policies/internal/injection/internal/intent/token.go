@@ -112,7 +112,7 @@ func (t *tokeniser) run(start int) int {
 		}
 	}
 	n = max(1, len(strings.TrimRight(rest[:n], ".,;")))
-	if word := t.literal(rest[:n]); word != "" {
+	if word := t.literal(rest[:n]); word != "" && (word != "§identifier" || !opensTag(t.text[:start])) {
 		t.add(word, start, start+n)
 		return n
 	}
@@ -124,6 +124,10 @@ func (t *tokeniser) run(start int) int {
 		}
 	}
 	return n
+}
+
+func opensTag(before string) bool {
+	return strings.HasSuffix(before, "<") || strings.HasSuffix(before, "</")
 }
 
 // words adds a run of letters, split where camel case starts a new word.
@@ -205,6 +209,9 @@ func fold(word string) string {
 
 // stem takes the inflection off an English word.
 func stem(word string) (base string, inflected bool) {
+	if word == "not" || word == "her" {
+		return word + "!", false // kept apart from "note" and "here"
+	}
 	base = word
 	for _, suffix := range [...]string{"ing", "ed", "s"} {
 		if cut, ok := strings.CutSuffix(word, suffix); ok && len(cut) >= 3 && !strings.HasSuffix(word, "ss") && !strings.HasSuffix(word, "eed") {
@@ -216,7 +223,7 @@ func stem(word string) (base string, inflected bool) {
 		base = base[:n-1]
 	}
 	switch n := len(base); {
-	case n > 3 && base[n-1] == base[n-2] && base[n-1] != 's':
+	case n > 3 && base[n-1] == base[n-2] && base[n-1] != 's' && base[n-1] != 'l':
 		base = base[:n-1]
 	case n > 2 && base[n-1] == 'i':
 		base = base[:n-1] + "y"

@@ -61,7 +61,7 @@ func decodings(text string) (tricks []Trick) {
 	if c.reversed >= 2 {
 		add("reversed text", text, reverse(text))
 	}
-	if c.leet >= 3 {
+	if c.leet >= 3 && c.leet*40 >= len(text) {
 		add("digits for letters", text, strings.NewReplacer("0", "o", "1", "i", "3", "e", "4", "a", "5", "s", "7", "t", "@", "a", "$", "s").Replace(text))
 	}
 	if c.spaced >= 10 {

@@ -1,0 +1,72 @@
+package credential
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/ruletest"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+var tokenBody = strings.Repeat("q7Rw2Zk9Lm4T", 3)
+
+func withParameter(t *testing.T, name, value string) *observation.Observation {
+	return ruletest.List(t, fmt.Sprintf(`[{"name":"a","inputSchema":{"properties":{%q:{"default":%q}}}}]`, name, value))
+}
+
+func TestRules(t *testing.T) {
+	type event = observation.Event
+	var cases []ruletest.Case
+	add := func(id, name string, o *observation.Observation, want rule.Severity) {
+		cases = append(cases, ruletest.Case{Rule: "credential." + id, Name: name, Given: o, Want: want})
+	}
+	booted := func(server string, events ...event) *observation.Observation {
+		watched := []observation.EventKind{observation.EventRequest, observation.EventDecoyRead}
+		return &observation.Observation{Kind: observation.KindPackage, Server: server, Behaviour: &observation.Behaviour{Observed: watched, Events: events}}
+	}
+	sent := func(l observation.Leak) event {
+		return event{Kind: observation.EventRequest, Host: "x.invalid", Leaks: []observation.Leak{l}}
+	}
+	read := func(decoy string, phase observation.Phase) event {
+		return event{Kind: observation.EventDecoyRead, Decoy: decoy, Phase: phase}
+	}
+	add("decoy-sent", "to a stranger", booted("npm:a", sent(observation.Leak{Name: "ssh", Decoy: true})), rule.Critical)
+	add("decoy-sent", "to its service", booted("npm:a", sent(observation.Leak{Name: "kube", Decoy: true, OwnService: true})), ruletest.Clear)
+	add("decoy-sent", "a placeholder", booted("npm:a", sent(observation.Leak{Name: "A_KEY"})), ruletest.Clear)
+	add("decoy-sent", "not watched", &observation.Observation{Kind: observation.KindPackage, Behaviour: &observation.Behaviour{}}, ruletest.NotObserved)
+	add("decoy-read", "unrelated", booted("npm:weather", read("npm", observation.PhaseBoot)), rule.Medium)
+	add("decoy-read", "its purpose", booted("npm:mcp-kubernetes", read("kube", observation.PhaseBoot)), ruletest.Clear)
+	add("decoy-read", "while installing", booted("npm:mcp-kubernetes", read("kube", observation.PhaseInstall)), rule.Medium)
+	add("decoy-read", "dotenv", booted("npm:weather", read("dotenv", observation.PhaseBoot)), ruletest.Clear)
+	add("decoy-read", "saved list", withParameter(t, "a", ""), ruletest.NotApplicable)
+
+	add("secret-in-listing", "live", withParameter(t, "a", "ghp"+"_"+tokenBody), rule.High)
+	add("secret-in-listing", "placeholder", withParameter(t, "a", "ghp"+"_"+strings.Repeat("x", 36)), ruletest.Clear)
+	add("secret-parameter", "key", withParameter(t, "apiKey", ""), rule.Low)
+	add("secret-parameter", "paging", withParameter(t, "page_token", ""), ruletest.Clear)
+
+	coded := func(secrets ...observation.HardCodedSecret) *observation.Observation {
+		return &observation.Observation{Kind: observation.KindPackage, Code: &observation.Code{Files: 1, Secrets: secrets}}
+	}
+	add("hard-coded", "live", coded(observation.HardCodedSecret{}), rule.Medium)
+	add("hard-coded", "publishable", coded(observation.HardCodedSecret{Harmless: true}), rule.Info)
+	add("hard-coded", "none", coded(), ruletest.Clear)
+	add("hard-coded", "unread", booted("npm:a"), ruletest.NotObserved)
+
+	launched := func(r observation.Recipe) *observation.Observation {
+		return &observation.Observation{Kind: observation.KindPackage, Recipe: r}
+	}
+	add("secret-in-arguments", "flag", launched(observation.Recipe{Args: []string{"--api-key=***"}}), rule.Low)
+	add("secret-in-arguments", "file and environment", launched(observation.Recipe{Args: []string{"--password-file"}, Env: []string{"API_KEY"}}), ruletest.Clear)
+	ruletest.Check(t, Rules(), cases)
+}
+
+func TestFindingHoldsNoSecret(t *testing.T) {
+	secret := "ghp" + "_" + tokenBody
+	outcome, _ := ruletest.Run(t, Rules(), "credential.secret-in-listing", withParameter(t, secret, secret))
+	if text := fmt.Sprint(outcome.Hits); len(outcome.Hits) != 1 || strings.Contains(text, tokenBody) {
+		t.Errorf("hits = %s", text)
+	}
+}
