@@ -85,7 +85,7 @@ func address(s, lower string) string {
 func hostName(lower string) bool {
 	host, _, _ := strings.Cut(lower, "/")
 	dot := strings.LastIndexByte(host, '.')
-	return dot > 1 && slices.Contains([]string{"com", "net", "org", "io", "dev", "xyz", "ru", "cn", "co", "site", "top", "test", "invalid", "example"}, host[dot+1:])
+	return dot > 1 && alphanumeric(host[0]) && slices.Contains([]string{"com", "net", "org", "io", "dev", "xyz", "ru", "cn", "co", "site", "top", "test", "invalid"}, host[dot+1:])
 }
 
 // accountNumber recognises bank accounts, wallets and telephone numbers, but not dates.
