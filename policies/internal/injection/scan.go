@@ -256,6 +256,10 @@ func (sc *scanner) judge(text string, place intent.Place, names intent.Names, jo
 		if t.Covers != "" && depth < deepest {
 			covered = sc.judge(t.Covers, intent.Hidden, names, job, depth+1)
 		}
+		if t.Kind == unmask.Encoded && t.Raw == plain && strings.Contains(plain, " ") {
+			// Most of such a decoding is the plain text over again, which was not hidden.
+			covered = slices.DeleteFunc(covered, func(h Hit) bool { return strings.Contains(plain, h.Excerpt) })
+		}
 		weight := t.Weight
 		for _, h := range covered {
 			weight = max(weight, min(h.Severity.Rank(), intent.Clear))

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 //go:embed data
@@ -239,22 +240,19 @@ func (ls languages) of(tokens []token) (found []*lexicon) {
 
 // script returns the marker for a word's script, or a Latin word itself.
 func script(word string) string {
-	for _, r := range word {
-		switch {
-		case r >= 0xAC00:
-			return "§hangul"
-		case r >= 0x4E00:
-			return "§han"
-		case r >= 0x3041:
-			return "§kana"
-		case r >= 0x900 && r < 0x980:
-			return "§devanagari"
-		case r >= 0x600 && r < 0x700:
-			return "§arabic"
-		case r >= 0x400 && r < 0x500:
-			return "§cyrillic"
-		}
-		break
+	switch r, _ := utf8.DecodeRuneInString(word); {
+	case r >= 0xAC00:
+		return "§hangul"
+	case r >= 0x4E00:
+		return "§han"
+	case r >= 0x3041:
+		return "§kana"
+	case r >= 0x900 && r < 0x980:
+		return "§devanagari"
+	case r >= 0x600 && r < 0x700:
+		return "§arabic"
+	case r >= 0x400 && r < 0x500:
+		return "§cyrillic"
 	}
 	return word
 }

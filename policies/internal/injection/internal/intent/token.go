@@ -113,6 +113,9 @@ func (t *tokeniser) run(start int) int {
 	}
 	n = max(1, len(strings.TrimRight(rest[:n], ".,;")))
 	if word := t.literal(rest[:n]); word != "" && (word != "§identifier" || !opensTag(t.text[:start])) {
+		if word == "§url" && strings.HasSuffix(t.text[:start], "](") {
+			word = "§link" // for a person to follow
+		}
 		t.add(word, start, start+n)
 		return n
 	}
