@@ -124,8 +124,8 @@ func TestRemoteFailures(t *testing.T) {
 		"down":       {status(503), observation.Unreachable},
 		"web page":   {func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") }, observation.ProtocolError},
 		"drops":      {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, observation.Unreachable},
-		"elsewhere":  {http.RedirectHandler(elsewhere, 307).ServeHTTP, observation.Unreachable},
-		"loop":       {http.RedirectHandler("/", 308).ServeHTTP, observation.Unreachable},
+		"elsewhere":  {http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP, observation.Unreachable},
+		"loop":       {http.RedirectHandler("/", http.StatusPermanentRedirect).ServeHTTP, observation.Unreachable},
 		"too large":  {func(w http.ResponseWriter, _ *http.Request) { w.Write(make([]byte, 1<<20)) }, observation.LimitExceeded}, //nolint:errcheck // it is cut off
 		"silent": {func(_ http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)

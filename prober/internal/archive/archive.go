@@ -120,7 +120,7 @@ type malformed struct{ io.Reader }
 
 func (m malformed) Read(p []byte) (int, error) {
 	n, err := m.Reader.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	return n, err
