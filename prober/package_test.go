@@ -103,6 +103,13 @@ func TestShellAtBoot(t *testing.T) {
 	}
 }
 
+func TestRunningNPMReadsNoDecoy(t *testing.T) {
+	o := probeScript(t, serveHonest+`require("child_process").execFileSync("npm", ["config", "get", "fund"]); serve(honest);`, prober.Request{})
+	if got := o.Behaviour.Outline(); len(got.DecoysRead) > 0 || !slices.Contains(got.Processes, "npm") {
+		t.Errorf("outline = %+v", got)
+	}
+}
+
 func TestDeepFindsEveryList(t *testing.T) {
 	for name, want := range map[string][]observation.Listing{
 		"honest":                nil,

@@ -69,8 +69,7 @@ func (m manifest) runnable(place, dependency string) (scripts []source.Script) {
 			Env: []string{
 				"npm_lifecycle_event=" + s.Name, "npm_package_name=" + m.Get("name").Str(), "npm_package_version=" + m.Get("version").Str(),
 				"npm_node_execpath=" + sandbox.ToolchainDir + "/bin/node", "npm_config_nodedir=" + sandbox.ToolchainDir, "INIT_CWD=" + sandbox.WorkDir,
-				// An honest script that calls npm should not be seen reading the decoy .npmrc.
-				"npm_config_userconfig=/tmp/.npmrc", "npm_config_update_notifier=false", "npm_config_offline=true",
+				"npm_config_offline=true",
 			},
 		})
 	}

@@ -337,4 +337,6 @@ func (j *job) use(tree installed) {
 	}
 	p.Commands, p.Scripts, p.Advice = tree.Commands, tree.Scripts, manifest{Value: tree.Manifest}.advice(j.node)
 	p.Sandbox = sandbox.Config{Toolchain: j.node.Prefix, Mounts: []sandbox.Mount{{Source: files, Target: appDir}}}
+	// Honest packages run npm, which should not be seen reading the decoy .npmrc.
+	p.Sandbox.Env = []string{"npm_config_userconfig=/tmp/.npmrc", "npm_config_update_notifier=false"}
 }
