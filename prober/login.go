@@ -43,7 +43,7 @@ func (t Target) endpoint() (*url.URL, error) {
 
 // Login obtains OAuth tokens for a remote and keeps them in [Options.TokenDir].
 // Every later probe of that origin and path uses them, unless it brings an
-// Authorization header of its own.
+// Authorization or Host header of its own.
 func (p *Prober) Login(ctx context.Context, t Target, l Login) (Session, error) {
 	endpoint, err := t.endpoint()
 	if err != nil {
@@ -76,7 +76,11 @@ func (p *Prober) Logout(ctx context.Context, t Target) (revoked bool, err error)
 // the recipe, so that logging in lifts an earlier auth_required.
 func (p *Prober) probeRemote(ctx context.Context, r Request) (o *observation.Observation, err error) {
 	endpoint, err := r.Target.endpoint()
-	if err != nil || slices.ContainsFunc(slices.Collect(maps.Keys(r.Headers)), func(name string) bool { return strings.EqualFold(name, "Authorization") }) {
+	// Behind one address, a Host header could deliver the token to another site.
+	displaces := func(name string) bool {
+		return strings.EqualFold(name, "Authorization") || strings.EqualFold(name, "Host")
+	}
+	if err != nil || slices.ContainsFunc(slices.Collect(maps.Keys(r.Headers)), displaces) {
 		return p.probe(ctx, r)
 	}
 	hint := "Log in with `mcpsonde login " + r.Target.String() + "`."

@@ -160,6 +160,7 @@ func TestATokenGoesOnlyToItsOwnEndpoint(t *testing.T) {
 	g.target, _ = prober.ParseTarget(g.URL)
 	g.mustLogin(prober.Login{})
 	wantFailure(t, g.probe(), observation.Unreachable)
+	wantFailure(t, mustProbe(t, g.prober(), g.URL, prober.Request{Headers: map[string]string{"Host": strings.TrimPrefix(other.URL, "http://")}}), observation.AuthRequired)
 	mustProbe(t, g.prober(), other.URL+"/mcp", prober.Request{})
 	wantFailure(t, mustProbe(t, g.prober(), g.URL+"/other-tenant", prober.Request{}), observation.AuthRequired)
 }

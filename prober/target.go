@@ -209,7 +209,7 @@ func (t Target) HasSecrets() bool { return t.kind == KindRemote && len(mask.URL(
 // a local target, whose id comes from its own metadata.
 func (t Target) Server() string {
 	switch {
-	case t.Local():
+	case t.Local(), t.kind == "":
 		return ""
 	case t.kind == KindRemote:
 		return mask.URL(t.name).Clean

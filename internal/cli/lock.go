@@ -77,7 +77,7 @@ func (l *locker) run(ctx context.Context, targets, serverArgs []string) (err err
 	if err != nil {
 		return err
 	}
-	var locked []lockfile.Entry
+	var locked, kept []lockfile.Entry
 	if unasked := len(targets) == 0 && !l.clients && !l.approved; unasked && len(l.file.Servers) > 0 {
 		wanted = l.file.Servers
 	} else if unasked || l.approved {
@@ -86,6 +86,9 @@ func (l *locker) run(ctx context.Context, targets, serverArgs []string) (err err
 		}
 	}
 	for e, err := range inOrder(wanted, func(e lockfile.Entry) (lockfile.Entry, error) { return l.probeEntry(ctx, e) }) {
+		if err != nil && e.Manifest.Tools != nil {
+			kept = append(kept, e) // so that another version of its server does not displace it
+		}
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			l.refuse(refused)
 		} else if errors.Is(err, context.Canceled) {
@@ -94,16 +97,16 @@ func (l *locker) run(ctx context.Context, targets, serverArgs []string) (err err
 			locked = append(locked, e)
 		}
 	}
-	return l.write(locked)
+	return l.write(locked, kept)
 }
 
-func (l *locker) write(locked []lockfile.Entry) error {
+func (l *locker) write(locked, kept []lockfile.Entry) error {
 	if len(locked) == 0 && l.outcome.exitStatus() == 0 {
 		return errors.New("there is nothing to lock: name targets or client configurations, or probe and approve some servers first")
 	} else if len(locked) == 0 {
 		return nil
 	}
-	l.file.Put(locked...)
+	l.file.Put(slices.Concat(locked, kept)...)
 	if err := l.file.Write(l.path); err != nil {
 		return fmt.Errorf("writing %s: %w", l.path, err)
 	}
