@@ -92,8 +92,7 @@ func probeAndSave(t *testing.T, p *prober.Prober, e corpusEntry, known *observat
 	return o
 }
 
-// sameTools compares tools with a recording. It passes over, and reports, the
-// two differences that come from how each was made rather than from the recorder.
+// sameTools compares tools with a recording, in every field.
 func sameTools(t *testing.T, o *observation.Observation, file string) bool {
 	text, err := os.ReadFile(file)
 	if err != nil {
@@ -107,22 +106,16 @@ func sameTools(t *testing.T, o *observation.Observation, file string) bool {
 	for _, tool := range o.Manifest().Parse().Tools.All {
 		live = append(live, tool.Value)
 	}
-	byName := func(tools []observation.Value, ignored ...string) map[string]string {
+	byName := func(tools []observation.Value) map[string]string {
 		named := map[string]string{}
 		for _, tool := range tools {
-			named[tool.Get("name").Str()] = tool.Without(ignored...).Canonical().String()
+			named[tool.Get("name").Str()] = tool.Canonical().String()
 		}
 		return named
 	}
-	recorded := recording.Get("tools").Items
-	difference := gocmp.Diff(byName(recorded), byName(live))
-	switch {
-	case difference == "":
-		return true
-	case o.Manifest().ProtocolVersion >= "2026" && gocmp.Equal(byName(recorded, "execution"), byName(live)):
-		t.Log(`equal but for "execution", which the stateless revision does not have`)
-	default:
+	difference := gocmp.Diff(byName(recording.Get("tools").Items), byName(live))
+	if difference != "" {
 		t.Errorf("the tools differ (-recorded +live):\n%s", difference)
 	}
-	return false
+	return difference == ""
 }
