@@ -214,6 +214,7 @@ func TestBadFilesNameTheCauseAndNoSecret(t *testing.T) {
 		{"c.json", `{"TOKEN": "C:\hunter22"}`, `single \`},
 		{"c.json", strings.Repeat("[", 1<<20), "lists and objects"},
 		{"c.toml", "\ntoken = hunter22", "line 2"},
+		{"c.toml", strings.Repeat("a.", 1<<20) + "a = 1", "dots"},
 		{"c.yaml", "token: *hunter22", "not valid YAML"},
 	} {
 		if _, err := read(c.name, []byte(c.text)); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter") {

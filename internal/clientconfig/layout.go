@@ -132,8 +132,8 @@ func spellsServers(key string) bool {
 // strayKey finds a misspelt table, which a good one beside it must not hide.
 func strayKey(doc observation.Value, tables []table) string {
 	for _, m := range doc.Members {
-		read := slices.ContainsFunc(tables, func(t table) bool { return t.key == m.Key })
-		if !read && spellsServers(m.Key) && slices.ContainsFunc(m.Value.Members, func(e observation.Member) bool { return isEntry(e.Value) }) {
+		isRead := func(t table) bool { return t.key == m.Key }
+		if spellsServers(m.Key) && !slices.ContainsFunc(tables, isRead) && slices.ContainsFunc(m.Value.Members, func(e observation.Member) bool { return isEntry(e.Value) }) {
 			return m.Key
 		}
 	}

@@ -55,6 +55,10 @@ func parse(path string, text []byte) (observation.Value, error) {
 }
 
 func parseTOML(text []byte) (observation.Value, error) {
+	// Each dot in a key nests a table.
+	if bytes.Count(text, []byte(".")) > mostBrackets {
+		return observation.Value{}, fmt.Errorf("it has more than %d dots", mostBrackets)
+	}
 	var doc any
 	if err := toml.Unmarshal(text, &doc); err != nil {
 		cause := strings.TrimPrefix(err.Error(), "toml: ")

@@ -33,9 +33,10 @@ func (p Package) Recipe(fill Filler) observation.Recipe {
 			r.ExtraArgs = append(r.ExtraArgs, a.flag(), a.resolve(fill))
 		}
 	}
+	set := map[string]bool{}
 	for _, v := range p.variables() {
-		known := slices.ContainsFunc(r.Placeholders, func(p observation.Placeholder) bool { return p.Name == v.Name })
-		if v.needed() && !known && v.Name != "" && !strings.ContainsAny(v.Name, "=\x00") {
+		if v.needed() && !set[v.Name] && v.Name != "" && !strings.ContainsAny(v.Name, "=\x00") {
+			set[v.Name] = true
 			r.Placeholders = append(r.Placeholders, observation.Placeholder{Name: v.Name, Value: v.resolve(fill)})
 		}
 	}

@@ -78,6 +78,12 @@ type event struct {
 	LastAffected string `json:"last_affected"`
 }
 
+// rank orders the events at one version: a fix ends the range before it, and
+// last_affected the range that it is in.
+func (e event) rank() int {
+	return slices.IndexFunc([]string{e.Fixed, e.Introduced, e.LastAffected}, func(version string) bool { return version != "" })
+}
+
 func decode(data []byte) (*record, error) {
 	var r record
 	return &r, json.Unmarshal(data, &r, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
@@ -115,15 +121,16 @@ func covers[V any](a affected, version string, parse func(string) (V, error), co
 			}
 			continue
 		}
-		var last *V
+		var last V
+		lastRank := -1
 		for _, e := range r.Events {
 			at, err := parse(cmp.Or(e.Introduced, e.Fixed, e.LastAffected))
-			if err != nil || e.Introduced == "0" || compare(v, at) < 0 || e.LastAffected != "" && compare(v, at) == 0 {
+			if err != nil || e.Introduced == "0" {
 				continue
 			}
-			// At one version, a fix comes before a new range and last_affected after it.
-			if last == nil || compare(at, *last) > 0 || compare(at, *last) == 0 && e.Fixed == "" && (e.LastAffected != "" || !slices.Contains(r.Events, event{LastAffected: e.Introduced})) {
-				last, inside = &at, e.Introduced != ""
+			reached := compare(v, at) > 0 || compare(v, at) == 0 && e.LastAffected == ""
+			if reached && (lastRank < 0 || cmp.Or(compare(at, last), e.rank()-lastRank) > 0) {
+				last, lastRank, inside = at, e.rank(), e.Introduced != ""
 			}
 		}
 		if inside {
