@@ -60,6 +60,11 @@ func Gist(c diff.Change) (before, after string) {
 	return text(c.Before), text(c.After)
 }
 
+// SummarySaysAll reports whether a change's summary already quotes both its sides.
+func SummarySaysAll(c diff.Change) bool {
+	return strings.Contains(c.Summary, Shown(c.Before)) && strings.Contains(c.Summary, Shown(c.After))
+}
+
 func signOf(k diff.Kind) span {
 	switch k {
 	case diff.Added:
@@ -97,7 +102,7 @@ func (t *terminal) comparison(c *policies.Comparison) {
 		t.blank()
 		var gained []span
 		for _, p := range c.NewPermissions {
-			gained = append(gained, plain(Words(p.Capability)+": "+reach(p, t.most(3))))
+			gained = append(gained, plain(Reach(p, t.most(3))))
 		}
 		t.labelled("Gains", gained...)
 	}
@@ -133,10 +138,13 @@ func (t *terminal) change(indent int, c policies.Change) {
 	t.write(span{}.padded(indent))
 	t.write(signOf(c.Kind).padded(2))
 	indent += 2
-	t.wrapped(indent, plain(c.Summary+" "), styled(dim, placeOf(c.Change)))
+	t.wrapped(indent, plain(c.Summary), styled(dim, " "+placeOf(c.Change)))
 	before, after := Gist(c.Change)
 	if t.Verbose {
 		before, after = Shown(c.Before), Shown(c.After)
+	}
+	if SummarySaysAll(c.Change) {
+		return
 	}
 	if before == "" || after == "" {
 		if text := before + after; text != "" {
@@ -145,7 +153,10 @@ func (t *terminal) change(indent int, c policies.Change) {
 		return
 	}
 	var line []span
-	for _, e := range Elide(WordDiff(before, after), t.most(40)) {
+	for i, e := range Elide(WordDiff(before, after), t.most(40)) {
+		if e.Added && t.Colour && i > 0 && line[len(line)-1].style == struck {
+			line = append(line, styled(dim, "→")) // or the old word would run into the new
+		}
 		line = append(line, t.edit(e))
 	}
 	if most := t.most(40); len(line) > most {
@@ -178,7 +189,7 @@ func (m *page) comparison(c *policies.Comparison) {
 		}
 	}
 	for _, p := range c.NewPermissions {
-		m.printf("- **Gains** %s: %s\n", prose(Words(p.Capability)), prose(reach(p, 10)))
+		m.printf("- **Gains** %s\n", prose(Reach(p, 10)))
 	}
 	for _, side := range []policies.Side{c.Old, c.New} {
 		if side.Reason != nil {
@@ -194,8 +205,11 @@ func (m *page) comparison(c *policies.Comparison) {
 		m.printf("\n### Changes\n")
 	}
 	for _, change := range shown {
-		m.printf("\n%s %s\n\n", code(placeOf(change.Change)), prose(change.Summary))
-		m.sides(change.Change, limits)
+		m.printf("\n%s %s\n", code(placeOf(change.Change)), prose(change.Summary))
+		if !SummarySaysAll(change.Change) {
+			m.printf("\n")
+			m.sides(change.Change, limits)
+		}
 	}
 	if len(folded) > 0 {
 		m.printf("\n<details><summary>%s</summary>\n\n", prose(Count(len(folded), "lesser change")))

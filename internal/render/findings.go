@@ -2,7 +2,9 @@ package render
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -52,7 +54,7 @@ func (t *terminal) finding(f policies.Finding) {
 		}
 		t.line(labelWidth, line...)
 	}
-	t.line(labelWidth, plain("→ "+f.Remedy+" "), styled(dim, "["+f.Rule+" "+f.ID+"]"))
+	t.line(labelWidth, plain("→ "+f.Remedy), styled(dim, " ["+f.Rule+" "+f.ID+"]"))
 }
 
 // excerpt quotes evidence with the matched text marked.
@@ -60,12 +62,19 @@ func excerpt(e policies.Evidence) []span {
 	if e.Excerpt == "" {
 		return nil
 	}
+	e.Excerpt, e.Match = unindented(e.Excerpt), unindented(e.Match)
 	before, after, found := strings.Cut(e.Excerpt, e.Match)
 	if !found || e.Match == "" {
 		return []span{plain(": " + e.Excerpt)}
 	}
 	return []span{plain(": " + before), styled(marked, e.Match), plain(after)}
 }
+
+var layout = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\r?\n[ \t]{0,32}){1,2}`) })
+
+// unindented joins the lines of a text that is merely laid out. Of padding,
+// enough is left over to be counted.
+func unindented(text string) string { return layout().ReplaceAllString(text, " ") }
 
 func (m *page) findings(findings []policies.Finding) {
 	if len(findings) == 0 {

@@ -135,12 +135,16 @@ func Tactics(r observation.Recipe) string {
 	return strings.Join(parts, ", ")
 }
 
-// reach names a permission's tools, and says when it has no bound.
-func reach(p policies.Permission, most int) string {
+// Reach names a permission and its first few tools, and says when it has no bound.
+func Reach(p policies.Permission, most int) string {
+	name := Words(p.Capability)
 	if len(p.Unbounded) > 0 {
-		return some(p.Tools, most) + " (unbounded)"
+		name += ", unbounded"
 	}
-	return some(p.Tools, most)
+	if len(p.Tools) == 0 {
+		return name + ", from its own code"
+	}
+	return name + ": " + some(p.Tools, most)
 }
 
 // some lists the first few names and counts the rest.

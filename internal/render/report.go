@@ -109,7 +109,7 @@ func (t *terminal) facts(r *policies.Report) {
 		t.labelled("Lists", plain(Listed(r.Manifest)))
 		var reaches []span
 		for _, p := range r.Permissions {
-			reaches = append(reaches, plain(Words(p.Capability)+": "+reach(p, t.most(3))))
+			reaches = append(reaches, plain(Reach(p, t.most(3))))
 		}
 		if len(reaches) == 0 {
 			reaches = []span{plain("nothing sensitive that its tools declare")}
@@ -153,7 +153,7 @@ func (m *page) report(r *policies.Report) {
 
 	m.printf("\n- **Lists** %s\n", prose(Listed(r.Manifest)))
 	for _, p := range r.Permissions {
-		m.printf("- **Reaches** %s: %s\n", prose(Words(p.Capability)), prose(reach(p, 10)))
+		m.printf("- **Reaches** %s\n", prose(Reach(p, 10)))
 	}
 	if r.Behaviour != nil {
 		m.printf("- **Did** %s\n", prose(strings.Join(Doings(r.Behaviour), "; ")))

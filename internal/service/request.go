@@ -61,17 +61,21 @@ func request(o store.Order, secret func(kind, name string) (string, error)) (pro
 		return r, failed
 	}
 	r.Secrets = secrets
-	if o.Untrusted && !strings.Contains(target, ":") {
+	if o.Untrusted && !published(target) {
 		return r, errLocal // before parsing, which would tell what files exist
 	}
 	var err error
-	if r.Target, err = prober.ParseTarget(target); o.Untrusted && r.Target.Local() {
-		return r, errLocal
-	}
+	r.Target, err = prober.ParseTarget(target)
 	if slices.ContainsFunc(inTarget, func(s string) bool { return s != "" && (err != nil || strings.Contains(r.Target.String(), s)) }) {
 		return r, fmt.Errorf("%s: a secret there would become part of the server's id; send it in a header or a query parameter such as token", o.Target)
 	}
 	return r, err
+}
+
+// published reports whether a target's form is that of a package or an endpoint.
+func published(target string) bool {
+	scheme, _, found := strings.Cut(strings.TrimSpace(target), ":")
+	return found && slices.Contains([]string{"npm", "pypi", "oci", "registry", "pkg", "http", "https"}, strings.ToLower(scheme))
 }
 
 var errLocal = errors.New("the target must be a package (npm:, pypi:, oci:, registry:) or an http(s) URL, not a path or a command")
@@ -129,14 +133,13 @@ func ParseRef(text string) (ledger.Ref, error) {
 	if strings.ContainsRune(text, 0) || strings.ToValidUTF8(text, "") != text {
 		return ledger.Ref{}, invalid(errors.New("a server's id must be UTF-8 text"))
 	}
-	scheme, name, _ := strings.Cut(text, ":")
-	switch strings.ToLower(scheme) {
-	case "local":
+	if name, local := strings.CutPrefix(text, "local:"); local {
 		if at := strings.LastIndex(name, "@"); at > 0 {
-			return ledger.Ref{Server: scheme + ":" + name[:at], Version: name[at+1:]}, nil
+			return ledger.Ref{Server: "local:" + name[:at], Version: name[at+1:]}, nil
 		}
 		return ledger.Ref{Server: text}, nil
-	case "npm", "pypi", "oci", "registry", "pkg", "http", "https":
+	}
+	if published(text) {
 		t, err := prober.ParseTarget(text)
 		if err != nil {
 			return ledger.Ref{}, invalid(err)
