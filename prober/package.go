@@ -81,7 +81,7 @@ func (p *Prober) Releases(ctx context.Context, t Target) (r Releases, err error)
 	if from == nil || t.Local() {
 		return r, fmt.Errorf("a target of kind %s has no list of releases", t.kind)
 	}
-	r.All, r.Latest, err = from.Releases(ctx, t.name)
+	r.All, r.Latest, err = from.Releases(ctx, t.name, t.version)
 	return r, err
 }
 

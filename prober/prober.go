@@ -100,7 +100,8 @@ type Request struct {
 type Releases struct {
 	// All is ordered oldest first.
 	All []observation.Release
-	// Latest is the version that a target with no version resolves to.
+	// Latest is the version that the target resolves to: the one that its version
+	// or tag names, and otherwise the registry's latest.
 	Latest string
 }
 

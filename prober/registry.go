@@ -208,6 +208,6 @@ func (p *Prober) entryReleases(ctx context.Context, t Target) (r Releases, err e
 		return r, fmt.Errorf("looking up %s in the MCP registry: %w", t.name, cmp.Or(err, ErrNotFound))
 	}
 	observation.SortReleases("", r.All)
-	r.Latest = cmp.Or(r.Latest, r.All[len(r.All)-1].Version)
+	r.Latest = cmp.Or(t.version, r.Latest, r.All[len(r.All)-1].Version)
 	return r, nil
 }

@@ -22,8 +22,9 @@ type Source interface {
 	// error is a fault.Error and comes with a Package that holds the facts known
 	// by then. The caller closes any Package that is not nil.
 	Prepare(context.Context, Spec) (*Package, error)
-	// Releases asks the registry for every release, oldest first, and the latest.
-	Releases(ctx context.Context, name string) (all []observation.Release, latest string, err error)
+	// Releases asks the registry for every release, oldest first, and for the one
+	// that a version or tag names, which for "" is the latest.
+	Releases(ctx context.Context, name, wanted string) (all []observation.Release, resolved string, err error)
 }
 
 // Host is what the prober lends to every source.

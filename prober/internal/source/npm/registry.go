@@ -91,8 +91,22 @@ func (p packument) latest() string {
 	return all[len(all)-1].Version
 }
 
+// pick returns the version that a version or tag names, or the latest for "".
+func (p packument) pick(name, wanted string) (string, error) {
+	version := wanted
+	if wanted == "" {
+		version = p.latest()
+	} else if p.Versions[wanted] == nil {
+		version = cmp.Or(p.Tags[wanted], strings.TrimPrefix(wanted, "v"))
+	}
+	if p.Versions[version] == nil {
+		return "", fmt.Errorf("version %s of %s: %w (the latest is %s)", wanted, name, outbound.ErrNotFound, p.latest())
+	}
+	return version, nil
+}
+
 // Releases implements [source.Source].
-func (s *Source) Releases(ctx context.Context, name string) ([]observation.Release, string, error) {
+func (s *Source) Releases(ctx context.Context, name, wanted string) ([]observation.Release, string, error) {
 	r, err := s.registries(ctx)
 	if err != nil {
 		return nil, "", err
@@ -101,7 +115,8 @@ func (s *Source) Releases(ctx context.Context, name string) ([]observation.Relea
 	if err != nil {
 		return nil, "", err
 	}
-	return p.releases(), p.latest(), nil
+	version, err := p.pick(name, wanted)
+	return p.releases(), version, err
 }
 
 // resolve finds the release that a version or tag names.
@@ -110,14 +125,9 @@ func (r *registries) resolve(ctx context.Context, name, wanted string) (*release
 	if err != nil {
 		return nil, err
 	}
-	version := wanted
-	if wanted == "" {
-		version = p.latest()
-	} else if p.Versions[wanted] == nil {
-		version = cmp.Or(p.Tags[wanted], strings.TrimPrefix(wanted, "v"))
-	}
-	if p.Versions[version] == nil {
-		return nil, fmt.Errorf("version %s of %s: %w (the latest is %s)", wanted, name, outbound.ErrNotFound, p.latest())
+	version, err := p.pick(name, wanted)
+	if err != nil {
+		return nil, err
 	}
 	doc, err := observation.ParseValue(p.Versions[version], observation.MaxDepth)
 	if err != nil {
