@@ -242,7 +242,7 @@ func TestRegistrySync(t *testing.T) {
 	}
 }
 
-// The samples name live services and packages, so the sync only queues them: the
+// The samples name live services and packages, so none can be probed: the
 // one package registry is a closed port, and remotes are not opted into.
 func TestRegistrySyncReadsRealEntries(t *testing.T) {
 	catalogue := mcpregistry.New(t)
@@ -250,7 +250,7 @@ func TestRegistrySyncReadsRealEntries(t *testing.T) {
 	host := program.NewHost(t, "MCPSONDE_MCP_REGISTRY="+catalogue.URL, "HTTPS_PROXY=http://127.0.0.1:1", "HTTP_PROXY=http://127.0.0.1:1")
 	host.Configure("registry_sync: {enabled: true, namespaces: [io.github.domdomegg]}")
 	d := host.Serve()
-	d.AwaitLog("read a page of the MCP registry")
+	d.AwaitLog("could not probe")
 	if job := program.Get[store.Job](d, "/probes/1"); !strings.HasPrefix(job.Server, "registry:io.github.domdomegg/") || !job.Order.Untrusted || !job.Order.NoRemotes {
 		t.Errorf("the first job is %+v", job)
 	}

@@ -49,13 +49,16 @@ func (e *engine) pollDue(ctx, life context.Context) error {
 		e.loops.Go(func() {
 			ctx, cancel := context.WithTimeout(life, roundLimit)
 			defer cancel()
-			err := e.poll(ctx, w)
-			e.polls.end(w.ID)
-			if err == nil {
-				e.newWatches.ring()
-			} else if life.Err() == nil {
+			if err := e.poll(ctx, w); err != nil && life.Err() == nil {
 				e.log.WithError(err).WithField("target", w.Order.Target).Error("could not store a poll")
+				// The watch is still due, and its registry must not be hammered.
+				select {
+				case <-ctx.Done():
+				case <-time.After(min(10*w.Every, time.Minute)):
+				}
 			}
+			e.polls.end(w.ID)
+			e.newWatches.ring()
 		})
 	}
 	return err

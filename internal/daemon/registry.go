@@ -79,7 +79,7 @@ func (e *engine) readPage(ctx context.Context, mark *syncMark) ([]store.Job, err
 		}
 	}
 	if len(jobs)+page.Unreadable > 0 {
-		e.log.WithFields(logrus.Fields{"queued": len(jobs), "unreadable": page.Unreadable}).Info("read a page of the MCP registry")
+		e.log.WithFields(logrus.Fields{"wanted": len(jobs), "unreadable": page.Unreadable}).Info("read a page of the MCP registry")
 	}
 	if page.Next == "" || page.Next == mark.Cursor {
 		*mark = syncMark{Since: mark.Began.Add(-clockSlack), DueAt: time.Now().Add(jittered(time.Duration(e.config.RegistrySync.Every)))}

@@ -15,7 +15,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
-	_ "modernc.org/sqlite" // the database/sql driver
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // ErrNotFound is returned for a look-up that matches nothing.
@@ -61,6 +62,10 @@ func Open(ctx context.Context, location string) (*Store, error) {
 		if err = s.migrate(ctx); err != nil {
 			_ = s.Close()
 		}
+	}
+	// SQLite says no more than "disk I/O error" when it cannot grow its index file.
+	if lite, ok := errors.AsType[*sqlite.Error](err); ok && lite.Code() == sqlite3.SQLITE_IOERR_SHMSIZE {
+		err = fmt.Errorf("the disk is full: %w", err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("opening the store (%s): %w", name, err)

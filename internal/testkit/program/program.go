@@ -106,7 +106,7 @@ func (h *Host) Run(status int, args ...string) string {
 // Eventually waits, generously, for a condition to hold.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for end := time.Now().Add(3 * time.Minute); !holds(); time.Sleep(25 * time.Millisecond) {
+	for end := time.Now().Add(90 * time.Second); !holds(); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(end) {
 			t.Fatal("gave up waiting until " + what)
 		}
