@@ -106,6 +106,16 @@ func (p *Policy) Deduction(s Severity) int { return p.settings.Deductions[s] }
 // Ceiling returns the highest score possible with a finding of a severity.
 func (p *Policy) Ceiling(s Severity) int { return p.settings.Ceilings[s] }
 
+// Grade returns the letter for a score.
+func (p *Policy) Grade(score int) string { return p.settings.grade(score) }
+
+// Coverage returns the coverage below which a server is insufficient, and the
+// one below which its score is at most ceiling.
+func (p *Policy) Coverage() (least, full float64, ceiling int) {
+	c := p.settings.Coverage
+	return c.Least, c.Full, c.Ceiling
+}
+
 func (s settings) validate() error {
 	errs := []error{
 		validPoints("weights", s.Weights, rule.Checks()),

@@ -76,26 +76,39 @@ func (l *Ledger) decide(ctx context.Context, id string, sig Signature, choose fu
 // evidence that the reviewer saw; without it, the newest is approved.
 func (l *Ledger) Approve(ctx context.Context, ref Ref, digest string, sig Signature) (Decided, error) {
 	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
-		r, _, err := b.find(ref)
-		if err != nil {
-			return nil, err
-		}
-		points := r.live()
-		slices.Reverse(points)
-		if len(points) == 0 {
-			return nil, refuse(Invalid, "%s has no complete tool list, so there is nothing to approve", ref)
-		}
-		if digest != "" {
-			if points, err = b.coveredBy(points, digest); err != nil {
-				return nil, err
-			}
-		}
+		points, err := b.approvable(ref, digest)
 		var approvals []store.Decision
 		for _, p := range points {
 			approvals = append(approvals, store.Decision{Kind: store.Approval, Subject: p.Digest, Version: p.Version, Point: p.Seq})
 		}
-		return approvals, nil
+		return approvals, err
 	})
+}
+
+// CheckApproval returns the refusal that [Ledger.Approve] would now give to
+// the evidence, if any. It stores nothing.
+func (l *Ledger) CheckApproval(ctx context.Context, ref Ref, digest string) error {
+	return l.read(ctx, ref.Server, func(b *book) error {
+		_, err := b.approvable(ref, digest)
+		return err
+	})
+}
+
+// approvable returns the points that an approval covers, the main one first.
+func (t timeline) approvable(ref Ref, digest string) ([]*store.Point, error) {
+	r, _, err := t.find(ref)
+	if err != nil {
+		return nil, err
+	}
+	points := r.live()
+	slices.Reverse(points)
+	if len(points) == 0 {
+		return nil, refuse(Invalid, "%s has no complete tool list, so there is nothing to approve", Ref{Server: ref.Server, Version: r.version})
+	}
+	if digest == "" {
+		return points, nil
+	}
+	return t.coveredBy(points, digest)
 }
 
 // coveredBy returns the live point that a digest names, then the other lanes'

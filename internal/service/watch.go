@@ -139,6 +139,15 @@ func (s *Service) SetConfiguredWatches(ctx context.Context, configured []store.W
 // already pending for the same release and recipe. A server that is watched is
 // probed as its watch says, unless the caller gives arguments of its own.
 func (s *Service) Trigger(ctx context.Context, target string, args []string, deep *bool) (store.Job, error) {
+	job, err := s.JobFor(ctx, target, args, deep)
+	if err == nil {
+		err = s.Store.Update(ctx, func(tx *store.Tx) error { return tx.AddJob(ctx, &job, s.Now()) })
+	}
+	return job, err
+}
+
+// JobFor returns the job that [Service.Trigger] would queue, or its refusal.
+func (s *Service) JobFor(ctx context.Context, target string, args []string, deep *bool) (store.Job, error) {
 	order, parsed, err := Storable(store.Order{Target: target, Args: args, Deep: true, Untrusted: true})
 	watches, lookErr := s.Store.WatchesOf(ctx, parsed.Server())
 	if lookErr != nil {
@@ -157,9 +166,7 @@ func (s *Service) Trigger(ctx context.Context, target string, args []string, dee
 		return store.Job{}, err
 	}
 	order.Deep = *cmp.Or(deep, &order.Deep)
-	job := store.Job{Server: parsed.Server(), Remote: remote, Origin: store.FromAPI, Order: order}
-	err = s.Store.Update(ctx, func(tx *store.Tx) error { return tx.AddJob(ctx, &job, s.Now()) })
-	return job, err
+	return store.Job{Server: parsed.Server(), Remote: remote, Origin: store.FromAPI, Order: order}, nil
 }
 
 // guard refuses at once what the address guard is sure to refuse when it dials.

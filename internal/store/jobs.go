@@ -177,6 +177,11 @@ func (r Reader) PendingJobs(ctx context.Context, server string) ([]Job, error) {
 	return all[Job](ctx, r, `SELECT `+jobColumns+` FROM jobs WHERE server = $1 AND finished_at = 0 ORDER BY id`, server)
 }
 
+// LastEndedJob returns the newest of a server's jobs that have ended, or [ErrNotFound].
+func (r Reader) LastEndedJob(ctx context.Context, server string) (Job, error) {
+	return one[Job](ctx, r, `SELECT `+jobColumns+` FROM jobs WHERE server = $1 AND finished_at <> 0 ORDER BY id DESC LIMIT 1`, server)
+}
+
 // DropJobs forgets the jobs that ended before a time.
 func (tx *Tx) DropJobs(ctx context.Context, before time.Time) error {
 	_, err := tx.exec(ctx, `DELETE FROM jobs WHERE finished_at BETWEEN 1 AND $1`, at(before))

@@ -78,6 +78,15 @@ func (r Reader) WatchesOf(ctx context.Context, server string) ([]Watch, error) {
 	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE server = $1 ORDER BY id`, server)
 }
 
+// StalledWatches returns up to limit watches whose last poll failed or that have
+// brought no result yet, the failed ones first. A watch on a local path knows
+// no server's id, so a job that is done counts as its result.
+func (r Reader) StalledWatches(ctx context.Context, limit int) ([]Watch, error) {
+	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches w WHERE error <> '""'
+		OR NOT EXISTS (SELECT 1 FROM servers s WHERE s.id = w.server) AND server NOT IN (SELECT server FROM jobs WHERE status = 'done')
+		ORDER BY error = '""', server, id LIMIT $1`, limit)
+}
+
 // DueWatches returns up to limit watches that should be polled, the most overdue first.
 func (r Reader) DueWatches(ctx context.Context, now time.Time, limit int) ([]Watch, error) {
 	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE due_at <= $1 ORDER BY due_at LIMIT $2`, at(now), limit)
