@@ -245,6 +245,15 @@ func TestReasons(t *testing.T) {
 	}
 }
 
+func TestHintNamesAnOldNode(t *testing.T) {
+	files := fixture.Script(t, serveHonest+`quit("ACME_TOKEN is required");`)
+	files["package.json"] = `{"name": "script", "bin": "server.js", "engines": {"node": ">=999"}}`
+	o := mustProbe(t, newProber(t, prober.Options{}), fixture.Write(t, files), prober.Request{})
+	if f := wantFailure(t, o, observation.NeedsCredentials); !strings.Contains(f.Hint, "Node >=999") {
+		t.Errorf("hint = %q", f.Hint)
+	}
+}
+
 func TestSecretsNeverComeBack(t *testing.T) {
 	key, argument := "k3y/"+strings.Repeat("Zq9", 5)+`"x`, "hunter"+"-two-two"
 	o := probeScript(t, `const { serve, tool } = require("./serve"); const k = process.env.MY_KEY;

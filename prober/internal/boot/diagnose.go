@@ -1,7 +1,6 @@
 package boot
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,9 +43,8 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 	case failure.Code != observation.Timeout && patterns().credential.MatchString(said) && patterns().demand.MatchString(said):
 		failure = fault.New(observation.NeedsCredentials, "the server asks for a credential, and does not say which variable holds it",
 			"See its stderr and README, then give it with --env NAME=VALUE.")
-	default:
-		failure.Hint = cmp.Or(p.Package.Advice, failure.Hint)
 	}
+	failure.Hint = strings.TrimSpace(p.Package.Advice + " " + failure.Hint)
 	if l.process != nil {
 		failure.Stderr = l.stderr.String()
 	}
