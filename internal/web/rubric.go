@@ -1,0 +1,54 @@
+package web
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+type rubricPage struct {
+	Name, Version string
+	Checks        []rubricCheck
+	Costs         []cost
+	Grades        []gradeBand
+	// Below Least coverage a server is insufficient; below Full it scores at most Ceiling.
+	Least, Full float64
+	Ceiling     int
+}
+
+type rubricCheck struct {
+	ID     policies.CheckID
+	Weight int
+	Rules  []policies.Rule
+}
+
+type cost struct {
+	Severity           policies.Severity
+	Deduction, Ceiling int
+}
+
+type gradeBand struct {
+	Letter string
+	From   int
+}
+
+// rubric shows the policy in force, with the operator's overrides.
+func (v *visit) rubric() error {
+	policy := v.Service.Policy
+	p := rubricPage{Name: policies.Name, Version: policies.Version}
+	p.Least, p.Full, p.Ceiling = policy.Coverage()
+	for _, id := range policies.Checks() {
+		rules := slices.DeleteFunc(slices.Clone(policy.Rules()), func(r policies.Rule) bool { return r.Check != id })
+		p.Checks = append(p.Checks, rubricCheck{id, policy.Weight(id), rules})
+	}
+	for _, s := range policies.Severities() {
+		p.Costs = append(p.Costs, cost{s, policy.Deduction(s), policy.Ceiling(s)})
+	}
+	for score := 100; score >= 0; score-- {
+		if score == 0 || policy.Grade(score-1) != policy.Grade(score) {
+			p.Grades = append(p.Grades, gradeBand{policy.Grade(score), score})
+		}
+	}
+	return show(v, http.StatusOK, "rubric", "Rubric", p)
+}
