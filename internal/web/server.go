@@ -217,7 +217,8 @@ func itemOf(value observation.Value) item {
 	return item{name, value.Get("description").Str(), indented(value)}
 }
 
-// weightedSum spells out the weighted mean of the checks that have a score.
+// weightedSum spells out the weighted mean of the checks that have a score,
+// and any ceiling that holds it down.
 func weightedSum(r *policies.Report) string {
 	if r.WeightedScore == nil {
 		return ""
@@ -229,5 +230,5 @@ func weightedSum(r *policies.Report) string {
 			terms, total = append(terms, fmt.Sprintf("%d×%d", c.Weight, *c.Score)), total+c.Weight
 		}
 	}
-	return fmt.Sprintf("(%s) ÷ %d = %d", strings.Join(terms, " + "), total, *r.WeightedScore)
+	return fmt.Sprintf("(%s) ÷ %d = %s", strings.Join(terms, " + "), total, cmp.Or(render.Arithmetic(r), strconv.Itoa(*r.WeightedScore)))
 }

@@ -44,7 +44,7 @@ func functions() template.FuncMap {
 		"plain": plain, "moment": render.Moment, "ago": ago, "stamp": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"every": func(d time.Duration) string { return config.Duration(d).String() },
 		"count": render.Count, "percent": render.Percent, "name": render.Name, "short": ledger.ShortDigest,
-		"arithmetic": render.Arithmetic, "listed": render.Listed, "launch": render.Launch, "tactics": render.Tactics,
+		"listed": render.Listed, "launch": render.Launch, "tactics": render.Tactics,
 		"doings": render.Doings, "decision": render.Decision,
 		"serverLink": render.ServerLink, "diffLink": render.DiffLink, "stepLink": stepLink, "pointLink": pointLink,
 		"styleLink": func() string { return styleLink }, "release": buildinfo.Version,
