@@ -57,7 +57,7 @@ var catalogue = sync.OnceValue(func() []Rule {
 
 // Rules returns the catalogue, by check, with the policy's severities.
 func (p *Policy) Rules() []Rule {
-	rules := slices.Clone(catalogue())
+	rules := everyRule()
 	for i, r := range rules {
 		if s, ok := p.settings.Severities[r.ID]; ok {
 			rules[i].Severity = s

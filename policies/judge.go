@@ -28,16 +28,13 @@ type Case struct {
 	Approved bool     `json:"approved,omitempty"`
 	Waivers  []Waiver `json:"waivers,omitempty"`
 	// AsOf decides which waivers have ended. Zero means the observation's time.
-	AsOf time.Time `json:"as_of,omitzero"`
+	AsOf   time.Time `json:"as_of,omitzero"`
+	Record Record    `json:"record,omitzero"`
 }
 
 // Judge grades an observation.
 func (p *Policy) Judge(c Case) *Report {
-	f := rule.NewFacts(c.Observation, p.settings.Thresholds)
-	f.Previous, f.Open, f.Approved = c.Previous, c.Open, c.Approved
-	results := p.run(catalogue(), f)
-	waive(results, c.Waivers, cmp.Or(c.AsOf, c.Observation.ObservedAt))
-
+	f, results := p.examine(c, catalogue())
 	r := describe(f)
 	r.SchemaVersion, r.Policy, r.PolicyVersion, r.PolicyDigest = SchemaVersion, Name, Version, p.digest
 	r.Findings = findingsOf(results)

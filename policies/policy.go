@@ -19,6 +19,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/view"
 )
 
 const (
@@ -57,6 +58,7 @@ type settings struct {
 	} `yaml:"grades"`
 	Thresholds rule.Thresholds     `yaml:"thresholds"`
 	Severities map[string]Severity `yaml:"severities"`
+	Views      view.Settings       `yaml:"views"`
 }
 
 var defaultPolicy = sync.OnceValue(func() *Policy {
@@ -73,7 +75,7 @@ func Default() *Policy { return defaultPolicy() }
 // New returns the default policy with the YAML in overrides laid over it.
 func New(overrides []byte) (*Policy, error) {
 	var s settings
-	for _, layer := range [][]byte{defaultSettings, overrides} {
+	for _, layer := range [][]byte{defaultSettings, defaultViewSettings, overrides} {
 		dec := yaml.NewDecoder(bytes.NewReader(layer))
 		dec.KnownFields(true)
 		if err := dec.Decode(&s); err != nil && !errors.Is(err, io.EOF) {
@@ -121,6 +123,7 @@ func (s settings) validate() error {
 		validPoints("weights", s.Weights, rule.Checks()),
 		validPoints("deductions", s.Deductions, Severities()),
 		validPoints("ceilings", s.Ceilings, Severities()),
+		s.Views.Validate(),
 	}
 	if !slices.ContainsFunc(rule.Checks(), func(c rule.Check) bool { return s.Weights[c] > 0 }) {
 		errs = append(errs, errors.New("weights: at least one must be above 0"))
@@ -131,11 +134,11 @@ func (s settings) validate() error {
 	if g := s.Grades; !slices.IsSorted([]int{0, g.D, g.C, g.B, g.A, 100}) {
 		errs = append(errs, errors.New("grades: must fall from A to D, within 0 to 100"))
 	}
-	if t := s.Thresholds; min(t.YoungPackageDays, t.TyposquatDistance, t.CertificateExpiryDays) < 0 {
+	if t := s.Thresholds; min(t.YoungPackageDays, t.TyposquatDistance, t.CertificateExpiryDays, t.InactiveDays) < 0 {
 		errs = append(errs, errors.New("thresholds: must not be negative"))
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.Severities)) {
-		if !slices.ContainsFunc(catalogue(), func(r Rule) bool { return r.ID == id }) {
+		if !slices.ContainsFunc(everyRule(), func(r Rule) bool { return r.ID == id }) {
 			errs = append(errs, fmt.Errorf("severities: there is no rule %q; `mcpsonde rules` lists them", id))
 		} else if s.Severities[id].Rank() < 0 {
 			errs = append(errs, fmt.Errorf("severities: %s: %q is not one of %v", id, s.Severities[id], Severities()))

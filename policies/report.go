@@ -56,6 +56,8 @@ type Report struct {
 	Quirks    []observation.Quirk `json:"quirks,omitempty"`
 	Package   *Package            `json:"package,omitempty"`
 	Remote    *observation.Remote `json:"remote,omitempty"`
+	// Views is for the caller to fill in from [Policy.Views].
+	Views *Views `json:"views,omitempty"`
 }
 
 // Ceiling is a cause that holds the score down.

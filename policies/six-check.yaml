@@ -29,6 +29,7 @@ thresholds:
   young_package_days: 30
   typosquat_distance: 2
   certificate_expiry_days: 7
+  inactive_days: 365
 
 # Rule id to the severity that all of its findings get instead of their own.
 severities: {}

@@ -47,6 +47,7 @@ func New(s *service.Service, log logrus.FieldLogger, wake func()) http.Handler {
 	a.registerProbes()
 	a.registerWatches()
 	a.registerDecisions()
+	a.registerViews()
 	a.registerBadge()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Every body is JSON, whatever curl -d calls it. The token, which no

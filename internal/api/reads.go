@@ -57,7 +57,8 @@ func (a *api) servers(ctx context.Context, in *serversQuery) (serverPage, error)
 
 type reportQuery struct {
 	Release
-	Point int64 `query:"point" minimum:"0" doc:"A point from the history, instead of a version"`
+	Point  int64    `query:"point" minimum:"0" doc:"A point from the history, instead of a version"`
+	Policy []string `query:"policy,explode" doc:"Adds controls, coverage, quality, scorecard or all under views; repeated or with commas"`
 }
 
 func (a *api) report(ctx context.Context, in *reportQuery) (*policies.Report, error) {
@@ -66,7 +67,11 @@ func (a *api) report(ctx context.Context, in *reportQuery) (*policies.Report, er
 		return nil, err
 	}
 	ref.Point = in.Point
-	judged, err := a.service.Report(ctx, ref)
+	views, err := policies.ParseViews(in.Policy...)
+	if err != nil {
+		return nil, &ledger.Error{Problem: ledger.Invalid, Message: err.Error()}
+	}
+	judged, err := a.service.ReportWith(ctx, ref, views...)
 	return judged.Report, err
 }
 

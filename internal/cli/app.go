@@ -28,6 +28,7 @@ type app struct {
 	notes sync.Mutex
 
 	flags   globalFlags
+	views   viewFlags
 	config  *config.Config
 	printer *render.Printer
 	opened  *service.Service

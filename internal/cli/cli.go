@@ -63,6 +63,8 @@ func (a *app) root() *cobra.Command {
 		{"Decide", []*cobra.Command{
 			a.approveCommand(),
 			a.waiveCommand(),
+			a.reviewCommand(),
+			a.retractCommand(),
 			a.lockCommand(),
 			a.checkCommand(),
 		}},

@@ -44,6 +44,7 @@ package URL, an http(s) URL, or a folder, .tgz, .whl, .mcpb or server.json.`,
 	}
 	how.register(cmd, false)
 	a.flags.registerPolicyFile(cmd)
+	a.views.register(cmd)
 	cmd.Flags().BoolVar(&how.refresh, "refresh", false, "resolve the dependencies afresh instead of reusing the installed tree")
 	cmd.Flags().StringVar(&save, "save", "", "also write the evidence to `FILE`, for score and diff")
 	return cmd
@@ -89,6 +90,7 @@ func (a *app) report(policy *policies.Policy, j ledger.Judged) {
 	if j.Report == nil || j.Report.PolicyDigest != policy.Digest() {
 		j.Report = policy.Judge(j.Case)
 	}
+	j.Report.Views = policy.Views(j.Case, a.views.asked...)
 	a.printer.Report(j.Report)
 	a.outcome.state(j.Report.State)
 }

@@ -43,6 +43,7 @@ tools; - is standard input.`,
 		},
 	}
 	a.flags.registerPolicyFile(cmd)
+	a.views.register(cmd)
 	return cmd
 }
 

@@ -198,7 +198,8 @@ func (l *Ledger) findFinding(ctx context.Context, b *book, ref Ref, finding stri
 	if err != nil {
 		return nil, "", err
 	}
-	ofRule := slices.DeleteFunc(judged.Report.Findings, func(f policies.Finding) bool { return f.Rule != finding })
+	findings := append(judged.Report.Findings, l.Policy.SourceFindings(judged.Case)...)
+	ofRule := slices.DeleteFunc(findings, func(f policies.Finding) bool { return f.Rule != finding && f.ID != finding })
 	switch len(ofRule) {
 	case 0:
 		return nil, "", refuse(Unknown, "%s has no finding %q; its report gives each finding's id", ref, finding)

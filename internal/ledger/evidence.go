@@ -25,6 +25,9 @@ func (l *Ledger) Report(ctx context.Context, ref Ref) (judged Judged, err error)
 
 func (l *Ledger) judged(ctx context.Context, b *book, p *store.Point) (Judged, error) {
 	c, err := b.caseFor(ctx, b.positionOf(p), l.Now())
+	if err == nil {
+		err = b.complete(ctx, &c, p)
+	}
 	if err != nil {
 		return Judged{}, err
 	}

@@ -40,6 +40,11 @@ func (l *Ledger) Record(ctx context.Context, o *observation.Observation, also fu
 			return err
 		}
 		p := place(fresh, points)
+		if p.Probes > 1 { // the observation that it replaces may hold the source
+			if o, err = withSourceOf(ctx, tx.Reader, o, &p); err != nil {
+				return err
+			}
+		}
 		if err := tx.PutPoint(ctx, &p); err != nil {
 			return err
 		}

@@ -36,7 +36,10 @@ func (l *Ledger) settle(ctx context.Context, tx *store.Tx, server store.Server, 
 	now := l.Now()
 	waivers := b.waivers(now)
 
-	var result Recorded
+	var (
+		result  Recorded
+		subject *store.Point
+	)
 	for at := range b.walk() {
 		if at.point.Judgement.Inputs == l.inputs(at, waivers) {
 			continue
@@ -50,7 +53,12 @@ func (l *Ledger) settle(ctx context.Context, tx *store.Tx, server store.Server, 
 			return Recorded{}, err
 		}
 		if at.point.Seq == why.point {
-			result.Judged = judged
+			result.Judged, subject = judged, at.point
+		}
+	}
+	if subject != nil {
+		if err := b.complete(ctx, &result.Case, subject); err != nil {
+			return Recorded{}, err
 		}
 	}
 

@@ -68,6 +68,7 @@ func (t *terminal) report(r *policies.Report) {
 		t.facts(r)
 	}
 	t.findings(r.Findings)
+	t.views(r)
 }
 
 // gaps says how much of a check could not be run.
@@ -162,6 +163,7 @@ func (m *page) report(r *policies.Report) {
 		m.printf("- **Given** %s\n", prose(given))
 	}
 	m.findings(r.Findings)
+	m.views(r)
 }
 
 func (m *page) reason(f *observation.Failure) {

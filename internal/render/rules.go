@@ -1,7 +1,9 @@
 package render
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
@@ -23,7 +25,11 @@ func (p *Printer) Rules(policy *policies.Policy) {
 	byCheck := func(heading func(name, weight string), entry func(policies.Rule)) {
 		for i, r := range c.Rules {
 			if i == 0 || c.Rules[i-1].Check != r.Check {
-				heading(string(r.Check), strconv.Itoa(policy.Weight(r.Check)))
+				weight := "outside the six checks"
+				if slices.Contains(policies.Checks(), r.Check) {
+					weight = "weight " + strconv.Itoa(policy.Weight(r.Check))
+				}
+				heading(string(r.Check), weight)
 			}
 			entry(r)
 		}
@@ -34,11 +40,11 @@ func (p *Printer) Rules(policy *policies.Policy) {
 			t.line(0, plain(c.Policy+" policy, version "+c.PolicyVersion+", "+Count(len(c.Rules), "rule")))
 			byCheck(func(name, weight string) {
 				t.blank()
-				t.line(0, styled(bold, Words(name)), styled(dim, "  weight "+weight))
+				t.line(0, styled(bold, Words(name)), styled(dim, "  "+weight))
 			}, func(r policies.Rule) {
 				t.hanging(word(r.Severity).padded(labelWidth), styled(bold, r.ID), plain("  "+r.Rationale))
 				if t.Verbose {
-					t.line(labelWidth, styled(dim, "Needs: "+r.Needs))
+					t.line(labelWidth, styled(dim, "Needs: "+r.Needs+". Used by: "+strings.Join(r.Policies, ", ")))
 					t.line(labelWidth, plain("→ "+r.Remedy))
 				}
 			})
@@ -46,11 +52,11 @@ func (p *Printer) Rules(policy *policies.Policy) {
 		markdown: func(m *page) {
 			m.printf("# Rules\n\nThe output of `mcpsonde rules --format markdown`. The severity is a rule's usual one; a finding may carry another.\n")
 			byCheck(func(name, weight string) {
-				m.printf("\n## %s, weight %s\n\n", code(name), prose(weight))
-				m.table([]string{"Rule", "Severity", "Needs", "Why it matters", "Remedy"}, nil)
+				m.printf("\n## %s, %s\n\n", code(name), prose(weight))
+				m.table([]string{"Rule", "Severity", "Policies", "Needs", "Why it matters", "Remedy"}, nil)
 			}, func(r policies.Rule) {
 				// The catalogue is our own text, in which backticks are meant.
-				m.printf("| %s | %s | %s | %s | %s |\n", code(r.ID), markup(r.Severity), markup(r.Needs), markup(r.Rationale), markup(r.Remedy))
+				m.printf("| %s | %s | %s | %s | %s | %s |\n", code(r.ID), markup(r.Severity), prose(strings.Join(r.Policies, ", ")), markup(r.Needs), markup(r.Rationale), markup(r.Remedy))
 			})
 		},
 		sarif: func() *sarif.Run { return newRun(c.Rules) },

@@ -158,6 +158,12 @@ func Decision(d store.Decision) string {
 		what = "approved " + strings.TrimSpace(d.Version+" evidence "+ledger.ShortDigest(d.Subject))
 	case store.Waiver:
 		what = "waived finding " + d.Subject
+	case store.Review:
+		what = "says that it " + d.Subject
+	case store.Retraction:
+		what = "retracted the answer of " + d.Subject
+	case store.Reinstatement:
+		what = "reinstated the answer of " + d.Subject
 	}
 	if !d.Until.IsZero() {
 		what += " until " + Moment(d.Until)

@@ -28,7 +28,7 @@ func toneOf[S ~string](word S) style {
 	switch word {
 	case "pass", "unchanged", "ok":
 		return green
-	case "review", "new_permission", "medium", "warn":
+	case "review", "new_permission", "medium", "warn", "partial":
 		return yellow
 	case "fail", "rug_pull", "high", "critical":
 		return red

@@ -12,6 +12,10 @@ type DecisionKind string
 const (
 	Approval DecisionKind = "approval" // the digest of the evidence
 	Waiver   DecisionKind = "waiver"   // a finding's id
+
+	Review        DecisionKind = "review"        // "worked" or "failed"
+	Retraction    DecisionKind = "retraction"    // an outside source's name
+	Reinstatement DecisionKind = "reinstatement" // likewise
 )
 
 // Decision is something that an operator put on record. None is ever removed.

@@ -117,12 +117,23 @@ const selectParts = `SELECT place, digest, data FROM parts JOIN blobs USING (dig
 
 // Recipe returns the recipe of a point's observation, without loading the rest.
 func (r Reader) Recipe(ctx context.Context, p *Point) (observation.Recipe, error) {
+	core, err := r.core(ctx, p)
+	return core.Recipe, err
+}
+
+// Source returns the source of a point's observation, without loading the rest.
+func (r Reader) Source(ctx context.Context, p *Point) (*observation.Source, error) {
+	core, err := r.core(ctx, p)
+	return core.Source, err
+}
+
+func (r Reader) core(ctx context.Context, p *Point) (observation.Observation, error) {
 	var core observation.Observation
 	stored, err := all[storedPart](ctx, r, selectParts+` AND place = $3`, p.Server, p.Seq, corePlace)
 	if err == nil {
 		err = restore(stored, partAt(corePlace, &core))
 	}
-	return core.Recipe, err
+	return core, err
 }
 
 // Observation returns a point's latest observation, checked against its digests.

@@ -15,7 +15,7 @@ import (
 
 // exported lists the tables that an export holds, each after those it refers
 // to. Leases and River's tables are left out: they are rebuilt from the jobs.
-var exported = []string{"servers", "blobs", "points", "parts", "standings", "decisions", "events", "counters", "watches", "jobs", "marks"}
+var exported = []string{"servers", "blobs", "points", "parts", "standings", "decisions", "events", "counters", "watches", "jobs", "marks", "scorecards"}
 
 // An export is gzipped JSON lines: a head, then for each table a line that
 // names its columns and a line for each row, then a tail that counts the rows.

@@ -46,6 +46,7 @@ type Observation struct {
 	Behaviour *Behaviour     `json:"behaviour,omitempty"`
 	Remote    *Remote        `json:"remote,omitempty"`
 	Registry  *RegistryEntry `json:"registry,omitempty"`
+	Source    *Source        `json:"source,omitempty"`
 	// Answers are the outside sources' replies that the facts were read from.
 	Answers []Answer `json:"answers,omitempty"`
 }

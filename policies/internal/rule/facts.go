@@ -30,6 +30,7 @@ type Thresholds struct {
 	YoungPackageDays      int `json:"young_package_days" yaml:"young_package_days"`
 	TyposquatDistance     int `json:"typosquat_distance" yaml:"typosquat_distance"`
 	CertificateExpiryDays int `json:"certificate_expiry_days" yaml:"certificate_expiry_days"`
+	InactiveDays          int `json:"inactive_days" yaml:"inactive_days"`
 }
 
 // NewFacts parses an observation's listings.

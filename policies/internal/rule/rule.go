@@ -57,6 +57,8 @@ type Rule struct {
 	Needs     string `json:"needs"`
 	Rationale string `json:"rationale"`
 	Remedy    string `json:"remedy"`
+	// Policies names those that use it. The catalogue fills it in.
+	Policies []string `json:"policies,omitempty"`
 	// Run is a pure function of the facts, and gives hits in a fixed order.
 	Run func(*Facts) Outcome `json:"-"`
 }

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// viewFlags say which other policies a report holds.
+type viewFlags struct {
+	asked []policies.View
+}
+
+func (f *viewFlags) register(cmd *cobra.Command) {
+	cmd.Flags().Func("policy", "also grade by `NAME`: controls, coverage, quality, scorecard or all (repeatable)", func(names string) error {
+		views, err := policies.ParseViews(names)
+		f.asked = append(f.asked, views...)
+		return err
+	})
+	_ = cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions(
+		[]string{policies.Name, "controls", "coverage", "quality", "scorecard", "all"}, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (a *app) reviewCommand() *cobra.Command {
+	var (
+		worked, failed bool
+		sig            ledger.Signature
+	)
+	cmd := &cobra.Command{
+		Use:   "review SERVER[@VERSION] --worked|--failed",
+		Short: "Say whether a server worked for you",
+		Long: `Record whether a server worked. The share of people whose latest review says
+that it did is part of its score under --policy quality, and of nothing else.`,
+		Example: "  mcpsonde review npm:tavily-mcp --worked",
+		Args:    arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if worked == failed {
+				return usageError(cmd, "give either --worked or --failed")
+			}
+			return a.remark(cmd, &sig, func(s *service.Service, ref ledger.Ref) (ledger.Decided, error) {
+				return s.Review(cmd.Context(), ref, worked, sig)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&worked, "worked", false, "it did what it says")
+	cmd.Flags().BoolVar(&failed, "failed", false, "it did not")
+	cmd.Flags().StringVar(&sig.Reason, "reason", "", "a comment, in `TEXT` that is kept with the review")
+	cmd.Flags().StringVar(&sig.By, "by", "", "`NAME` of the reviewer (default your user name)")
+	return cmd
+}
+
+func (a *app) retractCommand() *cobra.Command {
+	var (
+		undo bool
+		sig  ledger.Signature
+	)
+	cmd := &cobra.Command{
+		Use:   "retract SERVER[@VERSION] SOURCE --reason TEXT",
+		Short: "Set aside one outside source's answer about a release",
+		Long: `Work out the coverage verdict, and the other views, without what one source
+said about a release. The six checks are not affected: they take a waiver.
+
+SOURCE is one of ` + strings.Join(policies.Retractable(), ", ") + ".",
+		Example: "  mcpsonde retract npm:example@1.2.3 osv --reason 'The advisory was withdrawn'",
+		Args:    arguments(2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.remark(cmd, &sig, func(s *service.Service, ref ledger.Ref) (ledger.Decided, error) {
+				return s.Retract(cmd.Context(), ref, args[1], undo, sig)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&undo, "undo", false, "let the source's answer count again")
+	cmd.Flags().StringVar(&sig.Reason, "reason", "", "why, in `TEXT` that is kept with the retraction (required)")
+	cmd.Flags().StringVar(&sig.By, "by", "", "`NAME` of who retracts it (default your user name)")
+	return cmd
+}
+
+// remark records something that leaves the server's state as it is.
+func (a *app) remark(cmd *cobra.Command, sig *ledger.Signature, record func(*service.Service, ledger.Ref) (ledger.Decided, error)) error {
+	ref, err := service.ParseRef(cmd.Flags().Arg(0))
+	if err != nil {
+		return err
+	}
+	s, err := a.service(cmd.Context())
+	if err != nil {
+		return err
+	}
+	sig.By = cmp.Or(sig.By, author())
+	decided, err := record(s, ref)
+	if err == nil {
+		render.Message(a.printer, decided, render.Decision(decided.Decision))
+	}
+	return err
+}

@@ -1,0 +1,211 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// ViewSummary is any policy's result in one shape, for people. Its text may be hostile.
+type ViewSummary struct {
+	Title, Headline string
+	// Notes stand under the headline.
+	Notes []string
+	Rows  []ViewRow
+}
+
+// ViewRow is a control, dimension, part or axis.
+type ViewRow struct {
+	// State is a state's id, such as "not_applicable", or else a figure.
+	Name, State, Detail string
+}
+
+// ViewSummaries returns the views that a report holds.
+func ViewSummaries(r *policies.Report) []ViewSummary {
+	var all []ViewSummary
+	v := cmp.Or(r.Views, &policies.Views{})
+	if v.Controls != nil {
+		all = append(all, controlsSummary(v.Controls))
+	}
+	if v.Coverage != nil {
+		all = append(all, coverageSummary(v.Coverage))
+	}
+	if v.Quality != nil {
+		all = append(all, qualitySummary(v.Quality))
+	}
+	if v.Scorecard != nil {
+		all = append(all, scorecardSummary(v.Scorecard))
+	}
+	return all
+}
+
+func controlsSummary(c *policies.Controls) ViewSummary {
+	s := ViewSummary{Title: "Controls", Headline: string(c.State) + ": " + c.Reason}
+	if c.Score != nil {
+		s.Headline = fmt.Sprintf("%s, %s %d/100, confidence %s", c.State, *c.Grade, *c.Score, Percent(c.Confidence))
+		sum := fmt.Sprintf("base %.4g", *c.Base)
+		if c.Popularity > 0 {
+			sum += fmt.Sprintf(", plus %d for popularity", c.Popularity)
+		}
+		if c.Ceiling < 100 {
+			sum += fmt.Sprintf(", scaled into a ceiling of %d by a confirmed flaw", c.Ceiling)
+		}
+		if c.Cap < 100 {
+			sum += fmt.Sprintf(", at most %d at this confidence", c.Cap)
+		}
+		s.Notes = append(s.Notes, sum)
+	}
+	if read := c.Source; read != nil && read.Files > 0 {
+		what := strings.TrimSpace(Name(read.Address, fmt.Sprintf("%.12s", read.Commit)) + " " + read.Directory)
+		if read.Shipped {
+			what = "the package as shipped"
+		}
+		s.Notes = append(s.Notes, fmt.Sprintf("read %s of %s, with %s; %d unread", Count(read.Files, "file"), what, Count(read.Handlers, "tool handler"), len(read.Unparsed)))
+	}
+	for _, control := range c.Controls {
+		row := ViewRow{Name: Words(control.ID), State: string(control.State)}
+		if len(control.Findings) > 0 {
+			f := control.Findings[0]
+			row.Detail = cited(f.Message, f.Evidence) + " [" + f.ID + "]"
+			if more := len(control.Findings) - 1; more > 0 {
+				row.Detail += fmt.Sprintf(" and %d more", more)
+			}
+		}
+		s.Rows = append(s.Rows, row)
+	}
+	return s
+}
+
+func cited(text string, evidence []policies.Evidence) string {
+	if len(evidence) == 0 {
+		return text
+	}
+	return text + " (" + evidence[0].Location + ")"
+}
+
+func coverageSummary(c *policies.Coverage) ViewSummary {
+	s := ViewSummary{Title: "Coverage", Headline: c.Headline}
+	for _, r := range c.Retractions {
+		s.Notes = append(s.Notes, fmt.Sprintf("%s retracted the answer of %s: %s", r.By, r.Source, r.Text))
+	}
+	for _, d := range c.Dimensions {
+		var sources []string
+		for _, c := range d.Sources {
+			if c.AsOf != nil {
+				c.Source += " " + Moment(*c.AsOf)
+			}
+			sources = append(sources, c.Source)
+		}
+		if len(sources) > 0 {
+			d.Detail += " (" + strings.Join(sources, ", ") + ")"
+		}
+		s.Rows = append(s.Rows, ViewRow{Words(d.ID), string(d.State), d.Detail})
+	}
+	return s
+}
+
+func qualitySummary(q *policies.Quality) ViewSummary {
+	s := ViewSummary{Title: "Quality", Headline: fmt.Sprintf("%d/100, trust tier: %s, advisories: %s", q.Score, Words(q.TrustTier), Words(q.Safety))}
+	if stars := q.Adoption.Stars; stars != nil {
+		s.Notes = append(s.Notes, Count(*stars, "star")+", which do not count")
+	}
+	for _, p := range q.Parts {
+		s.Rows = append(s.Rows, ViewRow{p.ID, fmt.Sprintf("%.3g/%d", p.Points, p.Most), p.Detail})
+	}
+	if t := q.ToolQuality; t.Score != nil {
+		worst := t.Tools[0]
+		for _, tool := range t.Tools {
+			if tool.Score < worst.Score {
+				worst = tool
+			}
+		}
+		s.Rows = append(s.Rows, ViewRow{"tool definitions", strconv.Itoa(*t.Score) + "/100", fmt.Sprintf("a figure apart; the lowest is %s, at %d", worst.Name, worst.Score)})
+	}
+	return s
+}
+
+func scorecardSummary(c *policies.Scorecard) ViewSummary {
+	s := ViewSummary{Title: "Scorecard", Headline: "no letter while an axis is pending"}
+	if c.Grade != nil {
+		s.Headline = "grade " + *c.Grade
+	} else if len(c.Axes) == 0 {
+		s.Headline = "withheld"
+	}
+	s.Headline += ", " + string(c.Status)
+	if c.Source != nil && c.Source.Address != "" {
+		s.Notes = append(s.Notes, Name(c.Source.Address, c.Commit)+", rubric "+c.Rubric)
+	}
+	if f := c.Filing; f != nil {
+		if f.Publication == nil {
+			s.Notes = append(s.Notes, "open for a response until "+Moment(c.RespondBy))
+		}
+		for i, said := range []*policies.Statement{f.Disclosure, f.Response, f.Publication} {
+			if said != nil {
+				verb := [...]string{"disclosed", "answered", "published"}[i]
+				s.Notes = append(s.Notes, fmt.Sprintf("%s by %s on %s: %s", verb, said.By, Moment(said.At), said.Text))
+			}
+		}
+	}
+	for _, a := range c.Axes {
+		s.Rows = append(s.Rows, ViewRow{Words(a.ID), string(a.State), cited(a.Detail, a.Evidence)})
+	}
+	return s
+}
+
+// Scorecard prints a scorecard on its own.
+func (p *Printer) Scorecard(c *policies.Scorecard) {
+	s := scorecardSummary(c)
+	show(p, view[*policies.Scorecard]{data: c, text: func(t *terminal) { t.summary(s) }, markdown: func(m *page) { m.summary(s) }})
+}
+
+func (t *terminal) views(r *policies.Report) {
+	for _, s := range ViewSummaries(r) {
+		t.blank()
+		t.summary(s)
+	}
+}
+
+func (t *terminal) summary(s ViewSummary) {
+	t.labelled(s.Title, plain(s.Headline))
+	for _, note := range s.Notes {
+		t.line(labelWidth, styled(dim, note))
+	}
+	// Rows that have nothing to say are gathered by their state.
+	var rows [][]span
+	var states []string
+	quiet := map[string][]string{}
+	for _, row := range s.Rows {
+		if row.Detail != "" || t.Verbose {
+			rows = append(rows, []span{plain(row.Name), word(row.State), plain(row.Detail)})
+		} else if quiet[row.State] = append(quiet[row.State], row.Name); !slices.Contains(states, row.State) {
+			states = append(states, row.State)
+		}
+	}
+	for _, state := range states {
+		rows = append(rows, []span{plain(Count(len(quiet[state]), "control")), word(state), styled(dim, some(quiet[state], 4))})
+	}
+	t.table(2, rows)
+}
+
+func (m *page) views(r *policies.Report) {
+	for _, s := range ViewSummaries(r) {
+		m.printf("\n")
+		m.summary(s)
+	}
+}
+
+func (m *page) summary(s ViewSummary) {
+	m.printf("### %s: %s\n\n", prose(s.Title), prose(s.Headline))
+	for _, note := range s.Notes {
+		m.printf("%s\n\n", prose(note))
+	}
+	var rows [][]markup
+	for _, row := range s.Rows {
+		rows = append(rows, []markup{prose(row.Name), prose(Words(row.State)), prose(row.Detail)})
+	}
+	m.table([]string{"Name", "Result", "Detail"}, rows)
+}
