@@ -22,7 +22,7 @@ import (
 func BenchmarkProbe(b *testing.B) {
 	const (
 		server    = "@modelcontextprotocol/server-memory@2026.8.31"
-		inspector = "@modelcontextprotocol/inspector-cli@0.16.8"
+		inspector = "@modelcontextprotocol/inspector-cli@1.0.5"
 		rounds    = 21
 	)
 	node, peers := need.Program(b, "node"), b.TempDir()

@@ -122,7 +122,7 @@ func (e *engine) start(ctx context.Context) error {
 		return cmp.Or(e.dispatch(ctx), e.fanOut(ctx))
 	})
 	e.repeat(ctx, "polling watches", 500*time.Millisecond, e.newWatches, e.asLeader(func(round context.Context) error { return e.pollDue(round, ctx) }))
-	e.repeat(ctx, "judging again", 2*time.Second, nil, e.asLeader(e.rejudge))
+	e.repeat(ctx, "judging again", 10*time.Second, nil, e.asLeader(e.rejudge))
 	e.repeat(ctx, "tidying", time.Hour, nil, e.tidy)
 	if e.config.RegistrySync.Enabled {
 		e.repeat(ctx, "syncing the MCP registry", time.Second, nil, e.asLeader(e.syncRegistry))

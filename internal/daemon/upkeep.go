@@ -59,12 +59,17 @@ func (e *engine) rescue(ctx context.Context) error {
 
 // rejudge settles the servers whose waiver has ended or whose rules have changed.
 func (e *engine) rejudge(ctx context.Context) error {
-	n, err := e.service.Rejudge(ctx, 200)
-	if n > 0 {
-		e.log.WithField("servers", n).Info("judged again")
-		e.newJobs.ring()
+	const batch = 100
+	for end := time.Now().Add(roundLimit / 2); ; {
+		n, err := e.service.Rejudge(ctx, batch)
+		if n > 0 {
+			e.log.WithField("servers", n).Info("judged again")
+			e.newJobs.ring()
+		}
+		if n < batch || time.Now().After(end) {
+			return err
+		}
 	}
-	return err
 }
 
 // tidy bounds all but the history. Each process has a cache of its own.

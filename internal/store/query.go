@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -45,6 +47,30 @@ func one[T any, R record[T]](ctx context.Context, r Reader, query string, args .
 		return *new(T), err
 	}
 	return found[0], nil
+}
+
+// prepared keeps the statements of SQLite's readers, as pgx does by itself:
+// parsing one costs more than running it. No query has a value written into
+// it, so there are only so many.
+type prepared struct {
+	*sql.DB
+	mu         sync.Mutex
+	statements map[string]*sql.Stmt
+}
+
+func (p *prepared) QueryContext(ctx context.Context, query string, args ...any) (_ *sql.Rows, err error) {
+	p.mu.Lock()
+	statement := p.statements[query]
+	if statement == nil {
+		statement, err = p.PrepareContext(ctx, query)
+		p.statements[query] = statement
+	}
+	p.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	// These reads are brief, and watching for a cancellation takes two goroutines.
+	return statement.QueryContext(context.WithoutCancel(ctx), args...)
 }
 
 // cell is a row of one column.

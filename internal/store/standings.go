@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -163,10 +162,11 @@ func (o Sort) clause() string {
 // List returns the standings that a filter chooses.
 func (r Reader) List(ctx context.Context, f Filter) ([]Listed, error) {
 	query := selectListed + fromListed + matching + `AND $4 IN ('', ` + freshState + `) ORDER BY ` + f.Sort.clause() + `s.id, t.version`
+	args := append(f.args(), string(f.State))
 	if f.Limit > 0 {
-		query += fmt.Sprintf(" LIMIT %d OFFSET %d", f.Limit, f.Offset)
+		query, args = query+` LIMIT $5 OFFSET $6`, append(args, f.Limit, f.Offset)
 	}
-	return all[Listed](ctx, r, query, append(f.args(), string(f.State))...)
+	return all[Listed](ctx, r, query, args...)
 }
 
 // Tally counts standings by state.

@@ -59,6 +59,9 @@ func Open(ctx context.Context, location string) (*Store, error) {
 	s, err := open(ctx, location)
 	if err == nil {
 		s.db = s.reads
+		if !s.Shared() {
+			s.db = &prepared{DB: s.reads, statements: map[string]*sql.Stmt{}}
+		}
 		if err = s.migrate(ctx); err != nil {
 			_ = s.Close()
 		}

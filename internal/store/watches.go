@@ -1,8 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"math"
 	"time"
 )
 
@@ -66,11 +67,7 @@ func (r Reader) Watch(ctx context.Context, id string) (Watch, error) {
 
 // Watches returns the watches whose ID is above after, all of them if limit is 0.
 func (r Reader) Watches(ctx context.Context, after string, limit int) ([]Watch, error) {
-	query := `SELECT ` + watchColumns + ` FROM watches WHERE id > $1 ORDER BY id`
-	if limit > 0 {
-		query += fmt.Sprint(" LIMIT ", limit)
-	}
-	return all[Watch](ctx, r, query, after)
+	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE id > $1 ORDER BY id LIMIT $2`, after, cmp.Or(limit, math.MaxInt32))
 }
 
 // WatchesOf returns a server's watches.

@@ -4,6 +4,7 @@ package visible
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -95,9 +96,14 @@ func Cut(text string, n int) string {
 // changes nothing for a parser.
 func JSON(encoded []byte) []byte {
 	out := make([]byte, 0, len(encoded))
-	for len(encoded) > 0 {
+	for {
+		next := slices.IndexFunc(encoded, func(b byte) bool { return b >= 0x7f })
+		if next < 0 {
+			return append(out, encoded...)
+		}
+		out, encoded = append(out, encoded[:next]...), encoded[next:]
 		r, size := utf8.DecodeRune(encoded)
-		if r >= 0x7f && Hidden(r) {
+		if Hidden(r) {
 			for _, unit := range utf16.AppendRune(nil, r) {
 				out = fmt.Appendf(out, `\u%04x`, unit)
 			}
@@ -106,5 +112,4 @@ func JSON(encoded []byte) []byte {
 		}
 		encoded = encoded[size:]
 	}
-	return out
 }
