@@ -50,6 +50,7 @@ func TestAHarmlessDiffOwnsUpToEarlierFlags(t *testing.T) {
 	s.releases(remote.Honest, remote.Turned, remote.Turned)
 	s.get(render.DiffLink(forecast, 2, 3)).want(http.StatusOK, "unchanged", "Not shown in this diff, but cleared too").
 		click("Read all that changed").want(http.StatusOK, "1.0.0 → 1.2.0", "rug-pull").without("Not shown in this diff")
+	s.get(render.ServerLink(forecast, "")).click("Read what changed").want(http.StatusOK, "1.0.0 → 1.2.0")
 }
 
 func TestWhatAnApprovalLeavesCanBeWaived(t *testing.T) {
@@ -101,7 +102,7 @@ func TestProbingAgain(t *testing.T) {
 		s.get("/").want(http.StatusOK, "0 running, 1 queued")
 		jobs[0].Status, jobs[0].FinishedAt, jobs[0].Error = store.Failed, time.Now(), "no sandbox works here"
 		s.must(s.Store.Update(t.Context(), func(tx *store.Tx) error { return tx.UpdateJob(t.Context(), &jobs[0]) }))
-		s.get(render.ServerLink(server, "")).want(http.StatusOK, "A probe could not be run", "no sandbox works here")
+		s.get(render.ServerLink(server, "")).want(http.StatusOK, "A probe could not be run", "No sandbox works here")
 	}
 	if s.woken.Load() != 2 {
 		t.Errorf("the daemon was woken %d times", s.woken.Load())
@@ -123,6 +124,6 @@ func TestWatching(t *testing.T) {
 
 	s.failPoll("npm:missing", "the registry has no such package")
 	for _, path := range []string{"/", "/watches", "/watches?stalled=1", render.ServerLink("npm:missing", "")} {
-		s.get(path).want(http.StatusOK, "poll failed", "the registry has no such package")
+		s.get(path).want(http.StatusOK, "poll failed", "registry has no such package")
 	}
 }

@@ -36,10 +36,9 @@ type diffPage struct {
 	Raised     excerpt[finding]
 	Review     review
 	// Earlier holds the flags that an approval would clear though this diff does
-	// not show them, and SinceBaseline leads to the one that does.
-	Earlier       []policies.Finding
-	SinceBaseline string
-	Picker        picker
+	// not show them.
+	Earlier []policies.Finding
+	Picker  picker
 }
 
 type side struct {
@@ -86,9 +85,7 @@ func (v *visit) diff() error {
 	if p.Review, err = v.review(judged, history.Decisions); err != nil {
 		return err
 	}
-	if err := p.addEarlier(v, judged.Case.Open, judged.Case.Previous); err != nil {
-		return err
-	}
+	p.addEarlier()
 	p.addSides()
 	p.addChanges(v)
 	p.Raised = each(first(v, p.Findings, findingsShown, "findings"), v.finding)
@@ -108,27 +105,12 @@ func (p *diffPage) addSides() {
 
 // addEarlier keeps a harmless step from being the way to approve an earlier,
 // harmful one unseen.
-func (p *diffPage) addEarlier(v *visit, open []policies.Step, baseline *observation.Observation) error {
+func (p *diffPage) addEarlier() {
 	for _, f := range p.Review.Clears {
 		if !slices.ContainsFunc(p.Findings, func(shown policies.Finding) bool { return shown.ID == f.ID }) {
 			p.Earlier = append(p.Earlier, f)
 		}
 	}
-	if len(open) > 0 {
-		baseline = open[0].Old
-	}
-	if len(p.Earlier) == 0 || baseline == nil {
-		return nil
-	}
-	points, err := v.Service.Store.Points(v.r.Context(), p.Server)
-	digest := baseline.Digest()
-	for _, point := range points {
-		if point.Digest == digest && point.Version == baseline.Version {
-			p.SinceBaseline = render.DiffLink(p.Server, point.Seq, p.To)
-			break
-		}
-	}
-	return err
 }
 
 func (p *diffPage) addChanges(v *visit) {

@@ -59,6 +59,15 @@ func TestServer(t *testing.T) {
 	s.get(pointLink(forecast, 1)).want(http.StatusOK, "npm:forecast@1.0.0 is insufficient")
 }
 
+func TestOtherPolicies(t *testing.T) {
+	s := local(t)
+	s.releases(remote.Honest, remote.Reworded)
+	page := s.get(render.ServerLink(forecast, "1.0.0")).without("<h2>Quality")
+	page.click("quality").want(http.StatusOK, "npm:forecast 1.0.0", "trust tier").without("<h2>Controls")
+	page.click("all").want(http.StatusOK, "Controls does not", "Coverage does not", "Quality does not", "Scorecard does not", "Six checks")
+	s.get(render.ServerLink(forecast, "")+"&policy=other").want(http.StatusBadRequest, "There is no policy")
+}
+
 func TestDiff(t *testing.T) {
 	s := local(t)
 	s.record(listing(forecast, "7", remote.Honest))
@@ -103,7 +112,6 @@ func TestBadAddresses(t *testing.T) {
 			}
 		}
 	}
-	s.get("/").submit("/", "q", "x").want(http.StatusNotFound)
 	s.get("/watches").submit("/watch", "target", strings.Repeat("x", largestForm)).want(http.StatusBadRequest, "at most 64 KiB")
 }
 

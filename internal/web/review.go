@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -47,6 +48,8 @@ type review struct {
 	Refusal, Newest string
 	// Clears and Stays are the findings that count, by what an approval does to them.
 	Clears, Stays []policies.Finding
+	// SinceBaseline leads to the diff that spans every step behind Clears.
+	SinceBaseline string
 }
 
 func (v *visit) review(j ledger.Judged, decisions []store.Decision) (review, error) {
@@ -74,7 +77,27 @@ func (v *visit) review(j ledger.Judged, decisions []store.Decision) (review, err
 		return r, nil
 	}
 	r.Form = approving().form(v, about(j))
+	if err == nil && len(r.Clears) > 0 {
+		r.SinceBaseline, err = v.sinceBaseline(j)
+	}
 	return r, err
+}
+
+func (v *visit) sinceBaseline(j ledger.Judged) (string, error) {
+	start := j.Case.Previous
+	if len(j.Case.Open) > 0 {
+		start = j.Case.Open[0].Old
+	}
+	if start == nil {
+		return "", nil
+	}
+	points, err := v.Service.Store.Points(v.r.Context(), j.Report.Server)
+	digest := start.Digest()
+	i := slices.IndexFunc(points, func(p store.Point) bool { return p.Digest == digest && p.Version == start.Version })
+	if i < 0 {
+		return "", err
+	}
+	return render.DiffLink(j.Report.Server, points[i].Seq, j.Point), nil
 }
 
 // refusalIn splits an error into a refusal's message, or a fault of ours.

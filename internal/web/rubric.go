@@ -20,6 +20,8 @@ type rubricPage struct {
 type rubricCheck struct {
 	ID     policies.CheckID
 	Weight int
+	// Scored is false for a group of rules that only the other policies read.
+	Scored bool
 	Rules  []policies.Rule
 }
 
@@ -38,9 +40,13 @@ func (v *visit) rubric() error {
 	policy := v.Service.Policy
 	p := rubricPage{Name: policies.Name, Version: policies.Version}
 	p.Least, p.Full, p.Ceiling = policy.Coverage()
-	for _, id := range policies.Checks() {
-		rules := slices.DeleteFunc(slices.Clone(policy.Rules()), func(r policies.Rule) bool { return r.Check != id })
-		p.Checks = append(p.Checks, rubricCheck{id, policy.Weight(id), rules})
+	for _, rule := range policy.Rules() {
+		i := slices.IndexFunc(p.Checks, func(c rubricCheck) bool { return c.ID == rule.Check })
+		if i < 0 {
+			i = len(p.Checks)
+			p.Checks = append(p.Checks, rubricCheck{ID: rule.Check, Weight: policy.Weight(rule.Check), Scored: slices.Contains(policies.Checks(), rule.Check)})
+		}
+		p.Checks[i].Rules = append(p.Checks[i].Rules, rule)
 	}
 	for _, s := range policies.Severities() {
 		p.Costs = append(p.Costs, cost{s, policy.Deduction(s), policy.Ceiling(s)})

@@ -24,13 +24,15 @@ type serverPage struct {
 	Point int64
 	// Status is what the heading says. It is the release's, unless a point was
 	// asked for: then Standing is set if the release's state is another.
-	Status   ledger.Status
-	Standing *ledger.Status
-	Sum      string
-	Raised   excerpt[finding]
-	Lists    []itemList
-	Events   excerpt[observation.Event]
-	Review   review
+	Status    ledger.Status
+	Standing  *ledger.Status
+	Sum       string
+	Policies  []choice
+	Summaries []render.ViewSummary
+	Raised    excerpt[finding]
+	Lists     []itemList
+	Events    excerpt[observation.Event]
+	Review    review
 	// Decided is the decision that has just been made.
 	Decided   *store.Decision
 	Decisions excerpt[store.Decision]
@@ -91,7 +93,11 @@ func (v *visit) server() error {
 	if len(history.Entries) == 0 {
 		return v.unprobed(work)
 	}
-	judged, err := v.Service.Report(v.r.Context(), ref)
+	views, err := policies.ParseViews(v.query["policy"]...)
+	if err != nil {
+		return invalid(err.Error())
+	}
+	judged, err := v.Service.ReportWith(v.r.Context(), ref, views...)
 	if err != nil {
 		return err
 	}
@@ -102,6 +108,7 @@ func (v *visit) server() error {
 	if err := p.addActions(v, judged, history.Decisions); err != nil {
 		return err
 	}
+	p.addPolicies(v)
 	p.addTimeline(v, judged, history)
 	p.addEvidence(v, judged)
 	if len(work.Pending) > 0 && v.query.Has("job") {
@@ -162,7 +169,7 @@ func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []store.Dec
 	}
 	// The notice comes from the record, so a link cannot make one up.
 	if i := slices.IndexFunc(decisions, func(d store.Decision) bool {
-		return strconv.FormatInt(d.ID, 10) == v.query.Get("decision") && d.Version == p.Version
+		return strconv.FormatInt(d.ID, 10) == v.query.Get("decision") && d.Version == p.Version && (d.Kind == store.Approval || d.Kind == store.Waiver)
 	}); i >= 0 {
 		p.Decided = &decisions[i]
 	}
@@ -175,6 +182,17 @@ func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []store.Dec
 	}
 	p.CannotProbe, err = refusalIn(err)
 	return err
+}
+
+func (p *serverPage) addPolicies(v *visit) {
+	offer := func(name, parameter string) {
+		p.Policies = append(p.Policies, choice{name, v.link("policy", parameter, "decision", "", "job", ""), name == cmp.Or(v.query.Get("policy"), policies.Name)})
+	}
+	offer(policies.Name, "")
+	for _, view := range append(policies.AllViews(), "all") {
+		offer(string(view), string(view))
+	}
+	p.Summaries = render.ViewSummaries(p.Report)
 }
 
 func (p *serverPage) addTimeline(v *visit, j ledger.Judged, h ledger.History) {
