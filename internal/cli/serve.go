@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpsonde/mcpsonde/internal/access"
+	"github.com/mcpsonde/mcpsonde/internal/ballast"
 	"github.com/mcpsonde/mcpsonde/internal/config"
 	"github.com/mcpsonde/mcpsonde/internal/daemon"
 	"github.com/mcpsonde/mcpsonde/internal/render"
@@ -51,6 +53,8 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		ballast.Drop()
+		debug.FreeOSMemory()
 		return daemon.Run(cmd.Context(), daemon.Options{Config: c, Reload: load, Serve: serve})
 	}
 	return cmd

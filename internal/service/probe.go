@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -20,11 +21,21 @@ func (s *Service) Probe(ctx context.Context, r prober.Request, also func(*store.
 			return ledger.Recorded{}, err
 		}
 	}
+	s.warmed.Do(func() { go s.warmUp() })
 	o, err := s.Prober.Probe(ctx, r)
 	if err != nil {
 		return ledger.Recorded{}, err
 	}
 	return s.Record(ctx, o, also)
+}
+
+// warmUp has the rules build their tables while the first server is still
+// starting, so that the command does not wait for them afterwards.
+func (s *Service) warmUp() {
+	list, _ := observation.ParseValue([]byte(`[{"name": "read_file", "description": "Reads a file.", "inputSchema": {"properties": {"path": {}}}}]`), 8)
+	if o, err := observation.FromList("", list); err == nil {
+		s.Policy.Judge(policies.Case{Observation: o})
+	}
 }
 
 // Observation returns a release's stored list, and probes if there is none.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
@@ -26,6 +27,7 @@ import (
 type Service struct {
 	*ledger.Ledger
 	Prober *prober.Prober
+	warmed sync.Once
 }
 
 // Open opens the store that the settings name.
