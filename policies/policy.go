@@ -92,11 +92,14 @@ func New(overrides []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, r := range everyRule() {
+		encoded = fmt.Append(encoded, " ", r.ID, " ", r.Severity)
+	}
 	sum := sha256.Sum256(append(encoded, Version...))
 	return &Policy{settings: s, digest: "sha256:" + hex.EncodeToString(sum[:])}, nil
 }
 
-// Digest identifies the policy's version and every number in it.
+// Digest identifies the policy's version, its rules and every number in it.
 func (p *Policy) Digest() string { return p.digest }
 
 // Weight returns a check's share of the weighted score.
