@@ -20,7 +20,7 @@ import (
 
 // Version changes whenever the same files would give other facts, so that
 // cached facts are read again.
-const Version = "2"
+const Version = "3"
 
 // The limits are in bytes and files, never in time, so that a package always
 // gives the same facts. A file past them is named in Unparsed.
@@ -42,6 +42,8 @@ func frontEndFor(name string) frontEnd {
 	switch path.Ext(name) {
 	case ".js", ".mjs", ".cjs":
 		return readJavaScript
+	case ".py":
+		return readPython
 	case ".ts", ".mts", ".cts", ".tsx", ".jsx":
 		if !strings.HasSuffix(strings.TrimSuffix(name, path.Ext(name)), ".d") {
 			return readTypeScript
@@ -119,7 +121,7 @@ func (r *reader) list(ctx context.Context, t *tree) error {
 		switch {
 		case err != nil:
 			r.unparsed(t.prefix + name)
-		case name == "node_modules" && entry.IsDir(), name == ".git" && entry.IsDir():
+		case name == "node_modules" && entry.IsDir(), entry.IsDir() && slices.Contains([]string{".git", ".venv", "venv", ".tox"}, name):
 			return fs.SkipDir
 		case len(t.unread) == mostFiles:
 			r.unparsed(t.prefix + name + " and the files after it")
@@ -142,6 +144,8 @@ func (t *tree) starts() []string {
 	for _, name := range slices.Sorted(maps.Keys(t.unread)) {
 		switch {
 		case frontEndFor(name) == nil || ancillary(name):
+		case path.Ext(name) == ".py":
+			starts = append(starts, name)
 		case strings.HasSuffix(name, "js"):
 			built = append(built, name)
 		default:
@@ -272,9 +276,13 @@ func packageOf(module string) string {
 
 // ancillary reports whether a file is a test, an example or documentation.
 func ancillary(name string) bool {
+	if base := path.Base(name); path.Ext(base) == ".py" && (strings.HasPrefix(base, "test_") || strings.HasSuffix(base, "_test.py")) {
+		return true
+	}
 	for part := range strings.FieldsFuncSeq(strings.ToLower(name), func(r rune) bool { return r == '/' || r == '.' }) {
 		switch strings.Trim(part, "_") {
-		case "test", "tests", "spec", "fixtures", "mocks", "example", "examples", "sample", "samples", "template", "docs", "coverage":
+		case "test", "tests", "spec", "fixtures", "mocks", "example", "examples", "sample", "samples", "template", "docs", "coverage",
+			"conftest", "bench", "benchmark", "benchmarks":
 			return true
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/publicsuffix"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/code/syntax"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -19,7 +20,7 @@ import (
 const mostFacts = 2000
 
 // hole stands, in a folded string, for a part that is not constant.
-const hole = "\x00"
+const hole = syntax.Hole
 
 // findings gathers the first place of each fact, whatever the language. Front
 // ends give places as byte offsets in the current file.
