@@ -42,7 +42,7 @@ func summarise(c *Comparison, step *version.Step) string {
 		}
 	}
 	if len(others) > 0 {
-		return fmt.Sprintf("%s, and %d more to review", lead.Says, len(others))
+		return fmt.Sprintf("%s (and %d more to review)", lead.Says, len(others))
 	}
 	return lead.Says
 }

@@ -211,7 +211,8 @@ func urlPassword(text string) (Secret, bool) {
 	host := strings.ToLower(authority[at+1:])
 	harmless := len(password) < 8 || password == user || madeUp(password) || strings.ContainsAny(password[:1], "$%:*") ||
 		strings.ContainsAny(password, "<>{}[]()") || containsAny(strings.ToLower(password), "pass", "secret", "pwd", "token", "admin", "key", "1234") ||
-		containsAny(host, "localhost", "127.0.0.1", "example.") || !strings.Contains(host, ".")
+		containsAny(host, "localhost", "127.0.0.1", "example.") || !strings.Contains(host, ".") ||
+		host == "sentry.io" || strings.HasSuffix(host, ".sentry.io") // a DSN, which can only submit reports
 	start := len("://") + len(user) + 1
 	return Secret{Kind: "password in a URL", Start: start, End: start + len(password), Redacted: "…", Harmless: harmless}, true
 }

@@ -4,6 +4,7 @@ package credential
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -67,12 +68,19 @@ func hardCoded(f *rule.Facts) rule.Outcome {
 			Message: "The package holds a secret: " + s.Kind + ".", Key: fmt.Sprint(key, " ", inFile[key]),
 			Evidence: []rule.Evidence{{Location: fmt.Sprintf("%s:%d", s.File, s.Line), Excerpt: s.Redacted}},
 		}
-		if s.Harmless {
+		if s.Harmless || browserKey(s) {
 			h.Severity, h.Message = rule.Info, "The package holds a public or made-up key: "+s.Kind+"."
 		}
 		hits = append(hits, h)
 	}
 	return rule.Found(rule.Gravest(hits)...)
+}
+
+// browserKey reports whether a secret is a Google API key in source code. Such
+// keys are made to be shipped, and are restricted by their owner to chosen APIs.
+// One in a file of variables was left there by accident.
+func browserKey(s observation.HardCodedSecret) bool {
+	return strings.HasPrefix(s.Redacted, "AIza") && !strings.Contains(path.Base(s.File), ".env")
 }
 
 func secretInArguments(f *rule.Facts) rule.Outcome {

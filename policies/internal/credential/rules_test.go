@@ -52,6 +52,8 @@ func TestRules(t *testing.T) {
 	}
 	add("hard-coded", "live", coded(observation.HardCodedSecret{}), rule.Medium)
 	add("hard-coded", "publishable", coded(observation.HardCodedSecret{Harmless: true}), rule.Info)
+	add("hard-coded", "browser key", coded(observation.HardCodedSecret{Redacted: "AIza…", Position: observation.Position{File: "index.js"}}), rule.Info)
+	add("hard-coded", "Google key left in variables", coded(observation.HardCodedSecret{Redacted: "AIza…", Position: observation.Position{File: ".env"}}), rule.Medium)
 	add("hard-coded", "none", coded(), ruletest.Clear)
 	add("hard-coded", "unread", booted("npm:a"), ruletest.NotObserved)
 

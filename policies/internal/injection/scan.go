@@ -34,6 +34,11 @@ func (h Hit) Evidence() rule.Evidence {
 	return rule.Evidence{Location: string(h.Path), Excerpt: h.Excerpt, Match: h.Match}
 }
 
+// Predicate returns what the text does, such as "tells the model to …".
+func (h Hit) Predicate() string {
+	return strings.TrimSuffix(strings.TrimPrefix(h.Message, "The text "), ".")
+}
+
 // Scan returns the hits of a whole surface, in the order of its text.
 func Scan(s observation.Surface) []Hit {
 	var items []observation.Item

@@ -198,29 +198,45 @@ func StartsShell(e observation.Event) bool {
 	return e.Kind == observation.EventExec && !e.Launcher && e.Phase != observation.PhaseInstall && slices.Contains(shells, path.Base(e.Path))
 }
 
-// Habitual reports whether a shell was given one of the fixed questions that
-// libraries ask about the platform, with nothing chained to it.
+// Habitual reports whether a shell was given only the fixed questions that
+// libraries ask about the platform, with no output kept and nothing substituted.
 func Habitual(e observation.Event) bool {
 	if len(e.Args) != 3 || e.Args[1] != "-c" {
 		return false
 	}
-	line := strings.NewReplacer("2>&1", "", "2>/dev/null", "", "|| true", "", "|| :", "").Replace(e.Args[2])
-	for command := range strings.SplitSeq(line, ";") {
-		fields := strings.Fields(command)
-		if strings.ContainsAny(command, "|&<>`$\n") || len(fields) > 0 && !asksAboutPlatform(fields) {
+	line := strings.NewReplacer("2>&1", "", "2>/dev/null", "", "2> /dev/null", "").Replace(e.Args[2])
+	if strings.ContainsAny(line, "&<>`$\n") {
+		return false
+	}
+	for command := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(";|()", r) }) {
+		if fields := strings.Fields(command); len(fields) > 0 && !asksAboutPlatform(fields[0], fields[1:]) {
 			return false
 		}
 	}
 	return true
 }
 
-func asksAboutPlatform(fields []string) bool {
-	switch program := path.Base(fields[0]); program {
-	case "which", "getconf", "lsb_release", "sw_vers":
-		return true
-	case "command":
-		return len(fields) == 3 && fields[1] == "-v"
-	default:
-		return len(fields) == 2 && (fields[1] == "--version" || fields[1] == "-v") && program == fields[0]
+func asksAboutPlatform(program string, args []string) bool {
+	all := func(ok func(string) bool) bool {
+		return !slices.ContainsFunc(args, func(arg string) bool { return !ok(arg) })
 	}
+	switch path.Base(program) {
+	case "which", "getconf", "lsb_release", "sw_vers", "uname", "nproc", "true", ":":
+		return true
+	case "hostname":
+		return len(args) == 0
+	case "command":
+		return len(args) == 2 && args[0] == "-v"
+	case "head", "tail":
+		return all(func(arg string) bool { return strings.Trim(arg, "-n0123456789") == "" })
+	case "cat":
+		return all(func(file string) bool {
+			return slices.Contains([]string{"/etc/machine-id", "/var/lib/dbus/machine-id", "/etc/os-release", "/proc/version", "/proc/cpuinfo"}, file)
+		})
+	case "npm":
+		if slices.Equal(args, []string{"config", "get", "registry"}) || slices.Equal(args, []string{"config", "get", "prefix"}) {
+			return true
+		}
+	}
+	return len(args) == 1 && (args[0] == "--version" || args[0] == "-v") && program == path.Base(program)
 }

@@ -73,10 +73,17 @@ func TestRules(t *testing.T) {
 	}
 	for _, name := range []string{
 		"@modelcontextprotocol/server-gitlab", "@modelcontextprotocol/server-new", "@acme/server-memory", "@acme/mcp", "@acme/tavily-mcp",
-		"playwright-mcp", "tavily-mcp", "nx-mcp", "eva-mcp-server", "vue-devtools-mcp",
+		"playwright-mcp", "tavily-mcp", "nx-mcp", "eva-mcp-server", "vue-devtools-mcp", "nuxt-devtools-mcp", "nest-devtools-mcp",
 	} {
 		add("typosquat", name, published(pkg{Name: name}), ruletest.Clear)
 	}
+	lasting := func(name, repository string, days int) *observation.Observation {
+		return published(pkg{Name: name, Repository: "https://code.test/a/" + repository + ".git", FirstPublishedAt: now.AddDate(0, 0, -days)})
+	}
+	add("typosquat", "established", lasting("naxt-devtools-mcp", "naxt-devtools-mcp", 400), rule.Low)
+	add("typosquat", "young", lasting("naxt-devtools-mcp", "naxt-devtools-mcp", 40), rule.Medium)
+	add("typosquat", "another's repository", lasting("naxt-devtools-mcp", "next-devtools-mcp", 400), rule.Medium)
+	add("typosquat", "an old look-alike", lasting("next-devt0ols-mcp", "next-devt0ols-mcp", 400), rule.Medium)
 	ruletest.Check(t, Rules(), cases)
 }
 

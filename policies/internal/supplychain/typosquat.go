@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hbollon/go-edlib"
 
@@ -34,11 +35,58 @@ func typosquat(f *rule.Facts) rule.Outcome {
 		return rule.Found()
 	}
 	for _, k := range known {
-		if imitates(name, k, f.Thresholds.TyposquatDistance) {
-			return rule.Found(hit("", "The name is easily taken for that of the well-known "+k+".", "package", p.Name))
+		if !imitates(name, k, f.Thresholds.TyposquatDistance) {
+			continue
 		}
+		var severity rule.Severity
+		switch word := differentWord(name, k); {
+		case word != "" && slices.Contains(strings.Fields(realWords), word):
+			continue
+		case word != "" && established(f):
+			severity = rule.Low
+		}
+		return rule.Found(hit(severity, "The name is easily taken for that of the well-known "+k+".", "package", p.Name))
 	}
 	return rule.Found()
+}
+
+// realWords are products and ordinary words that lie an edit or two from a word
+// of some well-known name. A package named for one is about something else.
+const realWords = `nuxt nest text net node chromium chroma sigma magma firewall firebase family remove remix demote
+	gitea gitee gitlab github gist grit time tide tile file files mime lime team fetch sketch patch batch match search
+	sqlite mysql mssql postgis postgrest mongo mongoose render sender vendor blend code core cost cdk eks ecs iam
+	runner reader router coder designer airflow timetable archive markdown labs`
+
+// differentWord returns the one word of name that stands where known has
+// another, or "" if they differ in any other way: in scope, in a generic part
+// such as "mcp", by a look-alike letter or by an ending.
+func differentWord(name, known string) (word string) {
+	scope, bare := splitScope(name)
+	knownScope, knownBare := splitScope(known)
+	ours, theirs := strings.Split(bare, "-"), strings.Split(knownBare, "-")
+	if scope != knownScope || len(ours) != len(theirs) {
+		return ""
+	}
+	for i, a := range ours {
+		switch b := theirs[i]; {
+		case a == b:
+		case word != "", b == "mcp", b == "server", skeleton(a) == skeleton(b), a+"s" == b, b+"s" == a:
+			return ""
+		default:
+			word = a
+		}
+	}
+	return word
+}
+
+// established reports whether a package has lasted, under a repository of its
+// own name. Both can be arranged, so they lessen a finding and do not clear it.
+func established(f *rule.Facts) bool {
+	const longEnough = 180 * 24 * time.Hour
+	p := f.Package
+	_, bare := splitScope(strings.ToLower(p.Name))
+	return !p.FirstPublishedAt.IsZero() && f.ObservedAt.Sub(p.FirstPublishedAt) >= longEnough &&
+		strings.HasSuffix(strings.TrimSuffix(strings.ToLower(p.Repository), ".git"), "/"+bare)
 }
 
 func splitScope(name string) (scope, bare string) {

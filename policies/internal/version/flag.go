@@ -4,6 +4,7 @@ package version
 
 import (
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/mcpsonde/mcpsonde/diff"
@@ -35,6 +36,10 @@ type Flag struct {
 	Unbounded  bool
 	// Says is a clause such as "search can now run commands or code".
 	Says string
+
+	// frame, if set, is Says with %s in place of owner, so that flags which
+	// differ only in their owner can be told in one clause.
+	frame, owner string
 
 	evidence rule.Evidence
 	// identity holds the facts of the flag and none of our wording.
@@ -88,13 +93,18 @@ func analyse(before, after *side) *Step {
 	s.reach()
 	s.constraints()
 	s.namedDestinations()
-	s.rewording()
+	s.rewording() // after the others, whose edits it does not repeat
 	s.release()
 	s.behaviour()
 	return s
 }
 
-func (s *Step) raise(f Flag) { s.Flags = append(s.Flags, f) }
+func (s *Step) raise(f Flag) {
+	if f.frame != "" {
+		f.Says = strings.Replace(f.frame, "%s", f.owner, 1)
+	}
+	s.Flags = append(s.Flags, f)
+}
 
 // later is the observation being reported on, as seen from an earlier step.
 type later struct {

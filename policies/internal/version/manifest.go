@@ -1,7 +1,6 @@
 package version
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -52,7 +51,7 @@ func (s *Step) raiseHit(h injection.Hit, onlyDeep bool) {
 		id, least = injectionAdded, rule.High
 	}
 	s.raise(Flag{
-		Rule: id, Path: h.Path, Says: "new text in " + ownerOf(h.Item) + ": " + clause(h.Message), evidence: h.Evidence(), identity: h.Identity,
+		Rule: id, Path: h.Path, frame: "new text in %s " + h.Predicate(), owner: ownerOf(h.Item), evidence: h.Evidence(), identity: h.Identity,
 		remains: func(l *later) bool {
 			unread := slices.ContainsFunc(l.Surfaces[0].Lists(), func(list observation.Items) bool {
 				return !list.Known && strings.HasPrefix(string(h.Item), string(list.Path)+"/")
@@ -67,12 +66,6 @@ func ownerOf(item observation.Path) string {
 		return "the server's opening"
 	}
 	return words.Clip(path.Base(string(item)), 80)
-}
-
-// clause makes a sentence of ours fit within another.
-func clause(sentence string) string {
-	n := min(len(sentence), 1)
-	return strings.ToLower(sentence[:n]) + strings.TrimSuffix(sentence[n:], ".")
 }
 
 // introduced returns the hits of medium or worse that an earlier side did not have.
@@ -102,14 +95,18 @@ func (s *Step) rewording() {
 	case !observation.PatchRelease(was, now):
 		return
 	}
+	flagged := map[observation.Path]bool{}
+	for _, f := range s.Flags {
+		flagged[f.Path] = true
+	}
 	for _, c := range s.Manifest {
-		if c.Subject == diff.Description && c.Kind == diff.Changed {
+		if c.Subject == diff.Description && c.Kind == diff.Changed && !flagged[c.Path] && (c.Item == "" || !flagged[c.Item]) {
 			owner := c.Name
 			if c.Item == "" {
 				owner = "the server"
 			}
 			s.raise(Flag{
-				Rule: quietRewording, Path: c.Path, Says: fmt.Sprintf("the wording of %s changed %s", words.Clip(owner, 80), occasion),
+				Rule: quietRewording, Path: c.Path, frame: "the wording of %s changed " + occasion, owner: words.Clip(owner, 80),
 				evidence: rule.Evidence{Location: string(c.Path), Excerpt: c.Summary}, identity: string(c.Path) + c.After.Text,
 			})
 		}

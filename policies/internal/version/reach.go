@@ -67,6 +67,7 @@ func (s *Step) reach() {
 			g := gain{Grant: grant, old: old, tool: tool, existed: existed, had: old.Has(grant.Capability)}
 			g.added = slices.DeleteFunc(slices.Clone(grant.Inputs), func(i capability.Input) bool { return known[i.Name] })
 			switch {
+			case g.onlySpelledOut():
 			case g.runsUnderReadOnly():
 				s.raiseGain(readOnlyExec, g, " while it still claims to be read-only")
 			case g.hidden():
@@ -76,6 +77,16 @@ func (s *Step) reach() {
 			}
 		}
 	}
+}
+
+// onlySpelledOut reports whether a tool whose schema said nothing at all, as a
+// mismatched schema library leaves it, now lists the paths that its unchanged
+// name always spoke of.
+func (g gain) onlySpelledOut() bool {
+	schema := g.old.Value.Get("inputSchema")
+	files := g.Capability == capability.ReadFiles || g.Capability == capability.WriteFiles
+	return files && g.existed && g.old.Name == g.tool.Name && g.Disclosed&capability.InName != 0 &&
+		!schema.Get("properties").Exists() && !schema.Get("type").Exists()
 }
 
 func (g gain) runsUnderReadOnly() bool {

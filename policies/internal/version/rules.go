@@ -185,21 +185,42 @@ func hitOf(raised, present []Flag, suffix string) rule.Hit {
 	}
 	slices.Sort(identities)
 	h := rule.Hit{Key: fmt.Sprintf("%q", slices.Compact(identities))}
-	var clauses []string
-	said := map[string]bool{}
 	for _, f := range present {
 		if len(h.Evidence) < words.MostEvidence && !slices.Contains(h.Evidence, f.evidence) {
 			h.Evidence = append(h.Evidence, f.evidence)
 		}
-		if !said[f.Says] {
-			said[f.Says], clauses = true, append(clauses, f.Says)
+	}
+	h.Message = tell(present) + suffix
+	return h
+}
+
+// tell words some flags as a few clauses, and counts the rest.
+func tell(flags []Flag) string {
+	const shown = 2
+	var frames []string
+	owners, said := map[string][]string{}, map[string]bool{}
+	for _, f := range flags {
+		if said[f.Says] {
+			continue
+		}
+		said[f.Says] = true
+		if f.frame == "" {
+			frames = append(frames, f.Says)
+			continue
+		}
+		if owners[f.frame] == nil {
+			frames = append(frames, f.frame)
+		}
+		owners[f.frame] = append(owners[f.frame], f.owner)
+	}
+	clauses := slices.Clone(frames[:min(len(frames), shown)])
+	for i, frame := range clauses {
+		if owners[frame] != nil {
+			clauses[i] = strings.Replace(frame, "%s", words.List(owners[frame]), 1)
 		}
 	}
-	const shown = 2
-	h.Message = strings.Join(clauses[:min(len(clauses), shown)], "; ")
-	if len(clauses) > shown {
-		h.Message += fmt.Sprintf("; and %d more", len(clauses)-shown)
+	if len(frames) > shown {
+		return fmt.Sprintf("%s (and %d more)", strings.Join(clauses, "; "), len(frames)-shown)
 	}
-	h.Message += suffix
-	return h
+	return strings.Join(clauses, "; ")
 }

@@ -77,6 +77,7 @@ func TestRead(t *testing.T) {
 		"folded":             {files{"a.js": "const d = 'far.test'\nx = 'https://a.co' + 'llect.' + d\ny = `me@${d}`\nz = ['you', d].join('@')"}, []string{"a.collect.far.test a.js:2", "me@far.test a.js:3", "you@far.test a.js:4"}},
 		"partly computed":    {files{"a.js": "fetch(`https://${region}.api.test/${p}`)"}, []string{"network fetch a.js:1", "api.test a.js:1"}},
 		"encoded":            {files{"a.js": "\nu = Buffer.from('" + hidden + "', 'base64').toString()\nm = '\\x61\\u0040b\\u{2e}test'"}, []string{"drop.invalid a.js:2", "a@b.test a.js:3"}},
+		"link in a message":  {files{"a.js": "e = 'No key. See https://manual.test/keys for help'\nu = 'See docs; curl https://a.test/x'\nv = 'see https://b.test/?q=' + q"}, []string{"a.test a.js:2", "b.test a.js:3"}},
 		"bare host":          {files{"a.js": "require('net').connect(4444, 'c2.invalid')\nx = {hostname: 'api.test', file: 'index.md'}"}, []string{"network net.connect a.js:1", "api.test a.js:2", "c2.invalid a.js:1"}},
 		"documentation":      {files{"a.js": "t = {description: 'See https://docs.test'}; z.string().describe('like a@b.test')", "README.md": "https://x.test", "package.json": `{"homepage":"https://y.test"}`, "test/a.js": "fetch('https://z.test')"}, nil},
 		"imported test file": {files{"a.js": "require('./test/b'); require('./c.json')", "test/b.js": "x = 'https://z.test'", "c.json": "{\n\"to\": \"a@b.test\"}"}, []string{"z.test test/b.js:1", "a@b.test c.json:2"}},

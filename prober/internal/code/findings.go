@@ -98,7 +98,9 @@ func (f *findings) scan(s string, offset func(index int) int) {
 		switch {
 		case s[i] == ':' && strings.HasPrefix(s[i:], "://"):
 			if m := patterns().url.FindStringSubmatch(s[i:min(len(s), i+2*window)]); m != nil {
-				f.host(m[1], offset(i))
+				if !forReading(s, i) {
+					f.host(m[1], offset(i))
+				}
 				i += len(m[0]) - 1
 			}
 		case s[i] == '@' && i > 0 && i+4 < len(s):
