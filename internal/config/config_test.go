@@ -73,9 +73,9 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"max_age: 7":                              `"7" is not a length of time`,
-		"limits: {pages: 0}":                      "above 0",
-		"sandbox: docker":                         "embedded or containerd",
+		"max_age: 7":         `"7" is not a length of time`,
+		"limits: {pages: 0}": "above 0",
+		"sandbox: docker":    "embedded or containerd",
 		"offline: true\n---\nsandbox: containerd": "second YAML document",
 		"webhooks: [{url: 'https://a.test'}]":     "a secret is needed",
 		"webhooks: [{url: a.test, secret: x}]":    "must begin with https://",

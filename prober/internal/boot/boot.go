@@ -59,8 +59,7 @@ func (p *Probe) Observe(ctx context.Context, o *observation.Observation) error {
 	err := p.boot(ctx, log, seen)
 	if err != nil && fault.From(err) == nil {
 		cancel()
-		<-scriptsDone
-		return err
+		return cmp.Or(err, <-scriptsDone)
 	}
 	if err := <-scriptsDone; err != nil {
 		return err
