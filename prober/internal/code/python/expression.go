@@ -277,7 +277,7 @@ func (p *parser) display(at int, opener string) *node {
 		}
 		return p.comprehension(item)
 	})
-	if len(n.Kids) == 1 && (n.Kids[0].Is(syntax.Loop) || opener == "(" && p.tokens[p.next-2].text != ",") {
+	if !p.failed && len(n.Kids) == 1 && (n.Kids[0].Is(syntax.Loop) || opener == "(" && p.tokens[p.next-2].text != ",") {
 		return n.Kids[0]
 	}
 	return n
