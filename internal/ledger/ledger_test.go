@@ -335,3 +335,18 @@ func TestFollowingOneTool(t *testing.T) {
 		}
 	})
 }
+
+func TestAnEmptyListInBetweenHidesNothing(t *testing.T) {
+	for _, versions := range [][]string{{"", "", "", "", ""}, {"1.0.0", "1.1.0", "1.2.0", "1.3.0", "1.4.0"}} {
+		onEachDatabase(t, func(d *desk) {
+			for i, tools := range []string{remote.Honest, "[]", remote.Honest, "[]", remote.Turned} {
+				d.probe(versions[i], tools)
+			}
+			var want []string
+			for i, line := range []string{"pass", "insufficient changed", "pass unchanged", "insufficient changed", "fail rug_pull"} {
+				want = append(want, strings.TrimSpace(versions[i]+" "+line))
+			}
+			d.wantHistory(want...)
+		})
+	}
+}

@@ -172,7 +172,11 @@ func (w *walker) pass(at position) {
 		w.open = append(w.open, flaggedStep{at.previous, p})
 		w.openKey = fingerprint(w.openKey, at.previous.Digest, p.Digest)
 	}
-	w.here[laneOf(p)], w.last = p, p
+	// Were an empty list the next one's predecessor, every tool would be new, and
+	// whatever a tool had gained meanwhile would pass as openly declared.
+	if reason := p.Judgement.Reason; w.last == nil || reason == nil || reason.Code != observation.Empty {
+		w.here[laneOf(p)], w.last = p, p
+	}
 }
 
 // holds keeps a server that flips between two lists from piling up steps.
