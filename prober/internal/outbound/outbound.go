@@ -30,33 +30,47 @@ type Options struct {
 // Network hands out HTTP transports. It is safe for concurrent use.
 type Network struct {
 	options Options
+	via     Route
 	roots   func() (*x509.CertPool, error)
 
 	mu sync.Mutex
 	// The two share no connections, so the guard cannot be passed by reuse.
 	open, guarded *http.Transport
 	rates         map[string]*rate.Limiter
+	routed        map[Route]*Network
 }
 
 // New returns a network. It reads nothing until the first request.
-func New(o Options) *Network {
-	return &Network{options: o, rates: map[string]*rate.Limiter{}, roots: sync.OnceValues(func() (*x509.CertPool, error) {
-		if o.CAFile == "" {
-			return nil, nil
-		}
-		pem, err := os.ReadFile(o.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("reading the CA file: %w", err)
-		}
-		pool, err := x509.SystemCertPool()
-		if err != nil {
-			pool = x509.NewCertPool()
-		}
-		if !pool.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("the CA file %s holds no PEM certificate", o.CAFile)
-		}
+func New(o Options) *Network { return newNetwork(o, Route{}) }
+
+func newNetwork(o Options, via Route) *Network {
+	n := &Network{options: o, via: via, rates: map[string]*rate.Limiter{}, routed: map[Route]*Network{}}
+	n.roots = sync.OnceValues(n.readRoots)
+	return n
+}
+
+// readRoots returns nil where the system's roots are all there is.
+func (n *Network) readRoots() (*x509.CertPool, error) {
+	file := n.options.CAFile
+	if file == "" && n.via.CA == "" {
+		return nil, nil
+	}
+	pool, err := x509.SystemCertPool()
+	if err != nil {
+		pool = x509.NewCertPool()
+	}
+	pool.AppendCertsFromPEM([]byte(n.via.CA))
+	if file == "" {
 		return pool, nil
-	})}
+	}
+	pem, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("reading the CA file: %w", err)
+	}
+	if !pool.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("the CA file %s holds no PEM certificate", file)
+	}
+	return pool, nil
 }
 
 // Check reports a fault in the configuration, which would fail every request.
@@ -72,6 +86,9 @@ func (n *Network) Close() {
 	if n.open != nil {
 		n.open.CloseIdleConnections()
 		n.guarded.CloseIdleConnections()
+	}
+	for _, other := range n.routed {
+		other.Close()
 	}
 }
 
@@ -130,7 +147,7 @@ func (n *Network) route(host string, roots *x509.CertPool) (open, guarded *http.
 			}
 		}
 		n.open, n.guarded = build(&net.Dialer{}), build(&net.Dialer{Control: refusePrivate})
-		n.open.Proxy = http.ProxyFromEnvironment
+		n.open.Proxy = n.via.proxy()
 	}
 	if n.rates[host] == nil {
 		if len(n.rates) >= 4096 {

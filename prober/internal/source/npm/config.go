@@ -90,6 +90,9 @@ func readSettings() settings {
 			if name = name[len("npm_config_"):]; !strings.HasPrefix(name, "//") {
 				name = strings.ToLower(name)
 			}
+			if name == "https_proxy" {
+				name = "https-proxy"
+			}
 			fromEnv[name] = value
 		}
 	}
@@ -123,7 +126,10 @@ func (s settings) parse(text string) {
 		} else if comment := strings.IndexAny(value, "#;"); comment >= 0 {
 			value = strings.TrimSpace(value[:comment])
 		}
-		s[expand(strings.TrimSpace(name))] = expand(value)
+		if name = expand(strings.TrimSpace(name)); name == "ca[]" {
+			name, value = "ca", s["ca"]+"\n"+value
+		}
+		s[name] = expand(value)
 	}
 }
 
@@ -161,14 +167,15 @@ func (s *Source) registries(ctx context.Context) (*registries, error) {
 		u.User = nil
 		r.byScope[scope], trusted = u, append(trusted, u)
 	}
-	next := s.Network.Transport(trusted...)
+	next := s.Network.Via(r.settings.route()).Transport(trusted...)
 	// Credentials are chosen for each hop, so that no redirect carries one away.
 	r.client = &http.Client{Transport: outbound.RoundTripper(func(request *http.Request) (*http.Response, error) {
 		if credential := r.authorization(request.URL); credential != "" {
 			request = request.Clone(request.Context())
 			request.Header.Set("Authorization", credential)
 		}
-		return next.RoundTrip(request)
+		response, err := next.RoundTrip(request)
+		return response, withRemedy(err)
 	})}
 	return r, nil
 }
