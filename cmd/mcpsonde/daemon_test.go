@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -206,6 +208,34 @@ func TestReload(t *testing.T) {
 	host.Configure("")
 	d.Signal(syscall.SIGHUP)
 	program.Eventually(t, "the watch is gone", func() bool { return strings.Contains(host.Run(0, "watch", "ls"), "Nothing is watched") })
+}
+
+func TestASlowClientDoesNotHoldUpAReload(t *testing.T) {
+	d := program.NewHost(t).Serve()
+	address := strings.TrimPrefix(d.URL, "http://")
+	slow, err := net.Dial("tcp", address)
+	must(t, err)
+	defer slow.Close()
+	const call = `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`
+	_, err = fmt.Fprintf(slow, "POST /mcp HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", address, len(call))
+	must(t, err)
+	replies := bufio.NewReader(slow)
+	wantReply := func(status int) {
+		t.Helper()
+		reply, err := http.ReadResponse(replies, nil)
+		must(t, err)
+		defer reply.Body.Close()
+		if reply.StatusCode != status {
+			t.Fatalf("the slow client got %s, want %d", reply.Status, status)
+		}
+	}
+	wantReply(http.StatusContinue) // so the handler is waiting for the body
+
+	d.Signal(syscall.SIGHUP)
+	d.AwaitLog("reloaded")
+	_, err = fmt.Fprint(slow, call)
+	must(t, err)
+	wantReply(http.StatusOK)
 }
 
 func TestRegistrySync(t *testing.T) {

@@ -45,8 +45,8 @@ type daemon struct {
 	metrics *metrics
 	address string
 
-	// swap is held for reading while a request uses the engine.
-	swap   sync.RWMutex
+	// swap guards engine against requests. Only Run's goroutine changes it.
+	swap   sync.Mutex
 	engine *engine
 }
 
@@ -172,7 +172,10 @@ func (d *daemon) reload(ctx context.Context) error {
 	d.engine = next
 	d.swap.Unlock()
 	previous.stop()
-	previous.close()
+	go func() { // a slow client must hold up neither the reload nor other requests
+		previous.requests.Wait()
+		previous.close()
+	}()
 	if err := next.start(ctx); err != nil {
 		return err
 	}
@@ -180,10 +183,18 @@ func (d *daemon) reload(ctx context.Context) error {
 	return nil
 }
 
+// borrow returns the engine, which no reload closes until done is called.
+func (d *daemon) borrow() (e *engine, done func()) {
+	d.swap.Lock()
+	defer d.swap.Unlock()
+	d.engine.requests.Add(1)
+	return d.engine, d.engine.requests.Done
+}
+
 func (d *daemon) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	d.swap.RLock()
-	defer d.swap.RUnlock()
-	d.engine.handler.ServeHTTP(w, r)
+	e, done := d.borrow()
+	defer done()
+	e.handler.ServeHTTP(w, r)
 }
 
 // notify tells systemd, if it is listening.

@@ -55,8 +55,8 @@ type engine struct {
 	newJobs, newWatches alarm
 	polls               pollers
 
-	cancel context.CancelFunc
-	loops  sync.WaitGroup
+	cancel          context.CancelFunc
+	loops, requests sync.WaitGroup
 }
 
 // open does all that can fail on bad settings, and starts nothing.

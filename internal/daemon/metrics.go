@@ -52,8 +52,7 @@ func (m *metrics) delivered(err error) {
 	m.webhooks.WithLabelValues(result).Inc()
 }
 
-// storeCollector counts what is in the store. It runs within a request, so
-// the engine cannot change under it.
+// storeCollector counts what is in the store.
 type storeCollector struct {
 	daemon        *daemon
 	servers, jobs *prometheus.Desc
@@ -67,7 +66,9 @@ func (c storeCollector) Describe(out chan<- *prometheus.Desc) {
 func (c storeCollector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	s := c.daemon.engine.service
+	e, done := c.daemon.borrow()
+	defer done()
+	s := e.service
 	fleet, fleetErr := s.Fleet(ctx, store.Filter{Sort: store.ByName, Limit: 1})
 	depth, depthErr := s.Store.QueueDepth(ctx)
 	if err := cmp.Or(fleetErr, depthErr); err != nil {
