@@ -104,7 +104,7 @@ func (a *app) service(ctx context.Context) (*service.Service, error) {
 	if a.opened != nil {
 		return a.opened, nil
 	}
-	if err := becomeOwner(a.config.DataDir); err != nil {
+	if err := becomeOwner(a.config); err != nil {
 		return nil, err
 	}
 	var err error
@@ -139,7 +139,7 @@ func (a *app) note(format string, args ...any) {
 // fail reports an error, if there is one, and lets the run go on.
 func (a *app) fail(err error) {
 	if err != nil {
-		a.say("mcpsonde: " + err.Error())
+		a.say("mcpsonde: " + explainRefusal(err).Error())
 		a.outcome.faulted = true
 	}
 }

@@ -53,7 +53,7 @@ finding that the file does not accept; 3 a server could not be listed.`,
 // storeless returns a prober and a policy for a command that keeps no history.
 // The caller closes the prober.
 func (a *app) storeless() (*prober.Prober, *policies.Policy, error) {
-	if err := becomeOwner(a.config.DataDir); err != nil {
+	if err := becomeOwner(a.config); err != nil {
 		return nil, nil, err
 	}
 	policy, err := a.policy()

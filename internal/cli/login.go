@@ -48,7 +48,7 @@ of that URL, the daemon's too.`,
 }
 
 func (a *app) withRemote(text string, use func(*prober.Prober, prober.Target) error) error {
-	if err := becomeOwner(a.config.DataDir); err != nil {
+	if err := becomeOwner(a.config); err != nil {
 		return err
 	}
 	r, err := service.Resolve(store.Order{Target: text})

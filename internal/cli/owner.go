@@ -9,10 +9,14 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/config"
 )
 
+// ownerVariable names the folder whose owner this process has become.
+const ownerVariable = "MCPSONDE_OWNER_OF"
+
 // becomeOwner makes root start the command again as the owner of the data
 // folder, so that it leaves no file there that the service cannot open. It
 // returns only if there is no need, or on failure.
-func becomeOwner(dataDir string) error {
+func becomeOwner(c *config.Config) error {
+	dataDir := c.DataDir
 	uid, gid, exists := config.Owner(dataDir)
 	if os.Geteuid() != 0 || !exists || uid == 0 {
 		return nil
@@ -21,7 +25,9 @@ func becomeOwner(dataDir string) error {
 	// its own again, which setting up a sandbox needs.
 	self, err := os.Executable()
 	if err == nil {
-		err = errors.Join(os.Setenv("HOME", dataDir), os.Setenv("MCPSONDE_DATA_DIR", dataDir), os.Setenv("SUDO_USER", author()))
+		// The settings are named, as the new home would lose those in root's.
+		err = errors.Join(os.Setenv("HOME", dataDir), os.Setenv("MCPSONDE_DATA_DIR", dataDir), os.Setenv("MCPSONDE_CONFIG", c.File),
+			os.Setenv("SUDO_USER", author()), os.Setenv(ownerVariable, dataDir))
 	}
 	if err == nil {
 		err = errors.Join(syscall.Setgroups([]int{gid}), syscall.Setgid(gid), syscall.Setuid(uid))
@@ -30,4 +36,13 @@ func becomeOwner(dataDir string) error {
 		err = syscall.Exec(self, os.Args, os.Environ())
 	}
 	return fmt.Errorf("running as the owner of %s (uid %d): %w", dataDir, uid, err)
+}
+
+// explainRefusal tells root why it was denied a file.
+func explainRefusal(err error) error {
+	dataDir := os.Getenv(ownerVariable)
+	if dataDir == "" || !errors.Is(err, os.ErrPermission) {
+		return err
+	}
+	return fmt.Errorf("%w\nroot acts as the owner of %s (uid %d): use a path that this user may, or another --data-dir", err, dataDir, os.Geteuid())
 }

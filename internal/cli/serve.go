@@ -48,7 +48,7 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 		}
 		c, err := load()
 		if err == nil {
-			err = becomeOwner(c.DataDir)
+			err = becomeOwner(c)
 		}
 		if err != nil {
 			return err
@@ -64,7 +64,7 @@ func (a *app) tokenCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "token", Short: "Print the token for the API and for signing in", Args: arguments(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			if err := becomeOwner(a.config.DataDir); err != nil {
+			if err := becomeOwner(a.config); err != nil {
 				return err
 			}
 			if err := os.MkdirAll(a.config.DataDir, 0o700); err != nil {
