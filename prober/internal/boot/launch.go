@@ -26,6 +26,8 @@ const (
 	// quiet for quietFor, but no longer than lingerFor. Others are not waited for.
 	quietFor  = 300 * time.Millisecond
 	lingerFor = 1500 * time.Millisecond
+	// exitWithin is how long a deep probe waits for its first launch to exit.
+	exitWithin = time.Second
 )
 
 // launch is one start of the package.
@@ -187,15 +189,18 @@ func (l *launch) linger(ctx context.Context) {
 	l.process.Settle(ctx, quietFor)
 }
 
-// finish ends the process. With its home to be kept, it is first given a moment
-// to exit by itself and save what it means to.
+// finish ends the process. With its home to be kept, it is first given time to
+// exit by itself and save what it means to. An idle server exits at once, and
+// one that has put something off stays, and is seen doing it.
 func (l *launch) finish(ctx context.Context, gently bool) {
 	l.linger(ctx)
 	if gently {
 		l.process.Stdin.Close()
 		select {
 		case <-l.process.Done():
-		case <-time.After(50 * time.Millisecond):
+		case <-ctx.Done():
+		case <-time.After(exitWithin):
+			l.linger(ctx)
 		}
 	}
 	l.result = l.process.Kill()
