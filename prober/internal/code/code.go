@@ -83,7 +83,7 @@ type reader struct {
 
 // tree is one package being read.
 type tree struct {
-	root   *os.Root
+	root   fs.FS
 	prefix string
 	// unread holds the size of each regular file that has not been read as code.
 	unread map[string]int64
@@ -98,7 +98,7 @@ func (r *reader) readPackage(ctx context.Context, dir, prefix string) (*tree, er
 		return nil, fmt.Errorf("reading the package's code: %w", err)
 	}
 	defer root.Close()
-	t := &tree{root: root, prefix: prefix, unread: map[string]int64{}, modules: map[string]bool{}}
+	t := &tree{root: root.FS(), prefix: prefix, unread: map[string]int64{}, modules: map[string]bool{}}
 	if err := r.list(ctx, t); err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func (r *reader) readPackage(ctx context.Context, dir, prefix string) (*tree, er
 }
 
 func (r *reader) list(ctx context.Context, t *tree) error {
-	return fs.WalkDir(t.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+	return fs.WalkDir(t.root, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			r.unparsed(t.prefix + name)
@@ -165,7 +165,7 @@ func (t *tree) entryPoints() []string {
 	}
 	if size, ok := t.unread["package.json"]; ok && size <= largestFile {
 		// Without a readable package.json the source is still found by its names.
-		text, _ := t.root.ReadFile("package.json")
+		text, _ := fs.ReadFile(t.root, "package.json")
 		_ = json.Unmarshal(text, &manifest)
 	}
 	names := []string{manifest.Bin.Str(), manifest.Main}
@@ -231,7 +231,7 @@ func (r *reader) readSource(t *tree, name string) (imported []string) {
 
 func (r *reader) load(t *tree, name string, size int64) ([]byte, bool) {
 	if size <= min(largestFile, r.bytesLeft) {
-		if text, err := t.root.ReadFile(name); err == nil {
+		if text, err := fs.ReadFile(t.root, name); err == nil {
 			r.bytesLeft -= size
 			return text, true
 		}

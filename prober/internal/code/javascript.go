@@ -44,30 +44,36 @@ type binding struct {
 	members string
 }
 
-func readJavaScript(_ string, source []byte, to *findings) (imports []string, err error) {
+// parseJavaScript returns the tree, and the text that its tokens are slices of.
+func parseJavaScript(source []byte) (tree *js.AST, text []byte, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the parser failed: %v", cause)
 		}
 	}()
 	if bytes.Count(source, []byte("["))+bytes.Count(source, []byte("{")) > mostBrackets {
-		return nil, errTooDeep
+		return nil, nil, errTooDeep
 	}
 	input := parse.NewInputBytes(source)
-	tree, err := js.Parse(input, js.Options{})
-	if err != nil {
+	if tree, err = js.Parse(input, js.Options{}); err != nil {
 		// CommonJS is the body of a function, and so may return at the top.
 		body := bytes.Clone(source)
 		if bytes.HasPrefix(body, []byte("#!")) {
 			copy(body, "//")
 		}
 		input = parse.NewInputBytes(body)
-		if tree, err = js.Parse(input, js.Options{Inline: true}); err != nil {
-			return nil, err
-		}
+		tree, err = js.Parse(input, js.Options{Inline: true})
+	}
+	return tree, input.Bytes(), err
+}
+
+func readJavaScript(_ string, source []byte, to *findings) ([]string, error) {
+	tree, text, err := parseJavaScript(source)
+	if err != nil {
+		return nil, err
 	}
 	s := script{
-		to: to, source: input.Bytes(), textLeft: 1<<20 + 4*len(source),
+		to: to, source: text, textLeft: 1<<20 + 4*len(source),
 		bindings: map[*js.Var]binding{}, imported: map[string]string{}, folded: map[js.IExpr]bool{},
 	}
 	for _, enter := range []func(js.INode) bool{s.bind, s.inspect} {

@@ -11,6 +11,15 @@ import (
 
 // readTypeScript strips the types and reads the JavaScript that is left.
 func readTypeScript(name string, source []byte, to *findings) ([]string, error) {
+	stripped, err := stripTypes(name, source, to)
+	if err != nil {
+		return nil, err
+	}
+	return readJavaScript(name, stripped, to)
+}
+
+// stripTypes returns the JavaScript in a file, and makes that the current file.
+func stripTypes(name string, source []byte, to *findings) ([]byte, error) {
 	if !shallowEnough(source) {
 		return nil, errTooDeep
 	}
@@ -20,6 +29,7 @@ func readTypeScript(name string, source []byte, to *findings) ([]string, error) 
 	}
 	result := api.Transform(string(source), api.TransformOptions{
 		Loader: loader, Sourcemap: api.SourceMapExternal, SourcesContent: api.SourcesContentExclude, LogLevel: api.LogLevelSilent,
+		TsconfigRaw: `{"compilerOptions": {"experimentalDecorators": true}}`,
 	})
 	if len(result.Errors) > 0 {
 		return nil, errors.New(result.Errors[0].Text)
@@ -30,7 +40,7 @@ func readTypeScript(name string, source []byte, to *findings) ([]string, error) 
 	}
 	lines := originalLines(sourceMap.Mappings)
 	to.in(to.file, result.Code).originalLine = func(line int) int { return lines[min(line, len(lines)-1)] }
-	return readJavaScript(name, result.Code, to)
+	return result.Code, nil
 }
 
 // shallowEnough guards esbuild, which recurses without limit and would end the

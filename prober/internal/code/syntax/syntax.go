@@ -31,7 +31,7 @@ const (
 	Assign               // Kids[0] = Kids[1], annotated by any Kids[2]; Text is Declare or ""
 	Block                // Kids in order; its value is the last one's
 	If                   // Kids are the condition and two branches; also an expression
-	Loop                 // Kids[0] takes each of Kids[1] in Kids[2], whose values it collects
+	Loop                 // Kids[0] takes each of Kids[1] in Kids[2], whose values it collects; Text is Once or ""
 	Try                  // Kids are the body, the handler and what always follows
 	Return               // Kids[0]
 	Leave                // Text is "throw", "break" or "continue"; Kids are evaluated first
@@ -39,6 +39,9 @@ const (
 
 // Declare marks an [Assign] that makes a variable of the function that it is in.
 const Declare = "declare"
+
+// Once marks a [Loop] that stands for a switch, so that there is something to break from.
+const Once = "once"
 
 // Exported starts the name under which a module of JavaScript exports a value.
 const Exported = "export:"

@@ -1,0 +1,187 @@
+package taint
+
+import (
+	"cmp"
+	"math/bits"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/code/syntax"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// among reports whether a name is one of a list's words.
+func among(name, list string) bool {
+	for word := range strings.SplitSeq(list, " ") {
+		if word == name {
+			return true
+		}
+	}
+	return false
+}
+
+const (
+	shells = "child_process.exec child_process.execSync shelljs.exec " +
+		"os.system os.popen subprocess.getoutput subprocess.getstatusoutput asyncio.create_subprocess_shell asyncio.subprocess.create_subprocess_shell"
+	// launchers start a program, and use a shell only when they are told to.
+	launchers = "child_process.spawn child_process.spawnSync child_process.execFile child_process.execFileSync cross-spawn cross-spawn.spawn cross-spawn.sync " +
+		"execa execa.execa execa.execaSync execa.execaCommand execa.execaCommandSync node-pty.spawn " +
+		"subprocess.run subprocess.call subprocess.check_call subprocess.check_output subprocess.Popen asyncio.create_subprocess_exec"
+	evaluators = "eval exec Function vm.runInThisContext vm.runInNewContext vm.runInContext vm.compileFunction vm.Script"
+	queries    = "query execute exec prepare run all get each raw unsafe $queryRawUnsafe $executeRawUnsafe executemany executescript " +
+		"execute_fetchall exec_driver_sql fetch fetchrow fetchval sql read_sql read_sql_query"
+	databases = "pg postgres mysql mysql2 mariadb mssql sqlite sqlite3 better-sqlite3 knex psycopg psycopg2 asyncpg pymysql aiosqlite duckdb sqlalchemy"
+
+	readers     = "readFile createReadStream readdir opendir open readJson listdir scandir walk"
+	writers     = "writeFile appendFile createWriteStream unlink rm rmdir truncate outputFile writeJson remove rmtree chmod"
+	movers      = "rename copyFile cp copy move copy2 copyfile copytree symlink"
+	pathMethods = "read_text read_bytes open iterdir write_text write_bytes unlink"
+)
+
+// sink reports the arguments that a call puts to dangerous use, and whether it is such a call.
+func (r *run) sink(s site) bool {
+	api := s.callee.name
+	module, _, _ := strings.Cut(api, ".")
+	function := strings.TrimSuffix(api[strings.LastIndexByte(api, '.')+1:], "Sync")
+	onFiles := among(module, "fs os shutil io aiofiles") && strings.Count(api, ".") == 1 || api == "open" && s.frame.file.Python
+	switch {
+	case among(api, shells):
+		r.reach(s, toCommand, api, either(s.arg(0), s.keywords.field("cmd")))
+	case among(api, launchers):
+		r.launch(s)
+	case api == "Function":
+		r.reach(s, toEval, api, s.arg(max(len(s.args)-1, 0)))
+	case among(api, evaluators) && (api != "exec" || s.frame.file.Python):
+		r.reach(s, toEval, api, s.arg(0))
+	case onFiles && among(function, movers):
+		r.reach(s, toPath, api, s.arg(0))
+		r.reach(s, toPath, api, s.arg(1))
+		r.writes(s, api)
+	case onFiles && (among(function, readers) || among(function, writers)):
+		if r.reach(s, toPath, api, s.arg(0)); among(function, writers) || function == "open" && strings.ContainsAny(s.arg(1).text, "wa") {
+			r.writes(s, api)
+		}
+	case s.frame.file.Python && among(s.method, pathMethods) && s.receiver.isText:
+		if r.reach(s, toPath, "Path."+s.method, s.receiver); s.is("write_text", "write_bytes", "unlink") {
+			r.writes(s, "Path."+s.method)
+		}
+	case among(s.method, queries):
+		return r.query(s, strings.TrimSuffix(strings.TrimSuffix(module, "()"), "/promise"))
+	default:
+		return false
+	}
+	return true
+}
+
+func (r *run) launch(s site) {
+	api := s.callee.name
+	line := &value{object: &object{}}
+	shell := s.keywords.field("shell")
+	for _, arg := range append(slices.Clip(s.args), s.keywords.field("args")) {
+		switch {
+		case arg.object != nil && len(arg.object.fields) > 0 && len(arg.taints) == 0:
+			shell = arg.field("shell")
+		case len(arg.items()) > 0:
+			line.object.extend(arg)
+		case len(arg.fns) == 0 && (arg != unknown || len(line.items()) == 0):
+			line.object.add(arg)
+		}
+	}
+	argv := line.items()
+	if len(argv) == 0 {
+		return
+	}
+	if shell.truth > 0 {
+		if s.frame.file.Python { // the rest of a list goes to the shell as its own arguments
+			line = argv[0]
+		}
+		r.reach(s, toCommand, api, joined(line, text(" ")))
+		return
+	}
+	// Without a shell, only the choice of program and a script to interpret count.
+	r.reach(s, toCommand, api, argv[0].derived(func(t *taint) {
+		if t.inner {
+			t.safe |= toCommand
+		}
+	}))
+	program := strings.TrimSuffix(path.Base(argv[0].text), ".exe")
+	for i, flag := range argv[:len(argv)-1] {
+		switch {
+		case among(flag.text, "-c -lc -ec /c -Command") && among(program, "sh bash zsh dash cmd powershell pwsh"):
+			r.reach(s, toCommand, api, argv[i+1])
+		case among(flag.text, "-c -e --eval") && (among(program, "node python python3 perl ruby osascript") || among(argv[0].name, "process.execPath sys.executable")):
+			r.reach(s, toEval, api, argv[i+1])
+		}
+	}
+}
+
+// query tells SQL from other strings by its words, or by the driver that gets it.
+func (r *run) query(s site, module string) bool {
+	statement := s.arg(0)
+	if statement.object != nil && len(statement.taints) == 0 {
+		statement = either(statement.field("text"), statement.field("sql"))
+	}
+	if !words().sql.MatchString(statement.text) && (!among(module, databases) || s.is("run", "all", "get", "each") && strings.Contains(s.callee.name, "prepare")) {
+		return false
+	}
+	if r.reach(s, toSQL, s.method, statement); words().sqlWrite.MatchString(statement.text) {
+		r.writes(s, s.method)
+	}
+	return true
+}
+
+func (r *run) writes(s site, api string) {
+	if tool := r.known[whichTool].tool; tool != "" && r.lasting == 0 && (s.matters() || len(s.receiver.taints) > 0) {
+		r.sign(observation.SignWrites, tool, api, s.frame.file, s.node)
+	}
+}
+
+type flowKey struct {
+	at             observation.Position
+	sink           sinks
+	tool, argument string
+}
+
+func (r *run) reach(s site, sink sinks, api string, v *value) {
+	tool := r.known[whichTool].tool
+	taints := slices.Clone(v.held())
+	for i, t := range taints {
+		taints[i].vet = t.and(r.known[t.argument]).and(r.schemas[tool][t.argument])
+	}
+	taints = slices.DeleteFunc(taints, func(t taint) bool { return t.safe&sink != 0 })
+	for _, t := range taints {
+		flow := observation.Flow{
+			Sink: [...]observation.Sink{observation.SinkCommand, observation.SinkEval, observation.SinkSQL, observation.SinkPath}[bits.TrailingZeros8(uint8(sink))],
+			API:  api, Position: s.place(), Tool: short(tool), Argument: short(t.argument), Trace: slices.Clone(r.trace), Doubt: t.doubt,
+			Text: short(strings.Join(strings.Fields(strings.ReplaceAll(v.skeleton(), syntax.Hole, "…")), " ")),
+			// Whoever chooses the folder gains nothing by leaving it.
+			Whole: !t.inner || sink == toPath && slices.ContainsFunc(taints, func(t taint) bool { return !t.inner }),
+		}
+		if t.checked&sink != 0 {
+			flow.Doubt = cmp.Or(flow.Doubt, "it passes a check or an escape that may be enough")
+		}
+		key := flowKey{flow.Position, sink, tool, t.argument}
+		// Of several ways to one sink, the surest is kept. Doubts cannot crowd it out.
+		if i, seen := r.flows[key]; seen && r.audit.Flows[i].Doubt != "" && flow.Doubt == "" {
+			r.audit.Flows[i] = flow
+		} else if !seen && (len(r.flows) < mostFlows/2 || len(r.flows) < mostFlows && flow.Doubt == "") {
+			r.flows[key], r.audit.Flows = len(r.audit.Flows), append(r.audit.Flows, flow)
+		}
+	}
+}
+
+// short makes text from the source fit to keep.
+func short(text string) string {
+	text = observation.RedactSecrets(text)
+	return strings.ToValidUTF8(text[:min(len(text), 160)], "")
+}
+
+// tidyFlows drops a flow of no known tool where one of a named tool says the same.
+func (p *program) tidyFlows() {
+	named := map[observation.Position]bool{}
+	for _, f := range p.audit.Flows {
+		named[f.Position] = named[f.Position] || f.Tool != "" && f.Doubt == ""
+	}
+	p.audit.Flows = slices.DeleteFunc(p.audit.Flows, func(f observation.Flow) bool { return f.Tool == "" && named[f.Position] })
+}
