@@ -52,6 +52,8 @@ type Options struct {
 	// PrivatePackages are names, scopes or [path.Match] patterns of packages that
 	// no optional source may be told of.
 	PrivatePackages []string
+	// Forges maps the hosts of repositories to their APIs, beside the well-known ones.
+	Forges map[string]string
 	// TokenDir keeps the tokens of [Prober.Login].
 	TokenDir string
 	// Offline asks no optional outside source. Package registries are still used.
@@ -86,6 +88,8 @@ type Request struct {
 	NoRemotes bool
 	// Refresh resolves the dependencies afresh instead of reusing the kept tree.
 	Refresh bool
+	// Source, if set, has the server's source read as well.
+	Source *Origin
 	// Known is the recipe that worked last time. It is tried first.
 	Known *observation.Recipe
 	// Progress, if set, is told of each slow step.
@@ -144,13 +148,18 @@ func (p *Prober) Probe(ctx context.Context, r Request) (*observation.Observation
 	if err := r.check(); err != nil {
 		return nil, err
 	}
+	probe := p.probe
 	switch r.Target.kind {
 	case KindRegistry, KindServerJSON:
-		return p.probeEntry(ctx, r)
+		probe = p.probeEntry
 	case KindRemote:
-		return p.probeRemote(ctx, r)
+		probe = p.probeRemote
 	}
-	return p.probe(ctx, r)
+	o, err := probe(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return o, p.withSource(ctx, r, o)
 }
 
 func (p *Prober) probe(ctx context.Context, r Request) (*observation.Observation, error) {

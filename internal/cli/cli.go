@@ -56,6 +56,7 @@ func (a *app) root() *cobra.Command {
 			a.probeCommand(),
 			a.scanCommand(),
 			a.scoreCommand(),
+			a.scorecardCommand(),
 			a.diffCommand(),
 			a.historyCommand(),
 			a.statusCommand(),

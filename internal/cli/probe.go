@@ -64,6 +64,7 @@ func (a *app) probe(ctx context.Context, how *orderFlags, targets, serverArgs []
 		if err != nil {
 			return ledger.Recorded{}, err
 		}
+		r.Source = a.views.origin()
 		recorded, err := s.Probe(ctx, r, nil)
 		return recorded, about(r.Target, err)
 	})

@@ -35,6 +35,9 @@ tools; - is standard input.`,
 			}
 			for _, arg := range args {
 				judged, err := a.evidence(cmd.Context(), arg)
+				if err == nil {
+					err = a.addSource(cmd.Context(), &judged.Case)
+				}
 				if a.fail(err); err == nil {
 					a.report(policy, judged)
 				}

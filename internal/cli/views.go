@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,11 +11,13 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
 )
 
 // viewFlags say which other policies a report holds.
 type viewFlags struct {
-	asked []policies.View
+	asked  []policies.View
+	source *prober.Origin
 }
 
 func (f *viewFlags) register(cmd *cobra.Command) {
@@ -23,8 +26,33 @@ func (f *viewFlags) register(cmd *cobra.Command) {
 		f.asked = append(f.asked, views...)
 		return err
 	})
+	cmd.Flags().Func("source", "read the server's source from this `PATH|URL[@COMMIT]`, for those policies", func(text string) error {
+		from, err := prober.ParseOrigin(text)
+		f.source = &from
+		return err
+	})
 	_ = cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions(
 		[]string{policies.Name, "controls", "coverage", "quality", "scorecard", "all"}, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// origin returns where a probe is to read the source, or nil if nothing needs it.
+func (f *viewFlags) origin() *prober.Origin {
+	if f.source == nil && len(f.asked) > 0 {
+		return &prober.Origin{}
+	}
+	return f.source
+}
+
+// addSource puts what --source names into evidence that was gathered earlier.
+func (a *app) addSource(ctx context.Context, c *policies.Case) (err error) {
+	if a.views.source == nil {
+		return nil
+	}
+	p := service.NewProber(a.config)
+	defer p.Close()
+	c.Observation.Source, err = p.ReadSource(ctx, *a.views.source)
+	c.Record.Filing = nil // it was another source's
+	return err
 }
 
 func (a *app) reviewCommand() *cobra.Command {

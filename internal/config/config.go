@@ -50,6 +50,8 @@ type Config struct {
 	OSVDump         string   `yaml:"osv_dump"`
 	TrustRoot       string   `yaml:"trust_root"`
 	PrivatePackages []string `yaml:"private_packages"`
+	// Forges maps the hosts of repositories to their APIs.
+	Forges map[string]string `yaml:"forges"`
 
 	Daemon `yaml:",inline"`
 }

@@ -23,6 +23,8 @@ type Daemon struct {
 	RemoteWorkers int `yaml:"remote_workers"`
 	// Refresh is how often a watched package's dependencies are resolved afresh.
 	Refresh Duration `yaml:"refresh"`
+	// ReadSource has each probe read the server's source too, for the other policies.
+	ReadSource bool `yaml:"read_source"`
 
 	Watches      []Watch      `yaml:"watches"`
 	Webhooks     []Webhook    `yaml:"webhooks"`

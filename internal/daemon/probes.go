@@ -118,6 +118,9 @@ func (e *engine) probe(ctx context.Context, job store.Job) error {
 	if err != nil {
 		return err
 	}
+	if e.config.ReadSource {
+		request.Source = &prober.Origin{}
+	}
 	began := time.Now()
 	recorded, err := e.service.Probe(ctx, request, func(tx *store.Tx, recorded ledger.Recorded) error {
 		r := recorded.Report

@@ -112,6 +112,7 @@ func NewProber(c *config.Config) *prober.Prober {
 		OSVDump:         c.OSVDump,
 		TrustRoot:       c.TrustRoot,
 		PrivatePackages: c.PrivatePackages,
+		Forges:          c.Forges,
 		TokenDir:        filepath.Join(c.DataDir, "tokens"),
 	})
 }

@@ -35,6 +35,7 @@
 #workers: 2                           # packages at once; default: the cores, up to 8
 #remote_workers: 16
 #refresh: 1d                          # how often dependencies are resolved afresh
+#read_source: false                   # also read each server's repository, for the other policies
 
 ## Follow the MCP registry, and probe what is published there.
 #registry_sync:
@@ -77,6 +78,7 @@
 #osv_dump: /var/lib/osv               # all.zip or a folder; read instead of the API, even offline
 #trust_root: /etc/mcpsonde/trusted_root.json   # Sigstore's; without it provenance stays unverified
 #private_packages: ["@corp", "corp-*"]         # never named to OSV or the MCP registry
+#forges: {git.example.com: "https://git.example.com/api/v4"}   # APIs of further repository hosts
 
 ## Past a limit, a server is insufficient with limit_exceeded.
 #limits:
