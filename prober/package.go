@@ -17,27 +17,41 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/recorder"
 	"github.com/mcpsonde/mcpsonde/prober/internal/remote"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source/mcpb"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source/npm"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source/oci"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source/pypi"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
 )
 
-// source returns the source of a target's package, or nil if there is none.
-func (p *Prober) source(t Target) source.Source {
-	switch t.kind {
-	case KindNPM, KindFolder, KindTarball:
-		return &npm.Source{Host: p.host(), Node: p.options.Node, Registry: p.options.NPMRegistry}
+// source returns the source of a request's package, or nil if there is none.
+func (p *Prober) source(r Request) source.Source {
+	o, host, kind := p.options, p.host(), r.Target.kind
+	node := source.Node(o.Node, o.NodeImage)
+	python := &pypi.Source{Host: host, Python: source.Python(o.Python, o.PythonImage), UV: o.UV, Index: o.PyPIIndex}
+	switch either := kind == KindFolder || kind == KindTarball; {
+	case kind == KindPyPI, kind == KindWheel, either && pypi.Holds(r.Target.name):
+		return python
+	case kind == KindNPM, either:
+		return &npm.Source{Host: host, Node: node, Registry: o.NPMRegistry}
+	case kind == KindOCI:
+		return &oci.Source{Host: host, Untrusted: r.Untrusted}
+	case kind == KindBundle, kind == kindDownload:
+		return &mcpb.Source{Host: host, Node: node, PyPI: python, Untrusted: r.Untrusted}
 	}
 	return nil
 }
 
 func (p *Prober) host() source.Host {
 	l := p.options.Limits
-	return source.Host{
+	host := source.Host{
 		Network: p.network, Cache: p.cache, Start: p.start, InstallTimeout: l.InstallTimeout,
 		Limits:   sandbox.Limits{Memory: l.MemoryBytes, Processes: l.Processes},
 		Unpacked: archive.Limits{Bytes: l.UnpackedBytes, Files: l.Files},
 	}
+	host.Image = (&oci.Source{Host: host}).Toolchain
+	return host
 }
 
 func (p *Prober) session() recorder.Config {
@@ -73,16 +87,22 @@ func (p *Prober) start(ctx context.Context, c sandbox.Config) (*sandbox.Process,
 }
 
 // Releases lists a package's releases, asking its registry and booting nothing.
-func (p *Prober) Releases(ctx context.Context, t Target) (r Releases, err error) {
+func (p *Prober) Releases(ctx context.Context, t Target) (Releases, error) {
+	return p.ReleasesFor(ctx, Request{Target: t})
+}
+
+// ReleasesFor is [Prober.Releases] for a request that may be untrusted.
+func (p *Prober) ReleasesFor(ctx context.Context, r Request) (Releases, error) {
+	t := r.Target
 	if t.kind == KindRegistry {
 		return p.entryReleases(ctx, t)
 	}
-	from := p.source(t)
-	if from == nil || t.Local() {
-		return r, fmt.Errorf("a target of kind %s has no list of releases", t.kind)
+	from, ok := p.source(r).(source.Lister)
+	if !ok || t.Local() {
+		return Releases{}, fmt.Errorf("a target of kind %s has no list of releases", t.kind)
 	}
-	r.All, r.Latest, err = from.Releases(ctx, t.name, t.version)
-	return r, err
+	list, err := from.Releases(ctx, t.name, t.version)
+	return Releases(list), err
 }
 
 // observe fills in o. The server's failure comes back as a [fault.Error].
@@ -97,12 +117,15 @@ func (p *Prober) observe(ctx context.Context, r Request, secrets *mask.Set, o *o
 			return fmt.Errorf("%q cannot be set as a variable", name)
 		}
 	}
-	from := p.source(r.Target)
+	from := p.source(r)
 	if from == nil {
 		o.Server = cmp.Or(o.Server, "local:"+r.Target.name)
 		return fault.New(observation.Unsupported, fmt.Sprintf("a target of kind %s cannot be started", r.Target.kind), "Start the server yourself and probe its URL, or score its saved tool list.")
 	}
-	spec := source.Spec{Name: r.Target.name, Version: r.Target.version, Refresh: r.Refresh, Progress: r.Progress}
+	spec := source.Spec{Name: r.Target.name, Version: r.Target.version, Args: r.Args, Refresh: r.Refresh, Progress: r.Progress}
+	if r.declared != nil && len(r.Args) == 0 {
+		spec.Args = r.declared.ExtraArgs
+	}
 	if r.Target.Local() {
 		spec.Name, spec.Path = "", r.Target.name
 	}
@@ -140,7 +163,10 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 	outside := p.inquire(ctx, r, pkg)
 	facts := sync.OnceValue(func() *observation.Code { return readCode(ctx, pkg) })
 	side.Go(func() { facts() })
-	if err == nil {
+	executor := string(cmp.Or(p.options.Sandbox.Executor, sandbox.Embedded))
+	if err != nil {
+		o.Behaviour = boot.Built(executor, pkg)
+	} else {
 		var unconfirmed error
 		if pkg.Confirm != nil {
 			side.Go(func() {
@@ -150,7 +176,7 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 			})
 		}
 		launcher := boot.Probe{
-			Host: p.host(), Executor: string(cmp.Or(p.options.Sandbox.Executor, sandbox.Embedded)), Package: pkg, Name: pkg.Facts.Name, Session: p.session(),
+			Host: p.host(), Executor: executor, Package: pkg, Name: pkg.Facts.Name, Session: p.session(),
 			Args: r.Args, Env: r.Env, Secrets: secrets.Named(), Deep: r.Deep, Timeout: r.Timeout, Known: r.firstRecipe(pkg), Code: facts, Progress: r.Progress,
 		}
 		err = launcher.Observe(ctx, o)

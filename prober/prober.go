@@ -40,6 +40,14 @@ type Options struct {
 	Limits  Limits
 	// Node is the path of the node program, by default the one in PATH.
 	Node string
+	// Python and UV are the paths of python3 and uv, by default those in PATH.
+	Python, UV string
+	// NodeImage and PythonImage are OCI images that supply an interpreter where
+	// the host has none, or none that a package accepts.
+	NodeImage, PythonImage string
+	// PyPIIndex is the address of a simple index. It defaults to
+	// MCPSONDE_PYPI_INDEX, then to uv's or pip's own setting.
+	PyPIIndex string
 	// NPMRegistry defaults to MCPSONDE_NPM_REGISTRY, then to npm's own setting.
 	NPMRegistry string
 	// MCPRegistry is the base URL of the MCP registry, by default the official one.
@@ -107,6 +115,9 @@ type Releases struct {
 	// Latest is the version that the target resolves to: the one that its version
 	// or tag names, and otherwise the registry's latest.
 	Latest string
+	// Digest is set where a version can come to mean other bytes, as an image's
+	// tag can. It is that of Latest.
+	Digest string
 }
 
 // Prober probes targets. It is safe for concurrent use.

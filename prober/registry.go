@@ -50,8 +50,8 @@ func (p *Prober) probeEntry(ctx context.Context, r Request) (*observation.Observ
 	// In a listed entry these are its publisher's faults, and not the caller's.
 	if listed && errors.Is(err, ErrNotFound) {
 		err = fault.New(observation.InstallFailed, "the entry's package is missing: "+err.Error(), "Tell its publisher.")
-	} else if listed && errors.Is(err, outbound.ErrPrivate) && kind == observation.KindRemote {
-		err = fault.New(observation.Unreachable, "the entry names a private address, "+inner.Target.String(), "If that is meant, probe the URL itself or set allow_private in the configuration.")
+	} else if listed && errors.Is(err, outbound.ErrPrivate) && inner.Target.kind != KindNPM && inner.Target.kind != KindPyPI {
+		err = fault.New(observation.Unreachable, "the entry names a private address, "+inner.Target.String(), "If that is meant, probe it directly or set allow_private in the configuration.")
 	}
 	if why, ok := errors.AsType[*fault.Error](err); ok {
 		o = r.unobserved(kind, why)
@@ -113,9 +113,9 @@ func (p *Prober) choose(e *mcpregistry.Entry, r Request) (Request, error) {
 		target, err := packageTarget(pkg)
 		if err != nil {
 			problems = append(problems, err.Error())
-		} else if p.source(target) != nil {
+		} else {
 			recipe := pkg.Recipe(fill)
-			r.Target, r.declared = target, &recipe
+			r.Target, r.declared, r.Untrusted = target, &recipe, r.Untrusted || listed
 			return r, nil
 		}
 	}
@@ -153,13 +153,25 @@ func packageTarget(pkg mcpregistry.Package) (Target, error) {
 		if _, host, _ := strings.Cut(strings.TrimSuffix(pkg.RegistryBaseURL, "/"), "://"); host != "" && !strings.HasPrefix(name, host+"/") {
 			name = host + "/" + name
 		}
+	case kindDownload:
+		return downloadTarget(pkg)
 	default:
-		return Target{}, fmt.Errorf("its package of kind %q is a download, which must be probed as a file", kind)
+		return Target{}, fmt.Errorf("its package of kind %.30q cannot be started", kind)
 	}
 	if strings.ContainsAny(version, "${}") {
 		return Target{}, fmt.Errorf("its package's version is the template %.40q, not a release", version)
 	}
 	return newPackageTarget(kind, name, version)
+}
+
+func downloadTarget(pkg mcpregistry.Package) (Target, error) {
+	sum := strings.ToLower(pkg.FileSHA256)
+	if !strings.HasPrefix(pkg.Identifier, "https://") && !strings.HasPrefix(pkg.Identifier, "http://") {
+		return Target{}, errors.New("the address of its bundle is not an http(s) URL")
+	} else if len(sum) != 64 || strings.Trim(sum, "0123456789abcdef") != "" {
+		return Target{}, errors.New("its bundle has no valid fileSha256, so it cannot be verified")
+	}
+	return Target{kind: kindDownload, name: pkg.Identifier, version: sum}, nil
 }
 
 func fill(name, format string) string {
@@ -169,10 +181,11 @@ func fill(name, format string) string {
 // firstRecipe returns the recipe to try first. What an entry declares comes
 // before what worked last time, since a new version may declare more.
 func (r Request) firstRecipe(pkg *source.Package) *observation.Recipe {
-	if r.declared == nil || len(pkg.Commands) == 0 {
+	declared := cmp.Or(pkg.Declared, r.declared)
+	if declared == nil || len(pkg.Commands) == 0 {
 		return r.Known
 	}
-	recipe := *r.declared
+	recipe := *declared
 	recipe.Bin = pkg.Commands[0].Name
 	recipe.Placeholders = slices.DeleteFunc(slices.Clone(recipe.Placeholders), func(p observation.Placeholder) bool {
 		_, given := r.Env[p.Name]

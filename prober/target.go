@@ -33,6 +33,10 @@ const (
 	KindServerJSON Kind = "server.json"
 )
 
+// kindDownload is a bundle that a registry entry links to. Its name is the URL,
+// and its version the file's SHA-256. It cannot be typed.
+const kindDownload Kind = "mcpb"
+
 // Target names something to probe. Make one with [ParseTarget].
 type Target struct {
 	kind Kind
@@ -152,7 +156,7 @@ func parseLocal(s string) (Target, error) {
 			return Target{kind: kind, name: path}, nil
 		}
 	}
-	return Target{}, fmt.Errorf("%q is not a folder, nor a .tgz, .whl, .mcpb or server.json file", s)
+	return Target{}, fmt.Errorf("%q is not a folder, nor a .tgz, .tar.gz, .whl, .mcpb or server.json file", s)
 }
 
 // unknownTarget explains text that is neither a known form nor a file.
@@ -211,7 +215,7 @@ func (t Target) Server() string {
 	switch {
 	case t.Local(), t.kind == "":
 		return ""
-	case t.kind == KindRemote:
+	case t.kind == KindRemote, t.kind == kindDownload:
 		return mask.URL(t.name).Clean
 	}
 	return string(t.kind) + ":" + t.name
@@ -222,7 +226,7 @@ func (t Target) String() string {
 	switch {
 	case t.Local():
 		return t.name
-	case t.version == "":
+	case t.version == "", t.kind == kindDownload:
 		return t.Server()
 	case t.kind == KindOCI && !strings.Contains(t.version, ":"):
 		return t.Server() + ":" + t.version

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/testkit/containerd"
 	"github.com/mcpsonde/mcpsonde/sandbox"
 )
 
@@ -33,37 +33,12 @@ func TestMain(m *testing.M) {
 
 var stopContainerd = func() {}
 
-// privateContainerd starts a daemon that shares no state with the host's.
 var privateContainerd = sync.OnceValues(func() (string, error) {
-	if address := os.Getenv("MCPSONDE_TEST_CONTAINERD"); address != "" {
-		return address, nil
-	}
-	dir, err := os.MkdirTemp("", "containerd")
+	address, stop, err := containerd.Start()
 	if err != nil {
 		return "", err
 	}
-	address, config := filepath.Join(dir, "sock"), filepath.Join(dir, "config.toml")
-	settings := "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\", \"io.containerd.internal.v1.opt\"]\n"
-	program, err := exec.LookPath("containerd")
-	if err != nil {
-		return "", errors.Join(err, os.RemoveAll(dir))
-	}
-	// Under a stricter umask, its folders are closed to user namespaces.
-	daemon := exec.Command("sh", "-c", `umask 022; exec "$0" "$@"`, program, "--config", config, "--address", address, "--root", dir+"/root", "--state", dir+"/state")
-	if err := errors.Join(os.Chmod(dir, 0o711), os.WriteFile(config, []byte(settings), 0o600), daemon.Start()); err != nil {
-		return "", errors.Join(err, os.RemoveAll(dir))
-	}
-	stopContainerd = func() {
-		_ = daemon.Process.Signal(syscall.SIGTERM)
-		_ = daemon.Wait()
-		os.RemoveAll(dir)
-	}
-	if !eventually(func() bool {
-		conn, err := net.Dial("unix", address)
-		return err == nil && conn.Close() == nil
-	}) {
-		return "", errors.New("containerd did not start")
-	}
+	stopContainerd = stop
 	return address, nil
 })
 

@@ -64,9 +64,19 @@ func (a *app) diagnose(ctx context.Context) []diagnosis {
 		checks = append(checks, d)
 	}
 	return append(checks,
-		program(ctx, "node", a.config.Node, "For npm packages: sudo apt-get install nodejs npm, or set node in the configuration."),
-		program(ctx, "npm", "", "For npm packages with dependencies: sudo apt-get install npm"),
+		orImage(program(ctx, "node", a.config.Node, "For npm packages: sudo apt-get install nodejs npm, or set node or node_image in the configuration."), a.config.NodeImage),
+		orImage(program(ctx, "npm", "", "For npm packages with dependencies: sudo apt-get install npm"), a.config.NodeImage),
+		orImage(program(ctx, "python3", a.config.Python, "For Python packages: sudo apt-get install python3, or set python or python_image in the configuration."), a.config.PythonImage),
+		program(ctx, "uv", a.config.UV, "For Python packages with dependencies: pipx install uv, or set uv in the configuration."),
 	)
+}
+
+// orImage excuses a missing program that a toolchain image is configured to supply.
+func orImage(d diagnosis, image string) diagnosis {
+	if d.Status != "ok" && image != "" {
+		return diagnosis{Name: d.Name, Status: "ok", Detail: "from the image " + image + ", pulled when first needed"}
+	}
+	return d
 }
 
 // program finds a toolchain's program, by its name unless a path is configured.

@@ -46,6 +46,12 @@ type Config struct {
 	CAFile       string        `yaml:"ca_file"`
 	Limits       prober.Limits `yaml:"limits"`
 
+	NodeImage   string `yaml:"node_image"`
+	Python      string `yaml:"python"`
+	PythonImage string `yaml:"python_image"`
+	UV          string `yaml:"uv"`
+	PyPIIndex   string `yaml:"pypi_index"`
+
 	OSV             string   `yaml:"osv"`
 	OSVDump         string   `yaml:"osv_dump"`
 	TrustRoot       string   `yaml:"trust_root"`
@@ -129,6 +135,11 @@ func (c *Config) readEnvironment() error {
 		"MCPSONDE_SANDBOX":            &c.Sandbox,
 		"MCPSONDE_CONTAINERD_ADDRESS": &c.ContainerdAddress,
 		"MCPSONDE_NODE":               &c.Node,
+		"MCPSONDE_NODE_IMAGE":         &c.NodeImage,
+		"MCPSONDE_PYTHON":             &c.Python,
+		"MCPSONDE_PYTHON_IMAGE":       &c.PythonImage,
+		"MCPSONDE_UV":                 &c.UV,
+		"MCPSONDE_PYPI_INDEX":         &c.PyPIIndex,
 		"MCPSONDE_NPM_REGISTRY":       &c.NPMRegistry,
 		"MCPSONDE_MCP_REGISTRY":       &c.MCPRegistry,
 		"MCPSONDE_CA_FILE":            &c.CAFile,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -108,7 +109,7 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	if job.Remote || target.Local() {
 		return []store.Job{job}, nil
 	}
-	releases, err := e.service.Prober.Releases(ctx, target)
+	releases, err := e.service.Prober.ReleasesFor(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +136,8 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 // once they are. A first poll, or one of a pinned version or tag, only follows
 // what the target resolves to.
 func newReleases(before *store.Known, now prober.Releases, pinned bool) ([]string, store.Known) {
-	known := store.Known{Latest: now.Latest}
+	// An image's tag is new again whenever it moves.
+	known := store.Known{Latest: strings.TrimSuffix(now.Latest+"@"+now.Digest, "@")}
 	seen := map[string]bool{}
 	if before != nil {
 		// What a lagging mirror leaves out stays known.
@@ -153,7 +155,7 @@ func newReleases(before *store.Known, now prober.Releases, pinned bool) ([]strin
 			}
 		}
 	}
-	if (before == nil || before.Latest != now.Latest) && !slices.Contains(fresh, now.Latest) {
+	if (before == nil || before.Latest != known.Latest) && !slices.Contains(fresh, now.Latest) {
 		fresh = append(fresh, now.Latest)
 	}
 	return fresh, known

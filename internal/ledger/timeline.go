@@ -44,6 +44,9 @@ func newTimeline(points []store.Point, decisions []store.Decision) timeline {
 		p := &points[i]
 		if byVersion[p.Version] == nil {
 			order = append(order, observation.Release{Version: p.Version, PublishedAt: cmp.Or(p.PublishedAt, p.FirstSeen)})
+		} else if earlier := byVersion[p.Version]; observation.Floating(p.Ecosystem, p.Version) && earlier[len(earlier)-1].Integrity != p.Integrity {
+			// A tag that has moved is as new as what it now stands for.
+			order[slices.IndexFunc(order, func(r observation.Release) bool { return r.Version == p.Version })].PublishedAt = p.FirstSeen
 		}
 		byVersion[p.Version] = append(byVersion[p.Version], p)
 		digests[p.Seq] = p.Digest

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/store"
@@ -41,7 +42,7 @@ func (s *Service) warmUp() {
 // Observation returns a release's stored list, and probes if there is none.
 // What can change under one name (a tag, a remote, a folder) is always probed.
 func (s *Service) Observation(ctx context.Context, r prober.Request) (*observation.Observation, error) {
-	if version := r.Target.Version(); version != "" && !r.Refresh {
+	if version := r.Target.Version(); version != "" && !r.Refresh && (r.Target.Kind() != prober.KindOCI || strings.Contains(version, ":")) {
 		o, err := s.Listing(ctx, ledger.Ref{Server: r.Target.Server(), Version: version}, r.Recipe(), r.Deep)
 		if o != nil || err != nil {
 			return o, err

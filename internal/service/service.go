@@ -108,6 +108,12 @@ func NewProber(c *config.Config) *prober.Prober {
 		CAFile:       c.CAFile,
 		Version:      buildinfo.Version(),
 
+		NodeImage:   c.NodeImage,
+		Python:      c.Python,
+		PythonImage: c.PythonImage,
+		UV:          c.UV,
+		PyPIIndex:   c.PyPIIndex,
+
 		OSV:             c.OSV,
 		OSVDump:         c.OSVDump,
 		TrustRoot:       c.TrustRoot,

@@ -47,6 +47,16 @@ func parseSemver(v string) (*semver.Version, error) {
 	return semver.StrictNewVersion(strings.TrimPrefix(v, "v"))
 }
 
+// Floating reports whether a version is an image's tag that is meant to move,
+// such as "latest" or "1.2", rather than one that names a release.
+func Floating(e Ecosystem, version string) bool {
+	if e != OCI || strings.Contains(version, ":") {
+		return false
+	}
+	_, err := parseSemver(version)
+	return err != nil
+}
+
 // PatchRelease reports whether two different versions share their major and
 // minor numbers.
 func PatchRelease(from, to string) bool {

@@ -65,12 +65,17 @@
 #containerd_address: /run/containerd/containerd.sock
 #containerd_runtime: io.containerd.runc.v2
 #node: /usr/bin/node                  # default: the one in PATH
+#python: /usr/bin/python3             # likewise
+#uv: /usr/local/bin/uv                # likewise; it installs Python dependencies
+#node_image: node:24-slim             # used when the host has no Node, or one that a package rejects
+#python_image: python:3.13-slim       # the same for Python
 
 ## The network. HTTPS_PROXY and NO_PROXY are honoured.
 #offline: false                       # true asks only the package's own registry
 #allow_private: false                 # true lets the API and registries name private addresses
 #ca_file: /etc/ssl/private-ca.pem
 #npm_registry: https://npm.example.com        # default: npm's own setting
+#pypi_index: https://py.example.com/simple    # default: uv's or pip's own setting
 #mcp_registry: https://registry.example.com   # default: the official one
 
 ## Advisories and provenance. docs/sources.md says what leaves the host.

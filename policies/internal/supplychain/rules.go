@@ -47,6 +47,10 @@ func Rules() []rule.Rule {
 		Rationale: "An install script runs with the user's rights before anyone has started the server.",
 		Remedy:    "Ship built files, or install with scripts turned off.",
 	}, {
+		ID: "supply.undeclared-tool", Severity: rule.Medium, Needs: "a bundle's manifest and its tool list", Run: declaredTools,
+		Rationale: "People approve a bundle by the tools that its manifest shows, so any other tool was never agreed to.",
+		Remedy:    "List every tool in manifest.json, or set tools_generated if they are made at run time.",
+	}, {
 		ID: "supply.deprecated", Severity: rule.Low, Needs: "the registry's record of the release", Run: deprecated,
 		Rationale: "A deprecated server gets no fixes, and one that a registry deleted may have broken its rules.",
 		Remedy:    "Move to the successor that the notice names.",

@@ -32,6 +32,13 @@ func attested(status observation.ProvenanceStatus, from string) *observation.Obs
 	return published(pkg{Repository: "git+ssh://git@code.test/Acme/notes.git", Provenance: &observation.Provenance{Status: status, Repository: from}})
 }
 
+// bundled offers the tools read and write.
+func bundled(t *testing.T, declared ...string) *observation.Observation {
+	o := published(pkg{DeclaredTools: declared})
+	o.Listings = ruletest.List(t, `{"tools": [{"name": "read"}, {"name": "write"}]}`).Listings
+	return o
+}
+
 func TestRules(t *testing.T) {
 	var cases []ruletest.Case
 	add := func(id, name string, o *observation.Observation, want rule.Severity) {
@@ -58,6 +65,11 @@ func TestRules(t *testing.T) {
 	add("install-script", "its own", published(pkg{InstallScripts: []observation.Script{{Name: "postinstall", Command: "node x"}}}), rule.Low)
 	add("install-script", "a dependency's", published(pkg{Dependencies: []observation.Dependency{{Name: "a", InstallScript: true}}}), rule.Info)
 	add("install-script", "none", published(pkg{}), ruletest.Clear)
+	add("undeclared-tool", "one more", bundled(t, "read"), rule.Medium)
+	add("undeclared-tool", "one fewer", bundled(t, "read", "write", "list"), rule.Info)
+	add("undeclared-tool", "as declared", bundled(t, "write", "read"), ruletest.Clear)
+	add("undeclared-tool", "none declared", bundled(t), ruletest.NotApplicable)
+	add("undeclared-tool", "never listed", published(pkg{DeclaredTools: []string{"read"}}), ruletest.NotObserved)
 	add("deprecated", "release", published(pkg{Deprecated: "use another"}), rule.Low)
 	add("deprecated", "deleted entry", listed(pkg{}, "deleted"), rule.Medium)
 	add("deprecated", "active", listed(pkg{}, "active"), ruletest.Clear)

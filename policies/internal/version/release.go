@@ -23,7 +23,7 @@ func (s *Step) release() {
 		switch {
 		case c.Kind == diff.Removed:
 			continue
-		case c.Subject == diff.Tarball && s.before.Version == s.after.Version && !s.after.Package.Local:
+		case c.Subject == diff.Tarball && s.before.Version == s.after.Version && !s.after.Package.Local && !observation.Floating(s.after.Package.Ecosystem, s.after.Version):
 			f.Rule, f.Says = republished, "the same version was published again with different contents"
 		case c.Subject == diff.Publisher, c.Subject == diff.Provenance && c.Before.Text == "attested":
 			f.Rule = originChanged

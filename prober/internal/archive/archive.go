@@ -38,7 +38,8 @@ func (l Limits) Check(files int, bytes int64) error {
 // ErrMalformed is wrapped by the error for bytes that are not a whole archive.
 var ErrMalformed = errors.New("not a readable archive")
 
-func outside(name string) error {
+// Outside is the failure for an entry whose path or link leaves its archive.
+func Outside(name string) error {
 	return fault.New(observation.InstallFailed, fmt.Sprintf("the package's entry %q points outside it", name),
 		"An honest package has no need of such a path or link. If the package is yours, remove it.")
 }
@@ -65,7 +66,7 @@ func (w *Writer) Close() error { return w.root.Close() }
 // Count admits an entry of any type, written or not.
 func (w *Writer) Count(name string, size int64) error {
 	if name != "" && !filepath.IsLocal(name) {
-		return outside(name)
+		return Outside(name)
 	}
 	w.files++
 	w.bytes += size
@@ -108,6 +109,9 @@ func (w *Writer) mkdir(dir string) error {
 	w.folders[dir] = true
 	if err := w.limits.Check(len(w.folders), 0); err != nil {
 		return err
+	}
+	if info, err := w.root.Lstat(dir); err == nil && info.IsDir() {
+		return nil
 	}
 	if err := w.root.Mkdir(dir, 0o755); err != nil {
 		return err
@@ -153,7 +157,7 @@ func Untar(r io.Reader, dir string, l Limits) error {
 		case !filepath.IsLocal(name),
 			h.Typeflag == tar.TypeLink && !filepath.IsLocal(h.Linkname),
 			h.Typeflag == tar.TypeSymlink && escapes(name, h.Linkname):
-			return outside(h.Name)
+			return Outside(h.Name)
 		case h.Typeflag == tar.TypeReg && name != ".":
 			if err := w.File(name, h.Mode&0o111 != 0, malformed{entries}); err != nil {
 				return err
@@ -191,7 +195,7 @@ func Pack(w io.Writer, dir string, l Limits, skip func(name string) bool) error 
 		if entry.Type() == fs.ModeSymlink && errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if entry.Type() == fs.ModeSymlink && err != nil {
-			return outside(name)
+			return Outside(name)
 		} else if err != nil || !info.Mode().IsRegular() {
 			return err
 		}

@@ -55,7 +55,7 @@ func (p *Probe) Observe(ctx context.Context, o *observation.Observation) error {
 	}()
 
 	log := &recorder.Log{Observation: o}
-	seen := &observation.Behaviour{Executor: p.Executor}
+	seen := cmp.Or(Built(p.Executor, p.Package), &observation.Behaviour{Executor: p.Executor})
 	err := p.boot(ctx, log, seen)
 	if err != nil && fault.From(err) == nil {
 		cancel()

@@ -39,6 +39,18 @@ func (p *Probe) installScripts(ctx context.Context, all bool) (*observation.Beha
 	return b, err
 }
 
+// Built returns what a package did while it was built from source, or nil if it was not.
+func Built(executor string, pkg *source.Package) *observation.Behaviour {
+	if len(pkg.Builds) == 0 {
+		return nil
+	}
+	b := &observation.Behaviour{Executor: executor}
+	for _, result := range pkg.Builds {
+		merge(b, behaviourOf(result, []observation.Phase{observation.PhaseInstall}))
+	}
+	return b
+}
+
 // builtTree is a copy of the tree in which the install scripts have run.
 type builtTree struct {
 	tree      *cache.Tree

@@ -33,6 +33,11 @@ func (e *RetryError) Error() string {
 	return text
 }
 
+// Overloaded returns the error for a response that asks to be tried later.
+func Overloaded(host string, response *http.Response) *RetryError {
+	return &RetryError{Host: host, Status: response.StatusCode, After: retryAfter(response.Header.Get("Retry-After"))}
+}
+
 const (
 	attempts = 3
 	// stall is how long a download may make no progress.
@@ -85,7 +90,7 @@ func fetchOnce(ctx context.Context, client *http.Client, address string, header 
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return false, fmt.Errorf("%s answered %d: %w", host, status, ErrDenied)
 	case status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500:
-		return true, &RetryError{Host: host, Status: status, After: retryAfter(response.Header.Get("Retry-After"))}
+		return true, Overloaded(host, response)
 	case status != http.StatusOK:
 		return false, fmt.Errorf("%s answered %d", host, status)
 	}

@@ -22,9 +22,19 @@ type Source interface {
 	// error is a fault.Error and comes with a Package that holds the facts known
 	// by then. The caller closes any Package that is not nil.
 	Prepare(context.Context, Spec) (*Package, error)
-	// Releases asks the registry for every release, oldest first, and for the one
-	// that a version or tag names, which for "" is the latest.
-	Releases(ctx context.Context, name, wanted string) (all []observation.Release, resolved string, err error)
+}
+
+// Lister is a source whose packages have releases.
+type Lister interface {
+	// Releases asks the registry for every release, and for the one that a
+	// version or tag names, which for "" is the latest.
+	Releases(ctx context.Context, name, wanted string) (Releases, error)
+}
+
+// Releases is what a registry offers of one package.
+type Releases struct {
+	All            []observation.Release
+	Latest, Digest string
 }
 
 // Host is what the prober lends to every source.
@@ -36,6 +46,9 @@ type Host struct {
 	Limits         sandbox.Limits
 	Unpacked       archive.Limits
 	InstallTimeout time.Duration
+	// Image unpacks an image that the operator named. The caller closes any
+	// Package that is not nil.
+	Image func(ctx context.Context, reference string, progress func(string)) (*Package, error)
 }
 
 // Spec names a package: by Name and Version, or by the Path of a local one.
@@ -44,6 +57,8 @@ type Spec struct {
 	// Version may be a tag. It is "" for the latest.
 	Version string
 	Path    string
+	// Args are those that the operator or a registry entry gives the server.
+	Args []string
 	// Refresh resolves the dependencies again even if a tree is kept.
 	Refresh bool
 	// Certain forbids guessing from the cache, after a guess proved wrong.
@@ -73,11 +88,15 @@ type Package struct {
 	Sandbox sandbox.Config
 	// Commands are the ways to start it, the usual one first.
 	Commands []Command
+	// Declared, if set, is how the package says it must be started. It is tried first.
+	Declared *observation.Recipe
+	// Builds are what the sandbox saw while source distributions were built.
+	Builds []sandbox.Result
 	// Suggested are recipes that the package declares, tried if it will not boot bare.
 	Suggested []observation.Recipe
 	// Scripts are the install scripts of the whole tree, in the order to run them.
 	Scripts []Script
-	// Advice, if set, is a likely cause of a failed boot, such as an old toolchain.
+	// Advice, if set, says that the toolchain is not one that the package asks for.
 	Advice string
 
 	// Private, if set, tells the names in the tree that come from a private registry.

@@ -1,7 +1,6 @@
 package npm
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -16,67 +15,8 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 )
-
-// toolchain is the host's Node.
-type toolchain struct {
-	// Prefix is the folder above bin/node.
-	Prefix, Version string
-}
-
-// stamp identifies a program closely enough to notice an upgrade.
-func stamp(program string) (resolved, key string, err error) {
-	if resolved, err = exec.LookPath(program); err != nil {
-		return "", "", err
-	}
-	if resolved, err = filepath.EvalSymlinks(resolved); err != nil {
-		return "", "", err
-	}
-	if resolved, err = filepath.Abs(resolved); err != nil {
-		return "", "", err
-	}
-	info, err := os.Stat(resolved)
-	if err != nil {
-		return "", "", err
-	}
-	return resolved, cache.Key("program", resolved, fmt.Sprint(info.Size(), info.ModTime().UnixNano())), nil
-}
-
-// ask runs a program of the host's, away from any project's own settings.
-func ask(ctx context.Context, program string, args ...string) (string, error) {
-	command := exec.CommandContext(ctx, program, args...)
-	command.Dir = "/"
-	out, err := command.Output()
-	return string(bytes.TrimSpace(out)), err
-}
-
-func (s *Source) toolchain(ctx context.Context) (t toolchain, err error) {
-	node := cmp.Or(s.Node, "node")
-	resolved, key, err := stamp(node)
-	if err != nil {
-		return t, fmt.Errorf("npm packages need Node.js: install it, or configure its path: %w", err)
-	}
-	if s.Cache.Notes().Load(key, &t) {
-		return t, nil
-	}
-	if strings.Contains(node, "/") {
-		node, _ = filepath.Abs(node) // stamp has just done the same
-	}
-	out, err := ask(ctx, node, "-p", "process.versions.node + ' ' + process.execPath")
-	version, actual, ok := strings.Cut(out, " ")
-	if err != nil || !ok {
-		return t, fmt.Errorf("%s does not work as Node.js: %w", resolved, cmp.Or(err, fmt.Errorf("it printed %q", out)))
-	}
-	if !strings.HasSuffix(actual, "/bin/node") {
-		return t, fmt.Errorf("the sandbox needs Node.js at PREFIX/bin/node, but it is at %s", actual)
-	}
-	t = toolchain{Prefix: filepath.Dir(filepath.Dir(actual)), Version: version}
-	// A version manager's shim can change its answer without changing itself.
-	if actual == resolved {
-		_ = s.Cache.Notes().Save(key, t) // it only saves time
-	}
-	return t, nil
-}
 
 // settings is npm's configuration: the user's file and the environment. A
 // project's .npmrc is not read, since the project may be what is on trial.
@@ -184,12 +124,12 @@ func (s *Source) registries(ctx context.Context) (*registries, error) {
 // second, so the answer is kept until npm or its global file changes.
 func (s *Source) askForRegistry(ctx context.Context) (address string, err error) {
 	npm := "npm"
-	if t, err := s.toolchain(ctx); err == nil {
+	if t, err := s.Toolchain(ctx, s.Node); err == nil {
 		if beside, err := exec.LookPath(filepath.Join(t.Prefix, "bin", "npm")); err == nil {
 			npm = beside
 		}
 	}
-	_, key, err := stamp(npm)
+	_, key, err := source.Stamp(npm)
 	if err != nil {
 		return "", err
 	}
@@ -200,7 +140,7 @@ func (s *Source) askForRegistry(ctx context.Context) (address string, err error)
 	if s.Cache.Notes().Load(key, &address) {
 		return address, nil
 	}
-	if address, err = ask(ctx, npm, "config", "get", "registry", "--no-update-notifier"); err == nil && !strings.Contains(address, "@") {
+	if address, err = source.Ask(ctx, npm, "config", "get", "registry", "--no-update-notifier"); err == nil && !strings.Contains(address, "@") {
 		_ = s.Cache.Notes().Save(key, address) // it only saves time
 	}
 	return address, err

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"os"
@@ -14,10 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
-	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -29,7 +25,7 @@ import (
 func (j *job) install(ctx context.Context, m manifest, tarball string) (installed, error) {
 	name, files := j.pkg.Facts.Name, j.tree.Files()
 	made := installed{Name: name, Version: j.pkg.Version, Manifest: m.Without("readme", "devDependencies", "exports")}
-	made.Commands = m.commands(name, path.Join(appDir, home(name)))
+	made.Commands = m.commands(name, path.Join(source.AppDir, home(name)))
 	if len(m.needs()) > 0 {
 		j.spec.Progress(fmt.Sprintf("installing the dependencies of %s", name))
 		if err := j.runNPM(ctx, tarball); err != nil {
@@ -62,10 +58,10 @@ func moveInto(tree, place, dir string) error {
 
 // runnable returns the install scripts with the surroundings that npm gives them.
 func (m manifest) runnable(place, dependency string) (scripts []source.Script) {
-	dir := path.Join(appDir, place)
+	dir := path.Join(source.AppDir, place)
 	for _, s := range m.scripts() {
 		scripts = append(scripts, source.Script{
-			Script: s, Dependency: dependency, Dir: dir, Path: dir + "/node_modules/.bin:" + appDir + "/node_modules/.bin",
+			Script: s, Dependency: dependency, Dir: dir, Path: dir + "/node_modules/.bin:" + source.AppDir + "/node_modules/.bin",
 			Env: []string{
 				"npm_lifecycle_event=" + s.Name, "npm_package_name=" + m.Get("name").Str(), "npm_package_version=" + m.Get("version").Str(),
 				"npm_node_execpath=" + sandbox.ToolchainDir + "/bin/node", "npm_config_nodedir=" + sandbox.ToolchainDir, "INIT_CWD=" + sandbox.WorkDir,
@@ -126,56 +122,24 @@ func (j *job) runNPM(ctx context.Context, tarball string) (err error) {
 		return err
 	}
 	proxy := newProxy(remote, own, j.Unpacked)
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	began := time.Now()
-	// The limits on a server are not meant for npm, which needs room of its own.
-	process, err := j.Start(ctx, sandbox.Config{
+	run, err := j.Run(ctx, j.node.In(sandbox.Config{
 		Args: []string{"npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--no-progress", "--loglevel=error",
-			"--logs-max=0", "--fetch-retries=0", "--replace-registry-host=always", "--cache=/cache", "--registry=" + proxyURL},
-		Dir: appDir, Toolchain: j.node.Prefix, Unobserved: true,
-		Limits: sandbox.Limits{Memory: max(j.Limits.Memory, 2<<30), Processes: max(j.Limits.Processes, 256)},
-		Mounts: []sandbox.Mount{{Source: j.tree.Files(), Target: appDir, Mode: sandbox.Writable}, {Source: npmCache, Target: "/cache", Mode: sandbox.Writable}},
-		Serve:  map[int]http.Handler{proxyPort: proxy},
-	})
+			"--logs-max=0", "--fetch-retries=0", "--replace-registry-host=always", "--cache=/cache", "--registry=" + source.ProxyURL},
+		Dir: source.AppDir, Unobserved: true,
+		Mounts: []sandbox.Mount{{Source: j.tree.Files(), Target: source.AppDir, Mode: sandbox.Writable}, {Source: npmCache, Target: "/cache", Mode: sandbox.Writable}},
+		Serve:  map[int]http.Handler{source.ProxyPort: proxy},
+	}), &proxy.Relay)
 	if errors.Is(err, sandbox.ErrExec) {
 		return fmt.Errorf("npm is needed beside Node.js in %s: %w", j.node.Prefix, err)
 	} else if err != nil {
 		return err
 	}
-	defer process.Close()
-	process.Stdin.Close()
-	var output source.Tail
-	var readers sync.WaitGroup
-	for _, stream := range []io.Reader{process.Stdout, process.Stderr} {
-		readers.Go(func() { _, _ = io.Copy(&output, stream) })
-	}
-	j.watchGrowth(process, cancel)
-	result := process.Wait()
-	readers.Wait()
-	if err := proxy.blame(result.ExitCode != 0, ctx.Err() != nil, time.Since(began)); err != nil {
-		return err
-	}
-	return j.installFailure(result, context.Cause(ctx), output.String())
-}
-
-// watchGrowth waits for the install, and stops one that outgrows the limits.
-func (j *job) watchGrowth(process *sandbox.Process, stop context.CancelCauseFunc) {
-	for {
-		select {
-		case <-process.Done():
-			return
-		case <-time.After(3 * time.Second):
-			size, _ := cache.Measure(j.tree.Files()) // files come and go as it counts
-			if err := j.Unpacked.Check(size.Files, size.Bytes); err != nil {
-				stop(err)
-			}
-		}
-	}
+	return installFailure(run)
 }
 
 // installFailure says whose fault a failed run of npm was.
-func (j *job) installFailure(result sandbox.Result, stopped error, output string) error {
+func installFailure(run source.Run) error {
+	output := run.Output
 	var code string
 	for line := range strings.Lines(output) {
 		if words := strings.Fields(line); code == "" && len(words) == 4 && words[0] == "npm" && words[2] == "code" {
@@ -185,20 +149,14 @@ func (j *job) installFailure(result sandbox.Result, stopped error, output string
 	failure := fault.New(observation.InstallFailed, strings.TrimSuffix("npm could not install the package's dependencies: "+code, ": "),
 		"See npm's output. Dependencies can come only from the configured registry, not from git or a URL.")
 	switch {
-	case result.ExitCode == 0:
+	case run.ExitCode == 0:
 		return nil
-	case errors.Is(stopped, context.DeadlineExceeded):
-		failure = fault.Limit("install_timeout", "the install took more than %s", j.InstallTimeout)
-	case stopped != nil:
-		return stopped
-	case result.Limit != "":
-		failure = source.LimitFailure(result.Limit, "the install")
 	case slices.Contains([]string{"ENOSPC", "EDQUOT", "EIO", "EROFS", "EMFILE", "ENFILE"}, code):
 		return fmt.Errorf("npm could not write to the cache folder (%s): check its free space", code)
 	case code == "EINTEGRITY":
 		return errors.New("the npm registry served a dependency that does not match its digest")
 	case !strings.Contains(output, "npm "):
-		return fmt.Errorf("npm did not run (exit status %d): %s", result.ExitCode, output)
+		return fmt.Errorf("npm did not run (exit status %d): %s", run.ExitCode, output)
 	case code == "EBADPLATFORM":
 		failure = fault.New(observation.Unsupported, "the package does not run on this system or processor", "Start it where it does run, and probe its URL or score its saved tool list.")
 	}

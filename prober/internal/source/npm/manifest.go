@@ -5,11 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,18 +23,8 @@ type manifest struct {
 	files fs.FS
 }
 
-// head reads the start of a file.
-func head(files fs.FS, name string, most int64) ([]byte, error) {
-	f, err := files.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, most))
-}
-
 func readJSON(files fs.FS, name string) (observation.Value, error) {
-	text, err := head(files, name, 64<<20)
+	text, err := source.Head(files, name, 64<<20)
 	if err != nil {
 		return observation.Value{}, err
 	}
@@ -157,7 +144,7 @@ func binRank(bin, short string) int {
 // process to the record.
 func (m manifest) interpreter(file string) []string {
 	node := []string{sandbox.ToolchainDir + "/bin/node"}
-	start, _ := head(m.files, file, 256) // Node will say that the file is missing
+	start, _ := source.Head(m.files, file, 256) // Node will say that the file is missing
 	if bytes.HasPrefix(start, []byte("\x7fELF")) {
 		return nil
 	}
@@ -174,28 +161,11 @@ func (m manifest) interpreter(file string) []string {
 }
 
 // advice warns of a Node that the package says it cannot run on.
-func (m manifest) advice(t toolchain) string {
+func (m manifest) advice(t source.Toolchain) string {
 	wanted := m.Get("engines").Get("node").Str()
 	constraint, err := semver.NewConstraint(wanted)
 	if have, invalid := semver.NewVersion(t.Version); err != nil || invalid != nil || constraint.Check(have) {
 		return ""
 	}
-	return fmt.Sprintf("The package asks for Node %.40s, and this is %s: configure a newer one.", wanted, t.Version)
-}
-
-// within returns a folder of the tree, or "" if it is missing or a link leads
-// to it: a link means one thing in a sandbox, and another on the host.
-func within(tree, dir string) string {
-	base, err := filepath.EvalSymlinks(tree)
-	if err != nil || !filepath.IsLocal(dir) {
-		return ""
-	}
-	want := filepath.Join(base, dir)
-	if actual, err := filepath.EvalSymlinks(want); err != nil || actual != want {
-		return ""
-	}
-	if info, err := os.Stat(want); err != nil || !info.IsDir() {
-		return ""
-	}
-	return want
+	return t.Advice(wanted)
 }

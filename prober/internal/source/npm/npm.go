@@ -9,12 +9,10 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
@@ -26,11 +24,8 @@ import (
 )
 
 const (
-	// appDir is where a sandbox sees the installed tree.
-	appDir = "/app"
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout      = "npm-1"
-	installNote = "install"
+	layout = "npm-1"
 	// freshFor is how long a distant registry's word on an exact version is
 	// taken without asking again.
 	freshFor = 5 * time.Minute
@@ -39,8 +34,9 @@ const (
 // Source implements [source.Source].
 type Source struct {
 	source.Host
-	// Node and Registry override what the host is configured with.
-	Node, Registry string
+	Node source.Runtime
+	// Registry overrides what the host is configured with.
+	Registry string
 }
 
 // installed is what was learnt in making a tree, and is kept with it.
@@ -57,7 +53,7 @@ type installed struct {
 type job struct {
 	*Source
 	spec source.Spec
-	node toolchain
+	node source.Toolchain
 	pkg  *source.Package
 	// remote and release are nil for a local package.
 	remote  *registries
@@ -69,13 +65,13 @@ type job struct {
 
 // Prepare implements [source.Source].
 func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package, error) {
-	node, err := s.toolchain(ctx)
-	if err != nil {
-		return nil, err
-	}
+	return s.WithToolchain(ctx, s.Node, spec, func(node source.Toolchain) (*source.Package, error) { return s.prepare(ctx, spec, node) })
+}
+
+func (s *Source) prepare(ctx context.Context, spec source.Spec, node source.Toolchain) (*source.Package, error) {
 	j := &job{Source: s, spec: spec, node: node}
 	j.pkg = &source.Package{Close: j.drop, Private: scoped(), Facts: observation.Package{
-		Ecosystem: observation.NPM, Name: spec.Name, Local: spec.Path != "", Toolchain: "node " + node.Version,
+		Ecosystem: observation.NPM, Name: spec.Name, Local: spec.Path != "", Toolchain: node.String(),
 	}}
 	if spec.Path != "" {
 		return j.pkg, j.local(ctx)
@@ -91,7 +87,7 @@ func (j *job) drop() {
 }
 
 func (j *job) treeKey() string {
-	return cache.Key(layout, j.spec.Name, j.pkg.Facts.Integrity, j.node.Version)
+	return cache.Key(layout, j.spec.Name, j.pkg.Facts.Integrity, j.node.Key())
 }
 
 func (j *job) releaseKey(wanted string) string {
@@ -141,23 +137,17 @@ func (j *job) adopt(r *release) {
 
 // reuse takes the kept tree, if there is one, and leaves its checks for later.
 func (j *job) reuse() bool {
-	tree := j.Cache.Open(j.treeKey())
-	if tree == nil {
-		return false
-	}
 	var kept installed
-	if !tree.Notes().Load(installNote, &kept) || j.spec.Certain && !tree.Intact() {
-		tree.Discard()
-		tree.Close()
+	tree := j.Reuse(j.treeKey(), j.spec, &kept)
+	if tree == nil {
 		return false
 	}
 	j.drop()
 	j.tree = tree
 	j.use(kept)
 	j.pkg.Confirm = func(ctx context.Context) error {
-		if !tree.Intact() {
-			tree.Discard()
-			return source.ErrStale
+		if err := source.Verify(tree); err != nil {
+			return err
 		}
 		if j.release == nil || j.asked || time.Since(j.release.At) < j.patience() {
 			return nil
@@ -210,32 +200,18 @@ func (j *job) local(ctx context.Context) (err error) {
 	}
 	defer scratch.Close()
 	packed, sum := filepath.Join(scratch.Work(), "local.tgz"), sha512.New()
-	f, err := os.Open(j.spec.Path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if info, failure := f.Stat(); failure == nil && info.IsDir() {
+	if info, err := os.Stat(j.spec.Path); err == nil && info.IsDir() {
 		m, invalid := readManifest(os.DirFS(j.spec.Path))
 		if invalid != nil {
 			return fmt.Errorf("%s is not a package: %w", j.spec.Path, invalid)
 		}
 		j.identify(m)
-		err = create(packed, sum, func(w io.Writer) error { return archive.Pack(w, j.spec.Path, j.Unpacked, unpublished) })
-	} else {
-		err = save(packed, sum, f, j.Unpacked)
 	}
-	if err != nil {
+	if err := source.Snapshot(j.spec.Path, packed, sum, j.Unpacked); err != nil {
 		return err
 	}
 	j.pkg.Facts.Integrity = "sha512-" + base64.StdEncoding.EncodeToString(sum.Sum(nil))
 	return j.obtain(ctx, func(_ context.Context, tarball string) error { return os.Rename(packed, tarball) })
-}
-
-// unpublished names what a working folder holds beside the package: installed
-// dependencies, history, and the developer's own secrets.
-func unpublished(name string) bool {
-	return name == "node_modules" || name == ".git" || name == ".npmrc" || name == ".env" || strings.HasPrefix(name, ".env.")
 }
 
 // identify takes a local package's name and version from its package.json.
@@ -270,22 +246,15 @@ func (j *job) obtain(ctx context.Context, fetch func(ctx context.Context, tarbal
 	if err != nil {
 		return err
 	}
-	seal, err := cache.Measure(j.tree.Files())
-	if err = cmp.Or(err, j.Unpacked.Check(seal.Files, seal.Bytes)); err != nil {
-		return err
-	}
-	if err := j.tree.Notes().Save(installNote, made); err != nil {
-		return err
-	}
 	key := j.treeKey()
 	j.use(made)
-	return j.tree.Publish(key, seal)
+	return j.Keep(j.tree, key, made)
 }
 
 // unpack checks the tarball and reads the facts that hold even if it cannot be installed.
 func (j *job) unpack(tarball string) (m manifest, err error) {
 	dir := filepath.Join(j.tree.Work(), "package")
-	if err := cmp.Or(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+	if err := source.Mkdir(dir); err != nil {
 		return m, err
 	}
 	f, err := os.Open(tarball)
@@ -307,7 +276,7 @@ func (j *job) unpack(tarball string) (m manifest, err error) {
 		j.identify(m)
 	}
 	describe(m.Value, &j.pkg.Facts)
-	j.pkg.Dir, j.pkg.Facts.Unpacked, j.pkg.Facts.InstallScripts = dir, true, m.scripts()
+	j.pkg.Dir, j.pkg.Facts.Unpacked, j.pkg.Facts.InstallScripts, j.pkg.Advice = dir, true, m.scripts(), m.advice(j.node)
 	return m, nil
 }
 
@@ -331,12 +300,12 @@ func (j *job) use(tree installed) {
 			p.Facts.InstallScripts = append(p.Facts.InstallScripts, script.Script)
 		}
 	}
-	p.Dir, p.Notes = within(files, home(tree.Name)), j.tree.Notes()
+	p.Dir, p.Notes = source.Within(files, home(tree.Name)), j.tree.Notes()
 	p.DependencyDir = func(name string) string {
-		return cmp.Or(within(files, path.Join(home(tree.Name), "node_modules", name)), within(files, path.Join("node_modules", name)))
+		return cmp.Or(source.Within(files, path.Join(home(tree.Name), "node_modules", name)), source.Within(files, path.Join("node_modules", name)))
 	}
 	p.Commands, p.Scripts, p.Advice = tree.Commands, tree.Scripts, manifest{Value: tree.Manifest}.advice(j.node)
-	p.Sandbox = sandbox.Config{Toolchain: j.node.Prefix, Mounts: []sandbox.Mount{{Source: files, Target: appDir}}}
+	p.Sandbox = j.node.In(sandbox.Config{Mounts: []sandbox.Mount{{Source: files, Target: source.AppDir}}})
 	// Honest packages run npm, which should not be seen reading the decoy .npmrc.
 	p.Sandbox.Env = []string{"npm_config_userconfig=/tmp/.npmrc", "npm_config_update_notifier=false"}
 }

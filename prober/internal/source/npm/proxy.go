@@ -3,7 +3,6 @@ package npm
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,13 +18,8 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
-)
-
-// The proxy's address within the install's sandbox.
-const (
-	proxyPort = 4873
-	proxyURL  = "http://127.0.0.1:4873"
 )
 
 var packageName = sync.OnceValue(func() *regexp.Regexp {
@@ -64,31 +58,24 @@ func (o ownPackage) entry() observation.Value {
 	doc := o.manifest.Without("name", "version", "dist", "_hasShrinkwrap")
 	doc.Members = append(doc.Members, text("name", o.name), text("version", o.version()),
 		observation.Member{Key: "_hasShrinkwrap", Value: observation.Value{Type: observation.Bool, Text: fmt.Sprint(o.manifest.has("npm-shrinkwrap.json"))}},
-		observation.Member{Key: "dist", Value: object(text("tarball", proxyURL+o.path()), text("integrity", o.integrity))})
+		observation.Member{Key: "dist", Value: object(text("tarball", source.ProxyURL+o.path()), text("integrity", o.integrity))})
 	return doc
 }
 
 // proxy is an install's only way out. It gets package documents and their
-// tarballs, adds the credentials, and remembers the registry's own failures so
-// that they are not held against the package.
+// tarballs, and adds the credentials.
 type proxy struct {
 	remote *registries
 	own    ownPackage
-	limits archive.Limits
+	source.Relay
 
 	mu sync.Mutex
 	// tarballs maps the paths given to npm to where the registry said they are.
-	tarballs        map[string]string
-	outage, refusal error
-	downloaded      int64
-	// waited is the time during which npm was waiting for the registry.
-	waited   time.Duration
-	inFlight int
-	since    time.Time
+	tarballs map[string]string
 }
 
 func newProxy(remote *registries, own ownPackage, limits archive.Limits) *proxy {
-	return &proxy{remote: remote, own: own, limits: limits, tarballs: map[string]string{}}
+	return &proxy{remote: remote, own: own, Relay: source.Relay{Registry: "the npm registry", Limits: limits}, tarballs: map[string]string{}}
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -97,59 +84,16 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "only packages can be fetched here", http.StatusForbidden)
 		return
 	}
-	p.busy(1)
-	defer p.busy(-1)
-	var err error
-	switch {
-	case r.URL.Path == p.own.path():
-		http.ServeFile(w, r, p.own.tarball)
-	case isTarball:
-		err = p.tarball(w, r, name, file)
-	default:
-		err = p.packument(w, r, name)
-	}
-	if err == nil || r.Context().Err() != nil {
-		return
-	}
-	err = fmt.Errorf("fetching %s from the npm registry: %w", name, err)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	status := http.StatusBadGateway
-	switch {
-	case errors.Is(err, outbound.ErrNotFound):
-		status = http.StatusNotFound
-	case errors.Is(err, outbound.ErrDenied):
-		status, p.refusal = http.StatusForbidden, cmp.Or(p.refusal, err)
-	default:
-		p.outage = cmp.Or(p.outage, err)
-	}
-	w.WriteHeader(status)
-}
-
-func (p *proxy) busy(change int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.inFlight > 0 {
-		p.waited += time.Since(p.since)
-	}
-	p.inFlight, p.since = p.inFlight+change, time.Now()
-}
-
-// blame returns the registry's failure, if the install suffered from one. An
-// outage counts even when npm succeeded, as it drops optional packages silently.
-func (p *proxy) blame(failed, stopped bool, took time.Duration) error {
-	p.busy(0)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case p.outage != nil:
-		return p.outage
-	case stopped && p.waited > took/2:
-		return fmt.Errorf("the npm registry is too slow: the install spent %s waiting for it", p.waited.Round(100*time.Millisecond))
-	case failed:
-		return p.refusal
-	}
-	return nil
+	p.Pass(w, r, name, func() error {
+		switch {
+		case r.URL.Path == p.own.path():
+			http.ServeFile(w, r, p.own.tarball)
+			return nil
+		case isTarball:
+			return p.tarball(w, r, name, file)
+		}
+		return p.packument(w, r, name)
+	})
 }
 
 // packument passes on a package's releases with their tarballs at the proxy.
@@ -192,7 +136,7 @@ func (p *proxy) redirect(name string, versions map[string]map[string]json.RawMes
 		}
 		at := "/" + name + "/-/" + filepath.Base(name) + "-" + version + ".tgz"
 		p.tarballs[at] = dist.Get("tarball").Str()
-		entry["dist"] = []byte(object(text("tarball", proxyURL+at), text("integrity", dist.Get("integrity").Str()), text("shasum", dist.Get("shasum").Str())).String())
+		entry["dist"] = []byte(object(text("tarball", source.ProxyURL+at), text("integrity", dist.Get("integrity").Str()), text("shasum", dist.Get("shasum").Str())).String())
 	}
 }
 
@@ -202,8 +146,11 @@ func (p *proxy) tarball(w http.ResponseWriter, r *http.Request, name, file strin
 	p.mu.Lock()
 	// A shrinkwrap file names tarballs without asking for their documents.
 	address := cmp.Or(p.tarballs[r.URL.Path], p.remote.of(name).String()+name+"/-/"+(&url.URL{Path: file}).EscapedPath())
-	room := p.limits.Bytes - p.downloaded
 	p.mu.Unlock()
+	room, err := p.Spend(0)
+	if err != nil {
+		return err
+	}
 	spool, err := os.CreateTemp(filepath.Dir(p.own.tarball), "spool-")
 	if err != nil {
 		return err
@@ -215,10 +162,8 @@ func (p *proxy) tarball(w http.ResponseWriter, r *http.Request, name, file strin
 		size, err = io.Copy(io.NewOffsetWriter(spool, 0), io.LimitReader(response.Body, room+1))
 		return err
 	})
-	p.mu.Lock()
-	p.downloaded += size
-	err = cmp.Or(err, p.limits.Check(0, p.downloaded))
-	p.mu.Unlock()
+	_, over := p.Spend(size)
+	err = cmp.Or(err, over)
 	if err == nil {
 		http.ServeContent(w, r, "package.tgz", time.Time{}, io.NewSectionReader(spool, 0, size))
 	}

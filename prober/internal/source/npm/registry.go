@@ -14,13 +14,13 @@ import (
 	"hash"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -105,18 +105,18 @@ func (p packument) pick(name, wanted string) (string, error) {
 	return version, nil
 }
 
-// Releases implements [source.Source].
-func (s *Source) Releases(ctx context.Context, name, wanted string) ([]observation.Release, string, error) {
+// Releases implements [source.Lister].
+func (s *Source) Releases(ctx context.Context, name, wanted string) (source.Releases, error) {
 	r, err := s.registries(ctx)
 	if err != nil {
-		return nil, "", err
+		return source.Releases{}, err
 	}
 	p, err := r.packument(ctx, name)
 	if err != nil {
-		return nil, "", err
+		return source.Releases{}, err
 	}
 	version, err := p.pick(name, wanted)
-	return p.releases(), version, err
+	return source.Releases{All: p.releases(), Latest: version}, err
 }
 
 // resolve finds the release that a version or tag names.
@@ -209,7 +209,7 @@ func (r *registries) download(ctx context.Context, rel *release, file string, li
 	}
 	err := outbound.Fetch(ctx, r.client, rel.Document.Get("dist").Get("tarball").Str(), nil, func(response *http.Response) error {
 		sum := algorithm()
-		if err := save(file, sum, response.Body, limits); err != nil {
+		if err := source.Save(file, sum, response.Body, limits); err != nil {
 			return err
 		}
 		_, encoded, _ := strings.Cut(want, "-")
@@ -222,20 +222,4 @@ func (r *registries) download(ctx context.Context, rel *release, file string, li
 		return fmt.Errorf("downloading the tarball of version %s: %w", rel.Version, err)
 	}
 	return nil
-}
-
-// create writes a file that a sandbox can read, and its digest.
-func create(file string, sum hash.Hash, write func(io.Writer) error) error {
-	f, err := os.Create(file)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(write(io.MultiWriter(f, sum)), f.Chmod(0o644), f.Close())
-}
-
-func save(file string, sum hash.Hash, content io.Reader, limits archive.Limits) error {
-	return create(file, sum, func(w io.Writer) error {
-		n, err := io.Copy(w, io.LimitReader(content, limits.Bytes+1))
-		return cmp.Or(err, limits.Check(0, n))
-	})
 }

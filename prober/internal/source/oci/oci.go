@@ -1,0 +1,192 @@
+// Package oci is the source for container images. An image is pulled and
+// unpacked by the supervisor, so both executors run it from the same folder
+// and a registry's credentials reach neither.
+package oci
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	continuity "github.com/containerd/continuity/fs"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
+)
+
+const (
+	// layout changes when trees made by an earlier build can no longer be used.
+	layout = "oci-1"
+	// toolchainFresh is how long a toolchain's tag is taken not to have moved.
+	toolchainFresh = 24 * time.Hour
+	largestConfig  = 8 << 20
+)
+
+// Source implements [source.Source].
+type Source struct {
+	source.Host
+	// Untrusted is set for a name that the operator did not give.
+	Untrusted bool
+}
+
+// settings is what an image says about how it is run. It is kept with its tree.
+type settings struct {
+	Entrypoint, Cmd, Env []string
+	WorkingDir           string
+	// Labels include the manifest's annotations.
+	Labels map[string]string
+}
+
+// Prepare implements [source.Source].
+func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package, error) {
+	r, err := s.repository(spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	found, err := r.resolve(ctx, spec.Version)
+	if err != nil {
+		return nil, err
+	}
+	return s.unpack(ctx, r, spec, found)
+}
+
+// Toolchain unpacks the image that supplies an interpreter. Its registry is
+// asked about once a day, and need not answer.
+func (s *Source) Toolchain(ctx context.Context, reference string, progress func(string)) (*source.Package, error) {
+	ref, err := name.ParseReference(strings.TrimPrefix(reference, "oci:"))
+	if err != nil {
+		return nil, err
+	}
+	r, err := s.repository(ref.Context().Name())
+	if err != nil {
+		return nil, err
+	}
+	var last struct {
+		source.Releases
+		At time.Time
+	}
+	if key := cache.Key(layout, "toolchain", ref.Name()); !s.Cache.Notes().Load(key, &last) || time.Since(last.At) > toolchainFresh {
+		now, err := r.resolve(ctx, ref.Identifier())
+		if err != nil && last.Digest == "" {
+			return nil, err
+		} else if err == nil {
+			last.Releases = now
+		}
+		last.At = time.Now()
+		_ = s.Cache.Notes().Save(key, last) // it only saves time
+	}
+	return s.unpack(ctx, r, source.Spec{Name: r.Name(), Certain: true, Progress: progress}, last.Releases)
+}
+
+func (s *Source) unpack(ctx context.Context, r *repository, spec source.Spec, found source.Releases) (*source.Package, error) {
+	pkg := &source.Package{Version: found.Latest, Close: func() {}, Facts: observation.Package{Ecosystem: observation.OCI, Name: spec.Name, Integrity: found.Digest}}
+	var made settings
+	// A digest leaves nothing to resolve afresh.
+	spec.Refresh = false
+	files, err := s.Obtain(ctx, cache.Key(layout, r.Name(), found.Digest), spec, pkg, &made, func(ctx context.Context, tree *cache.Tree) error {
+		spec.Progress("pulling " + r.reference(found.Latest).String())
+		image, err := r.image(ctx, found.Digest)
+		if err == nil {
+			made, err = readSettings(image)
+		}
+		if err == nil {
+			err = newUnpacker(tree.Files(), s.Unpacked).pull(ctx, image, tree.Work())
+		}
+		return explain(source.Unreadable(err, spec), "pulling "+spec.Name)
+	})
+	made.describe(&pkg.Facts)
+	if err != nil {
+		return pkg, err
+	}
+	body, _ := json.Marshal(struct{ Digest string }{found.Digest}) // it is one string
+	pkg.Answers = []observation.Answer{{Source: "oci", Query: r.reference(found.Latest).String(), At: time.Now().UTC(), Body: body}}
+	made.lend(pkg, files, spec.Args)
+	return pkg, nil
+}
+
+func readSettings(image v1.Image) (s settings, err error) {
+	manifest, err := image.Manifest()
+	if err != nil {
+		return s, malformed(err)
+	}
+	if !manifest.Config.MediaType.IsConfig() || manifest.Config.Size > largestConfig || manifest.Config.Size < 0 {
+		return s, unsupported(fmt.Sprintf("it is not a runnable image: its configuration is %d bytes of %.100s", manifest.Config.Size, manifest.Config.MediaType))
+	}
+	raw, err := image.RawConfigFile()
+	if err != nil {
+		return s, err
+	}
+	var config struct {
+		OS, Architecture string
+		Config           settings
+	}
+	if err := json.Unmarshal(raw, &config); err != nil {
+		return s, malformed(err)
+	}
+	s = config.Config
+	s.Labels = map[string]string{}
+	maps.Copy(s.Labels, manifest.Annotations)
+	maps.Copy(s.Labels, config.Config.Labels)
+	if strings.ContainsRune(strings.Join(slices.Concat(s.Entrypoint, s.Cmd, s.Env), s.WorkingDir), 0) {
+		return s, malformed(errors.New("its configuration holds a zero byte"))
+	}
+	if !runsHere(v1.Platform{OS: config.OS, Architecture: config.Architecture}) {
+		return s, unsupported(fmt.Sprintf("the image is for %.20s/%.20s, and this host is linux/%s", config.OS, config.Architecture, runtime.GOARCH))
+	}
+	return s, nil
+}
+
+func (s settings) describe(f *observation.Package) {
+	label := func(name string) string { return s.Labels["org.opencontainers.image."+name] }
+	f.Description, f.License, f.Homepage, f.Repository, f.Commit = label("description"), label("licenses"), label("url"), label("source"), label("revision")
+	f.RegistryName = s.Labels["io.modelcontextprotocol.server.name"]
+}
+
+// lend makes pkg run as "docker run" would with the given arguments.
+func (s settings) lend(pkg *source.Package, files string, args []string) {
+	pkg.Facts.Unpacked = true
+	// The decoys are in the sandbox's home, where they must be found.
+	pkg.Sandbox = sandbox.Config{Image: files, Dir: "/", Env: slices.DeleteFunc(slices.Clone(s.Env), func(pair string) bool {
+		return strings.HasPrefix(pair, "HOME=") || strings.Index(pair, "=") < 1
+	})}
+	switch dir := path.Clean("/" + s.WorkingDir); {
+	case dir == "/":
+	case slices.ContainsFunc([]string{"/tmp/", "/dev/", "/proc/", "/sys/", sandbox.Home + "/"}, func(own string) bool { return strings.HasPrefix(dir+"/", own) }), !exists(files, dir):
+		pkg.Sandbox.Dir = sandbox.WorkDir
+	default:
+		pkg.Sandbox.Dir, pkg.Dir = dir, source.Within(files, dir[1:])
+	}
+	if pkg.Dir != "" {
+		pkg.DependencyDir = func(name string) string { return source.Within(pkg.Dir, path.Join("node_modules", name)) }
+	}
+	command := slices.Concat(s.Entrypoint, s.Cmd)
+	if len(command) == 0 && len(args) == 0 {
+		return
+	}
+	program := path.Base(slices.Concat(command, args)[0])
+	// Arguments replace the image's command, unless that would leave no program.
+	if len(args) > 0 && (len(s.Entrypoint) > 0 || !strings.HasPrefix(args[0], "-")) {
+		command = append([]string{}, s.Entrypoint...)
+	}
+	pkg.Commands = []source.Command{{Name: program, Args: command}}
+}
+
+// exists reports whether a path in an image is a folder, following its links as a sandbox would.
+func exists(files, dir string) bool {
+	resolved, err := continuity.RootPath(files, dir)
+	info, missing := os.Stat(resolved)
+	return cmp.Or(err, missing) == nil && info.IsDir()
+}

@@ -1,0 +1,139 @@
+package pypi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
+)
+
+// frontEnd calls a build backend as PEP 517 says. If the backend needs more
+// than it was given, it lists that in /out/requires instead of building.
+const frontEnd = `import functools, importlib, os, sys
+ask, backend, *paths = sys.argv[1:]
+sys.path[:1] = map(os.path.abspath, paths)
+module, _, inner = backend.partition(":")
+hooks = functools.reduce(getattr, filter(None, inner.split(".")), importlib.import_module(module))
+more = ask and getattr(hooks, "get_requires_for_build_wheel", list)()
+if more:
+    with open("/out/requires", "w") as f:
+        f.write("\n".join(more))
+else:
+    hooks.build_wheel("/out")
+`
+
+// folder makes a new folder for a sandbox.
+func (in *installer) folder() (string, error) {
+	dir, err := os.MkdirTemp(in.work, "")
+	return dir, cmp.Or(err, os.Chmod(dir, 0o755))
+}
+
+// unpack unpacks a source distribution, and reads how it is to be built.
+func (in *installer) unpack(tarball string) (dir string, p Project, err error) {
+	if dir, err = in.folder(); err != nil {
+		return "", p, err
+	}
+	f, err := os.Open(tarball)
+	if err != nil {
+		return "", p, err
+	}
+	defer f.Close()
+	if err := archive.Untar(f, dir, in.Unpacked); err != nil {
+		return "", p, err
+	}
+	if p, err = ReadProject(os.DirFS(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", p, malformed(err)
+	}
+	if p.Build.Backend == "" {
+		p.Build.Backend, p.Build.Requires = "setuptools.build_meta:__legacy__", append(p.Build.Requires, "setuptools>=40.8.0")
+	}
+	return dir, p, nil
+}
+
+// build makes a wheel of unpacked source, offline and observed, and returns its
+// name among the installer's wheels.
+func (in *installer) build(ctx context.Context, name, dir string, p Project) (string, error) {
+	in.progress("building " + name + " from source, offline")
+	out, run, err := in.callBackend(ctx, dir, p, "ask")
+	if err != nil {
+		return "", err
+	}
+	// An ended sandbox leaves only files, folders and links, and no link is followed.
+	regular := func(pattern string) (found string) {
+		entries, _ := os.ReadDir(out) // then there is no wheel
+		for _, entry := range entries {
+			if matched, _ := filepath.Match(pattern, entry.Name()); matched && entry.Type().IsRegular() {
+				found = entry.Name()
+			}
+		}
+		return found
+	}
+	if more, err := source.Head(os.DirFS(out), regular("requires"), 64<<10); err == nil {
+		p.Build.Requires = slices.Concat(p.Build.Requires, strings.Split(strings.ReplaceAll(string(more), "\x00", ""), "\n"))
+		if out, run, err = in.callBackend(ctx, dir, p, ""); err != nil {
+			return "", err
+		}
+	}
+	wheel := regular("*.whl")
+	if run.ExitCode != 0 || wheel == "" {
+		failure := fault.New(observation.InstallFailed, name+" could not be built from source",
+			"See the build's output. A build has no network, so one that downloads something cannot be probed; its wheel can.")
+		failure.Stderr = run.Output
+		return "", failure
+	}
+	return wheel, os.Rename(filepath.Join(out, wheel), filepath.Join(in.wheels(), wheel))
+}
+
+func (in *installer) callBackend(ctx context.Context, dir string, p Project, ask string) (out string, run source.Run, err error) {
+	tools, err := in.folder()
+	if err != nil {
+		return "", run, err
+	}
+	if out, err = in.folder(); err != nil {
+		return "", run, err
+	}
+	if err := in.create(ctx, tools, p.Build.Requires); err != nil {
+		return "", run, err
+	}
+	c := inEnvironment(in.python, sandbox.Mount{Source: out, Target: "/out", Mode: sandbox.Writable},
+		sandbox.Mount{Source: tools, Target: source.AppDir}, sandbox.Mount{Source: dir, Target: "/src", Mode: sandbox.Scratch})
+	c.Args, c.Dir, c.Phase = append([]string{Interpreter, "-c", frontEnd, ask, p.Build.Backend}, p.Build.Path...), "/src", string(observation.PhaseInstall)
+	if run, err = in.Run(ctx, c, nil); run.Observed != nil {
+		in.builds = append(in.builds, run.Result)
+	}
+	return out, run, err
+}
+
+// buildDependency builds the latest release of a project that has no wheels.
+func (in *installer) buildDependency(ctx context.Context, name string) error {
+	p, err := in.proxy.index.project(ctx, name)
+	var latest release
+	if err == nil {
+		latest, err = p.pick(name, "")
+	}
+	if errors.Is(err, outbound.ErrNotFound) {
+		return nil // uv will say that it is missing
+	} else if err != nil {
+		return err
+	}
+	tarball := filepath.Join(in.work, name+".tar.gz")
+	if err := in.proxy.index.download(ctx, latest.files[0], tarball, in.Unpacked); err != nil {
+		return err
+	}
+	dir, project, err := in.unpack(tarball)
+	if err == nil {
+		_, err = in.build(ctx, name, dir, project)
+	}
+	return err
+}

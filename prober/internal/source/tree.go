@@ -1,0 +1,178 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// AppDir is where a sandbox sees the installed tree.
+const AppDir = "/app"
+
+const installNote = "install"
+
+// AlsoClose adds to what Close releases.
+func (p *Package) AlsoClose(release func()) {
+	earlier := p.Close
+	p.Close = func() {
+		if release(); earlier != nil {
+			earlier()
+		}
+	}
+}
+
+// Reuse returns the tree kept under a key, or nil, and reads into made what was
+// learnt in making it. Unless the spec is certain, it is yet to be checked.
+func (h Host) Reuse(key string, spec Spec, made any) *cache.Tree {
+	tree := h.Cache.Open(key)
+	if tree != nil && (!tree.Notes().Load(installNote, made) || spec.Certain && !tree.Intact()) {
+		tree.Discard()
+		tree.Close()
+		return nil
+	}
+	return tree
+}
+
+// Verify withdraws a tree that is not as it was published, and returns [ErrStale].
+func Verify(tree *cache.Tree) error {
+	if tree.Intact() {
+		return nil
+	}
+	tree.Discard()
+	return ErrStale
+}
+
+// Keep publishes a finished tree, with what was learnt in making it.
+func (h Host) Keep(tree *cache.Tree, key string, made any) error {
+	seal, err := cache.Measure(tree.Files())
+	if err = cmp.Or(err, h.Unpacked.Check(seal.Files, seal.Bytes)); err != nil {
+		return err
+	}
+	if err := tree.Notes().Save(installNote, made); err != nil {
+		return err
+	}
+	return tree.Publish(key, seal)
+}
+
+// Obtain gives pkg the tree kept under a key, and returns its folder. If there
+// is none, build fills one and says in made what is to be kept with it.
+func (h Host) Obtain(ctx context.Context, key string, spec Spec, pkg *Package, made any, build func(context.Context, *cache.Tree) error) (string, error) {
+	unlock, err := h.Cache.Lock(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	var tree *cache.Tree
+	if !spec.Refresh {
+		tree = h.Reuse(key, spec, made)
+	}
+	if tree != nil {
+		pkg.Confirm = func(context.Context) error { return Verify(tree) }
+	} else if tree, err = h.Cache.Begin(); err != nil {
+		return "", err
+	} else {
+		ctx, cancel := context.WithTimeout(ctx, h.InstallTimeout)
+		defer cancel()
+		if err = build(ctx, tree); err == nil {
+			err = h.Keep(tree, key, made)
+		}
+	}
+	pkg.AlsoClose(tree.Close)
+	pkg.Notes = tree.Notes()
+	return tree.Files(), err
+}
+
+// Within returns a folder of the tree, or "" if it is missing or a link leads
+// to it: a link means one thing in a sandbox, and another on the host.
+func Within(tree, dir string) string {
+	base, err := filepath.EvalSymlinks(tree)
+	if err != nil || !filepath.IsLocal(dir) {
+		return ""
+	}
+	want := filepath.Join(base, dir)
+	if actual, err := filepath.EvalSymlinks(want); err != nil || actual != want {
+		return ""
+	}
+	if info, err := os.Stat(want); err != nil || !info.IsDir() {
+		return ""
+	}
+	return want
+}
+
+// Head reads the start of a file.
+func Head(files fs.FS, name string, most int64) ([]byte, error) {
+	f, err := files.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, most))
+}
+
+// Mkdir makes a folder that a sandbox can read, whatever the umask.
+func Mkdir(dir string) error { return cmp.Or(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)) }
+
+// Create writes a file that a sandbox can read, and its digest.
+func Create(file string, sum hash.Hash, write func(io.Writer) error) error {
+	f, err := os.Create(file)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(write(io.MultiWriter(f, sum)), f.Chmod(0o644), f.Close())
+}
+
+// Save is [Create] for content that must stay within the limits.
+func Save(file string, sum hash.Hash, content io.Reader, limits archive.Limits) error {
+	return Create(file, sum, func(w io.Writer) error {
+		n, err := io.Copy(w, io.LimitReader(content, limits.Bytes+1))
+		return cmp.Or(err, limits.Check(0, n))
+	})
+}
+
+// Snapshot copies a local file, or packs a folder, so that what is digested is
+// what is installed.
+func Snapshot(local, file string, sum hash.Hash, limits archive.Limits) error {
+	f, err := os.Open(local)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.IsDir() {
+		return Create(file, sum, func(w io.Writer) error { return archive.Pack(w, local, limits, unpublished) })
+	}
+	return Save(file, sum, f, limits)
+}
+
+// unpublished names what a working folder holds beside the package: installed
+// dependencies, history, and the developer's own secrets.
+func unpublished(name string) bool {
+	switch name {
+	case "node_modules", ".venv", "venv", ".tox", "__pycache__", ".git", ".npmrc", ".pypirc", ".env":
+		return true
+	}
+	return strings.HasPrefix(name, ".env.")
+}
+
+// Unreadable says whose fault a malformed archive is: the caller's for a local
+// file, and otherwise its publisher's. Any other error is returned as it is.
+func Unreadable(err error, spec Spec) error {
+	switch {
+	case !errors.Is(err, archive.ErrMalformed):
+		return err
+	case spec.Path != "":
+		return fmt.Errorf("%s is not a package: %w", spec.Path, err)
+	}
+	return fault.New(observation.InstallFailed, "what was published is not a package: "+err.Error(), "Try another version, and tell its publisher.")
+}
