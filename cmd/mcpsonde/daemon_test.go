@@ -4,10 +4,12 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -236,6 +238,18 @@ func TestASlowClientDoesNotHoldUpAReload(t *testing.T) {
 	_, err = fmt.Fprint(slow, call)
 	must(t, err)
 	wantReply(http.StatusOK)
+}
+
+func TestWebhooksTrustThePrivateCA(t *testing.T) {
+	receiver := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer receiver.Close()
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	must(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: receiver.Certificate().Raw}), 0o600))
+	host := program.NewHost(t)
+	host.Configure("ca_file: %q\nwebhooks: [{url: %q, format: slack}]", ca, receiver.URL)
+	d := host.Serve()
+	host.Run(1, "probe", remote.Start(t, remote.Poisoned).URL)
+	d.AwaitLog("webhook delivered")
 }
 
 func TestRegistrySync(t *testing.T) {

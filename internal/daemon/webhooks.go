@@ -2,13 +2,17 @@ package daemon
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +35,7 @@ type webhook struct {
 	url    *url.URL
 	slack  bool
 	signer *standardwebhooks.Webhook
+	via    http.RoundTripper
 }
 
 func digest(text string) string {
@@ -39,14 +44,31 @@ func digest(text string) string {
 }
 
 func openWebhooks(c *config.Config) ([]webhook, error) {
+	via, err := trusting(c.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("ca_file: %w", err)
+	}
 	hooks := make([]webhook, len(c.Webhooks))
 	for i, settings := range c.Webhooks {
-		var err error
 		if hooks[i], err = openWebhook(settings); err != nil {
 			return nil, fmt.Errorf("webhook %d: %w", i+1, err)
 		}
+		hooks[i].via = via
 	}
 	return hooks, nil
+}
+
+// trusting returns a transport that also accepts the authorities in a file, if one is named.
+func trusting(caFile string) (http.RoundTripper, error) {
+	if caFile == "" {
+		return http.DefaultTransport, nil
+	}
+	roots, _ := x509.SystemCertPool() // a host may have none
+	roots = cmp.Or(roots, x509.NewCertPool())
+	if pem, err := os.ReadFile(caFile); err != nil || !roots.AppendCertsFromPEM(pem) {
+		return nil, cmp.Or(err, fmt.Errorf("%s holds no PEM certificate", caFile))
+	}
+	return &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, IdleConnTimeout: time.Minute}, nil
 }
 
 func openWebhook(settings config.Webhook) (webhook, error) {
@@ -179,7 +201,7 @@ func (h webhook) send(ctx context.Context, e store.Event, link string) (time.Dur
 		request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
 	}
 	// A bare transport follows no redirect, and keeps the URL out of its errors.
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := h.via.RoundTrip(request)
 	if err != nil {
 		return 0, err
 	}
