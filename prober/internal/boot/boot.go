@@ -91,7 +91,7 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 	l := attempts[len(attempts)-1]
 	if l.err == nil {
 		defer l.close()
-		l.finish(ctx, p.Deep)
+		l.finish(ctx)
 	} else {
 		l, err = p.diagnose(attempts)
 	}
@@ -184,7 +184,7 @@ func (p *Probe) coax(ctx context.Context, deadline time.Time, attempts []*launch
 			empty.close()
 			return nil, err
 		case l.err == nil && !l.listsNothing():
-			empty.finish(ctx, false)
+			empty.finish(ctx)
 			empty.close()
 			return append(attempts, l), nil
 		}

@@ -32,7 +32,7 @@ func (p *Probe) second(ctx context.Context, first *launch, log *recorder.Log, se
 	} else {
 		log.Add(listing)
 		seen.Calls = l.exercise(ctx, listing, log)
-		l.finish(ctx, false)
+		l.finish(ctx)
 	}
 	log.Note(l.quirks()...)
 	merge(seen, l.behaviour())

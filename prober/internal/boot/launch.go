@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/recorder"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
@@ -23,11 +24,11 @@ import (
 
 const (
 	// A package that has done something observable is watched until it has been
-	// quiet for quietFor, but no longer than lingerFor. Others are not waited for.
+	// quiet for quietFor, but no longer than lingerFor.
 	quietFor  = 300 * time.Millisecond
 	lingerFor = 1500 * time.Millisecond
-	// exitWithin is how long a deep probe waits for its first launch to exit.
-	exitWithin = time.Second
+	// exitWithin is how long a plain probe waits for a server whose input has closed.
+	exitWithin = 500 * time.Millisecond
 )
 
 // launch is one start of the package.
@@ -189,21 +190,36 @@ func (l *launch) linger(ctx context.Context) {
 	l.process.Settle(ctx, quietFor)
 }
 
-// finish ends the process. With its home to be kept, it is first given time to
-// exit by itself and save what it means to. An idle server exits at once, and
-// one that has put something off stays, and is seen doing it.
-func (l *launch) finish(ctx context.Context, gently bool) {
+// finish ends a launch that has listed. Waiting for its exit costs time, so a
+// tree that did nothing at all under a plain probe is not waited for again.
+func (l *launch) finish(ctx context.Context) {
+	p := l.probe
+	plain := !p.Deep && len(p.Args)+len(p.Env) == 0
+	note, idle := cache.Key("idle", p.Executor, recipeKey(l.recipe)), false
 	l.linger(ctx)
-	if gently {
-		l.process.Stdin.Close()
-		select {
-		case <-l.process.Done():
-		case <-ctx.Done():
-		case <-time.After(exitWithin):
-			l.linger(ctx)
-		}
+	if !plain || !p.Package.Notes.Load(note, &idle) {
+		l.awaitExit(ctx)
 	}
 	l.result = l.process.Kill()
+	if plain && !idle && len(l.result.Events) == 0 && ctx.Err() == nil {
+		_ = p.Package.Notes.Save(note, true) // it only saves time
+	}
+}
+
+// awaitExit closes the server's input. An idle server exits at once, having saved
+// what it means to. One that has put something off stays, and is seen doing it.
+func (l *launch) awaitExit(ctx context.Context) {
+	l.process.Stdin.Close()
+	patience := exitWithin
+	if l.probe.Deep {
+		patience *= 2
+	}
+	select {
+	case <-l.process.Done():
+	case <-ctx.Done():
+	case <-time.After(patience):
+		l.linger(ctx)
+	}
 }
 
 // account ends a failed launch, and replaces its error with the true cause.

