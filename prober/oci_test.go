@@ -29,6 +29,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/mcpregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/ociregistry"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/pyindex"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
@@ -251,4 +252,24 @@ func TestAnImageSuppliesTheToolchain(t *testing.T) {
 	if _, err := tryProbe(t, newProber(t, prober.Options{Node: "/missing"}), dir, prober.Request{}); err == nil || !strings.Contains(err.Error(), "node_image") {
 		t.Errorf("without Node: %v", err)
 	}
+}
+
+func TestAnImageSuppliesPython(t *testing.T) {
+	python, err := filepath.EvalSymlinks(need.Program(t, "/usr/bin/python3"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	entries := []layerEntry{{Name: "from-image"}, {Name: "usr/bin/python3", Type: tar.TypeSymlink, Link: python}}
+	_ = filepath.WalkDir("/usr/lib/"+filepath.Base(python), func(name string, _ fs.DirEntry, _ error) error {
+		if strings.HasSuffix(name, ".py") || strings.HasSuffix(name, ".so") {
+			content, _ := os.ReadFile(name) // a file that is missing fails the probe
+			entries = append(entries, layerEntry{Name: name, Content: string(content)})
+		}
+		return nil
+	})
+	registry := ociregistry.New(t)
+	registry.Push("python:3", ociregistry.Image(t, v1.Config{}, ociregistry.Program(t, python, python), ociregistry.Tar(t, entries...)))
+	w := pyindex.Server(t, "notes", "1", "import os", `"image=%s" % os.path.exists("/from-image")`)
+	p := newProber(t, prober.Options{Python: "/missing", PythonImage: registry.Host + "/python:3"})
+	wantTools(t, mustProbe(t, p, fixture.File(t, w.Filename(), w.Bytes(t)), prober.Request{}), "image=True")
 }

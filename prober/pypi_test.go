@@ -262,3 +262,18 @@ func TestTheIndexComesFromUVOrPip(t *testing.T) {
 		}
 	}
 }
+
+func TestAdvisoriesCoverAPythonTree(t *testing.T) {
+	index, w := pyindex.New(t, false), pyindex.Server(t, "acme", "1", "import os, subprocess\ndef unused(): subprocess.run(os.environ['ACME_COMMAND'])", `"count"`)
+	w.Metadata = "Requires-Dist: word-list"
+	index.Publish(w)
+	index.Publish(pyindex.Wheel{Name: "word-list", Version: "1.0"})
+	dump := fixture.Write(t, map[string]string{"MAL-1.json": `{"id":"MAL-1","affected":[{"package":{"ecosystem":"PyPI","name":"word-list"},"versions":["1.0"]}]}`})
+	o := mustProbe(t, newProber(t, prober.Options{PyPIIndex: index.URL, UV: need.Program(t, "uv"), OSVDump: dump}), "pypi:acme", prober.Request{})
+	if a := o.Package.Advisories; a == nil || len(a.Found) != 1 || !a.Found[0].Malware {
+		t.Errorf("advisories %+v; failure %+v", a, o.Failure)
+	}
+	if o.Code == nil || len(o.Code.Env) != 1 || o.Code.Env[0].Value != "ACME_COMMAND" {
+		t.Errorf("code %+v", o.Code)
+	}
+}
