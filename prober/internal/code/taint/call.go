@@ -44,7 +44,7 @@ var words = sync.OnceValue(func() (w struct{ cleans, checks, sql, sqlWrite, tool
 	w.sql = regexp.MustCompile(`(?is)^[\s(\x00]*(?:select\b.*\bfrom\b|insert\s.*into\b|update\b.*\bset\b|delete\s+from\b|with\b.*\bselect\b|` +
 		`(?:create|drop|alter|truncate)\s+(?:table|index|view|schema|database|user|role)\b|(?:pragma|describe|explain|show|grant|use|call)\s)`)
 	w.sqlWrite = regexp.MustCompile(`(?i)^\s*(?:insert|update|delete|drop|alter|truncate)\b`)
-	w.tool = regexp.MustCompile(`^(?:tool|Tool|from_function|_?(?:register|add|define|create|make)\w*(?:Tool|_tool))\d*$`)
+	w.tool = regexp.MustCompile(`^(?:tool|Tool|from_function|_?(?:register|add|define|create|make)\w*(?:Tool(?:With\w+)?|_tool))\d*$`)
 	w.context = regexp.MustCompile(`(?i)^_*(?:ctx|context|extra|client|server|session|config|deps|api|tab|page)\d*$`)
 	w.input = regexp.MustCompile(`(?i)^_*(?:args|arguments|params|parameters|input)\d*$`)
 	return w
@@ -170,6 +170,7 @@ func (r *run) enter(c closure, s site) *value {
 	}
 	// What is bound to a lasting value can only be given arguments by this call.
 	if s.matters() || c.frame.live || c.self != nil && c.self.object != nil && !c.self.object.shared {
+		r.followed[c.fn] = r.followed[c.fn] || r.lasting == 0
 		r.trace = append(r.trace, s.place())
 		defer func() { r.trace = r.trace[:len(r.trace)-1] }()
 		return r.body(c, s.args, s.keywords, r.lasting == 0)

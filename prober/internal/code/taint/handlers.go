@@ -48,7 +48,10 @@ func (p *program) nameIn(n *node, in *scope) string {
 	if v := p.static(n, in); v.constant() {
 		return v.text
 	}
-	return n.Last()
+	if n.Is(syntax.Member) && n.Text != "name" { // of an enumeration
+		return n.Text
+	}
+	return ""
 }
 
 func (t *tool) describe(config *node) {
@@ -198,7 +201,7 @@ func (p *program) findDispatch(n *node, in *scope) {
 		method := n.Kid(1).Last() + n.Kid(1).Str()
 		for _, c := range p.static(n.Kid(2), in).fns {
 			if strings.Contains(method, "CallTool") || method == "tools/call" {
-				dispatch(c, parameter("request"))
+				dispatch(c, parameter(toolCall))
 			} else if strings.Contains(strings.ToLower(method), "prompt") {
 				p.started[c.fn] = true // a person gives a prompt's arguments, not the model
 			}
@@ -213,7 +216,7 @@ func (p *program) findDispatch(n *node, in *scope) {
 		}
 	case n.Is(syntax.Operator) && (n.Kid(0).Str() == "tools/call" || n.Kid(1).Str() == "tools/call") && !in.file.Bundle:
 		dispatch(closure{fn: in.fn, frame: staticFrame(in)})
-	case !p.entered[in.fn] && readsArguments(n, in):
+	case !p.followed[in.fn] && readsArguments(n, in):
 		dispatch(closure{fn: in.fn, frame: staticFrame(in)})
 	}
 }

@@ -71,9 +71,10 @@ type program struct {
 	patterns map[string]*pattern
 	// schemas holds each defined tool's schema, by the tool's name.
 	schemas map[string]schema
-	// entered holds the functions that a handler has reached, and started the handlers.
-	entered, started map[*node]bool
-	stepsLeft        int
+	// entered holds the functions that a handler has reached, followed those
+	// that it gave an argument to, and started the handlers themselves.
+	entered, followed, started map[*node]bool
+	stepsLeft                  int
 
 	audit *observation.Audit
 	flows map[flowKey]int
@@ -92,7 +93,7 @@ func Analyse(ctx context.Context, files []*File, audit *observation.Audit) {
 		ctx: ctx, audit: audit, stepsLeft: stepsInAll,
 		files: map[string]*File{}, modules: map[string]*File{}, scopes: map[*node]*scope{}, classes: map[*node]*class{},
 		methods: map[string][]*decl{}, plain: map[*node]*value{}, patterns: map[string]*pattern{}, schemas: map[string]schema{},
-		entered: map[*node]bool{}, started: map[*node]bool{}, flows: map[flowKey]int{}, signs: map[signKey]bool{},
+		entered: map[*node]bool{}, followed: map[*node]bool{}, started: map[*node]bool{}, flows: map[flowKey]int{}, signs: map[signKey]bool{},
 	}
 	for _, f := range files {
 		p.add(f)
