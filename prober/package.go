@@ -186,7 +186,7 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 	}
 	o.Version, o.Package, o.Code, o.Answers = pkg.Version, &pkg.Facts, facts(), append(o.Answers, pkg.Answers...)
 	if r.Source != nil {
-		o.Source = auditShipped(ctx, pkg)
+		o.Source = p.auditShipped(ctx, pkg)
 	}
 	if o.Server == "" {
 		o.Server = "local:" + pkg.Facts.Name

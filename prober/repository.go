@@ -87,7 +87,9 @@ func (p *Prober) ReadSource(ctx context.Context, from Origin) (*observation.Sour
 }
 
 // auditShipped reads the package's own files, for when its repository cannot serve.
-func auditShipped(ctx context.Context, pkg *source.Package) *observation.Source {
+func (p *Prober) auditShipped(ctx context.Context, pkg *source.Package) *observation.Source {
+	ctx, cancel := context.WithTimeout(ctx, p.options.Limits.InstallTimeout)
+	defer cancel()
 	root, err := os.OpenRoot(pkg.Dir)
 	if err != nil {
 		return nil
@@ -136,6 +138,8 @@ type sourcing struct {
 }
 
 func (s *sourcing) read(ctx context.Context, link string) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, s.options.Limits.InstallTimeout)
+	defer cancel()
 	if !s.given {
 		if s.from.url, err = repository.Address(link); err != nil {
 			return fmt.Errorf("the link %.100q: %w", link, err)
@@ -183,8 +187,6 @@ func (s *sourcing) fetch(ctx context.Context) (*repository.Snapshot, error) {
 	case private:
 		return nil, errors.New("the package is private, so its link is not followed")
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.options.Limits.InstallTimeout)
-	defer cancel()
 	snapshot, err := repository.Fetch(ctx, s.network.Transport(trusted...), s.from.url, s.revisions(), s.limits())
 	if err == nil && !s.options.Offline && !private {
 		s.askForge(ctx)

@@ -2,6 +2,7 @@ package code
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"maps"
 	"path"
@@ -23,7 +24,12 @@ const (
 // Audit follows tool arguments through the source in a tree of files, and notes
 // the signs of its design and the secrets in it. Links are never followed. In
 // a shipped package built code counts, and in a repository what it is built from.
-func Audit(ctx context.Context, files fs.FS, shipped bool) (*observation.Audit, error) {
+func Audit(ctx context.Context, files fs.FS, shipped bool) (_ *observation.Audit, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("reading the code failed: %v", cause)
+		}
+	}()
 	r := reader{found: newFindings(), bytesLeft: largestProgram}
 	t := &tree{root: files, unread: map[string]int64{}}
 	if err := r.list(ctx, t); err != nil {
@@ -69,7 +75,7 @@ func (t *tree) programFiles(shipped bool) []string {
 	for _, name := range slices.Sorted(maps.Keys(t.unread)) {
 		top, _, _ := strings.Cut(name, "/")
 		switch {
-		case frontEndFor(name) == nil || ancillary(name):
+		case frontEndFor(name) == nil || ancillary(name) || strings.Contains(name, "/node_modules/"):
 		case top == "dist" || top == "build" || strings.HasSuffix(name, ".min.js"):
 			built = append(built, name)
 		default:

@@ -54,7 +54,8 @@ func traced(t *testing.T, files fs.FS) (flows []string) {
 }
 
 // Each flaw is planted at the start of a function that a tool's argument
-// reaches. The flows that a package has of its own were checked by reading it.
+// reaches. The two flows that the packages have of their own are real, and are
+// what their tools openly offer: a query, and a process in a shell of choice.
 func TestCorpusFlows(t *testing.T) {
 	flaws := map[observation.Sink]string{
 		observation.SinkCommand: "require('child_process').execSync(`logger ${%s}`);",
@@ -76,7 +77,7 @@ func TestCorpusFlows(t *testing.T) {
 		{"@perplexity-ai/mcp-server", "dist/server.js", `function performSearch\(`, "query", nil},
 		{"@heroku/mcp-server", "dist/tools/apps.js", `server.tool\('get_app_info'`, "options.app", nil},
 		{"@zereight/mcp-gitlab", "build/index.js", `function getFileContents\(`, "filePath", nil},
-		{"@wonderwhy-er/desktop-commander", "dist/handlers/terminal-handlers.js", `function handleStartProcess\(`, "args.command", nil},
+		{"@wonderwhy-er/desktop-commander", "dist/handlers/terminal-handlers.js", `function handleStartProcess\(`, "args.command", []string{"command dist/terminal-manager.js:204"}},
 		{"@shortcut/mcp", "", `async createDocument\(title`, "title", nil},
 		{"tavily-mcp", "build/index.js", `async search\(`, "params.query", nil},
 		{"mcp-server-code-runner", "dist/server.js", `function createTmpFile\(`, "content", nil},

@@ -112,7 +112,7 @@ func (p *parser) lines(column int32, statement func() *node) *node {
 // suite reads the colon and body of a statement that starts at column.
 func (p *parser) suite(column int32) *node {
 	if p.expect(":"); p.peek().kind != newline {
-		return p.simpleLine()
+		return syntax.New(syntax.Block, p.at(), "", p.simpleLine())
 	}
 	p.take()
 	return p.lines(column+1, p.statement)

@@ -235,7 +235,7 @@ func (r *run) construct(s site) *value {
 func (r *run) callBack(s site, given ...*value) *value {
 	result, known := unknown, r.known
 	for _, arg := range s.args {
-		if len(arg.fns) > 0 && r.lasting == 0 {
+		if len(arg.fns) > 0 && r.lasting == 0 && !r.prompts[arg.fns[0].fn] {
 			result = r.invoke(site{node: s.node, frame: s.frame, callee: arg, args: given, keywords: unknown})
 			if r.left || !s.is("forEach", "map") {
 				r.known, r.left = known, false

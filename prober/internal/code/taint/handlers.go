@@ -20,9 +20,6 @@ type tool struct {
 // start runs a function as the first of a trace.
 func (p *program) start(c closure, toolName string, args []*value) {
 	file := p.scopes[c.fn].file
-	if p.ctx.Err() != nil {
-		p.stepsLeft = 0
-	}
 	allowed := min(stepsPerHandler, p.stepsLeft)
 	r := &run{program: p, steps: allowed, trace: []observation.Position{file.Place(int(c.fn.At))}}
 	if toolName != "" {
@@ -86,7 +83,7 @@ func (p *program) findTools(n *node, in *scope) {
 		}
 	case (n.Is(syntax.Object) || n.Is(syntax.Call)) && n.Field("name", "description") != nil:
 		t.describe(n)
-		t.handler = n.Field("handler", "execute", "handle", "callback", "run", "cb")
+		t.handler = n.Field("handler", "execute", "handle", "callback", "run", "call", "invoke", "cb", "fn", "func")
 		if n.Field("inputSchema", "input_schema") == nil && (t.handler == nil || t.schema == nil || n.Field("description") == nil) || t.handler == nil && n.Field("name") == nil {
 			return
 		}
@@ -203,7 +200,7 @@ func (p *program) findDispatch(n *node, in *scope) {
 			if strings.Contains(method, "CallTool") || method == "tools/call" {
 				dispatch(c, parameter(toolCall))
 			} else if strings.Contains(strings.ToLower(method), "prompt") {
-				p.started[c.fn] = true // a person gives a prompt's arguments, not the model
+				p.started[c.fn], p.prompts[c.fn] = true, true
 			}
 		}
 	case n.Is(syntax.Keyword) && n.Text == "tools/call", n.Is(syntax.Keyword) && n.Text == "on_call_tool":
@@ -215,9 +212,18 @@ func (p *program) findDispatch(n *node, in *scope) {
 			}
 		}
 	case n.Is(syntax.Operator) && (n.Kid(0).Str() == "tools/call" || n.Kid(1).Str() == "tools/call") && !in.file.Bundle:
+		p.handRolled = true
 		dispatch(closure{fn: in.fn, frame: staticFrame(in)})
 	case !p.followed[in.fn] && readsArguments(n, in):
 		dispatch(closure{fn: in.fn, frame: staticFrame(in)})
+	}
+}
+
+// findWiring runs a file's own statements. A server with no SDK may hand its
+// handlers to a dispatcher of its own making, and only that call ties the two.
+func (p *program) findWiring(n *node, in *scope) {
+	if n == in.file.Tree && p.handRolled && !in.file.Bundle && !p.started[in.fn] {
+		p.start(closure{fn: in.fn, frame: staticFrame(in)}, "", nil)
 	}
 }
 

@@ -75,6 +75,10 @@ type program struct {
 	// that it gave an argument to, and started the handlers themselves.
 	entered, followed, started map[*node]bool
 	stepsLeft                  int
+	// prompts holds the handlers of prompts, whose arguments a person gives.
+	prompts map[*node]bool
+	// handRolled is set when the program itself tells a tool call from other requests.
+	handRolled bool
 
 	audit *observation.Audit
 	flows map[flowKey]int
@@ -93,12 +97,13 @@ func Analyse(ctx context.Context, files []*File, audit *observation.Audit) {
 		ctx: ctx, audit: audit, stepsLeft: stepsInAll,
 		files: map[string]*File{}, modules: map[string]*File{}, scopes: map[*node]*scope{}, classes: map[*node]*class{},
 		methods: map[string][]*decl{}, plain: map[*node]*value{}, patterns: map[string]*pattern{}, schemas: map[string]schema{},
-		entered: map[*node]bool{}, followed: map[*node]bool{}, started: map[*node]bool{}, flows: map[flowKey]int{}, signs: map[signKey]bool{},
+		entered: map[*node]bool{}, followed: map[*node]bool{}, prompts: map[*node]bool{},
+		started: map[*node]bool{}, flows: map[flowKey]int{}, signs: map[signKey]bool{},
 	}
 	for _, f := range files {
 		p.add(f)
 	}
-	for _, pass := range []func(*node, *scope){p.noteSigns, p.findTools, p.findDispatch, p.findUnreached} {
+	for _, pass := range []func(*node, *scope){p.noteSigns, p.findTools, p.findDispatch, p.findWiring, p.findUnreached} {
 		for _, f := range files {
 			p.walk(f.Tree, f.top, pass)
 		}

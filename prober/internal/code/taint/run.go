@@ -86,6 +86,9 @@ func (r *run) eval(n *node, f *frame) *value {
 	if r.steps--; n == nil || r.steps < 0 || r.depth > deepest {
 		return unknown
 	}
+	if r.steps%1024 == 0 && r.ctx.Err() != nil {
+		r.steps, r.stepsLeft = 0, 0
+	}
 	r.depth++
 	defer func() { r.depth-- }()
 	switch n.Kind {
