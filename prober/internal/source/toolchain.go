@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
+
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/sandbox"
 )
@@ -72,6 +74,15 @@ func (t Toolchain) In(c sandbox.Config) sandbox.Config {
 func (t Toolchain) Advice(wanted string) string {
 	return fmt.Sprintf("The package asks for %s %.40s, and this is %s: set %s or %[4]s_image in the configuration to one that fits.",
 		strings.ToUpper(t.Name[:1])+t.Name[1:], wanted, t.Version, t.Name)
+}
+
+// NodeAdvice is [Toolchain.Advice] if Node is outside a range of versions, and otherwise "".
+func (t Toolchain) NodeAdvice(wanted string) string {
+	allowed, err := semver.NewConstraint(wanted)
+	if have, invalid := semver.NewVersion(t.Version); err != nil || invalid != nil || allowed.Check(have) {
+		return ""
+	}
+	return t.Advice(wanted)
 }
 
 // WithToolchain prepares a package with the host's interpreter. The runtime's

@@ -10,8 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/Masterminds/semver/v3"
+	"sync"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
 	"github.com/mcpsonde/mcpsonde/prober/internal/boot"
@@ -38,6 +37,8 @@ func readManifest(files fs.FS) (m manifest, err error) {
 		return m, fmt.Errorf("%w: it has no manifest.json at its top", archive.ErrMalformed)
 	case err == nil && (m.Get("name").Str() == "" || m.kind() == ""):
 		err = errors.New(`it lacks "name" or "server.type"`)
+	case err == nil && len(m.Get("server").String()) > longest, err == nil && len(m.Get("user_config").Members) > 1000:
+		err = errors.New(`its "server" is over 64 KiB, or it has over 1,000 settings`)
 	case err == nil && strings.Contains(m.Without("long_description", "tools", "prompts").String(), `\u0000`):
 		err = errors.New("it holds a zero byte")
 	}
@@ -86,14 +87,6 @@ func (m manifest) check() error {
 
 func (m manifest) runtime(name string) string {
 	return m.Get("compatibility").Get("runtimes").Get(name).Str()
-}
-
-func (m manifest) nodeAdvice(node source.Toolchain) string {
-	allowed, err := semver.NewConstraint(m.runtime("node"))
-	if have, invalid := semver.NewVersion(node.Version); err != nil || invalid != nil || allowed.Check(have) {
-		return ""
-	}
-	return node.Advice(m.runtime("node"))
 }
 
 // launch is how a client would start the server if its user entered only what is required.
@@ -156,18 +149,19 @@ func after(args []string, entry string) []string {
 	return nil
 }
 
-// longest bounds what a text may expand to.
+// longest bounds the description of a server, and what a text may expand to.
 const longest = 64 << 10
+
+var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[^{}]+\}`) })
 
 // expand replaces the references in a text. It gives at least one value, and
 // several for a text that is just one setting whose default is a list. optional
 // says that a user could have left it empty. variable names what it is for, if anything.
 func (m manifest) expand(text, variable string) (values []string, madeUp, optional bool) {
-	reference := regexp.MustCompile(`\$\{([^{}]+)\}`)
 	fixed := strings.NewReplacer("${__dirname}", bundleDir, "${HOME}", sandbox.Home, "${/}", "/", "${pathSeparator}", "/",
 		"${DESKTOP}", sandbox.WorkDir, "${DOCUMENTS}", sandbox.WorkDir, "${DOWNLOADS}", sandbox.WorkDir)
 	room := longest
-	expanded := reference.ReplaceAllStringFunc(text[:min(len(text), longest)], func(match string) string {
+	expanded := reference().ReplaceAllStringFunc(text, func(match string) string {
 		key, isSetting := strings.CutPrefix(match[2:len(match)-1], "user_config.")
 		if !isSetting || room < 0 {
 			return match

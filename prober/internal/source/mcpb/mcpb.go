@@ -181,7 +181,7 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 func (b *bundle) needs(pkg *source.Package, t source.Toolchain) ([]string, error) {
 	switch b.kind() {
 	case "node":
-		pkg.Advice = b.nodeAdvice(t)
+		pkg.Advice = t.NodeAdvice(b.runtime("node"))
 	case "python":
 		pkg.Advice = pypi.Advice(b.runtime("python"), t)
 	case "uv":

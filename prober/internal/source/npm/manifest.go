@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
-
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
@@ -162,10 +160,5 @@ func (m manifest) interpreter(file string) []string {
 
 // advice warns of a Node that the package says it cannot run on.
 func (m manifest) advice(t source.Toolchain) string {
-	wanted := m.Get("engines").Get("node").Str()
-	constraint, err := semver.NewConstraint(wanted)
-	if have, invalid := semver.NewVersion(t.Version); err != nil || invalid != nil || constraint.Check(have) {
-		return ""
-	}
-	return t.Advice(wanted)
+	return t.NodeAdvice(m.Get("engines").Get("node").Str())
 }
