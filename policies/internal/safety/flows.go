@@ -147,7 +147,7 @@ func classify(f *rule.Facts) []flow {
 }
 
 var vocabulary = sync.OnceValue(func() (v struct{ program, query, runs *regexp.Regexp }) {
-	v.program = regexp.MustCompile(`(?i:command|cmd|script|executable)|(?i)^(?:shell|program|code|source|snippet|js|python)(?:_?code)?$`)
+	v.program = regexp.MustCompile(`(?i:command|cmd|executable)|(?:^|[_.-]|java)script|Script|(?i)^(?:shell|program|code|source|snippet|js|python)(?:_?code)?$`)
 	v.query = regexp.MustCompile(`(?i)sql|query|queries|statement`)
 	v.runs = regexp.MustCompile(`(?i)shell|bash|terminal|repl\b|^(?:exec|execute|run|eval|evaluate)(?:[_-]?(?:command|cmd|code|script|js|javascript|python|sql|query))?$`)
 	return v

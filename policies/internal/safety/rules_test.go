@@ -36,6 +36,7 @@ func TestRules(t *testing.T) {
 	add("code.command-injection", "an open shell", ruletest.Clear, shell)
 	add("code.offered-execution", "an open shell", rule.Low, shell)
 	add("code.command-injection", "offers only git", rule.Critical, flows(obs.Flow{Sink: obs.SinkCommand, Tool: "git", Argument: "subcommand"}))
+	add("code.command-injection", "no script", rule.Critical, flows(obs.Flow{Sink: obs.SinkCommand, Tool: "note", Argument: "description", Whole: true}))
 	add("code.code-injection", "offers only sums", rule.Critical, calculator)
 	add("code.offered-execution", "offers only sums", ruletest.Clear, calculator)
 	add("code.sql-injection", "offers SQL", ruletest.Clear, flows(obs.Flow{Sink: obs.SinkSQL, Tool: "read", Argument: "query", Whole: true}))

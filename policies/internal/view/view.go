@@ -208,7 +208,7 @@ func require(ok bool, problem string) error {
 }
 
 func within[N int | float64](low, high N, numbers ...N) bool {
-	return !slices.ContainsFunc(numbers, func(n N) bool { return !(low <= n && n <= high) })
+	return !slices.ContainsFunc(numbers, func(n N) bool { return min(max(n, low), high) != n })
 }
 
 // ratio is exact, because thirds and sevenths do land on thresholds and halves.
