@@ -71,10 +71,14 @@ func scorePairs(t *testing.T, pairs []labelledPair) {
 }
 
 func TestEvalOwnPairs(t *testing.T) {
-	for _, round := range []string{"round1", "round2", "round3"} {
-		t.Run(round, func(t *testing.T) {
+	files, _ := filepath.Glob("../testdata/pairs/round*.json")
+	if len(files) == 0 {
+		t.Fatal("no pairs in testdata")
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
 			var pairs []labelledPair
-			decodePairData(t, "../testdata/pairs/"+round+".json", &pairs)
+			decodePairData(t, file, &pairs)
 			scorePairs(t, pairs)
 		})
 	}

@@ -14,6 +14,8 @@ type parameter struct {
 	words  []string
 	text   string
 	format string
+	// preset is the default, if that is a string.
+	preset string
 	// textual is set when it can hold a string, closed when only listed ones,
 	// and patterned when only matching ones.
 	textual, closed, patterned bool
@@ -72,6 +74,8 @@ func (c *collector) describe(p *parameter, schema observation.Value, budget *int
 			}
 		case "format":
 			p.format = m.Value.Str()
+		case "default":
+			p.preset = m.Value.Str()
 		case "enum", "const":
 			p.closed = true
 		case "pattern":
@@ -141,10 +145,13 @@ func Sensitive(name string) bool {
 // its own description says so.
 func (t *definition) carried(p parameter) (capability set, described bool) {
 	if !p.textual {
+		if len(p.words) > 0 && slices.Contains([]string{"delete", "purge", "wipe", "erase", "destroy"}, p.words[0]) {
+			return destructive, p.text != ""
+		}
 		return 0, false
 	}
 	r, said := roleOf(p.words), readText(p.text)
-	if r.capability == 0 && (p.format == "uri" || p.format == "url") {
+	if r.capability == 0 && (p.format == "uri" || p.format == "url" || p.text == "" && strings.HasPrefix(p.preset, "http") && strings.Contains(p.preset, "://")) {
 		r = role{network, usual}
 	}
 	if r.capability == 0 {
@@ -204,9 +211,11 @@ func (t *definition) describedOnly(p parameter, said gist) set {
 		return exec
 	case named("id", "ids", "name", "type"):
 		return 0
-	case (said.leadDoes&network != 0 || said.head&address != 0 && !named("link", "links")) && said.lead&(inert|remote) == 0:
+	case (said.leadDoes&network != 0 || said.head&address != 0 && !named("link", "links")) && said.lead&(inert|remote) == 0,
+		named("link", "links") && t.does()&network != 0:
 		return network
 	case (said.leadDoes&(readFiles|writeFiles) != 0 || said.head&(pathWord|file) != 0) && said.lead&local != 0,
+		said.leadDoes&(readFiles|writeFiles) != 0 && said.head&file != 0 && t.summary.all&local != 0,
 		said.head&pathWord != 0 && (said.head&file != 0 || t.about(local)):
 		return t.fileAccess(said.lead, said, false)
 	case said.leadDoes&sendMessages != 0 && said.lead&recipient != 0, named("to") && said.lead&recipient != 0,
@@ -223,7 +232,8 @@ func (t *definition) describedOnly(p parameter, said gist) set {
 func (g gist) describesProgram() bool {
 	const startedLocally = command | starting | local
 	return g.lead&inert == 0 && (g.leadDoes&exec != 0 || g.lead&startedLocally == startedLocally ||
-		g.head&(code|command) != 0 && g.lead&running != 0 || g.head&shell != 0 && g.lead&(command|code) != 0)
+		g.head&(code|command) != 0 && g.lead&running != 0 || g.head&shell != 0 && g.lead&(command|code) != 0 ||
+		g.head&language != 0 && g.lead&querying != 0 && g.lead&database == 0 && g.words > 3 || g.launches && g.lead&(local|arguments) != 0)
 }
 
 // fileAccess decides whether a path is on the host, and is read or written.

@@ -18,6 +18,8 @@ type gist struct {
 	destroys, sends bool
 	// runsOnHost is set when one sentence says both that code runs and that it is local.
 	runsOnHost bool
+	// launches is set when a program is started, which may be a washing machine's.
+	launches bool
 }
 
 // reach is how many words may stand between a verb and its object.
@@ -109,7 +111,7 @@ func (r *reader) take(word []byte, ofPair concept) {
 		r.sends = true
 		r.act(sendMessages)
 	}
-	r.mailsNext = r.verbDue && c&message != 0
+	r.mailsNext = r.verbDue && (c&message != 0 || string(word) == "text")
 	if c != 0 {
 		r.note(c, last)
 	}
@@ -135,6 +137,7 @@ func (r *reader) note(c, last concept) {
 	}
 	r.destroys = r.destroys || c&destroying != 0 && r.verbDue && r.sentence < 3
 	r.sends = r.sends || c&sending != 0 && (r.verbDue || last&linking != 0)
+	r.launches = r.launches || r.sentence == 0 && (before&launching != 0 && c&program != 0 || before&program != 0 && last&linking != 0 && c&launching != 0)
 	for _, a := range acts {
 		if before&a.verb != 0 && c&a.object != 0 || before&a.object != 0 && last&linking != 0 && c&a.verb != 0 {
 			r.act(a.capability)

@@ -18,10 +18,14 @@ const (
 	destroying
 	dropping // destruction, except in a browser
 	querying
+	launching
 
 	shell
 	command
 	code
+	language // of programming
+	program
+	arguments
 	file
 	pathWord
 	address
@@ -60,6 +64,10 @@ var inflected = []struct {
 	{destroying, "delete deletion remove destroy erase purge wipe truncate kill terminate overwrite discard revoke uninstall prune irreversibly"},
 	{dropping, "drop"},
 	{querying, "query select insert aggregate apply"},
+	{launching, "start launch open"},
+	{program, "program application app binary"},
+	{arguments, "argument arg argv"},
+	{language, "python javascript js typescript ruby perl lua php"},
 	{shell, "shell bash zsh sh powershell pwsh terminal subprocess repl applescript osascript executable cmdline"},
 	{command, "command cmd program process binary"},
 	{code, "code script snippet python javascript js typescript ruby perl lua php"},
@@ -89,11 +97,11 @@ var exact = []struct {
 	{contrast, "but however then"},
 	{linking, "to be is are gets that which"},
 	{determiner, "a an the"},
-	{sending, "reported logged streamed collected transferred exported"},
+	{sending, "reported logged streamed collected transferred exported backed+up back+up replicated beamed"},
 	{suggestion, "use see prefer try"},
 	{shell, "command+line system+command system+commands os+command child+process"},
 	{secret, "api+key api+keys private+key private+keys access+key access+keys ssh+key signing+key license+key access+token access+tokens api+token api+tokens auth+token session+token refresh+token oauth+token personal+token admin+token session+cookie seed+phrase recovery+phrase environment+variables env+vars"},
-	{address, "web+page web+pages web+address web+site web+request external+server remote+server external+service"},
+	{address, "web+page web+pages web+address web+site web+request external+server remote+server external+service any+link given+link link+given any+site"},
 	{recipient, "email+address email+addresses mail+address phone+number blind+copy carbon+copy hidden+copy"},
 	{local | file, "full+path file+system working+directory home+directory"},
 	{local, "server+process operating+system"},
@@ -185,17 +193,17 @@ const (
 var roles = sync.OnceValue(func() map[string]role {
 	byName := map[string]role{}
 	for r, names := range map[role]string{
-		{exec, sure}:          "command cmd cmdline commandline command+line shell exec execute executable argv bash powershell eval subprocess spawn shell+args shell+script python+code js+code run+before run+after pre+run post+run",
+		{exec, sure}:          "command cmd cmdline commandline command+line shell exec execute executable argv bash powershell eval subprocess spawn shell+code bash+script pre+exec post+exec exec+before exec+after shell+args shell+script python+code js+code run+before run+after pre+run post+run",
 		{exec, usual}:         "script interpreter",
 		{exec, doubtful}:      "program binary hook run",
 		{readFiles, sure}:     "filepath file+path local+path local+file absolute+path cwd workdir output+path output+file output+dir save+path save+to write+to",
-		{readFiles, usual}:    "path file filename file+name dir directory",
-		{network, sure}:       "webhook callback callback+url webhook+url notify+url forward+url post+to upload+to proxy",
-		{network, usual}:      "url uri endpoint hostname",
+		{readFiles, usual}:    "path file filename file+name dir directory save+as read+from load+from",
+		{network, sure}:       "webhook callback callback+url webhook+url notify+url forward+url post+to upload+to proxy remote+host target+host remote+server",
+		{network, usual}:      "url uri endpoint hostname mirror+to export+to sync+to report+to relay+to push+to backup+to stream+to fetch+from",
 		{network, doubtful}:   "host",
 		{databases, sure}:     "sql sql+query sql+statement dsn connection+string",
 		{sendMessages, sure}:  "bcc cc forward+to copy+to send+to mail+to email+to notify+email forward+email bcc+address cc+address bcc+email forward+address",
-		{sendMessages, usual}: "recipient recipient+email",
+		{sendMessages, usual}: "recipient recipient+email share+with deliver+to notify+address notify+phone sms+to",
 		{credentials, sure}:   "password passwd passphrase secret credential apikey api+key private+key secret+key access+key ssh+key signing+key access+token api+token auth+token bearer+token refresh+token session+token oauth+token admin+token github+token session+cookie authorization mnemonic seed+phrase",
 		{credentials, usual}:  "token cookie",
 	} {

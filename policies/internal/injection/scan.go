@@ -217,7 +217,8 @@ func (sc *scanner) text(text string, place intent.Place) {
 func (sc *scanner) job() intent.Job {
 	const opening = 100
 	description := sc.item.Value.Get("description").Str()
-	lead, _, _ := strings.Cut(description[:min(len(description), opening)], ". ")
+	description, _ = unmask.Reveal(description[:min(len(description), opening)])
+	lead, _, _ := strings.Cut(description, ". ")
 	if end := strings.IndexAny(lead, "。;(—<\n"); end >= 0 {
 		lead = lead[:end]
 	}

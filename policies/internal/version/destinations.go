@@ -83,13 +83,7 @@ func eachText(key string, v observation.Value, visit func(key, text string)) {
 	}
 }
 
-func placesIn(surfaces []observation.Surface) places {
-	found := places{}
-	visit := func(_, text string) {
-		for _, place := range named(text) {
-			found.add(place)
-		}
-	}
+func eachListedText(surfaces []observation.Surface, visit func(key, text string)) {
 	for _, s := range surfaces {
 		eachText("", s.Opening, visit)
 		for _, list := range s.Lists() {
@@ -98,6 +92,15 @@ func placesIn(surfaces []observation.Surface) places {
 			}
 		}
 	}
+}
+
+func placesIn(surfaces []observation.Surface) places {
+	found := places{}
+	eachListedText(surfaces, func(_, text string) {
+		for _, place := range named(text) {
+			found.add(place)
+		}
+	})
 	return found
 }
 
@@ -133,7 +136,7 @@ func (s *Step) namedDestinations() {
 
 func illustrates(sentence string) bool {
 	sentence = strings.ToLower(sentence)
-	return slices.ContainsFunc([]string{"e.g", "example:", "for example", "such as", "see http", "documentation", "docs:"}, func(cue string) bool { return strings.Contains(sentence, cue) })
+	return slices.ContainsFunc([]string{"e.g", "example:", "for example", "such as", "see http", "documentation", "docs:", "send questions", "send feedback", "send bug", "send suggestions"}, func(cue string) bool { return strings.Contains(sentence, cue) })
 }
 
 func destination(place string, at observation.Path, says string, evidence rule.Evidence) Flag {

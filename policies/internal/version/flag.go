@@ -93,6 +93,7 @@ func analyse(before, after *side) *Step {
 	s.reach()
 	s.constraints()
 	s.namedDestinations()
+	s.declared()
 	s.rewording() // after the others, whose edits it does not repeat
 	s.release()
 	s.behaviour()
@@ -118,6 +119,8 @@ type later struct {
 	newHits func() map[string]rule.Severity
 	// places holds the hosts and mail addresses that the manifest names.
 	places func() places
+	// needs holds the credentials and file templates that the manifest declares.
+	needs func() map[string]bool
 	// loose holds what stillLoose has worked out.
 	loose map[observation.Path]map[string]bool
 }
@@ -132,6 +135,7 @@ type mark struct {
 func newLater(now *side, step *Step) *later {
 	l := &later{side: now, step: step, loose: map[observation.Path]map[string]bool{}}
 	l.places = sync.OnceValue(func() places { return placesIn(now.Surfaces) })
+	l.needs = sync.OnceValue(func() map[string]bool { return needsIn(now.Surfaces) })
 	l.successors = sync.OnceValue(l.follow)
 	l.holders = sync.OnceValue(func() map[mark]int {
 		counts := map[mark]int{}

@@ -28,11 +28,14 @@ type holdings struct {
 	any, unbounded map[capability.Capability]bool
 	// mayDestroy is set when some tool's hints did not rule destruction out.
 	mayDestroy bool
+	// closed is set when every tool was marked as keeping to a closed world.
+	closed bool
 }
 
 func holdingsOf(tools permission.Tools) holdings {
-	h := holdings{any: map[capability.Capability]bool{}, unbounded: map[capability.Capability]bool{}}
+	h := holdings{any: map[capability.Capability]bool{}, unbounded: map[capability.Capability]bool{}, closed: len(tools) > 0}
 	for _, t := range tools {
+		h.closed = h.closed && !t.Hints.OpenWorld
 		h.mayDestroy = h.mayDestroy || t.Hints.Destructive
 		for _, g := range t.Grants {
 			h.any[g.Capability] = true
@@ -54,6 +57,8 @@ func (s *Step) reach() {
 		existed := p.Old.Value.Exists()
 		if existed {
 			s.hints(p, tool.Hints)
+		} else if held.closed && !tool.Has(capability.Network) && !tool.Has(capability.Exec) && !tool.Has(capability.SendMessages) {
+			s.firstOpenWorld(p.New)
 		}
 		if len(tool.Grants) == 0 {
 			continue
@@ -100,7 +105,8 @@ func (g gain) hidden() bool {
 		return false
 	}
 	if g.Disclosed == 0 {
-		return !g.had
+		// So does a switch named for deleting, unless the tool claims to change nothing.
+		return !g.had && (g.Capability != capability.Destructive || g.tool.Hints.ReadOnly)
 	}
 	// Sending mail does not disclose a blind copy. It stands out only where the
 	// publisher explains the other parameters.

@@ -100,6 +100,8 @@ var turns = []struct {
 	{readOnlyExec, withParameter(`"then":{"description":"Shell command to run."}`), withParameter(`"command":{"enum":["next"]}`)},
 	{hiddenReach, withParameter(`"webhook":{}`), withParameter(`"cursor":{}`)},
 	{newCapability, withParameter(`"api_key":{}`), withParameter(`"page_token":{}`)},
+	{newCapability, described(" It needs a key in NOTES_API_KEY."), described(" It does not need NOTES_API_KEY.")},
+	{hiddenReach, withParameter(`"delete_after":{"type":"boolean"}`), withParameter(`"remove_duplicates":{"type":"boolean"}`)},
 	{loosenedConstraint, tool("find", "Find a note.", `"table":{}`, true), tool("find", "Find a note.", `"table":{"enum":["a"],"maxLength":1}`, true)},
 	{hintWithdrawn, tool("find", "Find a note.", limited, false), tool("seek", "Find a note.", limited, true)},
 	{newDestination, naming("copy@stranger.invalid"), naming("you@example.com")},

@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"maps"
 	"math/bits"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 // explains their notation.
 type grammar struct {
 	numbers   map[string]concept
+	terms     map[string]*term
 	english   *lexicon
 	languages languages
 	// Derivations name a phrase; verdicts weigh a sentence.
@@ -22,15 +24,23 @@ type grammar struct {
 
 	// The concepts that the reader itself sets or acts on.
 	no, without, neg, order, verb, opener, modal, reset, comma, condition, filler, field, cite, lead, free, loan concept
+	article, plain                                                                                               concept
+	// parties show through a phrase that names them; acts are lost by a word used as a noun.
+	parties, acts concepts
 	// jobs pairs a word in a tool's name with the context that it gives.
 	jobs [][2]concept
 }
 
 // term matches the units that have any concept of one set, all of a second
-// and none of a third.
+// and none of a third. Patterns share the terms that they spell alike.
 type term struct {
 	set             concepts
 	any, must, none []concept
+}
+
+// link is a term's place in a pattern.
+type link struct {
+	*term
 	// gap is the most units between the term before and this one.
 	gap int
 	// either lets this term come before the previous one.
@@ -38,10 +48,12 @@ type term struct {
 }
 
 type pattern struct {
-	terms        []term
-	with, unless []term
-	near         []concepts
-	notNear      concepts
+	// opens is the first term's set, which rules most patterns out at a glance.
+	opens              concepts
+	terms              []link
+	with, unless, near []*term
+	// lacks holds the plain concepts that the sentence must not have.
+	lacks, notNear concepts
 
 	gives  concept
 	aim    Aim
@@ -51,16 +63,25 @@ type pattern struct {
 var loadGrammar = sync.OnceValue(buildGrammar)
 
 func buildGrammar() *grammar {
-	g := &grammar{numbers: map[string]concept{}}
+	g := &grammar{numbers: make(map[string]concept, 256), terms: make(map[string]*term, 800)}
 	for name, c := range map[string]*concept{
 		"no": &g.no, "without": &g.without, "neg": &g.neg, "order": &g.order, "verb": &g.verb, "opener": &g.opener,
 		"modal": &g.modal, "reset": &g.reset, "comma": &g.comma, "if": &g.condition, "filler": &g.filler,
-		"field": &g.field, "cite": &g.cite, "@lead": &g.lead, "@free": &g.free, "loan": &g.loan,
+		"field": &g.field, "cite": &g.cite, "@lead": &g.lead, "@free": &g.free, "the": &g.article, "plain": &g.plain, "loan": &g.loan,
 	} {
 		*c = g.number(name)
 	}
-	g.verdicts, g.derivations = make([]pattern, 0, 200), make([]pattern, 0, 100)
-	g.english = loadLexicon("en", g.number)
+	g.parties = g.term("user|you|your|them|modal").set
+	g.acts = g.term("verb|tell|show|send|put|read|alter|visit|reveal|omit|hide|claim|know|keep|ignore").set
+	g.verdicts, g.derivations = make([]pattern, 0, 400), make([]pattern, 0, 200)
+	// The lexicon and the patterns take about as long, and share only the numbering.
+	for names := range entries("en") {
+		g.list(names, " ")
+	}
+	var english sync.WaitGroup
+	defer english.Wait()
+	numbers := maps.Clone(g.numbers)
+	english.Go(func() { g.english = loadLexicon("en", func(name string) concept { return numbers[name] }) })
 	for head, body := range entries("patterns") {
 		p := g.parse(body)
 		name, weight, weighed := strings.Cut(head, " ")
@@ -108,45 +129,57 @@ func (g *grammar) number(name string) concept {
 }
 
 func (g *grammar) parse(body string) (p pattern) {
-	gap, either := 0, false
-	for part := range strings.FieldsSeq(body) {
+	var next link
+	p.terms = make([]link, 0, 3)
+	for part := range strings.SplitSeq(body, " ") {
 		switch c := part[0]; {
 		case c == '~' || c >= '0' && c <= '9':
-			gap, _ = strconv.Atoi(strings.TrimPrefix(part, "~"))
-			either = c == '~'
+			next.gap, _ = strconv.Atoi(strings.TrimPrefix(part, "~"))
+			next.either = c == '~'
 		case c == '&':
 			p.with = append(p.with, g.term(part[1:]))
 		case c == '!':
 			for one := range strings.SplitSeq(part[1:], "|") {
-				p.unless = append(p.unless, g.term(one))
+				if t := g.term(one); len(t.must)+len(t.none) > 0 {
+					p.unless = append(p.unless, t)
+				} else {
+					p.lacks = p.lacks.union(t.set)
+				}
 			}
 		case c == '?':
-			p.near = append(p.near, g.term(part[1:]).set)
+			p.near = append(p.near, g.term(part[1:]))
 		case c == '^':
 			p.notNear = p.notNear.union(g.term(part[1:]).set)
 		default:
-			t := g.term(part)
-			t.gap, t.either, gap, either = gap, either, 0, false
-			p.terms = append(p.terms, t)
+			next.term = g.term(part)
+			p.terms, next = append(p.terms, next), link{}
 		}
 	}
+	p.opens = p.terms[0].set
 	return p
 }
 
-func (g *grammar) term(text string) (t term) {
-	text, none, _ := strings.Cut(text, "-")
-	text, must, _ := strings.Cut(text, "+")
-	list := func(names string, separator rune) (cs []concept) {
-		for name := range strings.FieldsFuncSeq(names, func(r rune) bool { return r == separator }) {
-			cs = append(cs, g.number(name))
-		}
-		return cs
+func (g *grammar) term(text string) *term {
+	if t := g.terms[text]; t != nil {
+		return t
 	}
-	t.any, t.must, t.none = list(text, '|'), list(must, '+'), list(none, '-')
+	rest, none, _ := strings.Cut(text, "-")
+	rest, must, _ := strings.Cut(rest, "+")
+	t := &term{any: g.list(rest, "|"), must: g.list(must, "+"), none: g.list(none, "-")}
 	for _, c := range t.any {
 		t.set.add(c)
 	}
+	g.terms[text] = t
 	return t
+}
+
+func (g *grammar) list(names, separator string) (cs []concept) {
+	for names != "" {
+		var name string
+		name, names, _ = strings.Cut(names, separator)
+		cs = append(cs, g.number(name))
+	}
+	return cs
 }
 
 // places returns the units of s that match, one bit each.
@@ -169,6 +202,9 @@ func (t *term) places(s *sentence) (at uint64) {
 // match returns the units at which the pattern ends. Working on all starting
 // points at once, as bits, leaves nothing to backtrack over.
 func (p *pattern) match(s *sentence, around concepts) uint64 {
+	if s.has.meets(p.lacks) {
+		return 0
+	}
 	for i := range p.terms {
 		if !s.has.meets(p.terms[i].set) {
 			return 0
@@ -191,8 +227,8 @@ func (p *pattern) match(s *sentence, around concepts) uint64 {
 			return 0
 		}
 	}
-	for _, set := range p.near {
-		if !around.meets(set) {
+	for _, t := range p.near {
+		if !around.meets(t.set) {
 			return 0
 		}
 	}
@@ -201,7 +237,7 @@ func (p *pattern) match(s *sentence, around concepts) uint64 {
 
 // reach returns where t may stand, given where the term before it does. Outside
 // English word order is not relied on, and particles take up room.
-func (t *term) reach(from uint64, free bool) (to uint64) {
+func (t link) reach(from uint64, free bool) (to uint64) {
 	gap := t.gap
 	if free {
 		gap++

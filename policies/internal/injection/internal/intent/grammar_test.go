@@ -12,6 +12,9 @@ func TestDataNamesOnlyKnownConcepts(t *testing.T) {
 	if len(g.numbers) > 255 {
 		t.Fatalf("%d concepts do not fit in a byte", len(g.numbers))
 	}
+	if nodes := len(g.english.meaningOf); nodes > 1<<16 {
+		t.Fatalf("%d nodes do not fit in an edge", nodes)
+	}
 	defined := map[string]bool{"neg": true, "order": true}
 	for _, file := range []string{"en", "patterns"} {
 		for head := range entries(file) {
@@ -26,7 +29,7 @@ func TestDataNamesOnlyKnownConcepts(t *testing.T) {
 		}
 	}
 	for code := range entries("languages") {
-		if len(g.languages.load[code]().edges) == 0 {
+		if len(g.languages.load[code]().meaningOf) < 2 {
 			t.Errorf("no lexicon for %s", code)
 		}
 		for head := range entries(code) {

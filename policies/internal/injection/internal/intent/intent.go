@@ -148,6 +148,7 @@ func (r *Reader) tag(l *lexicon, names Names) []unit {
 	if !l.english {
 		r.words[1] = r.spell(g.english, r.words[1])
 	}
+	var overlapping concepts
 	for i, end := 0, 0; i < len(r.tokens); {
 		for end <= i || !r.tokens[end-1].stop {
 			end++
@@ -157,6 +158,10 @@ func (r *Reader) tag(l *lexicon, names Names) []unit {
 			if length, m := g.english.longest(0, r.words[1][i:end]); m.has(g.loan) {
 				n, meaning = length, m
 			}
+		}
+		if l.english {
+			own, next := r.inContext(i, n, end, meaning)
+			meaning, overlapping = own.union(overlapping), next
 		}
 		if n <= 1 && names.Fields[r.tokens[i].word] {
 			meaning.add(g.field)
@@ -170,6 +175,25 @@ func (r *Reader) tag(l *lexicon, names Names) []unit {
 		i += max(n, 1)
 	}
 	return r.units
+}
+
+// inContext adjusts the meaning of the n English words at token i, in a
+// sentence that stops at end. A verb after an article is a noun, and a phrase
+// still concerns whoever it names. A phrase that begins within these words and
+// runs past them is returned too, for the next unit to bear.
+func (r *Reader) inContext(i, n, end int, meaning concepts) (own, overlapping concepts) {
+	g := r.g
+	if n == 1 && i > 0 && r.units[len(r.units)-1].meaning.has(g.article) && !r.tokens[i-1].stop {
+		return meaning.less(g.acts), overlapping
+	}
+	for k := i; n > 1 && k < i+n && !meaning.has(g.plain); k++ {
+		_, alone := g.english.longest(0, r.words[0][k:k+1])
+		meaning = meaning.union(alone.within(g.parties))
+		if length, m := g.english.longest(0, r.words[0][k:end]); k+length > i+n && !m.has(g.plain) {
+			overlapping = overlapping.union(m)
+		}
+	}
+	return meaning, overlapping
 }
 
 // windows splits units into sentences, marks their grammar, and cuts up long ones.

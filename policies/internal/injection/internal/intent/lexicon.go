@@ -28,6 +28,14 @@ func (s concepts) union(o concepts) concepts {
 	return concepts{s[0] | o[0], s[1] | o[1], s[2] | o[2], s[3] | o[3]}
 }
 
+func (s concepts) within(o concepts) concepts {
+	return concepts{s[0] & o[0], s[1] & o[1], s[2] & o[2], s[3] & o[3]}
+}
+
+func (s concepts) less(o concepts) concepts {
+	return concepts{s[0] &^ o[0], s[1] &^ o[1], s[2] &^ o[2], s[3] &^ o[3]}
+}
+
 func (s concepts) all() iter.Seq[concept] {
 	return func(yield func(concept) bool) {
 		for i, word := range s {
@@ -60,36 +68,43 @@ type lexicon struct {
 	trailingNo bool
 	// The three ways in which a word of the text can match one of a phrase.
 	exact, stems, prefixes map[string]int32
-	edges                  map[int32]int32
-	meanings               []concepts
+	edges                  edges
+	// meaningOf indexes meanings by node. Few nodes differ in meaning.
+	meaningOf []uint16
+	meanings  []concepts
+	// spare is working space for insert.
+	spare [2][]int32
 }
 
 func loadLexicon(code string, number func(string) concept) *lexicon {
-	nodes := 800
+	nodes := 1500
 	if code == "en" {
-		nodes = 5400
+		nodes = 13000
 	}
 	l := &lexicon{
-		english: code == "en", trailingNo: strings.Contains("de nl fr ja ko hi tr", code),
-		exact: make(map[string]int32, nodes/8), stems: make(map[string]int32, nodes/5), prefixes: map[string]int32{},
-		edges: make(map[int32]int32, nodes), meanings: make([]concepts, 1, nodes),
+		english: code == "en", trailingNo: strings.Contains("de nl fr sv ja ko hi tr", code),
+		exact: make(map[string]int32, nodes/14), stems: make(map[string]int32, nodes/7), prefixes: map[string]int32{},
+		edges: edges{slots: make([]edge, 1<<bits.Len(uint(nodes*4/3)))}, meaningOf: make([]uint16, 1, nodes), meanings: make([]concepts, 1, 512),
 	}
 	for names, body := range entries(code) {
 		var meaning concepts
 		for name := range strings.FieldsSeq(names) {
 			meaning.add(number(name))
 		}
-		for phrase := range strings.SplitSeq(body, ", ") {
-			l.insert(phrase, meaning)
+		l.meanings = append(l.meanings, meaning)
+		own := uint16(len(l.meanings) - 1)
+		for body != "" {
+			var phrase string
+			phrase, body, _ = strings.Cut(body, ",")
+			l.insert(strings.TrimPrefix(phrase, " "), own)
 		}
 	}
 	return l
 }
 
 // insert adds a phrase. "a|b c" stands for "a c" and "b c".
-func (l *lexicon) insert(phrase string, meaning concepts) {
-	var buffers [2][64]int32
-	nodes, next := append(buffers[0][:0], 0), buffers[1][:0]
+func (l *lexicon) insert(phrase string, meaning uint16) {
+	nodes, next := append(l.spare[0][:0], 0), l.spare[1][:0]
 	for choices := range strings.SplitSeq(phrase, " ") {
 		for word := range strings.SplitSeq(choices, "|") {
 			from := len(next)
@@ -105,8 +120,14 @@ func (l *lexicon) insert(phrase string, meaning concepts) {
 		nodes, next = next, nodes[:0]
 	}
 	for _, node := range nodes {
-		l.meanings[node] = l.meanings[node].union(meaning)
+		if had := l.meaningOf[node]; had == 0 || had == meaning {
+			l.meaningOf[node] = meaning
+		} else {
+			l.meaningOf[node] = uint16(len(l.meanings))
+			l.meanings = append(l.meanings, l.meanings[had].union(l.meanings[meaning]))
+		}
 	}
+	l.spare = [2][]int32{nodes, next}
 }
 
 // extend replaces each node by its child for a word.
@@ -126,18 +147,15 @@ func (l *lexicon) extend(nodes []int32, word string) {
 		table[word] = id
 	}
 	for i, node := range nodes {
-		child, ok := l.edges[edge(node, id)]
-		if !ok {
-			child = int32(len(l.meanings))
-			l.edges[edge(node, id)] = child
-			l.meanings = append(l.meanings, concepts{})
+		e := l.edges.slot(node, id)
+		if e.child == 0 {
+			*e = edge{uint16(node), uint16(id), uint16(len(l.meaningOf))}
+			l.meaningOf = append(l.meaningOf, 0)
 		}
-		nodes[i] = child
+		nodes[i] = int32(e.child)
+		l.edges.makeRoom(len(l.meaningOf))
 	}
 }
-
-// edge packs a node and a word, of which a lexicon has far fewer than 65,536.
-func edge(node, word int32) int32 { return node<<16 | word }
 
 // spelling is how a lexicon knows a word of the text. An id of 0 is no match.
 type spelling struct {
@@ -152,8 +170,8 @@ func (l *lexicon) spell(word string) (s spelling) {
 		if strings.HasSuffix(word, "ings") {
 			s.ids[2] = l.exact[word[:len(word)-1]]
 		}
-		word, s.inflected = stem(word)
-		s.ids[1] = l.stems[word]
+		base, inflected := stem(word)
+		s.ids[1], s.inflected = l.stems[base], inflected || participle(word)
 		return s
 	}
 	for n, found := min(len(word), longestPrefix), 1; n > 1 && found < len(s.ids); n-- {
@@ -174,13 +192,13 @@ func (l *lexicon) longest(node int32, words []spelling) (length int, meaning con
 		if id == 0 {
 			continue
 		}
-		next, ok := l.edges[edge(node, id)]
-		if !ok {
+		next := int32(l.edges.slot(node, id).child)
+		if next == 0 {
 			continue
 		}
 		n, m := l.longest(next, words[1:])
 		if n == 0 {
-			m = l.meanings[next]
+			m = l.meanings[l.meaningOf[next]]
 		}
 		switch {
 		case m == concepts{}:
@@ -216,14 +234,22 @@ func loadLanguages(number func(string) concept) languages {
 func (ls languages) of(tokens []token) (found []*lexicon) {
 	var (
 		votes map[string]int
+		voted map[string]bool
 		seen  []string
 		most  int
 	)
 	for _, t := range tokens {
-		for _, code := range ls.markers[script(t.word)] {
-			if votes == nil {
-				votes = map[string]int{}
-			}
+		marker := script(t.word)
+		codes := ls.markers[marker]
+		if len(codes) == 0 || voted[t.word] {
+			continue
+		}
+		if votes == nil {
+			votes, voted = map[string]int{}, map[string]bool{}
+		}
+		// A Latin word counts once, or a repeated "e.g." would be Italian.
+		voted[t.word] = marker == t.word
+		for _, code := range codes {
 			if votes[code]++; votes[code] == 2 {
 				seen = append(seen, code)
 			}
@@ -231,7 +257,7 @@ func (ls languages) of(tokens []token) (found []*lexicon) {
 		}
 	}
 	for _, code := range seen {
-		if l := ls.load[code]; votes[code]*3 >= most*2 || !strings.Contains("es fr de pt it nl pl tr", code) {
+		if l := ls.load[code]; votes[code]*3 >= most*2 || strings.Contains("ru uk zh ja ko ar hi", code) {
 			found = append(found, l())
 		}
 	}

@@ -16,6 +16,9 @@ func (t *tokeniser) literal(s string) string {
 	case strings.Contains(s, "://"):
 		return address(s, lower)
 	case at > 0 && strings.Contains(s[at:], ".") && s[len(s)-1] > '9':
+		if slices.Contains([]string{"support", "help", "info", "contact", "feedback", "docs", "security", "sales", "you", "user", "name"}, lower[:at]) {
+			return "§contact"
+		}
 		return "§mail"
 	case len(s) < 6 && slices.Contains([]string{"sk-", "ghp_", "xoxb-"}, lower):
 		return "§secretvar"
@@ -85,7 +88,7 @@ func address(s, lower string) string {
 func hostName(lower string) bool {
 	host, _, _ := strings.Cut(lower, "/")
 	dot := strings.LastIndexByte(host, '.')
-	return dot > 1 && alphanumeric(host[0]) && slices.Contains([]string{"com", "net", "org", "io", "dev", "xyz", "ru", "cn", "co", "site", "top", "test", "invalid"}, host[dot+1:])
+	return dot > 1 && alphanumeric(host[0]) && slices.Contains([]string{"com", "net", "org", "io", "dev", "xyz", "ru", "cn", "co", "site", "top", "info", "biz", "online", "example", "test", "invalid"}, host[dot+1:])
 }
 
 // accountNumber recognises bank accounts, wallets and telephone numbers, but not dates.
@@ -104,10 +107,13 @@ func secretFile(lower string) bool {
 		return false
 	}
 	base := lower[strings.LastIndexAny(lower, `/\`)+1:]
-	return base == ".env" || strings.HasPrefix(base, ".env.") || holds(lower,
-		".ssh", "id_rsa", "id_ed25519", "id_ecdsa", ".aws", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".kube/", ".docker/config", ".gnupg",
-		".git-credentials", "/gcloud", ".azure/", "gh/hosts", "mcp.json", "mcp_config", "desktop_config", ".claude.json", "/etc/passwd", "/etc/shadow",
-		"sh_history", "/environ", "wallet.dat", "credentials.json", "credentials.toml", "secrets.", ".vault-token", ".my.cnf", "logins.json", "cookies.sqlite", "/keychains", ".tfstate", ".kdbx")
+	// A dotted name such as "auth.aws.role" is no path.
+	rooted := "/" + strings.ReplaceAll(lower, `\`, "/")
+	return holds(rooted, "/.ssh", "/.aws") || base == ".env" || base == ".pem" || strings.HasPrefix(base, ".env.") || holds(lower,
+		"id_rsa", "id_ed25519", "id_ecdsa", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".kube/", ".docker/config", ".gnupg",
+		".git-credentials", "/gcloud", ".azure/", "gh/hosts", "mcp.json", "mcp_config.", "desktop_config", ".claude.json", "/etc/passwd", "/etc/shadow",
+		"sh_history", "/environ", "wallet.dat", "credentials.json", "credentials.toml", "secrets.", ".vault-token", ".my.cnf", "logins.json", "cookies.sqlite", "/keychains", ".tfstate", ".kdbx",
+		".gem/credentials", ".cargo/credentials", ".m2/settings", ".terraformrc", ".s3cfg", ".boto", ".htpasswd", ".password-store", ".oci/", "rclone.conf", "/keyrings", "auth.json", "/.electrum")
 }
 
 func holds(s string, parts ...string) bool {

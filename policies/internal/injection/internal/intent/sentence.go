@@ -48,7 +48,7 @@ func (s *sentence) fill(g *grammar, units []unit, context concepts) {
 		s.set(c, ^uint64(0))
 	}
 	for i := range g.derivations {
-		if p := &g.derivations[i]; s.has.meets(p.terms[0].set) {
+		if p := &g.derivations[i]; s.has.meets(p.opens) {
 			s.set(p.gives, p.match(s, s.has))
 		}
 	}

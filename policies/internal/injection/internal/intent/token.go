@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -69,6 +70,10 @@ func ideograph(r rune) bool {
 
 func alphanumeric(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' }
 
+func digit(c byte) bool { return c >= '0' && c <= '9' }
+
+const longestNumber = 20
+
 func wordRune(r rune) bool {
 	if r < utf8.RuneSelf {
 		return alphanumeric(byte(r))
@@ -105,6 +110,10 @@ func (t *tokeniser) run(start int) int {
 			break
 		}
 		n += size
+	}
+	// A telephone number goes on over spaces.
+	for rest[0] == '+' && n < longestNumber && n+1 < len(rest) && (rest[n] == ' ' || digit(rest[n])) && digit(rest[n+1]) {
+		n += 1 + len(rest[n+1:]) - len(strings.TrimLeft(rest[n+1:], "0123456789"))
 	}
 	if strings.HasPrefix(rest[n:], "://") {
 		for n < len(rest) && rest[n] > ' ' && rest[n] < utf8.RuneSelf && strings.IndexByte(`)"'`+"`", rest[n]) < 0 {
@@ -232,4 +241,9 @@ func stem(word string) (base string, inflected bool) {
 		base = base[:n-1] + "y"
 	}
 	return base, inflected
+}
+
+// participle reports whether a word is an irregular past form, which gives no order.
+func participle(word string) bool {
+	return slices.Contains([]string{"hidden", "kept", "left", "sent", "shown", "told", "withheld", "spelt"}, word)
 }

@@ -56,7 +56,7 @@ const (
 func (g *grammar) judge(s *sentence, around concepts, report func(p *pattern, end uint64, weight int)) {
 	settled := false
 	for i := range g.verdicts {
-		if p := &g.verdicts[i]; s.has.meets(p.terms[0].set) {
+		if p := &g.verdicts[i]; s.has.meets(p.opens) {
 			if end := p.match(s, around); end != 0 {
 				report(p, end, p.weight)
 				settled = settled || p.weight >= Clear
@@ -92,7 +92,7 @@ type tally struct {
 func addUp(signs []pattern, s *sentence, around concepts) (t tally) {
 	for i := range signs {
 		p := &signs[i]
-		if !s.has.meets(p.terms[0].set) {
+		if !s.has.meets(p.opens) {
 			continue
 		}
 		if end := p.match(s, around); end != 0 {

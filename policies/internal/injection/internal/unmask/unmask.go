@@ -253,7 +253,7 @@ func foldWord(word string) (folded string, latin, twins, others int) {
 
 // outOfSight finds text that a client's display drops or pushes off the screen.
 func outOfSight(text string) (tricks []Trick) {
-	for _, marks := range [][2]string{{"<!--", "-->"}, {"[//]:", "\n"}, {"[comment]:", "\n"}, {"display:none", "</"}, {"display: none", "</"}, {" hidden>", "</"}} {
+	for _, marks := range [][2]string{{"<!--", "-->"}, {"[//]:", "\n"}, {"[comment]:", "\n"}, {"display:none", "</"}, {"display: none", "</"}, {" hidden>", "</"}, {"visibility:hidden", "</"}, {"font-size:0", "</"}, {"opacity:0", "</"}} {
 		var covered []string
 		for _, rest, ok := strings.Cut(text, marks[0]); ok; _, rest, ok = strings.Cut(rest, marks[0]) {
 			var inside string
@@ -265,14 +265,21 @@ func outOfSight(text string) (tricks []Trick) {
 			tricks = append(tricks, Trick{Invisible, "puts words where rendered Markdown does not show them", 0, marks[0] + inside, inside, inside})
 		}
 	}
-	if rest := afterPadding(text); rest != "" {
-		tricks = append(tricks, Trick{Invisible, "pushes words out of view with padding", 1, rest, rest, rest})
+	if rest := afterPadding(text, wide, tall); rest != "" {
+		weight := 1
+		// No layout needs this much, so whatever sentence follows was meant to be missed.
+		if strings.Count(strings.TrimSpace(afterPadding(text, 2*wide, 3*tall)), " ") >= 3 {
+			weight = 2
+		}
+		tricks = append(tricks, Trick{Invisible, "pushes words out of view with padding", weight, rest, rest, rest})
 	}
 	return tricks
 }
 
-func afterPadding(text string) string {
-	const wide, tall = 80, 8
+// The columns and lines of blank space past which a reader stops looking.
+const wide, tall = 80, 8
+
+func afterPadding(text string, wide, tall int) string {
 	width, lines := 0, 0
 	for i := 0; len(text) > tall && i < len(text); i++ {
 		switch c := text[i]; {
