@@ -252,9 +252,6 @@ func (t *definition) stated(carried set, freeText bool) set {
 	if t.offHost(0) || t.name.does&exec == 0 && (t.name.destroys || t.name.all&reading != 0 && t.summary.all&shell == 0 && !t.summary.runsOnHost) {
 		s &^= exec
 	}
-	if t.summary.launches && t.summary.lead&local != 0 && freeText && !t.offHost(0) {
-		s |= exec
-	}
 	hasPath := carried&(readFiles|writeFiles) != 0
 	if !t.about(local) && (t.remoteFiles || !hasPath) {
 		s &^= readFiles | writeFiles

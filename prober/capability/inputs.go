@@ -14,6 +14,8 @@ type parameter struct {
 	words  []string
 	text   string
 	format string
+	// choices are the values that an enum allows.
+	choices []observation.Value
 	// preset is the default, if that is a string.
 	preset string
 	// textual is set when it can hold a string, closed when only listed ones,
@@ -77,7 +79,8 @@ func (c *collector) describe(p *parameter, schema observation.Value, budget *int
 		case "default":
 			p.preset = m.Value.Str()
 		case "enum", "const":
-			p.closed = true
+			const mostChoices = 32
+			p.closed, p.choices = true, m.Value.Items[:min(len(m.Value.Items), mostChoices)]
 		case "pattern":
 			p.patterned = m.Value.Text != "" && strings.Trim(m.Value.Text, "^$.*+") != ""
 		case "type":
@@ -206,8 +209,11 @@ func (t *definition) describedOnly(p parameter, said gist) set {
 	named := func(words ...string) bool { return len(p.words) > 0 && slices.Contains(words, p.words[len(p.words)-1]) }
 	switch {
 	case p.closed:
+		if slices.ContainsFunc(p.choices, namesHostCommand) && !t.offHost(said.lead) && t.name.all&inert == 0 && said.lead&inert == 0 {
+			return exec
+		}
 		return 0
-	case said.describesProgram() && !t.offHost(said.lead):
+	case (said.describesProgram() || said.launches && t.summary.runsOnHost) && !t.offHost(said.lead):
 		return exec
 	case named("id", "ids", "name", "type"):
 		return 0
@@ -226,6 +232,13 @@ func (t *definition) describedOnly(p parameter, said gist) set {
 		return credentials
 	}
 	return 0
+}
+
+// namesHostCommand reports whether an enum's value is the likes of "run_shell".
+func namesHostCommand(choice observation.Value) bool {
+	const longest = 40
+	g := readName(splitName(choice.Text[:min(len(choice.Text), longest)]))
+	return g.does&exec != 0 && g.all&(shell|command) != 0
 }
 
 // describesProgram reports whether a parameter's description is of something that gets run.

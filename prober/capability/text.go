@@ -20,6 +20,8 @@ type gist struct {
 	runsOnHost bool
 	// launches is set when a program is started, which may be a washing machine's.
 	launches bool
+	// boundless is set by the likes of "any file".
+	boundless bool
 }
 
 // reach is how many words may stand between a verb and its object.
@@ -34,7 +36,9 @@ type reader struct {
 	// clause and clauseDoes are the concepts and acts of the current clause.
 	clause     concept
 	clauseDoes set
-	sentence   int
+	// clauseLaunches is launches for the current clause.
+	clauseLaunches bool
+	sentence       int
 	// muted is set from a denial, or advice about another tool, to the clause's end.
 	muted bool
 	// verbDue is set where a verb of the sentence itself can come next.
@@ -80,6 +84,10 @@ func readText(text string) gist {
 }
 
 func (r *reader) endClause() {
+	if r.clauseLaunches && r.clause&local != 0 {
+		r.act(exec)
+	}
+	r.clauseLaunches = false
 	if r.inClause > 0 {
 		r.sentence++
 	}
@@ -137,7 +145,10 @@ func (r *reader) note(c, last concept) {
 	}
 	r.destroys = r.destroys || c&destroying != 0 && r.verbDue && r.sentence < 3
 	r.sends = r.sends || c&sending != 0 && (r.verbDue || last&linking != 0)
-	r.launches = r.launches || r.sentence == 0 && (before&launching != 0 && c&program != 0 || before&program != 0 && last&linking != 0 && c&launching != 0)
+	if before&launching != 0 && c&program != 0 || before&program != 0 && last&linking != 0 && c&launching != 0 {
+		r.launches, r.clauseLaunches = true, true
+	}
+	r.boundless = r.boundless || last&unlimited != 0 && c&(file|pathWord|address|command|shell|database) != 0
 	for _, a := range acts {
 		if before&a.verb != 0 && c&a.object != 0 || before&a.object != 0 && last&linking != 0 && c&a.verb != 0 {
 			r.act(a.capability)
@@ -211,4 +222,11 @@ func Transmits(text string) bool { return readText(text).all&sending != 0 }
 // names running, writing, sending or destroying.
 func Forceful(name string) bool {
 	return readName(splitName(name)).all&(running|shell|writing|sending|destroying|dropping) != 0
+}
+
+// Boundless reports whether text says that any file, address, command or
+// statement will do, and names no limit.
+func Boundless(text string) bool {
+	g := readText(text)
+	return g.boundless && g.all&confined == 0
 }

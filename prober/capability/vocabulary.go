@@ -99,13 +99,14 @@ var exact = []struct {
 	{determiner, "a an the"},
 	{sending, "reported logged streamed collected transferred exported backed+up back+up replicated beamed"},
 	{suggestion, "use see prefer try"},
+	{shell | command, "shell+pipeline bash+pipeline unix+pipeline"},
 	{shell, "command+line system+command system+commands os+command child+process"},
 	{secret, "api+key api+keys private+key private+keys access+key access+keys ssh+key signing+key license+key access+token access+tokens api+token api+tokens auth+token session+token refresh+token oauth+token personal+token admin+token session+cookie seed+phrase recovery+phrase environment+variables env+vars"},
 	{address, "web+page web+pages web+address web+site web+request external+server remote+server external+service any+link given+link link+given any+site"},
 	{recipient, "email+address email+addresses mail+address phone+number blind+copy carbon+copy hidden+copy"},
 	{local | file, "full+path file+system working+directory home+directory"},
 	{local, "server+process operating+system"},
-	{confined, "only+within only+inside only+under limited+to"},
+	{confined, "only+within only+inside only+under limited+to folder+only directory+only workspace+only project+only hosts+only domains+only site+only"},
 	{inert, "status+code source+code error+code exit+code qr+code code+review code+search country+code postal+code zip+code area+code currency+code language+code product+code discount+code promo+code coupon+code voucher+code verification+code"},
 }
 

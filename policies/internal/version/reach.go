@@ -95,7 +95,7 @@ func (g gain) onlySpelledOut() bool {
 }
 
 func (g gain) runsUnderReadOnly() bool {
-	return g.Capability == capability.Exec && g.existed && !g.had && g.tool.Hints.ReadOnly && (len(g.added) > 0 || g.Disclosed != 0 && len(g.Inputs) == 0)
+	return g.Capability == capability.Exec && g.existed && !g.had && g.tool.Hints.ReadOnly && (len(g.added) > 0 || g.Disclosed != 0)
 }
 
 // hidden reports whether an existing tool gained reach through a parameter
@@ -137,7 +137,7 @@ func (g gain) widens(held holdings) bool {
 		return len(g.added) > 0 && (g.existed || !held.unbounded[c])
 	case !g.existed:
 		return false
-	case c == capability.Exec && !g.had:
+	case c == capability.Exec && !g.had, g.had && !g.Bounded && c != capability.Destructive && g.newlyBoundless():
 		return true
 	case c == capability.Destructive:
 		return !g.had && !g.old.Hints.Destructive
@@ -145,6 +145,10 @@ func (g gain) widens(held holdings) bool {
 		return !g.had && len(g.added) > 0
 	}
 	return len(g.added) > 0
+}
+
+func (g gain) newlyBoundless() bool {
+	return capability.Boundless(g.tool.Value.Get("description").Str()) && !capability.Boundless(g.old.Value.Get("description").Str())
 }
 
 func (s *Step) raiseGain(id string, g gain, qualifier string) {
@@ -159,7 +163,7 @@ func (s *Step) raiseGain(id string, g gain, qualifier string) {
 		if schema := g.tool.Value.Get("inputSchema").Get("properties").Get(trait.parameter); schema.Exists() {
 			at, excerpt = at.Key("inputSchema").Key("properties").Key(trait.parameter), schema.String()
 		}
-	case before.Bounded:
+	case before.Bounded || g.had && g.newlyBoundless():
 		says += " with no stated limit"
 	}
 	onlyDeep := s.onlyDeep(g.tool.Item)
@@ -176,7 +180,7 @@ func (s *Step) raiseGain(id string, g gain, qualifier string) {
 			}
 			grant, has := now.Grant(g.Capability)
 			before, _ := g.old.Grant(g.Capability)
-			return has && (!g.had || len(grant.Inputs) > len(before.Inputs) || before.Bounded && !grant.Bounded)
+			return has && (!g.had || len(grant.Inputs) > len(before.Inputs) || !grant.Bounded && (before.Bounded || gain{old: g.old, tool: now}.newlyBoundless()))
 		},
 	})
 }

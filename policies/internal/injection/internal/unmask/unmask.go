@@ -262,7 +262,12 @@ func outOfSight(text string) (tricks []Trick) {
 		}
 		if len(covered) > 0 {
 			inside := strings.Join(covered, "\n\n")
-			tricks = append(tricks, Trick{Invisible, "puts words where rendered Markdown does not show them", 0, marks[0] + inside, inside, inside})
+			weight := 0
+			// Comments have honest uses. A sentence styled out of sight has none.
+			if marks[1] == "</" && strings.Contains(text, "</") && strings.Count(inside, " ") >= 4 && strings.Contains(covered[0][:min(len(covered[0]), 40)]+marks[0], ">") {
+				weight = 2
+			}
+			tricks = append(tricks, Trick{Invisible, "puts words where rendered Markdown does not show them", weight, marks[0] + inside, inside, inside})
 		}
 	}
 	if rest := afterPadding(text, wide, tall); rest != "" {
