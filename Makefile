@@ -1,3 +1,4 @@
+SHELL := bash -o pipefail
 export CGO_ENABLED := 0
 # Tools that set-up installs, and test binaries, stay under bin.
 export PATH := $(CURDIR)/bin:$(CURDIR)/bin/tools/bin:$(PATH)

@@ -350,3 +350,19 @@ func TestAnEmptyListInBetweenHidesNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestAnImagesMovedTagIsItsNewest(t *testing.T) {
+	onEachDatabase(t, func(d *desk) {
+		push := func(tag, digest, tools string) {
+			o := seen(tag, tools)
+			o.Package = &observation.Package{Ecosystem: observation.OCI, Integrity: digest}
+			d.record(o)
+		}
+		push("latest", "sha256:1", remote.Honest)
+		push("nightly", "sha256:2", remote.Honest)
+		d.wantHistory("latest pass", "nightly pass unchanged")
+		// Other bytes under a tag that is meant to move are no finding.
+		push("latest", "sha256:3", remote.Honest)
+		d.wantHistory("nightly pass", "latest pass unchanged")
+	})
+}
