@@ -166,7 +166,9 @@ func Of(tool observation.Value) Profile {
 	t.remoteFiles = t.about(remote) && (t.name.all|t.summary.all)&(file|pathWord) != 0
 	t.name.destroys = t.name.destroys || t.name.all&dropping != 0 && !t.about(browser)
 	// What a tool ends when it disconnects is its own session, not data.
-	t.summary.destroys = t.summary.destroys && !(len(words) == 1 && slices.Contains([]string{"disconnect", "logout", "signout"}, words[0]))
+	if len(words) == 1 && slices.Contains([]string{"disconnect", "logout", "signout"}, words[0]) {
+		t.summary.destroys = false
+	}
 	freeText := false
 	for i, param := range parameters {
 		p.Parameters[i] = param.name
