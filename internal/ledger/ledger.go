@@ -58,9 +58,13 @@ const (
 type Error struct {
 	Problem Problem
 	Message string
+	// Cause may be nil.
+	Cause error
 }
 
 func (e *Error) Error() string { return e.Message }
+
+func (e *Error) Unwrap() error { return e.Cause }
 
 // Is reports whether err is a refusal for the given problem.
 func Is(err error, p Problem) bool {

@@ -124,7 +124,9 @@ func Storable(o store.Order) (store.Order, prober.Target, error) {
 	return o, r.Target, nil
 }
 
-func invalid(err error) error { return &ledger.Error{Problem: ledger.Invalid, Message: err.Error()} }
+func invalid(err error) error {
+	return &ledger.Error{Problem: ledger.Invalid, Message: err.Error(), Cause: err}
+}
 
 // ParseRef reads SERVER[@VERSION] as people type it: a server's id, or any
 // target that has one.
