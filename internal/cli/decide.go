@@ -32,7 +32,7 @@ func (a *app) decision(cmd *cobra.Command, decide func(*service.Service, ledger.
 		if sig.Reason == "" {
 			return usageError(cmd, "--reason is required")
 		}
-		ref, err := service.ParseRef(args[0])
+		ref, err := a.ref(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
@@ -48,8 +48,9 @@ func (a *app) decision(cmd *cobra.Command, decide func(*service.Service, ledger.
 		status := decided.Status
 		name := render.Name(status.Server, status.Version)
 		render.Message(a.printer, decided, fmt.Sprintf("%s. The state of %s is %s.", render.Decision(decided.Decision), name, status.State))
-		if status.State == policies.Fail && a.printer.Format == render.Text {
-			a.note("Other findings still count, and take a waiver: mcpsonde score %s", shellWord(name))
+		if (status.State == policies.Fail || status.State == policies.Review) && a.printer.Format == render.Text {
+			a.note("To see what still counts:  mcpsonde score %s", shellWord(name))
+			a.note("To accept one finding:     mcpsonde waive %s FINDING --reason '…'", shellWord(name))
 		}
 		return nil
 	}

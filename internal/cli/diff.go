@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -39,7 +39,7 @@ Verdicts: unchanged, changed, new_permission, rug_pull, insufficient.`,
 				err  error
 			)
 			switch {
-			case len(sides) == 1 && isServer(sides[0]):
+			case len(sides) == 1 && isStored(sides[0]):
 				step, err = a.storedStep(cmd.Context(), sides[0], from, to)
 			case len(sides) == 1:
 				err = usageError(cmd, "a file needs another to be compared with")
@@ -58,6 +58,9 @@ Verdicts: unchanged, changed, new_permission, rug_pull, insufficient.`,
 			c := policy.Compare(step.Old, step.New)
 			a.printer.Comparison(c)
 			a.outcome.verdict(c.Verdict)
+			if len(sides) == 1 {
+				return a.adviseApproval(cmd.Context(), c)
+			}
 			return nil
 		},
 	}
@@ -68,8 +71,20 @@ Verdicts: unchanged, changed, new_permission, rug_pull, insufficient.`,
 	return cmd
 }
 
+// adviseApproval says how to accept a flagged step, if its evidence still awaits a decision.
+func (a *app) adviseApproval(ctx context.Context, c *policies.Comparison) error {
+	if a.printer.Format != render.Text || c.Verdict != policies.RugPull && c.Verdict != policies.NewPermission {
+		return nil
+	}
+	status, err := a.opened.Status(ctx, c.New.Server, c.New.Version)
+	if err == nil && !status.Approved && status.Digest == c.New.Digest {
+		a.note("To accept it: %s", approveLine(render.Name(status.Server, status.Version), status.Digest))
+	}
+	return err
+}
+
 func (a *app) storedStep(ctx context.Context, server string, from, to int64) (policies.Step, error) {
-	ref, err := service.ParseRef(server)
+	ref, err := a.ref(ctx, server)
 	if err != nil {
 		return policies.Step{}, err
 	}

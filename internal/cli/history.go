@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
@@ -26,7 +27,7 @@ func (a *app) historyCommand() *cobra.Command {
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			ref, err := service.ParseRef(args[0])
+			ref, err := a.ref(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -90,7 +91,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			statuses, err := statusesOf(cmd.Context(), s, args)
+			statuses, err := a.statusesOf(cmd.Context(), s, args)
 			if err != nil {
 				return err
 			}
@@ -98,19 +99,25 @@ func (a *app) statusCommand() *cobra.Command {
 			for _, status := range statuses {
 				a.outcome.state(status.State)
 			}
-			return nil
+			if len(args) > 0 || a.printer.Format != render.Text {
+				return nil
+			}
+			if len(statuses) == 0 && a.config.BesideService() {
+				a.note("The service keeps its own data: sudo mcpsonde status")
+			}
+			return a.noteFailingWatches(cmd.Context(), s)
 		},
 	}
 }
 
-func statusesOf(ctx context.Context, s *service.Service, names []string) ([]ledger.Status, error) {
+func (a *app) statusesOf(ctx context.Context, s *service.Service, names []string) ([]ledger.Status, error) {
 	if len(names) == 0 {
 		fleet, err := s.Fleet(ctx, store.Filter{})
 		return fleet.Servers, err
 	}
 	statuses := make([]ledger.Status, len(names))
 	for i, name := range names {
-		ref, err := service.ParseRef(name)
+		ref, err := a.ref(ctx, name)
 		if err != nil {
 			return nil, err
 		}

@@ -29,6 +29,9 @@ func becomeOwner(c *config.Config) error {
 		err = errors.Join(os.Setenv("HOME", dataDir), os.Setenv("MCPSONDE_DATA_DIR", dataDir), os.Setenv("MCPSONDE_CONFIG", c.File),
 			os.Setenv("SUDO_USER", author()), os.Setenv(ownerVariable, dataDir))
 	}
+	if err == nil && c.OfService() && os.Getenv("CREDENTIALS_DIRECTORY") == "" {
+		err = os.Setenv("CREDENTIALS_DIRECTORY", config.ServiceCredentials)
+	}
 	if err == nil {
 		err = errors.Join(syscall.Setgroups([]int{gid}), syscall.Setgid(gid), syscall.Setuid(uid))
 	}

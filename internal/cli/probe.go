@@ -108,10 +108,15 @@ func (a *app) advise(r ledger.Recorded) {
 	for _, f := range r.Report.Findings {
 		if f.Check == policies.VersionBehaviour && f.Severity.AtLeast(policies.Medium) && !f.Waived && r.Report.Reason == nil {
 			a.note("To see what changed:  mcpsonde history %s", shellWord(r.Report.Server))
-			a.note("To accept it:         mcpsonde approve %s --digest %s --reason '…'", shellWord(name), ledger.ShortDigest(r.Report.Digest))
+			a.note("To accept it:         %s", approveLine(name, r.Report.Digest))
 			return
 		}
 	}
+}
+
+// approveLine is the command that approves exactly the evidence with this digest.
+func approveLine(name, digest string) string {
+	return fmt.Sprintf("mcpsonde approve %s --digest %s --reason '…'", shellWord(name), ledger.ShortDigest(digest))
 }
 
 // shellWord quotes a name for a command that a person may paste.

@@ -24,7 +24,7 @@ tools; - is standard input.`,
 		Example: "  mcpsonde score tools.json\n  mcpsonde score npm:tavily-mcp@0.2.16 --format sarif",
 		Args:    arguments(1, unlimited),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if slices.ContainsFunc(args, isServer) {
+			if slices.ContainsFunc(args, isStored) {
 				if _, err := a.service(cmd.Context()); err != nil {
 					return err
 				}
@@ -50,19 +50,19 @@ tools; - is standard input.`,
 	return cmd
 }
 
-// isServer tells a server's id from the name of a file.
-func isServer(arg string) bool {
+// isStored tells what is looked up in the store from the name of a saved file.
+func isStored(arg string) bool {
 	_, err := os.Stat(arg)
-	return err != nil && strings.Contains(arg, ":")
+	return err != nil && strings.Contains(arg, ":") || isLocal(arg)
 }
 
 // evidence reads a saved file, or a server's stored evidence.
 func (a *app) evidence(ctx context.Context, arg string) (ledger.Judged, error) {
-	if !isServer(arg) {
+	if !isStored(arg) {
 		c, err := service.ReadCase(arg, a.stdin, a.config.Limits)
 		return ledger.Judged{Case: c}, err
 	}
-	ref, err := service.ParseRef(arg)
+	ref, err := a.ref(ctx, arg)
 	if err != nil {
 		return ledger.Judged{}, err
 	}

@@ -111,7 +111,7 @@ SOURCE is one of ` + strings.Join(policies.Retractable(), ", ") + ".",
 
 // remark records something that leaves the server's state as it is.
 func (a *app) remark(cmd *cobra.Command, sig *ledger.Signature, record func(*service.Service, ledger.Ref) (ledger.Decided, error)) error {
-	ref, err := service.ParseRef(cmd.Flags().Arg(0))
+	ref, err := a.ref(cmd.Context(), cmd.Flags().Arg(0))
 	if err != nil {
 		return err
 	}

@@ -69,8 +69,24 @@ ${credential:NAME}, and the daemon looks them up for each probe.`,
 // noteIdle warns that nothing will come of a watch while no daemon runs.
 func (a *app) noteIdle(ctx context.Context, s *service.Service) {
 	if alive, err := s.Store.Holders(ctx, time.Now()); err == nil && len(alive) == 0 && a.printer.Format == render.Text && !a.outcome.faulted {
-		a.note("No daemon is running on this data folder. Start one with: mcpsonde serve")
+		switch {
+		case a.config.OfService():
+			a.note("The service is not running. Start it with: sudo systemctl start mcpsonde")
+		case a.config.BesideService():
+			a.note("No daemon is running on this data folder. Use sudo for the service's, or start one with: mcpsonde serve")
+		default:
+			a.note("No daemon is running on this data folder. Start one with: mcpsonde serve")
+		}
 	}
+}
+
+// noteFailingWatches warns that states are missing or going stale.
+func (a *app) noteFailingWatches(ctx context.Context, s *service.Service) error {
+	watches, err := s.Store.Watches(ctx, "", 0)
+	if slices.ContainsFunc(watches, func(w store.Watch) bool { return w.Error != "" }) {
+		a.note("Not every watch can be polled. To see why: mcpsonde watch ls")
+	}
+	return err
 }
 
 func (a *app) watchRemoveCommand() *cobra.Command {

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"runtime"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -108,7 +109,8 @@ func (c *Config) readFile() error {
 	dec := yaml.NewDecoder(bytes.NewReader(text))
 	dec.KnownFields(true)
 	if err := dec.Decode(c); err != nil && !errors.Is(err, io.EOF) {
-		return errors.New(regexp.MustCompile(`field (\S+) not found in type \S+`).ReplaceAllString(err.Error(), "there is no setting called $1"))
+		message := strings.TrimPrefix(err.Error(), "yaml: unmarshal errors:\n  ")
+		return errors.New(regexp.MustCompile(`field (\S+) not found in type \S+`).ReplaceAllString(message, "there is no setting called $1"))
 	}
 	var more yaml.Node
 	if err := dec.Decode(&more); !errors.Is(err, io.EOF) && (err != nil || more.Content[0].Tag != "!!null") {

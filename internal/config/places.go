@@ -13,6 +13,19 @@ const (
 	serviceDataDir = "/var/lib/mcpsonde"
 )
 
+// ServiceCredentials is where systemd keeps the running service's credentials,
+// for its user alone.
+const ServiceCredentials = "/run/credentials/mcpsonde.service"
+
+// OfService reports whether the data folder is the packaged service's.
+func (c *Config) OfService() bool { return c.DataDir == serviceDataDir }
+
+// BesideService reports whether the packaged service keeps its data elsewhere.
+func (c *Config) BesideService() bool {
+	_, _, installed := Owner(serviceDataDir)
+	return installed && !c.OfService()
+}
+
 // Owner returns the user and group that own a file.
 func Owner(path string) (uid, gid int, ok bool) {
 	info, err := os.Stat(path)

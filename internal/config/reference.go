@@ -52,10 +52,11 @@ func Secret(kind, name string) (string, error) {
 		return "", errors.New("the variable is not set")
 	case "credential":
 		dir := os.Getenv("CREDENTIALS_DIRECTORY")
-		if dir == "" {
-			return "", errors.New("systemd passed no credentials: add LoadCredential= to the unit")
+		path := filepath.Join(dir, filepath.Base(name))
+		if _, err := os.Stat(path); dir == "" || errors.Is(err, os.ErrNotExist) {
+			return "", fmt.Errorf("systemd passed no such credential: add LoadCredential=%s:PATH to the unit, and restart it", name)
 		}
-		name = filepath.Join(dir, filepath.Base(name))
+		name = path
 	}
 	text, err := textfile.Read(name, 64<<10)
 	return strings.TrimSpace(string(text)), err

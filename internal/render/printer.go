@@ -63,11 +63,13 @@ type view[T any] struct {
 	markdown func(*page)
 	// sarif may be nil for a result that has no findings.
 	sarif func() *sarif.Run
+	// oneLine results need no blank line between them in text.
+	oneLine bool
 }
 
 func show[T any](p *Printer, v view[T]) {
 	var b bytes.Buffer
-	if p.printed > 0 && (p.Format == Text || p.Format == Markdown) {
+	if p.printed > 0 && (p.Format == Text && !v.oneLine || p.Format == Markdown) {
 		b.WriteByte('\n')
 	}
 	p.printed++
@@ -122,5 +124,6 @@ func Message[T any](p *Printer, data T, sentence string) {
 		data:     data,
 		text:     func(t *terminal) { t.line(0, plain(sentence)) },
 		markdown: func(m *page) { m.printf("%s\n", prose(sentence)) },
+		oneLine:  true,
 	})
 }

@@ -36,6 +36,8 @@ touch var/lib/dpkg/status
 ip link set lo up
 pivot_root . .old
 umount -l /.old
+# As on a real host. systemd hands a unit its credentials through a shared mount.
+mount --make-rshared /
 cp -R /stage/honest /opt-honest
 chmod -R a+rX /opt-honest
 

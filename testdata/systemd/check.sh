@@ -42,8 +42,28 @@ restarted() { [ "$(property NRestarts)" = 1 ] && [ "$(property ActiveState)" = a
 eventually restarted
 mcpsonde status local:honest
 
+# A mistake in the settings fails the reload, and the daemon goes on.
+cp /etc/mcpsonde/config.yaml /tmp/good.yaml
+echo 'wokers: 2' >>/etc/mcpsonde/config.yaml
+if systemctl reload mcpsonde; then exit 1; fi
+test "$(property ActiveState)" = active
+cp /tmp/good.yaml /etc/mcpsonde/config.yaml
+
+# The daemon and root's commands read the same credential.
+(umask 077 && head -c 24 /dev/urandom | base64 >/root/token)
+echo 'token: ${credential:token}' >>/etc/mcpsonde/config.yaml
+echo LoadCredential=token:/root/token >>/etc/systemd/system/mcpsonde.service.d/test.conf
+systemctl daemon-reload
+systemctl restart mcpsonde
+systemctl reload mcpsonde
+test "$(mcpsonde token)" = "$(cat /root/token)"
+
+chmod 700 /root
+mcpsonde watch add /root/server 2>&1 | grep 'root acts as the owner'
+
 systemctl stop mcpsonde
 test "$(property Result)" = success
+mcpsonde watch ls 2>&1 | grep 'systemctl start mcpsonde'
 dpkg --purge mcpsonde
 test -s /var/lib/mcpsonde/mcpsonde.db
 trap - EXIT

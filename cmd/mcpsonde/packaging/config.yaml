@@ -3,7 +3,8 @@
 # After a change: sudo systemctl reload mcpsonde
 #
 # Never write a secret here. Refer to it as ${env:NAME}, ${file:/path} or
-# ${credential:NAME}; the last needs LoadCredential=NAME:/path in the unit.
+# ${credential:NAME}; the last needs LoadCredential=NAME:/path in the unit
+# (sudo systemctl edit mcpsonde), and then a restart rather than a reload.
 
 ## What to watch. `mcpsonde watch add` adds more.
 #watches:
