@@ -25,6 +25,9 @@ func TestAnApprovalSurvivesSigningIn(t *testing.T) {
 		t.Errorf("the decisions are %+v", made)
 	}
 	s.get(render.DiffLink(forecast, 1, 2)).want(http.StatusOK, "approved by second").without(`action="/approve"`)
+	if header, _, _ := strings.Cut(s.get(render.ServerLink(forecast, "")).body, "Link to this evidence"); !strings.Contains(header, "word approved") {
+		t.Error("the server's page gives the verdict without its approval")
+	}
 }
 
 func TestAnApprovalIsOfWhatWasShown(t *testing.T) {
