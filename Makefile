@@ -1,19 +1,21 @@
 SHELL := bash -o pipefail
 export CGO_ENABLED := 0
-# Tools that set-up installs, and test binaries, stay under bin.
+# The tools that set-up installs stay under bin.
 export PATH := $(CURDIR)/bin:$(CURDIR)/bin/tools/bin:$(PATH)
-export GOTMPDIR := $(CURDIR)/bin/tmp
+
+# Where AppArmor restricts user namespaces, so do test binaries: set-up's
+# profile covers only that folder.
+ifeq ($(shell [ $$(id -u) != 0 ] && cat /proc/sys/kernel/apparmor_restrict_unprivileged_userns 2>/dev/null),1)
+export GOTMPDIR := $(shell mkdir -p bin/tmp && echo "$(CURDIR)/bin/tmp")
+endif
 
 VERSION ?= 0.1.0
 DEMO := bin/mcpsonde --data-dir bin/demo
 
 .PHONY: build demo test lint eval corpus bench fuzz docs deb
 
-build: | $(GOTMPDIR)
+build:
 	go build -ldflags '-s -w -X github.com/mcpsonde/mcpsonde/internal/buildinfo.release=$(VERSION)' -o bin/mcpsonde ./cmd/mcpsonde
-
-$(GOTMPDIR):
-	@mkdir -p $@
 
 demo: build
 	@.ci/setup demo
@@ -21,31 +23,31 @@ demo: build
 	$(DEMO) diff npm:tavily-mcp@0.2.15 npm:tavily-mcp@0.2.16
 	$(DEMO) history npm:tavily-mcp
 
-test: | $(GOTMPDIR)
+test:
 	@.ci/setup test
 	go test -timeout 40m ./...
 
-lint: | $(GOTMPDIR)
+lint:
 	@.ci/setup lint
 	go vet -tags corpus ./...
 	GOOS=darwin GOARCH=arm64 go vet ./cmd/mcpsonde
 	golangci-lint run --build-tags corpus ./...
 
 # The detection and verdict figures.
-eval: | $(GOTMPDIR)
+eval:
 	go test -count=1 -run Eval -v ./policies
 
 # Real packages from the registry, against independent recordings.
-corpus: | $(GOTMPDIR)
+corpus:
 	@.ci/setup demo
 	go test -count=1 -tags corpus -run Corpus -v -timeout 90m ./prober
 
-bench: | $(GOTMPDIR)
+bench:
 	@.ci/setup demo
 	go test -p 1 -run '^$$' -bench . -benchmem -timeout 60m ./... | grep -Ev '^(\?|ok|PASS|goos|goarch)'
 
 FUZZTIME ?= 20s
-fuzz: | $(GOTMPDIR)
+fuzz:
 	@grep -r --include '*_test.go' -o '^func Fuzz\w*' . | while IFS=': ' read -r file _ name; do \
 		echo "$$name"; go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "$$(dirname "$$file")" || exit 1; \
 	done
