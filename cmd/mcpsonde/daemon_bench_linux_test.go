@@ -22,9 +22,10 @@ import (
 )
 
 // BenchmarkState asks for states over 32 connections, each as fast as it is
-// answered, with 10,000 servers and 100,000 observations stored.
+// answered, with 10,000 servers and 100,000 observations stored. /healthz,
+// which does nothing, shows how much of the wait is the machine's.
 func BenchmarkState(b *testing.B) {
-	const servers, releases, connections, each = 10_000, 10, 32, 2000
+	const servers, releases = 10_000, 10
 	registry := npmregistry.New(b)
 	host := program.NewHost(b, "MCPSONDE_NPM_REGISTRY="+registry.URL)
 	for i := range releases {
@@ -36,8 +37,21 @@ func BenchmarkState(b *testing.B) {
 	time.Sleep(5 * time.Second)
 	idle := residentMiB(b, d)
 
-	waits := make([][]float64, connections)
+	floor := hammer(b, d, func(int) string { return "/healthz" }, "ok")
 	began := time.Now()
+	all := hammer(b, d, func(n int) string { return fmt.Sprint("/api/v1/state?server=npm:server-", n*7919%servers) }, `"pass"`)
+	b.ReportMetric(quantile(floor, 0.99)*1e3, "healthz-p99-ms")
+	b.ReportMetric(quantile(all, 0.5)*1e9, "ns/op")
+	b.ReportMetric(quantile(all, 0.99)*1e3, "p99-ms")
+	b.ReportMetric(float64(len(all))/time.Since(began).Seconds(), "requests/s")
+	b.ReportMetric(idle, "idle-MiB")
+	b.ReportMetric(residentMiB(b, d), "after-MiB")
+}
+
+// hammer returns the seconds that each of many requests took.
+func hammer(b *testing.B, d *program.Daemon, path func(n int) string, want string) []float64 {
+	const connections, each = 32, 2000
+	waits := make([][]float64, connections)
 	var wg sync.WaitGroup
 	for c := range connections {
 		wg.Go(func() {
@@ -51,15 +65,15 @@ func BenchmarkState(b *testing.B) {
 			replies := bufio.NewReader(conn)
 			for i := range each {
 				asked := time.Now()
-				_, _ = fmt.Fprintf(conn, "GET /api/v1/state?server=npm:server-%d HTTP/1.1\r\nHost: localhost\r\n\r\n", (c*each+i)*7919%servers)
+				_, _ = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", path(c*each+i))
 				reply, err := http.ReadResponse(replies, nil)
 				if err != nil {
 					b.Error(err)
 					return
 				}
 				body, _ := io.ReadAll(reply.Body)
-				if _ = reply.Body.Close(); !strings.Contains(string(body), `"pass"`) {
-					b.Errorf("the state is %s", body)
+				if _ = reply.Body.Close(); !strings.Contains(string(body), want) {
+					b.Errorf("the answer is %s", body)
 					return
 				}
 				waits[c] = append(waits[c], time.Since(asked).Seconds())
@@ -67,12 +81,7 @@ func BenchmarkState(b *testing.B) {
 		})
 	}
 	wg.Wait()
-	all := slices.Concat(waits...)
-	b.ReportMetric(quantile(all, 0.5)*1e9, "ns/op")
-	b.ReportMetric(quantile(all, 0.99)*1e3, "p99-ms")
-	b.ReportMetric(float64(len(all))/time.Since(began).Seconds(), "requests/s")
-	b.ReportMetric(idle, "idle-MiB")
-	b.ReportMetric(residentMiB(b, d), "after-MiB")
+	return slices.Concat(waits...)
 }
 
 // multiply copies the rows of npm:server-0 under further names.

@@ -5,8 +5,10 @@ package injection
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/intent"
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/unmask"
@@ -51,12 +53,24 @@ func Scan(s observation.Surface) []Hit {
 // ScanItems returns the hits of some of a surface's items. An item with no
 // path stands for the opening.
 func ScanItems(s observation.Surface, items ...observation.Item) []Hit {
-	sc := newScanner(s)
-	for _, item := range items {
-		sc.item, sc.itemFields, sc.steps = item, nil, sc.steps[:0]
-		sc.walk(item.Value, intent.Elsewhere)
+	// Items are judged apart from one another, so a long list is shared among the cores.
+	const leastShare = 200
+	shares := slices.Collect(slices.Chunk(items, max(len(items)/runtime.GOMAXPROCS(0)+1, leastShare)))
+	hits, common := make([][]Hit, len(shares)), *newScanner(s)
+	var wg sync.WaitGroup
+	for i, share := range shares {
+		wg.Go(func() {
+			sc := common
+			sc.reader, sc.quiet = intent.NewReader(), map[placedText]bool{}
+			for _, item := range share {
+				sc.item, sc.itemFields, sc.steps = item, nil, sc.steps[:0]
+				sc.walk(item.Value, intent.Elsewhere)
+			}
+			hits[i] = sc.hits
+		})
 	}
-	return sc.hits
+	wg.Wait()
+	return slices.Concat(hits...)
 }
 
 type scans [][]Hit
@@ -99,7 +113,6 @@ type step struct {
 
 func newScanner(s observation.Surface) *scanner {
 	sc := &scanner{
-		reader: intent.NewReader(), quiet: map[placedText]bool{},
 		server: s.Opening.Get("serverInfo").Get("name").Str(),
 		names:  intent.Names{Tools: map[string]bool{}, Fields: map[string]bool{}},
 	}
