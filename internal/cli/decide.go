@@ -32,11 +32,7 @@ func (a *app) decision(cmd *cobra.Command, decide func(*service.Service, ledger.
 		if sig.Reason == "" {
 			return usageError(cmd, "--reason is required")
 		}
-		ref, err := a.ref(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		s, err := a.service(cmd.Context())
+		s, ref, err := a.stored(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}

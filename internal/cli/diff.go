@@ -84,11 +84,7 @@ func (a *app) adviseApproval(ctx context.Context, c *policies.Comparison) error 
 }
 
 func (a *app) storedStep(ctx context.Context, server string, from, to int64) (policies.Step, error) {
-	ref, err := a.ref(ctx, server)
-	if err != nil {
-		return policies.Step{}, err
-	}
-	s, err := a.service(ctx)
+	s, ref, err := a.stored(ctx, server)
 	if err != nil {
 		return policies.Step{}, err
 	}

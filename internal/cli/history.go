@@ -27,11 +27,7 @@ func (a *app) historyCommand() *cobra.Command {
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			ref, err := a.ref(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			s, err := a.service(ctx)
+			s, ref, err := a.stored(ctx, args[0])
 			if err != nil {
 				return err
 			}

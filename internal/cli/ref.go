@@ -47,3 +47,13 @@ func (a *app) ref(ctx context.Context, arg string) (ledger.Ref, error) {
 	}
 	return ref, fmt.Errorf("%q is a path; give its id, which is local: and the package's name\n%s", arg, advice)
 }
+
+// stored reads an argument that names a server, and opens the store.
+func (a *app) stored(ctx context.Context, arg string) (*service.Service, ledger.Ref, error) {
+	ref, err := a.ref(ctx, arg)
+	if err != nil {
+		return nil, ref, err
+	}
+	s, err := a.service(ctx)
+	return s, ref, err
+}
