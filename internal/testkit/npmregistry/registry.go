@@ -8,11 +8,9 @@ import (
 	"crypto/sha512"
 	"encoding/base64"
 	"encoding/json"
-	"io/fs"
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -97,21 +95,6 @@ func (r *Registry) Publish(name, version string, files Files) {
 	r.PublishTarball(name, version, manifest, Tarball(r.t, all))
 }
 
-// PublishDir publishes the files in a folder.
-func (r *Registry) PublishDir(name, version, dir string) {
-	r.t.Helper()
-	files, folder := Files{}, os.DirFS(dir)
-	r.check(fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		content, err := fs.ReadFile(folder, name)
-		files[name] = string(content)
-		return err
-	}))
-	r.Publish(name, version, files)
-}
-
 // PublishTarball publishes any bytes, with what the registry is to say of them.
 func (r *Registry) PublishTarball(name, version string, manifest Fields, tarball []byte) {
 	r.mu.Lock()
@@ -139,11 +122,6 @@ func (r *Registry) Date(name, version string, at time.Time) {
 // Tag points a tag at a version.
 func (r *Registry) Tag(name, tag, version string) {
 	r.change(func() { r.packages[name].Tags[tag] = version })
-}
-
-// Unpublish removes a release.
-func (r *Registry) Unpublish(name, version string) {
-	r.change(func() { delete(r.packages[name].Versions, version) })
 }
 
 // RequireToken refuses requests that lack a bearer token.
