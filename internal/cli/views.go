@@ -111,11 +111,7 @@ SOURCE is one of ` + strings.Join(policies.Retractable(), ", ") + ".",
 
 // remark records something that leaves the server's state as it is.
 func (a *app) remark(cmd *cobra.Command, sig *ledger.Signature, record func(*service.Service, ledger.Ref) (ledger.Decided, error)) error {
-	ref, err := a.ref(cmd.Context(), cmd.Flags().Arg(0))
-	if err != nil {
-		return err
-	}
-	s, err := a.service(cmd.Context())
+	s, ref, err := a.stored(cmd.Context(), cmd.Flags().Arg(0))
 	if err != nil {
 		return err
 	}
