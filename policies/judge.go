@@ -1,10 +1,6 @@
 package policies
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"slices"
 	"time"
 
@@ -63,44 +59,6 @@ func (p *Policy) run(rules []Rule, f *rule.Facts) []result {
 		}
 	}
 	return results
-}
-
-func (p *Policy) finding(r Rule, hit rule.Hit) Finding {
-	h := sha256.New()
-	// The hit's own severity counts, so that a waiver does not outlast a turn
-	// for the worse.
-	_, _ = fmt.Fprintf(h, "%q %q %q", r.ID, hit.Severity, hit.Key)
-	if hit.Key == "" {
-		for _, e := range hit.Evidence {
-			_, _ = fmt.Fprintf(h, " %q %q", e.Location, e.Excerpt)
-		}
-	}
-	return Finding{
-		// 80 bits, so that a publisher cannot search for other text with a waived id.
-		ID:       hex.EncodeToString(h.Sum(nil)[:10]),
-		Rule:     r.ID,
-		Check:    r.Check,
-		Severity: cmp.Or(p.settings.Severities[r.ID], hit.Severity, r.Severity),
-		Message:  hit.Message,
-		Remedy:   r.Remedy,
-		Evidence: append([]Evidence{}, hit.Evidence...),
-	}
-}
-
-func waive(results []result, waivers []Waiver, asOf time.Time) {
-	inForce := map[string]*Waiver{}
-	for _, w := range waivers {
-		if w.Until.IsZero() || asOf.Before(w.Until) {
-			inForce[w.Finding] = &w
-		}
-	}
-	for _, res := range results {
-		for i := range res.findings {
-			f := &res.findings[i]
-			f.Waiver = inForce[f.ID]
-			f.Waived = f.Waiver != nil
-		}
-	}
 }
 
 // findingsOf returns the findings gravest first, with the waived ones last.

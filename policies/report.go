@@ -93,6 +93,9 @@ type Finding struct {
 	Message  string     `json:"message"`
 	Remedy   string     `json:"remedy"`
 	Evidence []Evidence `json:"evidence"`
+	// FormerIDs are the ids that an earlier release could have given it. A
+	// waiver that names one of them covers it too.
+	FormerIDs []string `json:"-"`
 }
 
 // Waiver is an operator's decision that one finding does not count.

@@ -99,6 +99,17 @@ type Hit struct {
 	// the facts that a reviewer weighed and none of our wording. When it is
 	// empty, the evidence's locations and excerpts serve.
 	Key string
+	// Formerly holds the identities that an earlier release could have given
+	// these very facts, so that a waiver made then still covers them.
+	Formerly []Identity
+}
+
+// Identity is all that a finding's id is made of.
+type Identity struct {
+	Rule string
+	// Severity is the hit's own, which is "" if it took the rule's.
+	Severity Severity
+	Key      string
 }
 
 // Evidence shows where a finding can be checked.

@@ -1,0 +1,62 @@
+package policies
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+)
+
+func (p *Policy) finding(r Rule, hit rule.Hit) Finding {
+	f := Finding{
+		// The hit's own severity counts, so that a waiver does not outlast a turn
+		// for the worse.
+		ID:       findingID(rule.Identity{Rule: r.ID, Severity: hit.Severity, Key: hit.Key}, hit.Evidence),
+		Rule:     r.ID,
+		Check:    r.Check,
+		Severity: cmp.Or(p.settings.Severities[r.ID], hit.Severity, r.Severity),
+		Message:  hit.Message,
+		Remedy:   r.Remedy,
+		Evidence: append([]Evidence{}, hit.Evidence...),
+	}
+	for _, former := range hit.Formerly {
+		if id := findingID(former, hit.Evidence); id != f.ID {
+			f.FormerIDs = append(f.FormerIDs, id)
+		}
+	}
+	return f
+}
+
+func findingID(of rule.Identity, evidence []Evidence) string {
+	h := sha256.New()
+	_, _ = fmt.Fprintf(h, "%q %q %q", of.Rule, of.Severity, of.Key)
+	if of.Key == "" {
+		for _, e := range evidence {
+			_, _ = fmt.Fprintf(h, " %q %q", e.Location, e.Excerpt)
+		}
+	}
+	// 80 bits, so that a publisher cannot search for other text with a waived id.
+	return hex.EncodeToString(h.Sum(nil)[:10])
+}
+
+func waive(results []result, waivers []Waiver, asOf time.Time) {
+	inForce := map[string]*Waiver{}
+	for _, w := range waivers {
+		if w.Until.IsZero() || asOf.Before(w.Until) {
+			inForce[w.Finding] = &w
+		}
+	}
+	for _, res := range results {
+		for i := range res.findings {
+			f := &res.findings[i]
+			f.Waiver = inForce[f.ID]
+			for _, id := range f.FormerIDs {
+				f.Waiver = cmp.Or(f.Waiver, inForce[id])
+			}
+			f.Waived = f.Waiver != nil
+		}
+	}
+}
