@@ -108,14 +108,6 @@ type Waiver struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-// Permission is one kind of reach, and the tools that have it.
-type Permission struct {
-	Capability string   `json:"capability"`
-	Tools      []string `json:"tools"`
-	// Unbounded names those of Tools whose definitions put no limit on it.
-	Unbounded []string `json:"unbounded,omitempty"`
-}
-
 // Manifest is the first listing. Items hold every field that the server sent,
 // and a list that could not be read is nil.
 type Manifest struct {
