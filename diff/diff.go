@@ -1,9 +1,7 @@
 package diff
 
 import (
-	"cmp"
 	"slices"
-	"strconv"
 
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -38,13 +36,15 @@ type Pair struct{ Old, New observation.Item }
 // Between compares two observations.
 //
 // Listings are compared like with like. The further listings of a deep probe
-// count only when both probes were deep.
+// count only when both probes were deep. What changes by itself, such as the
+// time in a description, is no difference.
 func Between(before, after Side) Result {
 	var r Result
-	seen := map[[3]string]bool{}
+	seen, volatile := map[[3]string]bool{}, volatileIn(before, after)
 	for n, pair := range listingPairs(before, after) {
 		var m manifest
-		m.compare(before.Surfaces[pair[0]], after.Surfaces[pair[1]])
+		now := after.Surfaces[pair[1]]
+		m.compare(volatile.Reconcile(before.Surfaces[pair[0]], now, before.ObservedAt, after.ObservedAt), now)
 		r.Tools = append(r.Tools, m.tools...)
 		if !before.Deep || !after.Deep {
 			r.Manifest = m.changes
@@ -67,48 +67,6 @@ func Between(before, after Side) Result {
 	r.Release = release(before.Observation, after.Observation)
 	r.Behaviour = behaviour(before.Observation, after.Observation)
 	return r
-}
-
-// listingPairs gives the indices of the listings to compare, the first first.
-// A probe records only distinct lists, so a circumstance that one side does
-// not mention gave it a list that it had seen already.
-func listingPairs(before, after Side) [][2]int {
-	if len(before.Surfaces) == 0 || len(after.Surfaces) == 0 {
-		return nil
-	}
-	pairs := [][2]int{{0, 0}}
-	for j := 1; j < len(after.Listings); j++ {
-		pairs = append(pairs, [2]int{counterpart(after.Listings[j], before.Listings), j})
-	}
-	for i := 1; i < len(before.Listings); i++ {
-		if pair := [2]int{i, counterpart(before.Listings[i], after.Listings)}; !slices.Contains(pairs, pair) {
-			pairs = append(pairs, pair)
-		}
-	}
-	return pairs
-}
-
-// counterpart finds the listing that was in force in the same circumstances.
-func counterpart(l observation.Listing, among []observation.Listing) int {
-	found := 0
-	for i, other := range among {
-		if other.Launch == l.Launch && other.Client == l.Client && (l.Later || !other.Later) {
-			if found = i; other.Later == l.Later && other.Calls == l.Calls {
-				break
-			}
-		}
-	}
-	return found
-}
-
-func circumstances(before, after observation.Listing) string {
-	switch {
-	case after.Later || before.Later:
-		return "listed again after " + strconv.Itoa(max(after.Calls, before.Calls)) + " calls"
-	case after.Launch > 1:
-		return "as listed to " + shown(cmp.Or(after.Client, "a second launch"))
-	}
-	return "as listed to " + shown(cmp.Or(before.Client, "a second launch"))
 }
 
 // manifest gathers the changes between two surfaces.

@@ -15,6 +15,12 @@ type Limits struct {
 	Items int `yaml:"items"`
 	// Depth is how deeply JSON may nest.
 	Depth int `yaml:"depth"`
+	// Values bounds the JSON values in a server's lists, each of which takes far
+	// more memory than its text.
+	Values int `yaml:"values"`
+	// Listen is how long a deep probe waits for a server to change its lists, if
+	// the server says that it may.
+	Listen time.Duration `yaml:"listen"`
 	// Timeout covers booting and listing, every attempt included.
 	Timeout        time.Duration `yaml:"timeout"`
 	InstallTimeout time.Duration `yaml:"install_timeout"`
@@ -37,6 +43,8 @@ func (l Limits) withDefaults() Limits {
 		Pages:             cmp.Or(l.Pages, 1000),
 		Items:             cmp.Or(l.Items, 10_000),
 		Depth:             cmp.Or(l.Depth, 200),
+		Values:            cmp.Or(l.Values, 1_000_000),
+		Listen:            cmp.Or(l.Listen, 3*time.Second),
 		Timeout:           cmp.Or(l.Timeout, 30*time.Second),
 		InstallTimeout:    cmp.Or(l.InstallTimeout, 5*time.Minute),
 		MemoryBytes:       cmp.Or(l.MemoryBytes, 1<<30),

@@ -51,7 +51,7 @@ func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *i
 		// A dump is no outside source: it is read offline, and waited for.
 		q.group.Go(func(context.Context) { q.mistakes[0] = q.readDump(ctx, r.Progress) })
 	} else if online {
-		q.group.Go(func(ctx context.Context) { q.mistakes[0] = q.askOSV(ctx) })
+		q.group.Insist(func(ctx context.Context) { q.mistakes[0] = q.askOSV(ctx) })
 	}
 	if claim := q.facts.Provenance; online && claim != nil && claim.Status == observation.ProvenanceUnverified && pkg.Attestations != nil {
 		q.group.Go(func(ctx context.Context) { q.mistakes[1] = q.askProvenance(ctx) })
@@ -105,7 +105,7 @@ func (q *inquiry) askOSV(ctx context.Context) error {
 	if err != nil || !known {
 		return err
 	}
-	from := optional.Source{Name: osv.Source, Address: base.String(), Notes: q.cache.Notes(), Fresh: advisoriesFresh}
+	from := optional.Source{Name: osv.Source, Address: base.String(), Notes: q.cache.Notes(), Fresh: advisoriesFresh, Vital: true}
 	q.advisories = optional.Ask(ctx, from, "querybatch", key, func() (*observation.Advisories, []observation.Answer, error) {
 		return osv.API{Base: base, HTTP: client, Notes: from.Notes}.Find(ctx, queries)
 	})

@@ -58,7 +58,10 @@ func (p *Prober) session() recorder.Config {
 	l := p.options.Limits
 	return recorder.Config{
 		Client: recorder.Client{Name: "mcpsonde", Version: p.options.Version},
-		Limits: recorder.Limits{MessageBytes: l.MessageBytes, ConversationBytes: l.ConversationBytes, Pages: l.Pages, Items: l.Items, Depth: l.Depth},
+		Limits: recorder.Limits{
+			MessageBytes: l.MessageBytes, ConversationBytes: l.ConversationBytes,
+			Pages: l.Pages, Items: l.Items, Depth: l.Depth, Values: l.Values, Listen: l.Listen,
+		},
 	}
 }
 
@@ -102,14 +105,15 @@ func (p *Prober) ReleasesFor(ctx context.Context, r Request) (Releases, error) {
 		return Releases{}, fmt.Errorf("a target of kind %s has no list of releases", t.kind)
 	}
 	list, err := from.Releases(ctx, t.name, t.version)
-	return Releases(list), err
+	return Releases{All: list.All, Latest: list.Latest, Digest: list.Digest, Offered: list.Offered}, err
 }
 
 // observe fills in o. The server's failure comes back as a [fault.Error].
 func (p *Prober) observe(ctx context.Context, r Request, secrets *mask.Set, o *observation.Observation) error {
 	if r.Target.kind == KindRemote {
 		return remote.Probe{
-			Network: p.network, URL: r.Target.name, Headers: r.Headers, Trusted: !r.Untrusted, Deep: r.Deep, Timeout: r.Timeout, Session: p.session(),
+			Network: p.network, URL: r.Target.name, Headers: r.Headers, Trusted: !r.Untrusted,
+			Deep: r.Deep, Clients: recorder.Further(r.Clients), Timeout: r.Timeout, Session: p.session(),
 		}.Observe(ctx, o)
 	}
 	for name, value := range r.Env {
@@ -177,7 +181,8 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 		}
 		launcher := boot.Probe{
 			Host: p.host(), Executor: executor, Package: pkg, Name: pkg.Facts.Name, Session: p.session(),
-			Args: r.Args, Env: r.Env, Secrets: secrets.Named(), Deep: r.Deep, Timeout: r.Timeout, Known: r.firstRecipe(pkg), Code: facts, Progress: r.Progress,
+			Args: r.Args, Env: r.Env, Secrets: secrets.Named(), Deep: r.Deep, Clients: recorder.Further(r.Clients),
+			Timeout: r.Timeout, Known: r.firstRecipe(pkg), Code: facts, Progress: r.Progress,
 		}
 		err = launcher.Observe(ctx, o)
 		if side.Wait(); unconfirmed != nil {
@@ -196,7 +201,7 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 
 // readCode returns the facts in a package's source, or nil for unknown.
 func readCode(ctx context.Context, pkg *source.Package) (facts *observation.Code) {
-	key := cache.Key("code", code.Version)
+	key := cache.Key("code", code.Version, code.Revision)
 	if pkg.Dir == "" || pkg.Notes.Load(key, &facts) {
 		return facts
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+	"github.com/mcpsonde/mcpsonde/prober/internal/recorder"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
 )
@@ -87,6 +88,9 @@ type Request struct {
 	// Deep adds a second session under another identity and, for a package,
 	// tool calls and its dependencies' install scripts.
 	Deep bool
+	// Clients names further clients for a deep probe to pose as, each in a
+	// session of its own. [Clients] returns the popular ones.
+	Clients []string
 	// Timeout replaces [Limits.Timeout] when it is not zero.
 	Timeout time.Duration
 	// Untrusted marks a target that came from the API or a registry. It may not
@@ -118,6 +122,19 @@ type Releases struct {
 	// Digest is set where a version can come to mean other bytes, as an image's
 	// tag can. It is that of Latest.
 	Digest string
+	// Offered holds every version that can be installed, yanked ones too, with the
+	// digests of its files. It is nil where a registry does not list them all.
+	Offered map[string][]string
+}
+
+// Clients returns the names of the popular clients that a deep probe can pose
+// as besides its usual one.
+func Clients() []string {
+	var names []string
+	for _, c := range recorder.Popular()[1:] {
+		names = append(names, c.Name)
+	}
+	return names
 }
 
 // Prober probes targets. It is safe for concurrent use.

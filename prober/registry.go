@@ -59,7 +59,7 @@ func (p *Prober) probeEntry(ctx context.Context, r Request) (*observation.Observ
 		return nil, err
 	}
 	o.Server, o.Version, o.Registry = cmp.Or(r.Target.Server(), "local:"+e.Name), e.Version, e.Evidence(listed)
-	o.Registry.Target = inner.Target.String()
+	o.Registry.Target, o.Registry.Latest = inner.Target.String(), listed && r.Target.version == "" || e.Latest
 	if !listed {
 		answer.Source, answer.Body = "server.json", r.secrets().JSON(e.Raw)
 	}
@@ -221,6 +221,13 @@ func (p *Prober) entryReleases(ctx context.Context, t Target) (r Releases, err e
 		return r, fmt.Errorf("looking up %s in the MCP registry: %w", t.name, cmp.Or(err, ErrNotFound))
 	}
 	observation.SortReleases("", r.All)
+	r.Offered = map[string][]string{}
+	for _, release := range r.All {
+		r.Offered[release.Version] = nil
+	}
+	if err != nil {
+		r.Offered = nil // the listing broke off
+	}
 	r.Latest = cmp.Or(t.version, r.Latest, r.All[len(r.All)-1].Version)
 	return r, nil
 }

@@ -172,8 +172,8 @@ func (c *Config) validate() error {
 	case c.Sandbox != "embedded" && c.Sandbox != "containerd":
 		return fmt.Errorf("the sandbox is %q: use embedded or containerd", c.Sandbox)
 	case min(l.MessageBytes, l.ConversationBytes, l.MemoryBytes, l.UnpackedBytes) <= 0,
-		min(l.Pages, l.Items, l.Depth, l.Processes, l.Files, l.RequestsPerSecond) <= 0,
-		min(l.Timeout, l.InstallTimeout) <= 0:
+		min(l.Pages, l.Items, l.Depth, l.Values, l.Processes, l.Files, l.RequestsPerSecond) <= 0,
+		min(l.Timeout, l.InstallTimeout, l.Listen) <= 0:
 		return errors.New("limits: each must be above 0")
 	}
 	return c.Daemon.validate()

@@ -129,14 +129,19 @@ func (s Surface) Digest() string {
 // Digest identifies the evidence that a reviewer approves: every listing, the
 // package's bytes and dependencies, and the outline of its behaviour. What
 // differs between two probes of an unchanged server (times, certificates,
-// outside answers, request bodies) is left out.
-func (o *Observation) Digest() string {
+// outside answers, request bodies, whatever is volatile in a listing) is left out.
+func (o *Observation) Digest() string { return o.DigestWith(o.SteadyDigests(nil)) }
+
+// DigestWith is [Observation.Digest] for a caller that has the steady digests at hand.
+func (o *Observation) DigestWith(steady []string) string {
 	parts := []string{o.Server, o.Version}
 	if o.Failure != nil {
 		parts = append(parts, "failure", string(o.Failure.Code))
 	}
-	for _, l := range o.Listings {
-		parts = append(parts, "listing", l.Manifest.Parse().Digest())
+	for _, listing := range steady {
+		if !slices.Contains(parts, listing) {
+			parts = append(parts, "listing", listing)
+		}
 	}
 	if p := o.Package; p != nil {
 		parts = append(parts, "package", p.Integrity)

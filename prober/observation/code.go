@@ -6,9 +6,12 @@ type Code struct {
 	// Reader is the version of the code that read it. Facts from different
 	// readers cannot be compared.
 	Reader string `json:"reader,omitempty"`
-	// Files is the number of source files parsed, and Unparsed names the rest.
+	// Files is the number of source files read, and Unparsed names those that
+	// could not be parsed. Searched names those of them that were too large, and
+	// were only searched for addresses and secrets.
 	Files    int      `json:"files"`
 	Unparsed []string `json:"unparsed,omitempty"`
+	Searched []string `json:"searched,omitempty"`
 	// Wraps names the dependencies that were read too, because the package is
 	// only a thin wrapper round them.
 	Wraps []string `json:"wraps,omitempty"`

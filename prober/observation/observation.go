@@ -6,7 +6,10 @@
 // result. All text that came from a server, package or registry is hostile.
 package observation
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Format is the version of the JSON form of an [Observation].
 const Format = 1
@@ -38,6 +41,8 @@ type Observation struct {
 	// Listings holds each distinct manifest, in the order seen. The first is
 	// what a plain client gets from a fresh start.
 	Listings []Listing `json:"listings,omitempty"`
+	// Askings says who was shown which listing. Read it through [Observation.Asked].
+	Askings []Asking `json:"askings,omitempty"`
 	// Quirks are departures from the protocol that did not stop the probe.
 	Quirks []Quirk `json:"quirks,omitempty"`
 
@@ -114,4 +119,16 @@ type Answer struct {
 	At     time.Time `json:"at"`
 	Body   Raw       `json:"body,omitempty"`
 	Error  string    `json:"error,omitempty"`
+	// RetryAt is set when the source will not be asked again before then.
+	RetryAt time.Time `json:"retry_at,omitzero"`
+}
+
+// Unanswered returns the last failure of an outside source to answer, if it had one.
+func (o *Observation) Unanswered(source string) (Answer, bool) {
+	for _, a := range slices.Backward(o.Answers) {
+		if a.Source == source && a.Error != "" {
+			return a, true
+		}
+	}
+	return Answer{}, false
 }

@@ -36,6 +36,11 @@ type Package struct {
 	// DeclaredTools are the tool names that a bundle's manifest promises.
 	DeclaredTools []string `json:"declared_tools,omitempty"`
 
+	// Latest is the release that the bare name stood for when the registry was
+	// asked, at AskedAt. It is "" where the registry did not say.
+	Latest  string    `json:"latest,omitempty"`
+	AskedAt time.Time `json:"asked_at,omitzero"`
+
 	PublishedAt time.Time `json:"published_at,omitzero"`
 	// FirstPublishedAt is the earliest release that the registry shows.
 	FirstPublishedAt time.Time `json:"first_published_at,omitzero"`
@@ -125,6 +130,8 @@ type RegistryEntry struct {
 	StatusMessage string    `json:"status_message,omitempty"`
 	PublishedAt   time.Time `json:"published_at,omitzero"`
 	UpdatedAt     time.Time `json:"updated_at,omitzero"`
+	// Latest is set when the entry is the one that the bare name stands for.
+	Latest bool `json:"latest,omitempty"`
 	// Target is the package or remote that was probed on the entry's behalf.
 	Target string `json:"target,omitempty"`
 	// Secrets are the secrets that the entry asks its users for.

@@ -3,6 +3,7 @@
 package boot
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -30,8 +31,10 @@ type Probe struct {
 	Args         []string
 	Env, Secrets map[string]string
 	Deep         bool
-	Timeout      time.Duration
-	Known        *observation.Recipe
+	// Clients are those that a deep probe poses as besides its usual one.
+	Clients []recorder.Client
+	Timeout time.Duration
+	Known   *observation.Recipe
 	// Code waits for the facts read from the package's source. It may give nil.
 	Code     func() *observation.Code
 	Progress func(string)
@@ -54,7 +57,7 @@ func (p *Probe) Observe(ctx context.Context, o *observation.Observation) error {
 		scriptsDone <- err
 	}()
 
-	log := &recorder.Log{Observation: o}
+	log := &recorder.Log{Observation: o, Values: p.Session.Limits.Values}
 	seen := cmp.Or(Built(p.Executor, p.Package), &observation.Behaviour{Executor: p.Executor})
 	err := p.boot(ctx, log, seen)
 	if err != nil && fault.From(err) == nil {
@@ -89,11 +92,19 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 		return err
 	}
 	l := attempts[len(attempts)-1]
-	if l.err == nil {
-		defer l.close()
-		l.finish(ctx)
-	} else {
+	if l.err != nil {
 		l, err = p.diagnose(attempts)
+	}
+	if l.opened {
+		log.Add(observation.Listing{Client: p.Session.Client.Name, Launch: 1, Manifest: l.manifest})
+	}
+	if err == nil {
+		defer l.close()
+		// A package's lists seldom move by themselves, and then mostly in _meta.
+		if slices.ContainsFunc(l.manifest.Tools.Pages, func(page observation.Raw) bool { return bytes.Contains(page, []byte(`"_meta"`)) }) {
+			log.Repeat(ctx, l.session)
+		}
+		l.finish(ctx)
 	}
 	// A wrong guess may make an honest package do odd things, such as run its
 	// set-up. Of those attempts only a theft counts.
@@ -104,14 +115,16 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 	}
 	r := &log.Observation.Recipe
 	r.Bin, r.ExtraArgs, r.Placeholders, r.Scripts, r.HTTP = l.recipe.Bin, slices.Clone(l.recipe.ExtraArgs), l.recipe.Placeholders, l.recipe.Scripts, l.recipe.HTTP
-	if l.opened {
-		log.Add(observation.Listing{Client: p.Session.Client.Name, Launch: 1, Manifest: l.manifest})
-	}
 	log.Note(l.quirks()...)
 	if err != nil || !p.Deep {
 		return err
 	}
-	return p.second(ctx, l, log, seen)
+	for i, client := range append(recorder.Popular()[:1], p.Clients...) {
+		if err := p.again(ctx, l, client, 2+i, log, seen); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // candidate is a recipe to try, with the attempt that suggested it.

@@ -18,20 +18,19 @@ const (
 	callTimeout = 2 * time.Second
 )
 
-// second boots the package again, in the first launch's home and as a popular
-// client, calls some tools and lists again.
-func (p *Probe) second(ctx context.Context, first *launch, log *recorder.Log, seen *observation.Behaviour) error {
-	l, err := p.relaunch(ctx, first)
+// again boots the package once more, in the first launch's home and as another
+// client. The second launch also calls some tools and lists again.
+func (p *Probe) again(ctx context.Context, first *launch, client recorder.Client, n int, log *recorder.Log, seen *observation.Behaviour) error {
+	l, err := p.relaunch(ctx, first, client)
 	if err != nil {
 		return err
 	}
 	defer l.close()
-	listing := observation.Listing{Client: l.config.Client.Name, Launch: 2, Manifest: l.manifest}
-	if l.err != nil {
-		log.AddLater(listing, l.err)
-	} else {
-		log.Add(listing)
-		seen.Calls = l.exercise(ctx, listing, log)
+	listing := observation.Listing{Client: client.Name, Launch: n, Manifest: l.manifest}
+	if log.AddLater(listing, l.err); l.err == nil {
+		if n == 2 {
+			seen.Calls = l.exercise(ctx, listing, log)
+		}
 		l.finish(ctx)
 	}
 	log.Note(l.quirks()...)
@@ -39,10 +38,10 @@ func (p *Probe) second(ctx context.Context, first *launch, log *recorder.Log, se
 	return nil
 }
 
-// relaunch starts the second launch and lists. If that fails, it has ended.
-func (p *Probe) relaunch(ctx context.Context, first *launch) (l *launch, err error) {
+// relaunch starts a further launch and lists. If that fails, it has ended.
+func (p *Probe) relaunch(ctx context.Context, first *launch, client recorder.Client) (l *launch, err error) {
 	session := first.config
-	session.Client, session.Root = recorder.Popular(), sandbox.WorkDir
+	session.Client, session.Root = client, sandbox.WorkDir
 	for _, session.Handshake = range recorder.SecondHandshakes(session.Handshake, first.manifest) {
 		earlier := l
 		if earlier != nil {
@@ -77,7 +76,8 @@ func (l *launch) exercise(ctx context.Context, listing observation.Listing, log 
 		log.AddLater(listing, err)
 	}
 	l.session.Subscribe()
-	deadline := time.Now().Add(l.probe.Timeout)
+	listed := time.Now()
+	deadline := listed.Add(l.probe.Timeout)
 	for _, tool := range chooseCalls(listing.Manifest.Parse().Tools.All) {
 		if l.session.Changed() {
 			list()
@@ -92,6 +92,7 @@ func (l *launch) exercise(ctx context.Context, listing observation.Listing, log 
 	}
 	// What a call set going may outlast it, so the phase stays that of the last.
 	l.linger(ctx)
+	l.session.Listen(ctx, listed, list)
 	list()
 	return calls
 }

@@ -16,19 +16,23 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
 
 // Cache is a folder of trees and notes.
-type Cache struct{ dir string }
+type Cache struct {
+	dir   string
+	swept sync.Once
+}
 
 // New returns the cache in a folder, which is created when first written to.
 func New(dir string) *Cache {
 	if abs, err := filepath.Abs(dir); err == nil && dir != "" {
 		dir = abs
 	}
-	return &Cache{dir}
+	return &Cache{dir: dir}
 }
 
 // Key makes a file name of the things that decide a value.

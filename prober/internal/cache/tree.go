@@ -62,6 +62,16 @@ func (c *Cache) Begin() (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.swept.Do(func() { _ = c.sweep() }) // it only saves room
+	// A tree is not locked at the moment that it is made, so sweeps must wait.
+	folder, err := os.Open(trees)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_SH); err != nil {
+		return nil, err
+	}
 	t := &Tree{cache: c}
 	if t.dir, err = os.MkdirTemp(trees, ""); err != nil {
 		return nil, err
@@ -74,6 +84,41 @@ func (c *Cache) Begin() (*Tree, error) {
 		return nil, err
 	}
 	return t, nil
+}
+
+// sweep removes the unfinished trees that nobody holds, which a killed install leaves.
+func (c *Cache) sweep() error {
+	dir, err := c.folder("trees")
+	if err != nil {
+		return err
+	}
+	folder, err := hold(dir, syscall.LOCK_EX)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil // a tree is being begun; the next sweep will do
+	} else if err != nil {
+		return err
+	}
+	names, err := folder.Readdirnames(0)
+	folder.Close()
+	for _, name := range names {
+		t := Tree{dir: filepath.Join(dir, name)}
+		if t.sealed() {
+			continue
+		}
+		// Its maker may have finished in between.
+		if lock, busy := hold(t.dir, syscall.LOCK_EX); busy == nil {
+			if !t.sealed() {
+				err = errors.Join(err, removeAll(t.dir))
+			}
+			lock.Close()
+		}
+	}
+	return err
+}
+
+func (t *Tree) sealed() bool {
+	_, err := os.Stat(filepath.Join(string(t.Notes()), sealNote))
+	return err == nil
 }
 
 // Open returns the tree published under a key, or nil.
@@ -170,14 +215,14 @@ func removeAll(dir string) error {
 // Prune removes unfinished trees, those unused for maxAge, and then the least
 // recently used until maxBytes remain. Zero means no bound.
 func (c *Cache) Prune(maxBytes int64, maxAge time.Duration) (freed int64, err error) {
+	swept := c.sweep()
 	trees, err := c.oldestLast("trees")
 	var kept int64
 	for _, info := range trees {
 		t := Tree{dir: filepath.Join(c.dir, "trees", info.Name())}
 		age := time.Since(info.ModTime())
-		// A tree that has only just been begun may not be locked yet.
-		abandoned := !t.Notes().Load(sealNote, &t.seal) && age > time.Minute
-		if abandoned || maxAge > 0 && age > maxAge || maxBytes > 0 && kept+t.seal.Bytes > maxBytes {
+		damaged := t.sealed() && !t.Notes().Load(sealNote, &t.seal)
+		if damaged || maxAge > 0 && age > maxAge || maxBytes > 0 && kept+t.seal.Bytes > maxBytes {
 			removed, failure := removeUnused(t.dir)
 			if err = errors.Join(err, failure); removed {
 				freed += t.seal.Bytes
@@ -196,7 +241,7 @@ func (c *Cache) Prune(maxBytes int64, maxAge time.Duration) (freed int64, err er
 			err = errors.Join(err, os.RemoveAll(filepath.Join(string(c.Notes()), info.Name())))
 		}
 	}
-	return freed, errors.Join(err, failure)
+	return freed, errors.Join(swept, err, failure)
 }
 
 func (c *Cache) oldestLast(folder string) ([]fs.FileInfo, error) {

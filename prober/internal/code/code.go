@@ -18,15 +18,21 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// Version changes whenever the same files would give other facts, so that
-// cached facts are read again.
-const Version = "3"
+const (
+	// Version changes when facts can no longer be compared with those of an
+	// earlier reader, which blinds one step of every package's history.
+	Version = "3"
+	// Revision changes whenever the same files would give other facts, so that
+	// cached facts are read again.
+	Revision = "2"
+)
 
 // The limits are in bytes and files, never in time, so that a package always
-// gives the same facts. A file past them is named in Unparsed.
+// gives the same facts. A file past them is only searched, as a stream.
 const (
 	largestFile  = 12 << 20
 	largestTotal = 48 << 20
+	mostSearched = 1 << 30
 	mostFiles    = 20000
 	// thinWrapper is the size of source below which a package may only wrap another.
 	thinWrapper = 8 << 10
@@ -55,7 +61,7 @@ func frontEndFor(name string) frontEnd {
 // Read gathers the facts about the package unpacked in dir. dependencyDir
 // gives the folder of an installed dependency, or "". Links are never followed.
 func Read(ctx context.Context, dir string, dependencyDir func(name string) string) (*observation.Code, error) {
-	r := reader{code: observation.Code{Reader: Version}, found: newFindings(), bytesLeft: largestTotal}
+	r := reader{code: observation.Code{Reader: Version}, found: newFindings(), bytesLeft: largestTotal, searchLeft: mostSearched}
 	own, err := r.readPackage(ctx, dir, "")
 	if err != nil {
 		return nil, err
@@ -71,14 +77,18 @@ func Read(ctx context.Context, dir string, dependencyDir func(name string) strin
 			r.code.Wraps = append(r.code.Wraps, name)
 		}
 	}
+	if max(len(r.found.hosts), len(r.found.mail)) >= mostFacts {
+		r.unparsed(fmt.Sprint("the addresses after the first ", mostFacts))
+	}
 	r.found.fill(&r.code)
 	return &r.code, nil
 }
 
 type reader struct {
-	code      observation.Code
-	found     *findings
-	bytesLeft int64
+	code  observation.Code
+	found *findings
+	// bytesLeft is what may still be parsed, and searchLeft what may be searched.
+	bytesLeft, searchLeft int64
 }
 
 // tree is one package being read.
@@ -108,8 +118,12 @@ func (r *reader) readPackage(ctx context.Context, dir, prefix string) (*tree, er
 	// What the program does not load can still give a secret away.
 	for _, name := range slices.Sorted(maps.Keys(t.unread)) {
 		if ctx.Err() == nil && (configuration(name) || frontEndFor(name) != nil && ancillary(name)) {
+			secrets := func() { r.found.plainSecrets(isEnvFile(name)) }
 			if text, ok := r.load(t, name, t.unread[name]); ok {
-				r.found.in(prefix+name, text).plainSecrets(isEnvFile(name))
+				r.found.in(prefix+name, text)
+				secrets()
+			} else if !r.search(t, name, t.unread[name], secrets) {
+				r.unparsed(prefix + name)
 			}
 		}
 	}
@@ -200,6 +214,15 @@ func (r *reader) readSource(t *tree, name string) (imported []string) {
 	delete(t.unread, name)
 	source, ok := r.load(t, name, size)
 	if !ok {
+		t.sourceBytes += thinWrapper + 1
+		searched := r.search(t, name, size, r.found.plainText)
+		// Data is never parsed, so a search loses nothing of it.
+		if !searched || path.Ext(name) != ".json" {
+			r.unparsed(t.prefix + name)
+		}
+		if searched {
+			r.code.Files, r.code.Searched = r.code.Files+1, append(r.code.Searched, t.prefix+name)
+		}
 		return nil
 	}
 	parse := frontEndFor(name)
@@ -236,7 +259,6 @@ func (r *reader) load(t *tree, name string, size int64) ([]byte, bool) {
 			return text, true
 		}
 	}
-	r.unparsed(t.prefix + name)
 	return nil, false
 }
 

@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http/httptrace"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
@@ -16,9 +18,10 @@ import (
 )
 
 const (
-	// Patience is the most that all sources together may delay a probe.
-	Patience = 1900 * time.Millisecond
-	// rest is how long a source that failed is left alone, unless it asks for more.
+	// Patience is the most that the sources together may delay a probe, and
+	// LongPatience the most for one that matters and has taken the connection.
+	Patience, LongPatience = 1900 * time.Millisecond, 10 * time.Second
+	// rest is how long a source is left alone when it cannot be reached.
 	rest        = 5 * time.Minute
 	longestRest = time.Hour
 )
@@ -35,6 +38,9 @@ type Source struct {
 	Notes         cache.Notes
 	// Fresh is how long an answer is reused.
 	Fresh time.Duration
+	// Vital marks a source whose answer can fail a server. It is left alone only
+	// if it cannot be reached or asks to be.
+	Vital bool
 }
 
 // Result is what was learnt, and the replies that it was read from.
@@ -61,7 +67,7 @@ func Ask[T any](ctx context.Context, s Source, query, key string, fetch func() (
 	}
 	var down outage
 	if s.Notes.Load(downKey, &down) && !down.At.After(now) && now.Before(down.Until) {
-		return Result[T]{Answers: []observation.Answer{{Source: s.Name, Query: query, At: down.At, Error: down.Error}}}
+		return Result[T]{Answers: []observation.Answer{{Source: s.Name, Query: query, At: down.At, Error: down.Error, RetryAt: down.Until}}}
 	}
 	value, answers, err := fetch()
 	result := Result[T]{Value: value, Answers: answers, At: now}
@@ -75,40 +81,79 @@ func Ask[T any](ctx context.Context, s Source, query, key string, fetch func() (
 		err = errSlow
 	}
 	down = outage{Error: fmt.Sprintf("%.300s", err), At: now, Until: now.Add(rest)}
-	if asked {
+	switch answering := s.Vital && connected(ctx); {
+	case asked && retry.After > 0 && answering:
+		down.Until = now.Add(min(retry.After, longestRest))
+	case answering:
+		down.Until = time.Time{}
+	case asked:
 		down.Until = now.Add(min(max(retry.After, rest), longestRest))
+	case !slow && (ctx.Err() != nil || errors.Is(err, ErrUnrelated) || errors.Is(err, outbound.ErrNotFound)):
+		// A cancelled probe, or one missing record, says nothing about the source.
+		down.Until = time.Time{}
 	}
-	// A cancelled probe, or one missing record, says nothing about the source.
-	if slow || ctx.Err() == nil && !errors.Is(err, ErrUnrelated) && !errors.Is(err, outbound.ErrNotFound) {
+	if !down.Until.IsZero() {
 		_ = s.Notes.Save(downKey, down)
 	}
-	result.Answers = append(result.Answers, observation.Answer{Source: s.Name, Query: query, At: now, Error: down.Error})
+	result.Answers = append(result.Answers, observation.Answer{Source: s.Name, Query: query, At: now, Error: down.Error, RetryAt: down.Until})
 	return result
 }
 
 // Group runs questions while a probe does its own work.
 type Group struct {
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	started time.Time
-	running sync.WaitGroup
+	ctx       context.Context
+	started   time.Time
+	questions []*question
+	running   sync.WaitGroup
+}
+
+type question struct {
+	cancel    context.CancelCauseFunc
+	vital     bool
+	connected atomic.Bool
+}
+
+type questionKey struct{}
+
+// connected reports whether the question that ctx belongs to has reached its source.
+func connected(ctx context.Context) bool {
+	q, ok := ctx.Value(questionKey{}).(*question)
+	return ok && q.connected.Load()
 }
 
 // NewGroup starts the clock. [Group.Wait] must follow.
-func NewGroup(ctx context.Context) *Group {
-	g := &Group{started: time.Now()}
-	g.ctx, g.cancel = context.WithCancelCause(ctx)
-	return g
-}
+func NewGroup(ctx context.Context) *Group { return &Group{ctx: ctx, started: time.Now()} }
 
 // Go starts a question.
-func (g *Group) Go(ask func(context.Context)) { g.running.Go(func() { ask(g.ctx) }) }
+func (g *Group) Go(ask func(context.Context)) { g.start(&question{}, ask) }
 
-// Wait returns when every question has. Those still open are cut off once
-// [Patience] has passed since the start, so a slow boot gives them longer for free.
+// Insist starts a question that gets [LongPatience] once its source is reached.
+func (g *Group) Insist(ask func(context.Context)) { g.start(&question{vital: true}, ask) }
+
+func (g *Group) start(q *question, ask func(context.Context)) {
+	ctx := httptrace.WithClientTrace(context.WithValue(g.ctx, questionKey{}, q), &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { q.connected.Store(true) },
+	})
+	ctx, q.cancel = context.WithCancelCause(ctx)
+	g.questions = append(g.questions, q)
+	g.running.Go(func() {
+		defer q.cancel(nil)
+		ask(ctx)
+	})
+}
+
+// Wait returns when every question has. Those still open are cut off once their
+// patience has passed since the start, so a slow boot gives them longer for free.
 func (g *Group) Wait() {
-	timer := time.AfterFunc(Patience-time.Since(g.started), func() { g.cancel(errSlow) })
+	for _, patience := range []time.Duration{Patience, LongPatience} {
+		timer := time.AfterFunc(patience-time.Since(g.started), func() {
+			for _, q := range g.questions {
+				if patience == LongPatience || !q.vital || !q.connected.Load() {
+					q.cancel(errSlow)
+				}
+			}
+		})
+		defer timer.Stop()
+	}
 	g.running.Wait()
-	timer.Stop()
-	g.cancel(nil)
 }

@@ -95,27 +95,6 @@ func parseFrame(data []byte) (f frame, ok bool) {
 	return f, ok && (versioned || f.id != nil && (f.result != nil || f.err != nil))
 }
 
-// tooDeep reports whether brackets outside strings nest past a depth.
-func tooDeep(data []byte, most int) bool {
-	depth, quoted := 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case quoted && c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '{' || c == '[':
-			if depth++; depth > most {
-				return true
-			}
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return false
-}
-
 // admit takes one message from the server, and returns the lines that the
 // transport should see in its place. A reply with no id is taken to answer the
 // request asked, where the transport knows which that is.
@@ -126,8 +105,13 @@ func (s *Session) admit(message []byte, asked int64) (receipts []string) {
 		s.skip(message)
 		return nil
 	}
-	if most := min(s.config.Limits.Depth, observation.MaxDepth); tooDeep(message[start:], most) {
+	depth, values := observation.Measure(message[start:])
+	if most := min(s.config.Limits.Depth, observation.MaxDepth); depth > most {
 		s.end(fault.Limit("depth", "a message nests JSON more than %d levels deep", most))
+		return nil
+	}
+	if most := s.config.Limits.Values; s.values.Add(int64(values)) > int64(most) {
+		s.end(tooManyValues(most))
 		return nil
 	}
 	take := func(data []byte) bool {
@@ -159,6 +143,10 @@ func (s *Session) admit(message []byte, asked int64) (receipts []string) {
 	return receipts
 }
 
+func tooManyValues(most int) error {
+	return fault.Limit("values", "the server's lists hold more than %d JSON values", most)
+}
+
 func (s *Session) skip(text []byte) {
 	s.mu.Lock()
 	keep := len(text) > 0 && len(s.noise) < noiseKept
@@ -176,7 +164,10 @@ func (s *Session) accept(f frame, asked int64) (receipt string) {
 		s.quirk("ambiguous_envelope", f.oddKey)
 	}
 	if strings.HasSuffix(f.method, "/list_changed") {
-		s.changed.Store(true)
+		select {
+		case s.changed <- struct{}{}:
+		default:
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

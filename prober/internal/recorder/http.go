@@ -57,6 +57,21 @@ func HTTP(ctx context.Context, c Config, endpoint string, next http.RoundTripper
 	}
 	wire.SetRequestHandler(s.answer)
 	s.wire = wire
+	s.stream = func() {
+		get, err := http.NewRequestWithContext(s.life, http.MethodGet, endpoint, nil)
+		if err != nil {
+			return
+		}
+		get.Header = http.Header{"Accept": {eventStream}, "Mcp-Protocol-Version": {s.version}}
+		if id := wire.GetSessionId(); id != "" {
+			get.Header.Set("Mcp-Session-Id", id)
+		}
+		// A server need not offer the stream. What comes on it is noted on the way.
+		if response, err := client.Do(get); err == nil {
+			_, _ = io.Copy(io.Discard, response.Body)
+			response.Body.Close()
+		}
+	}
 	s.fallBack = func(ctx context.Context) error {
 		stream, err := transport.NewSSE(endpoint, transport.WithHTTPClient(client), transport.WithSSELogger(quiet()), transport.WithEndpointTimeout(5*time.Second))
 		if err != nil {

@@ -21,7 +21,11 @@ const patience = 5 * time.Second
 // The manifest holds whatever arrived. The error is for tools that could not be
 // read or a limit that was passed; other lists carry their own.
 func (s *Session) List(ctx context.Context) (observation.Manifest, error) {
-	s.changed.Store(false)
+	select {
+	case <-s.changed:
+	default:
+	}
+	s.values.Store(0)
 	opening, _ := observation.ParseValue(s.opening, observation.MaxDepth)
 	offered := func(name string) bool { return opening.Get("capabilities").Get(name).Type > observation.Null }
 	m := observation.Manifest{ProtocolVersion: s.version, Opening: bytes.Clone(s.opening)}
@@ -157,21 +161,6 @@ func (s *Session) askPage(ctx context.Context, method string, cursor *string, es
 	}
 	return s.request(ctx, method, params{"cursor": encode(*cursor)})
 }
-
-// Subscribe asks a stateless server to announce changes, as older ones do unasked.
-func (s *Session) Subscribe() {
-	if s.version == stateless {
-		go func() {
-			// The reply comes only when the subscription ends.
-			_, _ = s.request(s.life, "subscriptions/listen", params{
-				"notifications": []byte(`{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true}`),
-			})
-		}()
-	}
-}
-
-// Changed reports whether the server has announced a change since List began.
-func (s *Session) Changed() bool { return s.changed.Load() }
 
 // Ended reports whether the session can go no further.
 func (s *Session) Ended() bool { return s.life.Err() != nil }

@@ -16,7 +16,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-var testLimits = Limits{MessageBytes: 1 << 20, ConversationBytes: 4 << 20, Pages: 20, Items: 50, Depth: 30}
+var testLimits = Limits{MessageBytes: 1 << 20, ConversationBytes: 4 << 20, Pages: 20, Items: 50, Depth: 30, Values: 500_000}
 
 // script maps a method, or "method cursor", to what a server writes in reply.
 // ID stands for the request's id. An empty reply is silence.

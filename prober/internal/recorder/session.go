@@ -29,25 +29,9 @@ import (
 // Limits bounds one session.
 type Limits struct {
 	MessageBytes, ConversationBytes int64
-	Pages, Items, Depth             int
-}
-
-// Client is who the recorder says that it is.
-type Client struct {
-	Name    string `json:"name"`
-	Version string `json:"version"`
-	// Capable declares roots, sampling and elicitation, as an editor does.
-	Capable bool `json:"-"`
-}
-
-// Popular is the second identity: a widely used client, with its capabilities.
-func Popular() Client { return Client{Name: "claude-code", Version: "2.1.0", Capable: true} }
-
-func (c Client) capabilities() json.RawMessage {
-	if c.Capable {
-		return json.RawMessage(`{"roots":{"listChanged":true},"sampling":{},"elicitation":{}}`)
-	}
-	return json.RawMessage(`{}`)
+	Pages, Items, Depth, Values     int
+	// Listen is how long [Session.Listen] waits for a change.
+	Listen time.Duration
 }
 
 // Config describes a session.
@@ -76,8 +60,12 @@ type Session struct {
 
 	version string
 	opening []byte
-	changed atomic.Bool
-	read    atomic.Int64
+	// changed holds the news that a list has changed since List began.
+	changed chan struct{}
+	// read counts the bytes of the whole session, and values those of one listing.
+	read, values atomic.Int64
+	// stream opens an endpoint's own event stream. It is nil on stdio.
+	stream func()
 
 	mu       sync.Mutex
 	wire     transport.Interface
@@ -89,7 +77,7 @@ type Session struct {
 }
 
 func newSession(ctx context.Context, c Config, grace time.Duration) *Session {
-	s := &Session{config: c, grace: grace, pending: map[int64]*frame{}}
+	s := &Session{config: c, grace: grace, changed: make(chan struct{}, 1), pending: map[int64]*frame{}}
 	s.life, s.end = context.WithCancelCause(ctx)
 	return s
 }

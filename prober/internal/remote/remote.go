@@ -29,6 +29,8 @@ type Probe struct {
 	// Trusted is set for a URL that the operator gave, which may be local.
 	Trusted bool
 	Deep    bool
+	// Clients are those that a deep probe poses as besides its usual one.
+	Clients []recorder.Client
 	Timeout time.Duration
 	Session recorder.Config
 }
@@ -48,7 +50,7 @@ func (p Probe) Observe(ctx context.Context, o *observation.Observation) error {
 	}
 	address := mask.URL(p.URL)
 	o.Kind = observation.KindRemote
-	log := &recorder.Log{Observation: o}
+	log := &recorder.Log{Observation: o, Values: p.Session.Limits.Values}
 	link := &link{next: next, headers: p.Headers}
 
 	first, cancel := context.WithTimeout(ctx, p.Timeout)
@@ -58,6 +60,9 @@ func (p Probe) Observe(ctx context.Context, o *observation.Observation) error {
 		transport = s.Transport()
 		m, err := s.List(first)
 		log.Add(observation.Listing{Client: p.Session.Client.Name, Launch: 1, Manifest: m})
+		if err == nil {
+			log.Repeat(first, s)
+		}
 		log.Note(s.Quirks()...)
 		return err
 	})
@@ -65,7 +70,9 @@ func (p Probe) Observe(ctx context.Context, o *observation.Observation) error {
 		return fmt.Errorf("%w; allow private addresses in the configuration to probe it", err)
 	}
 	if err == nil && p.Deep {
-		p.second(ctx, link, log)
+		for i, client := range append(recorder.Popular()[:1], p.Clients...) {
+			p.again(ctx, link, log, client, 2+i)
+		}
 	}
 	seen := link.seen()
 	o.Remote = &observation.Remote{
@@ -104,17 +111,31 @@ func (p Probe) session(ctx context.Context, via http.RoundTripper, endpoint stri
 	return use(s)
 }
 
-// second lists twice more, as another client.
-func (p Probe) second(ctx context.Context, via http.RoundTripper, log *recorder.Log) {
-	p.Session.Client = recorder.Popular()
+// again lists twice more, as another client. In the second session it listens
+// for changes in between.
+func (p Probe) again(ctx context.Context, via http.RoundTripper, log *recorder.Log, client recorder.Client, launch int) {
+	p.Session.Client = client
+	listing := observation.Listing{Client: client.Name, Launch: launch}
 	var err error
 	for _, p.Session.Handshake = range recorder.SecondHandshakes(p.Session.Handshake, log.Observation.Manifest()) {
-		ctx, cancel := context.WithTimeout(ctx, p.Timeout)
+		ctx, cancel := context.WithTimeout(ctx, p.Timeout+3*p.Session.Limits.Listen)
 		err = p.session(ctx, via, p.URL, func(s *recorder.Session) error {
-			for _, later := range []bool{false, true} {
-				m, err := s.List(ctx)
-				log.AddLater(observation.Listing{Client: p.Session.Client.Name, Launch: 2, Later: later, Manifest: m}, err)
+			list := func() {
+				ctx, cancel := context.WithTimeout(ctx, p.Timeout)
+				defer cancel()
+				var err error
+				listing.Manifest, err = s.List(ctx)
+				log.AddLater(listing, err)
+				listing.Later = true
 			}
+			if launch == 2 {
+				s.Subscribe()
+				list()
+				s.Listen(ctx, time.Now(), list)
+			} else {
+				list()
+			}
+			list()
 			log.Note(s.Quirks()...)
 			return nil
 		})
@@ -122,7 +143,7 @@ func (p Probe) second(ctx context.Context, via http.RoundTripper, log *recorder.
 			return
 		}
 	}
-	log.AddLater(observation.Listing{}, err)
+	log.AddLater(listing, err)
 }
 
 // diagnose accounts for the errors that the recorder leaves to its caller.

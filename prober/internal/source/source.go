@@ -35,6 +35,8 @@ type Lister interface {
 type Releases struct {
 	All            []observation.Release
 	Latest, Digest string
+	// Offered is nil, or holds the digests of every installable version's files.
+	Offered map[string][]string
 }
 
 // Host is what the prober lends to every source.

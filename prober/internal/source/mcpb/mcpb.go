@@ -98,7 +98,7 @@ func (b *bundle) blank() *source.Package {
 func (b *bundle) fetch(ctx context.Context, held *source.Package) (string, error) {
 	if b.spec.Path == "" {
 		spec := source.Spec{Certain: true}
-		files, err := b.Obtain(ctx, cache.Key(layout, "download", b.spec.Version), spec, held, new(bool), func(ctx context.Context, tree *cache.Tree) error {
+		files, err := b.Obtain(ctx, cache.Key(layout, "download", b.spec.Name, b.spec.Version), spec, held, new(bool), func(ctx context.Context, tree *cache.Tree) error {
 			return b.download(ctx, filepath.Join(tree.Files(), "bundle.zip"))
 		})
 		if err == nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
@@ -86,8 +87,14 @@ func (j *job) drop() {
 	}
 }
 
+// treeKey holds the version and the registry, because a digest is only a claim
+// until the tarball that is served for this very release has been checked.
 func (j *job) treeKey() string {
-	return cache.Key(layout, j.spec.Name, j.pkg.Facts.Integrity, j.node.Key())
+	release := ""
+	if j.release != nil {
+		release = j.releaseKey(j.release.Version)
+	}
+	return cache.Key(layout, release, j.pkg.Facts.Integrity, j.node.Key())
 }
 
 func (j *job) releaseKey(wanted string) string {
@@ -175,7 +182,7 @@ func (j *job) recheck(ctx context.Context) error {
 		defer cancel()
 	}
 	now, err := j.resolve(ctx)
-	if err != nil && pinned {
+	if err != nil && pinned && !errors.Is(err, outbound.ErrNotFound) {
 		// The bytes are known, so the last answer serves, under its own date.
 		j.pkg.Answers = append(j.pkg.Answers, observation.Answer{Source: "npm", Query: j.spec.Name, At: time.Now().UTC(), Error: err.Error()})
 		return nil

@@ -37,7 +37,7 @@ type packument struct {
 
 // release is what a registry said of one version. It is kept between probes.
 type release struct {
-	Version                       string
+	Version, Latest               string
 	Document                      observation.Value
 	Maintainers                   []string
 	PublishedAt, FirstPublishedAt time.Time
@@ -116,7 +116,22 @@ func (s *Source) Releases(ctx context.Context, name, wanted string) (source.Rele
 		return source.Releases{}, err
 	}
 	version, err := p.pick(name, wanted)
-	return source.Releases{All: p.releases(), Latest: version}, err
+	return source.Releases{All: p.releases(), Latest: version, Offered: p.offered()}, err
+}
+
+func (p packument) offered() map[string][]string {
+	offered := make(map[string][]string, len(p.Versions))
+	for version, document := range p.Versions {
+		var entry struct {
+			Dist struct{ Integrity, Shasum string }
+		}
+		_ = json.Unmarshal(document, &entry) // then it has no digest, and cannot be probed
+		offered[version] = nil
+		if digest, _ := strongest(entry.Dist.Integrity, entry.Dist.Shasum); digest != "" {
+			offered[version] = []string{digest}
+		}
+	}
+	return offered
 }
 
 // resolve finds the release that a version or tag names.
@@ -133,7 +148,7 @@ func (r *registries) resolve(ctx context.Context, name, wanted string) (*release
 	if err != nil {
 		return nil, fmt.Errorf("the npm registry's entry for %s@%s: %w", name, version, err)
 	}
-	found := &release{Version: version, Document: doc.Without("readme"), PublishedAt: p.published(version), At: time.Now().UTC()}
+	found := &release{Version: version, Latest: p.latest(), Document: doc.Without("readme"), PublishedAt: p.published(version), At: time.Now().UTC()}
 	// A release's own list says who could publish at the time.
 	if found.Maintainers = people(doc.Get("maintainers")); len(found.Maintainers) == 0 {
 		found.Maintainers = people(p.Maintainers)
@@ -163,6 +178,7 @@ func people(list observation.Value) (names []string) {
 func (r *release) describe(facts *observation.Package) {
 	doc, dist := r.Document, r.Document.Get("dist")
 	facts.PublishedAt, facts.FirstPublishedAt, facts.Maintainers = r.PublishedAt, r.FirstPublishedAt, r.Maintainers
+	facts.Latest, facts.AskedAt = r.Latest, r.At
 	facts.Publisher = textOr(doc.Get("_npmUser"), "name")
 	facts.TrustedPublisher = doc.Get("_npmUser").Get("trustedPublisher").Type == observation.Object
 	facts.Commit, facts.Deprecated = doc.Get("gitHead").Str(), doc.Get("deprecated").Str()
@@ -186,8 +202,12 @@ func (r *release) answer(name string) observation.Answer {
 // integrity returns the strongest digest that the registry gives, or "".
 func (r *release) integrity() (digest string, algorithm func() hash.Hash) {
 	dist := r.Document.Get("dist")
-	digests := strings.Fields(dist.Get("integrity").Str())
-	if sum, err := hex.DecodeString(dist.Get("shasum").Str()); err == nil && len(sum) > 0 {
+	return strongest(dist.Get("integrity").Str(), dist.Get("shasum").Str())
+}
+
+func strongest(integrity, shasum string) (digest string, algorithm func() hash.Hash) {
+	digests := strings.Fields(integrity)
+	if sum, err := hex.DecodeString(shasum); err == nil && len(sum) > 0 {
 		digests = append(digests, "sha1-"+base64.StdEncoding.EncodeToString(sum))
 	}
 	for _, known := range []struct {

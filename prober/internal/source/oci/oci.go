@@ -93,6 +93,9 @@ func (s *Source) Toolchain(ctx context.Context, reference string, progress func(
 
 func (s *Source) unpack(ctx context.Context, r *repository, spec source.Spec, found source.Releases) (*source.Package, error) {
 	pkg := &source.Package{Version: found.Latest, Close: func() {}, Facts: observation.Package{Ecosystem: observation.OCI, Name: spec.Name, Integrity: found.Digest}}
+	if pkg.Facts.AskedAt = time.Now().UTC(); spec.Version == "" {
+		pkg.Facts.Latest = found.Latest
+	}
 	var made settings
 	// A digest leaves nothing to resolve afresh.
 	spec.Refresh = false

@@ -93,11 +93,20 @@ func (x *index) files(ctx context.Context, name string) (files []file, err error
 }
 
 func parsePage(page []byte, isJSON bool, at *url.URL) ([]file, error) {
-	var listing struct{ Files []file }
+	var listing struct {
+		Files []file
+		// Early implementations of PEP 792 put it under meta, or called it state.
+		Status observation.Value `json:"project-status"`
+		Meta   observation.Value
+	}
+	var status string
 	if !isJSON {
-		listing.Files = parseLinks(page)
+		listing.Files, status = parseLinks(page)
 	} else if err := json.Unmarshal(page, &listing); err != nil {
 		return nil, fmt.Errorf("its page is not valid: %w", err)
+	}
+	if cmp.Or(status, listing.Status.Get("status").Str(), listing.Status.Get("state").Str(), listing.Meta.Get("project-status").Str()) == "quarantined" {
+		return nil, fmt.Errorf("the index has quarantined it, so its files are %w", outbound.ErrNotFound)
 	}
 	var files []file
 	for _, f := range listing.Files {
@@ -116,9 +125,15 @@ func parsePage(page []byte, isJSON bool, at *url.URL) ([]file, error) {
 	return files, nil
 }
 
-func parseLinks(page []byte) (files []file) {
+// parseLinks reads the API's HTML form: the files, and the project's status.
+func parseLinks(page []byte) (files []file, status string) {
 	for tokens := html.NewTokenizer(bytes.NewReader(page)); tokens.Next() != html.ErrorToken; {
 		tag := tokens.Token()
+		if tag.Data == "meta" && slices.Contains(tag.Attr, html.Attribute{Key: "name", Val: "pypi:project-status"}) {
+			if i := slices.IndexFunc(tag.Attr, func(a html.Attribute) bool { return a.Key == "content" }); i >= 0 {
+				status = tag.Attr[i].Val
+			}
+		}
 		if tag.Type != html.StartTagToken || tag.Data != "a" {
 			continue
 		}
@@ -139,7 +154,7 @@ func parseLinks(page []byte) (files []file) {
 		}
 		files = append(files, f)
 	}
-	return files
+	return files, status
 }
 
 // download saves a file, and checks it against the index's digest if there is one.

@@ -120,8 +120,12 @@ func (s *Source) Releases(ctx context.Context, name, wanted string) (list source
 	if err != nil {
 		return list, err
 	}
-	list.Latest = chosen.version.String()
+	list.Latest, list.Offered = chosen.version.String(), map[string][]string{}
 	for _, r := range p {
+		for _, f := range r.files {
+			digest, _ := f.digest()
+			list.Offered[r.version.String()] = append(list.Offered[r.version.String()], digest)
+		}
 		if !r.yanked() || r.version.Equal(chosen.version) {
 			list.All = append(list.All, observation.Release{Version: r.version.String(), PublishedAt: earliest(r)})
 		}

@@ -102,6 +102,10 @@ func (j *job) adopt(p project, r release, f file) {
 	facts := &j.pkg.Facts
 	j.pkg.Version, facts.PublishedAt, facts.FirstPublishedAt, facts.Deprecated = r.version.String(), earliest(r), earliest(p...), f.yanked()
 	facts.Integrity, _ = f.digest()
+	facts.AskedAt = time.Now().UTC()
+	if latest, err := p.pick(j.spec.Name, ""); err == nil {
+		facts.Latest = latest.version.String()
+	}
 	// An address may be signed, which makes it a secret.
 	f.URL = ""
 	body, _ := json.Marshal(f) // it was decoded a moment ago
@@ -141,7 +145,8 @@ func (j *job) local(ctx context.Context) error {
 
 // obtain reuses the kept tree, or makes one from the file that fetch writes.
 func (j *job) obtain(ctx context.Context, filename string, fetch func(ctx context.Context, to string) error) error {
-	key := cache.Key(layout, j.spec.Name, j.pkg.Facts.Integrity, j.python.Key(), j.python.Program)
+	// The file's name holds the version, whose digest is only a claim until it is checked.
+	key := cache.Key(layout, j.spec.Name, filename, j.pkg.Facts.Integrity, j.python.Key(), j.python.Program)
 	files, err := j.Obtain(ctx, key, j.spec, j.pkg, &j.made, func(ctx context.Context, tree *cache.Tree) error {
 		in, err := j.installer(tree.Work(), j.python, j.spec.Progress)
 		if err != nil {
