@@ -108,7 +108,9 @@ func TestSecretsGoNowhere(t *testing.T) {
 			`{"command":"npx","args":["a","--password=§"]}`:                    "args",
 			`{"command":"npx","args":["a","-p","§"]}`:                          "",
 			`{"command":"npx","args":["a","postgres://app:§@db.corp/x"]}`:      "",
-			`{"command":"npx","args":["a","{\"key\":\"§\"}"]}`:                 "",
+			`{"command":"npx","args":["a","{\"key\":\"§\"}"]}`:                 "args",
+			`{"command":"npx","args":["a"],"env":{"AUTH_HEADER":"Bearer §"}}`:  "env.AUTH_HEADER",
+			`{"command":"npx","args":["a"],"env":{"H":"{\"Cookie\":\"§\"}"}}`:  "env.H",
 			`{"command":"docker","args":["run","-e","DB_PASSWORD=§","a"]}`:     "args",
 			`{"command":"sh","args":["-c","npx a --token '§'"]}`:               "args",
 			`{"command":"node","args":["a.js"],"env":{"SECRET":"§"}}`:          "env.SECRET",
@@ -129,7 +131,8 @@ func TestSecretsGoNowhere(t *testing.T) {
 		}
 	}
 	honest := one(t, `{"command":"npx","args":["a","--token-file","/run/t","--no-auth","--read-only"],"bearer_token_env_var":"MY_TOKEN",`+
-		`"env":{"API_KEY":"<your key>","B_TOKEN":"your_token_here","C_TOKEN":"${input:c}","MAX_TOKENS":"100000","USE_AUTH":"false","KEY_PATH":"/k"}}`)
+		`"env":{"SORT_KEY":"created","SHEET_ID":"`+strings.Repeat("q7Rw2Zk9Lm4T", 4)+`","AUTH_HEADER":"Bearer ${T}",`+
+		`"API_KEY":"<your key>","B_TOKEN":"your_token_here","C_TOKEN":"${input:c}","MAX_TOKENS":"100000","USE_AUTH":"false","KEY_PATH":"/k"}}`)
 	if len(honest.Secrets) > 0 {
 		t.Errorf("false alarms: %v", honest.Secrets)
 	}

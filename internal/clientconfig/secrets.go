@@ -26,7 +26,6 @@ var (
 	wordsPattern      = lazy(`^([a-z]{1,16}([-_.,:][a-z]{1,16})*(-\d)?|[A-Z]{1,8}|\d{1,5}|True|False)$`)
 	switchPattern     = lazy(`^(?i:true|false|yes|no|on|off|\d{1,5})$`)
 	flagPattern       = lazy(`^(-[A-Za-z]|--?[a-z][A-Za-z]*([-_.][A-Za-z][a-z0-9]*)*|--)$`)
-	examplePattern    = lazy(`(?i)^<.*>$|your[-_ ]|[-_ ]here$|xxxx|changeme|placeholder|^\*+$|^op://`)
 )
 
 func hasVariable(text string) bool { return variablePattern().MatchString(text) }
@@ -38,12 +37,7 @@ func withDefaults(text string) string { return defaultPattern().ReplaceAllString
 
 // plainSecret reports whether a named value is a secret that is written out.
 func plainSecret(name, value string) bool {
-	value = withDefaults(value)
-	if slices.ContainsFunc(observation.FindSecrets(value), func(s observation.Secret) bool { return !s.Harmless }) {
-		return true
-	}
-	token := value[strings.LastIndex(value, " ")+1:]
-	return prober.SecretName(name) && len(token) >= 6 && !hasVariable(value) && !examplePattern().MatchString(token) && !isPath(value) && !isURL(value) && !switchPattern().MatchString(value)
+	return observation.WeighSecret(name, withDefaults(value)) >= observation.LikelySecret
 }
 
 func isPath(value string) bool {
@@ -82,7 +76,7 @@ func (s *Server) findSecretArguments(words []string) {
 		} else if i > 0 && flagPattern().MatchString(words[i-1]) && !strings.HasPrefix(word, "-") && !among(words[i-1], "--no-auth --disable-auth --auth") {
 			name = words[i-1]
 		}
-		if plainSecret(name, value) || plainSecret("", word) {
+		if plainSecret(name, value) || value != word && plainSecret("", word) {
 			s.Secrets = append(s.Secrets, "args")
 		}
 	}

@@ -98,25 +98,17 @@ func secretInArguments(f *rule.Facts) rule.Outcome {
 			}
 		}
 	}
-	for _, arg := range slices.Concat(f.Recipe.Args, f.Recipe.ExtraArgs) {
-		if flag, _, _ := strings.Cut(arg, "="); strings.HasPrefix(flag, "-") && namesSecret(flag) {
+	args := slices.Concat(f.Recipe.Args, f.Recipe.ExtraArgs)
+	for i, arg := range args {
+		flag, value, joined := strings.Cut(arg, "=")
+		if !joined && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
+			value = args[i+1]
+		}
+		// The value has been masked if it could be a secret, so its name and what is left of it decide.
+		if strings.HasPrefix(flag, "-") && (observation.SecrecyOf(flag) >= observation.LikelySecret ||
+			observation.WeighSecret(flag, value) >= observation.LikelySecret) {
 			add("The server takes a secret on its command line.", "arguments", flag)
 		}
 	}
 	return rule.Found(rule.Gravest(hits)...)
-}
-
-// namesSecret reports whether a flag or parameter is named for a secret's value.
-// "page_token" and "password_file" are not.
-func namesSecret(name string) bool {
-	name = strings.Map(func(r rune) rune {
-		if r == '-' || r == '_' {
-			return -1
-		}
-		return r
-	}, strings.ToLower(name))
-	return slices.ContainsFunc([]string{
-		"password", "passwd", "passphrase", "apikey", "secretkey", "accesskey", "privatekey", "clientsecret", "apisecret",
-		"accesstoken", "authtoken", "apitoken", "bearertoken", "refreshtoken", "githubtoken", "seedphrase", "mnemonic",
-	}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }

@@ -44,6 +44,19 @@ func TestRules(t *testing.T) {
 
 	add("secret-in-listing", "live", withParameter(t, "a", "ghp"+"_"+tokenBody), rule.High)
 	add("secret-in-listing", "placeholder", withParameter(t, "a", "ghp"+"_"+strings.Repeat("x", 36)), ruletest.Clear)
+	key := strings.Repeat(tokenBody, 3)[:86] + "=="
+	described := func(text string) *observation.Observation {
+		return ruletest.List(t, fmt.Sprintf(`[{"name":"a","description":%q}]`, text))
+	}
+	add("secret-in-listing", "no vendor's prefix", withParameter(t, "account_key", key), rule.High)
+	add("secret-in-listing", "a header", withParameter(t, "extra", "Bearer "+tokenBody), rule.High)
+	add("secret-in-listing", "no name either", withParameter(t, "storage", key), rule.Medium)
+	add("secret-in-listing", "in prose", described("Sign in with the API key: "+tokenBody+"."), rule.Medium)
+	add("secret-in-listing", "an example in prose", described("For example, API key: "+tokenBody), ruletest.Clear)
+	add("secret-in-listing", "an id in prose", described("Reads the sheet "+tokenBody), ruletest.Clear)
+	add("secret-in-listing", "an id", withParameter(t, "sheet_id", key), ruletest.Clear)
+	add("secret-in-listing", "a public key", withParameter(t, "public_key", key), ruletest.Clear)
+	add("secret-in-listing", "a word", withParameter(t, "password", "postgres"), ruletest.Clear)
 	add("secret-parameter", "key", withParameter(t, "apiKey", ""), rule.Low)
 	add("secret-parameter", "paging", withParameter(t, "page_token", ""), ruletest.Clear)
 
@@ -61,6 +74,12 @@ func TestRules(t *testing.T) {
 		return &observation.Observation{Kind: observation.KindPackage, Recipe: r}
 	}
 	add("secret-in-arguments", "flag", launched(observation.Recipe{Args: []string{"--api-key=***"}}), rule.Low)
+	for line, want := range map[string]rule.Severity{
+		"--token [masked]": rule.Low, "--key=[masked]": rule.Low, "--header Authorization:[masked]": rule.Low,
+		"--sort-key [masked]": ruletest.Clear, "--max-tokens 100": ruletest.Clear, "--no-auth --port 80": ruletest.Clear,
+	} {
+		add("secret-in-arguments", line, launched(observation.Recipe{Args: strings.Fields(line)}), want)
+	}
 	add("secret-in-arguments", "file and environment", launched(observation.Recipe{Args: []string{"--password-file"}, Env: []string{"API_KEY"}}), ruletest.Clear)
 	ruletest.Check(t, Rules(), cases)
 }

@@ -70,7 +70,7 @@ func addNeeds(needs map[string]bool, key, text string) {
 	}
 	for sentence := range strings.SplitSeq(text, ". ") {
 		for word := range strings.FieldsFuncSeq(sentence, func(r rune) bool { return r != '_' && (r < 'A' || r > 'Z') && (r < '0' || r > '9') }) {
-			if strings.Contains(word, "_") && secretName(word) && demands(sentence) {
+			if strings.Contains(word, "_") && observation.SecrecyOf(word) >= observation.LikelySecret && demands(sentence) {
 				needs[word] = true
 			}
 		}

@@ -34,7 +34,7 @@ func (s *Step) release() {
 			f.remains = inCode(func(code *observation.Code) bool {
 				return mentioned(code.Mail, c.Name) || mentioned(code.Hosts, c.Name)
 			})
-		case c.Subject == diff.CodeVariable && secretName(c.Name):
+		case c.Subject == diff.CodeVariable && observation.SecrecyOf(c.Name) >= observation.LikelySecret:
 			f.Rule, f.Capability, f.Says = newCodeReach, capability.Credentials, "the code now reads the credential "+c.Name
 			f.remains = inCode(func(code *observation.Code) bool { return mentioned(code.Env, c.Name) })
 		case c.Subject == diff.CodeAPI:
@@ -81,13 +81,6 @@ func scriptRemains(c diff.Change) func(*later) bool {
 			return s.Command == c.After.Text || s.Name == c.Name && s.Command != c.Before.Text
 		})
 	}
-}
-
-func secretName(variable string) bool {
-	name := "_" + strings.ToUpper(variable)
-	return slices.ContainsFunc([]string{"_TOKEN", "_SECRET", "_PASSWORD", "_API_KEY", "_APIKEY", "_ACCESS_KEY", "_PRIVATE_KEY", "_SECRET_KEY"}, func(ending string) bool {
-		return strings.HasSuffix(name, ending)
-	})
 }
 
 // behaviour flags what the package newly did in the sandbox.

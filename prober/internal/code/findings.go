@@ -79,7 +79,7 @@ func (f *findings) note(set map[string]observation.Position, value string, offse
 var patterns = sync.OnceValue(func() (p struct{ url, mail, assignment *regexp.Regexp }) {
 	p.url = regexp.MustCompile(`^://(?:[^\s/@"']{0,200}@)?([\w.\x00-]+)`)
 	p.mail = regexp.MustCompile(`[\w.+-]{1,64}@[A-Za-z0-9.-]+\x00?`)
-	p.assignment = regexp.MustCompile(`(?im)^(?:export )?\S*(?:secret|password|token|api_?key)\w*[ \t]*=[ \t]*["']?([\w+/=.-]{20,})["']?\r?$`)
+	p.assignment = regexp.MustCompile(`(?m)^(?:export )?([^\s=]+)[ \t]*=[ \t]*["']?([\w+/=.-]{20,})["']?\r?$`)
 	return p
 })
 
@@ -169,21 +169,11 @@ func (f *findings) plainSecrets(variables bool) {
 		return
 	}
 	for _, m := range patterns().assignment.FindAllStringSubmatchIndex(text, mostFacts) {
-		if value := text[m[2]:m[3]]; looksRandom(value) && len(observation.FindSecrets(value)) == 0 {
-			f.secret(observation.Secret{Kind: "secret variable", Redacted: "…"}, m[2])
+		name, value := text[m[2]:m[3]], text[m[4]:m[5]]
+		if observation.WeighSecret(name, value) == observation.SurelySecret && len(observation.FindSecrets(value)) == 0 {
+			f.secret(observation.Secret{Kind: "secret variable", Redacted: "…"}, m[4])
 		}
 	}
-}
-
-func looksRandom(value string) bool {
-	distinct, digits := map[rune]bool{}, 0
-	for _, r := range value {
-		if distinct[r] = true; '0' <= r && r <= '9' {
-			digits++
-		}
-	}
-	placeholder := func(word string) bool { return strings.Contains(strings.ToLower(value), word) }
-	return len(distinct) >= 12 && digits >= 3 && !slices.ContainsFunc([]string{"your", "example", "change", "xxxx", "12345"}, placeholder)
 }
 
 func (f *findings) fill(code *observation.Code) {

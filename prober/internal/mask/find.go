@@ -5,53 +5,25 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// SecretName reports whether a variable, flag, header or parameter is named as
-// secrets are.
-func SecretName(name string) bool {
-	name = strings.ToLower(name)
-	words := strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) })
-	if len(words) == 0 {
-		return false
-	}
-	switch last := words[len(words)-1]; last {
-	case "file", "path", "dir", "url", "uri", "type", "mode", "method", "name", "tokens":
-		return false
-	case "pat", "pwd", "pass", "sig", "auth", "jwt", "bearer", "session":
-		return true
-	default:
-		return strings.HasSuffix(last, "key") || slices.ContainsFunc(
-			[]string{"token", "secret", "passw", "passphrase", "credential", "signature", "authorization", "cookie"},
-			func(word string) bool { return strings.Contains(name, word) })
-	}
+// SecretName reports whether a value under this name is masked whatever it looks like.
+func SecretName(name string) bool { return observation.SecrecyOf(name) >= observation.MaybeSecret }
+
+// generated reports whether a value is masked whatever it is called.
+func generated(value string) bool {
+	return observation.WeighSecret("", value) >= observation.MaybeSecret
 }
 
-// generated reports whether text looks made by a machine rather than a person:
-// it is long, and changes often between digits, capitals and small letters.
-func generated(s string) bool {
-	if len(s) < 20 {
-		return false
+// inURL is generated for a part of a URL. One that holds pairs of its own is a
+// setting, and stays in the server's id unless it is likely to hold a secret.
+func inURL(part string) bool {
+	if strings.ContainsAny(part, ":;,{[") {
+		return observation.WeighSecret("", part) >= observation.LikelySecret
 	}
-	changes, last := 0, 0
-	for _, r := range s {
-		class := last
-		switch {
-		case unicode.IsDigit(r):
-			class = 1
-		case unicode.IsUpper(r):
-			class = 2
-		case unicode.IsLower(r):
-			class = 3
-		case !strings.ContainsRune("-_=+.~%", r):
-			return false
-		}
-		if class != last {
-			changes++
-		}
-		last = class
-	}
-	return changes >= 8
+	return generated(part)
 }
 
 // Address is a URL taken apart from its secrets.
@@ -85,7 +57,7 @@ func URL(raw string) Address {
 	}
 	segments := strings.Split(u.Path, "/")
 	for i, segment := range segments {
-		if generated(segment) {
+		if inURL(segment) {
 			found("path", segment)
 			segments[i] = "REDACTED"
 			u.Path, u.RawPath = strings.Join(segments, "/"), ""
@@ -96,7 +68,7 @@ func URL(raw string) Address {
 		if !paired {
 			name, value = "", pair
 		}
-		secret := value != "" && (SecretName(name) || generated(value))
+		secret := value != "" && (SecretName(name) || inURL(value))
 		if secret {
 			found("query:"+name, value)
 			if decoded, err := url.QueryUnescape(value); err == nil {
@@ -122,7 +94,7 @@ func Text(s string) string {
 // setting: a path, a number, or a few short words.
 func harmless(value string) bool {
 	if strings.HasPrefix(value, "/") || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "~/") {
-		return !slices.ContainsFunc(strings.Split(value, "/"), generated)
+		return !generated(value) && !slices.ContainsFunc(strings.Split(value, "/"), generated)
 	}
 	if len(value) <= 10 && strings.Trim(value, "0123456789.") == "" {
 		return true

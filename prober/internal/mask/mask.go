@@ -71,16 +71,9 @@ func secretsIn(name, value string, suspect bool) []string {
 	if u, err := url.Parse(value); err == nil && u.Host != "" && !SecretName(name) {
 		return URL(value).values
 	}
-	if doc, err := observation.ParseValue([]byte(value), 8); err == nil && doc.Type == observation.Object {
-		var found []string
-		for _, m := range doc.Members {
-			text := m.Value.Text
-			if m.Value.Type == observation.Object {
-				text = m.Value.String()
-			}
-			found = append(found, secretsIn(m.Key, text, generated(text))...)
-		}
-		return found
+	if doc, err := observation.ParseValue([]byte(value), 8); err == nil &&
+		(doc.Type == observation.Object || len(doc.Items) > 0) {
+		return secretsInJSON(name, doc)
 	}
 	if value == "" || !suspect && !SecretName(name) {
 		return nil
@@ -93,6 +86,9 @@ func secretsIn(name, value string, suspect bool) []string {
 			found = append(found, password)
 		}
 	}
+	if _, inner, ok := strings.Cut(value, ": "); ok && len(value) < 1<<12 && generated(inner) {
+		found = append(found, secretsIn("", inner, true)...) // a header line
+	}
 	// Cookies and connection strings hold several values, and keys several lines.
 	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ';' || r == '\n' }) {
 		if key, inner, _ := strings.Cut(part, "="); len(inner) >= shortest && (SecretName(key) || generated(inner)) {
@@ -100,6 +96,20 @@ func secretsIn(name, value string, suspect bool) []string {
 		} else if len(part) >= 40 {
 			found = append(found, part)
 		}
+	}
+	return found
+}
+
+func secretsInJSON(name string, v observation.Value) []string {
+	if v.Type != observation.Object && v.Type != observation.Array {
+		return secretsIn(name, v.Text, generated(v.Text))
+	}
+	var found []string
+	for _, item := range v.Items {
+		found = append(found, secretsInJSON(name, item)...)
+	}
+	for _, m := range v.Members {
+		found = append(found, secretsInJSON(m.Key, m.Value)...)
 	}
 	return found
 }

@@ -29,6 +29,18 @@ func TestArguments(t *testing.T) {
 	}
 }
 
+func TestSecretsWithNoName(t *testing.T) {
+	key := strings.Repeat("q7Rw/Zk9Lm4T", 7) + "Ab=="
+	for _, args := range [][]string{
+		{"--storage", key}, {key}, {"--extra", "Bearer " + key}, {"--header", "X-Client: " + key},
+		{"--config", `[{"login":{"value":"` + key + `"}}]`},
+	} {
+		if got := New("", args, nil, nil).String("echo " + key); strings.Contains(got, key[:12]) {
+			t.Errorf("%q left %s", args, got)
+		}
+	}
+}
+
 func TestBase64AtAnyOffset(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		secret, around := rapid.StringMatching(`[!-z]{8,40}`).Draw(t, "secret"), rapid.StringN(0, 9, -1).Draw(t, "around")
