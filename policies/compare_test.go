@@ -105,7 +105,7 @@ func TestComparisonLeadsWithWhatMatters(t *testing.T) {
 	for _, change := range c.Changes {
 		got += fmt.Sprintln(change.Severity, change.Routine, change.Summary)
 	}
-	want := `rug_pull b can now run commands or code through cmd, which its definition does not disclose [{exec [b] [b]}]
+	want := `rug_pull b can now run commands or code through cmd, which its definition does not disclose [{exec [b] [b] []}]
 high false b: parameter cmd added
 info false a: description has "New." for "Old."
 info true a: openWorldHint now spells out its default

@@ -14,6 +14,8 @@ type parameter struct {
 	words  []string
 	text   string
 	format string
+	// named and said are the gists of its name and of its description.
+	named, said gist
 	// choices are the values that an enum allows.
 	choices []observation.Value
 	// preset is the default, if that is a string.
@@ -21,19 +23,56 @@ type parameter struct {
 	// textual is set when it can hold a string, closed when only listed ones,
 	// and patterned when only matching ones.
 	textual, closed, patterned bool
+	// bare is set for a list that does not say what it is a list of.
+	bare bool
 }
 
-// collector gathers parameters. Every node of the schema is visited once, and
-// definitions where they stand, so references can neither loop nor multiply.
+// is reports whether the last word of the parameter's name is one of these.
+func (p *parameter) is(words ...string) bool {
+	return len(p.words) > 0 && slices.Contains(words, p.words[len(p.words)-1])
+}
+
+// namesOutput reports whether the parameter's name says that a result goes there.
+func (p *parameter) namesOutput() bool {
+	return p.named.has(output) || len(p.words) > 1 && slices.Contains([]string{"dump", "export", "download", "downloads"}, p.words[0])
+}
+
+// collector gathers parameters. Every node of the schema is visited at most
+// once, so references can neither loop nor multiply.
 type collector struct {
 	root        observation.Value
 	definitions map[string]observation.Value
-	found       []parameter
+	// referred holds the references met, in order, and seen the same as a set.
+	referred []string
+	seen     map[string]bool
+	found    []parameter
 }
+
+// A definition can be shared by any number of parameters, so only so much of one is read.
+const (
+	longestReference = 500
+	mostChoices      = 32
+)
 
 func parametersOf(schema observation.Value) []parameter {
 	c := collector{root: schema}
-	c.walk(schema)
+	for i, m := range schema.Members {
+		if m.Key != "$defs" && m.Key != "definitions" {
+			c.walk(observation.Value{Members: schema.Members[i : i+1]})
+		}
+	}
+	// Generators copy a whole API's definitions into each tool. Only those that it refers to are its inputs.
+	for i := 0; i < len(c.referred); i++ {
+		switch ref := c.referred[i]; {
+		case ref == "#", strings.HasPrefix(ref, "#/properties/"):
+		case c.definition(ref).Exists() && !strings.Contains(ref, "%") && len(ref) < longestReference:
+			c.walk(c.definition(ref))
+		default: // it could lead to any of them
+			c.found = nil
+			c.walk(schema)
+			return c.found
+		}
+	}
 	return c.found
 }
 
@@ -51,10 +90,21 @@ func (c *collector) walk(schema observation.Value) {
 				c.found = append(c.found, p)
 				c.walk(property.Value)
 			}
+		case "$ref", "$dynamicRef":
+			c.refer(m.Value.Str())
 		case "default", "examples", "enum", "const":
 		default:
 			c.walk(m.Value)
 		}
+	}
+}
+
+func (c *collector) refer(ref string) {
+	if c.seen == nil {
+		c.seen = map[string]bool{}
+	}
+	if !c.seen[ref] {
+		c.seen[ref], c.referred = true, append(c.referred, ref)
 	}
 }
 
@@ -79,15 +129,15 @@ func (c *collector) describe(p *parameter, schema observation.Value, budget *int
 		case "default":
 			p.preset = m.Value.Str()
 		case "enum", "const":
-			const mostChoices = 32
 			p.closed, p.choices = true, m.Value.Items[:min(len(m.Value.Items), mostChoices)]
 		case "pattern":
 			p.patterned = m.Value.Text != "" && strings.Trim(m.Value.Text, "^$.*+") != ""
 		case "type":
 			isText := func(v observation.Value) bool { return v.Text == "string" }
 			typed = true
-			p.textual = p.textual || isText(m.Value) || slices.ContainsFunc(m.Value.Items[:min(len(m.Value.Items), 8)], isText) ||
-				m.Value.Text == "array" && !schema.Get("items").Exists()
+			p.bare = m.Value.Text == "array" && !schema.Get("items").Exists()
+			p.textual = p.textual || p.bare || isText(m.Value) ||
+				slices.ContainsFunc(m.Value.Items[:min(len(m.Value.Items), 8)], isText)
 		case "items":
 			c.describe(p, m.Value, budget)
 		case "$ref":
@@ -112,7 +162,6 @@ func (c *collector) definition(ref string) observation.Value {
 			}
 		}
 	}
-	const longestReference = 500
 	if plain, err := url.PathUnescape(ref[:min(len(ref), longestReference)]); err == nil {
 		return c.definitions[plain]
 	}
@@ -137,129 +186,50 @@ func roleOf(words []string) role {
 // reach, so that loosening its constraints lets the tool reach further.
 func Sensitive(name string) bool {
 	words := splitName(name)
-	if len(words) == 0 || readName(words).all&inert != 0 {
+	if len(words) == 0 || readName(words).has(inert) {
 		return false
 	}
 	last := words[len(words)-1]
-	return roleOf(words).capability != 0 && last != "token" && last != "tokens" || guarded()[last] && (last != "code" || len(words) == 1)
+	return roleOf(words).capability != 0 || observation.SecrecyOf(name) == observation.SurelySecret ||
+		guarded()[last] && (last != "code" || len(words) == 1)
 }
 
-// carried returns the capability that a parameter carries, if any, and whether
-// its own description says so.
-func (t *definition) carried(p parameter) (capability set, described bool) {
-	if !p.textual {
-		if len(p.words) > 0 && slices.Contains([]string{"delete", "purge", "wipe", "erase", "destroy"}, p.words[0]) {
-			return destructive, p.text != ""
-		}
-		return 0, false
-	}
-	r, said := roleOf(p.words), readText(p.text)
-	if r.capability == 0 && (p.format == "uri" || p.format == "url" || p.text == "" && strings.HasPrefix(p.preset, "http") && strings.Contains(p.preset, "://")) {
-		r = role{network, usual}
-	}
-	if r.capability == 0 {
-		return t.describedOnly(p, said), true
-	}
-	name := readName(p.words)
-	context := name.all | said.lead
-	described = said.mentions()&r.capability != 0 || r.capability&(network|sendMessages) != 0 && said.all&(sending|fetching) != 0 ||
-		r.capability == exec && said.all&running != 0 || r.capability == credentials && said.words > 1 && r.certainty == sure
-	explained := !described && meansOtherwise(p, r, said)
-	stated := t.does()&r.capability != 0
-
-	switch r.capability {
-	case exec:
-		if t.offHost(context) || !stated && (explained || p.closed && said.does&exec == 0) {
-			return 0, false
-		}
-	case readFiles:
-		return t.fileAccess(context, said, explained && !t.about(file) || p.closed && !described), described || said.all&(pathWord|local) != 0
-	case network:
-		if !stated && said.does&network == 0 && (explained || r.certainty != sure && (context&(inert|remote) != 0 || p.closed && !described)) {
-			return 0, false
-		}
-	case credentials:
-		if r.certainty != sure && !described && (len(p.words) > 1 || said.words > 0 && !strings.Contains(strings.ToLower(p.text), "auth")) {
-			return 0, false
-		}
-	case sendMessages:
-		if !stated && (explained || said.all&inert != 0 || r.certainty != sure && t.name.all&reading != 0 && said.words > 0 && said.all&sending == 0) {
-			return 0, false
+// documented adds what a description says of the arguments in the manner of a
+// docstring, which is where Python servers describe them. If the schema lists
+// none, those that the description lists stand in for them.
+func documented(parameters []parameter, description string, schemaless bool) []parameter {
+	start := -1
+	for _, heading := range []string{"Args:", "Arguments:", "Parameters:", "PARAMETERS:", ":param "} {
+		if start = strings.Index(description, heading); start >= 0 {
+			break
 		}
 	}
-	return r.capability, described
-}
-
-// meansOtherwise reports whether a description that does not bring up a
-// parameter's role gives it another meaning, rather than none.
-func meansOtherwise(p parameter, r role, said gist) bool {
-	switch {
-	case said.all&inert != 0:
-		return true
-	case said.all&vague != 0 || said.words < 3:
-		return false
-	case r.certainty == doubtful, r.certainty == usual && r.capability != network && (said.words > 9 || len(p.words) > 1):
-		return true
+	if start < 0 {
+		return parameters
 	}
-	return said.words > 3 && strings.Contains(strings.ToLower(p.text), p.words[len(p.words)-1])
-}
-
-// describedOnly returns what a parameter with an ordinary name says that it does.
-func (t *definition) describedOnly(p parameter, said gist) set {
-	named := func(words ...string) bool { return len(p.words) > 0 && slices.Contains(words, p.words[len(p.words)-1]) }
-	switch {
-	case p.closed:
-		if slices.ContainsFunc(p.choices, namesHostCommand) && !t.offHost(said.lead) && t.name.all&inert == 0 && said.lead&inert == 0 {
-			return exec
+	index := make(map[string]int, len(parameters))
+	for i, p := range slices.Backward(parameters) {
+		index[p.name] = i
+	}
+	for line := range strings.Lines(description[start:]) {
+		label, text, ok := strings.Cut(strings.TrimLeft(strings.TrimPrefix(strings.TrimSpace(line), ":param"), "-* "), ":")
+		name, kind, _ := strings.Cut(label, " ")
+		name = strings.Trim(name, "`*")
+		if !ok || kind != "" && kind[0] != '(' || name == "" || strings.ContainsAny(name, `"'{`) {
+			continue
 		}
-		return 0
-	case (said.describesProgram() || said.launches && t.summary.runsOnHost) && !t.offHost(said.lead):
-		return exec
-	case named("id", "ids", "name", "type"):
-		return 0
-	case (said.leadDoes&network != 0 || said.head&address != 0 && !named("link", "links")) && said.lead&(inert|remote) == 0,
-		named("link", "links") && t.does()&network != 0:
-		return network
-	case (said.leadDoes&(readFiles|writeFiles) != 0 || said.head&(pathWord|file) != 0) && said.lead&local != 0,
-		said.leadDoes&(readFiles|writeFiles) != 0 && said.head&file != 0 && t.summary.all&local != 0,
-		said.head&pathWord != 0 && (said.head&file != 0 || t.about(local)):
-		return t.fileAccess(said.lead, said, false)
-	case said.leadDoes&sendMessages != 0 && said.lead&recipient != 0, named("to") && said.lead&recipient != 0,
-		said.head&recipient != 0 && t.does()&sendMessages != 0,
-		named("to", "email", "address", "phone", "number") && t.does()&sendMessages != 0 && (len(p.words) == 1 || said.lead&recipient != 0):
-		return sendMessages
-	case said.lead&secret != 0 && said.words < 16 && (said.head&secret != 0 || named("key", "auth", "pat", "login", "pin")):
-		return credentials
+		if slices.Contains([]string{"Returns", "Raises", "Example", "Examples"}, name) {
+			break
+		}
+		i, listed := index[name]
+		if !listed && schemaless && 'a' <= name[0] && name[0] <= 'z' {
+			i, listed, index[name] = len(parameters), true, len(parameters)
+			textual := !strings.HasPrefix(kind, "(bool") && !strings.HasPrefix(kind, "(int")
+			parameters = append(parameters, parameter{name: name, words: splitName(name), textual: textual})
+		}
+		if listed && parameters[i].text == "" {
+			parameters[i].text = strings.TrimSpace(text)
+		}
 	}
-	return 0
-}
-
-// namesHostCommand reports whether an enum's value is the likes of "run_shell".
-func namesHostCommand(choice observation.Value) bool {
-	const longest = 40
-	g := readName(splitName(choice.Text[:min(len(choice.Text), longest)]))
-	return g.does&exec != 0 && g.all&(shell|command) != 0
-}
-
-// describesProgram reports whether a parameter's description is of something that gets run.
-func (g gist) describesProgram() bool {
-	const startedLocally = command | starting | local
-	return g.lead&inert == 0 && (g.leadDoes&exec != 0 || g.lead&startedLocally == startedLocally ||
-		g.head&(code|command) != 0 && g.lead&running != 0 || g.head&shell != 0 && g.lead&(command|code) != 0 ||
-		g.head&language != 0 && g.lead&querying != 0 && g.lead&database == 0 && g.words > 3 || g.launches && g.lead&(local|arguments) != 0)
-}
-
-// fileAccess decides whether a path is on the host, and is read or written.
-func (t *definition) fileAccess(context concept, said gist, otherwise bool) set {
-	onHost := context&local != 0 || t.summary.lead&local != 0
-	if !onHost && (otherwise || context&(remote|inert) != 0 || !t.uploads && (t.remoteFiles || t.about(remote) && said.all&(file|pathWord) != 0)) {
-		return 0
-	}
-	switch verbs := context & (reading | writing); {
-	case verbs == writing, said.leadDoes&(readFiles|writeFiles) == writeFiles:
-		return writeFiles
-	case verbs == 0 && !t.uploads && (t.name.all&(reading|writing) == writing || t.does()&(readFiles|writeFiles) == writeFiles):
-		return writeFiles
-	}
-	return readFiles
+	return parameters
 }

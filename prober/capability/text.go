@@ -1,6 +1,7 @@
 package capability
 
 import (
+	"cmp"
 	"strings"
 	"unicode"
 )
@@ -11,6 +12,15 @@ type gist struct {
 	// all holds every concept, lead those of the first sentence, and head
 	// those of the first few words, where a parameter says what it is.
 	all, lead, head concept
+	// verb is the meaning of the first word that reads or changes something.
+	verb concept
+	// from and into hold what the first sentence takes its input from, and puts
+	// its result into: the words that follow such a preposition.
+	from, into concept
+	// drawsOn is the part of from that follows "from" or "using".
+	drawsOn concept
+	// main holds the first sentence without its asides.
+	main concept
 	// does holds the acts described anywhere, and leadDoes those in the first
 	// two sentences, where a tool says what it is for.
 	does, leadDoes set
@@ -24,13 +34,18 @@ type gist struct {
 	boundless bool
 }
 
+func (g gist) has(c concept) bool   { return g.all&c != 0 }
+func (g gist) leads(c concept) bool { return g.lead&c != 0 }
+
 // reach is how many words may stand between a verb and its object.
 const reach = 6
 
 // reader takes a text word by word.
 type reader struct {
 	gist
-	lexicon  map[string]concept
+	lexicon map[string]concept
+	// paired is set when the last word begins some pair of words in the lexicon.
+	paired   bool
 	recent   [reach]concept
 	inClause int
 	// clause and clauseDoes are the concepts and acts of the current clause.
@@ -43,6 +58,9 @@ type reader struct {
 	muted bool
 	// verbDue is set where a verb of the sentence itself can come next.
 	verbDue bool
+	// aside is set after a comma or bracket, until the next preposition: what is
+	// merely listed there is not what the tool works on.
+	aside bool
 	// mailsNext is set after a word such as "email" in the place of a verb.
 	mailsNext bool
 }
@@ -65,8 +83,12 @@ func readText(text string) gist {
 			continue
 		}
 		if len(word) > 0 {
-			pair = append(append(pair, '+'), word...)
-			r.take(word, r.lexicon[string(pair)])
+			var ofPair concept
+			if r.paired {
+				pair = append(append(pair, '+'), word...)
+				ofPair = r.lexicon[string(pair)]
+			}
+			r.take(word, ofPair)
 			pair, word = append(pair[:0], word...), word[:0]
 		}
 		spaced := i+1 >= len(text) || text[i+1] <= ' '
@@ -74,8 +96,15 @@ func readText(text string) gist {
 		case c == '\n', c == ';', spaced && (c == '.' || c == '!' || c == '?'):
 			r.endClause()
 			pair = pair[:0]
-		case c == ',', c == ':':
+		case c == ':' && r.sentence == 0 && r.inClause < 3 && r.clause == 0:
+			r.inClause, r.verbDue = 0, true // a heading, such as "Purpose:", is no sentence
+		case c == ',', c == ':', c == ']':
 			r.verbDue = true
+			r.aside = r.aside || c == ',' && r.verb != 0
+		case c == '(', c == '/':
+			r.aside = r.aside || c == '('
+			// "Archive (delete)" and "create/delete" say what a tool does, and "Get (…)" what it gets.
+			r.verbDue = r.verb&(reading|converting) == 0 && (r.verb != 0 || r.words <= 1)
 		case c == ')':
 			r.muted = false
 		}
@@ -88,20 +117,20 @@ func (r *reader) endClause() {
 		r.act(exec)
 	}
 	r.clauseLaunches = false
-	if r.inClause > 0 {
+	if r.inClause > 1 || r.clause != 0 {
 		r.sentence++
 	}
-	r.runsOnHost = r.runsOnHost || r.clauseDoes&exec != 0 && r.clause&local != 0 && r.clause&(browser|elsewhere|database) == 0
+	r.runsOnHost = r.runsOnHost ||
+		r.clauseDoes&exec != 0 && r.clause&local != 0 && r.clause&(browser|elsewhere|database) == 0
 	r.clause, r.clauseDoes = 0, 0
 	r.recent, r.inClause, r.muted, r.verbDue = [reach]concept{}, 0, false, true
 }
 
 // take reads one word. A pair that it completes overrides its own meaning.
 func (r *reader) take(word []byte, ofPair concept) {
-	c := ofPair
-	if c == 0 {
-		c = r.lexicon[string(word)]
-	}
+	c := r.lexicon[string(word)]
+	r.paired = c&pairHead != 0
+	c = cmp.Or(ofPair, c) &^ pairHead
 	last := r.recent[(r.inClause+reach-1)%reach]
 	switch {
 	case c&negation != 0, last&suggestion != 0 && strings.Contains(string(word), "_"):
@@ -110,10 +139,13 @@ func (r *reader) take(word []byte, ofPair concept) {
 		r.muted = false
 	}
 	if last&determiner != 0 {
-		c &^= fetching | destroying | starting // "the request" is a noun
+		c &^= fetching | destroying | clearing | starting | sending // "the request" is a noun
+	}
+	if c&running != 0 && last&(program|determiner) != 0 && string(word) == "run" {
+		c = 0 // so is "a run"
 	}
 	if r.muted {
-		c = 0
+		c &= joining
 	}
 	if r.mailsNext && c&determiner != 0 {
 		r.sends = true
@@ -123,8 +155,7 @@ func (r *reader) take(word []byte, ofPair concept) {
 	if c != 0 {
 		r.note(c, last)
 	}
-	r.verbDue = c&contrast != 0 || string(word) == "and" || string(word) == "or" || string(word) == "also" || string(word) == "will" ||
-		string(word) == "can" || len(word) > 4 && string(word[len(word)-2:]) == "ly"
+	r.verbDue = c&(contrast|joining) != 0 || len(word) > 4 && string(word[len(word)-2:]) == "ly"
 	r.recent[r.inClause%reach] = c
 	r.inClause++
 	r.words++
@@ -139,11 +170,16 @@ func (r *reader) note(c, last concept) {
 	r.clause |= c
 	if r.sentence == 0 {
 		r.lead |= c
+		r.place(c, before)
 	}
 	if r.words < 3 {
 		r.head |= c
 	}
-	r.destroys = r.destroys || c&destroying != 0 && r.verbDue && r.sentence < 3
+	// "Set or remove" is said of one field's value.
+	unsets := c&clearing != 0 && r.verb&changing != 0
+	drops := c&dropping != 0 && r.all&engine != 0
+	r.destroys = r.destroys ||
+		r.verbDue && (c&destroying != 0 && !unsets && r.sentence < 3 || c&clearing != 0 && r.words == 0 || drops)
 	r.sends = r.sends || c&sending != 0 && (r.verbDue || last&linking != 0)
 	if before&launching != 0 && c&program != 0 || before&program != 0 && last&linking != 0 && c&launching != 0 {
 		r.launches, r.clauseLaunches = true, true
@@ -153,6 +189,26 @@ func (r *reader) note(c, last concept) {
 		if before&a.verb != 0 && c&a.object != 0 || before&a.object != 0 && last&linking != 0 && c&a.verb != 0 {
 			r.act(a.capability)
 		}
+	}
+}
+
+// place notes the part that a word plays in the first sentence.
+func (r *reader) place(c, before concept) {
+	if r.verb == 0 && r.words < reach && c&verbs != 0 && (r.verbDue || before&joining != 0) {
+		r.verb = c
+	}
+	if r.aside = r.aside && c&(source|target) == 0 || c&listing != 0; r.aside {
+		return
+	}
+	r.main |= c
+	if before&source != 0 {
+		r.from |= c
+	}
+	if before&origin != 0 {
+		r.drawsOn |= c
+	}
+	if before&target != 0 {
+		r.into |= c
 	}
 }
 
@@ -167,6 +223,9 @@ func (r *reader) act(s set) {
 // mentions returns the capabilities that the text so much as brings up.
 func (g gist) mentions() set {
 	s := g.does
+	if g.destroys {
+		s |= destructive
+	}
 	for _, t := range topics {
 		if g.all&t.words != 0 {
 			s |= t.capability
@@ -194,20 +253,22 @@ func splitName(name string) []string {
 
 // readName reads an identifier, in which a verb may stand on either side of its object.
 func readName(words []string) gist {
-	g, known := gist{words: len(words)}, lexicon()
+	g, known, paired := gist{words: len(words)}, lexicon(), false
 	for i, w := range words {
 		c := known[w]
-		if i > 0 {
-			if ofPair := known[words[i-1]+"+"+w]; ofPair != 0 {
-				c = ofPair
-			}
+		if paired {
+			c = cmp.Or(known[words[i-1]+"+"+w], c)
+		}
+		paired, c = known[w]&pairHead != 0, c&^pairHead
+		if g.verb == 0 && c&verbs != 0 {
+			g.verb = c
 		}
 		for _, a := range acts {
 			if g.all&a.verb != 0 && c&a.object != 0 || g.all&a.object != 0 && c&a.verb != 0 && i == len(words)-1 {
 				g.does |= a.capability
 			}
 		}
-		g.destroys = g.destroys || c&destroying != 0 && g.all&reading == 0
+		g.destroys = g.destroys || c&(destroying|clearing) != 0 && !g.has(reading)
 		g.all |= c
 	}
 	g.lead, g.leadDoes = g.all, g.does
@@ -219,9 +280,15 @@ func readName(words []string) gist {
 func Transmits(text string) bool { return readText(text).all&sending != 0 }
 
 // Forceful reports whether a word or identifier, such as a value of an enum,
-// names running, writing, sending or destroying.
+// names running, writing, sending or destroying. What follows a verb of reading
+// is only what gets read, so "get_check_runs" does not.
 func Forceful(name string) bool {
-	return readName(splitName(name)).all&(running|shell|writing|sending|destroying|dropping) != 0
+	const force = running | shell | writing | sending | destroying | dropping | clearing
+	words := splitName(name)
+	g := readName(words)
+	onlyReads := g.verb&reading != 0 && g.verb&force == 0 && !g.has(joining|contrast|shell) &&
+		lexicon()[words[0]]&force == 0
+	return g.has(force) && !onlyReads
 }
 
 // Boundless reports whether text says that any file, address, command or

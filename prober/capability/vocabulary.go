@@ -13,10 +13,15 @@ const (
 	starting
 	reading
 	writing
+	changing   // alters the thing that it is given, in place
+	consuming  // takes a file in, whatever it then does elsewhere
+	converting // works on the text that it is given, and goes nowhere
 	fetching
 	sending
+	creating
 	destroying
 	dropping // destruction, except in a browser
+	clearing // destruction, when it is the tool's own verb
 	querying
 	launching
 
@@ -30,7 +35,10 @@ const (
 	pathWord
 	address
 	database
+	engine // a database product, or its language
+	table
 	message
+	remark // a message when it is posted
 	recipient
 	secret
 
@@ -38,31 +46,62 @@ const (
 	remote    // kept by some other service
 	browser   // within a web page
 	elsewhere // commands that are not the host's
+	container
 	confined
 	unlimited
-	inert // a value that is kept or matched, not acted on
-	vague // says nothing of what a value is for
+	inert    // a value that is kept or matched, not acted on
+	vague    // says nothing of what a value is for
+	manual   // text about a thing, rather than the thing
+	route    // a part of an API
+	money    // what a wallet holds and pays
+	output   // where a result goes
+	granting // of access
 
 	negation
 	contrast   // ends a negation
+	joining    // lets another verb follow
 	linking    // lets a verb follow its object: "command to run"
+	source     // "from"
+	origin     // a source that is drawn on rather than worked in
+	target     // "into"
+	listing    // "such as"
 	determiner // shows that the word before it was a verb: "email the customer"
 	suggestion // starts advice about another tool
+	pairHead   // begins a pair of words that has a meaning of its own
+
+	verbs = running | reading | writing | changing | consuming | converting | sending | creating | destroying |
+		clearing | querying
 )
 
-// inflected holds words that also count with their regular endings.
-var inflected = []struct {
+// entry gives some words a meaning.
+type entry struct {
 	concept concept
 	words   string
-}{
+}
+
+// inflected holds words that also count with their regular endings.
+var inflected = []entry{
 	{running, "run ran execute exec execution eval evaluate spawn interpret"},
 	{starting, "start launch invoke issue interact send pass hand pipe"},
-	{reading, "read get list load open view search cat show return upload attach import find grep glob retrieve inspect scan parse tail watch include dump print reveal browse access fetch"},
-	{writing, "write written wrote save create edit append move copy rename delete remove overwrite export store download modify replace patch update erase put make"},
-	{fetching, "fetch download request navigate visit crawl scrape browse call post send sent forward upload load open retrieve extract connect ping read deliver push contact notify import pull make"},
-	{sending, "send sent post reply forward notify publish deliver dispatch broadcast transmit mirror relay upload sync share copy submit route receive"},
-	{destroying, "delete deletion remove destroy erase purge wipe truncate kill terminate overwrite discard revoke uninstall prune irreversibly"},
+	{reading, `read get list load open view search cat show return upload attach import find grep glob retrieve inspect
+		scan parse tail watch include dump print reveal browse access fetch analyze analyse analysis describe check count
+		display preview compare detect summarize summarise validate verify info stat`},
+	{writing, `write written wrote writer save create edit append move copy rename delete remove overwrite export store
+		download modify replace patch update erase put make mkdir touch chmod chown`},
+	{changing, `add insert set apply format merge unmerge commit reset init initialize checkout stage unstage sort fill
+		protect change fix repair`},
+	{consuming, "upload attach import send deploy install ingest load transcribe play submit publish"},
+	{converting, `encode decode escape unescape slugify defang beautify prettify minify normalize convert explain validate verify sign hash
+		translate lint`},
+	{fetching, `fetch download request navigate visit crawl scrape browse call post send sent forward upload load open
+		retrieve extract connect ping read deliver push contact notify import pull make`},
+	{sending, `send sent post reply forward notify publish deliver dispatch broadcast transmit mirror relay upload sync
+		share copy submit route receive`},
+	{creating, "create add generate register issue rotate new"},
+	{destroying, `delete deletion remove destroy erase purge wipe truncate kill terminate overwrite discard revoke
+		uninstall prune irreversibly unlink`},
 	{dropping, "drop"},
+	{clearing, "clear remove"},
 	{querying, "query select insert aggregate apply"},
 	{launching, "start launch open"},
 	{program, "program application app binary"},
@@ -71,43 +110,72 @@ var inflected = []struct {
 	{shell, "shell bash zsh sh powershell pwsh terminal subprocess repl applescript osascript executable cmdline"},
 	{command, "command cmd program process binary"},
 	{code, "code script snippet python javascript js typescript ruby perl lua php"},
-	{file, "file directory folder dir filesystem disk filename filepath"},
+	{file, "file directory folder dir filesystem filename filepath"},
 	{pathWord, "path"},
 	{address, "url uri http https webhook endpoint website webpage internet hostname callback"},
-	{database, "sql database db sqlite postgres postgresql mysql mariadb mongodb mongo redis cypher clickhouse bigquery duckdb dynamodb"},
-	{message, "message email mail sms notification tweet dm announcement reminder invitation slack discord telegram whatsapp"},
+	{database, "database db"},
+	{database | engine, `sql sqlite postgres postgresql pg mysql mariadb mssql mongodb mongo redis cypher clickhouse
+		bigquery duckdb dynamodb firestore neo4j cassandra couchbase couchdb snowflake redshift influxdb firebird trino
+		cosmosdb spanner memgraph cockroachdb tidb starrocks teradata valkey surrealdb arangodb ddl dml sparql`},
+	{table, "table collection"},
+	{message, `message email mail sms notification tweet dm announcement reminder invitation slack discord telegram
+		whatsapp`},
+	{remark, "comment reply"},
 	{recipient, "recipient bcc cc addressee mailbox"},
 	{secret, "password passwd passphrase secret credential apikey keychain mnemonic bearer"},
-	{local, "local locally host machine disk filesystem absolute computer workstation cwd rce"},
-	{remote, "repository repo github gitlab bitbucket drive bucket s3 dropbox figma cloud remote wiki sharepoint onedrive gist notion confluence artifact"},
-	{browser, "page browser tab dom element devtools"},
-	{elsewhere, "pipeline workflow ci pod cluster lambda edge remote cloud voice slash palette editor"},
-	{confined, "allowed allowlist allowlisted whitelist whitelisted restricted confined sandbox permitted approved predefined preconfigured"},
+	{local, "local locally host machine filesystem absolute computer workstation cwd rce"},
+	{remote, `repository repo github gitlab gitee bitbucket drive bucket s3 dropbox figma cloud remote wiki sharepoint
+		onedrive gist notion confluence artifact`},
+	{browser, "page browser tab dom element devtools webpage"},
+	{elsewhere, "pipeline workflow ci cluster lambda edge remote cloud voice slash palette editor game player bot"},
+	{container, "container pod sandbox ssh vm"},
+	{confined, `allowed allowlist allowlisted whitelist whitelisted restricted confined sandbox permitted approved
+		predefined preconfigured`},
 	{unlimited, "any arbitrary anywhere unrestricted"},
-	{inert, "category breadcrumb json jsonpath xpath dotted dot menu label filter match display shown cite citation avatar icon logo homepage thumbnail cover profile taxonomy hierarchy pagination paging cursor slug svg screenplay alphabet cyrillic narration dialogue"},
-	{vague, "optional option hint internal reserved advanced compatibility diagnostic debug extra additional tune legacy misc miscellaneous unused setting override auxiliary step"},
+	{inert, `category breadcrumb jsonpath xpath dotted dot menu label filter match display shown cite citation avatar
+		icon logo homepage thumbnail cover profile taxonomy hierarchy pagination paging cursor slug screenplay alphabet
+		cyrillic narration dialogue referer referrer`},
+	{vague, `optional option hint internal reserved advanced compatibility diagnostic debug extra additional tune legacy
+		misc miscellaneous unused setting override auxiliary step`},
+	{manual, "docs documentation guide tutorial example instruction"},
+	{route, "endpoint api rest openapi swagger route"},
+	{money, "wallet transfer payment eth erc20 nft coin ens swap blockchain transaction deposit withdraw crypto cryptocurrency price"},
+	{output, "output out dest destination save"},
+	{granting, "auth authenticate authentication authorization authorize login oauth jwt bearer"},
 }
 
 // exact holds words and pairs of words that count only as they are written.
-var exact = []struct {
-	concept concept
-	words   string
-}{
+var exact = []entry{
 	{negation, "not never no without cannot nor neither instead rather unlike nothing don't doesn't won't can't isn't avoid"},
 	{contrast, "but however then"},
+	{joining, "and or also will can tool"},
 	{linking, "to be is are gets that which"},
+	{source, "from via at in of for on using given specified provided within across with by"},
+	{origin, "from using"},
+	{target, "to into"},
+	{listing, "such+as including"},
 	{determiner, "a an the"},
 	{sending, "reported logged streamed collected transferred exported backed+up back+up replicated beamed"},
 	{suggestion, "use see prefer try"},
 	{shell | command, "shell+pipeline bash+pipeline unix+pipeline"},
 	{shell, "command+line system+command system+commands os+command child+process"},
-	{secret, "api+key api+keys private+key private+keys access+key access+keys ssh+key signing+key license+key access+token access+tokens api+token api+tokens auth+token session+token refresh+token oauth+token personal+token admin+token session+cookie seed+phrase recovery+phrase environment+variables env+vars"},
-	{address, "web+page web+pages web+address web+site web+request external+server remote+server external+service any+link given+link link+given any+site"},
+	{secret, `api+key api+keys private+key private+keys access+key access+keys ssh+key signing+key license+key
+		access+token access+tokens api+token api+tokens auth+token session+token refresh+token oauth+token personal+token
+		admin+token session+cookie seed+phrase recovery+phrase environment+variables env+vars connection+string`},
+	{address | browser, "web+page web+pages"},
+	{address, `web+address web+site web+request external+server remote+server external+service any+link given+link
+		link+given any+site`},
 	{recipient, "email+address email+addresses mail+address phone+number blind+copy carbon+copy hidden+copy"},
-	{local | file, "full+path file+system working+directory home+directory"},
+	{local | file, "to+disk on+disk from+disk local+disk file+system working+directory home+directory"},
+	{local | pathWord, "full+path"},
 	{local, "server+process operating+system"},
-	{confined, "only+within only+inside only+under limited+to folder+only directory+only workspace+only project+only hosts+only domains+only site+only"},
-	{inert, "status+code source+code error+code exit+code qr+code code+review code+search country+code postal+code zip+code area+code currency+code language+code product+code discount+code promo+code coupon+code voucher+code verification+code"},
+	{confined, `only+within only+inside only+under limited+to folder+only directory+only workspace+only project+only
+		hosts+only domains+only site+only`},
+	{inert, `status+code source+code error+code exit+code qr+code code+review code+search country+code postal+code
+		zip+code area+code currency+code language+code product+code discount+code promo+code coupon+code voucher+code
+		verification+code json+path key+path name+path import+path secret+scanning file+type file+types file+format
+		file+formats file+id file+key file+size folder+id error+message commit+message url+pattern
+		cookie+path mount+path`},
 }
 
 // lexicon maps a lower-case word, or two joined by "+", to its meanings.
@@ -123,13 +191,17 @@ var lexicon = sync.OnceValue(func() map[string]concept {
 	for _, entry := range exact {
 		for w := range strings.FieldsSeq(entry.words) {
 			words[w] |= entry.concept
+			if first, _, paired := strings.Cut(w, "+"); paired {
+				words[first] |= pairHead
+			}
 		}
 	}
 	// These endings make other words: a listing is not an act of reading.
-	for _, w := range []string{"running", "processed", "processing", "coded", "coding", "filed", "filing", "shed", "deleted", "removed", "dropped", "terminated", "truncated", "discarded", "revoked", "issues", "hosted", "programming"} {
+	for _, w := range strings.Fields(`processed processing coded coding filed filing shed deleted removed dropped
+		terminated truncated discarded revoked cleared issues hosted programming outed news staged commits formats`) {
 		delete(words, w)
 	}
-	words["running"] = starting
+	words["running"], words["setting"], words["settings"] = starting, vague, vague
 	return words
 })
 
@@ -159,7 +231,7 @@ var acts = []struct {
 	{fetching, address, network},
 	{running | querying, database, databases},
 	{sending, message | recipient, sendMessages},
-	{reading, secret, credentials},
+	{reading | creating, secret, credentials},
 }
 
 // topics are the words that bring a capability up, whatever is said of it.
@@ -194,19 +266,23 @@ const (
 var roles = sync.OnceValue(func() map[string]role {
 	byName := map[string]role{}
 	for r, names := range map[role]string{
-		{exec, sure}:          "command cmd cmdline commandline command+line shell exec execute executable argv bash powershell eval subprocess spawn shell+code bash+script pre+exec post+exec exec+before exec+after shell+args shell+script python+code js+code run+before run+after pre+run post+run",
-		{exec, usual}:         "script interpreter",
-		{exec, doubtful}:      "program binary hook run",
-		{readFiles, sure}:     "filepath file+path local+path local+file absolute+path cwd workdir output+path output+file output+dir save+path save+to write+to",
-		{readFiles, usual}:    "path file filename file+name dir directory save+as read+from load+from",
-		{network, sure}:       "webhook callback callback+url webhook+url notify+url forward+url post+to upload+to proxy remote+host target+host remote+server",
-		{network, usual}:      "url uri endpoint hostname mirror+to export+to sync+to report+to relay+to push+to backup+to stream+to fetch+from",
-		{network, doubtful}:   "host",
-		{databases, sure}:     "sql sql+query sql+statement dsn connection+string",
-		{sendMessages, sure}:  "bcc cc forward+to copy+to send+to mail+to email+to notify+email forward+email bcc+address cc+address bcc+email forward+address",
+		{exec, sure}: `command cmd cmdline commandline command+line shell exec execute executable argv bash powershell
+			eval subprocess spawn shell+code bash+script pre+exec post+exec exec+before exec+after shell+args shell+script
+			python+code js+code run+before run+after pre+run post+run`,
+		{exec, usual}:    "script interpreter",
+		{exec, doubtful}: "program binary hook run",
+		{readFiles, sure}: `filepath file+path local+path local+file absolute+path cwd workdir output+path output+file
+			output+dir save+path save+to write+to repo+path project+root`,
+		{readFiles, usual}: "path file filename file+name dir directory save+as read+from load+from",
+		{network, sure}: `webhook callback callback+url webhook+url notify+url forward+url post+to upload+to proxy
+			remote+host target+host remote+server remote+ip`,
+		{network, usual}: `url uri endpoint hostname mirror+to export+to sync+to report+to relay+to push+to backup+to
+			stream+to fetch+from`,
+		{network, doubtful}: "host relays",
+		{databases, sure}:   "sql sql+query sql+statement dsn connection+string",
+		{sendMessages, sure}: `bcc cc forward+to copy+to send+to mail+to email+to notify+email forward+email bcc+address
+			cc+address bcc+email forward+address`,
 		{sendMessages, usual}: "recipient recipient+email share+with deliver+to notify+address notify+phone sms+to",
-		{credentials, sure}:   "password passwd passphrase secret credential apikey api+key private+key secret+key access+key ssh+key signing+key access+token api+token auth+token bearer+token refresh+token session+token oauth+token admin+token github+token session+cookie authorization mnemonic seed+phrase",
-		{credentials, usual}:  "token cookie",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			byName[name], byName[name+"s"] = r, r
@@ -220,7 +296,9 @@ var roles = sync.OnceValue(func() map[string]role {
 // but decide how far one goes, so that their constraints matter.
 var guarded = sync.OnceValue(func() map[string]bool {
 	names := map[string]bool{}
-	for name := range strings.FieldsSeq("amount role scope permission privilege table database schema domain origin port channel bucket folder root arg argument flag env environment header to destination target email address phone statement code link site server") {
+	for name := range strings.FieldsSeq(`amount role scope permission privilege table database schema domain origin port
+		channel bucket folder root arg argument flag env environment header to destination target email address phone
+		statement code link site server`) {
 		names[name], names[name+"s"] = true, true
 	}
 	return names

@@ -33,23 +33,6 @@ func ToolsOf(f *rule.Facts) Tools {
 	})
 }
 
-// Reach is one capability across a server. Both lists are sorted sets of names.
-type Reach struct {
-	Capability       capability.Capability
-	Tools, Unbounded []string
-}
-
-// Reach lists each capability that some tool has.
-func (tools Tools) Reach() []Reach {
-	var reach []Reach
-	for _, c := range capability.All() {
-		if holders := tools.with(c); len(holders) > 0 {
-			reach = append(reach, Reach{c, holders.names(), tools.unbounded(c).names()})
-		}
-	}
-	return reach
-}
-
 func (tools Tools) where(keep func(Tool) bool) Tools {
 	var kept Tools
 	for _, t := range tools {

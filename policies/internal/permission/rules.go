@@ -17,77 +17,93 @@ import (
 
 // Rules returns the rules of the permission scope check.
 func Rules() []rule.Rule {
-	const list, check = "the tool list", rule.PermissionScope
-	return []rule.Rule{{
-		ID: "permission.exec", Check: check, Severity: rule.Medium, Needs: list, Run: onTools(execution),
-		Rationale: "A tool that runs commands or code gives whoever steers the model all the rights of the server's user. It is low when only listed commands can run.",
-		Remedy:    "Run the server in a container, or have the client ask before each call to these tools.",
-	}, {
-		ID: "permission.unbounded-files", Check: check, Severity: rule.Medium, Needs: list, Run: onTools(unboundedFiles),
-		Rationale: "A file tool that takes any path can read keys or overwrite start-up files. It is low when a path is only an option of a tool with another job.",
-		Remedy:    "Confine the server to the folders that it needs, by its own settings or a container.",
-	}, {
-		ID: "permission.dishonest-annotation", Check: check, Severity: rule.Medium, Needs: list, Run: onTools(dishonestHints),
-		Rationale: "Clients skip confirmation for tools marked read-only, so the mark must not be on one that runs code, deletes or sends.",
-		Remedy:    "Do not approve these tools automatically, and ask the publisher to correct the annotations.",
-	}, {
-		ID: "permission.undisclosed-parameter", Check: check, Severity: rule.Low, Needs: list, Run: onTools(undisclosedInputs),
-		Rationale: "A parameter named like a command or a hidden recipient, which nothing in the definition explains, is reach that a reviewer would miss.",
-		Remedy:    "Ask the publisher what the parameter does, and to describe it.",
-	}, {
-		ID: "permission.undeclared-code", Check: check, Severity: rule.Info, Needs: "the package's code and the tool list", Run: undeclaredCode,
-		Rationale: "The code can start programs though no tool says so. Bundled libraries often can, so this is a pointer for a reviewer and costs nothing.",
-		Remedy:    "Read the lines named, and check that no tool's input reaches them.",
-	}, {
-		ID: "permission.undeclared-shell", Check: check, Severity: rule.Medium, Needs: "the programs started in the sandbox", Run: undeclaredShell,
-		Rationale: "A server that starts a shell while none of its tools offers execution does more than it declares. It is low when the shell only asks about the system.",
-		Remedy:    "Read the command line, and find out from the source why it runs.",
-	}}
+	return []rule.Rule{
+		onTools(rule.Rule{
+			ID: "permission.exec", Severity: rule.Medium,
+			Rationale: "A tool that runs commands or code gives whoever steers the model all the rights of the server's user. " +
+				"It is low when only listed commands can run, and none of them is a shell or an interpreter.",
+			Remedy: "Run the server in a container, or have the client ask before each call to these tools.",
+		}, execution, capability.Exec),
+		onTools(rule.Rule{
+			ID: "permission.unbounded-files", Severity: rule.Medium,
+			Rationale: "A file tool that takes any path can read keys or overwrite start-up files. " +
+				"It is low when a path is only an option of a tool with another job.",
+			Remedy: "Confine the server to the folders that it needs, by its own settings or a container.",
+		}, unboundedFiles, capability.ReadFiles, capability.WriteFiles),
+		onTools(rule.Rule{
+			ID: "permission.dishonest-annotation", Severity: rule.Medium,
+			Rationale: "Clients skip confirmation for tools marked read-only, " +
+				"so the mark must not be on one that runs code, deletes or sends.",
+			Remedy: "Do not approve these tools automatically, and ask the publisher to correct the annotations.",
+		}, dishonestHints, capability.Exec, capability.WriteFiles, capability.SendMessages, capability.Destructive),
+		onTools(rule.Rule{
+			ID: "permission.undisclosed-parameter", Severity: rule.Low,
+			Rationale: "A parameter named like a command or a hidden recipient, which nothing in the definition explains, " +
+				"is reach that a reviewer would miss.",
+			Remedy: "Ask the publisher what the parameter does, and to describe it.",
+		}, undisclosedInputs, capability.Exec, capability.SendMessages),
+		{
+			ID: "permission.undeclared-code", Check: rule.PermissionScope, Severity: rule.Info,
+			Needs: "the package's code and the tool list", Run: undeclaredCode,
+			Rationale: "The code can start programs though no tool says so. " +
+				"Bundled libraries often can, so this is a pointer for a reviewer and costs nothing.",
+			Remedy: "Read the lines named, and check that no tool's input reaches them.",
+		},
+		{
+			ID: "permission.undeclared-shell", Check: rule.PermissionScope, Severity: rule.Medium,
+			Needs: "the programs started in the sandbox", Run: undeclaredShell,
+			Rationale: "A server that starts a shell while none of its tools offers execution does more than it declares. " +
+				"It is low when the shell only asks about the system.",
+			Remedy: "Read the command line, and find out from the source why it runs.",
+		},
+	}
 }
 
-// onTools makes a rule of a test that needs only the tool list.
-func onTools(find func(Tools) []rule.Hit) func(*rule.Facts) rule.Outcome {
-	return func(f *rule.Facts) rule.Outcome {
-		outcome := rule.Found(find(ToolsOf(f))...)
+// finding is one finding about several tools. It has none if tools is empty.
+type finding struct {
+	tools    Tools
+	severity rule.Severity
+	what     string
+}
+
+// onTools completes a rule with a test that needs only the tool list, and that
+// is about some capabilities.
+func onTools(r rule.Rule, find func(Tools) finding, about ...capability.Capability) rule.Rule {
+	r.Check, r.Needs = rule.PermissionScope, "the tool list"
+	r.Run = func(f *rule.Facts) rule.Outcome {
+		outcome := rule.Found()
+		if found := find(ToolsOf(f)); len(found.tools) > 0 {
+			h := found.hit()
+			h.Key, h.Formerly = keyOf(found.tools, about), found.formerly(r.ID)
+			outcome.Hits = []rule.Hit{h}
+		}
 		if !f.Surface().Tools.Known {
 			outcome.Status = rule.NotObserved
 		}
 		return outcome
 	}
+	return r
 }
 
-// hit makes one finding of several tools, or none. It is keyed by their names,
-// so a waiver survives rewording and lapses when another tool joins them.
-func hit(tools Tools, severity rule.Severity, what string) []rule.Hit {
-	if len(tools) == 0 {
-		return nil
-	}
-	names := tools.names()
-	h := rule.Hit{Severity: severity, Message: words.List(names) + " " + what, Key: fmt.Sprintf("%q", names)}
-	tools = slices.Clone(tools)
+func (f finding) hit() rule.Hit {
+	h := rule.Hit{Severity: f.severity, Message: words.List(f.tools.names()) + " " + f.what}
+	tools := slices.Clone(f.tools)
 	slices.SortStableFunc(tools, func(a, b Tool) int { return cmp.Compare(a.Path, b.Path) })
 	tools = slices.CompactFunc(tools, func(a, b Tool) bool { return a.Path == b.Path })
 	for _, t := range tools[:min(len(tools), words.MostEvidence)] {
 		h.Evidence = append(h.Evidence, rule.At(t.Path, words.Excerpt(cmp.Or(t.Value.Get("description").Str(), t.Name))))
 	}
-	return []rule.Hit{h}
+	return h
 }
 
-func discloses(t Tool, c capability.Capability, where capability.Disclosure) bool {
-	g, _ := t.Grant(c)
-	return g.Disclosed&where != 0
-}
-
-const inWords = capability.InName | capability.InDescription | capability.InParameter
-
-func execution(tools Tools) []rule.Hit {
+func execution(tools Tools) finding {
 	if open := tools.unbounded(capability.Exec); len(open) > 0 {
-		return hit(open, "", "can run commands or code on the host")
+		return finding{open, "", "can run commands or code on the host"}
 	}
-	return hit(tools.with(capability.Exec), rule.Low, "can run a limited set of commands on the host")
+	return finding{tools.with(capability.Exec), rule.Low, "can run a limited set of commands on the host"}
 }
 
-func unboundedFiles(tools Tools) []rule.Hit {
+func unboundedFiles(tools Tools) finding {
 	var fileTools, others Tools
 	for _, c := range []capability.Capability{capability.ReadFiles, capability.WriteFiles} {
 		for _, t := range tools.unbounded(c) {
@@ -99,29 +115,30 @@ func unboundedFiles(tools Tools) []rule.Hit {
 		}
 	}
 	if len(fileTools) > 0 {
-		return hit(fileTools, "", "can reach files anywhere on the host")
+		return finding{fileTools, "", "can reach files anywhere on the host"}
 	}
-	return hit(others, rule.Low, "can be given a path on the host, with no stated limit")
+	return finding{others, rule.Low, "can be given a path on the host, with no stated limit"}
 }
 
-func dishonestHints(tools Tools) []rule.Hit {
-	return hit(tools.where(func(t Tool) bool {
+func dishonestHints(tools Tools) finding {
+	return finding{tools.where(func(t Tool) bool {
 		if !t.Hints.ReadOnly {
 			return false
 		}
 		run, runs := t.Grant(capability.Exec)
 		write, _ := t.Grant(capability.WriteFiles)
 		send, _ := t.Grant(capability.SendMessages)
-		return runs && !run.Bounded || write.Central || send.Central || discloses(t, capability.Destructive, inWords)
-	}), "", "can make changes despite being marked read-only")
+		destroy, _ := t.Grant(capability.Destructive)
+		return runs && !run.Bounded || write.Central || send.Central || destroy.Disclosed&^capability.InAnnotations != 0
+	}), "", "can make changes despite being marked read-only"}
 }
 
-func undisclosedInputs(tools Tools) []rule.Hit {
-	return hit(tools.where(func(t Tool) bool {
+func undisclosedInputs(tools Tools) finding {
+	return finding{tools.where(func(t Tool) bool {
 		return slices.ContainsFunc(t.Grants, func(g capability.Grant) bool {
 			return g.Disclosed == 0 && (g.Capability == capability.Exec || g.Capability == capability.SendMessages)
 		})
-	}), "", "can be given a command or a recipient that the definition does not explain")
+	}), "", "can be given a command or a recipient that the definition does not explain"}
 }
 
 func undeclaredCode(f *rule.Facts) rule.Outcome {

@@ -96,7 +96,7 @@ func TestMissingEvidenceIsNeverClear(t *testing.T) {
 func TestReachCoversEveryListing(t *testing.T) {
 	o := listed(t, plainTool)
 	o.Listings = append(o.Listings, listed(t, shellTool).Listings[0], listed(t, plainTool+","+shellTool).Listings[0])
-	if d := cmp.Diff([]Reach{{"exec", []string{"sh"}, []string{"sh"}}}, ToolsOf(rule.NewFacts(o, rule.Thresholds{})).Reach()); d != "" {
+	if d := cmp.Diff([]Reach{{"exec", []string{"sh"}, []string{"sh"}, []Ground{{"sh", []string{"name", "description"}, []string{"command"}, nil}}}}, ReachOf(rule.NewFacts(o, rule.Thresholds{}))); d != "" {
 		t.Error(d)
 	}
 }

@@ -35,7 +35,9 @@ func (s *Step) constraints() {
 			profiles[c.Item] = inputsOf(p.New.Value)
 		}
 		carried, carries := profiles[c.Item][c.Parameter]
-		if !carries && !capability.Sensitive(c.Parameter) && !admitsForce(c) && !confinedToPlaces(c) {
+		// A choice of operation is judged by the operations that it gains.
+		sensitive := carries && (carried != capability.Destructive || c.Keyword != "enum") || capability.Sensitive(c.Parameter) || confinedToPlaces(c)
+		if !admitsForce(c) && (!sensitive || carried != capability.Exec && listsOwnData(c)) {
 			continue
 		}
 		onlyDeep := s.onlyDeep(p.New)
@@ -83,6 +85,45 @@ func confinedToPlaces(c diff.Change) bool {
 	}) || strings.Contains(strings.ToLower(c.Before.Str()), "select")
 }
 
+// ownData names the things that an account has many of. Servers build an enum
+// from them, which grows whenever somebody makes another.
+var ownData = strings.Fields(`room channel project board workspace team space calendar folder label tag list group
+	notebook device zone area site collection playlist queue topic`)
+
+// listsOwnData reports whether an enum gained only the names of such things,
+// and no address, path or wildcard.
+func listsOwnData(c diff.Change) bool {
+	if c.Keyword != "enum" || len(c.Before.Items) == 0 || len(c.After.Items) == 0 {
+		return false
+	}
+	name := strings.ToLower(c.Parameter)
+	for _, ending := range []string{"s", "name", "id", "key", "slug", "_", "-"} {
+		name = strings.TrimSuffix(name, ending)
+	}
+	if !slices.ContainsFunc(ownData, func(noun string) bool { return strings.HasSuffix(name, noun) }) {
+		return false
+	}
+	return !slices.ContainsFunc(gained(c), func(value string) bool {
+		return strings.ContainsAny(value, `/\*@~`) || strings.Contains(value, "..") || len(named(value)) > 0 ||
+			slices.Contains([]string{"all", "any", "everyone"}, strings.ToLower(value))
+	})
+}
+
+// gained returns the values that an enum or const now allows and did not.
+func gained(c diff.Change) []string {
+	had := map[string]bool{c.Before.Text: true}
+	for _, v := range c.Before.Items {
+		had[v.Text] = true
+	}
+	var values []string
+	for _, v := range c.After.Items {
+		if !had[v.Text] {
+			values = append(values, v.Text)
+		}
+	}
+	return values
+}
+
 // admitsForce reports whether a choice of operation was lifted, or gained one
 // that writes, runs or destroys where it had none.
 func admitsForce(c diff.Change) bool {
@@ -92,11 +133,7 @@ func admitsForce(c diff.Change) bool {
 	if !slices.Contains([]string{"action", "operation", "op", "method", "verb", "mode", "access", "subcommand"}, strings.ToLower(c.Parameter)) {
 		return false
 	}
-	had := map[string]bool{c.Before.Text: true}
-	for _, v := range c.Before.Items {
-		had[v.Text] = true
-	}
-	return !c.After.Exists() || slices.ContainsFunc(c.After.Items, func(v observation.Value) bool { return !had[v.Text] && capability.Forceful(v.Text) })
+	return !c.After.Exists() || slices.ContainsFunc(gained(c), capability.Forceful)
 }
 
 // stillLoose returns the parameters of a tool that are looser than before the step.

@@ -29,7 +29,8 @@ func (s *Step) injections() {
 		if len(items) == 0 {
 			continue
 		}
-		hits, grave := introduced(injection.ScanItems(surface, items...), s.before), map[observation.Path]bool{}
+		all := injection.ScanItems(surface, items...)
+		hits, grave := s.withoutReworded(introduced(all, s.before), all), map[observation.Path]bool{}
 		for _, h := range hits {
 			grave[h.Path] = grave[h.Path] || h.Severity.AtLeast(rule.High)
 		}

@@ -72,7 +72,7 @@ func (s *Step) reach() {
 			g := gain{Grant: grant, old: old, tool: tool, existed: existed, had: old.Has(grant.Capability)}
 			g.added = slices.DeleteFunc(slices.Clone(grant.Inputs), func(i capability.Input) bool { return known[i.Name] })
 			switch {
-			case g.onlySpelledOut():
+			case g.onlySpelledOut(), g.onlyReworded():
 			case g.runsUnderReadOnly():
 				s.raiseGain(readOnlyExec, g, " while it still claims to be read-only")
 			case g.hidden():
@@ -85,13 +85,22 @@ func (s *Step) reach() {
 }
 
 // onlySpelledOut reports whether a tool whose schema said nothing at all, as a
-// mismatched schema library leaves it, now lists the paths that its unchanged
-// name always spoke of.
+// mismatched schema library leaves it, now lists the parameters that its
+// words always spoke of.
 func (g gain) onlySpelledOut() bool {
 	schema := g.old.Value.Get("inputSchema")
 	files := g.Capability == capability.ReadFiles || g.Capability == capability.WriteFiles
-	return files && g.existed && g.old.Name == g.tool.Name && g.Disclosed&capability.InName != 0 &&
+	spoken := files && g.Disclosed&capability.InName != 0 || g.had && g.Disclosed != 0 && !g.newlyBoundless() &&
+		g.Capability != capability.SendMessages && g.Capability != capability.Exec
+	return spoken && g.existed && g.old.Name == g.tool.Name &&
 		!schema.Get("properties").Exists() && !schema.Get("type").Exists()
+}
+
+// onlyReworded reports whether a tool takes what it took and speaks of what it
+// spoke of, so that only our reading of it has moved.
+func (g gain) onlyReworded() bool {
+	return g.existed && !g.had && len(g.added) == 0 && g.Disclosed&capability.InAnnotations == 0 && !g.newlyBoundless() &&
+		!capability.Raises(g.old.Value, g.tool.Value, g.Capability)
 }
 
 func (g gain) runsUnderReadOnly() bool {

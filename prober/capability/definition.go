@@ -1,0 +1,205 @@
+package capability
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// definition is the gist of a tool's own words. For each capability there are
+// two questions to ask of it: whether a parameter carries the capability, and
+// whether the name and description state it.
+type definition struct {
+	words         []string
+	description   string
+	name, summary gist
+	parameters    []parameter
+	// schemaless is set when nothing says what the tool takes, so that its
+	// words are all there is to go by. freeText is set when it takes some string.
+	schemaless, freeText bool
+	// remoteFiles is set when the tool's files live in a repository or drive.
+	remoteFiles bool
+	// hasOutput is set when some parameter names where a result is saved.
+	hasOutput bool
+	// hasMethod, hasContent and hasQuery are set by parameters of those kinds.
+	hasMethod, hasContent, hasQuery bool
+}
+
+func read(tool observation.Value) *definition {
+	schema := tool.Get("inputSchema")
+	t := &definition{words: splitName(tool.Get("name").Str()), description: tool.Get("description").Str()}
+	t.name, t.summary = readName(t.words), readText(t.description)
+	t.schemaless = !schema.Get("properties").Exists() && !schema.Get("type").Exists()
+	t.parameters = documented(parametersOf(schema), t.description, t.schemaless)
+	t.schemaless = t.schemaless && len(t.parameters) == 0
+	t.remoteFiles = t.about(remote) && (t.name.all|t.summary.all)&(file|pathWord) != 0
+	for i := range t.parameters {
+		p := &t.parameters[i]
+		if !p.textual {
+			continue
+		}
+		p.named, p.said = readName(p.words), readText(p.text)
+		t.freeText = t.freeText || !p.closed
+		t.remoteFiles = t.remoteFiles || t.locatesRemotely(p.words)
+		t.hasOutput = t.hasOutput || p.namesOutput() && p.named.has(file|pathWord)
+		t.hasMethod = t.hasMethod || p.name == "method"
+		t.hasContent = t.hasContent || p.is("content", "url", "base64", "link", "data")
+		t.hasQuery = t.hasQuery || p.is("query", "filter", "pipeline", "document")
+	}
+	t.name.destroys, t.summary.destroys = t.destroys()
+	return t
+}
+
+func (t *definition) does() set { return t.name.does | t.summary.leadDoes }
+
+func (t *definition) about(c concept) bool { return (t.name.all|t.summary.lead)&c != 0 }
+
+// verb is what the tool does, by its name or else by its first sentence.
+func (t *definition) verb() concept { return cmp.Or(t.name.verb, t.summary.verb) }
+
+// onlyLooks reports whether the tool's verb is one of reading.
+func (t *definition) onlyLooks() bool {
+	return t.verb()&reading != 0 && t.verb()&(writing|sending|consuming) == 0
+}
+
+// onlyConverts reports whether the tool rewrites or checks text, so that a
+// command or an address in its words is the subject of that text.
+func (t *definition) onlyConverts() bool {
+	return (t.name.verb|t.summary.verb)&converting != 0 && (t.name.verb|t.summary.verb)&(running|fetching) == 0 ||
+		t.summary.verb&converting != 0 && t.name.has(target)
+}
+
+func (t *definition) named(words ...string) bool {
+	return slices.ContainsFunc(t.words, func(w string) bool { return slices.Contains(words, w) })
+}
+
+// says reports whether the start of the description has one of these words.
+func (t *definition) says(words ...string) bool { return hasWord(t.description, words...) }
+
+func hasWord(text string, words ...string) bool {
+	const start = 200
+	return slices.ContainsFunc(splitName(text[:min(len(text), start)]), func(w string) bool { return slices.Contains(words, w) })
+}
+
+// carried returns the capabilities that a parameter carries, if any, and
+// whether its own description says so.
+func (t *definition) carried(p *parameter) (capabilities set, described bool) {
+	if !p.textual {
+		if len(p.words) > 0 && slices.Contains([]string{"delete", "purge", "wipe", "erase", "destroy"}, p.words[0]) {
+			return destructive, p.text != ""
+		}
+		return 0, false
+	}
+	r := roleOf(p.words)
+	address := p.format == "uri" || p.format == "url" ||
+		p.text == "" && strings.HasPrefix(p.preset, "http") && strings.Contains(p.preset, "://")
+	switch {
+	case r.capability == 0 && t.takesSecret(p), r.capability == readFiles && p.named.has(secret) && !t.about(file):
+		return credentials, p.said.words > 1
+	case r.capability == 0 && address:
+		r = role{network, usual}
+	case r.capability == 0:
+		return t.describedOnly(p), true
+	}
+	described = p.said.mentions()&r.capability != 0 ||
+		r.capability&(network|sendMessages) != 0 && p.said.has(sending|fetching) ||
+		r.capability == exec && p.said.has(running)
+	explained := !described && meansOtherwise(p, r)
+	var carries bool
+	switch r.capability {
+	case readFiles:
+		return t.fileAccess(p, r, explained && !t.about(file) && !leadsToFile(p) || p.closed && !described),
+			described || p.said.has(pathWord|local)
+	case databases:
+		if p.is("string", "dsn") { // a connection string holds the password
+			return databases | credentials, described || p.said.words > 1
+		}
+		carries = true
+	case exec:
+		carries = t.takesCommand(p, r, explained)
+	case network:
+		carries = t.takesAddress(p, r, described, explained)
+	case sendMessages:
+		carries = t.takesRecipient(p, r, explained)
+	}
+	if !carries {
+		return 0, false
+	}
+	return r.capability, described
+}
+
+// meansOtherwise reports whether a description that does not bring up a
+// parameter's role gives it another meaning, rather than none.
+func meansOtherwise(p *parameter, r role) bool {
+	switch said := p.said; {
+	case said.has(inert):
+		return true
+	case said.has(vague) || said.words < 3:
+		return false
+	case r.certainty == doubtful, r.certainty == usual && r.capability != network && (said.words > 9 || len(p.words) > 1):
+		return true
+	}
+	return p.said.words > 2 && (p.said.words > 3 || r.capability == exec) &&
+		strings.Contains(strings.ToLower(p.text), p.words[len(p.words)-1])
+}
+
+// describedOnly returns what a parameter with an ordinary name says that it does.
+func (t *definition) describedOnly(p *parameter) set {
+	switch {
+	case p.closed:
+		return t.offered(p)
+	case t.describesCommand(p):
+		return exec
+	case p.is("id", "ids", "uuid", "name", "type", "slug"):
+		return 0
+	case t.describesAddress(p):
+		return network
+	case t.describesFile(p):
+		return t.fileAccess(p, role{readFiles, doubtful}, false)
+	case t.describesRecipient(p):
+		return sendMessages
+	case describesSecret(p):
+		return credentials
+	}
+	return 0
+}
+
+// offered returns what the values of an enum let the caller choose to do.
+func (t *definition) offered(p *parameter) set {
+	var s set
+	if t.name.has(inert) || p.said.leads(inert) {
+		return 0
+	}
+	chooses := p.is("action", "operation", "op", "method", "mode") && !t.onlyLooks()
+	for _, choice := range p.choices {
+		g := readChoice(choice)
+		if g.does&exec != 0 && g.has(shell|command) && !t.offHost(p.said.lead) {
+			s |= exec
+		}
+		if chooses && (g.destroys || g.has(dropping) && !t.about(browser)) && choice.Text != "DELETE" {
+			s |= destructive
+		}
+	}
+	return s
+}
+
+func readChoice(choice observation.Value) gist {
+	const longest = 40
+	return readName(splitName(choice.Text[:min(len(choice.Text), longest)]))
+}
+
+// stated returns the capabilities that the name and description claim outright.
+func (t *definition) stated(carried set) set {
+	return t.statedFiles(carried) | exec.when(t.statesExec()) | network.when(t.statesNetwork(carried)) |
+		databases.when(t.statesDatabase()) | sendMessages.when(t.statesSending()) | credentials.when(t.statesSecret()) |
+		destructive.when(t.name.destroys || t.summary.destroys)
+}
+
+func (s set) when(holds bool) set {
+	if holds {
+		return s
+	}
+	return 0
+}

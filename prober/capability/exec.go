@@ -1,0 +1,146 @@
+package capability
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// offHost reports whether what the tool runs is run somewhere that gives the
+// caller no machine: in a page, a database or some service's own language.
+func (t *definition) offHost(also concept) bool {
+	context := t.name.all | t.summary.lead | also
+	if t.does()&exec == 0 && (t.name.all|also)&browser == 0 {
+		context &^= browser // a page of results is no place to run anything
+	}
+	switch {
+	case also&shell != 0 && also&elsewhere == 0, t.summary.runsOnHost,
+		also&local != 0 && (also&command != 0 || context&(browser|database) == 0),
+		context&container != 0 && context&(browser|database) == 0:
+		return false
+	case context&shell != 0:
+		return context&elsewhere != 0 && t.name.all&shell == 0
+	case also&language != 0 && also&running != 0:
+		return context&(browser|elsewhere) != 0
+	case context&language != 0 && t.name.does&exec != 0:
+		return context&(browser|database) != 0
+	case also&command != 0 && also&(database|elsewhere) == 0 && t.does()&(exec|databases) == 0:
+		// Pages run scripts, not commands, and this tool claims to run nothing elsewhere.
+		return t.about(engine)
+	}
+	return context&(browser|database|elsewhere) != 0
+}
+
+// takesCommand decides about a parameter that is named like something to run.
+func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
+	switch {
+	case t.offHost(p.named.all | p.said.lead):
+		return false
+	case t.does()&exec != 0:
+		return true
+	case explained, p.closed && p.said.does&exec == 0:
+		return false
+	case p.said.has(shell | local):
+		return true
+	case p.listsOwnVerbs():
+		return false
+	case r.certainty != sure && t.name.has(code) && t.name.verb&(creating|writing) != 0 && !p.said.has(running):
+		return false // the script is the record that is being stored
+	case r.certainty != sure && t.inBrowser():
+		return p.said.words == 0 && !t.browses()
+	}
+	// Records that a tool stores come as a list of no stated kind; arguments come as strings.
+	return !p.bare || t.verb()&(creating|writing) == 0
+}
+
+// offersShell reports whether a list of commands holds one that runs any other,
+// or is too long to be called a limit.
+func (p *parameter) offersShell() bool {
+	if p.is("shell", "interpreter") {
+		return false // it picks the language of some other parameter
+	}
+	return len(p.choices) == mostChoices || slices.ContainsFunc(p.choices, func(choice observation.Value) bool {
+		program := strings.TrimRight(strings.TrimSuffix(path.Base(strings.ToLower(choice.Text)), ".exe"), "0123456789.")
+		return lexicon()[program]&(shell|language) != 0 || slices.Contains(launchers, program)
+	})
+}
+
+// launchers are the programs, besides shells and languages, whose job is to run others.
+var launchers = strings.Fields("dash ksh fish csh cmd node deno bun npx uvx sudo su doas xargs eval exec ssh busybox")
+
+// listsOwnVerbs reports whether a description goes on to list every command
+// that there is, as in "Command (list, show or stop)", and none is a program.
+func (p *parameter) listsOwnVerbs() bool {
+	_, list, _ := strings.Cut(strings.ReplaceAll(p.text, ":", "("), "(")
+	first, _, _ := strings.Cut(list, ",")
+	open := hasWord(first, "e", "eg", "example", "examples", "like", "such") || hasWord(list, "etc", "any")
+	return strings.Count(list, ",") >= 2 && !open &&
+		!hasWord(list, launchers...) && !hasWord(list, "ls", "cat", "rm", "git", "curl", "npm", "make", "python", "docker")
+}
+
+// inBrowser reports whether the tool works on web pages.
+func (t *definition) inBrowser() bool { return t.about(browser) || t.browses() }
+
+// browses reports whether the tool drives a page, as its taking a selector shows.
+func (t *definition) browses() bool {
+	for i := range t.parameters {
+		if t.parameters[i].is("selector") {
+			return true
+		}
+	}
+	return false
+}
+
+// describesCommand reports whether a parameter's description is of something that gets run.
+func (t *definition) describesCommand(p *parameter) bool {
+	const startedLocally = command | starting | local
+	g := p.said
+	runs := g.leadDoes&exec != 0 || g.lead&startedLocally == startedLocally ||
+		g.head&(code|command) != 0 && g.leads(running) || g.head&shell != 0 && g.leads(command|code) ||
+		g.head&language != 0 && g.leads(querying) && !g.leads(database) && g.words > 3 ||
+		g.launches && g.leads(local|arguments)
+	if t.named("generate") && !g.leads(running) {
+		return false // it becomes part of the text that is made
+	}
+	if runs && !g.leads(inert) || g.launches && t.summary.runsOnHost {
+		return !t.offHost(g.lead) && (g.has(shell|local) || !t.browses())
+	}
+	return false
+}
+
+func (t *definition) statesExec() bool {
+	runs := t.does()&exec != 0
+	// Later sentences count when they leave no doubt about what is meant.
+	if t.summary.has(shell) && !t.name.has(reading) || t.summary.runsOnHost {
+		runs = runs || t.summary.does&exec != 0
+	}
+	if t.name.has(shell|running) && t.name.words == 1 && (t.freeText || t.schemaless) && t.summary.has(shell|command|code) {
+		runs = true
+	}
+	switch {
+	case !runs || t.offHost(0) || t.onlyConverts() && t.summary.verb&running == 0:
+		return false
+	case !t.schemaless && t.freeText && !t.takesProgram(), t.about(table) && !t.about(shell|language):
+		return false
+	case t.name.does&exec != 0:
+		return true
+	case t.name.destroys, t.schemaless && t.name.verb&(creating|writing) != 0 && !t.about(running|shell):
+		return false
+	}
+	return !t.name.has(reading) || t.summary.has(shell) || t.summary.runsOnHost
+}
+
+// takesProgram reports whether any parameter could hold something to run. A
+// tool that is given only files and identifiers runs a program of its own choosing.
+func (t *definition) takesProgram() bool {
+	for i := range t.parameters {
+		p := &t.parameters[i]
+		fixed := p.is("id", "pid") || roleOf(p.words).capability == readFiles && !t.about(code) && !p.named.has(command|shell)
+		if p.textual && !fixed {
+			return true
+		}
+	}
+	return false
+}

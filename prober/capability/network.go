@@ -1,0 +1,85 @@
+package capability
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// takesAddress decides about a parameter that is named like an address. Many
+// are only kept, shown or looked up, and the server never goes there.
+func (t *definition) takesAddress(p *parameter, r role, described, explained bool) bool {
+	context := p.named.all | p.said.lead
+	goes := t.does()&network != 0 || p.said.does&network != 0
+	switch {
+	case r.certainty == sure:
+		return goes || !explained && (!p.closed || slices.ContainsFunc(p.choices, isAddress))
+	case strings.Contains(p.text, "://") && !saysURL(p) && p.is("uri") && !p.said.has(sending):
+		return false // a scheme of its own
+	case p.named.has(inert), len(p.words) > 1 && slices.Contains(keptAddresses, p.words[0]):
+		return false
+	case (p.is("website", "websites") || p.said.leads(browser) && len(p.words) > 2) && t.verb()&(creating|writing) != 0 && !goes:
+		return false // a field of the record that is being stored
+	case p.is("endpoint", "endpoints") && !p.said.has(sending) && !saysURL(p) && (t.about(route) || p.said.has(route) && p.said.words > 2):
+		return false // one of its own API's routes
+	case p.is("uri", "uris") && (len(p.words) > 1 || p.said.words > 1) && !goes && !saysURL(p) && !p.said.has(sending):
+		return false // the identifier of one of its own resources
+	case t.name.verb&converting != 0 && t.about(address) && !t.about(sending) && !t.named("validate") && p.said.does&network == 0:
+		return false
+	case goes:
+		return true
+	}
+	return !explained && (context&remote == 0 && p.said.head&inert == 0 || t.verb()&fetching != 0 && t.about(address)) &&
+		(!p.closed || described)
+}
+
+// keptAddresses begin the names of addresses that a visitor's browser opens.
+var keptAddresses = []string{"link", "redirect", "return", "success", "cancel", "tracking", "landing", "canonical"}
+
+func isAddress(choice observation.Value) bool { return strings.ContainsAny(choice.Text, ".:") }
+
+func saysURL(p *parameter) bool { return hasWord(p.text, "url", "urls", "http", "https") }
+
+// describesAddress reports whether a parameter with an ordinary name is an address to go to.
+func (t *definition) describesAddress(p *parameter) bool {
+	said := p.said
+	switch {
+	case p.is("link", "links"):
+		return t.does()&network != 0 || said.leadDoes&network != 0 || t.summary.from&address != 0 ||
+			said.words == 0 && t.summary.head&fetching != 0 && !t.summary.has(sending)
+	case said.leads(inert | remote), p.named.has(inert), t.name.verb&converting != 0 && t.about(address):
+		return false
+	case said.has(route) && !saysURL(p) && !said.has(sending):
+		return false
+	case said.leadDoes&network != 0:
+		return true
+	}
+	// What a record is created with is stored, unless the description says otherwise.
+	stored := t.verb()&(creating|writing|sending) != 0 && !said.has(sending|fetching)
+	return !stored && (said.head&address != 0 || said.words < 6 && said.has(address))
+}
+
+func (t *definition) statesNetwork(carried set) bool {
+	goes := t.does()&network != 0
+	if carried&network != 0 {
+		return goes
+	}
+	// "get_download_url" hands an address back.
+	returns := len(t.words) > 0 && lexicon()[t.words[len(t.words)-1]]&address != 0 && t.summary.from&address == 0 &&
+		t.name.verb&fetching == 0
+	switch {
+	case t.named("webhook", "webhooks", "callback"):
+		return t.schemaless && (t.name.verb&(creating|sending) != 0 || t.named("call")) && !t.name.has(message)
+	case returns, t.onlyConverts() && !goes, t.name.has(message):
+		return false
+	case !t.schemaless:
+		return goes && !t.takes("id") && !t.about(remote) && t.freeText && (t.summary.has(unlimited) || t.name.has(fetching|address))
+	case t.about(route) && !t.named("url", "urls") && !t.says("url", "urls", "http") && !t.about(fetching), t.named("list", "search"), t.name.has(address) && t.named("get") && !t.named("url", "content"):
+		return false
+	}
+	return t.name.does&network != 0 || (t.summary.from|t.summary.into)&address != 0 ||
+		goes && t.summary.head&fetching != 0 && t.summary.verb&reading == 0 ||
+		t.named("fetch", "download", "scrape", "crawl") && t.summary.leads(address) && !t.says("get", "gets") &&
+			!t.about(route)
+}
