@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,8 +31,9 @@ func (a *app) checkCommand() *cobra.Command {
 		Long: `Probe each server in the lock file again, and print how it differs. No database
 is needed or created.
 
-Exit status: 0 nothing differs; 1 something does, or a server has a blocking
-finding that the file does not accept; 3 a server could not be listed.`,
+Exit status: 0 nothing differs; 1 a list differs, the code reaches further, or a
+server has a blocking finding that the file does not accept; 3 a server could not
+be listed.`,
 		Example: `  mcpsonde check
   mcpsonde check --format sarif > mcpsonde.sarif`,
 		Args: arguments(0, 1),
@@ -77,11 +77,6 @@ func (a *app) observe(ctx context.Context, p *prober.Prober, order store.Order, 
 	return o, about(r.Target, err)
 }
 
-// blocking returns the findings that fail a report.
-func blocking(r *policies.Report) []policies.Finding {
-	return slices.DeleteFunc(slices.Clone(r.Findings), func(f policies.Finding) bool { return f.Waived || !f.Severity.AtLeast(policies.High) })
-}
-
 func (a *app) check(ctx context.Context, path string, timeout time.Duration) error {
 	p, policy, err := a.storeless()
 	if err != nil {
@@ -105,7 +100,7 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 		if err != nil {
 			return render.Check{}, err
 		}
-		return measure(policy, e, o), nil
+		return render.Check{Verification: policy.Verify(e.Locked(), o), Target: e.Target}, nil
 	}) {
 		if errors.Is(err, context.Canceled) {
 			return err
@@ -119,19 +114,8 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 		}
 	}
 	if drifted > 0 {
-		a.note("%s failed the check against %s. To accept what changed, run `mcpsonde lock` and have the file reviewed.", render.Count(drifted, "server"), path)
+		const advice = "To accept what changed, run `mcpsonde lock` and have the file reviewed."
+		a.note("%s failed the check against %s. %s", render.Count(drifted, "server"), path, advice)
 	}
 	return nil
-}
-
-func measure(policy *policies.Policy, e lockfile.Entry, o *observation.Observation) render.Check {
-	c := render.Check{Comparison: e.Drift(policy, o), Target: e.Target, State: policies.Pass}
-	c.Drift = c.Verdict != policies.Unchanged && c.Verdict != policies.VerdictInsufficient
-	c.Blocking = blocking(policy.Judge(policies.Case{Observation: o, Waivers: e.Waivers()}))
-	if c.Drift || len(c.Blocking) > 0 {
-		c.State = policies.Fail
-	} else if c.Verdict == policies.VerdictInsufficient {
-		c.State = policies.Insufficient
-	}
-	return c
 }

@@ -205,7 +205,7 @@ func (l *locker) probeEntry(ctx context.Context, e lockfile.Entry) (lockfile.Ent
 	}
 	report := l.policy.Judge(policies.Case{Observation: o, Waivers: waivers})
 	name := render.Name(o.Server, o.Version)
-	if found := blocking(report); len(found) > 0 && (!l.accepts || !o.Complete()) {
+	if found := report.Blocking(); len(found) > 0 && (!l.accepts || !o.Complete()) {
 		return e, &refusal{name, "it fails: " + found[0].Message + "\nSee why with `mcpsonde probe`, or lock it anyway with --accept-findings.", policies.Fail}
 	}
 	if report.Reason != nil && (!o.Complete() || report.Reason.Code == observation.Empty) {

@@ -76,7 +76,7 @@ func TestDrift(t *testing.T) {
 		"a list unread":       {unread, policies.VerdictInsufficient},
 		"a list never vetted": {read, policies.Changed},
 	} {
-		if got := f.Servers[0].Drift(policies.Default(), c.o); got.Verdict != c.want {
+		if got := policies.Default().Verify(f.Servers[0].Locked(), c.o); got.Verdict != c.want {
 			t.Errorf("%s: got %s, want %s", name, got.Verdict, c.want)
 		}
 	}

@@ -10,13 +10,8 @@ import (
 
 // Check is a server measured against a lock file.
 type Check struct {
-	*policies.Comparison
+	policies.Verification
 	Target string `json:"target"`
-	// State is fail for drift or a blocking finding, else insufficient or pass.
-	State policies.State `json:"state"`
-	Drift bool           `json:"drift"`
-	// Blocking are the high and critical findings that the file does not accept.
-	Blocking []policies.Finding `json:"blocking"`
 }
 
 // Check prints one server's drift. In SARIF it is placed in the lock file.
@@ -32,6 +27,9 @@ func (p *Printer) Check(c Check, file string) {
 		text: func(t *terminal) {
 			if c.State == policies.Pass {
 				t.line(0, headline(c.Verdict), plain("  "+Step(&shown)))
+				for _, note := range c.Notes {
+					t.line(0, styled(dim, note))
+				}
 				return
 			}
 			t.comparison(&shown)

@@ -74,3 +74,22 @@ func memberFinder(object Value) func(likely int, key string) Value {
 		return index[key]
 	}
 }
+
+// Manifest returns a manifest that parses to this surface.
+func (s Surface) Manifest() Manifest {
+	list := func(field string, items Items) List {
+		if !items.Known {
+			return List{}
+		}
+		values := Value{Type: Array}
+		for _, item := range items.All {
+			values.Items = append(values.Items, item.Value)
+		}
+		page := Value{Type: Object, Members: []Member{{field, values}}}
+		return List{Status: ListComplete, Pages: []Raw{page.appendJSON(nil)}}
+	}
+	return Manifest{
+		Opening: Raw(s.Opening.String()), Tools: list("tools", s.Tools), Prompts: list("prompts", s.Prompts),
+		Resources: list("resources", s.Resources), ResourceTemplates: list("resourceTemplates", s.ResourceTemplates),
+	}
+}
