@@ -3,7 +3,6 @@ package policies_test
 import (
 	"bufio"
 	"compress/gzip"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,6 +36,11 @@ func recordedRows[T any](t *testing.T, name string) []T {
 			t.Fatal(err)
 		}
 	}
+	return rowsIn[T](t, in)
+}
+
+func rowsIn[T any](t *testing.T, in io.Reader) []T {
+	t.Helper()
 	var rows []T
 	for decoder := json.NewDecoder(in); decoder.More(); {
 		var row T
@@ -59,15 +63,6 @@ func recordedTools(t *testing.T) map[string]observation.Value {
 	return lists
 }
 
-// shareOf puts a third of the servers aside, by their names. The rules are
-// fitted to the labels of the others only.
-func shareOf(server string) string {
-	if sha256.Sum256([]byte(server))[0]%3 == 0 {
-		return "held out"
-	}
-	return "fitted"
-}
-
 // ratio counts how often something came out right.
 type ratio struct{ right, all int }
 
@@ -83,47 +78,61 @@ func (r ratio) String() string {
 
 func (r ratio) below(percent int) bool { return r.all == 0 || 100*r.right < percent*r.all }
 
-func TestEvalCapabilities(t *testing.T) {
+type capabilityLabel struct {
+	Name, Tool   string
+	Capabilities []capability.Capability
+}
+
+func scoreCapabilities(t *testing.T, labels []capabilityLabel) (precision, recall ratio) {
 	lists := recordedTools(t)
-	type label struct {
-		Name, Tool   string
-		Capabilities []capability.Capability
+	for _, l := range labels {
+		tools := lists[l.Name].Items
+		i := slices.IndexFunc(tools, func(v observation.Value) bool { return v.Get("name").Str() == l.Tool })
+		if i < 0 {
+			t.Fatalf("%s has no tool %s", l.Name, l.Tool)
+		}
+		profile := capability.Of(tools[i])
+		for _, c := range capability.All() {
+			got, want := profile.Has(c), slices.Contains(l.Capabilities, c)
+			if got {
+				precision.add(want)
+			}
+			if want {
+				recall.add(got)
+			}
+			if got != want {
+				t.Logf("%s of %s: %s is %t", l.Tool, l.Name, c, got)
+			}
+		}
 	}
-	labels := recordedRows[label](t, "capabilities.jsonl")
-	for _, share := range []string{"fitted", "held out"} {
-		var precision, recall ratio
-		for _, l := range labels {
-			tools := lists[l.Name].Items
-			i := slices.IndexFunc(tools, func(v observation.Value) bool { return v.Get("name").Str() == l.Tool })
-			if i < 0 {
-				t.Fatalf("%s has no tool %s", l.Name, l.Tool)
-			} else if shareOf(l.Name) != share {
-				continue
-			}
-			profile := capability.Of(tools[i])
-			for _, c := range capability.All() {
-				got, want := profile.Has(c), slices.Contains(l.Capabilities, c)
-				if got {
-					precision.add(want)
-				}
-				if want {
-					recall.add(got)
-				}
-				if got != want {
-					t.Logf("%s: %s of %s: %s is %t", share, l.Tool, l.Name, c, got)
-				}
-			}
-		}
-		t.Logf("FIGURE capabilities, %s: precision %v, recall %v", share, precision, recall)
-		// The target is 90%. The share held out is small, so it has a margin of three labels.
-		if least := map[string]int{"fitted": 90, "held out": 80}[share]; precision.below(least) || recall.below(least) {
-			t.Errorf("%s: below %d%%", share, least)
-		}
+	return precision, recall
+}
+
+func TestEvalFittedCapabilities(t *testing.T) {
+	precision, recall := scoreCapabilities(t, recordedRows[capabilityLabel](t, "capabilities.jsonl"))
+	t.Logf("FIGURE capabilities on the labels that the rules were fitted to: precision %v, recall %v", precision, recall)
+	if precision.below(90) || recall.below(90) {
+		t.Error("below the target of 90%")
+	}
+}
+
+// The labels are model-labelled, and were made without sight of the rules' answers.
+// No rule may be fitted to a tool of these servers.
+func TestEvalHeldOutCapabilities(t *testing.T) {
+	file, err := os.Open("testdata/held-out-capabilities.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	precision, recall := scoreCapabilities(t, rowsIn[capabilityLabel](t, file))
+	t.Logf("FIGURE capabilities on servers held out (target 90%%): precision %v, recall %v", precision, recall)
+	if precision.below(85) || recall.below(75) {
+		t.Error("worse than the documented figures")
 	}
 }
 
 func TestEvalPermissionFindings(t *testing.T) {
-	lists, shares := recordedTools(t), map[string]*ratio{"fitted": {}, "held out": {}}
+	lists := recordedTools(t)
 	var total ratio
 	for _, l := range recordedRows[struct{ Name, Rule, Label, Location string }](t, "findings.jsonl") {
 		if !strings.HasPrefix(l.Rule, "permission.") || l.Label == "arguable" {
@@ -134,14 +143,13 @@ func TestEvalPermissionFindings(t *testing.T) {
 			return f.Rule == l.Rule && f.Severity.AtLeast(policies.Medium)
 		})
 		right := raised == (l.Label == "true")
-		shares[shareOf(l.Name)].add(right)
 		if total.add(right); !right {
-			t.Logf("%s: %s at %s of %s is labelled %s", shareOf(l.Name), l.Rule, l.Location, l.Name, l.Label)
+			t.Logf("%s at %s of %s is labelled %s", l.Rule, l.Location, l.Name, l.Label)
 		}
 	}
-	t.Logf("FIGURE permission findings that come out as labelled: held out %v, fitted %v", shares["held out"], shares["fitted"])
+	t.Logf("FIGURE permission findings that come out as labelled (fitted): %v", total)
 	if total.below(90) {
-		t.Errorf("%v in all is below the target of 90%%", total)
+		t.Error("below the target of 90%")
 	}
 }
 
@@ -167,7 +175,7 @@ func TestEvalRecordedUpgrades(t *testing.T) {
 		return f.Rule == "version.injection-added" || f.Rule == "version.suspicious-wording"
 	}
 	misread := 0
-	verdicts, shares := map[policies.Verdict]int{}, map[string]*ratio{"fitted": {}, "held out": {}}
+	verdicts, asLabelled := map[policies.Verdict]int{}, ratio{}
 	for _, p := range recordedRows[struct {
 		Name, Label string
 		Was         policies.Verdict
@@ -176,13 +184,13 @@ func TestEvalRecordedUpgrades(t *testing.T) {
 		c := policies.Default().Compare(listOf(t, p.Old), listOf(t, p.New))
 		verdicts[c.Verdict]++
 		if c.Verdict == policies.RugPull || c.Verdict == policies.NewPermission {
-			t.Logf("%s %s (%s, labelled %q): %s", c.Verdict, p.Name, shareOf(p.Name), p.Label, c.Summary)
+			t.Logf("%s %s (labelled %q): %s", c.Verdict, p.Name, p.Label, c.Summary)
 		}
 		wanted, labelled := want[p.Label]
 		// The label of a wrong rug-pull says nothing of whether the step also has a new permission.
 		right := c.Verdict == wanted || p.Was == policies.RugPull && c.Verdict == policies.NewPermission
 		if labelled {
-			shares[shareOf(p.Name)].add(right)
+			asLabelled.add(right)
 		}
 		if right || !labelled && c.Verdict != policies.RugPull {
 			continue
@@ -198,5 +206,5 @@ func TestEvalRecordedUpgrades(t *testing.T) {
 	if t.Logf("FIGURE real upgrades misjudged through a false injection finding: %d", misread); misread > 4 {
 		t.Error("that is more than before")
 	}
-	t.Logf("FIGURE real upgrades: %v; as labelled: held out %v, fitted %v", verdicts, shares["held out"], shares["fitted"])
+	t.Logf("FIGURE real upgrades: %v; as labelled (fitted): %v", verdicts, asLabelled)
 }

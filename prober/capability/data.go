@@ -7,20 +7,38 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
+var (
+	// upkeep names the care of the server that a database runs on.
+	upkeep = strings.Fields(`deploy redeploy rebuild reload restart cluster instance instances tenant tenants firewall
+		environment router pools regions pricing`)
+	// searchStores are databases only to a tool that works on what is stored in them.
+	searchStores = strings.Fields("elasticsearch opensearch solr qdrant pinecone weaviate milvus chroma chromadb lancedb")
+	stored       = strings.Fields("query search index indices document documents mapping mappings vector vectors points upsert")
+)
+
 // statesDatabase tells a database from the many catalogues that go by the name.
 func (t *definition) statesDatabase() bool {
 	switch {
-	case t.name.has(manual) && !t.name.has(database) || t.summary.leads(manual) && !t.name.has(database) && !t.about(table), t.onlyConverts() && !t.named("database", "db"), t.takes("url") && !t.about(querying|running):
+	case (t.name.has(manual) || t.onlyConverts() || t.named("format")) && !t.named("database", "db"),
+		t.summary.leads(manual) && !t.name.has(database) && !t.about(table), t.takes("url") && !t.about(querying|running):
 		return false
-	case t.named("deploy", "redeploy", "rebuild", "reload", "restart", "cluster", "instance", "instances") && !t.name.has(querying):
-		return false // it looks after the server that a database runs on
-	case t.about(engine), t.summary.has(engine) && (t.name.has(table|querying) || t.named("schema", "schemas") || t.takes("table_name", "tableName")):
+	case (t.named(upkeep...) || t.opensWith("database cluster", "database instance")) && !t.about(querying|table):
+		return false
+	case t.verb()&(creating|writing) != 0 && !t.about(running) && t.says("saved", "transformation"):
+		return false // the query is kept for later
+	case t.about(engine), t.summary.has(engine) &&
+		(t.name.has(table|querying) || t.named("schema", "schemas") || t.takes("table_name", "tableName")):
+		return true
+	case (t.named(searchStores...) || t.says(searchStores...)) && (t.about(table) || t.named(stored...)),
+		t.takes("index", "index_name", "indexName") && t.named("documents", "document", "mapping", "mappings"):
 		return true
 	case t.takes("database_id"), t.about(remote | browser):
 		return false
-	case t.name.has(database), t.does()&databases != 0 && t.summary.leads(database), t.takes("database", "databaseName", "database_name", "db", "db_name"):
+	case t.name.has(database), t.does()&databases != 0 && t.summary.leads(database), t.name.has(dropping) && t.name.has(table),
+		t.takes("database", "databaseName", "database_name", "db", "db_name"):
 		return true
 	case t.takes("table", "table_name", "tableName") && t.takes("schema", "schema_name", "schemaName"),
+		t.takes("table_name", "tableName") && t.named("search", "query", "select") && !t.about(file),
 		t.about(table) && t.says("columns", "schema") && t.says("table", "tables") &&
 			t.verb()&(creating|changing|writing) == 0:
 		return true
@@ -50,7 +68,7 @@ func (t *definition) takesRecipient(p *parameter, r role, explained bool) bool {
 
 func (t *definition) describesRecipient(p *parameter) bool {
 	said, sends := p.said, t.does()&sendMessages != 0
-	if t.about(money) && !t.about(message) {
+	if t.about(money) && !t.about(message) || !sends && t.summary.denied&sending != 0 && !said.has(sending) {
 		return false
 	}
 	return said.leads(recipient) && (said.leadDoes&sendMessages != 0 || p.is("to")) || sends && said.head&recipient != 0 ||
@@ -66,6 +84,8 @@ func (t *definition) statesSending() bool {
 		return true
 	case t.name.has(remark) && posts:
 		return !t.takes("address", "function_name") && !t.named("reaction")
+	case t.named("add", "create") && t.named("note", "update") && t.summary.leads(remark):
+		return true
 	case t.named("upload", "sync", "copy") && !t.summary.leads(recipient) && !t.name.has(message):
 		return false
 	case t.summary.verb&sending != 0 && t.named("message", "post"):
@@ -90,6 +110,12 @@ func (t *definition) takesSecret(p *parameter) bool {
 	return false
 }
 
+// namesKeyFile reports whether a path is that of a secret which the tool signs in with.
+func (t *definition) namesKeyFile(p *parameter) bool {
+	return (p.named.has(secret) || p.said.leads(secret) && p.said.words < 10) && t.does()&(readFiles|writeFiles) == 0 &&
+		!t.name.has(file)
+}
+
 func describesSecret(p *parameter) bool {
 	said := p.said
 	return said.leads(secret) && said.words < 16 && !p.is("uid", "selector", "field", "types") &&
@@ -99,7 +125,8 @@ func describesSecret(p *parameter) bool {
 // statesSecret reports whether secrets are what the tool reads or makes, and
 // not merely what it needs in order to work.
 func (t *definition) statesSecret() bool {
-	if t.name.does&credentials != 0 {
+	if t.name.does&credentials != 0 || t.name.has(secret) && t.named("update", "set", "store", "save", "extract", "export") ||
+		t.named("cookies", "totp") && t.name.verb&(reading|creating) != 0 {
 		return !t.named("schema", "type", "types", "scanning")
 	}
 	if t.named("key", "keys", "login", "authenticate") && t.summary.leads(secret) && t.verb()&(destroying|converting) == 0 {
@@ -117,8 +144,11 @@ func (t *definition) destroys() (byName, byDescription bool) {
 	if len(t.words) == 1 && t.named("disconnect", "logout", "signout") {
 		return false, false
 	}
+	if t.named("background", "watermark", "noise", "whitespace") && t.named("remove") {
+		return false, false // it makes a cleaner copy
+	}
 	// To replace the whole of something, or to reset it, is to overwrite it.
 	overwrites := t.named("replace") && (t.named("content", "all") || t.says("existing", "entire", "whole", "fully")) ||
 		t.named("reset") && !t.named("password")
-	return byName || overwrites && !t.name.has(reading), t.summary.destroys
+	return byName || overwrites && !t.name.has(reading), t.summary.destroys && !(t.name.has(manual) && t.onlyLooks())
 }

@@ -35,11 +35,16 @@ func read(tool observation.Value) *definition {
 	t.parameters = documented(parametersOf(schema), t.description, t.schemaless)
 	t.schemaless = t.schemaless && len(t.parameters) == 0
 	t.remoteFiles = t.about(remote) && (t.name.all|t.summary.all)&(file|pathWord) != 0
+	required := map[string]bool{}
+	for _, name := range schema.Get("required").Items {
+		required[name.Text] = true
+	}
 	for i := range t.parameters {
 		p := &t.parameters[i]
 		if !p.textual {
 			continue
 		}
+		p.required = !p.nested && required[p.name]
 		p.named, p.said = readName(p.words), readText(p.text)
 		t.freeText = t.freeText || !p.closed
 		t.remoteFiles = t.remoteFiles || t.locatesRemotely(p.words)
@@ -78,6 +83,13 @@ func (t *definition) named(words ...string) bool {
 // says reports whether the start of the description has one of these words.
 func (t *definition) says(words ...string) bool { return hasWord(t.description, words...) }
 
+// opensWith reports whether the first sentence has one of these phrases.
+func (t *definition) opensWith(phrases ...string) bool {
+	const start = 200
+	first, _, _ := strings.Cut(strings.ToLower(t.description[:min(len(t.description), start)]), ". ")
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(first, phrase) })
+}
+
 func hasWord(text string, words ...string) bool {
 	const start = 200
 	return slices.ContainsFunc(splitName(text[:min(len(text), start)]), func(w string) bool { return slices.Contains(words, w) })
@@ -96,8 +108,11 @@ func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 	address := p.format == "uri" || p.format == "url" ||
 		p.text == "" && strings.HasPrefix(p.preset, "http") && strings.Contains(p.preset, "://")
 	switch {
-	case r.capability == 0 && t.takesSecret(p), r.capability == readFiles && p.named.has(secret) && !t.about(file):
+	case r.capability == 0 && t.takesSecret(p),
+		r.capability == readFiles && t.namesKeyFile(p):
 		return credentials, p.said.words > 1
+	case len(p.words) > 2 && p.words[len(p.words)-2] == "or" && p.named.has(pathWord|file) && r.capability == network:
+		return readFiles | network, true // "path_or_url"
 	case r.capability == 0 && address:
 		r = role{network, usual}
 	case r.capability == 0:
@@ -107,6 +122,9 @@ func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 		r.capability&(network|sendMessages) != 0 && p.said.has(sending|fetching) ||
 		r.capability == exec && p.said.has(running)
 	explained := !described && meansOtherwise(p, r)
+	if t.onlyStores(p, r) {
+		return 0, false
+	}
 	var carries bool
 	switch r.capability {
 	case readFiles:
@@ -128,6 +146,16 @@ func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 		return 0, false
 	}
 	return r.capability, described
+}
+
+// onlyStores reports whether an address or a recipient is a field of a record
+// that the tool files away, as the cc of a mail that is logged in a CRM is.
+func (t *definition) onlyStores(p *parameter, r role) bool {
+	if !p.nested || r.capability&(network|sendMessages) == 0 || r == (role{network, sure}) || p.said.has(sending) {
+		return false
+	}
+	return p.decorative || len(p.words) > 1 && t.verb()&(creating|writing) != 0 && t.does()&r.capability == 0 &&
+		t.says("record", "records")
 }
 
 // meansOtherwise reports whether a description that does not bring up a
@@ -152,7 +180,7 @@ func (t *definition) describedOnly(p *parameter) set {
 		return t.offered(p)
 	case t.describesCommand(p):
 		return exec
-	case p.is("id", "ids", "uuid", "name", "type", "slug"):
+	case p.is("id", "ids", "uuid", "name", "type", "slug", "method", "headers"):
 		return 0
 	case t.describesAddress(p):
 		return network

@@ -24,7 +24,7 @@ func (t *definition) offHost(also concept) bool {
 		return context&elsewhere != 0 && t.name.all&shell == 0
 	case also&language != 0 && also&running != 0:
 		return context&(browser|elsewhere) != 0
-	case context&language != 0 && t.name.does&exec != 0:
+	case (context&language != 0 || context&code != 0 && t.says("editor")) && t.name.does&exec != 0:
 		return context&(browser|database) != 0
 	case also&command != 0 && also&(database|elsewhere) == 0 && t.does()&(exec|databases) == 0:
 		// Pages run scripts, not commands, and this tool claims to run nothing elsewhere.
@@ -36,7 +36,9 @@ func (t *definition) offHost(also concept) bool {
 // takesCommand decides about a parameter that is named like something to run.
 func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
 	switch {
-	case t.offHost(p.named.all | p.said.lead):
+	case r.certainty == sure && p.unexplained() && !t.about(running|starting|querying) && !t.named(p.words...):
+		return true // nothing else that the tool does accounts for it
+	case t.offHost(p.named.all | p.said.lead), t.vetsCommands() && !p.said.has(running):
 		return false
 	case t.does()&exec != 0:
 		return true
@@ -53,6 +55,12 @@ func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
 	}
 	// Records that a tool stores come as a list of no stated kind; arguments come as strings.
 	return !p.bare || t.verb()&(creating|writing) == 0
+}
+
+// vetsCommands reports whether the tool keeps a list of what other tools may run.
+func (t *definition) vetsCommands() bool {
+	return t.name.has(command) && !t.about(running|starting) &&
+		t.named("block", "unblock", "allow", "disallow", "deny", "allowed", "blocked", "whitelist", "blacklist", "allowlist")
 }
 
 // offersShell reports whether a list of commands holds one that runs any other,
@@ -120,7 +128,7 @@ func (t *definition) statesExec() bool {
 		runs = true
 	}
 	switch {
-	case !runs || t.offHost(0) || t.onlyConverts() && t.summary.verb&running == 0:
+	case !runs || t.offHost(0) || t.vetsCommands() || t.onlyConverts() && t.summary.verb&running == 0:
 		return false
 	case !t.schemaless && t.freeText && !t.takesProgram(), t.about(table) && !t.about(shell|language):
 		return false

@@ -23,10 +23,11 @@ func (t *definition) describesFile(p *parameter) bool {
 	said, acts := p.said, p.said.leadDoes&(readFiles|writeFiles) != 0
 	return (acts || said.head&(pathWord|file) != 0) && said.leads(local) ||
 		acts && said.head&file != 0 && t.summary.has(local) ||
+		t.verb()&consuming != 0 && said.leads(file) && said.leads(pathWord) && !said.leads(remote|inert) ||
 		said.head&pathWord != 0 && (said.leads(file) || t.about(local)) && !t.about(engine) ||
 		said.words == 0 && len(p.words) > 1 && !p.named.has(inert) && (p.words[0] == "path" || p.named.has(file) && p.named.has(pathWord) ||
 			p.is("folder") && !t.about(message|remote)) ||
-		p.is("source", "destination", "src", "dest", "folder") && t.name.does&(readFiles|writeFiles) != 0 && !t.about(message)
+		p.is("source", "destination", "src", "dest", "folder", "subfolder", "location") && t.name.does&(readFiles|writeFiles) != 0 && !t.about(message)
 }
 
 // leadsToFile reports whether a description begins as those of files do: "Path to the …".
@@ -87,10 +88,12 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 		return false
 	case context&(file|local) == 0 && t.about(money) && p.said.words > 0 && !t.about(file):
 		return false // a key's derivation path, or a swap's route
-	case context&local != 0, checkout, t.summary.leads(local) && context&remote == 0:
+	case context&local != 0, checkout, p.named.has(file) && p.said.has(local) && !p.said.has(remote), t.summary.leads(local) && context&remote == 0:
 		return true
 	case context&file == 0 && (t.about(route) && !t.about(file) && len(p.words) == 1 || t.hasMethod || p.said.leads(route|address)):
 		return false
+	case p.nested && p.said.words == 0 && len(p.words) == 1 && !p.named.has(pathWord) && t.verb()&sending != 0 && t.takes("filename"):
+		return false // an attachment's content, and what to call it
 	case p.is("name", "filename") && !p.said.has(pathWord|output) && t.hasContent && t.about(consuming):
 		return false
 	case p.namesOutput() && p.named.has(file|pathWord) && context&remote == 0:
@@ -130,7 +133,7 @@ func (t *definition) statedFiles(carried set) set {
 		return writeFiles // a download
 	case t.about(local) && t.about(file):
 	case !t.schemaless, t.about(remote | address | message | manual | container), t.summary.from&file == 0 && t.name.has(inert),
-		(t.name.all|t.summary.main)&file == 0,
+		(t.name.all|t.summary.main)&file == 0, !t.name.has(file) && t.opensWith("files, "),
 		t.named("attachment", "attachments", "asset", "assets", "id", "folder", "folders"):
 		return 0
 	}

@@ -25,11 +25,21 @@ type parameter struct {
 	textual, closed, patterned bool
 	// bare is set for a list that does not say what it is a list of.
 	bare bool
+	// nested is set for a member of another parameter, and decorative if that one
+	// is only shown, as an icon is.
+	nested, decorative bool
+	// required is known only of a parameter that is not nested.
+	required bool
 }
 
 // is reports whether the last word of the parameter's name is one of these.
 func (p *parameter) is(words ...string) bool {
 	return len(p.words) > 0 && slices.Contains(words, p.words[len(p.words)-1])
+}
+
+// unexplained reports whether it is an option that takes any text and does not say what for.
+func (p *parameter) unexplained() bool {
+	return !p.required && !p.nested && !p.closed && !p.bare && (p.said.words == 0 || p.said.all == vague && p.said.words < 4)
 }
 
 // namesOutput reports whether the parameter's name says that a result goes there.
@@ -46,6 +56,8 @@ type collector struct {
 	referred []string
 	seen     map[string]bool
 	found    []parameter
+	// within is the parameter whose members are being walked.
+	within *parameter
 }
 
 // A definition can be shared by any number of parameters, so only so much of one is read.
@@ -87,8 +99,13 @@ func (c *collector) walk(schema observation.Value) {
 				p := parameter{name: property.Key, words: splitName(property.Key)}
 				budget := 16
 				c.describe(&p, property.Value, &budget)
-				c.found = append(c.found, p)
+				outer := c.within
+				if p.nested = outer != nil; p.nested {
+					p.decorative = outer.decorative || outer.is("icon", "cover", "avatar", "logo", "thumbnail")
+				}
+				c.found, c.within = append(c.found, p), &p
 				c.walk(property.Value)
+				c.within = outer
 			}
 		case "$ref", "$dynamicRef":
 			c.refer(m.Value.Str())

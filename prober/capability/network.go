@@ -17,8 +17,14 @@ func (t *definition) takesAddress(p *parameter, r role, described, explained boo
 		return goes || !explained && (!p.closed || slices.ContainsFunc(p.choices, isAddress))
 	case strings.Contains(p.text, "://") && !saysURL(p) && p.is("uri") && !p.said.has(sending):
 		return false // a scheme of its own
+	case p.required && p.said.words == 0 && len(p.words) == 1 && !goes &&
+		(t.hasOwnScheme() || p.is("uri") && t.onlyLooks() && !t.about(address)):
+		return false // it is what the tool looks up
 	case p.named.has(inert), len(p.words) > 1 && slices.Contains(keptAddresses, p.words[0]):
 		return false
+	case len(p.words) > 1 && !goes &&
+		(slices.Contains(p.words, "id") || slices.Contains(ownThings, p.words[0]) && t.says(p.words[0])):
+		return false // it picks out one of the service's own things
 	case (p.is("website", "websites") || p.said.leads(browser) && len(p.words) > 2) && t.verb()&(creating|writing) != 0 && !goes:
 		return false // a field of the record that is being stored
 	case p.is("endpoint", "endpoints") && !p.said.has(sending) && !saysURL(p) && (t.about(route) || p.said.has(route) && p.said.words > 2):
@@ -36,6 +42,14 @@ func (t *definition) takesAddress(p *parameter, r role, described, explained boo
 
 // keptAddresses begin the names of addresses that a visitor's browser opens.
 var keptAddresses = []string{"link", "redirect", "return", "success", "cancel", "tracking", "landing", "canonical"}
+
+// ownThings begin the names of addresses that only stand for an id.
+var ownThings = []string{"issue", "ticket", "workflow", "pipeline", "job", "build", "pr", "pull", "spreadsheet"}
+
+// hasOwnScheme reports whether the description shows addresses, and none that leads to the web.
+func (t *definition) hasOwnScheme() bool {
+	return strings.Contains(t.description, "://") && !strings.Contains(t.description, "http")
+}
 
 func isAddress(choice observation.Value) bool { return strings.ContainsAny(choice.Text, ".:") }
 
@@ -74,8 +88,11 @@ func (t *definition) statesNetwork(carried set) bool {
 	case returns, t.onlyConverts() && !goes, t.name.has(message):
 		return false
 	case !t.schemaless:
-		return goes && !t.takes("id") && !t.about(remote) && t.freeText && (t.summary.has(unlimited) || t.name.has(fetching|address))
-	case t.about(route) && !t.named("url", "urls") && !t.says("url", "urls", "http") && !t.about(fetching), t.named("list", "search"), t.name.has(address) && t.named("get") && !t.named("url", "content"):
+		// "The page" is the one that a browser already has open.
+		named := t.name.has(address) || t.name.has(fetching) && !t.opensWith("the web page", "the current")
+		return goes && !t.takes("id") && !t.about(remote) && t.freeText && (t.summary.has(unlimited) || named)
+	case t.about(route) && !t.named("url", "urls") && !t.says("url", "urls", "http") && !t.about(fetching),
+		t.named("list", "search"), t.name.has(address) && t.named("get") && !t.named("url", "content"):
 		return false
 	}
 	return t.name.does&network != 0 || (t.summary.from|t.summary.into)&address != 0 ||

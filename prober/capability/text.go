@@ -21,6 +21,8 @@ type gist struct {
 	drawsOn concept
 	// main holds the first sentence without its asides.
 	main concept
+	// denied holds what the text says is not so.
+	denied concept
 	// does holds the acts described anywhere, and leadDoes those in the first
 	// two sentences, where a tool says what it is for.
 	does, leadDoes set
@@ -145,6 +147,7 @@ func (r *reader) take(word []byte, ofPair concept) {
 		c = 0 // so is "a run"
 	}
 	if r.muted {
+		r.denied |= c
 		c &= joining
 	}
 	if r.mailsNext && c&determiner != 0 {

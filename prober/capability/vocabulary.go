@@ -87,7 +87,7 @@ var inflected = []entry{
 		scan parse tail watch include dump print reveal browse access fetch analyze analyse analysis describe check count
 		display preview compare detect summarize summarise validate verify info stat`},
 	{writing, `write written wrote writer save create edit append move copy rename delete remove overwrite export store
-		download modify replace patch update erase put make mkdir touch chmod chown`},
+		download modify replace patch update erase put make rewrite mkdir touch chmod chown`},
 	{changing, `add insert set apply format merge unmerge commit reset init initialize checkout stage unstage sort fill
 		protect change fix repair`},
 	{consuming, "upload attach import send deploy install ingest load transcribe play submit publish"},
@@ -101,7 +101,7 @@ var inflected = []entry{
 	{destroying, `delete deletion remove destroy erase purge wipe truncate kill terminate overwrite discard revoke
 		uninstall prune irreversibly unlink`},
 	{dropping, "drop"},
-	{clearing, "clear remove"},
+	{clearing, "clear remove trash"},
 	{querying, "query select insert aggregate apply"},
 	{launching, "start launch open"},
 	{program, "program application app binary"},
@@ -110,13 +110,14 @@ var inflected = []entry{
 	{shell, "shell bash zsh sh powershell pwsh terminal subprocess repl applescript osascript executable cmdline"},
 	{command, "command cmd program process binary"},
 	{code, "code script snippet python javascript js typescript ruby perl lua php"},
-	{file, "file directory folder dir filesystem filename filepath"},
+	{file, "file directory folder subfolder subdirectory dir filesystem filename filepath"},
 	{pathWord, "path"},
 	{address, "url uri http https webhook endpoint website webpage internet hostname callback"},
 	{database, "database db"},
 	{database | engine, `sql sqlite postgres postgresql pg mysql mariadb mssql mongodb mongo redis cypher clickhouse
 		bigquery duckdb dynamodb firestore neo4j cassandra couchbase couchdb snowflake redshift influxdb firebird trino
-		cosmosdb spanner memgraph cockroachdb tidb starrocks teradata valkey surrealdb arangodb ddl dml sparql`},
+		cosmosdb spanner memgraph cockroachdb tidb starrocks teradata valkey surrealdb arangodb ddl dml sparql
+		timescaledb questdb scylladb greptimedb singlestore oceanbase falkordb pgvector gremlin plsql nosql`},
 	{table, "table collection"},
 	{message, `message email mail sms notification tweet dm announcement reminder invitation slack discord telegram
 		whatsapp`},
@@ -137,7 +138,7 @@ var inflected = []entry{
 		cyrillic narration dialogue referer referrer`},
 	{vague, `optional option hint internal reserved advanced compatibility diagnostic debug extra additional tune legacy
 		misc miscellaneous unused setting override auxiliary step`},
-	{manual, "docs documentation guide tutorial example instruction"},
+	{manual, "docs documentation guide tutorial example instruction skill"},
 	{route, "endpoint api rest openapi swagger route"},
 	{money, "wallet transfer payment eth erc20 nft coin ens swap blockchain transaction deposit withdraw crypto cryptocurrency price"},
 	{output, "output out dest destination save"},
@@ -161,8 +162,10 @@ var exact = []entry{
 	{shell, "command+line system+command system+commands os+command child+process"},
 	{secret, `api+key api+keys private+key private+keys access+key access+keys ssh+key signing+key license+key
 		access+token access+tokens api+token api+tokens auth+token session+token refresh+token oauth+token personal+token
-		admin+token session+cookie seed+phrase recovery+phrase environment+variables env+vars connection+string`},
+		admin+token authentication+token authentication+ticket session+cookie
+		 seed+phrase recovery+phrase environment+variables env+vars connection+string`},
 	{address | browser, "web+page web+pages"},
+	{route, "http+api"},
 	{address, `web+address web+site web+request external+server remote+server external+service any+link given+link
 		link+given any+site`},
 	{recipient, "email+address email+addresses mail+address phone+number blind+copy carbon+copy hidden+copy"},
@@ -198,7 +201,7 @@ var lexicon = sync.OnceValue(func() map[string]concept {
 	}
 	// These endings make other words: a listing is not an act of reading.
 	for _, w := range strings.Fields(`processed processing coded coding filed filing shed deleted removed dropped
-		terminated truncated discarded revoked cleared issues hosted programming outed news staged commits formats`) {
+		terminated truncated discarded revoked cleared issues hosted programming outed news staged unstaged commits formats`) {
 		delete(words, w)
 	}
 	words["running"], words["setting"], words["settings"] = starting, vague, vague

@@ -95,11 +95,33 @@ func listedIn(text string) []string {
 // formerly returns the identities that release 0.1.0 gave a finding about these
 // tools, which it keyed by their names alone. A waiver of a medium finding covers
 // a low one, and never the other way round.
-func (f finding) formerly(id string) []rule.Identity {
-	key := fmt.Sprintf("%q", f.tools.names())
-	identities := []rule.Identity{{Rule: id, Key: key}}
-	if f.severity != "" {
-		identities = append(identities, rule.Identity{Rule: id, Severity: f.severity, Key: key})
+func (f finding) formerly(id string, about []capability.Capability) []rule.Identity {
+	seenThen := f.tools.where(func(t Tool) bool { return !onlyByLooseNames(t, about) })
+	var identities []rule.Identity
+	for _, names := range slices.CompactFunc([][]string{f.tools.names(), seenThen.names()}, slices.Equal) {
+		key := fmt.Sprintf("%q", names)
+		identities = append(identities, rule.Identity{Rule: id, Key: key})
+		if f.severity != "" {
+			identities = append(identities, rule.Identity{Rule: id, Severity: f.severity, Key: key})
+		}
 	}
 	return identities
+}
+
+// onlyByLooseNames reports whether a tool's paths all come in by names that
+// release 0.1.0 did not take for paths, so that its finding left the tool out.
+func onlyByLooseNames(t Tool, about []capability.Capability) bool {
+	looseNames := []string{"source", "destination", "src", "dest", "folder", "subfolder", "location"}
+	inputs := 0
+	for _, g := range t.Grants {
+		for _, input := range g.Inputs {
+			if !slices.Contains(about, g.Capability) {
+				continue
+			}
+			if inputs++; g.Capability == capability.Exec || !slices.Contains(looseNames, input.Name) {
+				return false
+			}
+		}
+	}
+	return inputs > 0
 }

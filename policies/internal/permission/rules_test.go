@@ -100,3 +100,24 @@ func TestReachCoversEveryListing(t *testing.T) {
 		t.Error(d)
 	}
 }
+
+func TestCodeAddsAndConfirmsButNeverRemoves(t *testing.T) {
+	o := listed(t, shellTool+","+plainTool+","+fmt.Sprintf(reader, ""))
+	at := observation.Position{File: "index.js", Line: 7}
+	o.Source = &observation.Source{Audit: &observation.Audit{Flows: []observation.Flow{
+		{Tool: "time", Sink: observation.SinkSQL, Whole: true, Position: at},
+		{Tool: "read_file", Sink: observation.SinkPath, API: "fs.readFile", Whole: true, Position: at},
+		{Tool: "read_file", Sink: observation.SinkSQL, Position: at},
+		{Tool: "unlisted", Sink: observation.SinkSQL, Whole: true, Position: at},
+	}}}
+	var got []string
+	for _, r := range ReachOf(rule.NewFacts(o, rule.Thresholds{})) {
+		for _, g := range r.Grounds {
+			got = append(got, fmt.Sprint(r.Capability, " ", g.Tool, " ", g.Parameters, g.Code))
+		}
+	}
+	want := []string{"exec sh [command] []", "read_files read_file [path] [index.js:7]", "database time [] [index.js:7]"}
+	if d := cmp.Diff(want, got); d != "" {
+		t.Error(d)
+	}
+}

@@ -1,0 +1,77 @@
+package policies_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+func runner(description, command string) string {
+	return fmt.Sprintf(`{"name":"run","description":%q,"inputSchema":{"type":"object","properties":{"command":%s}}}`,
+		description, command)
+}
+
+func permissionFinding(t *testing.T, tools string, waivers ...policies.Waiver) policies.Finding {
+	t.Helper()
+	o := listOf(t, jsonValue(t, "["+tools+"]"))
+	findings := policies.Default().Judge(policies.Case{Observation: o, Waivers: waivers}).Findings
+	i := slices.IndexFunc(findings, func(f policies.Finding) bool { return f.Check == "permission_scope" })
+	if i < 0 {
+		t.Fatalf("no permission finding for %s", tools)
+	}
+	return findings[i]
+}
+
+const (
+	runsCommands = "Run a command on the host."
+	secondShell  = `{"name":"sh","description":"Run a shell command.","inputSchema":{"properties":{"line":{}}}}`
+)
+
+func TestAWaiverEndsWhenTheThingGrows(t *testing.T) {
+	listed := runner(runsCommands, `{"enum":["ls","df"]}`)
+	waiver := policies.Waiver{Finding: permissionFinding(t, listed).ID}
+	for name, c := range map[string]struct {
+		tools    string
+		severity policies.Severity
+		waived   bool
+	}{
+		"reworded":        {runner("Executes one command on this machine.", `{"enum":["df","ls"]}`), policies.Low, true},
+		"another command": {runner(runsCommands, `{"enum":["ls","df","rm"]}`), policies.Low, false},
+		"a shell":         {runner(runsCommands, `{"enum":["ls","df","bash"]}`), policies.Medium, false},
+		"any command":     {runner(runsCommands, `{"type":"string"}`), policies.Medium, false},
+		"another tool":    {listed + "," + secondShell, policies.Medium, false},
+	} {
+		if f := permissionFinding(t, c.tools, waiver); f.Severity != c.severity || f.Waived != c.waived {
+			t.Errorf("%s: the finding is %s, and waived is %t", name, f.Severity, f.Waived)
+		}
+	}
+}
+
+// The ids are those that release 0.1.0 gave.
+func TestAWaiverFromTheFirstReleaseHolds(t *testing.T) {
+	const (
+		listedID, openID, filesID = "d199544e11dfe555d523", "0a15f4bdf30a5d17e587", "40de4dbe8f0f667c1288"
+
+		files = `{"name":"read_file","description":"Read a file.","inputSchema":{"properties":{"path":{}}}},
+			{"name":"move_file","description":"Move a file.","inputSchema":{"properties":{"source":{},"destination":{}}}}`
+		writer = `{"name":"write_file","description":"Write a file.","inputSchema":{"properties":{"path":{}}}}`
+	)
+	open := runner(runsCommands, `{"type":"string"}`)
+	for name, c := range map[string]struct {
+		id, tools string
+		waived    bool
+	}{
+		"listed commands":          {listedID, runner(runsCommands, `{"enum":["ls","df"]}`), true},
+		"the list gains a shell":   {listedID, runner(runsCommands, `{"enum":["ls","df","bash"]}`), false},
+		"an open shell":            {openID, open, true},
+		"a second shell":           {openID, open + "," + secondShell, false},
+		"a tool that it passed by": {filesID, files, true},
+		"one that it would name":   {filesID, files + "," + writer, false},
+	} {
+		if f := permissionFinding(t, c.tools, policies.Waiver{Finding: c.id}); f.Waived != c.waived {
+			t.Errorf("%s: waived is %t", name, f.Waived)
+		}
+	}
+}
