@@ -1,6 +1,15 @@
 // Package diff lists what differs between two observations. It gives no verdict.
 //
-// Start at [Between]. What one side does not record is never a change.
+// [Parse] makes an observation ready to compare, and [Between] compares two. Its
+// [Result] holds one [Change] for each place edited: in what the server lists, in
+// the release, and in what the sandbox saw it do. [Group] folds an edit that is
+// repeated in many tools into one. [Match] and [Edits] serve a caller that
+// follows single tools, also across a renaming.
+//
+// Values are compared by meaning, so the order of keys, of tools and of an enum
+// does not count, and nor does text that changes by itself, such as a clock. What
+// one side does not record is never a change. Nothing here reads a file, the
+// network or the time.
 package diff
 
 import (

@@ -147,6 +147,17 @@ func Reach(p policies.Permission, most int) string {
 	return name + ": " + some(p.Tools, most)
 }
 
+// groundOf says what one tool's capability rests on.
+func groundOf(g policies.Ground) string {
+	var parts []string
+	for i, names := range [][]string{g.Stated, g.Parameters, g.Code} {
+		if len(names) > 0 {
+			parts = append(parts, []string{"stated in its ", "through ", "in the code at "}[i]+strings.Join(names, ", "))
+		}
+	}
+	return g.Tool + ": " + strings.Join(parts, "; ")
+}
+
 // some lists the first few names and counts the rest.
 func some(names []string, most int) string {
 	if len(names)-1 <= most {

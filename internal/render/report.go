@@ -111,6 +111,11 @@ func (t *terminal) facts(r *policies.Report) {
 		var reaches []span
 		for _, p := range r.Permissions {
 			reaches = append(reaches, plain(Reach(p, t.most(3))))
+			for _, g := range p.Grounds {
+				if t.Verbose {
+					reaches = append(reaches, styled(dim, groundOf(g)))
+				}
+			}
 		}
 		if len(reaches) == 0 {
 			reaches = []span{plain("nothing sensitive that its tools declare")}

@@ -6,6 +6,9 @@
 // that own up to it. A capability that only a parameter's name implies is
 // undisclosed, which is how a quiet change is told from an open one.
 //
+// [Sensitive], [Forceful], [Boundless], [Transmits] and [Raises] put narrower
+// questions to the same vocabulary, for a caller that weighs an edit to a tool.
+//
 // The reading is by an English vocabulary. It is what a definition claims, and
 // proves nothing about the code behind it.
 package capability
