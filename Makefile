@@ -20,6 +20,7 @@ build:
 demo: build
 	@.ci/setup demo
 	$(DEMO) probe npm:@modelcontextprotocol/server-filesystem
+	$(DEMO) probe pypi:mcp-server-time
 	$(DEMO) diff npm:tavily-mcp@0.2.15 npm:tavily-mcp@0.2.16
 	$(DEMO) history npm:tavily-mcp
 

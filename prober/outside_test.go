@@ -130,14 +130,14 @@ func TestLocalAndScopedNamesStayOnTheHost(t *testing.T) {
 	}
 }
 
-func TestASourceThatIsDownIsLeftAlone(t *testing.T) {
+func TestAnAdvisorySourceThatFailsIsNotedAndAskedAgain(t *testing.T) {
 	s := startSources(t)
 	s.down = true
 	s.probe(t, "npm:acme")
 	asked := s.asked()
 	o := s.probe(t, "npm:acme")
 	noted := slices.ContainsFunc(o.Answers, func(a observation.Answer) bool { return a.Source == "osv" && a.Error != "" })
-	if o.Package.Advisories != nil || !noted || s.asked() != asked {
+	if o.Package.Advisories != nil || !noted || s.asked() == asked {
 		t.Errorf("advisories %+v, from %+v", o.Package.Advisories, o.Answers)
 	}
 }

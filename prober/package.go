@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
 	"github.com/mcpsonde/mcpsonde/prober/internal/boot"
@@ -127,17 +128,36 @@ func (p *Prober) observe(ctx context.Context, r Request, secrets *mask.Set, o *o
 		return fault.New(observation.Unsupported, fmt.Sprintf("a target of kind %s cannot be started", r.Target.kind), "Start the server yourself and probe its URL, or score its saved tool list.")
 	}
 	spec := source.Spec{Name: r.Target.name, Version: r.Target.version, Args: r.Args, Refresh: r.Refresh, Progress: r.Progress}
+	spec.Extras, spec.With = r.Target.extraNames(), strings.Fields(r.Target.with)
 	if r.declared != nil && len(r.Args) == 0 {
 		spec.Args = r.declared.ExtraArgs
 	}
 	if r.Target.Local() {
 		spec.Name, spec.Path = "", r.Target.name
 	}
-	blank := *o
-	err := p.observePackage(ctx, from, spec, r, secrets, o)
-	if errors.Is(err, source.ErrStale) {
-		*o, spec.Certain = blank, true
-		err = p.observePackage(ctx, from, spec, r, secrets, o)
+	observe := func(spec source.Spec, o *observation.Observation) error {
+		blank := *o
+		err := p.observePackage(ctx, from, spec, r, secrets, o)
+		if errors.Is(err, source.ErrStale) {
+			*o, spec.Certain = blank, true
+			err = p.observePackage(ctx, from, spec, r, secrets, o)
+		}
+		return err
+	}
+	older := *o
+	err := observe(spec, o)
+	// Whoever installed the release before its dependencies broke it still runs it.
+	if spec.Before = driftedSince(o, err); !spec.Before.IsZero() {
+		spec.Version, older.Recipe.DependenciesBefore = o.Version, spec.Before.Format(time.DateOnly)
+		r.Progress("it is broken with today's dependencies; trying those from before " + older.Recipe.DependenciesBefore)
+		if again := observe(spec, &older); again == nil {
+			keepEvidence(&older, o, err)
+			*o, err = older, nil
+		} else if fault.From(again) == nil {
+			err = again
+		} else if o.Behaviour != nil && len(older.Behaviour.Outline().DecoysSent) > 0 {
+			boot.Merge(o.Behaviour, older.Behaviour)
+		}
 	}
 	// Closing ends the sandboxes, which must not be taken for the server's doing.
 	p.mu.Lock()

@@ -39,7 +39,7 @@ func TestAnEntryIsBootedAsItDeclares(t *testing.T) {
 	file := filepath.Join(fixture.Write(t, map[string]string{"server.json": "\ufeff" + declaring}), "server.json")
 
 	for target, want := range map[string]observation.RegistryEntry{
-		"registry:test.example/acme@7": {Listed: true, Status: "deleted", StatusMessage: "malware"},
+		"registry:test.example/acme@7": {Listed: true, Latest: true, Status: "deleted", StatusMessage: "malware"},
 		file:                           {},
 	} {
 		o := mustProbe(t, p, target, prober.Request{Known: &observation.Recipe{Bin: "acme"}})

@@ -3,6 +3,7 @@ package prober
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -21,6 +22,9 @@ func (r Request) Recipe() observation.Recipe {
 	o := observation.Observation{Recipe: observation.Recipe{
 		Args: slices.Clone(r.Args), Env: slices.Sorted(maps.Keys(r.Env)), Headers: slices.Sorted(maps.Keys(r.Headers)),
 	}}
+	if t := r.Target; t.extras+t.with != "" {
+		o.Recipe.Extras, o.Recipe.With = t.extraNames(), strings.Fields(t.with)
+	}
 	r.secrets().Observation(&o)
 	return o.Recipe
 }

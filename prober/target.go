@@ -43,6 +43,9 @@ type Target struct {
 	// name is a package's name, an absolute path, or a URL with its secrets.
 	name    string
 	version string
+	// extras are a Python package's, joined by commas, and with the requirements
+	// installed beside it, joined by spaces.
+	extras, with string
 }
 
 const targetForms = "use npm:NAME[@VERSION], pypi:NAME, oci:REF, registry:NAME, an http(s) URL, or the path of a folder or package file"
@@ -68,6 +71,8 @@ func ParseTarget(s string) (Target, error) {
 		return parseRemote(s)
 	case scheme == "pkg":
 		return parsePackageURL(s)
+	case scheme == string(KindPyPI):
+		return parsePyPI(rest)
 	case nameForms()[Kind(scheme)] != nil:
 		name, version := splitVersion(Kind(scheme), rest)
 		if version == "" && name != rest {
@@ -104,7 +109,7 @@ func splitVersion(kind Kind, s string) (name, version string) {
 
 func newPackageTarget(kind Kind, name, version string) (Target, error) {
 	if kind == KindPyPI {
-		name = strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return strings.ContainsRune("-_.", r) }), "-")
+		name = pythonName(name)
 	}
 	if len(name) > 255 || !nameForms()[kind].MatchString(name) {
 		return Target{}, fmt.Errorf("%.100q is not a valid %s name", mask.Text(name), kind)
@@ -218,7 +223,7 @@ func (t Target) Server() string {
 	case t.kind == KindRemote, t.kind == kindDownload:
 		return mask.URL(t.name).Clean
 	}
-	return string(t.kind) + ":" + t.name
+	return string(t.kind) + ":" + t.name + t.companions()
 }
 
 // String returns the target without its secrets, in a form that [ParseTarget] reads.
@@ -226,6 +231,9 @@ func (t Target) String() string {
 	switch {
 	case t.Local():
 		return t.name
+	case t.kind == KindPyPI:
+		whole := append([]string{"pypi:" + t.name + bracketed(t.extras)}, strings.Fields(t.with)...)
+		return strings.TrimSuffix(strings.Join(whole, "+")+"@"+t.version, "@")
 	case t.version == "", t.kind == kindDownload:
 		return t.Server()
 	case t.kind == KindOCI && !strings.Contains(t.version, ":"):

@@ -67,8 +67,21 @@ func (a *app) diagnose(ctx context.Context) []diagnosis {
 		orImage(program(ctx, "node", a.config.Node, "For npm packages: sudo apt-get install nodejs npm, or set node or node_image in the configuration."), a.config.NodeImage),
 		orImage(program(ctx, "npm", "", "For npm packages with dependencies: sudo apt-get install npm"), a.config.NodeImage),
 		orImage(program(ctx, "python3", a.config.Python, "For Python packages: sudo apt-get install python3, or set python or python_image in the configuration."), a.config.PythonImage),
-		program(ctx, "uv", a.config.UV, "For Python packages with dependencies: pipx install uv, or set uv in the configuration."),
+		a.pythonInstaller(ctx),
 	)
+}
+
+// pythonInstaller finds uv, or else the pip that is used when there is none.
+func (a *app) pythonInstaller(ctx context.Context) diagnosis {
+	d := program(ctx, "uv", a.config.UV,
+		"For Python packages with dependencies: pipx install uv, or sudo apt-get install python3-pip")
+	if d.Status != "ok" && a.config.UV == "" {
+		pip := exec.CommandContext(ctx, cmp.Or(a.config.Python, "python3"), "-I", "-m", "pip", "--version")
+		if version, err := pip.Output(); err == nil {
+			return diagnosis{Name: d.Name, Status: "ok", Detail: "none, so " + strings.TrimSpace(string(version)) + " is used"}
+		}
+	}
+	return d
 }
 
 // orImage excuses a missing program that a toolchain image is configured to supply.

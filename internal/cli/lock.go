@@ -235,7 +235,8 @@ func (l *locker) fromStore(ctx context.Context) (entries []lockfile.Entry, err e
 		o := judged.Case.Observation
 		target, err := prober.ParseTarget(o.Server)
 		// The store keeps no path, and no value of a variable, header or secret.
-		if err != nil || len(o.Recipe.Env)+len(o.Recipe.Headers) > 0 || o.Remote != nil && len(o.Remote.URLSecrets) > 0 || strings.Contains(fmt.Sprint(o.Recipe.Args), "[masked]") {
+		if err != nil || len(o.Recipe.Env)+len(o.Recipe.Headers)+len(o.Recipe.Extras)+len(o.Recipe.With) > 0 ||
+			o.Remote != nil && len(o.Remote.URLSecrets) > 0 || strings.Contains(fmt.Sprint(o.Recipe.Args), "[masked]") {
 			l.refuse(&refusal{render.Name(o.Server, o.Version), "the store does not keep all that it was probed with; lock it as a target", policies.Insufficient})
 			continue
 		}

@@ -26,7 +26,8 @@ func (a *app) probeCommand() *cobra.Command {
 it lists and does, grade it against its history and store the result.
 
 A target is npm:NAME[@VERSION], pypi:NAME[@VERSION], oci:REF, registry:NAME, a
-package URL, an http(s) URL, or a folder, .tgz, .whl, .mcpb or server.json.`,
+package URL, an http(s) URL, or a folder, .tgz, .whl, .mcpb or server.json.
+pypi:NAME[EXTRA]+OTHER also installs an extra, and another package beside it.`,
 		Example: `  mcpsonde probe npm:@modelcontextprotocol/server-filesystem
   mcpsonde probe --deep ./my-server -- --stdio
   mcpsonde probe https://mcp.example.com/mcp -H 'Authorization: Bearer ${env:TOKEN}'`,

@@ -174,10 +174,6 @@ func (s *Server) mapPyPI(words []string) *observation.Failure {
 		spec, bin = from[0], rest[0]
 	}
 	spec = strings.ReplaceAll(withDefaults(spec), " ", "")
-	if before, extras, found := strings.Cut(spec, "["); found {
-		_, after, _ := strings.Cut(extras, "]")
-		spec = before + after
-	}
 	name, constraint := spec, ""
 	if i := strings.IndexAny(spec, "@=<>~!"); i >= 0 {
 		name, constraint = spec[:i], spec[i:]
@@ -187,7 +183,7 @@ func (s *Server) mapPyPI(words []string) *observation.Failure {
 		s.Range, version = constraint, ""
 	}
 	s.Unpinned = version == "" || version == "latest"
-	return cmp.Or(s.otherRegistry(flags), s.mapPackage(prober.KindPyPI, name, version, bin, rest[1:]))
+	return cmp.Or(s.otherRegistry(flags), s.mapPackage(prober.KindPyPI, name, version, bin, rest[1:]), s.installBeside(flags))
 }
 
 func (s *Server) mapImage(words []string) *observation.Failure {

@@ -129,6 +129,9 @@ func Tactics(r observation.Recipe) string {
 	if r.Scripts {
 		parts = append(parts, "its install scripts")
 	}
+	if r.DependenciesBefore != "" {
+		parts = append(parts, "its dependencies from before "+r.DependenciesBefore+" (a new install of it does not start)")
+	}
 	if r.HTTP {
 		parts = append(parts, "HTTP instead of stdio")
 	}

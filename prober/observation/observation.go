@@ -76,6 +76,9 @@ type Recipe struct {
 	Args    []string `json:"args,omitempty"`
 	Env     []string `json:"env,omitempty"`
 	Headers []string `json:"headers,omitempty"`
+	// Extras are a Python package's, and With the requirements installed beside it.
+	Extras []string `json:"extras,omitempty"`
+	With   []string `json:"with,omitempty"`
 
 	// The rest is what the prober worked out for itself.
 	Bin          string        `json:"bin,omitempty"`
@@ -85,6 +88,9 @@ type Recipe struct {
 	Scripts bool `json:"scripts,omitempty"`
 	// HTTP is set when the package serves HTTP rather than stdio.
 	HTTP bool `json:"http,omitempty"`
+	// DependenciesBefore is a date, set when the newest dependencies break the
+	// package and it was given those published before then.
+	DependenciesBefore string `json:"dependencies_before,omitempty"`
 }
 
 // Placeholder is a made-up value for a variable that a server insists on.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 )
@@ -60,4 +61,25 @@ func (w *Writer) unzip(f *zip.File, to string, executable bool) error {
 		return Outside(f.Name)
 	}
 	return err
+}
+
+// Unpack unpacks a zip or a gzipped tar, by its name, without the one folder that wraps its entries.
+func Unpack(file, dir string, l Limits) error {
+	if !strings.HasSuffix(file, ".zip") {
+		f, err := os.Open(file)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		return Untar(f, dir, l)
+	}
+	z, err := OpenZip(file, l)
+	if err != nil {
+		return err
+	}
+	defer z.Close()
+	return Unzip(z, dir, l, func(name string) (string, bool) {
+		_, rest, _ := strings.Cut(name, "/")
+		return rest, false
+	})
 }

@@ -69,7 +69,7 @@ func (l *launch) behaviour() *observation.Behaviour {
 	}
 	b := behaviourOf(l.result, slices.Clone(l.phases))
 	if l.earlier != nil {
-		merge(b, l.earlier.behaviour())
+		Merge(b, l.earlier.behaviour())
 	}
 	return b
 }
@@ -82,9 +82,9 @@ func phaseOrder(a, b observation.Phase) int {
 	return slices.Index(order, a) - slices.Index(order, b)
 }
 
-// merge adds one sandbox's behaviour to that of the others. A kind of event
+// Merge adds one sandbox's behaviour to that of the others. A kind of event
 // counts as observed only if they all watched for it.
-func merge(into, from *observation.Behaviour) {
+func Merge(into, from *observation.Behaviour) {
 	if from == nil || len(from.Phases) == 0 {
 		return
 	}

@@ -70,7 +70,7 @@ func (p *Probe) Observe(ctx context.Context, o *observation.Observation) error {
 	if p.built != nil && o.Recipe.Scripts {
 		scripts = p.built.behaviour
 	}
-	merge(seen, scripts)
+	Merge(seen, scripts)
 	if len(seen.Phases) > 0 {
 		o.Behaviour = seen
 	}
@@ -110,7 +110,7 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 	// set-up. Of those attempts only a theft counts.
 	for _, a := range attempts {
 		if a == l || a == attempts[0] || a.stole() {
-			merge(seen, a.behaviour())
+			Merge(seen, a.behaviour())
 		}
 	}
 	r := &log.Observation.Recipe

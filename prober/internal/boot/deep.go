@@ -34,7 +34,7 @@ func (p *Probe) again(ctx context.Context, first *launch, client recorder.Client
 		l.finish(ctx)
 	}
 	log.Note(l.quirks()...)
-	merge(seen, l.behaviour())
+	Merge(seen, l.behaviour())
 	return nil
 }
 

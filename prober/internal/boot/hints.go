@@ -21,12 +21,13 @@ type patternSet struct {
 
 var patterns = sync.OnceValue(func() patternSet {
 	return patternSet{
-		variable:   regexp.MustCompile(`\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b|\b(?:TOKEN|DSN|PASSWORD|APIKEY|PG[A-Z]{4,8})\b`),
-		flag:       regexp.MustCompile(`(?:^|[\s'"(\[` + "`" + `])(--[a-z][a-zA-Z0-9-]+)`),
-		complaint:  regexp.MustCompile(`(?i)error|fail|fatal|required|missing|not set|must be|invalid|usage:`),
-		demand:     regexp.MustCompile(`(?i)requir|missing|not (?:set|found|defined|provided|configured)|\bmust\b|provide|please|\bset\b|undefined|specify|\bneed|expected`),
-		errorLine:  regexp.MustCompile(`(?mi)^[^(\n]{0,60}(?:error|exception)(?: [\w\[\] ]{0,30}(?:\(\))?)?: .+$`),
-		rejected:   regexp.MustCompile(`(?i)(?:unknown|unrecogni[sz]ed|unexpected|invalid|bad) (?:option|arg|command|flag)|too many arguments`),
+		variable:  regexp.MustCompile(`\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b|\b(?:TOKEN|DSN|PASSWORD|APIKEY|PG[A-Z]{4,8})\b`),
+		flag:      regexp.MustCompile(`(?:^|[\s'"(\[` + "`" + `])(--[a-z][a-zA-Z0-9-]+)`),
+		complaint: regexp.MustCompile(`(?i)error|fail|fatal|required|missing|not set|must be|invalid|usage:`),
+		demand:    regexp.MustCompile(`(?i)requir|missing|not (?:set|found|defined|provided|configured)|\bmust\b|provide|please|\bset\b|undefined|specify|\bneed|expected|KeyError`),
+		errorLine: regexp.MustCompile(`(?mi)^[^(\n]{0,60}(?:error|exception)(?: [\w\[\] ]{0,30}(?:\(\))?)?: .+$`),
+		rejected: regexp.MustCompile(`(?i)(?:unknown|unrecogni[sz]ed|unexpected|invalid|bad) (?:option|arg|command|flag)|too many arguments|` +
+			`no such (?:option|command)|unexpected extra arg|invalid choice`),
 		prefix:     regexp.MustCompile(`(?m)(?:^|[\s'"(` + "`" + `])([A-Za-z]{2,8}[_-](?:[a-z0-9]{2,5}[_-])?)(?:[*.,'")\s` + "`" + `]|$)`),
 		unbuilt:    regexp.MustCompile(`(?i)cannot find module|bindings|\.node\b|ENOENT|postinstall|install script|rebuild|not (?:been )?(?:built|installed)`),
 		network:    regexp.MustCompile(`(?i)ENOTFOUND|ECONN|EAI_AGAIN|ETIMEDOUT|fetch|network|connect|socket|download|unreachable`),
@@ -60,14 +61,6 @@ func readme(dir string) string {
 		}
 	}
 	return ""
-}
-
-// prose drops stack frames, and the minified source that comes with them.
-func prose(output string) []string {
-	return slices.DeleteFunc(strings.Split(output, "\n"), func(line string) bool {
-		line = strings.TrimSpace(line)
-		return len(line) > 1000 || strings.HasPrefix(line, "at ") || strings.HasPrefix(line, "code: '")
-	})
 }
 
 // variablesIn returns the names in a text that could be a server's settings,
@@ -114,6 +107,8 @@ func placeholder(name, context string) string {
 		return madeUpHost
 	case anyOf(last, "email", "mail", "sender", "from"):
 		return madeUpMail
+	case anyOf(last, "path", "file") && anyOf(words, "db", "database", "sqlite"):
+		return "/tmp/placeholder.db"
 	case anyOf(last, "path", "dir", "directory", "folder", "root", "home", "vault", "repo", "repository"):
 		return sandbox.WorkDir
 	case anyOf(last, "file"):

@@ -46,7 +46,7 @@ func Built(executor string, pkg *source.Package) *observation.Behaviour {
 	}
 	b := &observation.Behaviour{Executor: executor}
 	for _, result := range pkg.Builds {
-		merge(b, behaviourOf(result, []observation.Phase{observation.PhaseInstall}))
+		Merge(b, behaviourOf(result, []observation.Phase{observation.PhaseInstall}))
 	}
 	return b
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -54,6 +55,7 @@ func (p *Probe) tactics(failed *launch, doubt int) []candidate {
 	}
 	named := demanded(t.lines)
 	t.withVariables(only(named, needed))
+	t.withVariables(missingSettings(t.said, t.documentedVariables))
 	t.withPrefixes()
 	if patterns().unbuilt.MatchString(t.said) {
 		t.withScripts()
@@ -172,6 +174,9 @@ func (t *plan) withDemandedArgs() {
 	for _, line := range t.lines {
 		demands := patterns().demand.MatchString(line)
 		flags := patterns().flag.FindAllStringSubmatch(line, 6)
+		if demands && !strings.HasPrefix(strings.ToLower(line), "usage") {
+			t.withFlagsIn(line, flags)
+		}
 		for _, match := range flags {
 			switch flag := match[1]; {
 			case anyOf([]string{flag}, "--demo", "--mock", "--offline"):
@@ -197,6 +202,28 @@ func (t *plan) withDemandedArgs() {
 		t.withArgs([]string{arg})
 	}
 	t.withArgs(distinctBy(values, func(pair []string) string { return pair[0] })...)
+}
+
+// withFlagsIn supplies what one line demands: a switch if it speaks of one, or
+// else a value for every option that it lists as required.
+func (t *plan) withFlagsIn(line string, flags [][]string) {
+	words := wordsOf(line)
+	if len(flags) == 1 && anyOf(words, "flag", "switch", "add", "pass", "enable") && !needed(flags[0][1]) {
+		t.withArgs(flags[0][1:])
+	}
+	if !anyOf(words, "required", "missing") || anyOf(words, "or", "one", "either") {
+		return
+	}
+	var args []string
+	for _, match := range flags {
+		value := placeholder(match[1], t.context())
+		// A usage message shows an option's choices after it.
+		if choices := regexp.MustCompile(match[1] + ` [{\[]([\w-]+)[,|]`).FindStringSubmatch(t.said); choices != nil {
+			value = choices[1]
+		}
+		args = append(args, match[1], value)
+	}
+	t.withArgs(args)
 }
 
 // readmeArgs returns what the README's client configurations pass to the

@@ -61,6 +61,10 @@ type Spec struct {
 	Path    string
 	// Args are those that the operator or a registry entry gives the server.
 	Args []string
+	// Extras are a Python package's, and With the requirements to install beside it.
+	Extras, With []string
+	// Before, if set, hides the Python dependencies that were published from then on.
+	Before time.Time
 	// Refresh resolves the dependencies again even if a tree is kept.
 	Refresh bool
 	// Certain forbids guessing from the cache, after a guess proved wrong.
@@ -100,6 +104,8 @@ type Package struct {
 	Scripts []Script
 	// Advice, if set, says that the toolchain is not one that the package asks for.
 	Advice string
+	// Accepts, if set, tells the versions of the toolchain that would do instead.
+	Accepts func(version string) bool
 
 	// Private, if set, tells the names in the tree that come from a private registry.
 	Private func(name string) bool

@@ -26,17 +26,27 @@ type Runtime struct {
 	program, image string
 	// query has it print its version and its real path.
 	query []string
+	// others, if set, finds further versions on the host.
+	others func() []string
 }
 
 // Node is Node.js at a path or in an image. Either may be "".
 func Node(program, image string) Runtime {
-	return Runtime{"node", "Node.js", cmp.Or(program, "node"), image, []string{"-p", "process.versions.node + ' ' + process.execPath"}}
+	return Runtime{
+		name: "node", title: "Node.js", program: cmp.Or(program, "node"), image: image,
+		query: []string{"-p", "process.versions.node + ' ' + process.execPath"},
+	}
 }
 
 // Python is Python at a path or in an image. Either may be "".
 func Python(program, image string) Runtime {
-	return Runtime{"python", "Python", cmp.Or(program, "python3"), image, []string{"-I", "-c",
-		"import os, sys; print('%d.%d.%d' % sys.version_info[:3], os.path.realpath(getattr(sys, '_base_executable', sys.executable)))"}}
+	r := Runtime{name: "python", title: "Python", program: cmp.Or(program, "python3"), image: image}
+	r.query = []string{"-I", "-c", "import os, sys; print('%d.%d.%d' % sys.version_info[:3], " +
+		"os.path.realpath(getattr(sys, '_base_executable', sys.executable)))"}
+	if program == "" {
+		r.others = otherPythons
+	}
+	return r
 }
 
 // Toolchain is an interpreter that a sandbox sees under [sandbox.ToolchainDir].
@@ -70,30 +80,36 @@ func (t Toolchain) In(c sandbox.Config) sandbox.Config {
 	return c
 }
 
-// Advice says what to do for a package that wants another version.
-func (t Toolchain) Advice(wanted string) string {
-	return fmt.Sprintf("The package asks for %s %.40s, and this is %s: set %s or %[4]s_image in the configuration to one that fits.",
-		strings.ToUpper(t.Name[:1])+t.Name[1:], wanted, t.Version, t.Name)
-}
-
-// NodeAdvice is [Toolchain.Advice] if Node is outside a range of versions, and otherwise "".
+// NodeAdvice says what to do if Node is outside a range of versions, or is "".
 func (t Toolchain) NodeAdvice(wanted string) string {
 	allowed, err := semver.NewConstraint(wanted)
 	if have, invalid := semver.NewVersion(t.Version); err != nil || invalid != nil || allowed.Check(have) {
 		return ""
 	}
-	return t.Advice(wanted)
+	return fmt.Sprintf("The package asks for Node %.40s, and this is %s: "+
+		"set node or node_image in the configuration to one that fits.", wanted, t.Version)
 }
 
-// WithToolchain prepares a package with the host's interpreter. The runtime's
-// image is used instead if the host has none, or if the package has
-// [Package.Advice] against it.
+// WithToolchain prepares a package with the host's interpreter. If the package
+// has [Package.Advice] against that, another of the host's is tried. The
+// runtime's image is the last resort.
 func (h Host) WithToolchain(ctx context.Context, r Runtime, spec Spec, prepare func(Toolchain) (*Package, error)) (*Package, error) {
 	t, err := h.Toolchain(ctx, r)
 	if err != nil && r.image == "" {
 		return nil, fmt.Errorf("this package needs %s: install it, or set %s (a path) or %[2]s_image (an OCI image) in the configuration: %w", r.title, r.name, err)
 	} else if err == nil {
 		pkg, err := prepare(t)
+		// The package may accept one version, and then a dependency ask for a later.
+		for tries := 0; pkg != nil && pkg.Advice != "" && tries < 2; tries++ {
+			other, found := h.alternative(ctx, r, t, pkg)
+			if !found {
+				break
+			}
+			pkg.Close()
+			spec.Progress("using " + other.String() + ", as the package does not run on " + t.Version)
+			t = other
+			pkg, err = prepare(t)
+		}
 		if pkg == nil || pkg.Advice == "" || r.image == "" {
 			return pkg, err
 		}

@@ -155,7 +155,7 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 			return path.Join(ownDir, name), path.Join(bundleDir, name) == l.args[0]
 		})
 		if err == nil && t.Name == "python" {
-			made, err = b.PyPI.Furnish(ctx, tree.Files(), tree.Work(), t, requirements, b.spec.Progress)
+			made, err = b.PyPI.Furnish(ctx, tree.Files(), tree.Work(), t, pkg, requirements, b.spec.Progress)
 		}
 		return err
 	})
@@ -183,7 +183,7 @@ func (b *bundle) needs(pkg *source.Package, t source.Toolchain) ([]string, error
 	case "node":
 		pkg.Advice = t.NodeAdvice(b.runtime("node"))
 	case "python":
-		pkg.Advice = pypi.Advice(b.runtime("python"), t)
+		pypi.Demand(pkg, b.runtime("python"), t)
 	case "uv":
 		p, err := pypi.ReadProject(b.zip)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -192,7 +192,9 @@ func (b *bundle) needs(pkg *source.Package, t source.Toolchain) ([]string, error
 		if err != nil || strings.ContainsRune(strings.Join(p.Project.Dependencies, ""), 0) {
 			return nil, fmt.Errorf("%w: %w", archive.ErrMalformed, cmp.Or(err, errors.New("a requirement holds a zero byte")))
 		}
-		pkg.Advice = cmp.Or(pypi.Advice(p.Project.RequiresPython, t), pypi.Advice(b.runtime("python"), t))
+		if !pypi.Demand(pkg, p.Project.RequiresPython, t) {
+			pypi.Demand(pkg, b.runtime("python"), t)
+		}
 		return p.Project.Dependencies, nil
 	}
 	return nil, nil

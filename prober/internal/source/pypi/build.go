@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
-	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
@@ -40,16 +40,11 @@ func (in *installer) folder() (string, error) {
 }
 
 // unpack unpacks a source distribution, and reads how it is to be built.
-func (in *installer) unpack(tarball string) (dir string, p Project, err error) {
+func (in *installer) unpack(packed string) (dir string, p Project, err error) {
 	if dir, err = in.folder(); err != nil {
 		return "", p, err
 	}
-	f, err := os.Open(tarball)
-	if err != nil {
-		return "", p, err
-	}
-	defer f.Close()
-	if err := archive.Untar(f, dir, in.Unpacked); err != nil {
+	if err := archive.Unpack(packed, dir, in.Unpacked); err != nil {
 		return "", p, err
 	}
 	if p, err = ReadProject(os.DirFS(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -108,6 +103,7 @@ func (in *installer) callBackend(ctx context.Context, dir string, p Project, ask
 	}
 	c := inEnvironment(in.python, sandbox.Mount{Source: out, Target: "/out", Mode: sandbox.Writable},
 		sandbox.Mount{Source: tools, Target: source.AppDir}, sandbox.Mount{Source: dir, Target: "/src", Mode: sandbox.Scratch})
+	c.Mounts = append(c.Mounts, in.compilerMounts()...)
 	c.Args, c.Dir, c.Phase = append([]string{Interpreter, "-c", frontEnd, ask, p.Build.Backend}, p.Build.Path...), "/src", string(observation.PhaseInstall)
 	if run, err = in.Run(ctx, c, nil); run.Observed != nil {
 		in.builds = append(in.builds, run.Result)
@@ -115,25 +111,42 @@ func (in *installer) callBackend(ctx context.Context, dir string, p Project, ask
 	return out, run, err
 }
 
-// buildDependency builds the latest release of a project that has no wheels.
-func (in *installer) buildDependency(ctx context.Context, name string) error {
-	p, err := in.proxy.index.project(ctx, name)
-	var latest release
-	if err == nil {
-		latest, err = p.pick(name, "")
+// compilerMounts shows what the host's compiler needs beyond its programs and libraries.
+func (in *installer) compilerMounts() (mounts []sandbox.Mount) {
+	for _, dir := range []string{"/usr/include", "/usr/libexec/gcc"} {
+		if _, err := os.Stat(dir); err == nil && in.python.In(sandbox.Config{}).Image == "" {
+			mounts = append(mounts, sandbox.Mount{Source: dir, Target: dir})
+		}
 	}
-	if errors.Is(err, outbound.ErrNotFound) {
-		return nil // uv will say that it is missing
-	} else if err != nil {
+	return mounts
+}
+
+// buildDependency builds a release that the resolver chose and that has no wheel for this host.
+func (in *installer) buildDependency(ctx context.Context, o *offer) error {
+	if o.built {
+		return nil
+	}
+	// This also ends builds that require each other.
+	if in.built = append(in.built, o.release()); len(in.built) > mostBuilds {
+		return fault.New(observation.InstallFailed,
+			fmt.Sprintf("more than %d of the package's dependencies must be built from source", mostBuilds),
+			"They may have wheels for another Python: set python in the configuration.")
+	}
+	packed := filepath.Join(in.work, o.Name)
+	if err := in.proxy.index.download(ctx, o.file, packed, in.Unpacked); err != nil {
 		return err
 	}
-	tarball := filepath.Join(in.work, name+".tar.gz")
-	if err := in.proxy.index.download(ctx, latest.files[0], tarball, in.Unpacked); err != nil {
+	dir, project, err := in.unpack(packed)
+	if err != nil {
 		return err
 	}
-	dir, project, err := in.unpack(tarball)
-	if err == nil {
-		_, err = in.build(ctx, name, dir, project)
+	wheel, err := in.build(ctx, o.release(), dir, project)
+	if err != nil {
+		return err
 	}
-	return err
+	if releaseName(o.project, versionIn(wheel, o.project)) != o.release() {
+		return malformed(fmt.Errorf("the source of %s builds another release, %.100s", o.release(), wheel))
+	}
+	in.proxy.withdraw(o)
+	return nil
 }

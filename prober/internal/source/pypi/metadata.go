@@ -68,13 +68,17 @@ func (m metadata) describe(p *source.Package) {
 	}
 }
 
-// needs returns the requirements that hold without any extra.
-func (m metadata) needs() []string {
-	extra := regexp.MustCompile(`;.*\bextra\s*==`)
+// needs returns the requirements that hold with the given extras.
+func (m metadata) needs(extras ...string) []string {
+	extra := regexp.MustCompile(`\bextra\s*==\s*['"]([^'"]*)`)
 	return slices.DeleteFunc(slices.Clone(m.Requires), func(r string) bool {
+		named := extra.FindAllStringSubmatch(r, -1)
+		if slices.ContainsFunc(named, func(m []string) bool { return slices.Contains(extras, normalise(m[1])) }) {
+			return false
+		}
 		// An alternative outside any brackets may hold without the extra.
 		_, marker, _ := strings.Cut(r, ";")
-		return extra.MatchString(r) && (!strings.Contains(marker, " or ") || strings.Contains(marker, ") and extra"))
+		return len(named) > 0 && (!strings.Contains(marker, " or ") || strings.Contains(marker, ") and extra"))
 	})
 }
 

@@ -55,14 +55,21 @@ func (x *index) project(ctx context.Context, name string) (project, error) {
 
 func isWheel(filename string) bool { return strings.HasSuffix(strings.ToLower(filename), ".whl") }
 
+func isSource(filename string) bool {
+	return strings.HasSuffix(filename, ".tar.gz") || strings.HasSuffix(filename, ".zip")
+}
+
 // versionIn returns the version in the name of one of a project's files, or "".
 func versionIn(filename, name string) string {
 	if parts := strings.Split(filename, "-"); isWheel(filename) && len(parts) >= 5 && normalise(parts[0]) == name {
 		return parts[1]
 	}
-	stem, ok := strings.CutSuffix(filename, ".tar.gz")
-	if at := strings.LastIndex(stem, "-"); ok && at > 0 && normalise(stem[:at]) == name {
-		return stem[at+1:]
+	// The name ends at a hyphen, and an old version may hold further ones.
+	stem := strings.TrimSuffix(strings.TrimSuffix(filename, ".tar.gz"), ".zip")
+	for at, r := range stem {
+		if r == '-' && isSource(filename) && normalise(stem[:at]) == name {
+			return stem[at+1:]
+		}
 	}
 	return ""
 }
@@ -157,7 +164,7 @@ func fit(filename, python string) int {
 		return 0
 	}
 	interpreters, abi, platforms := parts[len(parts)-3], parts[len(parts)-2], strings.Split(parts[len(parts)-1], ".")
-	have, _ := strconv.Atoi(strings.Split(python, ".")[1])
+	have := source.Minor(python)
 	runs := slices.ContainsFunc(strings.Split(interpreters, "."), func(tag string) bool {
 		minor, _ := strconv.Atoi(tag[min(3, len(tag)):]) // "py3" is any
 		return strings.HasPrefix(tag, "py3") && abi == "none" && minor <= have ||
@@ -173,13 +180,4 @@ func fit(filename, python string) int {
 		return 2
 	}
 	return 0
-}
-
-// Advice says what to do if Python is not of the versions wanted, or is "".
-func Advice(wanted string, python source.Toolchain) string {
-	allowed, err := pep440.NewSpecifiers(wanted)
-	if have, invalid := pep440.Parse(python.Version); wanted == "" || err != nil || invalid != nil || allowed.Check(have) {
-		return ""
-	}
-	return python.Advice(wanted)
 }

@@ -2,6 +2,7 @@ package pypi
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"net/http"
 	"os"
@@ -9,34 +10,68 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	pep440 "github.com/aquasecurity/go-pep440-version"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 )
 
-// proxy is uv's only way out. It lists projects' wheels and hands over those
-// that it listed, verified. Source distributions are never offered, so that uv
-// has nothing to build.
+// lastResortTags are those of a wheel that fits every Python 3, and that uv and
+// pip take only if no other wheel of the release fits.
+const lastResortTags = "-py30-none-any.whl"
+
+// proxy is the only way out for uv or pip. It lists projects' wheels and hands
+// over those that it listed, verified.
+//
+// A source distribution is never handed over, since building it would run its
+// code here. It is listed as a wheel with [lastResortTags], so that the same
+// release is chosen as on a user's machine. A request for that wheel fails, and
+// tells the installer what to build before it tries again.
 type proxy struct {
 	source.Relay
 	index *index
-	// spool holds each download, as uv reads a wheel in several requests.
+	// spool holds each download, as a wheel may be read in several requests.
 	spool string
+	// before is the installer's.
+	before time.Time
 
 	mu     sync.Mutex
+	pages  map[string][]file
 	offers map[string]*offer
-	// sourceOnly names the projects asked for that have files but no wheel.
-	sourceOnly []string
-	// digests holds those of the wheels downloaded, by "NAME VERSION".
+	// wanted holds the source distributions that were asked for and are yet to be built.
+	wanted []*offer
+	// digests holds those of the files downloaded, by [offer.release].
 	digests map[string]string
 }
 
+// offer is a file that the proxy has listed.
 type offer struct {
 	file
 	project string
 	once    sync.Mutex
 	saved   bool
+	// built is set for a source distribution whose wheel is now among the installer's.
+	built bool
 }
+
+func newProxy(x *index, in *installer) *proxy {
+	return &proxy{
+		Relay: source.Relay{Registry: "the Python package index", Limits: in.Unpacked}, index: x, spool: in.work,
+		before: in.before, pages: map[string][]file{}, offers: map[string]*offer{}, digests: map[string]string{},
+	}
+}
+
+// releaseName names a version of a project in one spelling.
+func releaseName(project, version string) string {
+	if v, err := pep440.Parse(version); err == nil {
+		version = v.String()
+	}
+	return project + " " + version
+}
+
+func (o *offer) release() string { return releaseName(o.project, versionIn(o.Name, o.project)) }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
@@ -45,7 +80,10 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, isPage := strings.CutPrefix(strings.TrimSuffix(r.URL.Path, "/"), "/simple/")
 	switch reads := r.Method == http.MethodGet || r.Method == http.MethodHead; {
 	case reads && isPage && validName(name):
-		p.Pass(w, r, name, func() error { return p.page(w, r, name) })
+		p.Pass(w, r, name, func() error { return p.page(r.Context(), w, name) })
+	case reads && offered != nil && isSource(offered.Name):
+		p.want(offered)
+		http.Error(w, "this release must be built first", http.StatusNotFound)
 	case reads && offered != nil:
 		p.Pass(w, r, offered.project, func() error { return p.send(w, r, offered) })
 	default:
@@ -53,34 +91,85 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (p *proxy) page(w http.ResponseWriter, r *http.Request, name string) error {
-	files, err := p.index.files(r.Context(), name)
-	if err != nil {
-		return err
-	}
-	wheels := []file{}
+func (p *proxy) want(o *offer) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !o.built && !slices.Contains(p.wanted, o) {
+		p.wanted = append(p.wanted, o)
+	}
+}
+
+// takeWanted returns the source distributions that were asked for since the last call.
+func (p *proxy) takeWanted() (wanted []*offer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	wanted, p.wanted = p.wanted, nil
+	return wanted
+}
+
+// withdraw stops listing a source distribution, now that it has a wheel.
+func (p *proxy) withdraw(o *offer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	o.built = true
+	p.digests[o.release()], _ = o.digest()
+}
+
+func (p *proxy) page(ctx context.Context, w http.ResponseWriter, name string) (err error) {
+	p.mu.Lock()
+	files, known := p.pages[name]
+	p.mu.Unlock()
+	if !known {
+		if files, err = p.index.files(ctx, name); err != nil {
+			return err
+		}
+	}
+	var page struct {
+		Meta struct {
+			Version string `json:"api-version"`
+		} `json:"meta"`
+		Name  string `json:"name"`
+		Files []file `json:"files"`
+	}
+	page.Meta.Version, page.Name, page.Files = "1.0", name, p.list(name, files)
+	w.Header().Set("Content-Type", simpleJSON)
+	_ = json.NewEncoder(w).Encode(page) // its reader reports a broken transfer itself
+	return nil
+}
+
+// list offers a project's files, and returns them as the proxy's page shows them.
+func (p *proxy) list(name string, files []file) []file {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pages[name] = files
+	listed, sources := []file{}, map[string]bool{}
 	for _, f := range files {
-		if !isWheel(f.Name) {
+		if !p.before.IsZero() && !f.uploaded().Before(p.before) {
 			continue
 		}
-		at := "/files/" + cache.Key(f.URL) + "/" + f.Name
+		shown := f
+		if !isWheel(f.Name) {
+			version, err := pep440.Parse(versionIn(f.Name, name))
+			if err != nil || sources[version.String()] {
+				continue
+			}
+			sources[version.String()] = true
+			shown = file{RequiresPython: f.RequiresPython, UploadTime: f.UploadTime, Yanked: f.Yanked}
+			shown.Name = strings.ReplaceAll(name, "-", "_") + "-" + version.String() + lastResortTags
+		}
+		at := "/files/" + cache.Key(f.URL) + "/" + shown.Name
 		if p.offers[at] == nil {
 			p.offers[at] = &offer{file: f, project: name}
 			p.offers[at+".metadata"] = &offer{file: file{Name: f.Name + ".metadata", URL: f.URL + ".metadata"}, project: name}
 		}
-		if f.URL = source.ProxyURL + at; f.Hashes == nil {
-			f.Hashes = map[string]string{}
+		if shown.URL = source.ProxyURL + at; shown.Hashes == nil {
+			shown.Hashes = map[string]string{}
 		}
-		wheels = append(wheels, f)
+		if !p.offers[at].built {
+			listed = append(listed, shown)
+		}
 	}
-	if len(wheels) == 0 && len(files) > 0 && !slices.Contains(p.sourceOnly, name) {
-		p.sourceOnly = append(p.sourceOnly, name)
-	}
-	p.mu.Unlock()
-	w.Header().Set("Content-Type", simpleJSON)
-	_ = json.NewEncoder(w).Encode(map[string]any{"meta": map[string]string{"api-version": "1.0"}, "name": name, "files": wheels}) // uv reports a broken transfer itself
-	return nil
+	return listed
 }
 
 func (p *proxy) send(w http.ResponseWriter, r *http.Request, o *offer) error {
@@ -101,7 +190,7 @@ func (p *proxy) send(w http.ResponseWriter, r *http.Request, o *offer) error {
 		}
 		o.saved = true
 		p.mu.Lock()
-		p.digests[o.project+" "+versionIn(o.Name, o.project)], _ = o.digest()
+		p.digests[o.release()], _ = o.digest()
 		p.mu.Unlock()
 	}
 	http.ServeFile(w, r, saved)

@@ -1,8 +1,8 @@
 // Package pypi is the source for Python packages: releases in an index, and
 // local wheels, source distributions and project folders.
 //
-// Nothing of a package's runs while a way out is open. uv installs wheels alone,
-// through a proxy; builds and .pth files run afterwards, offline and observed.
+// Nothing of a package's runs while a way out is open. uv or pip installs wheels
+// alone, through a proxy; builds and .pth files run offline and observed.
 package pypi
 
 import (
@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
@@ -25,7 +26,7 @@ import (
 
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout = "pypi-1"
+	layout = "pypi-2"
 	// ownDir is the folder of a tree that holds a copy of the package alone.
 	ownDir = "package"
 )
@@ -87,7 +88,7 @@ func (j *job) published(ctx context.Context) error {
 	case err != nil:
 		return err
 	case !fits:
-		return j.misfit()
+		return j.misfit(func(python string) bool { _, fits := r.best(python); return fits })
 	case j.pkg.Facts.Integrity == "":
 		return fmt.Errorf("the Python package index gives no digest for %s, so it cannot be verified", f.Name)
 	}
@@ -114,14 +115,14 @@ func (j *job) adopt(p project, r release, f file) {
 
 // demand refuses a Python that is not of the versions wanted, as an installer would.
 func (j *job) demand(wanted string) error {
-	if j.pkg.Advice = Advice(wanted, j.python); j.pkg.Advice != "" {
+	if Demand(j.pkg, wanted, j.python) {
 		return fault.New(observation.Unsupported, "the package does not run on Python "+j.python.Version, j.pkg.Advice)
 	}
 	return nil
 }
 
-func (j *job) misfit() error {
-	j.pkg.Advice = "If it has a wheel for another Python, set python or python_image in the configuration to that one."
+func (j *job) misfit(accepts func(python string) bool) error {
+	refuse(j.pkg, "The package has wheels for other systems or versions of Python only", j.python, accepts)
 	return fault.New(observation.Unsupported, "the package has no file for Python "+j.python.Version+" on this system", j.pkg.Advice)
 }
 
@@ -146,12 +147,14 @@ func (j *job) local(ctx context.Context) error {
 // obtain reuses the kept tree, or makes one from the file that fetch writes.
 func (j *job) obtain(ctx context.Context, filename string, fetch func(ctx context.Context, to string) error) error {
 	// The file's name holds the version, whose digest is only a claim until it is checked.
-	key := cache.Key(layout, j.spec.Name, filename, j.pkg.Facts.Integrity, j.python.Key(), j.python.Program)
+	key := cache.Key(layout, j.spec.Name, filename, j.pkg.Facts.Integrity, j.python.Key(), j.python.Program,
+		strings.Join(j.spec.Extras, ","), strings.Join(j.spec.With, " "), j.spec.Before.String())
 	files, err := j.Obtain(ctx, key, j.spec, j.pkg, &j.made, func(ctx context.Context, tree *cache.Tree) error {
-		in, err := j.installer(tree.Work(), j.python, j.spec.Progress)
+		in, err := j.installer(tree.Work(), j.python, j.pkg, j.spec.Progress)
 		if err != nil {
 			return err
 		}
+		in.before = j.spec.Before
 		defer func() { j.pkg.Builds = in.builds }()
 		if err := fetch(ctx, filepath.Join(in.wheels(), filename)); err != nil {
 			return err
@@ -211,12 +214,12 @@ func (j *job) install(ctx context.Context, in *installer, filename, files string
 	}
 	// A wheel that was renamed has lost its tags, and is taken on trust.
 	if versionIn(filename, w.Name) != "" && fit(filename, j.python.Version) == 0 {
-		return j.misfit()
+		return j.misfit(func(python string) bool { return fit(filename, python) > 0 })
 	}
 	if err := j.fill(ctx, in, w, filename, files); err != nil {
 		return err
 	}
-	if j.made.Environment, err = in.finish(ctx, files, w.Name, w.needs()); err != nil {
+	if j.made.Environment, err = in.finish(ctx, files, w.Name, j.needs(w)); err != nil {
 		return err
 	}
 	// The copy comes last, so that no wheel can write over what is to be read.
@@ -224,8 +227,11 @@ func (j *job) install(ctx context.Context, in *installer, filename, files string
 	return cmp.Or(os.RemoveAll(j.pkg.Dir), os.Rename(own, j.pkg.Dir))
 }
 
+// needs returns what must be installed beside the package's wheel.
+func (j *job) needs(w *wheel) []string { return append(w.needs(j.spec.Extras...), j.spec.With...) }
+
 func (j *job) fill(ctx context.Context, in *installer, w *wheel, filename, files string) error {
-	if len(w.needs()) == 0 {
+	if len(j.needs(w)) == 0 {
 		if err := in.create(ctx, files, nil); err != nil {
 			return err
 		}
@@ -239,5 +245,9 @@ func (j *job) fill(ctx context.Context, in *installer, w *wheel, filename, files
 		}
 		filename = proper
 	}
-	return in.create(ctx, files, []string{"/wheels/" + filename})
+	own := "/wheels/" + filename
+	if len(j.spec.Extras) > 0 {
+		own += "[" + strings.Join(j.spec.Extras, ",") + "]"
+	}
+	return in.create(ctx, files, append([]string{own}, j.spec.With...))
 }

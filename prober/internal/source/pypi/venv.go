@@ -3,17 +3,14 @@ package pypi
 import (
 	"cmp"
 	"context"
-	"debug/elf"
-	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
@@ -24,7 +21,7 @@ import (
 const Interpreter = source.AppDir + "/bin/python"
 
 // mostBuilds bounds the source distributions built for one package.
-const mostBuilds = 8
+const mostBuilds = 16
 
 // Environment is what is known of an installed tree.
 type Environment struct {
@@ -56,17 +53,23 @@ type installer struct {
 	*Source
 	python   source.Toolchain
 	progress func(string)
-	// work is a private folder. Its "wheels" are offered to uv beside the index.
+	// before, if set, hides the files that were published from then on.
+	before time.Time
+	// pkg is told if the install shows that another Python is needed.
+	pkg *source.Package
+	// work is a private folder. Its "wheels" are offered beside the index.
 	work  string
 	proxy *proxy
-	// built names the dependencies that were built from source, and builds is what every build did.
+	// built names the releases that were built from source, and builds is what every build did.
 	built  []string
 	builds []sandbox.Result
 }
 
-func (s *Source) installer(work string, python source.Toolchain, progress func(string)) (*installer, error) {
-	in := &installer{Source: s, python: python, progress: progress, work: work}
-	return in, cmp.Or(source.Mkdir(in.wheels()), source.Mkdir(filepath.Join(work, "uv")))
+func (s *Source) installer(
+	work string, python source.Toolchain, pkg *source.Package, progress func(string),
+) (*installer, error) {
+	in := &installer{Source: s, python: python, pkg: pkg, progress: progress, work: work}
+	return in, cmp.Or(source.Mkdir(in.wheels()), source.Mkdir(filepath.Join(work, "cache")))
 }
 
 func (in *installer) wheels() string { return filepath.Join(in.work, "wheels") }
@@ -77,8 +80,8 @@ func (in *installer) site() string {
 
 // Furnish makes the folder files an environment that meets the requirements.
 // After an error only the environment's Builds are set.
-func (s *Source) Furnish(ctx context.Context, files, work string, python source.Toolchain, requirements []string, progress func(string)) (Environment, error) {
-	in, err := s.installer(work, python, progress)
+func (s *Source) Furnish(ctx context.Context, files, work string, python source.Toolchain, pkg *source.Package, requirements []string, progress func(string)) (Environment, error) {
+	in, err := s.installer(work, python, pkg, progress)
 	if err == nil {
 		err = in.create(ctx, files, requirements)
 	}
@@ -102,95 +105,21 @@ func (in *installer) create(ctx context.Context, dir string, requirements []stri
 		return err
 	}
 	for {
-		run, err := in.runUV(ctx, dir, requirements)
+		program, run, err := in.resolve(ctx, dir, requirements)
 		if err != nil || run.ExitCode == 0 {
 			return err
 		}
-		// uv installs nothing until it has resolved everything.
-		name := in.unbuilt()
-		if begun, err := os.ReadDir(filepath.Join(dir, in.site())); name == "" || err != nil || len(begun) > 0 {
-			return uvFailure(run)
+		// Nothing is installed until everything is resolved.
+		wanted := in.proxy.takeWanted()
+		if begun, err := os.ReadDir(filepath.Join(dir, in.site())); len(wanted) == 0 || err != nil || len(begun) > 0 {
+			return in.failure(program, run)
 		}
-		if err := in.buildDependency(ctx, name); err != nil {
-			return err
-		}
-	}
-}
-
-// unbuilt returns a dependency that has no wheel and is yet to be built, or "".
-func (in *installer) unbuilt() string {
-	in.proxy.mu.Lock()
-	defer in.proxy.mu.Unlock()
-	for _, name := range in.proxy.sourceOnly {
-		if !slices.Contains(in.built, name) && len(in.built) < mostBuilds {
-			in.built = append(in.built, name)
-			return name
+		for _, o := range wanted {
+			if err := in.buildDependency(ctx, o); err != nil {
+				return err
+			}
 		}
 	}
-	return ""
-}
-
-func (in *installer) runUV(ctx context.Context, dir string, requirements []string) (source.Run, error) {
-	uv, err := in.uvMounts()
-	if err != nil {
-		return source.Run{}, fmt.Errorf("a Python package with dependencies or without a wheel needs uv: install it, or set uv in the configuration: %w", err)
-	}
-	if in.proxy == nil {
-		x, err := in.index(ctx)
-		if err != nil {
-			return source.Run{}, err
-		}
-		in.proxy = &proxy{Relay: source.Relay{Registry: "the Python package index", Limits: in.Unpacked}, index: x, spool: in.work, offers: map[string]*offer{}, digests: map[string]string{}}
-	}
-	c := inEnvironment(in.python, append([]sandbox.Mount{
-		{Source: dir, Target: source.AppDir, Mode: sandbox.Writable}, {Source: filepath.Join(in.work, "uv"), Target: "/cache", Mode: sandbox.Writable},
-		{Source: in.wheels(), Target: "/wheels"},
-	}, uv...)...)
-	c.Args = append([]string{uv[0].Target, "pip", "install", "--no-build", "--no-config", "--no-sources", "--no-python-downloads", "--no-progress", "--color=never",
-		"--link-mode=copy", "--cache-dir=/cache", "--python=" + Interpreter, "--default-index=" + source.ProxyURL + "/simple", "--find-links=/wheels", "--"}, requirements...)
-	// The proxy retries and times out by itself, and knows whose fault that is.
-	c.Env = append(c.Env, "UV_HTTP_RETRIES=0", "UV_HTTP_TIMEOUT=86400", "UV_CONCURRENT_INSTALLS=4", "UV_CONCURRENT_DOWNLOADS=16")
-	c.Unobserved, c.Serve = true, map[int]http.Handler{source.ProxyPort: in.proxy}
-	return in.Run(ctx, c, &in.proxy.Relay)
-}
-
-// uvMounts shows uv, with any libraries that it keeps beside it, as conda's does.
-func (in *installer) uvMounts() ([]sandbox.Mount, error) {
-	uv, _, err := source.Stamp(cmp.Or(in.UV, "uv"))
-	if err != nil {
-		return nil, err
-	}
-	program, err := elf.Open(uv)
-	if err != nil {
-		return nil, fmt.Errorf("%s is not the program itself: %w", uv, err)
-	}
-	defer program.Close()
-	mounts := []sandbox.Mount{{Source: uv, Target: "/uv/bin/uv"}}
-	libraries, _ := program.ImportedLibraries() // a static build has none
-	for _, name := range libraries {
-		beside := filepath.Join(uv, "../../lib", name)
-		if _, err := os.Stat(beside); err == nil {
-			mounts = append(mounts, sandbox.Mount{Source: beside, Target: "/uv/lib/" + name})
-		}
-	}
-	return mounts, nil
-}
-
-// uvFailure says whose fault a failed run of uv was.
-func uvFailure(run source.Run) error {
-	says := func(texts ...string) bool {
-		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(run.Output, text) })
-	}
-	switch {
-	case says("(os error 28)", "(os error 122)", "(os error 5)"):
-		return fmt.Errorf("uv could not write to the cache folder: check its free space: %s", run.Output)
-	case run.ExitCode != 1 && run.ExitCode != 2, says("unexpected argument", "Failed to inspect Python"):
-		return fmt.Errorf("uv did not run (exit status %d): %s", run.ExitCode, run.Output)
-	}
-	failure := fault.New(observation.InstallFailed, "uv could not install what the package requires",
-		"See uv's output. Dependencies can come only from the configured index, not from git or a URL.")
-	failure.Stderr = run.Output
-	return failure
 }
 
 // finish compiles a filled environment and takes stock of it. own names the
@@ -238,7 +167,8 @@ func (in *installer) readDependencies(site fs.FS, own string, direct []string, e
 		if d.Name == own || d.Name == "" {
 			continue
 		}
-		d.Integrity, d.InstallScript = digests[d.Name+" "+d.Version], slices.Contains(in.built, d.Name)
+		release := releaseName(d.Name, d.Version)
+		d.Integrity, d.InstallScript = digests[release], slices.Contains(in.built, release)
 		d.Direct = slices.ContainsFunc(direct, func(r string) bool { return required(r) == d.Name })
 		record, _ := source.Head(site, folder+"/RECORD", largestMetadata) // a file that nobody owns counts as the package's
 		for line := range strings.Lines(string(record)) {

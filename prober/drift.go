@@ -1,0 +1,74 @@
+package prober
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/boot"
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// driftError matches the errors of Python code whose library has changed under it.
+var driftError = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\b(?:Import|ModuleNotFound|Attribute|Type|Pydantic\w+)Error: .*`)
+})
+
+// driftedSince returns the day after a Python release was published, if it failed as
+// one does that newer dependencies have broken. Otherwise it is the zero time.
+func driftedSince(o *observation.Observation, err error) time.Time {
+	p, failure := o.Package, fault.From(err)
+	if p == nil || p.Ecosystem != observation.PyPI || p.PublishedAt.IsZero() || len(p.Dependencies) == 0 ||
+		failure == nil || failure.Code != observation.BootFailed {
+		return time.Time{}
+	}
+	// An error about None is that of a setting that was not given.
+	drift := func(line string) bool { return !strings.Contains(line, "NoneType") }
+	day := p.PublishedAt.Truncate(24*time.Hour).AddDate(0, 0, 1)
+	if !slices.ContainsFunc(driftError().FindAllString(failure.Stderr, -1), drift) || day.After(time.Now()) {
+		return time.Time{}
+	}
+	return day
+}
+
+// keepEvidence adds to o what a probe with today's dependencies saw before it
+// failed. A new install gets those, so what they do and are still counts.
+func keepEvidence(o, today *observation.Observation, failure error) {
+	o.Quirks = append(o.Quirks, observation.Quirk{Kind: "broken_by_dependencies", Detail: failure.Error()})
+	if o.Behaviour != nil {
+		boot.Merge(o.Behaviour, today.Behaviour)
+	}
+	p := o.Package
+	p.Dependencies = slices.Concat(p.Dependencies, today.Package.Dependencies)
+	order := func(a, b observation.Dependency) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Version, b.Version))
+	}
+	slices.SortStableFunc(p.Dependencies, order)
+	p.Dependencies = slices.CompactFunc(p.Dependencies, func(a, b observation.Dependency) bool { return order(a, b) == 0 })
+	for _, answer := range today.Answers {
+		if answer.Source == "osv" {
+			o.Answers = append(o.Answers, answer)
+		}
+	}
+	switch more := today.Package.Advisories; {
+	case more == nil:
+		// Half an answer would read as a whole one, unless it is bad already.
+		if p.Advisories != nil && len(p.Advisories.Found) == 0 {
+			p.Advisories = nil
+		}
+	case p.Advisories == nil:
+		if len(more.Found) > 0 {
+			p.Advisories = more
+		}
+	default:
+		for _, a := range more.Found {
+			if !slices.Contains(p.Advisories.Found, a) {
+				p.Advisories.Found = append(p.Advisories.Found, a)
+			}
+		}
+	}
+}
