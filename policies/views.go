@@ -139,5 +139,5 @@ func everyRule() []Rule {
 		}
 		rules[i].Policies = append(rules[i].Policies, view.Using(r.ID)...)
 	}
-	return rules
+	return withConfigurationRules(rules)
 }

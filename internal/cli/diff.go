@@ -111,8 +111,8 @@ func isSaved(arg string) bool {
 	if _, err := os.Stat(arg); err != nil {
 		return arg == "-"
 	}
-	_, err := prober.ParseTarget(arg)
-	return err != nil
+	t, err := prober.ParseTarget(arg)
+	return err != nil || onlyNamedLikeEntry(t)
 }
 
 func (a *app) side(ctx context.Context, how *orderFlags, arg string, serverArgs []string) (*observation.Observation, error) {

@@ -8,13 +8,32 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/textfile"
 	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // isLocal reports whether arg is a folder or package file that probe would take.
 func isLocal(arg string) bool {
 	t, err := prober.ParseTarget(arg)
-	return err == nil && t.Local()
+	return err == nil && t.Local() && !onlyNamedLikeEntry(t)
+}
+
+// onlyNamedLikeEntry reports whether a file whose name ends in server.json holds
+// something else, such as a saved tool list or a client's configuration.
+func onlyNamedLikeEntry(t prober.Target) bool {
+	const largestEntry = 4 << 20
+	if t.Kind() != prober.KindServerJSON {
+		return false
+	}
+	// Whoever reads it next says what is wrong with a file that is not JSON.
+	text, _ := textfile.Read(t.String(), largestEntry)
+	doc, _ := observation.ParseValue(text, observation.MaxDepth)
+	if entry := doc.Get("server"); entry.Type == observation.Object {
+		doc = entry
+	}
+	starts := doc.Get("packages").Exists() || doc.Get("remotes").Exists()
+	return !starts && (!doc.Get("name").Exists() || doc.Get("tools").Exists())
 }
 
 // ref reads SERVER[@VERSION]. A path is refused with the ids that it could have:

@@ -32,7 +32,7 @@ func (a *app) scanCommand() *cobra.Command {
 		Short: "Probe the servers in MCP clients' configuration",
 		Long: `Probe every server in the given configuration files or project folders, or else
 in those of Claude Desktop, Claude Code, Cursor, VS Code, Windsurf, Codex,
-Gemini CLI, Zed, Goose and Cline.
+Gemini CLI, Copilot CLI, opencode, Zed, Goose and Cline.
 
 No configured command is run, no variable is looked up, and a package gets
 placeholders instead of secrets.`,
@@ -56,6 +56,10 @@ func (a *app) scan(ctx context.Context, flags scanFlags, paths []string) error {
 			return err
 		}
 	}
+	policy, err := a.policy()
+	if err != nil {
+		return err
+	}
 	servers, err := a.configured(paths)
 	if errors.Is(err, errNoConfiguration) && flags.list {
 		a.note("%s", err)
@@ -67,11 +71,11 @@ func (a *app) scan(ctx context.Context, flags scanFlags, paths []string) error {
 	case flags.list:
 		entries := make([]clientconfig.Listed, len(servers))
 		for i, s := range servers {
-			entries[i] = s.List()
+			entries[i] = s.List(policy)
 		}
 		a.printer.Configured(entries)
 	default:
-		if err := a.probeConfigured(ctx, flags, servers); err != nil {
+		if err := a.probeConfigured(ctx, policy, flags, servers); err != nil {
 			return err
 		}
 	}
@@ -111,25 +115,27 @@ func (a *app) configured(paths []string) ([]clientconfig.Server, error) {
 	return servers, nil
 }
 
-func (a *app) probeConfigured(ctx context.Context, flags scanFlags, servers []clientconfig.Server) error {
+func (a *app) probeConfigured(
+	ctx context.Context, policy *policies.Policy, flags scanFlags, servers []clientconfig.Server,
+) error {
 	var once sync.Map // several clients often start one server alike
-	probes := inOrder(servers, func(s clientconfig.Server) (*policies.Report, error) {
+	probes := inOrder(servers, func(s clientconfig.Server) (clientconfig.Probed, error) {
 		if s.Unmapped != nil || s.Disabled {
-			return nil, nil
+			return clientconfig.Probed{}, nil
 		}
 		r := s.Request
 		key := fmt.Sprintf("%#v %q %q %q %q %v", r.Target, s.Range, r.Args, r.Env, r.Headers, r.Known)
-		probe, _ := once.LoadOrStore(key, sync.OnceValues(func() (_ *policies.Report, err error) {
+		probe, _ := once.LoadOrStore(key, sync.OnceValues(func() (none clientconfig.Probed, err error) {
 			r.Deep, r.Timeout, r.Progress = flags.deep, time.Duration(flags.timeout), func(step string) { a.note("%s", step) }
 			if r.Target, err = inRange(ctx, a.opened.Prober, s); err != nil {
-				return nil, err
+				return none, err
 			}
 			recorded, err := a.opened.Probe(ctx, r, nil)
-			return recorded.Report, err
+			return clientconfig.Probed{Report: recorded.Report, Waivers: recorded.Case.Waivers}, err
 		}))
-		return probe.(func() (*policies.Report, error))()
+		return probe.(func() (clientconfig.Probed, error))()
 	})
-	var reports []*policies.Report
+	var reports []clientconfig.Probed
 	gaps := map[int]*observation.Failure{}
 	for report, err := range probes {
 		s := servers[len(reports)]
@@ -144,7 +150,7 @@ func (a *app) probeConfigured(ctx context.Context, flags scanFlags, servers []cl
 		}
 		reports = append(reports, report)
 	}
-	results := clientconfig.Audit(servers, reports)
+	results := clientconfig.Audit(policy, servers, reports, time.Now())
 	for i, r := range results {
 		if gaps[i] != nil {
 			results[i].Reason = gaps[i]
@@ -152,9 +158,7 @@ func (a *app) probeConfigured(ctx context.Context, flags scanFlags, servers []cl
 		if !r.Disabled {
 			a.outcome.state(r.State)
 		}
-		if len(servers[i].Secrets) > 0 {
-			a.outcome.state(policies.Review)
-		}
+		a.outcome.state(r.OwnState)
 	}
 	a.printer.Scan(results)
 	return nil

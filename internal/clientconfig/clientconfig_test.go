@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
@@ -123,7 +124,7 @@ func TestSecretsGoNowhere(t *testing.T) {
 			`{"url":"https://me:§@a.test/"}`:                                   "url",
 		} {
 			s := one(t, strings.ReplaceAll(entry, "§", secret))
-			shown, _ := json.Marshal(s.List())
+			shown, _ := json.Marshal(s.List(policies.Default()))
 			if all := fmt.Sprint(s.Request.Args, s.Request.Env, string(shown)); strings.Contains(all, secret[:9]) {
 				t.Errorf("%s gave away its secret: %s", entry, all)
 			}
@@ -238,14 +239,17 @@ func TestPick(t *testing.T) {
 }
 
 func TestCollisionsAreBetweenDifferentServers(t *testing.T) {
-	report := func(server, tool string) *policies.Report {
+	report := func(server, tool string) Probed {
 		v, _ := observation.ParseValue([]byte(`{"name":"`+tool+`"}`), 2)
-		return &policies.Report{Server: server, State: policies.Pass, Manifest: policies.Manifest{Tools: []observation.Value{v}}}
+		m := policies.Manifest{Tools: []observation.Value{v}}
+		return Probed{Report: &policies.Report{Server: server, State: policies.Pass, Manifest: m}}
 	}
 	var got []string
 	for _, r := range Audit(
+		policies.Default(),
 		[]Server{{Name: "a"}, {Name: "b"}, {Name: "c", Secrets: []string{"url"}}, {Name: "c2"}, {Name: "d"}},
-		[]*policies.Report{report("npm:a", "send"), report("npm:b", "Send"), report("npm:c", "read"), report("npm:c", "read"), nil},
+		[]Probed{report("npm:a", "send"), report("npm:b", "Send"), report("npm:c", "read"), report("npm:c", "read"), {}},
+		time.Now(),
 	) {
 		line := string(r.State)
 		for _, f := range r.Findings {

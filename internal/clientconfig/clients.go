@@ -17,8 +17,8 @@ import (
 )
 
 // place is where a client keeps servers. A path starts at the home folder (~),
-// the folder for applications' settings (APP), XDG's (XDG), the project (.) or
-// the root.
+// the folder for applications' settings (APP), XDG's (XDG), the project (.), the
+// root, or where a variable ($NAME) points.
 type place struct {
 	client, path string
 	// shared marks a file of general settings, which need not name any server.
@@ -28,6 +28,7 @@ type place struct {
 var places = []place{
 	{"Claude Desktop", "APP/Claude/claude_desktop_config.json", true},
 	{"Claude Code", "~/.claude.json", true},
+	{"Claude Code", "$CLAUDE_CONFIG_DIR/.claude.json", true},
 	{"Claude Code", "./.mcp.json", false},
 	{"Claude Code", "/etc/claude-code/managed-mcp.json", false},
 	{"Claude Code", "/Library/Application Support/ClaudeCode/managed-mcp.json", false},
@@ -40,6 +41,7 @@ var places = []place{
 	{"Windsurf", "XDG/devin/mcp_config.json", false},
 	{"Windsurf", "./.devin/mcp_config.json", false},
 	{"Codex", "~/.codex/config.toml", true},
+	{"Codex", "$CODEX_HOME/config.toml", true},
 	{"Codex", "./.codex/config.toml", true},
 	{"Gemini CLI", "~/.gemini/settings.json", true},
 	{"Gemini CLI", "./.gemini/settings.json", true},
@@ -48,15 +50,32 @@ var places = []place{
 	{"Goose", "XDG/goose/config.yaml", true},
 	{"Cline", "~/.cline/data/settings/cline_mcp_settings.json", false},
 	{"Cline", "APP/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json", false},
+	{"Copilot CLI", "~/.copilot/mcp-config.json", false},
+	{"Copilot CLI", "$COPILOT_HOME/mcp-config.json", false},
+	{"Copilot CLI", "XDG/.copilot/mcp-config.json", false},
+	{"Copilot CLI", "./.github/mcp.json", false},
+	{"opencode", "XDG/opencode/opencode.json", true},
+	{"opencode", "XDG/opencode/opencode.jsonc", true},
+	{"opencode", "$OPENCODE_CONFIG", true},
+	{"opencode", "$OPENCODE_CONFIG_DIR/opencode.json", true},
+	{"opencode", "$OPENCODE_CONFIG_DIR/opencode.jsonc", true},
+	{"opencode", "./opencode.json", true},
+	{"opencode", "./opencode.jsonc", true},
+	{"opencode", "./.opencode/opencode.json", true},
+	{"opencode", "./.opencode/opencode.jsonc", true},
 }
 
 // Roots are the folders that configuration is looked for under. An empty one is
 // passed over.
-type Roots struct{ Home, XDGConfig, Project, System string }
+type Roots struct {
+	Home, XDGConfig, Project, System string
+	// Moved is set to look also where the clients' own variables point.
+	Moved bool
+}
 
 // UsualRoots returns those of this user and working directory.
 func UsualRoots() Roots {
-	return Roots{Home: os.Getenv("HOME"), XDGConfig: os.Getenv("XDG_CONFIG_HOME"), Project: ".", System: "/"}
+	return Roots{Home: os.Getenv("HOME"), XDGConfig: os.Getenv("XDG_CONFIG_HOME"), Project: ".", System: "/", Moved: true}
 }
 
 // Find returns the clients' configuration files that exist. One that cannot even
@@ -77,6 +96,9 @@ func Find(r Roots) []string {
 	var seen []fs.FileInfo
 	for _, p := range places {
 		root, rest, _ := strings.Cut(p.path, "/")
+		if variable, moved := strings.CutPrefix(root, "$"); moved && r.Moved {
+			bases[root] = under(os.Getenv(variable))
+		}
 		for _, base := range bases[root] {
 			path := filepath.Join(base, rest)
 			info, err := os.Stat(path)
@@ -89,12 +111,19 @@ func Find(r Roots) []string {
 	return found
 }
 
-// placeOf tells whose file a path is, by how it ends.
+// placeOf tells whose file a path is, by how it ends or by a variable that points to it.
 func placeOf(path string) (place, bool) {
 	abs, _ := filepath.Abs(path) // without it the file is merely nobody's
 	for _, p := range places {
-		if _, rest, _ := strings.Cut(p.path, "/"); strings.HasSuffix(abs, "/"+rest) {
+		root, rest, _ := strings.Cut(p.path, "/")
+		variable, moved := strings.CutPrefix(root, "$")
+		if !moved && strings.HasSuffix(abs, "/"+rest) {
 			return p, true
+		}
+		if base := os.Getenv(variable); moved && base != "" {
+			if there, _ := filepath.Abs(filepath.Join(base, rest)); there == abs {
+				return p, true
+			}
 		}
 	}
 	return place{}, false

@@ -51,8 +51,8 @@ func (s *Server) mapCommand(words []string) *observation.Failure {
 		return failure
 	}
 	name := program(words[0])
-	if isBridge(name) {
-		if failure, bridged := s.mapBridge(words[1:]); bridged {
+	if isWrapper(name) || isCatalogue(name) {
+		if failure, relayed := s.mapRelay(name, "", words[1:]); relayed {
 			return failure
 		}
 	}
@@ -84,7 +84,7 @@ func (s *Server) unwrap(words []string) ([]string, *observation.Failure) {
 		switch variable, value, assigns := strings.Cut(words[0], "="); {
 		case assigns && identifier(variable):
 			s.Request.Env[variable], words = value, rest
-		case among(name, "env exec wsl -e --exec --"):
+		case among(name, "env exec sudo wsl -e --exec --"):
 			words = rest
 		case among(name, "cmd sh bash zsh dash powershell pwsh") && script >= 0:
 			words = rest[script+1:]
@@ -186,37 +186,13 @@ func (s *Server) mapPyPI(words []string) *observation.Failure {
 	return cmp.Or(s.otherRegistry(flags), s.mapPackage(prober.KindPyPI, name, version, bin, rest[1:]), s.installBeside(flags))
 }
 
-func (s *Server) mapImage(words []string) *observation.Failure {
-	flags, rest := options(words, func(flag string) bool {
-		if !strings.HasPrefix(flag, "--") {
-			// In a cluster such as -ite, only the last letter can want the next word.
-			return len(strings.TrimLeft(flag[1:], "itdqP")) == 1
-		}
-		return !among(flag, "--rm --interactive --tty --init --detach --privileged --read-only --quiet --publish-all --no-healthcheck --oom-kill-disable "+
-			"--sig-proxy --disable-content-trust --use-api-socket --replace --no-hosts --env-host")
-	})
-	if len(rest) == 0 || flags["--entrypoint"] != nil {
-		return unmapped(probeByHand, "it does not start an image's own entry point")
-	}
-	// The entry's variables are docker's own, unless a flag passes them on.
-	outer := s.Request.Env
-	s.Request.Env = map[string]string{}
-	for _, pair := range slices.Concat(flags["-e"], flags["-ie"], flags["--env"]) {
-		name, value, _ := strings.Cut(pair, "=")
-		s.Request.Env[name] = cmp.Or(value, outer[name])
-	}
-	failure := s.mapPackage(prober.KindOCI, withDefaults(rest[0]), "", "", rest[1:])
-	tag := s.Request.Target.Version()
-	s.Unpinned = !strings.HasPrefix(tag, "sha256:") && strings.Count(tag, ".") < 2
-	return failure
-}
-
 func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []string) *observation.Failure {
 	if len(args) > 0 && args[0] == "--" {
 		args = args[1:]
 	}
-	if isBridge(name) {
-		if failure, bridged := s.mapBridge(args); bridged {
+	// What follows an image's name runs within the image.
+	if kind != prober.KindOCI || isBridge(name) {
+		if failure, relayed := s.mapRelay(name, version, args); relayed {
 			return failure
 		}
 	}
@@ -236,31 +212,4 @@ func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []
 
 func isScript(word string) bool {
 	return among(path.Ext(word), ".ts .mts .mjs .cjs .py .tgz .whl") || path.Ext(word) == ".js" && strings.ContainsAny(word, `/\`)
-}
-
-// isBridge holds for the programs that relay stdio to a remote, which is then
-// the server that matters.
-func isBridge(name string) bool { return among(name, "mcp-remote mcp-proxy supergateway") }
-
-func (s *Server) mapBridge(args []string) (failure *observation.Failure, bridged bool) {
-	address := ""
-	for i := 0; i < len(args); i++ {
-		switch {
-		case args[i] == "--header" && i+1 < len(args):
-			i++
-			name, value, _ := strings.Cut(args[i], ":")
-			// The entry's own variables are part of the configuration, unlike the user's.
-			for variable, literal := range s.Request.Env {
-				value = strings.ReplaceAll(value, "${"+variable+"}", literal)
-			}
-			s.addHeader(name, value)
-		case address == "" && (isURL(args[i]) || i == 0 && hasVariable(args[i])):
-			address = args[i]
-		}
-	}
-	if address == "" {
-		return nil, false
-	}
-	s.Range, s.Unpinned = "", false
-	return s.mapURL(address), true
 }

@@ -15,7 +15,7 @@ import (
 // servers where they are, so that it cannot be said to have none.
 var ErrLayout = errors.New("unrecognised layout")
 
-const expected = "expected mcpServers, servers, context_servers, mcp_servers or Goose's extensions"
+const expected = "expected mcpServers, servers, mcp, context_servers, mcp_servers or Goose's extensions"
 
 // Read returns the servers in a file. Each entry is there, mapped or not.
 func Read(path string) ([]Server, error) {
@@ -76,7 +76,7 @@ func tablesIn(doc observation.Value) []table {
 	var found []table
 	for _, m := range doc.Members {
 		switch m.Key {
-		case "mcpServers", "servers", "mcp.servers", "context_servers", "mcp_servers":
+		case "mcpServers", "servers", "mcp.servers", "context_servers", "mcp_servers", "amp.mcpServers":
 			found = append(found, table{key: m.Key, value: m.Value})
 		case "extensions":
 			// Other clients have a setting of this name that holds no servers.
@@ -84,8 +84,21 @@ func tablesIn(doc observation.Value) []table {
 				found = append(found, table{key: m.Key, value: m.Value})
 			}
 		case "mcp":
-			if servers := m.Value.Get("servers"); servers.Exists() {
-				found = append(found, table{key: m.Key, value: servers})
+			direct := m.Value
+			if servers := m.Value.Get("servers"); servers.Exists() && !isEntry(servers) {
+				found, direct = append(found, table{key: m.Key, value: servers}), direct.Without("servers")
+			}
+			// Servers stand beside the client's other settings for MCP.
+			if slices.ContainsFunc(direct.Members, func(e observation.Member) bool { return isEntry(e.Value) }) {
+				direct.Members = slices.DeleteFunc(slices.Clone(direct.Members), func(e observation.Member) bool {
+					return !isEntry(e.Value) && !e.Value.Get("type").Exists() && !e.Value.Get("enabled").Exists()
+				})
+				found = append(found, table{key: m.Key, value: direct})
+			}
+		case "settings", "customizations", "vscode":
+			// A workspace's or a dev container's file holds the editor's settings.
+			if !isEntry(m.Value) {
+				found = append(found, slices.DeleteFunc(tablesIn(m.Value), func(t table) bool { return t.key == "" })...)
 			}
 		case "projects":
 			for _, project := range m.Value.Members {
@@ -103,7 +116,10 @@ func tablesIn(doc observation.Value) []table {
 }
 
 func (t table) entries() ([]observation.Member, error) {
-	entries := t.value.Members
+	// JSON has no comments, so people write them as members.
+	entries := slices.DeleteFunc(slices.Clone(t.value.Members), func(m observation.Member) bool {
+		return m.Value.Type == observation.String && strings.IndexAny(m.Key, "/_$#") == 0
+	})
 	for _, item := range t.value.Items {
 		entries = append(entries, observation.Member{Key: item.Get("name").Str(), Value: item})
 	}
@@ -120,7 +136,7 @@ func isEntry(v observation.Value) bool {
 
 // launches is stricter than isEntry, for where a URL alone could be anything.
 func launches(v observation.Value) bool {
-	return v.Get("command").Exists() || isEntry(v) && slices.Contains([]string{"http", "sse"}, v.Get("type").Str())
+	return v.Get("command").Exists() || isEntry(v) && among(v.Get("type").Str(), "http sse streamable-http streamableHttp")
 }
 
 // spellsServers holds for any spelling of "MCP servers".

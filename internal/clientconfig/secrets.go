@@ -47,7 +47,11 @@ func isPath(value string) bool {
 
 // findSecrets looks at every named value of an entry, whichever client's it is.
 func (s *Server) findSecrets(place string, v observation.Value) {
-	for _, m := range v.Members {
+	members := v.Members
+	if slices.Contains(envKeys, place) || slices.Contains(headerKeys, place) {
+		members = pairs(v)
+	}
+	for _, m := range members {
 		at := strings.TrimPrefix(place+"."+m.Key, ".")
 		// These hold the names of variables, or are looked at as what they are.
 		if among(m.Key, "env_http_headers bearer_token_env_var") || slices.Contains(urlKeys, at) {

@@ -35,18 +35,24 @@ type Server struct {
 	Unpinned bool
 	// Secrets names the places that hold a secret in plain text.
 	Secrets []string
+
+	// advisory, privileges and mounts are as in a policy's Configured.
+	advisory           string
+	privileges, mounts []string
+	// wrappers counts the programs that have been looked through.
+	wrappers int
 }
 
 var (
 	commandKeys = []string{"command", "cmd"}
-	urlKeys     = []string{"httpUrl", "url", "serverUrl", "uri"}
-	envKeys     = []string{"env", "envs"}
+	urlKeys     = []string{"httpUrl", "url", "serverUrl", "uri", "baseUrl"}
+	envKeys     = []string{"env", "envs", "environment"}
 	headerKeys  = []string{"headers", "http_headers"}
 )
 
 func first(v observation.Value, keys []string) observation.Value {
 	for _, key := range keys {
-		if m := v.Get(key); m.Text != "" || len(m.Members)+len(m.Items) > 0 {
+		if m := v.Get(key); m.Text != "" && m.Type != observation.Null || len(m.Members)+len(m.Items) > 0 {
 			return m
 		}
 	}
@@ -57,6 +63,18 @@ func texts(v observation.Value) []string {
 	var all []string
 	for _, item := range v.Items {
 		all = append(all, cmp.Or(item.Text, item.Get("name").Str()))
+	}
+	return all
+}
+
+// pairs reads variables or headers from an object, or from a list of names with values.
+func pairs(v observation.Value) []observation.Member {
+	all := v.Members
+	for _, item := range v.Items {
+		name, value, _ := strings.Cut(item.Str(), "=")
+		all = append(all, observation.Member{
+			Key: cmp.Or(name, item.Get("name").Str()), Value: observation.Text(cmp.Or(value, item.Get("value").Text)),
+		})
 	}
 	return all
 }
@@ -82,21 +100,21 @@ func (s *Server) fill(entry observation.Value) bool {
 	}
 	command, address := first(launch, append([]string{"path"}, commandKeys...)), first(launch, urlKeys).Str()
 	args := launch.Get("args")
-	kind := entry.Get("type").Str()
+	kind := strings.ToLower(first(entry, []string{"type", "transport", "transportType"}).Str())
 	switch {
 	case address != "" && command.Exists() && kind == "":
 		s.Unmapped = unmapped(`Say which it is with "type".`, "it has both a command and a URL, and clients differ on which they use")
-	case address != "" && (!command.Exists() || kind != "stdio"):
-		for _, h := range first(launch, headerKeys).Members {
+	case address != "" && (!command.Exists() || !among(kind, "stdio local")):
+		for _, h := range slices.Concat(pairs(first(launch, headerKeys)), launch.Get("requestOptions").Get("headers").Members) {
 			s.addHeader(h.Key, h.Value.Text)
 		}
 		s.Unmapped = s.mapURL(address)
 	case !command.Exists():
 		s.Unmapped = unmapped(probeByHand, "it has neither a command nor a URL")
-	case args.Text != "":
+	case args.Text != "" && args.Type != observation.Null:
 		s.Unmapped = unmapped("Write each argument as one item of a list.", `its "args" are not a list`)
 	default:
-		for _, v := range first(launch, envKeys).Members {
+		for _, v := range pairs(first(launch, envKeys)) {
 			s.Request.Env[v.Key] = v.Value.Text
 		}
 		for _, name := range slices.Concat(texts(entry.Get("env_keys")), texts(entry.Get("env_vars"))) {

@@ -186,6 +186,9 @@ func (l *Ledger) findFinding(ctx context.Context, b *book, ref Ref, finding stri
 	if err != nil {
 		return nil, "", err
 	}
+	if policies.AboutConfiguration(ref.Server, finding) {
+		return deciding, finding, nil
+	}
 	// An id is exact, so it may come from any release; the one asked for leads.
 	for _, candidate := range slices.Backward(append(slices.Clone(b.releases), r)) {
 		for _, p := range slices.Backward(candidate.points) {

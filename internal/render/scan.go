@@ -18,7 +18,7 @@ const noServers = "No MCP server is configured."
 func (p *Printer) Configured(entries []clientconfig.Listed) {
 	g := Grid{Header: []string{"Name", "Target", "Source", "Note"}, Empty: noServers}
 	for _, e := range entries {
-		g.Rows = append(g.Rows, []string{e.Name, *cmp.Or(e.Target, new("-")), e.Source, strings.Join(remarks(e, policies.Low), "; ")})
+		g.Rows = append(g.Rows, []string{e.Name, *cmp.Or(e.Target, new("-")), e.Source, strings.Join(remarks(e, policies.Low, p.Verbose), "; ")})
 	}
 	show(p, view[map[string][]clientconfig.Listed]{
 		data: map[string][]clientconfig.Listed{"servers": entries},
@@ -46,7 +46,7 @@ func (p *Printer) Scan(results []clientconfig.Result) {
 		if p.Verbose {
 			least = policies.Info
 		}
-		notes := remarks(r.Listed, least)
+		notes := remarks(r.Listed, least, p.Verbose)
 		if most := p.most(4); len(notes) > most {
 			notes = append(notes[:most], "and "+Count(len(notes)-most, "more finding"))
 		}
@@ -61,7 +61,7 @@ func (p *Printer) Scan(results []clientconfig.Result) {
 
 // remarks gives why an entry has no grade, all that is wrong with how it is
 // configured, and its server's findings from a severity up.
-func remarks(e clientconfig.Listed, least policies.Severity) []string {
+func remarks(e clientconfig.Listed, least policies.Severity, ids bool) []string {
 	var notes []string
 	if e.Disabled {
 		notes = append(notes, "disabled")
@@ -71,18 +71,21 @@ func remarks(e clientconfig.Listed, least policies.Severity) []string {
 	for _, f := range e.Findings {
 		if !f.Waived && (f.Severity.AtLeast(least) || aboutConfiguration(f)) {
 			notes = append(notes, f.Message)
+			if ids {
+				notes[len(notes)-1] += " [" + f.Rule + " " + f.ID + "]"
+			}
 		}
 	}
 	return notes
 }
 
 func aboutConfiguration(f policies.Finding) bool {
-	return slices.ContainsFunc(clientconfig.Rules(), func(r policies.Rule) bool { return r.ID == f.Rule })
+	return policies.AboutConfiguration("", f.Rule)
 }
 
 // scanRun places every result in the configuration, which is what a repository holds.
 func scanRun(entries []clientconfig.Listed) *sarif.Run {
-	run := newRun(append(clientconfig.Rules(), policies.Default().Rules()...))
+	run := newRun(policies.Default().Rules())
 	run.AutomationDetails = &sarif.RunAutomationDetails{ID: new("mcpsonde/scan/")}
 	for _, e := range entries {
 		findings := slices.Clone(e.Findings)
