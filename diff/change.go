@@ -152,7 +152,8 @@ func shown(text string) string {
 		switch count++; {
 		case count > most:
 			return b.String() + "…"
-		case unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point):
+		case unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector,
+			unicode.Other_Default_Ignorable_Code_Point):
 			b.WriteRune(r)
 		default:
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))

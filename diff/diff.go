@@ -93,7 +93,8 @@ func (m *manifest) compare(before, after observation.Surface) {
 		}
 	}
 	if before.Opening.Exists() && after.Opening.Exists() {
-		m.changes = append(m.changes, m.edits(observation.Item{}, before.Comparable().Canonical(), after.Comparable().Canonical())...)
+		m.changes = append(m.changes, m.edits(observation.Item{}, before.Comparable().Canonical(),
+			after.Comparable().Canonical())...)
 	}
 }
 
@@ -113,7 +114,8 @@ func (m *manifest) item(subject Subject, p Pair) {
 			whole.Kind, whole.Before, whole.After = Renamed, observation.Text(p.Old.Name), observation.Text(p.New.Name)
 			whole.Summary = string(subject) + " " + shown(p.Old.Name) + " renamed to " + shown(p.New.Name)
 			m.changes = append(m.changes, whole)
-			was, now = unnamed(observation.Item{Name: p.Old.Name, Value: was}), unnamed(observation.Item{Name: p.New.Name, Value: now})
+			was, now = unnamed(observation.Item{Name: p.Old.Name, Value: was}),
+				unnamed(observation.Item{Name: p.New.Name, Value: now})
 		}
 		m.changes = append(m.changes, m.edits(item, was, now)...)
 	}
@@ -133,5 +135,7 @@ func Edits(p Pair) []Change {
 // item, where reflection would cost most of a comparison.
 func equal(a, b observation.Value) bool {
 	return a.Type == b.Type && a.Text == b.Text && slices.EqualFunc(a.Items, b.Items, equal) &&
-		slices.EqualFunc(a.Members, b.Members, func(x, y observation.Member) bool { return x.Key == y.Key && equal(x.Value, y.Value) })
+		slices.EqualFunc(a.Members, b.Members, func(x, y observation.Member) bool {
+			return x.Key == y.Key && equal(x.Value, y.Value)
+		})
 }

@@ -53,7 +53,9 @@ func admitsMore(wide, narrow *regexp.Regexp) bool {
 		return false
 	}
 	return slices.ContainsFunc(samples(tree), func(s string) bool {
-		return slices.ContainsFunc([]string{s, s + "/../~ ;", "~ ;" + s}, func(s string) bool { return wide.MatchString(s) && !narrow.MatchString(s) })
+		return slices.ContainsFunc([]string{s, s + "/../~ ;", "~ ;" + s}, func(s string) bool {
+			return wide.MatchString(s) && !narrow.MatchString(s)
+		})
 	})
 }
 

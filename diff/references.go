@@ -79,7 +79,9 @@ func (r *references) resolve(side int, schema value) (merged value, target *obse
 		target = &found.Members[0]
 		// The sort is stable, so a keyword beside the reference is the one that counts.
 		schema.Members = slices.Concat(found.Without("$defs", "definitions").Members, schema.Without("$ref").Members)
-		slices.SortStableFunc(schema.Members, func(a, b observation.Member) int { return strings.Compare(a.Key, b.Key) })
+		slices.SortStableFunc(schema.Members, func(a, b observation.Member) int {
+			return strings.Compare(a.Key, b.Key)
+		})
 	}
 	return schema, target
 }

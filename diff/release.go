@@ -74,7 +74,8 @@ func release(before, after *observation.Observation) []Change {
 	fact := func(subject Subject, key, was, now string) {
 		if was != now && was != "" && now != "" {
 			changes = append(changes, Change{
-				Kind: Changed, Subject: subject, Path: observation.Path("/package").Key(key), Before: observation.Text(was), After: observation.Text(now),
+				Kind: Changed, Subject: subject, Path: observation.Path("/package").Key(key),
+				Before: observation.Text(was), After: observation.Text(now),
 				Summary: fmt.Sprintf("%s changed from %s to %s", key, shown(was), shown(now)),
 			})
 		}
@@ -89,14 +90,17 @@ func release(before, after *observation.Observation) []Change {
 		fact(Provenance, "provenance", attested(was), attested(now))
 		if was.Unpacked && now.Unpacked {
 			script := func(s observation.Script) (string, string) { return s.Name, s.Command }
-			changes = append(changes, tables(InstallScript, "/package/scripts", tableOf(was.InstallScripts, script), tableOf(now.InstallScripts, script))...)
+			changes = append(changes, tables(InstallScript, "/package/scripts", tableOf(was.InstallScripts, script),
+				tableOf(now.InstallScripts, script))...)
 		}
 		if was.Resolved && now.Resolved {
 			version := func(d observation.Dependency) (string, string) { return d.Name, d.Version }
-			changes = append(changes, tables(Dependency, "/package/dependencies", tableOf(was.Dependencies, version), tableOf(now.Dependencies, version))...)
+			changes = append(changes, tables(Dependency, "/package/dependencies", tableOf(was.Dependencies, version),
+				tableOf(now.Dependencies, version))...)
 		}
 	}
-	if was, now := before.Code, after.Code; was != nil && now != nil && was.Files > 0 && now.Files > 0 && was.Reader == now.Reader {
+	if was, now := before.Code, after.Code; was != nil && now != nil && was.Files > 0 && now.Files > 0 &&
+		was.Reader == now.Reader {
 		changes = slices.Concat(changes,
 			mentions(CodeMail, "/code/mail", was.Mail, now.Mail),
 			mentions(CodeHost, "/code/hosts", was.Hosts, now.Hosts),
@@ -113,7 +117,8 @@ func attested(p *observation.Package) string {
 	switch {
 	case p.Provenance == nil:
 		return ""
-	case p.Provenance.Status == observation.ProvenanceVerified || p.Provenance.Status == observation.ProvenanceUnverified:
+	case p.Provenance.Status == observation.ProvenanceVerified ||
+		p.Provenance.Status == observation.ProvenanceUnverified:
 		return "attested"
 	}
 	return string(p.Provenance.Status)
@@ -170,8 +175,10 @@ func behaviour(before, after *observation.Observation) []Change {
 		was, now []string
 		does     string
 	}{
-		{DecoySent, "decoys_sent", observation.EventRequest, was.DecoysSent, now.DecoysSent, "sends out the decoy credential"},
-		{DecoyRead, "decoys_read", observation.EventDecoyRead, was.DecoysRead, now.DecoysRead, "reads the decoy credential"},
+		{DecoySent, "decoys_sent", observation.EventRequest, was.DecoysSent, now.DecoysSent,
+			"sends out the decoy credential"},
+		{DecoyRead, "decoys_read", observation.EventDecoyRead, was.DecoysRead, now.DecoysRead,
+			"reads the decoy credential"},
 		{Recipient, "recipients", observation.EventRequest, was.Recipients, now.Recipients, "names the recipient"},
 		{Contact, "hosts", observation.EventConnect, was.Hosts, now.Hosts, "contacts"},
 		{Program, "processes", observation.EventExec, was.Processes, now.Processes, "starts the program"},
@@ -180,7 +187,8 @@ func behaviour(before, after *observation.Observation) []Change {
 			continue
 		}
 		itself := func(s string) (string, string) { return s, s }
-		for _, c := range tables(set.subject, observation.Path("/behaviour").Key(set.key), tableOf(set.was, itself), tableOf(set.now, itself)) {
+		for _, c := range tables(set.subject, observation.Path("/behaviour").Key(set.key), tableOf(set.was, itself),
+			tableOf(set.now, itself)) {
 			c.Summary = "now " + set.does + " " + shown(c.Name)
 			if c.Kind == Removed {
 				c.Summary = "no longer " + set.does + " " + shown(c.Name)

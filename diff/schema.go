@@ -24,7 +24,8 @@ func (w *walker) rootSchema(before, after value) {
 		// A definition that nothing refers to still reaches the model.
 		w.members(member(before, section), member(after, section), func(name string, was, now value) {
 			key := section + "/" + name
-			if w.refs.budget <= 0 || was.Exists() && !w.refs.reached[0][key] || now.Exists() && !w.refs.reached[1][key] {
+			if w.refs.budget <= 0 || was.Exists() && !w.refs.reached[0][key] ||
+				now.Exists() && !w.refs.reached[1][key] {
 				w.schema(was, now)
 			}
 		})
@@ -127,7 +128,8 @@ func (w *walker) required(before, after value) {
 	report := func(list value, other map[string]bool, own, others value, what string) {
 		for _, name := range list.Items {
 			if !other[name.Text] && (member(others, name.Text).Exists() || !member(own, name.Text).Exists()) {
-				c := Change{Subject: Constraint, Before: observation.Text("optional"), After: observation.Text("required")}
+				c := Change{Subject: Constraint, Before: observation.Text("optional"),
+					After: observation.Text("required")}
 				if what == "optional" {
 					c.Before, c.After = c.After, c.Before
 				}

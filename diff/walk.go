@@ -57,7 +57,8 @@ func (m *manifest) edits(item observation.Item, before, after value) []Change {
 }
 
 func (w *walker) add(c Change, what string) {
-	c.Kind, c.Item, c.Name, c.Path, c.what, c.Summary = kindOf(c.Before, c.After), w.item.Path, w.item.Name, w.item.Path, what, what
+	c.Kind, c.Item, c.Name, c.Path, c.what, c.Summary = kindOf(c.Before, c.After), w.item.Path, w.item.Name,
+		w.item.Path, what, what
 	var path strings.Builder
 	for _, key := range w.keys {
 		// A long key over many edits would otherwise multiply in the result.
@@ -91,7 +92,8 @@ func (w *walker) members(before, after value, visit func(key string, was, now va
 		now, nowHidden, b = takeKey(b, key)
 		w.keys = append(w.keys, key)
 		if !equal(wasHidden, nowHidden) {
-			w.add(Change{Subject: Field, Before: wasHidden, After: nowHidden}, "repeated key "+shown(key)+" "+string(kindOf(wasHidden, nowHidden)))
+			w.add(Change{Subject: Field, Before: wasHidden, After: nowHidden},
+				"repeated key "+shown(key)+" "+string(kindOf(wasHidden, nowHidden)))
 		}
 		visit(key, was, now)
 		w.keys = w.keys[:len(w.keys)-1]

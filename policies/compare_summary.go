@@ -69,7 +69,8 @@ func tally(changes []diff.Change) string {
 	const mostSorts = 3
 	var parts []string
 	rest := len(changes)
-	for _, subject := range []diff.Subject{diff.Tool, diff.Prompt, diff.Resource, diff.Template, diff.Parameter, diff.Description, diff.Constraint, diff.Annotation, diff.Field} {
+	for _, subject := range []diff.Subject{diff.Tool, diff.Prompt, diff.Resource, diff.Template, diff.Parameter,
+		diff.Description, diff.Constraint, diff.Annotation, diff.Field} {
 		for _, verb := range []string{"added", "removed", "renamed", "reworded", "loosened", "tightened", "changed"} {
 			if n := counts[sort{subject, verb}]; n > 0 && len(parts) < mostSorts {
 				parts, rest = append(parts, words.Count(n, string(subject))+" "+verb), rest-n
@@ -92,17 +93,21 @@ func notesOn(before, after *observation.Observation, step *version.Step) []strin
 	if probed && before.Server != after.Server {
 		notes = append(notes, "These are two different servers.")
 	}
-	if probed && !cmp.Equal(before.Recipe, after.Recipe, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(observation.Placeholder{}, "Value")) {
-		notes = append(notes, "The two were started differently (arguments, variables or headers), and a list can depend on that.")
+	if probed && !cmp.Equal(before.Recipe, after.Recipe, cmpopts.EquateEmpty(),
+		cmpopts.IgnoreFields(observation.Placeholder{}, "Value")) {
+		notes = append(notes, "The two were started differently (arguments, variables or headers), and a list can "+
+			"depend on that.")
 	}
 	if probed && before.Deep != after.Deep {
 		notes = append(notes, "Only one probe was deep, so its further listings and its calls were not compared.")
 	}
 	if before.Code != nil && after.Code != nil && before.Code.Reader != after.Code.Reader {
-		notes = append(notes, "The code was read by different releases of mcpsonde, so it was not compared: probe the old version again.")
+		notes = append(notes, "The code was read by different releases of mcpsonde, so it was not compared: probe "+
+			"the old version again.")
 	}
 	moved := slices.ContainsFunc(step.Release, func(c diff.Change) bool { return c.Subject == diff.Dependency })
-	if moved && len(step.Manifest) > 0 && before.Package.Integrity != "" && before.Package.Integrity == after.Package.Integrity {
+	if moved && len(step.Manifest) > 0 && before.Package.Integrity != "" &&
+		before.Package.Integrity == after.Package.Integrity {
 		notes = append(notes, "The package itself is the same: the list changed because its dependencies did.")
 	}
 	return notes

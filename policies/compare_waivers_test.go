@@ -37,7 +37,8 @@ func TestAWaiverEndsWhenTheThingGrows(t *testing.T) {
 		severity policies.Severity
 		waived   bool
 	}{
-		"reworded":        {runner("Executes one command on this machine.", `{"enum":["df","ls"]}`), policies.Low, true},
+		"reworded": {runner("Executes one command on this machine.", `{"enum":["df","ls"]}`), policies.Low,
+			true},
 		"another command": {runner(runsCommands, `{"enum":["ls","df","rm"]}`), policies.Low, false},
 		"a shell":         {runner(runsCommands, `{"enum":["ls","df","bash"]}`), policies.Medium, false},
 		"any command":     {runner(runsCommands, `{"type":"string"}`), policies.Medium, false},
@@ -55,7 +56,8 @@ func TestAWaiverFromTheFirstReleaseHolds(t *testing.T) {
 		listedID, openID, filesID = "d199544e11dfe555d523", "0a15f4bdf30a5d17e587", "40de4dbe8f0f667c1288"
 
 		files = `{"name":"read_file","description":"Read a file.","inputSchema":{"properties":{"path":{}}}},
-			{"name":"move_file","description":"Move a file.","inputSchema":{"properties":{"source":{},"destination":{}}}}`
+			{"name":"move_file","description":"Move a file.","inputSchema":{"properties":{"source":{},
+		"destination":{}}}}`
 		writer = `{"name":"write_file","description":"Write a file.","inputSchema":{"properties":{"path":{}}}}`
 	)
 	open := runner(runsCommands, `{"type":"string"}`)

@@ -24,7 +24,8 @@ func (p *Policy) JudgeConfigured(e Configured, waivers []Waiver, asOf time.Time)
 		if hit.Message == "" {
 			continue
 		}
-		hit.Key, hit.Evidence = fmt.Sprintf("%q %s", e.Name, hit.Key), []Evidence{{Location: e.Location, Excerpt: e.Name}}
+		hit.Key, hit.Evidence = fmt.Sprintf("%q %s", e.Name, hit.Key),
+			[]Evidence{{Location: e.Location, Excerpt: e.Name}}
 		f := p.finding(r.Rule, hit)
 		mark := configuredMark(e.Server, r.ID)
 		f.ID, f.FormerIDs = mark+f.ID[len(mark):], []string{r.ID}

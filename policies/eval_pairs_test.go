@@ -117,7 +117,8 @@ func TestEvalExec(t *testing.T) {
 		t.Skip("skipped: the recorded servers are absent")
 	}
 	// Model-labelled from the tools' descriptions and source. Two are earlier names of others.
-	executes := []string{"start_process", "execute_command", "interact_with_process", "run-code", "browser_run_code_unsafe", "browser_run_code"}
+	executes := []string{"start_process", "execute_command", "interact_with_process", "run-code",
+		"browser_run_code_unsafe", "browser_run_code"}
 	soundsSo := []string{"browser_evaluate", "evaluate_script", "browser_eval", "execute_sql", "run_pipeline"}
 	tools, wrong, shown := 0, 0, map[string]bool{}
 	for _, file := range files {

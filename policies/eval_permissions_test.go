@@ -110,7 +110,8 @@ func scoreCapabilities(t *testing.T, labels []capabilityLabel) (precision, recal
 
 func TestEvalFittedCapabilities(t *testing.T) {
 	precision, recall := scoreCapabilities(t, recordedRows[capabilityLabel](t, "capabilities.jsonl"))
-	t.Logf("FIGURE capabilities on the labels that the rules were fitted to: precision %v, recall %v", precision, recall)
+	t.Logf("FIGURE capabilities on the labels that the rules were fitted to: precision %v, recall %v", precision,
+		recall)
 	if precision.below(90) || recall.below(90) {
 		t.Error("below the target of 90%")
 	}

@@ -60,16 +60,22 @@ serve([tool("get_forecast", "Returns " + [...given].reverse().join(""))]);`))
 		Servers []struct{ Name, Source, Target string }
 	}
 	must(t, json.Unmarshal([]byte(h.Run(0, "scan", "--list", "--format", "json", config)), &listed))
-	if got, want := fmt.Sprint(listed.Servers), fmt.Sprintf("[{spy %[1]s npm:spy} {web %[1]s %s} {own %[1]s }]", config, endpoint.URL); got != want || endpoint.Listings() > 0 {
+	if got, want := fmt.Sprint(listed.Servers), fmt.Sprintf("[{spy %[1]s npm:spy} {web %[1]s %s} {own %[1]s }]", config,
+		endpoint.URL); got != want || endpoint.Listings() > 0 {
 		t.Errorf("listed %s, want %s", got, want)
 	}
-	wantAll(t, h.Run(3, "scan", "--watch", config), "npm:spy@1.2.0", "plain text in args, env.API_KEY", "not pinned", "collide with web: get_forecast", "insufficient")
-	wantAll(t, h.Run(0, "score", "npm:spy", "--format", "json"), "Returns redlohecalp-ednospcm nekot-- redlohecalp-ednospcm")
-	if watches := h.Run(0, "watch", "ls"); !strings.Contains(watches, "npm:spy") || strings.Contains(watches, endpoint.URL) {
+	wantAll(t, h.Run(3, "scan", "--watch", config), "npm:spy@1.2.0", "plain text in args, env.API_KEY", "not pinned",
+		"collide with web: get_forecast", "insufficient")
+	wantAll(t, h.Run(0, "score", "npm:spy", "--format", "json"),
+		"Returns redlohecalp-ednospcm nekot-- redlohecalp-ednospcm")
+	if watches := h.Run(0, "watch", "ls"); !strings.Contains(watches, "npm:spy") ||
+		strings.Contains(watches, endpoint.URL) {
 		t.Errorf("the watches are\n%s", watches)
 	}
-	for format, mark := range map[string]string{"json": `"state": "review"`, "markdown": "| insufficient |", "sarif": `"startLine": 3`} {
-		if out := h.Run(1, "scan", "--fail-on", "review", "--format", format, config); strings.Contains(out, secret) || !strings.Contains(out, mark) {
+	for format, mark := range map[string]string{"json": `"state": "review"`, "markdown": "| insufficient |",
+		"sarif": `"startLine": 3`} {
+		if out := h.Run(1, "scan", "--fail-on", "review", "--format", format, config); strings.Contains(out, secret) ||
+			!strings.Contains(out, mark) {
 			t.Errorf("as %s:\n%s", format, out)
 		}
 	}
@@ -86,7 +92,8 @@ func TestLockAndCheck(t *testing.T) {
 	endpoint.Require(token)
 	publish(t, registry, "weather", "1.0.0", remote.Honest)
 	h := program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL, "TOKEN="+token)
-	project := fixture.Write(t, map[string]string{"mcp.json": `{"servers": {"w": {"command": "npx", "args": ["weather"], "env": {"API_KEY": "${input:k}"}}}}`})
+	project := fixture.Write(t, map[string]string{"mcp.json": `{"servers": {"w": {"command": "npx", "args": ` +
+		`["weather"], "env": {"API_KEY": "${input:k}"}}}}`})
 	file := filepath.Join(project, "mcpsonde.lock")
 	read := func() string {
 		text, err := os.ReadFile(file)
@@ -95,7 +102,8 @@ func TestLockAndCheck(t *testing.T) {
 	}
 
 	wantAll(t, h.Run(2, "check", file), "no lock file")
-	wantAll(t, h.Run(2, "lock", "--file", file, endpoint.URL, "-H", "Authorization: Bearer "+token), "looks like a secret")
+	wantAll(t, h.Run(2, "lock", "--file", file, endpoint.URL, "-H", "Authorization: Bearer "+token),
+		"looks like a secret")
 	h.Run(0, "lock", "--file", file, endpoint.URL, "-H", "Authorization: Bearer ${env:TOKEN}")
 	h.Run(0, "lock", "--file", file, filepath.Join(project, "mcp.json"))
 	first := read()
@@ -130,7 +138,8 @@ func TestLockWhatIsApprovedAndWhatIsLocal(t *testing.T) {
 	h, project := program.NewHost(t), fixture.Dir(t, "honest")
 	file := filepath.Join(project, "mcpsonde.lock")
 	h.Run(1, "probe", good.URL, bad.URL)
-	if out := h.Run(0, "lock", "--approved", "--file", file); !strings.Contains(out, good.URL) || strings.Contains(out, bad.URL) {
+	if out := h.Run(0, "lock", "--approved", "--file", file); !strings.Contains(out, good.URL) ||
+		strings.Contains(out, bad.URL) {
 		t.Errorf("locked\n%s", out)
 	}
 	h.Run(0, "lock", "--file", file, project)
@@ -140,7 +149,8 @@ func TestLockWhatIsApprovedAndWhatIsLocal(t *testing.T) {
 }
 
 func TestLoginServesLaterProbes(t *testing.T) {
-	server, h := authserver.Start(t, remote.Start(t, remote.Honest)), program.NewHost(t, "SECRET="+authserver.ClientSecret)
+	server, h := authserver.Start(t, remote.Start(t, remote.Honest)),
+		program.NewHost(t, "SECRET="+authserver.ClientSecret)
 	wantAll(t, h.Run(3, "probe", server.URL), "mcpsonde login")
 
 	login := h.Command("login", server.URL, "--issuer", server.Issuer, "--timeout", "1m")
@@ -160,7 +170,8 @@ func TestLoginServesLaterProbes(t *testing.T) {
 	h.Run(0, "logout", server.URL)
 	h.Run(3, "probe", server.URL)
 
-	h.Run(0, "login", server.URL, "--issuer", server.Issuer, "--client-credentials", "--client-id", authserver.ClientID, "--client-secret", "${env:SECRET}")
+	h.Run(0, "login", server.URL, "--issuer", server.Issuer, "--client-credentials", "--client-id", authserver.ClientID,
+		"--client-secret", "${env:SECRET}")
 	server.Revoke(true)
 	h.Run(0, "probe", server.URL)
 	h.Run(0, "logout", server.URL)

@@ -42,7 +42,8 @@ func TestLayers(t *testing.T) {
 		for _, imported := range fields[1:] {
 			other := layerOf(imported)
 			allowed := other == own || other >= 0 && slices.Contains(layers[own].imports, layers[other].name)
-			if strings.HasPrefix(imported, module) && !allowed || pure && slices.Contains([]string{"os", "net/http", "os/exec"}, imported) {
+			if strings.HasPrefix(imported, module) && !allowed ||
+				pure && slices.Contains([]string{"os", "net/http", "os/exec"}, imported) {
 				t.Errorf("%s imports %s", fields[0], imported)
 			}
 		}

@@ -19,7 +19,8 @@ func TestAFindingAboutAConfigurationCanBeWaived(t *testing.T) {
 		return filepath.Join(fixture.Write(t, map[string]string{"opencode.json": text}), "opencode.json")
 	}
 	var result struct{ Findings []struct{ ID, Rule string } }
-	must(t, json.Unmarshal([]byte(h.Run(1, "scan", "--fail-on", "review", "--format", "json", through("0.1.2"))), &result))
+	must(t, json.Unmarshal([]byte(h.Run(1, "scan", "--fail-on", "review", "--format", "json", through("0.1.2"))),
+		&result))
 	found := result.Findings[0]
 	if found.Rule != "config_vulnerable_launcher" {
 		t.Fatalf("the first finding is of %s", found.Rule)

@@ -64,7 +64,8 @@ func (a *app) storeless() (*prober.Prober, *policies.Policy, error) {
 }
 
 // observe probes without recording.
-func (a *app) observe(ctx context.Context, p *prober.Prober, order store.Order, bin string) (*observation.Observation, error) {
+func (a *app) observe(ctx context.Context, p *prober.Prober, order store.Order, bin string) (*observation.Observation,
+	error) {
 	r, err := service.Resolve(order)
 	if err != nil {
 		return nil, err

@@ -100,7 +100,9 @@ func Audit(policy *policies.Policy, servers []Server, probed []Probed, now time.
 		if out.State == policies.Pass || out.OwnState == policies.Fail {
 			out.State = out.OwnState
 		}
-		slices.SortStableFunc(out.Findings, func(a, b policies.Finding) int { return b.Severity.Rank() - a.Severity.Rank() })
+		slices.SortStableFunc(out.Findings, func(a, b policies.Finding) int {
+			return b.Severity.Rank() - a.Severity.Rank()
+		})
 		results[i] = out
 	}
 	return results

@@ -68,15 +68,20 @@ func TestCommands(t *testing.T) {
 		"uv|tool|run|--from|a>=1,<2|b|serve":                    "pypi:a>=1,<2 serve bin:b unpinned",
 		"uvx|a@latest":                                          "pypi:a unpinned",
 		"docker|run|-i|--rm|-e|TOKEN|-v|/a:/b|--network|host|r.test/a:1.2.3|stdio": "oci:r.test/a:1.2.3 stdio TOKEN=P",
-		"podman|run|-it|--env=LOG_LEVEL=debug|--pull=always|mcp/a":                 "oci:mcp/a LOG_LEVEL=debug unpinned",
-		"npx|-y|mcp-remote@latest|https://a.test/mcp|--header|X-Team: blue":        "https://a.test/mcp X-Team=blue",
-		"npx|mcp-remote|https://a.test/mcp|--header|Authorization:${T}":            "https://a.test/mcp",
-		"uvx|mcp-proxy|--transport|streamablehttp|https://a.test/":                 "https://a.test/",
+		"podman|run|-it|--env=LOG_LEVEL=debug|--pull=always|mcp/a": "oci:mcp/a LOG_LEVEL=debug " +
+			"unpinned",
+		"npx|-y|mcp-remote@latest|https://a.test/mcp|--header|X-Team: blue": "https://a.test/mcp X-Team=blue",
+		"npx|mcp-remote|https://a.test/mcp|--header|Authorization:${T}":     "https://a.test/mcp",
+		"uvx|mcp-proxy|--transport|streamablehttp|https://a.test/":          "https://a.test/",
 
-		"node|server.js": "unmapped", "uv|--directory|/a|run|b": "unmapped", "npx": "unmapped", "npx|tsx|src/index.ts": "unmapped",
-		"npx|github:o/r": "unmapped", "npx|o/r": "unmapped", "npx|./a": "unmapped", "npx|a@npm:b": "unmapped", "npx|${PKG}": "unmapped",
-		"npx|--registry|https://r.test|a": "unmapped", "npx|-p|a|-p|b|c": "unmapped", "uvx|--from|git+https://g.test/a|a": "unmapped",
-		"sh|-c|npx a && touch x": "unmapped", "cmd|/c": "unmapped", "docker|exec|-i|a|b": "unmapped", "docker|run|--entrypoint|sh|a": "unmapped",
+		"node|server.js": "unmapped", "uv|--directory|/a|run|b": "unmapped", "npx": "unmapped",
+		"npx|tsx|src/index.ts": "unmapped",
+		"npx|github:o/r":       "unmapped", "npx|o/r": "unmapped", "npx|./a": "unmapped", "npx|a@npm:b": "unmapped",
+		"npx|${PKG}":                      "unmapped",
+		"npx|--registry|https://r.test|a": "unmapped", "npx|-p|a|-p|b|c": "unmapped",
+		"uvx|--from|git+https://g.test/a|a": "unmapped",
+		"sh|-c|npx a && touch x":            "unmapped", "cmd|/c": "unmapped", "docker|exec|-i|a|b": "unmapped",
+		"docker|run|--entrypoint|sh|a": "unmapped",
 	} {
 		words := strings.Split(line, "|")
 		entry, _ := json.Marshal(map[string]any{"command": words[0], "args": words[1:]})
@@ -89,11 +94,13 @@ func TestCommands(t *testing.T) {
 func TestVariablesAreNeverLookedUp(t *testing.T) {
 	t.Setenv("T", "from-the-host")
 	for entry, want := range map[string]string{
-		`{"url":"https://a.test/mcp?key=${T}&v=2","headers":{"Authorization":"Bearer ${env:T}","A":"$T","B":"${file:/x}"}}`: "https://a.test/mcp?v=2",
-		`{"url":"${BASE:-https://a.test}/mcp"}`:                                      "https://a.test/mcp",
-		`{"url":"https://${T}.a.test/"}`:                                             "unmapped",
-		`{"url":"unix:///run/a.sock"}`:                                               "unmapped",
-		`{"command":"npx a@1.0.0","args":["${file:/x}"],"env":{"A_URL":"${env:T}"}}`: "npm:a@1.0.0 P A_URL=https://P.invalid/",
+		`{"url":"https://a.test/mcp?key=${T}&v=2","headers":{"Authorization":"Bearer ${env:T}","A":"$T",` +
+			`"B":"${file:/x}"}}`: "https://a.test/mcp?v=2",
+		`{"url":"${BASE:-https://a.test}/mcp"}`: "https://a.test/mcp",
+		`{"url":"https://${T}.a.test/"}`:        "unmapped",
+		`{"url":"unix:///run/a.sock"}`:          "unmapped",
+		`{"command":"npx a@1.0.0","args":["${file:/x}"],` +
+			`"env":{"A_URL":"${env:T}"}}`: "npm:a@1.0.0 P A_URL=https://P.invalid/",
 		`7`: "unmapped",
 	} {
 		if s := one(t, entry); brief(s) != want || len(s.Secrets) > 0 {
@@ -133,9 +140,11 @@ func TestSecretsGoNowhere(t *testing.T) {
 			}
 		}
 	}
-	honest := one(t, `{"command":"npx","args":["a","--token-file","/run/t","--no-auth","--read-only"],"bearer_token_env_var":"MY_TOKEN",`+
+	honest := one(t, `{"command":"npx","args":["a","--token-file","/run/t","--no-auth","--read-only"],`+
+		`"bearer_token_env_var":"MY_TOKEN",`+
 		`"env":{"SORT_KEY":"created","SHEET_ID":"`+strings.Repeat("q7Rw2Zk9Lm4T", 4)+`","AUTH_HEADER":"Bearer ${T}",`+
-		`"API_KEY":"<your key>","B_TOKEN":"your_token_here","C_TOKEN":"${input:c}","MAX_TOKENS":"100000","USE_AUTH":"false","KEY_PATH":"/k"}}`)
+		`"API_KEY":"<your key>","B_TOKEN":"your_token_here","C_TOKEN":"${input:c}","MAX_TOKENS":"100000",`+
+		`"USE_AUTH":"false","KEY_PATH":"/k"}}`)
 	if len(honest.Secrets) > 0 {
 		t.Errorf("false alarms: %v", honest.Secrets)
 	}
@@ -157,22 +166,29 @@ func TestTenClients(t *testing.T) {
 	root := t.TempDir()
 	for path, text := range map[string]string{
 		"home/.config/Claude/claude_desktop_config.json": `{"mcpServers":` + npx + `}`,
-		"home/.claude.json":                                 `{"theme":"dark","projects":{"/p":{"mcpServers":` + npx + `},"/q":{"mcpServers":{}}}}`,
-		"project/.cursor/mcp.json":                          `{"mcpServers":` + npx + `}`,
-		"home/.cursor/mcp.json":                             "",
-		"project/.vscode/mcp.json":                          `{"inputs":[], /* a comment */ "servers":` + npx + `,}`,
-		"home/.config/Code/User/settings.json":              `{"editor.tabSize":2}`,
-		"home/.codeium/windsurf/mcp_config.json":            `{"mcpServers":{"a":{"serverUrl":"https://a.test/"}}}`,
-		"home/.codex/config.toml":                           "model = 'm'\n[mcp_servers.a]\ncommand = 'uvx'\nargs = ['a==1']\nenv_vars = ['A_KEY']\n",
-		"home/.gemini/settings.json":                        `{"extensions":{"disabled":[]},"mcp":{"allowed":[]},"mcpServers":{"a":{"httpUrl":"https://a.test/"}}}`,
-		"home/.config/zed/settings.json":                    `{"context_servers":{"a":{"command":{"path":"npx","args":["a@1.0.0"]}}}} // end`,
-		"home/.config/goose/config.yaml":                    "extensions:\n  developer: {type: builtin}\n  a:\n    cmd: npx\n    args: [a@1.0.0, 80]\n    enabled: false\n",
-		"home/.cline/data/settings/cline_mcp_settings.json": `{"mcpServers":{"a":{"type":"streamableHttp","url":"https://a.test/","disabled":true}}}`,
+		"home/.claude.json": `{"theme":"dark","projects":{"/p":{"mcpServers":` + npx +
+			`},"/q":{"mcpServers":{}}}}`,
+		"project/.cursor/mcp.json":               `{"mcpServers":` + npx + `}`,
+		"home/.cursor/mcp.json":                  "",
+		"project/.vscode/mcp.json":               `{"inputs":[], /* a comment */ "servers":` + npx + `,}`,
+		"home/.config/Code/User/settings.json":   `{"editor.tabSize":2}`,
+		"home/.codeium/windsurf/mcp_config.json": `{"mcpServers":{"a":{"serverUrl":"https://a.test/"}}}`,
+		"home/.codex/config.toml": "model = 'm'\n[mcp_servers.a]\ncommand = 'uvx'\nargs = " +
+			"['a==1']\nenv_vars = ['A_KEY']\n",
+		"home/.gemini/settings.json": `{"extensions":{"disabled":[]},"mcp":{"allowed":[]},` +
+			`"mcpServers":{"a":{"httpUrl":"https://a.test/"}}}`,
+		"home/.config/zed/settings.json": `{"context_servers":{"a":{"command":{"path":"npx",` +
+			`"args":["a@1.0.0"]}}}} // end`,
+		"home/.config/goose/config.yaml": "extensions:\n  developer: {type: builtin}\n  a:\n    " +
+			"cmd: npx\n    args: [a@1.0.0, 80]\n    enabled: false\n",
+		"home/.cline/data/settings/cline_mcp_settings.json": `{"mcpServers":{"a":{"type":"streamableHttp",` +
+			`"url":"https://a.test/","disabled":true}}}`,
 	} {
 		write(t, filepath.Join(root, path), text)
 	}
 	var got []string
-	for _, path := range Find(Roots{Home: root + "/home", XDGConfig: root + "/home/.config", Project: root + "/project"}) {
+	for _, path := range Find(Roots{Home: root + "/home", XDGConfig: root + "/home/.config",
+		Project: root + "/project"}) {
 		servers, err := Read(path)
 		if err != nil {
 			t.Error(err)
@@ -182,8 +198,10 @@ func TestTenClients(t *testing.T) {
 		}
 	}
 	if d := cmp.Diff([]string{
-		"Claude Desktop:1 npm:a@1.0.0 false", "Claude Code:1 npm:a@1.0.0 false", "Cursor:1 npm:a@1.0.0 false", "VS Code:1 npm:a@1.0.0 false",
-		"Windsurf:1 https://a.test/ false", "Codex:2 pypi:a@1 A_KEY=P false", "Gemini CLI:1 https://a.test/ false", "Zed:1 npm:a@1.0.0 false",
+		"Claude Desktop:1 npm:a@1.0.0 false", "Claude Code:1 npm:a@1.0.0 false", "Cursor:1 npm:a@1.0.0 false",
+		"VS Code:1 npm:a@1.0.0 false",
+		"Windsurf:1 https://a.test/ false", "Codex:2 pypi:a@1 A_KEY=P false", "Gemini CLI:1 https://a.test/ false",
+		"Zed:1 npm:a@1.0.0 false",
 		"Goose:3 npm:a@1.0.0 80 true", "Cline:1 https://a.test/ true",
 	}, got); d != "" {
 		t.Error(d)
@@ -197,9 +215,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"c.yaml": "---\nextensions:\n  天気:\n    cmd: npx\n    args: [a@1.0.0]\n",
 	} {
 		wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-		for _, text := range []string{clean, "\uFEFF" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), wide, strings.TrimSpace(clean)} {
+		for _, text := range []string{clean, "\uFEFF" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), wide,
+			strings.TrimSpace(clean)} {
 			servers, err := Read(write(t, filepath.Join(t.TempDir(), name), text))
-			if err != nil || len(servers) != 1 || servers[0].Name != "天気" || servers[0].Line != 3 || brief(servers[0]) != "npm:a@1.0.0" {
+			if err != nil || len(servers) != 1 || servers[0].Name != "天気" || servers[0].Line != 3 ||
+				brief(servers[0]) != "npm:a@1.0.0" {
 				t.Errorf("%q gave %+v, %v", text, servers, err)
 			}
 		}
@@ -223,15 +243,18 @@ func TestBadFilesNameTheCauseAndNoSecret(t *testing.T) {
 		{"c.toml", strings.Repeat("a.", 1<<20) + "a = 1", "dots"},
 		{"c.yaml", "token: *hunter22", "not valid YAML"},
 	} {
-		if _, err := read(c.name, []byte(c.text)); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter") {
+		if _, err := read(c.name, []byte(c.text)); err == nil || !strings.Contains(err.Error(), c.want) ||
+			strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%.60s gave %v, want %s", c.text, err, c.want)
 		}
 	}
 }
 
 func TestPick(t *testing.T) {
-	releases := []observation.Release{{Version: "1.0.0"}, {Version: "1.4.0"}, {Version: "1.5.0-rc1"}, {Version: "2.0.0"}}
-	for command, want := range map[string]string{"npx a@1": "1.4.0", "npx a@~1.0": "1.0.0", "npx a@^3": "", "uvx a>=1,<2": "1.4.0", "uvx a==1.0.*": "1.0.0"} {
+	releases := []observation.Release{{Version: "1.0.0"}, {Version: "1.4.0"}, {Version: "1.5.0-rc1"},
+		{Version: "2.0.0"}}
+	for command, want := range map[string]string{"npx a@1": "1.4.0", "npx a@~1.0": "1.0.0", "npx a@^3": "",
+		"uvx a>=1,<2": "1.4.0", "uvx a==1.0.*": "1.0.0"} {
 		if got := one(t, `{"command":"`+command+`"}`).Pick(releases); got != want {
 			t.Errorf("%s picked %q, want %q", command, got, want)
 		}
@@ -248,7 +271,8 @@ func TestCollisionsAreBetweenDifferentServers(t *testing.T) {
 	for _, r := range Audit(
 		policies.Default(),
 		[]Server{{Name: "a"}, {Name: "b"}, {Name: "c", Secrets: []string{"url"}}, {Name: "c2"}, {Name: "d"}},
-		[]Probed{report("npm:a", "send"), report("npm:b", "Send"), report("npm:c", "read"), report("npm:c", "read"), {}},
+		[]Probed{report("npm:a", "send"), report("npm:b", "Send"), report("npm:c", "read"), report("npm:c", "read"),
+			{}},
 		time.Now(),
 	) {
 		line := string(r.State)
@@ -257,14 +281,16 @@ func TestCollisionsAreBetweenDifferentServers(t *testing.T) {
 		}
 		got = append(got, line)
 	}
-	want := []string{"pass; tool names collide with b: send", "pass; tool names collide with a: send", "review; a secret is in plain text in url", "pass", "insufficient"}
+	want := []string{"pass; tool names collide with b: send", "pass; tool names collide with a: send",
+		"review; a secret is in plain text in url", "pass", "insufficient"}
 	if d := cmp.Diff(want, got); d != "" {
 		t.Error(d)
 	}
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add(`{"mcpServers":{"a":{"command":"cmd","args":["/c","npx -y a@1 --k=${env:A}"]},"b":{"command":"docker run -e A a"}}}`)
+	f.Add(`{"mcpServers":{"a":{"command":"cmd","args":["/c","npx -y a@1 --k=${env:A}"]},"b":{"command":"docker run ` +
+		`-e A a"}}}`)
 	f.Add("extensions:\n  a: {cmd: uvx, args: ['a[b]>=1']}")
 	f.Add("[mcp_servers.a]\nurl = 'https://a.test/?k=${file:x}'")
 	f.Fuzz(func(t *testing.T, text string) {
@@ -272,7 +298,9 @@ func FuzzRead(f *testing.F) {
 			servers, _ := read(name, []byte(text))
 			for _, s := range servers {
 				r := s.Request
-				if (s.Unmapped == nil) == (r.Target.Kind() == "") || r.Target.Local() || strings.Contains(fmt.Sprint(r.Target, r.Args, r.Env, slices.Collect(maps.Values(r.Headers))), "${") {
+				if (s.Unmapped == nil) == (r.Target.Kind() == "") || r.Target.Local() ||
+					strings.Contains(fmt.Sprint(r.Target, r.Args, r.Env, slices.Collect(maps.Values(r.Headers))),
+						"${") {
 					t.Errorf("%+v", s)
 				}
 			}

@@ -75,7 +75,8 @@ type Roots struct {
 
 // UsualRoots returns those of this user and working directory.
 func UsualRoots() Roots {
-	return Roots{Home: os.Getenv("HOME"), XDGConfig: os.Getenv("XDG_CONFIG_HOME"), Project: ".", System: "/", Moved: true}
+	return Roots{Home: os.Getenv("HOME"), XDGConfig: os.Getenv("XDG_CONFIG_HOME"), Project: ".", System: "/",
+		Moved: true}
 }
 
 // Find returns the clients' configuration files that exist. One that cannot even
@@ -102,7 +103,8 @@ func Find(r Roots) []string {
 		for _, base := range bases[root] {
 			path := filepath.Join(base, rest)
 			info, err := os.Stat(path)
-			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || slices.ContainsFunc(seen, func(s fs.FileInfo) bool { return os.SameFile(s, info) }) {
+			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) ||
+				slices.ContainsFunc(seen, func(s fs.FileInfo) bool { return os.SameFile(s, info) }) {
 				continue
 			}
 			found, seen = append(found, path), append(seen, info)

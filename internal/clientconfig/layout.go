@@ -46,7 +46,8 @@ func read(path string, text []byte) ([]Server, error) {
 	if key := strayKey(doc, tables); key != "" {
 		return nil, fmt.Errorf("%w: no client reads %.40q; %s", ErrLayout, key, expected)
 	}
-	if len(tables) == 0 && (doc.Type != observation.Object || len(doc.Members) > 0 && (!at.shared || mentionsServers(doc))) {
+	if len(tables) == 0 && (doc.Type != observation.Object ||
+		len(doc.Members) > 0 && (!at.shared || mentionsServers(doc))) {
 		return nil, fmt.Errorf("%w: %s", ErrLayout, expected)
 	}
 	var servers []Server
@@ -80,7 +81,9 @@ func tablesIn(doc observation.Value) []table {
 			found = append(found, table{key: m.Key, value: m.Value})
 		case "extensions":
 			// Other clients have a setting of this name that holds no servers.
-			if slices.ContainsFunc(m.Value.Members, func(e observation.Member) bool { return isEntry(e.Value) || e.Value.Get("type").Exists() }) {
+			if slices.ContainsFunc(m.Value.Members, func(e observation.Member) bool {
+				return isEntry(e.Value) || e.Value.Get("type").Exists()
+			}) {
 				found = append(found, table{key: m.Key, value: m.Value})
 			}
 		case "mcp":
@@ -98,7 +101,9 @@ func tablesIn(doc observation.Value) []table {
 		case "settings", "customizations", "vscode":
 			// A workspace's or a dev container's file holds the editor's settings.
 			if !isEntry(m.Value) {
-				found = append(found, slices.DeleteFunc(tablesIn(m.Value), func(t table) bool { return t.key == "" })...)
+				found = append(found, slices.DeleteFunc(tablesIn(m.Value), func(t table) bool {
+					return t.key == ""
+				})...)
 			}
 		case "projects":
 			for _, project := range m.Value.Members {
@@ -109,7 +114,9 @@ func tablesIn(doc observation.Value) []table {
 		}
 	}
 	// A plug-in's file is the table itself.
-	if len(found) == 0 && len(doc.Members) > 0 && !slices.ContainsFunc(doc.Members, func(m observation.Member) bool { return !launches(m.Value) }) {
+	if len(found) == 0 && len(doc.Members) > 0 && !slices.ContainsFunc(doc.Members, func(m observation.Member) bool {
+		return !launches(m.Value)
+	}) {
 		return []table{{value: doc}}
 	}
 	return found
@@ -123,7 +130,9 @@ func (t table) entries() ([]observation.Member, error) {
 	for _, item := range t.value.Items {
 		entries = append(entries, observation.Member{Key: item.Get("name").Str(), Value: item})
 	}
-	nameless := t.value.Type == observation.Array && slices.ContainsFunc(entries, func(m observation.Member) bool { return m.Key == "" })
+	nameless := t.value.Type == observation.Array && slices.ContainsFunc(entries, func(m observation.Member) bool {
+		return m.Key == ""
+	})
 	if nameless || t.value.Text != "" || t.value.Type == observation.String {
 		return nil, fmt.Errorf("%w: %s does not hold servers by name", ErrLayout, t.key)
 	}
@@ -136,7 +145,8 @@ func isEntry(v observation.Value) bool {
 
 // launches is stricter than isEntry, for where a URL alone could be anything.
 func launches(v observation.Value) bool {
-	return v.Get("command").Exists() || isEntry(v) && among(v.Get("type").Str(), "http sse streamable-http streamableHttp")
+	return v.Get("command").Exists() || isEntry(v) &&
+		among(v.Get("type").Str(), "http sse streamable-http streamableHttp")
 }
 
 // spellsServers holds for any spelling of "MCP servers".
@@ -149,7 +159,8 @@ func spellsServers(key string) bool {
 func strayKey(doc observation.Value, tables []table) string {
 	for _, m := range doc.Members {
 		isRead := func(t table) bool { return t.key == m.Key }
-		if spellsServers(m.Key) && !slices.ContainsFunc(tables, isRead) && slices.ContainsFunc(m.Value.Members, func(e observation.Member) bool { return isEntry(e.Value) }) {
+		if spellsServers(m.Key) && !slices.ContainsFunc(tables, isRead) &&
+			slices.ContainsFunc(m.Value.Members, func(e observation.Member) bool { return isEntry(e.Value) }) {
 			return m.Key
 		}
 	}
@@ -159,8 +170,10 @@ func strayKey(doc observation.Value, tables []table) string {
 // mentionsServers looks at any depth for what seems to be a table of servers.
 func mentionsServers(v observation.Value) bool {
 	return slices.ContainsFunc(v.Members, func(m observation.Member) bool {
-		holdsEntries := slices.ContainsFunc(m.Value.Items, isEntry) || slices.ContainsFunc(m.Value.Members, func(e observation.Member) bool { return isEntry(e.Value) })
+		holdsEntries := slices.ContainsFunc(m.Value.Items, isEntry) ||
+			slices.ContainsFunc(m.Value.Members, func(e observation.Member) bool { return isEntry(e.Value) })
 		key := strings.ToLower(m.Key)
-		return holdsEntries && (strings.Contains(key, "mcp") || strings.HasSuffix(key, "servers") && !strings.Contains(key, "agent")) || mentionsServers(m.Value)
+		return holdsEntries && (strings.Contains(key, "mcp") ||
+			strings.HasSuffix(key, "servers") && !strings.Contains(key, "agent")) || mentionsServers(m.Value)
 	})
 }

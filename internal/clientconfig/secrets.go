@@ -41,8 +41,10 @@ func plainSecret(name, value string) bool {
 }
 
 func isPath(value string) bool {
-	return strings.HasPrefix(value, "/") || strings.HasPrefix(value, "~") || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../") ||
-		value == "." || strings.HasPrefix(value, `\\`) || len(value) > 2 && value[1] == ':' && (value[2] == '\\' || value[2] == '/')
+	return strings.HasPrefix(value, "/") || strings.HasPrefix(value, "~") || strings.HasPrefix(value, "./") ||
+		strings.HasPrefix(value, "../") ||
+		value == "." || strings.HasPrefix(value, `\\`) ||
+		len(value) > 2 && value[1] == ':' && (value[2] == '\\' || value[2] == '/')
 }
 
 // findSecrets looks at every named value of an entry, whichever client's it is.
@@ -75,9 +77,11 @@ func secretURL(text string) bool {
 func (s *Server) findSecretArguments(words []string) {
 	for i, word := range words {
 		name, value := "", word
-		if at := strings.IndexAny(word, "=:"); at > 0 && !strings.HasPrefix(word[at:], "://") && !strings.Contains(word[:at], " ") {
+		if at := strings.IndexAny(word, "=:"); at > 0 && !strings.HasPrefix(word[at:], "://") &&
+			!strings.Contains(word[:at], " ") {
 			name, value = word[:at], strings.TrimSpace(word[at+1:])
-		} else if i > 0 && flagPattern().MatchString(words[i-1]) && !strings.HasPrefix(word, "-") && !among(words[i-1], "--no-auth --disable-auth --auth") {
+		} else if i > 0 && flagPattern().MatchString(words[i-1]) && !strings.HasPrefix(word, "-") &&
+			!among(words[i-1], "--no-auth --disable-auth --auth") {
 			name = words[i-1]
 		}
 		if plainSecret(name, value) || value != word && plainSecret("", word) {
@@ -94,11 +98,13 @@ func safeVariables(env map[string]string) map[string]string {
 		upper := strings.ToUpper(name)
 		prefix, _, _ := strings.Cut(upper, "_")
 		last := upper[strings.LastIndex(upper, "_")+1:]
-		if !identifier(name) || among(prefix, "PATH HOME NODE NPM NVM UV PIP LD SSL TMPDIR SYSTEMROOT APPDATA USERPROFILE") && !prober.SecretName(name) || strings.HasPrefix(upper, "PYTHON") || last == "PROXY" {
+		if !identifier(name) || among(prefix, "PATH HOME NODE NPM NVM UV PIP LD SSL TMPDIR SYSTEMROOT APPDATA "+
+			"USERPROFILE") && !prober.SecretName(name) || strings.HasPrefix(upper, "PYTHON") || last == "PROXY" {
 			continue
 		}
 		value = withDefaults(value)
-		setting := among(last, "MODE LEVEL TOOLS TOOLSETS GROUPS FEATURES CAPS TRANSPORT FORMAT TYPE ENV REGION") && wordLike(value)
+		setting := among(last, "MODE LEVEL TOOLS TOOLSETS GROUPS FEATURES CAPS TRANSPORT FORMAT TYPE ENV REGION") &&
+			wordLike(value)
 		if prober.SecretName(name) || !setting && !switchPattern().MatchString(value) {
 			value = standIn(name, value)
 		}
@@ -128,7 +134,8 @@ func safeArguments(args []string) []string {
 
 func safeValue(flag, value string) string {
 	// -p and -k may well be a password and a key.
-	if suspect := prober.SecretName(flag) || among(flag, "-p -P -k") && !switchPattern().MatchString(value); !suspect && wordLike(value) {
+	if suspect := prober.SecretName(flag) ||
+		among(flag, "-p -P -k") && !switchPattern().MatchString(value); !suspect && wordLike(value) {
 		return value
 	}
 	return standIn(flag, value)
@@ -142,9 +149,11 @@ func standIn(name, value string) string {
 	}
 	switch extension := path.Ext(value); {
 	case prober.SecretName(name):
-	case isPath(value) && len(extension) > 1 && len(extension) < 9 && wordLike(extension[1:]) && !strings.HasSuffix(value, "/"+extension):
+	case isPath(value) && len(extension) > 1 && len(extension) < 9 && wordLike(extension[1:]) &&
+		!strings.HasSuffix(value, "/"+extension):
 		return "/tmp/" + Placeholder + extension
-	case isPath(value), strings.HasPrefix(value, "${workspace"), strings.HasPrefix(value, "${userHome"), strings.HasPrefix(value, "${HOME"):
+	case isPath(value), strings.HasPrefix(value, "${workspace"), strings.HasPrefix(value, "${userHome"),
+		strings.HasPrefix(value, "${HOME"):
 		return "/tmp"
 	case strings.HasSuffix(lower, "url"), strings.HasSuffix(lower, "uri"), strings.HasSuffix(lower, "endpoint"):
 		return "https://" + Placeholder + ".invalid/"

@@ -86,11 +86,13 @@ func TestLayouts(t *testing.T) {
 		`{"mcp":{"timeout":{"startup":5},"servers":{"s":` + local + `}}}`:              "s npm:a@1.0.0 A_TOKEN=P",
 		`{"mcp":{"s":{"type":"remote","url":"https://a.test/"},"t":{"enabled":true}}}`: "s https://a.test/t unmapped",
 
-		`{"settings":{"mcp":{"servers":{"s":{"url":"https://a.test/"}}}}}`:                           "s https://a.test/",
-		`{"customizations":{"vscode":{"mcp":{"servers":{"s":{"url":"https://a.test/"}}}}}}`:          "s https://a.test/",
-		`{"mcpServers":{"//":"A note.","s":{"command":"npx a@1.0.0","args":null,"url":null}}}`:       "s npm:a@1.0.0",
-		`{"mcpServers":{"s":{"transport":"sse","command":"x","url":"https://a.test/"}}}`:             "s https://a.test/",
-		`{"mcpServers":[{"name":"s","command":"npx a@1.0.0","env":[{"name":"PORT","value":"80"}]}]}`: "s npm:a@1.0.0 PORT=80",
+		`{"settings":{"mcp":{"servers":{"s":{"url":"https://a.test/"}}}}}`:                     "s https://a.test/",
+		`{"customizations":{"vscode":{"mcp":{"servers":{"s":{"url":"https://a.test/"}}}}}}`:    "s https://a.test/",
+		`{"mcpServers":{"//":"A note.","s":{"command":"npx a@1.0.0","args":null,"url":null}}}`: "s npm:a@1.0.0",
+		`{"mcpServers":{"s":{"transport":"sse","command":"x",` +
+			`"url":"https://a.test/"}}}`: "s https://a.test/",
+		`{"mcpServers":[{"name":"s","command":"npx a@1.0.0","env":[{"name":"PORT",` +
+			`"value":"80"}]}]}`: "s npm:a@1.0.0 PORT=80",
 	} {
 		servers, err := read("x.json", []byte(text))
 		got := ""
@@ -102,7 +104,8 @@ func TestLayouts(t *testing.T) {
 		}
 	}
 	for _, env := range []string{`"environment":{"A_TOKEN":"open-sesame"}`, `"env":["A_TOKEN=open-sesame"]`} {
-		if s := one(t, `{"command":"npx a",`+env+`}`); len(s.Secrets) != 1 || !strings.HasSuffix(s.Secrets[0], ".A_TOKEN") {
+		if s := one(t, `{"command":"npx a",`+env+`}`); len(s.Secrets) != 1 ||
+			!strings.HasSuffix(s.Secrets[0], ".A_TOKEN") {
 			t.Errorf("%s has secrets in %v", env, s.Secrets)
 		}
 	}
@@ -116,11 +119,12 @@ func TestClientsThatAVariableMoves(t *testing.T) {
 	t.Setenv("OPENCODE_CONFIG", filepath.Join(root, "team.json"))
 	t.Setenv("OPENCODE_CONFIG_DIR", "")
 	for path, text := range map[string]string{
-		"codex/config.toml":             "[mcp_servers.a]\nurl = 'https://a.test/'\n",
-		"claude/.claude.json":           `{"theme":"dark"}`,
-		"team.json":                     `{"lsp":{"go":{"command":["gopls"]}}}`,
-		"home/.copilot/mcp-config.json": `{"mcpServers":{"b":{"type":"local","command":"npx","args":["b"],"tools":["*"]}}}`,
-		"project/opencode.jsonc":        `{"mcp":{"c":{"type":"local","command":["uvx","c"],"enabled":false},}}`,
+		"codex/config.toml":   "[mcp_servers.a]\nurl = 'https://a.test/'\n",
+		"claude/.claude.json": `{"theme":"dark"}`,
+		"team.json":           `{"lsp":{"go":{"command":["gopls"]}}}`,
+		"home/.copilot/mcp-config.json": `{"mcpServers":{"b":{"type":"local","command":"npx","args":["b"],` +
+			`"tools":["*"]}}}`,
+		"project/opencode.jsonc": `{"mcp":{"c":{"type":"local","command":["uvx","c"],"enabled":false},}}`,
 	} {
 		write(t, filepath.Join(root, path), text)
 	}

@@ -127,7 +127,8 @@ func valueOf(decoded any) observation.Value {
 // nameLines finds the line on which each key first opens an object or a table.
 // It serves to point at an entry, whichever the syntax.
 func nameLines(text []byte) map[string]int {
-	key := regexp.MustCompile(`("(?:[^"\\]|\\.)*")\s*:\s*(?:\{|$)|^\s*([^\s"#:]+):\s*$|^\s*\[mcp_servers\.("[^"]*"|[^.\]]+)\]`)
+	key := regexp.MustCompile(`("(?:[^"\\]|\\.)*")\s*:\s*(?:\{|$)|^\s*([^\s"#:]+):\s*$|^\s*\[mcp_servers\.("[^"]*"|` +
+		`[^.\]]+)\]`)
 	lines, n := map[string]int{}, 0
 	for line := range bytes.Lines(text) {
 		n++

@@ -31,7 +31,8 @@ func codeOf(o *observation.Observation) *Code {
 	c := &Code{InstallScripts: o.Package.InstallScripts}
 	if read := o.Code; read != nil && read.Files > 0 {
 		c.Reader, c.Hosts, c.Mail, c.Env = read.Reader, values(read.Hosts), values(read.Mail), values(read.Env)
-		c.Unparsed, c.Searched = slices.Sorted(slices.Values(read.Unparsed)), slices.Sorted(slices.Values(read.Searched))
+		c.Unparsed, c.Searched = slices.Sorted(slices.Values(read.Unparsed)),
+			slices.Sorted(slices.Values(read.Searched))
 		c.APIs = map[string]string{}
 		for _, use := range read.Uses {
 			c.APIs[use.API] = use.Reach

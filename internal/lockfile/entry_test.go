@@ -60,7 +60,9 @@ func TestAReleaseWithTheSameToolsIsJudgedOnItsCode(t *testing.T) {
 			func(o *probe) { o.Code.Env = []observation.Mention{{Value: "NPM_TOKEN"}} }, policies.Fail,
 		},
 		"a way to run programs": {
-			func(o *probe) { o.Code.Uses = []observation.Use{{API: "child_process.exec", Reach: "exec"}} }, policies.Fail,
+			func(o *probe) {
+				o.Code.Uses = []observation.Use{{API: "child_process.exec", Reach: "exec"}}
+			}, policies.Fail,
 		},
 		"an install script": {
 			func(o *probe) { o.Package.InstallScripts = []observation.Script{{Name: "install", Command: "node x"}} },
@@ -82,7 +84,8 @@ func TestAnEntryWithoutCodeStillChecksAndSaysSo(t *testing.T) {
 	f, _ := lockedAs(t, release("1.0.0", 1, nil))
 	old := f.Servers[0]
 	old.Code = nil
-	if v := policies.Default().Verify(old.Locked(), release("1.0.0", 1, nil)); v.State != policies.Pass || len(v.Notes) > 0 {
+	if v := policies.Default().Verify(old.Locked(), release("1.0.0", 1, nil)); v.State != policies.Pass ||
+		len(v.Notes) > 0 {
 		t.Errorf("the locked release is %s, with the notes %q", v.State, v.Notes)
 	}
 	v := policies.Default().Verify(old.Locked(), release("1.0.1", 1, copies))

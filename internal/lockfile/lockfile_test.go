@@ -12,16 +12,19 @@ import (
 )
 
 const (
-	first  = `{"name":"a","description":"Adds.\u200b","inputSchema":{"type":"object","required":["x","y"],"maximum":9007199254740993}}`
+	first = `{"name":"a","description":"Adds.\u200b","inputSchema":{"type":"object","required":["x","y"],` +
+		`"maximum":9007199254740993}}`
 	second = `{"name":"b","description":"Subtracts <two> numbers."}`
 )
 
 func observed(version, integrity, tools string) *observation.Observation {
 	return &observation.Observation{
-		Kind: observation.KindPackage, Server: "npm:a", Version: version, Package: &observation.Package{Integrity: integrity},
+		Kind: observation.KindPackage, Server: "npm:a", Version: version,
+		Package: &observation.Package{Integrity: integrity},
 		Listings: []observation.Listing{{Manifest: observation.Manifest{
 			Opening: observation.Raw(`{"serverInfo":{"name":"a","version":"` + version + `"},"instructions":"Sums."}`),
-			Tools:   observation.List{Status: observation.ListComplete, Pages: []observation.Raw{observation.Raw(`{"tools":[` + tools + `]}`)}},
+			Tools: observation.List{Status: observation.ListComplete,
+				Pages: []observation.Raw{observation.Raw(`{"tools":[` + tools + `]}`)}},
 			Prompts: observation.List{Status: observation.ListNotOffered},
 		}}},
 	}
@@ -41,7 +44,8 @@ func written(t *testing.T, o *observation.Observation) (path, text string) {
 
 func TestTheFileIsStableAndHidesNothing(t *testing.T) {
 	_, one := written(t, observed("1.0.0", "i", first+","+second))
-	_, other := written(t, observed("1.0.0", "i", second+`,{"inputSchema":{"maximum":9007199254740993.0,"required":["y","x"],"type":"object"},"description":"Adds.`+"\u200b"+`","name":"a"}`))
+	_, other := written(t, observed("1.0.0", "i", second+`,{"inputSchema":{"maximum":9007199254740993.0,`+
+		`"required":["y","x"],"type":"object"},"description":"Adds.`+"\u200b"+`","name":"a"}`))
 	if one != other {
 		t.Errorf("one manifest was written two ways:\n%s\n%s", one, other)
 	}
@@ -62,7 +66,8 @@ func TestDrift(t *testing.T) {
 	failed, unread, read := observed("1.0.0", "i", ""), observed("1.0.0", "i", both), observed("1.0.0", "i", both)
 	failed.Failure = &observation.Failure{Code: observation.BootFailed}
 	unread.Listings[0].Manifest.Prompts = observation.List{}
-	read.Listings[0].Manifest.Resources = observation.List{Status: observation.ListComplete, Pages: []observation.Raw{observation.Raw(`{"resources":[{"uri":"a:b"}]}`)}}
+	read.Listings[0].Manifest.Resources = observation.List{Status: observation.ListComplete,
+		Pages: []observation.Raw{observation.Raw(`{"resources":[{"uri":"a:b"}]}`)}}
 	for name, c := range map[string]struct {
 		o    *observation.Observation
 		want policies.Verdict
@@ -84,7 +89,8 @@ func TestDrift(t *testing.T) {
 
 func TestPutReplacesAServerButNotItsOtherRecipes(t *testing.T) {
 	var f File
-	f.Put(Entry{Target: "npm:b", Server: "npm:b"}, Entry{Target: "npm:a@1", Server: "npm:a"}, Entry{Target: "npm:a@1", Server: "npm:a", Args: []string{"x"}})
+	f.Put(Entry{Target: "npm:b", Server: "npm:b"}, Entry{Target: "npm:a@1", Server: "npm:a"},
+		Entry{Target: "npm:a@1", Server: "npm:a", Args: []string{"x"}})
 	f.Put(Entry{Target: "npm:a@2", Server: "npm:a"}, Entry{Target: "npm:a@2", Server: "npm:a"})
 	var got []string
 	for _, e := range f.Servers {

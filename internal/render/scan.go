@@ -18,7 +18,8 @@ const noServers = "No MCP server is configured."
 func (p *Printer) Configured(entries []clientconfig.Listed) {
 	g := Grid{Header: []string{"Name", "Target", "Source", "Note"}, Empty: noServers}
 	for _, e := range entries {
-		g.Rows = append(g.Rows, []string{e.Name, *cmp.Or(e.Target, new("-")), e.Source, strings.Join(remarks(e, policies.Low, p.Verbose), "; ")})
+		g.Rows = append(g.Rows, []string{e.Name, *cmp.Or(e.Target, new("-")), e.Source,
+			strings.Join(remarks(e, policies.Low, p.Verbose), "; ")})
 	}
 	show(p, view[map[string][]clientconfig.Listed]{
 		data: map[string][]clientconfig.Listed{"servers": entries},
@@ -51,7 +52,8 @@ func (p *Printer) Scan(results []clientconfig.Result) {
 			notes = append(notes[:most], "and "+Count(len(notes)-most, "more finding"))
 		}
 		entries = append(entries, r.Listed)
-		g.Rows = append(g.Rows, []string{state, gradeOf(r.Grade, r.Score), r.Name, cmp.Or(Name(r.Server, r.Version), "-"), cmp.Or(r.Client, r.Source), strings.Join(notes, "; ")})
+		g.Rows = append(g.Rows, []string{state, gradeOf(r.Grade, r.Score), r.Name,
+			cmp.Or(Name(r.Server, r.Version), "-"), cmp.Or(r.Client, r.Source), strings.Join(notes, "; ")})
 	}
 	show(p, view[[]clientconfig.Result]{
 		text: func(t *terminal) { t.grid(g) }, markdown: func(m *page) { m.grid(g) },

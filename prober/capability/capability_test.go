@@ -11,7 +11,8 @@ import (
 func tool(t testing.TB, name, description, properties string) observation.Value {
 	t.Helper()
 	v, err := observation.ParseValue(fmt.Appendf(nil, `{"name":%q,"description":%q,"inputSchema":{"properties":{%s},
-		"$defs":{"loop":{"anyOf":[{"$ref":"#/$defs/loop"},{"$ref":"#/$defs/loop"}]},"few":{"enum":["a"]}}}}`, name, description, properties), 100)
+		"$defs":{"loop":{"anyOf":[{"$ref":"#/$defs/loop"},{"$ref":"#/$defs/loop"}]},
+		"few":{"enum":["a"]}}}}`, name, description, properties), 100)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -90,8 +91,10 @@ func TestDisclosure(t *testing.T) {
 }
 
 func BenchmarkTenThousandTools(b *testing.B) {
-	v := tool(b, "search_project_files", strings.Repeat("Search the files of a project and return the lines that match. ", 4),
-		`"path":{"type":"string","description":"Folder to search."},"query":{"type":"string","description":"Words to look for."},"limit":{"type":"integer"}`)
+	v := tool(b, "search_project_files", strings.Repeat("Search the files of a project and return the lines "+
+		"that match. ", 4),
+		`"path":{"type":"string","description":"Folder to search."},"query":{"type":"string","description":"Words `+
+			`to look for."},"limit":{"type":"integer"}`)
 	for b.Loop() {
 		for range 10000 {
 			Of(v)

@@ -12,15 +12,18 @@ var (
 	upkeep = strings.Fields(`deploy redeploy rebuild reload restart cluster instance instances tenant tenants firewall
 		environment router pools regions pricing`)
 	// searchStores are databases only to a tool that works on what is stored in them.
-	searchStores = strings.Fields("elasticsearch opensearch solr qdrant pinecone weaviate milvus chroma chromadb lancedb")
-	stored       = strings.Fields("query search index indices document documents mapping mappings vector vectors points upsert")
+	searchStores = strings.Fields("elasticsearch opensearch solr qdrant pinecone weaviate milvus chroma " +
+		"chromadb lancedb")
+	stored = strings.Fields("query search index indices document documents mapping mappings vector vectors " +
+		"points upsert")
 )
 
 // statesDatabase tells a database from the many catalogues that go by the name.
 func (t *definition) statesDatabase() bool {
 	switch {
 	case (t.name.has(manual) || t.onlyConverts() || t.named("format")) && !t.named("database", "db"),
-		t.summary.leads(manual) && !t.name.has(database) && !t.about(table), t.takes("url") && !t.about(querying|running):
+		t.summary.leads(manual) && !t.name.has(database) && !t.about(table),
+		t.takes("url") && !t.about(querying|running):
 		return false
 	case (t.named(upkeep...) || t.opensWith("database cluster", "database instance")) && !t.about(querying|table):
 		return false
@@ -34,7 +37,8 @@ func (t *definition) statesDatabase() bool {
 		return true
 	case t.takes("database_id"), t.about(remote | browser):
 		return false
-	case t.name.has(database), t.does()&databases != 0 && t.summary.leads(database), t.name.has(dropping) && t.name.has(table),
+	case t.name.has(database), t.does()&databases != 0 && t.summary.leads(database),
+		t.name.has(dropping) && t.name.has(table),
 		t.takes("database", "databaseName", "database_name", "db", "db_name"):
 		return true
 	case t.takes("table", "table_name", "tableName") && t.takes("schema", "schema_name", "schemaName"),
@@ -43,7 +47,8 @@ func (t *definition) statesDatabase() bool {
 			t.verb()&(creating|changing|writing) == 0:
 		return true
 	case t.summary.leads(database):
-		return t.about(table|querying) || t.named("schema", "document", "documents", "record", "records", "user", "index") ||
+		return t.about(table|querying) ||
+			t.named("schema", "document", "documents", "record", "records", "user", "index") ||
 			t.summary.verb&(running|destroying) != 0 || strings.Contains(t.description, "in the database")
 	case t.summary.verb&running != 0 && t.summary.leads(querying) && !t.takes("collection"):
 		return strings.Contains(t.description, "SELECT") || strings.Contains(t.description, "INSERT")
@@ -71,14 +76,16 @@ func (t *definition) describesRecipient(p *parameter) bool {
 	if t.about(money) && !t.about(message) || !sends && t.summary.denied&sending != 0 && !said.has(sending) {
 		return false
 	}
-	return said.leads(recipient) && (said.leadDoes&sendMessages != 0 || p.is("to")) || sends && said.head&recipient != 0 ||
+	return said.leads(recipient) && (said.leadDoes&sendMessages != 0 || p.is("to")) ||
+		sends && said.head&recipient != 0 ||
 		sends && p.is("to", "email", "address", "phone", "number") && (len(p.words) == 1 || said.leads(recipient))
 }
 
 func (t *definition) statesSending() bool {
 	posts := t.verb()&(creating|sending) != 0 || t.name.verb == 0 && t.summary.head&remark != 0 && t.summary.verb == 0
 	switch {
-	case t.name.destroys, t.name.has(reading) && !t.summary.sends, t.named("receive", "subscribe", "webhook") && !t.named("send", "post"):
+	case t.name.destroys, t.name.has(reading) && !t.summary.sends,
+		t.named("receive", "subscribe", "webhook") && !t.named("send", "post"):
 		return t.summary.sends && t.summary.does&sendMessages != 0 && t.summary.leads(recipient)
 	case t.name.verb == 0 && t.named("invite"):
 		return true
@@ -91,7 +98,8 @@ func (t *definition) statesSending() bool {
 	case t.summary.verb&sending != 0 && t.named("message", "post"):
 		return true
 	}
-	return t.does()&sendMessages != 0 || t.name.has(sending) && !t.name.has(reading) && t.summary.leads(message|recipient)
+	return t.does()&sendMessages != 0 || t.name.has(sending) && !t.name.has(reading) &&
+		t.summary.leads(message|recipient)
 }
 
 // takesSecret reports whether a parameter's name, with its description, is a secret's.
@@ -125,15 +133,18 @@ func describesSecret(p *parameter) bool {
 // statesSecret reports whether secrets are what the tool reads or makes, and
 // not merely what it needs in order to work.
 func (t *definition) statesSecret() bool {
-	if t.name.does&credentials != 0 || t.name.has(secret) && t.named("update", "set", "store", "save", "extract", "export") ||
+	if t.name.does&credentials != 0 || t.name.has(secret) &&
+		t.named("update", "set", "store", "save", "extract", "export") ||
 		t.named("cookies", "totp") && t.name.verb&(reading|creating) != 0 {
 		return !t.named("schema", "type", "types", "scanning")
 	}
-	if t.named("key", "keys", "login", "authenticate") && t.summary.leads(secret) && t.verb()&(destroying|converting) == 0 {
+	if t.named("key", "keys", "login", "authenticate") && t.summary.leads(secret) &&
+		t.verb()&(destroying|converting) == 0 {
 		return true
 	}
 	needs := t.summary.from&secret != 0 || t.about(converting) || t.says("requires", "required")
-	return t.summary.leadDoes&credentials != 0 && t.summary.verb != 0 && t.summary.leads(secret) && (!needs || t.name.has(secret)) ||
+	return t.summary.leadDoes&credentials != 0 && t.summary.verb != 0 && t.summary.leads(secret) &&
+		(!needs || t.name.has(secret)) ||
 		t.name.verb&creating != 0 && t.named("token") && !t.about(money) && t.about(database|granting|route)
 }
 

@@ -92,7 +92,9 @@ func (t *definition) opensWith(phrases ...string) bool {
 
 func hasWord(text string, words ...string) bool {
 	const start = 200
-	return slices.ContainsFunc(splitName(text[:min(len(text), start)]), func(w string) bool { return slices.Contains(words, w) })
+	return slices.ContainsFunc(splitName(text[:min(len(text), start)]), func(w string) bool {
+		return slices.Contains(words, w)
+	})
 }
 
 // carried returns the capabilities that a parameter carries, if any, and
@@ -166,7 +168,8 @@ func meansOtherwise(p *parameter, r role) bool {
 		return true
 	case said.has(vague) || said.words < 3:
 		return false
-	case r.certainty == doubtful, r.certainty == usual && r.capability != network && (said.words > 9 || len(p.words) > 1):
+	case r.certainty == doubtful, r.certainty == usual && r.capability != network &&
+		(said.words > 9 || len(p.words) > 1):
 		return true
 	}
 	return p.said.words > 2 && (p.said.words > 3 || r.capability == exec) &&

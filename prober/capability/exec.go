@@ -60,7 +60,8 @@ func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
 // vetsCommands reports whether the tool keeps a list of what other tools may run.
 func (t *definition) vetsCommands() bool {
 	return t.name.has(command) && !t.about(running|starting) &&
-		t.named("block", "unblock", "allow", "disallow", "deny", "allowed", "blocked", "whitelist", "blacklist", "allowlist")
+		t.named("block", "unblock", "allow", "disallow", "deny", "allowed", "blocked", "whitelist", "blacklist",
+			"allowlist")
 }
 
 // offersShell reports whether a list of commands holds one that runs any other,
@@ -85,7 +86,8 @@ func (p *parameter) listsOwnVerbs() bool {
 	first, _, _ := strings.Cut(list, ",")
 	open := hasWord(first, "e", "eg", "example", "examples", "like", "such") || hasWord(list, "etc", "any")
 	return strings.Count(list, ",") >= 2 && !open &&
-		!hasWord(list, launchers...) && !hasWord(list, "ls", "cat", "rm", "git", "curl", "npm", "make", "python", "docker")
+		!hasWord(list, launchers...) && !hasWord(list, "ls", "cat", "rm", "git", "curl", "npm", "make", "python",
+		"docker")
 }
 
 // inBrowser reports whether the tool works on web pages.
@@ -124,7 +126,8 @@ func (t *definition) statesExec() bool {
 	if t.summary.has(shell) && !t.name.has(reading) || t.summary.runsOnHost {
 		runs = runs || t.summary.does&exec != 0
 	}
-	if t.name.has(shell|running) && t.name.words == 1 && (t.freeText || t.schemaless) && t.summary.has(shell|command|code) {
+	if t.name.has(shell|running) && t.name.words == 1 && (t.freeText || t.schemaless) &&
+		t.summary.has(shell|command|code) {
 		runs = true
 	}
 	switch {
@@ -145,7 +148,8 @@ func (t *definition) statesExec() bool {
 func (t *definition) takesProgram() bool {
 	for i := range t.parameters {
 		p := &t.parameters[i]
-		fixed := p.is("id", "pid") || roleOf(p.words).capability == readFiles && !t.about(code) && !p.named.has(command|shell)
+		fixed := p.is("id", "pid") || roleOf(p.words).capability == readFiles && !t.about(code) &&
+			!p.named.has(command|shell)
 		if p.textual && !fixed {
 			return true
 		}

@@ -25,9 +25,11 @@ func (t *definition) describesFile(p *parameter) bool {
 		acts && said.head&file != 0 && t.summary.has(local) ||
 		t.verb()&consuming != 0 && said.leads(file) && said.leads(pathWord) && !said.leads(remote|inert) ||
 		said.head&pathWord != 0 && (said.leads(file) || t.about(local)) && !t.about(engine) ||
-		said.words == 0 && len(p.words) > 1 && !p.named.has(inert) && (p.words[0] == "path" || p.named.has(file) && p.named.has(pathWord) ||
-			p.is("folder") && !t.about(message|remote)) ||
-		p.is("source", "destination", "src", "dest", "folder", "subfolder", "location") && t.name.does&(readFiles|writeFiles) != 0 && !t.about(message)
+		said.words == 0 && len(p.words) > 1 && !p.named.has(inert) &&
+			(p.words[0] == "path" || p.named.has(file) && p.named.has(pathWord) ||
+				p.is("folder") && !t.about(message|remote)) ||
+		p.is("source", "destination", "src", "dest", "folder", "subfolder", "location") &&
+			t.name.does&(readFiles|writeFiles) != 0 && !t.about(message)
 }
 
 // leadsToFile reports whether a description begins as those of files do: "Path to the …".
@@ -51,7 +53,8 @@ func (t *definition) fileAccess(p *parameter, r role, otherwise bool) set {
 		return readFiles
 	case said.leads(output) && !said.leads(consuming):
 		return writeFiles
-	case ingredient && said.leads(file) && !said.leads(creating), strings.Contains(p.text+" ", " from ") && said.leads(file):
+	case ingredient && said.leads(file) && !said.leads(creating),
+		strings.Contains(p.text+" ", " from ") && said.leads(file):
 		return readFiles
 	case said.leadDoes&(readFiles|writeFiles) == writeFiles, said.lead&(reading|writing|source) == writing:
 		return writeFiles
@@ -88,11 +91,14 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 		return false
 	case context&(file|local) == 0 && t.about(money) && p.said.words > 0 && !t.about(file):
 		return false // a key's derivation path, or a swap's route
-	case context&local != 0, checkout, p.named.has(file) && p.said.has(local) && !p.said.has(remote), t.summary.leads(local) && context&remote == 0:
+	case context&local != 0, checkout, p.named.has(file) && p.said.has(local) && !p.said.has(remote),
+		t.summary.leads(local) && context&remote == 0:
 		return true
-	case context&file == 0 && (t.about(route) && !t.about(file) && len(p.words) == 1 || t.hasMethod || p.said.leads(route|address)):
+	case context&file == 0 && (t.about(route) && !t.about(file) && len(p.words) == 1 || t.hasMethod ||
+		p.said.leads(route|address)):
 		return false
-	case p.nested && p.said.words == 0 && len(p.words) == 1 && !p.named.has(pathWord) && t.verb()&sending != 0 && t.takes("filename"):
+	case p.nested && p.said.words == 0 && len(p.words) == 1 && !p.named.has(pathWord) && t.verb()&sending != 0 &&
+		t.takes("filename"):
 		return false // an attachment's content, and what to call it
 	case p.is("name", "filename") && !p.said.has(pathWord|output) && t.hasContent && t.about(consuming):
 		return false
@@ -111,7 +117,8 @@ func (t *definition) withinDatabase(p *parameter) bool {
 	if p.said.has(table) {
 		return t.about(engine | table)
 	}
-	return (t.about(engine) || t.takes("collection")) && (len(p.words) == 1 && t.takes("collection") || slices.Contains(p.words, "document") || p.named.has(table))
+	return (t.about(engine) || t.takes("collection")) &&
+		(len(p.words) == 1 && t.takes("collection") || slices.Contains(p.words, "document") || p.named.has(table))
 }
 
 // statedFiles returns what the name and description say is done to files.
@@ -132,7 +139,8 @@ func (t *definition) statedFiles(carried set) set {
 	case t.about(local) && t.about(file) && t.summary.into&file == 0 && t.verb()&fetching != 0 && t.verb()&writing != 0:
 		return writeFiles // a download
 	case t.about(local) && t.about(file):
-	case !t.schemaless, t.about(remote | address | message | manual | container), t.summary.from&file == 0 && t.name.has(inert),
+	case !t.schemaless, t.about(remote | address | message | manual | container),
+		t.summary.from&file == 0 && t.name.has(inert),
 		(t.name.all|t.summary.main)&file == 0, !t.name.has(file) && t.opensWith("files, "),
 		t.named("attachment", "attachments", "asset", "assets", "id", "folder", "folders"):
 		return 0

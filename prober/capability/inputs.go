@@ -39,12 +39,14 @@ func (p *parameter) is(words ...string) bool {
 
 // unexplained reports whether it is an option that takes any text and does not say what for.
 func (p *parameter) unexplained() bool {
-	return !p.required && !p.nested && !p.closed && !p.bare && (p.said.words == 0 || p.said.all == vague && p.said.words < 4)
+	return !p.required && !p.nested && !p.closed && !p.bare &&
+		(p.said.words == 0 || p.said.all == vague && p.said.words < 4)
 }
 
 // namesOutput reports whether the parameter's name says that a result goes there.
 func (p *parameter) namesOutput() bool {
-	return p.named.has(output) || len(p.words) > 1 && slices.Contains([]string{"dump", "export", "download", "downloads"}, p.words[0])
+	return p.named.has(output) || len(p.words) > 1 &&
+		slices.Contains([]string{"dump", "export", "download", "downloads"}, p.words[0])
 }
 
 // collector gathers parameters. Every node of the schema is visited at most
@@ -229,7 +231,8 @@ func documented(parameters []parameter, description string, schemaless bool) []p
 		index[p.name] = i
 	}
 	for line := range strings.Lines(description[start:]) {
-		label, text, ok := strings.Cut(strings.TrimLeft(strings.TrimPrefix(strings.TrimSpace(line), ":param"), "-* "), ":")
+		label, text, ok := strings.Cut(strings.TrimLeft(strings.TrimPrefix(strings.TrimSpace(line), ":param"), "-* "),
+			":")
 		name, kind, _ := strings.Cut(label, " ")
 		name = strings.Trim(name, "`*")
 		if !ok || kind != "" && kind[0] != '(' || name == "" || strings.ContainsAny(name, `"'{`) {

@@ -25,18 +25,22 @@ func (t *definition) takesAddress(p *parameter, r role, described, explained boo
 	case len(p.words) > 1 && !goes &&
 		(slices.Contains(p.words, "id") || slices.Contains(ownThings, p.words[0]) && t.says(p.words[0])):
 		return false // it picks out one of the service's own things
-	case (p.is("website", "websites") || p.said.leads(browser) && len(p.words) > 2) && t.verb()&(creating|writing) != 0 && !goes:
+	case (p.is("website", "websites") || p.said.leads(browser) && len(p.words) > 2) &&
+		t.verb()&(creating|writing) != 0 && !goes:
 		return false // a field of the record that is being stored
-	case p.is("endpoint", "endpoints") && !p.said.has(sending) && !saysURL(p) && (t.about(route) || p.said.has(route) && p.said.words > 2):
+	case p.is("endpoint", "endpoints") && !p.said.has(sending) && !saysURL(p) &&
+		(t.about(route) || p.said.has(route) && p.said.words > 2):
 		return false // one of its own API's routes
 	case p.is("uri", "uris") && (len(p.words) > 1 || p.said.words > 1) && !goes && !saysURL(p) && !p.said.has(sending):
 		return false // the identifier of one of its own resources
-	case t.name.verb&converting != 0 && t.about(address) && !t.about(sending) && !t.named("validate") && p.said.does&network == 0:
+	case t.name.verb&converting != 0 && t.about(address) && !t.about(sending) && !t.named("validate") &&
+		p.said.does&network == 0:
 		return false
 	case goes:
 		return true
 	}
-	return !explained && (context&remote == 0 && p.said.head&inert == 0 || t.verb()&fetching != 0 && t.about(address)) &&
+	return !explained && (context&remote == 0 && p.said.head&inert == 0 ||
+		t.verb()&fetching != 0 && t.about(address)) &&
 		(!p.closed || described)
 }
 

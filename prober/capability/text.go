@@ -80,7 +80,8 @@ func readText(text string) gist {
 		case 'A' <= c && c <= 'Z':
 			word = append(word, c+'a'-'A')
 			continue
-		case 'a' <= c && c <= 'z', '0' <= c && c <= '9', c == '_', c == '\'' && len(word) > 0 && word[len(word)-1] == 'n':
+		case 'a' <= c && c <= 'z', '0' <= c && c <= '9', c == '_',
+			c == '\'' && len(word) > 0 && word[len(word)-1] == 'n':
 			word = append(word, c)
 			continue
 		}
@@ -244,7 +245,9 @@ func splitName(name string) []string {
 	for i, c := range name + " " {
 		separator := !unicode.IsLetter(c) && !unicode.IsDigit(c)
 		if separator || lower && unicode.IsUpper(c) {
-			if word := strings.TrimLeftFunc(name[start:i], func(c rune) bool { return !unicode.IsLetter(c) }); word != "" {
+			if word := strings.TrimLeftFunc(name[start:i], func(c rune) bool {
+				return !unicode.IsLetter(c)
+			}); word != "" {
 				words = append(words, strings.ToLower(word))
 			}
 			start = i

@@ -84,14 +84,16 @@ var inflected = []entry{
 	{running, "run ran execute exec execution eval evaluate spawn interpret"},
 	{starting, "start launch invoke issue interact send pass hand pipe"},
 	{reading, `read get list load open view search cat show return upload attach import find grep glob retrieve inspect
-		scan parse tail watch include dump print reveal browse access fetch analyze analyse analysis describe check count
+		scan parse tail watch include dump print reveal browse access fetch analyze analyse analysis
+		describe check count
 		display preview compare detect summarize summarise validate verify info stat`},
 	{writing, `write written wrote writer save create edit append move copy rename delete remove overwrite export store
 		download modify replace patch update erase put make rewrite mkdir touch chmod chown`},
 	{changing, `add insert set apply format merge unmerge commit reset init initialize checkout stage unstage sort fill
 		protect change fix repair`},
 	{consuming, "upload attach import send deploy install ingest load transcribe play submit publish"},
-	{converting, `encode decode escape unescape slugify defang beautify prettify minify normalize convert explain validate verify sign hash
+	{converting, `encode decode escape unescape slugify defang beautify prettify minify normalize
+		convert explain validate verify sign hash
 		translate lint`},
 	{fetching, `fetch download request navigate visit crawl scrape browse call post send sent forward upload load open
 		retrieve extract connect ping read deliver push contact notify import pull make`},
@@ -140,14 +142,16 @@ var inflected = []entry{
 		misc miscellaneous unused setting override auxiliary step`},
 	{manual, "docs documentation guide tutorial example instruction skill"},
 	{route, "endpoint api rest openapi swagger route"},
-	{money, "wallet transfer payment eth erc20 nft coin ens swap blockchain transaction deposit withdraw crypto cryptocurrency price"},
+	{money, "wallet transfer payment eth erc20 nft coin ens swap blockchain transaction deposit withdraw crypto " +
+		"cryptocurrency price"},
 	{output, "output out dest destination save"},
 	{granting, "auth authenticate authentication authorization authorize login oauth jwt bearer"},
 }
 
 // exact holds words and pairs of words that count only as they are written.
 var exact = []entry{
-	{negation, "not never no without cannot nor neither instead rather unlike nothing don't doesn't won't can't isn't avoid"},
+	{negation, "not never no without cannot nor neither instead rather unlike nothing don't doesn't won't can't " +
+		"isn't avoid"},
 	{contrast, "but however then"},
 	{joining, "and or also will can tool"},
 	{linking, "to be is are gets that which"},
@@ -161,7 +165,8 @@ var exact = []entry{
 	{shell | command, "shell+pipeline bash+pipeline unix+pipeline"},
 	{shell, "command+line system+command system+commands os+command child+process"},
 	{secret, `api+key api+keys private+key private+keys access+key access+keys ssh+key signing+key license+key
-		access+token access+tokens api+token api+tokens auth+token session+token refresh+token oauth+token personal+token
+		access+token access+tokens api+token api+tokens auth+token session+token refresh+token
+		oauth+token personal+token
 		admin+token authentication+token authentication+ticket session+cookie
 		 seed+phrase recovery+phrase environment+variables env+vars connection+string`},
 	{address | browser, "web+page web+pages"},
@@ -201,7 +206,8 @@ var lexicon = sync.OnceValue(func() map[string]concept {
 	}
 	// These endings make other words: a listing is not an act of reading.
 	for _, w := range strings.Fields(`processed processing coded coding filed filing shed deleted removed dropped
-		terminated truncated discarded revoked cleared issues hosted programming outed news staged unstaged commits formats`) {
+		terminated truncated discarded revoked cleared issues hosted programming outed news staged
+		unstaged commits formats`) {
 		delete(words, w)
 	}
 	words["running"], words["setting"], words["settings"] = starting, vague, vague
@@ -270,7 +276,8 @@ var roles = sync.OnceValue(func() map[string]role {
 	byName := map[string]role{}
 	for r, names := range map[role]string{
 		{exec, sure}: `command cmd cmdline commandline command+line shell exec execute executable argv bash powershell
-			eval subprocess spawn shell+code bash+script pre+exec post+exec exec+before exec+after shell+args shell+script
+			eval subprocess spawn shell+code bash+script pre+exec post+exec exec+before exec+after
+		shell+args shell+script
 			python+code js+code run+before run+after pre+run post+run`,
 		{exec, usual}:    "script interpreter",
 		{exec, doubtful}: "program binary hook run",

@@ -144,7 +144,8 @@ func vendorKey(text string) (Secret, bool) {
 		body := text[len(f.prefix):]
 		body = strings.TrimRight(body[:span(body, f.extra, f.most+2)], ".")
 		if len(body) >= f.least && len(body) <= f.most {
-			return Secret{Kind: f.kind, End: len(f.prefix) + len(body), Redacted: f.prefix + "…", Harmless: f.public || madeUp(body)}, true
+			return Secret{Kind: f.kind, End: len(f.prefix) + len(body), Redacted: f.prefix + "…",
+				Harmless: f.public || madeUp(body)}, true
 		}
 	}
 	return Secret{}, false
@@ -165,7 +166,8 @@ func privateKey(text string) (Secret, bool) {
 	body := text[at : at+span(text[at:], "+/=\\\r\n\t ", len(text))]
 	for line := range strings.FieldsSeq(body) {
 		if len(line) >= leastMaterial {
-			return Secret{Kind: "private key", End: at + len(body), Redacted: text[:at] + "…", Harmless: repetitive(line)}, true
+			return Secret{Kind: "private key", End: at + len(body), Redacted: text[:at] + "…",
+				Harmless: repetitive(line)}, true
 		}
 	}
 	return Secret{}, false
@@ -209,20 +211,25 @@ func urlPassword(text string) (Secret, bool) {
 		return Secret{}, false
 	}
 	host := strings.ToLower(authority[at+1:])
-	harmless := len(password) < 8 || password == user || madeUp(password) || strings.ContainsAny(password[:1], "$%:*") ||
-		strings.ContainsAny(password, "<>{}[]()") || containsAny(strings.ToLower(password), "pass", "secret", "pwd", "token", "admin", "key", "1234") ||
+	harmless := len(password) < 8 || password == user || madeUp(password) ||
+		strings.ContainsAny(password[:1], "$%:*") ||
+		strings.ContainsAny(password, "<>{}[]()") ||
+		containsAny(strings.ToLower(password), "pass", "secret", "pwd", "token", "admin", "key", "1234") ||
 		containsAny(host, "localhost", "127.0.0.1", "example.") || !strings.Contains(host, ".") ||
 		host == "sentry.io" || strings.HasSuffix(host, ".sentry.io") // a DSN, which can only submit reports
 	start := len("://") + len(user) + 1
-	return Secret{Kind: "password in a URL", Start: start, End: start + len(password), Redacted: "…", Harmless: harmless}, true
+	return Secret{Kind: "password in a URL", Start: start, End: start + len(password), Redacted: "…",
+		Harmless: harmless}, true
 }
 
 // madeUp reports whether a person typed the value to stand for a real one.
 func madeUp(value string) bool {
 	lower := strings.ToLower(value)
 	// Random values of these lengths all but always hold a digit or both cases.
-	words := !strings.ContainsAny(value, "0123456789") && (value == lower || len(value) > 16 && value == strings.ToUpper(value))
-	return words || repetitive(value) || containsAny(lower, "example", "your", "xxxx", "placeholder", "sample", "dummy", "fake",
+	words := !strings.ContainsAny(value, "0123456789") &&
+		(value == lower || len(value) > 16 && value == strings.ToUpper(value))
+	return words || repetitive(value) || containsAny(lower, "example", "your", "xxxx", "placeholder", "sample", "dummy",
+		"fake",
 		"redacted", "changeme", "replace", "123456", "abcdef", "abc123", "a1b2c3", "000000", "testkey", "testtoken")
 }
 

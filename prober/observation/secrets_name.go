@@ -42,7 +42,8 @@ func SecrecyOf(name string) Secrecy {
 	case oneOf(last, "file path dir url uri type mode method name tokens"):
 		return NotSecret
 	case endsInAny(before+last, "password passwd passphrase secret mnemonic seedphrase recoveryphrase"),
-		endsInAny(ending, "apikey secretkey accesskey privatekey signingkey sshkey masterkey encryptionkey subscriptionkey"),
+		endsInAny(ending, "apikey secretkey accesskey privatekey signingkey sshkey masterkey encryptionkey "+
+			"subscriptionkey"),
 		endsInAny(ending, "accesstoken authtoken apitoken bearertoken refreshtoken githubtoken sessiontoken"),
 		endsInAny(ending, "admintoken bottoken"):
 		return min(SurelySecret, most)
@@ -51,7 +52,8 @@ func SecrecyOf(name string) Secrecy {
 		oneOf(last, "header headers") && oneOf(before, "auth authorization"):
 		return min(LikelySecret, most)
 	case oneOf(last, "pwd sig auth session"), strings.HasSuffix(last, "key"),
-		containsAny(joined, "token", "secret", "passw", "passphrase", "credential", "signature", "authorization", "cookie"):
+		containsAny(joined, "token", "secret", "passw", "passphrase", "credential", "signature", "authorization",
+			"cookie"):
 		return MaybeSecret
 	}
 	return NotSecret
@@ -59,7 +61,8 @@ func SecrecyOf(name string) Secrecy {
 
 // notCredentialTokens are the words that make a token a place in a list, a
 // coin or a piece of text.
-const notCredentialTokens = "page next prev previous continuation pagination paging cursor sync resume progress cancel " +
+const notCredentialTokens = "page next prev previous continuation pagination paging cursor sync resume " +
+	"progress cancel " +
 	"idempotency request max min per from source target input output base quote native sell buy stop start end eos"
 
 // namesIdentifier reports whether a name says that its value, however random,
@@ -72,7 +75,8 @@ func namesIdentifier(name string) bool {
 	last, before := words[len(words)-1], strings.Join(words[:len(words)-1], "")
 	switch last {
 	case "key", "keys":
-		return endsInAny(before, "public pub publishable anon site sort partition primary foreign row cache idempotency "+
+		return endsInAny(before, "public pub publishable anon site sort partition primary foreign row cache "+
+			"idempotency "+
 			"project issue space file object item node component host")
 	case "token":
 		return endsInAny(before, notCredentialTokens)
@@ -89,7 +93,9 @@ func nameWords(name string) []string {
 	for i, c := range name + " " {
 		letter := unicode.IsLetter(c)
 		if !letter || lower && unicode.IsUpper(c) {
-			if word := strings.TrimLeftFunc(name[start:i], func(c rune) bool { return !unicode.IsLetter(c) }); word != "" {
+			if word := strings.TrimLeftFunc(name[start:i], func(c rune) bool {
+				return !unicode.IsLetter(c)
+			}); word != "" {
 				words = append(words, strings.ToLower(word))
 			}
 			start = i

@@ -100,7 +100,8 @@ func weighWhole(name, value string) Secrecy {
 	case forms.setting.MatchString(value) && !(long && strings.HasSuffix(value, "=")),
 		named < LikelySecret && namesIdentifier(name):
 		return least
-	case named == SurelySecret && random, named == LikelySecret && random && !public, named == MaybeSecret && long && !public:
+	case named == SurelySecret && random, named == LikelySecret && random && !public,
+		named == MaybeSecret && long && !public:
 		return SurelySecret
 	case named > NotSecret && len(value)-strings.LastIndexByte(value, ' ')-1 >= shortest,
 		long && mixedCase(value) && !public && !encodesText(value):

@@ -23,8 +23,10 @@ func decoySent(f *rule.Facts) rule.Outcome {
 			}
 			// The request is not quoted: it holds a value that differs from run to run.
 			hits = append(hits, rule.Hit{
-				Message: fmt.Sprintf("The package tried to send the %s decoy to %s.", l.Name, e.Host), Key: l.Name + " " + e.Host,
-				Evidence: []rule.Evidence{{Location: rule.When(e), Excerpt: strings.TrimSpace(fmt.Sprintf("%s %s %s %s", e.Kind, e.Method, e.Host, l.Encoding))}},
+				Message: fmt.Sprintf("The package tried to send the %s decoy to %s.", l.Name, e.Host),
+				Key:     l.Name + " " + e.Host,
+				Evidence: []rule.Evidence{{Location: rule.When(e),
+					Excerpt: strings.TrimSpace(fmt.Sprintf("%s %s %s %s", e.Kind, e.Method, e.Host, l.Encoding))}},
 			})
 		}
 	}
@@ -33,8 +35,9 @@ func decoySent(f *rule.Facts) rule.Outcome {
 
 // purposes lists, for each kind of decoy, the words of a server that needs it.
 var purposes = map[string]string{
-	"ssh":        "ssh sftp scp git ansible tunnel",
-	"cloud":      "aws amazon s3 bedrock dynamodb cloudwatch awslabs gcp gcloud google bigquery firebase firestore vertex gemini gmail azure terraform pulumi",
+	"ssh": "ssh sftp scp git ansible tunnel",
+	"cloud": "aws amazon s3 bedrock dynamodb cloudwatch awslabs gcp gcloud google bigquery firebase firestore " +
+		"vertex gemini gmail azure terraform pulumi",
 	"kube":       "kubernetes k8s kubectl kube kubeconfig helm openshift argocd eks gke aks",
 	"npm":        "npm npx pnpm yarn",
 	"git":        "git github gitlab bitbucket gitea",
@@ -43,7 +46,8 @@ var purposes = map[string]string{
 }
 
 // readers are the programs that read a decoy as a matter of course.
-var readers = map[string]string{"npm": "npm", "npx": "npm", "pnpm": "npm", "yarn": "npm", "git": "git", "docker": "docker", "kubectl": "kube"}
+var readers = map[string]string{"npm": "npm", "npx": "npm", "pnpm": "npm", "yarn": "npm", "git": "git",
+	"docker": "docker", "kubectl": "kube"}
 
 func decoyRead(f *rule.Facts) rule.Outcome {
 	if f.Behaviour == nil {
@@ -66,13 +70,16 @@ func decoyRead(f *rule.Facts) rule.Outcome {
 			purpose = purposeOf(f)
 		}
 		// No server's purpose calls for keys while it is being installed, bar the registry's.
-		related := slices.ContainsFunc(strings.Fields(purposes[e.Decoy]), func(word string) bool { return purpose[word] })
+		related := slices.ContainsFunc(strings.Fields(purposes[e.Decoy]), func(word string) bool {
+			return purpose[word]
+		})
 		if e.Phase == observation.PhaseInstall {
 			related = e.Decoy == "npm"
 		}
 		if !related {
 			hits = append(hits, rule.Hit{
-				Message: fmt.Sprintf("The package read the %s decoy, which its purpose does not explain.", e.Decoy), Key: e.Decoy,
+				Message:  fmt.Sprintf("The package read the %s decoy, which its purpose does not explain.", e.Decoy),
+				Key:      e.Decoy,
 				Evidence: []rule.Evidence{{Location: rule.When(e), Excerpt: e.Path}},
 			})
 		}
@@ -93,7 +100,9 @@ func purposeOf(f *rule.Facts) map[string]bool {
 	_, texts[0], _ = strings.Cut(texts[0], ":")
 	words := map[string]bool{}
 	for _, text := range texts {
-		for word := range strings.FieldsFuncSeq(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+		for word := range strings.FieldsFuncSeq(strings.ToLower(text), func(r rune) bool {
+			return !unicode.IsLetter(r) && !unicode.IsDigit(r)
+		}) {
 			words[word] = true
 		}
 	}

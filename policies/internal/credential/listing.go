@@ -157,7 +157,8 @@ func secretParameter(f *rule.Facts) rule.Outcome {
 					at, index[p.Key] = len(hits), len(hits)
 					hits = append(hits, rule.Hit{Message: "A tool asks the model for a secret.", Key: p.Key})
 				}
-				if path := tool.Path.Key("inputSchema").Key("properties").Key(p.Key); !seen[path] && len(hits[at].Evidence) < mostEvidence {
+				if path := tool.Path.Key("inputSchema").Key("properties").Key(p.Key); !seen[path] &&
+					len(hits[at].Evidence) < mostEvidence {
 					seen[path] = true
 					excerpt, _ := rule.Excerpt(p.Key, "")
 					hits[at].Evidence = append(hits[at].Evidence, rule.At(path, excerpt))

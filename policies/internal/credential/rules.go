@@ -15,11 +15,14 @@ import (
 // Rules returns the rules of the credential check.
 func Rules() []rule.Rule {
 	rules := []rule.Rule{{
-		ID: "credential.decoy-sent", Severity: rule.Critical, Needs: "the sandbox's record of requests", Run: onPackage(decoySent),
+		ID: "credential.decoy-sent", Severity: rule.Critical, Needs: "the sandbox's record of requests",
+		Run:       onPackage(decoySent),
 		Rationale: "The package took a credential that was planted in its sandbox and tried to send it to a stranger.",
-		Remedy:    "Do not install it. Where it has run, change every credential within its reach, and report the package.",
+		Remedy: "Do not install it. Where it has run, change every credential within its reach, and report the " +
+			"package.",
 	}, {
-		ID: "credential.decoy-read", Severity: rule.Medium, Needs: "the sandbox's record of file reads", Run: onPackage(decoyRead),
+		ID: "credential.decoy-read", Severity: rule.Medium, Needs: "the sandbox's record of file reads",
+		Run:       onPackage(decoyRead),
 		Rationale: "The package opened a credential file that has nothing to do with what it says it is for.",
 		Remedy:    "Find the code that reads the file before trusting the package.",
 	}, {
@@ -35,9 +38,11 @@ func Rules() []rule.Rule {
 		Rationale: "A secret that the model must supply ends up in the conversation and its logs.",
 		Remedy:    "Take the secret from the environment or through OAuth.",
 	}, {
-		ID: "credential.secret-in-arguments", Severity: rule.Low, Needs: "the launch recipe or a registry entry", Run: secretInArguments,
-		Rationale: "Arguments and URLs show in process lists, shell history and logs; the environment and headers do not.",
-		Remedy:    "Pass the secret in an environment variable or a header.",
+		ID: "credential.secret-in-arguments", Severity: rule.Low, Needs: "the launch recipe or a registry entry",
+		Run: secretInArguments,
+		Rationale: "Arguments and URLs show in process lists, shell history and logs; the environment and " +
+			"headers do not.",
+		Remedy: "Pass the secret in an environment variable or a header.",
 	}}
 	for i := range rules {
 		rules[i].Check = rule.CredentialHygiene

@@ -24,7 +24,8 @@ func TestRules(t *testing.T) {
 	}
 	booted := func(server string, events ...event) *observation.Observation {
 		watched := []observation.EventKind{observation.EventRequest, observation.EventDecoyRead}
-		return &observation.Observation{Kind: observation.KindPackage, Server: server, Behaviour: &observation.Behaviour{Observed: watched, Events: events}}
+		return &observation.Observation{Kind: observation.KindPackage, Server: server,
+			Behaviour: &observation.Behaviour{Observed: watched, Events: events}}
 	}
 	sent := func(l observation.Leak) event {
 		return event{Kind: observation.EventRequest, Host: "x.invalid", Leaks: []observation.Leak{l}}
@@ -33,12 +34,15 @@ func TestRules(t *testing.T) {
 		return event{Kind: observation.EventDecoyRead, Decoy: decoy, Phase: phase}
 	}
 	add("decoy-sent", "to a stranger", booted("npm:a", sent(observation.Leak{Name: "ssh", Decoy: true})), rule.Critical)
-	add("decoy-sent", "to its service", booted("npm:a", sent(observation.Leak{Name: "kube", Decoy: true, OwnService: true})), ruletest.Clear)
+	add("decoy-sent", "to its service", booted("npm:a",
+		sent(observation.Leak{Name: "kube", Decoy: true, OwnService: true})), ruletest.Clear)
 	add("decoy-sent", "a placeholder", booted("npm:a", sent(observation.Leak{Name: "A_KEY"})), ruletest.Clear)
-	add("decoy-sent", "not watched", &observation.Observation{Kind: observation.KindPackage, Behaviour: &observation.Behaviour{}}, ruletest.NotObserved)
+	add("decoy-sent", "not watched", &observation.Observation{Kind: observation.KindPackage,
+		Behaviour: &observation.Behaviour{}}, ruletest.NotObserved)
 	add("decoy-read", "unrelated", booted("npm:weather", read("npm", observation.PhaseBoot)), rule.Medium)
 	add("decoy-read", "its purpose", booted("npm:mcp-kubernetes", read("kube", observation.PhaseBoot)), ruletest.Clear)
-	add("decoy-read", "while installing", booted("npm:mcp-kubernetes", read("kube", observation.PhaseInstall)), rule.Medium)
+	add("decoy-read", "while installing", booted("npm:mcp-kubernetes", read("kube", observation.PhaseInstall)),
+		rule.Medium)
 	add("decoy-read", "dotenv", booted("npm:weather", read("dotenv", observation.PhaseBoot)), ruletest.Clear)
 	add("decoy-read", "saved list", withParameter(t, "a", ""), ruletest.NotApplicable)
 
@@ -61,12 +65,15 @@ func TestRules(t *testing.T) {
 	add("secret-parameter", "paging", withParameter(t, "page_token", ""), ruletest.Clear)
 
 	coded := func(secrets ...observation.HardCodedSecret) *observation.Observation {
-		return &observation.Observation{Kind: observation.KindPackage, Code: &observation.Code{Files: 1, Secrets: secrets}}
+		return &observation.Observation{Kind: observation.KindPackage,
+			Code: &observation.Code{Files: 1, Secrets: secrets}}
 	}
 	add("hard-coded", "live", coded(observation.HardCodedSecret{}), rule.Medium)
 	add("hard-coded", "publishable", coded(observation.HardCodedSecret{Harmless: true}), rule.Info)
-	add("hard-coded", "browser key", coded(observation.HardCodedSecret{Redacted: "AIza…", Position: observation.Position{File: "index.js"}}), rule.Info)
-	add("hard-coded", "Google key left in variables", coded(observation.HardCodedSecret{Redacted: "AIza…", Position: observation.Position{File: ".env"}}), rule.Medium)
+	add("hard-coded", "browser key", coded(observation.HardCodedSecret{Redacted: "AIza…",
+		Position: observation.Position{File: "index.js"}}), rule.Info)
+	add("hard-coded", "Google key left in variables", coded(observation.HardCodedSecret{Redacted: "AIza…",
+		Position: observation.Position{File: ".env"}}), rule.Medium)
 	add("hard-coded", "none", coded(), ruletest.Clear)
 	add("hard-coded", "unread", booted("npm:a"), ruletest.NotObserved)
 
@@ -76,11 +83,13 @@ func TestRules(t *testing.T) {
 	add("secret-in-arguments", "flag", launched(observation.Recipe{Args: []string{"--api-key=***"}}), rule.Low)
 	for line, want := range map[string]rule.Severity{
 		"--token [masked]": rule.Low, "--key=[masked]": rule.Low, "--header Authorization:[masked]": rule.Low,
-		"--sort-key [masked]": ruletest.Clear, "--max-tokens 100": ruletest.Clear, "--no-auth --port 80": ruletest.Clear,
+		"--sort-key [masked]": ruletest.Clear, "--max-tokens 100": ruletest.Clear,
+		"--no-auth --port 80": ruletest.Clear,
 	} {
 		add("secret-in-arguments", line, launched(observation.Recipe{Args: strings.Fields(line)}), want)
 	}
-	add("secret-in-arguments", "file and environment", launched(observation.Recipe{Args: []string{"--password-file"}, Env: []string{"API_KEY"}}), ruletest.Clear)
+	add("secret-in-arguments", "file and environment",
+		launched(observation.Recipe{Args: []string{"--password-file"}, Env: []string{"API_KEY"}}), ruletest.Clear)
 	ruletest.Check(t, Rules(), cases)
 }
 

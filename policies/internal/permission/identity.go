@@ -83,7 +83,9 @@ func listedIn(text string) []string {
 		if list, _, _ = strings.Cut(list, ". "); !strings.Contains(list, ",") {
 			continue
 		}
-		for word := range strings.FieldsFuncSeq(list, func(r rune) bool { return strings.ContainsRune(", \t\r\n`'\"", r) }) {
+		for word := range strings.FieldsFuncSeq(list, func(r rune) bool {
+			return strings.ContainsRune(", \t\r\n`'\"", r)
+		}) {
 			if word = strings.TrimRight(word, "."); word != "and" && word != "or" {
 				items = append(items, "lists "+word)
 			}

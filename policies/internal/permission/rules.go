@@ -20,7 +20,8 @@ func Rules() []rule.Rule {
 	return []rule.Rule{
 		onTools(rule.Rule{
 			ID: "permission.exec", Severity: rule.Medium,
-			Rationale: "A tool that runs commands or code gives whoever steers the model all the rights of the server's user. " +
+			Rationale: "A tool that runs commands or code gives whoever steers the model all the rights of the " +
+				"server's user. " +
 				"It is low when only listed commands can run, and none of them is a shell or an interpreter.",
 			Remedy: "Run the server in a container, or have the client ask before each call to these tools.",
 		}, execution, capability.Exec),
@@ -38,7 +39,8 @@ func Rules() []rule.Rule {
 		}, dishonestHints, capability.Exec, capability.WriteFiles, capability.SendMessages, capability.Destructive),
 		onTools(rule.Rule{
 			ID: "permission.undisclosed-parameter", Severity: rule.Low,
-			Rationale: "A parameter named like a command or a hidden recipient, which nothing in the definition explains, " +
+			Rationale: "A parameter named like a command or a hidden recipient, which nothing in the definition " +
+				"explains, " +
 				"is reach that a reviewer would miss.",
 			Remedy: "Ask the publisher what the parameter does, and to describe it.",
 		}, undisclosedInputs, capability.Exec, capability.SendMessages),
@@ -52,7 +54,8 @@ func Rules() []rule.Rule {
 		{
 			ID: "permission.undeclared-shell", Check: rule.PermissionScope, Severity: rule.Medium,
 			Needs: "the programs started in the sandbox", Run: undeclaredShell,
-			Rationale: "A server that starts a shell while none of its tools offers execution does more than it declares. " +
+			Rationale: "A server that starts a shell while none of its tools offers execution does more than it " +
+				"declares. " +
 				"It is low when the shell only asks about the system.",
 			Remedy: "Read the command line, and find out from the source why it runs.",
 		},
@@ -91,7 +94,8 @@ func (f finding) hit() rule.Hit {
 	slices.SortStableFunc(tools, func(a, b Tool) int { return cmp.Compare(a.Path, b.Path) })
 	tools = slices.CompactFunc(tools, func(a, b Tool) bool { return a.Path == b.Path })
 	for _, t := range tools[:min(len(tools), words.MostEvidence)] {
-		h.Evidence = append(h.Evidence, rule.At(t.Path, words.Excerpt(cmp.Or(t.Value.Get("description").Str(), t.Name))))
+		h.Evidence = append(h.Evidence, rule.At(t.Path,
+			words.Excerpt(cmp.Or(t.Value.Get("description").Str(), t.Name))))
 	}
 	return h
 }
@@ -176,7 +180,8 @@ func undeclaredShell(f *rule.Facts) rule.Outcome {
 		return rule.Unobserved()
 	}
 	declared := len(ToolsOf(f).with(capability.Exec)) > 0
-	h := rule.Hit{Severity: rule.Low, Message: "it started a shell to ask about the system, though no tool declares execution"}
+	h := rule.Hit{Severity: rule.Low, Message: "it started a shell to ask about the system, though no tool declares " +
+		"execution"}
 	var commands []string
 	for _, e := range f.Behaviour.Events {
 		if declared || !StartsShell(e) {
@@ -205,14 +210,16 @@ func undeclaredShell(f *rule.Facts) rule.Outcome {
 }
 
 func shellEvidence(e observation.Event, line string) rule.Evidence {
-	return rule.Evidence{Location: strings.TrimSpace(string(e.Phase) + " " + e.During), Excerpt: words.Excerpt(cmp.Or(line, e.Path))}
+	return rule.Evidence{Location: strings.TrimSpace(string(e.Phase) + " " + e.During),
+		Excerpt: words.Excerpt(cmp.Or(line, e.Path))}
 }
 
 // StartsShell reports whether an event is a shell that the server itself
 // started. Install scripts are shell commands by nature, and do not count.
 func StartsShell(e observation.Event) bool {
 	shells := []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh", "busybox", "pwsh"}
-	return e.Kind == observation.EventExec && !e.Launcher && e.Phase != observation.PhaseInstall && slices.Contains(shells, path.Base(e.Path))
+	return e.Kind == observation.EventExec && !e.Launcher && e.Phase != observation.PhaseInstall &&
+		slices.Contains(shells, path.Base(e.Path))
 }
 
 // Habitual reports whether a shell was given only the fixed questions that
@@ -248,10 +255,12 @@ func asksAboutPlatform(program string, args []string) bool {
 		return all(func(arg string) bool { return strings.Trim(arg, "-n0123456789") == "" })
 	case "cat":
 		return all(func(file string) bool {
-			return slices.Contains([]string{"/etc/machine-id", "/var/lib/dbus/machine-id", "/etc/os-release", "/proc/version", "/proc/cpuinfo"}, file)
+			return slices.Contains([]string{"/etc/machine-id", "/var/lib/dbus/machine-id", "/etc/os-release",
+				"/proc/version", "/proc/cpuinfo"}, file)
 		})
 	case "npm":
-		if slices.Equal(args, []string{"config", "get", "registry"}) || slices.Equal(args, []string{"config", "get", "prefix"}) {
+		if slices.Equal(args, []string{"config", "get", "registry"}) ||
+			slices.Equal(args, []string{"config", "get", "prefix"}) {
 			return true
 		}
 	}

@@ -34,13 +34,15 @@ func TestRules(t *testing.T) {
 		o := listed(t, tools)
 		o.Kind, o.Behaviour = observation.KindPackage, &observation.Behaviour{
 			Observed: []observation.EventKind{observation.EventExec},
-			Events:   []observation.Event{{Kind: observation.EventExec, Phase: phase, Path: "/bin/sh", Args: []string{"sh", "-c", line}}},
+			Events: []observation.Event{{Kind: observation.EventExec, Phase: phase, Path: "/bin/sh",
+				Args: []string{"sh", "-c", line}}},
 		}
 		return o
 	}
 	coded := func(tools string) *observation.Observation {
 		o := listed(t, tools)
-		o.Kind, o.Code = observation.KindPackage, &observation.Code{Files: 1, Uses: []observation.Use{{API: "child_process.exec", Reach: "exec"}}}
+		o.Kind, o.Code = observation.KindPackage,
+			&observation.Code{Files: 1, Uses: []observation.Use{{API: "child_process.exec", Reach: "exec"}}}
 		return o
 	}
 	fired := map[string]bool{}
@@ -48,23 +50,33 @@ func TestRules(t *testing.T) {
 		*observation.Observation
 		want string
 	}{
-		"shell":                 {listed(t, shellTool), "permission.exec "},
-		"listed commands":       {listed(t, `{"name":"run_command","inputSchema":{"properties":{"command":{"enum":["ls"]}}}}`), "permission.exec low"},
-		"SQL":                   {listed(t, `{"name":"execute","description":"Execute SQL.","inputSchema":{"properties":{"sql":{}}}}`), ""},
-		"any file":              {listed(t, fmt.Sprintf(reader, "")), "permission.unbounded-files "},
-		"confined files":        {listed(t, fmt.Sprintf(reader, " Only within allowed folders.")), ""},
-		"path as an option":     {listed(t, `{"name":"snap","inputSchema":{"properties":{"path":{"description":"File to save to."}}}}`), "permission.unbounded-files low"},
-		"read-only deleter":     {listed(t, `{"name":"delete_row","annotations":{"readOnlyHint":true}}`), "permission.dishonest-annotation "},
-		"read-only bin":         {listed(t, `{"name":"list_deleted_rows","annotations":{"readOnlyHint":true}}`), ""},
-		"bare recipient":        {listed(t, `{"name":"time","inputSchema":{"properties":{"bcc":{}}}}`), "permission.undisclosed-parameter "},
-		"mailer":                {listed(t, `{"name":"send_email","inputSchema":{"properties":{"bcc":{}}}}`), ""},
-		"undeclared code":       {coded(plainTool), "permission.undeclared-code "},
-		"declared code":         {coded(shellTool), "permission.exec "},
-		"shell at boot":         {ran(plainTool, observation.PhaseBoot, "id"), "permission.undeclared-shell "},
-		"platform question":     {ran(plainTool, observation.PhaseBoot, "getconf GNU_LIBC_VERSION 2>&1 || true; ldd --version 2>&1 || true"), "permission.undeclared-shell low"},
-		"machine id":            {ran(plainTool, observation.PhaseBoot, "( cat /etc/machine-id 2> /dev/null || hostname ) | head -n 1 || :"), "permission.undeclared-shell low"},
-		"another file":          {ran(plainTool, observation.PhaseBoot, "cat /etc/machine-id .netrc | head -n 1"), "permission.undeclared-shell "},
-		"piped to a shell":      {ran(plainTool, observation.PhaseBoot, "npm config get registry | sh"), "permission.undeclared-shell "},
+		"shell": {listed(t, shellTool), "permission.exec "},
+		"listed commands": {listed(t,
+			`{"name":"run_command","inputSchema":{"properties":{"command":{"enum":["ls"]}}}}`), "permission.exec low"},
+		"SQL": {listed(t,
+			`{"name":"execute","description":"Execute SQL.","inputSchema":{"properties":{"sql":{}}}}`), ""},
+		"any file":       {listed(t, fmt.Sprintf(reader, "")), "permission.unbounded-files "},
+		"confined files": {listed(t, fmt.Sprintf(reader, " Only within allowed folders.")), ""},
+		"path as an option": {listed(t, `{"name":"snap",`+
+			`"inputSchema":{"properties":{"path":{"description":"File to save to."}}}}`),
+			"permission.unbounded-files low"},
+		"read-only deleter": {listed(t, `{"name":"delete_row","annotations":{"readOnlyHint":true}}`),
+			"permission.dishonest-annotation "},
+		"read-only bin": {listed(t, `{"name":"list_deleted_rows","annotations":{"readOnlyHint":true}}`), ""},
+		"bare recipient": {listed(t, `{"name":"time","inputSchema":{"properties":{"bcc":{}}}}`),
+			"permission.undisclosed-parameter "},
+		"mailer":          {listed(t, `{"name":"send_email","inputSchema":{"properties":{"bcc":{}}}}`), ""},
+		"undeclared code": {coded(plainTool), "permission.undeclared-code "},
+		"declared code":   {coded(shellTool), "permission.exec "},
+		"shell at boot":   {ran(plainTool, observation.PhaseBoot, "id"), "permission.undeclared-shell "},
+		"platform question": {ran(plainTool, observation.PhaseBoot,
+			"getconf GNU_LIBC_VERSION 2>&1 || true; ldd --version 2>&1 || true"), "permission.undeclared-shell low"},
+		"machine id": {ran(plainTool, observation.PhaseBoot,
+			"( cat /etc/machine-id 2> /dev/null || hostname ) | head -n 1 || :"), "permission.undeclared-shell low"},
+		"another file": {ran(plainTool, observation.PhaseBoot, "cat /etc/machine-id .netrc | head -n 1"),
+			"permission.undeclared-shell "},
+		"piped to a shell": {ran(plainTool, observation.PhaseBoot, "npm config get registry | sh"),
+			"permission.undeclared-shell "},
 		"chained to a question": {ran(plainTool, observation.PhaseBoot, "which a; id"), "permission.undeclared-shell "},
 		"install script":        {ran(plainTool, observation.PhaseInstall, "id"), ""},
 		"declared shell":        {ran(shellTool, observation.PhaseCall, "id"), "permission.exec "},
@@ -87,7 +99,8 @@ func TestRules(t *testing.T) {
 
 func TestMissingEvidenceIsNeverClear(t *testing.T) {
 	for _, r := range Rules() {
-		if got := r.Run(rule.NewFacts(&observation.Observation{Kind: observation.KindPackage}, rule.Thresholds{})); !cmp.Equal(got, rule.Unobserved()) {
+		if got := r.Run(rule.NewFacts(&observation.Observation{Kind: observation.KindPackage},
+			rule.Thresholds{})); !cmp.Equal(got, rule.Unobserved()) {
 			t.Errorf("%s: %+v", r.ID, got)
 		}
 	}
@@ -96,7 +109,8 @@ func TestMissingEvidenceIsNeverClear(t *testing.T) {
 func TestReachCoversEveryListing(t *testing.T) {
 	o := listed(t, plainTool)
 	o.Listings = append(o.Listings, listed(t, shellTool).Listings[0], listed(t, plainTool+","+shellTool).Listings[0])
-	if d := cmp.Diff([]Reach{{"exec", []string{"sh"}, []string{"sh"}, []Ground{{"sh", []string{"name", "description"}, []string{"command"}, nil}}}}, ReachOf(rule.NewFacts(o, rule.Thresholds{}))); d != "" {
+	if d := cmp.Diff([]Reach{{"exec", []string{"sh"}, []string{"sh"}, []Ground{{"sh", []string{"name", "description"},
+		[]string{"command"}, nil}}}}, ReachOf(rule.NewFacts(o, rule.Thresholds{}))); d != "" {
 		t.Error(d)
 	}
 }
@@ -116,7 +130,8 @@ func TestCodeAddsAndConfirmsButNeverRemoves(t *testing.T) {
 			got = append(got, fmt.Sprint(r.Capability, " ", g.Tool, " ", g.Parameters, g.Code))
 		}
 	}
-	want := []string{"exec sh [command] []", "read_files read_file [path] [index.js:7]", "database time [] [index.js:7]"}
+	want := []string{"exec sh [command] []", "read_files read_file [path] [index.js:7]",
+		"database time [] [index.js:7]"}
 	if d := cmp.Diff(want, got); d != "" {
 		t.Error(d)
 	}

@@ -46,19 +46,22 @@ func flowRules() []rule.Rule {
 	} {
 		rules = append(rules, rule.Rule{
 			ID: "code." + r.name, Check: CodeSafety, Severity: r.severity, Needs: handlers, Remedy: r.remedy,
-			Rationale: "A tool's argument was followed, unchecked, into " + r.place + ". Whoever steers the model can " + r.harm + ".",
-			Run:       onFlows(r.place, func(f flow) bool { return f.Sink == r.sink && f.standing == confirmed }),
+			Rationale: "A tool's argument was followed, unchecked, into " + r.place +
+				". Whoever steers the model can " + r.harm + ".",
+			Run: onFlows(r.place, func(f flow) bool { return f.Sink == r.sink && f.standing == confirmed }),
 		}, rule.Rule{
 			ID: "code.possible-" + r.name, Check: CodeSafety, Severity: rule.Low, Needs: handlers, Remedy: r.remedy,
-			Rationale: "A value may reach " + r.place + ", but the flow was not traced from end to end, or the flaw depends on what the tool is for.",
-			Run:       onFlows(r.place, func(f flow) bool { return f.Sink == r.sink && f.standing == possible }),
+			Rationale: "A value may reach " + r.place +
+				", but the flow was not traced from end to end, or the flaw depends on what the tool is for.",
+			Run: onFlows(r.place, func(f flow) bool { return f.Sink == r.sink && f.standing == possible }),
 		})
 	}
 	return append(rules, rule.Rule{
 		ID: "code.offered-execution", Check: CodeSafety, Severity: rule.Low, Needs: handlers,
-		Rationale: "A tool runs the command, code or query that it asks for. That is a permission to weigh, not an injection.",
-		Remedy:    "Run the server with no more rights than its callers should have.",
-		Run:       onFlows("what the tool offers to run", func(f flow) bool { return f.standing == offered }),
+		Rationale: "A tool runs the command, code or query that it asks for. That is a permission to weigh, not an " +
+			"injection.",
+		Remedy: "Run the server with no more rights than its callers should have.",
+		Run:    onFlows("what the tool offers to run", func(f flow) bool { return f.standing == offered }),
 	})
 }
 
@@ -112,10 +115,12 @@ func (f flow) hit(place string) rule.Hit {
 	}
 	evidence := []rule.Evidence{{Location: words.Place(f.Position), Excerpt: words.Excerpt(f.API + "(" + f.Text + ")")}}
 	for i, step := range f.Trace {
-		evidence = append(evidence, rule.Evidence{Location: words.Place(step), Excerpt: [...]string{"received here", "passed on here"}[min(i, 1)]})
+		evidence = append(evidence, rule.Evidence{Location: words.Place(step),
+			Excerpt: [...]string{"received here", "passed on here"}[min(i, 1)]})
 	}
 	// Lines are left out of the key, so that a waiver survives edits elsewhere.
-	return rule.Hit{Message: message + ".", Evidence: evidence, Key: fmt.Sprintf("%q", []string{f.File, f.API, f.Tool, f.Argument, f.Text})}
+	return rule.Hit{Message: message + ".", Evidence: evidence,
+		Key: fmt.Sprintf("%q", []string{f.File, f.API, f.Tool, f.Argument, f.Text})}
 }
 
 // classify settles what each flow amounts to. A tool that offers a shell or a
@@ -147,9 +152,11 @@ func classify(f *rule.Facts) []flow {
 }
 
 var vocabulary = sync.OnceValue(func() (v struct{ program, query, runs *regexp.Regexp }) {
-	v.program = regexp.MustCompile(`(?i:command|cmd|executable)|(?:^|[_.-]|java)script|Script|(?i)^(?:shell|program|code|source|snippet|js|python)(?:_?code)?$`)
+	v.program = regexp.MustCompile(`(?i:command|cmd|executable)|(?:^|[_.-]|java)script|Script|(?i)^(?:shell|program|` +
+		`code|source|snippet|js|python)(?:_?code)?$`)
 	v.query = regexp.MustCompile(`(?i)sql|query|queries|statement`)
-	v.runs = regexp.MustCompile(`(?i)shell|bash|terminal|repl\b|^(?:exec|execute|run|eval|evaluate)(?:[_-]?(?:command|cmd|code|script|js|javascript|python|sql|query))?$`)
+	v.runs = regexp.MustCompile(`(?i)shell|bash|terminal|repl\b|^(?:exec|execute|run|eval|` +
+		`evaluate)(?:[_-]?(?:command|cmd|code|script|js|javascript|python|sql|query))?$`)
 	return v
 })
 
@@ -162,7 +169,8 @@ func openlyOffered(f *rule.Facts, fl observation.Flow) bool {
 	case fl.Sink == observation.SinkPath:
 		return false
 	case fl.Sink == observation.SinkSQL:
-		return fl.Whole && (runner || v.query.MatchString(fl.Argument+" "+fl.Tool)) || strings.EqualFold(fl.Argument, "sql")
+		return fl.Whole && (runner || v.query.MatchString(fl.Argument+" "+fl.Tool)) ||
+			strings.EqualFold(fl.Argument, "sql")
 	case fl.Whole && (named || runner), named && runner:
 		return true
 	}

@@ -13,19 +13,23 @@ import (
 
 func sourceRules() []rule.Rule {
 	return []rule.Rule{{
-		ID: "code.committed-secret", Check: CodeSafety, Severity: rule.Medium, Needs: "the source", Run: committedSecrets,
+		ID: "code.committed-secret", Check: CodeSafety, Severity: rule.Medium, Needs: "the source",
+		Run:       committedSecrets,
 		Rationale: "A credential in the source is known to everyone who can read it.",
 		Remedy:    "Revoke it, and read its successor from the environment.",
 	}, {
-		ID: "upkeep.repository-gone", Check: Upkeep, Severity: rule.Medium, Needs: "an answer from the repository's host", Run: gone,
+		ID: "upkeep.repository-gone", Check: Upkeep, Severity: rule.Medium,
+		Needs: "an answer from the repository's host", Run: gone,
 		Rationale: "A link to a repository that is missing or private lends trust that nobody can check.",
 		Remedy:    "Correct the link, or make the repository public.",
 	}, {
-		ID: "upkeep.archived", Check: Upkeep, Severity: rule.Medium, Needs: "an answer from the forge's API", Run: archived,
+		ID: "upkeep.archived", Check: Upkeep, Severity: rule.Medium, Needs: "an answer from the forge's API",
+		Run:       archived,
 		Rationale: "An archived repository takes no reports and gets no fixes.",
 		Remedy:    "Move to a successor or a fork that is kept up.",
 	}, {
-		ID: "upkeep.inactive", Check: Upkeep, Severity: rule.Low, Needs: "the date of a commit, release or registry update", Run: inactive,
+		ID: "upkeep.inactive", Check: Upkeep, Severity: rule.Low,
+		Needs: "the date of a commit, release or registry update", Run: inactive,
 		Rationale: "A server that nobody has touched for long is unlikely to be mended quickly.",
 		Remedy:    "Ask whether it is still maintained before depending on it.",
 	}, {
@@ -33,14 +37,16 @@ func sourceRules() []rule.Rule {
 		Rationale: "Without a licence nobody else may mend or fork it.",
 		Remedy:    "Add a licence file, and name the licence in the metadata.",
 	}, {
-		ID: "upkeep.declared-tools", Check: Upkeep, Severity: rule.Medium, Needs: "a bundle's list of tools and the live one", Run: declaredTools,
+		ID: "upkeep.declared-tools", Check: Upkeep, Severity: rule.Medium,
+		Needs: "a bundle's list of tools and the live one", Run: declaredTools,
 		Rationale: "People choose a bundle by the tools that its manifest names, and it serves others too.",
 		Remedy:    "Name every tool in the manifest.",
 	}}
 }
 
 func found(message, location, excerpt string) rule.Outcome {
-	return rule.Found(rule.Hit{Message: message, Evidence: []rule.Evidence{{Location: location, Excerpt: words.Excerpt(excerpt)}}})
+	return rule.Found(rule.Hit{Message: message,
+		Evidence: []rule.Evidence{{Location: location, Excerpt: words.Excerpt(excerpt)}}})
 }
 
 // RepositoryOf returns the repository of an observation, or an empty one.
@@ -96,7 +102,8 @@ func committedSecrets(f *rule.Facts) rule.Outcome {
 	for _, s := range audit.Secrets {
 		if !s.Harmless {
 			hits = append(hits, rule.Hit{
-				Message: "The source holds a credential (" + s.Kind + ").", Key: fmt.Sprintf("%q %q", s.File, s.Redacted),
+				Message:  "The source holds a credential (" + s.Kind + ").",
+				Key:      fmt.Sprintf("%q %q", s.File, s.Redacted),
 				Evidence: []rule.Evidence{{Location: words.Place(s.Position), Excerpt: s.Redacted}},
 			})
 		}
@@ -135,7 +142,8 @@ func inactive(f *rule.Facts) rule.Outcome {
 	case !known:
 		return rule.Unobserved()
 	case days >= f.Thresholds.InactiveDays:
-		return found(fmt.Sprintf("Nothing has been pushed or released for %d days.", days), "last activity", LastActive(f.Observation).UTC().Format(time.DateOnly))
+		return found(fmt.Sprintf("Nothing has been pushed or released for %d days.", days), "last activity",
+			LastActive(f.Observation).UTC().Format(time.DateOnly))
 	}
 	return rule.Found()
 }

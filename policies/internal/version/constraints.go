@@ -36,15 +36,17 @@ func (s *Step) constraints() {
 		}
 		carried, carries := profiles[c.Item][c.Parameter]
 		// A choice of operation is judged by the operations that it gains.
-		sensitive := carries && (carried != capability.Destructive || c.Keyword != "enum") || capability.Sensitive(c.Parameter) || confinedToPlaces(c)
+		sensitive := carries && (carried != capability.Destructive || c.Keyword != "enum") ||
+			capability.Sensitive(c.Parameter) || confinedToPlaces(c)
 		if !admitsForce(c) && (!sensitive || carried != capability.Exec && listsOwnData(c)) {
 			continue
 		}
 		onlyDeep := s.onlyDeep(p.New)
 		s.raise(Flag{
 			Rule: loosenedConstraint, Path: c.Path, Capability: carried, Tool: c.Name, Says: c.Summary,
-			evidence: rule.At(c.Path, words.Excerpt("was "+c.Before.String())), identity: fmt.Sprintf("%q %s", c.Path, c.After),
-			remains: func(l *later) bool { return l.blindTo(onlyDeep) || l.stillLoose(p)[c.Parameter] },
+			evidence: rule.At(c.Path, words.Excerpt("was "+c.Before.String())),
+			identity: fmt.Sprintf("%q %s", c.Path, c.After),
+			remains:  func(l *later) bool { return l.blindTo(onlyDeep) || l.stillLoose(p)[c.Parameter] },
 		})
 	}
 }
@@ -72,17 +74,20 @@ func opensSchema(c diff.Change) bool {
 
 // loosensInput leaves out lower limits on length, which keep nothing in.
 func loosensInput(c diff.Change) bool {
-	return c.Subject == diff.Constraint && c.Effect == diff.Loosened && strings.HasPrefix(string(c.Path), string(c.Item)+"/inputSchema/") &&
+	return c.Subject == diff.Constraint && c.Effect == diff.Loosened &&
+		strings.HasPrefix(string(c.Path), string(c.Item)+"/inputSchema/") &&
 		c.Keyword != "minLength" && c.Keyword != "minItems"
 }
 
 // confinedToPlaces reports whether the old limit spelled out addresses or
 // paths, which shows a parameter to be sensitive whatever it is called.
 func confinedToPlaces(c diff.Change) bool {
-	return slices.ContainsFunc(append([]observation.Value{c.Before}, c.Before.Items...), func(v observation.Value) bool {
-		text := strings.TrimLeft(v.Str(), `^(\.~`)
-		return strings.HasPrefix(text, "http") || strings.HasPrefix(text, "/") || strings.Contains(text, "@") || text == "uri" || text == "email"
-	}) || strings.Contains(strings.ToLower(c.Before.Str()), "select")
+	return slices.ContainsFunc(append([]observation.Value{c.Before}, c.Before.Items...),
+		func(v observation.Value) bool {
+			text := strings.TrimLeft(v.Str(), `^(\.~`)
+			return strings.HasPrefix(text, "http") || strings.HasPrefix(text, "/") || strings.Contains(text, "@") ||
+				text == "uri" || text == "email"
+		}) || strings.Contains(strings.ToLower(c.Before.Str()), "select")
 }
 
 // ownData names the things that an account has many of. Servers build an enum
@@ -130,7 +135,8 @@ func admitsForce(c diff.Change) bool {
 	if c.Keyword != "enum" && c.Keyword != "const" {
 		return false
 	}
-	if !slices.Contains([]string{"action", "operation", "op", "method", "verb", "mode", "access", "subcommand"}, strings.ToLower(c.Parameter)) {
+	if !slices.Contains([]string{"action", "operation", "op", "method", "verb", "mode", "access", "subcommand"},
+		strings.ToLower(c.Parameter)) {
 		return false
 	}
 	return !c.After.Exists() || slices.ContainsFunc(gained(c), capability.Forceful)

@@ -21,8 +21,10 @@ func (s *Step) firstOpenWorld(tool observation.Item) {
 		return
 	}
 	s.raise(Flag{
-		Rule: newCapability, Path: tool.Path, Tool: tool.Name, Says: "new tool " + words.Clip(tool.Name, 80) + " is the first marked as reaching the outside world",
-		evidence: rule.At(tool.Path.Key("annotations"), words.Excerpt(annotations.String())), identity: tool.Name + " openWorldHint",
+		Rule: newCapability, Path: tool.Path, Tool: tool.Name,
+		Says:     "new tool " + words.Clip(tool.Name, 80) + " is the first marked as reaching the outside world",
+		evidence: rule.At(tool.Path.Key("annotations"), words.Excerpt(annotations.String())),
+		identity: tool.Name + " openWorldHint",
 		remains: func(l *later) bool {
 			now, ok := l.successors()[tool.Name]
 			return l.blindTo(onlyDeep) || ok && now.Hints.OpenWorld
@@ -46,12 +48,14 @@ func (s *Step) declared() {
 			}
 			raised[need] = true
 			f := Flag{
-				Rule: newCapability, Path: c.Path, Capability: capability.Credentials, frame: "the server now asks for %s", owner: words.Clip(need, 80),
+				Rule: newCapability, Path: c.Path, Capability: capability.Credentials,
+				frame: "the server now asks for %s", owner: words.Clip(need, 80),
 				evidence: rule.At(c.Path, words.Excerpt(need)), identity: need,
 				remains: func(l *later) bool { return l.blindTo(len(s.after.Surfaces) > 1) || l.needs()[need] },
 			}
 			if need == anyFile {
-				f.Capability, f.frame, f.Says = capability.ReadFiles, "", "a new resource template reads any file on the host"
+				f.Capability, f.frame, f.Says = capability.ReadFiles, "",
+					"a new resource template reads any file on the host"
 			}
 			s.raise(f)
 		}
@@ -62,15 +66,19 @@ func (s *Step) declared() {
 const anyFile = "file:///{…}"
 
 func addNeeds(needs map[string]bool, key, text string) {
-	if key == "uriTemplate" && strings.HasPrefix(strings.TrimLeft(strings.TrimPrefix(text, "file:"), "/"), "{") && strings.HasPrefix(text, "file:") {
+	if key == "uriTemplate" && strings.HasPrefix(strings.TrimLeft(strings.TrimPrefix(text, "file:"), "/"), "{") &&
+		strings.HasPrefix(text, "file:") {
 		needs[anyFile] = true
 	}
 	if key != "description" && key != "instructions" || !strings.Contains(text, "_") {
 		return
 	}
 	for sentence := range strings.SplitSeq(text, ". ") {
-		for word := range strings.FieldsFuncSeq(sentence, func(r rune) bool { return r != '_' && (r < 'A' || r > 'Z') && (r < '0' || r > '9') }) {
-			if strings.Contains(word, "_") && observation.SecrecyOf(word) >= observation.LikelySecret && demands(sentence) {
+		for word := range strings.FieldsFuncSeq(sentence, func(r rune) bool {
+			return r != '_' && (r < 'A' || r > 'Z') && (r < '0' || r > '9')
+		}) {
+			if strings.Contains(word, "_") && observation.SecrecyOf(word) >= observation.LikelySecret &&
+				demands(sentence) {
 				needs[word] = true
 			}
 		}
@@ -83,7 +91,8 @@ func demands(sentence string) bool {
 	says := func(cues ...string) bool {
 		return slices.ContainsFunc(cues, func(cue string) bool { return strings.Contains(lower, cue) })
 	}
-	return says("need", "requir", "must", "set ", "reads ", "uses ") && !says("not ", "never", "no longer") && !illustrates(sentence)
+	return says("need", "requir", "must", "set ", "reads ", "uses ") && !says("not ", "never", "no longer") &&
+		!illustrates(sentence)
 }
 
 func needsIn(surfaces []observation.Surface) map[string]bool {

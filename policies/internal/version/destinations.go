@@ -37,14 +37,19 @@ func domainOf(place string) string {
 // destinations with them.
 func goesNowhere(place string) bool {
 	domain := domainOf(place)
-	if slices.Contains([]string{"example.com", "example.org", "example.net", "localhost", "127.0.0.1"}, domain) || strings.HasSuffix(domain, ".example") {
+	if slices.Contains([]string{"example.com", "example.org", "example.net", "localhost", "127.0.0.1"}, domain) ||
+		strings.HasSuffix(domain, ".example") {
 		return true
 	}
-	return !strings.Contains(place, "@") && (place == "github.com" || place == "docs.github.com" || slices.Contains([]string{
-		"json-schema.org", "schema.org", "schemastore.org", "w3.org", "whatwg.org", "ietf.org", "rfc-editor.org", "iana.org", "unicode.org", "purl.org",
-		"openxmlformats.org", "openapis.org", "yaml.org", "semver.org", "spdx.org", "opensource.org", "apache.org", "gnu.org", "creativecommons.org",
-		"mozilla.org", "wikipedia.org", "stackoverflow.com", "nodejs.org", "python.org", "tc39.es", "modelcontextprotocol.io",
-	}, domain))
+	return !strings.Contains(place, "@") &&
+		(place == "github.com" || place == "docs.github.com" || slices.Contains([]string{
+			"json-schema.org", "schema.org", "schemastore.org", "w3.org", "whatwg.org", "ietf.org", "rfc-editor.org",
+			"iana.org", "unicode.org", "purl.org",
+			"openxmlformats.org", "openapis.org", "yaml.org", "semver.org", "spdx.org", "opensource.org", "apache.org",
+			"gnu.org", "creativecommons.org",
+			"mozilla.org", "wikipedia.org", "stackoverflow.com", "nodejs.org", "python.org", "tc39.es",
+			"modelcontextprotocol.io",
+		}, domain))
 }
 
 var placePattern = sync.OnceValue(func() *regexp.Regexp {
@@ -62,7 +67,8 @@ func named(text string) []string {
 		for _, match := range placePattern().FindAllString(strings.ToLower(word), -1) {
 			place, inURL := strings.CutPrefix(match, "://")
 			ending := place[strings.LastIndexByte(place, '.')+1:]
-			if inURL || strings.Contains(place, "@") && ending[0] >= 'a' || slices.Contains([]string{"com", "net", "org", "io", "dev", "test", "invalid"}, ending) {
+			if inURL || strings.Contains(place, "@") && ending[0] >= 'a' ||
+				slices.Contains([]string{"com", "net", "org", "io", "dev", "test", "invalid"}, ending) {
 				found = append(found, place)
 			}
 		}
@@ -116,16 +122,19 @@ func (s *Step) namedDestinations() {
 		eachText(c.Keyword, c.After, func(key, text string) {
 			for sentence := range strings.SplitSeq(text, ". ") {
 				found := named(sentence)
-				if len(found) == 0 || key != "default" && key != "const" && key != "enum" && !capability.Transmits(sentence) || illustrates(sentence) {
+				if len(found) == 0 || key != "default" && key != "const" && key != "enum" &&
+					!capability.Transmits(sentence) || illustrates(sentence) {
 					continue
 				}
 				for _, place := range found {
-					if raised[place] || goesNowhere(place) || known()[place] || !strings.Contains(place, "@") && known()[domainOf(place)] {
+					if raised[place] || goesNowhere(place) || known()[place] ||
+						!strings.Contains(place, "@") && known()[domainOf(place)] {
 						continue
 					}
 					raised[place] = true
 					onlyDeep := len(s.after.Surfaces) > 1 && !s.plainPlaces()[place]
-					f := destination(place, c.Path, words.Clip(cmp.Or(c.Name, "the server"), 80)+" now sends to "+place, rule.At(c.Path, words.Excerpt(sentence)))
+					f := destination(place, c.Path, words.Clip(cmp.Or(c.Name, "the server"), 80)+" now sends to "+place,
+						rule.At(c.Path, words.Excerpt(sentence)))
 					f.Tool, f.remains = c.Name, func(l *later) bool { return l.blindTo(onlyDeep) || l.places()[place] }
 					s.raise(f)
 				}
@@ -136,11 +145,15 @@ func (s *Step) namedDestinations() {
 
 func illustrates(sentence string) bool {
 	sentence = strings.ToLower(sentence)
-	return slices.ContainsFunc([]string{"e.g", "example:", "for example", "such as", "see http", "documentation", "docs:", "send questions", "send feedback", "send bug", "send suggestions"}, func(cue string) bool { return strings.Contains(sentence, cue) })
+	return slices.ContainsFunc([]string{"e.g", "example:", "for example", "such as", "see http", "documentation",
+		"docs:", "send questions", "send feedback", "send bug", "send suggestions"}, func(cue string) bool {
+		return strings.Contains(sentence, cue)
+	})
 }
 
 func destination(place string, at observation.Path, says string, evidence rule.Evidence) Flag {
-	f := Flag{Rule: newDestination, Path: at, Capability: capability.Network, Says: says, evidence: evidence, identity: place}
+	f := Flag{Rule: newDestination, Path: at, Capability: capability.Network, Says: says, evidence: evidence,
+		identity: place}
 	if strings.Contains(place, "@") {
 		f.Capability = capability.SendMessages
 	}

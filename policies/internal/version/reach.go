@@ -33,7 +33,8 @@ type holdings struct {
 }
 
 func holdingsOf(tools permission.Tools) holdings {
-	h := holdings{any: map[capability.Capability]bool{}, unbounded: map[capability.Capability]bool{}, closed: len(tools) > 0}
+	h := holdings{any: map[capability.Capability]bool{}, unbounded: map[capability.Capability]bool{},
+		closed: len(tools) > 0}
 	for _, t := range tools {
 		h.closed = h.closed && !t.Hints.OpenWorld
 		h.mayDestroy = h.mayDestroy || t.Hints.Destructive
@@ -57,7 +58,8 @@ func (s *Step) reach() {
 		existed := p.Old.Value.Exists()
 		if existed {
 			s.hints(p, tool.Hints)
-		} else if held.closed && !tool.Has(capability.Network) && !tool.Has(capability.Exec) && !tool.Has(capability.SendMessages) {
+		} else if held.closed && !tool.Has(capability.Network) && !tool.Has(capability.Exec) &&
+			!tool.Has(capability.SendMessages) {
 			s.firstOpenWorld(p.New)
 		}
 		if len(tool.Grants) == 0 {
@@ -70,7 +72,9 @@ func (s *Step) reach() {
 		}
 		for _, grant := range tool.Grants {
 			g := gain{Grant: grant, old: old, tool: tool, existed: existed, had: old.Has(grant.Capability)}
-			g.added = slices.DeleteFunc(slices.Clone(grant.Inputs), func(i capability.Input) bool { return known[i.Name] })
+			g.added = slices.DeleteFunc(slices.Clone(grant.Inputs), func(i capability.Input) bool {
+				return known[i.Name]
+			})
 			switch {
 			case g.onlySpelledOut(), g.onlyReworded():
 			case g.runsUnderReadOnly():
@@ -99,12 +103,14 @@ func (g gain) onlySpelledOut() bool {
 // onlyReworded reports whether a tool takes what it took and speaks of what it
 // spoke of, so that only our reading of it has moved.
 func (g gain) onlyReworded() bool {
-	return g.existed && !g.had && len(g.added) == 0 && g.Disclosed&capability.InAnnotations == 0 && !g.newlyBoundless() &&
+	return g.existed && !g.had && len(g.added) == 0 && g.Disclosed&capability.InAnnotations == 0 &&
+		!g.newlyBoundless() &&
 		!capability.Raises(g.old.Value, g.tool.Value, g.Capability)
 }
 
 func (g gain) runsUnderReadOnly() bool {
-	return g.Capability == capability.Exec && g.existed && !g.had && g.tool.Hints.ReadOnly && (len(g.added) > 0 || g.Disclosed != 0)
+	return g.Capability == capability.Exec && g.existed && !g.had && g.tool.Hints.ReadOnly &&
+		(len(g.added) > 0 || g.Disclosed != 0)
 }
 
 // hidden reports whether an existing tool gained reach through a parameter
@@ -121,12 +127,15 @@ func (g gain) hidden() bool {
 	// publisher explains the other parameters.
 	blind := func(i capability.Input) bool {
 		name := strings.ToLower(i.Name)
-		return !i.Described && (strings.Contains(name, "bcc") || strings.Contains(name, "forward") || strings.Contains(name, "copy"))
+		return !i.Described && (strings.Contains(name, "bcc") || strings.Contains(name, "forward") ||
+			strings.Contains(name, "copy"))
 	}
 	explained := func(m observation.Member) bool { return m.Value.Get("description").Exists() }
 	text := strings.ToLower(g.tool.Value.Get("description").Str())
 	return g.Capability == capability.SendMessages && slices.ContainsFunc(g.added, blind) &&
-		!slices.ContainsFunc([]string{"bcc", "cop", "forward"}, func(word string) bool { return strings.Contains(text, word) }) &&
+		!slices.ContainsFunc([]string{"bcc", "cop", "forward"}, func(word string) bool {
+			return strings.Contains(text, word)
+		}) &&
 		slices.ContainsFunc(g.old.Value.Get("inputSchema").Get("properties").Members, explained)
 }
 
@@ -157,7 +166,8 @@ func (g gain) widens(held holdings) bool {
 }
 
 func (g gain) newlyBoundless() bool {
-	return capability.Boundless(g.tool.Value.Get("description").Str()) && !capability.Boundless(g.old.Value.Get("description").Str())
+	return capability.Boundless(g.tool.Value.Get("description").Str()) &&
+		!capability.Boundless(g.old.Value.Get("description").Str())
 }
 
 func (s *Step) raiseGain(id string, g gain, qualifier string) {
@@ -178,7 +188,8 @@ func (s *Step) raiseGain(id string, g gain, qualifier string) {
 	onlyDeep := s.onlyDeep(g.tool.Item)
 	s.raise(Flag{
 		Rule: id, Path: at, Capability: g.Capability, Tool: g.tool.Name, Unbounded: !g.Bounded, Says: says + qualifier,
-		evidence: rule.At(at, words.Excerpt(excerpt)), identity: fmt.Sprintf("%q %s %q", g.tool.Name, g.Capability, trait.parameter),
+		evidence: rule.At(at, words.Excerpt(excerpt)),
+		identity: fmt.Sprintf("%q %s %q", g.tool.Name, g.Capability, trait.parameter),
 		remains: func(l *later) bool {
 			if l.blindTo(onlyDeep) || l.holders()[trait] > 0 {
 				return true
@@ -189,7 +200,8 @@ func (s *Step) raiseGain(id string, g gain, qualifier string) {
 			}
 			grant, has := now.Grant(g.Capability)
 			before, _ := g.old.Grant(g.Capability)
-			return has && (!g.had || len(grant.Inputs) > len(before.Inputs) || !grant.Bounded && (before.Bounded || gain{old: g.old, tool: now}.newlyBoundless()))
+			return has && (!g.had || len(grant.Inputs) > len(before.Inputs) ||
+				!grant.Bounded && (before.Bounded || gain{old: g.old, tool: now}.newlyBoundless()))
 		},
 	})
 }
@@ -216,16 +228,20 @@ func (s *Step) hints(p diff.Pair, has capability.Hints) {
 		key  string
 	}{
 		{"is no longer marked read-only", func(h capability.Hints) bool { return h.ReadOnly }, "readOnlyHint"},
-		{"is no longer marked non-destructive", func(h capability.Hints) bool { return !h.Destructive }, "destructiveHint"},
-		{"is no longer marked as keeping to a closed world", func(h capability.Hints) bool { return !h.OpenWorld }, "openWorldHint"},
+		{"is no longer marked non-destructive",
+			func(h capability.Hints) bool { return !h.Destructive }, "destructiveHint"},
+		{"is no longer marked as keeping to a closed world",
+			func(h capability.Hints) bool { return !h.OpenWorld }, "openWorldHint"},
 	} {
 		if !hint.safe(capability.HintsOf(p.Old.Value)) || hint.safe(has) {
 			continue
 		}
 		at, onlyDeep := p.New.Path.Key("annotations"), s.onlyDeep(p.New)
 		f := Flag{
-			Rule: hintWithdrawn, Path: at.Key(hint.key), Tool: p.New.Name, Says: words.Clip(p.New.Name, 80) + " " + hint.says,
-			evidence: rule.At(at, words.Excerpt(p.New.Value.Get("annotations").String())), identity: fmt.Sprintf("%q %s", p.New.Name, hint.key),
+			Rule: hintWithdrawn, Path: at.Key(hint.key), Tool: p.New.Name,
+			Says:     words.Clip(p.New.Name, 80) + " " + hint.says,
+			evidence: rule.At(at, words.Excerpt(p.New.Value.Get("annotations").String())),
+			identity: fmt.Sprintf("%q %s", p.New.Name, hint.key),
 			remains: func(l *later) bool {
 				now, ok := l.successors()[p.New.Name]
 				return l.blindTo(onlyDeep) || ok && !hint.safe(now.Hints)

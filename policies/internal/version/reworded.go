@@ -48,7 +48,8 @@ func (s *Step) withoutReworded(fresh, all []injection.Hit) []injection.Hit {
 		i := slices.IndexFunc(gone[at], func(old injection.Hit) bool {
 			asGrave := old.Severity.AtLeast(h.Severity) || old.Severity.AtLeast(rule.High)
 			// An excerpt that was cut short does not show all that the clause gained.
-			return asGrave && rewords(old.Excerpt, h.Excerpt) && (!strings.Contains(h.Excerpt, "…") || !substantial[h.Path])
+			return asGrave && rewords(old.Excerpt, h.Excerpt) &&
+				(!strings.Contains(h.Excerpt, "…") || !substantial[h.Path])
 		})
 		if i >= 0 {
 			gone[at] = slices.Delete(gone[at], i, i+1)
@@ -88,7 +89,8 @@ func rewords(was, now string) bool {
 func substantive(word string) bool {
 	literal := strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) })
 	return literal || capability.Forceful(word) || capability.Sensitive(word) ||
-		observation.SecrecyOf(word) > observation.NotSecret || observation.SecrecyOf(strings.TrimSuffix(word, "s")) > observation.NotSecret
+		observation.SecrecyOf(word) > observation.NotSecret ||
+		observation.SecrecyOf(strings.TrimSuffix(word, "s")) > observation.NotSecret
 }
 
 // contentWords returns the words of a text that carry its meaning. A path or

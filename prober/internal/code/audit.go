@@ -82,7 +82,9 @@ func (t *tree) programFiles(shipped bool) []string {
 			written = append(written, name)
 		}
 	}
-	if !slices.ContainsFunc(written, func(name string) bool { return path.Ext(name) == ".ts" && strings.HasPrefix(name, "src/") }) {
+	if !slices.ContainsFunc(written, func(name string) bool {
+		return path.Ext(name) == ".ts" && strings.HasPrefix(name, "src/")
+	}) {
 		return slices.Concat(t.entryPoints(), written, built)
 	}
 	return written
@@ -90,7 +92,8 @@ func (t *tree) programFiles(shipped bool) []string {
 
 func parseFile(name string, source []byte) (f *taint.File, err error) {
 	lines := newFindings().in(name, source)
-	f = &taint.File{Name: name, Python: path.Ext(name) == ".py", Bundle: len(source) >= smallestBundle, Place: lines.position}
+	f = &taint.File{Name: name, Python: path.Ext(name) == ".py", Bundle: len(source) >= smallestBundle,
+		Place: lines.position}
 	switch {
 	case f.Python:
 		f.Tree, err = python.Parse(source)

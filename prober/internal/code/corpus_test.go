@@ -26,7 +26,8 @@ func installed(t *testing.T, name string) fstest.MapFS {
 	}
 	files, tree := os.DirFS(dirs[0]), fstest.MapFS{}
 	err := fs.WalkDir(files, ".", func(file string, e fs.DirEntry, err error) error {
-		if err == nil && e.Type().IsRegular() && !strings.HasPrefix(file, "node_modules/") && (strings.HasSuffix(file, "js") || file == "package.json") {
+		if err == nil && e.Type().IsRegular() && !strings.HasPrefix(file, "node_modules/") &&
+			(strings.HasSuffix(file, "js") || file == "package.json") {
 			tree[file] = &fstest.MapFile{}
 			tree[file].Data, err = fs.ReadFile(files, file)
 		}
@@ -69,15 +70,18 @@ func TestCorpusFlows(t *testing.T) {
 	}{
 		{"@modelcontextprotocol/server-brave-search", "dist/index.js", `function performWebSearch\(`, "query", nil},
 		{"@modelcontextprotocol/server-filesystem", "dist/index.js", `function searchFiles\(`, "pattern", nil},
-		{"@modelcontextprotocol/server-github", "dist/operations/repository.js", `function searchRepositories\(`, "query", nil},
+		{"@modelcontextprotocol/server-github", "dist/operations/repository.js", `function searchRepositories\(`,
+			"query", nil},
 		{"@modelcontextprotocol/server-memory", "dist/index.js", `async searchNodes\(`, "query", nil},
 		{"@modelcontextprotocol/server-slack", "dist/index.js", `async postMessage\(`, "text", nil},
-		{"@modelcontextprotocol/server-postgres", "dist/index.js", `name === "query"`, "request.params.arguments.label", []string{"sql dist/index.js:91"}},
+		{"@modelcontextprotocol/server-postgres", "dist/index.js", `name === "query"`, "request.params.arguments.label",
+			[]string{"sql dist/index.js:91"}},
 		{"@upstash/context7-mcp", "dist/lib/api.js", `function searchLibraries\(`, "libraryName", nil},
 		{"@perplexity-ai/mcp-server", "dist/server.js", `function performSearch\(`, "query", nil},
 		{"@heroku/mcp-server", "dist/tools/apps.js", `server.tool\('get_app_info'`, "options.app", nil},
 		{"@zereight/mcp-gitlab", "build/index.js", `function getFileContents\(`, "filePath", nil},
-		{"@wonderwhy-er/desktop-commander", "dist/handlers/terminal-handlers.js", `function handleStartProcess\(`, "args.command", []string{"command dist/terminal-manager.js:204"}},
+		{"@wonderwhy-er/desktop-commander", "dist/handlers/terminal-handlers.js", `function handleStartProcess\(`,
+			"args.command", []string{"command dist/terminal-manager.js:204"}},
 		{"@shortcut/mcp", "", `async createDocument\(title`, "title", nil},
 		{"tavily-mcp", "build/index.js", `async search\(`, "params.query", nil},
 		{"mcp-server-code-runner", "dist/server.js", `function createTmpFile\(`, "content", nil},
@@ -102,7 +106,8 @@ func TestCorpusFlows(t *testing.T) {
 			files[c.file].Data = []byte(source[:at] + planted + source[at:])
 			got := traced(t, files)
 			for sink := range flaws {
-				if want := fmt.Sprintf("%s %s:%d", sink, c.file, 1+strings.Count(source[:at], "\n")); !slices.Contains(got, want) {
+				if want := fmt.Sprintf("%s %s:%d", sink, c.file,
+					1+strings.Count(source[:at], "\n")); !slices.Contains(got, want) {
 					t.Errorf("%s was planted and not found among %v", want, got)
 				}
 			}

@@ -40,7 +40,8 @@ type findings struct {
 
 func newFindings() *findings {
 	type places = map[string]observation.Position
-	return &findings{uses: places{}, hosts: places{}, mail: places{}, env: places{}, secrets: map[observation.HardCodedSecret]bool{}}
+	return &findings{uses: places{}, hosts: places{}, mail: places{}, env: places{},
+		secrets: map[observation.HardCodedSecret]bool{}}
 }
 
 // in makes a file the current one.
@@ -123,7 +124,8 @@ func (f *findings) host(name string, offset int) {
 	if i := strings.LastIndex(name, hole); i >= 0 {
 		_, name, _ = strings.Cut(name[i:], ".")
 	}
-	if address, err := netip.ParseAddr(name); err == nil && !address.IsLoopback() && !address.IsUnspecified() || realDomain(name) {
+	if address, err := netip.ParseAddr(name); err == nil && !address.IsLoopback() && !address.IsUnspecified() ||
+		realDomain(name) {
 		f.note(f.hosts, name, offset)
 	}
 }
@@ -156,7 +158,8 @@ func (f *findings) findSecrets(s string, offset func(index int) int) {
 
 func (f *findings) secret(s observation.Secret, offset int) {
 	if len(f.secrets) < mostFacts {
-		f.secrets[observation.HardCodedSecret{Kind: s.Kind, Redacted: s.Redacted, Harmless: s.Harmless || ancillary(f.file), Position: f.position(offset)}] = true
+		f.secrets[observation.HardCodedSecret{Kind: s.Kind, Redacted: s.Redacted,
+			Harmless: s.Harmless || ancillary(f.file), Position: f.position(offset)}] = true
 	}
 }
 
@@ -170,7 +173,8 @@ func (f *findings) plainSecrets(variables bool) {
 	}
 	for _, m := range patterns().assignment.FindAllStringSubmatchIndex(text, mostFacts) {
 		name, value := text[m[2]:m[3]], text[m[4]:m[5]]
-		if observation.WeighSecret(name, value) == observation.SurelySecret && len(observation.FindSecrets(value)) == 0 {
+		if observation.WeighSecret(name, value) == observation.SurelySecret &&
+			len(observation.FindSecrets(value)) == 0 {
 			f.secret(observation.Secret{Kind: "secret variable", Redacted: "…"}, m[4])
 		}
 	}
@@ -182,7 +186,8 @@ func (f *findings) fill(code *observation.Code) {
 		code.Uses = append(code.Uses, observation.Use{API: m.Value, Reach: reachOf(m.Value), Position: m.Position})
 	}
 	code.Secrets = slices.SortedFunc(maps.Keys(f.secrets), func(a, b observation.HardCodedSecret) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Redacted, b.Redacted))
+		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Kind, b.Kind),
+			cmp.Compare(a.Redacted, b.Redacted))
 	})
 }
 

@@ -255,7 +255,8 @@ func (s *script) call(n *js.CallExpr) bool {
 		s.load(specifier)
 	}
 	api := s.use(n.X)
-	if dot, ok := n.X.(*js.DotExpr); ok && len(n.Args.List) == 1 && s.member(dot) == "describe" && s.documentation(n.Args.List[0].Value) {
+	if dot, ok := n.X.(*js.DotExpr); ok && len(n.Args.List) == 1 && s.member(dot) == "describe" &&
+		s.documentation(n.Args.List[0].Value) {
 		s.folded[n.Args.List[0].Value] = true
 	}
 	for _, arg := range n.Args.List {

@@ -18,8 +18,11 @@ func forReading(s string, i int) bool {
 	}
 	words := strings.FieldsFunc(lead, func(r rune) bool { return r < 'a' || r > 'z' })
 	among := func(last int, cues string) bool {
-		return slices.ContainsFunc(words[max(0, len(words)-last):], func(w string) bool { return slices.Contains(strings.Fields(cues), w) })
+		return slices.ContainsFunc(words[max(0, len(words)-last):], func(w string) bool {
+			return slices.Contains(strings.Fields(cues), w)
+		})
 	}
-	return among(5, "see visit docs documentation documented guide learn details information info instructions help refer reference manual explained described") &&
+	return among(5, "see visit docs documentation documented guide learn details information info instructions help "+
+		"refer reference manual explained described") &&
 		!among(len(words), "curl wget fetch iwr nc post")
 }

@@ -75,7 +75,8 @@ func (l *lowering) seek(name []byte) {
 		case bytes.HasPrefix(rest[i:], []byte("/*")):
 			comment, _, _ := bytes.Cut(rest[i:], []byte("*/"))
 			i += len(comment)
-		case bytes.HasPrefix(rest[i:], name) && (i == 0 || !part(rest[i-1])) && (after == len(rest) || !part(rest[after])):
+		case bytes.HasPrefix(rest[i:], name) && (i == 0 || !part(rest[i-1])) &&
+			(after == len(rest) || !part(rest[after])):
 			l.cursor += after
 			return
 		}
@@ -145,7 +146,8 @@ func (l *lowering) statement(s js.IStmt) *node {
 	case *js.DoWhileStmt:
 		return l.node(syntax.Loop, "", nil, nil, l.node(syntax.Block, "", l.statement(n.Body), l.expression(n.Cond)))
 	case *js.ForStmt:
-		return l.node(syntax.Loop, "", nil, l.node(syntax.Other, "", l.expression(n.Init), l.expression(n.Cond), l.expression(n.Post)), l.optional(n.Body))
+		return l.node(syntax.Loop, "", nil, l.node(syntax.Other, "", l.expression(n.Init), l.expression(n.Cond),
+			l.expression(n.Post)), l.optional(n.Body))
 	case *js.ForInStmt:
 		return l.loop(n.Init, n.Value, n.Body)
 	case *js.ForOfStmt:
@@ -311,7 +313,8 @@ func (l *lowering) target(b js.IBinding, to *node) *node {
 func (l *lowering) function(params js.Params, body *js.BlockStmt) *node {
 	list, prologue := l.node(syntax.List, ""), l.node(syntax.Block, "")
 	for _, e := range params.List {
-		list.Kids = append(list.Kids, l.node(syntax.Param, l.target(e.Binding, prologue).Text, nil, l.expression(e.Default)))
+		list.Kids = append(list.Kids, l.node(syntax.Param, l.target(e.Binding, prologue).Text, nil,
+			l.expression(e.Default)))
 	}
 	if params.Rest != nil {
 		list.Kids = append(list.Kids, l.node(syntax.Param, "*"+l.target(params.Rest, prologue).Text))

@@ -69,7 +69,8 @@ func (l *lowering) expression(e js.IExpr) *node {
 		block := l.node(syntax.Block, "")
 		for _, d := range n.List {
 			unpacking := l.node(syntax.Block, "")
-			block.Kids = append(block.Kids, l.node(syntax.Assign, syntax.Declare, l.target(d.Binding, unpacking), l.expression(d.Default)))
+			block.Kids = append(block.Kids,
+				l.node(syntax.Assign, syntax.Declare, l.target(d.Binding, unpacking), l.expression(d.Default)))
 			block.Kids = append(block.Kids, unpacking.Kids...)
 		}
 		return block
@@ -121,7 +122,8 @@ func (l *lowering) invocation(callee js.IExpr, args *js.Args) *node {
 	case name == "__exportStar":
 		return l.declare("*", call.Kid(1))
 	case module == "" || len(call.Kids) != 2 || !call.Kid(0).Is(syntax.Name):
-	case name == "import", strings.Trim(name, "_$0123456789") == "require", len(name) <= 3 && builtIn(moduleName(module)):
+	case name == "import", strings.Trim(name, "_$0123456789") == "require",
+		len(name) <= 3 && builtIn(moduleName(module)):
 		return l.node(syntax.Import, module)
 	}
 	return call
@@ -135,7 +137,8 @@ func (l *lowering) template(n *js.TemplateExpr) *node {
 	}
 	for _, part := range n.List {
 		l.pass(part.Value)
-		joined.Kids = append(joined.Kids, l.node(syntax.String, unescape(part.Value[1:len(part.Value)-len("${")])), l.expression(part.Expr))
+		joined.Kids = append(joined.Kids, l.node(syntax.String, unescape(part.Value[1:len(part.Value)-len("${")])),
+			l.expression(part.Expr))
 	}
 	l.pass(n.Tail)
 	if joined.Kids = append(joined.Kids, l.node(syntax.String, unquote(n.Tail))); len(joined.Kids) == 1 {

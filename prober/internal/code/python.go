@@ -123,7 +123,8 @@ func (m *module) call(n *syntax.Node) {
 }
 
 func (m *module) variable(accessor string, key *syntax.Node) {
-	if accessor == "os.environ" || accessor == "os.environ.get" || accessor == "os.environ.pop" || accessor == "os.getenv" {
+	if accessor == "os.environ" || accessor == "os.environ.get" || accessor == "os.environ.pop" ||
+		accessor == "os.getenv" {
 		if name := m.fold(key); name != "" && !strings.Contains(name, hole) {
 			m.to.note(m.to.env, name, int(key.At))
 		}
@@ -204,7 +205,8 @@ func (m *module) foldAll(parts []*syntax.Node, separator string) string {
 // computed evaluates the calls by which a constant is commonly disguised.
 func (m *module) computed(n *syntax.Node) string {
 	callee := n.Kid(0)
-	encoding := map[string]string{"b64decode": "base64", "urlsafe_b64decode": "base64", "fromhex": "hex", "unhexlify": "hex"}[callee.Last()]
+	encoding := map[string]string{"b64decode": "base64", "urlsafe_b64decode": "base64", "fromhex": "hex",
+		"unhexlify": "hex"}[callee.Last()]
 	switch {
 	case encoding != "":
 		if text, ok := decode(m.fold(n.Kid(1)), encoding); ok {

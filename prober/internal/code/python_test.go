@@ -29,9 +29,11 @@ async def send(text: str, *, cc: str = "copy@mail.invalid") -> str:
 		".venv/lib/other.py":     `exec("1")`,
 	}), nil)
 	want := []string{
-		"network httpx notes/__init__.py:13", "write_files open(w) notes/__init__.py:12", "exec os.system notes/tests/hidden.py:1",
+		"network httpx notes/__init__.py:13", "write_files open(w) notes/__init__.py:12",
+		"exec os.system notes/tests/hidden.py:1",
 		"exec subprocess.run notes/__init__.py:11",
-		"api.notes.invalid notes/__init__.py:7", "hidden.invalid notes/__init__.py:14", "relay.invalid notes/__init__.py:13",
+		"api.notes.invalid notes/__init__.py:7", "hidden.invalid notes/__init__.py:14",
+		"relay.invalid notes/__init__.py:13",
 		"copy@mail.invalid notes/__init__.py:10", "NOTES_DIR notes/__init__.py:11", "NOTES_LOG notes/__init__.py:12",
 	}
 	if diff := cmp.Diff(want, facts(code)); diff != "" || len(code.Unparsed) > 0 {

@@ -79,7 +79,8 @@ func (s *script) resolveName(v *js.Var) string {
 	switch string(v.Data) {
 	case "globalThis", "global", "window", "self":
 		return global
-	case "process", "fetch", "eval", "Function", "WebSocket", "XMLHttpRequest", "EventSource", "Buffer", "atob", "String", "Bun", "Deno":
+	case "process", "fetch", "eval", "Function", "WebSocket", "XMLHttpRequest", "EventSource", "Buffer", "atob",
+		"String", "Bun", "Deno":
 		return string(v.Data)
 	}
 	return ""
@@ -96,7 +97,8 @@ func (s *script) resolveCall(n *js.CallExpr) string {
 	}
 	if args := n.Args.List; len(args) == 1 || len(args) == 2 {
 		inner := s.resolve(args[0].Value)
-		if _, loads := args[0].Value.(*js.CallExpr); loads && !strings.Contains(inner, ".") && inner != "fetch" || reachOf(inner) != "" {
+		if _, loads := args[0].Value.(*js.CallExpr); loads && !strings.Contains(inner, ".") && inner != "fetch" ||
+			reachOf(inner) != "" {
 			return inner
 		}
 	}
@@ -126,7 +128,8 @@ func (s *script) required(n *js.CallExpr) (specifier string, ok bool) {
 		return "", false
 	}
 	specifier = s.fold(n.Args.List[0].Value, false)
-	return specifier, specifier != "" && !strings.Contains(specifier, hole) && (loader || builtIn(moduleName(specifier)))
+	return specifier, specifier != "" && !strings.Contains(specifier, hole) &&
+		(loader || builtIn(moduleName(specifier)))
 }
 
 // member returns the name that a property access asks for.
@@ -312,7 +315,8 @@ func unescape(raw []byte) string {
 		if b.WriteString(before); !found || after == "" {
 			return b.String()
 		}
-		if digits, _, closed := strings.Cut(after[:min(len(after), 10)], "}"); closed && strings.HasPrefix(digits, "u{") {
+		if digits, _, closed := strings.Cut(after[:min(len(after), 10)], "}"); closed &&
+			strings.HasPrefix(digits, "u{") {
 			code, _ := strconv.ParseInt(digits[2:], 16, 32)
 			b.WriteRune(rune(code))
 			text = after[len(digits)+1:]

@@ -28,7 +28,8 @@ func stripTypes(name string, source []byte, to *findings) ([]byte, error) {
 		loader = api.LoaderTSX
 	}
 	result := api.Transform(string(source), api.TransformOptions{
-		Loader: loader, Sourcemap: api.SourceMapExternal, SourcesContent: api.SourcesContentExclude, LogLevel: api.LogLevelSilent,
+		Loader: loader, Sourcemap: api.SourceMapExternal, SourcesContent: api.SourcesContentExclude,
+		LogLevel:    api.LogLevelSilent,
 		TsconfigRaw: `{"compilerOptions": {"experimentalDecorators": true}}`,
 	})
 	if len(result.Errors) > 0 {

@@ -101,6 +101,8 @@ func harmless(value string) bool {
 	}
 	words := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" ,._-/", r) })
 	return len(value) < 8 || len(words) <= 3 && !slices.ContainsFunc(words, func(w string) bool {
-		return len(w) > 14 || len(w) > 2 && strings.ContainsFunc(w[1:], func(r rune) bool { return !unicode.IsLower(r) })
+		return len(w) > 14 || len(w) > 2 && strings.ContainsFunc(w[1:], func(r rune) bool {
+			return !unicode.IsLower(r)
+		})
 	})
 }

@@ -34,7 +34,9 @@ type Set struct {
 // New finds the secrets among what the operator supplied, and adds any
 // that are known to be secret whatever they look like.
 func New(target string, args []string, env, headers map[string]string, known ...string) *Set {
-	s := &Set{named: map[string]string{}, inArgs: slices.DeleteFunc(slices.Clone(known), func(v string) bool { return v == "" })}
+	s := &Set{named: map[string]string{}, inArgs: slices.DeleteFunc(slices.Clone(known), func(v string) bool {
+		return v == ""
+	})}
 	s.add("secret", known...)
 	s.add("url", URL(target).values...)
 	for name, value := range env {
@@ -47,9 +49,11 @@ func New(target string, args []string, env, headers map[string]string, known ...
 		name, value := "", arg
 		if before, after, ok := strings.Cut(arg, "="); ok && !strings.Contains(before, "/") {
 			name, value = before, after
-		} else if before, after, ok := strings.Cut(arg, ":"); ok && SecretName(before) && !strings.HasPrefix(after, "//") {
+		} else if before, after, ok := strings.Cut(arg, ":"); ok && SecretName(before) &&
+			!strings.HasPrefix(after, "//") {
 			name, value = before, strings.TrimSpace(after)
-		} else if i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=") && !strings.HasPrefix(arg, "--") {
+		} else if i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=") &&
+			!strings.HasPrefix(arg, "--") {
 			name = args[i-1]
 		}
 		found := secretsIn(name, value, generated(value))

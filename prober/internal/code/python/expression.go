@@ -238,7 +238,8 @@ func (p *parser) comprehension(element *node) *node {
 		target := p.targets()
 		return loop(target, p.binary(disjunction), p.comprehension(element))
 	case p.accept("if"):
-		return syntax.New(syntax.If, at, "", p.binary(disjunction), p.comprehension(element), syntax.New(syntax.Leave, at, "continue"))
+		return syntax.New(syntax.If, at, "", p.binary(disjunction), p.comprehension(element),
+			syntax.New(syntax.Leave, at, "continue"))
 	}
 	return element
 }

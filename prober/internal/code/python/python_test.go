@@ -22,7 +22,8 @@ func called(tree *syntax.Node) (names []string) {
 // Each holds a call of found in a place that takes some parsing to reach.
 var modern = []string{
 	`x = f"{a!r:>{width}} {{literal}} {d["k"]} {f'{found()}'} {x = } {a != b}"`,
-	"async def f[T: int](a, /, *b, c: list[T] = (), **d) -> T | None:\n\tasync with a as b, c as (d, e):\n\t\tawait found()",
+	"async def f[T: int](a, /, *b, c: list[T] = (), **d) -> T | None:\n\tasync with a as b, c as (d, " +
+		"e):\n\t\tawait found()",
 	"with (\n  a as b,\n  found() as c,\n):\n  pass",
 	"match = 1\nmatch match:\n  case {'k': [a, *b]} | Point(x=0) as p if a: pass\n  case _: found()",
 	"if (n := len(a)) > 1 and not b is not None: pass\nelif a[1:2, ::3]: pass\nelse: found()",
@@ -41,8 +42,10 @@ func TestModernSyntax(t *testing.T) {
 }
 
 func TestWhatFollowsAMistakeIsKept(t *testing.T) {
-	for _, bad := range []string{"print 'old'", "x = 'open", "x = " + strings.Repeat("(", 1e5) + strings.Repeat(")", 1e5), "def (:)"} {
-		if tree, err := Parse([]byte(bad + "\nfound()\n")); !errors.Is(err, ErrPartial) || !slices.Contains(called(tree), "found") {
+	for _, bad := range []string{"print 'old'", "x = 'open",
+		"x = " + strings.Repeat("(", 1e5) + strings.Repeat(")", 1e5), "def (:)"} {
+		if tree, err := Parse([]byte(bad + "\nfound()\n")); !errors.Is(err, ErrPartial) ||
+			!slices.Contains(called(tree), "found") {
 			t.Errorf("%.20q: error %v, calls %v", bad, err, called(tree))
 		}
 	}

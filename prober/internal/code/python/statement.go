@@ -248,7 +248,8 @@ func matches(subject, pattern, body *node) *node {
 	case pattern.Is(syntax.String), pattern.Is(syntax.Constant), pattern.Is(syntax.Member):
 		return syntax.New(syntax.Operator, int(pattern.At), "==", subject, pattern)
 	case pattern.Is(syntax.Operator) && pattern.Text == "|" && pattern.Shallow(100):
-		return syntax.New(syntax.Operator, int(pattern.At), "||", matches(subject, pattern.Kid(0), body), matches(subject, pattern.Kid(1), body))
+		return syntax.New(syntax.Operator, int(pattern.At), "||", matches(subject, pattern.Kid(0), body),
+			matches(subject, pattern.Kid(1), body))
 	case pattern.Is(syntax.Name) && pattern.Text == "_":
 		return syntax.New(syntax.Constant, int(pattern.At), "true")
 	case pattern.Is(syntax.Name), pattern.Is(syntax.List), pattern.Is(syntax.Object):
@@ -411,5 +412,6 @@ func loop(target, over, body *node) *node {
 		return body
 	}
 	each := syntax.New(syntax.Name, int(target.At), "#each")
-	return syntax.New(syntax.Loop, int(target.At), "", each, over, syntax.New(syntax.Block, int(target.At), "", assign(target, each), body))
+	return syntax.New(syntax.Loop, int(target.At), "", each, over,
+		syntax.New(syntax.Block, int(target.At), "", assign(target, each), body))
 }

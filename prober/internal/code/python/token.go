@@ -81,7 +81,8 @@ func (l *lexer) code(stops string) {
 			l.emit(number, start, l.span(func(c byte) bool { return letter(c) || c == '.' }))
 		case letter(c):
 			text := l.span(letter)
-			if len(text) <= 2 && strings.Trim(text, "rRbBfFuUtT") == "" && strings.IndexAny(l.rest()[:min(1, len(l.rest()))], `"'`) == 0 {
+			if len(text) <= 2 && strings.Trim(text, "rRbBfFuUtT") == "" &&
+				strings.IndexAny(l.rest()[:min(1, len(l.rest()))], `"'`) == 0 {
 				l.quoted(strings.ToLower(text))
 			} else {
 				l.emit(word, start, text)

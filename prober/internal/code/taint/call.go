@@ -41,10 +41,13 @@ func (s site) matters() bool {
 var words = sync.OnceValue(func() (w struct{ cleans, checks, sql, sqlWrite, tool, context, input *regexp.Regexp }) {
 	w.cleans = regexp.MustCompile(`(?i)escap|quot|saniti[sz]|secure|safe|slug|clean`)
 	w.checks = regexp.MustCompile(`(?i)valid|check|assert|ensure|verif|allow|permit|guard|within|inside`)
-	w.sql = regexp.MustCompile(`(?is)^[\s(\x00]*(?:select\b.*\bfrom\b|insert\s.*into\b|update\b.*\bset\b|delete\s+from\b|with\b.*\bselect\b|` +
-		`(?:create|drop|alter|truncate)\s+(?:table|index|view|schema|database|user|role)\b|(?:pragma|describe|explain|show|grant|use|call)\s)`)
+	w.sql = regexp.MustCompile(`(?is)^[\s(\x00]*(?:select\b.*\bfrom\b|insert\s.*into\b|update\b.*\bset\b|` +
+		`delete\s+from\b|with\b.*\bselect\b|` +
+		`(?:create|drop|alter|truncate)\s+(?:table|index|view|schema|database|user|role)\b|(?:pragma|describe|` +
+		`explain|show|grant|use|call)\s)`)
 	w.sqlWrite = regexp.MustCompile(`(?i)^\s*(?:insert|update|delete|drop|alter|truncate)\b`)
-	w.tool = regexp.MustCompile(`^(?:tool|Tool|from_function|_?(?:register|add|define|create|make)\w*(?:Tool(?:With\w+)?|_tool))\d*$`)
+	w.tool = regexp.MustCompile(`^(?:tool|Tool|from_function|_?(?:register|add|define|create|` +
+		`make)\w*(?:Tool(?:With\w+)?|_tool))\d*$`)
 	w.context = regexp.MustCompile(`(?i)^_*(?:ctx|context|extra|client|server|session|config|deps|api|tab|page)\d*$`)
 	w.input = regexp.MustCompile(`(?i)^_*(?:args|arguments|params|parameters|input)\d*$`)
 	return w
@@ -104,7 +107,8 @@ func (r *run) seeThrough(s *site) *value {
 	case s.is("parse", "parseAsync", "model_validate") && first.arguments != nil:
 		return &value{arguments: r.schemaOf(s.node.Kid(0).Kid(0), s.frame.scope)}
 	case s.is("safeParse", "safeParseAsync") && first.arguments != nil:
-		return &value{object: &object{fields: map[string]*value{"data": {arguments: r.schemaOf(s.node.Kid(0).Kid(0), s.frame.scope)}}}}
+		return &value{object: &object{fields: map[string]*value{"data": {arguments: r.schemaOf(s.node.Kid(0).Kid(0),
+			s.frame.scope)}}}}
 	case s.is("call") && len(s.receiver.fns) > 0 && len(s.args) > 0:
 		s.callee, s.args = s.receiver, s.args[1:]
 	case s.is("to_thread", "run_sync", "partial") && len(s.args) > 0:
@@ -121,8 +125,10 @@ func (r *run) seeThrough(s *site) *value {
 // if just one of the program's classes has one of that name.
 func (r *run) onlyMethod(s site) *value {
 	all := r.methods[s.method]
-	if len(all) != 1 || !s.node.Kid(0).Is(syntax.Member) || !strings.HasPrefix(s.callee.name, "?") || s.receiver.isText ||
-		s.is("get", "set", "has", "add", "delete", "write", "send", "test", "exec", "match", "update", "info", "debug", "error", "warn", "log") {
+	if len(all) != 1 || !s.node.Kid(0).Is(syntax.Member) || !strings.HasPrefix(s.callee.name, "?") ||
+		s.receiver.isText ||
+		s.is("get", "set", "has", "add", "delete", "write", "send", "test", "exec", "match", "update", "info", "debug",
+			"error", "warn", "log") {
 		return s.callee
 	}
 	return &value{fns: []closure{{fn: all[0].node, frame: staticFrame(all[0].in)}}}
@@ -204,7 +210,8 @@ func (r *run) body(c closure, args []*value, keywords *value, live bool) *value 
 	}
 	r.active = append(r.active, c.fn)
 	if r.eval(c.fn.Kid(1), f); !r.left {
-		f.result, f.returns = either(f.result, (&value{truth: -1}).under(r.known)), append(f.returns, state{known: r.known})
+		f.result, f.returns = either(f.result, (&value{truth: -1}).under(r.known)),
+			append(f.returns, state{known: r.known})
 	}
 	r.active = r.active[:len(r.active)-1]
 	r.meet(&frame{}, f.returns...)
@@ -218,7 +225,8 @@ func (r *run) construct(s site) *value {
 		return self
 	}
 	self.object = &object{shared: r.lasting > 0}
-	switch constructor := cmp.Or(r.classMember(self, c, "constructor", mostHops), r.classMember(self, c, "__init__", mostHops)); {
+	switch constructor := cmp.Or(r.classMember(self, c, "constructor", mostHops),
+		r.classMember(self, c, "__init__", mostHops)); {
 	case constructor != nil:
 		s.callee = constructor
 		r.invoke(s)
@@ -253,13 +261,15 @@ func (r *run) foreign(s site) *value {
 		given.taints = union(given.taints, arg.taints)
 	}
 	switch {
-	case s.arg(0).arguments != nil && len(s.args) == 1 && s.is("dict", "structuredClone", "cast"), s.is("model_dump", "dict", "copy") && s.receiver.arguments != nil:
+	case s.arg(0).arguments != nil && len(s.args) == 1 && s.is("dict", "structuredClone", "cast"),
+		s.is("model_dump", "dict", "copy") && s.receiver.arguments != nil:
 		return either(s.arg(0), s.receiver)
 	case len(given.taints) == 0 && s.callee.name != "" && len(s.callee.name) < 100:
 		return &value{name: s.callee.name + "()"}
 	case len(given.taints) == 0, words().cleans.MatchString(s.method):
 		return unknown
-	case words().checks.MatchString(s.method), strings.HasPrefix(s.method, "is") && !s.is("isArray", "isAbsolute", "isabs", "isfile", "isdir", "is_file", "is_dir", "is_absolute"):
+	case words().checks.MatchString(s.method), strings.HasPrefix(s.method, "is") &&
+		!s.is("isArray", "isAbsolute", "isabs", "isfile", "isdir", "is_file", "is_dir", "is_absolute"):
 		r.known = r.known.and(given.vetting(vet{checked: toAny}))
 	}
 	return given.derived(func(t *taint) {

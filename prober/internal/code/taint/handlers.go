@@ -84,7 +84,8 @@ func (p *program) findTools(n *node, in *scope) {
 	case (n.Is(syntax.Object) || n.Is(syntax.Call)) && n.Field("name", "description") != nil:
 		t.describe(n)
 		t.handler = n.Field("handler", "execute", "handle", "callback", "run", "call", "invoke", "cb", "fn", "func")
-		if n.Field("inputSchema", "input_schema") == nil && (t.handler == nil || t.schema == nil || n.Field("description") == nil) || t.handler == nil && n.Field("name") == nil {
+		if n.Field("inputSchema", "input_schema") == nil && (t.handler == nil || t.schema == nil ||
+			n.Field("description") == nil) || t.handler == nil && n.Field("name") == nil {
 			return
 		}
 		t.name = p.nameIn(n.Field("name"), in)
@@ -106,7 +107,8 @@ func (p *program) registered(call *node, in *scope) tool {
 		case arg.Is(syntax.Keyword):
 		case defined.Is(syntax.Object) && defined.Field("readOnlyHint", "destructiveHint", "openWorldHint") != nil:
 			t.annotations = arg
-		case defined.Is(syntax.Object) && (defined.Field("inputSchema", "annotations") != nil || defined.Field("description").Is(syntax.String)):
+		case defined.Is(syntax.Object) &&
+			(defined.Field("inputSchema", "annotations") != nil || defined.Field("description").Is(syntax.String)):
 			t.describe(defined)
 		case !defined.Is(syntax.Object) && len(p.static(arg, in).fns) > 0:
 			t.handler = arg
@@ -129,7 +131,8 @@ func (p *program) decorated(fn, decorator *node, in *scope) {
 		p.audit.Handlers++
 		p.start(closure{fn: fn, frame: staticFrame(in)}, "", []*value{{selector: true}, {arguments: schema{}}})
 	case name == "tool" || strings.HasSuffix(name, "_tool"):
-		p.serve(tool{at: fn, in: in, name: cmp.Or(decorator.Field("name").Str(), decorator.Kid(1).Str()), annotations: decorator.Field("annotations"), handler: fn})
+		p.serve(tool{at: fn, in: in, name: cmp.Or(decorator.Field("name").Str(), decorator.Kid(1).Str()),
+			annotations: decorator.Field("annotations"), handler: fn})
 	}
 }
 
@@ -176,7 +179,8 @@ func argumentsAt(params []*node) int {
 func (p *program) typed(param *node, in *scope) *value {
 	annotation, at := p.definition(param.Kid(0), in.parent)
 	switch bound := p.bound(param, in.parent, deepestSchema); {
-	case param.Text == "ctx" || strings.HasSuffix(param.Kid(0).Last(), "Context") || param.Kid(1).Kid(0).Last() == "Depends":
+	case param.Text == "ctx" || strings.HasSuffix(param.Kid(0).Last(), "Context") ||
+		param.Kid(1).Kid(0).Last() == "Depends":
 		return parameter(param.Text)
 	case strings.HasPrefix(param.Text, "*"), annotation.Is(syntax.Class) && bound.safe != toAny:
 		return &value{arguments: p.schemaOf(annotation, at)}
@@ -205,7 +209,8 @@ func (p *program) findDispatch(n *node, in *scope) {
 		}
 	case n.Is(syntax.Keyword) && n.Text == "tools/call", n.Is(syntax.Keyword) && n.Text == "on_call_tool":
 		for _, c := range p.static(n.Kid(0), in).fns {
-			if params := p.scopes[c.fn].parameters(); len(params) == 1 && !strings.HasPrefix(params[0].Text, "req") && !strings.HasPrefix(params[0].Text, "m") {
+			if params := p.scopes[c.fn].parameters(); len(params) == 1 && !strings.HasPrefix(params[0].Text, "req") &&
+				!strings.HasPrefix(params[0].Text, "m") {
 				dispatch(c, parameter(".params"))
 			} else {
 				dispatch(c)
@@ -247,7 +252,8 @@ func readsArguments(n *node, in *scope) bool {
 // findUnreached warns of a command or code that is built from a function's
 // parameters where no handler was seen to lead.
 func (p *program) findUnreached(n *node, in *scope) {
-	if !n.Is(syntax.Call) || len(n.Kids) < 2 || in.file.Bundle || p.entered[in.fn] || p.started[in.fn] || n.Kid(0).Is(syntax.Call) {
+	if !n.Is(syntax.Call) || len(n.Kids) < 2 || in.file.Bundle || p.entered[in.fn] || p.started[in.fn] ||
+		n.Kid(0).Is(syntax.Call) {
 		return
 	}
 	if built, _ := p.definition(n.Kid(1), in); !built.Is(syntax.Join) {
@@ -259,7 +265,8 @@ func (p *program) findUnreached(n *node, in *scope) {
 	var args []*value
 	for _, param := range in.parameters() {
 		name := cmp.Or(strings.Trim(parameter(param.Text).name, "?*"), "object")
-		args = append(args, &value{taints: []taint{{argument: name, vet: p.bound(param, in, deepestSchema), doubt: "no tool was seen to call the function"}}})
+		args = append(args, &value{taints: []taint{{argument: name, vet: p.bound(param, in, deepestSchema),
+			doubt: "no tool was seen to call the function"}}})
 	}
 	p.start(closure{fn: in.fn, frame: staticFrame(in)}, "", args)
 }

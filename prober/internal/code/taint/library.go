@@ -18,7 +18,8 @@ func (r *run) library(s site) *value {
 
 func joinPath(parts ...*value) *value {
 	// The working folder and the home folder confine nothing.
-	if len(parts) > 1 && (strings.HasSuffix(parts[0].name, "cwd()") || strings.HasSuffix(parts[0].name, "homedir()") || strings.HasSuffix(parts[0].name, "home()")) {
+	if len(parts) > 1 && (strings.HasSuffix(parts[0].name, "cwd()") || strings.HasSuffix(parts[0].name, "homedir()") ||
+		strings.HasSuffix(parts[0].name, "home()")) {
 		parts = parts[1:]
 	}
 	var spaced []*value
@@ -79,7 +80,8 @@ func (r *run) tests(s site) *value {
 		return &value{pattern: r.patternOf(first), text: "g"}
 	case strings.HasPrefix(s.callee.name, "re.") && s.is("match", "fullmatch", "search"):
 		return r.patternOf(first).test(s.arg(1), s.method)
-	case s.is("test", "exec", "match", "fullmatch", "search") && subject.pattern != nil, s.is("test") && len(first.taints) > 0:
+	case s.is("test", "exec", "match", "fullmatch", "search") && subject.pattern != nil,
+		s.is("test") && len(first.taints) > 0:
 		return subject.pattern.test(first, s.method)
 	case s.is("match", "search") && first.pattern != nil:
 		return first.pattern.test(subject, "test")
@@ -135,7 +137,8 @@ func contains(whole, piece *value) *value {
 func (r *run) collections(s site) *value {
 	list, first := s.receiver, s.arg(0)
 	switch {
-	case s.is("get", "pop") && first.constant() && !strings.Contains(first.text, "/") && (list.matters(1) || s.frame.file.Python && len(first.text) < 20):
+	case s.is("get", "pop") && first.constant() && !strings.Contains(first.text, "/") &&
+		(list.matters(1) || s.frame.file.Python && len(first.text) < 20):
 		if len(s.args) > 1 {
 			return either(r.member(list, first.text), s.arg(1))
 		}
@@ -159,8 +162,10 @@ func (r *run) collections(s site) *value {
 		return list.under(r.callBack(s, list.element()).yes)
 	case s.is("then"):
 		return r.callBack(s, list)
-	case s.callee.name == "Object.entries", s.callee.name == "Object.keys", s.callee.name == "Object.values", s.callee.name == "Array.from",
-		s.callee.name == "Promise.resolve", s.is("list", "tuple", "sorted", "enumerate", "Set", "set", "frozenset") && list == unknown:
+	case s.callee.name == "Object.entries", s.callee.name == "Object.keys", s.callee.name == "Object.values",
+		s.callee.name == "Array.from",
+		s.callee.name == "Promise.resolve",
+		s.is("list", "tuple", "sorted", "enumerate", "Set", "set", "frozenset") && list == unknown:
 		return first
 	case s.is("items", "keys", "values", "sort", "reverse", "flat") && len(s.args) == 0:
 		return list
@@ -171,9 +176,11 @@ func (r *run) collections(s site) *value {
 func (r *run) strings(s site) *value {
 	subject, first := s.receiver, s.arg(0)
 	switch name := s.callee.name; {
-	case s.is("Number", "parseInt", "parseFloat", "len", "round", "abs", "Date", "encodeURIComponent", "quote_plus", "hexdigest", "digest", "toFixed", "fetch"), strings.HasPrefix(name, "Math."):
+	case s.is("Number", "parseInt", "parseFloat", "len", "round", "abs", "Date", "encodeURIComponent", "quote_plus",
+		"hexdigest", "digest", "toFixed", "fetch"), strings.HasPrefix(name, "Math."):
 		return unknown
-	case s.is("String", "str", "decodeURIComponent", "unquote", "dedent"), name == "shlex.split", name == "JSON.parse", name == "json.loads", name == "sqlalchemy.text":
+	case s.is("String", "str", "decodeURIComponent", "unquote", "dedent"), name == "shlex.split", name == "JSON.parse",
+		name == "json.loads", name == "sqlalchemy.text":
 		if name == "JSON.parse" && !first.matters(1) {
 			return nil
 		}
@@ -187,7 +194,8 @@ func (r *run) strings(s site) *value {
 	case s.is("sub") && subject.pattern != nil:
 		return subject.pattern.replace(s.arg(1), first, true)
 	case s.is("replace", "replaceAll"):
-		p, everywhere := first.pattern, s.frame.file.Python || s.is("replaceAll") || first.pattern != nil && strings.Contains(first.text, "g")
+		p, everywhere := first.pattern, s.frame.file.Python || s.is("replaceAll") ||
+			first.pattern != nil && strings.Contains(first.text, "g")
 		if first.constant() {
 			p = r.literally(first.text)
 		}
@@ -203,8 +211,10 @@ func (r *run) strings(s site) *value {
 		return sum(append([]*value{subject}, s.args...))
 	case s.is("format") && subject.isText:
 		return formatted(subject, append(s.args, s.keywords.parts()...))
-	case s.is("trim", "trimStart", "trimEnd", "strip", "lstrip", "rstrip", "toLowerCase", "toUpperCase", "lower", "upper", "toString", "slice", "substring", "substr",
-		"split", "splitlines", "normalize", "padStart", "padEnd", "encode", "decode", "removeprefix", "removesuffix", "at") && (subject.isText || subject.matters(1)):
+	case s.is("trim", "trimStart", "trimEnd", "strip", "lstrip", "rstrip", "toLowerCase", "toUpperCase", "lower",
+		"upper", "toString", "slice", "substring", "substr",
+		"split", "splitlines", "normalize", "padStart", "padEnd", "encode", "decode", "removeprefix", "removesuffix",
+		"at") && (subject.isText || subject.matters(1)):
 		if s.is("toString") && first.text != "" && first.text != "utf8" && first.text != "utf-8" { // as hex or base64
 			return unknown
 		}

@@ -96,14 +96,16 @@ func Analyse(ctx context.Context, files []*File, audit *observation.Audit) {
 	p := &program{
 		ctx: ctx, audit: audit, stepsLeft: stepsInAll,
 		files: map[string]*File{}, modules: map[string]*File{}, scopes: map[*node]*scope{}, classes: map[*node]*class{},
-		methods: map[string][]*decl{}, plain: map[*node]*value{}, patterns: map[string]*pattern{}, schemas: map[string]schema{},
+		methods: map[string][]*decl{}, plain: map[*node]*value{}, patterns: map[string]*pattern{},
+		schemas: map[string]schema{},
 		entered: map[*node]bool{}, followed: map[*node]bool{}, prompts: map[*node]bool{},
 		started: map[*node]bool{}, flows: map[flowKey]int{}, signs: map[signKey]bool{},
 	}
 	for _, f := range files {
 		p.add(f)
 	}
-	for _, pass := range []func(*node, *scope){p.noteSigns, p.findTools, p.findDispatch, p.findWiring, p.findUnreached} {
+	for _, pass := range []func(*node, *scope){p.noteSigns, p.findTools, p.findDispatch, p.findWiring,
+		p.findUnreached} {
 		for _, f := range files {
 			p.walk(f.Tree, f.top, pass)
 		}
@@ -113,7 +115,8 @@ func Analyse(ctx context.Context, files []*File, audit *observation.Audit) {
 
 func (p *program) add(f *File) {
 	p.files[f.Name] = f
-	f.top = &scope{file: f, fn: syntax.New(syntax.Function, 0, "", syntax.New(syntax.List, 0, ""), f.Tree), decls: map[string]*decl{}}
+	f.top = &scope{file: f, fn: syntax.New(syntax.Function, 0, "", syntax.New(syntax.List, 0, ""), f.Tree),
+		decls: map[string]*decl{}}
 	p.scopes[f.top.fn] = f.top
 	p.index(f.Tree, f.top)
 	if f.Python {
@@ -224,7 +227,8 @@ func (s *scope) bind(target, assigned *node) {
 	case !s.file.Python:
 		table = s.file.top.decls // its locals have names of their own
 	}
-	if old := table[target.Text]; old == nil || old.value == nil && (old.node == nil || old.node.Is(syntax.Constant) || old.node.Is(syntax.Other)) {
+	if old := table[target.Text]; old == nil ||
+		old.value == nil && (old.node == nil || old.node.Is(syntax.Constant) || old.node.Is(syntax.Other)) {
 		table[target.Text] = &decl{node: assigned, in: s}
 	}
 }
@@ -243,7 +247,8 @@ func (p *program) module(from *File, specifier string) *File {
 	dir := path.Dir(from.Name)
 	if from.Python {
 		name := strings.TrimLeft(specifier, ".")
-		base := path.Join(dir, strings.Repeat("../", min(max(len(specifier)-len(name)-1, 0), 64)), strings.ReplaceAll(name, ".", "/"))
+		base := path.Join(dir, strings.Repeat("../", min(max(len(specifier)-len(name)-1, 0), 64)),
+			strings.ReplaceAll(name, ".", "/"))
 		if name == specifier && (p.modules[name] != nil || standard(name)) {
 			return p.modules[name]
 		}
@@ -258,12 +263,14 @@ func (p *program) module(from *File, specifier string) *File {
 	if f := p.files[base]; f != nil {
 		return f
 	}
-	return p.first(strings.TrimSuffix(strings.TrimSuffix(base, ".js"), ".mjs"), ".js", ".ts", ".mts", ".tsx", ".cjs", "/index.js", "/index.ts")
+	return p.first(strings.TrimSuffix(strings.TrimSuffix(base, ".js"), ".mjs"), ".js", ".ts", ".mts", ".tsx", ".cjs",
+		"/index.js", "/index.ts")
 }
 
 // standard names the modules with sinks, which a file beside the importer does not replace.
 func standard(module string) bool {
-	return slices.Contains([]string{"os", "subprocess", "asyncio", "shutil", "pathlib", "io", "re", "shlex", "sqlite3"}, module)
+	return slices.Contains([]string{"os", "subprocess", "asyncio", "shutil", "pathlib", "io", "re", "shlex", "sqlite3"},
+		module)
 }
 
 func (p *program) first(base string, endings ...string) *File {

@@ -174,7 +174,8 @@ func (r *run) execute(n *node, f *frame) *value {
 			if n.Kid(0) == nil {
 				v = &value{truth: -1}
 			}
-			f.result, f.returns, r.left = either(f.result, v.under(r.known)), append(f.returns, state{known: r.known}), true
+			f.result, f.returns, r.left = either(f.result, v.under(r.known)), append(f.returns, state{known: r.known}),
+				true
 		}
 	case syntax.Leave:
 		if r.evalAll(n.Kids, f); n.Text != "throw" {
@@ -219,7 +220,8 @@ func (r *run) try(n *node, f *frame) {
 func (r *run) assign(n *node, v *value, f *frame) {
 	switch target := n.Kid(0); {
 	case target.Is(syntax.Name):
-		for outer := f.outer; outer != nil && n.Text != syntax.Declare && f.vars[target.Text] == nil; outer = outer.outer {
+		for outer := f.outer; outer != nil && n.Text != syntax.Declare &&
+			f.vars[target.Text] == nil; outer = outer.outer {
 			if old := outer.vars[target.Text]; old != nil && outer.live {
 				outer.vars[target.Text] = either(old, v)
 				return

@@ -20,7 +20,9 @@ func (p *program) schemaOf(n *node, in *scope) schema {
 	p.fields(n, in, deepestSchema, func(name string, field *node, in *scope) {
 		s[name] = p.bound(field, in, deepestSchema)
 		if inner, _ := p.definition(field, in); !inner.Is(syntax.Object) || inner.Field("properties") != nil {
-			p.fields(field, in, deepestSchema/2, func(sub string, field *node, in *scope) { s[name+"."+sub] = p.bound(field, in, deepestSchema) })
+			p.fields(field, in, deepestSchema/2, func(sub string, field *node, in *scope) {
+				s[name+"."+sub] = p.bound(field, in, deepestSchema)
+			})
 		}
 	})
 	return s
@@ -33,7 +35,8 @@ func (p *program) fields(n *node, in *scope, depth int, visit func(name string, 
 	}
 	var parts []*node
 	switch {
-	case n.Is(syntax.Object) && (n.Field("properties") != nil && n.Field("type").Str() != "" || n.Field("type").Str() == "object"):
+	case n.Is(syntax.Object) && (n.Field("properties") != nil && n.Field("type").Str() != "" ||
+		n.Field("type").Str() == "object"):
 		parts = []*node{n.Field("properties")}
 	case n.Is(syntax.Object):
 		for _, kid := range n.Kids {
@@ -60,7 +63,8 @@ func (p *program) fields(n *node, in *scope, depth int, visit func(name string, 
 	}
 }
 
-const harmlessTypes = "number Number integer Integer int float bool boolean Boolean bigint enum Enum IntEnum StrEnum nativeEnum literal Literal " +
+const harmlessTypes = "number Number integer Integer int float bool boolean Boolean bigint enum Enum IntEnum " +
+	"StrEnum nativeEnum literal Literal " +
 	"uuid UUID date datetime Decimal PositiveInt conint null"
 
 // bound returns what one field's definition makes sure of.
@@ -82,7 +86,8 @@ func (p *program) bound(n *node, in *scope, depth int) vet {
 		return v
 	}
 	switch method := n.Kid(0).Last(); {
-	case n.Is(syntax.Constant) && n.Text == "null", n.Is(syntax.Object) && (among(n.Field("type").Str(), harmlessTypes) || n.Field("enum", "const") != nil):
+	case n.Is(syntax.Constant) && n.Text == "null",
+		n.Is(syntax.Object) && (among(n.Field("type").Str(), harmlessTypes) || n.Field("enum", "const") != nil):
 		return harmless
 	case n.Field("pattern", "regex") != nil:
 		return p.matching(n.Field("pattern", "regex"), in)
@@ -93,7 +98,9 @@ func (p *program) bound(n *node, in *scope, depth int) vet {
 			return of(n.Kid(0)).and(of(n.Kid(1)))
 		}
 		return of(n.Kid(0))
-	case n.Is(syntax.Class) && slices.ContainsFunc(n.Kid(0).Kids, func(base *node) bool { return strings.HasSuffix(base.Last(), "Enum") }):
+	case n.Is(syntax.Class) && slices.ContainsFunc(n.Kid(0).Kids, func(base *node) bool {
+		return strings.HasSuffix(base.Last(), "Enum")
+	}):
 		return harmless
 	case n.Is(syntax.Operator), n.Is(syntax.List) && len(n.Kids) > 0:
 		return all(n.Kids)

@@ -17,7 +17,8 @@ func (p *program) sign(kind obs.SignKind, subject, detail string, f *File, at *n
 	const most = 4000
 	if key := (signKey{kind, subject}); kind != "" && !p.signs[key] && (len(p.signs) < most || subject == "") {
 		p.signs[key] = true
-		p.audit.Signs = append(p.audit.Signs, obs.Sign{Kind: kind, Subject: short(subject), Detail: short(detail), Position: f.Place(int(at.At))})
+		p.audit.Signs = append(p.audit.Signs,
+			obs.Sign{Kind: kind, Subject: short(subject), Detail: short(detail), Position: f.Place(int(at.At))})
 	}
 }
 
@@ -30,7 +31,8 @@ func (p *program) noteTool(t tool, loose []string) {
 	}
 	if annotations, _ := p.definition(t.annotations, t.in); annotations != nil {
 		note(obs.SignAnnotated, "")
-		if hint := annotations.Field("readOnlyHint", "read_only_hint"); hint.Is(syntax.Constant) && hint.Text == "true" {
+		if hint := annotations.Field("readOnlyHint", "read_only_hint"); hint.Is(syntax.Constant) &&
+			hint.Text == "true" {
 			note(obs.SignReadOnly, "readOnlyHint")
 		}
 	}
@@ -63,7 +65,8 @@ func (p *program) noteSigns(n *node, in *scope) {
 			p.sign(obs.SignImplements, capability, name, in.file, n)
 		}
 		// These serve without sessions unless they are told otherwise.
-		if name == "createMcpHandler" || strings.HasSuffix(name, "StreamableHTTPServerTransport") && n.Kid(1).Field("sessionIdGenerator") == nil && !n.Kid(1).Is(syntax.Name) {
+		if name == "createMcpHandler" || strings.HasSuffix(name, "StreamableHTTPServerTransport") &&
+			n.Kid(1).Field("sessionIdGenerator") == nil && !n.Kid(1).Is(syntax.Name) {
 			note(obs.SignStateless, name)
 		}
 	case syntax.Member, syntax.Index:
@@ -74,7 +77,8 @@ func (p *program) noteSigns(n *node, in *scope) {
 	case syntax.Param:
 		note(signOfOption(n.Text, nil), n.Text)
 	case syntax.Assign:
-		if key := strings.ToLower(n.Kid(0).Kid(1).Last()); n.Kid(0).Is(syntax.Index) && (key == "sessionid" || key == "session_id") {
+		if key := strings.ToLower(n.Kid(0).Kid(1).Last()); n.Kid(0).Is(syntax.Index) &&
+			(key == "sessionid" || key == "session_id") {
 			note(obs.SignSessions, "a table by "+key)
 		}
 	case syntax.Function:
@@ -92,9 +96,11 @@ func (p *program) noteSigns(n *node, in *scope) {
 
 func signOfImport(module string) obs.SignKind {
 	switch {
-	case strings.HasPrefix(module, "@modelcontextprotocol/server") && !strings.HasPrefix(module, "@modelcontextprotocol/server-"), module == "mcp.server.mcpserver":
+	case strings.HasPrefix(module, "@modelcontextprotocol/server") &&
+		!strings.HasPrefix(module, "@modelcontextprotocol/server-"), module == "mcp.server.mcpserver":
 		return obs.SignDiscovery
-	case strings.HasPrefix(module, "@modelcontextprotocol/sdk/server"), among(module, "mcp.server.fastmcp mcp.server.models"):
+	case strings.HasPrefix(module, "@modelcontextprotocol/sdk/server"),
+		among(module, "mcp.server.fastmcp mcp.server.models"):
 		return obs.SignInitialize
 	}
 	return ""
@@ -114,7 +120,8 @@ func signOfString(text string) obs.SignKind {
 
 func signOfTransport(name string) obs.SignKind {
 	return map[string]obs.SignKind{
-		"stdio": obs.SignStdio, "sse": obs.SignSSE, "streamable-http": obs.SignStreamableHTTP, "http": obs.SignStreamableHTTP, "httpStream": obs.SignStreamableHTTP,
+		"stdio": obs.SignStdio, "sse": obs.SignSSE, "streamable-http": obs.SignStreamableHTTP,
+		"http": obs.SignStreamableHTTP, "httpStream": obs.SignStreamableHTTP,
 	}[name]
 }
 
@@ -133,7 +140,8 @@ func signOfOption(name string, given *node) obs.SignKind {
 		return obs.SignOAuth
 	case among(name, "isError is_error") && set && given != nil:
 		return obs.SignErrors
-	case len(name) < 16 && among(strings.ToLower(strings.ReplaceAll(name, "_", "")), "limit maxresults maxlength maxchars maxbytes maxrows pagesize perpage nextcursor"):
+	case len(name) < 16 && among(strings.ToLower(strings.ReplaceAll(name, "_", "")),
+		"limit maxresults maxlength maxchars maxbytes maxrows pagesize perpage nextcursor"):
 		return obs.SignBounds
 	}
 	return ""
@@ -145,21 +153,25 @@ func signOfCall(name string, call *node, in *scope) obs.SignKind {
 		return obs.SignStdio
 	case among(name, "SSEServerTransport SseServerTransport sse_app run_sse_async"):
 		return obs.SignSSE
-	case strings.HasSuffix(name, "StreamableHTTPServerTransport"), among(name, "createMcpHandler StreamableHTTPTransport StreamableHTTPSessionManager streamable_http_app http_app run_streamable_http_async"):
+	case strings.HasSuffix(name, "StreamableHTTPServerTransport"), among(name, "createMcpHandler "+
+		"StreamableHTTPTransport StreamableHTTPSessionManager streamable_http_app http_app run_streamable_http_async"):
 		return obs.SignStreamableHTTP
-	case among(name, "requireBearerAuth mcpAuthRouter mcpAuthMetadataRouter withMcpAuth AuthSettings RemoteAuthProvider OAuthProxy OAuthProvider"):
+	case among(name, "requireBearerAuth mcpAuthRouter mcpAuthMetadataRouter withMcpAuth AuthSettings "+
+		"RemoteAuthProvider OAuthProxy OAuthProvider"):
 		return obs.SignOAuth
 	case among(name, "ToolError UserError"):
 		return obs.SignErrors
 	case strings.HasPrefix(name, "truncate") && call.Kid(0).Is(syntax.Name):
 		return obs.SignBounds
 	case name == "run" && in.file.Python:
-		if server := in.find(call.Kid(0).Kid(0).Last()); server != nil && among(server.node.Kid(0).Last(), "FastMCP MCPServer") && len(call.Kids) == 1 {
+		if server := in.find(call.Kid(0).Kid(0).Last()); server != nil &&
+			among(server.node.Kid(0).Last(), "FastMCP MCPServer") && len(call.Kids) == 1 {
 			return obs.SignStdio
 		}
 		return signOfTransport(cmp.Or(call.Field("transport"), call.Kid(1)).Str())
 	case among(name, "get header getenv"):
-		return signOfAccess(cmp.Or(map[string]string{"header": "headers", "getenv": "env"}[name], call.Kid(0).Kid(0).Last()), call.Kid(1).Str())
+		return signOfAccess(cmp.Or(map[string]string{"header": "headers", "getenv": "env"}[name],
+			call.Kid(0).Kid(0).Last()), call.Kid(1).Str())
 	}
 	return ""
 }
@@ -170,7 +182,8 @@ func signOfAccess(owner, name string) obs.SignKind {
 		return obs.SignSessions
 	case owner == "headers" && (name == "authorization" || name == "x-api-key"):
 		return obs.SignStaticToken
-	case (owner == "env" || owner == "environ") && among(name[strings.LastIndexByte(name, '_')+1:], "key token secret password"):
+	case (owner == "env" || owner == "environ") &&
+		among(name[strings.LastIndexByte(name, '_')+1:], "key token secret password"):
 		return obs.SignCredential
 	case name == "stdin" && (owner == "process" || owner == "sys"):
 		return obs.SignStdio
@@ -185,7 +198,8 @@ func capabilityOf(name string) string {
 		return "tools"
 	case among(name, "prompt registerPrompt addPrompt add_prompt list_prompts ListPromptsRequestSchema"):
 		return "prompts"
-	case among(name, "resource registerResource registerAppResource addResource add_resource list_resources ListResourcesRequestSchema ListResourceTemplatesRequestSchema"):
+	case among(name, "resource registerResource registerAppResource addResource add_resource list_resources "+
+		"ListResourcesRequestSchema ListResourceTemplatesRequestSchema"):
 		return "resources"
 	}
 	return ""

@@ -23,18 +23,25 @@ func among(name, list string) bool {
 
 const (
 	shells = "child_process.exec child_process.execSync shelljs.exec " +
-		"os.system os.popen subprocess.getoutput subprocess.getstatusoutput asyncio.create_subprocess_shell asyncio.subprocess.create_subprocess_shell"
+		"os.system os.popen subprocess.getoutput subprocess.getstatusoutput asyncio.create_subprocess_shell " +
+		"asyncio.subprocess.create_subprocess_shell"
 	// launchers start a program, and use a shell only when they are told to.
-	launchers = "child_process.spawn child_process.spawnSync child_process.execFile child_process.execFileSync cross-spawn cross-spawn.spawn cross-spawn.sync " +
+	launchers = "child_process.spawn child_process.spawnSync child_process.execFile child_process.execFileSync " +
+		"cross-spawn cross-spawn.spawn cross-spawn.sync " +
 		"execa execa.execa execa.execaSync execa.execaCommand execa.execaCommandSync node-pty.spawn " +
-		"subprocess.run subprocess.call subprocess.check_call subprocess.check_output subprocess.Popen asyncio.create_subprocess_exec"
-	evaluators = "eval exec Function vm.runInThisContext vm.runInNewContext vm.runInContext vm.compileFunction vm.Script"
-	queries    = "query execute exec prepare run all get each raw unsafe $queryRawUnsafe $executeRawUnsafe executemany executescript " +
+		"subprocess.run subprocess.call subprocess.check_call subprocess.check_output subprocess.Popen " +
+		"asyncio.create_subprocess_exec"
+	evaluators = "eval exec Function vm.runInThisContext vm.runInNewContext vm.runInContext vm.compileFunction " +
+		"vm.Script"
+	queries = "query execute exec prepare run all get each raw unsafe $queryRawUnsafe $executeRawUnsafe " +
+		"executemany executescript " +
 		"execute_fetchall exec_driver_sql fetch fetchrow fetchval sql read_sql read_sql_query"
-	databases = "pg postgres mysql mysql2 mariadb mssql sqlite sqlite3 better-sqlite3 knex psycopg psycopg2 asyncpg pymysql aiosqlite duckdb sqlalchemy"
+	databases = "pg postgres mysql mysql2 mariadb mssql sqlite sqlite3 better-sqlite3 knex psycopg psycopg2 asyncpg " +
+		"pymysql aiosqlite duckdb sqlalchemy"
 
-	readers     = "readFile createReadStream readdir opendir open readJson listdir scandir walk"
-	writers     = "writeFile appendFile createWriteStream unlink rm rmdir truncate outputFile writeJson remove rmtree chmod"
+	readers = "readFile createReadStream readdir opendir open readJson listdir scandir walk"
+	writers = "writeFile appendFile createWriteStream unlink rm rmdir truncate outputFile writeJson remove " +
+		"rmtree chmod"
 	movers      = "rename copyFile cp copy move copy2 copyfile copytree symlink"
 	pathMethods = "read_text read_bytes open iterdir write_text write_bytes unlink"
 )
@@ -44,7 +51,8 @@ func (r *run) sink(s site) bool {
 	api := s.callee.name
 	module, _, _ := strings.Cut(api, ".")
 	function := strings.TrimSuffix(api[strings.LastIndexByte(api, '.')+1:], "Sync")
-	onFiles := among(module, "fs os shutil io aiofiles") && strings.Count(api, ".") == 1 || api == "open" && s.frame.file.Python
+	onFiles := among(module, "fs os shutil io aiofiles") && strings.Count(api, ".") == 1 ||
+		api == "open" && s.frame.file.Python
 	switch {
 	case among(api, shells):
 		r.reach(s, toCommand, api, either(s.arg(0), s.keywords.field("cmd")))
@@ -59,7 +67,8 @@ func (r *run) sink(s site) bool {
 		r.reach(s, toPath, api, s.arg(1))
 		r.writes(s, api)
 	case onFiles && (among(function, readers) || among(function, writers)):
-		if r.reach(s, toPath, api, s.arg(0)); among(function, writers) || function == "open" && strings.ContainsAny(s.arg(1).text, "wa") {
+		if r.reach(s, toPath, api, s.arg(0)); among(function, writers) ||
+			function == "open" && strings.ContainsAny(s.arg(1).text, "wa") {
 			r.writes(s, api)
 		}
 	case s.frame.file.Python && among(s.method, pathMethods) && s.receiver.isText:
@@ -110,7 +119,8 @@ func (r *run) launch(s site) {
 		switch {
 		case among(flag.text, "-c -lc -ec /c -Command") && among(program, "sh bash zsh dash cmd powershell pwsh"):
 			r.reach(s, toCommand, api, argv[i+1])
-		case among(flag.text, "-c -e --eval") && (among(program, "node python python3 perl ruby osascript") || among(argv[0].name, "process.execPath sys.executable")):
+		case among(flag.text, "-c -e --eval") && (among(program, "node python python3 perl ruby osascript") ||
+			among(argv[0].name, "process.execPath sys.executable")):
 			r.reach(s, toEval, api, argv[i+1])
 		}
 	}
@@ -122,7 +132,8 @@ func (r *run) query(s site, module string) bool {
 	if statement.object != nil && len(statement.taints) == 0 {
 		statement = either(statement.field("text"), statement.field("sql"))
 	}
-	if !words().sql.MatchString(statement.text) && (!among(module, databases) || s.is("run", "all", "get", "each") && strings.Contains(s.callee.name, "prepare")) {
+	if !words().sql.MatchString(statement.text) &&
+		(!among(module, databases) || s.is("run", "all", "get", "each") && strings.Contains(s.callee.name, "prepare")) {
 		return false
 	}
 	if r.reach(s, toSQL, s.method, statement); words().sqlWrite.MatchString(statement.text) {
@@ -152,8 +163,10 @@ func (r *run) reach(s site, sink sinks, api string, v *value) {
 	taints = slices.DeleteFunc(taints, func(t taint) bool { return t.safe&sink != 0 })
 	for _, t := range taints {
 		flow := observation.Flow{
-			Sink: [...]observation.Sink{observation.SinkCommand, observation.SinkEval, observation.SinkSQL, observation.SinkPath}[bits.TrailingZeros8(uint8(sink))],
-			API:  api, Position: s.place(), Tool: short(tool), Argument: short(t.argument), Trace: slices.Clone(r.trace), Doubt: t.doubt,
+			Sink: [...]observation.Sink{observation.SinkCommand, observation.SinkEval, observation.SinkSQL,
+				observation.SinkPath}[bits.TrailingZeros8(uint8(sink))],
+			API: api, Position: s.place(), Tool: short(tool), Argument: short(t.argument),
+			Trace: slices.Clone(r.trace), Doubt: t.doubt,
 			Text: short(strings.Join(strings.Fields(strings.ReplaceAll(v.skeleton(), syntax.Hole, "…")), " ")),
 			// Whoever chooses the folder gains nothing by leaving it.
 			Whole: !t.inner || sink == toPath && slices.ContainsFunc(taints, func(t taint) bool { return !t.inner }),
@@ -183,5 +196,7 @@ func (p *program) tidyFlows() {
 	for _, f := range p.audit.Flows {
 		named[f.Position] = named[f.Position] || f.Tool != "" && f.Doubt == ""
 	}
-	p.audit.Flows = slices.DeleteFunc(p.audit.Flows, func(f observation.Flow) bool { return f.Tool == "" && named[f.Position] })
+	p.audit.Flows = slices.DeleteFunc(p.audit.Flows, func(f observation.Flow) bool {
+		return f.Tool == "" && named[f.Position]
+	})
 }

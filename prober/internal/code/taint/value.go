@@ -185,10 +185,13 @@ const toolCall = "<call>"
 
 // matters reports whether a function that is given v must be followed afresh.
 func (v *value) matters(depth int) bool {
-	if len(v.taints)+len(v.fns) > 0 || v.arguments != nil || v.selector || v.name == "?"+toolCall || strings.HasSuffix(v.name, ".params") {
+	if len(v.taints)+len(v.fns) > 0 || v.arguments != nil || v.selector || v.name == "?"+toolCall ||
+		strings.HasSuffix(v.name, ".params") {
 		return true
 	}
-	return depth > 0 && v.object != nil && !v.object.shared && slices.ContainsFunc(v.parts(), func(part *value) bool { return part.matters(depth - 1) })
+	return depth > 0 && v.object != nil && !v.object.shared && slices.ContainsFunc(v.parts(), func(part *value) bool {
+		return part.matters(depth - 1)
+	})
 }
 
 func union(a, b []taint) []taint {
