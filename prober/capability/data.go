@@ -161,5 +161,6 @@ func (t *definition) destroys() (byName, byDescription bool) {
 	// To replace the whole of something, or to reset it, is to overwrite it.
 	overwrites := t.named("replace") && (t.named("content", "all") || t.says("existing", "entire", "whole", "fully")) ||
 		t.named("reset") && !t.named("password")
-	return byName || overwrites && !t.name.has(reading), t.summary.destroys && !(t.name.has(manual) && t.onlyLooks())
+	documents := t.name.has(manual) && t.onlyLooks()
+	return byName || overwrites && !t.name.has(reading), t.summary.destroys && !documents
 }

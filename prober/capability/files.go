@@ -152,7 +152,7 @@ func (t *definition) statedFiles(carried set) set {
 func (t *definition) filesInWords(acts set) set {
 	changes := t.verb()&(writing|changing) != 0 && t.verb()&consuming == 0
 	switch {
-	case t.buildsFromFile(), t.verb()&consuming != 0 && t.summary.into&file == 0:
+	case t.buildsFromFile(), t.named("upload"), t.verb()&consuming != 0 && t.summary.into&file == 0:
 		return readFiles
 	case t.summary.into&file != 0 && !t.onlyLooks(), changes && (acts&writeFiles != 0 || t.summary.from&file != 0):
 		return writeFiles

@@ -97,7 +97,7 @@ func weighWhole(name, value string) Secrecy {
 		least = MaybeSecret
 	}
 	switch {
-	case forms.setting.MatchString(value) && !(long && strings.HasSuffix(value, "=")),
+	case forms.setting.MatchString(value) && (!long || !strings.HasSuffix(value, "=")),
 		named < LikelySecret && namesIdentifier(name):
 		return least
 	case named == SurelySecret && random, named == LikelySecret && random && !public,
