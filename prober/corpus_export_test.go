@@ -42,7 +42,7 @@ func (p *Prober) ListWithSDK(ctx context.Context, o *observation.Observation) (s
 	_, site, _ := strings.Cut(filepath.Dir(sdk.DependencyDir("mcp")), "/files/")
 	at := slices.IndexFunc(server.Commands, func(c source.Command) bool { return c.Name == o.Recipe.Bin })
 	c.Args = slices.Concat([]string{sandbox.ToolchainDir + "/bin/python3", "-I", "-S", "/client.py", "/sdk/" + site},
-		server.Commands[at].Args, o.Recipe.ExtraArgs)
+		[]string{o.Manifest().ProtocolVersion}, server.Commands[at].Args, o.Recipe.ExtraArgs)
 	for _, v := range o.Recipe.Placeholders {
 		c.Env = append(c.Env, v.Name+"="+v.Value)
 	}

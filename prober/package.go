@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/source/mcpb"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source/npm"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source/oci"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source/program"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source/pypi"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
@@ -36,6 +38,9 @@ func (p *Prober) source(r Request) source.Source {
 		return python
 	case kind == KindNPM, either:
 		return &npm.Source{Host: host, Node: node, Registry: o.NPMRegistry}
+	case kind == KindProgram:
+		hidden := []string{o.CacheDir, o.Sandbox.StateDir, o.TokenDir, filepath.Dir(cmp.Or(o.TokenDir, "/"))}
+		return &program.Source{Host: host, Node: node, PyPI: python, PythonPath: r.Env["PYTHONPATH"], Hidden: hidden}
 	case kind == KindOCI:
 		return &oci.Source{Host: host, Untrusted: r.Untrusted}
 	case kind == KindBundle, kind == kindDownload:
@@ -203,6 +208,12 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 			Host: p.host(), Executor: executor, Package: pkg, Name: pkg.Facts.Name, Session: p.session(),
 			Args: r.Args, Env: r.Env, Secrets: secrets.Named(), Deep: r.Deep, Clients: recorder.Further(r.Clients),
 			Timeout: r.Timeout, Known: r.firstRecipe(pkg), Code: facts, Progress: r.Progress,
+		}
+		if pkg.Translate != nil {
+			launcher.Args, launcher.Env = nil, map[string]string{}
+			for name, value := range r.Env {
+				launcher.Env[name] = pkg.Translate(value)
+			}
 		}
 		err = launcher.Observe(ctx, o)
 		if side.Wait(); unconfirmed != nil {

@@ -50,3 +50,12 @@ func TestBootTacticsForPython(t *testing.T) {
 		})
 	}
 }
+
+func TestAListMadeFromASetIsTheSameInEveryRun(t *testing.T) {
+	w := pyindex.Server(t, "acme", "1", "", `"".join(set("abcdefghijklmnop"))`)
+	p := newProber(t, prober.Options{Python: need.Program(t, "/usr/bin/python3")})
+	o := mustProbe(t, p, fixture.File(t, w.Filename(), w.Bytes(t)), prober.Request{Deep: true})
+	if !o.Complete() || len(o.Listings) != 1 {
+		t.Errorf("%d listings; failure %+v", len(o.Listings), o.Failure)
+	}
+}

@@ -19,7 +19,7 @@ import (
 // Kind is the form of a [Target].
 type Kind string
 
-// The kinds of target. The last five are local.
+// The kinds of target. The last six are local.
 const (
 	KindNPM        Kind = "npm"
 	KindPyPI       Kind = "pypi"
@@ -31,6 +31,9 @@ const (
 	KindWheel      Kind = "wheel"
 	KindBundle     Kind = "bundle"
 	KindServerJSON Kind = "server.json"
+	// KindProgram is a command of this host's, written run:FOLDER. The folder is
+	// its working directory, and a request's Args are the whole command.
+	KindProgram Kind = "run"
 )
 
 // kindDownload is a bundle that a registry entry links to. Its name is the URL,
@@ -71,6 +74,8 @@ func ParseTarget(s string) (Target, error) {
 		return parseRemote(s)
 	case scheme == "pkg":
 		return parsePackageURL(s)
+	case scheme == string(KindProgram):
+		return parseProgram(rest)
 	case scheme == string(KindPyPI):
 		return parsePyPI(rest)
 	case nameForms()[Kind(scheme)] != nil:
@@ -164,6 +169,14 @@ func parseLocal(s string) (Target, error) {
 	return Target{}, fmt.Errorf("%q is not a folder, nor a .tgz, .tar.gz, .whl, .mcpb or server.json file", s)
 }
 
+func parseProgram(dir string) (Target, error) {
+	path, err := filepath.Abs(dir)
+	if info, missing := os.Stat(path); cmp.Or(err, missing) != nil || !info.IsDir() {
+		return Target{}, fmt.Errorf("%q is not a folder in which a command can be run", mask.Text(dir))
+	}
+	return Target{kind: KindProgram, name: path}, nil
+}
+
 // unknownTarget explains text that is neither a known form nor a file.
 func unknownTarget(s string) error {
 	scheme, rest, hasScheme := strings.Cut(s, ":")
@@ -204,7 +217,7 @@ func (t Target) WithVersion(version string) Target {
 // Local reports whether the target is a file or folder on this host.
 func (t Target) Local() bool {
 	switch t.kind {
-	case KindFolder, KindTarball, KindWheel, KindBundle, KindServerJSON:
+	case KindFolder, KindTarball, KindWheel, KindBundle, KindServerJSON, KindProgram:
 		return true
 	}
 	return false
@@ -229,6 +242,8 @@ func (t Target) Server() string {
 // String returns the target without its secrets, in a form that [ParseTarget] reads.
 func (t Target) String() string {
 	switch {
+	case t.kind == KindProgram:
+		return "run:" + t.name
 	case t.Local():
 		return t.name
 	case t.kind == KindPyPI:

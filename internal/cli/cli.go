@@ -118,8 +118,13 @@ func arguments(least, most int) cobra.PositionalArgs {
 	}
 }
 
+// splitAtDash parts the targets from their arguments. With no target, what
+// follows the dashes is a command to run in the working directory.
 func splitAtDash(cmd *cobra.Command, args []string) (own, servers []string) {
-	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+	switch dash := cmd.ArgsLenAtDash(); {
+	case dash == 0 && len(args) > 0:
+		return []string{"run:."}, args
+	case dash >= 0:
 		return args[:dash], args[dash:]
 	}
 	return args, nil

@@ -183,8 +183,12 @@ func (l *locker) entryFor(order store.Order) (lockfile.Entry, error) {
 	order, target, err := service.Storable(order)
 	if err == nil && target.Local() {
 		dir, _ := filepath.Abs(filepath.Dir(l.path)) // without it, Rel fails
-		if order.Target, err = filepath.Rel(dir, target.String()); !strings.HasPrefix(order.Target, ".") {
+		place, isProgram := strings.CutPrefix(target.String(), "run:")
+		if order.Target, err = filepath.Rel(dir, place); !strings.HasPrefix(order.Target, ".") {
 			order.Target = "./" + order.Target
+		}
+		if isProgram {
+			order.Target = "run:" + order.Target
 		}
 	}
 	return lockfile.Entry{Target: order.Target, Args: order.Args, Env: order.Env, Headers: order.Headers, Deep: order.Deep || l.how.deep}, err

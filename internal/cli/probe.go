@@ -27,9 +27,13 @@ it lists and does, grade it against its history and store the result.
 
 A target is npm:NAME[@VERSION], pypi:NAME[@VERSION], oci:REF, registry:NAME, a
 package URL, an http(s) URL, or a folder, .tgz, .whl, .mcpb or server.json.
-pypi:NAME[EXTRA]+OTHER also installs an extra, and another package beside it.`,
+pypi:NAME[EXTRA]+OTHER also installs an extra, and another package beside it.
+
+With no target, what follows -- is a command that starts a server on this host.
+It runs in the sandbox, and sees only a read-only copy of its project.`,
 		Example: `  mcpsonde probe npm:@modelcontextprotocol/server-filesystem
   mcpsonde probe --deep ./my-server -- --stdio
+  mcpsonde probe -- node dist/index.js
   mcpsonde probe https://mcp.example.com/mcp -H 'Authorization: Bearer ${env:TOKEN}'`,
 		Args: arguments(1, unlimited),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -21,8 +21,8 @@ import (
 )
 
 type scanFlags struct {
-	list, watch, deep bool
-	timeout, every    config.Duration
+	list, watch, deep, local bool
+	timeout, every           config.Duration
 }
 
 func (a *app) scanCommand() *cobra.Command {
@@ -34,8 +34,8 @@ func (a *app) scanCommand() *cobra.Command {
 in those of Claude Desktop, Claude Code, Cursor, VS Code, Windsurf, Codex,
 Gemini CLI, Copilot CLI, opencode, Zed, Goose and Cline.
 
-No configured command is run, no variable is looked up, and a package gets
-placeholders instead of secrets.`,
+No variable is looked up, and a server gets placeholders instead of secrets. A
+configured command is run only with --local, and then in the sandbox.`,
 		Example: `  mcpsonde scan
   mcpsonde scan --list
   mcpsonde scan .mcp.json --fail-on review`,
@@ -43,6 +43,7 @@ placeholders instead of secrets.`,
 	}
 	set := cmd.Flags()
 	set.BoolVar(&flags.list, "list", false, "only list the servers; probe nothing")
+	set.BoolVar(&flags.local, "local", false, "also run the entries that start a program on this host, in the sandbox")
 	set.BoolVar(&flags.watch, "watch", false, "also have the daemon watch them")
 	set.Var(&flags.every, "every", "time between polls, with --watch")
 	set.BoolVar(&flags.deep, "deep", false, "probe deeply, as probe --deep does")
@@ -65,6 +66,9 @@ func (a *app) scan(ctx context.Context, flags scanFlags, paths []string) error {
 		a.note("%s", err)
 	} else if err != nil {
 		return err
+	}
+	for i := 0; flags.local && i < len(servers); i++ {
+		servers[i] = servers[i].AsProgram()
 	}
 	switch {
 	case len(servers) == 0 && a.outcome.faulted: // which is not the same as having none

@@ -70,7 +70,7 @@ func (s *Server) mapCommand(words []string) *observation.Failure {
 	if !wordLike(strings.TrimRight(name, "0123456789.")) {
 		name = "a command"
 	}
-	return unmapped(probeByHand, "%s starts a program on this host, which is never run and names no package", name)
+	return s.notRun(words, name+" starts a program on this host")
 }
 
 // unwrap looks through the programs that only start another.
@@ -197,7 +197,10 @@ func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []
 		}
 	}
 	if kind != prober.KindOCI && (slices.ContainsFunc(args[:min(2, len(args))], isScript) && !strings.HasPrefix(args[0], "-") || isScript(name)) {
-		return unmapped(probeByHand, "it runs code on this host, which is never run and names no package")
+		if kind == prober.KindNPM {
+			return s.notRun(slices.Concat([]string{"npx", "-y", cmp.Or(bin, name)}, args), "it runs code on this host")
+		}
+		return unmapped(probeByHand, "it runs code on this host, which is not run and names no package")
 	}
 	target, err := prober.ParseTarget(strings.TrimSuffix(string(kind)+":"+name+"@"+version, "@"))
 	if err != nil || strings.Contains(version, ":") {

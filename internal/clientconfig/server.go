@@ -41,6 +41,8 @@ type Server struct {
 	privileges, mounts []string
 	// wrappers counts the programs that have been looked through.
 	wrappers int
+
+	local localCommand
 }
 
 var (
@@ -122,6 +124,7 @@ func (s *Server) fill(entry observation.Value) bool {
 		}
 		words := slices.Concat(commandWords(command), texts(args))
 		s.findSecretArguments(words)
+		s.local.cwd = first(launch, []string{"cwd", "workingDirectory"}).Str()
 		s.Unmapped = s.mapCommand(words)
 	}
 	if s.Unmapped != nil {

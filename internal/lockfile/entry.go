@@ -111,6 +111,8 @@ func (e Entry) Order(dir string) store.Order {
 	o := store.Order{Target: e.Target, Args: e.Args, Env: e.Env, Headers: e.Headers, Deep: e.Deep}
 	if strings.HasPrefix(e.Target, ".") {
 		o.Target, _ = filepath.Abs(filepath.Join(dir, e.Target)) // with no working directory, parsing the target fails
+	} else if place, isProgram := strings.CutPrefix(e.Target, "run:."); isProgram {
+		o.Target = "run:" + filepath.Join(dir, "."+place)
 	}
 	return o
 }

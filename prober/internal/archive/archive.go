@@ -3,6 +3,7 @@ package archive
 
 import (
 	"archive/tar"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -95,6 +97,17 @@ func (w *Writer) File(name string, executable bool, content io.Reader) error {
 	_, err = io.Copy(f, content)
 	return errors.Join(err, f.Chmod(mode), f.Close())
 }
+
+// Folder makes a folder, with those above it.
+func (w *Writer) Folder(name string) error { return w.mkdir(name) }
+
+// Link makes a link, whose target the caller has found to stay within the folder.
+func (w *Writer) Link(name, target string) error {
+	return cmp.Or(w.Count(name, 0), w.mkdir(path.Dir(name)), w.root.Symlink(target, name))
+}
+
+// Touch sets the time of a file that was written.
+func (w *Writer) Touch(name string, at time.Time) error { return w.root.Chtimes(name, at, at) }
 
 func (w *Writer) mkdir(dir string) error {
 	if w.folders[dir] {

@@ -16,6 +16,10 @@ import (
 	"github.com/mcpsonde/mcpsonde/sandbox"
 )
 
+// FixedHashes is the variable that has Python order a set alike in every run.
+// Otherwise a description that is made from one would change with each probe.
+const FixedHashes = "PYTHONHASHSEED=0"
+
 // Source is one kind of package.
 type Source interface {
 	// Prepare resolves, fetches and installs. When the package is at fault, the
@@ -94,6 +98,9 @@ type Package struct {
 	Sandbox sandbox.Config
 	// Commands are the ways to start it, the usual one first.
 	Commands []Command
+	// Translate is set when Commands hold the spec's Args already. It rewrites the
+	// host's paths in a text to those that the sandbox has.
+	Translate func(string) string
 	// Declared, if set, is how the package says it must be started. It is tried first.
 	Declared *observation.Recipe
 	// Builds are what the sandbox saw while source distributions were built.

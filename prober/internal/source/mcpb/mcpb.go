@@ -155,7 +155,9 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 			return path.Join(ownDir, name), path.Join(bundleDir, name) == l.args[0]
 		})
 		if err == nil && t.Name == "python" {
-			made, err = b.PyPI.Furnish(ctx, tree.Files(), tree.Work(), t, pkg, requirements, b.spec.Progress)
+			made, err = b.PyPI.Furnish(ctx, tree, pypi.Furnishing{
+				Needs: pypi.Needs{Requirements: requirements}, Python: t, For: pkg, Progress: b.spec.Progress,
+			})
 		}
 		return err
 	})

@@ -44,8 +44,8 @@ func readManifest(files fs.FS) (manifest, error) {
 	return manifest{doc, files}, err
 }
 
-// describe sets what a package.json says, be it the registry's copy or the real one.
-func describe(doc observation.Value, facts *observation.Package) {
+// Describe sets what a package.json says, be it the registry's copy or the real one.
+func Describe(doc observation.Value, facts *observation.Package) {
 	facts.Description, facts.Homepage = doc.Get("description").Str(), doc.Get("homepage").Str()
 	facts.License, facts.Repository = textOr(doc.Get("license"), "type"), textOr(doc.Get("repository"), "url")
 	facts.RegistryName, facts.Keywords = doc.Get("mcpName").Str(), nil

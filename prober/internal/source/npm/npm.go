@@ -71,7 +71,7 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package
 
 func (s *Source) prepare(ctx context.Context, spec source.Spec, node source.Toolchain) (*source.Package, error) {
 	j := &job{Source: s, spec: spec, node: node}
-	j.pkg = &source.Package{Close: j.drop, Private: scoped(), Facts: observation.Package{
+	j.pkg = &source.Package{Close: j.drop, Private: Private(), Facts: observation.Package{
 		Ecosystem: observation.NPM, Name: spec.Name, Local: spec.Path != "", Toolchain: node.String(),
 	}}
 	if spec.Path != "" {
@@ -138,7 +138,7 @@ func (j *job) adopt(r *release) {
 	j.release, j.pkg.Version, j.pkg.Answers = r, r.Version, []observation.Answer{r.answer(j.spec.Name)}
 	j.pkg.Facts.Integrity, _ = r.integrity()
 	j.pkg.Attestations = j.remote.attestations(j.spec.Name, r.Version)
-	describe(r.Document, &j.pkg.Facts)
+	Describe(r.Document, &j.pkg.Facts)
 	r.describe(&j.pkg.Facts)
 }
 
@@ -282,7 +282,7 @@ func (j *job) unpack(tarball string) (m manifest, err error) {
 	case j.pkg.Facts.Local:
 		j.identify(m)
 	}
-	describe(m.Value, &j.pkg.Facts)
+	Describe(m.Value, &j.pkg.Facts)
 	j.pkg.Dir, j.pkg.Facts.Unpacked, j.pkg.Facts.InstallScripts, j.pkg.Advice = dir, true, m.scripts(), m.advice(j.node)
 	return m, nil
 }
@@ -300,7 +300,7 @@ func (j *job) use(tree installed) {
 	if p.Facts.Local {
 		p.Facts.Name, p.Version = tree.Name, tree.Version
 	}
-	describe(tree.Manifest, &p.Facts)
+	Describe(tree.Manifest, &p.Facts)
 	p.Facts.Unpacked, p.Facts.Resolved, p.Facts.Dependencies, p.Facts.InstallScripts = true, true, tree.Dependencies, nil
 	for _, script := range tree.Scripts {
 		if script.Dependency == "" {
@@ -313,6 +313,11 @@ func (j *job) use(tree installed) {
 	}
 	p.Commands, p.Scripts, p.Advice = tree.Commands, tree.Scripts, manifest{Value: tree.Manifest}.advice(j.node)
 	p.Sandbox = j.node.In(sandbox.Config{Mounts: []sandbox.Mount{{Source: files, Target: source.AppDir}}})
-	// Honest packages run npm, which should not be seen reading the decoy .npmrc.
-	p.Sandbox.Env = []string{"npm_config_userconfig=/tmp/.npmrc", "npm_config_update_notifier=false"}
+	p.Sandbox.Env = Environment()
+}
+
+// Environment returns the variables for a Node program. Honest ones run npm,
+// which should not be seen reading the decoy .npmrc.
+func Environment() []string {
+	return []string{"npm_config_userconfig=/tmp/.npmrc", "npm_config_update_notifier=false"}
 }

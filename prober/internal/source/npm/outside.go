@@ -7,9 +7,9 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 )
 
-// scoped returns the test for a name whose scope has a registry of its own,
+// Private returns the test for a name whose scope has a registry of its own,
 // which is how private packages are usually kept.
-func scoped() func(name string) bool {
+func Private() func(name string) bool {
 	read := sync.OnceValue(readSettings)
 	return func(name string) bool {
 		scope, _, _ := strings.Cut(name, "/")

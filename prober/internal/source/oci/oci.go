@@ -162,7 +162,7 @@ func (s settings) describe(f *observation.Package) {
 func (s settings) lend(pkg *source.Package, files string, args []string) {
 	pkg.Facts.Unpacked = true
 	// The decoys are in the sandbox's home, where they must be found.
-	pkg.Sandbox = sandbox.Config{Image: files, Dir: "/", Env: slices.DeleteFunc(slices.Clone(s.Env), func(pair string) bool {
+	pkg.Sandbox = sandbox.Config{Image: files, Dir: "/", Env: slices.DeleteFunc(append([]string{source.FixedHashes}, s.Env...), func(pair string) bool {
 		return strings.HasPrefix(pair, "HOME=") || strings.Index(pair, "=") < 1
 	})}
 	switch dir := path.Clean("/" + s.WorkingDir); {

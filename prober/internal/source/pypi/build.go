@@ -19,18 +19,20 @@ import (
 )
 
 // frontEnd calls a build backend as PEP 517 says. If the backend needs more
-// than it was given, it lists that in /out/requires instead of building.
+// than it was given, it lists that in /out/requires instead of building. An
+// editable wheel (PEP 660) is built only by a backend that can.
 const frontEnd = `import functools, importlib, os, sys
-ask, backend, *paths = sys.argv[1:]
+ask, kind, backend, *paths = sys.argv[1:]
 sys.path[:1] = map(os.path.abspath, paths)
 module, _, inner = backend.partition(":")
 hooks = functools.reduce(getattr, filter(None, inner.split(".")), importlib.import_module(module))
-more = ask and getattr(hooks, "get_requires_for_build_wheel", list)()
+kind = kind if hasattr(hooks, "build_" + kind) else "wheel"
+more = ask and getattr(hooks, "get_requires_for_build_" + kind, list)()
 if more:
     with open("/out/requires", "w") as f:
         f.write("\n".join(more))
 else:
-    hooks.build_wheel("/out")
+    getattr(hooks, "build_" + kind)("/out")
 `
 
 // folder makes a new folder for a sandbox.
@@ -50,10 +52,15 @@ func (in *installer) unpack(packed string) (dir string, p Project, err error) {
 	if p, err = ReadProject(os.DirFS(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", p, malformed(err)
 	}
+	return dir, p.withDefaults(), nil
+}
+
+func (p Project) withDefaults() Project {
 	if p.Build.Backend == "" {
-		p.Build.Backend, p.Build.Requires = "setuptools.build_meta:__legacy__", append(p.Build.Requires, "setuptools>=40.8.0")
+		p.Build.Backend = "setuptools.build_meta:__legacy__"
+		p.Build.Requires = append(slices.Clone(p.Build.Requires), "setuptools>=40.8.0")
 	}
-	return dir, p, nil
+	return p
 }
 
 // build makes a wheel of unpacked source, offline and observed, and returns its
@@ -101,10 +108,24 @@ func (in *installer) callBackend(ctx context.Context, dir string, p Project, ask
 	if err := in.create(ctx, tools, p.Build.Requires); err != nil {
 		return "", run, err
 	}
-	c := inEnvironment(in.python, sandbox.Mount{Source: out, Target: "/out", Mode: sandbox.Writable},
-		sandbox.Mount{Source: tools, Target: source.AppDir}, sandbox.Mount{Source: dir, Target: "/src", Mode: sandbox.Scratch})
-	c.Mounts = append(c.Mounts, in.compilerMounts()...)
-	c.Args, c.Dir, c.Phase = append([]string{Interpreter, "-c", frontEnd, ask, p.Build.Backend}, p.Build.Path...), "/src", string(observation.PhaseInstall)
+	at, kind := "/src", "wheel"
+	if p.editableAt != "" {
+		at, kind = p.editableAt, "editable"
+	}
+	if place, inside := strings.CutPrefix(at, source.AppDir+"/"); inside {
+		if err := source.Mkdir(filepath.Join(tools, place)); err != nil {
+			return "", run, err
+		}
+	}
+	c := inEnvironment(in.python, append(in.compilerMounts(),
+		sandbox.Mount{Source: tools, Target: source.AppDir}, sandbox.Mount{Source: dir, Target: at, Mode: sandbox.Scratch})...)
+	c.Mounts = slices.Insert(c.Mounts, 0, sandbox.Mount{Source: out, Target: "/out", Mode: sandbox.Writable})
+	c.Args = append([]string{Interpreter, "-c", frontEnd, ask, kind, p.Build.Backend}, p.Build.Path...)
+	c.Dir, c.Phase = at, string(observation.PhaseInstall)
+	// A working folder takes its version from a history that it is built without.
+	if _, err := os.Stat(filepath.Join(dir, "PKG-INFO")); err != nil {
+		c.Env = append(c.Env, "SETUPTOOLS_SCM_PRETEND_VERSION=0", "UV_DYNAMIC_VERSIONING_BYPASS=0", "PDM_BUILD_SCM_VERSION=0")
+	}
 	if run, err = in.Run(ctx, c, nil); run.Observed != nil {
 		in.builds = append(in.builds, run.Result)
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/textproto"
 	"os"
 	"path"
@@ -44,8 +45,17 @@ func parseMetadata(text []byte) (metadata, error) {
 	if !validName(m.Name) || m.Version == "" {
 		return m, errors.New("its metadata gives no valid name and version")
 	}
+	m.readLinks(header.Values("Project-Url"))
+	if proof := regexp.MustCompile(`mcp-name:[ \t]*([\w.-]+/[\w.-]*\w)`).FindSubmatch(text); proof != nil {
+		m.RegistryName = string(proof[1])
+	}
+	return m, nil
+}
+
+// readLinks takes the home page and repository from lines of the form LABEL, URL.
+func (m *metadata) readLinks(lines []string) {
 	links := map[string]string{}
-	for _, link := range header.Values("Project-Url") {
+	for _, link := range lines {
 		label, address, _ := strings.Cut(link, ",")
 		links[strings.NewReplacer(" ", "", "-", "").Replace(normalise(label))] = strings.TrimSpace(address)
 	}
@@ -54,10 +64,6 @@ func parseMetadata(text []byte) (metadata, error) {
 	if m.Repository == "" && regexp.MustCompile(`^https://(www\.)?(github\.com|gitlab\.com|codeberg\.org|bitbucket\.org)/[^/]+/.`).MatchString(m.Homepage) {
 		m.Repository = m.Homepage
 	}
-	if proof := regexp.MustCompile(`mcp-name:[ \t]*([\w.-]+/[\w.-]*\w)`).FindSubmatch(text); proof != nil {
-		m.RegistryName = string(proof[1])
-	}
-	return m, nil
 }
 
 func (m metadata) describe(p *source.Package) {
@@ -121,10 +127,34 @@ type Project struct {
 		Path     []string `toml:"backend-path"`
 	} `toml:"build-system"`
 	Project struct {
-		Name, Version  string
-		Dependencies   []string
-		RequiresPython string `toml:"requires-python"`
+		Name, Version, Description string
+		Dependencies               []string
+		Optional                   map[string][]string `toml:"optional-dependencies"`
+		RequiresPython             string              `toml:"requires-python"`
+		URLs                       map[string]string
 	}
+	Tool struct {
+		UV struct {
+			Package *bool
+			Sources map[string]ownSource
+		}
+	}
+	// editableAt, if set, asks for a wheel that only points to the source, which a sandbox sees there.
+	editableAt string
+}
+
+// ownSource is where uv is told to get a dependency: a table or a list of them, which is never followed.
+type ownSource = any
+
+// Describe gives pkg what the project says of itself.
+func (p Project) Describe(pkg *source.Package) {
+	m := metadata{Name: cmp.Or(normalise(p.Project.Name), pkg.Facts.Name), Version: p.Project.Version, Summary: p.Project.Description}
+	var links []string
+	for _, label := range slices.Sorted(maps.Keys(p.Project.URLs)) {
+		links = append(links, label+","+p.Project.URLs[label])
+	}
+	m.readLinks(links)
+	m.describe(pkg)
 }
 
 // ReadProject reads pyproject.toml. The error for a missing one wraps [fs.ErrNotExist].

@@ -245,9 +245,5 @@ func (j *job) fill(ctx context.Context, in *installer, w *wheel, filename, files
 		}
 		filename = proper
 	}
-	own := "/wheels/" + filename
-	if len(j.spec.Extras) > 0 {
-		own += "[" + strings.Join(j.spec.Extras, ",") + "]"
-	}
-	return in.create(ctx, files, append([]string{own}, j.spec.With...))
+	return in.create(ctx, files, append([]string{withExtras("/wheels/"+filename, j.spec.Extras)}, j.spec.With...))
 }

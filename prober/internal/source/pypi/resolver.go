@@ -20,7 +20,7 @@ import (
 )
 
 // resolve has uv, or else pip, fill the environment in dir. It returns the
-// program's name and how it ended.
+// program's name and how it ended. requirements are the end of its command line.
 func (in *installer) resolve(ctx context.Context, dir string, requirements []string) (string, source.Run, error) {
 	if in.proxy == nil {
 		x, err := in.index(ctx)
@@ -66,7 +66,7 @@ func (in *installer) runUV(ctx context.Context, uv []sandbox.Mount, dir string, 
 	c.Args = append([]string{
 		uv[0].Target, "pip", "install", "--no-build", "--no-config", "--no-sources", "--no-python-downloads",
 		"--no-progress", "--color=never", "--link-mode=copy", "--cache-dir=/cache", "--python=" + Interpreter,
-		"--default-index=" + source.ProxyURL + "/simple", "--find-links=/wheels", "--",
+		"--default-index=" + source.ProxyURL + "/simple", "--find-links=/wheels",
 	}, requirements...)
 	c.Env = append(c.Env,
 		"UV_HTTP_RETRIES=0", "UV_HTTP_TIMEOUT=86400", "UV_CONCURRENT_INSTALLS=4", "UV_CONCURRENT_DOWNLOADS=16")
@@ -105,7 +105,7 @@ func (in *installer) runPip(
 		c.Args = slices.Concat([]string{
 			Interpreter, program, "--isolated", verb, "--quiet", "--disable-pip-version-check", "--no-input",
 			"--no-cache-dir", "--only-binary=:all:", "--find-links=/wheels",
-		}, flags, []string{"--"}, requirements)
+		}, flags, requirements)
 		c.Env = append(c.Env, "TMPDIR=/cache")
 		return c
 	}

@@ -3,6 +3,7 @@ package pypi
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -45,6 +46,7 @@ func (e Environment) Lend(p *source.Package, files string, python source.Toolcha
 func inEnvironment(python source.Toolchain, mounts ...sandbox.Mount) sandbox.Config {
 	return python.In(sandbox.Config{Mounts: mounts, Env: []string{
 		"PATH=" + source.AppDir + "/bin:" + sandbox.ToolchainDir + "/bin:/usr/local/bin:/usr/bin:/bin", "VIRTUAL_ENV=" + source.AppDir, "PYTHONDONTWRITEBYTECODE=1",
+		source.FixedHashes,
 	}})
 }
 
@@ -55,6 +57,8 @@ type installer struct {
 	progress func(string)
 	// before, if set, hides the files that were published from then on.
 	before time.Time
+	// hostPackages lets an environment see those of the toolchain.
+	hostPackages bool
 	// pkg is told if the install shows that another Python is needed.
 	pkg *source.Package
 	// work is a private folder. Its "wheels" are offered beside the index.
@@ -74,35 +78,39 @@ func (s *Source) installer(
 
 func (in *installer) wheels() string { return filepath.Join(in.work, "wheels") }
 
-func (in *installer) site() string {
-	return "lib/python" + in.python.Version[:strings.LastIndex(in.python.Version, ".")] + "/site-packages"
+func (in *installer) site() string { return siteOf(in.python) }
+
+func siteOf(python source.Toolchain) string {
+	return fmt.Sprintf("lib/python3.%d/site-packages", source.Minor(python.Version))
 }
 
-// Furnish makes the folder files an environment that meets the requirements.
-// After an error only the environment's Builds are set.
-func (s *Source) Furnish(ctx context.Context, files, work string, python source.Toolchain, pkg *source.Package, requirements []string, progress func(string)) (Environment, error) {
-	in, err := s.installer(work, python, pkg, progress)
-	if err == nil {
-		err = in.create(ctx, files, requirements)
-	}
-	if err != nil {
-		return Environment{Builds: in.builds}, err
-	}
-	return in.finish(ctx, files, "", requirements)
+// skeleton makes an environment with nothing in it.
+func (in *installer) skeleton(dir string) error {
+	settings := filepath.Join(dir, "pyvenv.cfg")
+	text := fmt.Sprintf("home = %s\ninclude-system-site-packages = %t\n", path.Dir(in.python.Path()), in.hostPackages)
+	return cmp.Or(
+		source.Mkdir(filepath.Join(dir, "bin")), source.Mkdir(filepath.Join(dir, "lib")),
+		source.Mkdir(filepath.Join(dir, path.Dir(in.site()))), source.Mkdir(filepath.Join(dir, in.site())),
+		os.Symlink("lib", filepath.Join(dir, "lib64")), os.Symlink(in.python.Path(), filepath.Join(dir, "bin/python")),
+		os.Symlink("python", filepath.Join(dir, "bin/python3")),
+		os.WriteFile(settings, []byte(text), 0o644), os.Chmod(settings, 0o644),
+	)
 }
 
 // create makes an environment in dir. It is filled only this once: uv starts
 // its Python, which would run any .pth file while the proxy is open.
-func (in *installer) create(ctx context.Context, dir string, requirements []string) error {
-	settings := filepath.Join(dir, "pyvenv.cfg")
-	err := cmp.Or(
-		source.Mkdir(filepath.Join(dir, "bin")), source.Mkdir(filepath.Join(dir, "lib")),
-		source.Mkdir(filepath.Join(dir, path.Dir(in.site()))), source.Mkdir(filepath.Join(dir, in.site())), os.Symlink("lib", filepath.Join(dir, "lib64")),
-		os.Symlink(in.python.Path(), filepath.Join(dir, "bin/python")), os.Symlink("python", filepath.Join(dir, "bin/python3")),
-		os.WriteFile(settings, []byte("home = "+path.Dir(in.python.Path())+"\ninclude-system-site-packages = false\n"), 0o644), os.Chmod(settings, 0o644),
-	)
-	if err != nil || len(requirements) == 0 {
+// pins are the releases to take of any project that is required.
+func (in *installer) create(ctx context.Context, dir string, requirements []string, pins ...string) error {
+	if err := in.skeleton(dir); err != nil || len(requirements) == 0 {
 		return err
+	}
+	requirements = append([]string{"--"}, requirements...)
+	if len(pins) > 0 {
+		file := filepath.Join(in.wheels(), "pins.txt")
+		if err := cmp.Or(os.WriteFile(file, []byte(strings.Join(pins, "\n")), 0o644), os.Chmod(file, 0o644)); err != nil {
+			return err
+		}
+		requirements = append([]string{"--constraint=/wheels/pins.txt"}, requirements...)
 	}
 	for {
 		program, run, err := in.resolve(ctx, dir, requirements)

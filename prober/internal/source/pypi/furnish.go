@@ -1,0 +1,105 @@
+package pypi
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Furnishing is an environment to be made for a project that runs from its own folder.
+type Furnishing struct {
+	Needs
+	Python source.Toolchain
+	// Dir is the project's folder on the host, and At is where a sandbox sees it.
+	Dir, At string
+	// For is told if the install shows that another Python is needed.
+	For      *source.Package
+	Progress func(string)
+}
+
+// Furnish makes a tree into the environment. After an error only its Builds are set.
+func (s *Source) Furnish(ctx context.Context, tree *cache.Tree, f Furnishing) (Environment, error) {
+	in, err := s.installer(tree.Work(), f.Python, f.For, f.Progress)
+	if err != nil {
+		return Environment{}, err
+	}
+	own, direct := "", f.Requirements
+	if f.Package != nil {
+		// As under uv, the install only points to the project's files.
+		p := f.Package.withDefaults()
+		p.editableAt = f.At
+		wheel, err := in.build(ctx, cmp.Or(p.Project.Name, "the project"), f.Dir, p)
+		if err != nil {
+			return Environment{Builds: in.builds}, err
+		}
+		own = normalise(strings.Split(wheel, "-")[0])
+		f.Requirements = append(slices.Clone(f.Requirements), withExtras("/wheels/"+wheel, f.Extras))
+	}
+	in.hostPackages = f.HostPackages
+	if len(f.Requirements) > 0 {
+		f.Progress("installing what the project requires")
+	}
+	if err := in.create(ctx, tree.Files(), f.Requirements, f.Pins...); err != nil {
+		return Environment{Builds: in.builds}, err
+	}
+	e, err := in.finish(ctx, tree.Files(), own, direct)
+	// The hook by which setuptools finds the project's files is no script of the project's.
+	e.Hooks = slices.DeleteFunc(e.Hooks, func(s observation.Script) bool {
+		return own != "" && strings.HasPrefix(s.Name, "__editable__.")
+	})
+	return e, err
+}
+
+// Adopt makes the folder files an environment whose packages are those that fill
+// copies into the folder that it is given. own names the one that is no dependency.
+func (s *Source) Adopt(files string, python source.Toolchain, own string, fill func(site string) error) (Environment, error) {
+	in := &installer{Source: s, python: python}
+	e, site := Environment{Site: in.site()}, filepath.Join(files, in.site())
+	if err := cmp.Or(in.skeleton(files), fill(site)); err != nil {
+		return e, err
+	}
+	in.readDependencies(os.DirFS(site), normalise(own), nil, &e)
+	// The scripts are written anew, since each names its interpreter by its path.
+	bin, err := archive.NewWriter(filepath.Join(files, "bin"), s.Unpacked)
+	if err != nil {
+		return e, err
+	}
+	defer bin.Close()
+	lists, _ := fs.Glob(os.DirFS(site), "*.dist-info/entry_points.txt") // the pattern is valid
+	for _, list := range lists {
+		text, _ := source.Head(os.DirFS(site), list, largestMetadata) // then it has no scripts
+		for _, point := range parseEntryPoints(string(text)) {
+			if !isInterpreter(point.name) {
+				err = cmp.Or(err, bin.File(point.name, true, strings.NewReader(point.script())))
+			}
+		}
+	}
+	return e, err
+}
+
+// distributionsIn names the projects that are installed in a site folder.
+func distributionsIn(site string) (names []string) {
+	entries, _ := os.ReadDir(site) // then there are none
+	for _, entry := range entries {
+		if name, _, _ := strings.Cut(entry.Name(), "-"); strings.HasSuffix(entry.Name(), "-info") {
+			names = append(names, normalise(name))
+		}
+	}
+	return names
+}
+
+func withExtras(requirement string, extras []string) string {
+	if len(extras) == 0 {
+		return requirement
+	}
+	return requirement + "[" + strings.Join(extras, ",") + "]"
+}
