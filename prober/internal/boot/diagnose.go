@@ -14,20 +14,17 @@ import (
 func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 	l := furthest(attempts)
 	failure := &fault.Error{Failure: *fault.From(l.err)}
-	var asked []string
-	for a := l; a != nil; a = a.parent {
-		asked = append(demanded(prose(a.output())), asked...)
+	end := endingOf(l.output())
+	said, asked := end.String(), only(demanded(end.lines), needed)
+	named, lacks := len(asked) > 0, endingPatterns().absent.MatchString(end.words)
+	if !named {
+		asked = askedBefore(l)
 	}
-	asked = distinct(asked)
-	if essential := only(asked, needed); len(essential) > 0 {
-		asked = essential
-	}
-	said := strings.Join(prose(l.output()), "\n")
 	contacted := l.behaviour().Outline().Hosts
 	hosts := only(contacted, func(host string) bool {
 		return host != madeUpHost && host != "localhost" && host != "127.0.0.1" && host != "::1"
 	})
-	complains := len(only(demanded(prose(said)), needed)) > 0 || patterns().credential.MatchString(said) || len(hosts) < len(contacted)
+	complains := named || patterns().credential.MatchString(said) || len(hosts) < len(contacted) && !lacks
 
 	switch remote := l.proxiesTo(); {
 	case failure.Code == observation.LimitExceeded || failure.Code == observation.Unsupported:
@@ -43,12 +40,41 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 	case failure.Code != observation.Timeout && patterns().credential.MatchString(said) && patterns().demand.MatchString(said):
 		failure = fault.New(observation.NeedsCredentials, "the server asks for a credential, and does not say which variable holds it",
 			"See its stderr and README, then give it with --env NAME=VALUE.")
+	case failure.Code == observation.BootFailed && lacks && len(variablesIn(said)) == 0:
+		failure.Hint = "It lacks a program, module or file. If your host has that, start the server yourself and " +
+			"probe its URL, or score its saved tool list."
+	}
+	// What a server last said is the cause only if it then stopped, or was complaining.
+	stopped := l.result.Limit == "" && fault.Is(l.err, observation.BootFailed) && !l.listening
+	if end.words != "" && l.proxiesTo() == "" && !strings.Contains(end.words, fault.From(l.err).Message) &&
+		(stopped || fault.Is(l.err, observation.Timeout) && patterns().complaint.MatchString(end.words)) {
+		failure.Message += ": " + end.words
 	}
 	failure.Hint = strings.TrimSpace(p.Package.Advice + " " + failure.Hint)
 	if l.process != nil {
 		failure.Stderr = l.stderr.String()
 	}
 	return l, failure
+}
+
+// askedBefore returns the variables that an attempt, or one that led to it, stopped for.
+func askedBefore(l *launch) (asked []string) {
+	for ; l != nil; l = l.parent {
+		asked = append(demanded(serious(prose(l.output()))), asked...)
+	}
+	if essential := only(asked, needed); len(essential) > 0 {
+		asked = essential
+	}
+	return distinct(asked)
+}
+
+// misled reports whether an attempt died of a made-up value that it had not asked for.
+func (l *launch) misled() bool {
+	words, before := endingOf(l.output()).words, l.parent.output()
+	return slices.ContainsFunc(l.recipe.Placeholders, func(p observation.Placeholder) bool {
+		return strings.Contains(words, p.Value) && !strings.Contains(before, p.Name) &&
+			!slices.Contains(l.parent.recipe.Placeholders, p)
+	})
 }
 
 // furthest returns the attempt that got furthest by being given what it asked
@@ -69,7 +95,8 @@ func furthest(attempts []*launch) *launch {
 			return steps - 1 // it had only what time was left
 		}
 		for ; l.parent != nil; l = l.parent {
-			if l.advanced() && l.recipe.Bin == l.parent.recipe.Bin && len(l.recipe.ExtraArgs) == len(l.parent.recipe.ExtraArgs) {
+			sameLine := l.recipe.Bin == l.parent.recipe.Bin && len(l.recipe.ExtraArgs) == len(l.parent.recipe.ExtraArgs)
+			if l.advanced() && sameLine && !l.misled() {
 				steps++
 			} else {
 				steps--

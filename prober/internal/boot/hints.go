@@ -15,7 +15,7 @@ import (
 )
 
 type patternSet struct {
-	variable, flag, complaint, demand, errorLine, rejected, prefix, unbuilt, network, credential,
+	variable, flag, complaint, demand, rejected, prefix, unbuilt, network, credential,
 	localURL, argsList, quoted, blank, scheme, transport, hump, notWord *regexp.Regexp
 }
 
@@ -25,7 +25,6 @@ var patterns = sync.OnceValue(func() patternSet {
 		flag:      regexp.MustCompile(`(?:^|[\s'"(\[` + "`" + `])(--[a-z][a-zA-Z0-9-]+)`),
 		complaint: regexp.MustCompile(`(?i)error|fail|fatal|required|missing|not set|must be|invalid|usage:`),
 		demand:    regexp.MustCompile(`(?i)requir|missing|not (?:set|found|defined|provided|configured)|\bmust\b|provide|please|\bset\b|undefined|specify|\bneed|expected|KeyError`),
-		errorLine: regexp.MustCompile(`(?mi)^[^(\n]{0,60}(?:error|exception)(?: [\w\[\] ]{0,30}(?:\(\))?)?: .+$`),
 		rejected: regexp.MustCompile(`(?i)(?:unknown|unrecogni[sz]ed|unexpected|invalid|bad) (?:option|arg|command|flag)|too many arguments|` +
 			`no such (?:option|command)|unexpected extra arg|invalid choice`),
 		prefix:     regexp.MustCompile(`(?m)(?:^|[\s'"(` + "`" + `])([A-Za-z]{2,8}[_-](?:[a-z0-9]{2,5}[_-])?)(?:[*.,'")\s` + "`" + `]|$)`),

@@ -256,11 +256,7 @@ func (l *launch) exitMessage() string {
 	} else if l.result.Signal != "" {
 		how = "was ended by " + l.result.Signal
 	}
-	message := "the server " + how + " before it listed its tools"
-	if line := patterns().errorLine.FindString(l.output()); line != "" {
-		message += ": " + strings.TrimSpace(line)
-	}
-	return message
+	return "the server " + how + " before it listed its tools"
 }
 
 func (l *launch) close() {
