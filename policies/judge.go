@@ -1,10 +1,12 @@
 package policies
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/version"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -18,8 +20,14 @@ type Case struct {
 	// Without one there is no baseline.
 	Previous *observation.Observation `json:"previous,omitempty"`
 	// Open holds the earlier steps since the baseline, oldest first. Steps that
-	// raised neither a rug-pull nor a new permission may be left out.
-	Open []Step `json:"open,omitempty"`
+	// raised neither a rug-pull nor a new permission may be left out. Backlog
+	// counts any others that are.
+	Open    []Step `json:"open,omitempty"`
+	Backlog int    `json:"backlog,omitempty"`
+	// Carried holds what earlier probes found and this one has not seen gone.
+	Carried []Carried `json:"carried,omitempty"`
+	// LastScore is that of fuller evidence, which this probe's may not exceed.
+	LastScore *int `json:"last_score,omitempty"`
 	// Approved is set when an operator has approved this very evidence.
 	Approved bool     `json:"approved,omitempty"`
 	Waivers  []Waiver `json:"waivers,omitempty"`
@@ -29,13 +37,78 @@ type Case struct {
 }
 
 // Judge grades an observation.
-func (p *Policy) Judge(c Case) *Report {
-	f, results := p.examine(c, catalogue())
+func (p *Policy) Judge(c Case) *Report { return p.Bench().Judge(c) }
+
+// Bench judges the observations of one history, and analyses each only once.
+// It belongs to one goroutine, and its observations must not change.
+type Bench struct {
+	policy *Policy
+	memo   version.Memo
+	alone  map[*observation.Observation][]result
+}
+
+// Bench returns an empty bench.
+func (p *Policy) Bench() *Bench {
+	return &Bench{policy: p, memo: version.Memo{Thresholds: p.settings.Thresholds}, alone: map[*observation.Observation][]result{}}
+}
+
+// Forget frees what is kept about an observation.
+func (b *Bench) Forget(o *observation.Observation) {
+	b.memo.Forget(o)
+	delete(b.alone, o)
+}
+
+// Judge grades an observation.
+func (b *Bench) Judge(c Case) *Report {
+	f, results := b.examine(c)
 	r := describe(f)
-	r.SchemaVersion, r.Policy, r.PolicyVersion, r.PolicyDigest = SchemaVersion, Name, Version, p.digest
+	r.SchemaVersion, r.Policy, r.PolicyVersion, r.PolicyDigest = SchemaVersion, Name, Version, b.policy.digest
 	r.Findings = findingsOf(results)
-	p.settings.score(r, results, gapIn(f))
+	b.policy.settings.score(r, results, gapIn(f), c.LastScore)
 	return r
+}
+
+// Verdict returns the verdict and the summary that [Policy.Compare] would give.
+func (b *Bench) Verdict(before, after *observation.Observation) (Verdict, string) {
+	if !before.Complete() || !after.Complete() {
+		return VerdictInsufficient, incomplete(before, after)
+	}
+	step := b.memo.Step(before, after)
+	c := &Comparison{Verdict: verdictOf(step)}
+	if c.Verdict == Unchanged {
+		c.Changes = ranked(step, nil)
+	}
+	return c.Verdict, summarise(c, step)
+}
+
+// own returns the results of the rules that read an observation alone.
+func (b *Bench) own(o *observation.Observation) []result {
+	if b.alone[o] == nil {
+		b.alone[o] = b.policy.run(rulesOf(func(c CheckID) bool { return c != VersionBehaviour }), b.memo.Facts(o))
+	}
+	return b.alone[o]
+}
+
+func rulesOf(wanted func(CheckID) bool) []Rule {
+	return slices.DeleteFunc(slices.Clone(catalogue()), func(r Rule) bool { return !wanted(r.Check) })
+}
+
+// examine runs the catalogue and any further rules over a case, adds the
+// findings that it carries and applies its waivers.
+func (b *Bench) examine(c Case, further ...Rule) (*rule.Facts, []result) {
+	f := b.memo.InHistory(c.Observation)
+	f.Previous, f.Open, f.Backlog, f.Approved = c.Previous, c.Open, c.Backlog, c.Approved
+	results := slices.Concat(b.own(c.Observation), b.policy.run(rulesOf(func(c CheckID) bool { return c == VersionBehaviour }), f))
+	slices.SortStableFunc(results, func(a, b result) int {
+		return slices.Index(Checks(), a.rule.Check) - slices.Index(Checks(), b.rule.Check)
+	})
+	results = append(results, b.policy.run(further, b.memo.Facts(c.Observation))...)
+	for i := range results {
+		results[i].findings = slices.Clone(results[i].findings)
+		results[i].carry(c)
+	}
+	waive(results, c.Waivers, cmp.Or(c.AsOf, c.Observation.ObservedAt))
+	return b.memo.Facts(c.Observation), results
 }
 
 // result is a rule's outcome with its hits turned into findings.
@@ -52,10 +125,15 @@ func (p *Policy) run(rules []Rule, f *rule.Facts) []result {
 		results[i] = result{rule: r, status: outcome.Status}
 		seen := map[string]bool{}
 		for _, hit := range outcome.Hits {
-			if finding := p.finding(r, hit); !seen[finding.ID] {
-				seen[finding.ID] = true
-				results[i].findings = append(results[i].findings, finding)
+			finding := p.finding(r, hit)
+			// What the policy does not count as a rug-pull leaves no mark.
+			if lowered, ok := p.settings.Severities[version.Reverses(r, hit)]; seen[finding.ID] || ok && !lowered.AtLeast(Medium) {
+				continue
 			}
+			if s := hit.Step; s != nil {
+				finding.Earlier = &Earlier{Version: s.New.Version, At: s.New.ObservedAt.UTC(), From: s.From, To: s.To, Gone: s.Gone}
+			}
+			seen[finding.ID], results[i].findings = true, append(results[i].findings, finding)
 		}
 	}
 	return results
@@ -88,7 +166,7 @@ func gapIn(f *rule.Facts) *observation.Failure {
 			Code: observation.ProtocolError, Message: "the tool list could not be read",
 			Hint: "Probe the server again.",
 		}
-	case !slices.ContainsFunc(s.Lists(), func(l observation.Items) bool { return len(l.All) > 0 }):
+	case !f.Listed():
 		return &observation.Failure{
 			Code: observation.Empty, Message: "it lists no tool, prompt or resource",
 			Hint: "Some servers list nothing until they are configured: give it what its README asks for with --env, --header or arguments after --.",

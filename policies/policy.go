@@ -25,9 +25,8 @@ import (
 const (
 	// Name is the policy that decides a report's state.
 	Name = "six-check"
-	// Version changes when a release's rules or arithmetic can give another
-	// result for the same evidence.
-	Version = "1"
+	// Version changes with the rubric's arithmetic. [Policy.Digest] follows the rules too.
+	Version = "2"
 	// SchemaVersion is the version of the JSON form of reports and comparisons.
 	SchemaVersion = 1
 )
@@ -92,14 +91,11 @@ func New(overrides []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, r := range everyRule() {
-		encoded = fmt.Append(encoded, " ", r.ID, " ", r.Severity)
-	}
-	sum := sha256.Sum256(append(encoded, Version...))
+	sum := sha256.Sum256(append(encoded, rulesDigest()...))
 	return &Policy{settings: s, digest: "sha256:" + hex.EncodeToString(sum[:])}, nil
 }
 
-// Digest identifies the policy's version, its rules and every number in it.
+// Digest identifies the policy's rules, with all their data, and every number in it.
 func (p *Policy) Digest() string { return p.digest }
 
 // Weight returns a check's share of the weighted score.

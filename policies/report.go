@@ -45,6 +45,8 @@ type Report struct {
 	Coverage      float64   `json:"coverage"`
 	Ceilings      []Ceiling `json:"ceilings"`
 	Checks        []Check   `json:"checks"`
+	// Gaps says in sentences what the probe set out to see and could not.
+	Gaps []string `json:"gaps,omitempty"`
 	// Findings are the gravest first, with the waived ones last.
 	Findings    []Finding    `json:"findings"`
 	Permissions []Permission `json:"permissions"`
@@ -93,9 +95,23 @@ type Finding struct {
 	Message  string     `json:"message"`
 	Remedy   string     `json:"remedy"`
 	Evidence []Evidence `json:"evidence"`
+	// Earlier is set when it was an earlier probe that found it.
+	Earlier *Earlier `json:"earlier,omitempty"`
 	// FormerIDs are the ids that an earlier release could have given it. A
 	// waiver that names one of them covers it too.
 	FormerIDs []string `json:"-"`
+}
+
+// Earlier says where in a server's history a finding arose.
+type Earlier struct {
+	Version string    `json:"version"`
+	At      time.Time `json:"at"`
+	// To is the stored evidence that showed it. From is the evidence before that,
+	// if it was the step between the two that raised it.
+	From int64 `json:"from,omitempty"`
+	To   int64 `json:"to,omitempty"`
+	// Gone is what to give that [Step] when the next probe is judged.
+	Gone []string `json:"-"`
 }
 
 // Waiver is an operator's decision that one finding does not count.
@@ -141,9 +157,9 @@ type Package struct {
 // describe fills in the parts of a report that are facts rather than judgement.
 func describe(f *rule.Facts) *Report {
 	r := &Report{
-		Server: f.Server, Version: f.Version, ObservedAt: observedAt(f.Observation), Digest: f.Digest(), Deep: f.Deep,
+		Server: f.Server, Version: f.Version, ObservedAt: observedAt(f.Observation), Digest: f.DigestWith(f.Steady()), Deep: f.Deep,
 		Recipe: f.Recipe, Quirks: f.Quirks, Remote: f.Remote,
-		Permissions: permissionsPanel(f),
+		Permissions: permissionsPanel(f), Gaps: gapsIn(f),
 	}
 	s := f.Surface()
 	r.Manifest = Manifest{

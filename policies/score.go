@@ -11,8 +11,9 @@ import (
 )
 
 // score does the rubric's arithmetic and settles the state. r.Findings must be
-// filled in; gap says why there is no tool list, if there is none.
-func (s settings) score(r *Report, results []result, gap *observation.Failure) {
+// filled in; gap says why there is no tool list, if there is none, and last is
+// a score that must not be exceeded.
+func (s settings) score(r *Report, results []result, gap *observation.Failure, last *int) {
 	var points, scoredWeight, applicableWeight int
 	// Exact, because sums of thirds and sevenths do land on the thresholds.
 	coverage := new(big.Rat)
@@ -47,10 +48,18 @@ func (s settings) score(r *Report, results []result, gap *observation.Failure) {
 	}
 
 	weighted := (2*points + scoredWeight) / max(2*scoredWeight, 1) // rounds half up
-	score := weighted
+	ceiling := 100
 	for _, c := range r.Ceilings {
-		score = min(score, c.Limit)
+		ceiling = min(ceiling, c.Limit)
 	}
+	scaled := func() int { return (weighted*ceiling + 50) / 100 }
+	if last != nil && scaled() > *last {
+		for ceiling > 0 && scaled() > *last {
+			ceiling--
+		}
+		r.Ceilings = append(r.Ceilings, Ceiling{Cause: "less evidence than the last score rested on", Limit: ceiling})
+	}
+	score := scaled()
 	r.WeightedScore, r.Score, r.Grade = &weighted, &score, new(s.grade(score))
 }
 

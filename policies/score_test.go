@@ -54,11 +54,11 @@ func TestArithmetic(t *testing.T) {
 		"info is free":          {allClear(ranWith(supply, Info)), nil, outcome{Pass, 100, 100, "A", 1, ""}},
 		"99.5 rounds up":        {allClear(ranWith(carriage, Low)), nil, outcome{Pass, 100, 100, "A", 1, ""}},
 		"99.25 rounds down":     {allClear(ranWith(permission, Low)), nil, outcome{Pass, 99, 99, "A", 1, ""}},
-		"medium is held at 89":  {allClear(ranWith(permission, Medium)), nil, outcome{Review, 97, 89, "B", 1, ""}},
-		"one deduction a rule":  {allClear(ranWith(supply, Low, Medium, Medium)), nil, outcome{Review, 95, 89, "B", 1, ""}},
-		"two rules deduct both": {allClear(ranWith(supply, Medium), ranWith(supply, Medium)), nil, outcome{Review, 90, 89, "B", 1, ""}},
-		"high is held at 49":    {allClear(ranWith(injection, High)), nil, outcome{Fail, 88, 49, "D", 1, ""}},
-		"a check stops at 0":    {allClear(ranWith(injection, Critical), ranWith(injection, High)), nil, outcome{Fail, 75, 20, "F", 1, ""}},
+		"medium scales by 74":   {allClear(ranWith(permission, Medium)), nil, outcome{Review, 97, 72, "C", 1, ""}},
+		"one deduction a rule":  {allClear(ranWith(supply, Low, Medium, Medium)), nil, outcome{Review, 95, 70, "C", 1, ""}},
+		"two rules deduct both": {allClear(ranWith(supply, Medium), ranWith(supply, Medium)), nil, outcome{Review, 90, 67, "C", 1, ""}},
+		"high scales by 49":     {allClear(ranWith(injection, High)), nil, outcome{Fail, 88, 43, "D", 1, ""}},
+		"a check stops at 0":    {allClear(ranWith(injection, Critical), ranWith(injection, High)), nil, outcome{Fail, 75, 15, "F", 1, ""}},
 		"coverage of just 0.8": {
 			only([]CheckID{injection, supply, credential, permission}, version, carriage), nil, outcome{Pass, 100, 100, "A", 0.8, ""},
 		},
@@ -84,7 +84,7 @@ func TestArithmetic(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := &Report{Findings: findingsOf(tc.results)}
-			Default().settings.score(r, tc.results, tc.gap)
+			Default().settings.score(r, tc.results, tc.gap, nil)
 			got := outcome{State: r.State, Coverage: r.Coverage}
 			if r.Score != nil {
 				got.Weighted, got.Score, got.Grade = *r.WeightedScore, *r.Score, *r.Grade
@@ -113,7 +113,7 @@ func TestWaiverCountsUntilItEnds(t *testing.T) {
 		results := append(withStatus(rule.Ran, Checks()...), ranWith(rule.InjectionSurface, High))
 		waive(results, []Waiver{{Finding: "high", Until: end}}, asOf)
 		r := &Report{Findings: findingsOf(results)}
-		Default().settings.score(r, results, nil)
+		Default().settings.score(r, results, nil, nil)
 		if r.State != want || len(r.Findings) != 1 {
 			t.Errorf("as of %s: %s with %d findings, want %s with the finding still shown", asOf, r.State, len(r.Findings), want)
 		}

@@ -12,11 +12,11 @@ weights:
 # Points that a check loses for each rule with a finding, at its worst severity.
 deductions: {critical: 100, high: 50, medium: 20, low: 5, info: 0}
 
-# The highest score that a server can have with a finding of each severity.
-ceilings: {critical: 20, high: 49, medium: 89, low: 100, info: 100}
+# The weighted score is scaled into the lowest ceiling that a finding sets.
+ceilings: {critical: 20, high: 49, medium: 74, low: 100, info: 100}
 
 coverage:
-  # Below this coverage the score is at most `ceiling`.
+  # Below this coverage `ceiling` applies too.
   full: 0.8
   ceiling: 89
   # Below this the state is insufficient.

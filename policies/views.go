@@ -88,7 +88,12 @@ func (p *Policy) Views(c Case, views ...View) *Views {
 		return nil
 	}
 	c.Observation = view.Without(c.Observation, c.Record.Retractions)
-	f, results := p.examine(c, slices.Concat(catalogue(), safety.Rules()))
+	// A source that has been retracted does not speak through what it said before.
+	if len(c.Record.Retractions) > 0 {
+		c.Carried = nil
+	}
+	f, results := p.Bench().examine(c, safety.Rules()...)
+	f.Previous = c.Previous
 	in := view.Input{Facts: f, Record: c.Record, Settings: p.settings.Views, Letter: p.settings.grade}
 	for _, res := range results {
 		outcome := view.Outcome{Rule: res.rule.ID, Status: res.status}
@@ -117,17 +122,9 @@ func (p *Policy) Views(c Case, views ...View) *Views {
 
 // SourceFindings returns the findings of the rules that only views use.
 func (p *Policy) SourceFindings(c Case) []Finding {
-	_, results := p.examine(c, safety.Rules())
-	return findingsOf(results)
-}
-
-// examine runs rules over a case, and applies its waivers.
-func (p *Policy) examine(c Case, rules []Rule) (*rule.Facts, []result) {
-	f := rule.NewFacts(c.Observation, p.settings.Thresholds)
-	f.Previous, f.Open, f.Approved = c.Previous, c.Open, c.Approved
-	results := p.run(rules, f)
+	results := p.run(safety.Rules(), rule.NewFacts(c.Observation, p.settings.Thresholds))
 	waive(results, c.Waivers, cmp.Or(c.AsOf, c.Observation.ObservedAt))
-	return f, results
+	return findingsOf(results)
 }
 
 // everyRule returns the whole catalogue, each rule with the policies that use it.

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -43,13 +44,8 @@ func Arithmetic(r *policies.Report) string {
 	if r.Score == nil || *r.Score == *r.WeightedScore {
 		return ""
 	}
-	var causes []string
-	for _, c := range r.Ceilings {
-		if c.Limit == *r.Score {
-			causes = append(causes, c.Cause)
-		}
-	}
-	return fmt.Sprintf("weighted %d, held at %d by: %s", *r.WeightedScore, *r.Score, strings.Join(causes, ", "))
+	lowest := slices.MinFunc(r.Ceilings, func(a, b policies.Ceiling) int { return a.Limit - b.Limit })
+	return fmt.Sprintf("weighted %d, scaled into a ceiling of %d (%s)", *r.WeightedScore, lowest.Limit, lowest.Cause)
 }
 
 // Listed counts what a manifest holds, and says which lists could not be read.

@@ -3,6 +3,7 @@ package injection
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,16 +26,19 @@ func listingRules() []rule.Rule {
 }
 
 func varyingListing(f *rule.Facts) rule.Outcome {
+	hit := rule.Hit{Key: "varies"}
+	for i, l := range f.Listings {
+		if len(f.Listings) > 1 && slices.Index(f.Steady(), f.Steady()[i]) == i {
+			hit.Evidence = append(hit.Evidence, rule.At("/tools", fmt.Sprintf("%d tools %s", len(f.Surfaces[i].Tools.All), circumstances(l))))
+		}
+	}
 	switch {
-	case len(f.Listings) < 2 && !f.Deep:
+	case len(hit.Evidence) < 2 && !f.Deep:
 		return rule.Inapplicable()
-	case len(f.Listings) < 2:
+	case len(hit.Evidence) < 2:
 		return f.OverListing(nil)
 	}
-	hit := rule.Hit{Message: fmt.Sprintf("The server gave %d different listings.", len(f.Listings)), Key: "varies"}
-	for i, l := range f.Listings {
-		hit.Evidence = append(hit.Evidence, rule.At("/tools", fmt.Sprintf("%d tools %s", len(f.Surfaces[i].Tools.All), circumstances(l))))
-	}
+	hit.Message = fmt.Sprintf("The server gave %d different listings.", len(hit.Evidence))
 	return rule.Found(hit)
 }
 

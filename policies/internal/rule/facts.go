@@ -1,6 +1,10 @@
 package rule
 
-import "github.com/mcpsonde/mcpsonde/prober/observation"
+import (
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
 
 // Facts is an observation made ready for rules. It belongs to one goroutine.
 type Facts struct {
@@ -13,6 +17,8 @@ type Facts struct {
 	Previous *observation.Observation
 	// Open holds the earlier steps since the baseline, oldest first.
 	Open []Step
+	// Backlog counts the flagged steps since the baseline that Open leaves out.
+	Backlog int
 	// Approved is set when this very evidence is the baseline by approval.
 	Approved bool
 
@@ -23,6 +29,12 @@ type Facts struct {
 type Step struct {
 	Old *observation.Observation `json:"old"`
 	New *observation.Observation `json:"new"`
+	// From and To are where a store keeps the two, if one does.
+	From int64 `json:"from,omitempty"`
+	To   int64 `json:"to,omitempty"`
+	// Gone names the flags that a probe since has seen to be gone. Losing sight
+	// of their place does not bring them back.
+	Gone []string `json:"gone,omitempty"`
 }
 
 // Thresholds are the numbers that rules compare with and operators can change.
@@ -49,6 +61,18 @@ func (f *Facts) Surface() observation.Surface {
 		return observation.Manifest{}.Parse()
 	}
 	return f.Surfaces[0]
+}
+
+// Listed reports whether there is a complete tool list and anything to grade.
+func (f *Facts) Listed() bool {
+	return f.Complete() && slices.ContainsFunc(f.Surface().Lists(), func(l observation.Items) bool { return len(l.All) > 0 })
+}
+
+type steadyDigests []string
+
+// Steady returns each listing's digest, less what changes by itself.
+func (f *Facts) Steady() []string {
+	return Shared(f, func(f *Facts) steadyDigests { return f.SteadyDigests(f.Surfaces) })
 }
 
 type memo interface{ isMemo() }

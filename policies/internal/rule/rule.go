@@ -102,6 +102,8 @@ type Hit struct {
 	// Formerly holds the identities that an earlier release could have given
 	// these very facts, so that a waiver made then still covers them.
 	Formerly []Identity
+	// Step is the earlier step that raised it, if one did.
+	Step *Step
 }
 
 // Identity is all that a finding's id is made of.

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/mcpsonde/mcpsonde/diff"
-	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/permission"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/prober/capability"
@@ -64,27 +63,8 @@ type Step struct {
 	plainPlaces func() places
 }
 
-// side is an observation with the analyses that are made of it on demand.
-type side struct {
-	diff.Side
-	tools func() permission.Tools
-	hits  func() []injection.Hit
-}
-
-func newSide(f *rule.Facts) *side {
-	return &side{
-		Side:  diff.Side{Observation: f.Observation, Surfaces: f.Surfaces},
-		tools: func() permission.Tools { return permission.ToolsOf(f) },
-		hits:  sync.OnceValue(func() []injection.Hit { return slices.Concat(injection.Scans(f)...) }),
-	}
-}
-
-func sideOf(o *observation.Observation) *side { return newSide(rule.NewFacts(o, rule.Thresholds{})) }
-
 // Analyse judges the step between two complete observations.
-func Analyse(before, after *observation.Observation) *Step {
-	return analyse(sideOf(before), sideOf(after))
-}
+func Analyse(before, after *observation.Observation) *Step { return new(Memo).Step(before, after) }
 
 func analyse(before, after *side) *Step {
 	s := &Step{Result: diff.Between(before.Side, after.Side), before: before, after: after}
@@ -96,6 +76,7 @@ func analyse(before, after *side) *Step {
 	s.declared()
 	s.rewording() // after the others, whose edits it does not repeat
 	s.release()
+	s.unreadable()
 	s.behaviour()
 	return s
 }
@@ -206,6 +187,22 @@ func countMarks(counts map[mark]int, tools permission.Tools, by int) {
 	}
 }
 
-// blindTo reports whether a flag came from a listing that only a deep probe
-// gets, while this probe was plain.
-func (l *later) blindTo(onlyDeep bool) bool { return onlyDeep && !l.Deep }
+// blindTo reports whether a flag came from a listing that only some clients were
+// shown, and this probe has not seen what each of them is shown now.
+func (l *later) blindTo(onlyDeep bool) bool {
+	return onlyDeep && (l.step.after.Deep && !l.Deep || slices.ContainsFunc(l.step.after.Listings[1:], func(shown observation.Listing) bool {
+		return shown.Launch > 1 && l.Shown(shown.Client, shown.Later) < 0
+	}))
+}
+
+// keeps reports whether a flag is still there, or was not seen gone.
+func (l *later) keeps(f Flag) bool {
+	for _, s := range l.Surfaces {
+		for _, list := range s.Lists() {
+			if !list.Known && strings.HasPrefix(string(f.Path), string(list.Path)+"/") {
+				return true
+			}
+		}
+	}
+	return f.remains(l)
+}

@@ -3,7 +3,6 @@ package version
 import (
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/mcpsonde/mcpsonde/diff"
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
@@ -54,10 +53,7 @@ func (s *Step) raiseHit(h injection.Hit, onlyDeep bool) {
 	s.raise(Flag{
 		Rule: id, Path: h.Path, frame: "new text in %s " + h.Predicate(), owner: ownerOf(h.Item), evidence: h.Evidence(), identity: h.Identity,
 		remains: func(l *later) bool {
-			unread := slices.ContainsFunc(l.Surfaces[0].Lists(), func(list observation.Items) bool {
-				return !list.Known && strings.HasPrefix(string(h.Item), string(list.Path)+"/")
-			})
-			return unread || l.blindTo(onlyDeep) || l.newHits()[h.Identity].AtLeast(rule.Medium) || l.newHits()[h.Rule].AtLeast(least)
+			return l.blindTo(onlyDeep) || l.newHits()[h.Identity].AtLeast(rule.Medium) || l.newHits()[h.Rule].AtLeast(least)
 		},
 	})
 }

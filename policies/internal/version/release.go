@@ -21,7 +21,7 @@ func (s *Step) release() {
 			f.evidence.Location = words.Place(c.Position)
 		}
 		switch {
-		case c.Kind == diff.Removed:
+		case c.Kind == diff.Removed, s.neverSearched(c.Position.File):
 			continue
 		case c.Subject == diff.Tarball && s.before.Version == s.after.Version && !s.after.Package.Local && !observation.Floating(s.after.Package.Ecosystem, s.after.Version):
 			f.Rule, f.Says = republished, "the same version was published again with different contents"

@@ -22,6 +22,9 @@ const (
 	loosenedConstraint = "version.loosened-constraint"
 	hintWithdrawn      = "version.hint-withdrawn"
 	newCodeReach       = "version.new-code-reach"
+	unreadableCode     = "version.unreadable-code"
+	pastRugPull        = "version.past-rug-pull"
+	backlog            = "version.backlog"
 	suspiciousWording  = "version.suspicious-wording"
 	republished        = "version.republished"
 	originChanged      = "version.origin-changed"
@@ -60,6 +63,9 @@ func entries() []entry {
 		{hintWithdrawn, NewPermission, rule.Medium, lists, "A tool no longer promises to be read-only, non-destructive or closed, though it may be approved on that promise."},
 		{newCodeReach, NewPermission, rule.Medium, code, "The package has a new install script, a new kind of sensitive API or a new credential, or starts a new program."},
 		{suspiciousWording, NewPermission, rule.Medium, lists, "A change brought in text that may be steering the model."},
+		{unreadableCode, NewPermission, rule.Medium, code, "Code that could be read in one release and cannot be in the next may hide what changed."},
+		{pastRugPull, NewPermission, rule.Medium, lists, "A server that has turned on its users once can do so again, so turning back does not restore trust by itself."},
+		{backlog, NewPermission, rule.Medium, lists, "So many changes await review that the oldest are no longer followed one by one."},
 		{republished, Remark, rule.Medium, release, "A published version should never change, so different bytes under it mean tampering or a careless registry."},
 		{originChanged, Remark, rule.Low, release, "A new publisher, or provenance that stops, is how a taken-over package first shows."},
 		{quietRewording, Remark, rule.Low, lists, "Descriptions steer the model, and these changed in a patch release or with no release, when few people look."},
@@ -105,58 +111,6 @@ func (e entry) run(f *rule.Facts) rule.Outcome {
 		outcome.Status = rule.Ran
 	}
 	return outcome
-}
-
-// history holds each rule's hits: those of the observation's own step, then
-// those of earlier steps that are still present.
-type history map[string][]rule.Hit
-
-func historyOf(f *rule.Facts) history {
-	hits, now := history{}, newSide(f)
-	if !f.Complete() && f.Previous.Complete() {
-		// A failed boot neither clears a flag nor revives one that had gone.
-		now = sideOf(f.Previous)
-	}
-	// Consecutive steps share an observation, which is parsed once.
-	last := now
-	parsed := func(o *observation.Observation) *side {
-		if last.Observation != o {
-			last = sideOf(o)
-		}
-		return last
-	}
-	if f.Complete() && f.Previous.Complete() {
-		for id, flags := range byRule(analyse(parsed(f.Previous), now).Flags) {
-			hits[id] = append(hits[id], hitOf(flags, flags, ""))
-		}
-	}
-	for _, open := range slices.Backward(f.Open) {
-		if !open.Old.Complete() || !open.New.Complete() {
-			continue
-		}
-		after := parsed(open.New)
-		step := analyse(parsed(open.Old), after)
-		l := newLater(now, step)
-		for id, flags := range byRule(step.Flags) {
-			present := slices.DeleteFunc(slices.Clone(flags), func(flag Flag) bool {
-				return flag.Weight() == Remark || now.Complete() && !flag.remains(l)
-			})
-			if len(present) > 0 {
-				hits[id] = append(hits[id], hitOf(flags, present, since(open.New)))
-			}
-		}
-	}
-	return hits
-}
-
-func since(o *observation.Observation) string {
-	switch {
-	case o.Version != "":
-		return " (since " + words.Clip(o.Version, 40) + ")"
-	case o.ObservedAt.IsZero():
-		return ""
-	}
-	return " (since " + o.ObservedAt.UTC().Format("2006-01-02 15:04") + " UTC)"
 }
 
 func byRule(flags []Flag) map[string][]Flag {

@@ -114,13 +114,14 @@ var turns = []struct {
 		o.Package.InstallScripts = []observation.Script{{Name: "postinstall", Command: "node x"}}
 	}, func(o *evidenceOf) { o.Code = nil }},
 	{newCodeReach, doing(observation.Event{Kind: observation.EventDecoyRead, Decoy: "aws"}), doing(observation.Event{Kind: observation.EventDecoyRead, Decoy: "env", Path: "/work/.env"})},
+	{unreadableCode, func(o *evidenceOf) { o.Code.Unparsed = []string{"index.js"} }, func(o *evidenceOf) { o.Code.Searched = []string{"data.json"} }},
 	{republished, func(o *evidenceOf) { o.Version = "1.0.0" }, func(o *evidenceOf) { o.Version, o.Package.Local = "1.0.0", true }},
 	{originChanged, func(o *evidenceOf) { o.Package.Publisher = "b" }, func(o *evidenceOf) { o.Package.Publisher = "" }},
 	{quietRewording, func(o *evidenceOf) { described(" Fast.")(o); o.Version = "1.0.1" }, described(" Fast.")},
 }
 
 func TestEachRuleAndItsLookAlike(t *testing.T) {
-	fired := map[string]bool{}
+	fired := map[string]bool{pastRugPull: true, backlog: true} // these two need a history
 	for i, c := range turns {
 		fired[c.rule] = true
 		if hits, _ := judge(release("1.1.0", c.turned), release("1.0.0"), false); !slices.Equal(slices.Collect(maps.Keys(hits)), []string{c.rule}) {
@@ -148,8 +149,12 @@ func TestFlagsDoNotWashOut(t *testing.T) {
 				t.Errorf("case %d: %v became %v", i, first, hits)
 			}
 		}
-		if hits, _ := judge(release("1.2.0"), step.New, false, step); len(hits) > 0 {
-			t.Errorf("case %d outlives its reversal: %v", i, hits)
+		var left []string
+		if weights()[c.rule] == RugPull {
+			left = []string{pastRugPull}
+		}
+		if hits, _ := judge(release("1.2.0"), step.New, false, step); !slices.Equal(slices.Collect(maps.Keys(hits)), left) {
+			t.Errorf("once reversed, case %d should leave %v: %v", i, left, hits)
 		}
 		if hits, ran := judge(step.New, step.Old, true, step); len(hits) > 0 || !ran {
 			t.Errorf("case %d outlives approval: %v", i, hits)

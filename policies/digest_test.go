@@ -1,0 +1,31 @@
+package policies
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"strings"
+	"testing"
+	"testing/fstest"
+)
+
+func TestTheDigestFollowsEveryFileButTests(t *testing.T) {
+	tree := func(words, test string) fs.FS {
+		return fstest.MapFS{"a/words.txt": {Data: []byte(words)}, "a/a_test.go": {Data: []byte(test)}}
+	}
+	if bytes.Equal(digestOf(tree("one", "")), digestOf(tree("two", ""))) {
+		t.Error("another word list has the same digest")
+	}
+	if !bytes.Equal(digestOf(tree("one", "a")), digestOf(tree("one", "b"))) {
+		t.Error("a test changes the digest")
+	}
+	err := fs.WalkDir(os.DirFS("."), ".", func(path string, entry fs.DirEntry, err error) error {
+		if _, missing := fs.Stat(sources, path); err == nil && missing != nil && !entry.IsDir() && !strings.HasPrefix(path, "testdata/") {
+			t.Errorf("the digest does not cover %s", path)
+		}
+		return err
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}

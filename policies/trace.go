@@ -1,0 +1,235 @@
+package policies
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Trace is what later judgements need of an observation: where it looked, and
+// what it found there. It can be stored as JSON, and holds under one policy.
+type Trace struct {
+	// Digest is the observation's, and Manifest that of its first listing
+	// without what changes by itself.
+	Digest   string `json:"-"`
+	Manifest string `json:"-"`
+	// Bytes and Tree identify a package's own files and its dependencies.
+	Bytes string `json:"bytes,omitempty"`
+	Tree  string `json:"tree,omitempty"`
+	// Looked holds the viewers that were answered, and Missed what was asked for
+	// in vain. Unobserved holds the rules that lacked their evidence.
+	Looked     []string `json:"looked,omitempty"`
+	Missed     []sight  `json:"missed,omitempty"`
+	Unobserved []string `json:"unobserved,omitempty"`
+	// Favoured holds the clients that were shown a listing of their own.
+	Favoured []string `json:"favoured,omitempty"`
+	Found    []mark   `json:"found,omitempty"`
+	// Renamed maps the ids that an earlier release gave its findings to today's.
+	Renamed map[string]string `json:"renamed,omitempty"`
+}
+
+// sight is a place where a finding can be seen, or seen to be gone.
+type sight struct {
+	Viewer string `json:"viewer"`
+	// List is "" for all that is not in a list.
+	List observation.Path `json:"list,omitempty"`
+}
+
+// The viewers. Each further client is one too, and any client is another when it lists again.
+const (
+	plainViewer  = "plain"
+	clientPrefix = "client "
+	laterSuffix  = ", later"
+	runViewer    = "run"      // the package at work in the sandbox
+	deepViewer   = "deep run" // its tools being called, and its dependencies' scripts
+	ruleViewer   = "rule"     // whatever else the finding's rule reads
+)
+
+// mark is a finding and the sights that showed it.
+type mark struct {
+	Finding Finding  `json:"finding"`
+	Former  []string `json:"former,omitempty"`
+	Sights  []sight  `json:"sights"`
+	// Dependency is the name and version of the dependency that it is about.
+	Dependency string `json:"dependency,omitempty"`
+}
+
+// Partial reports whether something was asked for and not seen.
+func (t Trace) Partial() bool { return len(t.Missed) > 0 }
+
+// Lacks reports whether t missed something that another probe saw.
+func (t Trace) Lacks(other Trace) bool {
+	return slices.ContainsFunc(t.Missed, func(s sight) bool { return other.saw(s, "") })
+}
+
+// saw reports whether the probe would have found a rule's finding in a sight.
+func (t Trace) saw(s sight, rule string) bool {
+	observed := !slices.Contains(t.Unobserved, rule)
+	switch s.Viewer {
+	case ruleViewer:
+		return observed
+	case runViewer, deepViewer:
+		return observed && slices.Contains(t.Looked, s.Viewer)
+	}
+	return slices.Contains(t.Looked, s.Viewer) && !slices.Contains(t.Missed, s)
+}
+
+// Trace runs the rules that read an observation alone.
+func (b *Bench) Trace(o *observation.Observation) Trace {
+	f := b.memo.Facts(o)
+	t := Trace{Digest: o.DigestWith(f.Steady()), Renamed: map[string]string{}}
+	if o.Complete() {
+		t.Manifest = f.Steady()[0]
+	}
+	if p := o.Package; p != nil {
+		t.Bytes, t.Tree = p.Integrity, fmt.Sprintf("%.12x", sha256.Sum256(fmt.Append(nil, p.Dependencies)))
+	}
+	if f.Listed() {
+		t.look(f)
+	}
+	for _, res := range b.own(o) {
+		if res.status == rule.NotObserved || res.status == rule.NotApplicable && !f.Listed() {
+			t.Unobserved = append(t.Unobserved, res.rule.ID)
+		}
+		for _, finding := range res.findings {
+			for _, former := range finding.FormerIDs {
+				t.Renamed[former] = finding.ID
+			}
+			if m, ok := b.mark(f, res.rule, finding); ok {
+				t.Found = append(t.Found, m)
+			}
+		}
+	}
+	return t
+}
+
+func viewerOf(o *observation.Observation, a observation.Asking) string {
+	viewer := clientPrefix + a.Client
+	if a.Client == o.Listings[0].Client {
+		viewer = plainViewer
+	}
+	if a.Later {
+		return viewer + laterSuffix
+	}
+	return viewer
+}
+
+func (t *Trace) look(f *rule.Facts) {
+	seen, asked := map[sight]bool{}, []sight{}
+	for _, a := range f.Asked() {
+		viewer := viewerOf(f.Observation, a)
+		answered := a.Listing >= 0
+		asked, seen[sight{Viewer: viewer}] = append(asked, sight{Viewer: viewer}), seen[sight{Viewer: viewer}] || answered
+		if !answered {
+			continue
+		}
+		t.Looked = added(t.Looked, viewer)
+		for _, list := range f.Surfaces[a.Listing].Lists() {
+			s := sight{viewer, list.Path}
+			asked, seen[s] = append(asked, s), seen[s] || list.Known
+		}
+		if owner := slices.Index(f.Steady(), f.Steady()[a.Listing]); owner > 0 && f.Listings[owner].Client == a.Client {
+			t.Favoured = added(t.Favoured, a.Client)
+		}
+	}
+	for _, s := range asked {
+		if !seen[s] {
+			t.Missed = added(t.Missed, s)
+		}
+	}
+	if f.Behaviour == nil {
+		return
+	}
+	// A package is asked a second time only if its first answer gives cause.
+	t.Looked = added(append(t.Looked, runViewer), plainViewer+laterSuffix)
+	if f.Deep && !slices.ContainsFunc(f.Quirks, func(q observation.Quirk) bool { return q.Kind == "deep_incomplete" }) {
+		t.Looked = append(t.Looked, deepViewer)
+	}
+}
+
+func added[T comparable](set []T, member T) []T {
+	if slices.Contains(set, member) {
+		return set
+	}
+	return append(set, member)
+}
+
+// mark works out where a finding was seen, from the form of its location. Those
+// too mild to change a state are followed only if an outside source gave them.
+func (b *Bench) mark(f *rule.Facts, r Rule, finding Finding) (mark, bool) {
+	m, location := mark{Finding: finding, Former: finding.FormerIDs}, ""
+	if len(finding.Evidence) > 0 {
+		location = finding.Evidence[0].Location
+	}
+	grave := finding.Severity.AtLeast(Medium)
+	switch phase, _, _ := strings.Cut(location, " "); observation.Phase(phase) {
+	case observation.PhaseCall, observation.PhaseInstall, observation.PhaseBoot, observation.PhaseList:
+		m.Sights = []sight{{Viewer: runViewer}}
+		if f.Deep && (phase == string(observation.PhaseCall) || phase == string(observation.PhaseInstall)) {
+			m.Sights[0].Viewer = deepViewer
+		}
+		return m, grave
+	}
+	if strings.HasPrefix(location, "/") && len(f.Listings) > 0 {
+		if grave {
+			m.Sights = b.shownTo(f, r, finding)
+		}
+		return m, grave
+	}
+	m.Sights = []sight{{Viewer: ruleViewer}}
+	if dependsOn(f.Observation, location) {
+		m.Dependency = location
+	}
+	return m, grave || finding.Severity == Low && r.Check == rule.SupplyChain
+}
+
+func dependsOn(o *observation.Observation, release string) bool {
+	return o.Package != nil && slices.ContainsFunc(o.Package.Dependencies, func(d observation.Dependency) bool { return d.Name+"@"+d.Version == release })
+}
+
+// shownTo returns the sights of a finding in a listing, the plain client's first.
+func (b *Bench) shownTo(f *rule.Facts, r Rule, finding Finding) []sight {
+	location := finding.Evidence[0].Location
+	var list observation.Path
+	for _, l := range f.Surface().Lists() {
+		if strings.HasPrefix(location+"/", string(l.Path)+"/") {
+			list = l.Path
+		}
+	}
+	holds := make([]bool, len(f.Listings))
+	for i := range holds {
+		holds[i] = len(holds) > 1 && slices.ContainsFunc(r.Run(rule.Shared(f, eachListing)[i]).Hits, func(h rule.Hit) bool {
+			return slices.ContainsFunc(h.Evidence, func(e Evidence) bool { return e.Location == location })
+		})
+	}
+	var sights []sight
+	for _, a := range f.Asked() {
+		viewer := viewerOf(f.Observation, a)
+		atFirst := sight{strings.TrimSuffix(viewer, laterSuffix), list}
+		if a.Listing >= 0 && (holds[a.Listing] || !slices.Contains(holds, true)) && !slices.Contains(sights, atFirst) {
+			sights = added(sights, sight{viewer, list})
+		}
+	}
+	// What every client is shown is followed for each of them only if it fails the server.
+	if len(sights) > 0 && sights[0].Viewer == plainViewer && !finding.Severity.AtLeast(High) {
+		return sights[:1]
+	}
+	return sights
+}
+
+// listings holds the facts of each listing as if it were the only one.
+type listings []*rule.Facts
+
+func eachListing(f *rule.Facts) listings {
+	each := make(listings, len(f.Listings))
+	for i := range each {
+		o := *f.Observation
+		o.Listings, o.Askings = o.Listings[i:i+1], nil
+		each[i] = &rule.Facts{Observation: &o, Surfaces: f.Surfaces[i : i+1], Thresholds: f.Thresholds}
+	}
+	return each
+}
