@@ -101,6 +101,15 @@ func (a *app) configure() error {
 // service opens the store on first use. A command calls it before it reads
 // stdin or prints, because the process may start again as another user.
 func (a *app) service(ctx context.Context) (*service.Service, error) {
+	return a.open(ctx, service.Open)
+}
+
+// reader is [app.service] for a command that stores nothing.
+func (a *app) reader(ctx context.Context) (*service.Service, error) {
+	return a.open(ctx, service.OpenToRead)
+}
+
+func (a *app) open(ctx context.Context, how func(context.Context, *config.Config) (*service.Service, error)) (*service.Service, error) {
 	if a.opened != nil {
 		return a.opened, nil
 	}
@@ -108,7 +117,7 @@ func (a *app) service(ctx context.Context) (*service.Service, error) {
 		return nil, err
 	}
 	var err error
-	a.opened, err = service.Open(ctx, a.config)
+	a.opened, err = how(ctx, a.config)
 	return a.opened, err
 }
 

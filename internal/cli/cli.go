@@ -89,7 +89,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	root.AddCommand(a.rulesCommand(), a.doctorCommand(), a.versionCommand())
+	root.AddCommand(a.rulesCommand(), a.doctorCommand(), a.aloneCommand(), a.versionCommand())
 	return root
 }
 

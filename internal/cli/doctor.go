@@ -26,7 +26,7 @@ type diagnosis struct {
 func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "doctor", Short: "Check what this host can do, and say how to fix the rest", Args: arguments(0, 0),
-		Long: "Start a sandbox and look for the toolchains and the store. The exit status is 2\nif packages cannot be probed here.",
+		Long: "Start a sandbox and look for the toolchains and the store. The exit status is 2\nif packages cannot be probed here, or if stored evidence is damaged.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			checks := a.diagnose(cmd.Context())
 			g := render.Grid{Header: []string{"Status", "Check", "Detail"}}
@@ -48,10 +48,14 @@ func (a *app) doctorCommand() *cobra.Command {
 
 func (a *app) diagnose(ctx context.Context) []diagnosis {
 	stored := diagnosis{Name: "store", Status: "ok", Detail: "SQLite in " + a.config.DataDir}
-	if _, err := a.service(ctx); err != nil {
-		stored.Status, stored.Detail, stored.Fix = "fail", err.Error(), "Choose a folder that you can write with --data-dir, or correct --database."
-	} else if store.IsPostgres(a.config.Database) {
+	if store.IsPostgres(a.config.Database) {
 		stored.Detail = "PostgreSQL"
+	}
+	if s, err := a.service(ctx); err != nil {
+		stored.Status, stored.Detail, stored.Fix = "fail", err.Error(), "Choose a folder that you can write with --data-dir, or correct --database."
+	} else if err := s.Store.Verify(ctx); err != nil {
+		stored.Status, stored.Detail = "fail", strings.ReplaceAll(err.Error(), "\n", "; ")
+		stored.Fix = "Probe that release again, which mends it if it is unchanged, or import a backup into a new data folder."
 	}
 	checks := []diagnosis{stored}
 	for _, c := range sandbox.Doctor(ctx, service.SandboxOptions(a.config)) {

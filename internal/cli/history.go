@@ -27,7 +27,11 @@ func (a *app) historyCommand() *cobra.Command {
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			s, ref, err := a.stored(ctx, args[0])
+			open := a.storedToRead
+			if backfill > 0 {
+				open = a.stored
+			}
+			s, ref, err := open(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -83,7 +87,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Long:    "Show the stored state of the servers named, or of all, with those that need\nattention first. One that was never probed is insufficient.",
 		Example: "  mcpsonde status\n  mcpsonde status npm:tavily-mcp@0.2.16 --format json",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := a.service(cmd.Context())
+			s, err := a.reader(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -76,3 +76,13 @@ func (a *app) stored(ctx context.Context, arg string) (*service.Service, ledger.
 	s, err := a.service(ctx)
 	return s, ref, err
 }
+
+// storedToRead is [app.stored] for a command that stores nothing.
+func (a *app) storedToRead(ctx context.Context, arg string) (*service.Service, ledger.Ref, error) {
+	ref, err := a.ref(ctx, arg)
+	if err != nil {
+		return nil, ref, err
+	}
+	s, err := a.reader(ctx)
+	return s, ref, err
+}

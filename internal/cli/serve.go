@@ -62,6 +62,14 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// aloneCommand is what the daemon starts to run a job that may kill its process.
+func (a *app) aloneCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: daemon.AloneCommand, Hidden: true, Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return daemon.WorkAlone(cmd.Context(), a.stdin, a.stdout) },
+	}
+}
+
 func (a *app) tokenCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "token", Short: "Print the token for the API and for signing in", Args: arguments(0, 0),
@@ -88,7 +96,7 @@ func (a *app) allowListCommand() *cobra.Command {
 		Use: "allowlist", Short: "List the releases fit to install, pinned to version and integrity", Args: arguments(0, 0),
 		Long: "List every release that is a fresh pass, or a fresh review that was approved.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := a.service(cmd.Context())
+			s, err := a.reader(cmd.Context())
 			if err != nil {
 				return err
 			}

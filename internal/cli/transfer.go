@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -22,7 +23,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Long:    "Write all history, evidence, decisions, watches and pending probes, to FILE or\nto standard output. It is safe while the daemon runs.",
 		Example: "  mcpsonde export > backup.jsonl.gz\n  mcpsonde export | mcpsonde import --database postgres://db.example.com/mcpsonde",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := a.service(cmd.Context())
+			s, err := a.reader(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -31,7 +32,7 @@ func (a *app) exportCommand() *cobra.Command {
 					return usageError(cmd, "an export is not text: name a file, or redirect it")
 				}
 				_, err := s.Store.Export(cmd.Context(), a.stdout)
-				return err
+				return cmp.Or(err, s.Store.Verify(cmd.Context()))
 			}
 			// An earlier backup is replaced only by a whole one.
 			f, err := os.CreateTemp(filepath.Dir(args[0]), ".mcpsonde-export-")
@@ -40,10 +41,14 @@ func (a *app) exportCommand() *cobra.Command {
 			}
 			defer os.Remove(f.Name())
 			rows, err := s.Store.Export(cmd.Context(), f)
-			if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
-				err = os.Rename(f.Name(), args[0])
+			if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+				return err
 			}
-			if err == nil {
+			if damage := s.Store.Verify(cmd.Context()); damage != nil {
+				aside := args[0] + ".damaged"
+				return cmp.Or(os.Rename(f.Name(), aside), fmt.Errorf("%w\nAll that there is was written to %s instead", damage, aside))
+			}
+			if err = os.Rename(f.Name(), args[0]); err == nil {
 				render.Message(a.printer, transferred{rows}, fmt.Sprintf("Exported %s to %s.", render.Count(rows, "row"), args[0]))
 			}
 			return err

@@ -115,7 +115,7 @@ func (a *app) watchListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "ls", Aliases: []string{"list"}, Short: "List the watches", Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := a.service(cmd.Context())
+			s, err := a.reader(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -68,7 +68,7 @@ func defaults() Config {
 		FailOn: "fail", MaxAge: Duration(7 * day), Sandbox: "embedded", Limits: prober.DefaultLimits(),
 		Daemon: Daemon{
 			Listen: "127.0.0.1:7474", Workers: min(runtime.NumCPU(), 8), RemoteWorkers: 16, LogLevel: "info",
-			Refresh:      Duration(day),
+			Refresh: Duration(day), OutagePolls: 3,
 			RegistrySync: RegistrySync{Every: Duration(time.Hour)},
 			Retention:    Retention{CacheBytes: 10 << 30, CacheAge: Duration(30 * day), Probes: Duration(day)},
 		},

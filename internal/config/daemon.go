@@ -23,6 +23,8 @@ type Daemon struct {
 	RemoteWorkers int `yaml:"remote_workers"`
 	// Refresh is how often a watched package's dependencies are resolved afresh.
 	Refresh Duration `yaml:"refresh"`
+	// OutagePolls is how many probes in a row must fail before that is an alert.
+	OutagePolls int `yaml:"outage_polls"`
 	// ReadSource has each probe read the server's source too, for the other policies.
 	ReadSource bool `yaml:"read_source"`
 
@@ -80,6 +82,8 @@ func (d Daemon) validate() error {
 		return fmt.Errorf("public_url is %q: write it as https://HOST", d.PublicURL)
 	case min(d.Refresh, d.RegistrySync.Every) < Duration(time.Second):
 		return errors.New("refresh and registry_sync.every must be at least 1s")
+	case d.OutagePolls < 1:
+		return errors.New("outage_polls must be at least 1")
 	case d.Retention.CacheBytes < 0:
 		return errors.New("retention.cache_bytes must not be negative")
 	}

@@ -54,6 +54,9 @@ type engine struct {
 	// newJobs and newWatches cut their loops' waits short.
 	newJobs, newWatches alarm
 	polls               pollers
+	losses              losses
+	// solitary is held while a job runs in a process of its own.
+	solitary chan struct{}
 
 	cancel          context.CancelFunc
 	loops, requests sync.WaitGroup
@@ -66,7 +69,7 @@ func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err err
 		config: c, log: d.log, metrics: d.metrics, serve: d.Serve,
 		name:    fmt.Sprintf("%.60s-%d-%s", host, os.Getpid(), rand.Text()[:6]),
 		links:   strings.TrimSuffix(cmp.Or(c.PublicURL, "http://"+cmp.Or(d.address, c.Listen)), "/"),
-		newJobs: make(alarm, 1), newWatches: make(alarm, 1),
+		newJobs: make(alarm, 1), newWatches: make(alarm, 1), solitary: make(chan struct{}, 1),
 	}
 	if e.hooks, err = openWebhooks(c); err != nil {
 		return nil, err
@@ -82,12 +85,14 @@ func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err err
 			e.close()
 		}
 	}()
+	e.service.Blind = e.losses.blind
 	workers := river.NewWorkers()
 	river.AddWorker(workers, &probeWorker{engine: e})
 	river.AddWorker(workers, &webhookWorker{engine: e})
 	widths := map[string]int{packageQueue: c.Workers, remoteQueue: c.RemoteWorkers}
-	if len(e.hooks) > 0 {
-		widths[webhookQueue] = 4
+	for _, hook := range e.hooks {
+		// An earlier release may have left deliveries in the queue that all shared.
+		widths[hook.queue()], widths[webhookQueue] = deliveriesAtOnce, deliveriesAtOnce
 	}
 	e.queue, err = queue.Open(ctx, e.service.Store, queue.Options{Worker: e.name, Widths: widths, Workers: workers, Grace: grace, Logger: slog.New(riverLog(d.log))})
 	if err == nil && d.Serve {
@@ -123,6 +128,7 @@ func (e *engine) start(ctx context.Context) error {
 	})
 	e.repeat(ctx, "polling watches", 500*time.Millisecond, e.newWatches, e.asLeader(func(round context.Context) error { return e.pollDue(round, ctx) }))
 	e.repeat(ctx, "judging again", 10*time.Second, nil, e.asLeader(e.rejudge))
+	e.repeat(ctx, "watching the clock", 2*time.Second, nil, e.watchClock())
 	e.repeat(ctx, "tidying", time.Hour, nil, e.tidy)
 	if e.config.RegistrySync.Enabled {
 		e.repeat(ctx, "syncing the MCP registry", time.Second, nil, e.asLeader(e.syncRegistry))

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/prober"
@@ -50,7 +52,8 @@ func (e *engine) pollDue(ctx, life context.Context) error {
 		e.loops.Go(func() {
 			ctx, cancel := context.WithTimeout(life, roundLimit)
 			defer cancel()
-			if err := e.poll(ctx, w); err != nil && life.Err() == nil {
+			err := e.poll(ctx, w)
+			if e.losses.note("poll "+w.ID, w.Every, err); err != nil && life.Err() == nil {
 				e.log.WithError(err).WithField("target", w.Order.Target).Error("could not store a poll")
 				// The watch is still due, and its registry must not be hammered.
 				select {
@@ -71,8 +74,8 @@ func (e *engine) poll(ctx context.Context, w store.Watch) error {
 	asking, cancel := context.WithTimeout(ctx, roundLimit/2)
 	jobs, err := e.jobsFor(asking, &w)
 	cancel()
-	if ctx.Err() != nil {
-		return ctx.Err()
+	if ctx.Err() != nil || errors.Is(err, store.ErrWriting) {
+		return cmp.Or(ctx.Err(), err)
 	}
 	lastPolled, lastError, wait := w.PolledAt, w.Error, w.Every
 	w.PolledAt, w.Error = time.Now(), ""
@@ -105,13 +108,18 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 		return nil, err
 	}
 	target := request.Target
-	job := store.Job{Server: w.Server, Remote: target.Kind() == prober.KindRemote, Origin: store.FromWatch, Order: w.Order}
+	job := store.Job{Server: w.Server, Remote: target.Kind() == prober.KindRemote, Origin: store.FromWatch, Watch: w.ID, Order: w.Order}
 	if job.Remote || target.Local() {
 		return []store.Job{job}, nil
 	}
+	asked := time.Now()
 	releases, err := e.service.Prober.ReleasesFor(ctx, request)
-	if err != nil {
-		return nil, err
+	if err != nil && !errors.Is(err, prober.ErrNotFound) {
+		return nil, err // an outage of the registry is not a removal
+	}
+	need, noteErr := e.service.Offered(ctx, w.Server, offerOf(w.Known, target, releases, err, asked))
+	if e.newJobs.ring(); noteErr != nil || err != nil {
+		return nil, cmp.Or(noteErr, err)
 	}
 	var jobs []store.Job
 	add := func(version string, refresh bool) {
@@ -120,16 +128,35 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	}
 	fresh, known := newReleases(w.Known, releases, target.Version() != "")
 	for _, version := range fresh {
-		add(version, false)
+		add(version, version == releases.Latest && need == ledger.FreshProbe)
 	}
-	if now := time.Now(); slices.Contains(fresh, releases.Latest) {
+	switch now := time.Now(); {
+	case slices.Contains(fresh, releases.Latest):
 		w.RefreshedAt = now
-	} else if now.Sub(w.RefreshedAt) >= time.Duration(e.config.Refresh) {
+	case need != ledger.NoProbe:
+		// It is asked for until it has been seen. A job that is pending is not doubled.
+		add(releases.Latest, need == ledger.FreshProbe)
+	case now.Sub(w.RefreshedAt).Abs() >= time.Duration(e.config.Refresh):
 		w.RefreshedAt = now
 		add(releases.Latest, true)
 	}
 	w.Known = &known
 	return jobs, nil
+}
+
+// offerOf tells the ledger of a registry's answer. missing is its word that it
+// has nothing under the name, or nil.
+func offerOf(before *store.Known, target prober.Target, now prober.Releases, missing error, at time.Time) ledger.Offer {
+	offer := ledger.Offer{AskedAt: at, Version: now.Latest, Bare: target.Version() == "", Digests: now.Offered}
+	var version, digest string
+	if before != nil {
+		version, digest, _ = strings.Cut(before.Latest, "@")
+	}
+	if missing != nil {
+		offer.Version, offer.Gone = cmp.Or(version, target.Version()), missing.Error()
+	}
+	offer.Moved = missing == nil && version == now.Latest && digest != "" && digest != now.Digest
+	return offer
 }
 
 // newReleases returns the versions to probe, oldest first, and what is known

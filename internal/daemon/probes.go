@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -10,11 +11,14 @@ import (
 	"github.com/riverqueue/river/rivertype"
 	"github.com/sirupsen/logrus"
 
+	"github.com/mcpsonde/mcpsonde/internal/config"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 type probeArgs struct {
@@ -34,7 +38,7 @@ func whilePending() river.UniqueOpts {
 // after a kill, finds its row finished and does nothing.
 func (e *engine) dispatch(ctx context.Context) error {
 	const batch = 200
-	jobs, err := e.service.Store.Undispatched(ctx, batch)
+	jobs, err := e.service.Store.Undispatched(ctx, time.Now(), batch)
 	if err != nil || len(jobs) == 0 {
 		return err
 	}
@@ -99,11 +103,22 @@ func (w *probeWorker) Work(ctx context.Context, queued *river.Job[probeArgs]) er
 	defer w.newJobs.ring() // for the server's next job, and the webhooks
 	job, err := w.service.Store.Job(ctx, queued.Args.Job)
 	if err == nil {
+		if job.Status == store.Running {
+			job.Interruptions++
+		}
 		job.Status = store.Running
 		err = w.update(ctx, func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) })
 	}
 	if err == nil {
-		if err = w.probe(ctx, job); err != nil && !errors.Is(err, store.ErrFinished) {
+		probe := w.probe
+		if job.Interruptions >= interruptionsTolerated {
+			probe = w.probeAlone
+		}
+		err = probe(ctx, job)
+		if err == nil || errors.Is(err, store.ErrWriting) {
+			w.losses.note("probe "+job.Server, w.interval(ctx, job), err)
+		}
+		if err != nil && !errors.Is(err, store.ErrFinished) {
 			err = w.failed(ctx, job, err)
 		}
 	}
@@ -113,21 +128,64 @@ func (w *probeWorker) Work(ctx context.Context, queued *river.Job[probeArgs]) er
 	return err
 }
 
-func (e *engine) probe(ctx context.Context, job store.Job) error {
-	request, err := service.Resolve(job.Order)
-	if err != nil {
-		return err
+// interval returns how often a job's watch is polled.
+func (e *engine) interval(ctx context.Context, job store.Job) time.Duration {
+	if w, err := e.service.Store.Watch(ctx, job.Watch); err == nil {
+		return w.Every
 	}
-	if e.config.ReadSource {
+	return service.DefaultEvery
+}
+
+// runJob probes, and ends the job in the transaction that files the result.
+func runJob(ctx context.Context, s *service.Service, c *config.Config, job store.Job) (ledger.Recorded, error) {
+	request, err := service.Resolve(job.Order)
+	if err == nil && job.Origin == store.FromWatch && job.Order.Deep {
+		request.Clients, err = s.Clients(ctx, job.Server, prober.Clients())
+	}
+	if err != nil {
+		return ledger.Recorded{}, err
+	}
+	if c.ReadSource {
 		request.Source = &prober.Origin{}
 	}
-	began := time.Now()
-	recorded, err := e.service.Probe(ctx, request, func(tx *store.Tx, recorded ledger.Recorded) error {
+	return s.Probe(ctx, request, func(tx *store.Tx, recorded ledger.Recorded) error {
 		r := recorded.Report
 		job.Status, job.Error, job.FinishedAt = store.Done, "", time.Now()
 		job.Result = &store.JobResult{Server: r.Server, Version: r.Version, Point: recorded.Point, State: r.State, Grade: r.Grade, Score: r.Score}
-		return tx.UpdateJob(ctx, &job)
+		err := tx.UpdateJob(ctx, &job)
+		if again, needed := askAgain(job, request.Target, recorded.Case.Observation); err == nil && needed {
+			err = tx.AddJob(ctx, &again, job.FinishedAt)
+		}
+		return err
 	})
+}
+
+// askAgain returns the job that follows a probe which could not ask about
+// malware. The waits grow from seconds to hours, and then the refresh takes over.
+func askAgain(job store.Job, target prober.Target, o *observation.Observation) (store.Job, bool) {
+	const mostRepeats = 8
+	failed, unanswered := o.Unanswered("osv")
+	if !unanswered || o.Package == nil || o.Package.Advisories != nil || job.Order.Repeats == mostRepeats {
+		return store.Job{}, false
+	}
+	again := store.Job{Server: job.Server, Origin: job.Origin, Watch: job.Watch, Order: job.Order}
+	if again.Order.Refresh = false; !target.Local() {
+		again.Order.Target = target.WithVersion(o.Version).String()
+	}
+	// A host that cannot be reached at all is tried much less often.
+	if again.Order.Repeats++; !failed.RetryAt.IsZero() {
+		again.Order.Repeats = max(again.Order.Repeats, mostRepeats-2)
+	}
+	again.NotBefore = time.Now().Add(jittered(5 * time.Second << (3 * job.Order.Repeats / 2)))
+	if failed.RetryAt.After(again.NotBefore) {
+		again.NotBefore = failed.RetryAt
+	}
+	return again, true
+}
+
+func (e *engine) probe(ctx context.Context, job store.Job) error {
+	began := time.Now()
+	recorded, err := runJob(ctx, e.service, e.config, job)
 	if err != nil {
 		return err
 	}
@@ -157,7 +215,12 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 	job.Status = store.Queued
 	if stopping := errors.Is(ctx.Err(), context.Canceled); !stopping {
 		job.Failures, job.Error = job.Failures+1, cause.Error()
-		wait = max(backoff(job.Failures), retryAfter(cause))
+		// A new release is tried for as long as it is watched, so the waits stay in proportion.
+		wait = max(min(backoff(job.Failures), 12*e.interval(ctx, job)), retryAfter(cause))
+		if errors.Is(cause, errLethal) {
+			wait = time.Hour // while it is pending, its watch queues no other
+			e.metrics.setAside.Inc()
+		}
 		e.metrics.faults.Inc()
 		log := e.log.WithError(cause).WithFields(logrus.Fields{"job": job.ID, "target": job.Order.Target, "failures": job.Failures})
 		if job.Failures >= mostFailures(job, cause) {
@@ -169,10 +232,26 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
 	defer cancel()
+	if err := e.noteUnprobed(ctx, job, cause); err != nil {
+		e.log.WithError(err).WithField("job", job.ID).Warn("could not store why a release is not probed")
+	}
 	if err := e.update(ctx, func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) }); err != nil || job.Status == store.Failed {
 		return err
 	}
 	return river.JobSnooze(wait)
+}
+
+// noteUnprobed has the release's state say why there is no evidence.
+func (e *engine) noteUnprobed(ctx context.Context, job store.Job, cause error) error {
+	target, err := prober.ParseTarget(job.Order.Target)
+	if err != nil || errors.Is(cause, context.Canceled) {
+		return err
+	}
+	ref, why := ledger.Ref{Server: job.Server, Version: target.Version()}, visible.Cut(cause.Error(), 300)
+	if errors.Is(cause, errLethal) {
+		return e.service.CannotProbe(ctx, ref, why)
+	}
+	return e.service.CouldNotProbe(ctx, ref, why)
 }
 
 // retryAfter returns the wait that a registry asked for, within reason.
@@ -185,9 +264,11 @@ func retryAfter(err error) time.Duration {
 
 func mostFailures(job store.Job, cause error) int {
 	switch missing := errors.Is(cause, prober.ErrNotFound); {
-	case errors.Is(cause, prober.ErrPrivate), missing && job.Origin == store.FromAPI:
+	case errors.Is(cause, errLethal) && job.Origin == store.FromWatch:
+		return math.MaxInt
+	case errors.Is(cause, prober.ErrPrivate), errors.Is(cause, errLethal), missing && job.Origin == store.FromAPI:
 		return 1
-	case missing:
+	case missing && job.Origin != store.FromWatch:
 		return 8 // it was listed, so a mirror may only be behind
 	case job.Remote && job.Origin == store.FromWatch:
 		return 5 // the watch's next poll is another try

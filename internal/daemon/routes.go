@@ -33,8 +33,8 @@ func (e *engine) routes(address string) (http.Handler, error) {
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 		defer cancel()
-		if _, err := e.service.Store.LastEvent(ctx); err != nil {
-			http.Error(w, "the store does not answer", http.StatusServiceUnavailable)
+		if err := e.unready(ctx); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ok\n")

@@ -38,6 +38,11 @@ type webhook struct {
 	via    http.RoundTripper
 }
 
+const deliveriesAtOnce = 4
+
+// queue is the webhook's own, so that one which hangs delays no other.
+func (h webhook) queue() string { return webhookQueue + "-" + h.id }
+
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return fmt.Sprintf("%x", sum[:8])
@@ -132,7 +137,7 @@ func (e *engine) queueAlerts(ctx context.Context, hook webhook, after int64) (in
 			inserts = append(inserts, river.InsertManyParams{
 				Args: webhookArgs{hook.id, event.ID},
 				// About three days, at the backoff's pace.
-				InsertOpts: &river.InsertOpts{Queue: webhookQueue, MaxAttempts: 84, UniqueOpts: river.UniqueOpts{ByArgs: true}},
+				InsertOpts: &river.InsertOpts{Queue: hook.queue(), MaxAttempts: 84, UniqueOpts: river.UniqueOpts{ByArgs: true}},
 			})
 		}
 	}

@@ -42,31 +42,28 @@ func (l *Ledger) decide(ctx context.Context, id string, sig Signature, choose fu
 	if err := sig.validate(); err != nil {
 		return Decided{}, err
 	}
-	var decided Decided
-	err := l.Store.Update(ctx, func(tx *store.Tx) error {
-		server, err := tx.LockServer(ctx, id)
-		if err != nil {
-			return err
-		}
-		b, err := openBook(ctx, tx.Reader, id)
-		if err != nil {
-			return err
-		}
-		decisions, err := choose(b)
-		if err != nil {
-			return err
-		}
-		for i := range decisions {
-			d := &decisions[i]
-			d.Server, d.By, d.Reason, d.At = id, sig.By, sig.Reason, l.Now().UTC().Truncate(time.Second)
-			if err := tx.AddDecision(ctx, d); err != nil {
-				return err
+	var (
+		decided Decided
+		main    int
+	)
+	err := l.write(ctx, id, change{
+		edit: func(b *book) (cause, error) {
+			decisions, err := choose(b)
+			if err != nil {
+				return cause{}, err
 			}
-		}
-		d := decisions[0]
-		result, err := l.settle(ctx, tx, server, cause{kind: store.EventDecided, point: d.Point, version: d.Version})
-		decided = Decided{d, l.status(result.Standing)}
-		return err
+			main = len(b.decisions)
+			for _, d := range decisions {
+				d.Server, d.By, d.Reason, d.At = id, sig.By, sig.Reason, b.now.UTC().Truncate(time.Second)
+				b.decisions = append(b.decisions, d)
+			}
+			return cause{kind: store.EventDecided, point: b.bySeq[decisions[0].Point]}, nil
+		},
+		done: func(_ *store.Tx, b *book, stored outcome) error {
+			d := b.decisions[main]
+			decided = Decided{d, l.status(store.Listed{Standing: stored.standings[d.Version], Policy: b.policy})}
+			return nil
+		},
 	})
 	return decided, err
 }
@@ -125,7 +122,8 @@ func (t timeline) coveredBy(live []*store.Point, digest string) ([]*store.Point,
 	seen := live[i]
 	covered := []*store.Point{seen}
 	for _, p := range live {
-		if p.Seq > seen.Seq && p.ManifestDigest != seen.ManifestDigest && !t.approved[p.Digest] {
+		differs := p.ManifestDigest != seen.ManifestDigest && (p.Judgement.Verdict != policies.Unchanged || p.Judgement.Previous != seen.Seq)
+		if p.Seq > seen.Seq && differs && !p.Judgement.Approved {
 			return nil, moved(p)
 		}
 		unseen := func(flag string) bool { return !slices.Contains(seen.Judgement.Flags, flag) }
@@ -197,7 +195,7 @@ func (l *Ledger) findFinding(ctx context.Context, b *book, ref Ref, finding stri
 			}
 		}
 	}
-	judged, err := l.judged(ctx, b, deciding)
+	judged, err := b.judged(ctx, deciding)
 	if err != nil {
 		return nil, "", err
 	}

@@ -16,22 +16,22 @@ func (l *Ledger) Report(ctx context.Context, ref Ref) (judged Judged, err error)
 	err = l.read(ctx, ref.Server, func(b *book) error {
 		_, p, err := b.find(ref)
 		if err == nil {
-			judged, err = l.judged(ctx, b, p)
+			judged, err = b.judged(ctx, p)
 		}
 		return err
 	})
 	return judged, err
 }
 
-func (l *Ledger) judged(ctx context.Context, b *book, p *store.Point) (Judged, error) {
-	c, err := b.caseFor(ctx, b.positionOf(p), l.Now())
+func (b *book) judged(ctx context.Context, p *store.Point) (Judged, error) {
+	c, err := b.caseFor(ctx, b.positionOf(p))
 	if err == nil {
 		err = b.complete(ctx, &c, p)
 	}
 	if err != nil {
 		return Judged{}, err
 	}
-	return Judged{Point: p.Seq, Case: c, Report: l.Policy.Judge(c)}, nil
+	return Judged{Point: p.Seq, Case: c, Report: b.bench.Judge(c)}, nil
 }
 
 // Listing returns a release's latest observation with a complete list, made
@@ -136,4 +136,34 @@ func (l *Ledger) KnownRecipe(ctx context.Context, server string, asked observati
 	}
 	recipe, err := l.Store.Recipe(ctx, &p)
 	return &recipe, err
+}
+
+// Clients returns the further clients that a deep probe of a server should pose
+// as, out of the popular ones: those that were shown something of their own, and
+// the next in turn. A server that has had no deep probe gives nil.
+func (l *Ledger) Clients(ctx context.Context, server string, popular []string) (clients []string, err error) {
+	err = l.read(ctx, server, func(b *book) error {
+		var turn int64
+		var last position
+		favoured := map[lane][]string{}
+		for last = range b.walk() {
+			if p := last.point; p.Deep && p.Complete {
+				turn += p.Probes
+				favoured[laneOf(p)] = p.Judgement.Trace.Favoured
+			}
+		}
+		if turn == 0 {
+			return nil
+		}
+		wanted := append(last.memory.Clients(), popular[turn%int64(len(popular))])
+		for _, own := range favoured {
+			wanted = append(wanted, own...)
+		}
+		clients = slices.DeleteFunc(slices.Clone(popular), func(c string) bool { return !slices.Contains(wanted, c) })
+		return nil
+	})
+	if Is(err, Unknown) {
+		return nil, nil
+	}
+	return clients, err
 }

@@ -37,6 +37,8 @@ type Entry struct {
 	Summary  string            `json:"summary"`
 	Approved bool              `json:"approved"`
 	Digest   string            `json:"digest"`
+	// Outage marks a time when a remote could not be seen, which has ended.
+	Outage bool `json:"outage,omitempty"`
 	// Point decided the state. From and To are the step that has the verdict.
 	Point int64 `json:"point"`
 	From  int64 `json:"from,omitempty"`
@@ -49,10 +51,6 @@ type Entry struct {
 // If tool is not "", each entry's summary and changes are about that tool alone.
 func (l *Ledger) History(ctx context.Context, server, tool string) (History, error) {
 	h := History{Server: server, Tool: tool, Entries: []Entry{}, Decisions: []store.Decision{}}
-	// Status also settles a waiver that has ended.
-	if status, err := l.Status(ctx, server, ""); err != nil || status.ObservedAt == nil {
-		return h, err
-	}
 	err := l.read(ctx, server, func(b *book) error {
 		h.Decisions = b.decisions
 		var lines []release
@@ -60,25 +58,44 @@ func (l *Ledger) History(ctx context.Context, server, tool string) (History, err
 			lines = append(lines, r.entries()...)
 		}
 		for _, line := range lines {
-			h.Entries = append(h.Entries, b.entry(line))
+			h.Entries = append(h.Entries, line.entry())
 		}
-		if tool == "" {
-			return nil
+		if tool != "" {
+			return l.follow(ctx, b, lines, &h)
 		}
-		return l.follow(ctx, b, lines, &h)
+		h.Entries = withOutages(h.Entries, b)
+		return nil
 	})
+	if len(h.Entries) == 0 && Is(err, Unknown) {
+		return h, nil
+	}
 	return h, err
 }
 
-func (t timeline) entry(line release) Entry {
-	p := line.deciding()
-	j, last := p.Judgement, line.newest().LastSeen
-	e := Entry{
-		Version: line.version, ObservedAt: last, FirstSeen: line.points[0].FirstSeen, LastSeen: last,
-		State: j.State, Reason: j.Reason, Grade: j.Grade, Score: j.Score,
-		Approved: t.approved[p.Digest], Digest: p.Digest, Point: p.Seq,
+// withOutages adds a line for each outage that has ended, before the list that
+// was seen again after it.
+func withOutages(entries []Entry, b *book) []Entry {
+	for _, o := range b.server.Notes.Outages {
+		i := slices.IndexFunc(entries, func(e Entry) bool { return e.Version == o.Version && e.LastSeen.After(o.To) })
+		if o.Ended && i >= 0 {
+			entries = slices.Insert(entries, i, Entry{
+				Version: o.Version, ObservedAt: o.To, FirstSeen: o.From, LastSeen: o.To, Outage: true,
+				State: policies.Insufficient, Reason: o.Reason, Summary: o.Reason.Message, Digest: b.bySeq[o.Point].Digest, Point: o.Point,
+			})
+		}
 	}
-	if step := line.step(); step != nil {
+	return entries
+}
+
+func (r release) entry() Entry {
+	p := r.deciding()
+	j, last := p.Judgement, r.newest().LastSeen
+	e := Entry{
+		Version: r.version, ObservedAt: last, FirstSeen: r.points[0].FirstSeen, LastSeen: last,
+		State: j.State, Reason: j.Reason, Grade: j.Grade, Score: j.Score,
+		Approved: j.Approved, Digest: p.Digest, Point: p.Seq,
+	}
+	if step := r.step(); step != nil {
 		e.Verdict, e.Summary, e.From, e.To = &step.Judgement.Verdict, step.Judgement.Summary, step.Judgement.Previous, step.Seq
 	}
 	if j.Reason != nil && (e.Verdict == nil || *e.Verdict == policies.VerdictInsufficient) {

@@ -27,21 +27,23 @@ var reviewer = Signature{By: "reviewer", Reason: "read it"}
 // desk is a ledger with a clock that the test moves.
 type desk struct {
 	*Ledger
-	t   *testing.T
+	t   testing.TB
 	now time.Time
 }
 
+func newDesk(t testing.TB, location string) *desk {
+	s, err := store.Open(t.Context(), location)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	d := &desk{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	d.Ledger = &Ledger{Store: s, Policy: policies.Default(), MaxAge: 24 * time.Hour, OutageProbes: 3, Now: func() time.Time { return d.now }}
+	return d
+}
+
 func onEachDatabase(t *testing.T, test func(*desk)) {
-	databases.Each(t, func(t *testing.T, location string) {
-		s, err := store.Open(t.Context(), location)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = s.Close() })
-		d := &desk{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
-		d.Ledger = &Ledger{Store: s, Policy: policies.Default(), MaxAge: 24 * time.Hour, Now: func() time.Time { return d.now }}
-		test(d)
-	})
+	databases.Each(t, func(t *testing.T, location string) { test(newDesk(t, location)) })
 }
 
 // seen is an observation of tools, or of a failed boot if tools is "".
@@ -177,7 +179,7 @@ func TestAFlagIsCarriedThroughReleasesWhateverTheOrderOfProbing(t *testing.T) {
 			for _, i := range order {
 				d.probe(releases[i][0], releases[i][1])
 			}
-			d.wantHistory("1.0.9 pass", "1.0.10 fail rug_pull", "1.0.11 fail insufficient", "1.1.0 fail unchanged", "1.2.0 pass changed", "1.2.1 insufficient insufficient")
+			d.wantHistory("1.0.9 pass", "1.0.10 fail rug_pull", "1.0.11 fail insufficient", "1.1.0 fail unchanged", "1.2.0 review changed", "1.2.1 insufficient insufficient")
 
 			_, err := d.Approve(d.t.Context(), Ref{Server: server, Version: "1.0.10"}, "", reviewer)
 			d.must(err)

@@ -18,7 +18,7 @@ func (r release) newest() *store.Point { return slices.MaxFunc(r.points, byProbe
 func (r release) latest() map[lane]*store.Point {
 	latest := map[lane]*store.Point{}
 	for _, p := range r.points {
-		if p.Complete {
+		if other := latest[laneOf(p)]; p.Complete && (other == nil || other.Touched < p.Touched) {
 			latest[laneOf(p)] = p
 		}
 	}
@@ -31,14 +31,9 @@ func (r release) live() []*store.Point { return slices.SortedFunc(maps.Values(r.
 // deciding returns the point whose state is the release's: the worst of each
 // lane's latest list, unless the newest probe was insufficient and none fails.
 func (r release) deciding() *store.Point {
-	latest, newest := r.latest(), r.newest()
-	worst := newest
-	for _, p := range r.points {
-		j, list := p.Judgement, latest[laneOf(p)]
-		// What a server did before it crashed stands until its lane lists again.
-		// The flags that a failed probe inherits are the lists' to speak for.
-		caught := !p.Complete && j.State == policies.Fail && len(j.Flags) == 0 && (list == nil || list.Touched < p.Touched)
-		if (caught || p == list && j.State != policies.Insufficient) && worse(p, worst) {
+	worst := r.newest()
+	for _, p := range r.latest() {
+		if p.Judgement.State != policies.Insufficient && worse(p, worst) {
 			worst = p
 		}
 	}
@@ -88,7 +83,7 @@ func (r release) entries() []release {
 		if !p.Complete {
 			continue
 		}
-		if n := len(runs) - 1; n >= 0 && runs[n].points[0].ManifestDigest == p.ManifestDigest {
+		if n := len(runs) - 1; n >= 0 && runs[n].continuedBy(p) {
 			runs[n].points = append(runs[n].points, p)
 		} else {
 			runs = append(runs, release{points: []*store.Point{p}})
@@ -100,12 +95,19 @@ func (r release) entries() []release {
 	return runs
 }
 
-func (t timeline) standing(r release) store.Standing {
+// continuedBy reports whether a point has the same manifest as a run of them, as
+// far as either could be read.
+func (r release) continuedBy(p *store.Point) bool {
+	first := r.points[0]
+	return first.ManifestDigest == p.ManifestDigest || p.Judgement.Verdict == policies.Unchanged && p.Judgement.Previous >= first.Seq
+}
+
+func (r release) standing() store.Standing {
 	p := r.deciding()
 	s := store.Standing{
 		Server: p.Server, Version: r.version, Seq: p.Seq,
 		State: p.Judgement.State, Reason: p.Judgement.Reason, Score: p.Judgement.Score, Grade: p.Judgement.Grade,
-		Approved: t.approved[p.Digest], Digest: p.Digest, Integrity: p.Integrity, ObservedAt: r.newest().LastSeen,
+		Approved: p.Judgement.Approved, Digest: p.Digest, Integrity: p.Integrity, ObservedAt: r.newest().LastSeen,
 	}
 	entries := r.entries()
 	if step := entries[len(entries)-1].step(); step != nil {

@@ -1,9 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"math"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/store"
@@ -20,7 +21,8 @@ type Status struct {
 	Grade      *string              `json:"grade"`
 	Score      *int                 `json:"score"`
 	ObservedAt *time.Time           `json:"observed_at"`
-	// Stale is set when the last probe is older than the greatest age allowed.
+	// Stale is set when the last probe is older than the greatest age allowed, or
+	// cannot be shown not to be.
 	Stale bool `json:"stale"`
 
 	Verdict  policies.Verdict `json:"verdict,omitempty"`
@@ -47,43 +49,31 @@ func (l *Ledger) Status(ctx context.Context, server, version string) (Status, er
 	if err != nil {
 		return Status{}, err
 	}
-	if l.lapsed(listed.LapsesAt) {
-		if err := l.rejudge(ctx, server); err != nil {
-			return Status{}, err
-		}
-		return l.Status(ctx, server, version)
+	// If either cannot be stored, the pass is stale all the same.
+	if l.outdated(listed) && l.rejudge(ctx, server) == nil || l.setBack(listed.Horizon) && l.Doubt(ctx) == nil {
+		listed, err = l.Store.Standing(ctx, server, version)
 	}
-	return l.listed(listed), nil
+	return l.status(listed), err
 }
 
-func (l *Ledger) listed(row store.Listed) Status {
-	s := l.status(row.Standing)
-	s.ChangedAt = row.ChangedAt
+func (l *Ledger) outdated(row store.Listed) bool {
+	return row.Policy != l.Policy.Digest() || l.lapsed(row.LapsesAt)
+}
+
+func (l *Ledger) status(row store.Listed) Status {
+	s := Status{
+		Server: row.Server, Version: row.Version, State: row.State, Reason: row.Reason, Grade: row.Grade, Score: row.Score,
+		Verdict: row.Verdict, Approved: row.Approved, Digest: row.Digest, Point: row.Seq, Integrity: row.Integrity,
+		ChangedAt: row.ChangedAt,
+	}
+	if row.Seq == 0 {
+		return s
+	}
+	stale := l.staleness(row)
+	if s.ObservedAt, s.Stale = &row.ObservedAt, stale != nil; s.Stale && s.State == policies.Pass {
+		s.State, s.Reason, s.Grade, s.Score = policies.Insufficient, stale, nil, nil
+	}
 	return s
-}
-
-func (l *Ledger) status(s store.Standing) Status {
-	status := Status{
-		Server: s.Server, Version: s.Version, State: s.State, Reason: s.Reason, Grade: s.Grade, Score: s.Score,
-		ObservedAt: &s.ObservedAt, Stale: s.ObservedAt.Before(l.staleBefore()),
-		Verdict: s.Verdict, Approved: s.Approved, Digest: s.Digest, Point: s.Seq, Integrity: s.Integrity,
-	}
-	if status.Stale && s.State == policies.Pass {
-		status.State, status.Grade, status.Score = policies.Insufficient, nil, nil
-		status.Reason = &observation.Failure{
-			Code:    observation.Stale,
-			Message: fmt.Sprintf("it passed on %s, which is too long ago", s.ObservedAt.Format(time.DateOnly)),
-			Hint:    "Probe it again, watch it, or raise max_age in the configuration.",
-		}
-	}
-	return status
-}
-
-func (l *Ledger) staleBefore() time.Time {
-	if l.MaxAge == 0 {
-		return time.Time{}
-	}
-	return l.Now().Add(-l.MaxAge)
 }
 
 // Fleet is a page of servers.
@@ -96,23 +86,25 @@ type Fleet struct {
 
 // Fleet lists servers by their stored state.
 func (l *Ledger) Fleet(ctx context.Context, f store.Filter) (Fleet, error) {
-	lapsed, err := l.Store.Lapsed(ctx, l.Now())
+	// A server that cannot be judged again is listed as stale, and hides no other.
+	if _, err := l.Rejudge(ctx, math.MaxInt32); ctx.Err() != nil {
+		return Fleet{}, cmp.Or(err, ctx.Err())
+	}
+	f.Policy, f.StaleBefore = l.Policy.Digest(), l.staleBefore()
+	horizon, err := l.Store.Horizon(ctx)
 	if err != nil {
 		return Fleet{}, err
 	}
-	for _, id := range lapsed {
-		if err := l.rejudge(ctx, id); err != nil {
-			return Fleet{}, err
-		}
+	if l.blind() || l.setBack(horizon) && l.Doubt(ctx) != nil {
+		f.StaleBefore = horizon.Add(time.Second)
 	}
-	f.StaleBefore = l.staleBefore()
 	rows, err := l.Store.List(ctx, f)
 	if err != nil {
 		return Fleet{}, err
 	}
 	fleet := Fleet{Servers: make([]Status, len(rows))}
 	for i, row := range rows {
-		fleet.Servers[i] = l.listed(row)
+		fleet.Servers[i] = l.status(row)
 	}
 	fleet.States, err = l.Store.Tally(ctx, f)
 	fleet.Total = fleet.States.Of(f.State)

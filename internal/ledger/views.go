@@ -77,7 +77,7 @@ func (b *book) record(version string) policies.Record {
 			if r.Probes += p.Probes; p.Complete || p.Judgement.Reason != nil && p.Judgement.Reason.Code == observation.AuthRequired {
 				r.Answered += p.Probes
 			}
-			if p.Judgement.Verdict == policies.RugPull && !b.approved[p.Digest] {
+			if p.Judgement.Verdict == policies.RugPull && !p.Judgement.Approved {
 				r.RugPulls++
 			}
 		}

@@ -54,7 +54,18 @@ func (t *terminal) finding(f policies.Finding) {
 		}
 		t.line(labelWidth, line...)
 	}
+	if f.Earlier != nil {
+		t.line(labelWidth, styled(dim, origin(f.Earlier)))
+	}
 	t.line(labelWidth, plain("→ "+f.Remedy), styled(dim, " ["+f.Rule+" "+f.ID+"]"))
+}
+
+// origin says where in the server's history to read about a finding from an earlier probe.
+func origin(e *policies.Earlier) string {
+	if e.From != 0 {
+		return fmt.Sprintf("to see the change, run mcpsonde diff on this server with --from %d --to %d", e.From, e.To)
+	}
+	return "found " + strings.TrimSpace(e.Version+" "+Moment(e.At))
 }
 
 // excerpt quotes evidence with the matched text marked.
@@ -88,6 +99,9 @@ func (m *page) findings(findings []policies.Finding) {
 		m.printf("- **%s** %s (%s, id %s)\n", prose(string(f.Severity)), prose(f.Message), code(f.Rule), code(f.ID))
 		for _, e := range f.Evidence[:min(len(f.Evidence), limits.most(mostEvidence))] {
 			m.printf("  - %s %s\n", code(e.Location), code(e.Excerpt))
+		}
+		if f.Earlier != nil {
+			m.printf("  - %s\n", prose(origin(f.Earlier)))
 		}
 		if f.Waived {
 			m.printf("  - %s\n", prose(waiverNote(f.Waiver)))

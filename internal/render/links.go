@@ -21,10 +21,18 @@ func DiffLink(server string, from, to int64) string {
 	return fmt.Sprintf("/diff?id=%s&from=%d&to=%d", url.QueryEscape(server), from, to)
 }
 
+// PointLink returns the path of the page of one piece of a server's evidence.
+func PointLink(server string, point int64) string {
+	return fmt.Sprintf("%s&point=%d", ServerLink(server, ""), point)
+}
+
 // EventLink returns the path of the page that explains an event.
 func EventLink(e store.Event) string {
 	if e.From != 0 {
 		return DiffLink(e.Server, e.From, e.To)
+	}
+	if e.Point != 0 {
+		return PointLink(e.Server, e.Point)
 	}
 	return ServerLink(e.Server, e.Version)
 }

@@ -55,6 +55,9 @@ func (t *terminal) report(r *policies.Report) {
 		t.blank()
 		t.reason(r.Reason)
 	}
+	for _, gap := range r.Gaps {
+		t.labelled("Unseen", plain(gap))
+	}
 
 	t.blank()
 	var rows [][]span
@@ -150,6 +153,9 @@ func (m *page) report(r *policies.Report) {
 	}
 	if r.Reason != nil {
 		m.reason(r.Reason)
+	}
+	for _, gap := range r.Gaps {
+		m.printf("**Unseen:** %s\n\n", prose(gap))
 	}
 	var rows [][]markup
 	for _, c := range r.Checks {

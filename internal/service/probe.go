@@ -22,6 +22,15 @@ func (s *Service) Probe(ctx context.Context, r prober.Request, also func(*store.
 			return ledger.Recorded{}, err
 		}
 	}
+	if server := r.Target.Server(); r.Deep && r.Clients == nil && r.Target.Kind() != prober.KindRemote {
+		var err error
+		if r.Clients, err = s.Clients(ctx, server, prober.Clients()); err != nil {
+			return ledger.Recorded{}, err
+		}
+	}
+	if r.Deep && r.Clients == nil && r.Target.Kind() == prober.KindRemote {
+		r.Clients = prober.Clients() // a session costs a remote little
+	}
 	s.warmed.Do(func() { go s.warmUp() })
 	o, err := s.Prober.Probe(ctx, r)
 	if err != nil {

@@ -60,6 +60,13 @@ func ReadCase(path string, stdin io.Reader, limits prober.Limits) (policies.Case
 	if err != nil {
 		return policies.Case{}, err
 	}
+	most := limits.Values
+	if ours {
+		most *= casesPerLimit
+	}
+	if _, values := observation.Measure(text); values > most {
+		return pastLimit(name, "values", fmt.Sprintf("the file holds more than %d JSON values", most)), nil
+	}
 	c, err := parseCase(name, text, limits)
 	if err != nil {
 		return c, fmt.Errorf("%s: %w", path, err)

@@ -3,6 +3,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,17 +32,32 @@ type Service struct {
 }
 
 // Open opens the store that the settings name.
-func Open(ctx context.Context, c *config.Config) (*Service, error) {
+func Open(ctx context.Context, c *config.Config) (*Service, error) { return open(ctx, c, false) }
+
+// OpenToRead is [Open] for a caller that stores nothing. It also works when the
+// disk is full or read-only.
+func OpenToRead(ctx context.Context, c *config.Config) (*Service, error) { return open(ctx, c, true) }
+
+func open(ctx context.Context, c *config.Config, onlyReading bool) (*Service, error) {
 	policy, err := LoadPolicy(c.PolicyFile)
 	if err != nil {
 		return nil, err
 	}
-	s, err := OpenStore(ctx, c)
+	location, err := storeLocation(c)
+	if err != nil {
+		return nil, err
+	}
+	s, err := store.Open(ctx, location)
+	if err != nil && onlyReading && !store.IsPostgres(location) {
+		if copied, copyErr := store.OpenCopy(ctx, location); copyErr == nil {
+			s, err = copied, nil
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
 	return &Service{
-		Ledger: &ledger.Ledger{Store: s, Policy: policy, MaxAge: time.Duration(c.MaxAge), Now: time.Now},
+		Ledger: &ledger.Ledger{Store: s, Policy: policy, MaxAge: time.Duration(c.MaxAge), Now: time.Now, OutageProbes: c.OutagePolls},
 		Prober: NewProber(c),
 	}, nil
 }
@@ -52,22 +68,19 @@ func (s *Service) Close() error {
 	return s.Store.Close()
 }
 
-// OpenStore opens the database of the settings, by default a file in the data folder.
-func OpenStore(ctx context.Context, c *config.Config) (*store.Store, error) {
+// storeLocation returns the database of the settings, by default a file in the data folder.
+func storeLocation(c *config.Config) (string, error) {
 	location, err := config.Expand(c.Database)
 	if err != nil {
-		return nil, fmt.Errorf("the database: %w", err)
+		return "", fmt.Errorf("the database: %w", err)
 	}
 	if strings.Contains(location, "://") && !store.IsPostgres(location) {
-		return nil, errors.New("the database must be a postgres:// URL or the path of a SQLite file")
+		return "", errors.New("the database must be a postgres:// URL or the path of a SQLite file")
 	}
 	if err := os.MkdirAll(c.DataDir, 0o700); err != nil {
-		return nil, fmt.Errorf("the data folder: %w", err)
+		return "", fmt.Errorf("the data folder: %w", err)
 	}
-	if location == "" {
-		location = filepath.Join(c.DataDir, "mcpsonde.db")
-	}
-	return store.Open(ctx, location)
+	return cmp.Or(location, filepath.Join(c.DataDir, "mcpsonde.db")), nil
 }
 
 // LoadPolicy returns the default policy with the overrides in a file, if one is named.

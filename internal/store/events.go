@@ -14,6 +14,7 @@ type EventType string
 const (
 	EventFirstSeen EventType = "first_seen" // a server's first probe
 	EventProbed    EventType = "probed"     // a new release, new evidence or a new state
+	EventOffered   EventType = "offered"    // the registry has another release for the name, or has withdrawn one
 	EventDecided   EventType = "decided"    // an approval or a waiver
 	EventLapsed    EventType = "lapsed"     // a waiver ended
 	EventRegraded  EventType = "regraded"   // the rules or the policy changed
@@ -37,6 +38,8 @@ type Event struct {
 	Verdict       policies.Verdict `json:"verdict,omitempty"`
 	// Summary may quote a server's text.
 	Summary string `json:"summary,omitempty"`
+	// Point is the evidence that gave the state.
+	Point int64 `json:"point,omitempty"`
 	// From and To are the points of the step that Verdict is about.
 	From int64 `json:"from,omitempty"`
 	To   int64 `json:"to,omitempty"`

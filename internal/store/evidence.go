@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -95,15 +96,19 @@ func blobDigest(data []byte) string {
 
 func (tx *Tx) putBlob(ctx context.Context, data []byte) (string, error) {
 	digest := blobDigest(data)
-	if _, err := scalar[int](ctx, tx.Reader, `SELECT 1 FROM blobs WHERE digest = $1`, digest); !errors.Is(err, ErrNotFound) {
-		return digest, err
+	kept, err := one[storedPart](ctx, tx.Reader, `SELECT '', digest, data FROM blobs WHERE digest = $1`, digest)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return "", err
+	}
+	// Seeing the same again mends a damaged copy.
+	if _, err := kept.unpack(); err == nil {
+		return digest, nil
 	}
 	var packed bytes.Buffer
 	w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
 	_, _ = w.Write(data) // a bytes.Buffer takes everything
 	_ = w.Close()
-	_, err := tx.exec(ctx, insert("blobs", "digest, data")+" ON CONFLICT DO NOTHING", digest, packed.Bytes())
-	return digest, err
+	return digest, tx.put(ctx, "blobs", "digest", "digest, data", []any{digest, packed.Bytes()})
 }
 
 type storedPart struct {
@@ -131,7 +136,7 @@ func (r Reader) core(ctx context.Context, p *Point) (observation.Observation, er
 	var core observation.Observation
 	stored, err := all[storedPart](ctx, r, selectParts+` AND place = $3`, p.Server, p.Seq, corePlace)
 	if err == nil {
-		err = restore(stored, partAt(corePlace, &core))
+		err = damaged(p, restore(stored, partAt(corePlace, &core)))
 	}
 	return core, err
 }
@@ -150,9 +155,19 @@ func (r Reader) Observation(ctx context.Context, p *Point) (*observation.Observa
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the stored evidence for %s (point %d) is damaged: %w", p.Server, p.Seq, err)
+		return nil, damaged(p, err)
 	}
 	return o, nil
+}
+
+// ErrDamaged is wrapped by the error for evidence that is not as it was stored.
+var ErrDamaged = errors.New("damaged")
+
+func damaged(p *Point, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the stored evidence for %s (point %d) is %w: %w", p.Server, p.Seq, ErrDamaged, err)
 }
 
 func restore(stored []storedPart, p part) error {
@@ -160,16 +175,43 @@ func restore(stored []storedPart, p part) error {
 	if i < 0 {
 		return fmt.Errorf("its %s is missing", p.place)
 	}
-	unpacked, err := gzip.NewReader(bytes.NewReader(stored[i].packed))
+	data, err := stored[i].unpack()
 	if err != nil {
 		return err
-	}
-	data, err := io.ReadAll(unpacked)
-	if err != nil {
-		return err
-	}
-	if blobDigest(data) != stored[i].digest {
-		return fmt.Errorf("its %s does not match its digest", p.place)
 	}
 	return p.fill(data)
+}
+
+func (s storedPart) unpack() ([]byte, error) {
+	unpacked, err := gzip.NewReader(bytes.NewReader(s.packed))
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(unpacked)
+	if err == nil && blobDigest(data) != s.digest {
+		err = fmt.Errorf("its %s does not match its digest", s.place)
+	}
+	return data, err
+}
+
+// Verify checks every blob of evidence against its digest. Its error names the
+// first few points that are damaged, and then wraps [ErrDamaged].
+func (r Reader) Verify(ctx context.Context) error {
+	const page, mostNamed = 16, 10
+	var found []error
+	for after := ""; len(found) < mostNamed; {
+		blobs, err := all[storedPart](ctx, r, `SELECT 'content', digest, data FROM blobs WHERE digest > $1 ORDER BY digest LIMIT $2`, after, page)
+		if err != nil || len(blobs) == 0 {
+			return errors.Join(append(found, err)...)
+		}
+		for _, blob := range blobs {
+			after = blob.digest
+			if _, fault := blob.unpack(); fault != nil {
+				p, err := one[Point](ctx, r, `SELECT `+pointColumns+` FROM points JOIN (SELECT server, seq FROM parts WHERE digest = $1) AS users
+					USING (server, seq) ORDER BY server, seq LIMIT 1`, blob.digest)
+				found = append(found, cmp.Or(err, damaged(&p, fault)))
+			}
+		}
+	}
+	return errors.Join(found...)
 }

@@ -24,6 +24,8 @@ type Order struct {
 	Untrusted bool `json:"untrusted,omitempty"`
 	// NoRemotes keeps a registry entry's endpoints from being contacted.
 	NoRemotes bool `json:"no_remotes,omitempty"`
+	// Repeats counts the probes before this one that could not ask about malware.
+	Repeats int `json:"repeats,omitempty"`
 }
 
 // Key identifies an order's target and recipe.
@@ -72,6 +74,13 @@ type Job struct {
 	FinishedAt time.Time  `json:"finished_at,omitzero"`
 	Result     *JobResult `json:"result"`
 
+	// Watch is the id of the watch that asked for it, if one did.
+	Watch string `json:"-"`
+	// NotBefore holds it back until then, and is zero once that time has come.
+	NotBefore time.Time `json:"-"`
+	// Interruptions counts the attempts whose process died.
+	Interruptions int `json:"-"`
+
 	work string
 }
 
@@ -85,12 +94,14 @@ type JobResult struct {
 	Score   *int           `json:"score"`
 }
 
-const jobColumns = "id, work, server, remote, origin, request, status, dispatched, failures, created_at, finished_at, result, error"
+const jobColumns = "id, work, server, remote, origin, request, status, dispatched, failures, created_at, finished_at, result, error, " +
+	"watch, not_before, interruptions"
 
 func (j *Job) fields() []any {
 	return []any{
 		&j.ID, &j.work, &j.Server, &j.Remote, &j.Origin, asJSON(&j.Order), &j.Status, &j.Dispatched, &j.Failures,
 		instant{&j.CreatedAt}, instant{&j.FinishedAt}, asJSON(&j.Result), asJSON(&j.Error),
+		&j.Watch, instant{&j.NotBefore}, &j.Interruptions,
 	}
 }
 
@@ -104,6 +115,10 @@ func (tx *Tx) AddJob(ctx context.Context, j *Job, now time.Time) error {
 	work := fmt.Sprint(j.Order.Key(), j.Order.Deep, j.Order.Refresh, j.Order.Untrusted)
 	pending, err := one[Job](ctx, tx.Reader, `SELECT `+jobColumns+` FROM jobs WHERE work = $1 AND finished_at = 0`, work)
 	if !errors.Is(err, ErrNotFound) {
+		if err == nil && j.NotBefore.IsZero() {
+			// It is wanted now, and by somebody who may outlast its watch.
+			_, err = tx.exec(ctx, `UPDATE jobs SET not_before = 0, watch = CASE WHEN watch = $2 THEN watch ELSE '' END WHERE id = $1`, pending.ID, j.Watch)
+		}
 		*j = pending
 		return err
 	}
@@ -130,15 +145,15 @@ func (r Reader) Job(ctx context.Context, id int64) (Job, error) {
 // Undispatched returns up to limit jobs that are ready for the queue. A server
 // has one there at a time, so that its releases go in order and it cannot take
 // every worker; a job that is waiting to be tried again holds up none.
-func (r Reader) Undispatched(ctx context.Context, limit int) ([]Job, error) {
-	return all[Job](ctx, r, `SELECT `+jobColumns+` FROM jobs j WHERE finished_at = 0 AND dispatched = FALSE AND NOT EXISTS (
-		SELECT 1 FROM jobs e WHERE e.server = j.server AND e.finished_at = 0 AND e.id < j.id AND e.failures = 0
-	) ORDER BY id LIMIT $1`, limit)
+func (r Reader) Undispatched(ctx context.Context, now time.Time, limit int) ([]Job, error) {
+	return all[Job](ctx, r, `SELECT `+jobColumns+` FROM jobs j WHERE finished_at = 0 AND dispatched = FALSE AND not_before <= $1 AND NOT EXISTS (
+		SELECT 1 FROM jobs e WHERE e.server = j.server AND e.finished_at = 0 AND e.id < j.id AND e.failures = 0 AND e.not_before <= $1
+	) ORDER BY id LIMIT $2`, at(now), limit)
 }
 
 // MarkDispatched notes that the queue has a job.
 func (tx *Tx) MarkDispatched(ctx context.Context, id int64) error {
-	_, err := tx.exec(ctx, `UPDATE jobs SET dispatched = TRUE WHERE id = $1`, id)
+	_, err := tx.exec(ctx, `UPDATE jobs SET dispatched = TRUE, not_before = 0 WHERE id = $1`, id)
 	return err
 }
 
@@ -148,8 +163,9 @@ var ErrFinished = errors.New("the job has already finished")
 // UpdateJob stores a pending job's progress. It returns [ErrFinished] if
 // another attempt has ended the job, which is how a result is stored only once.
 func (tx *Tx) UpdateJob(ctx context.Context, j *Job) error {
-	n, err := tx.exec(ctx, `UPDATE jobs SET status = $2, failures = $3, finished_at = $4, result = $5, error = $6 WHERE id = $1 AND finished_at = 0`,
-		j.ID, j.Status, j.Failures, instant{&j.FinishedAt}, asJSON(&j.Result), asJSON(&j.Error))
+	n, err := tx.exec(ctx, `UPDATE jobs SET status = $2, failures = $3, finished_at = $4, result = $5, error = $6, interruptions = $7
+		WHERE id = $1 AND finished_at = 0`,
+		j.ID, j.Status, j.Failures, instant{&j.FinishedAt}, asJSON(&j.Result), asJSON(&j.Error), j.Interruptions)
 	if err == nil && n == 0 {
 		return ErrFinished
 	}
@@ -166,15 +182,15 @@ type QueueDepth struct {
 
 func (q *QueueDepth) fields() []any { return []any{&q.Queued, &q.Running, &q.Retrying} }
 
-// QueueDepth counts the pending jobs.
+// QueueDepth counts the pending jobs that are due.
 func (r Reader) QueueDepth(ctx context.Context) (QueueDepth, error) {
 	return one[QueueDepth](ctx, r, `SELECT count(*) FILTER (WHERE status = 'queued'), count(*) FILTER (WHERE status = 'running'),
-		count(*) FILTER (WHERE status = 'queued' AND failures > 0) FROM jobs WHERE finished_at = 0`)
+		count(*) FILTER (WHERE status = 'queued' AND failures > 0) FROM jobs WHERE finished_at = 0 AND not_before = 0`)
 }
 
-// PendingJobs returns a server's jobs that have not ended, oldest first.
+// PendingJobs returns a server's jobs that are due and have not ended, oldest first.
 func (r Reader) PendingJobs(ctx context.Context, server string) ([]Job, error) {
-	return all[Job](ctx, r, `SELECT `+jobColumns+` FROM jobs WHERE server = $1 AND finished_at = 0 ORDER BY id`, server)
+	return all[Job](ctx, r, `SELECT `+jobColumns+` FROM jobs WHERE server = $1 AND finished_at = 0 AND not_before = 0 ORDER BY id`, server)
 }
 
 // LastEndedJob returns the newest of a server's jobs that have ended, or [ErrNotFound].

@@ -6,11 +6,16 @@ import (
 	"time"
 )
 
+// ClockSlack is how far the clocks of hosts that share a store may differ.
+const ClockSlack = 5 * time.Minute
+
 // Hold takes or renews a lease until the given time, and reports whether
-// holder has it. It cannot take one that another holds until after now.
+// holder has it. It cannot take one that another holds until after now, unless
+// that was by a clock which has since been set back.
 func (tx *Tx) Hold(ctx context.Context, name, holder string, now, until time.Time) (bool, error) {
 	n, err := tx.exec(ctx, `INSERT INTO leases (name, holder, ends_at) VALUES ($1, $2, $3)
-		ON CONFLICT (name) DO UPDATE SET holder = $2, ends_at = $3 WHERE leases.holder = $2 OR leases.ends_at < $4`, name, holder, at(until), at(now))
+		ON CONFLICT (name) DO UPDATE SET holder = $2, ends_at = $3 WHERE leases.holder = $2 OR leases.ends_at NOT BETWEEN $4 AND $5`,
+		name, holder, at(until), at(now), at(until.Add(ClockSlack)))
 	return n == 1, err
 }
 
@@ -22,7 +27,7 @@ func (tx *Tx) Release(ctx context.Context, holder string, endedBefore time.Time)
 
 // Holders returns the processes that hold a lease, and so are alive.
 func (r Reader) Holders(ctx context.Context, now time.Time) ([]string, error) {
-	return column[string](ctx, r, `SELECT DISTINCT holder FROM leases WHERE ends_at >= $1`, at(now))
+	return column[string](ctx, r, `SELECT DISTINCT holder FROM leases WHERE ends_at BETWEEN $1 AND $2`, at(now), at(now.Add(2*ClockSlack)))
 }
 
 // Mark reads how far something has got, and reports whether it has started.

@@ -32,10 +32,15 @@ type Point struct {
 
 // Judgement is the kept result of judging a point. It can always be redone.
 type Judgement struct {
-	// StepInputs and Inputs name all that the step and the rest depended on,
-	// so that only what is out of date is judged again.
-	StepInputs string `json:"step_inputs,omitempty"`
-	Inputs     string `json:"inputs"`
+	// TraceInputs, StepInputs and Inputs name all that the trace, the step and the
+	// rest depended on, so that only what is out of date is judged again.
+	TraceInputs string `json:"trace_inputs,omitempty"`
+	StepInputs  string `json:"step_inputs,omitempty"`
+	Inputs      string `json:"inputs"`
+
+	Trace policies.Trace `json:"trace,omitzero"`
+	// Size is that of the listings, in bytes.
+	Size int `json:"size,omitempty"`
 
 	// Previous is the point that the step comes from, and 0 if there is none.
 	Previous int64            `json:"previous,omitempty"`
@@ -49,6 +54,19 @@ type Judgement struct {
 	// Findings holds every finding's id, and Flags those that approval clears.
 	Findings []string `json:"findings,omitempty"`
 	Flags    []string `json:"flags,omitempty"`
+	Approved bool     `json:"approved,omitempty"`
+	// Open holds the steps, its own among them, that still have findings here.
+	Open []OpenStep `json:"open,omitempty"`
+}
+
+// OpenStep is a flagged step between two points that nobody has approved.
+type OpenStep struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+	// Worst is the gravest of its findings that are not waived, if there is one.
+	Worst policies.Severity `json:"worst,omitempty"`
+	// Gone names its flags that have been seen to be gone.
+	Gone []string `json:"gone,omitempty"`
 }
 
 const pointColumns = "server, seq, touched, version, ecosystem, published_at, integrity, recipe, deep, complete, digest, manifest_digest, first_seen, last_seen, probes, judgement"

@@ -96,7 +96,7 @@ func scalar[T any](ctx context.Context, r Reader, query string, args ...any) (T,
 func (tx *Tx) exec(ctx context.Context, query string, args ...any) (int64, error) {
 	result, err := tx.db.ExecContext(ctx, query, args...)
 	if err != nil {
-		return 0, fmt.Errorf("writing to the store: %w", err)
+		return 0, fmt.Errorf("%w: %w", ErrWriting, err)
 	}
 	return result.RowsAffected()
 }

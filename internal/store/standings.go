@@ -9,48 +9,6 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// Server is what is kept about a server as a whole.
-type Server struct {
-	ID string
-	// Version is the release whose standing is the server's.
-	Version string
-	// Policy is the digest of the policy that it was last judged by.
-	Policy string
-	// LapsesAt is when a waiver next ends, and its standings with it.
-	LapsesAt time.Time
-	// ChangedAt is when its state or its tools last changed.
-	ChangedAt time.Time
-}
-
-const serverColumns = "id, version, policy, lapses_at, changed_at"
-
-func (s *Server) fields() []any {
-	return []any{&s.ID, &s.Version, &s.Policy, instant{&s.LapsesAt}, instant{&s.ChangedAt}}
-}
-
-// LockServer returns a server, adding it if it is new, and keeps other
-// transactions from changing it until this one ends.
-func (tx *Tx) LockServer(ctx context.Context, id string) (Server, error) {
-	return one[Server](ctx, tx.Reader, `INSERT INTO servers (id) VALUES ($1)
-		ON CONFLICT (id) DO UPDATE SET policy = servers.policy RETURNING `+serverColumns, id)
-}
-
-// PutServer stores a server.
-func (tx *Tx) PutServer(ctx context.Context, s *Server) error {
-	return tx.put(ctx, "servers", "id", serverColumns, s.fields())
-}
-
-// Outdated returns up to limit servers that were judged by another policy or
-// whose waiver has ended since.
-func (r Reader) Outdated(ctx context.Context, policy string, now time.Time, limit int) ([]string, error) {
-	return column[string](ctx, r, `SELECT id FROM servers WHERE policy <> $1 OR lapses_at BETWEEN 1 AND $2 ORDER BY lapses_at DESC, id LIMIT $3`, policy, at(now), limit)
-}
-
-// Lapsed returns the servers whose waiver has ended since they were judged.
-func (r Reader) Lapsed(ctx context.Context, now time.Time) ([]string, error) {
-	return column[string](ctx, r, `SELECT id FROM servers WHERE lapses_at BETWEEN 1 AND $1`, at(now))
-}
-
 // Standing is the state of one release over all of its points.
 type Standing struct {
 	Server, Version string
@@ -63,15 +21,18 @@ type Standing struct {
 	Verdict           policies.Verdict
 	Approved          bool
 	Digest, Integrity string
-	ObservedAt        time.Time
+	// ObservedAt is zero for a release that awaits its first probe.
+	ObservedAt time.Time
+	// Doubted is set when the clock has been put back since then.
+	Doubted bool
 }
 
-const standingColumns = "server, version, seq, state, reason, score, grade, verdict, approved, digest, integrity, observed_at"
+const standingColumns = "server, version, seq, state, reason, score, grade, verdict, approved, digest, integrity, observed_at, doubted"
 
 func (s *Standing) fields() []any {
 	return []any{
 		&s.Server, &s.Version, &s.Seq, &s.State, asJSON(&s.Reason), &s.Score, &s.Grade,
-		&s.Verdict, &s.Approved, &s.Digest, &s.Integrity, instant{&s.ObservedAt},
+		&s.Verdict, &s.Approved, &s.Digest, &s.Integrity, instant{&s.ObservedAt}, &s.Doubted,
 	}
 }
 
@@ -85,19 +46,46 @@ func (tx *Tx) PutStanding(ctx context.Context, s *Standing) error {
 	return tx.put(ctx, "standings", "server, version", standingColumns, s.fields())
 }
 
-// Listed is a standing with its server's times.
+// DropStanding removes the standing of a release that was awaited in vain.
+func (tx *Tx) DropStanding(ctx context.Context, server, version string) error {
+	_, err := tx.exec(ctx, `DELETE FROM standings WHERE server = $1 AND version = $2`, server, version)
+	return err
+}
+
+const selectHorizon = `SELECT coalesce(max(observed_at), 0) FROM standings WHERE doubted = FALSE`
+
+// Horizon returns the latest time of any probe whose time is not in doubt.
+func (r Reader) Horizon(ctx context.Context) (time.Time, error) {
+	micros, err := scalar[int64](ctx, r, selectHorizon)
+	return time.UnixMicro(micros), err
+}
+
+// Doubt marks the time of every probe so far as not to be trusted.
+func (tx *Tx) Doubt(ctx context.Context) error {
+	_, err := tx.exec(ctx, `UPDATE standings SET doubted = TRUE WHERE doubted = FALSE`)
+	return err
+}
+
+// Ahead counts the servers whose current release was probed after a time.
+func (r Reader) Ahead(ctx context.Context, after time.Time) (int, error) {
+	return scalar[int](ctx, r, `SELECT count(*)`+fromListed+`WHERE t.version = s.version AND observed_at > $1`, at(after))
+}
+
+// Listed is a standing with what its freshness depends on.
 type Listed struct {
 	Standing
-	LapsesAt, ChangedAt time.Time
+	Policy                       string
+	LapsesAt, ChangedAt, Horizon time.Time
 }
 
 func (l *Listed) fields() []any {
-	return append(l.Standing.fields(), instant{&l.LapsesAt}, instant{&l.ChangedAt})
+	return append(l.Standing.fields(), &l.Policy, instant{&l.LapsesAt}, instant{&l.ChangedAt}, instant{&l.Horizon})
 }
 
 const (
-	selectListed = `SELECT t.server, t.version, seq, state, reason, score, grade, verdict, approved, digest, integrity, observed_at, lapses_at, changed_at`
-	fromListed   = ` FROM servers s JOIN standings t ON t.server = s.id `
+	selectListed = `SELECT t.server, t.version, seq, state, reason, score, grade, verdict, approved, digest, integrity,
+		observed_at, doubted, policy, lapses_at, changed_at, (` + selectHorizon + `)`
+	fromListed = ` FROM servers s JOIN standings t ON t.server = s.id `
 )
 
 // Standing returns a release's standing, or the server's own if version is "".
@@ -123,8 +111,10 @@ type Filter struct {
 	// Search is part of the server's id, in any case.
 	Search string
 	State  policies.State
-	// StaleBefore is the time before which a pass counts as insufficient.
+	// A pass counts as insufficient if it is from before StaleBefore, if that is
+	// set and its time is in doubt, or if it was not judged by Policy.
 	StaleBefore time.Time
+	Policy      string
 	// EveryRelease lists all releases, not only each server's current one.
 	EveryRelease bool
 	Sort         Sort
@@ -133,13 +123,14 @@ type Filter struct {
 }
 
 const (
-	freshState = `CASE WHEN state = 'pass' AND observed_at < $1 THEN 'insufficient' ELSE state END`
-	matching   = `WHERE ($2 OR t.version = s.version) AND lower(s.id) LIKE $3 ESCAPE '\' `
+	freshState = `CASE WHEN state = 'pass' AND (observed_at < $1 OR doubted AND $1 > 0 OR policy <> $4)
+		THEN 'insufficient' ELSE state END`
+	matching = `WHERE ($2 OR t.version = s.version) AND lower(s.id) LIKE $3 ESCAPE '\' `
 )
 
 func (f Filter) args() []any {
 	literal := strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(strings.ToLower(f.Search))
-	return []any{at(f.StaleBefore), f.EveryRelease, "%" + literal + "%"}
+	return []any{at(f.StaleBefore), f.EveryRelease, "%" + literal + "%", f.Policy}
 }
 
 func (o Sort) clause() string {
@@ -161,10 +152,10 @@ func (o Sort) clause() string {
 
 // List returns the standings that a filter chooses.
 func (r Reader) List(ctx context.Context, f Filter) ([]Listed, error) {
-	query := selectListed + fromListed + matching + `AND $4 IN ('', ` + freshState + `) ORDER BY ` + f.Sort.clause() + `s.id, t.version`
+	query := selectListed + fromListed + matching + `AND $5 IN ('', ` + freshState + `) ORDER BY ` + f.Sort.clause() + `s.id, t.version`
 	args := append(f.args(), string(f.State))
 	if f.Limit > 0 {
-		query, args = query+` LIMIT $5 OFFSET $6`, append(args, f.Limit, f.Offset)
+		query, args = query+` LIMIT $6 OFFSET $7`, append(args, f.Limit, f.Offset)
 	}
 	return all[Listed](ctx, r, query, args...)
 }

@@ -22,6 +22,9 @@ import (
 // ErrNotFound is returned for a look-up that matches nothing.
 var ErrNotFound = errors.New("not found")
 
+// ErrWriting is wrapped by the error for a write that the database did not take.
+var ErrWriting = errors.New("writing to the store")
+
 // Store is an open database. It is safe for concurrent use, also by several
 // processes. Its own methods read; [Store.Update] gives the ones that write.
 type Store struct {
@@ -30,6 +33,8 @@ type Store struct {
 	// One of pool and path is set.
 	pool *pgxpool.Pool
 	path string
+	// scratch is the folder of a copy, which goes when the store is closed.
+	scratch string
 }
 
 // Reader holds the queries that change nothing.
@@ -127,6 +132,9 @@ func (s *Store) Close() error {
 	if s.pool != nil {
 		s.pool.Close()
 	}
+	if s.scratch != "" {
+		err = errors.Join(err, os.RemoveAll(s.scratch))
+	}
 	return err
 }
 
@@ -161,14 +169,14 @@ func lostRace(err error) bool {
 func (s *Store) update(ctx context.Context, change func(*Tx) error) error {
 	tx, err := s.writes.BeginTx(ctx, nil)
 	if err != nil {
-		return fmt.Errorf("writing to the store: %w", err)
+		return fmt.Errorf("%w: %w", ErrWriting, err)
 	}
 	defer func() { _ = tx.Rollback() }()
 	if err := change(&Tx{Reader{tx}}); err != nil {
 		return err
 	}
 	if err := tx.Commit(); err != nil {
-		return fmt.Errorf("writing to the store: %w", err)
+		return fmt.Errorf("%w: %w", ErrWriting, err)
 	}
 	return nil
 }

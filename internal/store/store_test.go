@@ -58,7 +58,7 @@ func evidence(answer string) *observation.Observation {
 func putEvidence(t *testing.T, s *Store, seq int64, o *observation.Observation) *Point {
 	p := &Point{Server: o.Server, Seq: seq, Complete: true, FirstSeen: noon}
 	write(t, s, func(tx *Tx) error {
-		_, err := tx.LockServer(t.Context(), p.Server)
+		err := tx.LockServer(t.Context(), p.Server)
 		return errors.Join(err, tx.PutPoint(t.Context(), p), tx.PutObservation(t.Context(), p, o))
 	})
 	return p
@@ -141,7 +141,7 @@ func TestJobs(t *testing.T) {
 		}
 		wantReady := func(want ...Job) {
 			t.Helper()
-			got, err := s.Undispatched(t.Context(), 10)
+			got, err := s.Undispatched(t.Context(), noon, 10)
 			if err != nil || !slices.EqualFunc(got, want, func(a, b Job) bool { return a.ID == b.ID }) {
 				t.Errorf("ready: %v (%v), want %v", got, err, want)
 			}

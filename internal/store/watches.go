@@ -54,9 +54,12 @@ func (tx *Tx) PutWatch(ctx context.Context, w *Watch) error {
 	return tx.put(ctx, "watches", "id", watchSettings, w.settings())
 }
 
-// RemoveWatch removes a watch.
+// RemoveWatch removes a watch, and cancels the probes that only it was waiting for.
 func (tx *Tx) RemoveWatch(ctx context.Context, id string) error {
 	_, err := tx.exec(ctx, `DELETE FROM watches WHERE id = $1`, id)
+	if err == nil {
+		_, err = tx.exec(ctx, `DELETE FROM jobs WHERE watch = $1 AND finished_at = 0`, id)
+	}
 	return err
 }
 
@@ -84,9 +87,11 @@ func (r Reader) StalledWatches(ctx context.Context, limit int) ([]Watch, error) 
 		ORDER BY error = '""', server, id LIMIT $1`, limit)
 }
 
-// DueWatches returns up to limit watches that should be polled, the most overdue first.
+// DueWatches returns up to limit watches that should be polled, the most
+// overdue first. One that was polled in the future is due: the clock has gone back.
 func (r Reader) DueWatches(ctx context.Context, now time.Time, limit int) ([]Watch, error) {
-	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE due_at <= $1 ORDER BY due_at LIMIT $2`, at(now), limit)
+	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE due_at <= $1 OR polled_at > $3
+		ORDER BY due_at LIMIT $2`, at(now), limit, at(now.Add(ClockSlack)))
 }
 
 // PutPoll stores the outcome of a poll. It returns [ErrNotFound] if the watch

@@ -16,7 +16,7 @@ func TestStalledWatches(t *testing.T) {
 				errs = append(errs, tx.PutWatch(ctx, &Watch{ID: server, Server: server}))
 			}
 			for _, server := range []string{"npm:failing", "npm:probed"} {
-				_, err := tx.LockServer(ctx, server)
+				err := tx.LockServer(ctx, server)
 				errs = append(errs, err)
 			}
 			for server, status := range map[string]JobStatus{"/a/folder": Done, "npm:awaited": Failed} {

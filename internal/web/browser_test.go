@@ -176,7 +176,7 @@ func (s *site) recordHostile(text, link string) []string {
 	s.must(err)
 	return []string{
 		"/", "/watches", render.ServerLink("npm:missing", ""), render.ServerLink("x"+text, ""), render.ServerLink(server, "x"+text),
-		pointLink(server, 2) + "&decision=1", pointLink(server, 3) + "&policy=all", pointLink(server, 4),
+		render.PointLink(server, 2) + "&decision=1", render.PointLink(server, 3) + "&policy=all", render.PointLink(server, 4),
 		render.DiffLink(server, 1, 2), render.DiffLink(server, 2, 3), render.DiffLink(server, 3, 1), render.DiffLink(server, 3, 4),
 	}
 }

@@ -96,7 +96,7 @@ func (v *visit) diff() error {
 func (p *diffPage) addSides() {
 	for i, s := range []policies.Side{p.Old, p.New} {
 		point := []int64{p.From, p.To}[i]
-		p.Sides[i] = side{s, s.Version, pointLink(p.Server, point)}
+		p.Sides[i] = side{s, s.Version, render.PointLink(p.Server, point)}
 		if p.Old.Version == p.New.Version {
 			p.Sides[i].Label = strings.TrimSpace(s.Version + " " + pointName(point))
 		}

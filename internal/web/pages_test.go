@@ -44,11 +44,11 @@ func TestServer(t *testing.T) {
 	s := local(t)
 	s.releases(remote.Honest, remote.Poisoned)
 	s.record(crashed(forecast, "0.9.0"))
-	page := s.get(render.ServerLink(forecast, "")).want(http.StatusOK, "npm:forecast 1.1.0 fail", "injection surface", "held at", "3 releases", "get_forecast")
+	page := s.get(render.ServerLink(forecast, "")).want(http.StatusOK, "npm:forecast 1.1.0 fail", "injection surface", "scaled into a ceiling", "3 releases", "get_forecast")
 	if !strings.Contains(page.body, "<mark>") {
 		t.Error("no matched text is marked")
 	}
-	for _, path := range []string{render.ServerLink(forecast, "1.0.0"), pointLink(forecast, 1), "/server?id=npm:forecast@1.0.0", "/server?id=pkg:npm/forecast@1.0.0"} {
+	for _, path := range []string{render.ServerLink(forecast, "1.0.0"), render.PointLink(forecast, 1), "/server?id=npm:forecast@1.0.0", "/server?id=pkg:npm/forecast@1.0.0"} {
 		s.get(path).want(http.StatusOK, "npm:forecast 1.0.0 pass")
 	}
 	s.get(render.ServerLink(forecast, "0.9.0")).want(http.StatusOK, "0.9.0 insufficient", "boot_failed It exited.", "Try: Pass --env.", "no region").without(`action="/approve"`)
@@ -56,7 +56,7 @@ func TestServer(t *testing.T) {
 
 	s.ahead.Store(int64(8 * 24 * time.Hour))
 	s.get(render.ServerLink(forecast, "1.0.0")).want(http.StatusOK, "npm:forecast 1.0.0 insufficient", "too long ago")
-	s.get(pointLink(forecast, 1)).want(http.StatusOK, "npm:forecast@1.0.0 is insufficient")
+	s.get(render.PointLink(forecast, 1)).want(http.StatusOK, "npm:forecast@1.0.0 is insufficient")
 }
 
 func TestOtherPolicies(t *testing.T) {

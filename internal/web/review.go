@@ -18,6 +18,8 @@ type finding struct {
 	policies.Finding
 	Quotes excerpt[quote]
 	Waive  *form
+	// Origin leads to the earlier change or probe that it comes from.
+	Origin string
 	// Urged opens the form, for a finding that a decision has left counting.
 	Urged bool
 }

@@ -24,8 +24,10 @@ type serverPage struct {
 	Point int64
 	// Status is what the heading says. It is the release's, unless a point was
 	// asked for: then Standing is set if the release's state is another.
-	Status    ledger.Status
-	Standing  *ledger.Status
+	Status   ledger.Status
+	Standing *ledger.Status
+	// Current is set if the bare name stands for another release, which is no pass.
+	Current   *ledger.Status
 	Sum       string
 	Policies  []choice
 	Summaries []render.ViewSummary
@@ -97,11 +99,21 @@ func (v *visit) server() error {
 	if err != nil {
 		return invalid(err.Error())
 	}
+	current, err := v.Service.Status(v.r.Context(), ref.Server, "")
+	if err != nil {
+		return err
+	}
+	if current.Point == 0 && ref.Version == "" && ref.Point == 0 {
+		ref.Version = history.Entries[len(history.Entries)-1].Version // the current one awaits its probe
+	}
 	judged, err := v.Service.ReportWith(v.r.Context(), ref, views...)
 	if err != nil {
 		return err
 	}
 	p := serverPage{Report: judged.Report, Point: judged.Point, Work: work, Sum: weightedSum(judged.Report)}
+	if current.Version != p.Version && current.State != policies.Pass {
+		p.Current = &current
+	}
 	if err := p.addStatus(v, ref.Point != 0); err != nil {
 		return err
 	}
@@ -155,7 +167,7 @@ func (p *serverPage) addStatus(v *visit, onePoint bool) error {
 	standing, err := v.Service.Status(v.r.Context(), p.Server, p.Version)
 	p.Status = ledger.Status{State: p.State, Reason: p.Reason, Grade: p.Grade, Score: p.Score, ObservedAt: p.ObservedAt}
 	switch {
-	case !onePoint && standing.Stale:
+	case !onePoint && (standing.Stale || standing.State != p.State):
 		p.Status = standing
 	case onePoint && standing.State != p.State:
 		p.Standing = &standing
@@ -211,6 +223,11 @@ func (p *serverPage) addTimeline(v *visit, j ledger.Judged, h ledger.History) {
 func (p *serverPage) addEvidence(v *visit, j ledger.Judged) {
 	p.Raised = each(first(v, p.Findings, findingsShown, "findings"), func(f policies.Finding) finding {
 		shown := v.finding(f)
+		if e := f.Earlier; e != nil && e.From != 0 {
+			shown.Origin = render.DiffLink(p.Server, e.From, e.To)
+		} else if e != nil {
+			shown.Origin = render.PointLink(p.Server, e.To)
+		}
 		if !f.Waived && f.Severity != policies.Info {
 			values := about(j)
 			values.Set("finding", f.ID)

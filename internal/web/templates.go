@@ -46,7 +46,7 @@ func functions() template.FuncMap {
 		"count": render.Count, "percent": render.Percent, "name": render.Name, "short": ledger.ShortDigest,
 		"listed": render.Listed, "launch": render.Launch, "tactics": render.Tactics,
 		"doings": render.Doings, "decision": render.Decision,
-		"serverLink": render.ServerLink, "diffLink": render.DiffLink, "stepLink": stepLink, "pointLink": pointLink,
+		"serverLink": render.ServerLink, "diffLink": render.DiffLink, "stepLink": stepLink, "pointLink": render.PointLink,
 		"styleLink": func() string { return styleLink }, "release": buildinfo.Version,
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/visible"
 )
 
@@ -73,8 +72,4 @@ func stepLink(server, version string) string {
 		link += "&to=@" + url.QueryEscape(version)
 	}
 	return link
-}
-
-func pointLink(server string, point int64) string {
-	return fmt.Sprint(render.ServerLink(server, ""), "&point=", point)
 }

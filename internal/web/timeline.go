@@ -29,7 +29,7 @@ func labelOf(e ledger.Entry) string { return cmp.Or(e.Version, pointName(e.Point
 func releases(h ledger.History, j ledger.Judged) []release {
 	var rows []release
 	for _, e := range slices.Backward(h.Entries) {
-		row := release{Entry: e, Label: labelOf(e), Link: pointLink(h.Server, e.Point), Current: e.Point == j.Point}
+		row := release{Entry: e, Label: labelOf(e), Link: render.PointLink(h.Server, e.Point), Current: e.Point == j.Point}
 		if e.Version != "" {
 			row.Link, row.Current = render.ServerLink(h.Server, e.Version), e.Version == j.Report.Version
 		}

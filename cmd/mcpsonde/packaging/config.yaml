@@ -36,6 +36,7 @@
 #workers: 2                           # packages at once; default: the cores, up to 8
 #remote_workers: 16
 #refresh: 1d                          # how often dependencies are resolved afresh
+#outage_polls: 3                      # failed probes in a row before that is an alert
 #read_source: false                   # also read each server's repository, for the other policies
 
 ## Follow the MCP registry, and probe what is published there.
@@ -95,6 +96,8 @@
 #  pages: 1000
 #  items: 10000
 #  depth: 200
+#  values: 1000000                    # JSON values in all of a server's lists
+#  listen: 3s                         # how long a deep probe waits for announced changes
 #  memory_bytes: 1073741824
 #  processes: 256
 #  unpacked_bytes: 2147483648

@@ -124,6 +124,9 @@ func (r *Registry) Tag(name, tag, version string) {
 	r.change(func() { r.packages[name].Tags[tag] = version })
 }
 
+// Remove takes a package out of the registry.
+func (r *Registry) Remove(name string) { r.change(func() { delete(r.packages, name) }) }
+
 // RequireToken refuses requests that lack a bearer token.
 func (r *Registry) RequireToken(token string) { r.change(func() { r.token = token }) }
 

@@ -1,0 +1,97 @@
+package ledger
+
+import (
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// The observations that are kept in memory while a history is gone through.
+const mostKept, mostKeptBytes = 2*mostOpen + 8, 2 * mostOpenBytes
+
+// workings holds what has been worked out about one server, each result under a
+// name for all that it depends on. So it stays true from one transaction to the
+// next, whatever was stored in between.
+type workings struct {
+	policy     string
+	bench      *policies.Bench
+	traces     map[string]traced
+	judgements map[string]store.Judgement
+	// kept has the least recently used first.
+	kept []keptObservation
+}
+
+type traced struct {
+	policies.Trace
+	size int
+}
+
+type keptObservation struct {
+	probe probeID
+	*observation.Observation
+}
+
+// probeID names the probe whose observation a point holds.
+type probeID struct {
+	seq, touched, at int64
+	version          string
+	lane             lane
+}
+
+func probeOf(p *store.Point) probeID {
+	return probeID{p.Seq, p.Touched, p.LastSeen.UnixMicro(), p.Version, laneOf(p)}
+}
+
+func (l *Ledger) newWorkings() *workings {
+	return &workings{
+		policy: l.Policy.Digest(), bench: l.Policy.Bench(),
+		traces: map[string]traced{}, judgements: map[string]store.Judgement{},
+	}
+}
+
+func (w *workings) recall(p *store.Point) *observation.Observation {
+	i := slices.IndexFunc(w.kept, func(k keptObservation) bool { return k.probe == probeOf(p) })
+	if i < 0 {
+		return nil
+	}
+	used := w.kept[i]
+	w.kept = append(slices.Delete(w.kept, i, i+1), used)
+	return used.Observation
+}
+
+func (w *workings) keep(p *store.Point, o *observation.Observation) {
+	w.kept = slices.DeleteFunc(w.kept, func(k keptObservation) bool { return k.probe == probeOf(p) })
+	w.kept = append(w.kept, keptObservation{probeOf(p), o})
+}
+
+// trim bounds the memory in use, between two points. It spares an observation
+// that is not stored yet.
+func (w *workings) trim(unstored *observation.Observation) {
+	size := 0
+	for _, k := range w.kept {
+		size += sizeOf(k.Observation)
+	}
+	count := len(w.kept)
+	w.kept = slices.DeleteFunc(w.kept, func(k keptObservation) bool {
+		if k.Observation == unstored || count <= 2 || count <= mostKept && size <= mostKeptBytes {
+			return false
+		}
+		count, size = count-1, size-sizeOf(k.Observation)
+		w.bench.Forget(k.Observation)
+		return true
+	})
+}
+
+func sizeOf(o *observation.Observation) (bytes int) {
+	for _, l := range o.Listings {
+		m := l.Manifest
+		for _, list := range []observation.List{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates} {
+			for _, page := range list.Pages {
+				bytes += len(page)
+			}
+		}
+	}
+	return bytes
+}

@@ -1,0 +1,219 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// storedPrecision is that of a time in the store.
+const storedPrecision = time.Microsecond
+
+// cause is why a server is being written.
+type cause struct {
+	kind store.EventType
+	// point is what was probed or decided on, if anything.
+	point       *store.Point
+	newEvidence bool
+}
+
+// change is one write to a server's history.
+type change struct {
+	// edit alters a settled book in memory. It runs more than once.
+	edit func(*book) (cause, error)
+	// ready, if not nil, runs on the book once it is settled again.
+	ready func(*book) error
+	// done, if not nil, runs last in the transaction.
+	done func(*store.Tx, *book, outcome) error
+}
+
+// outcome is what a write has stored.
+type outcome struct {
+	standings map[string]store.Standing
+	events    []store.Event
+}
+
+// errNothingNew is how an edit says that there is nothing to write.
+var errNothingNew = errors.New("nothing new")
+
+// write makes a change to a server. Any regrading that is due goes first and by
+// itself, so that its effects are never taken for news.
+func (l *Ledger) write(ctx context.Context, id string, c change) error {
+	server, err := l.Store.Server(ctx, id)
+	if err == nil && server.Policy != l.Policy.Digest() {
+		err = l.rejudge(ctx, id)
+	}
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	return l.rehearsed(ctx, id, c)
+}
+
+// rehearsed does a change's judging on a snapshot, while others go on writing.
+// Under the lock it is done again, and only what has moved meanwhile costs time.
+func (l *Ledger) rehearsed(ctx context.Context, id string, c change) error {
+	w := l.newWorkings()
+	prepare := func(r store.Reader) (b *book, why cause, err error) {
+		if b, err = l.openBook(ctx, r, id, w); err == nil {
+			err = b.settle(ctx)
+		}
+		if err == nil {
+			why, err = c.edit(b)
+		}
+		if err == nil {
+			err = b.settle(ctx)
+		}
+		if err == nil && c.ready != nil {
+			err = c.ready(b)
+		}
+		return b, why, err
+	}
+	err := l.Store.View(ctx, func(r store.Reader) error {
+		_, _, err := prepare(r)
+		return err
+	})
+	if err == nil {
+		err = l.Store.Update(ctx, func(tx *store.Tx) error {
+			if err := tx.LockServer(ctx, id); err != nil {
+				return err
+			}
+			b, why, err := prepare(tx.Reader)
+			if err != nil {
+				return err
+			}
+			stored, err := l.commit(ctx, tx, b, why)
+			if err != nil || c.done == nil {
+				return err
+			}
+			return c.done(tx, b, stored)
+		})
+	}
+	if errors.Is(err, errNothingNew) {
+		return nil
+	}
+	return err
+}
+
+// commit stores a settled book, with its standings and events.
+func (l *Ledger) commit(ctx context.Context, tx *store.Tx, b *book, why cause) (outcome, error) {
+	if err := b.putEvidence(ctx, tx); err != nil {
+		return outcome{}, err
+	}
+	changes, err := b.putStandings(ctx, tx)
+	if err != nil {
+		return outcome{}, err
+	}
+	b.noteOutage(changes.after)
+	events := b.announce(changes, why, l.OutageProbes)
+	s := &b.server
+	s.Version, s.Policy, s.LapsesAt = b.current(), b.policy, firstEnd(b.waivers())
+	if slices.ContainsFunc(events, func(e store.Event) bool { return e.Alert || e.Type == store.EventFirstSeen }) {
+		s.ChangedAt = b.now
+	}
+	if err := tx.PutServer(ctx, s); err != nil {
+		return outcome{}, err
+	}
+	for i := range events {
+		if err := tx.AddEvent(ctx, &events[i]); err != nil {
+			return outcome{}, err
+		}
+	}
+	return outcome{changes.after, events}, nil
+}
+
+func (b *book) putEvidence(ctx context.Context, tx *store.Tx) error {
+	for _, p := range b.points {
+		if !b.edited[p] {
+			continue
+		}
+		if err := tx.PutPoint(ctx, p); err != nil {
+			return err
+		}
+	}
+	for i := range b.decisions {
+		if d := &b.decisions[i]; d.ID == 0 {
+			if err := tx.AddDecision(ctx, d); err != nil {
+				return err
+			}
+		}
+	}
+	if b.probed == nil {
+		return nil
+	}
+	return tx.PutObservation(ctx, b.probed, b.fresh)
+}
+
+func (b *book) putStandings(ctx context.Context, tx *store.Tx) (standingChanges, error) {
+	changes := standingChanges{before: map[string]store.Standing{}, after: map[string]store.Standing{}}
+	stored, err := tx.Standings(ctx, b.server.ID)
+	if err != nil {
+		return changes, err
+	}
+	for _, s := range stored {
+		changes.before[s.Version] = s
+	}
+	for _, s := range b.standings() {
+		before := changes.before[s.Version]
+		s.Doubted = before.Doubted && (b.probed == nil || b.probed.Version != s.Version)
+		changes.after[s.Version], changes.order = s, append(changes.order, s.Version)
+		if !reflect.DeepEqual(s, before) {
+			if err := tx.PutStanding(ctx, &s); err != nil {
+				return changes, err
+			}
+		}
+	}
+	for _, s := range stored {
+		if _, kept := changes.after[s.Version]; !kept {
+			if err := tx.DropStanding(ctx, s.Server, s.Version); err != nil {
+				return changes, err
+			}
+		}
+	}
+	return changes, nil
+}
+
+// firstEnd returns when the first of the waivers ends, or zero if none does.
+func firstEnd(waivers []policies.Waiver) time.Time {
+	var first time.Time
+	for _, w := range waivers {
+		if !w.Until.IsZero() && (first.IsZero() || w.Until.Before(first)) {
+			first = w.Until
+		}
+	}
+	return first
+}
+
+// Rejudge brings up to limit servers up to date with the policy and with
+// waivers that have ended, and returns how many it did.
+func (l *Ledger) Rejudge(ctx context.Context, limit int) (int, error) {
+	ids, err := l.Store.Outdated(ctx, l.Policy.Digest(), l.Now(), limit)
+	if err != nil {
+		return 0, err
+	}
+	var failed []error
+	for _, id := range ids {
+		if err := l.rejudge(ctx, id); err != nil {
+			failed = append(failed, err)
+		}
+	}
+	return len(ids) - len(failed), errors.Join(failed...)
+}
+
+func (l *Ledger) rejudge(ctx context.Context, id string) error {
+	return l.rehearsed(ctx, id, change{edit: func(b *book) (cause, error) {
+		switch {
+		case l.lapsed(b.server.LapsesAt):
+			return cause{kind: store.EventLapsed}, nil
+		case b.server.Policy != b.policy:
+			return cause{kind: store.EventRegraded}, nil
+		}
+		return cause{}, errNothingNew
+	}})
+}
+
+func (l *Ledger) lapsed(end time.Time) bool { return !end.IsZero() && !l.Now().Before(end) }
