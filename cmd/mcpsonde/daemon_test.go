@@ -85,8 +85,8 @@ func TestReleasesMadeWhileItWasDownAreProbed(t *testing.T) {
 	publish(t, registry, "forecast", "1.0.1", remote.Turned)
 	publish(t, registry, "forecast", "1.0.2", remote.Honest)
 	d = host.Serve()
-	awaitState(t, d, "npm:forecast", "1.0.2", policies.Pass)
-	if got, want := historyOf(d, "npm:forecast"), "1.0.0 pass, 1.0.1 fail rug_pull, 1.0.2 pass changed"; got != want {
+	awaitState(t, d, "npm:forecast", "1.0.2", policies.Review)
+	if got, want := historyOf(d, "npm:forecast"), "1.0.0 pass, 1.0.1 fail rug_pull, 1.0.2 review changed"; got != want {
 		t.Errorf("the history is %q, want %q", got, want)
 	}
 }

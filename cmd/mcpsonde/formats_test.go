@@ -62,8 +62,27 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 			// Today's rules judge the old evidence, and the old approval still holds.
 			host.Run(0, "score", "npm:forecast@1.0.1")
 			host.Run(1, "diff", "npm:forecast@1.0.0", "npm:forecast@1.0.1")
+
+			before := lastAlert(t, database)
+			host.Configure("max_age: 0")
+			if s := wantStatus(t, host, "npm:forecast", policies.Review); !s.Approved {
+				t.Error("the approval was lost")
+			}
+			host.Run(0, "allowlist")
+			if after := lastAlert(t, database); after != before {
+				t.Errorf("upgrading raised alert %d", after)
+			}
 		})
 	}
+}
+
+func lastAlert(t *testing.T, location string) int64 {
+	s, err := store.Open(t.Context(), location)
+	must(t, err)
+	defer s.Close()
+	alerts, err := s.LatestAlerts(t.Context(), "", 1)
+	must(t, err)
+	return append(alerts, store.Event{})[0].ID
 }
 
 // contents lists the facts in a store, and none of the judgements.

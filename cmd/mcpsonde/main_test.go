@@ -1,12 +1,14 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -20,6 +22,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 func TestMain(m *testing.M) {
@@ -124,4 +127,79 @@ func (r *receiver) await(t *testing.T, n int) (bodies []string) {
 		return len(bodies) >= n
 	})
 	return bodies
+}
+
+// printed runs a command for its JSON, whatever state that tells of.
+func printed[T any](t testing.TB, host *program.Host, args ...string) (decoded T) {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := host.Command(append([]string{"--format", "json"}, args...)...)
+	cmd.Stderr = &stderr
+	out, _ := cmd.Output()
+	if err := json.Unmarshal(out, &decoded); err != nil {
+		t.Fatalf("mcpsonde %s: %v\n%s", strings.Join(args, " "), err, &stderr)
+	}
+	return decoded
+}
+
+// wantProbe probes, and returns the report.
+func wantProbe(t testing.TB, host *program.Host, want policies.State, args ...string) policies.Report {
+	t.Helper()
+	r := printed[policies.Report](t, host, append([]string{"probe"}, args...)...)
+	if r.State != want {
+		t.Fatalf("probe %s is %s, want %s\n%+v\n%+v", strings.Join(args, " "), r.State, want, r.Reason, r.Findings)
+	}
+	return r
+}
+
+func wantStatus(t testing.TB, host *program.Host, server string, want policies.State) ledger.Status {
+	t.Helper()
+	s := printed[ledger.Status](t, host, "status", server)
+	if s.State != want {
+		t.Fatalf("the status of %s is %+v (%+v), want %s", server, s, s.Reason, want)
+	}
+	return s
+}
+
+func findingOf(t testing.TB, r policies.Report, rule string) policies.Finding {
+	t.Helper()
+	i := slices.IndexFunc(r.Findings, func(f policies.Finding) bool { return f.Rule == rule })
+	if i < 0 {
+		t.Fatalf("there is no %s among %+v", rule, r.Findings)
+	}
+	return r.Findings[i]
+}
+
+func waiveAll(host *program.Host, r policies.Report) {
+	for _, f := range r.Findings {
+		_ = host.Command("waive", r.Server, f.ID, "--reason", "known", "--by", "reviewer").Run() // its status is the server's
+	}
+}
+
+// alertsOf returns "previous_state state" for each alert so far, joined by commas.
+func alertsOf(d *program.Daemon) string {
+	var lines []string
+	for _, e := range program.Get[struct{ Events []store.Event }](d, "/events?limit=500").Events {
+		if e.Alert {
+			lines = append(lines, strings.TrimSpace(fmt.Sprint(e.PreviousState, " ", e.State)))
+		}
+	}
+	return strings.Join(lines, ", ")
+}
+
+func wantAlerts(t testing.TB, d *program.Daemon, want string) {
+	t.Helper()
+	if got := alertsOf(d); got != want {
+		t.Errorf("the alerts are %q, want %q", got, want)
+	}
+}
+
+// awaitReason waits until a server is insufficient for a reason whose message holds a text.
+func awaitReason(t testing.TB, d *program.Daemon, server string, code observation.FailureCode, text string) (s ledger.Status) {
+	t.Helper()
+	program.Eventually(t, fmt.Sprint(server, " is ", code, " ", text), func() bool {
+		s = program.Get[ledger.Status](d, "/state?server="+url.QueryEscape(server))
+		return s.State == policies.Insufficient && s.Reason.Code == code && strings.Contains(s.Reason.Message, text)
+	})
+	return s
 }
