@@ -41,8 +41,10 @@ func BenchmarkJudgingAgain(b *testing.B) {
 			d.Policy, err = policies.New(fmt.Append(nil, "thresholds: {inactive_days: ", rounds, "}"))
 			d.must(err)
 			began := time.Now()
-			d.wantState("", policies.Fail)
+			_, err = d.Rejudge(b.Context(), 1)
 			took[i] += time.Since(began)
+			d.must(err)
+			d.wantState("", policies.Fail)
 		}
 	}
 	b.ReportMetric(took[0].Seconds()/float64(rounds), "s/200")
