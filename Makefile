@@ -38,10 +38,11 @@ lint:
 eval:
 	go test -count=1 -run Eval -v ./policies
 
-# Real packages from the registry, against independent recordings.
+# Real packages against independent recordings, and real peers in place of stand-ins.
 corpus:
-	@.ci/setup demo
-	go test -count=1 -tags corpus -run Corpus -v -timeout 90m ./prober
+	@.ci/setup test
+	@.ci/peers
+	go test -count=1 -tags corpus -run Corpus -v -timeout 3h ./prober
 
 bench:
 	@.ci/setup demo

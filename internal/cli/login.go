@@ -39,6 +39,8 @@ of that URL, the daemon's too.`,
 	set := cmd.Flags()
 	set.StringVar(&how.ClientID, "client-id", "", "`ID` of a client that is already registered")
 	set.StringVar(&how.ClientSecret, "client-secret", "", "its `SECRET`, best as ${env:NAME} or ${file:PATH} (default $MCPSONDE_CLIENT_SECRET)")
+	set.StringVar(&how.ClientMetadata, "client-metadata", "",
+		"`URL` of your client ID metadata document, for a server that reads those")
 	set.BoolVar(&how.ClientCredentials, "client-credentials", false, "log in as the client itself, with no browser")
 	set.StringSliceVar(&how.Scopes, "scope", nil, "ask for this `SCOPE` instead of those that the server suggests")
 	set.StringVar(&how.Issuer, "issuer", "", "accept only the authorization server at this `URL`, which may be private")

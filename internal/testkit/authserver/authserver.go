@@ -30,6 +30,10 @@ type Settings struct {
 	Lifetime int
 	// Down makes the token endpoint answer 503, and Deny the user say no.
 	Down, Deny, NoPKCE, NoRegistration bool
+	// Named replaces the issuer that the endpoint's metadata names.
+	Named string
+	// Document is the client ID metadata document to accept, if any.
+	Document string
 	// Resource and Iss replace what the endpoint and the redirect say of themselves.
 	Resource, Iss string
 }
@@ -62,7 +66,7 @@ func Start(t testing.TB, mcp http.Handler) *Server {
 	}
 	resource.HandleFunc("GET /resource", func(w http.ResponseWriter, _ *http.Request) {
 		s.Change(func(c *Settings) {
-			fmt.Fprintf(w, `{"resource":%q,"authorization_servers":[%q],"scopes_supported":["read"]}`, c.Resource, s.Issuer)
+			fmt.Fprintf(w, `{"resource":%q,"authorization_servers":[%q],"scopes_supported":["read"]}`, c.Resource, c.Named)
 		})
 	})
 	resource.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
@@ -79,7 +83,7 @@ func Start(t testing.TB, mcp http.Handler) *Server {
 	t.Cleanup(second.Close)
 	s.Change(func(c *Settings) {
 		s.Issuer, s.URL = first.URL, second.URL+"/mcp"
-		c.Resource, c.Iss = s.URL, s.Issuer
+		c.Resource, c.Iss, c.Named = s.URL, s.Issuer, s.Issuer
 	})
 	return s
 }
@@ -111,6 +115,9 @@ func (s *Server) metadata(w http.ResponseWriter, _ *http.Request) {
 	if !s.settings.NoPKCE {
 		optional += `"code_challenge_methods_supported":["S256"],`
 	}
+	if s.settings.Document != "" {
+		optional += `"client_id_metadata_document_supported":true,`
+	}
 	if !s.settings.NoRegistration {
 		optional += `"registration_endpoint":"@/register",`
 	}
@@ -140,6 +147,7 @@ func (s *Server) register(w http.ResponseWriter, r *http.Request) {
 func (s *Server) authorize(w http.ResponseWriter, r *http.Request) {
 	q := r.URL.Query()
 	known := q.Get("client_id") == ClientID || s.redirects[q.Get("client_id")] == q.Get("redirect_uri")
+	known = known || s.settings.Document != "" && q.Get("client_id") == s.settings.Document
 	if !known || q.Get("code_challenge_method") != "S256" || q.Get("resource") != s.URL || q.Get("response_type") != "code" {
 		refuse(w, "invalid_request")
 		return

@@ -25,6 +25,9 @@ import (
 type Login struct {
 	// ClientID and ClientSecret are those of a client that is already registered.
 	ClientID, ClientSecret string
+	// ClientMetadata is the https:// address of a client ID metadata document. It
+	// is the client's id where the authorization server reads such documents.
+	ClientMetadata string
 	// ClientCredentials uses that grant, which needs no person.
 	ClientCredentials bool
 	// Scopes replace those that the server suggests.
@@ -41,6 +44,10 @@ type Login struct {
 func (s Store) Login(ctx context.Context, endpoint *url.URL, l Login) (*Grant, error) {
 	if l.ClientID == "" && l.ClientSecret != "" || l.ClientCredentials && l.ClientSecret == "" {
 		return nil, errors.New("client credentials are an id and a secret: give both")
+	}
+	if u, err := url.Parse(l.ClientMetadata); l.ClientMetadata != "" &&
+		(err != nil || u.Scheme != "https" || u.Host == "" || len(u.Path) < 2 || u.User != nil || u.Fragment != "") {
+		return nil, errors.New("a client ID metadata document is named by an https:// URL with a path")
 	}
 	if !confidential(endpoint.String()) {
 		return nil, errors.New("a token would cross the network unencrypted: use the server's https:// address")
@@ -71,10 +78,12 @@ func confidential(address string) bool {
 	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()))
 }
 
+const noMetadata = "the server publishes no OAuth metadata; if it takes a fixed token, give that with --header"
+
 // discover returns the authorization server, and a grant that lacks only tokens.
 func (s Store) discover(ctx context.Context, endpoint *url.URL, l Login) (*remote.Metadata, *Grant, error) {
 	client := s.client(endpoint, l.Issuer)
-	challenge, err := challengeOf(ctx, client, endpoint)
+	challenge, refused, err := challengeOf(ctx, client, endpoint)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -84,11 +93,14 @@ func (s Store) discover(ctx context.Context, endpoint *url.URL, l Login) (*remot
 	}
 	auth := observation.Auth{Challenge: challenge}
 	server := remote.DiscoverOAuth(ctx, client, clean, &auth)
+	if server == nil && auth.Problem == "" && refused {
+		server = remote.DefaultMetadata(clean)
+	}
 	switch {
 	case server == nil && strings.Contains(auth.Problem, outbound.ErrPrivate.Error()):
 		return nil, nil, fmt.Errorf("%s; if you trust it, name it with --issuer", auth.Problem)
 	case server == nil:
-		return nil, nil, errors.New(cmp.Or(auth.Problem, "the server publishes no OAuth metadata; if it takes a fixed token, give that with --header"))
+		return nil, nil, errors.New(cmp.Or(auth.Problem, noMetadata))
 	case l.Issuer != "" && strings.TrimSuffix(server.Issuer, "/") != strings.TrimSuffix(l.Issuer, "/"):
 		return nil, nil, fmt.Errorf("the server sends its clients to %.200s, not to %s", server.Issuer, l.Issuer)
 	case l.Issuer != "" && len(server.AuthorizationServers) == 0 && !sameOrigin(l.Issuer, clean):
@@ -105,6 +117,9 @@ func (s Store) discover(ctx context.Context, endpoint *url.URL, l Login) (*remot
 		ClientID: l.ClientID, ClientSecret: l.ClientSecret, Machine: l.ClientCredentials, Scopes: l.Scopes,
 		Basic: l.ClientSecret != "" && (len(server.AuthMethods) == 0 || slices.Contains(server.AuthMethods, "client_secret_basic")),
 	}
+	if g.ClientID == "" && server.ReadsClientMetadata {
+		g.ClientID = l.ClientMetadata
+	}
 	if confidential(server.RevocationEndpoint) {
 		g.RevocationURL = server.RevocationEndpoint
 	}
@@ -114,19 +129,20 @@ func (s Store) discover(ctx context.Context, endpoint *url.URL, l Login) (*remot
 	return server, g, nil
 }
 
-// challengeOf returns what the endpoint says to a client with no credential.
-func challengeOf(ctx context.Context, client *http.Client, endpoint *url.URL) (string, error) {
+// challengeOf returns what the endpoint says to a client with no credential, and whether it wants one.
+func challengeOf(ctx context.Context, client *http.Client, endpoint *url.URL) (string, bool, error) {
 	r, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint.String(), strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
 	if err != nil {
-		return "", outbound.Cause(err)
+		return "", false, outbound.Cause(err)
 	}
 	r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 	response, err := client.Do(r)
 	if err != nil {
-		return "", outbound.Cause(err)
+		return "", false, outbound.Cause(err)
 	}
 	defer response.Body.Close()
-	return strings.Join(response.Header.Values("WWW-Authenticate"), ", "), nil
+	challenge := strings.Join(response.Header.Values("WWW-Authenticate"), ", ")
+	return challenge, response.StatusCode == http.StatusUnauthorized, nil
 }
 
 func sameOrigin(address string, endpoint *url.URL) bool {
@@ -153,10 +169,19 @@ func suggestedScopes(challenge string, server *remote.Metadata, machine bool) []
 	return scopes
 }
 
-// register makes a public client, as RFC 7591 describes.
+// register makes a client, as RFC 7591 describes: a public one, if the server has those.
 func (s Store) register(ctx context.Context, endpoint *url.URL, server *remote.Metadata, g *Grant, redirect string) error {
-	if !confidential(server.RegistrationEndpoint) {
+	if !confidential(server.RegistrationEndpoint) && server.ReadsClientMetadata {
+		return fmt.Errorf("%s knows a client by a document that you publish: give its URL with --client-metadata, "+
+			"or a registered client with --client-id", server.Issuer)
+	} else if !confidential(server.RegistrationEndpoint) {
 		return fmt.Errorf("%s does not register clients by itself: register one with the redirect http://127.0.0.1:PORT/callback, and give --client-id and --port", server.Issuer)
+	}
+	method := "none"
+	for _, withSecret := range []string{"client_secret_post", "client_secret_basic"} {
+		if !slices.Contains(server.AuthMethods, "none") && slices.Contains(server.AuthMethods, withSecret) {
+			method = withSecret
+		}
 	}
 	body, err := json.Marshal(struct {
 		Name      string   `json:"client_name"`
@@ -166,7 +191,7 @@ func (s Store) register(ctx context.Context, endpoint *url.URL, server *remote.M
 		Grants    []string `json:"grant_types"`
 		Responses []string `json:"response_types"`
 		Scope     string   `json:"scope,omitempty"`
-	}{"mcpsonde", "native", "none", []string{redirect}, []string{"authorization_code", "refresh_token"}, []string{"code"}, strings.Join(g.Scopes, " ")})
+	}{"mcpsonde", "native", method, []string{redirect}, []string{"authorization_code", "refresh_token"}, []string{"code"}, strings.Join(g.Scopes, " ")})
 	if err != nil {
 		return err
 	}
@@ -187,8 +212,12 @@ func (s Store) register(ctx context.Context, endpoint *url.URL, server *remote.M
 		Error  string `json:"error"`
 	}
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&reply) != nil || reply.ID == "" {
+		if server.Assumed {
+			return fmt.Errorf("/register answered %.100s, and %s", response.Status, noMetadata)
+		}
 		return fmt.Errorf("%s would not register a client (%.100s): register one yourself, and give --client-id", server.Issuer, cmp.Or(reply.Error, response.Status))
 	}
-	g.ClientID, g.ClientSecret, g.Basic = reply.ID, reply.Secret, reply.Secret != "" && cmp.Or(reply.Method, "client_secret_basic") == "client_secret_basic"
+	g.ClientID, g.ClientSecret = reply.ID, reply.Secret
+	g.Basic = reply.Secret != "" && (reply.Method == "client_secret_basic" || reply.Method == "" && method != "client_secret_post")
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -126,6 +127,10 @@ func (s *Session) roundTrip(next http.RoundTripper, r *http.Request) (*http.Resp
 		defer cancel()
 		r = r.WithContext(ctx)
 	}
+	r = r.Clone(r.Context())
+	// The first has the body left as it came. The second is not sent: it lets a
+	// request be repeated if its connection turns out to have been closed.
+	r.Header["Accept-Encoding"], r.Header["Idempotency-Key"] = []string{"gzip"}, nil
 	response, err := next.RoundTrip(r)
 	if err != nil {
 		return nil, &NetworkError{err}
@@ -136,7 +141,7 @@ func (s *Session) roundTrip(next http.RoundTripper, r *http.Request) (*http.Resp
 		refusal := &StatusError{Status: response.StatusCode, Header: response.Header}
 		// A refusal whose body never ends must not hold up the next attempt.
 		defer time.AfterFunc(time.Second, func() { body.Close() }).Stop()
-		text, _ := io.ReadAll(io.LimitReader(body, 64<<10))
+		text, _ := io.ReadAll(io.LimitReader(unzipped(body), 64<<10))
 		if f, ok := parseFrame(text); ok && f.err != nil {
 			refusal.reply = f.failure()
 		}
@@ -145,37 +150,56 @@ func (s *Session) roundTrip(next http.RoundTripper, r *http.Request) (*http.Resp
 	asked, isRequest := r.Context().Value(requestID{}).(int64)
 	media, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
 	switch {
-	case r.Method == http.MethodGet && media != eventStream:
+	case r.Method == http.MethodGet && !slices.Contains([]string{eventStream, "text/plain", ""}, media):
 		body.Close()
 		return nil, fmt.Errorf("the answer is %q, not an event stream", media)
 	case r.Method != http.MethodGet && (!isRequest || s.Transport() == observation.SSE):
 		body.Close()
 		response.Body, response.StatusCode = http.NoBody, http.StatusAccepted
 		return response, nil
-	case media != eventStream:
+	case r.Method == http.MethodGet:
+		response.Body = s.relayed(r.Context(), body, func() io.Reader { return unzipped(body) }, 0)
+	default:
+		content := unzipped(body)
+		stream := isStream(content, media == eventStream)
+		if stream != (media == eventStream) {
+			s.quirk(careless, fmt.Sprintf("the body is not of its type, %q", media))
+		}
+		if stream {
+			response.Body = s.relayed(r.Context(), body, func() io.Reader { return content }, asked)
+			break
+		}
+		done := make(chan struct{})
+		defer close(done)
 		defer body.Close()
-		receipts, err := s.admitBody(body, asked, media)
+		receipts, err := s.admitBody(s.frameBody(content, false, done), asked, media)
 		if err != nil {
 			return nil, err
 		}
 		response.Body = io.NopCloser(strings.NewReader(events(receipts)))
-	default:
-		receipts, w := io.Pipe()
-		stop := context.AfterFunc(r.Context(), func() { w.Close() })
-		go func() {
-			defer stop()
-			defer body.Close()
-			defer w.Close()
-			s.relay(body, w, asked)
-			if s.Transport() == observation.SSE && !isRequest {
-				s.end(ErrClosed)
-			}
-		}()
-		response.Body = receipts
 	}
+	response.Header.Del("Content-Encoding")
 	response.Header.Set("Content-Type", eventStream)
 	response.ContentLength = -1
 	return response, nil
+}
+
+// relayed returns the receipts for an event stream, which answers the request
+// asked, or none for 0. content may wait for the stream to begin.
+func (s *Session) relayed(ctx context.Context, body io.Closer, content func() io.Reader, asked int64) io.ReadCloser {
+	receipts, w := io.Pipe()
+	stop, done := context.AfterFunc(ctx, func() { w.Close() }), make(chan struct{})
+	go func() {
+		defer stop()
+		defer close(done)
+		defer body.Close()
+		defer w.Close()
+		s.relay(s.frameBody(content(), true, done), w, asked)
+		if s.Transport() == observation.SSE && asked == 0 {
+			s.end(ErrClosed)
+		}
+	}()
+	return receipts
 }
 
 func (s *Session) admitBody(body io.Reader, asked int64, media string) ([]string, error) {

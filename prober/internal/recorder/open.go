@@ -86,7 +86,7 @@ func (s *Session) open(ctx context.Context) error {
 	if s.config.Handshake == Initialize {
 		return s.adopt(s.initialize(ctx, handshaken))
 	}
-	discovery := async(func() ([]byte, error) { return s.exchange(ctx, true, "server/discover", nil) })
+	discovery := async(func() ([]byte, error) { return s.discover(ctx) })
 	var silence <-chan time.Time
 	if s.config.Handshake == Negotiate {
 		silence = time.After(s.grace)
@@ -124,7 +124,23 @@ func (s *Session) open(ctx context.Context) error {
 		first := <-initialized
 		return s.adopt(first.result, first.err)
 	}
-	return s.adopt(s.initialize(ctx, offers))
+	err = s.adopt(s.initialize(ctx, offers))
+	// A server that wants a credential for discovery may have no initialize at all.
+	if status, ok := errors.AsType[*StatusError](found.err); ok && err != nil && status.Status == http.StatusUnauthorized {
+		return status
+	}
+	return err
+}
+
+// discover asks once more if the revision is refused and yet named as supported,
+// as it may be while the servers behind one address are being upgraded.
+func (s *Session) discover(ctx context.Context) ([]byte, error) {
+	result, err := s.exchange(ctx, true, "server/discover", nil)
+	if reply := replyIn(err); reply != nil && reply.code() == "-32022" &&
+		len(among([]string{stateless}, reply.body.Get("data").Get("supported"))) > 0 {
+		return s.exchange(ctx, true, "server/discover", nil)
+	}
+	return result, err
 }
 
 // readDiscovery returns the revisions worth trying, best first.

@@ -67,6 +67,9 @@ type Metadata struct {
 	RevocationEndpoint    string   `json:"revocation_endpoint"`
 	AuthMethods           []string `json:"token_endpoint_auth_methods_supported"`
 	NamesItself           bool     `json:"authorization_response_iss_parameter_supported"`
+	ReadsClientMetadata   bool     `json:"client_id_metadata_document_supported"`
+	// Assumed is set when nothing was published, and these are the defaults of 2025-03-26.
+	Assumed bool `json:"-"`
 }
 
 var metadataParameter = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)resource_metadata="?([^",\s]+)`) })
@@ -99,7 +102,8 @@ func DiscoverOAuth(ctx context.Context, client *http.Client, endpoint *url.URL, 
 		case err != nil && resource != nil:
 			auth.Problem = fmt.Sprintf("the metadata of the authorization server %s could not be read: %v", issuer, err)
 		case err != nil:
-		case resource != nil && server.Issuer != issuer:
+		// Some resources add a slash to the issuer, which names the same server and the same metadata.
+		case resource != nil && strings.TrimSuffix(server.Issuer, "/") != strings.TrimSuffix(issuer, "/"):
 			auth.Problem = fmt.Sprintf("the authorization server %s calls itself %s", issuer, server.Issuer)
 		default:
 			auth.Kind, auth.Issuer, auth.PKCE, auth.Problem = observation.AuthOAuth, server.Issuer, slices.Contains(server.ChallengeMethods, "S256"), ""
@@ -109,6 +113,15 @@ func DiscoverOAuth(ctx context.Context, client *http.Client, endpoint *url.URL, 
 		}
 	}
 	return nil
+}
+
+// DefaultMetadata is what the revision 2025-03-26 has a client assume of a server that publishes none.
+func DefaultMetadata(endpoint *url.URL) *Metadata {
+	origin := endpoint.Scheme + "://" + endpoint.Host
+	return &Metadata{
+		Issuer: origin, AuthorizationEndpoint: origin + "/authorize", TokenEndpoint: origin + "/token",
+		RegistrationEndpoint: origin + "/register", ChallengeMethods: []string{"S256"}, Assumed: true,
+	}
 }
 
 func issuerPlaces(issuer string) []string {

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net/http"
+	"net/http/cookiejar"
 	"net/http/httptrace"
 	"net/url"
 	"slices"
@@ -14,7 +15,10 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-const mostHops = 5
+const (
+	mostHops    = 5
+	mostCookies = 50
+)
 
 // link is a transport that adds the operator's headers, follows the redirects
 // that are safe, and notes what the connection shows.
@@ -24,6 +28,8 @@ type link struct {
 
 	mu sync.Mutex
 	sightings
+	// cookies are those of the current session.
+	cookies http.CookieJar
 }
 
 type sightings struct {
@@ -66,7 +72,7 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 		r.Host = host
 	}
 	for hop := 1; ; hop++ {
-		response, err := l.next.RoundTrip(r)
+		response, err := l.send(r)
 		if err != nil {
 			return nil, err
 		}
@@ -91,6 +97,38 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 			}
 		}
 	}
+}
+
+// forget begins a session as a client that the server has never seen.
+func (l *link) forget() {
+	jar, _ := cookiejar.New(nil) // it cannot fail
+	l.note(func() { l.cookies = jar })
+}
+
+// send makes one request with the session's cookies, by which a load balancer
+// keeps a session on one server.
+func (l *link) send(r *http.Request) (*http.Response, error) {
+	var jar http.CookieJar
+	l.note(func() { jar = l.cookies })
+	r = r.Clone(r.Context())
+	for _, cookie := range jar.Cookies(r.URL) {
+		// One that the operator gave is theirs to choose.
+		if _, unset := r.Cookie(cookie.Name); unset != nil {
+			r.AddCookie(cookie)
+		}
+	}
+	response, err := l.next.RoundTrip(r)
+	if err == nil {
+		cookies := response.Cookies()
+		for _, cookie := range cookies {
+			// Behind a proxy these often name an inner address. Every request goes to the one origin anyway.
+			cookie.Domain, cookie.Path, cookie.Secure = "", "/", r.URL.Scheme == "https"
+		}
+		if len(jar.Cookies(r.URL)) < mostCookies {
+			jar.SetCookies(r.URL, cookies[:min(len(cookies), mostCookies)])
+		}
+	}
+	return response, err
 }
 
 // follow records a redirect and decides on it. Credentials go with every

@@ -99,7 +99,8 @@ func loopback(host string) bool {
 }
 
 // session opens a session and gives it to use.
-func (p Probe) session(ctx context.Context, via http.RoundTripper, endpoint string, use func(*recorder.Session) error) error {
+func (p Probe) session(ctx context.Context, via *link, endpoint string, use func(*recorder.Session) error) error {
+	via.forget()
 	s, err := recorder.HTTP(ctx, p.Session, endpoint, via)
 	if err != nil {
 		return err
@@ -113,7 +114,7 @@ func (p Probe) session(ctx context.Context, via http.RoundTripper, endpoint stri
 
 // again lists twice more, as another client. In the second session it listens
 // for changes in between.
-func (p Probe) again(ctx context.Context, via http.RoundTripper, log *recorder.Log, client recorder.Client, launch int) {
+func (p Probe) again(ctx context.Context, via *link, log *recorder.Log, client recorder.Client, launch int) {
 	p.Session.Client = client
 	listing := observation.Listing{Client: client.Name, Launch: launch}
 	var err error
