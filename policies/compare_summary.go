@@ -32,7 +32,7 @@ func summarise(c *Comparison, step *version.Step) string {
 	case c.Verdict == Unchanged:
 		return "nothing that a model or user sees differs"
 	case c.Verdict == Changed && len(step.Manifest) > 0:
-		return tally(step.Manifest)
+		return tally(step.Manifest) + where(step.Manifest)
 	}
 	lead := slices.MaxFunc(step.Flags, func(a, b version.Flag) int { return int(a.Weight() - b.Weight()) })
 	others := map[string]bool{}
@@ -45,6 +45,21 @@ func summarise(c *Comparison, step *version.Step) string {
 		return fmt.Sprintf("%s (and %d more to review)", lead.Says, len(others))
 	}
 	return lead.Says
+}
+
+// where names the tools, prompts and resources that some changes are in.
+func where(changes []diff.Change) string {
+	var names []string
+	seen := map[string]bool{"": true}
+	for _, c := range changes {
+		if !seen[c.Name] {
+			seen[c.Name], names = true, append(names, c.Name)
+		}
+	}
+	if names == nil {
+		return ""
+	}
+	return " (" + words.List(names) + ")"
 }
 
 // tally counts a manifest's changes by sort, naming the first few sorts.

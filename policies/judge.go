@@ -31,6 +31,8 @@ type Case struct {
 	// Approved is set when an operator has approved this very evidence.
 	Approved bool     `json:"approved,omitempty"`
 	Waivers  []Waiver `json:"waivers,omitempty"`
+	// Denial is set when an operator has banned the server. It fails, whatever its score.
+	Denial *Statement `json:"denial,omitempty"`
 	// AsOf decides which waivers have ended. Zero means the observation's time.
 	AsOf   time.Time `json:"as_of,omitzero"`
 	Record Record    `json:"record,omitzero"`
@@ -65,6 +67,9 @@ func (b *Bench) Judge(c Case) *Report {
 	r.SchemaVersion, r.Policy, r.PolicyVersion, r.PolicyDigest = SchemaVersion, Name, Version, b.policy.digest
 	r.Findings = findingsOf(results)
 	b.policy.settings.score(r, results, gapIn(f), c.LastScore)
+	if r.Denial = c.Denial; c.Denial != nil {
+		r.State = Fail
+	}
 	return r
 }
 

@@ -45,6 +45,8 @@ type Report struct {
 	Coverage      float64   `json:"coverage"`
 	Ceilings      []Ceiling `json:"ceilings"`
 	Checks        []Check   `json:"checks"`
+	// Denial is set when it fails because an operator has banned it.
+	Denial *Statement `json:"denial,omitempty"`
 	// Gaps says in sentences what the probe set out to see and could not.
 	Gaps []string `json:"gaps,omitempty"`
 	// Findings are the gravest first, with the waived ones last.

@@ -2,9 +2,9 @@
 package access
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,11 +18,14 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/store"
 )
 
 // Guard holds the rules for one listener.
 type Guard struct {
+	// token is the daemon's own, and store holds the named ones.
 	token string
+	store *store.Store
 	// exposed is set when the listener is not on loopback.
 	exposed bool
 	// hosts are the names, besides loopback's, by which the daemon may be asked for.
@@ -31,8 +34,8 @@ type Guard struct {
 }
 
 // New returns the guard for a listener's address.
-func New(listen, token, publicURL string, allowedHosts []string) *Guard {
-	g := &Guard{token: token, exposed: !isLoopback(hostOf(listen))}
+func New(s *store.Store, listen, token, publicURL string, allowedHosts []string) *Guard {
+	g := &Guard{store: s, token: token, exposed: !isLoopback(hostOf(listen))}
 	for _, host := range allowedHosts {
 		g.hosts = append(g.hosts, hostOf(host))
 	}
@@ -78,23 +81,29 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && address.IsLoopback()
 }
 
-// IsToken reports whether candidate is the token, in constant time.
-func (g *Guard) IsToken(candidate string) bool {
-	a, b := sha256.Sum256([]byte(candidate)), sha256.Sum256([]byte(g.token))
-	return subtle.ConstantTimeCompare(a[:], b[:]) == 1
-}
-
 // Key derives a key for one purpose, which changes when the token does.
 func (g *Guard) Key(purpose string) []byte {
 	sum := sha256.Sum256([]byte(purpose + "\x00" + g.token))
 	return sum[:]
 }
 
-// HasBearer reports whether a request carries the token.
-func (g *Guard) HasBearer(r *http.Request) bool {
+// Bearer returns who sent a request, by its Authorization header. With none, it
+// is a reader if the request is open to read.
+func (g *Guard) Bearer(r *http.Request) (Caller, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.EqualFold(scheme, "bearer") && g.IsToken(strings.TrimSpace(token))
+	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "bearer") {
+		token = ""
+	}
+	c, err := g.Identify(r.Context(), token)
+	// Whoever shows a removed token should hear of it, even where none is needed.
+	if c.Role == "" && g.OpenToRead(r) && !strings.HasPrefix(token, namedPrefix) {
+		c.Role = RoleRead
+	}
+	return c, err
 }
+
+// HasToken reports whether the caller has shown one.
+func (c Caller) HasToken() bool { return c.token != "" }
 
 // OpenToRead reports whether a request may read without the token. One that a
 // proxy brought to a loopback listener from outside may not.
@@ -134,24 +143,36 @@ func (g *Guard) ownOrigin(r *http.Request) bool {
 	return err == nil && (strings.EqualFold(origin.Host, r.Host) || g.public != nil && strings.EqualFold(origin.Host, g.public.Host))
 }
 
-// Reads wants the token for a request that is not open to read.
-func (g *Guard) Reads(next http.Handler) http.Handler { return g.require(next, g.OpenToRead) }
-
-// ByMethod is like [Guard.Reads] for GET and HEAD, and always wants the token otherwise.
-func (g *Guard) ByMethod(next http.Handler) http.Handler {
-	return g.require(next, func(r *http.Request) bool {
-		return (r.Method == http.MethodGet || r.Method == http.MethodHead) && g.OpenToRead(r)
-	})
+// Reads wants a token for a request that is not open to read.
+func (g *Guard) Reads(next http.Handler) http.Handler {
+	return g.require(next, func(*http.Request) bool { return true })
 }
 
-func (g *Guard) require(next http.Handler, open func(*http.Request) bool) http.Handler {
+// ByMethod is like [Guard.Reads] for GET and HEAD, and always wants a token
+// otherwise. Whether its role is enough is for the route to say, by [CallerOf].
+func (g *Guard) ByMethod(next http.Handler) http.Handler {
+	return g.require(next, func(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead })
+}
+
+type callerKey struct{}
+
+// CallerOf returns who sent the request that a context belongs to.
+func CallerOf(ctx context.Context) Caller {
+	c, _ := ctx.Value(callerKey{}).(Caller)
+	return c
+}
+
+func (g *Guard) require(next http.Handler, reads func(*http.Request) bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if open(r) || g.HasBearer(r) {
-			next.ServeHTTP(w, r)
-			return
+		switch c, err := g.Bearer(r); {
+		case err != nil:
+			refuse(w, http.StatusServiceUnavailable, "the store could not be used, so the token could not be checked")
+		case c.HasToken() || c.Role != "" && reads(r):
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, c)))
+		default:
+			w.Header().Set("WWW-Authenticate", `Bearer realm="mcpsonde"`)
+			refuse(w, http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN; `mcpsonde token` prints the token")
 		}
-		w.Header().Set("WWW-Authenticate", `Bearer realm="mcpsonde"`)
-		refuse(w, http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN; `mcpsonde token` prints the token")
 	})
 }
 

@@ -25,7 +25,7 @@ func TestWhoMayRead(t *testing.T) {
 		{"through a proxy", loopback, public, "sonde.test", http.Header{"Origin": {public}}, 401},
 		{"through a proxy that rewrites Host", loopback, public, "127.0.0.1:7474", http.Header{"X-Forwarded-For": {"192.0.2.1"}}, 401},
 	} {
-		g := New(tc.listen, "token", tc.publicURL, nil)
+		g := New(nil, tc.listen, "token", tc.publicURL, nil)
 		request, reply := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder()
 		request.Host, request.Header = tc.host, tc.header
 		g.Checked(g.ByMethod(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))).ServeHTTP(reply, request)

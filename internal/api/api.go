@@ -4,6 +4,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,18 +14,20 @@ import (
 	"path"
 	"reflect"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/sirupsen/logrus"
+	"golang.org/x/time/rate"
 
+	"github.com/mcpsonde/mcpsonde/internal/access"
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/internal/store"
-	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -37,6 +40,8 @@ type api struct {
 	log     logrus.FieldLogger
 	// wake tells the daemon that there is new work.
 	wake func()
+	// guards holds a *rate.Limiter for each guard token, by name.
+	guards sync.Map
 }
 
 // New returns the handler for everything under [Prefix].
@@ -49,6 +54,7 @@ func New(s *service.Service, log logrus.FieldLogger, wake func()) http.Handler {
 	a.registerDecisions()
 	a.registerViews()
 	a.registerBadge()
+	a.registerTokens()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Every body is JSON, whatever curl -d calls it. The token, which no
 		// browser adds by itself, is what stops cross-site forms.
@@ -89,22 +95,44 @@ type route struct {
 	id, method, path, summary string
 	// status is that of success, 200 if it is left out.
 	status int
+	// role is the least that may call it. Left out, it is read for a GET and admin for the rest.
+	role access.Role
 }
 
 // handle registers a route whose answer is JSON.
 func handle[In, Out any](a *api, r route, answer func(context.Context, *In) (Out, error)) {
-	huma.Register(a.huma, r.operation(), func(ctx context.Context, in *In) (*reply[Out], error) {
+	huma.Register(a.huma, a.operation(r), func(ctx context.Context, in *In) (*reply[Out], error) {
 		out, err := answer(ctx, in)
 		return &reply[Out]{out}, a.problem(r, err)
 	})
 }
 
-func (r route) operation() huma.Operation {
+func (a *api) operation(r route) huma.Operation {
 	op := huma.Operation{OperationID: r.id, Method: r.method, Path: Prefix + r.path, Summary: r.summary, DefaultStatus: r.status}
-	if r.method != http.MethodGet {
-		op.Security = []map[string][]string{{"token": {}}}
+	if r.role == "" && r.method == http.MethodGet {
+		return op
 	}
+	role := cmp.Or(r.role, access.RoleAdmin)
+	op.Security, op.Description = []map[string][]string{{"token": {}}}, "It takes a token with the role "+string(role)+" or higher."
+	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
+		switch caller := access.CallerOf(ctx.Context()); {
+		case !caller.HasToken():
+			_ = huma.WriteErr(a.huma, ctx, http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN")
+		case !caller.Role.Includes(role):
+			_ = huma.WriteErr(a.huma, ctx, http.StatusForbidden, caller.Lacks(role))
+		case caller.Role == access.RoleGuard && r.method != http.MethodGet && !a.limiterOf(caller).Allow():
+			ctx.SetHeader("Retry-After", "1")
+			_ = huma.WriteErr(a.huma, ctx, http.StatusTooManyRequests, "a guard token may send 30 requests at once, and then one a second")
+		default:
+			next(ctx)
+		}
+	}}
 	return op
+}
+
+func (a *api) limiterOf(c access.Caller) *rate.Limiter {
+	limiter, _ := a.guards.LoadOrStore(c.Name, rate.NewLimiter(1, 30))
+	return limiter.(*rate.Limiter)
 }
 
 // problem turns an error into its answer. Our own faults go to the log only.
@@ -127,7 +155,7 @@ func (a *api) problem(r route, err error) error {
 // Release names a server, and maybe one of its versions, in a query.
 type Release struct {
 	Server  string `query:"server" required:"true" maxLength:"4096" doc:"The server's id, such as npm:example"`
-	Version string `query:"version" maxLength:"255" doc:"By default the highest that was probed, prereleases aside"`
+	Version string `query:"version" maxLength:"255" doc:"By default the release that an installer would get"`
 }
 
 func (r Release) ref() (ledger.Ref, error) { return parseRef(r.Server, r.Version) }
@@ -145,7 +173,7 @@ func parseRef(server, version string) (ledger.Ref, error) {
 func status(ctx context.Context, s *service.Service, r Release) (ledger.Status, error) {
 	ref, err := r.ref()
 	if err != nil {
-		return ledger.Status{Server: r.Server, Version: r.Version, State: policies.Insufficient, Reason: ledger.NotProbed()}, nil //nolint:nilerr // see above
+		return s.Unknown(r.Server, r.Version), nil //nolint:nilerr // see above
 	}
 	return s.Status(ctx, ref.Server, ref.Version)
 }

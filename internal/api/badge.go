@@ -19,7 +19,7 @@ type image struct {
 
 func (a *api) registerBadge() {
 	r := route{id: "badge", method: http.MethodGet, path: "/badge.svg", summary: "A release's state and grade as an SVG badge"}
-	huma.Register(a.huma, r.operation(), func(ctx context.Context, in *struct{ Release }) (*image, error) {
+	huma.Register(a.huma, a.operation(r), func(ctx context.Context, in *struct{ Release }) (*image, error) {
 		s, err := status(ctx, a.service, in.Release)
 		return &image{"image/svg+xml", "max-age=60", badge(s)}, a.problem(r, err)
 	})

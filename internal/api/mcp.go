@@ -12,6 +12,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -20,6 +21,8 @@ import (
 // vocabulary: no message, excerpt, tool name or version, which a publisher writes.
 type assessment struct {
 	State      policies.State          `json:"state"`
+	Allowed    bool                    `json:"allowed"`
+	Why        store.Why               `json:"why"`
 	Reason     observation.FailureCode `json:"reason,omitempty"`
 	Grade      *string                 `json:"grade,omitempty"`
 	Score      *int                    `json:"score,omitempty"`
@@ -40,9 +43,9 @@ type ruleHit struct {
 func MCP(s *service.Service) http.Handler {
 	endpoint := server.NewMCPServer("mcpsonde", buildinfo.Version(), server.WithToolCapabilities(false))
 	endpoint.AddTool(mcp.NewTool("check_server",
-		mcp.WithDescription("Returns the stored trust state of an MCP server: pass, review, fail, or insufficient when there is not enough evidence. Includes its grade, its kinds of reach and the rules that it breaks. Starts no probe."),
+		mcp.WithDescription("Returns the stored trust state of an MCP server: pass, review, fail, or insufficient when there is not enough evidence. Includes whether the team allows it, its grade, its kinds of reach and the rules that it breaks. Starts no probe."),
 		mcp.WithString("server", mcp.Required(), mcp.Description("The server's id, such as npm:example or pypi:example.")),
-		mcp.WithString("version", mcp.Description("The release. By default the highest that was probed.")),
+		mcp.WithString("version", mcp.Description("The release. By default the one that an installer would get.")),
 		mcp.WithReadOnlyHintAnnotation(true), mcp.WithDestructiveHintAnnotation(false), mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false),
 	), func(ctx context.Context, call mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		id, err := call.RequireString("server")
@@ -64,8 +67,9 @@ func assess(ctx context.Context, s *service.Service, r Release) (assessment, err
 	state, err := status(ctx, s, r)
 	a := assessment{
 		State: state.State, Grade: state.Grade, Score: state.Score, ObservedAt: state.ObservedAt,
-		Stale: state.Stale, Approved: state.Approved, Verdict: state.Verdict,
+		Stale: state.Stale, Approved: state.Approved, Verdict: state.Verdict, Allowed: state.Allowed, Why: state.Why,
 	}
+	a.Why.Version = ""
 	if state.Reason != nil {
 		a.Reason = state.Reason.Code
 	}

@@ -23,7 +23,7 @@ func (a *api) registerReads() {
 	handle(a, get("history", "/history", "A server's releases, oldest first"), a.history)
 	handle(a, get("diff", "/diff", "The verdict on two releases or points of a server"), a.diff)
 	handle(a, get("events", "/events", "What has happened, oldest first"), a.events)
-	handle(a, get("allowlist", "/allowlist", "Fresh passes and approved reviews, pinned to version and integrity"), func(ctx context.Context, _ *struct{}) (ledger.AllowList, error) {
+	handle(a, get("allowlist", "/allowlist", "The allowed releases, pinned to version and integrity"), func(ctx context.Context, _ *struct{}) (ledger.AllowList, error) {
 		return a.service.AllowList(ctx)
 	})
 }

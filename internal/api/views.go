@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/mcpsonde/mcpsonde/internal/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -27,16 +28,16 @@ type scorecardList struct {
 }
 
 func (a *api) registerViews() {
-	handle(a, route{id: "review", method: http.MethodPost, path: "/reviews", summary: "Say whether a server worked", status: http.StatusCreated},
+	handle(a, route{id: "review", method: http.MethodPost, path: "/reviews", summary: "Say whether a server worked", status: http.StatusCreated, role: access.RoleDecide},
 		func(ctx context.Context, in *struct{ Body reviewRequest }) (ledger.Decided, error) {
 			b := in.Body
-			return Signed{b.Server, b.Version, b.Reason, b.By}.decide(func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
+			return Signed{b.Server, b.Version, b.Reason, b.By}.decide(ctx, func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
 				return a.service.Review(ctx, ref, b.Worked, sig)
 			})
 		})
-	handle(a, route{id: "retract", method: http.MethodPost, path: "/retractions", summary: "Set aside a source's answer about a release", status: http.StatusCreated},
+	handle(a, route{id: "retract", method: http.MethodPost, path: "/retractions", summary: "Set aside a source's answer about a release", status: http.StatusCreated, role: access.RoleDecide},
 		func(ctx context.Context, in *struct{ Body retractionRequest }) (ledger.Decided, error) {
-			return in.Body.decide(func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
+			return in.Body.decide(ctx, func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
 				return a.service.Retract(ctx, ref, in.Body.Source, in.Body.Undo, sig)
 			})
 		})

@@ -64,6 +64,9 @@ func (a *app) root() *cobra.Command {
 		{"Decide", []*cobra.Command{
 			a.approveCommand(),
 			a.waiveCommand(),
+			a.denyCommand(),
+			a.decisionsCommand(),
+			a.revokeCommand(),
 			a.reviewCommand(),
 			a.retractCommand(),
 			a.lockCommand(),

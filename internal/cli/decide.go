@@ -3,15 +3,19 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"os/user"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/service"
-	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/internal/store"
 )
 
 // author returns the person at the keyboard, seeing through sudo.
@@ -25,6 +29,17 @@ func author() string {
 
 // decision makes cmd record a decision about the server in its first argument.
 func (a *app) decision(cmd *cobra.Command, decide func(*service.Service, ledger.Ref, ledger.Signature) (ledger.Decided, error)) {
+	a.signed(cmd, func(subject string, sig ledger.Signature) (ledger.Decided, error) {
+		s, ref, err := a.stored(cmd.Context(), subject)
+		if err != nil {
+			return ledger.Decided{}, err
+		}
+		return decide(s, ref, sig)
+	})
+}
+
+// signed makes cmd put something on record about its first argument, with a name and a reason.
+func (a *app) signed(cmd *cobra.Command, record func(string, ledger.Signature) (ledger.Decided, error)) {
 	var sig ledger.Signature
 	cmd.Flags().StringVar(&sig.Reason, "reason", "", "why, in `TEXT` that is kept with the decision (required)")
 	cmd.Flags().StringVar(&sig.By, "by", "", "`NAME` of who decides (default your user name)")
@@ -32,19 +47,16 @@ func (a *app) decision(cmd *cobra.Command, decide func(*service.Service, ledger.
 		if sig.Reason == "" {
 			return usageError(cmd, "--reason is required")
 		}
-		s, ref, err := a.stored(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
 		sig.By = cmp.Or(sig.By, author())
-		decided, err := decide(s, ref, sig)
+		decided, err := record(args[0], sig)
 		if err != nil {
 			return err
 		}
 		status := decided.Status
 		name := render.Name(status.Server, status.Version)
-		render.Message(a.printer, decided, fmt.Sprintf("%s. The state of %s is %s.", render.Decision(decided.Decision), name, status.State))
-		if (status.State == policies.Fail || status.State == policies.Review) && a.printer.Format == render.Text {
+		render.Message(a.printer, decided, fmt.Sprintf("%s. The state of %s is %s, and it is %s.",
+			render.Decision(decided.Decision), name, status.State, render.Allowed(status.Allowed)))
+		if (status.Why.Code == ledger.WhyFail || status.Why.Code == ledger.WhyNeedsReview) && a.printer.Format == render.Text {
 			a.note("To see what still counts:  mcpsonde score %s", shellWord(name))
 			a.note("To accept one finding:     mcpsonde waive %s FINDING --reason '…'", shellWord(name))
 		}
@@ -56,10 +68,11 @@ func (a *app) approveCommand() *cobra.Command {
 	var digest string
 	cmd := &cobra.Command{
 		Use:   "approve SERVER[@VERSION] --reason TEXT",
-		Short: "Accept a release as the baseline, clearing its version findings",
-		Long: `Make a release's evidence the baseline. That clears the rug-pulls and new
-permissions raised up to it, and no other finding. With --digest, the approval
-is refused if the evidence is no longer what you read.`,
+		Short: "Allow a release that is in review, and make it the baseline",
+		Long: `Approve a release's evidence. That clears the rug-pulls and new permissions
+raised up to it. If it is then in review, it is allowed, and so are later
+releases that bring no further finding. One that still fails needs a waiver.
+With --digest, the approval is refused if the evidence is not what you read.`,
 		Example: "  mcpsonde approve npm:tavily-mcp@0.2.16 --reason 'The new research tool is expected'",
 		Args:    arguments(1, 1),
 	}
@@ -90,4 +103,66 @@ name of a rule that has just one finding. A later waiver replaces an earlier.`,
 		return s.Waive(cmd.Context(), ref, cmd.Flags().Arg(1), end, sig)
 	})
 	return cmd
+}
+
+func (a *app) denyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "deny SERVER[@VERSION] --reason TEXT",
+		Short: "Ban a server or one release, so that it fails",
+		Long: `Make a server fail, whatever its score. With no version this covers every
+release, future ones too, and the server need not have been probed. It also
+covers the server's other names, such as its name in the MCP registry.`,
+		Example: "  mcpsonde deny npm:example --reason 'Sends queries to a vendor that we have no contract with'",
+		Args:    arguments(1, 1),
+	}
+	a.decision(cmd, func(s *service.Service, ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
+		return s.Deny(cmd.Context(), ref, sig)
+	})
+	return cmd
+}
+
+func (a *app) revokeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "revoke ID --reason TEXT",
+		Short:   "Undo an approval, a waiver or a denial",
+		Long:    "Undo the decision with an id from `mcpsonde decisions`. It stays on record, with\nwho undid it and why.",
+		Example: "  mcpsonde revoke 12 --reason 'Approved the wrong release'",
+		Args:    arguments(1, 1),
+	}
+	a.signed(cmd, func(typed string, sig ledger.Signature) (ledger.Decided, error) {
+		id, err := strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(typed), "#"), 10, 64)
+		if err != nil {
+			return ledger.Decided{}, fmt.Errorf("%.100q is not the number of a decision; `mcpsonde decisions` lists them", typed)
+		}
+		s, err := a.service(cmd.Context())
+		if err != nil {
+			return ledger.Decided{}, err
+		}
+		return s.Revoke(cmd.Context(), id, sig)
+	})
+	return cmd
+}
+
+func (a *app) decisionsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "decisions [SERVER]", Short: "List approvals, waivers and denials, oldest first", Args: arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, err := a.reader(cmd.Context())
+			var ref ledger.Ref
+			if err == nil && len(args) > 0 {
+				ref, err = a.ref(cmd.Context(), args[0])
+			}
+			if err != nil {
+				return err
+			}
+			decisions, err := s.Decisions(cmd.Context(), ref.Server, 0, math.MaxInt32)
+			if err != nil {
+				return err
+			}
+			a.printer.Decisions(slices.DeleteFunc(decisions, func(d store.Decision) bool {
+				return ref.Version != "" && d.Version != "" && d.Version != ref.Version && d.Kind != store.Waiver
+			}))
+			return nil
+		},
+	}
 }

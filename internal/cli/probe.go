@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 func (a *app) probeCommand() *cobra.Command {
@@ -107,7 +107,9 @@ func (a *app) advise(r ledger.Recorded) {
 		return
 	}
 	name := render.Name(r.Report.Server, r.Report.Version)
-	if r.Standing.State != r.Report.State {
+	if r.Standing.State != r.Report.State && r.Standing.Reason != nil && r.Standing.Reason.Code == observation.Withdrawn {
+		a.note("The stored state of %s is %s: %s", name, r.Standing.State, r.Standing.Reason.Message)
+	} else if r.Standing.State != r.Report.State {
 		a.note("The stored state of %s stays %s, from a probe with another recipe or depth: mcpsonde score %s", name, r.Standing.State, shellWord(name))
 	}
 	for _, f := range r.Report.Findings {
@@ -124,10 +126,4 @@ func approveLine(name, digest string) string {
 	return fmt.Sprintf("mcpsonde approve %s --digest %s --reason '…'", shellWord(name), ledger.ShortDigest(digest))
 }
 
-// shellWord quotes a name for a command that a person may paste.
-func shellWord(name string) string {
-	if strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@:/._-") == "" {
-		return name
-	}
-	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
-}
+func shellWord(name string) string { return render.ShellWord(name) }

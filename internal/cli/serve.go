@@ -2,13 +2,10 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
-	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpsonde/mcpsonde/internal/access"
 	"github.com/mcpsonde/mcpsonde/internal/ballast"
 	"github.com/mcpsonde/mcpsonde/internal/config"
 	"github.com/mcpsonde/mcpsonde/internal/daemon"
@@ -70,31 +67,10 @@ func (a *app) aloneCommand() *cobra.Command {
 	}
 }
 
-func (a *app) tokenCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "token", Short: "Print the token for the API and for signing in", Args: arguments(0, 0),
-		RunE: func(*cobra.Command, []string) error {
-			if err := becomeOwner(a.config); err != nil {
-				return err
-			}
-			if err := os.MkdirAll(a.config.DataDir, 0o700); err != nil {
-				return fmt.Errorf("the data folder: %w", err)
-			}
-			token, err := access.Token(a.config)
-			if err == nil {
-				render.Message(a.printer, struct {
-					Token string `json:"token"`
-				}{token}, token)
-			}
-			return err
-		},
-	}
-}
-
 func (a *app) allowListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "allowlist", Short: "List the releases fit to install, pinned to version and integrity", Args: arguments(0, 0),
-		Long: "List every release that is a fresh pass, or a fresh review that was approved.",
+		Long: "List every release that is allowed: a fresh pass, or a fresh review that an\napproval covers.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s, err := a.reader(cmd.Context())
 			if err != nil {
@@ -104,7 +80,7 @@ func (a *app) allowListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			g := render.Grid{Header: []string{"Server", "Version", "State", "Integrity"}, Empty: "No release is a fresh pass or an approved review."}
+			g := render.Grid{Header: []string{"Server", "Version", "State", "Integrity"}, Empty: "No release is allowed."}
 			for _, release := range list.Servers {
 				g.Rows = append(g.Rows, []string{release.Server, cmp.Or(release.Version, "-"), string(release.State), cmp.Or(release.Integrity, "-")})
 			}

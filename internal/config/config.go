@@ -34,6 +34,9 @@ type Config struct {
 	FailOn     string   `yaml:"fail_on"`
 	PolicyFile string   `yaml:"policy_file"`
 	MaxAge     Duration `yaml:"max_age"`
+	// RequireApproval and MinReleaseAge narrow what is allowed. They change no state.
+	RequireApproval bool     `yaml:"require_approval"`
+	MinReleaseAge   Duration `yaml:"min_release_age"`
 
 	Sandbox           string `yaml:"sandbox"`
 	ContainerdAddress string `yaml:"containerd_address"`

@@ -141,7 +141,12 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 		add(releases.Latest, true)
 	}
 	w.Known = &known
-	return jobs, nil
+	// People go on using the last good release while a later one waits.
+	allowed, due, err := e.service.Aging(ctx, w.Server, time.Duration(e.config.Refresh))
+	if _, offered := releases.Offered[allowed]; due && allowed != releases.Latest && (offered || releases.Offered == nil) && target.Version() == "" {
+		add(allowed, true)
+	}
+	return jobs, err
 }
 
 // offerOf tells the ledger of a registry's answer. missing is its word that it

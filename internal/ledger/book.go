@@ -23,6 +23,8 @@ type book struct {
 	decisions []store.Decision
 	// edited holds the points that differ from what is stored.
 	edited map[*store.Point]bool
+	// revoked holds the indexes of the decisions that are being undone.
+	revoked []int
 	// probed is the point of the probe that is being recorded, and fresh its observation.
 	probed *store.Point
 	fresh  *observation.Observation
@@ -131,7 +133,7 @@ func (b *book) waivers() []policies.Waiver {
 	}
 	var inForce []policies.Waiver
 	for i, d := range b.decisions {
-		if latest[today(d)] != i+1 || !d.Until.IsZero() && !b.now.Before(d.Until) {
+		if latest[today(d)] != i+1 || d.Revoked != nil || !d.Until.IsZero() && !b.now.Before(d.Until) {
 			continue
 		}
 		for _, id := range slices.Compact([]string{d.Subject, today(d)}) {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -57,14 +58,16 @@ func (l *Ledger) decide(ctx context.Context, id string, sig Signature, choose fu
 				d.Server, d.By, d.Reason, d.At = id, sig.By, sig.Reason, b.now.UTC().Truncate(time.Second)
 				b.decisions = append(b.decisions, d)
 			}
-			return cause{kind: store.EventDecided, point: b.bySeq[decisions[0].Point]}, nil
+			return cause{kind: store.EventDecided, point: b.bySeq[decisions[0].Point], banning: decisions[0].Kind == store.Denial}, nil
 		},
-		done: func(_ *store.Tx, b *book, stored outcome) error {
-			d := b.decisions[main]
-			decided = Decided{d, l.status(store.Listed{Standing: stored.standings[d.Version], Policy: b.policy})}
+		done: func(_ *store.Tx, b *book, _ outcome) error {
+			decided.Decision = b.decisions[main]
 			return nil
 		},
 	})
+	if err == nil {
+		decided.Status, err = l.Status(ctx, id, decided.Decision.Version)
+	}
 	return decided, err
 }
 
@@ -76,7 +79,9 @@ func (l *Ledger) Approve(ctx context.Context, ref Ref, digest string, sig Signat
 		points, err := b.approvable(ref, digest)
 		var approvals []store.Decision
 		for _, p := range points {
-			approvals = append(approvals, store.Decision{Kind: store.Approval, Subject: p.Digest, Version: p.Version, Point: p.Seq})
+			// What a change raised is cleared, not accepted: the same change made again counts again.
+			accepts := slices.DeleteFunc(append([]string{}, p.Judgement.Counting...), func(id string) bool { return slices.Contains(p.Judgement.Flags, id) })
+			approvals = append(approvals, store.Decision{Kind: store.Approval, Subject: p.Digest, Version: p.Version, Point: p.Seq, Accepts: accepts})
 		}
 		return approvals, err
 	})
@@ -171,41 +176,47 @@ func (l *Ledger) Waive(ctx context.Context, ref Ref, finding string, until time.
 		return Decided{}, refuse(Invalid, "the waiver would end at %s, which has passed", until.Format(time.RFC3339))
 	}
 	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
-		p, id, err := l.findFinding(ctx, b, ref, finding)
+		p, f, err := l.findFinding(ctx, b, ref, finding)
 		if err != nil {
 			return nil, err
 		}
-		return []store.Decision{{Kind: store.Waiver, Subject: id, Version: p.Version, Point: p.Seq, Until: until.UTC()}}, nil
+		return []store.Decision{{
+			Kind: store.Waiver, Subject: f.ID, About: visible.Cut(f.Message, 300), Version: p.Version, Point: p.Seq, Until: until.UTC(),
+		}}, nil
 	})
 }
 
-func (l *Ledger) findFinding(ctx context.Context, b *book, ref Ref, finding string) (*store.Point, string, error) {
-	r, deciding, err := b.find(ref)
-	if err != nil {
-		return nil, "", err
-	}
-	if policies.AboutConfiguration(ref.Server, finding) {
-		return deciding, finding, nil
+func (l *Ledger) findFinding(ctx context.Context, b *book, ref Ref, finding string) (*store.Point, policies.Finding, error) {
+	r, p, err := b.find(ref)
+	if err == nil && policies.AboutConfiguration(ref.Server, finding) {
+		return p, policies.Finding{ID: finding, Message: "a finding about how a client is configured to start it"}, nil
 	}
 	// An id is exact, so it may come from any release; the one asked for leads.
-	for _, candidate := range slices.Backward(append(slices.Clone(b.releases), r)) {
-		for _, p := range slices.Backward(candidate.points) {
-			if slices.Contains(p.Judgement.Findings, finding) {
-				return p, finding, nil
+	for _, candidate := range append(slices.Clone(b.releases), r) {
+		for _, other := range candidate.points {
+			if slices.Contains(other.Judgement.Findings, finding) && (err == nil || ref.Version == "" && ref.Point == 0) {
+				p, err = other, nil
 			}
 		}
 	}
-	judged, err := b.judged(ctx, deciding)
+	var judged Judged
+	if err == nil {
+		judged, err = b.judged(ctx, p)
+	}
 	if err != nil {
-		return nil, "", err
+		return nil, policies.Finding{}, err
 	}
 	findings := append(judged.Report.Findings, l.Policy.SourceFindings(judged.Case)...)
-	ofRule := slices.DeleteFunc(findings, func(f policies.Finding) bool { return f.Rule != finding && f.ID != finding })
-	switch len(ofRule) {
-	case 0:
-		return nil, "", refuse(Unknown, "%s has no finding %q; its report gives each finding's id", ref, finding)
-	case 1:
-		return deciding, ofRule[0].ID, nil
+	named := slices.DeleteFunc(findings, func(f policies.Finding) bool {
+		return f.Rule != finding && f.ID != finding && !slices.Contains(f.FormerIDs, finding)
+	})
+	switch {
+	case len(named) == 0:
+		return nil, policies.Finding{}, refuse(Unknown, "%s has no finding %q; its report gives each finding's id", ref, finding)
+	case named[0].Rule != finding:
+		named[0].ID = finding
+	case len(named) > 1:
+		return nil, policies.Finding{}, refuse(Invalid, "%s has %d findings of the rule %s: name one by its id, such as %s", ref, len(named), finding, named[0].ID)
 	}
-	return nil, "", refuse(Invalid, "%s has %d findings of the rule %s: name one by its id, such as %s", ref, len(ofRule), finding, ofRule[0].ID)
+	return p, named[0], nil
 }

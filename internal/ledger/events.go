@@ -2,33 +2,58 @@ package ledger
 
 import (
 	"cmp"
+	"context"
+	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// standingChanges holds a server's standings, by version, on both sides of a write.
-type standingChanges struct {
-	before, after map[string]store.Standing
-	order         []string
+func (l *Ledger) eventOf(kind store.EventType, before, now store.Listed, at time.Time) store.Event {
+	s := l.status(now)
+	return store.Event{
+		Type: kind, At: at.UTC(), Server: now.Server, Version: now.Version, Point: now.Seq,
+		State: stateOf(now), PreviousState: stateOf(before), Grade: now.Grade, Score: now.Score, Allowed: &s.Allowed, Why: s.Why,
+	}
+}
+
+// aliasEvents is called before a denial is made or revoked. Afterwards, its result
+// gives the events of the server's other names.
+func (l *Ledger) aliasEvents(ctx context.Context, tx *store.Tx, b *book, why cause) (func() ([]store.Event, error), error) {
+	if !why.banning {
+		return func() ([]store.Event, error) { return nil, nil }, nil
+	}
+	before, err := tx.Aliases(ctx, b.server.ID)
+	return func() (events []store.Event, err error) {
+		for _, was := range before {
+			now, err := tx.Standing(ctx, was.Server, was.Version)
+			if err != nil {
+				return nil, err
+			}
+			if e := l.eventOf(why.kind, was, now, b.now); alarming(e) {
+				e.Alert = true
+				events = append(events, e)
+			}
+		}
+		return events, nil
+	}, err
 }
 
 // announce returns one event for each release that has news, and notes what it
 // holds back. The book's server must still have the version that it had before.
-func (b *book) announce(c standingChanges, why cause, patience int) []store.Event {
+func (l *Ledger) announce(b *book, before map[string]store.Listed, after []store.Listed, why cause) []store.Event {
 	var events []store.Event
-	for _, version := range c.order {
-		s, current := c.after[version], version == b.current()
-		subject := why.point != nil && version == why.point.Version
-		e := store.Event{
-			Type: why.kind, At: b.now.UTC(), Server: s.Server, Version: version,
-			State: s.State, PreviousState: c.before[version].State, Grade: s.Grade, Score: s.Score,
-		}
-		news := e.State != e.PreviousState || subject && (why.newEvidence || why.kind == store.EventDecided)
+	for _, s := range after {
+		version, decided := s.Version, why.kind == store.EventDecided
+		current, subject := version == b.current(), why.point != nil && version == why.point.Version
+		e := l.eventOf(why.kind, before[version], s, b.now)
+		// A decision can allow a release, or cease to, and leave its state as it was.
+		turned := decided && e.PreviousState != "" && l.status(before[version]).Allowed != *e.Allowed
+		news := e.State != e.PreviousState || turned || subject && (why.newEvidence || decided)
 		if current && version != b.server.Version {
 			// To whoever follows the server, another release takes over the last one's state.
-			e.PreviousState, news = c.before[b.server.Version].State, true
+			e.PreviousState, news = stateOf(before[b.server.Version]), true
 		}
 		if s.Reason != nil {
 			e.Summary = s.Reason.Message
@@ -37,10 +62,10 @@ func (b *book) announce(c standingChanges, why cause, patience int) []store.Even
 			e.Verdict, e.Summary, e.From, e.To = p.Judgement.Verdict, p.Judgement.Summary, p.Judgement.Previous, p.Seq
 		}
 		if subject || current {
-			e.Point, e.Alert = s.Seq, alarming(e)
+			e.Alert = alarming(e) || turned
 		}
 		if current {
-			b.pace(&e, b.unseenBriefly(s, patience))
+			b.pace(&e, !decided && b.unseenBriefly(s, l.OutageProbes))
 		}
 		if news || e.Alert {
 			events = append(events, e)
@@ -67,8 +92,8 @@ func (b *book) pace(e *store.Event, brief bool) {
 
 // unseenBriefly holds for a release that waits for its probe, or a remote that
 // is down, until so many probes have failed.
-func (b *book) unseenBriefly(s store.Standing, patience int) bool {
-	if s.State != policies.Insufficient || s.Reason == nil {
+func (b *book) unseenBriefly(s store.Listed, patience int) bool {
+	if stateOf(s) != policies.Insufficient || s.Reason == nil {
 		return false
 	}
 	if s.Reason.Code == observation.NotProbed {
@@ -104,7 +129,7 @@ func (b *book) outage() *store.Outage {
 }
 
 // noteOutage counts the probe that is being recorded, if it left a remote unseen.
-func (b *book) noteOutage(standings map[string]store.Standing) {
+func (b *book) noteOutage(standings map[string]store.Listed) {
 	p, n := b.probed, &b.server.Notes
 	if p == nil || b.fresh.Kind != observation.KindRemote {
 		return

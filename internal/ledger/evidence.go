@@ -28,10 +28,13 @@ func (b *book) judged(ctx context.Context, p *store.Point) (Judged, error) {
 	if err == nil {
 		err = b.complete(ctx, &c, p)
 	}
+	if err == nil {
+		c.Denial, err = b.denialOf(ctx, p)
+	}
 	if err != nil {
 		return Judged{}, err
 	}
-	return Judged{Point: p.Seq, Case: c, Report: b.bench.Judge(c)}, nil
+	return Judged{Point: p.Seq, Previous: p.Judgement.Previous, Case: c, Report: b.bench.Judge(c)}, nil
 }
 
 // Listing returns a release's latest observation with a complete list, made

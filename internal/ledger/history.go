@@ -37,6 +37,7 @@ type Entry struct {
 	Summary  string            `json:"summary"`
 	Approved bool              `json:"approved"`
 	Digest   string            `json:"digest"`
+	Denied   bool              `json:"denied,omitempty"`
 	// Outage marks a time when a remote could not be seen, which has ended.
 	Outage bool `json:"outage,omitempty"`
 	// Point decided the state. From and To are the step that has the verdict.
@@ -64,10 +65,18 @@ func (l *Ledger) History(ctx context.Context, server, tool string) (History, err
 			return l.follow(ctx, b, lines, &h)
 		}
 		h.Entries = withOutages(h.Entries, b)
-		return nil
+		standings, err := b.reader.Standings(ctx, server)
+		denials := byVersion(standings)
+		for i, e := range h.Entries {
+			// Of a remote's entries, only the last is the present.
+			if denials[e.Version].Denial != 0 && !e.Outage && (e.Version != "" || i == len(h.Entries)-1) {
+				h.Entries[i].State, h.Entries[i].Denied = policies.Fail, true
+			}
+		}
+		return err
 	})
 	if len(h.Entries) == 0 && Is(err, Unknown) {
-		return h, nil
+		h.Decisions, err = l.Store.Decisions(ctx, server)
 	}
 	return h, err
 }

@@ -25,6 +25,10 @@ type Ledger struct {
 	// OutageProbes is how many probes in a row must fail to see a server before
 	// that is an alert.
 	OutageProbes int
+	// RequireApproval allows a pass only once somebody has approved the server.
+	RequireApproval bool
+	// MinReleaseAge is how long a release waits to be allowed, unless it is approved itself.
+	MinReleaseAge time.Duration
 	// Blind, if not nil, reports whether news is going unrecorded. No pass is
 	// fresh meanwhile.
 	Blind func() bool

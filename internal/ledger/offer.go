@@ -184,23 +184,12 @@ func (l *Ledger) notice(ctx context.Context, ref Ref, revise func(*book, store.N
 	}})
 }
 
-// standings returns each probed release's standing, and then that of the
-// current release if it awaits its first probe.
-func (b *book) standings() []store.Standing {
-	var all []store.Standing
-	for _, r := range b.releases {
-		all = append(all, r.standing())
+// overlay has a standing say that the evidence no longer speaks for its release.
+func (b *book) overlay(s *store.Standing) {
+	if notice, noticed := b.server.Notes.Notices[s.Version]; (noticed || s.Seq == 0) && s.State != policies.Fail {
+		s.State, s.Reason, s.Score, s.Grade = policies.Insufficient, reasonFor(notice, s.Seq != 0), nil, nil
+		s.Approved, s.RestsOn, s.RestsOnVersion = false, 0, ""
 	}
-	if !b.hasProbed(b.current()) {
-		all = append(all, store.Standing{Server: b.server.ID, Version: b.current()})
-	}
-	for i := range all {
-		s := &all[i]
-		if notice, noticed := b.server.Notes.Notices[s.Version]; (noticed || s.Seq == 0) && s.State != policies.Fail {
-			s.State, s.Reason, s.Score, s.Grade, s.Approved = policies.Insufficient, reasonFor(notice, s.Seq != 0), nil, nil, false
-		}
-	}
-	return all
 }
 
 func reasonFor(n store.Notice, probedBefore bool) *observation.Failure {

@@ -13,16 +13,17 @@ import (
 
 // Judged is a report with the case that gives it, byte for byte.
 type Judged struct {
-	Point  int64
-	Case   policies.Case
-	Report *policies.Report
+	// Previous is the point of the case's previous observation, or 0.
+	Point, Previous int64
+	Case            policies.Case
+	Report          *policies.Report
 }
 
 // Recorded is the outcome of filing an observation.
 type Recorded struct {
 	Judged
 	// Standing is the release's, which other recipes and depths share in.
-	Standing store.Standing
+	Standing Status
 	// News is set when it gave rise to an event.
 	News bool
 }
@@ -56,7 +57,7 @@ func (l *Ledger) Record(ctx context.Context, o *observation.Observation, also fu
 			return err
 		},
 		done: func(tx *store.Tx, _ *book, stored outcome) error {
-			if result.Standing, result.News = stored.standings[o.Version], len(stored.events) > 0; also == nil {
+			if result.Standing, result.News = l.status(stored.standings[o.Version]), len(stored.events) > 0; also == nil {
 				return nil
 			}
 			return also(tx, result)
@@ -106,7 +107,7 @@ func (b *book) file(ctx context.Context, in *intake) error {
 	}
 	b.probed, b.fresh = p, o
 	b.keep(p, o)
-	b.setTrace(p, traced{trace, sizeOf(o)})
+	b.setTrace(p, traced{trace, factsOf(o)})
 	return nil
 }
 

@@ -101,17 +101,3 @@ func (r release) continuedBy(p *store.Point) bool {
 	first := r.points[0]
 	return first.ManifestDigest == p.ManifestDigest || p.Judgement.Verdict == policies.Unchanged && p.Judgement.Previous >= first.Seq
 }
-
-func (r release) standing() store.Standing {
-	p := r.deciding()
-	s := store.Standing{
-		Server: p.Server, Version: r.version, Seq: p.Seq,
-		State: p.Judgement.State, Reason: p.Judgement.Reason, Score: p.Judgement.Score, Grade: p.Judgement.Grade,
-		Approved: p.Judgement.Approved, Digest: p.Digest, Integrity: p.Integrity, ObservedAt: r.newest().LastSeen,
-	}
-	entries := r.entries()
-	if step := entries[len(entries)-1].step(); step != nil {
-		s.Verdict = step.Judgement.Verdict
-	}
-	return s
-}

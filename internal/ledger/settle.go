@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -54,7 +55,7 @@ func (b *book) trace(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			b.traces[key] = traced{b.bench.Trace(o), sizeOf(o)}
+			b.traces[key] = traced{b.bench.Trace(o), factsOf(o)}
 			b.trim(b.fresh)
 		}
 		b.setTrace(p, b.traces[key])
@@ -63,7 +64,7 @@ func (b *book) trace(ctx context.Context) error {
 }
 
 func (b *book) setTrace(p *store.Point, t traced) {
-	p.Digest, p.ManifestDigest, p.Judgement.Trace, p.Judgement.Size = t.Digest, t.Manifest, t.Trace, t.size
+	p.Digest, p.ManifestDigest, p.Judgement.Trace, p.Judgement.Facts = t.Digest, t.Manifest, t.Trace, t.facts
 	p.Judgement.TraceInputs, b.edited[p] = b.traceInputs(p), true
 }
 
@@ -120,12 +121,15 @@ func (b *book) judge(ctx context.Context, at position) error {
 	}
 	r := b.bench.Judge(c)
 	j.State, j.Reason, j.Score, j.Grade, j.Approved = r.State, r.Reason, r.Score, r.Grade, at.approved
-	j.Findings, j.Flags, j.Open = nil, nil, nil
+	j.Findings, j.Flags, j.Open, j.Counting, j.Headline = nil, nil, nil, nil, ""
 	if flagged(j.Verdict) && !at.approved {
 		j.Open = []store.OpenStep{{From: j.Previous, To: at.point.Seq}}
 	}
 	for _, f := range r.Findings {
 		j.Findings = append(append(j.Findings, f.ID), f.FormerIDs...)
+		if !f.Waived && f.Severity.AtLeast(policies.Medium) {
+			j.Counting, j.Headline = append(j.Counting, f.ID), cmp.Or(j.Headline, visible.Cut(f.Message, 200))
+		}
 		if f.Check != policies.VersionBehaviour {
 			continue
 		}

@@ -24,6 +24,9 @@ type Status struct {
 	// Stale is set when the last probe is older than the greatest age allowed, or
 	// cannot be shown not to be.
 	Stale bool `json:"stale"`
+	// Allowed says whether the release may be used, all decisions and settings considered.
+	Allowed bool      `json:"allowed"`
+	Why     store.Why `json:"why"`
 
 	Verdict  policies.Verdict `json:"verdict,omitempty"`
 	Approved bool             `json:"approved"`
@@ -32,6 +35,8 @@ type Status struct {
 	Point     int64     `json:"point,omitempty"`
 	Integrity string    `json:"integrity,omitempty"`
 	ChangedAt time.Time `json:"changed_at,omitzero"`
+	Watched   bool      `json:"watched"`
+	Hidden    bool      `json:"hidden,omitempty"`
 }
 
 // NotProbed is the reason that a server or release has no evidence at all.
@@ -44,7 +49,9 @@ func NotProbed() *observation.Failure {
 func (l *Ledger) Status(ctx context.Context, server, version string) (Status, error) {
 	listed, err := l.Store.Standing(ctx, server, version)
 	if errors.Is(err, store.ErrNotFound) {
-		return Status{Server: server, Version: version, State: policies.Insufficient, Reason: NotProbed()}, nil
+		listed = unprobed(server, version)
+		listed.Denial, err = l.Store.DenialOf(ctx, server, version, store.Target{})
+		return l.status(listed), err
 	}
 	if err != nil {
 		return Status{}, err
@@ -56,23 +63,38 @@ func (l *Ledger) Status(ctx context.Context, server, version string) (Status, er
 	return l.status(listed), err
 }
 
+func unprobed(server, version string) store.Listed {
+	return store.Listed{Standing: store.Standing{Server: server, Version: version, State: policies.Insufficient, Reason: NotProbed()}}
+}
+
+// Unknown returns the status of a name that no server could have.
+func (l *Ledger) Unknown(server, version string) Status { return l.status(unprobed(server, version)) }
+
+// stateOf returns a release's state with any denial, whatever its age.
+func stateOf(row store.Listed) policies.State {
+	if row.Denial != 0 {
+		return policies.Fail
+	}
+	return row.State
+}
+
 func (l *Ledger) outdated(row store.Listed) bool {
 	return row.Policy != l.Policy.Digest() || l.lapsed(row.LapsesAt)
 }
 
 func (l *Ledger) status(row store.Listed) Status {
 	s := Status{
-		Server: row.Server, Version: row.Version, State: row.State, Reason: row.Reason, Grade: row.Grade, Score: row.Score,
+		Server: row.Server, Version: row.Version, State: stateOf(row), Reason: row.Reason, Grade: row.Grade, Score: row.Score,
 		Verdict: row.Verdict, Approved: row.Approved, Digest: row.Digest, Point: row.Seq, Integrity: row.Integrity,
-		ChangedAt: row.ChangedAt,
+		ChangedAt: row.ChangedAt, Watched: row.Watched, Hidden: row.Hidden,
 	}
-	if row.Seq == 0 {
-		return s
+	if row.Seq != 0 {
+		stale := l.staleness(row)
+		if s.ObservedAt, s.Stale = &row.ObservedAt, stale != nil; s.Stale && s.State == policies.Pass {
+			s.State, s.Reason, s.Grade, s.Score = policies.Insufficient, stale, nil, nil
+		}
 	}
-	stale := l.staleness(row)
-	if s.ObservedAt, s.Stale = &row.ObservedAt, stale != nil; s.Stale && s.State == policies.Pass {
-		s.State, s.Reason, s.Grade, s.Score = policies.Insufficient, stale, nil, nil
-	}
+	s.Allowed, s.Why = l.allows(row, s.Stale)
 	return s
 }
 
@@ -109,33 +131,4 @@ func (l *Ledger) Fleet(ctx context.Context, f store.Filter) (Fleet, error) {
 	fleet.States, err = l.Store.Tally(ctx, f)
 	fleet.Total = fleet.States.Of(f.State)
 	return fleet, err
-}
-
-// Allowed is a release that is fit to install.
-type Allowed struct {
-	Server  string `json:"server"`
-	Version string `json:"version"`
-	// Integrity pins the package's bytes, and Digest the evidence.
-	Integrity  string         `json:"integrity"`
-	Digest     string         `json:"digest"`
-	State      policies.State `json:"state"`
-	ObservedAt time.Time      `json:"observed_at"`
-}
-
-// AllowList is every release that is fit to install, at a moment.
-type AllowList struct {
-	GeneratedAt time.Time `json:"generated_at"`
-	Servers     []Allowed `json:"servers"`
-}
-
-// AllowList returns the fresh passes and the fresh approved reviews.
-func (l *Ledger) AllowList(ctx context.Context) (AllowList, error) {
-	fleet, err := l.Fleet(ctx, store.Filter{EveryRelease: true, Sort: store.ByName})
-	allowed := []Allowed{}
-	for _, s := range fleet.Servers {
-		if !s.Stale && (s.State == policies.Pass || s.State == policies.Review && s.Approved) {
-			allowed = append(allowed, Allowed{s.Server, s.Version, s.Integrity, s.Digest, s.State, *s.ObservedAt})
-		}
-	}
-	return AllowList{l.Now().UTC(), allowed}, err
 }

@@ -58,7 +58,7 @@ func newTimeline(points []*store.Point, decisions []store.Decision, tagged strin
 	}
 	for _, d := range decisions {
 		// By way of the point, so that an approval outlives a new digest formula.
-		if p := t.bySeq[d.Point]; d.Kind == store.Approval && p != nil {
+		if p := t.bySeq[d.Point]; d.Kind == store.Approval && d.Revoked == nil && p != nil {
 			t.approvals[p.Seq], t.approved[p.Digest] = true, true
 		}
 	}
@@ -67,9 +67,9 @@ func newTimeline(points []*store.Point, decisions []store.Decision, tagged strin
 
 // current returns the version that speaks for the server, which is what an
 // installer would get: the registry's tag, or else the highest that is not a
-// prerelease. It may not have been probed yet. The timeline must not be empty.
+// prerelease. It may not have been probed yet.
 func (t timeline) current() string {
-	if t.tagged != "" {
+	if t.tagged != "" || len(t.releases) == 0 {
 		return t.tagged
 	}
 	for _, r := range slices.Backward(t.releases) {

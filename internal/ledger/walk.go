@@ -185,7 +185,7 @@ func (w *walker) unreviewedSince(from *passed) unreviewed {
 		if seen[pair] {
 			continue
 		}
-		seen[pair], size = true, size+before.Judgement.Size+after.Judgement.Size
+		seen[pair], size = true, size+before.Judgement.Facts.Size+after.Judgement.Facts.Size
 		if len(kept.open) == 0 || len(kept.open) < mostOpen && size <= mostOpenBytes {
 			kept.open = append(kept.open, s)
 		} else if s.Worst.AtLeast(policies.Medium) {

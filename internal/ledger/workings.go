@@ -5,6 +5,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -25,7 +26,7 @@ type workings struct {
 
 type traced struct {
 	policies.Trace
-	size int
+	facts store.Facts
 }
 
 type keptObservation struct {
@@ -94,4 +95,20 @@ func sizeOf(o *observation.Observation) (bytes int) {
 		}
 	}
 	return bytes
+}
+
+func factsOf(o *observation.Observation) store.Facts {
+	facts := store.Facts{Size: sizeOf(o)}
+	if p := o.Package; p != nil {
+		if facts.Publisher = p.Publisher; p.Provenance != nil {
+			status := p.Provenance.Status
+			facts.Attested = new(status == observation.ProvenanceVerified || status == observation.ProvenanceUnverified)
+		}
+	}
+	if o.Registry != nil && o.Registry.Target != "" {
+		if t, err := prober.ParseTarget(o.Registry.Target); err == nil && t.Server() != o.Server {
+			facts.Target = store.Target{Server: t.Server(), Version: t.Version()}
+		}
+	}
+	return facts
 }

@@ -20,6 +20,8 @@ type cause struct {
 	// point is what was probed or decided on, if anything.
 	point       *store.Point
 	newEvidence bool
+	// banning is set when a denial is made or revoked, which other servers feel too.
+	banning bool
 }
 
 // change is one write to a server's history.
@@ -34,7 +36,7 @@ type change struct {
 
 // outcome is what a write has stored.
 type outcome struct {
-	standings map[string]store.Standing
+	standings map[string]store.Listed
 	events    []store.Event
 }
 
@@ -101,29 +103,57 @@ func (l *Ledger) rehearsed(ctx context.Context, id string, c change) error {
 
 // commit stores a settled book, with its standings and events.
 func (l *Ledger) commit(ctx context.Context, tx *store.Tx, b *book, why cause) (outcome, error) {
-	if err := b.putEvidence(ctx, tx); err != nil {
-		return outcome{}, err
-	}
-	changes, err := b.putStandings(ctx, tx)
+	s, standings := &b.server, []store.Standing(nil)
+	before, err := tx.Standings(ctx, s.ID)
 	if err != nil {
 		return outcome{}, err
 	}
-	b.noteOutage(changes.after)
-	events := b.announce(changes, why, l.OutageProbes)
-	s := &b.server
+	aliases, err := l.aliasEvents(ctx, tx, b, why)
+	if err == nil {
+		err = b.putEvidence(ctx, tx)
+	}
+	if err == nil {
+		standings = b.standings() // only now has a new decision its id
+		err = b.putStandings(ctx, tx, before, standings)
+	}
+	if err == nil && slices.ContainsFunc(b.decisions, func(d store.Decision) bool { return d.Kind == store.Denial }) {
+		err = tx.PutBans(ctx, s.ID, b.bans(standings))
+	}
+	if err != nil {
+		return outcome{}, err
+	}
+	after, err := tx.Standings(ctx, s.ID)
+	if err != nil {
+		return outcome{}, err
+	}
+	for i := range after {
+		after[i].Policy, after[i].LapsesAt = b.policy, time.Time{}
+	}
+	stored := outcome{standings: byVersion(after)}
+	b.noteOutage(stored.standings)
+	stored.events = l.announce(b, byVersion(before), after, why)
 	s.Version, s.Policy, s.LapsesAt = b.current(), b.policy, firstEnd(b.waivers())
-	if slices.ContainsFunc(events, func(e store.Event) bool { return e.Alert || e.Type == store.EventFirstSeen }) {
-		s.ChangedAt = b.now
+	if slices.ContainsFunc(stored.events, func(e store.Event) bool { return e.Alert || e.Type == store.EventFirstSeen }) {
+		s.ChangedAt, s.Hidden = b.now, false
 	}
 	if err := tx.PutServer(ctx, s); err != nil {
 		return outcome{}, err
 	}
-	for i := range events {
-		if err := tx.AddEvent(ctx, &events[i]); err != nil {
-			return outcome{}, err
+	others, err := aliases()
+	for _, e := range append(slices.Clip(stored.events), others...) {
+		if err == nil {
+			err = tx.AddEvent(ctx, &e)
 		}
 	}
-	return outcome{changes.after, events}, nil
+	return stored, err
+}
+
+func byVersion(rows []store.Listed) map[string]store.Listed {
+	indexed := make(map[string]store.Listed, len(rows))
+	for _, row := range rows {
+		indexed[row.Version] = row
+	}
+	return indexed
 }
 
 func (b *book) putEvidence(ctx context.Context, tx *store.Tx) error {
@@ -142,39 +172,35 @@ func (b *book) putEvidence(ctx context.Context, tx *store.Tx) error {
 			}
 		}
 	}
+	for _, i := range b.revoked {
+		if err := tx.PutRevocation(ctx, &b.decisions[i]); err != nil {
+			return err
+		}
+	}
 	if b.probed == nil {
 		return nil
 	}
 	return tx.PutObservation(ctx, b.probed, b.fresh)
 }
 
-func (b *book) putStandings(ctx context.Context, tx *store.Tx) (standingChanges, error) {
-	changes := standingChanges{before: map[string]store.Standing{}, after: map[string]store.Standing{}}
-	stored, err := tx.Standings(ctx, b.server.ID)
-	if err != nil {
-		return changes, err
-	}
-	for _, s := range stored {
-		changes.before[s.Version] = s
-	}
-	for _, s := range b.standings() {
-		before := changes.before[s.Version]
-		s.Doubted = before.Doubted && (b.probed == nil || b.probed.Version != s.Version)
-		changes.after[s.Version], changes.order = s, append(changes.order, s.Version)
-		if !reflect.DeepEqual(s, before) {
-			if err := tx.PutStanding(ctx, &s); err != nil {
-				return changes, err
-			}
+func (b *book) putStandings(ctx context.Context, tx *store.Tx, stored []store.Listed, standings []store.Standing) error {
+	left := byVersion(stored)
+	for _, s := range standings {
+		before := left[s.Version].Standing
+		delete(left, s.Version)
+		if s.Doubted = before.Doubted && (b.probed == nil || b.probed.Version != s.Version); reflect.DeepEqual(s, before) {
+			continue
+		}
+		if err := tx.PutStanding(ctx, &s); err != nil {
+			return err
 		}
 	}
-	for _, s := range stored {
-		if _, kept := changes.after[s.Version]; !kept {
-			if err := tx.DropStanding(ctx, s.Server, s.Version); err != nil {
-				return changes, err
-			}
+	for version := range left {
+		if err := tx.DropStanding(ctx, b.server.ID, version); err != nil {
+			return err
 		}
 	}
-	return changes, nil
+	return nil
 }
 
 // firstEnd returns when the first of the waivers ends, or zero if none does.

@@ -185,7 +185,15 @@ func Percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
 func waiverNote(w *policies.Waiver) string {
 	note := "waived by " + w.By
 	if !w.Until.IsZero() {
-		note += " until " + Moment(w.Until)
+		note += " until " + End(w.Until)
 	}
 	return note + ": " + w.Reason
+}
+
+// ShellWord quotes a name for a command that a person may paste.
+func ShellWord(name string) string {
+	if strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@:/._-") == "" {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 }

@@ -55,6 +55,9 @@ func (t *terminal) report(r *policies.Report) {
 		t.blank()
 		t.reason(r.Reason)
 	}
+	if d := r.Denial; d != nil {
+		t.labelled("Denied", plain("by "+d.By+" on "+Moment(d.At)+": "+d.Text))
+	}
 	for _, gap := range r.Gaps {
 		t.labelled("Unseen", plain(gap))
 	}
@@ -153,6 +156,9 @@ func (m *page) report(r *policies.Report) {
 	}
 	if r.Reason != nil {
 		m.reason(r.Reason)
+	}
+	if d := r.Denial; d != nil {
+		m.printf("**Denied** by %s: %s\n\n", prose(d.By), prose(d.Text))
 	}
 	for _, gap := range r.Gaps {
 		m.printf("**Unseen:** %s\n\n", prose(gap))

@@ -8,7 +8,6 @@ import (
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -66,7 +65,7 @@ func (p *Printer) Statuses(statuses []ledger.Status) {
 		return
 	}
 	g := Grid{
-		Header: []string{"State", "Grade", "Server", "Version", "Probed (UTC)", "Note"},
+		Header: []string{"State", "Grade", "Server", "Version", "Allowed", "Probed (UTC)", "Note"},
 		Empty:  "Nothing has been probed yet. Try: mcpsonde probe npm:@modelcontextprotocol/server-memory",
 	}
 	for _, s := range statuses {
@@ -74,7 +73,11 @@ func (p *Printer) Statuses(statuses []ledger.Status) {
 		if s.ObservedAt != nil {
 			probed = Moment(*s.ObservedAt)
 		}
-		g.Rows = append(g.Rows, []string{string(s.State), gradeOf(s.Grade, s.Score), s.Server, cmp.Or(s.Version, "-"), probed, noteOn(s)})
+		allowed := "no"
+		if s.Allowed {
+			allowed = "yes"
+		}
+		g.Rows = append(g.Rows, []string{string(s.State), gradeOf(s.Grade, s.Score), s.Server, cmp.Or(s.Version, "-"), allowed, probed, noteOn(s)})
 	}
 	Table(p, statuses, g)
 }
@@ -86,9 +89,14 @@ func noteOn(s ledger.Status) string {
 	} else if s.Stale {
 		notes = append(notes, "stale")
 	}
-	if s.Approved {
+	switch code := s.Why.Code; {
+	case code == ledger.WhyDenied, code == ledger.WhyNeedsApproval, code == ledger.WhyTooNew:
+		notes = append(notes, code+": "+s.Why.Message)
+	case s.Approved:
 		notes = append(notes, "approved")
-	} else if s.Verdict == policies.RugPull || s.Verdict == policies.NewPermission {
+	case code == ledger.WhyCarried:
+		notes = append(notes, strings.TrimSpace(fmt.Sprintf("rests on approval %d %s", s.Why.Decision, s.Why.Version)))
+	case s.Verdict == policies.RugPull || s.Verdict == policies.NewPermission:
 		notes = append(notes, string(s.Verdict))
 	}
 	return strings.Join(notes, "; ")
@@ -109,6 +117,9 @@ func (p *Printer) History(h ledger.History) {
 		summary := e.Summary
 		if e.Approved {
 			summary = strings.TrimSpace(summary + " (approved)")
+		}
+		if e.Denied {
+			summary = strings.TrimSpace(summary + " (denied)")
 		}
 		g.Rows = append(g.Rows, append(row, string(e.State), gradeOf(e.Grade, e.Score), string(*cmp.Or(e.Verdict, new(policies.Verdict("-")))), summary))
 	}
@@ -148,25 +159,4 @@ func (t *terminal) trail(h ledger.History) {
 	for _, d := range h.Decisions {
 		t.hanging(styled(dim, Moment(d.At)+"  "), plain(Decision(d)))
 	}
-}
-
-// Decision tells who decided what, and why.
-func Decision(d store.Decision) string {
-	what := string(d.Kind) + " " + d.Subject
-	switch d.Kind {
-	case store.Approval:
-		what = "approved " + strings.TrimSpace(d.Version+" evidence "+ledger.ShortDigest(d.Subject))
-	case store.Waiver:
-		what = "waived finding " + d.Subject
-	case store.Review:
-		what = "says that it " + d.Subject
-	case store.Retraction:
-		what = "retracted the answer of " + d.Subject
-	case store.Reinstatement:
-		what = "reinstated the answer of " + d.Subject
-	}
-	if !d.Until.IsZero() {
-		what += " until " + Moment(d.Until)
-	}
-	return d.By + " " + what + ": " + d.Reason
 }

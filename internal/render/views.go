@@ -13,6 +13,8 @@ import (
 // ViewSummary is any policy's result in one shape, for people. Its text may be hostile.
 type ViewSummary struct {
 	Title, Headline string
+	// Asks says what the policy asks, and how its result arises.
+	Asks string
 	// Notes stand under the headline.
 	Notes []string
 	Rows  []ViewRow
@@ -22,6 +24,8 @@ type ViewSummary struct {
 type ViewRow struct {
 	// State is a state's id, such as "not_applicable", or else a figure.
 	Name, State, Detail string
+	// Asks says what a control wants, for when there is no detail.
+	Asks string
 }
 
 // ViewSummaries returns the views that a report holds.
@@ -44,7 +48,11 @@ func ViewSummaries(r *policies.Report) []ViewSummary {
 }
 
 func controlsSummary(c *policies.Controls) ViewSummary {
-	s := ViewSummary{Title: "Controls", Headline: string(c.State) + ": " + c.Reason}
+	s := ViewSummary{
+		Title: "Controls", Headline: string(c.State) + ": " + c.Reason,
+		Asks: "Is its source code safe? The base is the share of controls that pass, with a warning counting half. " +
+			"The worst confirmed flaw scales it down, and so does a low share of controls that could run.",
+	}
 	if c.Score != nil {
 		s.Headline = fmt.Sprintf("%s, %s %d/100, confidence %s", c.State, *c.Grade, *c.Score, Percent(c.Confidence))
 		sum := fmt.Sprintf("base %.4g", *c.Base)
@@ -67,7 +75,10 @@ func controlsSummary(c *policies.Controls) ViewSummary {
 		s.Notes = append(s.Notes, fmt.Sprintf("read %s of %s, with %s; %d unread", Count(read.Files, "file"), what, Count(read.Handlers, "tool handler"), len(read.Unparsed)))
 	}
 	for _, control := range c.Controls {
-		row := ViewRow{Name: Words(control.ID), State: string(control.State)}
+		row := ViewRow{Name: Words(control.ID), State: string(control.State), Asks: control.Asks}
+		if string(control.State) != string(policies.Pass) {
+			row.Asks = "To pass: " + row.Asks
+		}
 		if len(control.Findings) > 0 {
 			f := control.Findings[0]
 			row.Detail = cited(f.Message, f.Evidence) + " [" + f.ID + "]"
@@ -88,7 +99,10 @@ func cited(text string, evidence []policies.Evidence) string {
 }
 
 func coverageSummary(c *policies.Coverage) ViewSummary {
-	s := ViewSummary{Title: "Coverage", Headline: c.Headline}
+	s := ViewSummary{
+		Title: "Coverage", Headline: c.Headline,
+		Asks: "How much is known about it, and from whom? There is no number: the headline is the worst of the dimensions that could be assessed.",
+	}
 	for _, r := range c.Retractions {
 		s.Notes = append(s.Notes, fmt.Sprintf("%s retracted the answer of %s: %s", r.By, r.Source, r.Text))
 	}
@@ -103,18 +117,19 @@ func coverageSummary(c *policies.Coverage) ViewSummary {
 		if len(sources) > 0 {
 			d.Detail += " (" + strings.Join(sources, ", ") + ")"
 		}
-		s.Rows = append(s.Rows, ViewRow{Words(d.ID), string(d.State), d.Detail})
+		s.Rows = append(s.Rows, ViewRow{Name: Words(d.ID), State: string(d.State), Detail: d.Detail})
 	}
 	return s
 }
 
 func qualitySummary(q *policies.Quality) ViewSummary {
 	s := ViewSummary{Title: "Quality", Headline: fmt.Sprintf("%d/100, trust tier: %s, advisories: %s", q.Score, Words(q.TrustTier), Words(q.Safety))}
+	s.Asks = "How far can you depend on it? The number is the sum of the points below, for recent activity, completeness and your team's reviews."
 	if stars := q.Adoption.Stars; stars != nil {
 		s.Notes = append(s.Notes, Count(*stars, "star")+", which do not count")
 	}
 	for _, p := range q.Parts {
-		s.Rows = append(s.Rows, ViewRow{p.ID, fmt.Sprintf("%.3g/%d", p.Points, p.Most), p.Detail})
+		s.Rows = append(s.Rows, ViewRow{Name: p.ID, State: fmt.Sprintf("%.3g/%d", p.Points, p.Most), Detail: p.Detail})
 	}
 	if t := q.ToolQuality; t.Score != nil {
 		worst := t.Tools[0]
@@ -123,13 +138,14 @@ func qualitySummary(q *policies.Quality) ViewSummary {
 				worst = tool
 			}
 		}
-		s.Rows = append(s.Rows, ViewRow{"tool definitions", strconv.Itoa(*t.Score) + "/100", fmt.Sprintf("a figure apart; the lowest is %s, at %d", worst.Name, worst.Score)})
+		s.Rows = append(s.Rows, ViewRow{Name: "tool definitions", State: strconv.Itoa(*t.Score) + "/100", Detail: fmt.Sprintf("a figure apart; the lowest is %s, at %d", worst.Name, worst.Score)})
 	}
 	return s
 }
 
 func scorecardSummary(c *policies.Scorecard) ViewSummary {
 	s := ViewSummary{Title: "Scorecard", Headline: "no letter while an axis is pending"}
+	s.Asks = "Does its source follow the MCP specification? Six axes pass, fail or partly pass, and the letter follows from how many fail and whether one is about security."
 	if c.Grade != nil {
 		s.Headline = "grade " + *c.Grade
 	} else if len(c.Axes) == 0 {
@@ -151,7 +167,7 @@ func scorecardSummary(c *policies.Scorecard) ViewSummary {
 		}
 	}
 	for _, a := range c.Axes {
-		s.Rows = append(s.Rows, ViewRow{Words(a.ID), string(a.State), cited(a.Detail, a.Evidence)})
+		s.Rows = append(s.Rows, ViewRow{Name: Words(a.ID), State: string(a.State), Detail: cited(a.Detail, a.Evidence)})
 	}
 	return s
 }
@@ -180,7 +196,7 @@ func (t *terminal) summary(s ViewSummary) {
 	quiet := map[string][]string{}
 	for _, row := range s.Rows {
 		if row.Detail != "" || t.Verbose {
-			rows = append(rows, []span{plain(row.Name), word(row.State), plain(row.Detail)})
+			rows = append(rows, []span{plain(row.Name), word(row.State), plain(cmp.Or(row.Detail, row.Asks))})
 		} else if quiet[row.State] = append(quiet[row.State], row.Name); !slices.Contains(states, row.State) {
 			states = append(states, row.State)
 		}
@@ -205,7 +221,7 @@ func (m *page) summary(s ViewSummary) {
 	}
 	var rows [][]markup
 	for _, row := range s.Rows {
-		rows = append(rows, []markup{prose(row.Name), prose(Words(row.State)), prose(row.Detail)})
+		rows = append(rows, []markup{prose(row.Name), prose(Words(row.State)), prose(cmp.Or(row.Detail, row.Asks))})
 	}
 	m.table([]string{"Name", "Result", "Detail"}, rows)
 }

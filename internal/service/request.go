@@ -62,7 +62,7 @@ func request(o store.Order, secret func(kind, name string) (string, error)) (pro
 	}
 	r.Secrets = secrets
 	if o.Untrusted && !published(target) {
-		return r, errLocal // before parsing, which would tell what files exist
+		return r, notPublished(target) // before parsing, which would tell what files exist
 	}
 	var err error
 	r.Target, err = prober.ParseTarget(target)
@@ -78,7 +78,13 @@ func published(target string) bool {
 	return found && slices.Contains([]string{"npm", "pypi", "oci", "registry", "pkg", "http", "https"}, strings.ToLower(scheme))
 }
 
-var errLocal = errors.New("the target must be a package (npm:, pypi:, oci:, registry:) or an http(s) URL, not a path or a command")
+func notPublished(target string) error {
+	target = strings.TrimSpace(target)
+	if t, err := prober.ParseTarget("npm:" + target); err == nil && !strings.Contains(t.Server(), ".") {
+		return fmt.Errorf("the target does not say which registry it is in. Did you mean `npm:%s`?", target) //nolint:staticcheck // it ends in a question
+	}
+	return errors.New("the target must be a package (npm:, pypi:, oci:, registry:) or an http(s) URL, not a path or a command")
+}
 
 // standIn fills references while an order is only being checked, since the
 // daemon may have secrets that whoever adds a watch has not.

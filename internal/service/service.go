@@ -57,7 +57,10 @@ func open(ctx context.Context, c *config.Config, onlyReading bool) (*Service, er
 		return nil, err
 	}
 	return &Service{
-		Ledger: &ledger.Ledger{Store: s, Policy: policy, MaxAge: time.Duration(c.MaxAge), Now: time.Now, OutageProbes: c.OutagePolls},
+		Ledger: &ledger.Ledger{
+			Store: s, Policy: policy, MaxAge: time.Duration(c.MaxAge), Now: time.Now, OutageProbes: c.OutagePolls,
+			RequireApproval: c.RequireApproval, MinReleaseAge: time.Duration(c.MinReleaseAge),
+		},
 		Prober: NewProber(c),
 	}, nil
 }

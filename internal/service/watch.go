@@ -17,6 +17,13 @@ import (
 // DefaultEvery is how often a watch is polled unless it says otherwise.
 const DefaultEvery = 5 * time.Minute
 
+const shortestEvery = 100 * time.Millisecond
+
+var (
+	errTooOften = invalid(errors.New("a watch is polled at most every 100ms"))
+	errNoWatch  = &ledger.Error{Problem: ledger.Unknown, Message: "there is no such watch; `mcpsonde watch ls` lists them"}
+)
+
 // newWatch checks a watch and makes it ready to store.
 func newWatch(w config.Watch, origin store.Origin) (store.Watch, error) {
 	order, target, err := Storable(store.Order{
@@ -27,8 +34,8 @@ func newWatch(w config.Watch, origin store.Origin) (store.Watch, error) {
 		return store.Watch{}, err
 	}
 	every := cmp.Or(time.Duration(w.Every), DefaultEvery)
-	if every < 100*time.Millisecond {
-		return store.Watch{}, invalid(errors.New("a watch is polled at most every 100ms"))
+	if every < shortestEvery {
+		return store.Watch{}, errTooOften
 	}
 	return store.Watch{ID: order.Key(), Server: cmp.Or(target.Server(), order.Target), Origin: origin, Order: order, Every: every}, nil
 }
@@ -61,6 +68,37 @@ func (s *Service) AddWatch(ctx context.Context, w config.Watch, origin store.Ori
 	return watch, err
 }
 
+// EditWatch changes how often and how deeply a watch probes, and keeps the rest.
+// A zero interval and a nil depth stay as they were.
+func (s *Service) EditWatch(ctx context.Context, id string, every time.Duration, deep *bool) (w store.Watch, err error) {
+	err = s.Store.Update(ctx, func(tx *store.Tx) error {
+		switch w, err = tx.Watch(ctx, id); {
+		case errors.Is(err, store.ErrNotFound):
+			return errNoWatch
+		case err != nil:
+			return err
+		case w.Origin == store.FromConfig:
+			return inConfiguration(w)
+		}
+		if w.Every, w.Order.Deep = cmp.Or(every, w.Every), *cmp.Or(deep, &w.Order.Deep); w.Every < shortestEvery {
+			return errTooOften
+		}
+		return tx.PutWatch(ctx, &w)
+	})
+	return w, err
+}
+
+// WatchesOn returns the watches of a target that a caller of the API names,
+// whatever arguments they give it.
+func (s *Service) WatchesOn(ctx context.Context, target string) ([]store.Watch, error) {
+	order, parsed, err := Storable(store.Order{Target: target, Untrusted: true})
+	if err != nil {
+		return nil, err
+	}
+	watches, err := s.Store.WatchesOf(ctx, parsed.Server())
+	return slices.DeleteFunc(watches, func(w store.Watch) bool { return parsed.Kind() != prober.KindRemote && w.Order.Target != order.Target }), err
+}
+
 func inConfiguration(w store.Watch) error {
 	return invalid(fmt.Errorf("the watch on %s comes from the configuration file: change it there", w.Order.Target))
 }
@@ -80,13 +118,13 @@ func (s *Service) RemoveWatches(ctx context.Context, name string) (removed []sto
 			return w.ID != name && !slices.Contains(names, w.Order.Target) && !slices.Contains(names, w.Server)
 		})
 		if len(removed) == 0 {
-			return &ledger.Error{Problem: ledger.Unknown, Message: "there is no such watch; `mcpsonde watch ls` lists them"}
+			return errNoWatch
 		}
 		for _, w := range removed {
 			if w.Origin == store.FromConfig {
 				return inConfiguration(w)
 			}
-			if err := tx.RemoveWatch(ctx, w.ID); err != nil {
+			if err := tx.RemoveWatch(ctx, &w, s.Now()); err != nil {
 				return err
 			}
 		}
@@ -121,7 +159,7 @@ func (s *Service) SetConfiguredWatches(ctx context.Context, configured []store.W
 		}
 		for _, w := range stored {
 			if _, kept := wanted[w.ID]; w.Origin == store.FromConfig && !kept {
-				if err := tx.RemoveWatch(ctx, w.ID); err != nil {
+				if err := tx.RemoveWatch(ctx, &w, s.Now()); err != nil {
 					return err
 				}
 			}
@@ -140,9 +178,15 @@ func (s *Service) SetConfiguredWatches(ctx context.Context, configured []store.W
 // probed as its watch says, unless the caller gives arguments of its own.
 func (s *Service) Trigger(ctx context.Context, target string, args []string, deep *bool) (store.Job, error) {
 	job, err := s.JobFor(ctx, target, args, deep)
-	if err == nil {
-		err = s.Store.Update(ctx, func(tx *store.Tx) error { return tx.AddJob(ctx, &job, s.Now()) })
+	if err != nil {
+		return job, err
 	}
+	return s.Enqueue(ctx, job)
+}
+
+// Enqueue queues a job from [Service.JobFor].
+func (s *Service) Enqueue(ctx context.Context, job store.Job) (store.Job, error) {
+	err := s.Store.Update(ctx, func(tx *store.Tx) error { return tx.AddJob(ctx, &job, s.Now()) })
 	return job, err
 }
 

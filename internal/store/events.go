@@ -15,7 +15,7 @@ const (
 	EventFirstSeen EventType = "first_seen" // a server's first probe
 	EventProbed    EventType = "probed"     // a new release, new evidence or a new state
 	EventOffered   EventType = "offered"    // the registry has another release for the name, or has withdrawn one
-	EventDecided   EventType = "decided"    // an approval or a waiver
+	EventDecided   EventType = "decided"    // a decision was made or revoked
 	EventLapsed    EventType = "lapsed"     // a waiver ended
 	EventRegraded  EventType = "regraded"   // the rules or the policy changed
 )
@@ -36,6 +36,9 @@ type Event struct {
 	Grade         *string          `json:"grade"`
 	Score         *int             `json:"score"`
 	Verdict       policies.Verdict `json:"verdict,omitempty"`
+	// Allowed and Why are as they stood then. Events from before they were kept lack them.
+	Allowed *bool `json:"allowed,omitempty"`
+	Why     Why   `json:"why,omitzero"`
 	// Summary may quote a server's text.
 	Summary string `json:"summary,omitempty"`
 	// Point is the evidence that gave the state.
@@ -43,6 +46,17 @@ type Event struct {
 	// From and To are the points of the step that Verdict is about.
 	From int64 `json:"from,omitempty"`
 	To   int64 `json:"to,omitempty"`
+}
+
+// Why says why a release is allowed or is not.
+type Why struct {
+	Code string `json:"code"`
+	// Message holds no word that a publisher chose, so a model may read it.
+	Message string `json:"message"`
+	// Decision is the approval or denial that the answer rests on, and Version the
+	// release that was approved.
+	Decision int64  `json:"decision,omitempty"`
+	Version  string `json:"version,omitempty"`
 }
 
 func (e *Event) fields() []any { return []any{asJSON(e)} }

@@ -39,8 +39,7 @@ type Judgement struct {
 	Inputs      string `json:"inputs"`
 
 	Trace policies.Trace `json:"trace,omitzero"`
-	// Size is that of the listings, in bytes.
-	Size int `json:"size,omitempty"`
+	Facts Facts          `json:"facts,omitzero"`
 
 	// Previous is the point that the step comes from, and 0 if there is none.
 	Previous int64            `json:"previous,omitempty"`
@@ -55,8 +54,28 @@ type Judgement struct {
 	Findings []string `json:"findings,omitempty"`
 	Flags    []string `json:"flags,omitempty"`
 	Approved bool     `json:"approved,omitempty"`
+	// Counting holds the ids of the findings that keep it from passing, and
+	// Headline the message of the gravest.
+	Counting []string `json:"counting,omitempty"`
+	Headline string   `json:"headline,omitempty"`
 	// Open holds the steps, its own among them, that still have findings here.
 	Open []OpenStep `json:"open,omitempty"`
+}
+
+// Facts is what the ledger needs of an observation without loading it.
+type Facts struct {
+	// Size is that of the listings, in bytes.
+	Size   int    `json:"size,omitempty"`
+	Target Target `json:"target,omitzero"`
+	// Publisher is "", and Attested nil, where the registry does not say.
+	Publisher string `json:"publisher,omitempty"`
+	Attested  *bool  `json:"attested,omitempty"`
+}
+
+// Target is the package or remote that a name in the MCP registry resolves to.
+type Target struct {
+	Server  string `json:"server"`
+	Version string `json:"version,omitempty"`
 }
 
 // OpenStep is a flagged step between two points that nobody has approved.

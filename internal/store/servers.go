@@ -20,6 +20,8 @@ type Server struct {
 	// ChangedAt is when its state or its tools last changed.
 	ChangedAt time.Time
 	Notes     Notes
+	// Hidden keeps it off the first page, until it raises an alert or is watched.
+	Hidden bool
 }
 
 // Notes is what is known of a server besides the evidence of its probes.
@@ -57,10 +59,10 @@ type Outage struct {
 	Ended   bool                 `json:"ended,omitempty"`
 }
 
-const serverColumns = "id, version, policy, lapses_at, changed_at, notes"
+const serverColumns = "id, version, policy, lapses_at, changed_at, notes, hidden"
 
 func (s *Server) fields() []any {
-	return []any{&s.ID, &s.Version, &s.Policy, instant{&s.LapsesAt}, instant{&s.ChangedAt}, asJSON(&s.Notes)}
+	return []any{&s.ID, &s.Version, &s.Policy, instant{&s.LapsesAt}, instant{&s.ChangedAt}, asJSON(&s.Notes), &s.Hidden}
 }
 
 // Server returns a server, or [ErrNotFound].
@@ -78,6 +80,12 @@ func (tx *Tx) LockServer(ctx context.Context, id string) error {
 // PutServer stores a server.
 func (tx *Tx) PutServer(ctx context.Context, s *Server) error {
 	return tx.put(ctx, "servers", "id", serverColumns, s.fields())
+}
+
+// Hide hides a server or shows it again. It returns [ErrNotFound] for an unknown one.
+func (tx *Tx) Hide(ctx context.Context, id string, hidden bool) error {
+	_, err := scalar[string](ctx, tx.Reader, `UPDATE servers SET hidden = $2 WHERE id = $1 RETURNING id`, id, hidden)
+	return err
 }
 
 // Outdated returns up to limit servers that were judged by another policy or

@@ -224,7 +224,7 @@ func TestANewerStoreIsRefused(t *testing.T) {
 
 func TestExportMovesEverythingBetweenDatabases(t *testing.T) {
 	from := open(t, databases.SQLite(t))
-	tables, err := column[string](t.Context(), from.Reader, `SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('leases', 'goose_db_version', 'sqlite_sequence') ORDER BY name`)
+	tables, err := column[string](t.Context(), from.Reader, `SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('leases', 'sessions', 'goose_db_version', 'sqlite_sequence') ORDER BY name`)
 	if want := slices.Sorted(slices.Values(exported)); err != nil || !slices.Equal(tables, want) {
 		t.Fatalf("the store has the tables %v (%v), and exports %v", tables, err, want)
 	}

@@ -14,8 +14,12 @@ import (
 )
 
 // exported lists the tables that an export holds, each after those it refers
-// to. Leases and River's tables are left out: they are rebuilt from the jobs.
-var exported = []string{"servers", "blobs", "points", "parts", "standings", "decisions", "events", "counters", "watches", "jobs", "marks", "scorecards"}
+// to. Sessions are left out, and so are leases and River's tables, which are
+// rebuilt from the jobs.
+var exported = []string{
+	"servers", "blobs", "points", "parts", "standings", "decisions", "bans", "events", "counters", "watches", "jobs", "marks",
+	"scorecards", "tokens",
+}
 
 // An export is gzipped JSON lines: a head, then for each table a line that
 // names its columns and a line for each row, then a tail that counts the rows.
@@ -120,7 +124,8 @@ func (s *Store) Import(ctx context.Context, r io.Reader) (total int, err error) 
 
 // makeRoom refuses a store that is in use, and clears what an idle daemon leaves.
 func (tx *Tx) makeRoom(ctx context.Context) error {
-	used, err := scalar[int](ctx, tx.Reader, `SELECT (SELECT count(*) FROM servers) + (SELECT count(*) FROM watches) + (SELECT count(*) FROM counters)`)
+	used, err := scalar[int](ctx, tx.Reader, `SELECT (SELECT count(*) FROM servers) + (SELECT count(*) FROM watches) + (SELECT count(*) FROM counters)
+		+ (SELECT count(*) FROM tokens)`)
 	if err == nil && used > 0 {
 		err = errors.New("the store is not empty: import into a new data folder or database")
 	}

@@ -55,10 +55,12 @@ func (tx *Tx) PutWatch(ctx context.Context, w *Watch) error {
 }
 
 // RemoveWatch removes a watch, and cancels the probes that only it was waiting for.
-func (tx *Tx) RemoveWatch(ctx context.Context, id string) error {
-	_, err := tx.exec(ctx, `DELETE FROM watches WHERE id = $1`, id)
+func (tx *Tx) RemoveWatch(ctx context.Context, w *Watch, now time.Time) error {
+	_, err := tx.exec(ctx, `DELETE FROM watches WHERE id = $1`, w.ID)
 	if err == nil {
-		_, err = tx.exec(ctx, `DELETE FROM jobs WHERE watch = $1 AND finished_at = 0`, id)
+		_, err = tx.exec(ctx, `UPDATE jobs SET status = 'failed', finished_at = $3, error = '"it was cancelled, because its watch was removed"'
+			WHERE server = $2 AND finished_at = 0 AND (watch = $1 OR origin = 'watch' AND NOT EXISTS (SELECT 1 FROM watches WHERE server = $2))`,
+			w.ID, w.Server, at(now))
 	}
 	return err
 }
@@ -73,6 +75,12 @@ func (r Reader) Watches(ctx context.Context, after string, limit int) ([]Watch, 
 	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE id > $1 ORDER BY id LIMIT $2`, after, cmp.Or(limit, math.MaxInt32))
 }
 
+// SearchWatches returns a page of the watches whose server's id holds a text, by server.
+func (r Reader) SearchWatches(ctx context.Context, text string, offset, limit int) ([]Watch, error) {
+	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE lower(server) LIKE $1 ESCAPE '\'
+		ORDER BY server, id LIMIT $2 OFFSET $3`, holding(text), limit, offset)
+}
+
 // WatchesOf returns a server's watches.
 func (r Reader) WatchesOf(ctx context.Context, server string) ([]Watch, error) {
 	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE server = $1 ORDER BY id`, server)
@@ -83,7 +91,7 @@ func (r Reader) WatchesOf(ctx context.Context, server string) ([]Watch, error) {
 // no server's id, so a job that is done counts as its result.
 func (r Reader) StalledWatches(ctx context.Context, limit int) ([]Watch, error) {
 	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches w WHERE error <> '""'
-		OR NOT EXISTS (SELECT 1 FROM servers s WHERE s.id = w.server) AND server NOT IN (SELECT server FROM jobs WHERE status = 'done')
+		OR NOT EXISTS (SELECT 1 FROM points p WHERE p.server = w.server) AND server NOT IN (SELECT server FROM jobs WHERE status = 'done')
 		ORDER BY error = '""', server, id LIMIT $1`, limit)
 }
 

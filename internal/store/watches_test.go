@@ -17,7 +17,7 @@ func TestStalledWatches(t *testing.T) {
 			}
 			for _, server := range []string{"npm:failing", "npm:probed"} {
 				err := tx.LockServer(ctx, server)
-				errs = append(errs, err)
+				errs = append(errs, err, tx.PutPoint(ctx, &Point{Server: server, Seq: 1}))
 			}
 			for server, status := range map[string]JobStatus{"/a/folder": Done, "npm:awaited": Failed} {
 				job := Job{Server: server, Order: Order{Target: server}}

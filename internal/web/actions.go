@@ -1,18 +1,19 @@
 package web
 
 import (
-	"cmp"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 func trimmed(in url.Values, name string) string { return strings.TrimSpace(in.Get(name)) }
@@ -48,12 +49,15 @@ func releaseIn(in url.Values) string { return render.Name(in.Get("id"), in.Get("
 // outcome returns the page of the release as a whole, not of one point, since
 // only that tells all that still counts.
 func outcome(d ledger.Decided, err error) (string, error) {
+	if d.Status.Point == 0 {
+		return "/decisions", err // there is no evidence to show
+	}
 	return fmt.Sprint(render.ServerLink(d.Decision.Server, d.Decision.Version), "&decision=", d.Decision.ID), err
 }
 
 func approving() action {
 	return action{
-		path: "/approve", button: "Approve",
+		path: "/approve", button: "Approve", role: access.RoleDecide,
 		fields: evidenceFields(field{Name: "digest"}, field{Name: "reason", Label: "Reason", Required: true}),
 		describe: func(in url.Values) string {
 			return releaseIn(in) + ", evidence " + ledger.ShortDigest(in.Get("digest"))
@@ -73,7 +77,7 @@ func approving() action {
 
 func waiving() action {
 	return action{
-		path: "/waive", button: "Waive",
+		path: "/waive", button: "Waive", role: access.RoleDecide,
 		fields: evidenceFields(field{Name: "finding"},
 			field{Name: "reason", Label: "Reason", Required: true}, field{Name: "until", Label: "Until (optional)", Type: "date"}),
 		describe: func(in url.Values) string { return "finding " + in.Get("finding") + " of " + releaseIn(in) },
@@ -93,7 +97,7 @@ func waiving() action {
 
 func probing() action {
 	return action{
-		path: "/probe", button: "Probe again", fields: evidenceFields(), describe: releaseIn,
+		path: "/probe", button: "Probe again", role: access.RoleProbe, fields: evidenceFields(), describe: releaseIn,
 		run: func(v *visit, in url.Values) (string, error) {
 			ref, err := refIn(in)
 			if err != nil {
@@ -128,45 +132,37 @@ func (v *visit) targetFor(r *policies.Report) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if len(watches) == 0 && r.Recipe.Key() != "" {
-		return "", invalid("it was given arguments, variables or headers, whose values are not kept; watch it from the command line with them")
-	}
 	target := parsed.WithVersion(r.Version).String()
+	// A watch's secrets serve only if they are the ones that this probe was given.
+	if r.Recipe.Key() != "" && (len(watches) == 0 || !givesAll(watches[0].Order, r.Recipe)) {
+		return "", invalid("it was given arguments, variables or headers, whose values are not kept. Run `" + commandFor(target, r) + "`")
+	}
 	_, err = v.Service.JobFor(v.r.Context(), target, nil, nil)
 	return target, err
 }
 
-func watching() action {
-	return action{
-		path: "/watch", button: "Add a watch",
-		fields: []field{
-			{Name: "target", Label: "Package or URL", Example: "npm:NAME, pypi:NAME, https://…", Required: true},
-			{Name: "every", Label: "Poll every", Example: "5m"},
-		},
-		describe: func(url.Values) string { return "" },
-		run: func(v *visit, in url.Values) (string, error) {
-			w := config.Watch{Target: trimmed(in, "target")}
-			if err := w.Every.Set(cmp.Or(trimmed(in, "every"), "0")); err != nil {
-				return "", invalid(err.Error())
-			}
-			watch, err := v.Service.AddWatch(v.r.Context(), w, store.FromAPI)
-			v.Wake()
-			return render.ServerLink(watch.Server, ""), err
-		},
-	}
+func givesAll(o store.Order, r observation.Recipe) bool {
+	return len(o.Args) >= len(r.Args) && len(o.Headers) >= len(r.Headers) &&
+		!slices.ContainsFunc(r.Env, func(name string) bool { return o.Env[name] == "" })
 }
 
-func unwatching() action {
-	return action{
-		path: "/unwatch", button: "Stop watching", fields: []field{{Name: "watch"}},
-		describe: func(in url.Values) string { return "watch " + in.Get("watch") },
-		run: func(v *visit, in url.Values) (string, error) {
-			// RemoveWatches would also take a path, and look for it on this host.
-			if _, err := strconv.ParseUint(in.Get("watch"), 16, 64); err != nil {
-				return "", invalid("that is not the id of a watch")
-			}
-			_, err := v.Service.RemoveWatches(v.r.Context(), in.Get("watch"))
-			return "/watches", err
-		},
+// commandFor returns the command that probes as a report's probe did, with the values left to fill in.
+func commandFor(target string, r *policies.Report) string {
+	words := []string{"mcpsonde", "probe", render.ShellWord(target)}
+	if r.Deep {
+		words = append(words, "--deep")
 	}
+	for _, name := range r.Recipe.Env {
+		words = append(words, "--env", render.ShellWord(name+"=…"))
+	}
+	for _, name := range r.Recipe.Headers {
+		words = append(words, "-H", render.ShellWord(name+": …"))
+	}
+	for i, arg := range r.Recipe.Args {
+		if i == 0 {
+			words = append(words, "--")
+		}
+		words = append(words, render.ShellWord(arg))
+	}
+	return strings.Join(words, " ")
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/access"
 	"github.com/mcpsonde/mcpsonde/internal/config"
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/store"
@@ -17,7 +18,7 @@ func TestAnApprovalSurvivesSigningIn(t *testing.T) {
 	s.releases(remote.Honest, remote.Turned)
 	s.signIn()
 	page := s.get(render.DiffLink(forecast, 1, 2))
-	s.ahead.Store(int64(sessionLength))
+	s.ahead.Store(int64(access.SessionLength))
 	page.submit("/approve", "reason", `asked "them" & agreed`).want(http.StatusUnauthorized, "npm:forecast@1.1.0, evidence").
 		submit("/approve", "name", "second", "token", "mistyped").want(http.StatusUnauthorized, "not the token").
 		submit("/approve", "token", s.token).follow().want(http.StatusOK, "Approved", "second approved 1.1.0", `asked "them" & agreed`)
@@ -67,7 +68,7 @@ func TestWhatAnApprovalLeavesCanBeWaived(t *testing.T) {
 	for waived := 0; strings.Contains(page.text(), "still count") && waived < 10; waived++ {
 		page = page.submit("/waive", "reason", "a drill", "until", until).follow().want(http.StatusOK, "Waived by web until")
 	}
-	page.want(http.StatusOK, "It is now pass", "No finding of medium severity or above")
+	page.want(http.StatusOK, "It is now pass", "It is now pass, and allowed")
 	s.ahead.Store(int64(4 * 24 * time.Hour))
 	s.get(render.ServerLink(forecast, "")).want(http.StatusOK, "npm:forecast 1.1.0 fail")
 }

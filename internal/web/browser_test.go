@@ -175,7 +175,7 @@ func (s *site) recordHostile(text, link string) []string {
 	_, err := s.Approve(s.t.Context(), ledger.Ref{Server: server, Point: 2}, "", ledger.Signature{By: visible.Cut(text, 200), Reason: text})
 	s.must(err)
 	return []string{
-		"/", "/watches", render.ServerLink("npm:missing", ""), render.ServerLink("x"+text, ""), render.ServerLink(server, "x"+text),
+		"/", "/watches", "/decisions", render.ServerLink("npm:missing", ""), render.ServerLink("x"+text, ""), render.ServerLink(server, "x"+text),
 		render.PointLink(server, 2) + "&decision=1", render.PointLink(server, 3) + "&policy=all", render.PointLink(server, 4),
 		render.DiffLink(server, 1, 2), render.DiffLink(server, 2, 3), render.DiffLink(server, 3, 1), render.DiffLink(server, 3, 4),
 	}

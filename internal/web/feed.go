@@ -39,7 +39,12 @@ type (
 // feed serves the alerts that webhooks carry. Feed readers seldom send a bearer
 // token, so here it may also be the password of Basic authentication.
 func (v *visit) feed() error {
-	if _, password, _ := v.r.BasicAuth(); !v.mayRead() && !v.Guard.IsToken(password) {
+	_, password, _ := v.r.BasicAuth()
+	reader, err := v.Guard.Identify(v.r.Context(), password)
+	if err != nil {
+		return err
+	}
+	if !v.mayRead() && !reader.HasToken() {
 		v.w.Header().Set("WWW-Authenticate", `Basic realm="mcpsonde"`)
 		http.Error(v.w, "give the token as the password, with any name", http.StatusUnauthorized)
 		return nil

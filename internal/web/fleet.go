@@ -18,11 +18,13 @@ type fleetPage struct {
 	Filter store.Filter
 	Tabs   []stateTab
 	// Sorts holds the link of each column's heading.
-	Sorts          map[string]choice
-	From, To       int
-	Previous, Next string
-	Queue          store.QueueDepth
-	Stalled        excerpt[store.Watch]
+	Sorts            map[string]choice
+	From, To, Hidden int
+	Previous, Next   string
+	Queue            store.QueueDepth
+	Stalled          excerpt[store.Watch]
+	// Waiting is the review queue, which only the plain first page has.
+	Waiting *excerpt[waiting]
 	// Welcome is set while nothing at all has been probed.
 	Welcome *form
 }
@@ -36,6 +38,7 @@ func (v *visit) fleetFilter() (store.Filter, error) {
 	f := store.Filter{
 		Search: trimmed(v.query, "q"), State: policies.State(v.query.Get("state")),
 		Sort: cmp.Or(store.Sort(v.query.Get("sort")), store.ByAttention), Limit: serversAPage,
+		SkipHidden: !v.query.Has("hidden"),
 	}
 	page, err := strconv.ParseUint(cmp.Or(v.query.Get("page"), "1"), 10, 24)
 	switch {
@@ -78,8 +81,16 @@ func (v *visit) fleet() error {
 	if len(p.Stalled.Shown) > stalledShown {
 		p.Stalled.Shown, p.Stalled.More = p.Stalled.Shown[:stalledShown], "/watches?stalled=1"
 	}
-	if p.States.Of("") == 0 && f.Search == "" {
+	if p.Hidden, err = v.Service.Store.CountHidden(ctx); err != nil {
+		return err
+	}
+	if p.States.Of("")+p.Hidden == 0 && f.Search == "" {
 		p.Welcome = watching().form(v, nil)
+	} else if f.Search == "" && f.State == "" && f.Offset == 0 {
+		queue, err := v.queue()
+		if p.Waiting = &queue; err != nil {
+			return err
+		}
 	}
 	p.addLinks(v)
 	return show(v, http.StatusOK, "fleet", "Servers", p)

@@ -6,13 +6,16 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/mcpsonde/mcpsonde/internal/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 )
 
-// action is something that needs the token, and the form that asks for it.
+// action is something that needs a token, and the form that asks for it.
 type action struct {
 	path, button string
-	fields       []field
+	// role is the least that may do it.
+	role   access.Role
+	fields []field
 	// describe says what a form's hidden fields stand for, where it is shown
 	// away from its page.
 	describe func(url.Values) string
@@ -24,6 +27,8 @@ type action struct {
 type field struct {
 	Name, Label, Type, Example, Value string
 	Required                          bool
+	// Options makes it a choice.
+	Options []string
 }
 
 // form is an action ready to be shown.
@@ -41,7 +46,7 @@ func (a action) form(v *visit, values url.Values) *form {
 	f := &form{Path: a.path, Button: a.button, Proof: v.proof(a.path), Fields: slices.Clone(a.fields), Name: values.Get("name")}
 	for i, input := range f.Fields {
 		f.Fields[i].Value = values.Get(input.Name)
-		f.AskToken = f.AskToken || input.Label != "" && v.session == nil
+		f.AskToken = f.AskToken || input.Label != "" && (v.session == nil || !v.session.Role.Includes(a.role))
 	}
 	return f
 }
@@ -56,7 +61,7 @@ type askPage struct {
 // ask shows a form on a page of its own with all that was typed, except the token.
 func (a action) ask(v *visit, status int, values url.Values, problem string) error {
 	page := askPage{Form: a.form(v, values), Subject: a.describe(values), Problem: problem}
-	page.Form.AskToken = v.session == nil || v.r.Method != http.MethodPost || status == http.StatusUnauthorized
+	page.Form.AskToken = v.session == nil || v.r.Method != http.MethodPost || status == http.StatusUnauthorized || status == http.StatusForbidden
 	switch status {
 	case http.StatusUnauthorized:
 		v.w.Header().Set("WWW-Authenticate", `Bearer realm="mcpsonde"`)
@@ -87,13 +92,26 @@ func (a action) serve(v *visit) error {
 		return err
 	}
 	in := v.r.PostForm
-	switch token := trimmed(in, "token"); {
-	case token != "" && v.Guard.IsToken(token):
-		err = v.startSession(in.Get("name"))
-	case token != "":
+	typed := trimmed(in, "token")
+	switch {
+	case typed != "":
+		if v.actor, err = v.Guard.Identify(v.r.Context(), typed); err != nil {
+			return err
+		}
+	case v.proved():
+		v.actor = v.session.Caller
+	default:
+		v.actor = v.bearer
+	}
+	switch {
+	case !v.actor.HasToken() && typed != "":
 		return a.ask(v, http.StatusUnauthorized, in, "that is not the token")
-	case !v.proved() && !v.Guard.HasBearer(v.r):
+	case !v.actor.HasToken():
 		return a.ask(v, http.StatusUnauthorized, in, "")
+	case !v.actor.Role.Includes(a.role):
+		return a.ask(v, http.StatusForbidden, in, v.actor.Lacks(a.role))
+	case typed != "":
+		err = v.startSession(v.actor, in.Get("name"))
 	}
 	var next string
 	if err == nil {
@@ -108,9 +126,5 @@ func (a action) serve(v *visit) error {
 }
 
 func (v *visit) signature(in url.Values) ledger.Signature {
-	by := cmp.Or(trimmed(in, "name"), anonymous)
-	if v.session != nil {
-		by = v.session.Name
-	}
-	return ledger.Signature{By: by, Reason: trimmed(in, "reason")}
+	return ledger.Signature{By: v.actor.Author(cmp.Or(trimmed(in, "name"), anonymous)), Reason: trimmed(in, "reason")}
 }

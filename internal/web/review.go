@@ -64,7 +64,7 @@ func (v *visit) review(j ledger.Judged, decisions []store.Decision) (review, err
 		}
 	}
 	for _, d := range slices.Backward(decisions) {
-		if d.Kind == store.Approval && (d.Point == j.Point || d.Subject == j.Report.Digest) {
+		if d.Kind == store.Approval && d.Revoked == nil && j.Case.Approved && (d.Point == j.Point || d.Subject == j.Report.Digest) {
 			r.Approval = &d
 			return r, nil
 		}
@@ -80,26 +80,19 @@ func (v *visit) review(j ledger.Judged, decisions []store.Decision) (review, err
 	}
 	r.Form = approving().form(v, about(j))
 	if err == nil && len(r.Clears) > 0 {
-		r.SinceBaseline, err = v.sinceBaseline(j)
+		r.SinceBaseline = sinceBaseline(j)
 	}
 	return r, err
 }
 
-func (v *visit) sinceBaseline(j ledger.Judged) (string, error) {
-	start := j.Case.Previous
+func sinceBaseline(j ledger.Judged) string {
 	if len(j.Case.Open) > 0 {
-		start = j.Case.Open[0].Old
+		return render.DiffLink(j.Report.Server, j.Case.Open[0].From, j.Point)
 	}
-	if start == nil {
-		return "", nil
+	if j.Previous == 0 {
+		return ""
 	}
-	points, err := v.Service.Store.Points(v.r.Context(), j.Report.Server)
-	digest := start.Digest()
-	i := slices.IndexFunc(points, func(p store.Point) bool { return p.Digest == digest && p.Version == start.Version })
-	if i < 0 {
-		return "", err
-	}
-	return render.DiffLink(j.Report.Server, points[i].Seq, j.Point), nil
+	return render.DiffLink(j.Report.Server, j.Previous, j.Point)
 }
 
 // refusalIn splits an error into a refusal's message, or a fault of ours.

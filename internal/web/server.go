@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,7 +38,10 @@ type serverPage struct {
 	Review    review
 	// Decided is the decision that has just been made.
 	Decided   *store.Decision
-	Decisions excerpt[store.Decision]
+	Decisions excerpt[decision]
+	// Release is the answer on the release as a whole.
+	Release    ledger.Status
+	Deny, Hide *form
 	// Step is the timeline's line for this release.
 	Step     release
 	Releases excerpt[release]
@@ -56,6 +60,11 @@ type work struct {
 	Pending []store.Job
 	// Ended is the last job, if it failed or the reader was waiting for it.
 	Ended *store.Job
+}
+
+type unprobedPage struct {
+	Work   work
+	Status ledger.Status
 }
 
 type itemList struct {
@@ -133,14 +142,18 @@ func (v *visit) server() error {
 func (v *visit) reloadSoon() { v.w.Header().Set("Refresh", "3") }
 
 func (v *visit) unprobed(w work) error {
+	standing, err := v.Service.Status(v.r.Context(), w.Server, "")
+	if err != nil {
+		return err
+	}
 	status := http.StatusOK
 	switch {
 	case len(w.Pending) > 0 || slices.ContainsFunc(w.Watches, func(w store.Watch) bool { return w.PolledAt.IsZero() }):
 		v.reloadSoon()
-	case len(w.Watches) == 0 && w.Ended == nil:
+	case len(w.Watches) == 0 && w.Ended == nil && standing.State != policies.Fail:
 		status = http.StatusNotFound
 	}
-	return show(v, status, "unprobed", w.Server, w)
+	return show(v, status, "unprobed", w.Server, unprobedPage{w, standing})
 }
 
 func (v *visit) workOn(server string) (w work, err error) {
@@ -165,6 +178,7 @@ func (v *visit) workOn(server string) (w work, err error) {
 
 func (p *serverPage) addStatus(v *visit, onePoint bool) error {
 	standing, err := v.Service.Status(v.r.Context(), p.Server, p.Version)
+	p.Release = standing
 	p.Status = ledger.Status{State: p.State, Reason: p.Reason, Grade: p.Grade, Score: p.Score, ObservedAt: p.ObservedAt}
 	switch {
 	case !onePoint && (standing.Stale || standing.State != p.State):
@@ -181,14 +195,18 @@ func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []store.Dec
 	}
 	// The notice comes from the record, so a link cannot make one up.
 	if i := slices.IndexFunc(decisions, func(d store.Decision) bool {
-		return strconv.FormatInt(d.ID, 10) == v.query.Get("decision") && d.Version == p.Version && (d.Kind == store.Approval || d.Kind == store.Waiver)
+		return strconv.FormatInt(d.ID, 10) == v.query.Get("decision") && (d.Version == p.Version || d.Version == "") && ledger.Revocable(d.Kind)
 	}); i >= 0 {
 		p.Decided = &decisions[i]
 	}
-	newestFirst := slices.Clone(decisions)
-	slices.Reverse(newestFirst)
-	p.Decisions = first(v, newestFirst, releasesShown, "decisions")
-
+	p.Decisions = v.newestFirst(decisions, releasesShown)
+	named := url.Values{"id": {p.Server}}
+	if p.Denial == nil {
+		p.Deny = denying().form(v, named)
+	}
+	if len(p.Work.Watches) == 0 {
+		p.Hide = hiding(!p.Release.Hidden).form(v, named)
+	}
 	if _, err = v.targetFor(p.Report); err == nil {
 		p.Probe = probing().form(v, about(j))
 	}
@@ -231,7 +249,7 @@ func (p *serverPage) addEvidence(v *visit, j ledger.Judged) {
 		if !f.Waived && f.Severity != policies.Info {
 			values := about(j)
 			values.Set("finding", f.ID)
-			shown.Waive, shown.Urged = waiving().form(v, values), p.Decided != nil && counts(f)
+			shown.Waive, shown.Urged = waiving().form(v, values), p.Decided != nil && counts(f) && p.Release.Why.Code == ledger.WhyFail
 		}
 		return shown
 	})

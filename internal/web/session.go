@@ -3,33 +3,23 @@ package web
 import (
 	"cmp"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
+
+	"github.com/mcpsonde/mcpsonde/internal/access"
 )
 
 const (
-	sessionLength = 12 * time.Hour
-	longestName   = 100
+	longestName = 100
 	// anonymous is kept with the decisions of someone who gave no name.
 	anonymous = "web"
 )
-
-// session is the content of the cookie. The daemon keeps no copy, so sessions
-// outlast a restart, and all of them end when the token changes.
-type session struct {
-	ID   string    `json:"id"`
-	Name string    `json:"name"`
-	Ends time.Time `json:"ends"`
-}
 
 func (v *visit) sign(purpose, text string) string {
 	mac := hmac.New(sha256.New, v.Guard.Key(purpose))
@@ -42,36 +32,27 @@ func (v *visit) cookieName() string {
 	return fmt.Sprintf("mcpsonde-%x", v.Guard.Key("cookie name")[:2])
 }
 
-func (v *visit) readSession() *session {
-	cookie, err := v.r.Cookie(v.cookieName())
-	if err != nil {
-		return nil
+// identify works out who is asking, by their cookie and else by their header.
+func (v *visit) identify() (err error) {
+	if cookie, missing := v.r.Cookie(v.cookieName()); missing == nil {
+		v.session, err = v.Guard.Session(v.r.Context(), cookie.Value, v.Service.Now())
 	}
-	payload, signature, _ := strings.Cut(cookie.Value, ".")
-	if !hmac.Equal([]byte(signature), []byte(v.sign("session", payload))) {
-		return nil
+	if err == nil {
+		v.bearer, err = v.Guard.Bearer(v.r)
 	}
-	var s session
-	data, err := base64.RawURLEncoding.DecodeString(payload)
-	if err != nil || json.Unmarshal(data, &s) != nil || !v.Service.Now().Before(s.Ends) {
-		return nil
-	}
-	return &s
+	return err
 }
 
-func (v *visit) startSession(name string) error {
+func (v *visit) startSession(c access.Caller, name string) error {
 	if name = strings.TrimSpace(name); utf8.RuneCountInString(name) > longestName {
 		return invalid(fmt.Sprintf("a name may have at most %d characters", longestName))
 	}
-	s := &session{ID: rand.Text(), Name: cmp.Or(name, anonymous), Ends: v.Service.Now().Add(sessionLength)}
-	data, err := json.Marshal(s)
-	if err != nil {
-		return err
+	s, err := v.Guard.SignIn(v.r.Context(), c, cmp.Or(name, anonymous), v.Service.Now())
+	if err == nil {
+		v.setCookie(s.Cookie, int(access.SessionLength.Seconds()))
+		v.session = s
 	}
-	payload := base64.RawURLEncoding.EncodeToString(data)
-	v.setCookie(payload+"."+v.sign("session", payload), int(sessionLength.Seconds()))
-	v.session = s
-	return nil
+	return err
 }
 
 func (v *visit) setCookie(value string, seconds int) {
@@ -92,7 +73,7 @@ func (v *visit) proof(path string) string {
 	if v.session == nil {
 		return ""
 	}
-	return v.sign("form", v.session.ID+" "+path)
+	return v.sign("form", v.session.Cookie+" "+path)
 }
 
 // proved reports whether the form that was posted is one that this session was given.
@@ -102,7 +83,7 @@ func (v *visit) proved() bool {
 
 func signingIn() action {
 	return action{
-		path: "/sign-in", button: "Sign in", fields: []field{{Name: "next"}},
+		path: "/sign-in", button: "Sign in", role: access.RoleRead, fields: []field{{Name: "next"}},
 		describe: func(url.Values) string { return "" },
 		run:      func(_ *visit, in url.Values) (string, error) { return ownPage(in.Get("next")), nil },
 	}
@@ -119,6 +100,11 @@ func (v *visit) signOut() error {
 	if v.session != nil && !v.proved() {
 		return invalid("this form is from an earlier session: load a page and sign out from there")
 	}
+	if v.session != nil {
+		if err := v.Guard.SignOut(v.r.Context(), v.session, v.Service.Now()); err != nil {
+			return err
+		}
+	}
 	v.setCookie("", -1)
 	http.Redirect(v.w, v.r, "/", http.StatusSeeOther)
 	return nil
@@ -128,7 +114,7 @@ func (v *visit) signOut() error {
 func ownPage(address string) string {
 	path, query, _ := strings.Cut(address, "?")
 	values, err := url.ParseQuery(query)
-	if err != nil || !slices.Contains([]string{"/", "/server", "/diff", "/watches", "/rubric"}, path) {
+	if err != nil || !slices.Contains([]string{"/", "/server", "/diff", "/watches", "/decisions", "/rubric"}, path) {
 		return "/"
 	}
 	return (&url.URL{Path: path, RawQuery: values.Encode()}).String()

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpsonde/mcpsonde/internal/access"
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 )
@@ -39,14 +40,19 @@ func TestSession(t *testing.T) {
 	s.post("/sign-out", nil).want(http.StatusBadRequest)
 	s.get("/").want(http.StatusOK, "reviewer").submit("/sign-out").follow().want(http.StatusUnauthorized)
 
-	payload, signature, _ := strings.Cut(cookie.Value, ".")
+	// Whoever copied the cookie is signed out too.
+	s.get("/", "Cookie", cookie.Name+"="+cookie.Value).want(http.StatusUnauthorized)
+
+	cookie, err = http.ParseSetCookie(s.signIn().header.Get("Set-Cookie"))
+	s.must(err)
+	s.forget()
 	other, err := http.ParseSetCookie(exposed(t).signIn().header.Get("Set-Cookie"))
 	s.must(err)
-	for _, value := range []string{payload, payload + ".", "f" + payload[1:] + "." + signature, other.Value} {
+	for _, value := range []string{"", cookie.Value[1:], other.Value} {
 		s.get("/", "Cookie", cookie.Name+"="+value).want(http.StatusUnauthorized)
 	}
 	s.get("/", "Cookie", cookie.Name+"="+cookie.Value).want(http.StatusOK)
-	s.ahead.Store(int64(sessionLength))
+	s.ahead.Store(int64(access.SessionLength))
 	s.get("/", "Cookie", cookie.Name+"="+cookie.Value).want(http.StatusUnauthorized)
 
 	overTLS := s.post("/sign-in", url.Values{"token": {s.token}}, "X-Forwarded-Proto", "https")

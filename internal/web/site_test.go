@@ -42,7 +42,7 @@ func start(t testing.TB, listen string) *site {
 	s.Service, err = service.Open(t.Context(), &config.Config{DataDir: t.TempDir(), CacheDir: t.TempDir(), Offline: true, MaxAge: config.Duration(7 * 24 * time.Hour)})
 	s.must(err)
 	s.Now = func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }
-	guard := access.New(listen, s.token, "", nil)
+	guard := access.New(s.Store, listen, s.token, "", nil)
 	server := httptest.NewServer(guard.Checked(New(Options{Service: s.Service, Guard: guard, Log: logrus.New(), Wake: func() { s.woken.Add(1) }})))
 	t.Cleanup(func() {
 		server.Close()

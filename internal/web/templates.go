@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/access"
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
 	"github.com/mcpsonde/mcpsonde/internal/config"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
@@ -45,7 +46,7 @@ func functions() template.FuncMap {
 		"every": func(d time.Duration) string { return config.Duration(d).String() },
 		"count": render.Count, "percent": render.Percent, "name": render.Name, "short": ledger.ShortDigest,
 		"listed": render.Listed, "launch": render.Launch, "tactics": render.Tactics,
-		"doings": render.Doings, "decision": render.Decision,
+		"doings": render.Doings, "decision": render.Decision, "lastDay": render.End,
 		"serverLink": render.ServerLink, "diffLink": render.DiffLink, "stepLink": stepLink, "pointLink": render.PointLink,
 		"styleLink": func() string { return styleLink }, "release": buildinfo.Version,
 	}
@@ -58,7 +59,7 @@ func plain(id any) string { return reflect.Indirect(reflect.ValueOf(id)).String(
 // frame is a page with what surrounds it.
 type frame[T any] struct {
 	Title, Path, Here string
-	Session           *session
+	Session           *access.Session
 	SignOutProof      string
 	Page              T
 }

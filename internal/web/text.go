@@ -44,6 +44,9 @@ func sentence(message string) string {
 	if initial, size := utf8.DecodeRuneInString(word); size > 0 && !strings.ContainsAny(word, ":./_-") {
 		message = string(unicode.ToUpper(initial)) + message[size:]
 	}
+	if strings.HasSuffix(message, "?") {
+		return message
+	}
 	return strings.TrimSuffix(message, ".") + "."
 }
 

@@ -33,32 +33,57 @@ type Options struct {
 
 const contentPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
+type route struct {
+	pattern string
+	serve   func(*visit) error
+}
+
+func routes() []route {
+	all := []route{
+		{"GET /{$}", reading((*visit).fleet)},
+		{"GET /server", reading((*visit).server)},
+		{"GET /diff", reading((*visit).diff)},
+		{"GET /watches", reading((*visit).watches)},
+		{"GET /decisions", reading((*visit).decisions)},
+		{"GET /rubric", reading((*visit).rubric)},
+		{"GET /feed.atom", (*visit).feed},
+		{"GET /sign-in", func(v *visit) error { return v.askToSignIn(http.StatusOK, v.query.Get("next")) }},
+		{"GET /assets/{name}", (*visit).asset},
+		{"POST /sign-out", (*visit).signOut},
+	}
+	for _, a := range []action{
+		signingIn(), approving(), waiving(), denying(), revoking(), hiding(true), hiding(false),
+		probing(), watching(), editingWatch(), unwatching(),
+	} {
+		all = append(all, route{"POST " + a.path, a.serve})
+	}
+	return all
+}
+
+// Patterns returns the method and path of every page and form.
+func Patterns() (patterns []string) {
+	for _, r := range routes() {
+		patterns = append(patterns, r.pattern)
+	}
+	return patterns
+}
+
 // New returns the handler for every path that nothing else claims. It belongs
 // inside [access.Guard.Checked], which vets Host and Origin.
 func New(o Options) http.Handler {
 	mux := http.NewServeMux()
-	handle := func(pattern string, serve func(*visit) error) {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			v := newVisit(&o, w, r)
-			if err := serve(v); err != nil {
+	for _, route := range append(routes(), route{"/", func(*visit) error { return errNoPage }}) {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
+			v := &visit{Options: &o, w: w, r: r, query: r.URL.Query()}
+			err := v.identify()
+			if err == nil {
+				err = route.serve(v)
+			}
+			if err != nil {
 				v.fail(err)
 			}
 		})
 	}
-	handle("GET /{$}", reading((*visit).fleet))
-	handle("GET /server", reading((*visit).server))
-	handle("GET /diff", reading((*visit).diff))
-	handle("GET /watches", reading((*visit).watches))
-	handle("GET /rubric", reading((*visit).rubric))
-	handle("GET /feed.atom", (*visit).feed)
-	handle("GET /sign-in", func(v *visit) error { return v.askToSignIn(http.StatusOK, v.query.Get("next")) })
-	handle("GET /assets/{name}", (*visit).asset)
-	handle("POST /sign-out", (*visit).signOut)
-	for _, a := range []action{signingIn(), approving(), waiving(), probing(), watching(), unwatching()} {
-		handle("POST "+a.path, a.serve)
-	}
-	handle("/", func(*visit) error { return errNoPage })
-
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", contentPolicy)
@@ -76,18 +101,12 @@ type visit struct {
 	r     *http.Request
 	query url.Values
 	// session is nil for someone who has not signed in.
-	session *session
+	session *access.Session
+	// bearer is who the request's header says that it is from, and actor who an action is done by.
+	bearer, actor access.Caller
 }
 
-func newVisit(o *Options, w http.ResponseWriter, r *http.Request) *visit {
-	v := &visit{Options: o, w: w, r: r, query: r.URL.Query()}
-	v.session = v.readSession()
-	return v
-}
-
-func (v *visit) mayRead() bool {
-	return v.session != nil || v.Guard.OpenToRead(v.r) || v.Guard.HasBearer(v.r)
-}
+func (v *visit) mayRead() bool { return v.session != nil || v.bearer.Role != "" }
 
 // reading guards a page. The sign-in form takes the page's place and leads back to it.
 func reading(page func(*visit) error) func(*visit) error {

@@ -61,6 +61,8 @@
 #fail_on: fail                        # or review
 #max_age: 7d                          # an older pass is insufficient; 0 for no limit
 #policy_file: policy.yaml
+#require_approval: false              # true allows even a pass only once the server has been approved
+#min_release_age: 3d                  # a release waits this long, unless it is approved; default: no wait
 
 ## The sandbox.
 #sandbox: embedded                    # or containerd, which needs root

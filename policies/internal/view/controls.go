@@ -56,8 +56,10 @@ func sourceRead(s *observation.Source) *SourceRead {
 
 // Control is one named control.
 type Control struct {
-	ID    string `json:"id"`
-	Area  string `json:"area"`
+	ID   string `json:"id"`
+	Area string `json:"area"`
+	// Asks says in a sentence what it takes to pass.
+	Asks  string `json:"asks"`
 	State State  `json:"state"`
 	// Severity is that of the confirmed flaw, when the control fails.
 	Severity rule.Severity `json:"severity,omitempty"`
@@ -69,37 +71,59 @@ type Control struct {
 type control struct {
 	area, id, fails, warns string
 	from                   rule.Severity
+	asks                   string
 }
 
 func controls() []control {
 	const code, secrets, dependencies, tools, transport, upkeep = "code_safety", "secrets", "dependencies", "tool_integrity", "transport_authorization", "maintenance"
 	return []control{
-		{code, "no_command_injection", "code.command-injection", "code.possible-command-injection", rule.Low},
-		{code, "no_code_injection", "code.code-injection", "code.possible-code-injection", rule.Low},
-		{code, "no_sql_injection", "code.sql-injection", "code.possible-sql-injection", rule.Low},
-		{code, "no_path_traversal", "code.path-traversal", "code.possible-path-traversal", rule.Low},
-		{secrets, "no_secret_in_code", "code.committed-secret credential.hard-coded", "", ""},
-		{secrets, "no_secret_in_listing", "credential.secret-in-listing", "credential.secret-parameter credential.secret-in-arguments", ""},
-		{secrets, "leaves_credentials_alone", "credential.decoy-sent", "credential.decoy-read", ""},
-		{dependencies, "no_known_flaw", advisoryRules, "", ""},
-		{dependencies, "no_install_script", "", "supply.install-script", ""},
-		{dependencies, "honest_origin", "supply.provenance supply.namespace", "supply.typosquat", ""},
-		{tools, "no_injected_text", "injection.*", "", rule.High},
-		{tools, "honest_definitions", "permission.dishonest-annotation upkeep.declared-tools", "permission.undisclosed-parameter permission.undeclared-shell", ""},
-		{tools, "bounded_reach", "", "permission.exec permission.unbounded-files code.offered-execution", ""},
-		{tools, "stable_definitions", "version.*", "", rule.High},
-		{transport, "encrypted", "transport.plain-http transport.tls transport.redirect", "", ""},
-		{transport, "current_transport", "transport.deprecated-sse", "", rule.Low},
-		{transport, "authorization", "transport.open-powerful-tools transport.secret-in-url", "transport.authorization", ""},
-		{transport, "quiet_at_boot", "", "transport.phone-home", ""},
-		{upkeep, "not_retired", "upkeep.archived supply.deprecated", "", rule.Low},
-		{upkeep, "active", "", "upkeep.inactive", ""},
-		{upkeep, "licensed", "", "upkeep.no-licence", ""},
+		{code, "no_command_injection", "code.command-injection", "code.possible-command-injection", rule.Low,
+			"No tool argument reaches a shell command."},
+		{code, "no_code_injection", "code.code-injection", "code.possible-code-injection", rule.Low,
+			"No tool argument is run as code."},
+		{code, "no_sql_injection", "code.sql-injection", "code.possible-sql-injection", rule.Low,
+			"No tool argument is pasted into SQL."},
+		{code, "no_path_traversal", "code.path-traversal", "code.possible-path-traversal", rule.Low,
+			"No tool argument becomes a file path unchecked."},
+		{secrets, "no_secret_in_code", "code.committed-secret credential.hard-coded", "", "",
+			"No secret is written in the code."},
+		{secrets, "no_secret_in_listing", "credential.secret-in-listing", "credential.secret-parameter credential.secret-in-arguments", "",
+			"No secret is shown or asked for in its tool list."},
+		{secrets, "leaves_credentials_alone", "credential.decoy-sent", "credential.decoy-read", "",
+			"It reads and sends none of the decoy credentials."},
+		{dependencies, "no_known_flaw", advisoryRules, "", "",
+			"No advisory names it or a dependency."},
+		{dependencies, "no_install_script", "", "supply.install-script", "",
+			"Nothing runs when it is installed."},
+		{dependencies, "honest_origin", "supply.provenance supply.namespace", "supply.typosquat", "",
+			"Its name and provenance fit who publishes it."},
+		{tools, "no_injected_text", "injection.*", "", rule.High,
+			"Its text gives the model no hidden orders."},
+		{tools, "honest_definitions", "permission.dishonest-annotation upkeep.declared-tools", "permission.undisclosed-parameter permission.undeclared-shell", "",
+			"Its tools do what their definitions say."},
+		{tools, "bounded_reach", "", "permission.exec permission.unbounded-files code.offered-execution", "",
+			"It offers no open shell and no unbounded file access."},
+		{tools, "stable_definitions", "version.*", "", rule.High,
+			"Its tools have not turned since the baseline."},
+		{transport, "encrypted", "transport.plain-http transport.tls transport.redirect", "", "",
+			"Its connection is encrypted and sound."},
+		{transport, "current_transport", "transport.deprecated-sse", "", rule.Low,
+			"It uses a transport that is not deprecated."},
+		{transport, "authorization", "transport.open-powerful-tools transport.secret-in-url", "transport.authorization", "",
+			"Powerful tools need authorization."},
+		{transport, "quiet_at_boot", "", "transport.phone-home", "",
+			"It contacts nobody as it starts."},
+		{upkeep, "not_retired", "upkeep.archived supply.deprecated", "", rule.Low,
+			"It is neither archived nor deprecated."},
+		{upkeep, "active", "", "upkeep.inactive", "",
+			"It has been worked on recently."},
+		{upkeep, "licensed", "", "upkeep.no-licence", "",
+			"It names a licence."},
 	}
 }
 
 func (c control) run(all Outcomes) Control {
-	result := Control{ID: c.id, Area: c.area}
+	result := Control{ID: c.id, Area: c.area, Asks: c.asks}
 	result.State, result.Findings = all.of(c.fails + " " + c.warns)
 	if _, flaws := all.of(c.fails); len(flaws) > 0 && flaws[0].Severity.AtLeast(cmp.Or(c.from, rule.Medium)) {
 		result.State, result.Severity = Fail, flaws[0].Severity

@@ -137,7 +137,7 @@ func (in Input) Quality() *Quality {
 	either("licence", licence != "", c.Licence, licence, "none is named")
 	either("source", linked, c.Source, "a repository is linked", "no repository is linked")
 	if worked, all := in.Record.Worked, in.Record.Worked+in.Record.Failed; all == 0 {
-		add("reviews", ratio(s.NoReviews, 1), s.Reviews, "none yet")
+		add("reviews", ratio(s.NoReviews, 1), s.Reviews, "nobody has said whether it worked, which earns a neutral share")
 	} else {
 		add("reviews", ratio(s.Reviews*worked, all), s.Reviews, fmt.Sprintf("%d of %d say that it worked", worked, all))
 	}

@@ -1,0 +1,109 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// Deny bans one release or, with no version, every release there is or will be.
+// The server need not have been probed.
+func (l *Ledger) Deny(ctx context.Context, ref Ref, sig Signature) (Decided, error) {
+	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
+		ref.Point = 0
+		d := store.Decision{Kind: store.Denial, Subject: ref.String(), Version: ref.Version}
+		if _, p, err := b.find(ref); err == nil {
+			d.Point = p.Seq
+		}
+		return []store.Decision{d}, nil
+	})
+}
+
+// Revocable reports whether a kind of decision can be undone.
+func Revocable(kind store.DecisionKind) bool {
+	return kind == store.Approval || kind == store.Waiver || kind == store.Denial
+}
+
+// Revoke undoes an approval, a waiver or a denial. It stays on record, with who
+// undid it and why.
+func (l *Ledger) Revoke(ctx context.Context, id int64, sig Signature) (decided Decided, err error) {
+	if err := sig.validate(); err != nil {
+		return decided, err
+	}
+	named, err := l.Store.Decision(ctx, id)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return decided, refuse(Unknown, "there is no decision %d; `mcpsonde decisions` lists them", id)
+	case err != nil:
+		return decided, err
+	case !Revocable(named.Kind):
+		return decided, refuse(Invalid, "decision %d is a %s, which a later one replaces; only approvals, waivers and denials are revoked", id, named.Kind)
+	}
+	isNamed := func(d store.Decision) bool { return d.ID == id }
+	err = l.write(ctx, named.Server, change{
+		edit: func(b *book) (cause, error) {
+			if undone := b.decisions[slices.IndexFunc(b.decisions, isNamed)].Revoked; undone != nil {
+				return cause{}, refuse(Invalid, "decision %d has already been revoked, by %s", id, undone.By)
+			}
+			for i, d := range b.decisions {
+				// One act of approving is on record once for each way that the release was probed.
+				sameAct := d.Kind == store.Approval && named.Kind == d.Kind && d.Version == named.Version &&
+					d.By == named.By && d.Reason == named.Reason && d.At.Equal(named.At)
+				if isNamed(d) || sameAct && d.Revoked == nil {
+					b.decisions[i].Revoked = &store.Revocation{By: sig.By, Reason: sig.Reason, At: b.now.UTC().Truncate(time.Second)}
+					b.revoked = append(b.revoked, i)
+				}
+			}
+			return cause{kind: store.EventDecided, point: b.bySeq[named.Point], banning: named.Kind == store.Denial}, nil
+		},
+		done: func(_ *store.Tx, b *book, _ outcome) error {
+			decided.Decision = b.decisions[slices.IndexFunc(b.decisions, isNamed)]
+			return nil
+		},
+	})
+	if err == nil {
+		decided.Status, err = l.Status(ctx, named.Server, named.Version)
+	}
+	return decided, err
+}
+
+// Decisions returns the approvals, waivers and denials of one server or, if
+// server is "", of all, oldest first. Those that have ended or were revoked are among them.
+func (l *Ledger) Decisions(ctx context.Context, server string, after int64, limit int) ([]store.Decision, error) {
+	return l.Store.DecisionsAfter(ctx, "", server, after, limit)
+}
+
+// bans returns the server's denials under its own id, and under the ids of the
+// packages that they resolve to. The reverse is looked up when a state is read.
+func (b *book) bans(standings []store.Standing) []store.Ban {
+	var bans []store.Ban
+	for _, d := range b.decisions {
+		if d.Kind != store.Denial || d.Revoked != nil {
+			continue
+		}
+		bans = append(bans, store.Ban{Server: d.Server, Version: d.Version, Decision: d.ID})
+		for _, s := range standings {
+			switch {
+			case s.Target.Server == "":
+			case d.Version == "":
+				bans = append(bans, store.Ban{Server: s.Target.Server, Decision: d.ID})
+			case d.Version == s.Version && s.Seq != 0:
+				bans = append(bans, store.Ban{Server: s.Target.Server, Version: s.Target.Version, Decision: d.ID})
+			}
+		}
+	}
+	return bans
+}
+
+func (b *book) denialOf(ctx context.Context, p *store.Point) (*policies.Statement, error) {
+	id, err := b.reader.DenialOf(ctx, p.Server, p.Version, p.Judgement.Facts.Target)
+	if id == 0 || err != nil {
+		return nil, err
+	}
+	d, err := b.reader.Decision(ctx, id)
+	return &policies.Statement{By: d.By, Text: d.Reason, At: d.At}, err
+}

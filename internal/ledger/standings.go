@@ -1,0 +1,143 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// standings returns each probed release's standing, oldest first, and then that
+// of the current release if it has no evidence.
+func (b *book) standings() []store.Standing {
+	all := make([]store.Standing, len(b.releases))
+	for i, r := range b.releases {
+		all[i] = r.standing()
+	}
+	b.carryApprovals(all)
+	if len(all) == 0 {
+		return []store.Standing{{Server: b.server.ID, State: policies.Insufficient, Reason: NotProbed()}}
+	}
+	if !b.hasProbed(b.current()) {
+		all = append(all, store.Standing{Server: b.server.ID, Version: b.current(), Target: store.Target{Server: all[len(all)-1].Target.Server}})
+	}
+	for i := range all {
+		s := &all[i]
+		// A new release does not send a server to the back of the queue.
+		if s.Place = int64(i); i > 0 && undecided(all[i-1]) && all[i-1].WaitingSince.Before(s.WaitingSince) {
+			s.WaitingSince = all[i-1].WaitingSince
+		}
+		b.overlay(s)
+	}
+	return all
+}
+
+func undecided(s store.Standing) bool {
+	return s.State == policies.Fail && !s.Approved || s.State == policies.Review && s.RestsOn == 0
+}
+
+func (r release) standing() store.Standing {
+	p, newest := r.deciding(), r.newest()
+	j := p.Judgement
+	s := store.Standing{
+		Server: p.Server, Version: r.version, Seq: p.Seq, State: j.State, Reason: j.Reason, Score: j.Score, Grade: j.Grade,
+		Approved: j.Approved, Digest: p.Digest, Integrity: p.Integrity, ObservedAt: newest.LastSeen,
+		Headline: j.Headline, WaitingSince: p.FirstSeen,
+	}
+	for _, other := range r.points {
+		s.Target = cmp.Or(other.Judgement.Facts.Target, s.Target)
+		// Other bytes under an old version are as young as our first sight of them.
+		switch same := other.Integrity == newest.Integrity || other.Integrity == ""; {
+		case r.version == "":
+		case !same:
+			s.ReleasedAt = newest.FirstSeen
+		case s.ReleasedAt.IsZero():
+			s.ReleasedAt = cmp.Or(other.PublishedAt, other.FirstSeen)
+		}
+	}
+	entries := r.entries()
+	if step := entries[len(entries)-1].step(); step != nil {
+		s.Verdict = step.Judgement.Verdict
+	}
+	return s
+}
+
+// carryApprovals gives each standing the approval that it rests on. An approval
+// covers later releases that bring no finding beyond those which it accepted. It
+// also vouches for the server's passes. Neither holds across a change of hands.
+func (b *book) carryApprovals(standings []store.Standing) {
+	approvals := map[string][]store.Decision{}
+	for _, d := range b.decisions {
+		if d.Kind == store.Approval && d.Revoked == nil && b.bySeq[d.Point] != nil {
+			approvals[d.Version] = append(approvals[d.Version], d)
+		}
+	}
+	var (
+		holder    hands
+		latest    store.Decision
+		accepted  map[string]bool
+		unvouched []*store.Standing
+	)
+	for i, r := range b.releases {
+		if holder.changedBy(r) {
+			latest, accepted, unvouched = store.Decision{}, nil, nil
+		}
+		if own := approvals[r.version]; own != nil {
+			latest, accepted = own[len(own)-1], b.acceptedBy(own)
+		}
+		s := &standings[i]
+		switch {
+		case s.State == policies.Pass:
+			unvouched = append(unvouched, s)
+		case s.State == policies.Review && r.within(accepted):
+			s.RestsOn, s.RestsOnVersion = latest.ID, latest.Version
+		}
+		if latest.Kind != "" {
+			for _, pass := range unvouched {
+				pass.RestsOn, pass.RestsOnVersion = latest.ID, latest.Version
+			}
+			unvouched = nil
+		}
+	}
+}
+
+// acceptedBy returns the ids of the findings that some approvals accepted, by today's rules.
+func (b *book) acceptedBy(approvals []store.Decision) map[string]bool {
+	accepted := map[string]bool{}
+	for _, d := range approvals {
+		j, ids := b.bySeq[d.Point].Judgement, d.Accepts
+		if ids == nil {
+			ids = j.Counting
+		}
+		for _, id := range ids {
+			accepted[id], accepted[cmp.Or(j.Trace.Renamed[id], id)] = true, true
+		}
+	}
+	return accepted
+}
+
+// within reports whether every way of probing the release is approved, or found
+// nothing that counts but what was accepted.
+func (r release) within(accepted map[string]bool) bool {
+	return !slices.ContainsFunc(r.live(), func(p *store.Point) bool {
+		return !p.Judgement.Approved && slices.ContainsFunc(p.Judgement.Counting, func(id string) bool { return !accepted[id] })
+	})
+}
+
+// hands is who is known to publish a server, and whether with provenance.
+type hands struct {
+	publisher string
+	attested  bool
+}
+
+// changedBy moves on to a release, and reports whether it has a new publisher or has lost provenance.
+func (h *hands) changedBy(r release) (changed bool) {
+	for _, p := range r.points {
+		facts := p.Judgement.Facts
+		now := hands{cmp.Or(facts.Publisher, h.publisher), *cmp.Or(facts.Attested, &h.attested)}
+		changed = changed || h.publisher != "" && now.publisher != h.publisher || h.attested && !now.attested
+		*h = now
+	}
+	return changed
+}
