@@ -1,0 +1,152 @@
+package main
+
+import (
+	"encoding/json"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/mcpsonde/mcpsonde/internal/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
+	"github.com/mcpsonde/mcpsonde/internal/web"
+)
+
+// anyone stands for a route that takes no token.
+const anyone access.Role = ""
+
+// leastRoles gives the least role for every route, page and form.
+func leastRoles() map[string]access.Role {
+	roles := map[string]access.Role{}
+	for role, patterns := range map[access.Role]string{
+		anyone: "GET /healthz, GET /readyz, GET /sign-in, GET /assets/{name}, POST /sign-out",
+		access.RoleRead: `GET /metrics, POST /mcp, GET /api/v1/openapi.json, GET /api/v1/state, GET /api/v1/servers, GET /api/v1/report,
+			GET /api/v1/history, GET /api/v1/diff, GET /api/v1/events, GET /api/v1/allowlist, GET /api/v1/badge.svg,
+			GET /api/v1/probes/{id}, GET /api/v1/watches, GET /api/v1/approvals, GET /api/v1/waivers, GET /api/v1/decisions,
+			GET /api/v1/scorecards, GET /{$}, GET /server, GET /diff, GET /watches, GET /decisions, GET /rubric, GET /feed.atom, POST /sign-in`,
+		access.RoleGuard: "POST /api/v1/probes",
+		access.RoleProbe: "POST /api/v1/watches, DELETE /api/v1/watches/{id}, POST /probe, POST /watch, POST /edit-watch, POST /unwatch",
+		access.RoleDecide: `POST /api/v1/approvals, POST /api/v1/waivers, POST /api/v1/denials, POST /api/v1/revocations,
+			POST /api/v1/reviews, POST /api/v1/retractions, POST /approve, POST /waive, POST /deny, POST /revoke, POST /hide, POST /unhide`,
+		access.RoleAdmin: "GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name}",
+	} {
+		for pattern := range strings.SplitSeq(patterns, ",") {
+			roles[strings.TrimSpace(pattern)] = role
+		}
+	}
+	return roles
+}
+
+func routesOf(t *testing.T, d *program.Daemon) []string {
+	routes := append(web.Patterns(), "GET /healthz", "GET /readyz", "GET /metrics", "POST /mcp", "GET /api/v1/openapi.json")
+	document := program.Get[struct {
+		Paths map[string]map[string]json.RawMessage
+	}](d, "/openapi.json")
+	for path, methods := range document.Paths {
+		for method := range methods {
+			routes = append(routes, strings.ToUpper(method)+" "+path)
+		}
+	}
+	if slices.Sort(routes); len(document.Paths) == 0 {
+		t.Fatal("the API describes no route")
+	}
+	return routes
+}
+
+func bearerOf(t *testing.T, host *program.Host, name string, role access.Role) string {
+	return "Authorization: Bearer " + printed[access.Issued](t, host, "token", "add", name, "--role", string(role)).Token
+}
+
+// proxied takes away the openness of a listener on loopback.
+const proxied = "X-Forwarded-For: 192.0.2.1"
+
+func TestEveryRouteAgainstEveryRole(t *testing.T) {
+	t.Parallel()
+	host := program.NewHost(t)
+	d, least := host.Serve(), leastRoles()
+	if diff := cmp.Diff(routesOf(t, d), slices.Sorted(maps.Keys(least))); diff != "" {
+		t.Fatalf("every route needs a row (-routes +rows):\n%s", diff)
+	}
+	for _, role := range append(access.Roles(), anyone) {
+		header := "Authorization: "
+		if role != anyone {
+			header = bearerOf(t, host, string(role), role)
+		}
+		for pattern, needed := range least {
+			method, path, _ := strings.Cut(strings.NewReplacer("{$}", "", "{id}", "1", "{name}", "style.css").Replace(pattern), " ")
+			status, _ := d.Do(method, path, "{}", header, proxied)
+			want := 0
+			if needed != anyone && role == anyone {
+				want = http.StatusUnauthorized
+			} else if needed != anyone && !role.Includes(needed) {
+				want = http.StatusForbidden
+			}
+			// A form that succeeds leads to a page, which a stranger may not read.
+			refused := status == http.StatusForbidden || status == http.StatusUnauthorized && pattern != "POST /sign-out"
+			if want != 0 && status != want || want == 0 && (refused || status >= 500) {
+				t.Errorf("%s with the role %q answers %d", pattern, role, status)
+			}
+		}
+	}
+}
+
+func TestAGuardTokenAsksOnlyForPlainPackagesAndSlowly(t *testing.T) {
+	t.Parallel()
+	host := program.NewHost(t)
+	d, guard := host.Serve(), bearerOf(t, host, "laptops", access.RoleGuard)
+	for body, want := range map[string]int{
+		`{"target": "npm:forecast"}`:                   http.StatusAccepted,
+		`{"target": "npm:forecast", "args": ["--x"]}`:  http.StatusForbidden,
+		`{"target": "https://forecast.invalid/mcp"}`:   http.StatusForbidden,
+		`{"target": " HTTPS://forecast.invalid/mcp "}`: http.StatusForbidden,
+	} {
+		if status, reply := d.Do(http.MethodPost, "/api/v1/probes", body, guard); status != want {
+			t.Errorf("%s answers %d: %s", body, status, reply)
+		}
+	}
+	program.Eventually(t, "the guard is slowed down", func() bool {
+		status, _ := d.Do(http.MethodPost, "/api/v1/probes", `{"target": "npm:forecast"}`, guard)
+		return status == http.StatusTooManyRequests
+	})
+}
+
+func TestANamedTokenSignsItsDecisionsUntilItIsRemoved(t *testing.T) {
+	t.Parallel()
+	databases.Each(t, func(t *testing.T, database string) {
+		host := program.NewHost(t, "MCPSONDE_DATABASE="+database)
+		d, header := host.Serve(), bearerOf(t, host, "second reviewer", access.RoleDecide)
+		token := strings.TrimPrefix(header, "Authorization: Bearer ")
+		_, reply := d.Do(http.MethodPost, "/api/v1/denials", `{"server": "npm:forecast", "reason": "no", "by": "somebody else"}`, header)
+		var decided ledger.Decided
+		if must(t, json.Unmarshal([]byte(reply), &decided)); decided.Decision.By != "second reviewer" {
+			t.Errorf("the decision is %s", reply)
+		}
+		host.Run(2, "token", "add", "second reviewer", "--role", "read")
+		if listed := host.Run(0, "token", "ls"); !strings.Contains(listed, "decide") || strings.Contains(listed, token) {
+			t.Errorf("the tokens are listed as:\n%s", listed)
+		}
+
+		browser := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+		signedIn, err := browser.PostForm(d.URL+"/sign-in", url.Values{"token": {token}, "name": {"somebody else"}})
+		must(t, err)
+		must(t, signedIn.Body.Close())
+		cookie := "Cookie: " + signedIn.Cookies()[0].Name + "=" + signedIn.Cookies()[0].Value
+		if status, page := d.Do(http.MethodGet, "/", "", "Authorization: ", cookie, proxied); status != http.StatusOK || !strings.Contains(page, "second reviewer") {
+			t.Errorf("the session gets %d, or another name", status)
+		}
+
+		host.Run(0, "token", "rm", "second reviewer")
+		bearerOf(t, host, "second reviewer", access.RoleDecide)
+		for _, request := range [][]string{{"/api/v1/servers", header}, {"/", "Authorization: ", cookie, proxied}} {
+			if status, _ := d.Do(http.MethodGet, request[0], "", request[1:]...); status != http.StatusUnauthorized {
+				t.Errorf("%s answers %d after the token was removed", request[0], status)
+			}
+		}
+	})
+}
