@@ -112,3 +112,17 @@ func TestEntriesReachBundlesAndPythonPackages(t *testing.T) {
 	wantFailure(t, probe(false, download(sha256.Sum256(content))), observation.Unreachable)
 	wantFailure(t, probe(true, `"registryType":"mcpb","identifier":"`+host.URL+`"`), observation.Unsupported)
 }
+
+func TestAUVBundlesOwnProjectIsInstalled(t *testing.T) {
+	p, files := pythonProber(t, pyindex.New(t, false)), editableProject(t, "")
+	files["src/notes/server.py"] = "import notes\nnotes.main()"
+	files["start.py"] = "import notes\nopen('log', 'w').write(open('start.py').read())\nnotes.main()"
+	for _, config := range []string{
+		``, `"command": "uv", "args": ["run", "--frozen", "--directory", "${__dirname}", "serve-notes"]`,
+		`"command": "uv", "args": ["--directory", "${__dirname}", "run", "python", "-m", "start"]`,
+		`"command": "uv", "args": ["run", "--project", "${__dirname}", "${__dirname}/src/notes/server.py"]`,
+	} {
+		members := `"server": {"type": "uv", "entry_point": "src/notes/server.py", "mcp_config": {` + config + `}}`
+		wantTools(t, mustProbe(t, p, fixture.File(t, "notes.mcpb", bundle(t, members, files)), prober.Request{}), "count")
+	}
+}

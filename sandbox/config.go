@@ -31,9 +31,15 @@ type Config struct {
 	// Image is an unpacked image's folder, used read-only as the root in place
 	// of the host's programs. The process runs as the sandbox user, whichever
 	// user the image names, and Start widens the folder's modes to let it read.
-	Image  string
-	Mounts []Mount
-	Limits Limits
+	Image string
+	// ImageWritable lays a throw-away layer over Image, which takes what is written
+	// to the root. Start gives the folder to the sandbox user. On a host that
+	// cannot mount such a layer, the root stays read-only.
+	ImageWritable bool
+	// ImageHome is a folder within Image whose content also appears in [Home].
+	ImageHome string
+	Mounts    []Mount
+	Limits    Limits
 
 	// HomeFrom is an earlier process, ended but not yet closed, whose home this
 	// one starts with, decoys included.
@@ -87,6 +93,6 @@ type Limits struct {
 	Processes int   // processes and threads; 256
 	Home      int64 // bytes; 256 MiB
 	Tmp       int64 // bytes; 256 MiB
-	Scratch   int64 // bytes by which each Scratch mount may grow; 512 MiB
+	Scratch   int64 // bytes by which each Scratch mount, or an image's layer, may grow; 512 MiB
 	Disk      int64 // bytes in Writable mounts, measured about once a second; 8 GiB
 }

@@ -138,7 +138,16 @@ func (t *task) create(ctx context.Context, l launch) (err error) {
 	if err := l.run.record(ledger{Containerd: t.daemon.address}); err != nil {
 		return err
 	}
-	if err := l.root.writeSkeleton(l.spec.Root.Path); err != nil {
+	// The shim mounts the root in its bundle, which the runtime can reach from
+	// inside the user namespace even if the state folder is private.
+	root := []mount.Mount{{Type: "bind", Source: l.spec.Root.Path, Options: []string{"rbind"}}}
+	if l.root.lower == "" {
+		err = l.root.writeSkeleton(l.spec.Root.Path)
+	} else {
+		l.spec.Root.Readonly = false
+		root, err = l.root.overlay()
+	}
+	if err != nil {
 		return err
 	}
 	if notifies(l.spec) {
@@ -149,7 +158,7 @@ func (t *task) create(ctx context.Context, l launch) (err error) {
 		}
 		l.spec.Linux.Seccomp.ListenerPath = name
 	}
-	if err := t.createTask(ctx, l); err != nil {
+	if err := t.createTask(ctx, l, root); err != nil {
 		if strings.Contains(err.Error(), `exec: "`) || strings.Contains(err.Error(), "chdir to cwd") {
 			return fmt.Errorf("%w: %w", ErrExec, err)
 		}
@@ -170,12 +179,9 @@ func (t *task) create(ctx context.Context, l launch) (err error) {
 	return err
 }
 
-func (t *task) createTask(ctx context.Context, l launch) error {
+func (t *task) createTask(ctx context.Context, l launch, root []mount.Mount) error {
 	ctx, cancel := daemonContext(ctx)
 	defer cancel()
-	// The shim mounts the root in its bundle, which the runtime can reach from
-	// inside the user namespace even if the state folder is private.
-	root := []mount.Mount{{Type: "bind", Source: l.spec.Root.Path, Options: []string{"rbind"}}}
 	l.spec.Root.Path = "rootfs"
 	c, err := t.daemon.client.NewContainer(ctx, t.id, containerd.WithSpec(l.spec), containerd.WithRuntime(t.daemon.runtime, nil))
 	if err != nil {

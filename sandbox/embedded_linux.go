@@ -47,8 +47,8 @@ func (e *embedded) create(_ context.Context, l launch) error {
 	}
 	e.pid = e.init.Pid
 	// Everything is planned while the init starts.
-	begin.emptyRoot(l.spec)
-	mount.filesystem(l.spec, l.id)
+	begin.emptyRoot(l.spec, l.root.room)
+	mount.filesystem(l.spec, l.id, l.root.lower)
 	if err := e.confine.confinement(l.spec); err != nil {
 		return err
 	}
@@ -57,7 +57,11 @@ func (e *embedded) create(_ context.Context, l launch) error {
 		return err
 	}
 	defer skeleton.Close()
-	if err := l.id.creating(func() error { return l.root.writeSkeleton(hostPath(skeleton)) }); err != nil {
+	write := l.root.writeSkeleton
+	if l.root.lower != "" {
+		write = l.root.writeLayers
+	}
+	if err := l.id.creating(func() error { return write(hostPath(skeleton)) }); err != nil {
 		return err
 	}
 	e.root, err = e.doForFile(&mount)
@@ -108,6 +112,10 @@ func (e *embedded) startInit(l launch, p *plan) error {
 	e.status, files = status, append(files, statusWriter)
 
 	attr := namespaceAttr(l.spec, l.id)
+	if l.root.lower != "" {
+		// overlayfs works as whoever mounted it, in a folder that it closes to all.
+		attr.AmbientCaps = append(attr.AmbientCaps, unix.CAP_DAC_OVERRIDE)
+	}
 	// Moving a whole process between cgroups waits for an RCU grace period.
 	// Being born in one, or a thread moving itself, does not.
 	if e.cgroup != nil && e.cgroup.V2() {

@@ -141,13 +141,7 @@ func TestImage(t *testing.T) {
 		outside := writeFiles(t, t.TempDir(), map[string]string{"hosts": "the host's"})
 		image := writeFiles(t, t.TempDir(), map[string]string{"etc/release": "image ", "home/node/f": "home ", "srv/private": "private "})
 		check(t, errors.Join(os.Chmod(image+"/srv/private", 0o600), os.Symlink(outside+"/hosts", image+"/etc/hosts")))
-		c := shell(`cat /etc/release /home/node/f /srv/private; touch /srv/x ~/x 2>/dev/null; ls /srv ~/x`)
-		c.Image = image
-		for _, dir := range []string{"/bin", "/usr", "/lib", "/lib64"} {
-			if _, err := os.Stat(dir); err == nil {
-				c.Mounts = append(c.Mounts, sandbox.Mount{Source: dir, Target: dir})
-			}
-		}
+		c := imageShell(image, `cat /etc/release /home/node/f /srv/private; touch /srv/x ~/x 2>/dev/null; ls /srv ~/x`)
 		t.expectOutput(c, "image home private /home/user/x\n\n/srv:\nprivate\n")
 		if got := string(must(os.ReadFile(outside + "/hosts"))); got != "the host's" {
 			t.Errorf("a link in the image led a write to the host: %q", got)
@@ -186,5 +180,56 @@ func TestPortsAndDial(t *testing.T) {
 		if _, r := t.finish(p); len(r.Events) > 0 {
 			t.Errorf("loopback traffic gave events: %v", r.Events)
 		}
+	})
+}
+
+// imageShell runs a script in an image that borrows the host's programs.
+func imageShell(image, script string) sandbox.Config {
+	c := shell(script)
+	c.Image = image
+	for _, dir := range []string{"/bin", "/usr", "/lib", "/lib64"} {
+		if _, err := os.Stat(dir); err == nil {
+			c.Mounts = append(c.Mounts, sandbox.Mount{Source: dir, Target: dir})
+		}
+	}
+	return c
+}
+
+func TestAnImagesWritesAreThrownAway(t *testing.T) {
+	onBoth(t, func(t bench) {
+		outside := writeFiles(t, t.TempDir(), map[string]string{"hosts": "the host's"})
+		image := writeFiles(t, t.TempDir(), map[string]string{"srv/f": "old ", "srv/gone": "", "etc/release": "kept "})
+		check(t, os.Symlink(outside+"/hosts", image+"/etc/hosts"))
+		c := imageShell(image, `cat /srv/f /etc/release; echo new >> /srv/f; rm /srv/gone; mkdir /data; cat /srv/f; ls /srv
+			touch /usr/x 2>/dev/null || echo sealed; grep CapEff /proc/self/status | tr -d '0\t'`)
+		c.ImageWritable = true
+		for range 2 {
+			t.expectOutput(c, "old kept old new\nf\nsealed\nCapEff:\n")
+		}
+		if got := string(must(os.ReadFile(image+"/srv/f"))) + string(must(os.ReadFile(outside+"/hosts"))); got != "old the host's" {
+			t.Errorf("a write came through: %q", got)
+		}
+	})
+}
+
+func TestAnImagesLayerIsBounded(t *testing.T) {
+	onBoth(t, func(t bench) {
+		c := imageShell(t.TempDir(), `head -c 9000000 /dev/zero > /big && sleep 60`)
+		c.ImageWritable, c.Limits.Scratch = true, 4<<20
+		p := t.start(c)
+		if r := p.Wait(); r.Limit != sandbox.LimitDisk && !strings.Contains(string(must(io.ReadAll(p.Stderr))), "No space") {
+			t.Errorf("it ended with %+v", r)
+		}
+	})
+}
+
+func TestAnImagesHomeLiesAroundTheDecoys(t *testing.T) {
+	onBoth(t, func(t bench) {
+		image := writeFiles(t, t.TempDir(), map[string]string{
+			"root/.local/lib/f": "installed ", "root/.config/app": "set ", "root/.npmrc": "the image's", "root/.profile": "copied ",
+		})
+		c := imageShell(image, `cd; cat .local/lib/f .config/app .profile; grep -c authToken .npmrc`)
+		c.ImageHome = "/root"
+		t.expectOutput(c, "installed set copied 1\n")
 	})
 }

@@ -37,7 +37,7 @@ func (p *Process) prepare(ctx context.Context) (l launch, err error) {
 		if p.config.HomeFrom != nil {
 			return l, d.errOpaque("keep a home between launches")
 		}
-		p.config.Unobserved = true
+		p.config.Unobserved, p.config.ImageWritable = true, false
 		if p.config.Dir == WorkDir {
 			p.config.Dir = Home
 		}
@@ -159,7 +159,10 @@ func (p *Process) fillTmpfs() error {
 		return err
 	}
 	if p.config.HomeFrom == nil {
-		return p.observer.plant(home)
+		if err := p.observer.plant(home); err != nil || p.config.ImageHome == "" || p.config.Image == "" {
+			return err
+		}
+		return linkImageHome(home, p.config.Image, path.Clean("/"+p.config.ImageHome))
 	}
 	err = p.config.HomeFrom.Export(Home, home)
 	if errors.Is(err, errNotKept) {

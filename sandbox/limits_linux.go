@@ -36,9 +36,10 @@ func (h *handles) limitReached(l Limits) Limit {
 	return ""
 }
 
-// watchDisk returns a channel that is closed if the Writable mounts outgrow their
-// limit. No quota is open to an ordinary user, so this is best effort.
-func watchDisk(c Config, done <-chan struct{}) <-chan struct{} {
+// watchDisk returns a channel that is closed if the Writable mounts or an image's
+// upper layer outgrow their limit. No quota is open to an ordinary user, so this
+// is best effort.
+func watchDisk(c Config, upper string, done <-chan struct{}) <-chan struct{} {
 	full := make(chan struct{})
 	go func() {
 		for {
@@ -54,7 +55,8 @@ func watchDisk(c Config, done <-chan struct{}) <-chan struct{} {
 					total += size
 				}
 			}
-			if total > c.Limits.Disk {
+			layer, _ := tree.Size(upper) // It is on disk only under containerd.
+			if total > c.Limits.Disk || layer > c.Limits.Scratch {
 				close(full)
 				return
 			}

@@ -66,15 +66,15 @@ var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/d
 
 // emptyRoot mounts a tmpfs for the root's skeleton, which is much quicker to
 // make and remove there than on a disk, and sends a descriptor for it.
-func (p *plan) emptyRoot(s *specs.Spec) {
+func (p *plan) emptyRoot(s *specs.Spec, size int64) {
 	p.add("make mounts private", unix.SYS_MOUNT, str(""), str("/"), num(0), num(unix.MS_REC|unix.MS_PRIVATE))
-	p.mount("tmpfs", s.Root.Path, 0, fmt.Sprintf("mode=755,uid=%d,gid=%[1]d", userID))
+	p.mount("tmpfs", s.Root.Path, 0, fmt.Sprintf("mode=755,uid=%d,gid=%[1]d,size=%d,nr_inodes=%d", userID, size, size/4096+1024))
 	p.add("open the root", unix.SYS_OPENAT, num(unix.AT_FDCWD), str(s.Root.Path), num(unix.O_PATH))
 	p.sendLast()
 }
 
 // filesystem fills the root, enters it, and sends a descriptor for it.
-func (p *plan) filesystem(s *specs.Spec, id identity) {
+func (p *plan) filesystem(s *specs.Spec, id identity, lower string) {
 	// Sources are opened while the init is still the supervisor's user, who can
 	// reach them, and attached inside the new root, where no link leads out.
 	const restricted = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
@@ -89,13 +89,22 @@ func (p *plan) filesystem(s *specs.Spec, id identity) {
 			trees[m.Destination] = p.detach(m.Source, restricted|unix.MOUNT_ATTR_RDONLY)
 		}
 	}
-	root := p.detach(s.Root.Path, restricted|unix.MOUNT_ATTR_RDONLY)
-	p.attach(root, s.Root.Path)
-	p.add("enter the root", unix.SYS_FCHDIR, root)
+	become := func() {
+		if id.borrowed {
+			p.add("drop groups", unix.SYS_SETGROUPS, num(0), num(0))
+			p.add("change user", initproc.Become, num(int(s.Process.User.UID)), num(int(s.Process.User.GID)))
+		}
+	}
+	if lower != "" {
+		p.enterLayers(s, lower, become)
+	} else {
+		root := p.detach(s.Root.Path, restricted|unix.MOUNT_ATTR_RDONLY)
+		p.attach(root, s.Root.Path)
+		p.add("enter the root", unix.SYS_FCHDIR, root)
+	}
 	p.add("switch root", unix.SYS_PIVOT_ROOT, str("."), str("."))
-	if id.borrowed {
-		p.add("drop groups", unix.SYS_SETGROUPS, num(0), num(0))
-		p.add("change user", initproc.Become, num(int(s.Process.User.UID)), num(int(s.Process.User.GID)))
+	if lower == "" {
+		become()
 	}
 	p.add("set the umask", unix.SYS_UMASK, num(int(*s.Process.User.Umask)))
 

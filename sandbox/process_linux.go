@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -53,7 +54,7 @@ func (p *Process) supervise(ctx context.Context) {
 	h, r := p.container.access(), &p.result
 	r.Enforcement = h.enforcement()
 
-	diskFull := watchDisk(p.config, p.done)
+	diskFull := watchDisk(p.config, filepath.Join(p.run.path, "root", upperDir), p.done)
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
 	var status syscall.WaitStatus

@@ -42,16 +42,24 @@ type rootfs struct {
 	skeleton []func(*os.Root) error
 	mounts   []specs.Mount
 	made     map[string]bool
-	err      error // the first, after which try does nothing
+	// lower is the image that lies under the skeleton, if the root is layered.
+	lower string
+	// room is the size of a root in memory.
+	room int64
+	err  error // the first, after which try does nothing
 }
 
 func planRootfs(run *runDir, id identity, c Config, ca []byte) (*rootfs, error) {
-	r := &rootfs{id: id, run: run, made: map[string]bool{"/": true}}
+	r := &rootfs{id: id, run: run, made: map[string]bool{"/": true}, room: 2 * maxImageEtc}
 	r.try(func() error { return errors.Join(os.Mkdir(r.dir(), 0o755), os.Chmod(r.dir(), 0o755)) })
-	if c.Image != "" {
-		r.addImage(c.Image, c.Mounts)
-	} else {
+	switch {
+	case c.Image == "":
 		r.addSystem()
+	case c.ImageWritable:
+		r.room = c.Limits.Scratch
+		r.addLayeredImage(c.Image)
+	default:
+		r.addImage(c.Image, c.Mounts)
 	}
 	r.addToolchain(c.Toolchain)
 	r.addEtc(ca)

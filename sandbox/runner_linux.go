@@ -166,6 +166,11 @@ func (r *Runner) Start(ctx context.Context, c Config) (*Process, error) {
 	if err := p.launch(ctx); err != nil {
 		p.tearDown()
 		p.release()
+		// There are many ways for a host to lack overlayfs, and each fails differently.
+		if c.ImageWritable && !errors.Is(err, ErrExec) {
+			c.ImageWritable = false
+			return r.Start(ctx, c)
+		}
 		return nil, err
 	}
 	go p.supervise(ctx)

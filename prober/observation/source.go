@@ -46,9 +46,11 @@ type Repository struct {
 type Forge struct {
 	At       time.Time `json:"at"`
 	Archived bool      `json:"archived,omitempty"`
-	PushedAt time.Time `json:"pushed_at,omitzero"`
-	License  string    `json:"license,omitempty"`
-	Stars    int       `json:"stars,omitempty"`
+	// ArchivedUnknown is set when the host does not say, as GitLab does not to strangers.
+	ArchivedUnknown bool      `json:"archived_unknown,omitempty"`
+	PushedAt        time.Time `json:"pushed_at,omitzero"`
+	License         string    `json:"license,omitempty"`
+	Stars           int       `json:"stars,omitempty"`
 }
 
 // Audit is what following a server's code showed. Tests, examples and

@@ -127,7 +127,7 @@ func archived(f *rule.Facts) rule.Outcome {
 	switch r := RepositoryOf(f.Observation); {
 	case r.Local:
 		return rule.Inapplicable()
-	case r.Forge == nil:
+	case r.Forge == nil || r.Forge.ArchivedUnknown:
 		return rule.Unobserved()
 	case r.Forge.Archived:
 		return found("The repository is archived.", "repository", r.Address)

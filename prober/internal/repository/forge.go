@@ -48,11 +48,12 @@ func AskForge(ctx context.Context, client *http.Client, api string) (*observatio
 			Name string
 		}
 	}
-	if err := json.Unmarshal(body, &said); err != nil || said.Archived == nil {
+	if err := json.Unmarshal(body, &said); err != nil || said.Archived == nil && said.LastActivity.IsZero() {
 		return nil, nil, errors.New("its answer does not describe a repository")
 	}
 	return &observation.Forge{
-		At: time.Now().UTC(), Archived: *said.Archived, PushedAt: cmp.Or(said.PushedAt, said.LastActivity),
-		License: cmp.Or(strings.TrimPrefix(said.License.SPDX, "NOASSERTION"), said.License.Name), Stars: max(said.GitHubStars, said.GitLabStars, said.GiteaStars),
+		At: time.Now().UTC(), Archived: said.Archived != nil && *said.Archived, ArchivedUnknown: said.Archived == nil,
+		PushedAt: cmp.Or(said.PushedAt, said.LastActivity),
+		License:  cmp.Or(strings.TrimPrefix(said.License.SPDX, "NOASSERTION"), said.License.Name), Stars: max(said.GitHubStars, said.GitLabStars, said.GiteaStars),
 	}, body, nil
 }

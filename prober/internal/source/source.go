@@ -153,5 +153,9 @@ func LimitFailure(limit sandbox.Limit, who string) *fault.Error {
 	if limit == sandbox.LimitMemory {
 		return fault.Limit("memory_bytes", "%s used more memory than is allowed", who)
 	}
+	if limit == sandbox.LimitDisk {
+		return fault.New(observation.LimitExceeded, who+" wrote more to disk than is allowed",
+			"Start it yourself, and probe its URL or score its saved tool list.")
+	}
 	return fault.Limit("processes", "%s started more processes than are allowed", who)
 }

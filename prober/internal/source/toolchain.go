@@ -168,6 +168,7 @@ func (r Runtime) parse(out string) (Toolchain, error) {
 func (h Host) imageToolchain(ctx context.Context, r Runtime, image *Package) (t Toolchain, err error) {
 	if key := cache.Key("toolchain", r.name); !image.Notes.Load(key, &t) {
 		c := image.Sandbox
+		c.ImageWritable = false
 		c.Args, c.Unobserved = slices.Concat([]string{map[string]string{"node": "node", "python": "python3"}[r.name]}, r.query), true
 		ctx, cancel := context.WithTimeout(ctx, h.InstallTimeout)
 		defer cancel()

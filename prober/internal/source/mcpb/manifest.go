@@ -16,6 +16,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/boot"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source/pypi"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
 )
@@ -94,6 +95,8 @@ type launch struct {
 	args, env []string
 	// placeholders are the variables whose values had to be made up.
 	placeholders []observation.Placeholder
+	// uv is what it asks of uv, if anything.
+	uv pypi.UVRun
 }
 
 // launch reads the server's configuration, with Linux's overrides. interpreter
@@ -110,15 +113,20 @@ func (m manifest) launch(interpreter string) (l launch) {
 		l.args = append(l.args, values...)
 	}
 	entry, _, _ := m.expand(m.Get("server").Get("entry_point").Str(), "")
+	run, notRun := pypi.ParseUVRun(l.args[1:])
 	switch program := strings.TrimRight(path.Base(l.args[0]), "0123456789."); {
+	case program == "uv" && notRun == nil && interpreter == pypi.Interpreter:
+		l.uv, l.args = run, run.Command
 	case command == "" || program == "uv":
-		l.args = slices.Concat(strings.Fields(interpreter), entry, after(l.args, entry[0]))
+		l.uv.Script, l.args = entry[0], slices.Concat(strings.Fields(interpreter), entry, after(l.args, entry[0]))
 	case interpreter != "" && (program == "node" || program == "python") && !strings.HasPrefix(l.args[0], bundleDir):
 		l.args[0] = interpreter
 	}
 	// The working directory is not the bundle, yet some name their files as if it were.
 	for i, arg := range l.args {
-		if info, err := fs.Stat(m.files, path.Clean(arg)); err == nil && !info.IsDir() {
+		// A program of the environment's may be named like a file of the bundle's.
+		installed := i == 0 && l.uv.Command != nil && !strings.Contains(arg, "/")
+		if info, err := fs.Stat(m.files, path.Clean(arg)); err == nil && !info.IsDir() && !installed {
 			l.args[i] = path.Join(bundleDir, arg)
 		}
 	}

@@ -4,13 +4,11 @@ package mcpb
 
 import (
 	"archive/zip"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"path"
@@ -29,7 +27,7 @@ import (
 
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout = "mcpb-1"
+	layout = "mcpb-2"
 	// ownDir is the folder of a tree that holds the bundle, and bundleDir is where a sandbox sees it.
 	ownDir    = "bundle"
 	bundleDir = source.AppDir + "/" + ownDir
@@ -143,11 +141,11 @@ func (b *bundle) download(ctx context.Context, file string) error {
 func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Package, error) {
 	pkg := b.blank()
 	pkg.Facts.Toolchain = strings.TrimSpace(t.String())
-	requirements, err := b.needs(pkg, t)
+	l := b.launch(map[string]string{"node": "node", "python": pypi.Interpreter}[t.Name])
+	needs, err := b.needs(pkg, t, l.uv)
 	if err != nil {
 		return pkg, err
 	}
-	l := b.launch(map[string]string{"node": "node", "python": pypi.Interpreter}[t.Name])
 	var made pypi.Environment
 	files, err := b.Obtain(ctx, cache.Key(layout, b.digest, t.Name, t.Key(), t.Program), b.spec, pkg, &made, func(ctx context.Context, tree *cache.Tree) (err error) {
 		err = archive.Unzip(b.zip, tree.Files(), b.Unpacked, func(name string) (string, bool) {
@@ -156,7 +154,8 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 		})
 		if err == nil && t.Name == "python" {
 			made, err = b.PyPI.Furnish(ctx, tree, pypi.Furnishing{
-				Needs: pypi.Needs{Requirements: requirements}, Python: t, For: pkg, Progress: b.spec.Progress,
+				Needs: needs, Python: t, For: pkg, Progress: b.spec.Progress,
+				Dir: filepath.Join(tree.Files(), ownDir), At: bundleDir,
 			})
 		}
 		return err
@@ -169,8 +168,13 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 	if t.Name == "python" {
 		made.Lend(pkg, files, t)
 	}
+	// uv works in the folder that it is given, where a server may also write.
+	if dir := inBundle(l.uv.Directory); l.uv.Directory != "" && source.Within(pkg.Dir, dir) != "" {
+		pkg.Sandbox.Dir = path.Join(bundleDir, dir)
+		pkg.Sandbox.Mounts = append(pkg.Sandbox.Mounts, sandbox.Mount{Source: pkg.Dir, Target: bundleDir, Mode: sandbox.Scratch})
+	}
 	// What a bundle carries within itself is in no list.
-	pkg.Facts.Resolved = b.kind() == "uv"
+	pkg.Facts.Resolved = b.kind() == "uv" || l.uv.Command != nil
 	pkg.Sandbox.Env = append(pkg.Sandbox.Env, l.env...)
 	pkg.Commands = []source.Command{{Name: pkg.Facts.Name, Args: l.args}}
 	if len(l.placeholders) > 0 {
@@ -179,25 +183,27 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 	return pkg, nil
 }
 
-// needs gives pkg any advice against the toolchain, and returns what a bundle of type uv leaves to be installed.
-func (b *bundle) needs(pkg *source.Package, t source.Toolchain) ([]string, error) {
-	switch b.kind() {
-	case "node":
+// inBundle returns the name within a bundle of a path that a command gives.
+func inBundle(place string) string { return path.Join(".", strings.TrimPrefix(place, bundleDir)) }
+
+// needs gives pkg any advice against the toolchain, and returns what a bundle leaves for uv to install.
+func (b *bundle) needs(pkg *source.Package, t source.Toolchain, run pypi.UVRun) (n pypi.Needs, err error) {
+	if b.kind() == "node" {
 		pkg.Advice = t.NodeAdvice(b.runtime("node"))
-	case "python":
-		pypi.Demand(pkg, b.runtime("python"), t)
-	case "uv":
-		p, err := pypi.ReadProject(b.zip)
-		if errors.Is(err, fs.ErrNotExist) {
-			err = errors.New("a bundle of type uv needs a pyproject.toml")
-		}
-		if err != nil || strings.ContainsRune(strings.Join(p.Project.Dependencies, ""), 0) {
-			return nil, fmt.Errorf("%w: %w", archive.ErrMalformed, cmp.Or(err, errors.New("a requirement holds a zero byte")))
-		}
-		if !pypi.Demand(pkg, p.Project.RequiresPython, t) {
-			pypi.Demand(pkg, b.runtime("python"), t)
-		}
-		return p.Project.Dependencies, nil
 	}
-	return nil, nil
+	if t.Name != "python" {
+		return n, nil
+	}
+	if b.kind() == "uv" || run.Command != nil {
+		n, err = run.Needs(b.zip, inBundle(run.Script))
+	}
+	switch {
+	case errors.Is(err, pypi.ErrOwnSource):
+		return n, fault.New(observation.InstallFailed, err.Error(), "Start it yourself, and probe its URL or score its saved tool list.")
+	case err != nil:
+		return n, fmt.Errorf("%w: %w", archive.ErrMalformed, err)
+	case !pypi.Demand(pkg, n.RequiresPython, t):
+		pypi.Demand(pkg, b.runtime("python"), t)
+	}
+	return n, nil
 }

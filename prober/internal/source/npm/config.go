@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,11 +19,12 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 )
 
-// settings is npm's configuration: the user's file and the environment. A
-// project's .npmrc is not read, since the project may be what is on trial.
+// settings is npm's configuration: its own, the global and the user's file, and
+// the environment. A project's .npmrc is not read, since the project may be what
+// is on trial.
 type settings map[string]string
 
-func readSettings() settings {
+func readSettings(ctx context.Context, h source.Host, node source.Runtime) settings {
 	fromEnv := settings{}
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
@@ -37,14 +39,26 @@ func readSettings() settings {
 		}
 	}
 	home, _ := os.UserHomeDir() // with no home there is no file
-	files := []string{fromEnv["globalconfig"], cmp.Or(fromEnv["userconfig"], filepath.Join(home, ".npmrc"))}
-	all := settings{}
-	for _, file := range files {
+	read := func(file string) settings {
+		if rest, inHome := strings.CutPrefix(file, "~/"); inHome {
+			file = filepath.Join(home, rest)
+		}
 		text, _ := os.ReadFile(file) // npm too ignores a file that it cannot read
-		all.parse(string(text))
+		s := settings{}
+		s.parse(string(text))
+		return s
 	}
-	for name, value := range fromEnv {
-		all[name] = value
+	t, _ := h.Toolchain(ctx, node) // with no Node, npm has no files of its own
+	own, user := settings{}, read(cmp.Or(fromEnv["userconfig"], "~/.npmrc"))
+	if program, err := filepath.EvalSymlinks(filepath.Join(cmp.Or(t.Prefix, "/"), "bin/npm")); err == nil {
+		own = read(filepath.Join(program, "../../npmrc"))
+	}
+	// The others say where the global file is.
+	setting := func(name string) string { return cmp.Or(fromEnv[name], user[name], own[name]) }
+	prefix := cmp.Or(setting("prefix"), os.Getenv("PREFIX"), t.Prefix, "/")
+	all := settings{}
+	for _, layer := range []settings{own, read(cmp.Or(setting("globalconfig"), prefix+"/etc/npmrc")), user, fromEnv} {
+		maps.Copy(all, layer)
 	}
 	return all
 }
@@ -82,7 +96,7 @@ type registries struct {
 }
 
 func (s *Source) registries(ctx context.Context) (*registries, error) {
-	r := &registries{settings: readSettings(), byScope: map[string]*url.URL{}}
+	r := &registries{settings: readSettings(ctx, s.Host, s.Node), byScope: map[string]*url.URL{}}
 	addresses := map[string]string{"": cmp.Or(s.Registry, os.Getenv("MCPSONDE_NPM_REGISTRY"), r.settings["registry"])}
 	if addresses[""] == "" {
 		var err error
@@ -120,7 +134,7 @@ func (s *Source) registries(ctx context.Context) (*registries, error) {
 	return r, nil
 }
 
-// askForRegistry gets npm's global or built-in setting. That takes a third of a
+// askForRegistry gets npm's default. That takes a third of a
 // second, so the answer is kept until npm or its global file changes.
 func (s *Source) askForRegistry(ctx context.Context) (address string, err error) {
 	npm := "npm"

@@ -71,7 +71,7 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package
 
 func (s *Source) prepare(ctx context.Context, spec source.Spec, node source.Toolchain) (*source.Package, error) {
 	j := &job{Source: s, spec: spec, node: node}
-	j.pkg = &source.Package{Close: j.drop, Private: Private(), Facts: observation.Package{
+	j.pkg = &source.Package{Close: j.drop, Private: Private(ctx, s.Host, s.Node), Facts: observation.Package{
 		Ecosystem: observation.NPM, Name: spec.Name, Local: spec.Path != "", Toolchain: node.String(),
 	}}
 	if spec.Path != "" {

@@ -1,6 +1,7 @@
 package npm
 
 import (
+	"context"
 	"strings"
 	"sync"
 
@@ -9,8 +10,8 @@ import (
 
 // Private returns the test for a name whose scope has a registry of its own,
 // which is how private packages are usually kept.
-func Private() func(name string) bool {
-	read := sync.OnceValue(readSettings)
+func Private(ctx context.Context, h source.Host, node source.Runtime) func(name string) bool {
+	read := sync.OnceValue(func() settings { return readSettings(ctx, h, node) })
 	return func(name string) bool {
 		scope, _, _ := strings.Cut(name, "/")
 		return strings.HasPrefix(scope, "@") && read()[scope+":registry"] != ""

@@ -29,7 +29,7 @@ import (
 
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout = "oci-1"
+	layout = "oci-2"
 	// toolchainFresh is how long a toolchain's tag is taken not to have moved.
 	toolchainFresh = 24 * time.Hour
 	largestConfig  = 8 << 20
@@ -45,7 +45,7 @@ type Source struct {
 // settings is what an image says about how it is run. It is kept with its tree.
 type settings struct {
 	Entrypoint, Cmd, Env []string
-	WorkingDir           string
+	WorkingDir, User     string
 	// Labels include the manifest's annotations.
 	Labels map[string]string
 }
@@ -108,6 +108,9 @@ func (s *Source) unpack(ctx context.Context, r *repository, spec source.Spec, fo
 		if err == nil {
 			err = newUnpacker(tree.Files(), s.Unpacked).pull(ctx, image, tree.Work())
 		}
+		if err == nil {
+			err = moveHomeAside(tree.Files())
+		}
 		return explain(source.Unreadable(err, spec), "pulling "+spec.Name)
 	})
 	made.describe(&pkg.Facts)
@@ -165,7 +168,18 @@ func (s settings) lend(pkg *source.Package, files string, args []string) {
 	pkg.Sandbox = sandbox.Config{Image: files, Dir: "/", Env: slices.DeleteFunc(append([]string{source.FixedHashes}, s.Env...), func(pair string) bool {
 		return strings.HasPrefix(pair, "HOME=") || strings.Index(pair, "=") < 1
 	})}
-	switch dir := path.Clean("/" + s.WorkingDir); {
+	pkg.Sandbox.ImageWritable, pkg.Sandbox.ImageHome = true, s.home(files)
+	// A runtime looks for the program before the home has its links.
+	for i, pair := range pkg.Sandbox.Env {
+		if list, ok := strings.CutPrefix(pair, "PATH="); ok {
+			dirs := strings.Split(list, ":")
+			for j := range dirs {
+				dirs[j] = moved(files, dirs[j])
+			}
+			pkg.Sandbox.Env[i] = "PATH=" + strings.Join(dirs, ":")
+		}
+	}
+	switch dir := moved(files, path.Clean("/"+s.WorkingDir)); {
 	case dir == "/":
 	case slices.ContainsFunc([]string{"/tmp/", "/dev/", "/proc/", "/sys/", sandbox.Home + "/"}, func(own string) bool { return strings.HasPrefix(dir+"/", own) }), !exists(files, dir):
 		pkg.Sandbox.Dir = sandbox.WorkDir
@@ -183,6 +197,9 @@ func (s settings) lend(pkg *source.Package, files string, args []string) {
 	// Arguments replace the image's command, unless that would leave no program.
 	if len(args) > 0 && (len(s.Entrypoint) > 0 || !strings.HasPrefix(args[0], "-")) {
 		command = append([]string{}, s.Entrypoint...)
+	}
+	if len(command) > 0 {
+		command[0] = moved(files, command[0])
 	}
 	pkg.Commands = []source.Command{{Name: program, Args: command}}
 }

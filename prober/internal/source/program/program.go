@@ -83,7 +83,9 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (pkg *source.Pac
 	case err != nil:
 		pkg = j.describe(source.Toolchain{})
 	case j.language == observation.NPM:
-		pkg, err = s.WithToolchain(ctx, s.Node, spec, j.withNode)
+		if pkg, err = s.WithToolchain(ctx, s.Node, spec, j.withNode); pkg != nil {
+			pkg.Private = npm.Private(ctx, s.Host, s.Node)
+		}
 	case j.language == observation.PyPI:
 		pkg, err = s.WithToolchain(ctx, s.PyPI.Python, spec, func(t source.Toolchain) (*source.Package, error) {
 			return j.withPython(ctx, t)
@@ -190,7 +192,7 @@ func (j *job) lend(pkg *source.Package, bin string) {
 func (j *job) withNode(node source.Toolchain) (*source.Package, error) {
 	pkg := j.describe(node)
 	pkg.Advice = node.NodeAdvice(readManifest(pkg.Dir).Get("engines").Get("node").Str())
-	pkg.Facts.Resolved, pkg.Facts.Dependencies, pkg.Private = j.own != "", j.dependencies, npm.Private()
+	pkg.Facts.Resolved, pkg.Facts.Dependencies = j.own != "", j.dependencies
 	pkg.DependencyDir = func(name string) string {
 		if _, real := j.resolve(j.own, name); real != "" {
 			return source.Within(j.tree.Files(), "."+strings.TrimPrefix(real, j.root))
