@@ -221,6 +221,9 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 		}
 	}
 	o.Version, o.Package, o.Code, o.Answers = pkg.Version, &pkg.Facts, facts(), append(o.Answers, pkg.Answers...)
+	if r.Target.kind == KindFolder {
+		o.Package.Folder = r.Target.name
+	}
 	if r.Source != nil {
 		o.Source = p.auditShipped(ctx, pkg)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/internal/visible"
+	"github.com/mcpsonde/mcpsonde/internal/waivers"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -32,6 +33,7 @@ type app struct {
 	config  *config.Config
 	printer *render.Printer
 	opened  *service.Service
+	waivers waivers.File
 	outcome outcome
 }
 
@@ -40,11 +42,15 @@ type globalFlags struct {
 	offline, verbose, quiet                                                   bool
 	// policyFile belongs to the commands that judge.
 	policyFile string
+	// waivers belongs to those that gate on findings.
+	waivers   string
+	singleRun bool
 }
 
 func (f *globalFlags) register(root *cobra.Command) {
 	set := root.PersistentFlags()
 	set.StringVarP(&f.format, "format", "f", "text", "`FORMAT` of results: text, json, markdown or sarif")
+	set.BoolVar(&f.singleRun, "sarif-single-run", false, "write SARIF as one run without waived results, as GitHub needs")
 	set.StringVar(&f.configFile, "config", "", "configuration `FILE` (default ~/.config/mcpsonde/config.yaml)")
 	set.StringVar(&f.dataDir, "data-dir", "", "`FOLDER` for history and packages (default ~/.local/share/mcpsonde)")
 	set.StringVar(&f.database, "database", "", "postgres:// `URL` to use instead of SQLite in the data folder")
@@ -82,11 +88,14 @@ func (a *app) configure() error {
 	if err != nil {
 		return err
 	}
+	if a.flags.singleRun && format != render.SARIF {
+		return errors.New("--sarif-single-run needs --format sarif")
+	}
 	if a.config, err = a.flags.load(); err != nil {
 		return err
 	}
 	a.outcome.strict = a.config.FailOn == "review"
-	options := render.Options{Format: format, Verbose: a.flags.verbose}
+	options := render.Options{Format: format, Verbose: a.flags.verbose, SingleRun: a.flags.singleRun}
 	if width, _, err := term.GetSize(int(a.stdout.Fd())); err == nil {
 		options.Width, options.Colour = min(width, 120), os.Getenv("TERM") != "dumb"
 	}
@@ -95,7 +104,7 @@ func (a *app) configure() error {
 	}
 	options.Colour = options.Colour && os.Getenv("NO_COLOR") == ""
 	a.printer = render.NewPrinter(a.stdout, options)
-	return nil
+	return a.readWaivers()
 }
 
 // service opens the store on first use. A command calls it before it reads
@@ -130,6 +139,9 @@ func (a *app) policy() (*policies.Policy, error) {
 func (a *app) close() error {
 	var errs []error
 	if a.printer != nil {
+		if a.printer.TooManyRuns() {
+			a.note("GitHub takes at most 20 runs in a SARIF file: for that, add --sarif-single-run.")
+		}
 		errs = append(errs, a.printer.Close())
 	}
 	if a.opened != nil {

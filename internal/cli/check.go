@@ -47,6 +47,7 @@ be listed.`,
 	cmd.Flags().StringVar(&file, "file", lockfile.DefaultName, "the lock `FILE`")
 	cmd.Flags().Var(&timeout, "timeout", "time allowed to boot and list each (default 30s)")
 	a.flags.registerPolicyFile(cmd)
+	a.flags.registerWaivers(cmd)
 	return cmd
 }
 
@@ -101,7 +102,9 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 		if err != nil {
 			return render.Check{}, err
 		}
-		return render.Check{Verification: policy.Verify(e.Locked(), o), Target: e.Target}, nil
+		locked := e.Locked()
+		locked.Waivers = append(locked.Waivers, a.waivers.ByServer[o.Server]...)
+		return render.Check{Verification: policy.Verify(locked, o), Target: e.Target}, nil
 	}) {
 		if errors.Is(err, context.Canceled) {
 			return err

@@ -49,6 +49,7 @@ It runs in the sandbox, and sees only a read-only copy of its project.`,
 	}
 	how.register(cmd, false)
 	a.flags.registerPolicyFile(cmd)
+	a.flags.registerWaivers(cmd)
 	a.views.register(cmd)
 	cmd.Flags().BoolVar(&how.refresh, "refresh", false, "resolve the dependencies afresh instead of reusing the installed tree")
 	cmd.Flags().StringVar(&save, "save", "", "also write the evidence to `FILE`, for score and diff")
@@ -80,10 +81,11 @@ func (a *app) probe(ctx context.Context, how *orderFlags, targets, serverArgs []
 		if a.fail(err); err != nil {
 			continue
 		}
-		a.report(policy, recorded.Judged)
+		judged := a.waived(policy, recorded.Judged)
+		a.report(policy, judged)
 		a.advise(recorded)
 		if save != "" {
-			if err := service.SaveCase(save, recorded.Case); err != nil {
+			if err := service.SaveCase(save, judged.Case); err != nil {
 				return fmt.Errorf("--save: %w", err)
 			}
 		}
@@ -97,7 +99,11 @@ func (a *app) report(policy *policies.Policy, j ledger.Judged) {
 		j.Report = policy.Judge(j.Case)
 	}
 	j.Report.Views = policy.Views(j.Case, a.views.asked...)
-	a.printer.Report(j.Report)
+	var folder string
+	if p := j.Case.Observation.Package; p != nil {
+		folder = p.Folder
+	}
+	a.printer.ReportOf(j.Report, folder)
 	a.outcome.state(j.Report.State)
 }
 

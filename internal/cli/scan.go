@@ -41,6 +41,7 @@ configured command is run only with --local, and then in the sandbox.`,
   mcpsonde scan .mcp.json --fail-on review`,
 		RunE: func(cmd *cobra.Command, paths []string) error { return a.scan(cmd.Context(), flags, paths) },
 	}
+	a.flags.registerWaivers(cmd)
 	set := cmd.Flags()
 	set.BoolVar(&flags.list, "list", false, "only list the servers; probe nothing")
 	set.BoolVar(&flags.local, "local", false, "also run the entries that start a program on this host, in the sandbox")
@@ -135,7 +136,11 @@ func (a *app) probeConfigured(
 				return none, err
 			}
 			recorded, err := a.opened.Probe(ctx, r, nil)
-			return clientconfig.Probed{Report: recorded.Report, Waivers: recorded.Case.Waivers}, err
+			if err != nil {
+				return none, err
+			}
+			judged := a.waived(policy, recorded.Judged)
+			return clientconfig.Probed{Report: judged.Report, Waivers: judged.Case.Waivers}, nil
 		}))
 		return probe.(func() (clientconfig.Probed, error))()
 	})

@@ -39,13 +39,14 @@ tools; - is standard input.`,
 					err = a.addSource(cmd.Context(), &judged.Case)
 				}
 				if a.fail(err); err == nil {
-					a.report(policy, judged)
+					a.report(policy, a.waived(policy, judged))
 				}
 			}
 			return nil
 		},
 	}
 	a.flags.registerPolicyFile(cmd)
+	a.flags.registerWaivers(cmd)
 	a.views.register(cmd)
 	return cmd
 }

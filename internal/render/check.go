@@ -23,7 +23,7 @@ func (p *Printer) Check(c Check, file string) {
 		}
 	}
 	show(p, view[Check]{
-		data: c,
+		data: c, subject: c.Target,
 		text: func(t *terminal) {
 			if c.State == policies.Pass {
 				t.line(0, headline(c.Verdict), plain("  "+Step(&shown)))

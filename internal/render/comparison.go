@@ -19,6 +19,7 @@ func (p *Printer) Comparison(c *policies.Comparison) {
 		text:     func(t *terminal) { t.comparison(c) },
 		markdown: func(m *page) { m.comparison(c) },
 		sarif:    func() *sarif.Run { return comparisonRun(c) },
+		subject:  Name(c.New.Server, c.New.Version),
 	})
 }
 

@@ -41,6 +41,8 @@ type Options struct {
 	Width int
 	// Verbose shows what is otherwise folded or cut short.
 	Verbose bool
+	// SingleRun makes a SARIF log one run, without what is waived.
+	SingleRun bool
 }
 
 // Printer writes results one after another. It must be closed: a SARIF log is
@@ -50,11 +52,15 @@ type Printer struct {
 	out     io.Writer
 	printed int
 	runs    []*sarif.Run
-	err     error
+	// subjects names the server of each run that is about one.
+	subjects map[*sarif.Run]string
+	err      error
 }
 
 // NewPrinter returns a printer that writes to out.
-func NewPrinter(out io.Writer, o Options) *Printer { return &Printer{Options: o, out: out} }
+func NewPrinter(out io.Writer, o Options) *Printer {
+	return &Printer{Options: o, out: out, subjects: map[*sarif.Run]string{}}
+}
 
 // view is one result in each format.
 type view[T any] struct {
@@ -63,6 +69,8 @@ type view[T any] struct {
 	markdown func(*page)
 	// sarif may be nil for a result that has no findings.
 	sarif func() *sarif.Run
+	// subject is the server that it is about, if there is just one.
+	subject string
 	// oneLine results need no blank line between them in text.
 	oneLine bool
 }
@@ -81,7 +89,8 @@ func show[T any](p *Printer, v view[T]) {
 	case p.Format == JSON:
 		p.fail(WriteJSON(&b, v.data))
 	case v.sarif != nil:
-		p.runs = append(p.runs, v.sarif())
+		run := v.sarif()
+		p.runs, p.subjects[run] = append(p.runs, run), v.subject
 	default:
 		p.runs = append(p.runs, dataRun(v.data))
 	}
@@ -99,6 +108,10 @@ func (p *Printer) fail(err error) {
 func (p *Printer) Close() error {
 	if len(p.runs) > 0 {
 		log := sarif.NewReport()
+		if p.SingleRun {
+			p.runs = []*sarif.Run{singleRun(p.runs, p.subjects)}
+		}
+		tellApart(p.runs)
 		log.Runs, p.runs = p.runs, nil
 		p.fail(WriteJSON(p.out, log))
 	}

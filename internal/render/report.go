@@ -13,12 +13,16 @@ import (
 )
 
 // Report prints the judgement of one server.
-func (p *Printer) Report(r *policies.Report) {
+func (p *Printer) Report(r *policies.Report) { p.ReportOf(r, "") }
+
+// ReportOf is [Printer.Report] for the project in a folder, on whose lines SARIF places the findings.
+func (p *Printer) ReportOf(r *policies.Report, folder string) {
 	show(p, view[*policies.Report]{
 		data:     r,
 		text:     func(t *terminal) { t.report(r) },
 		markdown: func(m *page) { m.report(r) },
-		sarif:    func() *sarif.Run { return reportRun(r) },
+		sarif:    func() *sarif.Run { return placeOnSource(reportRun(r), r.Findings, folder) },
+		subject:  Name(r.Server, r.Version),
 	})
 }
 

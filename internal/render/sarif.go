@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/sourcelines"
 	"github.com/mcpsonde/mcpsonde/internal/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -140,4 +141,35 @@ func locate(server string, e policies.Evidence) *sarif.Location {
 		location.Message = message(e.Excerpt)
 	}
 	return location
+}
+
+// place moves a location to a line of a file, keeping its logical place.
+func place(l *sarif.Location, file string, line int) {
+	address := &url.URL{Path: file}
+	if strings.HasPrefix(file, "/") {
+		address.Scheme = "file"
+	}
+	l.PhysicalLocation.ArtifactLocation = sarif.NewArtifactLocation().WithURI(address.String())
+	l.PhysicalLocation.Region = sarif.NewRegion().WithStartLine(max(line, 1))
+}
+
+// placeOnSource moves the results of a run, which begin with the findings, to
+// their lines in a project's folder. With no folder they stay.
+func placeOnSource(run *sarif.Run, findings []policies.Finding, folder string) *sarif.Run {
+	if folder == "" || len(run.Results) == 0 {
+		return run
+	}
+	project := sourcelines.Read(folder)
+	for i, result := range run.Results {
+		for j, l := range result.Locations {
+			var e policies.Evidence
+			if i < len(findings) && j < len(findings[i].Evidence) {
+				e = findings[i].Evidence[j]
+			}
+			if at, found := project.Find(e.Location, e.Excerpt); found {
+				place(l, at.Path, at.Line)
+			}
+		}
+	}
+	return run
 }

@@ -2,7 +2,6 @@ package render
 
 import (
 	"cmp"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -105,14 +104,9 @@ func scanRun(entries []clientconfig.Listed) *sarif.Run {
 
 // placeIn moves a run's results to a line of a file, keeping their logical places.
 func placeIn(run *sarif.Run, file string, line int) *sarif.Run {
-	address := &url.URL{Path: file}
-	if strings.HasPrefix(file, "/") {
-		address.Scheme = "file"
-	}
 	for _, result := range run.Results {
 		for _, l := range result.Locations {
-			l.PhysicalLocation.ArtifactLocation = sarif.NewArtifactLocation().WithURI(address.String())
-			l.PhysicalLocation.Region = sarif.NewRegion().WithStartLine(max(line, 1))
+			place(l, file, line)
 		}
 	}
 	return run

@@ -60,7 +60,7 @@ func (m *page) grid(g Grid) {
 func (p *Printer) Statuses(statuses []ledger.Status) {
 	if p.Format == JSON || p.Format == SARIF {
 		for _, s := range statuses {
-			show(p, view[ledger.Status]{data: s, sarif: func() *sarif.Run { return statusRun(s) }})
+			show(p, view[ledger.Status]{data: s, subject: s.Server, sarif: func() *sarif.Run { return statusRun(s) }})
 		}
 		return
 	}

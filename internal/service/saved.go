@@ -107,6 +107,10 @@ func decodeCase(text []byte) (policies.Case, error) {
 	case saved.Observation == nil || slices.ContainsFunc(saved.Open, func(s policies.Step) bool { return s.Old == nil || s.New == nil }):
 		return policies.Case{}, errors.New("the saved observation is damaged: part of it is missing")
 	}
+	// The folder may be another host's, and a file must not choose what is read on this one.
+	if p := saved.Observation.Package; p != nil {
+		p.Folder = ""
+	}
 	return saved.Case, nil
 }
 

@@ -19,6 +19,8 @@ type Package struct {
 	Name      string    `json:"name"`
 	// Local is set for a folder or file, which has no registry to ask.
 	Local bool `json:"local,omitempty"`
+	// Folder is where a local project lies on the host that probed it.
+	Folder string `json:"folder,omitempty"`
 	// Integrity is the verified digest of the bytes that were run.
 	Integrity string `json:"integrity,omitempty"`
 	// Toolchain is the runtime that started it, such as "node 20.20.2".

@@ -159,7 +159,7 @@ func (j *job) describe(t source.Toolchain) *source.Package {
 	if j.own == "" {
 		return pkg
 	}
-	pkg.Facts.Name, pkg.Facts.Unpacked = filepath.Base(j.own), true
+	pkg.Facts.Name, pkg.Facts.Folder, pkg.Facts.Unpacked = filepath.Base(j.own), j.own, true
 	if m := readManifest(j.own); j.language == observation.NPM {
 		npm.Describe(m, &pkg.Facts)
 		pkg.Facts.Name, pkg.Version = cmp.Or(m.Get("name").Str(), pkg.Facts.Name), m.Get("version").Str()
