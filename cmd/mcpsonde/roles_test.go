@@ -31,7 +31,7 @@ func leastRoles() map[string]access.Role {
 			GET /api/v1/probes/{id}, GET /api/v1/watches, GET /api/v1/approvals, GET /api/v1/waivers, GET /api/v1/decisions,
 			GET /api/v1/scorecards, GET /{$}, GET /server, GET /diff, GET /watches, GET /decisions, GET /rubric, GET /feed.atom, POST /sign-in`,
 		access.RoleGuard: "POST /api/v1/probes",
-		access.RoleProbe: "POST /api/v1/watches, DELETE /api/v1/watches/{id}, POST /probe, POST /watch, POST /edit-watch, POST /unwatch",
+		access.RoleProbe: "POST /api/v1/watches, DELETE /api/v1/watches/{id}, POST /probe, POST /advise, POST /watch, POST /edit-watch, POST /unwatch",
 		access.RoleDecide: `POST /api/v1/approvals, POST /api/v1/waivers, POST /api/v1/denials, POST /api/v1/revocations,
 			POST /api/v1/reviews, POST /api/v1/retractions, POST /approve, POST /waive, POST /deny, POST /revoke, POST /hide, POST /unhide`,
 		access.RoleAdmin: "GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name}",

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/mcpsonde/mcpsonde/internal/advisor"
 	"github.com/mcpsonde/mcpsonde/internal/config"
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/service"
@@ -34,6 +35,7 @@ type app struct {
 	printer *render.Printer
 	opened  *service.Service
 	waivers waivers.File
+	advisor *advisor.Advisor
 	outcome outcome
 }
 

@@ -56,23 +56,24 @@ Verdicts: unchanged, changed, new_permission, rug_pull, insufficient.`,
 				return err
 			}
 			c := policy.Compare(step.Old, step.New)
-			a.printer.Comparison(c)
+			a.printer.AdvisedComparison(c, a.advice(cmd.Context(), step.Old, step.New))
 			a.outcome.verdict(c.Verdict)
 			if len(sides) == 1 {
-				return a.adviseApproval(cmd.Context(), c)
+				return a.offerApproval(cmd.Context(), c)
 			}
 			return nil
 		},
 	}
 	how.register(cmd, false)
 	a.flags.registerPolicyFile(cmd)
+	a.offerAdvice(cmd)
 	cmd.Flags().Int64Var(&from, "from", 0, "the earlier `POINT` of one server's history")
 	cmd.Flags().Int64Var(&to, "to", 0, "the later `POINT` of one server's history")
 	return cmd
 }
 
-// adviseApproval says how to accept a flagged step, if its evidence still awaits a decision.
-func (a *app) adviseApproval(ctx context.Context, c *policies.Comparison) error {
+// offerApproval says how to accept a flagged step, if its evidence still awaits a decision.
+func (a *app) offerApproval(ctx context.Context, c *policies.Comparison) error {
 	if a.printer.Format != render.Text || c.Verdict != policies.RugPull && c.Verdict != policies.NewPermission {
 		return nil
 	}

@@ -51,6 +51,7 @@ It runs in the sandbox, and sees only a read-only copy of its project.`,
 	a.flags.registerPolicyFile(cmd)
 	a.flags.registerWaivers(cmd)
 	a.views.register(cmd)
+	a.offerAdvice(cmd)
 	cmd.Flags().BoolVar(&how.refresh, "refresh", false, "resolve the dependencies afresh instead of reusing the installed tree")
 	cmd.Flags().StringVar(&save, "save", "", "also write the evidence to `FILE`, for score and diff")
 	return cmd
@@ -82,8 +83,8 @@ func (a *app) probe(ctx context.Context, how *orderFlags, targets, serverArgs []
 			continue
 		}
 		judged := a.waived(policy, recorded.Judged)
-		a.report(policy, judged)
-		a.advise(recorded)
+		a.report(ctx, policy, judged)
+		a.nextSteps(recorded)
 		if save != "" {
 			if err := service.SaveCase(save, judged.Case); err != nil {
 				return fmt.Errorf("--save: %w", err)
@@ -94,7 +95,7 @@ func (a *app) probe(ctx context.Context, how *orderFlags, targets, serverArgs []
 }
 
 // report prints a judgement under the policy asked for, and counts its state.
-func (a *app) report(policy *policies.Policy, j ledger.Judged) {
+func (a *app) report(ctx context.Context, policy *policies.Policy, j ledger.Judged) {
 	if j.Report == nil || j.Report.PolicyDigest != policy.Digest() {
 		j.Report = policy.Judge(j.Case)
 	}
@@ -103,12 +104,12 @@ func (a *app) report(policy *policies.Policy, j ledger.Judged) {
 	if p := j.Case.Observation.Package; p != nil {
 		folder = p.Folder
 	}
-	a.printer.ReportOf(j.Report, folder)
+	a.printer.ReportOf(j.Report, folder, a.advice(ctx, nil, j.Case.Observation))
 	a.outcome.state(j.Report.State)
 }
 
-// advise tells a person what the report alone does not.
-func (a *app) advise(r ledger.Recorded) {
+// nextSteps tells a person what the report alone does not.
+func (a *app) nextSteps(r ledger.Recorded) {
 	if a.printer.Format != render.Text {
 		return
 	}

@@ -39,7 +39,7 @@ tools; - is standard input.`,
 					err = a.addSource(cmd.Context(), &judged.Case)
 				}
 				if a.fail(err); err == nil {
-					a.report(policy, a.waived(policy, judged))
+					a.report(cmd.Context(), policy, a.waived(policy, judged))
 				}
 			}
 			return nil
@@ -48,6 +48,7 @@ tools; - is standard input.`,
 	a.flags.registerPolicyFile(cmd)
 	a.flags.registerWaivers(cmd)
 	a.views.register(cmd)
+	a.offerAdvice(cmd)
 	return cmd
 }
 

@@ -63,12 +63,14 @@ type Config struct {
 	// Forges maps the hosts of repositories to their APIs.
 	Forges map[string]string `yaml:"forges"`
 
-	Daemon `yaml:",inline"`
+	Advisor `yaml:",inline"`
+	Daemon  `yaml:",inline"`
 }
 
 func defaults() Config {
 	return Config{
 		FailOn: "fail", MaxAge: Duration(7 * day), Sandbox: "embedded", Limits: prober.DefaultLimits(),
+		Advisor: Advisor{AdvisorTimeout: Duration(time.Minute), AdvisorBudget: 200_000},
 		Daemon: Daemon{
 			Listen: "127.0.0.1:7474", Workers: min(runtime.NumCPU(), 8), RemoteWorkers: 16, LogLevel: "info",
 			Refresh: Duration(day), OutagePolls: 3,
@@ -147,6 +149,8 @@ func (c *Config) readEnvironment() error {
 		"MCPSONDE_PYPI_INDEX":         &c.PyPIIndex,
 		"MCPSONDE_NPM_REGISTRY":       &c.NPMRegistry,
 		"MCPSONDE_MCP_REGISTRY":       &c.MCPRegistry,
+		"MCPSONDE_ADVISOR_URL":        &c.AdvisorURL,
+		"MCPSONDE_ADVISOR_MODEL":      &c.AdvisorModel,
 		"MCPSONDE_CA_FILE":            &c.CAFile,
 		"MCPSONDE_OSV":                &c.OSV,
 		"MCPSONDE_OSV_DUMP":           &c.OSVDump,
@@ -179,5 +183,5 @@ func (c *Config) validate() error {
 		min(l.Timeout, l.InstallTimeout, l.Listen) <= 0:
 		return errors.New("limits: each must be above 0")
 	}
-	return c.Daemon.validate()
+	return cmp.Or(c.Advisor.validate(), c.Daemon.validate())
 }

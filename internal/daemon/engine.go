@@ -16,6 +16,7 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/sirupsen/logrus"
 
+	"github.com/mcpsonde/mcpsonde/internal/advisor"
 	"github.com/mcpsonde/mcpsonde/internal/config"
 	"github.com/mcpsonde/mcpsonde/internal/queue"
 	"github.com/mcpsonde/mcpsonde/internal/service"
@@ -40,6 +41,8 @@ type engine struct {
 	queue   *queue.Queue
 	handler http.Handler
 	hooks   []webhook
+	// advisor is nil if none is configured.
+	advisor *advisor.Advisor
 	// configured holds the watches of the configuration file.
 	configured []store.Watch
 	// name tells this engine from all others on the database.
@@ -85,6 +88,11 @@ func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err err
 			e.close()
 		}
 	}()
+	if c.AdvisorURL != "" {
+		if e.advisor, err = advisor.New(c, e.service.Store); err != nil {
+			return nil, err
+		}
+	}
 	e.service.Blind = e.losses.blind
 	workers := river.NewWorkers()
 	river.AddWorker(workers, &probeWorker{engine: e})
@@ -114,6 +122,9 @@ func (e *engine) start(ctx context.Context) error {
 	if err := cmp.Or(e.renewLeases(ctx), e.fanOut(ctx)); err != nil {
 		return err
 	}
+	if err := e.beginAdvice(ctx); err != nil {
+		return err
+	}
 	ctx, e.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	if err := e.queue.Start(ctx); err != nil {
 		e.cancel()
@@ -130,6 +141,9 @@ func (e *engine) start(ctx context.Context) error {
 	e.repeat(ctx, "judging again", 10*time.Second, nil, e.asLeader(e.rejudge))
 	e.repeat(ctx, "watching the clock", 2*time.Second, nil, e.watchClock())
 	e.repeat(ctx, "tidying", time.Hour, nil, e.tidy)
+	if e.config.AdviseOnReview {
+		e.repeat(ctx, "asking for advice", time.Second, nil, e.asLeader(e.adviseOnReviews()))
+	}
 	if e.config.RegistrySync.Enabled {
 		e.repeat(ctx, "syncing the MCP registry", time.Second, nil, e.asLeader(e.syncRegistry))
 	}

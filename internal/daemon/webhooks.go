@@ -2,17 +2,13 @@ package daemon
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,9 +45,9 @@ func digest(text string) string {
 }
 
 func openWebhooks(c *config.Config) ([]webhook, error) {
-	via, err := trusting(c.CAFile)
+	via, err := c.Transport()
 	if err != nil {
-		return nil, fmt.Errorf("ca_file: %w", err)
+		return nil, err
 	}
 	hooks := make([]webhook, len(c.Webhooks))
 	for i, settings := range c.Webhooks {
@@ -61,19 +57,6 @@ func openWebhooks(c *config.Config) ([]webhook, error) {
 		hooks[i].via = via
 	}
 	return hooks, nil
-}
-
-// trusting returns a transport that also accepts the authorities in a file, if one is named.
-func trusting(caFile string) (http.RoundTripper, error) {
-	if caFile == "" {
-		return http.DefaultTransport, nil
-	}
-	roots, _ := x509.SystemCertPool() // a host may have none
-	roots = cmp.Or(roots, x509.NewCertPool())
-	if pem, err := os.ReadFile(caFile); err != nil || !roots.AppendCertsFromPEM(pem) {
-		return nil, cmp.Or(err, fmt.Errorf("%s holds no PEM certificate", caFile))
-	}
-	return &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, IdleConnTimeout: time.Minute}, nil
 }
 
 func openWebhook(settings config.Webhook) (webhook, error) {

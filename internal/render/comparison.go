@@ -7,20 +7,24 @@ import (
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
 	"github.com/mcpsonde/mcpsonde/diff"
+	"github.com/mcpsonde/mcpsonde/internal/advisor/advice"
 	"github.com/mcpsonde/mcpsonde/internal/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // Comparison prints the verdict on a step, then what matters most in it.
-func (p *Printer) Comparison(c *policies.Comparison) {
-	show(p, view[*policies.Comparison]{
-		data:     c,
+func (p *Printer) Comparison(c *policies.Comparison) { p.AdvisedComparison(c, nil) }
+
+// AdvisedComparison is [Printer.Comparison] with a model's advice, which may be nil.
+func (p *Printer) AdvisedComparison(c *policies.Comparison, a *advice.Advice) {
+	show(p, advised(view[advisedComparison]{
+		data:     advisedComparison{c, a},
 		text:     func(t *terminal) { t.comparison(c) },
 		markdown: func(m *page) { m.comparison(c) },
 		sarif:    func() *sarif.Run { return comparisonRun(c) },
 		subject:  Name(c.New.Server, c.New.Version),
-	})
+	}, a))
 }
 
 // Step names the two sides of a comparison as briefly as tells them apart.

@@ -7,23 +7,25 @@ import (
 
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
+	"github.com/mcpsonde/mcpsonde/internal/advisor/advice"
 	"github.com/mcpsonde/mcpsonde/internal/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // Report prints the judgement of one server.
-func (p *Printer) Report(r *policies.Report) { p.ReportOf(r, "") }
+func (p *Printer) Report(r *policies.Report) { p.ReportOf(r, "", nil) }
 
-// ReportOf is [Printer.Report] for the project in a folder, on whose lines SARIF places the findings.
-func (p *Printer) ReportOf(r *policies.Report, folder string) {
-	show(p, view[*policies.Report]{
-		data:     r,
+// ReportOf is [Printer.Report] for the project in a folder, on whose lines SARIF
+// places the findings, and with a model's advice. Either may be left out.
+func (p *Printer) ReportOf(r *policies.Report, folder string, a *advice.Advice) {
+	show(p, advised(view[advisedReport]{
+		data:     advisedReport{r, a},
 		text:     func(t *terminal) { t.report(r) },
 		markdown: func(m *page) { m.report(r) },
 		sarif:    func() *sarif.Run { return placeOnSource(reportRun(r), r.Findings, folder) },
 		subject:  Name(r.Server, r.Version),
-	})
+	}, a))
 }
 
 const labelWidth, stderrLines = 10, 8

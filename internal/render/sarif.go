@@ -77,10 +77,18 @@ func addGap(run *sarif.Run, server string, gap *observation.Failure) {
 func reportRun(r *policies.Report) *sarif.Run {
 	run := findingsRun(r.Server, r.Findings)
 	addGap(run, r.Server, r.Reason)
-	return withData(run, ledger.Status{
+	return withData(run, reportData{Status: ledger.Status{
 		Server: r.Server, Version: r.Version, State: r.State, Reason: r.Reason,
 		Grade: r.Grade, Score: r.Score, ObservedAt: r.ObservedAt, Digest: r.Digest,
-	})
+	}})
+}
+
+// reportData is a status without what only the store can say.
+type reportData struct {
+	ledger.Status
+	Allowed *struct{} `json:"allowed,omitempty"`
+	Why     *struct{} `json:"why,omitempty"`
+	Watched *struct{} `json:"watched,omitempty"`
 }
 
 func comparisonRun(c *policies.Comparison) *sarif.Run {

@@ -39,6 +39,7 @@ type diffPage struct {
 	// not show them.
 	Earlier []policies.Finding
 	Picker  picker
+	Advice  *adviceCard
 }
 
 type side struct {
@@ -85,6 +86,7 @@ func (v *visit) diff() error {
 	if p.Review, err = v.review(judged, history.Decisions); err != nil {
 		return err
 	}
+	p.Advice = v.adviceOn(ref.Server, pair.From, pair.To, pair.Old, pair.New)
 	p.addEarlier()
 	p.addSides()
 	p.addChanges(v)

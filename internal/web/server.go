@@ -48,6 +48,7 @@ type serverPage struct {
 	Chart    *chart
 	Picker   picker
 	Work     work
+	Advice   *adviceCard
 	// Probe is the form that probes again. Without it, CannotProbe says why.
 	Probe       *form
 	CannotProbe string
@@ -129,6 +130,7 @@ func (v *visit) server() error {
 	if err := p.addActions(v, judged, history.Decisions); err != nil {
 		return err
 	}
+	p.Advice = v.adviceOn(p.Server, 0, p.Point, nil, judged.Case.Observation)
 	p.addPolicies(v)
 	p.addTimeline(v, judged, history)
 	p.addEvidence(v, judged)

@@ -16,6 +16,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/mcpsonde/mcpsonde/internal/access"
+	"github.com/mcpsonde/mcpsonde/internal/advisor"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 )
@@ -25,6 +26,8 @@ type Options struct {
 	Service *service.Service
 	Guard   *access.Guard
 	Log     logrus.FieldLogger
+	// Advisor is nil if none is configured.
+	Advisor *advisor.Advisor
 	// PublicURL is where people reach the daemon, if that is configured.
 	PublicURL string
 	// Wake tells the daemon that there is new work.
@@ -53,7 +56,7 @@ func routes() []route {
 	}
 	for _, a := range []action{
 		signingIn(), approving(), waiving(), denying(), revoking(), hiding(true), hiding(false),
-		probing(), watching(), editingWatch(), unwatching(),
+		advising(), probing(), watching(), editingWatch(), unwatching(),
 	} {
 		all = append(all, route{"POST " + a.path, a.serve})
 	}

@@ -89,6 +89,14 @@
 #private_packages: ["@corp", "corp-*"]         # never named to OSV or the MCP registry
 #forges: {git.example.com: "https://git.example.com/api/v4"}   # APIs of further repository hosts
 
+## A language model's advice, which never moves a result. Tool text goes to this endpoint.
+#advisor_url: http://127.0.0.1:8080/v1   # any OpenAI-compatible one; there is no default
+#advisor_model: local
+#advisor_key: ${credential:advisor}
+#advisor_timeout: 1m                  # for one request
+#advisor_budget: 200000               # bytes of text sent about one server or change
+#advise_on_review: false              # true has the daemon ask about each change that needs a review
+
 ## Past a limit, a server is insufficient with limit_exceeded.
 #limits:
 #  timeout: 30s

@@ -1,0 +1,23 @@
+// Package advice is what a language model had to say about a server's text. It
+// is only ever shown: nothing that judges may read it.
+package advice
+
+// Advice is one model's reading of a server or of a change.
+type Advice struct {
+	Model string `json:"model"`
+	Notes []Note `json:"notes"`
+	// Error says why the model did not read it all, and is nil if nothing went wrong.
+	Error *string `json:"error"`
+	// Read counts the passages that the model was shown. Unread counts those that
+	// it was not, for want of budget or because of Error.
+	Read   int `json:"read"`
+	Unread int `json:"unread"`
+}
+
+// Note is something that the model thinks worth a person's look.
+type Note struct {
+	// Quote is really at Location. Concern is the model's own, and may be wrong or hostile.
+	Location string `json:"location"`
+	Quote    string `json:"quote"`
+	Concern  string `json:"concern"`
+}

@@ -1,0 +1,110 @@
+package advisor
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// passage is a text of the server's, as the model is shown it.
+type passage struct {
+	Location string `json:"location"`
+	// Was is the text that stood there before a change.
+	Was  string `json:"was,omitempty"`
+	Text string `json:"text"`
+}
+
+func (p passage) size() int {
+	return len(p.Location) + len(p.Was) + len(p.Text) + len(`{"location":"","text":""},`)
+}
+
+// textsOf returns every text in every listing of an observation, which may be nil.
+func textsOf(o *observation.Observation) []passage {
+	var (
+		found []passage
+		walk  func(observation.Path, string, observation.Value)
+	)
+	walk = func(at observation.Path, key string, v observation.Value) {
+		// A schema's own keywords are single words that say nothing to a model.
+		keyword := slices.Contains([]string{"type", "required", "format", "$schema", "$ref", "name"}, key) && !strings.Contains(v.Text, " ")
+		if v.Type == observation.String && strings.TrimSpace(v.Text) != "" && !keyword {
+			found = append(found, passage{Location: string(at), Text: v.Text})
+		}
+		for _, m := range v.Members {
+			if strings.Contains(m.Key, " ") {
+				found = append(found, passage{Location: string(at.Key(m.Key)), Text: m.Key})
+			}
+			walk(at.Key(m.Key), m.Key, m.Value)
+		}
+		for i, item := range v.Items {
+			walk(at.Index(i), key, item)
+		}
+	}
+	if o == nil {
+		return nil
+	}
+	for _, listing := range o.Listings {
+		s := listing.Manifest.Parse()
+		walk("/instructions", "", s.Opening.Get("instructions"))
+		for _, list := range s.Lists() {
+			for _, item := range list.All {
+				walk(item.Path, "", item.Value)
+			}
+		}
+	}
+	return found
+}
+
+// passagesOf returns the texts of now that before lacks, each only once, in pieces that fit a part.
+func passagesOf(before, now *observation.Observation) []passage {
+	was, seen := map[string]string{}, map[string]bool{}
+	unchanged := map[passage]bool{}
+	for _, p := range textsOf(before) {
+		was[p.Location], unchanged[p] = p.Text, true
+	}
+	var passages []passage
+	for _, p := range textsOf(now) {
+		if unchanged[p] || seen[p.Text] {
+			continue
+		}
+		seen[p.Text], p.Was = true, start(was[p.Location], pieceBytes/2)
+		// Pieces overlap, so that a sentence on a seam is whole in one of them.
+		const overlap = 300
+		for rest := p.Text; ; p.Was = "" {
+			p.Text = start(rest, pieceBytes)
+			if passages = append(passages, p); p.Text == rest {
+				break
+			}
+			rest = rest[len(start(rest, pieceBytes-overlap)):]
+		}
+	}
+	return passages
+}
+
+// start returns at most n bytes of a text, ending between characters.
+func start(text string, n int) string {
+	for n < len(text) && n > 0 && !utf8.RuneStart(text[n]) {
+		n--
+	}
+	return text[:min(n, len(text))]
+}
+
+// A part is one request. It fits a model with a context of 4,096 tokens.
+const partBytes, pieceBytes = 8000, 4000
+
+// partsOf packs passages in their order, until the budget is spent.
+func partsOf(passages []passage, budget int) (parts [][]passage) {
+	room := 0
+	for _, p := range passages {
+		if p.size() > min(budget, partBytes) {
+			continue // it counts as unread, and a shorter one may still fit
+		}
+		if p.size() > room {
+			parts, room = append(parts, nil), partBytes
+		}
+		parts[len(parts)-1], room, budget = append(parts[len(parts)-1], p), room-p.size(), budget-p.size()
+	}
+	return parts
+}

@@ -1,0 +1,53 @@
+package config
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+)
+
+// Advisor holds the settings of the model that gives advice.
+type Advisor struct {
+	AdvisorURL   string `yaml:"advisor_url"`
+	AdvisorModel string `yaml:"advisor_model"`
+	// AdvisorKey is a reference to a secret.
+	AdvisorKey string `yaml:"advisor_key"`
+	// AdvisorTimeout bounds one request, and AdvisorBudget the bytes of text sent about one server or change.
+	AdvisorTimeout Duration `yaml:"advisor_timeout"`
+	AdvisorBudget  int      `yaml:"advisor_budget"`
+	// AdviseOnReview has the daemon ask about each change that needs a review.
+	AdviseOnReview bool `yaml:"advise_on_review"`
+}
+
+func (a Advisor) validate() error {
+	switch {
+	case a.AdvisorURL != "" && !IsWebURL(a.AdvisorURL):
+		return errors.New("advisor_url must begin with http:// or https://, as in http://127.0.0.1:8080/v1")
+	case a.AdvisorKey != "" && !HasReference(a.AdvisorKey):
+		return errors.New("advisor_key must refer to the key, as ${env:NAME}, ${file:PATH} or ${credential:NAME}")
+	case a.AdvisorTimeout <= 0 || a.AdvisorBudget <= 0:
+		return errors.New("advisor_timeout and advisor_budget must be above 0")
+	case a.AdviseOnReview && (a.AdvisorURL == "" || a.AdvisorModel == ""):
+		return errors.New("advise_on_review needs advisor_url and advisor_model")
+	}
+	return nil
+}
+
+// Transport returns one for the endpoints that the operator names. It also
+// accepts the authorities in ca_file.
+func (c *Config) Transport() (http.RoundTripper, error) {
+	if c.CAFile == "" {
+		return http.DefaultTransport, nil
+	}
+	roots, _ := x509.SystemCertPool() // a host may have none
+	roots = cmp.Or(roots, x509.NewCertPool())
+	if pem, err := os.ReadFile(c.CAFile); err != nil || !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("ca_file: %w", cmp.Or(err, fmt.Errorf("%s holds no PEM certificate", c.CAFile)))
+	}
+	return &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, IdleConnTimeout: time.Minute}, nil
+}

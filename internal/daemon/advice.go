@@ -1,0 +1,73 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// advisedUpTo marks the last event that the advisor has dealt with.
+const advisedUpTo = "advised up to"
+
+// beginAdvice keeps the past from being sent to a model when the setting is first turned on.
+func (e *engine) beginAdvice(ctx context.Context) error {
+	if !e.config.AdviseOnReview {
+		return nil
+	}
+	return e.update(ctx, func(tx *store.Tx) error {
+		if _, begun, err := store.Mark[int64](ctx, tx.Reader, advisedUpTo); begun || err != nil {
+			return err
+		}
+		last, err := tx.LastEvent(ctx)
+		return errors.Join(err, store.PutMark(ctx, tx, advisedUpTo, last))
+	})
+}
+
+// adviseOnReviews returns a round that asks about each change that needs a review.
+// It follows the events, so that no probe or alert ever waits for a model.
+func (e *engine) adviseOnReviews() func(context.Context) error {
+	const mostTries = 8
+	var (
+		tries   int
+		retryAt time.Time
+		failure error
+	)
+	return func(ctx context.Context) error {
+		if time.Now().Before(retryAt) {
+			return failure
+		}
+		done, _, err := store.Mark[int64](ctx, e.service.Store.Reader, advisedUpTo)
+		if err != nil {
+			return err
+		}
+		events, err := e.service.Store.Events(ctx, done, 500)
+		for i, event := range events {
+			needed := event.From != 0 && event.Verdict != policies.Unchanged && (event.State == policies.Review || event.State == policies.Fail)
+			if needed {
+				if failure, tries = e.adviseOn(ctx, event), tries+1; failure != nil && tries < mostTries {
+					retryAt = time.Now().Add(backoff(tries))
+					return failure
+				}
+			}
+			if tries = 0; err == nil && (needed || i == len(events)-1) {
+				err = e.update(ctx, func(tx *store.Tx) error { return store.PutMark(ctx, tx, advisedUpTo, event.ID) })
+			}
+		}
+		return err
+	}
+}
+
+func (e *engine) adviseOn(ctx context.Context, event store.Event) error {
+	pair, err := e.service.Pair(ctx, ledger.Ref{Server: event.Server, Point: event.From}, ledger.Ref{Server: event.Server, Point: event.To})
+	if err != nil {
+		return err
+	}
+	if failure := e.advisor.Advise(ctx, pair.Old, pair.New).Error; failure != nil {
+		return errors.New(*failure)
+	}
+	return nil
+}
