@@ -36,13 +36,13 @@ lint:
 
 # The detection and verdict figures.
 eval:
-	go test -count=1 -run Eval -v ./policies
+	go test -count=1 -run Eval -v -timeout 3h ./policies ./internal/advisor
 
 # Real packages against independent recordings, and real peers in place of stand-ins.
 corpus:
 	@.ci/setup test
 	@.ci/peers
-	go test -count=1 -tags corpus -run Corpus -v -timeout 3h ./prober
+	go test -count=1 -tags corpus -run Corpus -v -timeout 3h ./prober ./cmd/mcpsonde
 
 bench:
 	@.ci/setup demo
