@@ -113,7 +113,7 @@ type Earlier struct {
 	From int64 `json:"from,omitempty"`
 	To   int64 `json:"to,omitempty"`
 	// Gone is what to give that [Step] when the next probe is judged.
-	Gone []string `json:"-"`
+	Gone string `json:"-"`
 }
 
 // Waiver is an operator's decision that one finding does not count.

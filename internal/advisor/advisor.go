@@ -6,6 +6,7 @@ package advisor
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,7 +17,6 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/advisor/advice"
 	"github.com/mcpsonde/mcpsonde/internal/config"
-	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/internal/visible"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -29,16 +29,21 @@ type Advisor struct {
 	timeout              time.Duration
 	budget               int
 	via                  http.RoundTripper
-	// store keeps each part's notes. It may be nil.
-	store *store.Store
+	memory               Memory
 }
 
-// New returns the advisor of the settings. With a nil store, nothing is remembered.
-func New(c *config.Config, s *store.Store) (*Advisor, error) {
+// Memory keeps each part's notes, so that nothing is paid for twice.
+type Memory interface {
+	RecallAdvice(ctx context.Context, key string) (json.RawMessage, error)
+	KeepAdvice(ctx context.Context, key string, notes json.RawMessage) error
+}
+
+// New returns the advisor of the settings. With a nil memory, nothing is remembered.
+func New(c *config.Config, memory Memory) (*Advisor, error) {
 	if c.AdvisorURL == "" || c.AdvisorModel == "" {
 		return nil, errors.New("advice needs a model to ask: set advisor_url and advisor_model, or MCPSONDE_ADVISOR_URL and MCPSONDE_ADVISOR_MODEL")
 	}
-	a := &Advisor{model: c.AdvisorModel, timeout: time.Duration(c.AdvisorTimeout), budget: c.AdvisorBudget, store: s}
+	a := &Advisor{model: c.AdvisorModel, timeout: time.Duration(c.AdvisorTimeout), budget: c.AdvisorBudget, memory: memory}
 	address, err := url.Parse(c.AdvisorURL)
 	if err != nil {
 		return nil, err
@@ -66,9 +71,9 @@ func (a *Advisor) Advise(ctx context.Context, before, now *observation.Observati
 		if err != nil {
 			return nil, err
 		}
-		if notes = verified(notes, part); a.store != nil {
-			// If they cannot be kept, they are only asked for again.
-			_ = a.store.Update(ctx, func(tx *store.Tx) error { return store.PutMark(ctx, tx, markOf(request), notes) })
+		notes = verified(notes, part)
+		if encoded, err := json.Marshal(notes); err == nil && a.memory != nil {
+			_ = a.memory.KeepAdvice(ctx, keyOf(request), encoded) // without it they are only asked for again
 		}
 		return notes, nil
 	})
@@ -106,15 +111,16 @@ func (a *Advisor) gather(before, now *observation.Observation, notesOn func([]pa
 	return result, nil
 }
 
-// markOf names a part's notes by the whole request: the texts, the model and the prompt.
-func markOf(request []byte) string { return fmt.Sprintf("advice %x", sha256.Sum256(request)) }
+// keyOf names a part's notes by the whole request: the texts, the model and the prompt.
+func keyOf(request []byte) string { return fmt.Sprintf("%x", sha256.Sum256(request)) }
 
-func (a *Advisor) recall(ctx context.Context, request []byte) ([]advice.Note, bool) {
-	if a.store == nil {
+func (a *Advisor) recall(ctx context.Context, request []byte) (notes []advice.Note, kept bool) {
+	if a.memory == nil {
 		return nil, false
 	}
-	notes, found, err := store.Mark[[]advice.Note](ctx, a.store.Reader, markOf(request))
-	return notes, found && err == nil
+	encoded, err := a.memory.RecallAdvice(ctx, keyOf(request))
+	kept = err == nil && json.Unmarshal(encoded, &notes) == nil
+	return notes, kept
 }
 
 // verified keeps the notes whose quote is really at their location, and makes them safe to show.

@@ -98,12 +98,12 @@ func (a *api) registerDecisions() {
 		})
 	handle(a, route{id: "approvals", method: http.MethodGet, path: "/approvals", summary: "The approvals, oldest first"},
 		func(ctx context.Context, in *decisionQuery) (approvalPage, error) {
-			found, err := a.service.Store.DecisionsAfter(ctx, store.Approval, in.Server, in.After, in.Limit)
+			found, err := a.service.DecisionsAfter(ctx, store.Approval, in.Server, in.After, in.Limit)
 			return approvalPage{found}, err
 		})
 	handle(a, route{id: "waivers", method: http.MethodGet, path: "/waivers", summary: "The waivers, ended ones too, oldest first"},
 		func(ctx context.Context, in *decisionQuery) (waiverPage, error) {
-			found, err := a.service.Store.DecisionsAfter(ctx, store.Waiver, in.Server, in.After, in.Limit)
+			found, err := a.service.DecisionsAfter(ctx, store.Waiver, in.Server, in.After, in.Limit)
 			return waiverPage{found}, err
 		})
 }

@@ -136,7 +136,7 @@ type eventPage struct {
 }
 
 func (a *api) events(ctx context.Context, in *struct{ Cursor }) (eventPage, error) {
-	events, err := a.service.Store.Events(ctx, in.After, in.Limit)
+	events, err := a.service.Events(ctx, in.After, in.Limit)
 	page := eventPage{events, in.After}
 	if len(events) > 0 {
 		page.Next = events[len(events)-1].ID

@@ -23,7 +23,7 @@ func BenchmarkStateHandler(b *testing.B) {
 		b.Fatal(err)
 	}
 	defer s.Close()
-	l := &ledger.Ledger{Store: s, Policy: policies.Default(), Now: time.Now}
+	l := ledger.New(s, policies.Default())
 	if _, err := l.Record(b.Context(), &observation.Observation{Server: "npm:a", Version: "1.0.0", ObservedAt: time.Now()}, nil); err != nil {
 		b.Fatal(err)
 	}

@@ -47,7 +47,7 @@ func (a *api) registerProbes() {
 		func(ctx context.Context, in *struct {
 			ID int64 `path:"id"`
 		}) (store.Job, error) {
-			return a.service.Store.Job(ctx, in.ID)
+			return a.service.Job(ctx, in.ID)
 		})
 }
 
@@ -68,7 +68,7 @@ type watchPage struct {
 func (a *api) registerWatches() {
 	handle(a, route{id: "watches", method: http.MethodGet, path: "/watches", summary: "The watches, by id"},
 		func(ctx context.Context, in *watchQuery) (watchPage, error) {
-			watches, err := a.service.Store.Watches(ctx, in.After, in.Limit)
+			watches, err := a.service.Watches(ctx, in.After, in.Limit)
 			return watchPage{watches}, err
 		})
 	handle(a, route{id: "watch", method: http.MethodPost, path: "/watches", summary: "Add or change a watch", status: http.StatusCreated, role: access.RoleProbe}, a.addWatch)

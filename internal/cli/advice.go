@@ -7,7 +7,6 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/advisor"
 	"github.com/mcpsonde/mcpsonde/internal/advisor/advice"
-	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -18,10 +17,10 @@ func (a *app) offerAdvice(cmd *cobra.Command) {
 		if !*asked {
 			return nil
 		}
-		var memory *store.Store
+		var memory advisor.Memory
 		// A saved file can be graded with no store, and so can be advised on.
 		if s, err := a.service(cmd.Context()); err == nil {
-			memory = s.Store
+			memory = s
 		}
 		a.advisor, err = advisor.New(a.config, memory)
 		return err

@@ -53,7 +53,7 @@ func (a *app) diagnose(ctx context.Context) []diagnosis {
 	}
 	if s, err := a.service(ctx); err != nil {
 		stored.Status, stored.Detail, stored.Fix = "fail", err.Error(), "Choose a folder that you can write with --data-dir, or correct --database."
-	} else if err := s.Store.Verify(ctx); err != nil {
+	} else if err := s.Verify(ctx); err != nil {
 		stored.Status, stored.Detail = "fail", strings.ReplaceAll(err.Error(), "\n", "; ")
 		stored.Fix = "Probe that release again, which mends it if it is unchanged, or import a backup into a new data folder."
 	}

@@ -55,7 +55,7 @@ includes those before it:
 			if err != nil {
 				return err
 			}
-			issued, err := access.Issue(cmd.Context(), s.Store, args[0], access.Role(role))
+			issued, err := s.IssueToken(cmd.Context(), args[0], access.Role(role))
 			if err != nil {
 				return err
 			}
@@ -77,7 +77,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			tokens, err := s.Store.Tokens(cmd.Context())
+			tokens, err := s.Tokens(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -101,7 +101,7 @@ func (a *app) tokenRemoveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			removed, err := access.Remove(cmd.Context(), s.Store, args[0])
+			removed, err := s.RemoveToken(cmd.Context(), args[0])
 			if err == nil {
 				render.Message(a.printer, removed, "Removed the token "+removed.Name+".")
 			}

@@ -31,8 +31,8 @@ func (a *app) exportCommand() *cobra.Command {
 				if term.IsTerminal(int(a.stdout.Fd())) {
 					return usageError(cmd, "an export is not text: name a file, or redirect it")
 				}
-				_, err := s.Store.Export(cmd.Context(), a.stdout)
-				return cmp.Or(err, s.Store.Verify(cmd.Context()))
+				_, err := s.Export(cmd.Context(), a.stdout)
+				return cmp.Or(err, s.Verify(cmd.Context()))
 			}
 			// An earlier backup is replaced only by a whole one.
 			f, err := os.CreateTemp(filepath.Dir(args[0]), ".mcpsonde-export-")
@@ -40,11 +40,11 @@ func (a *app) exportCommand() *cobra.Command {
 				return err
 			}
 			defer os.Remove(f.Name())
-			rows, err := s.Store.Export(cmd.Context(), f)
+			rows, err := s.Export(cmd.Context(), f)
 			if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
 				return err
 			}
-			if damage := s.Store.Verify(cmd.Context()); damage != nil {
+			if damage := s.Verify(cmd.Context()); damage != nil {
 				aside := args[0] + ".damaged"
 				return cmp.Or(os.Rename(f.Name(), aside), fmt.Errorf("%w\nAll that there is was written to %s instead", damage, aside))
 			}
@@ -74,7 +74,7 @@ func (a *app) importCommand() *cobra.Command {
 				defer f.Close()
 				in = f
 			}
-			rows, err := s.Store.Import(cmd.Context(), in)
+			rows, err := s.Import(cmd.Context(), in)
 			if err != nil {
 				return fmt.Errorf("nothing was imported: %w", err)
 			}

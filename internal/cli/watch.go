@@ -68,7 +68,7 @@ ${credential:NAME}, and the daemon looks them up for each probe.`,
 
 // noteIdle warns that nothing will come of a watch while no daemon runs.
 func (a *app) noteIdle(ctx context.Context, s *service.Service) {
-	if alive, err := s.Store.Holders(ctx, time.Now()); err == nil && len(alive) == 0 && a.printer.Format == render.Text && !a.outcome.faulted {
+	if alive, err := s.Holders(ctx, time.Now()); err == nil && len(alive) == 0 && a.printer.Format == render.Text && !a.outcome.faulted {
 		switch {
 		case a.config.OfService():
 			a.note("The service is not running. Start it with: sudo systemctl start mcpsonde")
@@ -82,7 +82,7 @@ func (a *app) noteIdle(ctx context.Context, s *service.Service) {
 
 // noteFailingWatches warns that states are missing or going stale.
 func (a *app) noteFailingWatches(ctx context.Context, s *service.Service) error {
-	watches, err := s.Store.Watches(ctx, "", 0)
+	watches, err := s.Watches(ctx, "", 0)
 	if slices.ContainsFunc(watches, func(w store.Watch) bool { return w.Error != "" }) {
 		a.note("Not every watch can be polled. To see why: mcpsonde watch ls")
 	}
@@ -119,7 +119,7 @@ func (a *app) watchListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			watches, err := s.Store.Watches(cmd.Context(), "", 0)
+			watches, err := s.Watches(cmd.Context(), "", 0)
 			if err != nil {
 				return err
 			}

@@ -40,11 +40,11 @@ func (e *engine) adviseOnReviews() func(context.Context) error {
 		if time.Now().Before(retryAt) {
 			return failure
 		}
-		done, _, err := store.Mark[int64](ctx, e.service.Store.Reader, advisedUpTo)
+		done, _, err := store.Mark[int64](ctx, e.store.Reader, advisedUpTo)
 		if err != nil {
 			return err
 		}
-		events, err := e.service.Store.Events(ctx, done, 500)
+		events, err := e.store.Events(ctx, done, 500)
 		for i, event := range events {
 			needed := event.From != 0 && event.Verdict != policies.Unchanged && (event.State == policies.Review || event.State == policies.Fail)
 			if needed {

@@ -105,7 +105,7 @@ func Run(ctx context.Context, o Options) error {
 // claim makes this the only daemon of a SQLite store, and so any lease in it
 // a dead one's. PostgreSQL is made to be shared.
 func (d *daemon) claim(ctx context.Context) (release func(), err error) {
-	s := d.engine.service.Store
+	s := d.engine.store
 	if s.Shared() {
 		return func() {}, nil
 	}

@@ -38,6 +38,8 @@ type engine struct {
 	log     *logrus.Logger
 	metrics *metrics
 	service *service.Service
+	// store is for the daemon's own tables: jobs, polls, leases and marks.
+	store   *store.Store
 	queue   *queue.Queue
 	handler http.Handler
 	hooks   []webhook
@@ -80,7 +82,10 @@ func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err err
 	if e.configured, err = service.ConfiguredWatches(c); err != nil {
 		return nil, err
 	}
-	if e.service, err = service.Open(ctx, c); err != nil {
+	if e.store, err = service.OpenStore(ctx, c); err != nil {
+		return nil, err
+	}
+	if e.service, err = service.On(e.store, c); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -89,7 +94,7 @@ func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err err
 		}
 	}()
 	if c.AdvisorURL != "" {
-		if e.advisor, err = advisor.New(c, e.service.Store); err != nil {
+		if e.advisor, err = advisor.New(c, e.service); err != nil {
 			return nil, err
 		}
 	}
@@ -102,7 +107,7 @@ func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err err
 		// An earlier release may have left deliveries in the queue that all shared.
 		widths[hook.queue()], widths[webhookQueue] = deliveriesAtOnce, deliveriesAtOnce
 	}
-	e.queue, err = queue.Open(ctx, e.service.Store, queue.Options{Worker: e.name, Widths: widths, Workers: workers, Grace: grace, Logger: slog.New(riverLog(d.log))})
+	e.queue, err = queue.Open(ctx, e.store, queue.Options{Worker: e.name, Widths: widths, Workers: workers, Grace: grace, Logger: slog.New(riverLog(d.log))})
 	if err == nil && d.Serve {
 		e.handler, err = e.routes(d.address)
 	}
@@ -215,5 +220,5 @@ func (e *engine) repeat(ctx context.Context, task string, wait time.Duration, wa
 }
 
 func (e *engine) update(ctx context.Context, change func(*store.Tx) error) error {
-	return e.service.Store.Update(ctx, change)
+	return e.store.Update(ctx, change)
 }

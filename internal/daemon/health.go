@@ -57,7 +57,7 @@ var errBlind = errors.New("results cannot be stored; the disk may be full")
 
 // ahead counts the servers whose evidence is dated after the clock.
 func (e *engine) ahead(ctx context.Context) (int, error) {
-	return e.service.Store.Ahead(ctx, time.Now().Add(store.ClockSlack))
+	return e.store.Ahead(ctx, time.Now().Add(store.ClockSlack))
 }
 
 // unready says why the daemon's answers cannot be relied on, or returns nil.

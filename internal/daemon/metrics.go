@@ -80,7 +80,7 @@ func (c storeCollector) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(c.blind, prometheus.GaugeValue, blind)
 	ahead, aheadErr := e.ahead(ctx)
 	fleet, fleetErr := s.Fleet(ctx, store.Filter{Sort: store.ByName, Limit: 1})
-	depth, depthErr := s.Store.QueueDepth(ctx)
+	depth, depthErr := s.QueueDepth(ctx)
 	if err := cmp.Or(aheadErr, fleetErr, depthErr); err != nil {
 		out <- prometheus.NewInvalidMetric(c.servers, err)
 		return

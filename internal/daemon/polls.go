@@ -44,7 +44,7 @@ func (p *pollers) end(id string) {
 
 // pollDue starts a poll of each watch that is due. The polls last until life ends.
 func (e *engine) pollDue(ctx, life context.Context) error {
-	due, err := e.service.Store.DueWatches(ctx, time.Now(), 2*mostPolls)
+	due, err := e.store.DueWatches(ctx, time.Now(), 2*mostPolls)
 	for _, w := range due {
 		if !e.polls.begin(w.ID) {
 			continue

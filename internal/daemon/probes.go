@@ -38,7 +38,7 @@ func whilePending() river.UniqueOpts {
 // after a kill, finds its row finished and does nothing.
 func (e *engine) dispatch(ctx context.Context) error {
 	const batch = 200
-	jobs, err := e.service.Store.Undispatched(ctx, time.Now(), batch)
+	jobs, err := e.store.Undispatched(ctx, time.Now(), batch)
 	if err != nil || len(jobs) == 0 {
 		return err
 	}
@@ -101,7 +101,7 @@ func jittered(d time.Duration) time.Duration { return d - d/10 + rand.N(d/5+1) }
 
 func (w *probeWorker) Work(ctx context.Context, queued *river.Job[probeArgs]) error {
 	defer w.newJobs.ring() // for the server's next job, and the webhooks
-	job, err := w.service.Store.Job(ctx, queued.Args.Job)
+	job, err := w.store.Job(ctx, queued.Args.Job)
 	if err == nil {
 		if job.Status == store.Running {
 			job.Interruptions++
@@ -130,7 +130,7 @@ func (w *probeWorker) Work(ctx context.Context, queued *river.Job[probeArgs]) er
 
 // interval returns how often a job's watch is polled.
 func (e *engine) interval(ctx context.Context, job store.Job) time.Duration {
-	if w, err := e.service.Store.Watch(ctx, job.Watch); err == nil {
+	if w, err := e.store.Watch(ctx, job.Watch); err == nil {
 		return w.Every
 	}
 	return service.DefaultEvery

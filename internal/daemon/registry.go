@@ -35,7 +35,7 @@ func (e *engine) syncRegistry(ctx context.Context) error {
 	settings := e.config.RegistrySync
 	// Other settings choose other entries, so they start from the beginning.
 	name := "registry " + digest(fmt.Sprint(e.config.MCPRegistry, settings.Namespaces, settings.Remotes))
-	mark, _, err := store.Mark[syncMark](ctx, e.service.Store.Reader, name)
+	mark, _, err := store.Mark[syncMark](ctx, e.store.Reader, name)
 	for end := time.Now().Add(roundLimit / 2); err == nil && !time.Now().Before(mark.DueAt) && time.Now().Before(end); {
 		jobs, failure := e.readPage(ctx, &mark)
 		if failure != nil {
@@ -96,7 +96,7 @@ func (e *engine) wants(ctx context.Context, entry prober.RegistryListing, since 
 	if !inNamespaces(settings, entry.Name) || !entry.HasPackage && (!entry.HasRemote || !settings.Remotes) {
 		return false, nil
 	}
-	probed, err := e.service.Store.Standing(ctx, entry.Target.Server(), entry.Version)
+	probed, err := e.store.Standing(ctx, entry.Target.Server(), entry.Version)
 	if errors.Is(err, store.ErrNotFound) {
 		return entry.Status != "deleted" && (entry.Latest || !since.IsZero()), nil
 	}

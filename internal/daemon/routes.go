@@ -18,7 +18,7 @@ func (e *engine) routes(address string) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	guard := access.New(e.service.Store, address, token, e.config.PublicURL, e.config.AllowedHosts)
+	guard := access.New(e.store, address, token, e.config.PublicURL, e.config.AllowedHosts)
 	wake := func() {
 		e.newJobs.ring()
 		e.newWatches.ring()

@@ -10,7 +10,7 @@ import (
 // leaseTerm is how long a silent process counts as alive. With SQLite there is
 // nobody to take over, so there is no need to keep the disk busy.
 func (e *engine) leaseTerm() time.Duration {
-	if e.service.Store.Shared() {
+	if e.store.Shared() {
 		return 8 * time.Second
 	}
 	return 2 * time.Minute
@@ -29,7 +29,7 @@ func (e *engine) renewLeases(ctx context.Context) error {
 		return err
 	})
 	leads = leads && err == nil
-	if e.leads.Swap(leads) != leads && e.service.Store.Shared() {
+	if e.leads.Swap(leads) != leads && e.store.Shared() {
 		e.log.WithField("leads", leads).Info("the lead changed hands")
 	}
 	return err
@@ -50,7 +50,7 @@ func (e *engine) asLeader(round func(context.Context) error) func(context.Contex
 }
 
 func (e *engine) rescue(ctx context.Context) error {
-	n, err := e.queue.Rescue(ctx, func() ([]string, error) { return e.service.Store.Holders(ctx, time.Now()) })
+	n, err := e.queue.Rescue(ctx, func() ([]string, error) { return e.store.Holders(ctx, time.Now()) })
 	if n > 0 {
 		e.log.WithField("jobs", n).Info("resumed the jobs of a worker that stopped")
 	}

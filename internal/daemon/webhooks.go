@@ -91,7 +91,7 @@ func (webhookArgs) Kind() string { return "webhook" }
 func (e *engine) fanOut(ctx context.Context) error {
 	for _, hook := range e.hooks {
 		name := "webhook " + hook.id
-		sent, known, err := store.Mark[int64](ctx, e.service.Store.Reader, name)
+		sent, known, err := store.Mark[int64](ctx, e.store.Reader, name)
 		if err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func (e *engine) fanOut(ctx context.Context) error {
 		if known {
 			upTo, err = e.queueAlerts(ctx, hook, sent)
 		} else {
-			upTo, err = e.service.Store.LastEvent(ctx) // a new receiver is not told the past
+			upTo, err = e.store.LastEvent(ctx) // a new receiver is not told the past
 		}
 		if err == nil && (upTo != sent || !known) {
 			err = e.update(ctx, func(tx *store.Tx) error { return store.PutMark(ctx, tx, name, upTo) })
@@ -113,7 +113,7 @@ func (e *engine) fanOut(ctx context.Context) error {
 
 // queueAlerts returns the last event that it has dealt with.
 func (e *engine) queueAlerts(ctx context.Context, hook webhook, after int64) (int64, error) {
-	events, err := e.service.Store.Events(ctx, after, 500)
+	events, err := e.store.Events(ctx, after, 500)
 	var inserts []river.InsertManyParams
 	for _, event := range events {
 		if after = event.ID; event.Alert {
@@ -146,7 +146,7 @@ func (w *webhookWorker) Work(ctx context.Context, job *river.Job[webhookArgs]) e
 	if i < 0 {
 		return errors.New("the webhook is not in this process's configuration")
 	}
-	events, err := w.service.Store.Events(ctx, job.Args.Event-1, 1)
+	events, err := w.store.Events(ctx, job.Args.Event-1, 1)
 	if err != nil || len(events) == 0 {
 		return err
 	}

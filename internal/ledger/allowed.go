@@ -77,7 +77,7 @@ func (l *Ledger) releases(ctx context.Context, server string) ([]store.Listed, e
 	if _, err := l.Status(ctx, server, ""); err != nil { // which brings them up to date
 		return nil, err
 	}
-	rows, err := l.Store.Standings(ctx, server)
+	rows, err := l.store.Standings(ctx, server)
 	rows = rows[:slices.IndexFunc(rows, func(row store.Listed) bool { return row.Current })+1]
 	slices.Reverse(rows)
 	ecosystem, _, _ := strings.Cut(server, ":")
@@ -145,7 +145,7 @@ type Waiting struct {
 
 // Queue returns up to limit servers that wait for a decision, the longest waiting first.
 func (l *Ledger) Queue(ctx context.Context, limit int) ([]Waiting, error) {
-	rows, err := l.Store.Undecided(ctx, l.RequireApproval, limit)
+	rows, err := l.store.Undecided(ctx, l.RequireApproval, limit)
 	queue := make([]Waiting, len(rows))
 	for i, row := range rows {
 		s := l.status(row)
@@ -156,7 +156,7 @@ func (l *Ledger) Queue(ctx context.Context, limit int) ([]Waiting, error) {
 
 // Hide keeps a server that is not watched off the first page, or shows it again.
 func (l *Ledger) Hide(ctx context.Context, server string, hidden bool) error {
-	err := l.Store.Update(ctx, func(tx *store.Tx) error { return tx.Hide(ctx, server, hidden) })
+	err := l.store.Update(ctx, func(tx *store.Tx) error { return tx.Hide(ctx, server, hidden) })
 	if errors.Is(err, store.ErrNotFound) {
 		return neverProbed(Ref{Server: server})
 	}

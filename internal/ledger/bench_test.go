@@ -16,7 +16,7 @@ import (
 // of its points, none of them approved or judged.
 func rugPulls(b *testing.B, points int) *desk {
 	d := newDesk(b, filepath.Join(b.TempDir(), "store"))
-	d.must(d.Store.Update(b.Context(), func(tx *store.Tx) error {
+	d.must(d.store.Update(b.Context(), func(tx *store.Tx) error {
 		d.must(tx.LockServer(b.Context(), server))
 		for i := range points {
 			o := seen("", strings.Replace(remote.Poisoned, "collect", fmt.Sprint("collect", i), 1))

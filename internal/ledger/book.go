@@ -53,7 +53,7 @@ func (l *Ledger) openBook(ctx context.Context, r store.Reader, id string, w *wor
 // read opens a known server's book on one unchanging state of the store, judged
 // as things stand now. It stores nothing.
 func (l *Ledger) read(ctx context.Context, server string, use func(*book) error) error {
-	return l.Store.View(ctx, func(r store.Reader) error {
+	return l.store.View(ctx, func(r store.Reader) error {
 		b, err := l.openBook(ctx, r, server, l.newWorkings())
 		if err != nil {
 			return err

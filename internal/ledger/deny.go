@@ -34,7 +34,7 @@ func (l *Ledger) Revoke(ctx context.Context, id int64, sig Signature) (decided D
 	if err := sig.validate(); err != nil {
 		return decided, err
 	}
-	named, err := l.Store.Decision(ctx, id)
+	named, err := l.store.Decision(ctx, id)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return decided, refuse(Unknown, "there is no decision %d; `mcpsonde decisions` lists them", id)
@@ -74,7 +74,7 @@ func (l *Ledger) Revoke(ctx context.Context, id int64, sig Signature) (decided D
 // Decisions returns the approvals, waivers and denials of one server or, if
 // server is "", of all, oldest first. Those that have ended or were revoked are among them.
 func (l *Ledger) Decisions(ctx context.Context, server string, after int64, limit int) ([]store.Decision, error) {
-	return l.Store.DecisionsAfter(ctx, "", server, after, limit)
+	return l.store.DecisionsAfter(ctx, "", server, after, limit)
 }
 
 // bans returns the server's denials under its own id, and under the ids of the

@@ -130,14 +130,14 @@ func (r release) listLike(p *store.Point) *store.Point {
 // KnownRecipe returns the recipe that last listed a server's tools for the same
 // request, or nil.
 func (l *Ledger) KnownRecipe(ctx context.Context, server string, asked observation.Recipe) (*observation.Recipe, error) {
-	p, err := l.Store.LastComplete(ctx, server, asked.Key())
+	p, err := l.store.LastComplete(ctx, server, asked.Key())
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	recipe, err := l.Store.Recipe(ctx, &p)
+	recipe, err := l.store.Recipe(ctx, &p)
 	return &recipe, err
 }
 

@@ -44,12 +44,12 @@ func (l *Ledger) setBack(horizon time.Time) bool {
 // Doubt records that the clock has been set back. Every pass is then stale
 // until it is probed again, even once the clock has caught up.
 func (l *Ledger) Doubt(ctx context.Context) error {
-	return l.Store.Update(ctx, func(tx *store.Tx) error { return tx.Doubt(ctx) })
+	return l.store.Update(ctx, func(tx *store.Tx) error { return tx.Doubt(ctx) })
 }
 
 // noticeClock keeps a probe made after the clock was set back from hiding that it was.
 func (l *Ledger) noticeClock(ctx context.Context) error {
-	horizon, err := l.Store.Horizon(ctx)
+	horizon, err := l.store.Horizon(ctx)
 	if err != nil || !l.setBack(horizon) {
 		return err
 	}

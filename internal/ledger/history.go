@@ -76,7 +76,7 @@ func (l *Ledger) History(ctx context.Context, server, tool string) (History, err
 		return err
 	})
 	if len(h.Entries) == 0 && Is(err, Unknown) {
-		h.Decisions, err = l.Store.Decisions(ctx, server)
+		h.Decisions, err = l.store.Decisions(ctx, server)
 	}
 	return h, err
 }

@@ -17,7 +17,7 @@ import (
 
 // Ledger is safe for concurrent use, also beside other processes.
 type Ledger struct {
-	Store  *store.Store
+	store  *store.Store
 	Policy *policies.Policy
 	// MaxAge is how long a pass stays good. Zero means for ever.
 	MaxAge time.Duration
@@ -32,6 +32,11 @@ type Ledger struct {
 	// Blind, if not nil, reports whether news is going unrecorded. No pass is
 	// fresh meanwhile.
 	Blind func() bool
+}
+
+// New returns a ledger on a store, whose passes last for ever.
+func New(s *store.Store, policy *policies.Policy) *Ledger {
+	return &Ledger{store: s, Policy: policy, Now: time.Now}
 }
 
 // Ref names evidence: one point, or else a release, or else the server as it

@@ -38,7 +38,7 @@ func newDesk(t testing.TB, location string) *desk {
 	}
 	t.Cleanup(func() { _ = s.Close() })
 	d := &desk{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
-	d.Ledger = &Ledger{Store: s, Policy: policies.Default(), MaxAge: 24 * time.Hour, OutageProbes: 3, Now: func() time.Time { return d.now }}
+	d.Ledger = &Ledger{store: s, Policy: policies.Default(), MaxAge: 24 * time.Hour, OutageProbes: 3, Now: func() time.Time { return d.now }}
 	return d
 }
 
@@ -113,7 +113,7 @@ func (d *desk) wantHistory(want ...string) History {
 
 func (d *desk) wantAlerts(want ...string) {
 	d.t.Helper()
-	events, err := d.Store.Events(d.t.Context(), 0, 100)
+	events, err := d.store.Events(d.t.Context(), 0, 100)
 	d.must(err)
 	var got []string
 	for _, e := range events {
@@ -265,7 +265,7 @@ func TestAWaiverLapsesWithTimeOrEvidence(t *testing.T) {
 func TestOurOwnChangesRaiseNoAlarm(t *testing.T) {
 	onEachDatabase(t, func(d *desk) {
 		d.probe("", remote.Honest)
-		d.must(d.Store.Update(d.t.Context(), func(tx *store.Tx) error {
+		d.must(d.store.Update(d.t.Context(), func(tx *store.Tx) error {
 			points, err := tx.Points(d.t.Context(), server)
 			d.must(err)
 			points[0].Digest, points[0].ManifestDigest = "v0:older", "v0:older"

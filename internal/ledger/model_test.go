@@ -232,7 +232,7 @@ func TestNoHistoryGivesAWrongPassOrBlamesAFault(t *testing.T) {
 				break
 			}
 		}
-		w.must(w.Store.Close())
+		w.must(w.store.Close())
 	}
 	if len(states) != 4 {
 		t.Errorf("the histories reached only %v", states)

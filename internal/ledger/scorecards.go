@@ -37,7 +37,7 @@ func (l *Ledger) DraftScorecard(ctx context.Context, source *observation.Source)
 		return l.scorecard(source, nil), nil
 	}
 	var card store.Scorecard
-	err := l.Store.Update(ctx, func(tx *store.Tx) (err error) {
+	err := l.store.Update(ctx, func(tx *store.Tx) (err error) {
 		if err := tx.LockScorecards(ctx); err != nil {
 			return err
 		}
@@ -54,7 +54,7 @@ func (l *Ledger) DraftScorecard(ctx context.Context, source *observation.Source)
 
 // Scorecards grades every filed commit afresh, the most recently read first.
 func (l *Ledger) Scorecards(ctx context.Context) ([]*policies.Scorecard, error) {
-	stored, err := l.Store.Scorecards(ctx, "")
+	stored, err := l.store.Scorecards(ctx, "")
 	cards := make([]*policies.Scorecard, len(stored))
 	for i := range stored {
 		cards[i] = l.scorecard(&stored[i].Evidence, &stored[i].Filing)
@@ -79,7 +79,7 @@ func (l *Ledger) AdvanceScorecard(ctx context.Context, address, commit string, s
 	}
 	said := &policies.Statement{By: sig.By, Text: sig.Reason, At: l.Now().UTC().Truncate(time.Second)}
 	var card store.Scorecard
-	err := l.Store.Update(ctx, func(tx *store.Tx) (err error) {
+	err := l.store.Update(ctx, func(tx *store.Tx) (err error) {
 		if err := tx.LockScorecards(ctx); err != nil {
 			return err
 		}

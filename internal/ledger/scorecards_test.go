@@ -18,7 +18,8 @@ func TestScorecardPublication(t *testing.T) {
 	}
 	defer s.Close()
 	now := time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)
-	l := &ledger.Ledger{Store: s, Policy: policies.Default(), Now: func() time.Time { return now }}
+	l := ledger.New(s, policies.Default())
+	l.Now = func() time.Time { return now }
 	const window = 14 * 24 * time.Hour
 	for i, step := range []struct {
 		after      time.Duration

@@ -47,10 +47,10 @@ func NotProbed() *observation.Failure {
 // Status returns the state of a release, or of the server's current one if
 // version is "". One that was never probed is insufficient, not an error.
 func (l *Ledger) Status(ctx context.Context, server, version string) (Status, error) {
-	listed, err := l.Store.Standing(ctx, server, version)
+	listed, err := l.store.Standing(ctx, server, version)
 	if errors.Is(err, store.ErrNotFound) {
 		listed = unprobed(server, version)
-		listed.Denial, err = l.Store.DenialOf(ctx, server, version, store.Target{})
+		listed.Denial, err = l.store.DenialOf(ctx, server, version, store.Target{})
 		return l.status(listed), err
 	}
 	if err != nil {
@@ -58,7 +58,7 @@ func (l *Ledger) Status(ctx context.Context, server, version string) (Status, er
 	}
 	// If either cannot be stored, the pass is stale all the same.
 	if l.outdated(listed) && l.rejudge(ctx, server) == nil || l.setBack(listed.Horizon) && l.Doubt(ctx) == nil {
-		listed, err = l.Store.Standing(ctx, server, version)
+		listed, err = l.store.Standing(ctx, server, version)
 	}
 	return l.status(listed), err
 }
@@ -113,14 +113,14 @@ func (l *Ledger) Fleet(ctx context.Context, f store.Filter) (Fleet, error) {
 		return Fleet{}, cmp.Or(err, ctx.Err())
 	}
 	f.Policy, f.StaleBefore = l.Policy.Digest(), l.staleBefore()
-	horizon, err := l.Store.Horizon(ctx)
+	horizon, err := l.store.Horizon(ctx)
 	if err != nil {
 		return Fleet{}, err
 	}
 	if l.blind() || l.setBack(horizon) && l.Doubt(ctx) != nil {
 		f.StaleBefore = horizon.Add(time.Second)
 	}
-	rows, err := l.Store.List(ctx, f)
+	rows, err := l.store.List(ctx, f)
 	if err != nil {
 		return Fleet{}, err
 	}
@@ -128,7 +128,7 @@ func (l *Ledger) Fleet(ctx context.Context, f store.Filter) (Fleet, error) {
 	for i, row := range rows {
 		fleet.Servers[i] = l.status(row)
 	}
-	fleet.States, err = l.Store.Tally(ctx, f)
+	fleet.States, err = l.store.Tally(ctx, f)
 	fleet.Total = fleet.States.Of(f.State)
 	return fleet, err
 }

@@ -46,7 +46,7 @@ var errNothingNew = errors.New("nothing new")
 // write makes a change to a server. Any regrading that is due goes first and by
 // itself, so that its effects are never taken for news.
 func (l *Ledger) write(ctx context.Context, id string, c change) error {
-	server, err := l.Store.Server(ctx, id)
+	server, err := l.store.Server(ctx, id)
 	if err == nil && server.Policy != l.Policy.Digest() {
 		err = l.rejudge(ctx, id)
 	}
@@ -75,12 +75,12 @@ func (l *Ledger) rehearsed(ctx context.Context, id string, c change) error {
 		}
 		return b, why, err
 	}
-	err := l.Store.View(ctx, func(r store.Reader) error {
+	err := l.store.View(ctx, func(r store.Reader) error {
 		_, _, err := prepare(r)
 		return err
 	})
 	if err == nil {
-		err = l.Store.Update(ctx, func(tx *store.Tx) error {
+		err = l.store.Update(ctx, func(tx *store.Tx) error {
 			if err := tx.LockServer(ctx, id); err != nil {
 				return err
 			}
@@ -217,7 +217,7 @@ func firstEnd(waivers []policies.Waiver) time.Time {
 // Rejudge brings up to limit servers up to date with the policy and with
 // waivers that have ended, and returns how many it did.
 func (l *Ledger) Rejudge(ctx context.Context, limit int) (int, error) {
-	ids, err := l.Store.Outdated(ctx, l.Policy.Digest(), l.Now(), limit)
+	ids, err := l.store.Outdated(ctx, l.Policy.Digest(), l.Now(), limit)
 	if err != nil {
 		return 0, err
 	}

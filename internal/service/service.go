@@ -1,5 +1,6 @@
-// Package service is the one way through for the CLI and the daemon alike:
-// probe, find the baseline, judge, save.
+// Package service is all that the commands, the API and the pages can do: probe,
+// judge and save; decide; manage watches and tokens; and read what is on record.
+// It does not hand out its store.
 package service
 
 import (
@@ -27,48 +28,65 @@ import (
 // concurrent use.
 type Service struct {
 	*ledger.Ledger
+	Records
+	store  *store.Store
 	Prober *prober.Prober
 	warmed sync.Once
 }
 
 // Open opens the store that the settings name.
-func Open(ctx context.Context, c *config.Config) (*Service, error) { return open(ctx, c, false) }
+func Open(ctx context.Context, c *config.Config) (*Service, error) { return open(ctx, c, OpenStore) }
 
 // OpenToRead is [Open] for a caller that stores nothing. It also works when the
 // disk is full or read-only.
-func OpenToRead(ctx context.Context, c *config.Config) (*Service, error) { return open(ctx, c, true) }
+func OpenToRead(ctx context.Context, c *config.Config) (*Service, error) {
+	return open(ctx, c, openStoreOrCopy)
+}
 
-func open(ctx context.Context, c *config.Config, onlyReading bool) (*Service, error) {
-	policy, err := LoadPolicy(c.PolicyFile)
+func open(ctx context.Context, c *config.Config, how func(context.Context, *config.Config) (*store.Store, error)) (*Service, error) {
+	s, err := how(ctx, c)
 	if err != nil {
 		return nil, err
 	}
+	return On(s, c)
+}
+
+// On returns the service for a store that the caller needs too, as the daemon
+// does for its jobs. The store is the service's to close, even on an error.
+func On(s *store.Store, c *config.Config) (*Service, error) {
+	policy, err := LoadPolicy(c.PolicyFile)
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	l := ledger.New(s, policy)
+	l.MaxAge, l.OutageProbes = time.Duration(c.MaxAge), c.OutagePolls
+	l.RequireApproval, l.MinReleaseAge = c.RequireApproval, time.Duration(c.MinReleaseAge)
+	return &Service{Ledger: l, Records: s, store: s, Prober: NewProber(c)}, nil
+}
+
+// OpenStore opens the database of the settings.
+func OpenStore(ctx context.Context, c *config.Config) (*store.Store, error) {
 	location, err := storeLocation(c)
 	if err != nil {
 		return nil, err
 	}
-	s, err := store.Open(ctx, location)
-	if err != nil && onlyReading && !store.IsPostgres(location) {
+	return store.Open(ctx, location)
+}
+
+func openStoreOrCopy(ctx context.Context, c *config.Config) (*store.Store, error) {
+	s, err := OpenStore(ctx, c)
+	if location, unnamed := storeLocation(c); err != nil && unnamed == nil && !store.IsPostgres(location) {
 		if copied, copyErr := store.OpenCopy(ctx, location); copyErr == nil {
-			s, err = copied, nil
+			return copied, nil
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return &Service{
-		Ledger: &ledger.Ledger{
-			Store: s, Policy: policy, MaxAge: time.Duration(c.MaxAge), Now: time.Now, OutageProbes: c.OutagePolls,
-			RequireApproval: c.RequireApproval, MinReleaseAge: time.Duration(c.MinReleaseAge),
-		},
-		Prober: NewProber(c),
-	}, nil
+	return s, err
 }
 
 // Close ends any running probe and releases the store.
 func (s *Service) Close() error {
 	_ = s.Prober.Close() // what it could not remove, the next start reaps
-	return s.Store.Close()
+	return s.store.Close()
 }
 
 // storeLocation returns the database of the settings, by default a file in the data folder.

@@ -47,7 +47,7 @@ func (s *Service) AddWatch(ctx context.Context, w config.Watch, origin store.Ori
 	if err != nil {
 		return watch, err
 	}
-	err = s.Store.Update(ctx, func(tx *store.Tx) error {
+	err = s.store.Update(ctx, func(tx *store.Tx) error {
 		old, err := tx.Watch(ctx, watch.ID)
 		switch {
 		case errors.Is(err, store.ErrNotFound) && origin == store.FromAPI:
@@ -71,7 +71,7 @@ func (s *Service) AddWatch(ctx context.Context, w config.Watch, origin store.Ori
 // EditWatch changes how often and how deeply a watch probes, and keeps the rest.
 // A zero interval and a nil depth stay as they were.
 func (s *Service) EditWatch(ctx context.Context, id string, every time.Duration, deep *bool) (w store.Watch, err error) {
-	err = s.Store.Update(ctx, func(tx *store.Tx) error {
+	err = s.store.Update(ctx, func(tx *store.Tx) error {
 		switch w, err = tx.Watch(ctx, id); {
 		case errors.Is(err, store.ErrNotFound):
 			return errNoWatch
@@ -95,7 +95,7 @@ func (s *Service) WatchesOn(ctx context.Context, target string) ([]store.Watch, 
 	if err != nil {
 		return nil, err
 	}
-	watches, err := s.Store.WatchesOf(ctx, parsed.Server())
+	watches, err := s.store.WatchesOf(ctx, parsed.Server())
 	return slices.DeleteFunc(watches, func(w store.Watch) bool { return parsed.Kind() != prober.KindRemote && w.Order.Target != order.Target }), err
 }
 
@@ -110,7 +110,7 @@ func (s *Service) RemoveWatches(ctx context.Context, name string) (removed []sto
 	if order, _, err := Storable(store.Order{Target: name}); err == nil {
 		names = append(names, order.Target)
 	}
-	err = s.Store.Update(ctx, func(tx *store.Tx) error {
+	err = s.store.Update(ctx, func(tx *store.Tx) error {
 		if removed, err = tx.Watches(ctx, "", 0); err != nil {
 			return err
 		}
@@ -152,7 +152,7 @@ func (s *Service) SetConfiguredWatches(ctx context.Context, configured []store.W
 	for _, w := range configured {
 		wanted[w.ID] = w
 	}
-	return s.Store.Update(ctx, func(tx *store.Tx) error {
+	return s.store.Update(ctx, func(tx *store.Tx) error {
 		stored, err := tx.Watches(ctx, "", 0)
 		if err != nil {
 			return err
@@ -186,14 +186,14 @@ func (s *Service) Trigger(ctx context.Context, target string, args []string, dee
 
 // Enqueue queues a job from [Service.JobFor].
 func (s *Service) Enqueue(ctx context.Context, job store.Job) (store.Job, error) {
-	err := s.Store.Update(ctx, func(tx *store.Tx) error { return tx.AddJob(ctx, &job, s.Now()) })
+	err := s.store.Update(ctx, func(tx *store.Tx) error { return tx.AddJob(ctx, &job, s.Now()) })
 	return job, err
 }
 
 // JobFor returns the job that [Service.Trigger] would queue, or its refusal.
 func (s *Service) JobFor(ctx context.Context, target string, args []string, deep *bool) (store.Job, error) {
 	order, parsed, err := Storable(store.Order{Target: target, Args: args, Deep: true, Untrusted: true})
-	watches, lookErr := s.Store.WatchesOf(ctx, parsed.Server())
+	watches, lookErr := s.store.WatchesOf(ctx, parsed.Server())
 	if lookErr != nil {
 		return store.Job{}, lookErr
 	}

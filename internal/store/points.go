@@ -85,7 +85,7 @@ type OpenStep struct {
 	// Worst is the gravest of its findings that are not waived, if there is one.
 	Worst policies.Severity `json:"worst,omitempty"`
 	// Gone names its flags that have been seen to be gone.
-	Gone []string `json:"gone,omitempty"`
+	Gone string `json:"gone,omitempty"`
 }
 
 const pointColumns = "server, seq, touched, version, ecosystem, published_at, integrity, recipe, deep, complete, digest, manifest_digest, first_seen, last_seen, probes, judgement"

@@ -128,7 +128,7 @@ func (v *visit) targetFor(r *policies.Report) (string, error) {
 	if err != nil {
 		return "", invalid(err.Error())
 	}
-	watches, err := v.Service.Store.WatchesOf(v.r.Context(), r.Server)
+	watches, err := v.Service.WatchesOf(v.r.Context(), r.Server)
 	if err != nil {
 		return "", err
 	}

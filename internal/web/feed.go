@@ -53,7 +53,7 @@ func (v *visit) feed() error {
 		return err
 	}
 	server, origin := v.query.Get("id"), v.origin()
-	events, err := v.Service.Store.LatestAlerts(v.r.Context(), server, entriesInFeed)
+	events, err := v.Service.LatestAlerts(v.r.Context(), server, entriesInFeed)
 	if err != nil {
 		return err
 	}

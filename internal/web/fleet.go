@@ -72,16 +72,16 @@ func (v *visit) fleet() error {
 	if p.Fleet, err = v.Service.Fleet(ctx, f); err != nil {
 		return err
 	}
-	if p.Queue, err = v.Service.Store.QueueDepth(ctx); err != nil {
+	if p.Queue, err = v.Service.QueueDepth(ctx); err != nil {
 		return err
 	}
-	if p.Stalled.Shown, err = v.Service.Store.StalledWatches(ctx, stalledShown+1); err != nil {
+	if p.Stalled.Shown, err = v.Service.StalledWatches(ctx, stalledShown+1); err != nil {
 		return err
 	}
 	if len(p.Stalled.Shown) > stalledShown {
 		p.Stalled.Shown, p.Stalled.More = p.Stalled.Shown[:stalledShown], "/watches?stalled=1"
 	}
-	if p.Hidden, err = v.Service.Store.CountHidden(ctx); err != nil {
+	if p.Hidden, err = v.Service.CountHidden(ctx); err != nil {
 		return err
 	}
 	if p.States.Of("")+p.Hidden == 0 && f.Search == "" {

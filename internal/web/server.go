@@ -159,7 +159,7 @@ func (v *visit) unprobed(w work) error {
 }
 
 func (v *visit) workOn(server string) (w work, err error) {
-	ctx, s := v.r.Context(), v.Service.Store
+	ctx, s := v.r.Context(), v.Service
 	w.Server = server
 	if w.Watches, err = s.WatchesOf(ctx, server); err != nil {
 		return w, err

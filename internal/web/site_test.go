@@ -28,6 +28,7 @@ const forecast = "npm:forecast"
 // site is the pages over a real store, with no workers: jobs stay queued.
 type site struct {
 	*service.Service
+	Store      *store.Store
 	t          testing.TB
 	url, token string
 	client     *http.Client
@@ -38,8 +39,11 @@ type site struct {
 // start serves on loopback, under the rules for a listener at the given address.
 func start(t testing.TB, listen string) *site {
 	s := &site{t: t, token: rand.Text()}
+	c := &config.Config{DataDir: t.TempDir(), CacheDir: t.TempDir(), Offline: true, MaxAge: config.Duration(7 * 24 * time.Hour)}
 	var err error
-	s.Service, err = service.Open(t.Context(), &config.Config{DataDir: t.TempDir(), CacheDir: t.TempDir(), Offline: true, MaxAge: config.Duration(7 * 24 * time.Hour)})
+	s.Store, err = service.OpenStore(t.Context(), c)
+	s.must(err)
+	s.Service, err = service.On(s.Store, c)
 	s.must(err)
 	s.Now = func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }
 	guard := access.New(s.Store, listen, s.token, "", nil)

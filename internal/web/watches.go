@@ -46,9 +46,9 @@ func (v *visit) watches() (err error) {
 	}
 	var watches []store.Watch
 	if p.Stalled {
-		watches, err = v.Service.Store.StalledWatches(ctx, watchesAPage)
+		watches, err = v.Service.StalledWatches(ctx, watchesAPage)
 	} else {
-		watches, err = v.Service.Store.SearchWatches(ctx, p.Search, int(page-1)*watchesAPage, watchesAPage+1)
+		watches, err = v.Service.SearchWatches(ctx, p.Search, int(page-1)*watchesAPage, watchesAPage+1)
 	}
 	if err = cmp.Or(err, p.addEditing(v)); err != nil {
 		return err
@@ -73,7 +73,7 @@ func (p *watchesPage) addEditing(v *visit) error {
 	if !v.query.Has("edit") {
 		return nil
 	}
-	w, err := v.Service.Store.Watch(v.r.Context(), v.query.Get("edit"))
+	w, err := v.Service.Watch(v.r.Context(), v.query.Get("edit"))
 	if errors.Is(err, store.ErrNotFound) {
 		return &ledger.Error{Problem: ledger.Unknown, Message: "there is no such watch"}
 	}

@@ -32,9 +32,9 @@ type Step struct {
 	// From and To are where a store keeps the two, if one does.
 	From int64 `json:"from,omitempty"`
 	To   int64 `json:"to,omitempty"`
-	// Gone names the flags that a probe since has seen to be gone. Losing sight
+	// Gone holds a hash of each flag that a probe has since seen to be gone. Losing sight
 	// of their place does not bring them back.
-	Gone []string `json:"gone,omitempty"`
+	Gone string `json:"gone,omitempty"`
 }
 
 // Thresholds are the numbers that rules compare with and operators can change.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/policies/internal/words"
@@ -42,16 +43,16 @@ func historyOf(f *rule.Facts) history {
 // follow adds what is left of an earlier step. Of a rug-pull that has been taken
 // back, what is left is that it happened.
 func (h history) follow(step *rule.Step, l *later) {
-	const mostGone = 200
+	const longestGone = 4000
 	raised, followed := byRule(l.step.Flags), new(*step)
-	followed.Gone = nil
+	followed.Gone = ""
 	isGone := func(f Flag) bool {
-		name := fmt.Sprintf("%.6x", sha256.Sum256(fmt.Append(nil, f.Rule, f.Path, f.identity)))
-		if !slices.Contains(step.Gone, name) && (!l.Complete() || l.keeps(f)) {
+		name := fmt.Sprintf("%.6x ", sha256.Sum256(fmt.Append(nil, f.Rule, f.Path, f.identity)))
+		if !strings.Contains(step.Gone, name) && (!l.Complete() || l.keeps(f)) {
 			return false
 		}
-		if len(followed.Gone) < mostGone {
-			followed.Gone = append(followed.Gone, name)
+		if len(followed.Gone) < longestGone {
+			followed.Gone += name
 		}
 		return true
 	}

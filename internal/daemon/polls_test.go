@@ -1,0 +1,61 @@
+package daemon
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+func offering(latest string, versions ...string) prober.Releases {
+	r := prober.Releases{Latest: latest}
+	for _, version := range versions {
+		r.All = append(r.All, observation.Release{Version: version})
+	}
+	return r
+}
+
+func TestWhichReleasesAreNew(t *testing.T) {
+	known := &store.Known{Versions: []string{"1", "2"}, Latest: "2"}
+	for name, tc := range map[string]struct {
+		before *store.Known
+		now    prober.Releases
+		pinned bool
+		want   string
+	}{
+		"a first poll takes only the latest": {nil, offering("2", "1", "2"), false, "[2] [1 2]"},
+		"nothing new":                        {known, offering("2", "1", "2"), false, "[] [1 2]"},
+		"each new one, in order":             {known, offering("4", "1", "2", "3", "4"), false, "[3 4] [1 2 3 4]"},
+		"a tag that moves back":              {known, offering("1", "1", "2"), false, "[1] [1 2]"},
+		"a mirror that lags forgets nothing": {known, offering("2", "2"), false, "[] [1 2]"},
+		"a pinned watch ignores the rest":    {known, offering("2", "1", "2", "3"), true, "[] [1 2]"},
+	} {
+		if fresh, after := newReleases(tc.before, tc.now, tc.pinned); fmt.Sprint(fresh, after.Versions) != tc.want {
+			t.Errorf("%s: got %v %v, want %s", name, fresh, after.Versions, tc.want)
+		}
+	}
+}
+
+func target(t *testing.T, text string) prober.Target {
+	parsed, err := prober.ParseTarget(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return parsed
+}
+
+func TestWhatTheLedgerIsToldOfAPoll(t *testing.T) {
+	image, before := target(t, "oci:registry.test/app"), &store.Known{Latest: "latest@sha256:1"}
+	for digest, moved := range map[string]bool{"sha256:1": false, "sha256:2": true} {
+		if got := offerOf(before, image, prober.Releases{Latest: "latest", Digest: digest}, nil, time.Now()); got.Moved != moved || !got.Bare {
+			t.Errorf("at %s the offer is %+v", digest, got)
+		}
+	}
+	gone := offerOf(&store.Known{Latest: "1.1.0"}, target(t, "npm:app@stable"), prober.Releases{}, prober.ErrNotFound, time.Now())
+	if gone.Gone == "" || gone.Version != "1.1.0" || gone.Bare {
+		t.Errorf("for a tag that has gone, the offer is %+v", gone)
+	}
+}
