@@ -32,6 +32,7 @@ lint:
 	@.ci/setup lint
 	go vet -tags corpus ./...
 	GOOS=darwin GOARCH=arm64 go vet ./cmd/mcpsonde
+	.ci/api
 	golangci-lint run --build-tags corpus ./...
 
 # The detection and verdict figures.

@@ -1,6 +1,11 @@
 // Package policies judges evidence. [Policy.Judge] grades one observation and
 // [Policy.Compare] gives the verdict on two. Both are pure functions of their
 // arguments, with no network, disk or clock, so any result can be recomputed.
+//
+// Start with [Default], or with [New] for other weights and severities. A [Case]
+// needs only an observation, which package prober makes. Give it the one before
+// as well to have changes judged. [Bench], [Trace] and [Memory] are for a program
+// that keeps a whole history, as the daemon does.
 package policies
 
 import (
