@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -46,7 +47,7 @@ func TestCorpus(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ran++
 			o := probeAndSave(t, p, e, nil, filepath.Join(cache, "observations", name+".json"))
-			if e.Latest {
+			if sameTreeAsNPM(t, o, filepath.Join(cache, "npm")); e.Latest {
 				latest++
 			}
 			if e.Class == "bare" {
@@ -118,4 +119,33 @@ func sameTools(t *testing.T, o *observation.Observation, file string) bool {
 		t.Errorf("the tools differ (-recorded +live):\n%s", difference)
 	}
 	return difference == ""
+}
+
+// sameTreeAsNPM compares the installed names and versions with those of a plain npm install.
+func sameTreeAsNPM(t *testing.T, o *observation.Observation, npmCache string) {
+	if o.Package == nil || !o.Package.Resolved {
+		return
+	}
+	dir, own := t.TempDir(), o.Package.Name+"@"+o.Version
+	install := exec.Command("npm", "install", "--ignore-scripts", "--no-audit", "--prefix", dir, "--cache", npmCache, own)
+	if out, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("npm: %v\n%s", err, out)
+	}
+	var record struct {
+		Packages map[string]struct{ Name, Version string }
+	}
+	text, err := os.ReadFile(filepath.Join(dir, "node_modules", ".package-lock.json"))
+	if err = cmp.Or(err, json.Unmarshal(text, &record)); err != nil {
+		t.Fatal(err)
+	}
+	want, got := map[string]bool{}, map[string]bool{own: true}
+	for place, p := range record.Packages {
+		want[cmp.Or(p.Name, place[strings.LastIndex(place, "node_modules/")+len("node_modules/"):])+"@"+p.Version] = true
+	}
+	for _, release := range installedIn(o) {
+		got[release] = true
+	}
+	if difference := gocmp.Diff(want, got); difference != "" {
+		t.Errorf("the trees differ (-npm +ours):\n%s", difference)
+	}
 }

@@ -21,9 +21,9 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 )
 
-// BenchmarkState asks for states over 32 connections, each as fast as it is
-// answered, with 10,000 servers and 100,000 observations stored. /healthz,
-// which does nothing, shows how much of the wait is the machine's.
+// BenchmarkState asks for states at a fixed 2,000 a second over 32 connections,
+// with 10,000 servers and 100,000 observations stored. /healthz, which does
+// nothing, shows how much of the wait is the machine's.
 func BenchmarkState(b *testing.B) {
 	const servers, releases = 10_000, 10
 	registry := npmregistry.New(b)
@@ -48,9 +48,11 @@ func BenchmarkState(b *testing.B) {
 	b.ReportMetric(residentMiB(b, d), "after-MiB")
 }
 
-// hammer returns the seconds that each of many requests took.
+// hammer returns the seconds that each of many requests took. Each is timed from
+// when it was due, so that a stall counts against every request that it holds up.
 func hammer(b *testing.B, d *program.Daemon, path func(n int) string, want string) []float64 {
-	const connections, each = 32, 2000
+	const connections, each, interval = 32, 1000, time.Second / 2000
+	start := time.Now().Add(100 * time.Millisecond)
 	waits := make([][]float64, connections)
 	var wg sync.WaitGroup
 	for c := range connections {
@@ -64,7 +66,8 @@ func hammer(b *testing.B, d *program.Daemon, path func(n int) string, want strin
 			defer conn.Close()
 			replies := bufio.NewReader(conn)
 			for i := range each {
-				asked := time.Now()
+				asked := start.Add(time.Duration(i*connections+c) * interval)
+				time.Sleep(time.Until(asked))
 				_, _ = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", path(c*each+i))
 				reply, err := http.ReadResponse(replies, nil)
 				if err != nil {

@@ -9,11 +9,13 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
@@ -186,4 +188,36 @@ func TestTheNextInstallRemovesWhatAKilledOneLeft(t *testing.T) {
 	if now := trees(); len(now) != 1 || now[0] == left {
 		t.Errorf("the cache holds %q, and the killed install left %q", now, left)
 	}
+}
+
+func TestSharedPackagesOutliveAKillAndTwoProcessesAtOnce(t *testing.T) {
+	t.Parallel()
+	registry, host := withRegistry(t)
+	for _, name := range []string{"quick", "slow"} {
+		registry.Publish(name, "1.0.0", npmregistry.Files{"index.js": ""})
+	}
+	for _, name := range []string{"one", "two"} {
+		files := fixture.Script(t, `require("quick"); require("slow"); require("./serve").serve(`+remote.Honest+`);`)
+		files["package.json"] = `{"bin": "server.js", "dependencies": {"quick": "1", "slow": "1"}}`
+		registry.Publish(name, "1.0.0", files)
+	}
+	registry.Fail(npmregistry.Fault{Match: "slow-1.0.0.tgz", Delay: 5 * time.Second, Times: 1})
+	killed := host.Command("probe", "npm:one")
+	must(t, killed.Start())
+	program.Eventually(t, "the tree is half built", func() bool {
+		linked, _ := filepath.Glob(filepath.Join(host.DataDir, "cache/trees/*/files/node_modules/quick/index.js"))
+		return len(linked) > 0
+	})
+	must(t, killed.Process.Kill())
+	_ = killed.Wait() // it was killed
+
+	var both sync.WaitGroup
+	for _, name := range []string{"one", "two"} {
+		both.Go(func() {
+			if out, err := host.Command("probe", "npm:"+name).CombinedOutput(); err != nil {
+				t.Errorf("%s: %v\n%s", name, err, out)
+			}
+		})
+	}
+	both.Wait()
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpsonde/mcpsonde/internal/ballast"
 	"github.com/mcpsonde/mcpsonde/internal/config"
 	"github.com/mcpsonde/mcpsonde/internal/daemon"
 	"github.com/mcpsonde/mcpsonde/internal/render"
@@ -52,7 +51,6 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 		if err := becomeOwner(c); err != nil {
 			return err
 		}
-		ballast.Drop()
 		debug.FreeOSMemory()
 		return daemon.Run(cmd.Context(), daemon.Options{Config: c, Reload: load, Serve: serve})
 	}

@@ -72,16 +72,19 @@ func (e *engine) rejudge(ctx context.Context) error {
 	}
 }
 
-// tidy bounds all but the history. Each process has a cache of its own.
-func (e *engine) tidy(ctx context.Context) error {
+// prune keeps this process's package cache within its bound.
+func (e *engine) prune(context.Context) error {
 	keep := e.config.Retention
 	freed, err := e.service.Prober.Prune(keep.CacheBytes, time.Duration(keep.CacheAge))
-	if err != nil {
-		return err
-	}
 	if freed > 0 {
 		e.log.WithField("bytes", freed).Info("pruned the package cache")
 	}
+	return err
+}
+
+// tidy drops the jobs that ended long ago.
+func (e *engine) tidy(ctx context.Context) error {
+	keep := e.config.Retention
 	return e.update(ctx, func(tx *store.Tx) error {
 		if err := tx.Release(ctx, "", time.Now().Add(-time.Hour)); err != nil {
 			return err

@@ -73,11 +73,12 @@ func (l *launch) connect(ctx context.Context) error {
 // ports so far have all been tried in vain.
 func (l *launch) watchPorts(ctx context.Context, found chan<- *recorder.Session) {
 	var seen, tried []int
-	for len(tried) < 8 {
+	// Each look costs the kernel several milliseconds, and most servers have answered before the first.
+	for wait := 3 * poll; len(tried) < 8; wait = poll {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(poll):
+		case <-time.After(wait):
 		}
 		// A port is left for one round, in which a server with a side port can
 		// still answer on stdio.

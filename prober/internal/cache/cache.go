@@ -7,6 +7,7 @@
 package cache
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -54,22 +55,35 @@ func (c *Cache) Notes() Notes {
 
 // Load reads a note into v, and reports whether it was there and whole.
 func (n Notes) Load(key string, v any) bool {
-	if n == "" {
-		return false
-	}
-	data, err := os.ReadFile(filepath.Join(string(n), key))
-	sum, body, _ := strings.Cut(string(data), "\n")
-	return err == nil && sum == Key(body) && json.Unmarshal([]byte(body), v) == nil
+	body := n.Read(key)
+	return body != nil && json.Unmarshal(body, v) == nil
 }
 
-// Save writes a note in one step.
-func (n Notes) Save(key string, v any) error {
+// Read returns a note's bytes, or nil if it is not there or not whole.
+func (n Notes) Read(key string) []byte {
 	if n == "" {
 		return nil
 	}
+	data, err := os.ReadFile(filepath.Join(string(n), key))
+	if sum, body, _ := bytes.Cut(data, []byte("\n")); err == nil && string(sum) == Key(string(body)) {
+		return body
+	}
+	return nil
+}
+
+// Save writes a value as a note.
+func (n Notes) Save(key string, v any) error {
 	body, err := json.Marshal(v)
 	if err != nil {
 		return err
+	}
+	return n.Write(key, body)
+}
+
+// Write writes a note in one step.
+func (n Notes) Write(key string, body []byte) error {
+	if n == "" {
+		return nil
 	}
 	if err := os.MkdirAll(string(n), 0o700); err != nil {
 		return err

@@ -1,10 +1,7 @@
 package cache
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -22,38 +19,6 @@ type Tree struct {
 	dir   string
 	lock  *os.File
 	seal  Survey
-}
-
-// Survey sums up a folder without reading its files.
-type Survey struct {
-	Files int
-	Bytes int64
-	// Fingerprint covers each entry's name and mode, and each file's size and time.
-	Fingerprint string
-}
-
-// Measure surveys a folder. After an error it has counted only a part.
-func Measure(dir string) (Survey, error) {
-	var s Survey
-	sum := sha256.New()
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		s.Files++
-		fmt.Fprintln(sum, path[len(dir):], uint32(entry.Type()))
-		if !entry.Type().IsRegular() {
-			return nil
-		}
-		info, err := entry.Info()
-		if err == nil {
-			s.Bytes += info.Size()
-			fmt.Fprintln(sum, info.Size(), info.ModTime().UnixNano(), uint32(info.Mode()))
-		}
-		return err
-	})
-	s.Fingerprint = hex.EncodeToString(sum.Sum(nil))
-	return s, err
 }
 
 // Begin returns an empty tree, which Close removes unless it was published.
@@ -178,6 +143,9 @@ func (t *Tree) Intact() bool {
 // Discard withdraws the tree. It is removed once nobody holds it.
 func (t *Tree) Discard() { _ = os.Remove(filepath.Join(string(t.Notes()), sealNote)) }
 
+// Size returns what a published tree holds.
+func (t *Tree) Size() (files int, bytes int64) { return t.seal.Files, t.seal.Bytes }
+
 // Close lets go of the tree.
 func (t *Tree) Close() {
 	t.lock.Close()
@@ -217,7 +185,7 @@ func removeAll(dir string) error {
 func (c *Cache) Prune(maxBytes int64, maxAge time.Duration) (freed int64, err error) {
 	swept := c.sweep()
 	trees, err := c.oldestLast("trees")
-	var kept int64
+	kept, failure := c.pruneNotes(trees, maxBytes/4, maxAge)
 	for _, info := range trees {
 		t := Tree{dir: filepath.Join(c.dir, "trees", info.Name())}
 		age := time.Since(info.ModTime())
@@ -231,17 +199,28 @@ func (c *Cache) Prune(maxBytes int64, maxAge time.Duration) (freed int64, err er
 		}
 		kept += t.seal.Bytes
 	}
-	notes, failure := c.oldestLast("notes")
+	return freed, errors.Join(swept, err, failure)
+}
+
+// pruneNotes spares the notes that name a tree, and returns the size of what is left.
+func (c *Cache) pruneNotes(trees []fs.FileInfo, maxBytes int64, maxAge time.Duration) (kept int64, err error) {
+	named := map[string]bool{}
+	for _, t := range trees {
+		named[t.Name()] = true
+	}
+	notes, err := c.oldestLast("notes")
 	for _, info := range notes {
 		var name string
-		if c.Notes().Load(info.Name(), &name) && slices.ContainsFunc(trees, func(t fs.FileInfo) bool { return t.Name() == name }) {
+		if info.Size() < 100 && c.Notes().Load(info.Name(), &name) && named[name] {
 			continue
 		}
-		if maxAge > 0 && time.Since(info.ModTime()) > maxAge {
+		if maxAge > 0 && time.Since(info.ModTime()) > maxAge || maxBytes > 0 && kept+info.Size() > maxBytes {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(string(c.Notes()), info.Name())))
+		} else {
+			kept += info.Size()
 		}
 	}
-	return freed, errors.Join(swept, err, failure)
+	return kept, err
 }
 
 func (c *Cache) oldestLast(folder string) ([]fs.FileInfo, error) {

@@ -47,7 +47,8 @@ const (
 )
 
 // Fetch gets a URL and gives a successful response to read, which must start
-// afresh each time: a broken or cut-off transfer is tried again.
+// afresh each time: a broken or cut-off transfer is tried again. For a
+// conditional request, 304 is a success.
 func Fetch(ctx context.Context, client *http.Client, address string, header http.Header, read func(*http.Response) error) error {
 	for attempt := 1; ; attempt++ {
 		transient, err := fetchOnce(ctx, client, address, header, read)
@@ -91,7 +92,7 @@ func fetchOnce(ctx context.Context, client *http.Client, address string, header 
 		return false, fmt.Errorf("%s answered %d: %w", host, status, ErrDenied)
 	case status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500:
 		return true, Overloaded(host, response)
-	case status != http.StatusOK:
+	case status != http.StatusOK && (status != http.StatusNotModified || header.Get("If-None-Match") == ""):
 		return false, fmt.Errorf("%s answered %d", host, status)
 	}
 	body := &watchedBody{ReadCloser: response.Body, watchdog: watchdog}

@@ -212,3 +212,6 @@ func Ask(ctx context.Context, program string, args ...string) (string, error) {
 	out, err := command.Output()
 	return string(bytes.TrimSpace(out)), err
 }
+
+// InImage reports whether it comes from an image rather than from the host.
+func (t Toolchain) InImage() bool { return t.image != nil }

@@ -12,13 +12,18 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
 )
+
+// installedRecord is where npm lists what it has put on disk.
+const installedRecord = "node_modules/.package-lock.json"
 
 // install fills the tree as npx would: the package is the one dependency of an
 // empty project. A package that needs nothing is simply moved into place.
@@ -27,8 +32,8 @@ func (j *job) install(ctx context.Context, m manifest, tarball string) (installe
 	made := installed{Name: name, Version: j.pkg.Version, Manifest: m.Without("readme", "devDependencies", "exports")}
 	made.Commands = m.commands(name, path.Join(source.AppDir, home(name)))
 	if len(m.needs()) > 0 {
-		j.spec.Progress(fmt.Sprintf("installing the dependencies of %s", name))
-		if err := j.runNPM(ctx, tarball); err != nil {
+		j.spec.Progress(fmt.Sprintf("resolving the dependencies of %s", name))
+		if err := j.installDependencies(ctx, tarball); err != nil {
 			return made, err
 		}
 	} else if err := moveInto(files, home(name), j.pkg.Dir); err != nil {
@@ -75,7 +80,7 @@ func (m manifest) runnable(place, dependency string) (scripts []source.Script) {
 // readTree records what npm put on disk. Scripts are read from each package
 // itself, as a registry need not admit to them.
 func (j *job) readTree(files fs.FS, own manifest, made *installed) error {
-	lock, err := readJSON(files, "node_modules/.package-lock.json")
+	lock, err := readJSON(files, installedRecord)
 	if err != nil {
 		return fmt.Errorf("reading what npm installed (version 7 or later is needed): %w", err)
 	}
@@ -102,7 +107,10 @@ func (j *job) readTree(files fs.FS, own manifest, made *installed) error {
 	return nil
 }
 
-func (j *job) runNPM(ctx context.Context, tarball string) (err error) {
+// installDependencies has npm decide what goes where, and puts it there from the
+// packages that all trees share. npm does that too if the tree is unusual, or if
+// anything goes wrong, so that every failure is npm's own and in its words.
+func (j *job) installDependencies(ctx context.Context, tarball string) (err error) {
 	remote := j.remote
 	if remote == nil {
 		if remote, err = j.registries(ctx); err != nil {
@@ -113,20 +121,92 @@ func (j *job) runNPM(ctx context.Context, tarball string) (err error) {
 	if own.manifest, err = readManifest(os.DirFS(j.pkg.Dir)); err != nil {
 		return err
 	}
+	p := newProxy(ctx, remote, j.Cache.Notes(), own, j.Unpacked)
+	resolution, err := j.resolution(ctx, p)
+	if err != nil && !errors.Is(err, errUnusual) {
+		return err
+	}
+	if err == nil && j.assemble(ctx, p, resolution) == nil {
+		return writeProject(j.tree.Files(), own)
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("%s is too slow: the dependencies had not arrived after %s", p.Registry, j.InstallTimeout)
+	}
+	// Nothing that is linked to a shared package may be left where npm can write.
+	if err := os.RemoveAll(filepath.Join(j.tree.Files(), "node_modules")); err != nil {
+		return err
+	}
+	j.spec.Progress("installing the dependencies of " + j.pkg.Facts.Name + " with npm")
+	return j.runNPM(ctx, &proxy{documents: p.documents, own: own, install: ctx, Relay: source.Relay{Registry: p.Registry, Limits: p.Limits}}, j.tree.Files())
+}
+
+// keptLock is a resolution with the digest of each document that it rests on.
+type keptLock struct {
+	Documents map[string]string
+	Lock      lock
+}
+
+// resolution returns npm's. An earlier one for the same needs serves only if the
+// registry has just repeated every document behind it, or a dependency that has
+// turned would be missed.
+func (j *job) resolution(ctx context.Context, p *proxy) (lock, error) {
+	own, m := p.own, p.own.manifest
+	if m.has("npm-shrinkwrap.json") || m.Get("bundleDependencies").Exists() || m.Get("bundledDependencies").Exists() {
+		return lock{}, errUnusual
+	}
+	parts := []string{layout, "lock", j.node.Key(), own.name}
+	for _, field := range []string{"dependencies", "optionalDependencies", "peerDependencies", "peerDependenciesMeta", "acceptDependencies", "bin", "engines", "os", "cpu", "libc"} {
+		parts = append(parts, field, m.Get(field).String())
+	}
+	var kept keptLock
+	key := cache.Key(parts...)
+	if j.Cache.Notes().Load(key, &kept) && p.unchanged(ctx, kept.Documents) {
+		return kept.Lock, nil
+	}
+	project := filepath.Join(j.tree.Work(), "project")
+	if err := source.Mkdir(project); err != nil {
+		return lock{}, err
+	}
+	if err := j.runNPM(ctx, p, project, "--package-lock-only"); err != nil {
+		return lock{}, err
+	}
+	kept = keptLock{Documents: p.digests(ctx)}
+	if text, err := source.Head(os.DirFS(project), "package-lock.json", 64<<20); err != nil || json.Unmarshal(text, &kept.Lock) != nil {
+		return lock{}, errUnusual
+	}
+	// The package's own releases matter only if something else in the tree asks for one.
+	if delete(kept.Documents, own.name); !kept.Lock.asksFor(own.name) {
+		_ = j.Cache.Notes().Save(key, kept) // it only saves time
+	}
+	return kept.Lock, nil
+}
+
+func writeProject(dir string, own ownPackage) error {
 	project, err := json.Marshal(map[string]map[string]string{"dependencies": {own.name: own.version()}})
-	if err != nil {
+	return cmp.Or(err, writeReadable(filepath.Join(dir, "package.json"), project))
+}
+
+// npmCommand starts npm. It runs too briefly to repay optimised code or helper
+// threads, so it goes without them on the versions of Node known to take these flags.
+func (j *job) npmCommand() []string {
+	major, _ := strconv.Atoi(strings.Split(j.node.Version, ".")[0])
+	script, _ := filepath.EvalSymlinks(filepath.Join(j.node.Prefix, "bin", "npm"))
+	if major < 18 || major > 24 || j.node.InImage() || !strings.HasPrefix(script, j.node.Prefix+"/lib/") || !strings.HasSuffix(script, ".js") {
+		return []string{"npm"}
+	}
+	return []string{"node", "--no-opt", "--sparkplug", "--single-threaded", "--min-semi-space-size=64", sandbox.ToolchainDir + "/bin/npm"}
+}
+
+func (j *job) runNPM(ctx context.Context, proxy *proxy, project string, flags ...string) error {
+	npmCache, err := os.MkdirTemp(j.tree.Work(), "cache")
+	if err = cmp.Or(err, os.Chmod(npmCache, 0o755), writeProject(project, proxy.own)); err != nil {
 		return err
 	}
-	npmCache, projectFile := filepath.Join(j.tree.Work(), "cache"), filepath.Join(j.tree.Files(), "package.json")
-	if err := cmp.Or(os.Mkdir(npmCache, 0o755), os.WriteFile(projectFile, project, 0o644), os.Chmod(projectFile, 0o644)); err != nil {
-		return err
-	}
-	proxy := newProxy(remote, own, j.Unpacked)
 	run, err := j.Run(ctx, j.node.In(sandbox.Config{
-		Args: []string{"npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--no-progress", "--loglevel=error",
-			"--logs-max=0", "--fetch-retries=0", "--replace-registry-host=always", "--cache=/cache", "--registry=" + source.ProxyURL},
+		Args: slices.Concat(j.npmCommand(), []string{"install", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--no-progress", "--loglevel=error",
+			"--logs-max=0", "--fetch-retries=0", "--replace-registry-host=always", "--cache=/cache", "--registry=" + source.ProxyURL}, flags),
 		Dir: source.AppDir, Unobserved: true,
-		Mounts: []sandbox.Mount{{Source: j.tree.Files(), Target: source.AppDir, Mode: sandbox.Writable}, {Source: npmCache, Target: "/cache", Mode: sandbox.Writable}},
+		Mounts: []sandbox.Mount{{Source: project, Target: source.AppDir, Mode: sandbox.Writable}, {Source: npmCache, Target: "/cache", Mode: sandbox.Writable}},
 		Serve:  map[int]http.Handler{source.ProxyPort: proxy},
 	}), &proxy.Relay)
 	if errors.Is(err, sandbox.ErrExec) {

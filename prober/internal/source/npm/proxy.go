@@ -2,11 +2,11 @@ package npm
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,6 +17,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -27,6 +28,10 @@ var packageName = sync.OnceValue(func() *regexp.Regexp {
 })
 
 func validName(name string) bool { return len(name) <= 214 && packageName().MatchString(name) }
+
+func isTarball(file string) bool {
+	return strings.HasSuffix(file, ".tgz") && !strings.Contains(file, "..")
+}
 
 // ownPackage is the package being probed. The proxy serves it from the tarball
 // that was verified, so npm cannot be handed other bytes or other dependencies.
@@ -65,22 +70,23 @@ func (o ownPackage) entry() observation.Value {
 // proxy is an install's only way out. It gets package documents and their
 // tarballs, and adds the credentials.
 type proxy struct {
-	remote *registries
-	own    ownPackage
+	*documents
+	own ownPackage
 	source.Relay
-
-	mu sync.Mutex
-	// tarballs maps the paths given to npm to where the registry said they are.
-	tarballs map[string]string
+	// install outlasts npm's requests, whose answers are shared.
+	install context.Context
 }
 
-func newProxy(remote *registries, own ownPackage, limits archive.Limits) *proxy {
-	return &proxy{remote: remote, own: own, Relay: source.Relay{Registry: "the npm registry", Limits: limits}, tarballs: map[string]string{}}
+func newProxy(ctx context.Context, remote *registries, notes cache.Notes, own ownPackage, limits archive.Limits) *proxy {
+	return &proxy{
+		documents: &documents{remote: remote, notes: notes, asked: map[string]func() (document, error){}},
+		own:       own, Relay: source.Relay{Registry: "the npm registry", Limits: limits}, install: ctx,
+	}
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	name, file, isTarball := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/-/")
-	if r.Method != http.MethodGet || !validName(name) || isTarball && (!strings.HasSuffix(file, ".tgz") || strings.Contains(file, "..")) {
+	name, file, wantsTarball := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/-/")
+	if r.Method != http.MethodGet || !validName(name) || wantsTarball && !isTarball(file) {
 		http.Error(w, "only packages can be fetched here", http.StatusForbidden)
 		return
 	}
@@ -89,64 +95,53 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		case r.URL.Path == p.own.path():
 			http.ServeFile(w, r, p.own.tarball)
 			return nil
-		case isTarball:
+		case wantsTarball:
 			return p.tarball(w, r, name, file)
 		}
-		return p.packument(w, r, name)
+		return p.packument(w, name)
 	})
 }
 
 // packument passes on a package's releases with their tarballs at the proxy.
-func (p *proxy) packument(w http.ResponseWriter, r *http.Request, name string) error {
-	doc := struct {
-		Name     string                                `json:"name"`
-		Tags     map[string]string                     `json:"dist-tags"`
-		Versions map[string]map[string]json.RawMessage `json:"versions"`
-	}{Name: name, Tags: map[string]string{}, Versions: map[string]map[string]json.RawMessage{}}
+func (p *proxy) packument(w http.ResponseWriter, name string) (err error) {
+	doc := document{body: []byte(`{"versions": {}}`)}
 	// A local package's name is its owner's business, and may be anyone's in the registry.
 	if name != p.own.name || !p.own.local {
-		body, err := p.remote.document(r.Context(), name, "application/vnd.npm.install-v1+json; q=1.0, application/json; q=0.8")
-		if err != nil {
+		if doc, err = p.get(p.install, name); err != nil {
 			return err
 		}
-		if err := json.Unmarshal(body, &doc); err != nil {
-			return err
-		}
-		p.redirect(name, doc.Versions)
 	}
-	if name == p.own.name && doc.Versions != nil {
-		var entry map[string]json.RawMessage
-		if err := json.Unmarshal([]byte(p.own.entry().String()), &entry); err != nil {
+	if name == p.own.name {
+		withOwn := struct {
+			Name     string                     `json:"name"`
+			Tags     map[string]string          `json:"dist-tags"`
+			Versions map[string]json.RawMessage `json:"versions"`
+		}{Name: name, Tags: map[string]string{}}
+		if err := json.Unmarshal(doc.body, &withOwn); err != nil || withOwn.Versions == nil {
+			return cmp.Or(err, outbound.ErrNotFound)
+		}
+		withOwn.Versions[p.own.version()] = []byte(p.own.entry().String())
+		if doc.body, err = json.Marshal(withOwn); err != nil {
 			return err
 		}
-		doc.Versions[p.own.version()] = entry
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(doc) // npm reports a broken transfer itself
+	w.Header().Set("Cache-Control", "no-store") // npm's cache is thrown away
+	_, _ = w.Write(doc.body)                    // npm reports a broken transfer itself
 	return nil
-}
-
-func (p *proxy) redirect(name string, versions map[string]map[string]json.RawMessage) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for version, entry := range versions {
-		dist, err := observation.ParseValue(entry["dist"], 20)
-		if err != nil {
-			continue
-		}
-		at := "/" + name + "/-/" + filepath.Base(name) + "-" + version + ".tgz"
-		p.tarballs[at] = dist.Get("tarball").Str()
-		entry["dist"] = []byte(object(text("tarball", source.ProxyURL+at), text("integrity", dist.Get("integrity").Str()), text("shasum", dist.Get("shasum").Str())).String())
-	}
 }
 
 // tarball passes on a file only once it is whole, so that a transfer which
 // breaks off can be tried again unseen.
 func (p *proxy) tarball(w http.ResponseWriter, r *http.Request, name, file string) error {
-	p.mu.Lock()
-	// A shrinkwrap file names tarballs without asking for their documents.
-	address := cmp.Or(p.tarballs[r.URL.Path], p.remote.of(name).String()+name+"/-/"+(&url.URL{Path: file}).EscapedPath())
-	p.mu.Unlock()
+	return p.spool(r.Context(), p.tarballAt(p.install, name, file), func(content *io.SectionReader) error {
+		http.ServeContent(w, r, "package.tgz", time.Time{}, content)
+		return nil
+	})
+}
+
+// spool downloads a file, within what is left of the limits, and has use read it.
+func (p *proxy) spool(ctx context.Context, address string, use func(*io.SectionReader) error) error {
 	room, err := p.Spend(0)
 	if err != nil {
 		return err
@@ -158,14 +153,12 @@ func (p *proxy) tarball(w http.ResponseWriter, r *http.Request, name, file strin
 	defer os.Remove(spool.Name())
 	defer spool.Close()
 	var size int64
-	err = outbound.Fetch(r.Context(), p.remote.client, address, nil, func(response *http.Response) (err error) {
+	err = outbound.Fetch(ctx, p.remote.client, address, nil, func(response *http.Response) (err error) {
 		size, err = io.Copy(io.NewOffsetWriter(spool, 0), io.LimitReader(response.Body, room+1))
 		return err
 	})
-	_, over := p.Spend(size)
-	err = cmp.Or(err, over)
-	if err == nil {
-		http.ServeContent(w, r, "package.tgz", time.Time{}, io.NewSectionReader(spool, 0, size))
+	if _, over := p.Spend(size); err != nil || over != nil {
+		return cmp.Or(err, over)
 	}
-	return err
+	return use(io.NewSectionReader(spool, 0, size))
 }

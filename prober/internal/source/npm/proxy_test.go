@@ -17,7 +17,7 @@ func TestProxyPassesOnlyPackages(t *testing.T) {
 	registry.Publish("@a/b", "1.0.0", nil)
 	base, _ := url.Parse(registry.URL + "/")
 	remote := &registries{byScope: map[string]*url.URL{"": base}, client: http.DefaultClient}
-	p := newProxy(remote, ownPackage{name: "own", tarball: filepath.Join(t.TempDir(), "own.tgz")}, archive.Limits{Bytes: 1 << 20})
+	p := newProxy(t.Context(), remote, "", ownPackage{name: "own", tarball: filepath.Join(t.TempDir(), "own.tgz")}, archive.Limits{Bytes: 1 << 20})
 	for request, want := range map[string]int{
 		"GET /@a%2fb":                http.StatusOK,
 		"GET /@a/b/-/b-1.0.0.tgz":    http.StatusOK,

@@ -44,9 +44,12 @@ type release struct {
 	At                            time.Time
 }
 
-func (r *registries) document(ctx context.Context, name, accept string) (body []byte, err error) {
-	address := r.of(name).String() + strings.Replace(name, "/", "%2f", 1)
-	err = outbound.Fetch(ctx, r.client, address, http.Header{"Accept": {accept}}, func(response *http.Response) (err error) {
+func (r *registries) documentOf(name string) string {
+	return r.of(name).String() + strings.Replace(name, "/", "%2f", 1)
+}
+
+func (r *registries) document(ctx context.Context, name string) (body []byte, err error) {
+	err = outbound.Fetch(ctx, r.client, r.documentOf(name), http.Header{"Accept": {"application/json"}}, func(response *http.Response) (err error) {
 		body, err = io.ReadAll(io.LimitReader(response.Body, largestDocument))
 		return err
 	})
@@ -56,7 +59,7 @@ func (r *registries) document(ctx context.Context, name, accept string) (body []
 func (r *registries) packument(ctx context.Context, name string) (p packument, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	body, err := r.document(ctx, name, "application/json")
+	body, err := r.document(ctx, name)
 	if err == nil {
 		err = json.Unmarshal(body, &p)
 	}

@@ -1,12 +1,9 @@
 package pypi
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -32,7 +29,8 @@ const lastResortTags = "-py30-none-any.whl"
 type proxy struct {
 	source.Relay
 	index *index
-	// spool holds each download, as a wheel may be read in several requests.
+	host  source.Host
+	// spool holds each download that has no digest, as a wheel may be read in several requests.
 	spool string
 	// before is the installer's.
 	before time.Time
@@ -51,7 +49,7 @@ type offer struct {
 	file
 	project string
 	once    sync.Mutex
-	saved   bool
+	counted bool
 	// built is set for a source distribution whose wheel is now among the installer's.
 	built bool
 }
@@ -59,7 +57,7 @@ type offer struct {
 func newProxy(x *index, in *installer) *proxy {
 	return &proxy{
 		Relay: source.Relay{Registry: "the Python package index", Limits: in.Unpacked}, index: x, spool: in.work,
-		before: in.before, pages: map[string][]file{}, offers: map[string]*offer{}, digests: map[string]string{},
+		host: in.Host, before: in.before, pages: map[string][]file{}, offers: map[string]*offer{}, digests: map[string]string{},
 	}
 }
 
@@ -173,26 +171,30 @@ func (p *proxy) list(name string, files []file) []file {
 }
 
 func (p *proxy) send(w http.ResponseWriter, r *http.Request, o *offer) error {
-	saved := filepath.Join(p.spool, cache.Key(o.URL))
 	o.once.Lock()
 	defer o.once.Unlock()
-	if !o.saved {
-		_, err := p.Spend(0)
-		if err == nil {
-			err = p.index.download(r.Context(), o.file, saved, p.Limits)
-		}
-		info, missing := os.Stat(saved)
-		if err = cmp.Or(err, missing); err != nil {
+	if _, err := p.Spend(0); err != nil {
+		return err
+	}
+	content, err := p.fetch(r.Context(), o.file)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	if !o.counted {
+		info, err := content.Stat()
+		if err != nil {
 			return err
 		}
 		if _, err := p.Spend(info.Size()); err != nil {
 			return err
 		}
-		o.saved = true
+		o.counted = true
 		p.mu.Lock()
 		p.digests[o.release()], _ = o.digest()
 		p.mu.Unlock()
 	}
-	http.ServeFile(w, r, saved)
+	w.Header().Set("Content-Type", "application/octet-stream")
+	http.ServeContent(w, r, "", time.Time{}, content)
 	return nil
 }

@@ -134,11 +134,7 @@ func (in *installer) create(ctx context.Context, dir string, requirements []stri
 // distribution that is not a dependency.
 func (in *installer) finish(ctx context.Context, dir, own string, direct []string) (Environment, error) {
 	e := Environment{Site: in.site(), Builds: in.builds}
-	// With -I and -S nothing of the package's is imported. A file that does not
-	// compile fails again when it is used, so the exit status means nothing.
-	c := inEnvironment(in.python, sandbox.Mount{Source: dir, Target: source.AppDir, Mode: sandbox.Writable})
-	c.Args, c.Unobserved = []string{in.python.Path(), "-I", "-S", "-m", "compileall", "-qq", "-j4", source.AppDir}, true
-	if _, err := in.Run(ctx, c, nil); err != nil {
+	if err := in.compile(ctx, dir); err != nil {
 		return e, err
 	}
 	root, err := os.OpenRoot(dir)

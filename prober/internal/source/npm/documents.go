@@ -1,0 +1,190 @@
+package npm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+)
+
+// brief is a package's document with only what npm resolves by, which is a small
+// part of what a registry may send. Its tarballs are at the proxy.
+type brief struct {
+	Name     string                `json:"name"`
+	Tags     map[string]string     `json:"dist-tags"`
+	Versions map[string]briefEntry `json:"versions"`
+}
+
+// briefEntry keeps each field as it was written, since npm accepts many forms.
+type briefEntry struct {
+	Name          json.RawMessage `json:"name,omitempty"`
+	Version       json.RawMessage `json:"version,omitempty"`
+	Needs         json.RawMessage `json:"dependencies,omitempty"`
+	Optional      json.RawMessage `json:"optionalDependencies,omitempty"`
+	Peers         json.RawMessage `json:"peerDependencies,omitempty"`
+	PeersMeta     json.RawMessage `json:"peerDependenciesMeta,omitempty"`
+	Accepts       json.RawMessage `json:"acceptDependencies,omitempty"`
+	Bundle        json.RawMessage `json:"bundleDependencies,omitempty"`
+	Bundled       json.RawMessage `json:"bundledDependencies,omitempty"`
+	HasShrinkwrap json.RawMessage `json:"_hasShrinkwrap,omitempty"`
+	Bin           json.RawMessage `json:"bin,omitempty"`
+	Engines       json.RawMessage `json:"engines,omitempty"`
+	OS            json.RawMessage `json:"os,omitempty"`
+	CPU           json.RawMessage `json:"cpu,omitempty"`
+	Libc          json.RawMessage `json:"libc,omitempty"`
+	Deprecated    json.RawMessage `json:"deprecated,omitempty"`
+	Dist          struct {
+		Tarball   string `json:"tarball"`
+		Integrity string `json:"integrity,omitempty"`
+		Shasum    string `json:"shasum,omitempty"`
+	} `json:"dist"`
+}
+
+// document is a brief as it is kept.
+type document struct {
+	// Sent is the hash of what the registry sent, and Digest that of the brief.
+	Sent, Digest, ETag string
+	// Elsewhere maps a path at the proxy to its tarball, where that is not in the usual place.
+	Elsewhere json.RawMessage
+	body      []byte
+}
+
+// documents gives each package's document as the registry has it now, and asks only once.
+type documents struct {
+	remote *registries
+	notes  cache.Notes
+
+	mu    sync.Mutex
+	asked map[string]func() (document, error)
+}
+
+func (d *documents) get(ctx context.Context, name string) (document, error) {
+	d.mu.Lock()
+	if d.asked[name] == nil {
+		d.asked[name] = sync.OnceValues(func() (document, error) { return d.revalidate(ctx, name) })
+	}
+	answer := d.asked[name]
+	d.mu.Unlock()
+	return answer()
+}
+
+// bodies saves making a large buffer for each document.
+var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func (d *documents) revalidate(ctx context.Context, name string) (document, error) {
+	address := d.remote.documentOf(name)
+	key := cache.Key(layout, "document", address)
+	header := http.Header{"Accept": {"application/vnd.npm.install-v1+json; q=1.0, application/json; q=0.8"}}
+	var kept document
+	if head, body, _ := bytes.Cut(d.notes.Read(key), []byte("\n")); json.Unmarshal(head, &kept) == nil {
+		if kept.body = body; kept.ETag != "" {
+			header.Set("If-None-Match", kept.ETag)
+		}
+	}
+	sent, now := bodies.Get().(*bytes.Buffer), document{}
+	defer bodies.Put(sent)
+	err := outbound.Fetch(ctx, d.remote.client, address, header, func(response *http.Response) error {
+		sent.Reset()
+		_, err := sent.ReadFrom(io.LimitReader(response.Body, largestDocument))
+		if now.Sent, now.ETag = fmt.Sprintf("%x", sha256.Sum256(sent.Bytes())), response.Header.Get("ETag"); response.StatusCode == http.StatusNotModified {
+			now = kept
+		}
+		return err
+	})
+	if err != nil || now.Sent == kept.Sent && now.ETag == kept.ETag {
+		return kept, err
+	}
+	if err := d.abridge(name, sent.Bytes(), &now); err != nil {
+		return now, err
+	}
+	if head, err := json.Marshal(now); err == nil {
+		_ = d.notes.Write(key, append(append(head, '\n'), now.body...)) // it only saves time
+	}
+	return now, nil
+}
+
+func (d *documents) abridge(name string, sent []byte, doc *document) (err error) {
+	b := brief{Name: name, Tags: map[string]string{}, Versions: map[string]briefEntry{}}
+	// One odd release of long ago, which nothing may need, does not spoil the rest.
+	if err := json.Unmarshal(sent, &b); err != nil {
+		if _, odd := errors.AsType[*json.UnmarshalTypeError](err); !odd {
+			return err
+		}
+	}
+	elsewhere := map[string]string{}
+	for version, entry := range b.Versions {
+		at := "/" + name + "/-/" + path.Base(name) + "-" + version + ".tgz"
+		if entry.Dist.Tarball != d.remote.of(name).String()+at[1:] {
+			elsewhere[at] = entry.Dist.Tarball
+		}
+		if entry.Dist.Tarball = source.ProxyURL + at; entry.Dist.Integrity != "" {
+			entry.Dist.Shasum = ""
+		}
+		b.Versions[version] = entry
+	}
+	if doc.body, err = json.Marshal(b); err == nil {
+		doc.Digest = fmt.Sprintf("%x", sha256.Sum256(doc.body))
+		doc.Elsewhere, err = json.Marshal(elsewhere)
+	}
+	return err
+}
+
+// tarballAt returns where the registry has the file at a path of the proxy's.
+func (d *documents) tarballAt(ctx context.Context, name, file string) string {
+	d.mu.Lock()
+	known := d.asked[name] != nil // a shrinkwrap file names tarballs without asking for their documents
+	d.mu.Unlock()
+	var elsewhere map[string]string
+	if known {
+		doc, _ := d.get(ctx, name)
+		_ = json.Unmarshal(doc.Elsewhere, &elsewhere) // with no document, the usual place is tried
+	}
+	return cmp.Or(elsewhere["/"+name+"/-/"+file], d.remote.of(name).String()+name+"/-/"+(&url.URL{Path: file}).EscapedPath())
+}
+
+// digests returns that of each document that was asked for, and "" for one that the registry lacks.
+func (d *documents) digests(ctx context.Context) map[string]string {
+	d.mu.Lock()
+	names := slices.Collect(maps.Keys(d.asked))
+	d.mu.Unlock()
+	digests := map[string]string{}
+	for _, name := range names {
+		if doc, err := d.get(ctx, name); err == nil {
+			digests[name] = doc.Digest
+		} else {
+			digests[name] = ""
+		}
+	}
+	return digests
+}
+
+// unchanged reports whether the registry still says what it said.
+func (d *documents) unchanged(ctx context.Context, digests map[string]string) bool {
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for name, was := range digests {
+		group.Go(func() error {
+			if doc, err := d.get(ctx, name); err == nil && doc.Digest == was || was == "" && errors.Is(err, outbound.ErrNotFound) {
+				return nil
+			}
+			return source.ErrStale
+		})
+	}
+	return group.Wait() == nil
+}

@@ -1,0 +1,160 @@
+package npm
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+)
+
+// errUnusual is for a tree that only npm itself can be trusted to build.
+var errUnusual = errors.New("it takes npm to build this tree")
+
+// lock is npm's resolution: each package by its place in the tree.
+type lock struct {
+	Packages map[string]locked `json:"packages"`
+}
+
+type locked struct {
+	Name      string            `json:"name,omitempty"`
+	Version   string            `json:"version,omitempty"`
+	Resolved  string            `json:"resolved,omitempty"`
+	Integrity string            `json:"integrity,omitempty"`
+	Bin       map[string]string `json:"bin,omitempty"`
+
+	Needs     map[string]string                  `json:"dependencies,omitempty"`
+	Wants     map[string]string                  `json:"optionalDependencies,omitempty"`
+	Peers     map[string]string                  `json:"peerDependencies,omitempty"`
+	PeersMeta map[string]struct{ Optional bool } `json:"peerDependenciesMeta,omitempty"`
+
+	Optional bool            `json:"optional,omitempty"`
+	OS       []string        `json:"os,omitempty"`
+	CPU      []string        `json:"cpu,omitempty"`
+	Libc     []string        `json:"libc,omitempty"`
+	Engines  json.RawMessage `json:"engines,omitempty"`
+
+	Link       bool     `json:"link,omitempty"`
+	InBundle   bool     `json:"inBundle,omitempty"`
+	Shrinkwrap bool     `json:"hasShrinkwrap,omitempty"`
+	Bundles    []string `json:"bundleDependencies,omitempty"`
+}
+
+// edges returns what a package asks for, and whether it can do without each.
+func (p locked) edges() map[string]bool {
+	optional := map[string]bool{}
+	for name := range p.Peers {
+		optional[name] = p.PeersMeta[name].Optional
+	}
+	for name := range p.Needs {
+		optional[name] = false
+	}
+	for name := range p.Wants {
+		optional[name] = true
+	}
+	return optional
+}
+
+// find returns the place that Node would load a name from, or "".
+func (l lock) find(from, name string) string {
+	for dir := from; ; dir = path.Dir(dir) {
+		place := path.Join(dir, "node_modules", name)
+		if _, there := l.Packages[place]; there {
+			return place
+		}
+		if dir == "." || dir == "/" {
+			return ""
+		}
+	}
+}
+
+// asksFor reports whether a package of the tree needs another by name.
+func (l lock) asksFor(name string) bool {
+	for place, p := range l.Packages {
+		if _, asks := p.edges()[name]; asks && place != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// platform is what decides whether an optional package is installed, in npm's words.
+type platform struct {
+	os, cpu string
+	// libc is "" if it is not known.
+	libc string
+	node *semver.Version
+}
+
+func platformOf(node source.Toolchain) platform {
+	p := platform{os: "linux", cpu: map[string]string{"amd64": "x64", "arm64": "arm64"}[runtime.GOARCH]}
+	p.node, _ = semver.NewVersion(node.Version)
+	if musl, _ := filepath.Glob("/lib/ld-musl-*"); !node.InImage() && musl == nil {
+		p.libc = "glibc"
+	}
+	return p
+}
+
+// admits reads a list such as ["linux", "darwin"] or ["!win32"].
+func admits(list []string, value string) bool {
+	named := slices.ContainsFunc(list, func(entry string) bool { return !strings.HasPrefix(entry, "!") })
+	return slices.Equal(list, []string{"any"}) || !slices.Contains(list, "!"+value) && (!named || slices.Contains(list, value))
+}
+
+// fits reports whether npm would keep an optional package.
+func (on platform) fits(p locked) (bool, error) {
+	if on.cpu == "" || on.libc == "" && p.Libc != nil {
+		return false, errUnusual
+	}
+	if !admits(p.OS, on.os) || !admits(p.CPU, on.cpu) || !admits(p.Libc, on.libc) {
+		return false, nil
+	}
+	var engines struct{ Node, NPM string }
+	unreadable := json.Unmarshal([]byte(cmp.Or(string(p.Engines), "{}")), &engines)
+	wanted, err := semver.NewConstraint(cmp.Or(engines.Node, "*"))
+	if unreadable != nil || err != nil || engines.NPM != "" || on.node == nil || !wanted.Check(on.node) {
+		return false, errUnusual
+	}
+	return true, nil
+}
+
+// installable returns the packages that npm would put on disk: all but the
+// optional ones for other platforms, and what only they need.
+func (l lock) installable(on platform) (map[string]locked, error) {
+	dropped := map[string]bool{}
+	for place, p := range l.Packages {
+		if p.Link || p.InBundle || p.Shrinkwrap || p.Bundles != nil || place != "" && (!filepath.IsLocal(place) || !strings.HasPrefix(place, "node_modules/")) {
+			return nil, errUnusual
+		}
+		if p.Optional {
+			fits, err := on.fits(p)
+			if dropped[place] = !fits; err != nil {
+				return nil, err
+			}
+		}
+	}
+	kept := map[string]locked{}
+	for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
+		for name, optional := range l.Packages[queue[0]].edges() {
+			place := l.find(cmp.Or(queue[0], "."), name)
+			if (place == "" || dropped[place]) && !optional {
+				return nil, errUnusual // npm would go on to drop whatever needs it
+			}
+			if _, seen := kept[place]; place != "" && !dropped[place] && !seen {
+				kept[place], queue = l.Packages[place], append(queue, place)
+			}
+		}
+	}
+	if len(kept)+1 != len(l.Packages) && !slices.Contains(slices.Collect(maps.Values(dropped)), true) {
+		return nil, errUnusual
+	}
+	return kept, nil
+}
