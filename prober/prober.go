@@ -1,10 +1,3 @@
-// Package prober turns a target into an [observation.Observation]: it boots a
-// package in a sandbox or connects to an endpoint, and records what it lists
-// and does. Begin with [ParseTarget], [New] and [Prober.Probe].
-//
-// A server's failure is evidence, and comes back inside the observation. An
-// error is the fault of this host, a registry or the caller, and says nothing
-// about the server.
 package prober
 
 import (

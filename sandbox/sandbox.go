@@ -1,15 +1,3 @@
-// Package sandbox runs a process from an OCI spec, confined, and says what it
-// did. Begin with [Open], then [Runner.Start].
-//
-// The process gets a user namespace with no capabilities, a read-only root, a
-// seccomp filter and no network. Unless told otherwise, the sandbox plants decoy
-// credentials, answers in the network's place and records what was tried.
-// Nothing ever runs unconfined: a host that cannot confine gives an
-// [UnavailableError].
-//
-// The embedded executor starts the running binary again as each sandbox's init.
-// Importing this package is all that takes, in tests too: the init takes over
-// during package initialisation.
 package sandbox
 
 import "errors"
