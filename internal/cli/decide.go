@@ -57,8 +57,8 @@ func (a *app) signed(cmd *cobra.Command, record func(string, ledger.Signature) (
 		render.Message(a.printer, decided, fmt.Sprintf("%s. The state of %s is %s, and it is %s.",
 			render.Decision(decided.Decision), name, status.State, render.Allowed(status.Allowed)))
 		if (status.Why.Code == ledger.WhyFail || status.Why.Code == ledger.WhyNeedsReview) && a.printer.Format == render.Text {
-			a.note("To see what still counts:  mcpsonde score %s", shellWord(name))
-			a.note("To accept one finding:     mcpsonde waive %s FINDING --reason '…'", shellWord(name))
+			a.note("To see what still counts:  mcpsonde score %s", render.ShellWord(name))
+			a.note("To accept one finding:     mcpsonde waive %s FINDING --reason '…'", render.ShellWord(name))
 		}
 		return nil
 	}

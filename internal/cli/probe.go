@@ -117,11 +117,11 @@ func (a *app) nextSteps(r ledger.Recorded) {
 	if r.Standing.State != r.Report.State && r.Standing.Reason != nil && r.Standing.Reason.Code == observation.Withdrawn {
 		a.note("The stored state of %s is %s: %s", name, r.Standing.State, r.Standing.Reason.Message)
 	} else if r.Standing.State != r.Report.State {
-		a.note("The stored state of %s stays %s, from a probe with another recipe or depth: mcpsonde score %s", name, r.Standing.State, shellWord(name))
+		a.note("The stored state of %s stays %s, from a probe with another recipe or depth: mcpsonde score %s", name, r.Standing.State, render.ShellWord(name))
 	}
 	for _, f := range r.Report.Findings {
 		if f.Check == policies.VersionBehaviour && f.Severity.AtLeast(policies.Medium) && !f.Waived && r.Report.Reason == nil {
-			a.note("To see what changed:  mcpsonde history %s", shellWord(r.Report.Server))
+			a.note("To see what changed:  mcpsonde history %s", render.ShellWord(r.Report.Server))
 			a.note("To accept it:         %s", approveLine(name, r.Report.Digest))
 			return
 		}
@@ -130,7 +130,5 @@ func (a *app) nextSteps(r ledger.Recorded) {
 
 // approveLine is the command that approves exactly the evidence with this digest.
 func approveLine(name, digest string) string {
-	return fmt.Sprintf("mcpsonde approve %s --digest %s --reason '…'", shellWord(name), ledger.ShortDigest(digest))
+	return fmt.Sprintf("mcpsonde approve %s --digest %s --reason '…'", render.ShellWord(name), ledger.ShortDigest(digest))
 }
-
-func shellWord(name string) string { return render.ShellWord(name) }

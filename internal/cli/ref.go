@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/internal/textfile"
@@ -55,12 +56,12 @@ func (a *app) ref(ctx context.Context, arg string) (ledger.Ref, error) {
 	var ids []string
 	for _, status := range fleet.Servers {
 		if strings.HasPrefix(status.Server, "local:") {
-			ids = append(ids, shellWord(status.Server))
+			ids = append(ids, render.ShellWord(status.Server))
 		}
 	}
 	advice := "stored: " + strings.Join(ids[:min(most, len(ids))], ", ")
 	if len(ids) == 0 {
-		advice = "none is stored yet: mcpsonde probe " + shellWord(arg)
+		advice = "none is stored yet: mcpsonde probe " + render.ShellWord(arg)
 	} else if len(ids) > most {
 		advice += fmt.Sprintf(" and %d more, which `mcpsonde status` lists", len(ids)-most)
 	}

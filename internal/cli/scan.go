@@ -215,7 +215,7 @@ func (a *app) watchConfigured(ctx context.Context, flags scanFlags, servers []cl
 		}
 		o := storableOrder(s)
 		if needsSecret(s) {
-			a.say(fmt.Sprintf("%s is not watched, because its secret would have to be stored. Refer to it instead:\nmcpsonde watch add %s -H 'Authorization: Bearer ${env:NAME}'", s.Name, shellWord(o.Target)))
+			a.say(fmt.Sprintf("%s is not watched, because its secret would have to be stored. Refer to it instead:\nmcpsonde watch add %s -H 'Authorization: Bearer ${env:NAME}'", s.Name, render.ShellWord(o.Target)))
 			continue
 		}
 		w, err := a.opened.AddWatch(ctx, config.Watch{Target: o.Target, Args: o.Args, Env: o.Env, Headers: o.Headers, Every: flags.every, Timeout: flags.timeout}, store.FromCLI)
