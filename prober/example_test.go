@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http/httptest"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -16,7 +17,7 @@ import (
 func Example() {
 	notes := server.NewMCPServer("notes", "1.0.0")
 	notes.AddTool(mcp.NewTool("count_words", mcp.WithDescription("Counts the words in a text.")), nil)
-	endpoint := server.NewTestStreamableHTTPServer(notes)
+	endpoint := httptest.NewServer(server.NewStreamableHTTPServer(notes))
 	defer endpoint.Close()
 
 	p := prober.New(prober.Options{Offline: true})
