@@ -220,6 +220,7 @@ func (p *Prober) observePackage(ctx context.Context, from source.Source, spec so
 			return unconfirmed
 		}
 	}
+	pkg.Facts.ResolvedAt = pkg.InstalledAt()
 	o.Version, o.Package, o.Code, o.Answers = pkg.Version, &pkg.Facts, facts(), append(o.Answers, pkg.Answers...)
 	if r.Target.kind == KindFolder {
 		o.Package.Folder = r.Target.name

@@ -17,6 +17,10 @@ func (r Request) secrets() *mask.Set {
 // and so must not be stored.
 func (r Request) HasSecrets() bool { return r.Target.HasSecrets() || len(r.secrets().Named()) > 0 }
 
+// Masker returns what a probe would do to a JSON document before recording it:
+// replace each of the request's secrets in it.
+func (r Request) Masker() func(document []byte) []byte { return r.secrets().JSON }
+
 // Recipe returns the operator's part of the recipe as it will be recorded.
 func (r Request) Recipe() observation.Recipe {
 	o := observation.Observation{Recipe: observation.Recipe{

@@ -23,6 +23,10 @@ type Package struct {
 	Folder string `json:"folder,omitempty"`
 	// Integrity is the verified digest of the bytes that were run.
 	Integrity string `json:"integrity,omitempty"`
+	// Registry is the address of the npm registry or Python index that it came from,
+	// less any secret. ScopeRegistry is set if an npm scope of its own had another.
+	Registry      string `json:"registry,omitempty"`
+	ScopeRegistry string `json:"scope_registry,omitempty"`
 	// Toolchain is the runtime that started it, such as "node 20.20.2".
 	Toolchain string `json:"toolchain,omitempty"`
 
@@ -62,6 +66,7 @@ type Package struct {
 	// Resolved is set when Dependencies is the whole installed tree, which is
 	// sorted by name and then version.
 	Resolved     bool         `json:"resolved,omitempty"`
+	ResolvedAt   time.Time    `json:"resolved_at,omitzero"`
 	Dependencies []Dependency `json:"dependencies,omitempty"`
 	Advisories   *Advisories  `json:"advisories,omitempty"`
 }

@@ -137,6 +137,10 @@ func (j *job) resolve(ctx context.Context) (*release, error) {
 func (j *job) adopt(r *release) {
 	j.release, j.pkg.Version, j.pkg.Answers = r, r.Version, []observation.Answer{r.answer(j.spec.Name)}
 	j.pkg.Facts.Integrity, _ = r.integrity()
+	j.pkg.Facts.Registry = source.Address(j.remote.byScope[""])
+	if own := source.Address(j.remote.of(j.spec.Name)); own != j.pkg.Facts.Registry {
+		j.pkg.Facts.ScopeRegistry = own
+	}
 	j.pkg.Attestations = j.remote.attestations(j.spec.Name, r.Version)
 	Describe(r.Document, &j.pkg.Facts)
 	r.describe(&j.pkg.Facts)
