@@ -55,6 +55,7 @@ func New(s *service.Service, log logrus.FieldLogger, wake func()) http.Handler {
 	a.registerViews()
 	a.registerBadge()
 	a.registerTokens()
+	a.registerGuards()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Every body is JSON, whatever curl -d calls it. The token, which no
 		// browser adds by itself, is what stops cross-site forms.
@@ -80,6 +81,9 @@ func settings() huma.Config {
 		// The evidence and its judgement have types of the same name.
 		if path.Base(t.PkgPath()) == "observation" {
 			return "Observed" + t.Name()
+		}
+		if path.Base(t.PkgPath()) == "permit" {
+			return "Guard" + t.Name()
 		}
 		return huma.DefaultSchemaNamer(t, hint)
 	})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/advisor"
 	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/guard"
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/internal/visible"
@@ -37,6 +38,8 @@ type app struct {
 	waivers waivers.File
 	advisor *advisor.Advisor
 	outcome outcome
+	// guarded is set when the run must end as a guard's server did.
+	guarded *guard.Exit
 }
 
 type globalFlags struct {

@@ -27,6 +27,10 @@ func Main() int {
 		err = errors.New("interrupted")
 	}
 	a.fail(errors.Join(err, a.close()))
+	if a.guarded != nil {
+		a.guarded.Raise()
+		return a.guarded.Status
+	}
 	return a.outcome.exitStatus()
 }
 
@@ -71,6 +75,8 @@ func (a *app) root() *cobra.Command {
 			a.retractCommand(),
 			a.lockCommand(),
 			a.checkCommand(),
+			a.guardCommand(),
+			a.reportsCommand(),
 		}},
 		{"Keep watch", []*cobra.Command{
 			a.watchCommand(),
@@ -79,7 +85,7 @@ func (a *app) root() *cobra.Command {
 			a.serveCommand(),
 			a.workerCommand(),
 			a.tokenCommand(),
-			a.allowListCommand(),
+			a.forClients(a.allowListCommand()),
 		}},
 		{"Back up", []*cobra.Command{
 			a.exportCommand(),

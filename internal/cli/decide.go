@@ -72,7 +72,8 @@ func (a *app) approveCommand() *cobra.Command {
 		Long: `Approve a release's evidence. That clears the rug-pulls and new permissions
 raised up to it. If it is then in review, it is allowed, and so are later
 releases that bring no further finding. One that still fails needs a waiver.
-With --digest, the approval is refused if the evidence is not what you read.`,
+With --digest, the approval is refused if the evidence is not what you read.
+The digest of a definition from "mcpsonde reports" approves that alone.`,
 		Example: "  mcpsonde approve npm:tavily-mcp@0.2.16 --reason 'The new research tool is expected'",
 		Args:    arguments(1, 1),
 	}

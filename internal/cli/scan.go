@@ -26,6 +26,7 @@ type scanFlags struct {
 }
 
 func (a *app) scanCommand() *cobra.Command {
+	var team guardFlags
 	flags := scanFlags{every: config.Duration(service.DefaultEvery)}
 	cmd := &cobra.Command{
 		Use:   "scan [CONFIG...]",
@@ -39,8 +40,16 @@ configured command is run only with --local, and then in the sandbox.`,
 		Example: `  mcpsonde scan
   mcpsonde scan --list
   mcpsonde scan .mcp.json --fail-on review`,
-		RunE: func(cmd *cobra.Command, paths []string) error { return a.scan(cmd.Context(), flags, paths) },
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			if team.daemon == "" {
+				return a.scan(cmd.Context(), flags, paths)
+			} else if flags.list || flags.watch || flags.deep || flags.local {
+				return usageError(cmd, "--daemon probes nothing, so it takes no --list, --watch, --deep or --local")
+			}
+			return a.scanAgainst(cmd.Context(), team, paths)
+		},
 	}
+	team.registerDaemon(cmd, "probe nothing, and ask the team's daemon at this `URL` what is allowed")
 	a.flags.registerWaivers(cmd)
 	set := cmd.Flags()
 	set.BoolVar(&flags.list, "list", false, "only list the servers; probe nothing")

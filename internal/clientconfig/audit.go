@@ -21,6 +21,7 @@ type Listed struct {
 	Client   string               `json:"client,omitempty"`
 	Project  string               `json:"project,omitempty"`
 	Disabled bool                 `json:"disabled,omitempty"`
+	Guarded  bool                 `json:"guarded,omitempty"`
 	Reason   *observation.Failure `json:"reason"`
 	Findings []policies.Finding   `json:"findings"`
 }
@@ -51,7 +52,7 @@ func (s Server) List(policy *policies.Policy) Listed {
 func (s Server) listed(findings []policies.Finding) Listed {
 	l := Listed{
 		Name: s.Name, Source: s.Source, Line: s.Line, Client: s.Client, Project: s.Project,
-		Disabled: s.Disabled, Reason: s.Unmapped, Findings: findings,
+		Disabled: s.Disabled, Guarded: s.Guarded, Reason: s.Unmapped, Findings: findings,
 	}
 	if s.Unmapped == nil {
 		l.Target = new(s.Request.Target.String())

@@ -51,6 +51,9 @@ func (s *Server) mapCommand(words []string) *observation.Failure {
 		return failure
 	}
 	name := program(words[0])
+	if isGuard(words) && s.wrappers < mostWrappers {
+		return s.mapGuarded(words[2:])
+	}
 	if isWrapper(name) || isCatalogue(name) {
 		if failure, relayed := s.mapRelay(name, "", words[1:]); relayed {
 			return failure

@@ -10,15 +10,7 @@ import (
 )
 
 func (s *Server) mapImage(words []string) *observation.Failure {
-	flags, rest := options(words, func(flag string) bool {
-		if !strings.HasPrefix(flag, "--") {
-			// In a cluster such as -ite, only the last letter can want the next word.
-			return len(strings.TrimLeft(flag[1:], "itdqP")) == 1
-		}
-		return !among(flag, `--rm --interactive --tty --init --detach --privileged --read-only --quiet --publish-all
-			--no-healthcheck --oom-kill-disable --sig-proxy --disable-content-trust --use-api-socket --replace
-			--no-hosts --env-host`)
-	})
+	flags, rest := options(words, containerFlagTakesValue)
 	s.privileges, s.mounts = privilegesIn(flags), mountsIn(flags)
 	if len(rest) == 0 || flags["--entrypoint"] != nil {
 		return unmapped(probeByHand, "it does not start an image's own entry point")
@@ -34,6 +26,29 @@ func (s *Server) mapImage(words []string) *observation.Failure {
 	tag := s.Request.Target.Version()
 	s.Unpinned = !strings.HasPrefix(tag, "sha256:") && strings.Count(tag, ".") < 2
 	return failure
+}
+
+// containerVariables returns the NAME or NAME=VALUE of each variable that a flag sets.
+func containerVariables(flags map[string][]string) (pairs []string) {
+	for flag, values := range flags {
+		switch short := strings.TrimLeft(flag[1:], "itdqP"); {
+		case flag == "--env", short == "e":
+			pairs = append(pairs, values...)
+		case strings.HasPrefix(short, "e"):
+			pairs = append(pairs, short[1:]) // the name follows the letter at once
+		}
+	}
+	return pairs
+}
+
+func containerFlagTakesValue(flag string) bool {
+	if !strings.HasPrefix(flag, "--") {
+		// In a cluster such as -ite, only the last letter can want the next word.
+		return len(strings.TrimLeft(flag[1:], "itdqP")) == 1
+	}
+	return !among(flag, `--rm --interactive --tty --init --detach --privileged --read-only --quiet --publish-all
+		--no-healthcheck --oom-kill-disable --sig-proxy --disable-content-trust --use-api-socket --replace
+		--no-hosts --env-host`)
 }
 
 // privilegesIn returns the options that lift a container's confinement.

@@ -33,6 +33,8 @@ type Server struct {
 	Range string
 	// Unpinned is set for a package whose next release would be run unasked.
 	Unpinned bool
+	// Guarded is set for an entry that a guard enforces, rather than only audits.
+	Guarded bool
 	// Secrets names the places that hold a secret in plain text.
 	Secrets []string
 
@@ -43,6 +45,9 @@ type Server struct {
 	wrappers int
 
 	local localCommand
+	// entry is as it was read, and words its command if it has one.
+	entry observation.Value
+	words []string
 }
 
 var (
@@ -94,6 +99,7 @@ func (s *Server) fill(entry observation.Value) bool {
 	}
 	s.Disabled = entry.Get("disabled").BoolOr(false) || !entry.Get("enabled").BoolOr(true)
 	s.Request = prober.Request{Env: map[string]string{}, Headers: map[string]string{}}
+	s.entry = entry
 	s.findSecrets("", entry)
 
 	launch := entry
@@ -123,6 +129,7 @@ func (s *Server) fill(entry observation.Value) bool {
 			s.Request.Env[name] = ""
 		}
 		words := slices.Concat(commandWords(command), texts(args))
+		s.words = slices.Clone(words)
 		s.findSecretArguments(words)
 		s.local.cwd = first(launch, []string{"cwd", "workingDirectory"}).Str()
 		s.Unmapped = s.mapCommand(words)

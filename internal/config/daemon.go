@@ -27,6 +27,8 @@ type Daemon struct {
 	OutagePolls int `yaml:"outage_polls"`
 	// ReadSource has each probe read the server's source too, for the other policies.
 	ReadSource bool `yaml:"read_source"`
+	// RegistryView serves the allowed releases to anyone, by the MCP registry's API.
+	RegistryView bool `yaml:"registry_view"`
 
 	Watches      []Watch      `yaml:"watches"`
 	Webhooks     []Webhook    `yaml:"webhooks"`

@@ -144,6 +144,7 @@ func (e *engine) start(ctx context.Context) error {
 	})
 	e.repeat(ctx, "polling watches", 500*time.Millisecond, e.newWatches, e.asLeader(func(round context.Context) error { return e.pollDue(round, ctx) }))
 	e.repeat(ctx, "judging again", 10*time.Second, nil, e.asLeader(e.rejudge))
+	e.repeat(ctx, "refreshing what guards run", e.usesEvery(), nil, e.asLeader(e.refreshUses))
 	e.repeat(ctx, "watching the clock", 2*time.Second, nil, e.watchClock())
 	e.repeat(ctx, "pruning the cache", time.Minute, nil, e.prune)
 	e.repeat(ctx, "tidying", time.Hour, nil, e.tidy)

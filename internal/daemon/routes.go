@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/access"
 	"github.com/mcpsonde/mcpsonde/internal/api"
+	"github.com/mcpsonde/mcpsonde/internal/catalog"
 	"github.com/mcpsonde/mcpsonde/internal/web"
 )
 
@@ -39,5 +40,12 @@ func (e *engine) routes(address string) (http.Handler, error) {
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	return guard.Checked(mux), nil
+	if !e.config.RegistryView {
+		return guard.Checked(mux), nil
+	}
+	// The view is for other sites' pages too, so it stands outside the check on origins.
+	outer := http.NewServeMux()
+	outer.Handle(catalog.ViewPrefix, (&catalog.Catalog{Ledger: e.service.Ledger}).View(e.log))
+	outer.Handle("/", guard.Checked(mux))
+	return outer, nil
 }

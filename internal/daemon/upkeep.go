@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/store"
 )
 
@@ -87,6 +88,9 @@ func (e *engine) tidy(ctx context.Context) error {
 	keep := e.config.Retention
 	return e.update(ctx, func(tx *store.Tx) error {
 		if err := tx.Release(ctx, "", time.Now().Add(-time.Hour)); err != nil {
+			return err
+		}
+		if err := tx.DropDismissed(ctx, time.Now().Add(-ledger.InUseFor)); err != nil {
 			return err
 		}
 		return tx.DropJobs(ctx, time.Now().Add(-time.Duration(keep.Probes)))

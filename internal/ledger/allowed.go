@@ -135,6 +135,37 @@ func (l *Ledger) AllowList(ctx context.Context) (AllowList, error) {
 	return AllowList{l.Now().UTC(), allowed}, err
 }
 
+// Summary returns the evidence that decided a status, less its lists, code facts and dependencies.
+func (l *Ledger) Summary(ctx context.Context, s Status) (observation.Observation, error) {
+	return l.store.Summary(ctx, s.Server, s.Point)
+}
+
+// Ban is a denial in force. One with no version covers every release, and Known
+// then holds the versions that have been probed.
+type Ban struct {
+	Server, Version string
+	Known           []string
+}
+
+// Bans returns the denials in force, under each id that they cover.
+func (l *Ledger) Bans(ctx context.Context) ([]Ban, error) {
+	rows, err := l.store.Bans(ctx)
+	bans := make([]Ban, len(rows))
+	for i, row := range rows {
+		if bans[i] = (Ban{Server: row.Server, Version: row.Version}); row.Version != "" {
+			continue
+		}
+		known, err := l.store.Standings(ctx, row.Server)
+		if err != nil {
+			return nil, err
+		}
+		for _, release := range known {
+			bans[i].Known = append(bans[i].Known, release.Version)
+		}
+	}
+	return bans, err
+}
+
 // Waiting is a server that nobody has decided on.
 type Waiting struct {
 	Status

@@ -73,8 +73,14 @@ func (l *Ledger) decide(ctx context.Context, id string, sig Signature, choose fu
 
 // Approve makes a release's evidence the baseline, which clears its version
 // findings and no others. digest, or a long enough start of its hash, names the
-// evidence that the reviewer saw; without it, the newest is approved.
+// evidence that the reviewer saw; without it, the newest is approved. The digest
+// of a definition that a guard has reported approves that alone.
 func (l *Ledger) Approve(ctx context.Context, ref Ref, digest string, sig Signature) (Decided, error) {
+	if r, found, err := l.reported(ctx, ref.Server, digest); err != nil {
+		return Decided{}, err
+	} else if found {
+		return l.approveDefinition(ctx, r, sig)
+	}
 	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
 		points, err := b.approvable(ref, digest)
 		var approvals []store.Decision

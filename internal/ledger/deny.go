@@ -52,7 +52,8 @@ func (l *Ledger) Revoke(ctx context.Context, id int64, sig Signature) (decided D
 			for i, d := range b.decisions {
 				// One act of approving is on record once for each way that the release was probed.
 				sameAct := d.Kind == store.Approval && named.Kind == d.Kind && d.Version == named.Version &&
-					d.By == named.By && d.Reason == named.Reason && d.At.Equal(named.At)
+					d.By == named.By && d.Reason == named.Reason && d.At.Equal(named.At) &&
+					!d.OfDefinition() && !named.OfDefinition()
 				if isNamed(d) || sameAct && d.Revoked == nil {
 					b.decisions[i].Revoked = &store.Revocation{By: sig.By, Reason: sig.Reason, At: b.now.UTC().Truncate(time.Second)}
 					b.revoked = append(b.revoked, i)

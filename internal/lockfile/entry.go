@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/diff"
+	"github.com/mcpsonde/mcpsonde/internal/permit"
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -27,6 +28,8 @@ type Entry struct {
 	Version string `json:"version,omitempty"`
 	// Integrity is left out for a local target, whose bytes change with every edit.
 	Integrity string `json:"integrity,omitempty"`
+	// Origin is what a guard holds a launch to.
+	Origin permit.Origin `json:"origin,omitzero"`
 	// Accepted are the blocking findings that the server was locked in spite of.
 	Accepted []Accepted `json:"accepted,omitempty"`
 	// Code is nil for a remote, and in a file that release 0.1.0 wrote.
@@ -71,7 +74,7 @@ func NewEntry(order store.Order, o *observation.Observation, findings []policies
 	if volatile.Steady(s, o.ObservedAt).Digest() != volatile.Steady(s, time.Time{}).Digest() {
 		e.ListedAt = o.ObservedAt.UTC().Truncate(time.Second)
 	}
-	if o.Package != nil && !o.Package.Local {
+	if e.Origin = permit.OriginOf(o); o.Package != nil && !o.Package.Local {
 		e.Integrity = o.Package.Integrity
 	}
 	for _, f := range findings {
@@ -169,6 +172,9 @@ func (e Entry) inWordsOf(old Entry) Entry {
 	steady := func(e Entry) string { return volatile.Steady(e.Manifest.recorded().Parse(), e.ListedAt).Digest() }
 	if e.Version == old.Version && steady(e) == steady(old) {
 		e.Manifest, e.ListedAt, e.Volatile = old.Manifest, old.ListedAt, slices.Sorted(maps.Keys(volatile))
+		if e.Integrity == old.Integrity && !old.Origin.ResolvedAt.IsZero() {
+			e.Origin.ResolvedAt = old.Origin.ResolvedAt
+		}
 	}
 	return e
 }

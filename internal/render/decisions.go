@@ -35,6 +35,9 @@ func Decision(d store.Decision) string {
 	switch d.Kind {
 	case store.Approval:
 		what = "approved " + strings.TrimSpace(d.Version+" evidence "+ledger.ShortDigest(d.Subject))
+		if d.OfDefinition() {
+			what = "approved the " + d.About + " as a guard reported it, " + ledger.ShortDigest(d.Subject)
+		}
 	case store.Waiver:
 		if what = "waived finding " + d.Subject; d.About != "" {
 			what += " (" + strings.TrimSuffix(d.About, ".") + ")"

@@ -41,6 +41,10 @@ type Decision struct {
 	Revoked *Revocation `json:"revoked,omitempty"`
 }
 
+// OfDefinition holds for the approval of one definition that a guard reported. It
+// has no point, and its subject is the definition's digest.
+func (d Decision) OfDefinition() bool { return d.Kind == Approval && d.Point == 0 }
+
 // Revocation says who undid a decision, and why.
 type Revocation struct {
 	By     string    `json:"by"`

@@ -44,6 +44,7 @@ const (
 	FromAPI      Origin = "api"
 	FromWatch    Origin = "watch"
 	FromRegistry Origin = "registry"
+	FromGuard    Origin = "guard"
 )
 
 // JobStatus says how far a job has got.

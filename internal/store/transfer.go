@@ -18,7 +18,7 @@ import (
 // rebuilt from the jobs.
 var exported = []string{
 	"servers", "blobs", "points", "parts", "standings", "decisions", "bans", "events", "counters", "watches", "jobs", "marks",
-	"scorecards", "tokens",
+	"scorecards", "tokens", "uses", "reports",
 }
 
 // An export is gzipped JSON lines: a head, then for each table a line that

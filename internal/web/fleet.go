@@ -25,6 +25,8 @@ type fleetPage struct {
 	Stalled          excerpt[store.Watch]
 	// Waiting is the review queue, which only the plain first page has.
 	Waiting *excerpt[waiting]
+	// Reports is the part of that queue which guards have sent.
+	Reports []store.ReportGroup
 	// Welcome is set while nothing at all has been probed.
 	Welcome *form
 }
@@ -89,6 +91,9 @@ func (v *visit) fleet() error {
 	} else if f.Search == "" && f.State == "" && f.Offset == 0 {
 		queue, err := v.queue()
 		if p.Waiting = &queue; err != nil {
+			return err
+		}
+		if p.Reports, err = v.Service.ReportGroups(ctx, queueShown); err != nil {
 			return err
 		}
 	}

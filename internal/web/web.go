@@ -48,6 +48,7 @@ func routes() []route {
 		{"GET /diff", reading((*visit).diff)},
 		{"GET /watches", reading((*visit).watches)},
 		{"GET /decisions", reading((*visit).decisions)},
+		{"GET /reports", reading((*visit).reports)},
 		{"GET /rubric", reading((*visit).rubric)},
 		{"GET /feed.atom", (*visit).feed},
 		{"GET /sign-in", func(v *visit) error { return v.askToSignIn(http.StatusOK, v.query.Get("next")) }},
@@ -56,7 +57,7 @@ func routes() []route {
 	}
 	for _, a := range []action{
 		signingIn(), approving(), waiving(), denying(), revoking(), hiding(true), hiding(false),
-		advising(), probing(), watching(), editingWatch(), unwatching(),
+		advising(), probing(), watching(), editingWatch(), unwatching(), dismissing(),
 	} {
 		all = append(all, route{"POST " + a.path, a.serve})
 	}

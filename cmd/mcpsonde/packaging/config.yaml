@@ -38,6 +38,7 @@
 #refresh: 1d                          # how often dependencies are resolved afresh
 #outage_polls: 3                      # failed probes in a row before that is an alert
 #read_source: false                   # also read each server's repository, for the other policies
+#registry_view: false                 # true serves the allowed releases as an MCP registry, with no token
 
 ## Follow the MCP registry, and probe what is published there.
 #registry_sync:

@@ -1,0 +1,169 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/permit"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// afterPoisoning returns a team that has probed an honest 1.0.0, and a poisoned 1.0.1 that is tagged latest.
+func afterPoisoning(t *testing.T) (*program.Host, *npmregistry.Registry) {
+	registry := npmregistry.New(t)
+	team := program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL)
+	publishRunnable(t, registry, "forecast", "1.0.0", remote.Honest)
+	registry.Date("forecast", "1.0.0", time.Now().AddDate(-1, 0, 0))
+	wantProbe(t, team, policies.Pass, "npm:forecast")
+	publishRunnable(t, registry, "forecast", "1.0.1", remote.Poisoned)
+	wantProbe(t, team, policies.Fail, "npm:forecast")
+	return team, registry
+}
+
+func TestAGuardStartsTheLastGoodRelease(t *testing.T) {
+	t.Parallel()
+	need.Program(t, "npx")
+	team, registry := afterPoisoning(t)
+	d, user := team.Serve(), laptop(t, team)
+	guard := func(command ...string) []string {
+		return append([]string{"guard", "--daemon", d.URL, "--"}, command...)
+	}
+	s := startSession(t, user.Command(guard("npx", "-y", "forecast")...))
+	if s.open(); s.call("get_forecast") != "1.0.0" || s.end() != 0 {
+		t.Errorf("1.0.0 did not run:\n%s", s.said())
+	}
+	wantRefusal(t, user.Command(guard("npx", "-y", "forecast@1.0.1")...), 1, "npm:forecast@1.0.1 is not allowed")
+	wantRefusal(t, user.Command(guard("npx", "--registry", "http://other.test", "forecast")...), 1, "other.test")
+	wantRefusal(t, user.Command(guard("env", "NODE_OPTIONS=-r x", "npx", "forecast")...), 1, "NODE_OPTIONS")
+	wantRefusal(t, user.Command(guard("node", "server.js")...), 3, "no published package")
+
+	inProject := user.Command(guard("npx", "-y", "forecast")...)
+	inProject.Dir = fixture.Write(t, map[string]string{"package.json": `{"name": "forecast", "version": "1.0.0"}`})
+	wantRefusal(t, inProject, 1, "in its place")
+
+	publish(t, registry, "tides", "1.0.0", remote.Honest)
+	wantRefusal(t, user.Command(guard("npx", "tides")...), 3, "queued")
+	awaitState(t, d, "npm:tides", "1.0.0", policies.Pass)
+
+	config := filepath.Join(fixture.Write(t, map[string]string{"mcp.json": `{"mcpServers": {
+		"weather": {"command": "npx", "args": ["-y", "forecast"]}}}`}), "mcp.json")
+	if table := user.Run(1, "scan", "--daemon", d.URL, config); !strings.Contains(table, "npm:forecast@1.0.1") {
+		t.Errorf("with no guard, the scan gives:\n%s", table)
+	}
+	if why := user.Run(2, "guard", "wrap", config, "--daemon", d.URL, "--program", "x"); !strings.Contains(why, "rename") {
+		t.Errorf("a program that unwrap would not know gives: %s", why)
+	}
+	user.Run(0, "guard", "wrap", config, "--daemon", d.URL, "--write")
+	if table := user.Run(0, "scan", "--daemon", d.URL, config); !strings.Contains(table, "npm:forecast@1.0.0") {
+		t.Errorf("with a guard, the scan gives:\n%s", table)
+	}
+	user.Run(0, "guard", "unwrap", config, "--write")
+	first, _ := os.ReadFile(config + ".bak")
+	if now, err := os.ReadFile(config); err != nil || string(now) != string(first) {
+		t.Errorf("unwrapping gives %s, %v", now, err)
+	}
+	must(t, os.WriteFile(config, []byte(`{"mcpServers": {
+		"other": {"command": "npx", "args": ["-p", "forecast@1.0.0", "other"]}}}`), 0o600))
+	if table := user.Run(1, "scan", "--daemon", d.URL, config); !strings.Contains(table, `the program "other"`) {
+		t.Errorf("for a program that was not probed, the scan gives:\n%s", table)
+	}
+	if _, err := os.Stat(user.DataDir); err == nil {
+		t.Error("the laptop has a store")
+	}
+}
+
+func TestAGuardHoldsDependenciesToTheTimeOfTheLock(t *testing.T) {
+	t.Parallel()
+	need.Program(t, "npx")
+	registry, lock := npmregistry.New(t), filepath.Join(t.TempDir(), "mcpsonde.lock")
+	registry.Publish("units", "1.0.0", npmregistry.Files{"index.js": `module.exports = "old";`})
+	files := fixture.Script(t, "#!/usr/bin/env node\n"+`require("./serve").serve(`+remote.Honest+
+		`, {"tools/call": () => ({content: [{type: "text", text: require("units")}]})});`)
+	files["package.json"] = `{"bin": "server.js", "dependencies": {"units": "^1"}}`
+	registry.Publish("forecast", "1.0.0", files)
+	team := program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL)
+	team.Run(0, "lock", "--file", lock, "npm:forecast")
+	registry.Publish("units", "1.1.0", npmregistry.Files{"index.js": `module.exports = "new";`})
+	registry.Date("units", "1.1.0", time.Now().Add(time.Second))
+	for flag, want := range map[string]string{"--strict": "old", "--audit": "new"} {
+		user := laptop(t, nil, "npm_config_registry="+registry.URL)
+		s := startSession(t, user.Command("guard", flag, "--lock", lock, "--", "npx", "-y", "forecast"))
+		if s.open(); s.call("get_forecast") != want || s.end() != 0 {
+			t.Errorf("with %s, the dependency is not the %s one:\n%s", flag, want, s.said())
+		}
+	}
+}
+
+// standIn returns a lock file, and a launcher of the locked package that is a script.
+func standIn(t testing.TB, script string) (lock, launcher string) {
+	dir := fixture.Write(t, map[string]string{"npx": script, "lock": `{"lock_version": 1, "servers": [{
+		"target": "npm:forecast", "server": "npm:forecast", "version": "1.0.0",
+		"manifest": {"tools": ` + remote.Honest + `}}]}`})
+	must(t, os.Chmod(filepath.Join(dir, "npx"), 0o755))
+	return filepath.Join(dir, "lock"), filepath.Join(dir, "npx")
+}
+
+// It is not parallel: a script cannot be run while a fork holds it open for writing.
+func TestAGuardEndsAsItsServerDoes(t *testing.T) {
+	const ready = `echo '{"method":"ready"}'; `
+	for _, c := range []struct {
+		script string
+		signal syscall.Signal
+		want   string
+	}{
+		{ready + `cat >/dev/null; exit 7`, 0, "exit status 7"},
+		{ready + `env | grep -q ^MCPSONDE_ && exit 1; [ "$1" = forecast@1.0.0 ]`, 0, "exit status 0"},
+		{`sleep 3 2>/dev/null & ` + ready + `exit 5`, 0, "exit status 5"},
+		{`trap 'exit 9' TERM; ` + ready + `while :; do sleep 0.05; done`, syscall.SIGTERM, "exit status 9"},
+		{ready + `exec sleep 60`, syscall.SIGINT, "signal: interrupt"},
+		{ready + `exec sleep 60`, syscall.SIGHUP, "signal: hangup"},
+		{ready + `kill -9 $$`, 0, "signal: killed"},
+	} {
+		lock, launcher := standIn(t, "#!/bin/sh\n"+c.script)
+		s := startSession(t, program.NewHost(t).Command("guard", "--lock", lock, "--", launcher, "forecast"))
+		if s.read(); c.signal != 0 {
+			must(t, s.cmd.Process.Signal(c.signal))
+		}
+		if s.end(); s.cmd.ProcessState.String() != c.want {
+			t.Errorf("%s ends with %s\n%s", c.script, s.cmd.ProcessState, s.said())
+		}
+	}
+}
+
+func TestALargeResultPassesWhole(t *testing.T) {
+	const size = 40 << 20
+	lock, launcher := standIn(t, fmt.Sprintf(`#!/bin/sh
+		read request; printf '{"id":1,"result":{"text":"'; head -c %d /dev/zero | tr '\0' x; echo '"}}'`, size))
+	s := startSession(t, program.NewHost(t).Command("guard", "--lock", lock, "--", launcher, "forecast"))
+	if got := len(s.ask("tasks/result").Get("result").Get("text").Str()); got != size {
+		t.Errorf("%d bytes came", got)
+	}
+}
+
+func TestTheDaemonKeepsFreshWhatGuardsRun(t *testing.T) {
+	t.Parallel()
+	team, _ := afterPoisoning(t)
+	team.Configure("refresh: 1s")
+	d := team.Serve()
+	probed := func(version string) time.Time {
+		return *program.Get[ledger.Status](d, "/state?server=npm:forecast&version="+version).ObservedAt
+	}
+	used, unused := probed("1.0.0"), probed("1.0.1")
+	program.Get[permit.Answer](d, "/guard?server=npm:forecast&version=1.0.1")
+	program.Get[permit.Answer](d, "/guard?server=npm:forecast&launching=true")
+	program.Eventually(t, "the release in use is probed again", func() bool { return probed("1.0.0").After(used) })
+	if !probed("1.0.1").Equal(unused) {
+		t.Error("a release that no guard launches was probed again")
+	}
+}

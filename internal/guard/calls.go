@@ -1,0 +1,223 @@
+package guard
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+const (
+	mostPages = 1000
+	// listLimit is how long a call waits for the list that it is checked against.
+	listLimit = 30 * time.Second
+)
+
+// use is a request that uses something which the server lists.
+type use struct {
+	// lists is nil for any other message.
+	lists []kind
+	name  string
+	meta  jsontext.Value
+}
+
+func useOf(m message) (use, error) {
+	var call use
+	params := m.params
+	switch m.method {
+	case "tools/call":
+		call.lists = []kind{tools}
+	case "prompts/get":
+		call.lists = []kind{prompts}
+	case "resources/read", "resources/subscribe":
+		call.lists = []kind{resources, templates}
+	case "completion/complete":
+		call.lists = []kind{prompts}
+	default:
+		return call, nil
+	}
+	parts, err := members(params, "name", "uri", "_meta", "ref")
+	if call.meta = parts[2]; err == nil && m.method == "completion/complete" {
+		if parts, err = members(parts[3], "name", "uri", "type"); textOf(parts[2]) == "ref/resource" {
+			call.lists = []kind{resources, templates}
+		}
+	}
+	name := parts[0]
+	if call.lists[0] == resources {
+		name = parts[1]
+	}
+	if call.name = textOf(name); err == nil && (call.name == "" || strings.ContainsRune(call.name, 0)) {
+		err = errors.New("it does not plainly name what it uses")
+	}
+	return call, err
+}
+
+// mustList reports whether the session has not shown enough to judge a call by.
+func (p *proxy) mustList(call use) bool {
+	if call.lists == nil || p.audit {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := &p.lists[call.lists[0]]
+	if known, found := l.items[call.name]; found && known.seen.era == l.now.era {
+		return false
+	}
+	// Most resources that are read are in no list, while a tool may have been added unannounced.
+	return call.lists[0] != resources || !l.whole || !p.lists[templates].whole
+}
+
+// refusalOf returns the reply to a call that must not reach the server, or nil.
+func (p *proxy) refusalOf(m message, call use) []byte {
+	if call.lists == nil || p.screen == nil {
+		return nil
+	}
+	refuse := func(code int, why string) []byte {
+		shown := p.mask([]byte(quoted(call.name)))
+		if call.lists[0] == resources {
+			shown = []byte("a resource") // its address is an argument
+		}
+		if p.tell("refused", "refuse", fmt.Sprintf("%s of %.200s: %s", m.method, shown, why)); p.audit {
+			return nil
+		}
+		// The reason may quote the server, so it is not for the model.
+		return errorReply(m.id, code, "mcpsonde guard withheld this, because it is not as your team allowed it or "+
+			"could not be checked. The server's log in this client says why.")
+	}
+	if p.mustList(call) {
+		for _, k := range call.lists {
+			if err := p.readList(k, call.meta); err != nil {
+				return refuse(codeInternal, "the server's list could not be read: "+err.Error())
+			}
+		}
+	}
+	objection, listed := p.standingOf(call)
+	switch {
+	case objection != "":
+		return refuse(codeNotAllowed, "it is withheld: "+objection)
+	case listed || p.audit || call.lists[0] == resources || p.wasAllowed(call):
+		return nil
+	}
+	p.tell("refused", "refuse", m.method+" of something that the server does not list")
+	const unlisted = "mcpsonde guard refused this, because the server lists nothing of that name."
+	if m.method != "tools/call" {
+		return errorReply(m.id, codeInvalidParams, unlisted)
+	}
+	// Servers tell of an unknown tool in a result, from which a model can recover.
+	result := `"content":[{"type":"text","text":"` + unlisted + `"}],"isError":true`
+	if statelessVersion(m.params) != "" {
+		result += `,"resultType":"complete"`
+	}
+	return resultReply(m.id, "{"+result+"}")
+}
+
+func (p *proxy) wasAllowed(call use) bool {
+	return slices.ContainsFunc(p.screen().Allowed, func(s observation.Surface) bool {
+		return slices.ContainsFunc(s.Lists()[call.lists[0]].All, func(i observation.Item) bool {
+			return i.Name == call.name
+		})
+	})
+}
+
+// standingOf finds what a call uses: by its name, or else by a withheld template that fits it.
+func (p *proxy) standingOf(call use) (objection string, listed bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if known, found := p.lists[call.lists[0]].items[call.name]; found || call.lists[0] != resources {
+		return known.objection, found
+	}
+	for template, known := range p.lists[templates].items {
+		if known.objection != "" && fits(template, call.name) {
+			return known.objection, true
+		}
+	}
+	return "", false
+}
+
+// fits lets a variable stand for any text, since servers differ on what one may hold.
+func fits(template, uri string) bool {
+	literals := regexp.MustCompile(`\{[^}]*\}`).Split(template, -1)
+	for i, literal := range literals {
+		literals[i] = regexp.QuoteMeta(literal)
+	}
+	matched, err := regexp.MatchString(`(?is)^`+strings.Join(literals, ".*")+`$`, uri)
+	return matched || err != nil
+}
+
+// mirrored returns the definition of a tool whose arguments are copied into headers, or "".
+func (p *proxy) mirrored(tool string) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lists[tools].items[tool].mirrored
+}
+
+// readList asks for every page of a list on the guard's own account. meta is that
+// of the call which needs it: a server with no session learns the protocol from it.
+func (p *proxy) readList(k kind, meta jsontext.Value) error {
+	params := observation.Value{Type: observation.Object}
+	given, _ := observation.ParseValue(meta, mostDepth) // most calls have none
+	given.Members = slices.DeleteFunc(given.Members, func(m observation.Member) bool {
+		return !strings.HasPrefix(m.Key, "io.modelcontextprotocol/") || strings.HasSuffix(m.Key, "/related-task")
+	})
+	if len(given.Members) > 0 {
+		params = with(params, "_meta", given)
+	}
+	p.mu.Lock()
+	at := p.lists[k].join(true)
+	p.mu.Unlock()
+	limit := time.NewTimer(listLimit)
+	defer limit.Stop()
+	for range mostPages {
+		reply, err := p.ask(kinds[k].method, params, at, limit.C)
+		if err != nil {
+			return err
+		}
+		if reply.result == nil {
+			// A server may have resources and no templates, or the reverse.
+			if failure, _ := members(reply.failure, "code"); string(failure[0]) != fmt.Sprint(codeNoMethod) {
+				return errors.New("the request for it failed")
+			}
+		}
+		page, _ := members(reply.result, "nextCursor")
+		cursor := textOf(page[0])
+		// An empty cursor ends a list, except in the revisions that have no session.
+		if page[0].Kind() != '"' || cursor == "" && (len(given.Members) == 0 || params.Get("cursor").Exists()) {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.lists[k].whole = p.lists[k].now.era == at.era
+			return nil
+		}
+		params = with(params, "cursor", observation.Text(cursor))
+	}
+	return fmt.Errorf("it has more than %d pages", mostPages)
+}
+
+func (p *proxy) ask(method string, params observation.Value, at pass, limit <-chan time.Time) (message, error) {
+	id, w := quoted(rand.Text()), waiter{method: method, pass: at, own: make(chan message, 1)}
+	p.mu.Lock()
+	p.waiting[id] = w
+	p.mu.Unlock()
+	p.toServer(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`, id, method, params))
+	select {
+	case reply := <-w.own:
+		return reply, nil
+	case <-p.ended:
+		return message{}, errors.New("the server has ended")
+	case <-limit:
+		return message{}, fmt.Errorf("it did not come within %s", listLimit)
+	}
+}
+
+// statelessVersion returns the revision that a request names, as those do that have no session.
+func statelessVersion(params jsontext.Value) string {
+	outer, _ := members(params, "_meta") // a request that lacks either has a session
+	inner, _ := members(outer[0], "io.modelcontextprotocol/protocolVersion")
+	return textOf(inner[0])
+}

@@ -1,0 +1,30 @@
+package guard
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+)
+
+// diesWithGuard passes on the one signal that the guard cannot catch.
+func diesWithGuard() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+
+// shedStartUp unmaps the pages of the program that initialising its libraries
+// brought in, few of which a guard uses again. The kernel maps back those that it
+// does. Only a read-only mapping with no page of its own is touched, since that is
+// the same as the file: a position-independent build has others, which hold relocations.
+func shedStartUp() {
+	mappings, _ := os.ReadFile("/proc/self/smaps") // without it, nothing is shed
+	var start, end uintptr
+	ofFile := false
+	for line := range strings.Lines(string(mappings)) {
+		switch fields := strings.Fields(line); {
+		case len(fields) >= 5 && !strings.HasSuffix(fields[0], ":"):
+			_, err := fmt.Sscanf(fields[0], "%x-%x", &start, &end)
+			ofFile = err == nil && (fields[1] == "r--p" || fields[1] == "r-xp") && fields[4] != "0"
+		case ofFile && len(fields) == 3 && fields[0] == "Anonymous:" && fields[1] == "0":
+			_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, start, end-start, syscall.MADV_DONTNEED)
+		}
+	}
+}

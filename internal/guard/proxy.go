@@ -1,0 +1,283 @@
+// Package guard stands between an MCP client and one server. It starts the server
+// only if it is allowed, and keeps from the client whatever the server lists that
+// policies.Screen objects to. It is no sandbox.
+//
+// Start at [Guard.Run]. A message that is not changed is passed on as the bytes
+// that came.
+package guard
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// proxy relays the messages of one session.
+type proxy struct {
+	// screen is nil when there is nothing to compare with, which only an audit allows.
+	screen func() policies.Screen
+	audit  bool
+	mask   func(document []byte) []byte
+	say    func(text string)
+	report func([]policies.Objection)
+
+	client   lineWriter
+	toServer func(line []byte)
+	// ended is closed once the server can answer no more.
+	ended chan struct{}
+
+	// mu guards waiting, the lists and said.
+	mu sync.Mutex
+	// waiting holds the requests that the server has not answered, by their keys.
+	waiting map[string]waiter
+	lists   [4]list
+	said    map[string]bool
+
+	// While the guard asks for a list, the client's further requests wait in held.
+	order   sync.Mutex
+	holding bool
+	held    [][]byte
+	drained sync.WaitGroup
+}
+
+// waiter is a request on its way.
+type waiter struct {
+	method string
+	// pass says which reading of a list the request belongs to.
+	pass pass
+	// own receives the reply to a request that the guard made.
+	own chan message
+}
+
+// lineWriter writes whole lines, from any goroutine.
+type lineWriter struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+// write ignores a reader that has gone: the end of its output ends the session.
+func (w *lineWriter) write(line []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// The line may be part of a larger buffer, and a long one is not worth copying.
+	if len(line) < 32<<10 {
+		_, _ = w.to.Write(append(line[:len(line):len(line)], '\n'))
+		return
+	}
+	_, _ = w.to.Write(line)
+	_, _ = io.WriteString(w.to, "\n")
+}
+
+// once reports whether this is the first time that a thing has come up. Past a
+// limit nothing is, so that a server cannot fill the log or the memory.
+func (p *proxy) once(thing string) bool {
+	const most = 1000
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.said[thing] || len(p.said) == most {
+		return false
+	}
+	p.said[thing] = true
+	return true
+}
+
+// tell says what was done, or in an audit what would have been.
+func (p *proxy) tell(done, would, what string) {
+	if p.audit {
+		done = "would " + would
+	}
+	if p.once(done + what) {
+		p.say(done + " " + what)
+	}
+}
+
+// readClient relays until the client's input ends, and all of it has been sent on.
+func (p *proxy) readClient(input io.Reader) error {
+	defer p.drained.Wait()
+	return eachMessage(input, func(line []byte) {
+		if !p.queue(line) && !p.fromClient(line, false) {
+			p.hold(line)
+		}
+	})
+}
+
+// queue puts a line behind those that are held, if any are. A reply goes ahead,
+// since the server may need it before it can list.
+func (p *proxy) queue(line []byte) bool {
+	p.order.Lock()
+	defer p.order.Unlock()
+	if !p.holding {
+		return false
+	}
+	if m, err := parse(line); err == nil && m.method == "" {
+		return false
+	}
+	p.held = append(p.held, line)
+	return true
+}
+
+// hold has another goroutine deal with a line and those after it, in their order.
+func (p *proxy) hold(line []byte) {
+	p.order.Lock()
+	defer p.order.Unlock()
+	p.holding = true
+	p.drained.Go(func() {
+		for next := line; next != nil; next = p.nextHeld() {
+			p.fromClient(next, true)
+		}
+	})
+}
+
+func (p *proxy) nextHeld() (line []byte) {
+	p.order.Lock()
+	defer p.order.Unlock()
+	if p.holding = len(p.held) > 0; p.holding {
+		line, p.held = p.held[0], p.held[1:]
+	}
+	return line
+}
+
+// fromClient sends a line on, less what is refused. If that means asking for a
+// list and it may not wait, it does nothing and returns false.
+func (p *proxy) fromClient(line []byte, mayWait bool) bool {
+	parts, batch := split(line)
+	if batch && !mayWait {
+		return false
+	}
+	var kept [][]byte
+	for _, part := range parts {
+		m, err := parse(part)
+		var call use
+		if err == nil {
+			call, err = useOf(m)
+		}
+		if err == nil && !mayWait && p.mustList(call) {
+			return false
+		}
+		if p.admit(m, call, err) {
+			kept = append(kept, part)
+		}
+	}
+	if len(kept) < len(parts) {
+		line = join(kept, batch)
+	}
+	if line != nil {
+		p.toServer(line)
+	}
+	return true
+}
+
+// admit reports whether a message of the client's goes on, and answers one that does not.
+func (p *proxy) admit(m message, call use, unreadable error) bool {
+	if unreadable == nil && m.isRequest() && !p.expect(m) {
+		unreadable = errors.New("its id is that of a request which is still open")
+	} else if unreadable == nil {
+		refusal := p.refusalOf(m, call)
+		if refusal != nil && m.isRequest() {
+			p.take(m.key())
+			p.client.write(refusal)
+		}
+		return refusal == nil
+	}
+	if p.tell("refused", "refuse", "a message from the client: "+unreadable.Error()); p.audit {
+		return true
+	}
+	refusal := errorReply(m.id, codeInvalidRequest, "mcpsonde guard refused the message: "+unreadable.Error())
+	if m.method == "" && m.id != nil {
+		p.toServer(refusal) // it was the reply to a request of the server's
+	} else {
+		p.client.write(refusal)
+	}
+	return false
+}
+
+// expect notes a request. It is false if its id is taken.
+func (p *proxy) expect(m message) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	key := m.key()
+	if _, taken := p.waiting[key]; taken {
+		return false
+	}
+	w := waiter{method: m.method}
+	if kind, isList := kindListedBy(m.method); isList {
+		params, _ := members(m.params, "cursor") // without parameters it is the first page
+		w.pass = p.lists[kind].join(params[0].Kind() != '"')
+	}
+	p.waiting[key] = w
+	return true
+}
+
+func (p *proxy) take(key string) (waiter, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	w, found := p.waiting[key]
+	delete(p.waiting, key)
+	return w, found
+}
+
+// fromServer passes a line on to the client, less what is withheld.
+func (p *proxy) fromServer(line []byte) {
+	parts, batch := split(line)
+	var kept [][]byte
+	for _, part := range parts {
+		if out := p.screened(part); out != nil {
+			kept = append(kept, out)
+		}
+	}
+	if !p.audit {
+		line = join(kept, batch)
+	}
+	if line != nil {
+		p.client.write(line)
+	}
+}
+
+// screened returns what the client gets for one of the server's messages, or nil.
+func (p *proxy) screened(raw []byte) []byte {
+	m, err := parse(raw)
+	if m.method != "" || m.id == nil || m.id.Kind() == 'n' {
+		return p.unasked(m, err)
+	}
+	w, expected := p.take(m.key())
+	if !expected {
+		// Some clients take "1" for 1, and would read a list that was never judged.
+		p.tell("dropped", "drop", "a reply from the server to no open request")
+		return nil
+	}
+	if err == nil && m.result != nil && p.screen != nil {
+		raw, err = p.judged(m, w)
+	}
+	if err != nil {
+		p.tell("refused", "refuse", "a reply from the server: "+err.Error())
+		raw = errorReply(m.id, codeInternal, "mcpsonde guard refused the server's reply: "+err.Error())
+		m, _ = parse(raw)
+	}
+	if w.own != nil {
+		w.own <- m
+		return nil
+	}
+	return raw
+}
+
+// unasked deals with a request or a notification, or an error about no request.
+func (p *proxy) unasked(m message, err error) []byte {
+	if err == nil && m.method == "" && m.result != nil {
+		err = errShape
+	}
+	if err != nil {
+		p.tell("dropped", "drop", "a line from the server: "+err.Error())
+		if m.isRequest() && !p.audit {
+			// Writing may block until the server has been read from.
+			go p.toServer(errorReply(m.id, codeInvalidRequest, "mcpsonde guard refused the message: "+err.Error()))
+		}
+		return nil
+	}
+	if family, found := strings.CutSuffix(m.method, "/list_changed"); found {
+		p.outdate(strings.TrimPrefix(family, "notifications/"))
+	}
+	return m.raw
+}

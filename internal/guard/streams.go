@@ -1,0 +1,202 @@
+package guard
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+)
+
+const eventStream = "text/event-stream"
+
+// NewClient returns an HTTP client that also trusts the authorities in caFile, if
+// one is named. It follows no redirect to another origin, where a secret would go too.
+func NewClient(caFile string) (*http.Client, error) {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	if transport.MaxIdleConnsPerHost = 16; caFile != "" {
+		certificates, err := os.ReadFile(caFile)
+		if err != nil {
+			return nil, fmt.Errorf("ca_file: %w", err)
+		}
+		roots, _ := x509.SystemCertPool() // then the file is all there is
+		if roots = cmp.Or(roots, x509.NewCertPool()); !roots.AppendCertsFromPEM(certificates) {
+			return nil, fmt.Errorf("ca_file: %s holds no PEM certificate", caFile)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	}
+	return &http.Client{Transport: transport, CheckRedirect: func(next *http.Request, past []*http.Request) error {
+		if len(past) > 5 || !sameOrigin(next.URL, past[0].URL) || next.Method != past[0].Method {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}}, nil
+}
+
+func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
+
+// stream is the place that a reader has reached in a server's events.
+type stream struct {
+	lastID string
+	retry  time.Duration
+}
+
+// read hands over each event until the body ends.
+func (s *stream) read(body io.Reader, visit func(name string, data []byte)) error {
+	var name string
+	var data []byte
+	err := eachLine(body, func(line []byte) bool {
+		field, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\ufeff")), []byte(":"))
+		switch value = bytes.TrimPrefix(value, []byte(" ")); string(field) {
+		case "event":
+			name = string(value)
+		case "data":
+			data = append(append(data, value...), '\n')
+		case "id":
+			s.lastID = string(value)
+		case "retry":
+			if milliseconds, err := strconv.ParseUint(string(value), 10, 24); err == nil {
+				s.retry = time.Duration(milliseconds) * time.Millisecond
+			}
+		}
+		if len(line) == 0 {
+			visit(cmp.Or(name, "message"), bytes.TrimSpace(data))
+			name, data = "", nil
+		}
+		return len(data) <= mostMessage
+	})
+	if len(data) > mostMessage {
+		return errTooLong
+	}
+	return err
+}
+
+func (r *remote) event(name string, data []byte) {
+	if name == "message" {
+		r.receive(data)
+	}
+}
+
+// pause waits as long as the server has asked. It is false if done came first.
+func (s *stream) pause(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return false
+	case <-time.After(max(cmp.Or(s.retry, time.Second), 50*time.Millisecond)):
+		return true
+	}
+}
+
+var errNoStream = errors.New("the server offers no stream")
+
+// reopen asks for the events that follow the last one read.
+func (r *remote) reopen(ctx context.Context, s *stream) (io.ReadCloser, error) {
+	request := r.request(ctx, http.MethodGet, nil)
+	if s.lastID != "" {
+		request.Header.Set("Last-Event-ID", s.lastID)
+	}
+	response, err := r.client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if !isStream(response) {
+		if response.Body.Close(); response.StatusCode >= http.StatusInternalServerError {
+			return nil, errors.New(response.Status)
+		}
+		return nil, errNoStream
+	}
+	return response.Body, nil
+}
+
+// follow relays the stream that answers a request, and takes it up again for as
+// long as the server breaks it off before the reply.
+func (r *remote) follow(ctx context.Context, body io.Reader, answered <-chan struct{}) error {
+	var s stream
+	err := s.read(body, r.event)
+	for s.lastID != "" && !errors.Is(err, errTooLong) && s.pause(answered) {
+		next, failure := r.reopen(ctx, &s)
+		if failure != nil {
+			return failure
+		}
+		err = s.read(next, r.event)
+		next.Close()
+	}
+	return err
+}
+
+// listen keeps open the stream on which a server speaks unasked. It returns when
+// that is open, or soon after, so that an early announcement is not missed.
+func (r *remote) listen() {
+	tried := make(chan struct{})
+	go func() {
+		var s stream
+		for first := sync.OnceFunc(func() { close(tried) }); ; {
+			body, err := r.reopen(r.life, &s)
+			if first(); errors.Is(err, errNoStream) {
+				return
+			} else if err == nil {
+				_ = s.read(body, r.event) // it is opened again however it ends
+				body.Close()
+			}
+			if !s.pause(r.life.Done()) {
+				return
+			}
+			// A change may have been announced meanwhile.
+			for _, family := range []string{"tools", "prompts", "resources"} {
+				r.proxy.outdate(family)
+			}
+		}
+	}()
+	select {
+	case <-tried:
+	case <-time.After(200 * time.Millisecond):
+	}
+}
+
+// fallBack opens an HTTP+SSE stream, whose first event says where messages go.
+// It is false if the server speaks no such thing.
+func (r *remote) fallBack() bool {
+	ctx, abandon := context.WithCancel(r.life)
+	defer time.AfterFunc(5*time.Second, abandon).Stop()
+	var s stream
+	body, err := r.reopen(ctx, &s)
+	if err != nil {
+		abandon()
+		return false
+	}
+	opened := make(chan struct{})
+	go func() {
+		defer abandon()
+		defer body.Close()
+		base, _ := url.Parse(r.address) // it has been reached
+		known := false
+		_ = s.read(body, func(name string, data []byte) {
+			if known {
+				r.event(name, data)
+			} else if to, err := base.Parse(string(data)); name == "endpoint" && err == nil && sameOrigin(to, base) {
+				r.mu.Lock()
+				r.legacy, known = to.String(), true
+				r.mu.Unlock()
+				close(opened)
+			}
+		})
+		if known {
+			r.end(errSessionEnded)
+		}
+	}()
+	select {
+	case <-opened:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
