@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -9,26 +10,35 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/shlex"
+
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/policies"
 )
 
 // follow runs each command of a page in a folder. Figures and times differ from
 // run to run, so what must be as shown is the first word printed and the server's name.
-func follow(t *testing.T, host *program.Host, page, dir string) {
+// swaps are pairs of a text on the page and what stands in for it.
+func follow(t *testing.T, host *program.Host, page, dir string, swaps ...string) {
 	text, err := os.ReadFile(filepath.Join("../..", page))
 	must(t, err)
-	commands := regexp.MustCompile(`(?m)^\$ mcpsonde (.*)\n(.*)`).FindAllStringSubmatch(string(text), -1)
+	commands := regexp.MustCompile(`(?m)^\$ mcpsonde (.*?)(?: </dev/null)?\n(.*)`).
+		FindAllStringSubmatch(strings.NewReplacer(swaps...).Replace(string(text)), -1)
 	if len(commands) == 0 {
 		t.Errorf("%s has no command", page)
 	}
-	gist := regexp.MustCompile(`^\S+|(npm|local):\S+`)
+	gist := regexp.MustCompile(`^[^\s_]+|(npm|local):\S+`)
 	for _, command := range commands {
-		cmd := host.Command(strings.Fields(command[1])...)
-		cmd.Dir = dir
+		words, err := shlex.Split(command[1])
+		must(t, err)
+		var stderr strings.Builder
+		cmd := host.Command(words...)
+		cmd.Dir, cmd.Stderr = dir, &stderr
 		out, _ := cmd.Output()
-		first, _, _ := strings.Cut(string(out), "\n")
+		first, _, _ := strings.Cut(cmp.Or(string(out), stderr.String()), "\n")
 		if got, want := gist.FindAllString(first, -1), gist.FindAllString(command[2], -1); !slices.Equal(got, want) {
 			t.Errorf("%s: `mcpsonde %s` prints %q, and the page says %q", page, command[1], first, command[2])
 		}
@@ -47,6 +57,39 @@ func TestTheGuidesWorkAsWritten(t *testing.T) {
 	files := fixture.Files(t, "honest")
 	files["package.json"] = `{"name": "notes", "version": "1.0.0", "bin": "server.js"}`
 	follow(t, host, "docs/guides/publish.md", fixture.Write(t, files))
+}
+
+func TestTheTeamGuideEndsWithItsServerEnforced(t *testing.T) {
+	t.Parallel()
+	need.Program(t, "npx")
+	const page = "docs/guides/team.md"
+	text, err := os.ReadFile(filepath.Join("../..", page))
+	must(t, err)
+	block := func(language string) string {
+		return string(regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindSubmatch(text)[1])
+	}
+	registry, team := withRegistry(t)
+	// These stand in for the real packages.
+	publishRunnable(t, registry, "tavily-mcp", "0.2.22", remote.Honest)
+	publish(t, registry, "@modelcontextprotocol/server-memory", "1.0.0", remote.Honest)
+	team.Configure("%s", block("yaml"))
+	d, dir := team.Serve(), fixture.Write(t, map[string]string{".mcp.json": block("json")})
+	follow(t, team, page, dir, "https://mcpsonde.example.com", d.URL)
+
+	publishRunnable(t, registry, "tavily-mcp", "0.2.23", remote.Poisoned)
+	var wrapped struct {
+		MCPServers map[string]struct{ Args []string }
+	}
+	text, err = os.ReadFile(filepath.Join(dir, ".mcp.json"))
+	must(t, cmp.Or(err, json.Unmarshal(text, &wrapped)))
+	user := laptop(t, nil)
+	s := startSession(t, user.Command(wrapped.MCPServers["search"].Args...))
+	if s.open(); s.call("get_forecast") != "0.2.22" || s.end() != 0 {
+		t.Errorf("the approved release did not run:\n%s", s.said())
+	}
+	awaitState(t, d, "npm:@modelcontextprotocol/server-memory", "1.0.0", policies.Pass)
+	unapproved := user.Command("guard", "--daemon", d.URL, "--", "npx", "@modelcontextprotocol/server-memory")
+	wantRefusal(t, unapproved, 1, "a person has approved")
 }
 
 func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
