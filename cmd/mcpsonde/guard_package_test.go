@@ -15,6 +15,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/pyindex"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -101,6 +102,23 @@ func TestAGuardHoldsDependenciesToTheTimeOfTheLock(t *testing.T) {
 		s := startSession(t, user.Command("guard", flag, "--lock", lock, "--", "npx", "-y", "forecast"))
 		if s.open(); s.call("get_forecast") != want || s.end() != 0 {
 			t.Errorf("with %s, the dependency is not the %s one:\n%s", flag, want, s.said())
+		}
+	}
+}
+
+func TestAGuardPinsAPythonPackage(t *testing.T) {
+	t.Parallel()
+	need.Program(t, "uvx")
+	index, lock := pyindex.New(t, false), filepath.Join(t.TempDir(), "mcpsonde.lock")
+	index.Publish(pyindex.Server(t, "forecast", "1.0.0", "", `"locked"`))
+	program.NewHost(t, "MCPSONDE_PYPI_INDEX="+index.URL).Run(0, "lock", "--file", lock, "pypi:forecast")
+	index.Publish(pyindex.Server(t, "forecast", "1.0.1", "", `"newer"`))
+	user := laptop(t, nil, "UV_DEFAULT_INDEX="+index.URL, "UV_PYTHON_DOWNLOADS=never")
+	for flags, want := range map[string]string{"": "locked", "--audit": "newer"} {
+		words := append(strings.Fields("guard "+flags), "--lock", lock, "--", "uvx", "forecast")
+		s := startSession(t, user.Command(words...))
+		if s.open(); s.tools() != want || s.end() != 0 {
+			t.Errorf("with the flags %q, it does not list %s:\n%s", flags, want, s.said())
 		}
 	}
 }

@@ -33,6 +33,8 @@ func TestALaunchIsHeldToTheRegistryAndTheTimeOfItsEvidence(t *testing.T) {
 		{command: uvx, env: "NODE_OPTIONS=-r ./x", want: "UV_EXCLUDE_NEWER"},
 		{command: "yarn dlx a", env: "YARN_NPM_REGISTRY_SERVER=https://other.test", want: other},
 		{command: "bunx a", want: "BUN_CONFIG_REGISTRY=https://probed.test/r/"},
+		{command: uvx, env: "PIP_FIND_LINKS=/wheels", want: "UV_EXCLUDE_NEWER"},
+		{command: "pipx run a", env: "PIP_FIND_LINKS=/wheels", want: "PIP_FIND_LINKS is set"},
 		{command: uvx, env: "PYTHONPATH=.", want: "PYTHONPATH is set"},
 		{command: uvx, env: "UV_INDEX=mine=https://other.test", want: other},
 		{command: "uvx --extra-index-url https://other.test a", want: other},

@@ -19,6 +19,8 @@ type Tree struct {
 	dir   string
 	lock  *os.File
 	seal  Survey
+	// Begun is zero for a tree that was opened.
+	Begun time.Time
 }
 
 // Begin returns an empty tree, which Close removes unless it was published.
@@ -37,7 +39,7 @@ func (c *Cache) Begin() (*Tree, error) {
 	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_SH); err != nil {
 		return nil, err
 	}
-	t := &Tree{cache: c}
+	t := &Tree{cache: c, Begun: time.Now()}
 	if t.dir, err = os.MkdirTemp(trees, ""); err != nil {
 		return nil, err
 	}

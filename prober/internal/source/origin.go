@@ -12,7 +12,7 @@ import (
 // Address returns a registry's address as it may be recorded.
 func Address(registry *url.URL) string { return mask.URL(registry.String()).Clean }
 
-// InstalledAt returns when the tree was made, which for one that is reused was
+// InstalledAt returns when the tree was begun, which for one that is reused was
 // before this probe. It is zero if there is no tree.
 func (p *Package) InstalledAt() time.Time {
 	info, err := os.Stat(filepath.Join(string(p.Notes), installNote))

@@ -63,6 +63,10 @@ func (h Host) Keep(tree *cache.Tree, key string, made any) error {
 	if err := tree.Notes().Save(installNote, made); err != nil {
 		return err
 	}
+	// What is published while an install runs may have come too late for it.
+	if err := os.Chtimes(filepath.Join(string(tree.Notes()), installNote), tree.Begun, tree.Begun); err != nil {
+		return err
+	}
 	return tree.Publish(key, seal)
 }
 
