@@ -13,7 +13,7 @@ var (
 		environment router pools regions pricing`)
 	// searchStores are databases only to a tool that works on what is stored in them.
 	searchStores = strings.Fields("elasticsearch opensearch solr qdrant pinecone weaviate milvus chroma " +
-		"chromadb lancedb")
+		"chromadb lancedb meilisearch typesense")
 	stored = strings.Fields("query search index indices document documents mapping mappings vector vectors " +
 		"points upsert")
 )
@@ -21,6 +21,8 @@ var (
 // statesDatabase tells a database from the many catalogues that go by the name.
 func (t *definition) statesDatabase() bool {
 	switch {
+	case t.opensWith("execution plan", "query plan") && t.summary.has(database):
+		return true // only the database can say
 	case (t.name.has(manual) || t.onlyConverts() || t.named("format")) && !t.named("database", "db"),
 		t.summary.leads(manual) && !t.name.has(database) && !t.about(table),
 		t.takes("url") && !t.about(querying|running):
@@ -43,7 +45,7 @@ func (t *definition) statesDatabase() bool {
 		return true
 	case t.takes("table", "table_name", "tableName") && t.takes("schema", "schema_name", "schemaName"),
 		t.takes("table_name", "tableName") && t.named("search", "query", "select") && !t.about(file),
-		t.about(table) && t.says("columns", "schema") && t.says("table", "tables") &&
+		t.about(table) && t.says("columns", "schema", "schemas") && t.says("table", "tables") &&
 			t.verb()&(creating|changing|writing) == 0:
 		return true
 	case t.summary.leads(database):
@@ -54,7 +56,7 @@ func (t *definition) statesDatabase() bool {
 		return strings.Contains(t.description, "SELECT") || strings.Contains(t.description, "INSERT")
 	}
 	return t.takes("collection") && (t.hasQuery || t.about(table|querying) || t.summary.leads(running)) ||
-		t.name.has(table) && t.named("table", "tables") && (t.named("describe", "drop", "alter", "truncate", "schema"))
+		t.name.has(table) && t.named("table", "tables") && (t.named("database", "describe", "drop", "alter", "truncate", "schema"))
 }
 
 func (t *definition) takes(names ...string) bool {
@@ -87,7 +89,7 @@ func (t *definition) statesSending() bool {
 	case t.name.destroys, t.name.has(reading) && !t.summary.sends,
 		t.named("receive", "subscribe", "webhook") && !t.named("send", "post"):
 		return t.summary.sends && t.summary.does&sendMessages != 0 && t.summary.leads(recipient)
-	case t.name.verb == 0 && t.named("invite"):
+	case t.name.verb == 0 && t.named("invite"), t.named("enqueue") && t.about(message):
 		return true
 	case t.name.has(remark) && posts:
 		return !t.takes("address", "function_name") && !t.named("reaction")
@@ -140,6 +142,9 @@ func (t *definition) statesSecret() bool {
 	}
 	if t.named("key", "keys", "login", "authenticate") && t.summary.leads(secret) &&
 		t.verb()&(destroying|converting) == 0 {
+		return true
+	}
+	if t.verb()&creating != 0 && t.opensWith("key pair", "keypair") {
 		return true
 	}
 	needs := t.summary.from&secret != 0 || t.about(converting) || t.says("requires", "required")

@@ -87,6 +87,8 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 	switch {
 	case (p.is("cwd", "workdir") || hasWord(p.name, "work", "working", "workspace", "project")) && t.statesExec():
 		return false // where a command starts adds nothing to running it
+	case context&(file|local) == 0 && t.about(address) && t.takes("url") && p.is("paths"):
+		return false // parts of the site
 	case context&file == 0 && !p.namesOutput() && t.withinDatabase(p):
 		return false
 	case context&(file|local) == 0 && t.about(money) && p.said.words > 0 && !t.about(file):
@@ -139,6 +141,7 @@ func (t *definition) statedFiles(carried set) set {
 	case t.about(local) && t.about(file) && t.summary.into&file == 0 && t.verb()&fetching != 0 && t.verb()&writing != 0:
 		return writeFiles // a download
 	case t.about(local) && t.about(file):
+	case t.name.has(file) && t.onlyLooks() && !t.remoteFiles && t.opensWith(" directory", "in the project", "in the workspace"):
 	case !t.schemaless, t.about(remote | address | message | manual | container),
 		t.summary.from&file == 0 && t.name.has(inert),
 		(t.name.all|t.summary.main)&file == 0, !t.name.has(file) && t.opensWith("files, "),
