@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -126,25 +125,7 @@ func sameTreeAsNPM(t *testing.T, o *observation.Observation, npmCache string) {
 	if o.Package == nil || !o.Package.Resolved {
 		return
 	}
-	dir, own := t.TempDir(), o.Package.Name+"@"+o.Version
-	install := exec.Command("npm", "install", "--ignore-scripts", "--no-audit", "--prefix", dir, "--cache", npmCache, own)
-	if out, err := install.CombinedOutput(); err != nil {
-		t.Fatalf("npm: %v\n%s", err, out)
-	}
-	var record struct {
-		Packages map[string]struct{ Name, Version string }
-	}
-	text, err := os.ReadFile(filepath.Join(dir, "node_modules", ".package-lock.json"))
-	if err = cmp.Or(err, json.Unmarshal(text, &record)); err != nil {
-		t.Fatal(err)
-	}
-	want, got := map[string]bool{}, map[string]bool{own: true}
-	for place, p := range record.Packages {
-		want[cmp.Or(p.Name, place[strings.LastIndex(place, "node_modules/")+len("node_modules/"):])+"@"+p.Version] = true
-	}
-	for _, release := range installedIn(o) {
-		got[release] = true
-	}
+	want, got := installedByNPM(t, o.Package.Name+"@"+o.Version, "--cache", npmCache), installedIn(o)
 	if difference := gocmp.Diff(want, got); difference != "" {
 		t.Errorf("the trees differ (-npm +ours):\n%s", difference)
 	}

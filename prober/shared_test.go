@@ -1,8 +1,11 @@
 package prober_test
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -87,9 +90,10 @@ func TestATreeHoldsWhatNPMWouldInstall(t *testing.T) {
 	add("only-for-mac", "1.0.0", `{}`)
 	add("mac", "1.0.0", `{"os": ["darwin"], "dependencies": {"only-for-mac": "1"}}`)
 	add("native", "1.0.0", `{"os": ["!win32"], "cpu": ["`+here+`"]}`)
+	add("musl", "1.0.0", `{"os": ["linux"], "libc": ["musl"]}`)
 	add("peer", "1.0.0", `{}`)
 	add("library", "1.0.0", `{"bin": {"say": "cli.js"}, "dependencies": {"inner": "1"}, "peerDependencies": {"peer": "1"},
-		"optionalDependencies": {"mac": "1", "native": "1", "absent": "1"}}`)
+		"optionalDependencies": {"mac": "1", "native": "1", "musl": "1", "absent": "1"}}`)
 	files := fixture.Script(t, `const {serve, tool} = require("./serve");
 		const said = require("child_process").execFileSync(__dirname + "/../.bin/say").toString().trim();
 		serve([said, require("inner"), require("renamed")].map(name => tool(name, "A tool.")));`)
@@ -99,10 +103,10 @@ func TestATreeHoldsWhatNPMWouldInstall(t *testing.T) {
 	var steps []string
 	o := mustProbe(t, newProber(t, prober.Options{NPMRegistry: registry.URL}), "npm:app", prober.Request{Progress: func(step string) { steps = append(steps, step) }})
 	wantTools(t, o, "library_1", "inner_2", "peer_1")
-	if got, want := installedIn(o), []string{"inner@1.0.0", "inner@2.0.0", "library@1.0.0", "native@1.0.0", "peer@1.0.0"}; !slices.Equal(got, want) {
+	if got, want := installedIn(o), installedByNPM(t, "app@1.0.0", "--registry", registry.URL, "--cache", t.TempDir()); !slices.Equal(got, want) {
 		t.Errorf("it installed %v, want %v", got, want)
 	}
-	if told := strings.Join(steps, "\n"); !strings.Contains(told, "1 of 6") || strings.Contains(told, "with npm") {
+	if told := strings.Join(steps, "\n"); !strings.Contains(told, ": 1 of ") || strings.Contains(told, "with npm") {
 		t.Errorf("the tree was not built from shared packages:\n%s", told)
 	}
 }
@@ -111,5 +115,31 @@ func installedIn(o *observation.Observation) (releases []string) {
 	for _, d := range o.Package.Dependencies {
 		releases = append(releases, d.Name+"@"+d.Version)
 	}
+	slices.Sort(releases)
 	return releases
+}
+
+// installedByNPM returns the dependencies that a plain npm install gives a release, as [installedIn] does.
+func installedByNPM(t *testing.T, release string, flags ...string) (releases []string) {
+	dir := t.TempDir()
+	install := exec.Command("npm", "install", "--ignore-scripts", "--no-audit", "--no-update-notifier", "--prefix", dir, release)
+	install.Args = append(install.Args, flags...)
+	if out, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("npm: %v\n%s", err, out)
+	}
+	var record struct {
+		Packages map[string]struct{ Name, Version string }
+	}
+	text, err := os.ReadFile(filepath.Join(dir, "node_modules", ".package-lock.json"))
+	if err = cmp.Or(err, json.Unmarshal(text, &record)); err != nil {
+		t.Fatal(err)
+	}
+	for place, p := range record.Packages {
+		name := cmp.Or(p.Name, place[strings.LastIndex(place, "node_modules/")+len("node_modules/"):])
+		if installed := name + "@" + p.Version; installed != release {
+			releases = append(releases, installed)
+		}
+	}
+	slices.Sort(releases)
+	return slices.Compact(releases)
 }

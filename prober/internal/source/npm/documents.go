@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -62,7 +63,10 @@ type document struct {
 	Sent, Digest, ETag string
 	// Elsewhere maps a path at the proxy to its tarball, where that is not in the usual place.
 	Elsewhere json.RawMessage
-	body      []byte
+	// Native is set for a package that is made for some systems only. Its whole
+	// document is asked for, since a registry's short one does not name the C library.
+	Native bool
+	body   []byte
 }
 
 // documents gives each package's document as the registry has it now, and asks only once.
@@ -88,35 +92,52 @@ func (d *documents) get(ctx context.Context, name string) (document, error) {
 var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func (d *documents) revalidate(ctx context.Context, name string) (document, error) {
-	address := d.remote.documentOf(name)
-	key := cache.Key(layout, "document", address)
-	header := http.Header{"Accept": {"application/vnd.npm.install-v1+json; q=1.0, application/json; q=0.8"}}
 	var kept document
-	if head, body, _ := bytes.Cut(d.notes.Read(key), []byte("\n")); json.Unmarshal(head, &kept) == nil {
-		if kept.body = body; kept.ETag != "" {
-			header.Set("If-None-Match", kept.ETag)
-		}
+	if head, body, _ := bytes.Cut(d.notes.Read(d.key(name)), []byte("\n")); json.Unmarshal(head, &kept) == nil {
+		kept.body = body
+	}
+	now, err := d.fetch(ctx, name, kept)
+	if err == nil && now.Native && !kept.Native {
+		now, err = d.fetch(ctx, name, document{Native: true})
+	}
+	if err != nil || now.Sent == kept.Sent && now.ETag == kept.ETag {
+		return kept, err
+	}
+	if head, err := json.Marshal(now); err == nil {
+		_ = d.notes.Write(d.key(name), append(append(head, '\n'), now.body...)) // it only saves time
+	}
+	return now, nil
+}
+
+func (d *documents) key(name string) string {
+	return cache.Key(layout, "brief", d.remote.documentOf(name))
+}
+
+// fetch returns kept if the registry says the same again.
+func (d *documents) fetch(ctx context.Context, name string, kept document) (document, error) {
+	header := http.Header{"Accept": {"application/vnd.npm.install-v1+json; q=1.0, application/json; q=0.8"}}
+	if kept.Native {
+		header.Set("Accept", "application/json")
+	}
+	if kept.ETag != "" {
+		header.Set("If-None-Match", kept.ETag)
 	}
 	sent, now := bodies.Get().(*bytes.Buffer), document{}
 	defer bodies.Put(sent)
-	err := outbound.Fetch(ctx, d.remote.client, address, header, func(response *http.Response) error {
-		sent.Reset()
-		_, err := sent.ReadFrom(io.LimitReader(response.Body, largestDocument))
-		if now.Sent, now.ETag = fmt.Sprintf("%x", sha256.Sum256(sent.Bytes())), response.Header.Get("ETag"); response.StatusCode == http.StatusNotModified {
+	err := outbound.Fetch(ctx, d.remote.client, d.remote.documentOf(name), header, func(response *http.Response) error {
+		if sent.Reset(); response.StatusCode == http.StatusNotModified {
 			now = kept
+			return nil
 		}
+		_, err := sent.ReadFrom(io.LimitReader(response.Body, largestDocument))
+		now = document{Sent: fmt.Sprintf("%x", sha256.Sum256(sent.Bytes())), ETag: response.Header.Get("ETag")}
 		return err
 	})
 	if err != nil || now.Sent == kept.Sent && now.ETag == kept.ETag {
 		return kept, err
 	}
-	if err := d.abridge(name, sent.Bytes(), &now); err != nil {
-		return now, err
-	}
-	if head, err := json.Marshal(now); err == nil {
-		_ = d.notes.Write(key, append(append(head, '\n'), now.body...)) // it only saves time
-	}
-	return now, nil
+	err = d.abridge(name, sent.Bytes(), &now)
+	return now, err
 }
 
 func (d *documents) abridge(name string, sent []byte, doc *document) (err error) {
@@ -136,7 +157,7 @@ func (d *documents) abridge(name string, sent []byte, doc *document) (err error)
 		if entry.Dist.Tarball = source.ProxyURL + at; entry.Dist.Integrity != "" {
 			entry.Dist.Shasum = ""
 		}
-		b.Versions[version] = entry
+		b.Versions[version], doc.Native = entry, doc.Native || bytes.Contains(entry.OS, []byte("linux"))
 	}
 	if doc.body, err = json.Marshal(b); err == nil {
 		doc.Digest = fmt.Sprintf("%x", sha256.Sum256(doc.body))
@@ -156,6 +177,30 @@ func (d *documents) tarballAt(ctx context.Context, name, file string) string {
 		_ = json.Unmarshal(doc.Elsewhere, &elsewhere) // with no document, the usual place is tried
 	}
 	return cmp.Or(elsewhere["/"+name+"/-/"+file], d.remote.of(name).String()+name+"/-/"+(&url.URL{Path: file}).EscapedPath())
+}
+
+// addLibraries notes the C library that each optional package is for. npm goes by
+// it in installing, but before version 11 leaves it out of a lock.
+func (d *documents) addLibraries(ctx context.Context, l lock) error {
+	for place, p := range l.Packages {
+		if !p.Optional || p.Libc != nil || !slices.Contains(p.OS, "linux") {
+			continue
+		}
+		name, _, _ := strings.Cut(strings.TrimPrefix(p.Resolved, source.ProxyURL+"/"), "/-/")
+		if !validName(name) {
+			return errUnusual
+		}
+		var b brief
+		doc, err := d.get(ctx, name)
+		if err != nil || json.Unmarshal(doc.body, &b) != nil {
+			return errUnusual
+		}
+		if libc := b.Versions[p.Version].Libc; libc != nil && json.Unmarshal(libc, &p.Libc) != nil {
+			return errUnusual
+		}
+		l.Packages[place] = p
+	}
+	return nil
 }
 
 // digests returns that of each document that was asked for, and "" for one that the registry lacks.

@@ -154,7 +154,7 @@ func (j *job) resolution(ctx context.Context, p *proxy) (lock, error) {
 	if m.has("npm-shrinkwrap.json") || m.Get("bundleDependencies").Exists() || m.Get("bundledDependencies").Exists() {
 		return lock{}, errUnusual
 	}
-	parts := []string{layout, "lock", j.node.Key(), own.name}
+	parts := []string{layout, "resolution", j.node.Key(), own.name}
 	for _, field := range []string{"dependencies", "optionalDependencies", "peerDependencies", "peerDependenciesMeta", "acceptDependencies", "bin", "engines", "os", "cpu", "libc"} {
 		parts = append(parts, field, m.Get(field).String())
 	}
@@ -173,6 +173,11 @@ func (j *job) resolution(ctx context.Context, p *proxy) (lock, error) {
 	kept = keptLock{Documents: p.digests(ctx)}
 	if text, err := source.Head(os.DirFS(project), "package-lock.json", 64<<20); err != nil || json.Unmarshal(text, &kept.Lock) != nil {
 		return lock{}, errUnusual
+	}
+	if p.thorough.Load() {
+		if err := p.addLibraries(ctx, kept.Lock); err != nil {
+			return lock{}, err
+		}
 	}
 	// The package's own releases matter only if something else in the tree asks for one.
 	if delete(kept.Documents, own.name); !kept.Lock.asksFor(own.name) {

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
@@ -75,6 +76,8 @@ type proxy struct {
 	source.Relay
 	// install outlasts npm's requests, whose answers are shared.
 	install context.Context
+	// thorough is set if npm asks for whole documents, as the versions that heed a package's C library do.
+	thorough atomic.Bool
 }
 
 func newProxy(ctx context.Context, remote *registries, notes cache.Notes, own ownPackage, limits archive.Limits) *proxy {
@@ -97,6 +100,9 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return nil
 		case wantsTarball:
 			return p.tarball(w, r, name, file)
+		}
+		if !strings.Contains(r.Header.Get("Accept"), "install-v1") {
+			p.thorough.Store(true)
 		}
 		return p.packument(w, name)
 	})
