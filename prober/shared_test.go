@@ -109,6 +109,16 @@ func TestATreeHoldsWhatNPMWouldInstall(t *testing.T) {
 	if told := strings.Join(steps, "\n"); !strings.Contains(told, ": 1 of ") || strings.Contains(told, "with npm") {
 		t.Errorf("the tree was not built from shared packages:\n%s", told)
 	}
+
+	// Some versions of npm keep what two packages for other systems both need.
+	add("windows", "1.0.0", `{"os": ["win32"], "dependencies": {"only-for-mac": "1"}}`)
+	files = namedByLibrary(t, "", `, "optionalDependencies": {"mac": "1", "windows": "1"}`)
+	registry.Publish("portable", "1.0.0", files)
+	o = mustProbe(t, newProber(t, prober.Options{NPMRegistry: registry.URL}), "npm:portable", prober.Request{})
+	want := installedByNPM(t, "portable@1.0.0", "--registry", registry.URL, "--cache", t.TempDir())
+	if got := installedIn(o); !slices.Equal(got, want) {
+		t.Errorf("it installed %v, want %v", got, want)
+	}
 }
 
 func installedIn(o *observation.Observation) (releases []string) {

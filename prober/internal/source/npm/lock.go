@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"maps"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -153,8 +152,20 @@ func (l lock) installable(on platform) (map[string]locked, error) {
 			}
 		}
 	}
-	if len(kept)+1 != len(l.Packages) && !slices.Contains(slices.Collect(maps.Values(dropped)), true) {
-		return nil, errUnusual
+	// Versions of npm differ on a package that only dropped ones want, unless just one of them requires it.
+	claims := map[string]int{}
+	for from, p := range l.Packages {
+		for name, optional := range p.edges() {
+			place := l.find(cmp.Or(from, "."), name)
+			if claims[place]++; optional {
+				claims[place]++
+			}
+		}
+	}
+	for place := range l.Packages {
+		if _, there := kept[place]; place != "" && !there && !dropped[place] && claims[place] != 1 {
+			return nil, errUnusual
+		}
 	}
 	return kept, nil
 }
