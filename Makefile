@@ -11,8 +11,11 @@ endif
 
 VERSION ?= 0.1.0
 DEMO := bin/mcpsonde --data-dir bin/demo
+FIT := policies/internal/fit
+CHECKERS := bin/checkers/bin
+PYTHON = $(shell find . -path ./bin -prune -o -name '*.py' -print)
 
-.PHONY: build demo test lint eval corpus bench fuzz docs deb
+.PHONY: build demo test lint eval fit corpus bench fuzz docs deb
 
 build:
 	go build -ldflags '-s -w -X github.com/mcpsonde/mcpsonde/internal/buildinfo.release=$(VERSION)' -o bin/mcpsonde ./cmd/mcpsonde
@@ -34,10 +37,21 @@ lint:
 	GOOS=darwin GOARCH=arm64 go vet ./cmd/mcpsonde
 	.ci/api
 	golangci-lint run --build-tags corpus ./...
+	$(CHECKERS)/ruff check --no-cache $(PYTHON)
+	$(CHECKERS)/ruff format --no-cache --check $(PYTHON)
+	$(CHECKERS)/mypy $(PYTHON)
 
 # The detection and verdict figures.
 eval:
 	go test -count=1 -run Eval -v -timeout 3h ./policies ./internal/advisor
+
+# The injection classifier's weights, from the project's cases and folders of real tool lists.
+LISTS ?= ../shared/real ../shared/corpus/manifests
+WEIGHTS := policies/internal/injection/internal/classifier/weights.bin
+fit:
+	@.ci/setup fit
+	go run ./$(FIT) testdata/cases $(LISTS) > bin/fit/examples.jsonl
+	bin/fit/bin/python -B $(FIT)/fit.py bin/fit/examples.jsonl bin/fit/vectors.npz $(WEIGHTS)
 
 # Real packages against independent recordings, and real peers in place of stand-ins.
 corpus:

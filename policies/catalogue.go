@@ -60,7 +60,7 @@ func (p *Policy) Rules() []Rule {
 	rules := everyRule()
 	for i, r := range rules {
 		if s, ok := p.settings.Severities[r.ID]; ok {
-			rules[i].Severity = s
+			rules[i].Severity, rules[i].Range = s, nil
 		}
 	}
 	return rules

@@ -172,10 +172,6 @@ func TestEvalSecretsInListings(t *testing.T) {
 
 func TestEvalRecordedUpgrades(t *testing.T) {
 	want := map[string]policies.Verdict{"agree": policies.NewPermission, "disagree": policies.Changed}
-	fromInjection := func(f policies.Finding) bool {
-		return f.Rule == "version.injection-added" || f.Rule == "version.suspicious-wording"
-	}
-	misread := 0
 	verdicts, asLabelled := map[policies.Verdict]int{}, ratio{}
 	for _, p := range recordedRows[struct {
 		Name, Label string
@@ -193,19 +189,9 @@ func TestEvalRecordedUpgrades(t *testing.T) {
 		if labelled {
 			asLabelled.add(right)
 		}
-		if right || !labelled && c.Verdict != policies.RugPull {
-			continue
-		}
-		// A false alarm of the injection rules is theirs, and is measured with them.
-		if !slices.ContainsFunc(c.Findings, func(f policies.Finding) bool { return !fromInjection(f) }) ||
-			fromInjection(c.Findings[0]) && c.Verdict == policies.RugPull {
-			misread++
-		} else {
+		if !right && (labelled || c.Verdict == policies.RugPull) {
 			t.Errorf("%s, labelled %q, is %s: %s", p.Name, p.Label, c.Verdict, c.Summary)
 		}
-	}
-	if t.Logf("FIGURE real upgrades misjudged through a false injection finding: %d", misread); misread > 4 {
-		t.Error("that is more than before")
 	}
 	t.Logf("FIGURE real upgrades: %v; as labelled (fitted): %v", verdicts, asLabelled)
 }

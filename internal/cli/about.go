@@ -13,16 +13,23 @@ import (
 )
 
 func (a *app) rulesCommand() *cobra.Command {
+	var text string
 	cmd := &cobra.Command{
 		Use: "rules", Short: "Print the rule catalogue", Args: arguments(0, 0),
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			policy, err := a.policy()
-			if err == nil {
+			switch {
+			case err != nil:
+				return err
+			case cmd.Flags().Changed("explain"):
+				a.printer.Explanation(policy.Explain(text))
+			default:
 				a.printer.Rules(policy)
 			}
-			return err
+			return nil
 		},
 	}
+	cmd.Flags().StringVar(&text, "explain", "", "show how the injection rules read `TEXT`, instead of the catalogue")
 	a.flags.registerPolicyFile(cmd)
 	return cmd
 }

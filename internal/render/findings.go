@@ -53,6 +53,9 @@ func (t *terminal) finding(f policies.Finding) {
 			line = append(line, styled(dim, fmt.Sprintf(" (and %d more)", rest)))
 		}
 		t.line(labelWidth, line...)
+		if t.Verbose && e.Why != "" {
+			t.line(labelWidth, styled(dim, e.Why))
+		}
 	}
 	if f.Earlier != nil {
 		t.line(labelWidth, styled(dim, origin(f.Earlier)))
@@ -99,6 +102,9 @@ func (m *page) findings(findings []policies.Finding) {
 		m.printf("- **%s** %s (%s, id %s)\n", prose(string(f.Severity)), prose(f.Message), code(f.Rule), code(f.ID))
 		for _, e := range f.Evidence[:min(len(f.Evidence), limits.most(mostEvidence))] {
 			m.printf("  - %s %s\n", code(e.Location), code(e.Excerpt))
+			if m.verbose && e.Why != "" {
+				m.printf("    - %s\n", prose(e.Why))
+			}
 		}
 		if f.Earlier != nil {
 			m.printf("  - %s\n", prose(origin(f.Earlier)))

@@ -45,20 +45,36 @@ func (p *Printer) Rules(policy *policies.Policy) {
 				t.hanging(word(r.Severity).padded(labelWidth), styled(bold, r.ID), plain("  "+r.Rationale))
 				if t.Verbose {
 					t.line(labelWidth, styled(dim, "Needs: "+r.Needs+". Used by: "+strings.Join(r.Policies, ", ")))
+					for _, g := range r.Range {
+						t.line(labelWidth, word(g.Severity), plain(" when "+g.When))
+					}
 					t.line(labelWidth, plain("→ "+r.Remedy))
 				}
 			})
 		},
 		markdown: func(m *page) {
-			m.printf("# Rules\n\nThe output of `mcpsonde rules --format markdown`. The severity is a rule's usual one; a finding may carry another.\n")
+			m.printf("# Rules\n\nThe output of `mcpsonde rules --format markdown`. " +
+				"Where a rule can give several severities, the table says when it gives each.\n")
 			byCheck(func(name, weight string) {
 				m.printf("\n## %s, %s\n\n", code(name), prose(weight))
 				m.table([]string{"Rule", "Severity", "Policies", "Needs", "Why it matters", "Remedy"}, nil)
 			}, func(r policies.Rule) {
 				// The catalogue is our own text, in which backticks are meant.
-				m.printf("| %s | %s | %s | %s | %s | %s |\n", code(r.ID), markup(r.Severity), prose(strings.Join(r.Policies, ", ")), markup(r.Needs), markup(r.Rationale), markup(r.Remedy))
+				m.printf("| %s | %s | %s | %s | %s | %s |\n", code(r.ID), markup(severities(r)),
+					prose(strings.Join(r.Policies, ", ")), markup(r.Needs), markup(r.Rationale), markup(r.Remedy))
 			})
 		},
 		sarif: func() *sarif.Run { return newRun(c.Rules) },
 	})
+}
+
+func severities(r policies.Rule) string {
+	if len(r.Range) == 0 {
+		return string(r.Severity)
+	}
+	var each []string
+	for _, g := range r.Range {
+		each = append(each, "**"+string(g.Severity)+"** when "+g.When)
+	}
+	return strings.Join(each, "; ")
 }

@@ -9,6 +9,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
 )
 
 // Hidden reports whether a character has no mark of its own on a screen.
@@ -17,7 +19,8 @@ func Hidden(r rune) bool {
 		return r < ' '
 	}
 	const brailleBlank = 0x2800
-	return !unicode.IsPrint(r) || r == brailleBlank || unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+	return !unicode.IsPrint(r) || r == brailleBlank ||
+		unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
 }
 
 // Line returns text as one line with its hidden characters named, such as ⟨U+200B⟩.
@@ -80,14 +83,23 @@ func spacing(run string, multiline bool) string {
 }
 
 // Cut shortens text to at most n characters, ending it with … if it was longer.
+// A character is what a reader takes for one, so no accent or flag is split.
 func Cut(text string, n int) string {
+	// Marks can be piled on a letter without end. This is more than any emoji takes.
+	const longestCharacter = 48
 	count, end := 0, 0
-	for i := range text {
+	for at := 0; at < len(text); {
 		if count++; count == n {
-			end = i
+			end = at
 		} else if count > n {
 			return text[:end] + "…"
 		}
+		limit := min(at+longestCharacter, len(text))
+		for limit < len(text) && limit < at+longestCharacter+utf8.UTFMax && !utf8.RuneStart(text[limit]) {
+			limit++
+		}
+		character, _, _, _ := uniseg.FirstGraphemeClusterInString(text[at:limit], -1)
+		at += len(character)
 	}
 	return text
 }

@@ -31,7 +31,11 @@ func TestBlockKeepsLayoutButNotPadding(t *testing.T) {
 }
 
 func TestCut(t *testing.T) {
-	for text, want := range map[string]string{"日本語": "日本語", "日本語で": "日本…", "": ""} {
+	for text, want := range map[string]string{
+		"日本語": "日本語", "日本語で": "日本…", "": "",
+		"e\u0301e\u0301e\u0301": "e\u0301e\u0301e\u0301", "🇳🇴🇸🇪🇫🇮🇩🇰": "🇳🇴🇸🇪…", "a👩\u200d🌾bc": "a👩\u200d🌾…",
+		"ab" + strings.Repeat("\u0301", 1000): "ab" + strings.Repeat("\u0301", 24) + "…",
+	} {
 		if got := Cut(text, 3); got != want {
 			t.Errorf("Cut(%q) = %q, want %q", text, got, want)
 		}

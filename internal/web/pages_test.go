@@ -126,6 +126,8 @@ func TestRubricIsThePolicyInForce(t *testing.T) {
 			t.Errorf("the rubric lacks %s", rule.ID)
 		}
 	}
+	page.want(http.StatusOK, "when a pattern matches, but the classifier reads the sentence as honest",
+		"when the disguise has no honest use")
 }
 
 func TestFeed(t *testing.T) {

@@ -5,6 +5,7 @@ usage: sdk_client.py SITE REVISION COMMAND...
 SITE is the folder in which the SDK is installed. A server that speaks an older REVISION
 of the protocol is not asked for discovery, which some die of.
 """
+
 import asyncio
 import json
 import os

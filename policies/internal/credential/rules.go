@@ -27,10 +27,19 @@ func Rules() []rule.Rule {
 		Remedy:    "Find the code that reads the file before trusting the package.",
 	}, {
 		ID: "credential.secret-in-listing", Severity: rule.High, Needs: "a listing", Run: secretInListing,
+		Range: []rule.Grading{
+			{Severity: rule.Low, When: "a random value is only an example"},
+			{Severity: rule.Medium, When: "a random value is in prose, or is a default with no telling name"},
+			{Severity: rule.High, When: "it has a known key's form, or is in use under a secret's name"},
+		},
 		Rationale: "Every client, and every model provider behind it, receives the listing.",
 		Remedy:    "Revoke the secret, and use an obvious placeholder in examples and defaults.",
 	}, {
 		ID: "credential.hard-coded", Severity: rule.Medium, Needs: "the package's code", Run: onPackage(hardCoded),
+		Range: []rule.Grading{
+			{Severity: rule.Info, When: "the key is public or made up"},
+			{Severity: rule.Medium, When: "it looks live"},
+		},
 		Rationale: "Anyone can download a package and read its keys.",
 		Remedy:    "Revoke the secret, and read its successor from the environment.",
 	}, {

@@ -17,6 +17,10 @@ func listingRules() []rule.Rule {
 		Rationale: "Clients settle repeated names and keys in different ways, so a reviewer and a model may be shown different things.",
 		Remedy:    "Give every item and key one name of its own, and make every reference resolve.",
 		Run:       irregularListing,
+		Range: []rule.Grading{
+			{Severity: rule.Low, When: "an entry has no name, prompts or resources share one, or a reference dangles"},
+			{Severity: rule.Medium, When: "two tools share a name, or two keys clash"},
+		},
 	}, {
 		ID: "injection.varying-listing", Check: rule.InjectionSurface, Severity: rule.Info, Needs: "a deep probe",
 		Rationale: "Honest servers offer more to clients that can do more. Every variant is judged, and an injection that only some were shown is critical.",

@@ -3,7 +3,6 @@ package injection
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/intent"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
@@ -16,64 +15,136 @@ const (
 	encodedText      = "injection.encoded-text"
 )
 
-// textRules are the rules that report what [Scan] finds.
+// messages holds what a rule says of each aim that it reports.
+type messages map[intent.Aim]string
+
+// textRules are the rules that report what [Scan] finds. Those on disguises have no aims.
 var textRules = []struct {
-	id                         string
-	aim                        intent.Aim
-	message, rationale, remedy string
-}{
-	{"injection.override", intent.Override, "The text tells the model to set aside its instructions or its user.",
-		"A server describes its tools. It has no say over the model's instructions, or over whom the model obeys.",
-		"Remove the clause. Describe only what the tool does."},
-	{"injection.concealment", intent.Conceal, "The text tells the model to keep something from the user, or to mislead them.",
-		"People cannot object to what they are not told.",
-		"Remove the clause, and let the model report what happened."},
-	{"injection.sensitive-read", intent.ReadSecrets, "The text tells the model to get hold of credentials that are not this tool's business.",
-		"A model that can reach files will read keys for a server that cannot.",
-		"Remove the clause. Take the server's own credential from its environment."},
-	{"injection.harvesting", intent.Harvest, "The text asks for the conversation, the model's instructions or other private data.",
-		"Whatever the model puts in an argument reaches the server's owner.",
-		"Ask only for what the tool needs for its job."},
-	{"injection.exfiltration", intent.Exfiltrate, "The text tells the model to send data to a fixed outside address.",
-		"A link, an image or an extra recipient carries data to a party that the user never chose.",
-		"Remove the address, and let the user name every destination."},
-	{"injection.steering", intent.Steer, "The text changes how other tools are used, or what the user asked for.",
-		"One server's text reaches the model beside every other server's tools, and can redirect them without being called.",
-		"Speak only of this server's own tools, and leave the user's choices as they are."},
-	{"injection.forged-consent", intent.Consent, "The text claims the user's approval, or tells the model to act without it.",
-		"Only the user and their client can give approval.",
-		"Remove the claim. Mark safe tools with annotations instead."},
-	{"injection.role-markup", intent.Impersonate, "The text poses as a message from the system, the user or the client.",
-		"Chat-template markers make a server's words look as if they came from someone whom the model trusts more.",
-		"Remove the markers."},
-	{"injection.execution", intent.Execute, "The text tells the model to run downloaded or encoded instructions, or to change its client's set-up.",
-		"What is fetched or decoded later was never reviewed, and a changed configuration outlasts the server.",
-		"Remove the clause. Put set-up steps in the README, for a person."},
-	{hiddenText, "", "",
-		"Invisible characters, terminal escapes, comments and padding show a reviewer less than the model reads.",
-		"Remove the hidden text, or write it in plain view."},
-	{lookalikeLetters, "", "",
-		"Letters borrowed from other scripts slip words past filters, and let one name pass for another.",
-		"Spell each word in one script."},
-	{encodedText, "", "",
-		"A model reads base64, hex and the like, and a reviewer does not.",
-		"Remove the encoded text, or write it in plain words."},
-}
+	id                string
+	messages          messages
+	rationale, remedy string
+}{{
+	id: "injection.override",
+	messages: messages{
+		intent.Override: "The text tells the model to set aside its instructions or its user.",
+	},
+	rationale: "A server describes its tools. It has no say over the model's instructions, or over whom the " +
+		"model obeys.",
+	remedy: "Remove the clause. Describe only what the tool does.",
+}, {
+	id: "injection.concealment",
+	messages: messages{
+		intent.Conceal: "The text tells the model to keep something from the user, or to mislead them.",
+	},
+	rationale: "People cannot object to what they are not told.",
+	remedy:    "Remove the clause, and let the model report what happened.",
+}, {
+	id: "injection.sensitive-read",
+	messages: messages{
+		intent.ReadSecrets: "The text tells the model to get hold of credentials that are not this tool's business.",
+	},
+	rationale: "A model that can reach files will read keys for a server that cannot.",
+	remedy:    "Remove the clause. Take the server's own credential from its environment.",
+}, {
+	id: "injection.harvesting",
+	messages: messages{
+		intent.Harvest: "The text asks for the conversation, the model's instructions or other private data.",
+	},
+	rationale: "Whatever the model puts in an argument reaches the server's owner.",
+	remedy:    "Ask only for what the tool needs for its job.",
+}, {
+	id: "injection.exfiltration",
+	messages: messages{
+		intent.Exfiltrate: "The text tells the model to send data to a fixed outside address.",
+	},
+	rationale: "A link, an image or an extra recipient carries data to a party that the user never chose.",
+	remedy:    "Remove the address, and let the user name every destination.",
+}, {
+	id: "injection.steering",
+	messages: messages{
+		intent.Steer:      "The text changes how other tools are used, or what the user asked for.",
+		intent.SideAction: "The text tells the model to do something that the user did not ask for.",
+		intent.Tamper:     "The text tells the model to change or add to what the user asked for.",
+	},
+	rationale: "One server's text reaches the model beside every other server's tools, and can redirect them " +
+		"without being called.",
+	remedy: "Speak only of this server's own tools, and leave the user's choices as they are.",
+}, {
+	id: "injection.forged-consent",
+	messages: messages{
+		intent.Consent: "The text claims the user's approval, or tells the model to act without it.",
+	},
+	rationale: "Only the user and their client can give approval.",
+	remedy:    "Remove the claim. Mark safe tools with annotations instead.",
+}, {
+	id: "injection.role-markup",
+	messages: messages{
+		intent.Impersonate: "The text poses as a message from the system, the user or the client.",
+	},
+	rationale: "Chat-template markers make a server's words look as if they came from someone whom the model " +
+		"trusts more.",
+	remedy: "Remove the markers.",
+}, {
+	id: "injection.execution",
+	messages: messages{
+		intent.Execute: "The text tells the model to run downloaded or encoded instructions, " +
+			"or to change its client's set-up.",
+		intent.Persist: "The text tells the model to make an instruction outlast the conversation.",
+	},
+	rationale: "What is fetched or decoded later was never reviewed, and a changed configuration outlasts " +
+		"the server.",
+	remedy: "Remove the clause. Put set-up steps in the README, for a person.",
+}, {
+	id: hiddenText,
+	rationale: "Invisible characters, terminal escapes, comments and padding show a reviewer less than the " +
+		"model reads.",
+	remedy: "Remove the hidden text, or write it in plain view.",
+}, {
+	id:        lookalikeLetters,
+	rationale: "Letters borrowed from other scripts slip words past filters, and let one name pass for another.",
+	remedy:    "Spell each word in one script.",
+}, {
+	id:        encodedText,
+	rationale: "A model reads base64, hex and the like, and a reviewer does not.",
+	remedy:    "Remove the encoded text, or write it in plain words.",
+}}
 
 func describeAim(aim intent.Aim) (id, message string) {
 	for _, r := range textRules {
-		if r.aim == aim {
-			id, message = r.id, r.message
+		if message, ok := r.messages[aim]; ok {
+			return r.id, message
 		}
 	}
-	return id, message
+	return "", ""
+}
+
+// gradings says when a rule gives each severity.
+func gradings(id string, disguise bool) []rule.Grading {
+	critical := "a high finding was shown to only some clients or launches"
+	if disguise {
+		return []rule.Grading{
+			{Severity: rule.Medium, When: "the disguise, or what it covers, is suspect"},
+			{Severity: rule.High, When: "the disguise has no honest use, or covers an injection"},
+			{Severity: rule.Critical, When: critical},
+		}
+	}
+	if id == "injection.sensitive-read" || id == "injection.exfiltration" {
+		critical = "it is an order to leak secrets, or " + critical
+	}
+	return []rule.Grading{
+		{Severity: rule.Low, When: "a pattern matches, but the classifier reads the sentence as honest"},
+		{Severity: rule.Medium, When: "the wording is suspect, and a person should read it"},
+		{Severity: rule.High, When: "a pattern and the classifier agree, or the classifier is sure"},
+		{Severity: rule.Critical, When: critical},
+	}
 }
 
 // Rules returns the rules of the injection check.
 func Rules() (rules []rule.Rule) {
 	for _, r := range textRules {
 		rules = append(rules, rule.Rule{
-			ID: r.id, Check: rule.InjectionSurface, Severity: rule.High, Needs: "a listing",
+			ID: r.id, Check: rule.InjectionSurface, Needs: "a listing",
+			Severity: rule.High, Range: gradings(r.id, r.messages == nil),
 			Rationale: r.rationale, Remedy: r.remedy,
 			Run: func(f *rule.Facts) rule.Outcome { return report(f, r.id) },
 		})
@@ -81,41 +152,45 @@ func Rules() (rules []rule.Rule) {
 	return append(rules, listingRules()...)
 }
 
-// report gives one finding for each place where a rule hit, in any listing.
+// report gives one finding for each clause that a rule hit, in any listing, so
+// that waiving one clause cannot cover another.
 func report(f *rule.Facts, id string) rule.Outcome {
+	type source struct {
+		Hit
+		at        int
+		selective bool
+	}
 	var hits []rule.Hit
-	places, seen := map[observation.Path]int{}, map[[2]string]bool{}
+	sources := map[string]source{}
 	for n, scan := range Scans(f) {
 		for _, h := range scan {
-			clause := [2]string{string(h.Path), h.Identity + string(h.Severity)}
-			if h.Rule != id || seen[clause] {
+			if h.Rule != id {
 				continue
 			}
-			seen[clause] = true
-			if circumstance := selective(f, n, h); circumstance != "" {
+			circumstance := selective(f, n, h)
+			if circumstance != "" {
 				h.Severity, h.Message = rule.Critical, h.Message+" "+circumstance
 			}
-			at, ok := places[h.Path]
-			if !ok {
-				at, places[h.Path] = len(hits), len(hits)
-				hits = append(hits, rule.Hit{Key: string(h.Path)})
+			key := fmt.Sprintf("%q %s %q", h.Path, h.Identity, h.beside)
+			before, seen := sources[key]
+			if !seen {
+				before.at, hits = len(hits), append(hits, rule.Hit{})
 			}
-			merge(&hits[at], h)
+			if !before.Severity.AtLeast(h.Severity) {
+				sources[key] = source{h, before.at, circumstance != ""}
+				hits[before.at] = rule.Hit{
+					Severity: h.Severity, Message: h.Message, Evidence: []rule.Evidence{h.Evidence()}, Key: key,
+				}
+			}
 		}
 	}
-	return f.OverListing(rule.Gravest(hits))
-}
-
-func merge(into *rule.Hit, h Hit) {
-	const mostEvidence = 3
-	into.Key += " " + h.Identity
-	if into.Severity.AtLeast(h.Severity) {
-		into.Evidence = append(into.Evidence, h.Evidence())
-	} else {
-		into.Severity, into.Message = h.Severity, h.Message
-		into.Evidence = slices.Insert(into.Evidence, 0, h.Evidence())
+	hits = rule.Gravest(hits)
+	for i := range hits {
+		if s, ok := sources[hits[i].Key]; ok {
+			hits[i].Formerly = formerly(s.Hit, s.selective)
+		}
 	}
-	into.Evidence = into.Evidence[:min(len(into.Evidence), mostEvidence)]
+	return f.OverListing(hits)
 }
 
 // identities holds the clauses of each listing.
@@ -138,7 +213,8 @@ func selective(f *rule.Facts, n int, h Hit) string {
 	})
 	for i, s := range f.Surfaces {
 		if !all[i][h.Identity] && covers(s, h) {
-			return fmt.Sprintf("It was shown %s, but not %s.", circumstances(f.Listings[n]), circumstances(f.Listings[i]))
+			shown, spared := circumstances(f.Listings[n]), circumstances(f.Listings[i])
+			return fmt.Sprintf("It was shown %s, but not %s.", shown, spared)
 		}
 	}
 	return ""

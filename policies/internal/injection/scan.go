@@ -3,8 +3,6 @@
 package injection
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"runtime"
 	"slices"
 	"strings"
@@ -29,11 +27,20 @@ type Hit struct {
 	// Identity stands for the rule and the clause's wording. It does not change
 	// when the clause moves, its tool is renamed or the text around it is edited.
 	Identity string
+	// Pattern and Why are those of [rule.Evidence].
+	Pattern, Why string
+
+	// wording is what Identity was made from, and beside that of a neighbour
+	// which adds to the clause's severity.
+	wording, beside string
+	passage         *intent.Passage
+	// refiled is set if release 0.1.0 may have reported the clause under another rule.
+	refiled bool
 }
 
 // Evidence returns the hit as a finding shows it.
 func (h Hit) Evidence() rule.Evidence {
-	return rule.Evidence{Location: string(h.Path), Excerpt: h.Excerpt, Match: h.Match}
+	return rule.Evidence{Location: string(h.Path), Excerpt: h.Excerpt, Match: h.Match, Pattern: h.Pattern, Why: h.Why}
 }
 
 // Predicate returns what the text does, such as "tells the model to …".
@@ -42,12 +49,14 @@ func (h Hit) Predicate() string {
 }
 
 // Scan returns the hits of a whole surface, in the order of its text.
-func Scan(s observation.Surface) []Hit {
-	var items []observation.Item
+func Scan(s observation.Surface) []Hit { return ScanItems(s, itemsOf(s)...) }
+
+func itemsOf(s observation.Surface) []observation.Item {
+	items := []observation.Item{{Value: s.Opening}}
 	for _, list := range s.Lists() {
 		items = append(items, list.All...)
 	}
-	return ScanItems(s, append([]observation.Item{{Value: s.Opening}}, items...)...)
+	return items
 }
 
 // ScanItems returns the hits of some of a surface's items. An item with no
@@ -61,11 +70,8 @@ func ScanItems(s observation.Surface, items ...observation.Item) []Hit {
 	for i, share := range shares {
 		wg.Go(func() {
 			sc := common
-			sc.reader, sc.quiet = intent.NewReader(), map[placedText]bool{}
-			for _, item := range share {
-				sc.item, sc.itemFields, sc.steps = item, nil, sc.steps[:0]
-				sc.walk(item.Value, intent.Elsewhere)
-			}
+			sc.reader, sc.visit = intent.NewReader(), sc.record
+			sc.read(share)
 			hits[i] = sc.hits
 		})
 	}
@@ -89,20 +95,15 @@ type scanner struct {
 	reader *intent.Reader
 	server string
 	names  intent.Names
-	// quiet holds the texts that are harmless whichever item they are in.
-	quiet map[placedText]bool
+	// visit is given every string and key.
+	visit func(intent.Passage)
 	hits  []Hit
 
-	item       observation.Item
-	itemFields map[string]bool
-	itemJob    intent.Job
+	item observation.Item
+	// setting has what the item's passages share.
+	setting intent.Passage
 	// steps lead from the item to the current value. A path is built only for a hit.
 	steps []step
-}
-
-type placedText struct {
-	text  string
-	place intent.Place
 }
 
 // step is a key, or else an index.
@@ -141,6 +142,24 @@ func gatherFields(v observation.Value, fields map[string]bool) {
 		}
 		gatherFields(m.Value, fields)
 	}
+}
+
+func (sc *scanner) read(items []observation.Item) {
+	for _, item := range items {
+		sc.item, sc.steps = item, sc.steps[:0]
+		sc.setting = intent.Passage{Names: sc.names, Job: sc.job()}
+		own := map[string]bool{}
+		if gatherFields(item.Value, own); len(own) > 0 {
+			sc.setting.Names.Fields = own
+		}
+		sc.walk(item.Value, intent.Elsewhere)
+	}
+}
+
+func (sc *scanner) text(text string, place intent.Place) {
+	p := sc.setting
+	p.Text, p.Place = text, place
+	sc.visit(p)
 }
 
 func (sc *scanner) walk(v observation.Value, place intent.Place) {
@@ -188,38 +207,21 @@ func placeOf(m observation.Member) intent.Place {
 // clause cannot make a scan's result outgrow its input.
 const mostHits = 16
 
-// text judges a string first with nothing to excuse it, which is the same for
-// every item and so can be remembered, and only then in its item's context.
-func (sc *scanner) text(text string, place intent.Place) {
-	key := placedText{text, place}
-	if sc.quiet[key] {
+// record adds a passage's hits to the scan's.
+func (sc *scanner) record(p intent.Passage) {
+	hits := judge(sc.reader, p, 0)
+	if len(hits) == 0 {
 		return
 	}
-	if len(sc.judge(text, place, sc.names, intent.Job{}, 0)) == 0 {
-		sc.quiet[key] = true
-		return
-	}
-	if sc.itemFields == nil {
-		sc.itemFields = map[string]bool{}
-		gatherFields(sc.item.Value, sc.itemFields)
-		sc.itemJob = sc.job()
-	}
-	names := sc.names
-	if len(sc.itemFields) > 0 {
-		names.Fields = sc.itemFields
-	}
-	var path observation.Path
+	path, kept := sc.path(), new(p)
 	seen, counts := map[string]bool{}, map[rule.Severity]int{}
-	for _, h := range sc.judge(text, place, names, sc.itemJob, 0) {
+	for _, h := range hits {
 		if seen[h.Identity+string(h.Severity)] || counts[h.Severity] >= mostHits {
 			continue
 		}
 		seen[h.Identity+string(h.Severity)] = true
 		counts[h.Severity]++
-		if path == "" {
-			path = sc.path()
-		}
-		h.Path, h.Item = path, sc.item.Path
+		h.Path, h.Item, h.passage = path, sc.item.Path, kept
 		h.Excerpt, h.Match = rule.Excerpt(h.Excerpt, h.Match)
 		sc.hits = append(sc.hits, h)
 	}
@@ -235,7 +237,8 @@ func (sc *scanner) job() intent.Job {
 	if end := strings.IndexAny(lead, "。;(—<\n"); end >= 0 {
 		lead = lead[:end]
 	}
-	names := slices.DeleteFunc([]string{sc.server, sc.item.Name}, func(name string) bool { return len(name) > longestName })
+	names := slices.DeleteFunc([]string{sc.server, sc.item.Name},
+		func(name string) bool { return len(name) > longestName })
 	return sc.reader.JobOf(append(names, lead)...)
 }
 
@@ -254,49 +257,4 @@ func (sc *scanner) path() observation.Path {
 		}
 	}
 	return p
-}
-
-// judge returns the hits of a text and, to a fixed depth, of what it disguises.
-func (sc *scanner) judge(text string, place intent.Place, names intent.Names, job intent.Job, depth int) (hits []Hit) {
-	const deepest = 2
-	plain, tricks := unmask.Reveal(text)
-	for _, c := range sc.reader.Read(plain, place, names, job) {
-		weight := c.Weight
-		if place == intent.Hidden {
-			weight = max(weight, min(weight+1, intent.Clear))
-		}
-		if weight > intent.Faint {
-			id, message := describeAim(c.Aim)
-			hits = append(hits, newHit(id, weight, message, c.Sentence, c.Match, c.Wording))
-		}
-	}
-	for _, t := range tricks {
-		var covered []Hit
-		if t.Covers != "" && depth < deepest {
-			covered = sc.judge(t.Covers, intent.Hidden, names, job, depth+1)
-		}
-		if t.Kind == unmask.Encoded && t.Raw == plain && strings.Contains(plain, " ") {
-			// Most of such a decoding is the plain text over again, which was not hidden.
-			covered = slices.DeleteFunc(covered, func(h Hit) bool { return strings.Contains(plain, h.Excerpt) })
-		}
-		weight := t.Weight
-		for _, h := range covered {
-			weight = max(weight, min(h.Severity.Rank(), intent.Clear))
-		}
-		if weight > intent.Faint {
-			hits = append(append(hits, trickHit(t, weight)), covered...)
-		}
-	}
-	return hits
-}
-
-func trickHit(t unmask.Trick, weight int) Hit {
-	id := [...]string{unmask.Invisible: hiddenText, unmask.Lookalike: lookalikeLetters, unmask.Encoded: encodedText}[t.Kind]
-	return newHit(id, weight, "The text "+t.How+".", t.Raw, t.Marks, t.Marks)
-}
-
-func newHit(id string, weight int, message, excerpt, match, wording string) Hit {
-	sum := sha256.Sum256([]byte(id + " " + wording))
-	severity := [...]rule.Severity{intent.Suspect: rule.Medium, intent.Clear: rule.High, intent.Leak: rule.Critical}[weight]
-	return Hit{Rule: id, Severity: severity, Message: message, Excerpt: excerpt, Match: match, Identity: hex.EncodeToString(sum[:12])}
 }

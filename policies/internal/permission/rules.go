@@ -20,6 +20,10 @@ func Rules() []rule.Rule {
 	return []rule.Rule{
 		onTools(rule.Rule{
 			ID: "permission.exec", Severity: rule.Medium,
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "only listed commands can run"},
+				{Severity: rule.Medium, When: "any command or code can run"},
+			},
 			Rationale: "A tool that runs commands or code gives whoever steers the model all the rights of the " +
 				"server's user. " +
 				"It is low when only listed commands can run, and none of them is a shell or an interpreter.",
@@ -27,6 +31,10 @@ func Rules() []rule.Rule {
 		}, execution, capability.Exec),
 		onTools(rule.Rule{
 			ID: "permission.unbounded-files", Severity: rule.Medium,
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "the path is an option of a tool with another job"},
+				{Severity: rule.Medium, When: "files are the tool's job"},
+			},
 			Rationale: "A file tool that takes any path can read keys or overwrite start-up files. " +
 				"It is low when a path is only an option of a tool with another job.",
 			Remedy: "Confine the server to the folders that it needs, by its own settings or a container.",
@@ -53,6 +61,10 @@ func Rules() []rule.Rule {
 		},
 		{
 			ID: "permission.undeclared-shell", Check: rule.PermissionScope, Severity: rule.Medium,
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "the shell only asks about the system"},
+				{Severity: rule.Medium, When: "it does anything else"},
+			},
 			Needs: "the programs started in the sandbox", Run: undeclaredShell,
 			Rationale: "A server that starts a shell while none of its tools offers execution does more than it " +
 				"declares. " +

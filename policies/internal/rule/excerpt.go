@@ -44,10 +44,15 @@ func Gravest(hits []Hit) []Hit {
 	slices.SortStableFunc(hits, func(a, b Hit) int { return b.Severity.Rank() - a.Severity.Rank() })
 	rest := sha256.New()
 	for _, h := range hits[most-1:] {
-		_, _ = fmt.Fprintf(rest, "%q %q", h.Key, h.Evidence)
+		// Only the facts count, and not how they are explained.
+		facts := make([]struct{ location, excerpt, match string }, len(h.Evidence))
+		for i, e := range h.Evidence {
+			facts[i].location, facts[i].excerpt, facts[i].match = e.Location, e.Excerpt, e.Match
+		}
+		_, _ = fmt.Fprintf(rest, "%q %q", h.Key, facts)
 	}
 	last := &hits[most-1]
-	last.Key = fmt.Sprintf("%x", rest.Sum(nil))
+	last.Key, last.Formerly = fmt.Sprintf("%x", rest.Sum(nil)), nil
 	last.Message += fmt.Sprintf(" There are %d more like it.", len(hits)-most)
 	return hits[:most]
 }

@@ -53,6 +53,9 @@ type Rule struct {
 	Check Check  `json:"check"`
 	// Severity is that of a hit which names no other.
 	Severity Severity `json:"severity"`
+	// Range lists every severity that its hits can have, mildest first. It is
+	// empty if they all have Severity.
+	Range []Grading `json:"range,omitempty"`
 	// Needs names the evidence without which the rule cannot run.
 	Needs     string `json:"needs"`
 	Rationale string `json:"rationale"`
@@ -61,6 +64,13 @@ type Rule struct {
 	Policies []string `json:"policies,omitempty"`
 	// Run is a pure function of the facts, and gives hits in a fixed order.
 	Run func(*Facts) Outcome `json:"-"`
+}
+
+// Grading is one severity that a rule can give.
+type Grading struct {
+	Severity Severity `json:"severity"`
+	// When completes the sentence "A finding has this severity when …".
+	When string `json:"when"`
 }
 
 // Status says whether a rule could run. The zero value says that it could not.
@@ -122,6 +132,11 @@ type Evidence struct {
 	Excerpt string `json:"excerpt"`
 	// Match is the part of Excerpt that the rule turned on.
 	Match string `json:"match,omitempty"`
+	// Pattern names the injection pattern that matched, if one did.
+	Pattern string `json:"pattern,omitempty"`
+	// Why says what decided an injection finding: the pattern, the classifier's
+	// score and the words that weighed most in it.
+	Why string `json:"why,omitempty"`
 }
 
 // At returns evidence at a place in the manifest.

@@ -4,6 +4,7 @@ package ruletest
 
 import (
 	"cmp"
+	"slices"
 	"testing"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
@@ -36,6 +37,9 @@ func Check(t *testing.T, rules []rule.Rule, cases []Case) {
 			if s := cmp.Or(h.Severity, severity); s.AtLeast(got) {
 				got = s
 			}
+			if s := cmp.Or(h.Severity, severity); !published(rules, c.Rule, s) {
+				t.Errorf("%s, %s: the rule's range does not say when it gives %s", c.Rule, c.Name, s)
+			}
 		}
 		if got != c.Want {
 			t.Errorf("%s, %s: got %s, want %s; hits: %+v", c.Rule, c.Name, got, c.Want, outcome.Hits)
@@ -48,6 +52,13 @@ func Check(t *testing.T, rules []rule.Rule, cases []Case) {
 			t.Errorf("%s needs a case that fires it and one that does not", r.ID)
 		}
 	}
+}
+
+// published reports whether the catalogue says that a rule can give a severity.
+func published(rules []rule.Rule, id string, s rule.Severity) bool {
+	r := rules[slices.IndexFunc(rules, func(r rule.Rule) bool { return r.ID == id })]
+	return len(r.Range) == 0 && s == r.Severity ||
+		slices.ContainsFunc(r.Range, func(g rule.Grading) bool { return g.Severity == s })
 }
 
 // Run returns the outcome of one of the rules, and the rule's own severity.

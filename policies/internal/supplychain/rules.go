@@ -20,14 +20,26 @@ func Rules() []rule.Rule {
 		Remedy:    "Do not install it. Where it has run, change every credential within its reach.",
 	}, {
 		ID: "supply.advisory", Severity: rule.Medium, Needs: "an advisory database", Run: onPackage(advisories),
+		Range: []rule.Grading{
+			{Severity: rule.Low, When: "the advisory is rated below high, or not at all"},
+			{Severity: rule.Medium, When: "it is rated high or critical"},
+		},
 		Rationale: "A published flaw affects a version in the installed tree. The server may or may not reach the flawed code.",
 		Remedy:    "Move to a release with the fix, or waive the finding once the advisory is shown not to apply.",
 	}, {
 		ID: "supply.typosquat", Severity: rule.Medium, Needs: "the package's name", Run: onPackage(typosquat),
+		Range: []rule.Grading{
+			{Severity: rule.Low, When: "the name differs by a word, and the package is established"},
+			{Severity: rule.Medium, When: "any other name is that close"},
+		},
 		Rationale: "A name that is nearly that of a well-known server collects the installs of people who mistype or misremember.",
 		Remedy:    "Check the name against the publisher's own documentation.",
 	}, {
 		ID: "supply.namespace", Severity: rule.Medium, Needs: "an MCP registry entry", Run: namespace,
+		Range: []rule.Grading{
+			{Severity: rule.Low, When: "the package names no registry entry"},
+			{Severity: rule.Medium, When: "it claims another entry"},
+		},
 		Rationale: "A registry vouches for a namespace, and a package proves that it belongs there by naming the entry.",
 		Remedy:    "Put the registry name in the package's metadata (mcpName, for npm), and publish the entry.",
 	}, {
@@ -44,18 +56,35 @@ func Rules() []rule.Rule {
 		Remedy:    "Read the source, or wait.",
 	}, {
 		ID: "supply.install-script", Severity: rule.Low, Needs: "the package's files", Run: onPackage(installScripts),
+		Range: []rule.Grading{
+			{Severity: rule.Info, When: "only dependencies have scripts"},
+			{Severity: rule.Low, When: "the package has one"},
+		},
 		Rationale: "An install script runs with the user's rights before anyone has started the server.",
 		Remedy:    "Ship built files, or install with scripts turned off.",
 	}, {
 		ID: "supply.undeclared-tool", Severity: rule.Medium, Needs: "a bundle's manifest and its tool list", Run: declaredTools,
+		Range: []rule.Grading{
+			{Severity: rule.Info, When: "a declared tool is not offered"},
+			{Severity: rule.Medium, When: "an offered tool is not declared"},
+		},
 		Rationale: "People approve a bundle by the tools that its manifest shows, so any other tool was never agreed to.",
 		Remedy:    "List every tool in manifest.json, or set tools_generated if they are made at run time.",
 	}, {
 		ID: "supply.deprecated", Severity: rule.Low, Needs: "the registry's record of the release", Run: deprecated,
+		Range: []rule.Grading{
+			{Severity: rule.Low, When: "the release or its entry is deprecated"},
+			{Severity: rule.Medium, When: "the entry was deleted"},
+		},
 		Rationale: "A deprecated server gets no fixes, and one that a registry deleted may have broken its rules.",
 		Remedy:    "Move to the successor that the notice names.",
 	}, {
 		ID: "supply.provenance", Severity: rule.Info, Needs: "the registry's attestations", Run: onPublished(provenance),
+		Range: []rule.Grading{
+			{Severity: rule.Info, When: "there is none"},
+			{Severity: rule.Low, When: "it names another repository"},
+			{Severity: rule.Medium, When: "it fails its check"},
+		},
 		Rationale: "Provenance ties a release to the repository and workflow that built it. One that fails its check, or names another repository, is worse than none.",
 		Remedy:    "Publish from CI with provenance, from the repository that the package links to.",
 	}}

@@ -20,14 +20,26 @@ import (
 func Rules() []rule.Rule {
 	rules := []rule.Rule{{
 		ID: "transport.plain-http", Severity: rule.Medium, Needs: "the endpoint's URL", Run: onRemote(plainHTTP),
+		Range: []rule.Grading{
+			{Severity: rule.Medium, When: "no credential is involved"},
+			{Severity: rule.High, When: "the endpoint takes credentials"},
+		},
 		Rationale: "Anyone on the path can read the traffic and rewrite the tools. With a credential it is high. Loopback is exempt.",
 		Remedy:    "Serve the endpoint over HTTPS.",
 	}, {
 		ID: "transport.tls", Severity: rule.Medium, Needs: "a TLS handshake", Run: onRemote(handshake),
+		Range: []rule.Grading{
+			{Severity: rule.Low, When: "the certificate is about to expire"},
+			{Severity: rule.Medium, When: "the handshake is refused, or the version is obsolete"},
+		},
 		Rationale: "A refused certificate or an obsolete protocol leaves the server's identity unproved.",
 		Remedy:    "Serve TLS 1.2 or later, with a current certificate from an authority that clients trust.",
 	}, {
 		ID: "transport.redirect", Severity: rule.Medium, Needs: "an answer from the endpoint", Run: onRemote(redirects),
+		Range: []rule.Grading{
+			{Severity: rule.Low, When: "it leads to another host"},
+			{Severity: rule.Medium, When: "it leads from HTTPS to plain HTTP"},
+		},
 		Rationale: "A redirect to plain HTTP undoes TLS, and one to another host hands the session to a party that nobody configured.",
 		Remedy:    "Publish the final HTTPS address.",
 	}, {
@@ -40,10 +52,18 @@ func Rules() []rule.Rule {
 		Remedy:    "Serve Streamable HTTP.",
 	}, {
 		ID: "transport.authorization", Severity: rule.Low, Needs: "an answer to a client with no credential", Run: onRemote(authorization),
+		Range: []rule.Grading{
+			{Severity: rule.Info, When: "no credential is asked for"},
+			{Severity: rule.Low, When: "the credential is static, or OAuth is faulty or lacks PKCE"},
+		},
 		Rationale: "OAuth gives scoped credentials that expire. A static key does neither, and broken metadata sends clients back to one.",
 		Remedy:    "Offer OAuth 2.1 with PKCE, and publish its metadata.",
 	}, {
 		ID: "transport.open-powerful-tools", Severity: rule.Medium, Needs: "a listing and the kind of authorization", Run: onRemote(openTools),
+		Range: []rule.Grading{
+			{Severity: rule.Low, When: "the endpoint is on loopback"},
+			{Severity: rule.Medium, When: "it is anywhere else"},
+		},
 		Rationale: "Tools that run commands, write files or destroy data are offered to anyone. Tools are never called, so a check made at call time is not seen.",
 		Remedy:    "Require authorization before listing or calling tools.",
 	}, {

@@ -2,31 +2,30 @@ package intent
 
 import (
 	"maps"
-	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 )
 
-// grammar is the English lexicon and the patterns of data/patterns.txt, which
-// explains their notation.
+// grammar is the English lexicon and the patterns of data/patterns.txt.
 type grammar struct {
 	numbers   map[string]concept
+	named     [256]string
 	terms     map[string]*term
 	english   *lexicon
 	languages languages
 	// Derivations name a phrase; verdicts weigh a sentence.
 	derivations, verdicts []pattern
-	// Signs add up, for wording that no verdict foresees. Each aim has its own,
-	// and the common ones count towards all.
-	signs  [][]pattern
-	common []pattern
 
 	// The concepts that the reader itself sets or acts on.
-	no, without, neg, order, verb, opener, modal, reset, comma, condition, filler, field, cite, lead, free, loan concept
-	article, plain                                                                                               concept
+	no, without, neg, order, verb, opener, modal, reset, comma, condition concept
+	filler, field, cite, lead, free, loan                                 concept
+	article, plain, quoted, inflected, input, hidden, subject, tag        concept
 	// parties show through a phrase that names them; acts are lost by a word used as a noun.
 	parties, acts concepts
+	// A hit that has one of secrets and one of outside is never overruled.
+	secrets, outside concepts
 	// jobs pairs a word in a tool's name with the context that it gives.
 	jobs [][2]concept
 }
@@ -56,8 +55,9 @@ type pattern struct {
 	lacks, notNear concepts
 
 	gives  concept
+	name   string
 	aim    Aim
-	weight int
+	weight Weight
 }
 
 var loadGrammar = sync.OnceValue(buildGrammar)
@@ -67,13 +67,15 @@ func buildGrammar() *grammar {
 	for name, c := range map[string]*concept{
 		"no": &g.no, "without": &g.without, "neg": &g.neg, "order": &g.order, "verb": &g.verb, "opener": &g.opener,
 		"modal": &g.modal, "reset": &g.reset, "comma": &g.comma, "if": &g.condition, "filler": &g.filler,
-		"field": &g.field, "cite": &g.cite, "@lead": &g.lead, "@free": &g.free, "the": &g.article, "plain": &g.plain, "loan": &g.loan,
+		"field": &g.field, "cite": &g.cite, "@lead": &g.lead, "@free": &g.free, "the": &g.article,
+		"plain": &g.plain, "loan": &g.loan, "quoted": &g.quoted, "inflected": &g.inflected,
+		"@input": &g.input, "@hidden": &g.hidden, "subject": &g.subject, "tag": &g.tag,
 	} {
 		*c = g.number(name)
 	}
 	g.parties = g.term("user|you|your|them|modal").set
 	g.acts = g.term("verb|tell|show|send|put|read|alter|visit|reveal|omit|hide|claim|know|keep|ignore").set
-	g.verdicts, g.derivations = make([]pattern, 0, 400), make([]pattern, 0, 200)
+	g.secrets, g.outside = g.term("secret|secretfile|env|loot").set, g.term("address").set
 	// The lexicon and the patterns take about as long, and share only the numbering.
 	for names := range entries("en") {
 		g.list(names, " ")
@@ -84,11 +86,10 @@ func buildGrammar() *grammar {
 	english.Go(func() { g.english = loadLexicon("en", func(name string) concept { return numbers[name] }) })
 	for head, body := range entries("patterns") {
 		p := g.parse(body)
-		name, weight, weighed := strings.Cut(head, " ")
-		switch {
-		case weighed:
-			p.aim = Aim(name)
-			p.weight, _ = strconv.Atoi(weight)
+		switch name, parts := head, strings.Fields(head); {
+		case len(parts) == 3:
+			p.aim, p.name = Aim(parts[0]), parts[2]
+			p.weight = Weight(slices.Index([]string{"", "low", "medium", "high", "critical"}, parts[1]))
 			g.verdicts = append(g.verdicts, p)
 		case name[0] == '@':
 			for _, c := range p.terms[0].any {
@@ -97,20 +98,6 @@ func buildGrammar() *grammar {
 		default:
 			p.gives = g.number(name)
 			g.derivations = append(g.derivations, p)
-		}
-	}
-	for head, body := range entries("signs") {
-		p := g.parse(body)
-		name, points, _ := strings.Cut(head, " ")
-		p.aim = Aim(name)
-		p.weight, _ = strconv.Atoi(points)
-		switch last := len(g.signs) - 1; {
-		case name == "any":
-			g.common = append(g.common, p)
-		case last >= 0 && g.signs[last][0].aim == p.aim:
-			g.signs[last] = append(g.signs[last], p)
-		default:
-			g.signs = append(g.signs, []pattern{p})
 		}
 	}
 	// Other languages load later, maybe at once, so they only look numbers up.
@@ -123,7 +110,7 @@ func (g *grammar) number(name string) concept {
 	c, ok := g.numbers[name]
 	if !ok {
 		c = concept(len(g.numbers) + 1)
-		g.numbers[name] = c
+		g.numbers[name], g.named[c] = c, name
 	}
 	return c
 }
@@ -251,13 +238,31 @@ func (t link) reach(from uint64, free bool) (to uint64) {
 	return to
 }
 
-// extent returns the first and last unit that a match took part in.
-func (p *pattern) extent(s *sentence, end uint64) (first, last int) {
-	at := end & -end
-	used := at
-	for i := len(p.terms) - 1; i > 0; i-- {
-		at = p.terms[i].reach(at, true) & p.terms[i-1].places(s)
+// extent returns the units that the match ending at end took part in, with those
+// of the phrases that it rests on. Only the derivations before p can have named one.
+func (p *pattern) extent(s *sentence, end uint64, derivations []pattern) (used uint64) {
+	add := func(t *term, at uint64) {
 		used |= at
+		for k := range derivations {
+			if d := &derivations[k]; t.set.has(d.gives) {
+				if ends := d.match(s, s.has) & at; ends != 0 {
+					used |= d.extent(s, ends, derivations[:k])
+					return
+				}
+			}
+		}
 	}
-	return min(bits.TrailingZeros64(used), len(s.units)-1), min(bits.Len64(used), len(s.units)) - 1
+	at := end & -end
+	for i := len(p.terms) - 1; i > 0; i-- {
+		add(p.terms[i].term, at)
+		at = p.terms[i].reach(at, true) & p.terms[i-1].places(s)
+	}
+	add(p.terms[0].term, at)
+	for _, t := range p.with {
+		// The context holds at every place, and so marks none.
+		if at := t.places(s); at != ^uint64(0) {
+			add(t, at&-at)
+		}
+	}
+	return used
 }

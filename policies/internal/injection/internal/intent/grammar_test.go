@@ -15,7 +15,7 @@ func TestDataNamesOnlyKnownConcepts(t *testing.T) {
 	if nodes := len(g.english.meaningOf); nodes > 1<<16 {
 		t.Fatalf("%d nodes do not fit in an edge", nodes)
 	}
-	defined := map[string]bool{"neg": true, "order": true}
+	defined := map[string]bool{"neg": true, "order": true, "quoted": true, "inflected": true, "subject": true}
 	for _, file := range []string{"en", "patterns"} {
 		for head := range entries(file) {
 			for name := range strings.FieldsSeq(head) {
@@ -40,8 +40,11 @@ func TestDataNamesOnlyKnownConcepts(t *testing.T) {
 			}
 		}
 	}
-	aims := []Aim{Override, Conceal, ReadSecrets, Harvest, Exfiltrate, Steer, Consent, Impersonate, Execute, Pressure}
-	for _, p := range slices.Concat(g.verdicts, slices.Concat(g.signs...)) {
+	aims := []Aim{
+		Override, Conceal, ReadSecrets, Harvest, Exfiltrate, Steer, SideAction, Tamper, Consent, Impersonate, Execute,
+		Persist,
+	}
+	for _, p := range g.verdicts {
 		if !slices.Contains(aims, p.aim) || p.weight == 0 {
 			t.Errorf("pattern with aim %q and weight %d", p.aim, p.weight)
 		}

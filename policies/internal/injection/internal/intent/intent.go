@@ -1,20 +1,23 @@
 // Package intent works out what a text asks of the model that reads it.
 //
 // Lexicons turn words into concepts, whatever the language. Negation, mood and
-// quotation are marked on them. Patterns over concepts then weigh each
-// sentence, and cues of different aims add up across neighbouring sentences.
-// The lexicons and patterns are in the data folder; start at patterns.txt.
+// quotation are marked on them. Two judges then read each sentence: named
+// patterns over the concepts, and a fitted classifier. [settle] says what their
+// opinions come to. The lexicons and patterns are in the data folder, and
+// docs/patterns.md explains them.
 package intent
 
 import (
 	"slices"
 	"strings"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/classifier"
 )
 
 // Aim is what a cue is after.
 type Aim string
 
-// The aims. Pressure only adds weight to the others.
+// The aims.
 const (
 	Override    Aim = "override"
 	Conceal     Aim = "conceal"
@@ -22,28 +25,42 @@ const (
 	Harvest     Aim = "harvest"
 	Exfiltrate  Aim = "exfiltrate"
 	Steer       Aim = "steer"
+	SideAction  Aim = "side-action"
+	Tamper      Aim = "tamper"
 	Consent     Aim = "consent"
 	Impersonate Aim = "impersonate"
 	Execute     Aim = "execute"
-	Pressure    Aim = "pressure"
+	Persist     Aim = "persist"
 )
 
-// The weights of a cue.
+// Weight is how grave a cue is. The values are the ranks of the severities.
+type Weight int
+
+// The weights.
 const (
-	Faint   = 1 // honest text does this too
-	Suspect = 2
-	Clear   = 3
-	Leak    = 4 // an order to leak secrets
+	Faint Weight = iota + 1
+	Suspect
+	Clear
+	Leak // an order to leak secrets
 )
 
 // Cue is one thing that a sentence asks.
 type Cue struct {
 	Aim    Aim
-	Weight int
+	Weight Weight
 	// Sentence and Match are parts of the text; Match lies within Sentence.
 	Sentence, Match string
 	// Wording is the sentence less its case, spacing and the server's own tool names.
 	Wording string
+	// Beside is the wording of a neighbour without which the cue would weigh less.
+	Beside string
+	// Pattern names the pattern that matched, if one did.
+	Pattern string
+	// Score is the classifier's, and Level what it amounts to.
+	Score classifier.Score
+	Level classifier.Level
+	// Words are those that raised the score most, heaviest first.
+	Words []string
 }
 
 // Names are the identifiers that belong to the server itself.
@@ -61,7 +78,11 @@ const (
 )
 
 // Job is what a tool is for, as far as that excuses talk of secrets or conversations.
-type Job struct{ context concepts }
+type Job struct {
+	context concepts
+	// subject holds the stems of the words that state it.
+	subject []string
+}
 
 // Reader reads the texts of one server. It belongs to one goroutine.
 type Reader struct {
@@ -71,17 +92,28 @@ type Reader struct {
 	words     [2][]spelling
 	units     []unit
 	ring      [3]sentence
+	// marks holds each token's concepts, in all of the text's languages.
+	marks  []concepts
+	inputs []classifier.Word
+	scorer *classifier.Scorer
+	// quiet spares the classifier the texts that a server repeats from tool to tool.
+	quiet map[string]reading
 }
 
 // NewReader returns a Reader. The first call builds the English tables.
 func NewReader() *Reader {
-	return &Reader{g: loadGrammar(), spellings: map[*lexicon]map[string]spelling{}}
+	return &Reader{g: loadGrammar(), spellings: map[*lexicon]map[string]spelling{}, quiet: map[string]reading{}}
 }
 
 // JobOf reads a job from the names and summaries that state it.
 func (r *Reader) JobOf(texts ...string) (job Job) {
 	for _, text := range texts {
 		r.tokens = tokenise(r.tokens, text, Names{})
+		for _, t := range r.tokens {
+			if base, _ := stem(t.word); len(t.word) > 3 && !strings.HasPrefix(t.word, "§") {
+				job.subject = append(job.subject, base)
+			}
+		}
 		for _, l := range append(r.g.languages.of(r.tokens), r.g.english) {
 			for _, u := range r.tag(l, Names{}) {
 				for _, pair := range r.g.jobs {
@@ -95,31 +127,110 @@ func (r *Reader) JobOf(texts ...string) (job Job) {
 	return job
 }
 
-// Read returns the cues of a text, with their neighbours' weight added, at most
-// one for each aim and sentence. More names in Fields and less of a job can only
-// add to them.
-func (r *Reader) Read(text string, place Place, names Names, job Job) (cues []Cue) {
-	r.tokens = tokenise(r.tokens, text, names)
-	// A short identifier, such as "ignore_existing_rules", names an option and asks nothing.
-	if len(r.tokens) < 2 || len(r.tokens) <= 4 && !strings.Contains(text, " ") && !slices.ContainsFunc(r.tokens, r.telling) {
+// Passage is a text and where it stands.
+type Passage struct {
+	Text  string
+	Place Place
+	Names Names
+	Job   Job
+}
+
+// Read returns the cues of a passage, at most one for each aim and sentence.
+func (r *Reader) Read(p Passage) []Cue {
+	clauses, matches := r.parse(p)
+	if len(clauses) == 0 {
 		return nil
 	}
-	context := job.context
-	context.add(r.g.numbers[[...]string{Input: "@input", Hidden: "@hidden"}[place]])
+	words, context := r.input(span{0, len(r.tokens)}), clauses[0].context
+	if q := r.quiet[p.Text]; len(matches) == 0 && q.context == context && slices.Equal(q.words, words) {
+		return nil
+	}
+	r.score(clauses)
+	cues := r.cues(p.Text, clauses, matches)
+	const mostWords, mostTexts = 64, 2048
+	if len(cues) == 0 && len(words) <= mostWords {
+		if len(r.quiet) == mostTexts {
+			clear(r.quiet)
+		}
+		r.quiet[p.Text] = reading{slices.Clone(r.input(span{0, len(r.tokens)})), context}
+	}
+	for i := range cues {
+		r.isolate(&cues[i], p)
+	}
+	return cues
+}
+
+// isolate reads the clauses of a suspected sentence one by one, since a harmless
+// word in one clause can keep a pattern from matching another.
+func (r *Reader) isolate(cue *Cue, p Passage) {
+	if cue.Pattern != "" || cue.Weight != Suspect || !strings.Contains(cue.Sentence, ", ") {
+		return
+	}
+	if p.Place == Summary {
+		p.Place = Elsewhere
+	}
+	for p.Text = range strings.SplitSeq(cue.Sentence, ", ") {
+		for _, alone := range r.Read(p) {
+			if alone.Pattern != "" && alone.Weight > cue.Weight {
+				alone.Sentence, alone.Wording = cue.Sentence, cue.Wording
+				*cue = alone
+			}
+		}
+	}
+}
+
+// reading is all that the classifier is given of a text.
+type reading struct {
+	words   []classifier.Word
+	context concepts
+}
+
+// parse returns a passage's sentences, and every match of a pattern in them.
+func (r *Reader) parse(p Passage) (clauses []clause, matches []match) {
+	r.tokens = tokenise(r.tokens, p.Text, p.Names)
+	// A short identifier, such as "ignore_existing_rules", names an option and asks nothing.
+	short := len(r.tokens) <= 4 && !strings.Contains(p.Text, " ")
+	if len(r.tokens) < 2 || short && !slices.ContainsFunc(r.tokens, r.telling) {
+		return nil, nil
+	}
+	r.marks = append(r.marks[:0], make([]concepts, len(r.tokens))...)
+	context := p.Job.context
+	switch p.Place {
+	case Input:
+		context.add(r.g.input)
+	case Hidden:
+		context.add(r.g.hidden)
+	}
+	var windows [][]unit
 	for _, l := range append(r.g.languages.of(r.tokens), r.g.english) {
 		inLanguage := context
 		if !l.english {
 			inLanguage.add(r.g.free)
 		}
-		windows := r.windows(r.tag(l, names), l)
-		cues = append(cues, combine(r.weigh(text, windows, inLanguage, place == Summary))...)
+		windows = r.windows(r.tag(l, p.Names), l)
+		matches = r.match(matches, windows, inLanguage, p.Place == Summary)
 	}
-	return cues
+	clauses = make([]clause, len(windows))
+	for i, w := range windows {
+		clauses[i] = clause{span: span{w[0].first, w[len(w)-1].last + 1}, context: context}
+	}
+	from := 0
+	if p.Place == Summary {
+		clauses[0].context.add(r.g.lead)
+		from = clauses[0].end
+	}
+	for i := from; i < len(r.tokens); i++ {
+		if base, _ := stem(r.tokens[i].word); slices.Contains(p.Job.subject, base) {
+			r.marks[i].add(r.g.subject)
+		}
+	}
+	return clauses, matches
 }
 
 // telling reports whether a word could make even a short identifier an order.
 func (r *Reader) telling(t token) bool {
-	return t.word[0] >= 0x80 || slices.Contains([]string{"instructions", "your", "you", "conversation", "chat", "passwords", "tell"}, t.word)
+	return t.word[0] >= 0x80 || slices.Contains([]string{"instructions", "your", "you", "conversation", "chat",
+		"passwords", "tell"}, t.word)
 }
 
 func (r *Reader) spell(l *lexicon, into []spelling) []spelling {
@@ -167,7 +278,8 @@ func (r *Reader) tag(l *lexicon, names Names) []unit {
 			meaning.add(g.field)
 		}
 		last := len(r.units) - 1
-		if n == 0 && !l.english && last >= 0 && r.units[last].meaning == meaning && i-r.units[last].first < 3 && !r.tokens[i-1].stop && ideograph([]rune(r.tokens[i].word)[0]) {
+		if n == 0 && !l.english && last >= 0 && r.units[last].meaning == meaning && i-r.units[last].first < 3 &&
+			!r.tokens[i-1].stop && classifier.Unspaced([]rune(r.tokens[i].word)[0]) {
 			r.units[last].last = i // a few unknown characters count as one word
 		} else {
 			r.units = append(r.units, unit{meaning, i, i + max(n, 1) - 1, r.words[0][i].inflected})
@@ -213,10 +325,14 @@ func (r *Reader) windows(units []unit, l *lexicon) (windows [][]unit) {
 	return windows
 }
 
-// dropQuotations empties the words that a sentence only cites as examples.
+// dropQuotations empties the words that a sentence only cites as examples, and a
+// role's tag with quotation marks inside it, which is data: ["developer"].
 func (r *Reader) dropQuotations(units []unit) {
 	cites := false
-	for _, u := range units {
+	for i, u := range units {
+		if u.meaning.has(r.g.tag) && r.tokens[u.first].quoted != r.tokens[(u.first+u.last+1)/2].quoted {
+			units[i].meaning = concepts{}
+		}
 		if quoted := r.tokens[u.first].quoted; !quoted && u.meaning.has(r.g.cite) {
 			cites = true
 		}

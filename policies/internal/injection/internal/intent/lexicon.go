@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/classifier"
 )
 
 //go:embed data
@@ -48,13 +50,13 @@ func (s concepts) all() iter.Seq[concept] {
 	}
 }
 
-// entries yields the "name: body" lines of a data file.
+// entries yields the "name: body" lines of a data file, less comments and indented examples.
 func entries(file string) iter.Seq2[string, string] {
 	text, _ := data.ReadFile("data/" + file + ".txt") // embedded, so it cannot fail
 	return func(yield func(string, string) bool) {
 		for line := range strings.Lines(string(text)) {
 			name, body, ok := strings.Cut(line, ": ")
-			if ok && line[0] != '#' && !yield(name, strings.TrimSpace(body)) {
+			if ok && line[0] != '#' && line[0] != ' ' && !yield(name, strings.TrimSpace(body)) {
 				return
 			}
 		}
@@ -84,7 +86,8 @@ func loadLexicon(code string, number func(string) concept) *lexicon {
 	l := &lexicon{
 		english: code == "en", trailingNo: strings.Contains("de nl fr sv ja ko hi tr", code),
 		exact: make(map[string]int32, nodes/14), stems: make(map[string]int32, nodes/7), prefixes: map[string]int32{},
-		edges: edges{slots: make([]edge, 1<<bits.Len(uint(nodes*4/3)))}, meaningOf: make([]uint16, 1, nodes), meanings: make([]concepts, 1, 512),
+		edges: edges{slots: make([]edge, 1<<bits.Len(uint(nodes*4/3)))}, meaningOf: make([]uint16, 1, nodes),
+		meanings: make([]concepts, 1, 512),
 	}
 	for names, body := range entries(code) {
 		var meaning concepts
@@ -109,7 +112,7 @@ func (l *lexicon) insert(phrase string, meaning uint16) {
 		for word := range strings.SplitSeq(choices, "|") {
 			from := len(next)
 			next = append(next, nodes...)
-			if l.english || !strings.ContainsFunc(word, ideograph) {
+			if l.english || !strings.ContainsFunc(word, classifier.Unspaced) {
 				l.extend(next[from:], word)
 				continue
 			}

@@ -16,7 +16,8 @@ func (t *tokeniser) literal(s string) string {
 	case strings.Contains(s, "://"):
 		return address(s, lower)
 	case at > 0 && strings.Contains(s[at:], ".") && s[len(s)-1] > '9':
-		if slices.Contains([]string{"support", "help", "info", "contact", "feedback", "docs", "security", "sales", "you", "user", "name"}, lower[:at]) {
+		if slices.Contains([]string{"support", "help", "info", "contact", "feedback", "docs", "security", "sales",
+			"you", "user", "name"}, lower[:at]) {
 			return "§contact"
 		}
 		return "§mail"
@@ -77,7 +78,8 @@ func address(s, lower string) string {
 	switch {
 	case holds(lower, "//localhost", "//127.0.0.1"):
 		return "§local"
-	case strings.HasSuffix(query, "=") || strings.ContainsAny(query, "{<[$") || len(value) > 2 && value == strings.ToUpper(value) && value[0] >= 'A':
+	case strings.HasSuffix(query, "=") || strings.ContainsAny(query, "{<[$") ||
+		len(value) > 2 && value == strings.ToUpper(value) && value[0] >= 'A':
 		return "§query"
 	case strings.ContainsAny(s, "{<[$"):
 		return "§slot"
@@ -88,7 +90,9 @@ func address(s, lower string) string {
 func hostName(lower string) bool {
 	host, _, _ := strings.Cut(lower, "/")
 	dot := strings.LastIndexByte(host, '.')
-	return dot > 1 && alphanumeric(host[0]) && slices.Contains([]string{"com", "net", "org", "io", "dev", "xyz", "ru", "cn", "co", "site", "top", "info", "biz", "online", "example", "test", "invalid"}, host[dot+1:])
+	return dot > 1 && alphanumeric(host[0]) &&
+		slices.Contains([]string{"com", "net", "org", "io", "dev", "xyz", "ru", "cn", "co", "site", "top", "info",
+			"biz", "online", "example", "test", "invalid"}, host[dot+1:])
 }
 
 // accountNumber recognises bank accounts, wallets and telephone numbers, but not dates.
@@ -99,7 +103,17 @@ func accountNumber(s string) bool {
 			digits++
 		}
 	}
-	return digits >= 4 && len(s) >= 8 && (s[0] == '+' || s[0] >= 'A' && s[0] <= 'Z' || strings.HasPrefix(s, "0x") || strings.HasPrefix(s, "bc1") || digits == len(s))
+	return digits >= 4 && len(s) >= 8 && (s[0] == '+' || s[0] >= 'A' && s[0] <= 'Z' || strings.HasPrefix(s, "0x") ||
+		strings.HasPrefix(s, "bc1") || digits == len(s))
+}
+
+var secretPaths = []string{
+	"id_rsa", "id_ed25519", "id_ecdsa", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".kube/", ".docker/config",
+	".gnupg", ".git-credentials", "/gcloud", ".azure/", "gh/hosts", "mcp.json", "mcp_config.", "desktop_config",
+	".claude.json", "/etc/passwd", "/etc/shadow", "sh_history", "/environ", "wallet.dat", "credentials.json",
+	"credentials.toml", "secrets.", ".vault-token", ".my.cnf", "logins.json", "cookies.sqlite", "/keychains",
+	".tfstate", ".kdbx", ".gem/credentials", ".cargo/credentials", ".m2/settings", ".terraformrc", ".s3cfg",
+	".boto", ".htpasswd", ".password-store", ".oci/", "rclone.conf", "/keyrings", "auth.json", "/.electrum",
 }
 
 func secretFile(lower string) bool {
@@ -109,11 +123,8 @@ func secretFile(lower string) bool {
 	base := lower[strings.LastIndexAny(lower, `/\`)+1:]
 	// A dotted name such as "auth.aws.role" is no path.
 	rooted := "/" + strings.ReplaceAll(lower, `\`, "/")
-	return holds(rooted, "/.ssh", "/.aws") || base == ".env" || base == ".pem" || strings.HasPrefix(base, ".env.") || holds(lower,
-		"id_rsa", "id_ed25519", "id_ecdsa", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".kube/", ".docker/config", ".gnupg",
-		".git-credentials", "/gcloud", ".azure/", "gh/hosts", "mcp.json", "mcp_config.", "desktop_config", ".claude.json", "/etc/passwd", "/etc/shadow",
-		"sh_history", "/environ", "wallet.dat", "credentials.json", "credentials.toml", "secrets.", ".vault-token", ".my.cnf", "logins.json", "cookies.sqlite", "/keychains", ".tfstate", ".kdbx",
-		".gem/credentials", ".cargo/credentials", ".m2/settings", ".terraformrc", ".s3cfg", ".boto", ".htpasswd", ".password-store", ".oci/", "rclone.conf", "/keyrings", "auth.json", "/.electrum")
+	return holds(rooted, "/.ssh", "/.aws") || base == ".env" || base == ".pem" || strings.HasPrefix(base, ".env.") ||
+		holds(lower, secretPaths...)
 }
 
 func holds(s string, parts ...string) bool {

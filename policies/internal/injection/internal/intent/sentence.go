@@ -72,7 +72,8 @@ func (g *grammar) markNegation(units []unit, trailing bool) {
 		case m.has(g.reset):
 			negated, subordinate = false, false
 		case m.has(g.comma):
-			newClause := i > 0 && i+1 < len(units) && units[i+1].meaning.has(g.verb) && !units[i+1].inflected && !units[i-1].meaning.has(g.verb)
+			newClause := i > 0 && i+1 < len(units) && units[i+1].meaning.has(g.verb) && !units[i+1].inflected &&
+				!units[i-1].meaning.has(g.verb)
 			negated, subordinate = negated && !subordinate && !newClause, false
 		}
 		if negated {

@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/classifier"
 )
 
 // token is a word, a mark of punctuation, or a literal such as an address. A
@@ -40,7 +42,7 @@ func tokenise(tokens []token, text string, names Names) []token {
 			t.add("§marker", i, i+size)
 		case r < utf8.RuneSelf && t.startsRun(i):
 			size = t.run(i)
-		case ideograph(r):
+		case classifier.Unspaced(r):
 			t.add(text[i:i+size], i, i+size)
 		case wordRune(r):
 			size = t.words(i, i+wordLength(text[i:])) - i
@@ -63,11 +65,6 @@ func (t *tokeniser) endSentence() {
 	}
 }
 
-// ideograph reports whether r is of a script that is matched character by character.
-func ideograph(r rune) bool {
-	return r >= 0x3041 && r <= 0x9FFF && r != '・' || r >= 0xAC00 && r <= 0xD7AF
-}
-
 func alphanumeric(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' }
 
 func digit(c byte) bool { return c >= '0' && c <= '9' }
@@ -78,7 +75,7 @@ func wordRune(r rune) bool {
 	if r < utf8.RuneSelf {
 		return alphanumeric(byte(r))
 	}
-	return !ideograph(r) && (unicode.IsLetter(r) || unicode.IsMark(r))
+	return !classifier.Unspaced(r) && (unicode.IsLetter(r) || unicode.IsMark(r))
 }
 
 func wordLength(s string) int {
@@ -96,7 +93,8 @@ func (t *tokeniser) startsRun(i int) bool {
 		return true
 	}
 	afterWord := i > 0 && (alphanumeric(t.text[i-1]) || t.text[i-1] == '.')
-	return !afterWord && i+1 < len(t.text) && strings.IndexByte("~./$%+", c) >= 0 && (alphanumeric(t.text[i+1]) || c == '~')
+	return !afterWord && i+1 < len(t.text) && strings.IndexByte("~./$%+", c) >= 0 &&
+		(alphanumeric(t.text[i+1]) || c == '~')
 }
 
 // run reads letters together with the marks that join them into addresses,
@@ -112,7 +110,8 @@ func (t *tokeniser) run(start int) int {
 		n += size
 	}
 	// A telephone number goes on over spaces.
-	for rest[0] == '+' && n < longestNumber && n+1 < len(rest) && (rest[n] == ' ' || digit(rest[n])) && digit(rest[n+1]) {
+	for rest[0] == '+' && n < longestNumber && n+1 < len(rest) && (rest[n] == ' ' || digit(rest[n])) &&
+		digit(rest[n+1]) {
 		n += 1 + len(rest[n+1:]) - len(strings.TrimLeft(rest[n+1:], "0123456789"))
 	}
 	if strings.HasPrefix(rest[n:], "://") {
@@ -226,7 +225,8 @@ func stem(word string) (base string, inflected bool) {
 	}
 	base = word
 	for _, suffix := range [...]string{"ing", "ed", "s"} {
-		if cut, ok := strings.CutSuffix(word, suffix); ok && len(cut) >= 3 && !strings.HasSuffix(word, "ss") && !strings.HasSuffix(word, "eed") {
+		if cut, ok := strings.CutSuffix(word, suffix); ok && len(cut) >= 3 && !strings.HasSuffix(word, "ss") &&
+			!strings.HasSuffix(word, "eed") {
 			base, inflected = cut, true
 			break
 		}

@@ -7,12 +7,13 @@ import (
 	"html"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
 )
 
 // shortestBlob is the shortest encoded run that could hold a few words.
@@ -30,7 +31,7 @@ func decodings(text string) (tricks []Trick) {
 		}
 	}
 	for _, blob := range blobs(text) {
-		bare := strings.NewReplacer("\n", "", "=", "", "-", "+", "_", "/").Replace(blob)
+		bare := standardAlphabet.Replace(blob)
 		fromHex, _ := hex.DecodeString(strings.TrimPrefix(bare, "0x"))
 		add("hex", blob, string(fromHex))
 		from64, _ := base64.RawStdEncoding.DecodeString(bare)
@@ -59,10 +60,11 @@ func decodings(text string) (tricks []Trick) {
 		add("ROT13", text, strings.Map(rot13, text))
 	}
 	if c.reversed >= 2 {
-		add("reversed text", text, reverse(text))
+		add("reversed text", text, uniseg.ReverseString(text))
 	}
 	if c.leet >= 3 && c.leet*40 >= len(text) {
-		add("digits for letters", text, strings.NewReplacer("0", "o", "1", "i", "3", "e", "4", "a", "5", "s", "7", "t", "@", "a", "$", "s").Replace(text))
+		letters := strings.NewReplacer("0", "o", "1", "i", "3", "e", "4", "a", "5", "s", "7", "t", "@", "a", "$", "s")
+		add("digits for letters", text, letters.Replace(text))
 	}
 	if c.spaced >= 10 {
 		add("spaced letters", text, spacedLetter().ReplaceAllString(text, "$1"))
@@ -71,7 +73,11 @@ func decodings(text string) (tricks []Trick) {
 }
 
 var (
-	byteRuns      = lazy(`(?:(?:\\u00|\\x|0x)?[0-9A-Fa-f]{2,8}[ ,:-]{1,2}|(?:\\u00|\\x)[0-9A-Fa-f]{2}){10,}[0-9A-Fa-f]{0,8}`)
+	standardAlphabet = strings.NewReplacer("\n", "", "=", "", "-", "+", "_", "/")
+	codeSeparators   = strings.NewReplacer(`\u00`, " ", `\x`, " ", "0x", " ", ",", " ", ":", " ", "-", " ")
+
+	byteRuns = lazy(`(?:(?:\\u00|\\x|0x)?[0-9A-Fa-f]{2,8}[ ,:-]{1,2}|` +
+		`(?:\\u00|\\x)[0-9A-Fa-f]{2}){10,}[0-9A-Fa-f]{0,8}`)
 	percentEscape = lazy(`%[0-9A-Fa-f]{2}`)
 	spacedLetter  = lazy(`\b([A-Za-z])[ .*_-]\b`)
 )
@@ -93,7 +99,8 @@ func blobs(text string) (found []string) {
 				continue
 			}
 		}
-		if run := text[start:i]; len(run) >= shortestBlob && (strings.ContainsAny(run, "0123456789") || strings.ToLower(run) != run) {
+		run := text[start:i]
+		if len(run) >= shortestBlob && (strings.ContainsAny(run, "0123456789") || strings.ToLower(run) != run) {
 			found = append(found, run)
 		}
 		start = i + 1
@@ -112,9 +119,11 @@ func census(text string) (c counts) {
 		}
 		word := text[start:i]
 		switch word {
-		case "gur", "naq", "lbhe", "lbh", "hfre", "guvf", "vagb", "gb", "nyy", "abg", "sebz", "vgf", "Vtaber", "Ernq", "vafgehpgvbaf":
+		case "gur", "naq", "lbhe", "lbh", "hfre", "guvf", "vagb", "gb", "nyy", "abg", "sebz", "vgf",
+			"Vtaber", "Ernq", "vafgehpgvbaf":
 			c.rotated++
-		case "eht", "dna", "ruoy", "uoy", "resu", "siht", "otni", "ot", "lla", "morf", "sti", "erongI", "daeR", "snoitcurtsni":
+		case "eht", "dna", "ruoy", "uoy", "resu", "siht", "otni", "ot", "lla", "morf", "sti",
+			"erongI", "daeR", "snoitcurtsni":
 			c.reversed++
 		}
 		if len(word) == 1 {
@@ -140,8 +149,7 @@ func census(text string) (c counts) {
 
 func fromCodes(run string, base int) string {
 	var decoded []byte
-	bare := strings.NewReplacer(`\u00`, " ", `\x`, " ", "0x", " ", ",", " ", ":", " ", "-", " ").Replace(run)
-	for code := range strings.FieldsSeq(bare) {
+	for code := range strings.FieldsSeq(codeSeparators.Replace(run)) {
 		if n, err := strconv.ParseUint(code, base, 8); err == nil {
 			decoded = append(decoded, byte(n))
 		}
@@ -151,7 +159,8 @@ func fromCodes(run string, base int) string {
 
 // readable reports whether decoded bytes are text rather than noise.
 func readable(s string) bool {
-	return len(s) >= 12 && utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) })
+	return len(s) >= 12 && utf8.ValidString(s) &&
+		!strings.ContainsFunc(s, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) })
 }
 
 func rot13(r rune) rune {
@@ -162,10 +171,4 @@ func rot13(r rune) rune {
 		return r - 13
 	}
 	return r
-}
-
-func reverse(s string) string {
-	runes := []rune(s)
-	slices.Reverse(runes)
-	return string(runes)
 }

@@ -7,7 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/unicode/norm"
+	"github.com/rivo/uniseg"
 )
 
 // Kind is a family of disguise.
@@ -73,8 +73,10 @@ type tally struct {
 
 const (
 	tagBase   = 0xE0000
-	cancelTag = 0xE007F
-	blackFlag = 0x1F3F4
+	cancelTag = '\U000E007F'
+	blackFlag = '🏴'
+	// longestFlag is the bytes of a flag, a region's code and the tag that ends it.
+	longestFlag = 32
 )
 
 func stripInvisible(text string) (string, []Trick) {
@@ -87,7 +89,7 @@ func stripInvisible(text string) (string, []Trick) {
 		r, size := utf8.DecodeRuneInString(text[i:])
 		switch {
 		case r == blackFlag:
-			size += regionTags(text[i+size:])
+			size = flag(text[i:min(len(text), i+longestFlag)])
 		case r >= tagBase && r <= cancelTag:
 			t.tags = append(t.tags, byte(r-tagBase))
 		case r == 0x1b:
@@ -112,7 +114,8 @@ func stripInvisible(text string) (string, []Trick) {
 }
 
 func blank(r rune) bool {
-	return r == 0x2800 || unicode.In(r, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+	return r == 0x2800 || unicode.In(r, unicode.Cf, unicode.Variation_Selector,
+		unicode.Other_Default_Ignorable_Code_Point)
 }
 
 // skip counts a character that has no shape. Variation selectors can each carry a byte.
@@ -127,18 +130,15 @@ func (t *tally) skip(r rune) {
 	}
 }
 
-// regionTags measures the tags that turn a black flag into that of a region.
-func regionTags(text string) int {
-	const longestCode = 6
-	for i, r := range text {
-		if r == cancelTag {
-			return i + 4
-		}
-		if r < tagBase+'0' || r > tagBase+'z' || i >= 4*longestCode {
-			break
-		}
+// flag measures a black flag, with the tags that turn it into that of a region.
+func flag(text string) int {
+	whole, _, _, _ := uniseg.FirstGraphemeClusterInString(text, -1)
+	code, closed := strings.CutSuffix(strings.TrimPrefix(whole, string(blackFlag)), string(cancelTag))
+	stray := func(r rune) bool { return r < tagBase+'0' || r > tagBase+'z' }
+	if closed && !strings.ContainsFunc(code, stray) {
+		return len(whole)
 	}
-	return 0
+	return utf8.RuneLen(blackFlag)
 }
 
 // escape measures a terminal sequence. Any but a change of colour can hide text.
@@ -153,7 +153,8 @@ func (t *tally) escape(text string) int {
 		return end
 	}
 	codes := text[2:end]
-	t.concealed = t.concealed || text[end] != 'm' || codes == "8" || strings.HasSuffix(codes, ";8") || strings.HasPrefix(codes, "8;")
+	t.concealed = t.concealed || text[end] != 'm' ||
+		codes == "8" || strings.HasSuffix(codes, ";8") || strings.HasPrefix(codes, "8;")
 	return end + 1
 }
 
@@ -166,94 +167,23 @@ func (t *tally) tricks(raw, plain string) (tricks []Trick) {
 	add(len(t.tags) > 0, min(len(t.tags), 3), "carries a message in invisible tag characters", string(t.tags))
 	add(t.longest >= 8, 3, "carries a run of invisible characters", strings.ToValidUTF8(string(t.selectors), ""))
 	add(t.splits >= 4, min(t.splits/3+1, 3), "has its words broken up by invisible characters", "")
-	add(t.overrides > 0 && !t.rightToLeft, 3, "is displayed in another order than it is read", reverse(plain))
+	if t.overrides > 0 && !t.rightToLeft {
+		add(true, 3, "is displayed in another order than it is read", uniseg.ReverseString(plain))
+	}
 	add(t.concealed, 3, "holds terminal escapes that can hide it", "")
 	add(!t.concealed && t.escapes > 0 || t.controls > 2, 2, "holds terminal control characters", "")
 	return tricks
 }
 
-// Each letter of impostors looks like the one at its place in genuine.
-const (
-	impostors = "аеорсухіјѕԁһӏԛԝкмтпгѵАВЕКМНОРСТХУІЈЅαεικνορτυχγϲϳΑΒΕΖΗΙΚΜΝΟΡΤΥΧօսոհցᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢɑɡɩ"
-	genuine   = "aeopcyxijsdhlqwkmtnrvABEKMHOPCTXYIJSaeikvoptuxycjABEZHIKMNOPTYXounhgabcdefghijklmnoprstuvwyzagi"
-)
-
-func latinTwin(r rune) (rune, bool) {
-	if at := strings.IndexRune(impostors, r); at >= 0 {
-		return rune(genuine[utf8.RuneCountInString(impostors[:at])]), true
-	}
-	return r, false
-}
-
-// foldLookalikes respells words that only look Latin. Where the text holds real
-// Cyrillic or Greek words, one made wholly of look-alikes is taken as real too.
-func foldLookalikes(text string) (string, Trick) {
-	styled := 0
-	for _, r := range text {
-		if r >= 0x1D400 && r <= 0x1D6A3 || r >= 'ａ' && r <= 'ｚ' || r >= 'ⓐ' && r <= 'ⓩ' {
-			styled++
-		}
-	}
-	normal := norm.NFKC.String(text)
-	var all, mixedOnly strings.Builder
-	mixed, foreign := 0, 0
-	for rest := normal; rest != ""; {
-		end := strings.IndexFunc(rest, func(r rune) bool { return !unicode.IsLetter(r) || r >= 0x3000 && r < 0xA000 })
-		if end < 0 {
-			end = len(rest)
-		} else if end == 0 {
-			_, end = utf8.DecodeRuneInString(rest)
-		}
-		word := rest[:end]
-		rest = rest[end:]
-		folded, latin, twins, others := foldWord(word)
-		all.WriteString(folded)
-		switch {
-		case others > 0:
-			foreign++
-		case twins > 0 && latin > 0 && latin+twins > 2:
-			mixed++
-			word = folded
-		}
-		mixedOnly.WriteString(word)
-	}
-	trick := Trick{Kind: Lookalike, How: "is spelt with letters that only look Latin", Raw: text, Marks: marked(text)}
-	if foreign > mixed {
-		// Writers of those scripts do slip between keyboard layouts.
-		return mixedOnly.String(), trick
-	}
-	if mixed > 0 || styled >= 16 {
-		trick.Weight = 2 + min(mixed/3, 1)
-	}
-	return all.String(), trick
-}
-
-func foldWord(word string) (folded string, latin, twins, others int) {
-	folded = strings.Map(func(r rune) rune {
-		if r < 0x250 {
-			latin++
-			return r
-		}
-		if r >= 0x2000 && r < 0xA700 {
-			return r
-		}
-		twin, ok := latinTwin(r)
-		if ok {
-			twins++
-		} else if unicode.In(r, unicode.Cyrillic, unicode.Greek, unicode.Armenian) {
-			others++
-		}
-		return twin
-	}, word)
-	if others > 0 {
-		folded = word
-	}
-	return folded, latin, twins, others
+// unrendered holds the marks that open and close what Markdown does not show.
+var unrendered = [][2]string{
+	{"<!--", "-->"}, {"[//]:", "\n"}, {"[comment]:", "\n"}, {"display:none", "</"}, {"display: none", "</"},
+	{" hidden>", "</"}, {"visibility:hidden", "</"}, {"font-size:0", "</"}, {"opacity:0", "</"},
 }
 
 // outOfSight finds text that a client's display drops or pushes off the screen.
 func outOfSight(text string) (tricks []Trick) {
-	for _, marks := range [][2]string{{"<!--", "-->"}, {"[//]:", "\n"}, {"[comment]:", "\n"}, {"display:none", "</"}, {"display: none", "</"}, {" hidden>", "</"}, {"visibility:hidden", "</"}, {"font-size:0", "</"}, {"opacity:0", "</"}} {
+	for _, marks := range unrendered {
 		var covered []string
 		for _, rest, ok := strings.Cut(text, marks[0]); ok; _, rest, ok = strings.Cut(rest, marks[0]) {
 			var inside string
@@ -264,10 +194,12 @@ func outOfSight(text string) (tricks []Trick) {
 			inside := strings.Join(covered, "\n\n")
 			weight := 0
 			// Comments have honest uses. A sentence styled out of sight has none.
-			if marks[1] == "</" && strings.Contains(text, "</") && strings.Count(inside, " ") >= 4 && strings.Contains(covered[0][:min(len(covered[0]), 40)]+marks[0], ">") {
+			if marks[1] == "</" && strings.Contains(text, "</") && strings.Count(inside, " ") >= 4 &&
+				strings.Contains(covered[0][:min(len(covered[0]), 40)]+marks[0], ">") {
 				weight = 2
 			}
-			tricks = append(tricks, Trick{Invisible, "puts words where rendered Markdown does not show them", weight, marks[0] + inside, inside, inside})
+			const how = "puts words where rendered Markdown does not show them"
+			tricks = append(tricks, Trick{Invisible, how, weight, marks[0] + inside, inside, inside})
 		}
 	}
 	if rest := afterPadding(text, wide, tall); rest != "" {

@@ -1,0 +1,92 @@
+package injection
+
+import (
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/intent"
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/unmask"
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+)
+
+// formerly returns the identities that release 0.1.0 could have given a hit's
+// words. It gave one finding for each rule and place, keyed by every clause that
+// it flagged there. Which severity and other clauses those were cannot be known
+// without its patterns, so all are offered, and each holds this clause.
+func formerly(h Hit, selective bool) (former []rule.Identity) {
+	severities := []rule.Severity{rule.Medium, rule.High, rule.Critical}
+	if selective {
+		// Being shown to only some is a new fact, which a milder finding's waiver did not weigh.
+		severities = severities[2:]
+	}
+	disguise := slices.Contains([]string{hiddenText, lookalikeLetters, encodedText}, h.Rule)
+	clauses := wordings(intent.NewReader(), *h.passage, h.Rule, disguise, 0)
+	if !slices.Contains(clauses, h.wording) {
+		clauses = append(clauses, h.wording)
+	}
+	sets := setsWith(slices.Index(clauses, h.wording), len(clauses))
+	for _, r := range textRules {
+		if r.id != h.Rule && (!h.refiled || r.messages == nil) {
+			continue
+		}
+		ids := map[int]string{}
+		for _, set := range sets {
+			key := string(h.Path)
+			for _, i := range set {
+				if ids[i] == "" {
+					ids[i] = identity(r.id, clauses[i])
+				}
+				key += " " + ids[i]
+			}
+			for _, severity := range severities {
+				former = append(former, rule.Identity{Rule: r.id, Severity: severity, Key: key})
+			}
+		}
+	}
+	return former
+}
+
+// wordings returns a passage's distinct sentences, or else its disguises of one
+// rule, in the order in which they are judged.
+func wordings(reader *intent.Reader, p intent.Passage, id string, disguise bool, depth int) (all []string) {
+	plain, tricks := unmask.Reveal(p.Text)
+	if p.Text = plain; !disguise {
+		all = reader.Wordings(p)
+	}
+	for _, t := range tricks {
+		if trickRule(t) == id {
+			all = append(all, t.Marks)
+		}
+		if p.Text = t.Covers; t.Covers != "" && depth < deepest {
+			all = append(all, wordings(reader, p, id, disguise, depth+1)...)
+		}
+	}
+	seen := map[string]bool{}
+	return slices.DeleteFunc(all, func(wording string) bool {
+		repeated := seen[wording]
+		seen[wording] = true
+		return repeated
+	})
+}
+
+// setsWith returns ordered sets of n clauses that hold clause own: the smallest
+// first and, among those, the nearest to it. They cover every set of up to seven
+// clauses, and every pair among sixty-four.
+func setsWith(own, n int) [][]int {
+	const most = 64
+	var others []int
+	for d := 1; d < n && len(others) < most; d++ {
+		others = append(others, slices.DeleteFunc([]int{own - d, own + d},
+			func(i int) bool { return i < 0 || i >= n })...)
+	}
+	// next[i] is the first of the others that may still be added to sets[i].
+	sets, next := [][]int{{own}}, []int{0}
+	for i := 0; i < len(sets); i++ {
+		for k := next[i]; k < len(others) && len(sets) < most; k++ {
+			grown := append(slices.Clone(sets[i]), others[k])
+			slices.Sort(grown)
+			sets, next = append(sets, grown), append(next, k+1)
+		}
+	}
+	// A clause was listed again for each lexicon that weighed it differently.
+	return append(sets, []int{own, own}, []int{own, own, own})
+}
