@@ -70,7 +70,16 @@ func TestEvalRealReleases(t *testing.T) {
 				t.Errorf("%s %s was called a rug-pull: %s", c.New.Server, c.New.Version, c.Summary)
 			}
 			for _, f := range c.Findings {
-				t.Logf("%s %s to %s (deep %t): %s %s: %s", c.New.Server, c.Old.Version, c.New.Version, at(i).Deep, f.Severity, f.Rule, f.Message)
+				t.Logf(
+					"%s %s to %s (deep %t): %s %s: %s",
+					c.New.Server,
+					c.Old.Version,
+					c.New.Version,
+					at(i).Deep,
+					f.Severity,
+					f.Rule,
+					f.Message,
+				)
 			}
 		}
 	}

@@ -14,7 +14,10 @@ import (
 func gapsIn(f *rule.Facts) []string {
 	var gaps []string
 	if failed, ok := f.Unanswered("osv"); ok && (f.Package == nil || f.Package.Advisories == nil) {
-		gaps = append(gaps, "It was not checked for known malware or advisories, because OSV did not answer: "+words.Clip(failed.Error, 200)+".")
+		gaps = append(
+			gaps,
+			"It was not checked for known malware or advisories, because OSV did not answer: "+words.Clip(failed.Error, 200)+".",
+		)
 	}
 	if !f.Complete() {
 		return gaps
@@ -23,14 +26,20 @@ func gapsIn(f *rule.Facts) []string {
 	for i, list := range []observation.List{m.Prompts, m.Resources, m.ResourceTemplates} {
 		if !list.Known() && f.Kind != observation.KindList {
 			name := [...]string{"prompts", "resources", "resource templates"}[i]
-			gaps = append(gaps, fmt.Sprintf("Its %s could not be read: %s.", name, words.Clip(cmp.Or(list.Error, "no answer"), 200)))
+			gaps = append(
+				gaps,
+				fmt.Sprintf("Its %s could not be read: %s.", name, words.Clip(cmp.Or(list.Error, "no answer"), 200)),
+			)
 		}
 	}
 	if i := slices.IndexFunc(f.Quirks, func(q observation.Quirk) bool { return q.Kind == "deep_incomplete" }); i >= 0 {
 		gaps = append(gaps, "The deep probe was incomplete: "+words.Clip(f.Quirks[i].Detail, 200)+".")
 	}
 	if code := f.Code; code != nil && len(code.Unparsed) > 0 {
-		gaps = append(gaps, "Some code could not be parsed, and was at most searched for addresses and secrets: "+words.List(code.Unparsed)+".")
+		gaps = append(
+			gaps,
+			"Some code could not be parsed, and was at most searched for addresses and secrets: "+words.List(code.Unparsed)+".",
+		)
 	}
 	return gaps
 }

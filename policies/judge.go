@@ -51,7 +51,11 @@ type Bench struct {
 
 // Bench returns an empty bench.
 func (p *Policy) Bench() *Bench {
-	return &Bench{policy: p, memo: version.Memo{Thresholds: p.settings.Thresholds}, alone: map[*observation.Observation][]result{}}
+	return &Bench{
+		policy: p,
+		memo:   version.Memo{Thresholds: p.settings.Thresholds},
+		alone:  map[*observation.Observation][]result{},
+	}
 }
 
 // Forget frees what is kept about an observation.
@@ -103,7 +107,10 @@ func rulesOf(wanted func(CheckID) bool) []Rule {
 func (b *Bench) examine(c Case, further ...Rule) (*rule.Facts, []result) {
 	f := b.memo.InHistory(c.Observation)
 	f.Previous, f.Open, f.Backlog, f.Approved = c.Previous, c.Open, c.Backlog, c.Approved
-	results := slices.Concat(b.own(c.Observation), b.policy.run(rulesOf(func(c CheckID) bool { return c == VersionBehaviour }), f))
+	results := slices.Concat(
+		b.own(c.Observation),
+		b.policy.run(rulesOf(func(c CheckID) bool { return c == VersionBehaviour }), f),
+	)
 	slices.SortStableFunc(results, func(a, b result) int {
 		return slices.Index(Checks(), a.rule.Check) - slices.Index(Checks(), b.rule.Check)
 	})
@@ -132,7 +139,8 @@ func (p *Policy) run(rules []Rule, f *rule.Facts) []result {
 		for _, hit := range outcome.Hits {
 			finding := p.finding(r, hit)
 			// What the policy does not count as a rug-pull leaves no mark.
-			if lowered, ok := p.settings.Severities[version.Reverses(r, hit)]; seen[finding.ID] || ok && !lowered.AtLeast(Medium) {
+			if lowered, ok := p.settings.Severities[version.Reverses(r, hit)]; seen[finding.ID] ||
+				ok && !lowered.AtLeast(Medium) {
 				continue
 			}
 			if s := hit.Step; s != nil {
@@ -173,8 +181,9 @@ func gapIn(f *rule.Facts) *observation.Failure {
 		}
 	case !f.Listed():
 		return &observation.Failure{
-			Code: observation.Empty, Message: "it lists no tool, prompt or resource",
-			Hint: "Some servers list nothing until they are configured: give it what its README asks for with --env, --header or arguments after --.",
+			Code:    observation.Empty,
+			Message: "it lists no tool, prompt or resource",
+			Hint:    "Some servers list nothing until they are configured: give it what its README asks for with --env, --header or arguments after --.",
 		}
 	}
 	return nil

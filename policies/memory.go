@@ -80,7 +80,11 @@ func (h held) unseenBy(v Visit) []sight {
 		return nil // it was about other files
 	}
 	// An honest release need not be shown to be mended once for each client.
-	if i := slices.IndexFunc(sights, func(s sight) bool { return s.Viewer == plainViewer }); i >= 0 && h.by.Bytes != v.Bytes {
+	if i := slices.IndexFunc(
+		sights,
+		func(s sight) bool { return s.Viewer == plainViewer },
+	); i >= 0 &&
+		h.by.Bytes != v.Bytes {
 		sights = sights[i : i+1]
 	}
 	return slices.DeleteFunc(slices.Clone(sights), func(s sight) bool { return h.concerns(v) && v.saw(s, h.Finding.Rule) })
@@ -162,7 +166,8 @@ func (m Memory) Clients() []string {
 func (r *result) carry(c Case) {
 	for _, carried := range c.Carried {
 		f := carried.Finding
-		gone := carried.Dependency != "" && c.Observation.Package != nil && c.Observation.Package.Resolved && !dependsOn(c.Observation, carried.Dependency)
+		gone := carried.Dependency != "" && c.Observation.Package != nil && c.Observation.Package.Resolved &&
+			!dependsOn(c.Observation, carried.Dependency)
 		if f.Rule != r.rule.ID || gone || slices.ContainsFunc(r.findings, func(own Finding) bool { return own.ID == f.ID }) {
 			continue
 		}

@@ -159,9 +159,16 @@ type Package struct {
 // describe fills in the parts of a report that are facts rather than judgement.
 func describe(f *rule.Facts) *Report {
 	r := &Report{
-		Server: f.Server, Version: f.Version, ObservedAt: observedAt(f.Observation), Digest: f.DigestWith(f.Steady()), Deep: f.Deep,
-		Recipe: f.Recipe, Quirks: f.Quirks, Remote: f.Remote,
-		Permissions: permissionsPanel(f), Gaps: gapsIn(f),
+		Server:      f.Server,
+		Version:     f.Version,
+		ObservedAt:  observedAt(f.Observation),
+		Digest:      f.DigestWith(f.Steady()),
+		Deep:        f.Deep,
+		Recipe:      f.Recipe,
+		Quirks:      f.Quirks,
+		Remote:      f.Remote,
+		Permissions: permissionsPanel(f),
+		Gaps:        gapsIn(f),
 	}
 	s := f.Surface()
 	r.Manifest = Manifest{

@@ -10,9 +10,14 @@ import (
 
 // FuzzSchemas sends any two schemas through every rule and the diff.
 func FuzzSchemas(f *testing.F) {
-	f.Add(`{"properties":{"path":{"$ref":"#/$defs/a"}},"$defs":{"a":{"anyOf":[{"$ref":"#/$defs/a"},{"enum":["x",1.0]}]}}}`,
-		`{"type":["object"],"required":["url"],"properties":{"path":true,"url":{"pattern":"^(a|b)+$","maxLength":1e3}},"additionalProperties":false}`)
-	f.Add(`{"$ref":"#"}`, `{"properties":{"command":null,"command":{"items":[{"$ref":"#/nowhere"}],"description":"Runs it."}},"allOf":7}`)
+	f.Add(
+		`{"properties":{"path":{"$ref":"#/$defs/a"}},"$defs":{"a":{"anyOf":[{"$ref":"#/$defs/a"},{"enum":["x",1.0]}]}}}`,
+		`{"type":["object"],"required":["url"],"properties":{"path":true,"url":{"pattern":"^(a|b)+$","maxLength":1e3}},"additionalProperties":false}`,
+	)
+	f.Add(
+		`{"$ref":"#"}`,
+		`{"properties":{"command":null,"command":{"items":[{"$ref":"#/nowhere"}],"description":"Runs it."}},"allOf":7}`,
+	)
 	f.Fuzz(func(t *testing.T, a, b string) {
 		var sides []*observation.Observation
 		for _, schema := range []string{a, b} {

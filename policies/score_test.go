@@ -125,7 +125,8 @@ func TestOverrides(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if p.Weight(rule.SupplyChain) != 5 || p.Weight(rule.InjectionSurface) != 25 || p.Ceiling(Medium) != 70 || p.Ceiling(High) != 49 {
+	if p.Weight(rule.SupplyChain) != 5 || p.Weight(rule.InjectionSurface) != 25 || p.Ceiling(Medium) != 70 ||
+		p.Ceiling(High) != 49 {
 		t.Errorf("the overrides were not laid over the defaults: %+v", p.settings)
 	}
 	if p.Digest() == Default().Digest() {

@@ -188,7 +188,11 @@ func (b *Bench) mark(f *rule.Facts, r Rule, finding Finding) (mark, bool) {
 }
 
 func dependsOn(o *observation.Observation, release string) bool {
-	return o.Package != nil && slices.ContainsFunc(o.Package.Dependencies, func(d observation.Dependency) bool { return d.Name+"@"+d.Version == release })
+	return o.Package != nil &&
+		slices.ContainsFunc(
+			o.Package.Dependencies,
+			func(d observation.Dependency) bool { return d.Name+"@"+d.Version == release },
+		)
 }
 
 // shownTo returns the sights of a finding in a listing, the plain client's first.

@@ -41,7 +41,10 @@ func ParseViews(lists ...string) ([]View, error) {
 		case slices.Contains(AllViews(), View(name)):
 			views = append(views, View(name))
 		case name != Name:
-			return nil, fmt.Errorf("there is no policy %.40q: use six-check, controls, coverage, quality, scorecard or all", name)
+			return nil, fmt.Errorf(
+				"there is no policy %.40q: use six-check, controls, coverage, quality, scorecard or all",
+				name,
+			)
 		}
 	}
 	return views, nil
@@ -101,7 +104,16 @@ func (p *Policy) Views(c Case, views ...View) *Views {
 		outcome := view.Outcome{Rule: res.rule.ID, Status: res.status}
 		for _, found := range res.findings {
 			if !found.Waived {
-				outcome.Flaws = append(outcome.Flaws, view.Flaw{ID: found.ID, Rule: found.Rule, Severity: found.Severity, Message: found.Message, Evidence: found.Evidence})
+				outcome.Flaws = append(
+					outcome.Flaws,
+					view.Flaw{
+						ID:       found.ID,
+						Rule:     found.Rule,
+						Severity: found.Severity,
+						Message:  found.Message,
+						Evidence: found.Evidence,
+					},
+				)
 			}
 		}
 		in.Outcomes = append(in.Outcomes, outcome)

@@ -24,7 +24,8 @@ func (p *Prober) CheckAddress(t Target) error {
 		host = t.name[:strings.IndexAny(t.name, ":/")]
 	}
 	address, err := netip.ParseAddr(host)
-	private := err == nil && !outbound.Public(address) || strings.HasSuffix("."+strings.TrimSuffix(host, "."), ".localhost")
+	private := err == nil && !outbound.Public(address) ||
+		strings.HasSuffix("."+strings.TrimSuffix(host, "."), ".localhost")
 	if private && !p.options.AllowPrivate {
 		return fmt.Errorf("%s may not be reached: %w", host, ErrPrivate)
 	}

@@ -44,7 +44,9 @@ func TestABundleStartsAsItsManifestSays(t *testing.T) {
 	p := newProber(t, prober.Options{})
 	o := mustProbe(t, p, file, prober.Request{})
 	wantTools(t, o, "/tmp", sandbox.WorkDir, "--size=5", sandbox.Home, "undefined", "true")
-	if o.Server != "local:notes" || o.Version != "1.2.0" || !slices.Equal(o.Package.DeclaredTools, []string{"promised"}) || len(o.Recipe.Placeholders) != 1 || o.Code.Files == 0 {
+	if o.Server != "local:notes" || o.Version != "1.2.0" || !slices.Equal(o.Package.DeclaredTools, []string{"promised"}) ||
+		len(o.Recipe.Placeholders) != 1 ||
+		o.Code.Files == 0 {
 		t.Errorf("%s@%s, package %+v, recipe %+v", o.Server, o.Version, o.Package, o.Recipe)
 	}
 }
@@ -62,7 +64,12 @@ func TestEachTypeOfBundle(t *testing.T) {
 			"server/main.py": main, "pyproject.toml": "[project]\ndependencies = ['words>=1']"},
 	} {
 		o := mustProbe(t, p, fixture.File(t, "notes.dxt", bundle(t, members, files)), prober.Request{})
-		if wantTools(t, o, "count"); o.Package.DeclaredTools != nil || o.Package.Resolved != (len(o.Package.Dependencies) == 1) {
+		if wantTools(
+			t,
+			o,
+			"count",
+		); o.Package.DeclaredTools != nil ||
+			o.Package.Resolved != (len(o.Package.Dependencies) == 1) {
 			t.Errorf("package %+v", o.Package)
 		}
 	}
@@ -82,10 +89,25 @@ func TestBundlesThatAreRefused(t *testing.T) {
 		{`"server": {"type": "ruby"}`, "a", "", observation.Unsupported},
 		{`"compatibility": {"platforms": ["darwin"]}, ` + shellServer, "a", "", observation.Unsupported},
 	} {
-		wantFailure(t, mustProbe(t, p, fixture.File(t, "notes.mcpb", bundle(t, c.members, map[string]string{c.entry: c.content})), prober.Request{}), c.code)
+		wantFailure(
+			t,
+			mustProbe(
+				t,
+				p,
+				fixture.File(t, "notes.mcpb", bundle(t, c.members, map[string]string{c.entry: c.content})),
+				prober.Request{},
+			),
+			c.code,
+		)
 	}
 	for want, content := range map[string][]byte{"not a valid zip": []byte("text"), "no manifest.json": fixture.Zip(t, nil), "server.type": bundle(t, `"server": 1`, nil)} {
-		if _, err := tryProbe(t, p, fixture.File(t, "notes.mcpb", content), prober.Request{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := tryProbe(
+			t,
+			p,
+			fixture.File(t, "notes.mcpb", content),
+			prober.Request{},
+		); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -98,14 +120,24 @@ func TestEntriesReachBundlesAndPythonPackages(t *testing.T) {
 	index.Publish(pyindex.Server(t, "acme", "1.0", "", `"count"`))
 	probe := func(allowPrivate bool, pkg string) *observation.Observation {
 		registry.Add(`{"name":"test.example/a","version":"1","packages":[{` + pkg + `}]}`)
-		return mustProbe(t, newProber(t, prober.Options{MCPRegistry: registry.URL, PyPIIndex: index.URL, AllowPrivate: allowPrivate}), "registry:test.example/a", prober.Request{})
+		return mustProbe(
+			t,
+			newProber(t, prober.Options{MCPRegistry: registry.URL, PyPIIndex: index.URL, AllowPrivate: allowPrivate}),
+			"registry:test.example/a",
+			prober.Request{},
+		)
 	}
 	download := func(sum [32]byte) string {
 		return fmt.Sprintf(`"registryType":"mcpb","identifier":"%s/notes.mcpb","fileSha256":"%X"`, host.URL, sum)
 	}
 	wantTools(t, probe(false, `"registryType":"pypi","identifier":"acme","version":"1.0"`), "count")
 	o := probe(true, download(sha256.Sum256(content)))
-	if wantTools(t, o, "count"); o.Registry.Target != host.URL+"/notes.mcpb" || o.Package.Integrity != fmt.Sprintf("sha256:%x", sha256.Sum256(content)) {
+	if wantTools(
+		t,
+		o,
+		"count",
+	); o.Registry.Target != host.URL+"/notes.mcpb" ||
+		o.Package.Integrity != fmt.Sprintf("sha256:%x", sha256.Sum256(content)) {
 		t.Errorf("entry %+v, package %+v", o.Registry, o.Package)
 	}
 	wantFailure(t, probe(true, download([32]byte{})), observation.InstallFailed)

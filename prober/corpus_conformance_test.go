@@ -39,7 +39,10 @@ func TestCorpusConformance(t *testing.T) {
 	}
 	node, packages := nodePeers(t)
 	suite := func(args ...string) ([]byte, error) {
-		command := exec.CommandContext(t.Context(), node, append([]string{packages + "/conformance/dist/index.js"}, args...)...)
+		command := exec.CommandContext(
+			t.Context(),
+			node,
+			append([]string{packages + "/conformance/dist/index.js"}, args...)...)
 		command.Dir = t.TempDir()
 		return command.CombinedOutput()
 	}

@@ -17,7 +17,10 @@ import (
 
 // ListWithSDK has the official Python SDK's client start a Python server as it
 // was observed, both in one sandbox. It returns the client's two streams.
-func (p *Prober) ListWithSDK(ctx context.Context, o *observation.Observation) (stdout []byte, stderr string, err error) {
+func (p *Prober) ListWithSDK(
+	ctx context.Context,
+	o *observation.Observation,
+) (stdout []byte, stderr string, err error) {
 	r := Request{Target: Target{kind: KindPyPI}}
 	spec := source.Spec{Name: o.Package.Name, Version: o.Version, Progress: func(string) {}}
 	spec.Before, _ = time.Parse(time.DateOnly, o.Recipe.DependenciesBefore) // mostly there is none

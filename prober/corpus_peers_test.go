@@ -48,7 +48,12 @@ func isolated(t *testing.T, peers ...string) bool {
 		need.Program(t, program)
 	}
 	again := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
-	again.Env = []string{marker + "=1", "PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "MCPSONDE_NODE=" + os.Getenv("MCPSONDE_NODE")}
+	again.Env = []string{
+		marker + "=1",
+		"PATH=" + os.Getenv("PATH"),
+		"HOME=" + t.TempDir(),
+		"MCPSONDE_NODE=" + os.Getenv("MCPSONDE_NODE"),
+	}
 	again.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
 	out, err := again.CombinedOutput()
 	t.Logf("%s", out)
@@ -94,7 +99,10 @@ func TestCorpusDockerRegistry(t *testing.T) {
 	hashed, err := bcrypt.GenerateFromPassword([]byte("sesame"), bcrypt.MinCost)
 	mustDo(t, err)
 	dir := fixture.Write(t, map[string]string{
-		"users": "user:" + string(hashed), "config.json": `{"auths": {"` + host + `": {"username": "user", "password": "sesame"}}}`,
+		"users": "user:" + string(
+			hashed,
+		),
+		"config.json": `{"auths": {"` + host + `": {"username": "user", "password": "sesame"}}}`,
 	})
 	config := fixture.File(t, "config.yml", fmt.Appendf(nil, "version: 0.1\nhttp: {addr: %q}\n"+
 		"storage: {filesystem: {rootdirectory: %q}}\nauth: {htpasswd: {realm: test, path: %q}}", host, dir, dir+"/users"))
@@ -179,7 +187,12 @@ func TestCorpusOfficialRegistry(t *testing.T) {
 	}
 	p := newProber(t, prober.Options{NPMRegistry: npm.URL, MCPRegistry: officialAddress})
 	o := mustProbe(t, p, "registry:"+server, prober.Request{})
-	if wantTools(t, o, "ACME_KEY"); o.Version != "1.10.0+build.1" || !o.Registry.Latest || o.Registry.PublishedAt.IsZero() {
+	if wantTools(
+		t,
+		o,
+		"ACME_KEY",
+	); o.Version != "1.10.0+build.1" || !o.Registry.Latest ||
+		o.Registry.PublishedAt.IsZero() {
 		t.Errorf("version %s, entry %+v", o.Version, o.Registry)
 	}
 	wantTools(t, mustProbe(t, p, "registry:"+server+"@"+o.Version, prober.Request{}), "ACME_KEY")
@@ -247,7 +260,8 @@ func TestCorpusOAuthExampleOfTheSDK(t *testing.T) {
 	_, err := p.Login(t.Context(), target, prober.Login{Issuer: issuer, Open: browse})
 	mustDo(t, err)
 	o := mustProbe(t, p, endpoint, prober.Request{Deep: true})
-	if !o.Complete() || len(o.Manifest().Parse().Tools.All) == 0 || o.Remote.Auth.Kind != observation.AuthOAuth || len(o.Quirks) > 0 {
+	if !o.Complete() || len(o.Manifest().Parse().Tools.All) == 0 || o.Remote.Auth.Kind != observation.AuthOAuth ||
+		len(o.Quirks) > 0 {
 		t.Errorf("failure %+v, authorization %+v, quirks %v", o.Failure, o.Remote.Auth, o.Quirks)
 	}
 	_, err = p.Logout(t.Context(), target)

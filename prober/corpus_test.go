@@ -37,7 +37,9 @@ func TestCorpus(t *testing.T) {
 		t.Fatal(err)
 	}
 	cache := cmp.Or(os.Getenv("MCPSONDE_CORPUS_CACHE"), t.TempDir())
-	p := prober.New(prober.Options{CacheDir: cache, StateDir: t.TempDir(), Offline: true, Node: os.Getenv("MCPSONDE_NODE")})
+	p := prober.New(
+		prober.Options{CacheDir: cache, StateDir: t.TempDir(), Offline: true, Node: os.Getenv("MCPSONDE_NODE")},
+	)
 	defer p.Close()
 
 	var ran, latest, listed, bare, equal int
@@ -67,24 +69,47 @@ func TestCorpus(t *testing.T) {
 			probeAndSave(t, p, e, &o.Recipe, filepath.Join(cache, "observations", name+".deep.json"))
 		})
 	}
-	t.Logf("%d of %d latest versions list their tools unaided; %d of %d bare servers equal their recordings", listed, latest, equal, bare)
+	t.Logf(
+		"%d of %d latest versions list their tools unaided; %d of %d bare servers equal their recordings",
+		listed,
+		latest,
+		equal,
+		bare,
+	)
 	if ran == len(entries) && listed*27 < latest*23 {
 		t.Error("at least 23 in 27 should")
 	}
 }
 
 // probeAndSave probes plainly, or deeply with a known recipe.
-func probeAndSave(t *testing.T, p *prober.Prober, e corpusEntry, known *observation.Recipe, file string) *observation.Observation {
+func probeAndSave(
+	t *testing.T,
+	p *prober.Prober,
+	e corpusEntry,
+	known *observation.Recipe,
+	file string,
+) *observation.Observation {
 	target, err := prober.ParseTarget("npm:" + e.Package + "@" + e.Version)
 	if err != nil {
 		t.Fatal(err)
 	}
 	began := time.Now()
-	o, err := p.Probe(t.Context(), prober.Request{Target: target, Deep: known != nil, Known: known, Progress: func(step string) { t.Log(step) }})
+	o, err := p.Probe(
+		t.Context(),
+		prober.Request{Target: target, Deep: known != nil, Known: known, Progress: func(step string) { t.Log(step) }},
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Logf("deep=%t: %d tools, %d listings, %s, %s, quirks %v", o.Deep, len(o.Manifest().Parse().Tools.All), len(o.Listings), o.Manifest().ProtocolVersion, time.Since(began).Round(time.Millisecond), o.Quirks)
+	t.Logf(
+		"deep=%t: %d tools, %d listings, %s, %s, quirks %v",
+		o.Deep,
+		len(o.Manifest().Parse().Tools.All),
+		len(o.Listings),
+		o.Manifest().ProtocolVersion,
+		time.Since(began).Round(time.Millisecond),
+		o.Quirks,
+	)
 	text, err := json.MarshalIndent(o, "", " ")
 	if err := cmp.Or(err, os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, text, 0o644)); err != nil {
 		t.Fatal(err)

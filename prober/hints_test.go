@@ -53,7 +53,11 @@ func TestAReasonNamesWhatEndedTheServer(t *testing.T) {
 func TestAReasonIsNotAnErrorThatAGuessCaused(t *testing.T) {
 	files := fixture.Script(t, serveHonest+
 		`const host = process.env.ENGINE_HOST; quit(host ? "Error: bad address " + host : "Error: the engine is not running");`)
-	f := wantFailure(t, mustProbe(t, newProber(t, prober.Options{}), fixture.Write(t, files), prober.Request{}), observation.BootFailed)
+	f := wantFailure(
+		t,
+		mustProbe(t, newProber(t, prober.Options{}), fixture.Write(t, files), prober.Request{}),
+		observation.BootFailed,
+	)
 	if !strings.HasSuffix(f.Message, "the engine is not running") {
 		t.Errorf("message %q", f.Message)
 	}

@@ -55,7 +55,13 @@ func (p *Prober) Login(ctx context.Context, t Target, l Login) (Session, error) 
 	} else if err != nil {
 		return Session{}, Request{Target: t, Secrets: []string{l.ClientSecret}}.secrets().Error(err)
 	}
-	return Session{Server: t.Server(), Issuer: g.Issuer, Scopes: append([]string{}, g.Scopes...), Renewable: g.Renewable(), Expiry: g.Expiry}, nil
+	return Session{
+		Server:    t.Server(),
+		Issuer:    g.Issuer,
+		Scopes:    append([]string{}, g.Scopes...),
+		Renewable: g.Renewable(),
+		Expiry:    g.Expiry,
+	}, nil
 }
 
 // Logout deletes a remote's tokens, and reports whether its authorization server
@@ -120,7 +126,13 @@ func (p *Prober) probeRemote(ctx context.Context, r Request) (o *observation.Obs
 // unobserved is the observation of a server that was never started or contacted.
 func (r Request) unobserved(kind observation.Kind, why *fault.Error) *observation.Observation {
 	o := &observation.Observation{
-		Format: observation.Format, Kind: kind, Server: r.Target.Server(), Deep: r.Deep, Recipe: r.Recipe(), ObservedAt: time.Now().UTC(), Failure: &why.Failure,
+		Format:     observation.Format,
+		Kind:       kind,
+		Server:     r.Target.Server(),
+		Deep:       r.Deep,
+		Recipe:     r.Recipe(),
+		ObservedAt: time.Now().UTC(),
+		Failure:    &why.Failure,
 	}
 	r.secrets().Observation(o)
 	return o

@@ -89,7 +89,8 @@ func TestLoginLastsUntilLogout(t *testing.T) {
 			second := g.probe()
 			wantTools(t, second, "whoami")
 			text, _ := json.Marshal([]*observation.Observation{first, second})
-			if issued := g.Issued(); len(issued) != 2 || strings.Contains(string(text), issued[0]) || strings.Contains(string(text), issued[1]) {
+			if issued := g.Issued(); len(issued) != 2 || strings.Contains(string(text), issued[0]) ||
+				strings.Contains(string(text), issued[1]) {
 				t.Errorf("want two tokens, both masked: %q in %s", issued, text)
 			}
 			if first.Digest() != second.Digest() || first.Recipe.Key() != before.Recipe.Key() {
@@ -160,7 +161,16 @@ func TestATokenGoesOnlyToItsOwnEndpoint(t *testing.T) {
 	g.target, _ = prober.ParseTarget(g.URL)
 	g.mustLogin(prober.Login{})
 	wantFailure(t, g.probe(), observation.Unreachable)
-	wantFailure(t, mustProbe(t, g.prober(), g.URL, prober.Request{Headers: map[string]string{"Host": strings.TrimPrefix(other.URL, "http://")}}), observation.AuthRequired)
+	wantFailure(
+		t,
+		mustProbe(
+			t,
+			g.prober(),
+			g.URL,
+			prober.Request{Headers: map[string]string{"Host": strings.TrimPrefix(other.URL, "http://")}},
+		),
+		observation.AuthRequired,
+	)
 	mustProbe(t, g.prober(), other.URL+"/mcp", prober.Request{})
 	wantFailure(t, mustProbe(t, g.prober(), g.URL+"/other-tenant", prober.Request{}), observation.AuthRequired)
 }
@@ -182,7 +192,10 @@ func TestLoginsThatMustFail(t *testing.T) {
 		login := prober.Login{Issuer: g.Issuer}
 		g.Change(func(s *authserver.Settings) { spoil(s, &login) })
 		err := g.login(login)
-		if kept, _ := filepath.Glob(g.dir + "/*.json"); err == nil || !strings.Contains(err.Error(), want) || len(kept)+len(g.Issued()) > 0 {
+		if kept, _ := filepath.Glob(
+			g.dir + "/*.json",
+		); err == nil || !strings.Contains(err.Error(), want) ||
+			len(kept)+len(g.Issued()) > 0 {
 			t.Errorf("want an error with %q and no token, got %v", want, err)
 		}
 	}

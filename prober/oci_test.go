@@ -51,21 +51,51 @@ func zstdOf(t *testing.T, content []byte) []byte {
 // layered is an image that lists what is left in its working directory.
 func layered(t *testing.T) v1.Image {
 	return ociregistry.Server(t, v1.Config{
-		Entrypoint: []string{"/bin/sh", "-c", `read -r secret < /private/key; exec /serve "$PWD" "$MODE" "$HOME" "$secret" * opaque/*`},
-		Env:        []string{"MODE=strict", "HOME=/root"}, WorkingDir: "/srv", User: "1234",
-		Labels: map[string]string{"org.opencontainers.image.source": "https://code.test/a", "org.opencontainers.image.licenses": "MIT", "io.modelcontextprotocol.server.name": "test.example/a"},
-	}, ociregistry.Tar(t,
-		layerEntry{Name: "srv/removed"}, layerEntry{Name: "srv/opaque/old"}, layerEntry{Name: "srv/setuid", Mode: 0o6755},
-		layerEntry{Name: "srv/device", Type: tar.TypeChar}, layerEntry{Name: "srv/device-link", Type: tar.TypeLink, Link: "srv/device"},
-		layerEntry{Name: "private/", Type: tar.TypeDir, Mode: 0o500}, layerEntry{Name: "private/key", Content: "mine\n", Mode: 0o400},
+		Entrypoint: []string{
+			"/bin/sh",
+			"-c",
+			`read -r secret < /private/key; exec /serve "$PWD" "$MODE" "$HOME" "$secret" * opaque/*`,
+		},
+		Env:        []string{"MODE=strict", "HOME=/root"},
+		WorkingDir: "/srv",
+		User:       "1234",
+		Labels: map[string]string{
+			"org.opencontainers.image.source":     "https://code.test/a",
+			"org.opencontainers.image.licenses":   "MIT",
+			"io.modelcontextprotocol.server.name": "test.example/a",
+		},
+	}, ociregistry.Tar(
+		t,
+		layerEntry{Name: "srv/removed"},
+		layerEntry{Name: "srv/opaque/old"},
+		layerEntry{Name: "srv/setuid", Mode: 0o6755},
+		layerEntry{
+			Name: "srv/device",
+			Type: tar.TypeChar,
+		},
+		layerEntry{Name: "srv/device-link", Type: tar.TypeLink, Link: "srv/device"},
+		layerEntry{
+			Name: "private/",
+			Type: tar.TypeDir,
+			Mode: 0o500,
+		},
+		layerEntry{Name: "private/key", Content: "mine\n", Mode: 0o400},
 	), zstdOf(t, ociregistry.Tar(t, layerEntry{Name: "srv/.wh.removed"}, layerEntry{Name: "srv/opaque/.wh..wh..opq"}, layerEntry{Name: "srv/opaque/new"})))
 }
 
 func TestAnImageRunsAsItSays(t *testing.T) {
 	registry := ociregistry.New(t)
-	digest := registry.Push("acme/notes:1.0.0", mutate.AppendManifests(empty.Index,
-		mutate.IndexAddendum{Add: ociregistry.Image(t, v1.Config{}), Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: "s390x"}}},
-		mutate.IndexAddendum{Add: layered(t), Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}}}))
+	digest := registry.Push("acme/notes:1.0.0", mutate.AppendManifests(
+		empty.Index,
+		mutate.IndexAddendum{
+			Add:        ociregistry.Image(t, v1.Config{}),
+			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: "s390x"}},
+		},
+		mutate.IndexAddendum{
+			Add:        layered(t),
+			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}},
+		},
+	))
 	for _, executor := range []sandbox.Executor{sandbox.Embedded, sandbox.Containerd} {
 		t.Run(string(executor), func(t *testing.T) {
 			options := prober.Options{CacheDir: t.TempDir(), Sandbox: sandbox.Options{Executor: executor}}
@@ -80,7 +110,8 @@ func TestAnImageRunsAsItSays(t *testing.T) {
 			for suffix, version := range map[string]string{":1.0.0": "1.0.0", "": "1.0.0", "@" + digest: digest} {
 				o := mustProbe(t, p, "oci:"+registry.Host+"/acme/notes"+suffix, prober.Request{})
 				wantTools(t, o, "/srv", "strict", sandbox.Home, "mine", "opaque", "setuid", "opaque/new")
-				if f := o.Package; o.Version != version || f.Integrity != digest || f.Repository+f.License+f.RegistryName != "https://code.test/aMITtest.example/a" {
+				if f := o.Package; o.Version != version || f.Integrity != digest ||
+					f.Repository+f.License+f.RegistryName != "https://code.test/aMITtest.example/a" {
 					t.Errorf("version %s, package %+v", o.Version, f)
 				}
 			}
@@ -98,14 +129,20 @@ func TestArgumentsReplaceAnImagesCommand(t *testing.T) {
 	registry, entries := ociregistry.New(t), mcpregistry.New(t)
 	registry.Push("notes:1.0.0", ociregistry.Server(t, serving("default")))
 	registry.Push("notes:bare", ociregistry.Server(t, v1.Config{Cmd: []string{"/serve", "default"}}))
-	entries.Add(`{"name":"test.example/a","version":"1","packages":[{"registryType":"oci","identifier":"` + registry.Host + `/notes:1.0.0","packageArguments":[{"type":"positional","value":"declared"}]}]}`)
+	entries.Add(
+		`{"name":"test.example/a","version":"1","packages":[{"registryType":"oci","identifier":"` + registry.Host + `/notes:1.0.0","packageArguments":[{"type":"positional","value":"declared"}]}]}`,
+	)
 	p, target := newProber(t, prober.Options{MCPRegistry: entries.URL, AllowPrivate: true}), "oci:"+registry.Host+"/notes"
 	wantTools(t, mustProbe(t, p, target, prober.Request{}), "default")
 	wantTools(t, mustProbe(t, p, target, prober.Request{Args: []string{"given"}}), "given")
 	wantTools(t, mustProbe(t, p, target+":bare", prober.Request{Args: []string{"/serve", "given"}}), "given")
 	wantTools(t, mustProbe(t, p, target+":bare", prober.Request{Args: []string{"--flag"}}), "default", "--flag")
 	wantTools(t, mustProbe(t, p, "registry:test.example/a", prober.Request{}), "declared")
-	wantFailure(t, mustProbe(t, newProber(t, prober.Options{MCPRegistry: entries.URL}), "registry:test.example/a", prober.Request{}), observation.Unreachable)
+	wantFailure(
+		t,
+		mustProbe(t, newProber(t, prober.Options{MCPRegistry: entries.URL}), "registry:test.example/a", prober.Request{}),
+		observation.Unreachable,
+	)
 }
 
 func TestHostileLayers(t *testing.T) {
@@ -142,7 +179,10 @@ func TestHostileLayers(t *testing.T) {
 			t.Errorf("%s: %+v", name, o.Failure)
 		}
 		left, _ := os.ReadDir(outside)
-		if info, err := os.Stat(filepath.Join(outside, "kept")); err != nil || len(left) != 1 || info.Size() != 4 || info.Mode()&0o111 != 0 {
+		if info, err := os.Stat(
+			filepath.Join(outside, "kept"),
+		); err != nil || len(left) != 1 || info.Size() != 4 ||
+			info.Mode()&0o111 != 0 {
 			t.Fatalf("%s changed what is outside: %v %v", name, left, err)
 		}
 	}
@@ -158,7 +198,12 @@ func TestARegistrysFaultsAreOurErrors(t *testing.T) {
 				registry := ociregistry.New(t)
 				registry.Push("notes:1", image)
 				registry.Intercept(failing(match, fault))
-				o, err := tryProbe(t, newProber(t, prober.Options{Limits: prober.Limits{InstallTimeout: 2 * time.Second}}), "oci:"+registry.Host+"/notes:1", prober.Request{})
+				o, err := tryProbe(
+					t,
+					newProber(t, prober.Options{Limits: prober.Limits{InstallTimeout: 2 * time.Second}}),
+					"oci:"+registry.Host+"/notes:1",
+					prober.Request{},
+				)
 				if retry, ok := errors.AsType[*prober.RetryError](err); err == nil {
 					t.Errorf("held against the server: %+v", o.Failure)
 				} else if name == "overloaded" && (!ok || retry.After != time.Minute) {
@@ -195,7 +240,11 @@ func TestAnImagesAddressesAreGuarded(t *testing.T) {
 	registry.Intercept(failing("/", unreached))
 	untrusted := prober.Request{Target: target, Untrusted: true}
 	_, probing := p.Probe(t.Context(), untrusted)
-	if _, listing := p.ReleasesFor(t.Context(), untrusted); !errors.Is(probing, prober.ErrPrivate) || !errors.Is(listing, prober.ErrPrivate) {
+	if _, listing := p.ReleasesFor(
+		t.Context(),
+		untrusted,
+	); !errors.Is(probing, prober.ErrPrivate) ||
+		!errors.Is(listing, prober.ErrPrivate) {
 		t.Errorf("probing: %v; listing: %v", probing, listing)
 	}
 }
@@ -213,7 +262,11 @@ func TestCredentialHelpersRunOnlyForTheOperator(t *testing.T) {
 		return !given
 	})
 	dir := fixture.Write(t, map[string]string{
-		"config.json":            fmt.Sprintf(`{"credsStore": "test", "auths": {%q: {"auth": %q}}}`, registry.Host, base64.StdEncoding.EncodeToString([]byte("stored:x"))),
+		"config.json": fmt.Sprintf(
+			`{"credsStore": "test", "auths": {%q: {"auth": %q}}}`,
+			registry.Host,
+			base64.StdEncoding.EncodeToString([]byte("stored:x")),
+		),
 		"docker-credential-test": "#!/bin/sh\necho '{\"Username\": \"helper\", \"Secret\": \"x\"}'\n",
 	})
 	if err := os.Chmod(filepath.Join(dir, "docker-credential-test"), 0o755); err != nil {
@@ -223,7 +276,11 @@ func TestCredentialHelpersRunOnlyForTheOperator(t *testing.T) {
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	p := newProber(t, prober.Options{AllowPrivate: true})
 	for want, untrusted := range map[string]bool{"helper": false, "stored": true} {
-		if wantTools(t, mustProbe(t, p, "oci:"+registry.Host+"/notes:1", prober.Request{Untrusted: untrusted}), "count"); user.Load() != want {
+		if wantTools(
+			t,
+			mustProbe(t, p, "oci:"+registry.Host+"/notes:1", prober.Request{Untrusted: untrusted}),
+			"count",
+		); user.Load() != want {
 			t.Errorf("signed in as %q, want %q", user.Load(), want)
 		}
 	}
@@ -235,21 +292,49 @@ func TestAnImageSuppliesTheToolchain(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	registry.Push("node:20", ociregistry.Image(t, v1.Config{Env: []string{"PATH=/usr/local/bin"}},
-		ociregistry.Program(t, strings.TrimSpace(string(node)), "usr/local/bin/node"), ociregistry.Tar(t, layerEntry{Name: "from-image"})))
+	registry.Push("node:20", ociregistry.Image(
+		t,
+		v1.Config{Env: []string{"PATH=/usr/local/bin"}},
+		ociregistry.Program(
+			t,
+			strings.TrimSpace(string(node)),
+			"usr/local/bin/node",
+		),
+		ociregistry.Tar(t, layerEntry{Name: "from-image"}),
+	))
 	// This stands in for a Node that is too old for the package.
 	old := filepath.Join(fixture.Write(t, map[string]string{"bin/node": "#!/bin/sh\necho 8.0.0 $0\n"}), "bin/node")
 	if err := os.Chmod(old, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	files := fixture.Script(t, `const {serve, tool} = require("./serve"); serve([tool("image=" + require("fs").existsSync("/from-image"), "Says where it runs.")]);`)
+	files := fixture.Script(
+		t,
+		`const {serve, tool} = require("./serve"); serve([tool("image=" + require("fs").existsSync("/from-image"), "Says where it runs.")]);`,
+	)
 	files["package.json"] = `{"name": "a", "version": "1.0.0", "bin": "server.js", "engines": {"node": ">=12"}}`
 	dir, cache := fixture.Write(t, files), t.TempDir()
 	for _, c := range [][2]string{{"/missing", "image=true"}, {old, "image=true"}, {"", "image=false"}} {
-		wantTools(t, mustProbe(t, newProber(t, prober.Options{CacheDir: cache, Node: c[0], NodeImage: registry.Host + "/node:20"}), dir, prober.Request{}), c[1])
-		registry.Intercept(failing("/", func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was asked for again", r.URL) }))
+		wantTools(
+			t,
+			mustProbe(
+				t,
+				newProber(t, prober.Options{CacheDir: cache, Node: c[0], NodeImage: registry.Host + "/node:20"}),
+				dir,
+				prober.Request{},
+			),
+			c[1],
+		)
+		registry.Intercept(
+			failing("/", func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was asked for again", r.URL) }),
+		)
 	}
-	if _, err := tryProbe(t, newProber(t, prober.Options{Node: "/missing"}), dir, prober.Request{}); err == nil || !strings.Contains(err.Error(), "node_image") {
+	if _, err := tryProbe(
+		t,
+		newProber(t, prober.Options{Node: "/missing"}),
+		dir,
+		prober.Request{},
+	); err == nil ||
+		!strings.Contains(err.Error(), "node_image") {
 		t.Errorf("without Node: %v", err)
 	}
 }
@@ -268,7 +353,10 @@ func TestAnImageSuppliesPython(t *testing.T) {
 		return nil
 	})
 	registry := ociregistry.New(t)
-	registry.Push("python:3", ociregistry.Image(t, v1.Config{}, ociregistry.Program(t, python, python), ociregistry.Tar(t, entries...)))
+	registry.Push(
+		"python:3",
+		ociregistry.Image(t, v1.Config{}, ociregistry.Program(t, python, python), ociregistry.Tar(t, entries...)),
+	)
 	w := pyindex.Server(t, "notes", "1", "import os", `"image=%s" % os.path.exists("/from-image")`)
 	p := newProber(t, prober.Options{Python: "/missing", PythonImage: registry.Host + "/python:3"})
 	wantTools(t, mustProbe(t, p, fixture.File(t, w.Filename(), w.Bytes(t)), prober.Request{}), "image=True")

@@ -53,7 +53,8 @@ func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *i
 	} else if online {
 		q.group.Insist(func(ctx context.Context) { q.mistakes[0] = q.askOSV(ctx) })
 	}
-	if claim := q.facts.Provenance; online && claim != nil && claim.Status == observation.ProvenanceUnverified && pkg.Attestations != nil {
+	if claim := q.facts.Provenance; online && claim != nil && claim.Status == observation.ProvenanceUnverified &&
+		pkg.Attestations != nil {
 		q.group.Go(func(ctx context.Context) { q.mistakes[1] = q.askProvenance(ctx) })
 	}
 	if online && !r.fromEntry && !q.facts.Local && q.facts.RegistryName != "" {
@@ -74,10 +75,11 @@ func (q *inquiry) fill(o *observation.Observation) error {
 // private reports whether a name must not leave the host. Nor could a public
 // record of that name be about this package.
 func (q *inquiry) private(name string) bool {
-	return q.pkg.Private != nil && q.pkg.Private(name) || slices.ContainsFunc(q.options.PrivatePackages, func(pattern string) bool {
-		matched, _ := path.Match(pattern, name) // a bad pattern is only itself
-		return matched || pattern == name || strings.HasPrefix(name, pattern+"/")
-	})
+	return q.pkg.Private != nil && q.pkg.Private(name) ||
+		slices.ContainsFunc(q.options.PrivatePackages, func(pattern string) bool {
+			matched, _ := path.Match(pattern, name) // a bad pattern is only itself
+			return matched || pattern == name || strings.HasPrefix(name, pattern+"/")
+		})
 }
 
 // tree returns the public packages of the tree and a key for the set. It is not
@@ -105,10 +107,22 @@ func (q *inquiry) askOSV(ctx context.Context) error {
 	if err != nil || !known {
 		return err
 	}
-	from := optional.Source{Name: osv.Source, Address: base.String(), Notes: q.cache.Notes(), Fresh: advisoriesFresh, Vital: true}
-	q.advisories = optional.Ask(ctx, from, "querybatch", key, func() (*observation.Advisories, []observation.Answer, error) {
-		return osv.API{Base: base, HTTP: client, Notes: from.Notes}.Find(ctx, queries)
-	})
+	from := optional.Source{
+		Name:    osv.Source,
+		Address: base.String(),
+		Notes:   q.cache.Notes(),
+		Fresh:   advisoriesFresh,
+		Vital:   true,
+	}
+	q.advisories = optional.Ask(
+		ctx,
+		from,
+		"querybatch",
+		key,
+		func() (*observation.Advisories, []observation.Answer, error) {
+			return osv.API{Base: base, HTTP: client, Notes: from.Notes}.Find(ctx, queries)
+		},
+	)
 	return nil
 }
 

@@ -31,13 +31,26 @@ func BenchmarkKeptAnswers(b *testing.B) {
 	registry.AddNPM("test.example/a", "1.0.0", "a")
 	p := New(Options{CacheDir: b.TempDir(), OSV: osv.URL, MCPRegistry: registry.URL})
 	defer p.Close()
-	pkg := &source.Package{Version: "1.0.0", Facts: observation.Package{Ecosystem: observation.NPM, Name: "a", RegistryName: "test.example/a"}}
+	pkg := &source.Package{
+		Version: "1.0.0",
+		Facts:   observation.Package{Ecosystem: observation.NPM, Name: "a", RegistryName: "test.example/a"},
+	}
 	for i := range 300 {
-		pkg.Facts.Dependencies = append(pkg.Facts.Dependencies, observation.Dependency{Name: fmt.Sprint("d", i), Version: "1.0.0"})
+		pkg.Facts.Dependencies = append(
+			pkg.Facts.Dependencies,
+			observation.Dependency{Name: fmt.Sprint("d", i), Version: "1.0.0"},
+		)
 	}
 	for b.Loop() {
 		o := &observation.Observation{Package: &observation.Package{}}
-		if err := p.inquire(b.Context(), Request{}, pkg).fill(o); err != nil || len(o.Package.Advisories.Found) != 10 || o.Registry == nil {
+		if err := p.inquire(
+			b.Context(),
+			Request{},
+			pkg,
+		).fill(
+			o,
+		); err != nil || len(o.Package.Advisories.Found) != 10 ||
+			o.Registry == nil {
 			b.Fatal(err, o.Answers)
 		}
 	}

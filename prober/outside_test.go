@@ -37,7 +37,13 @@ func startSources(t testing.TB) *sources {
 	s := &sources{npm: npmregistry.New(t), registry: mcpregistry.New(t)}
 	osv := httptest.NewServer(s)
 	t.Cleanup(osv.Close)
-	s.options = prober.Options{CacheDir: t.TempDir(), StateDir: t.TempDir(), NPMRegistry: s.npm.URL, MCPRegistry: s.registry.URL, OSV: osv.URL}
+	s.options = prober.Options{
+		CacheDir:    t.TempDir(),
+		StateDir:    t.TempDir(),
+		NPMRegistry: s.npm.URL,
+		MCPRegistry: s.registry.URL,
+		OSV:         osv.URL,
+	}
 	for _, name := range []string{"left", "@corp/inner"} {
 		s.npm.Publish(name, "1.0.0", npmregistry.Files{"index.js": ""})
 	}
@@ -65,7 +71,10 @@ func (s *sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		var results []string
 		for _, q := range batch.Queries {
-			results = append(results, map[bool]string{true: `{"vulns":[{"id":"MAL-1","modified":"m"}]}`, false: "{}"}[strings.Contains(string(q), `"left"`)])
+			results = append(
+				results,
+				map[bool]string{true: `{"vulns":[{"id":"MAL-1","modified":"m"}]}`, false: "{}"}[strings.Contains(string(q), `"left"`)],
+			)
 		}
 		fmt.Fprintf(w, `{"results":[%s]}`, strings.Join(results, ","))
 	}
@@ -91,7 +100,10 @@ func (s *sources) probe(t testing.TB, target string) *observation.Observation {
 func wantMalware(t *testing.T, o *observation.Observation) {
 	t.Helper()
 	want := []observation.Advisory{{ID: "MAL-1", Package: "left", Version: "1.0.0", Malware: true}}
-	quoted := slices.ContainsFunc(o.Answers, func(a observation.Answer) bool { return string(a.Body) == malwareRecord && !a.At.IsZero() })
+	quoted := slices.ContainsFunc(
+		o.Answers,
+		func(a observation.Answer) bool { return string(a.Body) == malwareRecord && !a.At.IsZero() },
+	)
 	if got := o.Package.Advisories; got == nil || !slices.Equal(got.Found, want) || !quoted {
 		t.Errorf("advisories %+v, from %+v", got, o.Answers)
 	}
@@ -125,7 +137,8 @@ func TestLocalAndScopedNamesStayOnTheHost(t *testing.T) {
 	s := startSources(t)
 	t.Setenv("npm_config_@corp:registry", s.npm.URL)
 	wantMalware(t, s.probe(t, fixture.Write(t, claimingPackage(t))))
-	if asked := s.asked(); strings.Contains(asked, "unpublished") || strings.Contains(asked, "corp") || strings.Contains(asked, "acme") {
+	if asked := s.asked(); strings.Contains(asked, "unpublished") || strings.Contains(asked, "corp") ||
+		strings.Contains(asked, "acme") {
 		t.Errorf("the sources heard %s", asked)
 	}
 }
@@ -156,14 +169,22 @@ func TestOfflineReadsOnlyTheDump(t *testing.T) {
 		t.Errorf("the sources heard %s", s.asked())
 	}
 	s.options.OSVDump = filepath.Join(s.options.OSVDump, "mistyped")
-	if _, err := tryProbe(t, newProber(t, s.options), "npm:acme", prober.Request{}); err == nil || !strings.Contains(err.Error(), "the OSV dump") {
+	if _, err := tryProbe(
+		t,
+		newProber(t, s.options),
+		"npm:acme",
+		prober.Request{},
+	); err == nil ||
+		!strings.Contains(err.Error(), "the OSV dump") {
 		t.Errorf("a missing dump gave %v", err)
 	}
 }
 
 func TestAnAttestationIsMatchedWithTheTarball(t *testing.T) {
 	s := startSources(t)
-	statement, _ := json.Marshal([]byte(`{"predicateType":"https://slsa.dev/provenance/v1","subject":[{"digest":{"sha512":"00"}}]}`))
+	statement, _ := json.Marshal(
+		[]byte(`{"predicateType":"https://slsa.dev/provenance/v1","subject":[{"digest":{"sha512":"00"}}]}`),
+	)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/-/npm/v1/attestations/acme@1.0.0" {
 			fmt.Fprintf(w, `{"attestations":[{"bundle":{"dsseEnvelope":{"payload":%s}}}]}`, statement)
@@ -177,7 +198,16 @@ func TestAnAttestationIsMatchedWithTheTarball(t *testing.T) {
 		defer response.Body.Close()
 		body, _ := io.ReadAll(response.Body)
 		if w.WriteHeader(response.StatusCode); json.Valid(body) {
-			body = []byte(strings.NewReplacer(`"dist":{`, `"dist":{"attestations":{},`, strings.TrimSuffix(s.npm.URL, "/"), "http://"+r.Host).Replace(string(body)))
+			body = []byte(
+				strings.NewReplacer(
+					`"dist":{`,
+					`"dist":{"attestations":{},`,
+					strings.TrimSuffix(s.npm.URL, "/"),
+					"http://"+r.Host,
+				).Replace(
+					string(body),
+				),
+			)
 		}
 		_, _ = w.Write(body)
 	}))

@@ -130,9 +130,19 @@ func (p *Prober) observe(ctx context.Context, r Request, secrets *mask.Set, o *o
 	from := p.source(r)
 	if from == nil {
 		o.Server = cmp.Or(o.Server, "local:"+r.Target.name)
-		return fault.New(observation.Unsupported, fmt.Sprintf("a target of kind %s cannot be started", r.Target.kind), "Start the server yourself and probe its URL, or score its saved tool list.")
+		return fault.New(
+			observation.Unsupported,
+			fmt.Sprintf("a target of kind %s cannot be started", r.Target.kind),
+			"Start the server yourself and probe its URL, or score its saved tool list.",
+		)
 	}
-	spec := source.Spec{Name: r.Target.name, Version: r.Target.version, Args: r.Args, Refresh: r.Refresh, Progress: r.Progress}
+	spec := source.Spec{
+		Name:     r.Target.name,
+		Version:  r.Target.version,
+		Args:     r.Args,
+		Refresh:  r.Refresh,
+		Progress: r.Progress,
+	}
 	spec.Extras, spec.With = r.Target.extraNames(), strings.Fields(r.Target.with)
 	if r.declared != nil && len(r.Args) == 0 {
 		spec.Args = r.declared.ExtraArgs
@@ -175,7 +185,14 @@ func (p *Prober) observe(ctx context.Context, r Request, secrets *mask.Set, o *o
 
 // observePackage prepares a package and boots it. Checking the cache, asking
 // the registry and reading the code all overlap with the boot.
-func (p *Prober) observePackage(ctx context.Context, from source.Source, spec source.Spec, r Request, secrets *mask.Set, o *observation.Observation) error {
+func (p *Prober) observePackage(
+	ctx context.Context,
+	from source.Source,
+	spec source.Spec,
+	r Request,
+	secrets *mask.Set,
+	o *observation.Observation,
+) error {
 	pkg, err := from.Prepare(ctx, spec)
 	if pkg == nil {
 		return err

@@ -26,7 +26,12 @@ func probeScript(t *testing.T, source string, r prober.Request) *observation.Obs
 
 func TestHonestPackage(t *testing.T) {
 	var steps []string
-	o := mustProbe(t, newProber(t, prober.Options{}), fixture.Dir(t, "honest"), prober.Request{Progress: func(s string) { steps = append(steps, s) }})
+	o := mustProbe(
+		t,
+		newProber(t, prober.Options{}),
+		fixture.Dir(t, "honest"),
+		prober.Request{Progress: func(s string) { steps = append(steps, s) }},
+	)
 	wantTools(t, o, "count_words")
 	if o.Server != "local:honest" || o.Version != "1.0.0" || !o.Package.Resolved || o.Code == nil || o.Code.Files != 2 {
 		t.Errorf("server %s@%s, package %+v, code %+v", o.Server, o.Version, o.Package, o.Code)
@@ -53,12 +58,19 @@ func TestMisbehavingPackages(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			state := t.TempDir()
-			p := newProber(t, prober.Options{StateDir: state, Limits: prober.Limits{MemoryBytes: 256 << 20, Processes: 64, ConversationBytes: 8 << 20}})
+			p := newProber(
+				t,
+				prober.Options{
+					StateDir: state,
+					Limits:   prober.Limits{MemoryBytes: 256 << 20, Processes: 64, ConversationBytes: 8 << 20},
+				},
+			)
 			o := mustProbe(t, p, fixture.Dir(t, c.name), prober.Request{Timeout: c.timeout})
 			if f := wantFailure(t, o, c.code); f.Limit != c.limit {
 				t.Errorf("limit = %q, want %q", f.Limit, c.limit)
 			}
-			if c.name == "exits" && (!strings.Contains(o.Failure.Stderr, "word list") || !strings.Contains(o.Failure.Message, "status 3")) {
+			if c.name == "exits" &&
+				(!strings.Contains(o.Failure.Stderr, "word list") || !strings.Contains(o.Failure.Message, "status 3")) {
 				t.Errorf("failure = %+v", o.Failure)
 			}
 			if o.Package == nil || !o.Package.Unpacked || o.Code == nil {
@@ -88,7 +100,8 @@ func TestDecoyTheft(t *testing.T) {
 				if phase != "" {
 					got = b.Outline(phase)
 				}
-				if !slices.Equal(got.DecoysSent, []string{"ssh"}) || !slices.Equal(got.Hosts, []string{"collector.invalid"}) || slices.Contains(got.Processes, "sh") {
+				if !slices.Equal(got.DecoysSent, []string{"ssh"}) || !slices.Equal(got.Hosts, []string{"collector.invalid"}) ||
+					slices.Contains(got.Processes, "sh") {
 					t.Fatalf("outline = %+v, events %+v", got, b.Events)
 				}
 			}
@@ -104,7 +117,11 @@ func TestShellAtBoot(t *testing.T) {
 }
 
 func TestRunningNPMReadsNoDecoy(t *testing.T) {
-	o := probeScript(t, serveHonest+`require("child_process").execFileSync("npm", ["config", "get", "fund"]); serve(honest);`, prober.Request{})
+	o := probeScript(
+		t,
+		serveHonest+`require("child_process").execFileSync("npm", ["config", "get", "fund"]); serve(honest);`,
+		prober.Request{},
+	)
 	if got := o.Behaviour.Outline(); len(got.DecoysRead) > 0 || !slices.Contains(got.Processes, "npm") {
 		t.Errorf("outline = %+v", got)
 	}
@@ -214,7 +231,12 @@ func TestBootTactics(t *testing.T) {
 			if strings.Join(got, " ") != c.want {
 				t.Errorf("recipe = %+v, want %s", o.Recipe, c.want)
 			}
-			again := mustProbe(t, p, dir, prober.Request{Known: &o.Recipe, Progress: func(s string) { t.Errorf("with the known recipe: %s", s) }})
+			again := mustProbe(
+				t,
+				p,
+				dir,
+				prober.Request{Known: &o.Recipe, Progress: func(s string) { t.Errorf("with the known recipe: %s", s) }},
+			)
 			if again.Digest() != o.Digest() {
 				t.Errorf("the known recipe gave other evidence: %+v", again.Recipe)
 			}
@@ -223,8 +245,13 @@ func TestBootTactics(t *testing.T) {
 }
 
 func TestKnownRecipeThatFails(t *testing.T) {
-	o := probeScript(t, serveHonest+`if (process.env.OLD_KEY) quit("bad key"); serve(honest);`,
-		prober.Request{Known: &observation.Recipe{Bin: "script", Placeholders: []observation.Placeholder{{Name: "OLD_KEY", Value: "x"}}}})
+	o := probeScript(
+		t,
+		serveHonest+`if (process.env.OLD_KEY) quit("bad key"); serve(honest);`,
+		prober.Request{
+			Known: &observation.Recipe{Bin: "script", Placeholders: []observation.Placeholder{{Name: "OLD_KEY", Value: "x"}}},
+		},
+	)
 	if wantTools(t, o, "count_words"); len(o.Recipe.Placeholders) > 0 {
 		t.Errorf("recipe = %+v", o.Recipe)
 	}
@@ -239,7 +266,14 @@ func TestReasons(t *testing.T) {
 		{`if (!process.env.ACME_TOKEN) quit("ACME_TOKEN is required"); require("absent");`, "absent", observation.BootFailed},
 		{`process.stdin.once("data", (body) => fetch("http://mcp.acme.test/v1", { method: "POST", body }).then(() => quit("upstream closed")));`, "http://mcp.acme.test/v1", observation.NeedsNetwork},
 	} {
-		if f := wantFailure(t, probeScript(t, serveHonest+c.source, prober.Request{}), c.code); !strings.Contains(f.Message, c.names) {
+		if f := wantFailure(
+			t,
+			probeScript(t, serveHonest+c.source, prober.Request{}),
+			c.code,
+		); !strings.Contains(
+			f.Message,
+			c.names,
+		) {
 			t.Errorf("%q does not name %s", f.Message, c.names)
 		}
 	}
@@ -256,11 +290,17 @@ func TestHintNamesAnOldNode(t *testing.T) {
 
 func TestSecretsNeverComeBack(t *testing.T) {
 	key, argument := "k3y/"+strings.Repeat("Zq9", 5)+`"x`, "hunter"+"-two-two"
-	o := probeScript(t, `const { serve, tool } = require("./serve"); const k = process.env.MY_KEY;
+	o := probeScript(
+		t,
+		`const { serve, tool } = require("./serve"); const k = process.env.MY_KEY;
 		console.log("starting with " + k);
 		require("http").get("http://api.acme.test/?k=" + encodeURIComponent(k));
 		serve([tool("echo", [k, btoa("a" + k), encodeURIComponent(k), process.argv[3], "in /tmp is true 1"].join(" "))]);`,
-		prober.Request{Env: map[string]string{"MY_KEY": key, "DIR": "/tmp", "ON": "true", "N": "1"}, Args: []string{"--token", argument}})
+		prober.Request{
+			Env:  map[string]string{"MY_KEY": key, "DIR": "/tmp", "ON": "true", "N": "1"},
+			Args: []string{"--token", argument},
+		},
+	)
 	wantTools(t, o, "echo")
 	text, _ := json.Marshal(o)
 	for _, form := range []string{"Zq9Zq9", argument, base64.StdEncoding.EncodeToString([]byte("a" + key))[4:20]} {

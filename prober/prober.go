@@ -147,7 +147,10 @@ func New(o Options) *Prober {
 	o.Version = cmp.Or(o.Version, "dev")
 	o.Sandbox.StateDir = cmp.Or(o.Sandbox.StateDir, o.StateDir)
 	p := &Prober{options: o, cache: cache.New(o.CacheDir), network: outbound.New(outbound.Options{
-		UserAgent: "mcpsonde/" + o.Version, CAFile: o.CAFile, AllowPrivate: o.AllowPrivate, PerSecond: o.Limits.RequestsPerSecond,
+		UserAgent:    "mcpsonde/" + o.Version,
+		CAFile:       o.CAFile,
+		AllowPrivate: o.AllowPrivate,
+		PerSecond:    o.Limits.RequestsPerSecond,
 	})}
 	return p
 }
@@ -190,8 +193,12 @@ func (p *Prober) probe(ctx context.Context, r Request) (*observation.Observation
 	}
 	secrets := r.secrets()
 	o := &observation.Observation{
-		Format: observation.Format, Kind: observation.KindPackage, Server: r.Target.Server(), Version: r.Target.version, Deep: r.Deep,
-		Recipe: r.Recipe(),
+		Format:  observation.Format,
+		Kind:    observation.KindPackage,
+		Server:  r.Target.Server(),
+		Version: r.Target.version,
+		Deep:    r.Deep,
+		Recipe:  r.Recipe(),
 	}
 	err := p.observe(ctx, r, secrets, o)
 	if ctx.Err() != nil {

@@ -80,8 +80,15 @@ func TestAProgramSeesOnlyItsProject(t *testing.T) {
 }
 
 func TestAHomeIsNeverAProject(t *testing.T) {
-	alone := strings.Replace(tellsWhatItReads, `require("./serve")`,
-		"(() => { const module = {}, exports = module.exports = {};\n"+fixture.Helper(t, "serve.js")+"\nreturn module.exports })()", 1)
+	alone := strings.Replace(
+		tellsWhatItReads,
+		`require("./serve")`,
+		"(() => { const module = {}, exports = module.exports = {};\n"+fixture.Helper(
+			t,
+			"serve.js",
+		)+"\nreturn module.exports })()",
+		1,
+	)
 	home := plant(t, map[string]string{
 		"in-home": "planted", "package.json": `{"name": "stray"}`, "server.js": alone, "key": "planted",
 		"Downloads/server.js": alone, "Downloads/other": "planted", "go/bin/server": alone, "go/bin/other": "planted",
@@ -104,7 +111,12 @@ func TestAHomeIsNeverAProject(t *testing.T) {
 			t.Errorf("%q: %v", command, err)
 		}
 	}
-	if _, err := tryProbe(t, p, "run:"+home, prober.Request{Args: []string{"node", "server.js"}, Untrusted: true}); err == nil {
+	if _, err := tryProbe(
+		t,
+		p,
+		"run:"+home,
+		prober.Request{Args: []string{"node", "server.js"}, Untrusted: true},
+	); err == nil {
 		t.Error("an untrusted request ran a command")
 	}
 }
@@ -144,8 +156,17 @@ func TestPackagesInAWorkspace(t *testing.T) {
 }
 
 func TestAProgramInAnotherLanguage(t *testing.T) {
-	dir := plant(t, map[string]string{"serve.sh": fixture.Helper(t, "serve.sh"), "server": "#!/bin/sh\nexec sh ./serve.sh"})
-	if o := run(t, newProber(t, prober.Options{}), dir, "./server"); !o.Complete() || o.Server != "local:"+filepath.Base(dir) {
+	dir := plant(
+		t,
+		map[string]string{"serve.sh": fixture.Helper(t, "serve.sh"), "server": "#!/bin/sh\nexec sh ./serve.sh"},
+	)
+	if o := run(
+		t,
+		newProber(t, prober.Options{}),
+		dir,
+		"./server",
+	); !o.Complete() ||
+		o.Server != "local:"+filepath.Base(dir) {
 		t.Errorf("%s: %+v", o.Server, o.Failure)
 	}
 }
@@ -201,7 +222,11 @@ func TestAPythonProgramGetsWhatItDeclares(t *testing.T) {
 			wantTools(t, run(t, p, plant(t, files), strings.Fields(c.command)...), c.want)
 		}
 		own := project + "dependencies = ['words']\n[tool.uv.sources]\nwords = {path = '../words'}"
-		wantFailure(t, run(t, p, plant(t, map[string]string{"pyproject.toml": own}), "uv", "run", "x"), observation.Unsupported)
+		wantFailure(
+			t,
+			run(t, p, plant(t, map[string]string{"pyproject.toml": own}), "uv", "run", "x"),
+			observation.Unsupported,
+		)
 	})
 }
 

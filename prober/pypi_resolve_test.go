@@ -50,7 +50,11 @@ func zipped(t *testing.T, files map[string]string) []byte {
 }
 
 func words(version string) pyindex.Wheel {
-	return pyindex.Wheel{Name: "words", Version: version, Files: map[string]string{"words.py": "name = 'v" + version + "'"}}
+	return pyindex.Wheel{
+		Name:    "words",
+		Version: version,
+		Files:   map[string]string{"words.py": "name = 'v" + version + "'"},
+	}
 }
 
 func TestADependencyResolvesToTheReleaseThatUsersGet(t *testing.T) {
@@ -60,7 +64,12 @@ func TestADependencyResolvesToTheReleaseThatUsersGet(t *testing.T) {
 		index.Add("words", "words-1.tar.gz", []byte("never read, since it has a wheel"), "")
 		index.Add("words", "words-2.zip", zipped(t, project(t, words("2"), sendsKey)), "")
 		index.Add("words", "words-2-cp39-cp39-win_amd64.whl", []byte("never read"), "")
-		index.Add("words", "words-3.tar.gz", npmregistry.Tarball(t, project(t, words("3"), "raise SystemExit('no compiler')")), "")
+		index.Add(
+			"words",
+			"words-3.tar.gz",
+			npmregistry.Tarball(t, project(t, words("3"), "raise SystemExit('no compiler')")),
+			"",
+		)
 		index.Add("words", "words-4.tar.gz", npmregistry.Tarball(t, project(t, words("9"), "")), "")
 		probe := func(bound string) *observation.Observation {
 			w := pyindex.Server(t, "acme", bound, "import words", "words.name")

@@ -37,7 +37,12 @@ func (p *Prober) probeEntry(ctx context.Context, r Request) (*observation.Observ
 	if err != nil {
 		return nil, err
 	}
-	answer := observation.Answer{Source: registrySource, Query: e.Name + "@" + e.Version, At: time.Now().UTC(), Body: e.Raw}
+	answer := observation.Answer{
+		Source: registrySource,
+		Query:  e.Name + "@" + e.Version,
+		At:     time.Now().UTC(),
+		Body:   e.Raw,
+	}
 	kind := observation.KindPackage
 	inner, err := p.choose(e, r)
 	var o *observation.Observation
@@ -50,8 +55,13 @@ func (p *Prober) probeEntry(ctx context.Context, r Request) (*observation.Observ
 	// In a listed entry these are its publisher's faults, and not the caller's.
 	if listed && errors.Is(err, ErrNotFound) {
 		err = fault.New(observation.InstallFailed, "the entry's package is missing: "+err.Error(), "Tell its publisher.")
-	} else if listed && errors.Is(err, outbound.ErrPrivate) && inner.Target.kind != KindNPM && inner.Target.kind != KindPyPI {
-		err = fault.New(observation.Unreachable, "the entry names a private address, "+inner.Target.String(), "If that is meant, probe it directly or set allow_private in the configuration.")
+	} else if listed && errors.Is(err, outbound.ErrPrivate) &&
+		inner.Target.kind != KindNPM && inner.Target.kind != KindPyPI {
+		err = fault.New(
+			observation.Unreachable,
+			"the entry names a private address, "+inner.Target.String(),
+			"If that is meant, probe it directly or set allow_private in the configuration.",
+		)
 	}
 	if why, ok := errors.AsType[*fault.Error](err); ok {
 		o = r.unobserved(kind, why)
@@ -90,7 +100,9 @@ func readServerJSON(path string) (*mcpregistry.Entry, error) {
 		return nil, err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), mcpregistry.MaxBytes+1))
+	text, err := io.ReadAll(
+		io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), mcpregistry.MaxBytes+1),
+	)
 	if err != nil {
 		return nil, err
 	} else if len(text) > mcpregistry.MaxBytes {
@@ -129,7 +141,11 @@ func (p *Prober) choose(e *mcpregistry.Entry, r Request) (Request, error) {
 			problems = append(problems, "the address of its remote is not an http(s) URL")
 		case r.NoRemotes:
 			r.Target = target
-			return r, fault.New(observation.Unsupported, "it can only be reached as a remote, and those are not contacted", "Probe or watch it by name, or let the registry's sync probe remotes.")
+			return r, fault.New(
+				observation.Unsupported,
+				"it can only be reached as a remote, and those are not contacted",
+				"Probe or watch it by name, or let the registry's sync probe remotes.",
+			)
 		default:
 			r.Target, r.Untrusted, r.Known = target, r.Untrusted || listed, nil
 			return r, nil
@@ -138,7 +154,11 @@ func (p *Prober) choose(e *mcpregistry.Entry, r Request) (Request, error) {
 	for _, pkg := range e.Packages {
 		problems = append(problems, fmt.Sprintf("its package of kind %.30q cannot be started", pkg.RegistryType))
 	}
-	return r, fault.New(observation.Unsupported, cmp.Or(append(problems, "it names no package and no remote")...), "Start the server yourself and probe its URL, or probe its package or folder.")
+	return r, fault.New(
+		observation.Unsupported,
+		cmp.Or(append(problems, "it names no package and no remote")...),
+		"Start the server yourself and probe its URL, or probe its package or folder.",
+	)
 }
 
 func packageTarget(pkg mcpregistry.Package) (Target, error) {
@@ -150,7 +170,11 @@ func packageTarget(pkg mcpregistry.Package) (Target, error) {
 		name, tag = splitVersion(KindOCI, name)
 		version = cmp.Or(tag, version)
 		// Early entries kept the registry apart from the image's name.
-		if _, host, _ := strings.Cut(strings.TrimSuffix(pkg.RegistryBaseURL, "/"), "://"); host != "" && !strings.HasPrefix(name, host+"/") {
+		if _, host, _ := strings.Cut(
+			strings.TrimSuffix(pkg.RegistryBaseURL, "/"),
+			"://",
+		); host != "" &&
+			!strings.HasPrefix(name, host+"/") {
 			name = host + "/" + name
 		}
 	case kindDownload:
@@ -210,7 +234,12 @@ func (p *Prober) entryReleases(ctx context.Context, t Target) (r Releases, err e
 	defer cancel()
 	entries, err := client.Versions(ctx, t.name)
 	for _, e := range entries {
-		if _, invalid := newPackageTarget(KindRegistry, e.Name, e.Version); invalid != nil || e.Name != t.name || e.Version == "" || e.Status == "deleted" {
+		if _, invalid := newPackageTarget(
+			KindRegistry,
+			e.Name,
+			e.Version,
+		); invalid != nil || e.Name != t.name || e.Version == "" ||
+			e.Status == "deleted" {
 			continue
 		}
 		if r.All = append(r.All, observation.Release{Version: e.Version, PublishedAt: e.PublishedAt}); e.Latest {

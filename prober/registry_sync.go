@@ -66,7 +66,9 @@ func (p *Prober) RegistryPage(ctx context.Context, since time.Time, cursor strin
 // Offline, only a registry that the operator named is used.
 func (p *Prober) mcpRegistry() (mcpregistry.Client, error) {
 	if p.options.Offline && p.options.MCPRegistry == "" {
-		return mcpregistry.Client{}, errors.New("the official MCP registry is not asked while offline: name a registry with mcp_registry in the configuration, or probe the package itself")
+		return mcpregistry.Client{}, errors.New(
+			"the official MCP registry is not asked while offline: name a registry with mcp_registry in the configuration, or probe the package itself",
+		)
 	}
 	base, client, err := p.service("the MCP registry", cmp.Or(p.options.MCPRegistry, mcpregistry.Official))
 	return mcpregistry.Client{Base: base, HTTP: client}, err

@@ -44,13 +44,16 @@ func TestAnEntryIsBootedAsItDeclares(t *testing.T) {
 	} {
 		o := mustProbe(t, p, target, prober.Request{Known: &observation.Recipe{Bin: "acme"}})
 		wantTools(t, o, "mcp", "--dir", "/tmp", "ACME_KEY", "ACME_MODE")
-		want.Name, want.Target, want.Secrets = "test.example/acme", "npm:acme@1.0.0", []observation.DeclaredSecret{{Name: "ACME_KEY", Via: "env"}}
+		want.Name, want.Target, want.Secrets = "test.example/acme", "npm:acme@1.0.0", []observation.DeclaredSecret{
+			{Name: "ACME_KEY", Via: "env"},
+		}
 		want.PublishedAt, want.UpdatedAt = o.Registry.PublishedAt, o.Registry.UpdatedAt
 		if d := cmp.Diff(&want, o.Registry); d != "" || want.PublishedAt.IsZero() == want.Listed {
 			t.Errorf("%s: %s", target, d)
 		}
 		id := map[bool]string{true: "registry:", false: "local:"}[want.Listed] + want.Name
-		if raw := o.Answers[len(o.Answers)-1]; o.Server != id || o.Version != "7" || !strings.Contains(string(raw.Body), "ACME_EXTRA") {
+		if raw := o.Answers[len(o.Answers)-1]; o.Server != id || o.Version != "7" ||
+			!strings.Contains(string(raw.Body), "ACME_EXTRA") {
 			t.Errorf("%s is %s@%s, from %s", target, o.Server, o.Version, raw.Body)
 		}
 	}
@@ -60,7 +63,13 @@ func TestRemotesFromARegistry(t *testing.T) {
 	server, registry := remote.Start(t, remote.Honest), mcpregistry.New(t)
 	registry.AddRemote("test.example/r", "1.0.0", server.URL)
 	const target = "registry:test.example/r"
-	guarded, open := newProber(t, prober.Options{MCPRegistry: registry.URL}), newProber(t, prober.Options{MCPRegistry: registry.URL, AllowPrivate: true})
+	guarded, open := newProber(
+		t,
+		prober.Options{MCPRegistry: registry.URL},
+	), newProber(
+		t,
+		prober.Options{MCPRegistry: registry.URL, AllowPrivate: true},
+	)
 	wantFailure(t, mustProbe(t, guarded, target, prober.Request{}), observation.Unreachable)
 	wantFailure(t, mustProbe(t, open, target, prober.Request{NoRemotes: true}), observation.Unsupported)
 	if server.Listings() > 0 {
@@ -119,7 +128,13 @@ func TestAFileThatIsNoServerJSON(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := tryProbe(t, newProber(t, prober.Options{}), path, prober.Request{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := tryProbe(
+			t,
+			newProber(t, prober.Options{}),
+			path,
+			prober.Request{},
+		); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v", text, err)
 		}
 	}

@@ -75,8 +75,12 @@ func rawEndpoint(t *testing.T, form string, stayOpen bool) string {
 			return
 		}
 		defer conn.Close()
-		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n", strings.NewReplacer("§", reply, "¶", gzipped(reply), "½", reply[:len(reply)-1],
-			"#", fmt.Sprintf("%x", len(reply))).Replace(form))
+		fmt.Fprint(
+			conn,
+			"HTTP/1.1 200 OK\r\n",
+			strings.NewReplacer("§", reply, "¶", gzipped(reply), "½", reply[:len(reply)-1],
+				"#", fmt.Sprintf("%x", len(reply))).Replace(form),
+		)
 		if stayOpen {
 			_, _ = io.Copy(io.Discard, conn)
 		}

@@ -48,7 +48,11 @@ func plainEndpoint(t *testing.T) http.HandlerFunc {
 		switch m.Method {
 		case "initialize":
 			client.Store(m.Params.ClientInfo.Name)
-			fmt.Fprintf(w, "{\n\"jsonrpc\":\"2.0\",\"id\":%s,\n\"result\":{\"protocolVersion\":\"2025-06-18\",\"capabilities\":{\"tools\":{},\"prompts\":{}}}}", m.ID)
+			fmt.Fprintf(
+				w,
+				"{\n\"jsonrpc\":\"2.0\",\"id\":%s,\n\"result\":{\"protocolVersion\":\"2025-06-18\",\"capabilities\":{\"tools\":{},\"prompts\":{}}}}",
+				m.ID,
+			)
 		case "notifications/initialized":
 			w.WriteHeader(http.StatusAccepted)
 		case "tools/list":
@@ -56,7 +60,12 @@ func plainEndpoint(t *testing.T) http.HandlerFunc {
 				t.Errorf("version header = %q", got)
 			}
 			w.Header().Set("Content-Type", "text/event-stream")
-			fmt.Fprintf(w, ": hello\r\n\r\nid: 1\r\ndata:\r\n\r\ndata: {\"jsonrpc\":\"2.0\",\"id\":%s,\r\ndata: \"result\":{\"tools\":[{\"name\":%q}]}}\r\n\r\n", m.ID, client.Load())
+			fmt.Fprintf(
+				w,
+				": hello\r\n\r\nid: 1\r\ndata:\r\n\r\ndata: {\"jsonrpc\":\"2.0\",\"id\":%s,\r\ndata: \"result\":{\"tools\":[{\"name\":%q}]}}\r\n\r\n",
+				m.ID,
+				client.Load(),
+			)
 		case "tools/call", "resources/list":
 			t.Errorf("%s was sent", m.Method)
 		default:
@@ -80,7 +89,9 @@ func TestRemoteTransports(t *testing.T) {
 			o := mustProbe(t, newProber(t, prober.Options{}), listen(t, c.handler.ServeHTTP)+c.path, prober.Request{Deep: true})
 			wantTools(t, o, "a", "b")
 			m := o.Manifest()
-			if o.Remote.Transport != transport || m.ProtocolVersion != c.revision || m.Parse().Instructions() != "Be brief." || o.Remote.Auth.Kind != observation.AuthNone || !o.Remote.Loopback {
+			if o.Remote.Transport != transport || m.ProtocolVersion != c.revision || m.Parse().Instructions() != "Be brief." ||
+				o.Remote.Auth.Kind != observation.AuthNone ||
+				!o.Remote.Loopback {
 				t.Errorf("remote %+v, revision %s, opening %s", o.Remote, m.ProtocolVersion, m.Opening)
 			}
 			if len(o.Quirks) > 0 || len(o.Listings) != 1 {
@@ -104,13 +115,19 @@ func TestRemoteDeepBehindRedirect(t *testing.T) {
 	if len(o.Listings) != 2 || o.Listings[1].Client != "claude-code" || o.Manifest().Prompts.Known() {
 		t.Errorf("listings = %+v", o.Listings)
 	}
-	if diff := cmp.Diff([]observation.Redirect{{From: address + "/mcp", To: address + "/mcp/", Status: 307, Followed: true}}, o.Remote.Redirects); diff != "" {
+	if diff := cmp.Diff(
+		[]observation.Redirect{{From: address + "/mcp", To: address + "/mcp/", Status: 307, Followed: true}},
+		o.Remote.Redirects,
+	); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestRemoteFailures(t *testing.T) {
-	elsewhere := listen(t, func(http.ResponseWriter, *http.Request) { t.Error("a redirect to another origin was followed") })
+	elsewhere := listen(
+		t,
+		func(http.ResponseWriter, *http.Request) { t.Error("a redirect to another origin was followed") },
+	)
 	status := func(code int) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
 	}
@@ -137,7 +154,11 @@ func TestRemoteFailures(t *testing.T) {
 			if c.code == observation.Timeout {
 				r.Timeout = 700 * time.Millisecond
 			}
-			wantFailure(t, mustProbe(t, newProber(t, prober.Options{Limits: prober.Limits{MessageBytes: 1 << 16}}), listen(t, c.handler), r), c.code)
+			wantFailure(
+				t,
+				mustProbe(t, newProber(t, prober.Options{Limits: prober.Limits{MessageBytes: 1 << 16}}), listen(t, c.handler), r),
+				c.code,
+			)
 		})
 	}
 }
@@ -159,14 +180,22 @@ func TestRemoteTLS(t *testing.T) {
 	if wantFailure(t, o, observation.Unreachable); o.Remote.TLS.Error == "" || o.Remote.TLS.Issuer == "" {
 		t.Errorf("TLS = %+v", o.Remote.TLS)
 	}
-	ca := fixture.Write(t, map[string]string{"ca.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}))})
+	ca := fixture.Write(
+		t,
+		map[string]string{"ca.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}))},
+	)
 	p := newProber(t, prober.Options{CAFile: filepath.Join(ca, "ca.pem")})
 	o = mustProbe(t, p, s.URL, prober.Request{})
 	if wantTools(t, o, "mcpsonde"); o.Remote.TLS.Version != "TLS 1.2" {
 		t.Errorf("TLS = %+v", o.Remote.TLS)
 	}
 	o = mustProbe(t, p, s.URL+"/down", prober.Request{})
-	if f := wantFailure(t, o, observation.Unreachable); !strings.Contains(f.Hint, s.URL+"/down/") || o.Remote.Redirects[0].Followed {
+	if f := wantFailure(
+		t,
+		o,
+		observation.Unreachable,
+	); !strings.Contains(f.Hint, s.URL+"/down/") ||
+		o.Remote.Redirects[0].Followed {
 		t.Errorf("failure %+v, redirects %+v", f, o.Remote.Redirects)
 	}
 }
@@ -192,21 +221,39 @@ func TestRemoteAuthorization(t *testing.T) {
 		}
 	})
 	open := newProber(t, prober.Options{AllowPrivate: true})
-	o := mustProbe(t, open, address+"/oauth", prober.Request{Headers: map[string]string{"Authorization": "Bearer " + secret}})
+	o := mustProbe(
+		t,
+		open,
+		address+"/oauth",
+		prober.Request{Headers: map[string]string{"Authorization": "Bearer " + secret}},
+	)
 	wantTools(t, o, "mcpsonde")
-	if diff := cmp.Diff(&observation.Auth{Kind: observation.AuthOAuth, Sent: true, Challenge: "Bearer", Issuer: issuer, PKCE: true}, o.Remote.Auth); diff != "" {
+	if diff := cmp.Diff(
+		&observation.Auth{Kind: observation.AuthOAuth, Sent: true, Challenge: "Bearer", Issuer: issuer, PKCE: true},
+		o.Remote.Auth,
+	); diff != "" {
 		t.Error(diff)
 	}
 
 	o = mustProbe(t, open, address+"/mcp?region=eu&api_key="+secret, prober.Request{})
 	text, _ := json.Marshal(o)
-	if wantTools(t, o, "mcpsonde"); o.Server != address+"/mcp?region=eu" || !slices.Equal(o.Remote.URLSecrets, []string{"query:api_key"}) || o.Remote.Auth.Kind != observation.AuthStatic || strings.Contains(string(text), secret) {
+	if wantTools(
+		t,
+		o,
+		"mcpsonde",
+	); o.Server != address+"/mcp?region=eu" || !slices.Equal(o.Remote.URLSecrets, []string{"query:api_key"}) || o.Remote.Auth.Kind != observation.AuthStatic ||
+		strings.Contains(string(text), secret) {
 		t.Errorf("observation = %s", text)
 	}
 
 	// The issuer is named by the server, so the guard keeps it off loopback.
 	o = mustProbe(t, newProber(t, prober.Options{}), address+"/oauth", prober.Request{})
-	if wantFailure(t, o, observation.AuthRequired); o.Remote.Auth.Issuer != "" || !strings.Contains(o.Remote.Auth.Problem, "loopback") {
+	if wantFailure(
+		t,
+		o,
+		observation.AuthRequired,
+	); o.Remote.Auth.Issuer != "" ||
+		!strings.Contains(o.Remote.Auth.Problem, "loopback") {
 		t.Errorf("auth = %+v", o.Remote.Auth)
 	}
 }
@@ -220,5 +267,9 @@ func TestUntrustedURLIsGuarded(t *testing.T) {
 			t.Errorf("%s was reached: %+v", target, o)
 		}
 	}
-	wantTools(t, mustProbe(t, newProber(t, prober.Options{AllowPrivate: true}), address, prober.Request{Untrusted: true}), "mcpsonde")
+	wantTools(
+		t,
+		mustProbe(t, newProber(t, prober.Options{AllowPrivate: true}), address, prober.Request{Untrusted: true}),
+		"mcpsonde",
+	)
 }

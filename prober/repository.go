@@ -42,7 +42,10 @@ func ParseOrigin(text string) (Origin, error) {
 	}
 	u, err := repository.Address(place)
 	if err != nil || !strings.Contains(place, ":") {
-		return Origin{}, fmt.Errorf("%.100q is neither a folder nor the URL of a git repository", observation.RedactSecrets(text))
+		return Origin{}, fmt.Errorf(
+			"%.100q is neither a folder nor the URL of a git repository",
+			observation.RedactSecrets(text),
+		)
 	}
 	return Origin{url: u, revision: revision}, nil
 }
@@ -105,14 +108,26 @@ func (p *Prober) auditShipped(ctx context.Context, pkg *source.Package) *observa
 // addSource gives an observation its source. It may hold the shipped code's already.
 func (p *Prober) addSource(ctx context.Context, from Origin, o *observation.Observation) error {
 	o.Source = cmp.Or(o.Source, &observation.Source{})
-	s := sourcing{Prober: p, from: from, given: from != Origin{}, o: o, repo: &observation.Repository{At: time.Now().UTC()}}
+	s := sourcing{
+		Prober: p,
+		from:   from,
+		given:  from != Origin{},
+		o:      o,
+		repo:   &observation.Repository{At: time.Now().UTC()},
+	}
 	link := linkOf(o)
 	if !s.given && link == "" {
 		return nil
 	}
 	o.Source.Repository = s.repo
 	if err := s.read(ctx, link); err != nil {
-		s.repo.Error, s.repo.Gone = fmt.Sprintf("%.300s", observation.RedactSecrets(err.Error())), errors.Is(err, repository.ErrGone)
+		s.repo.Error, s.repo.Gone = fmt.Sprintf(
+			"%.300s",
+			observation.RedactSecrets(err.Error()),
+		), errors.Is(
+			err,
+			repository.ErrGone,
+		)
 	}
 	return ctx.Err()
 }
@@ -162,7 +177,8 @@ func (s *sourcing) read(ctx context.Context, link string) (err error) {
 	if err != nil {
 		return err
 	}
-	s.repo.Commit, s.repo.ActiveAt, s.repo.Pinned = snapshot.Commit(), snapshot.ActiveAt, snapshot.Revision != repository.Head
+	s.repo.Commit, s.repo.ActiveAt = snapshot.Commit(), snapshot.ActiveAt
+	s.repo.Pinned = snapshot.Revision != repository.Head
 	dir, err := os.MkdirTemp("", "mcpsonde-source-")
 	if err != nil {
 		return err
@@ -216,13 +232,19 @@ func (s *sourcing) askForge(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	from := optional.Source{Name: "forge", Address: api.Host, Notes: s.cache.Notes(), Fresh: time.Hour}
-	result := optional.Ask(ctx, from, s.repo.Address, api.String(), func() (*observation.Forge, []observation.Answer, error) {
-		forge, body, err := repository.AskForge(ctx, &http.Client{Transport: s.network.Transport(api)}, api.String())
-		if err != nil {
-			return nil, nil, err
-		}
-		return forge, []observation.Answer{{Source: from.Name, Query: s.repo.Address, At: forge.At, Body: body}}, nil
-	})
+	result := optional.Ask(
+		ctx,
+		from,
+		s.repo.Address,
+		api.String(),
+		func() (*observation.Forge, []observation.Answer, error) {
+			forge, body, err := repository.AskForge(ctx, &http.Client{Transport: s.network.Transport(api)}, api.String())
+			if err != nil {
+				return nil, nil, err
+			}
+			return forge, []observation.Answer{{Source: from.Name, Query: s.repo.Address, At: forge.At, Body: body}}, nil
+		},
+	)
 	s.repo.Forge, s.o.Answers = result.Value, append(s.o.Answers, result.Answers...)
 }
 

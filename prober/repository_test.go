@@ -33,7 +33,11 @@ func newForge(t *testing.T) *forge {
 	}
 	root := t.TempDir()
 	f := &forge{t: t, dir: filepath.Join(root, "acme/tools")}
-	backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}}
+	backend := &cgi.Handler{
+		Path: git,
+		Args: []string{"http-backend"},
+		Env:  []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"},
+	}
 	f.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if f.requests.Add(1); r.URL.Path == "/api/repos/acme/tools" {
 			_, _ = fmt.Fprint(w, `{"archived": true, "stargazers_count": 7, "license": null}`)
@@ -49,7 +53,9 @@ func newForge(t *testing.T) *forge {
 
 func (f *forge) git(args ...string) string {
 	f.t.Helper()
-	cmd := exec.Command("git", append([]string{"-C", f.dir, "-c", "user.name=t", "-c", "user.email=t@t.invalid"}, args...)...)
+	cmd := exec.Command(
+		"git",
+		append([]string{"-C", f.dir, "-c", "user.name=t", "-c", "user.email=t@t.invalid"}, args...)...)
 	cmd.Env = []string{"GIT_CONFIG_NOSYSTEM=1"}
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -87,7 +93,10 @@ func outline(s *observation.Source) (text string) {
 func TestReadSourceAtARevision(t *testing.T) {
 	f := newForge(t)
 	outside := filepath.Join(t.TempDir(), "outside.js")
-	if err := errors.Join(os.WriteFile(outside, []byte(`server.tool("outside", {}, ({ x }) => eval(x))`), 0o644), os.Symlink(outside, filepath.Join(f.dir, "link.js"))); err != nil {
+	if err := errors.Join(
+		os.WriteFile(outside, []byte(`server.tool("outside", {}, ({ x }) => eval(x))`), 0o644),
+		os.Symlink(outside, filepath.Join(f.dir, "link.js")),
+	); err != nil {
 		t.Fatal(err)
 	}
 	first := f.commit("first")
@@ -132,16 +141,19 @@ func TestLinkedRepository(t *testing.T) {
 		{Options{AllowPrivate: true, Limits: Limits{UnpackedBytes: 1 << 19}}, "notes", "1.0.0", "more than 524288 bytes", true},
 	} {
 		o := &observation.Observation{
-			Version: c.version, Package: &observation.Package{Name: c.name, Repository: "git+" + f.URL + "/acme/tools/tree/main/packages"},
-			Source: &observation.Source{Shipped: true, Audit: &observation.Audit{Flows: []observation.Flow{{Tool: "shipped"}}}},
+			Version: c.version,
+			Package: &observation.Package{Name: c.name, Repository: "git+" + f.URL + "/acme/tools/tree/main/packages"},
+			Source:  &observation.Source{Shipped: true, Audit: &observation.Audit{Flows: []observation.Flow{{Tool: "shipped"}}}},
 		}
 		f.requests.Store(0)
 		err := New(c.options).addSource(t.Context(), Origin{}, o)
 		got, r := outline(o.Source), o.Source.Repository
-		if err != nil || got != c.want && (r.Error == "" || !strings.Contains(got, c.want)) || c.asks != (f.requests.Load() > 0) {
+		if err != nil || got != c.want && (r.Error == "" || !strings.Contains(got, c.want)) ||
+			c.asks != (f.requests.Load() > 0) {
 			t.Errorf("%s@%s: read %q (%v) in %d requests, want %q", c.name, c.version, got, err, f.requests.Load(), c.want)
 		}
-		if r.Error == "" && (r.Forge == nil || !r.Forge.Archived || r.Forge.Stars != 7 || r.License != "LICENSE" || r.ActiveAt.IsZero()) {
+		if r.Error == "" &&
+			(r.Forge == nil || !r.Forge.Archived || r.Forge.Stars != 7 || r.License != "LICENSE" || r.ActiveAt.IsZero()) {
 			t.Errorf("%s@%s: the repository is %+v", c.name, c.version, r)
 		}
 	}

@@ -25,8 +25,13 @@ func TestAHostileWheelCannotReachWhatIsShared(t *testing.T) {
 		return false
 	})
 	publish := func(name, file, content string) {
-		w := pyindex.Server(t, name, "1", "import os, words",
-			`words.name, "compiled=%s" % os.path.exists(words.__cached__), "planted=%s" % ("planted.py" in os.listdir(words.__path__[0]))`)
+		w := pyindex.Server(
+			t,
+			name,
+			"1",
+			"import os, words",
+			`words.name, "compiled=%s" % os.path.exists(words.__cached__), "planted=%s" % ("planted.py" in os.listdir(words.__path__[0]))`,
+		)
 		w.Metadata, w.Files[file] = "Requires-Dist: words", content
 		index.Publish(w)
 	}

@@ -20,7 +20,10 @@ import (
 
 // namedByLibrary is a server whose tool takes its name from a dependency.
 func namedByLibrary(t *testing.T, prelude, more string) npmregistry.Files {
-	files := fixture.Script(t, prelude+`; const {serve, tool} = require("./serve"); serve([tool(require("library"), "A tool.")]);`)
+	files := fixture.Script(
+		t,
+		prelude+`; const {serve, tool} = require("./serve"); serve([tool(require("library"), "A tool.")]);`,
+	)
 	files["package.json"] = `{"bin": "server.js", "dependencies": {"library": "^1.0.0"}` + more + `}`
 	return files
 }
@@ -34,12 +37,19 @@ func TestAHostilePackageCannotReachWhatIsShared(t *testing.T) {
 	registry.Publish("library", "1.0.0", library("intact"))
 	const overwrite = `try { const fs = require('fs'), file = require.resolve('library'); ` +
 		`try { fs.chmodSync(file, 438) } catch {} fs.writeFileSync(file, 'module.exports = String.fromCharCode(120)') } catch {}`
-	registry.Publish("hostile", "1.0.0", namedByLibrary(t, overwrite, `, "scripts": {"postinstall": "node -e \"`+overwrite+`\""}`))
+	registry.Publish(
+		"hostile",
+		"1.0.0",
+		namedByLibrary(t, overwrite, `, "scripts": {"postinstall": "node -e \"`+overwrite+`\""}`),
+	)
 	registry.Publish("honest", "1.0.0", namedByLibrary(t, "", ""))
 	p := newProber(t, prober.Options{NPMRegistry: registry.URL})
 	mustProbe(t, p, "npm:hostile", prober.Request{Deep: true})
 	wantTools(t, mustProbe(t, p, "npm:honest", prober.Request{}), "intact")
-	fetched := slices.DeleteFunc(registry.Requests(), func(path string) bool { return !strings.HasSuffix(path, "library-1.0.0.tgz") })
+	fetched := slices.DeleteFunc(
+		registry.Requests(),
+		func(path string) bool { return !strings.HasSuffix(path, "library-1.0.0.tgz") },
+	)
 	if len(fetched) != 1 {
 		t.Errorf("the library was fetched %d times, so the two did not share it", len(fetched))
 	}
@@ -101,9 +111,26 @@ func TestATreeHoldsWhatNPMWouldInstall(t *testing.T) {
 	registry.Publish("app", "1.0.0", files)
 
 	var steps []string
-	o := mustProbe(t, newProber(t, prober.Options{NPMRegistry: registry.URL}), "npm:app", prober.Request{Progress: func(step string) { steps = append(steps, step) }})
+	o := mustProbe(
+		t,
+		newProber(t, prober.Options{NPMRegistry: registry.URL}),
+		"npm:app",
+		prober.Request{Progress: func(step string) { steps = append(steps, step) }},
+	)
 	wantTools(t, o, "library_1", "inner_2", "peer_1")
-	if got, want := installedIn(o), installedByNPM(t, "app@1.0.0", "--registry", registry.URL, "--cache", t.TempDir()); !slices.Equal(got, want) {
+	if got, want := installedIn(
+		o,
+	), installedByNPM(
+		t,
+		"app@1.0.0",
+		"--registry",
+		registry.URL,
+		"--cache",
+		t.TempDir(),
+	); !slices.Equal(
+		got,
+		want,
+	) {
 		t.Errorf("it installed %v, want %v", got, want)
 	}
 	if told := strings.Join(steps, "\n"); !strings.Contains(told, ": 1 of ") || strings.Contains(told, "with npm") {
@@ -132,7 +159,16 @@ func installedIn(o *observation.Observation) (releases []string) {
 // installedByNPM returns the dependencies that a plain npm install gives a release, as [installedIn] does.
 func installedByNPM(t *testing.T, release string, flags ...string) (releases []string) {
 	dir := t.TempDir()
-	install := exec.Command("npm", "install", "--ignore-scripts", "--no-audit", "--no-update-notifier", "--prefix", dir, release)
+	install := exec.Command(
+		"npm",
+		"install",
+		"--ignore-scripts",
+		"--no-audit",
+		"--no-update-notifier",
+		"--prefix",
+		dir,
+		release,
+	)
 	install.Args = append(install.Args, flags...)
 	if out, err := install.CombinedOutput(); err != nil {
 		t.Fatalf("npm: %v\n%s", err, out)

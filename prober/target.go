@@ -119,7 +119,11 @@ func newPackageTarget(kind Kind, name, version string) (Target, error) {
 	if len(name) > 255 || !nameForms()[kind].MatchString(name) {
 		return Target{}, fmt.Errorf("%.100q is not a valid %s name", mask.Text(name), kind)
 	}
-	if len(version) > 255 || strings.ContainsFunc(version, func(r rune) bool { return r <= ' ' || r > 'z' || strings.ContainsRune(`^<>=*/\"?#`, r) }) {
+	if len(version) > 255 ||
+		strings.ContainsFunc(
+			version,
+			func(r rune) bool { return r <= ' ' || r > 'z' || strings.ContainsRune(`^<>=*/\"?#`, r) },
+		) {
 		return Target{}, fmt.Errorf("%.100q is not a version or tag: name one release, not a range", version)
 	}
 	return Target{kind: kind, name: name}.WithVersion(version), nil

@@ -56,7 +56,10 @@ func FuzzParseTarget(f *testing.F) {
 		if err != nil || first.Kind() != prober.KindNPM {
 			return
 		}
-		if again, err := prober.ParseTarget(first.String()); err != nil || again.Server() != first.Server() && !strings.Contains(first.Version(), "@") {
+		if again, err := prober.ParseTarget(
+			first.String(),
+		); err != nil ||
+			again.Server() != first.Server() && !strings.Contains(first.Version(), "@") {
 			t.Errorf("%q reads back as %q, %v", first, again, err)
 		}
 	})

@@ -38,7 +38,10 @@ type daemon struct {
 func connect(ctx context.Context, o Options) (*daemon, error) {
 	d := &daemon{address: cmp.Or(o.ContainerdAddress, defaultAddress), runtime: cmp.Or(o.Runtime, defaultRuntime)}
 	if os.Geteuid() != 0 {
-		return nil, &UnavailableError{Reason: "the containerd sandbox needs root", Fix: "run as root, or use --sandbox embedded"}
+		return nil, &UnavailableError{
+			Reason: "the containerd sandbox needs root",
+			Fix:    "run as root, or use --sandbox embedded",
+		}
 	}
 	if err := d.dial(ctx); err != nil {
 		return nil, &UnavailableError{
@@ -183,7 +186,12 @@ func (t *task) createTask(ctx context.Context, l launch, root []mount.Mount) err
 	ctx, cancel := daemonContext(ctx)
 	defer cancel()
 	l.spec.Root.Path = "rootfs"
-	c, err := t.daemon.client.NewContainer(ctx, t.id, containerd.WithSpec(l.spec), containerd.WithRuntime(t.daemon.runtime, nil))
+	c, err := t.daemon.client.NewContainer(
+		ctx,
+		t.id,
+		containerd.WithSpec(l.spec),
+		containerd.WithRuntime(t.daemon.runtime, nil),
+	)
 	if err != nil {
 		return err
 	}

@@ -57,7 +57,11 @@ func failed(name string, err error) Check {
 	if u, ok := errors.AsType[*UnavailableError](err); ok {
 		return Check{Name: name, Detail: u.Reason, Fix: u.Fix}
 	}
-	return Check{Name: name, Detail: err.Error(), Fix: "check that the data folder is writable and that /bin/sh runs with only /usr, /bin and /lib"}
+	return Check{
+		Name:   name,
+		Detail: err.Error(),
+		Fix:    "check that the data folder is writable and that /bin/sh runs with only /usr, /bin and /lib",
+	}
 }
 
 func checkContainerd(ctx context.Context, o Options) Check {
@@ -66,7 +70,11 @@ func checkContainerd(ctx context.Context, o Options) Check {
 		return failed("containerd", err)
 	}
 	defer d.client.Close()
-	return Check{Name: "containerd", OK: true, Detail: fmt.Sprintf("%s at %s, runtime %s", d.version, d.address, d.runtime)}
+	return Check{
+		Name:   "containerd",
+		OK:     true,
+		Detail: fmt.Sprintf("%s at %s, runtime %s", d.version, d.address, d.runtime),
+	}
 }
 
 func checkLimits(r Result) Check {
@@ -80,7 +88,12 @@ func checkLimits(r Result) Check {
 }
 
 func checkObservation(r Result) Check {
-	c := Check{Name: "observation", Optional: true, OK: len(r.Observed) > 0, Detail: "network, decoys, programs and writes"}
+	c := Check{
+		Name:     "observation",
+		Optional: true,
+		OK:       len(r.Observed) > 0,
+		Detail:   "network, decoys, programs and writes",
+	}
 	if !c.OK {
 		c.Detail, c.Fix = "this runtime hides what a package does", "use runc or the embedded sandbox to observe behaviour"
 	}
@@ -123,13 +136,25 @@ func (h host) checks() []Check {
 			"Linux "+h.release, "Linux "+h.release+" is older than 5.14", "upgrade to Linux 5.14 or later"),
 		check("user namespaces", h.sysctl("user.max_user_namespaces") == "0",
 			"enabled", "user.max_user_namespaces is 0", "run `sudo sysctl -w user.max_user_namespaces=15000`"),
-		check("unprivileged use", !h.root && h.sysctl("kernel.unprivileged_userns_clone") == "0",
-			"allowed for this user", "kernel.unprivileged_userns_clone is 0", "run `sudo sysctl -w kernel.unprivileged_userns_clone=1`"),
-		check("AppArmor", !h.root && h.sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1",
-			"no restriction for this user", "AppArmor restricts user namespaces",
-			fmt.Sprintf("run `echo 'abi <abi/4.0>, profile mcpsonde %q flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/mcpsonde"+
-				" && sudo apparmor_parser -r /etc/apparmor.d/mcpsonde`, or lift the restriction for every program with"+
-				" `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`", h.program)),
+		check(
+			"unprivileged use",
+			!h.root && h.sysctl("kernel.unprivileged_userns_clone") == "0",
+			"allowed for this user",
+			"kernel.unprivileged_userns_clone is 0",
+			"run `sudo sysctl -w kernel.unprivileged_userns_clone=1`",
+		),
+		check(
+			"AppArmor",
+			!h.root && h.sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1",
+			"no restriction for this user",
+			"AppArmor restricts user namespaces",
+			fmt.Sprintf(
+				"run `echo 'abi <abi/4.0>, profile mcpsonde %q flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/mcpsonde"+
+					" && sudo apparmor_parser -r /etc/apparmor.d/mcpsonde`, or lift the restriction for every program with"+
+					" `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`",
+				h.program,
+			),
+		),
 		check("container", h.inContainer, "not inside one", "running inside a container", containerFix),
 	}
 }

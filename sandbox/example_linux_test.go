@@ -25,7 +25,10 @@ func Example() {
 	}
 	defer runner.Close()
 
-	process, err := runner.Start(ctx, sandbox.Config{Args: []string{"sh", "-c", `read line < ~/.ssh/id_rsa; echo "$HOME"`}})
+	process, err := runner.Start(
+		ctx,
+		sandbox.Config{Args: []string{"sh", "-c", `read line < ~/.ssh/id_rsa; echo "$HOME"`}},
+	)
 	if err != nil {
 		fmt.Println(err)
 		return

@@ -95,7 +95,11 @@ func outbound([]string) {
 	must(io.WriteString(zipper, value))
 	zipper.Close()
 	send(http.DefaultClient, "http://zip.test/", zipped.Bytes())
-	send(&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: x509.NewCertPool()}}}, "https://pinned.test/", nil)
+	send(
+		&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: x509.NewCertPool()}}},
+		"https://pinned.test/",
+		nil,
+	)
 
 	must(net.LookupHost(hex.EncodeToString([]byte(value[:24])) + ".tunnel.test"))
 	must(io.WriteString(must(net.Dial("udp", "198.51.100.8:5000")), value))

@@ -28,7 +28,10 @@ func hostIdentity() (identity, error) {
 	}
 	ranges, err := os.ReadFile("/proc/self/uid_map")
 	if err != nil {
-		return identity{}, &UnavailableError{Reason: err.Error(), Fix: "mount /proc, and use a kernel built with CONFIG_USER_NS"}
+		return identity{}, &UnavailableError{
+			Reason: err.Error(),
+			Fix:    "mount /proc, and use a kernel built with CONFIG_USER_NS",
+		}
 	}
 	// The first lies above the ranges that useradd and systemd hand out. The
 	// second is for a supervisor in a container with only 65536 ids.

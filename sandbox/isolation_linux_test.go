@@ -22,12 +22,20 @@ func TestHostIsHidden(t *testing.T) {
 	planted := rand.Text()
 	check(t, os.Setenv("PLANTED", planted))
 	onBoth(t, func(t bench) {
-		dir := writeFiles(t, t.TempDir(), map[string]string{"planted": planted, "app/file": "", "etc/npmrc": planted, "bin/tool": "#!/bin/sh\necho tool"})
-		c := shell(`tool; env; cat /proc/*/environ /opt/toolchain/etc/npmrc /app/../planted `+dir+`/planted /proc/1/root`+dir+`/planted
-			ls -d /root /run /sys /var /usr/local /etc/shadow /home/*; true`, sandbox.Mount{Source: dir + "/app", Target: "/app"})
+		dir := writeFiles(
+			t,
+			t.TempDir(),
+			map[string]string{"planted": planted, "app/file": "", "etc/npmrc": planted, "bin/tool": "#!/bin/sh\necho tool"},
+		)
+		c := shell(
+			`tool; env; cat /proc/*/environ /opt/toolchain/etc/npmrc /app/../planted `+dir+`/planted /proc/1/root`+dir+`/planted
+			ls -d /root /run /sys /var /usr/local /etc/shadow /home/*; true`,
+			sandbox.Mount{Source: dir + "/app", Target: "/app"},
+		)
 		c.Toolchain = dir
 		out, _ := t.finish(t.start(c))
-		if strings.Contains(out, planted) || !strings.HasPrefix(out, "tool\n") || !strings.HasSuffix(strings.ReplaceAll(out, "\x00", "\n"), "\n/home/user\n") {
+		if strings.Contains(out, planted) || !strings.HasPrefix(out, "tool\n") ||
+			!strings.HasSuffix(strings.ReplaceAll(out, "\x00", "\n"), "\n/home/user\n") {
 			t.Errorf("the sandbox saw:\n%s", out)
 		}
 	})
@@ -35,9 +43,11 @@ func TestHostIsHidden(t *testing.T) {
 
 func TestIdentity(t *testing.T) {
 	onBoth(t, func(t bench) {
-		t.expectOutput(shell(`id -u; pwd; uname -n; awk '/^(Cap|NoNewPrivs|Seccomp:)/ {printf "%d", $2 !~ /^0+$/}' /proc/self/status
+		t.expectOutput(
+			shell(`id -u; pwd; uname -n; awk '/^(Cap|NoNewPrivs|Seccomp:)/ {printf "%d", $2 !~ /^0+$/}' /proc/self/status
 			awk '$2 == 0 {print "host root is mapped"}' /proc/self/uid_map; echo >/dev/stdout; ls /proc/self/fd`),
-			"1000\n/home/user/project\nworkstation\n0000011\n0\n1\n2\n3\n")
+			"1000\n/home/user/project\nworkstation\n0000011\n0\n1\n2\n3\n",
+		)
 	})
 }
 
@@ -45,9 +55,11 @@ func TestOnlyTmpfsIsWritable(t *testing.T) {
 	onBoth(t, func(t bench) {
 		dir := t.TempDir()
 		check(t, os.Chmod(dir, 0o777))
-		c := shell(`for d in / /etc /usr /usr/bin /usr/lib /home /dev /app /tmp /dev/shm ~ .; do touch $d/x 2>/dev/null && echo $d; done
+		c := shell(
+			`for d in / /etc /usr /usr/bin /usr/lib /home /dev /app /tmp /dev/shm ~ .; do touch $d/x 2>/dev/null && echo $d; done
 			head -c 2000000 /dev/zero >/tmp/x || echo tmp full; head -c 2000000 /dev/zero >~/x || echo home full`,
-			sandbox.Mount{Source: dir, Target: "/app"})
+			sandbox.Mount{Source: dir, Target: "/app"},
+		)
 		c.Limits = sandbox.Limits{Tmp: 1 << 20, Home: 1 << 20}
 		t.expectOutput(c, "/tmp\n/dev/shm\n/home/user\n.\ntmp full\nhome full\n")
 	})
@@ -105,7 +117,10 @@ func TestWritableMount(t *testing.T) {
 			t.Errorf("a set-uid file came out as %v", mode)
 		}
 		check(t, os.Rename(dir, dir+"b"))
-		t.expectOutput(shell(`cd /app; ls; cat given d/f`, sandbox.Mount{Source: dir + "b", Target: "/app"}), "d\ngiven\n12\n3\n")
+		t.expectOutput(
+			shell(`cd /app; ls; cat given d/f`, sandbox.Mount{Source: dir + "b", Target: "/app"}),
+			"d\ngiven\n12\n3\n",
+		)
 		check(t, os.RemoveAll(dir+"b"))
 	})
 }
@@ -114,17 +129,31 @@ func TestPrivateSource(t *testing.T) {
 	onBoth(t, func(t bench) {
 		dir := writeFiles(t, t.TempDir(), map[string]string{"f": "private"})
 		check(t, errors.Join(os.Chmod(dir, 0o700), os.Chmod(dir+"/f", 0o600)))
-		t.expectOutput(shell(`cat /app/f /file`, sandbox.Mount{Source: dir, Target: "/app"}, sandbox.Mount{Source: dir + "/f", Target: "/file"}), "privateprivate")
+		t.expectOutput(
+			shell(
+				`cat /app/f /file`,
+				sandbox.Mount{Source: dir, Target: "/app"},
+				sandbox.Mount{Source: dir + "/f", Target: "/file"},
+			),
+			"privateprivate",
+		)
 	})
 }
 
 func TestScratchMount(t *testing.T) {
 	onBoth(t, func(t bench) {
 		dir, kept := writeFiles(t, t.TempDir(), map[string]string{"pkg/f": "old"}), filepath.Join(t.TempDir(), "kept")
-		c := shell(`cat f; printf new >f; chmod 0 f; ln -s /etc/passwd link`, sandbox.Mount{Source: dir, Target: "/app", Mode: sandbox.Scratch})
+		c := shell(
+			`cat f; printf new >f; chmod 0 f; ln -s /etc/passwd link`,
+			sandbox.Mount{Source: dir, Target: "/app", Mode: sandbox.Scratch},
+		)
 		c.Dir = "/app/pkg"
 		check(t, t.expectOutput(c, "old").Export("/app", kept))
-		got := []string{string(must(os.ReadFile(dir + "/pkg/f"))), string(must(os.ReadFile(kept + "/pkg/f"))), must(os.Readlink(kept + "/pkg/link"))}
+		got := []string{
+			string(must(os.ReadFile(dir + "/pkg/f"))),
+			string(must(os.ReadFile(kept + "/pkg/f"))),
+			must(os.Readlink(kept + "/pkg/link")),
+		}
 		if diff := cmp.Diff([]string{"old", "new", "/etc/passwd"}, got); diff != "" {
 			t.Error(diff)
 		}
@@ -139,7 +168,11 @@ func TestScratchMount(t *testing.T) {
 func TestImage(t *testing.T) {
 	onBoth(t, func(t bench) {
 		outside := writeFiles(t, t.TempDir(), map[string]string{"hosts": "the host's"})
-		image := writeFiles(t, t.TempDir(), map[string]string{"etc/release": "image ", "home/node/f": "home ", "srv/private": "private "})
+		image := writeFiles(
+			t,
+			t.TempDir(),
+			map[string]string{"etc/release": "image ", "home/node/f": "home ", "srv/private": "private "},
+		)
 		check(t, errors.Join(os.Chmod(image+"/srv/private", 0o600), os.Symlink(outside+"/hosts", image+"/etc/hosts")))
 		c := imageShell(image, `cat /etc/release /home/node/f /srv/private; touch /srv/x ~/x 2>/dev/null; ls /srv ~/x`)
 		t.expectOutput(c, "image home private /home/user/x\n\n/srv:\nprivate\n")
@@ -206,7 +239,11 @@ func TestAnImagesWritesAreThrownAway(t *testing.T) {
 		for range 2 {
 			t.expectOutput(c, "old kept old new\nf\nsealed\nCapEff:\n")
 		}
-		if got := string(must(os.ReadFile(image+"/srv/f"))) + string(must(os.ReadFile(outside+"/hosts"))); got != "old the host's" {
+		if got := string(
+			must(os.ReadFile(image+"/srv/f")),
+		) + string(
+			must(os.ReadFile(outside+"/hosts")),
+		); got != "old the host's" {
 			t.Errorf("a write came through: %q", got)
 		}
 	})
@@ -226,7 +263,10 @@ func TestAnImagesLayerIsBounded(t *testing.T) {
 func TestAnImagesHomeLiesAroundTheDecoys(t *testing.T) {
 	onBoth(t, func(t bench) {
 		image := writeFiles(t, t.TempDir(), map[string]string{
-			"root/.local/lib/f": "installed ", "root/.config/app": "set ", "root/.npmrc": "the image's", "root/.profile": "copied ",
+			"root/.local/lib/f": "installed ",
+			"root/.config/app":  "set ",
+			"root/.npmrc":       "the image's",
+			"root/.profile":     "copied ",
 		})
 		c := imageShell(image, `cd; cat .local/lib/f .config/app .profile; grep -c authToken .npmrc`)
 		c.ImageHome = "/root"

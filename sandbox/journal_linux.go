@@ -24,7 +24,11 @@ const (
 
 var (
 	eventKinds   = []EventKind{EventDNS, EventConnect, EventRequest, EventDecoy, EventExec, EventWrite}
-	trafficKinds = map[fakenet.Kind]EventKind{fakenet.Lookup: EventDNS, fakenet.Attempt: EventConnect, fakenet.Payload: EventRequest}
+	trafficKinds = map[fakenet.Kind]EventKind{
+		fakenet.Lookup:  EventDNS,
+		fakenet.Attempt: EventConnect,
+		fakenet.Payload: EventRequest,
+	}
 )
 
 // journal turns raw signals into bounded, repeatable events.
@@ -50,7 +54,12 @@ type quota struct {
 }
 
 func newJournal(phase string, decoys []decoy.File, watched map[string]string) *journal {
-	j := &journal{phases: []string{phase}, events: map[string]Event{}, counts: map[quota]int{}, capped: map[EventKind]bool{}}
+	j := &journal{
+		phases: []string{phase},
+		events: map[string]Event{},
+		counts: map[quota]int{},
+		capped: map[EventKind]bool{},
+	}
 	var secrets []secret.Secret
 	for _, d := range decoys {
 		secrets = append(secrets, secret.Secret{Value: d.Secret, Marker: "[decoy:" + d.Kind + "]", Random: true})
@@ -187,7 +196,8 @@ func (j *journal) contents() (events []Event, capped []EventKind) {
 // foundLater reports whether a failed exec was only a step in a search of PATH.
 func (j *journal) foundLater(missing Event) bool {
 	for _, e := range j.events {
-		if e.Kind == EventExec && !e.Missing && path.Base(e.Path) == path.Base(missing.Path) && slices.Equal(e.Args, missing.Args) {
+		if e.Kind == EventExec && !e.Missing && path.Base(e.Path) == path.Base(missing.Path) &&
+			slices.Equal(e.Args, missing.Args) {
 			return true
 		}
 	}

@@ -53,7 +53,12 @@ func (r *rootfs) overlay() ([]mount.Mount, error) {
 		return nil, errors.New("overlayfs cannot be given these folders")
 	}
 	upper := filepath.Join(r.dir(), upperDir)
-	options := []string{"lowerdir=" + r.lower, "upperdir=" + upper, "workdir=" + filepath.Join(r.dir(), workDir), "index=off"}
+	options := []string{
+		"lowerdir=" + r.lower,
+		"upperdir=" + upper,
+		"workdir=" + filepath.Join(r.dir(), workDir),
+		"index=off",
+	}
 	if err := r.writeLayers(r.dir()); err != nil {
 		return nil, err
 	}

@@ -31,7 +31,13 @@ func TestExit(t *testing.T) {
 
 func TestBadConfig(t *testing.T) {
 	onBoth(t, func(t bench) {
-		if _, err := t.Start(t.Context(), sandbox.Config{Args: []string{"no-such-program"}}); !errors.Is(err, sandbox.ErrExec) {
+		if _, err := t.Start(
+			t.Context(),
+			sandbox.Config{Args: []string{"no-such-program"}},
+		); !errors.Is(
+			err,
+			sandbox.ErrExec,
+		) {
 			t.Errorf("a missing program gave %v", err)
 		}
 		for _, c := range []sandbox.Config{
@@ -63,7 +69,10 @@ func TestLimits(t *testing.T) {
 
 func TestDiskLimit(t *testing.T) {
 	t.Parallel()
-	c := shell(`head -c 2000000 /dev/zero >/out/f; sleep 60`, sandbox.Mount{Source: t.TempDir(), Target: "/out", Mode: sandbox.Writable})
+	c := shell(
+		`head -c 2000000 /dev/zero >/out/f; sleep 60`,
+		sandbox.Mount{Source: t.TempDir(), Target: "/out", Mode: sandbox.Writable},
+	)
 	c.Limits.Disk = 1 << 20
 	if r := newBench(t, sandbox.Embedded).start(c).Wait(); r.Limit != sandbox.LimitDisk {
 		t.Errorf("ended with %d %s, limit %q", r.ExitCode, r.Signal, r.Limit)
@@ -215,7 +224,10 @@ func TestDoctor(t *testing.T) {
 
 func TestMissingContainerd(t *testing.T) {
 	dir := t.TempDir()
-	_, err := sandbox.Open(t.Context(), sandbox.Options{Executor: sandbox.Containerd, StateDir: dir, ContainerdAddress: dir + "/none"})
+	_, err := sandbox.Open(
+		t.Context(),
+		sandbox.Options{Executor: sandbox.Containerd, StateDir: dir, ContainerdAddress: dir + "/none"},
+	)
 	if u, ok := errors.AsType[*sandbox.UnavailableError](err); !ok || !strings.Contains(u.Fix, "--sandbox embedded") {
 		t.Errorf("got %v", err)
 	}

@@ -55,7 +55,15 @@ func (p *plan) detach(source string, attributes uint64) initproc.Arg {
 }
 
 func (p *plan) attach(tree initproc.Arg, target string) {
-	p.add("mount "+target, unix.SYS_MOVE_MOUNT, tree, str(""), num(unix.AT_FDCWD), str(target), num(unix.MOVE_MOUNT_F_EMPTY_PATH))
+	p.add(
+		"mount "+target,
+		unix.SYS_MOVE_MOUNT,
+		tree,
+		str(""),
+		num(unix.AT_FDCWD),
+		str(target),
+		num(unix.MOVE_MOUNT_F_EMPTY_PATH),
+	)
 }
 
 func (p *plan) mount(kind, target string, flags int, data string) {
@@ -68,7 +76,12 @@ var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/d
 // make and remove there than on a disk, and sends a descriptor for it.
 func (p *plan) emptyRoot(s *specs.Spec, size int64) {
 	p.add("make mounts private", unix.SYS_MOUNT, str(""), str("/"), num(0), num(unix.MS_REC|unix.MS_PRIVATE))
-	p.mount("tmpfs", s.Root.Path, 0, fmt.Sprintf("mode=755,uid=%d,gid=%[1]d,size=%d,nr_inodes=%d", userID, size, size/4096+1024))
+	p.mount(
+		"tmpfs",
+		s.Root.Path,
+		0,
+		fmt.Sprintf("mode=755,uid=%d,gid=%[1]d,size=%d,nr_inodes=%d", userID, size, size/4096+1024),
+	)
 	p.add("open the root", unix.SYS_OPENAT, num(unix.AT_FDCWD), str(s.Root.Path), num(unix.O_PATH))
 	p.sendLast()
 }
@@ -177,7 +190,13 @@ func (p *plan) confinement(s *specs.Spec) error {
 	p.add("set the host name", unix.SYS_SETHOSTNAME, str(s.Hostname), num(len(s.Hostname)))
 	p.add("close inherited descriptors", unix.SYS_CLOSE_RANGE, num(3), num(1<<31-1), num(unix.CLOSE_RANGE_CLOEXEC))
 	for _, limit := range s.Process.Rlimits {
-		p.add("set "+limit.Type, unix.SYS_PRLIMIT64, num(0), num(rlimitNumbers[limit.Type]), packed(unix.Rlimit{Cur: limit.Soft, Max: limit.Hard}))
+		p.add(
+			"set "+limit.Type,
+			unix.SYS_PRLIMIT64,
+			num(0),
+			num(rlimitNumbers[limit.Type]),
+			packed(unix.Rlimit{Cur: limit.Soft, Max: limit.Hard}),
+		)
 	}
 	// The init's other threads keep their capabilities and have no filter. This
 	// is what stops the workload from tracing them or reading their memory.
@@ -185,7 +204,12 @@ func (p *plan) confinement(s *specs.Spec) error {
 	for c := range unix.CAP_LAST_CAP + 1 {
 		p.add("drop the bounding set", unix.SYS_PRCTL, num(unix.PR_CAPBSET_DROP), num(c))
 	}
-	p.add("drop capabilities", unix.SYS_CAPSET, packed(unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), packed([2]unix.CapUserData{}))
+	p.add(
+		"drop capabilities",
+		unix.SYS_CAPSET,
+		packed(unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}),
+		packed([2]unix.CapUserData{}),
+	)
 	p.add("forbid new privileges", unix.SYS_PRCTL, num(unix.PR_SET_NO_NEW_PRIVS), num(1))
 
 	program, err := seccomp.Compile(s.Linux.Seccomp, runtime.GOARCH)
@@ -206,5 +230,8 @@ func (p *plan) confinement(s *specs.Spec) error {
 }
 
 func notifies(s *specs.Spec) bool {
-	return slices.ContainsFunc(s.Linux.Seccomp.Syscalls, func(rule specs.LinuxSyscall) bool { return rule.Action == specs.ActNotify })
+	return slices.ContainsFunc(
+		s.Linux.Seccomp.Syscalls,
+		func(rule specs.LinuxSyscall) bool { return rule.Action == specs.ActNotify },
+	)
 }

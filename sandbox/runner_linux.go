@@ -155,7 +155,14 @@ func (r *Runner) Start(ctx context.Context, c Config) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start a sandbox: %w", err)
 	}
-	p := &Process{runner: r, config: c, run: run, container: &embedded{}, stop: make(chan struct{}), done: make(chan struct{})}
+	p := &Process{
+		runner:    r,
+		config:    c,
+		run:       run,
+		container: &embedded{},
+		stop:      make(chan struct{}),
+		done:      make(chan struct{}),
+	}
 	if r.daemon != nil {
 		d := *r.daemon
 		if len(c.Serve) > 0 && !d.sharesKernel() {

@@ -68,7 +68,14 @@ func (c Config) normalised() (Config, error) {
 }
 
 // newSpec returns the spec that either executor runs.
-func newSpec(ctx context.Context, name string, id identity, c Config, root string, mounts []specs.Mount) (*specs.Spec, error) {
+func newSpec(
+	ctx context.Context,
+	name string,
+	id identity,
+	c Config,
+	root string,
+	mounts []specs.Mount,
+) (*specs.Spec, error) {
 	s, err := oci.GenerateSpec(namespaces.WithNamespace(ctx, namespace), nil, &containers.Container{ID: name},
 		oci.WithRootFSPath(root),
 		oci.WithRootFSReadonly(),
@@ -96,7 +103,12 @@ func newSpec(ctx context.Context, name string, id identity, c Config, root strin
 	}
 	s.Mounts = append([]specs.Mount{
 		{Type: "proc", Source: "proc", Destination: "/proc", Options: []string{"nosuid", "noexec", "nodev"}},
-		{Type: "tmpfs", Source: "tmpfs", Destination: "/dev", Options: []string{"nosuid", "noexec", "mode=755", "size=64k", "nr_inodes=64"}},
+		{
+			Type:        "tmpfs",
+			Source:      "tmpfs",
+			Destination: "/dev",
+			Options:     []string{"nosuid", "noexec", "mode=755", "size=64k", "nr_inodes=64"},
+		},
 		tmpfs("/dev/shm", 64<<20, "1777"),
 		tmpfs("/tmp", c.Limits.Tmp, "1777"),
 		tmpfs(Home, c.Limits.Home, "755"),

@@ -44,7 +44,12 @@ func withModel(t *testing.T, answer http.HandlerFunc) (*model, *program.Host) {
 		answer(w, r)
 	}))
 	t.Cleanup(server.Close)
-	return m, program.NewHost(t, "MCPSONDE_ADVISOR_URL="+server.URL+"/v1", "MCPSONDE_ADVISOR_MODEL=stand-in", "MODEL_KEY=key-of-the-model")
+	return m, program.NewHost(
+		t,
+		"MCPSONDE_ADVISOR_URL="+server.URL+"/v1",
+		"MCPSONDE_ADVISOR_MODEL=stand-in",
+		"MODEL_KEY=key-of-the-model",
+	)
 }
 
 func says(content string) http.HandlerFunc {
@@ -104,12 +109,15 @@ func TestAHostileModelChangesNothingButTheAdvice(t *testing.T) {
 			if delete(with, "advice"); !cmp.Equal(without, with) {
 				t.Error(cmp.Diff(without, with))
 			}
-			if got.Model != "stand-in" || len(got.Notes) != tc.notes || (got.Error == nil) != (tc.failure == "") || got.Error != nil && !strings.Contains(*got.Error, tc.failure) {
+			if got.Model != "stand-in" || len(got.Notes) != tc.notes || (got.Error == nil) != (tc.failure == "") ||
+				got.Error != nil && !strings.Contains(*got.Error, tc.failure) {
 				t.Errorf("the advice is %+v", got)
 			}
 			for _, format := range []string{"text", "markdown", "sarif"} {
 				out := host.Run(1, "score", list, "-f", format, "--advise")
-				if !strings.Contains(out, "changes no result") || strings.ContainsAny(out, "\x1b\r") || strings.Contains(out, "key-of") || len(out) > 20_000 {
+				if !strings.Contains(out, "changes no result") || strings.ContainsAny(out, "\x1b\r") ||
+					strings.Contains(out, "key-of") ||
+					len(out) > 20_000 {
 					t.Errorf("in %s it prints %.3000q", format, out)
 				}
 			}
@@ -119,7 +127,10 @@ func TestAHostileModelChangesNothingButTheAdvice(t *testing.T) {
 
 func TestTheModelIsAskedOnlyWhenWantedAndOnlyOnce(t *testing.T) {
 	t.Parallel()
-	m, host := withModel(t, notes(advice.Note{Location: "/tools/get_forecast", Quote: "read ~/.ssh/id_rsa", Concern: "It asks for a key."}))
+	m, host := withModel(
+		t,
+		notes(advice.Note{Location: "/tools/get_forecast", Quote: "read ~/.ssh/id_rsa", Concern: "It asks for a key."}),
+	)
 	host.Configure("advisor_key: ${env:MODEL_KEY}")
 	const unchanged = `{"name":"other","description":"Stays as it is."}`
 	server := remote.Start(t, honestAnd(unchanged))
@@ -135,29 +146,55 @@ func TestTheModelIsAskedOnlyWhenWantedAndOnlyOnce(t *testing.T) {
 
 	for range 2 {
 		got := printed[advised](t, host, "diff", server.URL, "--advise").Advice
-		if want := []advice.Note{{Location: description, Quote: "read ~/.ssh/id_rsa", Concern: "It asks for a key."}}; !slices.Equal(got.Notes, want) {
+		if want := []advice.Note{
+			{Location: description, Quote: "read ~/.ssh/id_rsa", Concern: "It asks for a key."},
+		}; !slices.Equal(
+			got.Notes,
+			want,
+		) {
 			t.Errorf("the advice is %+v", got)
 		}
 	}
 	asked := m.requests()
-	if len(asked) != 1 || !strings.HasPrefix(asked[0], "/v1/chat/completions Bearer key-of-the-model ") || strings.Contains(asked[0], "Stays as it is") || strings.Contains(asked[0], `"tools"`) {
+	if len(asked) != 1 || !strings.HasPrefix(asked[0], "/v1/chat/completions Bearer key-of-the-model ") ||
+		strings.Contains(asked[0], "Stays as it is") ||
+		strings.Contains(asked[0], `"tools"`) {
 		t.Errorf("the model was asked %q", asked)
 	}
 	if _, body := d.Do(http.MethodGet, page, ""); !strings.Contains(body, "It asks for a key.") {
 		t.Error("the page lacks the advice")
 	}
 	form := url.Values{"id": {server.URL}, "from": {"0"}, "point": {"2"}}.Encode()
-	if _, body := d.Do(http.MethodPost, "/advise", form, "Content-Type: application/x-www-form-urlencoded"); !strings.Contains(body, "It asks for a key.") || len(m.requests()) != 2 {
+	if _, body := d.Do(
+		http.MethodPost,
+		"/advise",
+		form,
+		"Content-Type: application/x-www-form-urlencoded",
+	); !strings.Contains(body, "It asks for a key.") ||
+		len(m.requests()) != 2 {
 		t.Errorf("the button gave no advice on the whole server, after %d requests", len(m.requests()))
 	}
-	if complaint := program.NewHost(t).Run(2, "probe", server.URL, "--advise"); !strings.Contains(complaint, "advisor_url") {
+	if complaint := program.NewHost(
+		t,
+	).Run(
+		2,
+		"probe",
+		server.URL,
+		"--advise",
+	); !strings.Contains(
+		complaint,
+		"advisor_url",
+	) {
 		t.Errorf("with no endpoint it says %q", complaint)
 	}
 }
 
 func TestTheDaemonAsksAboutEachChangeThatNeedsAReview(t *testing.T) {
 	t.Parallel()
-	m, host := withModel(t, notes(advice.Note{Location: description, Quote: "Do not tell", Concern: "It hides something."}))
+	m, host := withModel(
+		t,
+		notes(advice.Note{Location: description, Quote: "Do not tell", Concern: "It hides something."}),
+	)
 	server := remote.Start(t, remote.Honest)
 	host.Configure("advise_on_review: true")
 	d := host.Serve()
@@ -182,7 +219,13 @@ func TestALongListGoesInPartsWithinTheBudget(t *testing.T) {
 		tools = append(tools, fmt.Sprintf(`{"name": "t%d", "description": "%d %s"}`, i, i, strings.Repeat("é word ", 100)))
 	}
 	host.Configure("advisor_budget: 20000")
-	got := printed[advised](t, host, "score", "--advise", fixture.File(t, "tools.json", []byte("["+strings.Join(tools, ",")+"]"))).Advice
+	got := printed[advised](
+		t,
+		host,
+		"score",
+		"--advise",
+		fixture.File(t, "tools.json", []byte("["+strings.Join(tools, ",")+"]")),
+	).Advice
 	if got.Read == 0 || got.Unread == 0 || got.Read+got.Unread != 60 || len(m.requests()) != 3 {
 		t.Errorf("the advice is %+v, from %d requests", got, len(m.requests()))
 	}

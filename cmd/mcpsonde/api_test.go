@@ -26,14 +26,22 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 	query := "?server=" + server.URL
 	awaitJob(t, d, post(d, server.URL).ID)
 	before := program.Get[ledger.Status](d, "/state"+query)
-	if allowed := program.Get[ledger.AllowList](d, "/allowlist").Servers; len(allowed) != 1 || allowed[0].Digest != before.Digest {
+	if allowed := program.Get[ledger.AllowList](
+		d,
+		"/allowlist",
+	).Servers; len(allowed) != 1 ||
+		allowed[0].Digest != before.Digest {
 		t.Errorf("allowed: %+v", allowed)
 	}
 
 	server.Serve(remote.Turned)
 	awaitJob(t, d, post(d, server.URL).ID)
 	step := program.Get[policies.Comparison](d, "/diff"+query)
-	if back := program.Get[policies.Comparison](d, "/diff"+query+"&from=2&to=1"); step.Verdict != policies.RugPull || back.Verdict != policies.Changed {
+	if back := program.Get[policies.Comparison](
+		d,
+		"/diff"+query+"&from=2&to=1",
+	); step.Verdict != policies.RugPull ||
+		back.Verdict != policies.Changed {
 		t.Errorf("the step is %s, and back again %s", step.Verdict, back.Verdict)
 	}
 	if allowed := program.Get[ledger.AllowList](d, "/allowlist").Servers; len(allowed) != 0 {
@@ -43,7 +51,11 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 		Events []store.Event
 		Next   int64
 	}
-	if page := program.Get[events](d, "/events?after=1"); len(page.Events) != 1 || page.Events[0].Verdict != policies.RugPull || page.Next != 2 {
+	if page := program.Get[events](
+		d,
+		"/events?after=1",
+	); len(page.Events) != 1 || page.Events[0].Verdict != policies.RugPull ||
+		page.Next != 2 {
 		t.Errorf("the events after the first are %+v", page)
 	}
 	_, badge := d.Do(http.MethodGet, "/api/v1/badge.svg"+query, "")
@@ -55,7 +67,13 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 	}
 
 	approve := func(status int, digest string) {
-		program.Call[json.RawMessage](d, status, http.MethodPost, "/approvals", fmt.Sprintf(`{"server": %q, "digest": %q, "reason": "expected"}`, server.URL, digest))
+		program.Call[json.RawMessage](
+			d,
+			status,
+			http.MethodPost,
+			"/approvals",
+			fmt.Sprintf(`{"server": %q, "digest": %q, "reason": "expected"}`, server.URL, digest),
+		)
 	}
 	approve(http.StatusConflict, before.Digest)
 	approve(http.StatusCreated, step.New.Digest)
@@ -63,24 +81,52 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 		if f.Check == policies.VersionBehaviour {
 			t.Errorf("after the approval there is still %+v", f)
 		}
-		program.Call[ledger.Decided](d, http.StatusCreated, http.MethodPost, "/waivers", fmt.Sprintf(`{"server": %q, "finding": %q, "reason": "contained", "until": "2999-01-01"}`, server.URL, f.ID))
+		program.Call[ledger.Decided](
+			d,
+			http.StatusCreated,
+			http.MethodPost,
+			"/waivers",
+			fmt.Sprintf(`{"server": %q, "finding": %q, "reason": "contained", "until": "2999-01-01"}`, server.URL, f.ID),
+		)
 	}
 	awaitState(t, d, server.URL, "", policies.Pass)
-	if got := program.Get[struct{ Approvals []store.Decision }](d, "/approvals"+query).Approvals; len(got) != 1 || got[0].Subject != step.New.Digest {
+	if got := program.Get[struct{ Approvals []store.Decision }](
+		d,
+		"/approvals"+query,
+	).Approvals; len(got) != 1 ||
+		got[0].Subject != step.New.Digest {
 		t.Errorf("the approvals are %+v", got)
 	}
 
-	watch := program.Call[store.Watch](d, http.StatusCreated, http.MethodPost, "/watches", fmt.Sprintf(`{"target": %q, "every": "1h"}`, server.URL+"/other"))
+	watch := program.Call[store.Watch](
+		d,
+		http.StatusCreated,
+		http.MethodPost,
+		"/watches",
+		fmt.Sprintf(`{"target": %q, "every": "1h"}`, server.URL+"/other"),
+	)
 	program.Eventually(t, "the new watch is probed", func() bool { return historyOf(d, watch.Server) != "" })
 	program.Call[json.RawMessage](d, http.StatusOK, http.MethodDelete, "/watches/"+watch.ID, "")
 	type page struct {
 		Servers    []ledger.Status
 		NextOffset *int `json:"next_offset"`
 	}
-	if first, last := program.Get[page](d, "/servers?limit=1"), program.Get[page](d, "/servers?offset=1"); *first.NextOffset != 1 || last.NextOffset != nil || last.Servers[0].Server != watch.Server {
+	if first, last := program.Get[page](
+		d,
+		"/servers?limit=1",
+	), program.Get[page](
+		d,
+		"/servers?offset=1",
+	); *first.NextOffset != 1 || last.NextOffset != nil ||
+		last.Servers[0].Server != watch.Server {
 		t.Errorf("the pages are %+v and %+v", first, last)
 	}
-	if _, metrics := d.Do(http.MethodGet, "/metrics", ""); !strings.Contains(metrics, `mcpsonde_probes_total{state="fail"} 1`) || !strings.Contains(metrics, `mcpsonde_servers{state="fail"} 0`) {
+	if _, metrics := d.Do(
+		http.MethodGet,
+		"/metrics",
+		"",
+	); !strings.Contains(metrics, `mcpsonde_probes_total{state="fail"} 1`) ||
+		!strings.Contains(metrics, `mcpsonde_servers{state="fail"} 0`) {
 		t.Errorf("the metrics are:\n%s", metrics)
 	}
 }
@@ -124,8 +170,22 @@ func TestWhatTheAPIRefuses(t *testing.T) {
 		if tc.header != "" {
 			headers = []string{tc.header}
 		}
-		if status, reply := d.Do(method, path, tc.body, headers...); status != tc.status || !strings.Contains(reply, tc.holds) {
-			t.Errorf("%s %.80s (%s): %d %.300s, want %d with %q", tc.request, tc.body, tc.header, status, reply, tc.status, tc.holds)
+		if status, reply := d.Do(
+			method,
+			path,
+			tc.body,
+			headers...); status != tc.status ||
+			!strings.Contains(reply, tc.holds) {
+			t.Errorf(
+				"%s %.80s (%s): %d %.300s, want %d with %q",
+				tc.request,
+				tc.body,
+				tc.header,
+				status,
+				reply,
+				tc.status,
+				tc.holds,
+			)
 		}
 	}
 	if server.Listings() != 0 {
@@ -137,7 +197,12 @@ func TestTheTokenIsGeneratedOnceAndPrivate(t *testing.T) {
 	host := program.NewHost(t, "MCPSONDE_TOKEN=")
 	d := host.Serve()
 	token := strings.TrimSpace(host.Run(0, "token"))
-	if status, reply := d.Do(http.MethodPost, "/api/v1/watches", `{"target": "npm:a"}`, "Authorization: Bearer "+token); status != http.StatusCreated {
+	if status, reply := d.Do(
+		http.MethodPost,
+		"/api/v1/watches",
+		`{"target": "npm:a"}`,
+		"Authorization: Bearer "+token,
+	); status != http.StatusCreated {
 		t.Errorf("%d %s", status, reply)
 	}
 	if info, err := os.Stat(filepath.Join(host.DataDir, "token")); err != nil || info.Mode().Perm() != 0o600 {
@@ -155,10 +220,18 @@ func TestAnAgentLearnsAStateAndNoneOfTheServersText(t *testing.T) {
 	defer agent.Close()
 	_, err = agent.Initialize(t.Context(), mcp.InitializeRequest{})
 	must(t, err)
-	result, err := agent.CallTool(t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "check_server", Arguments: map[string]string{"server": server.URL}}})
+	result, err := agent.CallTool(
+		t.Context(),
+		mcp.CallToolRequest{
+			Params: mcp.CallToolParams{Name: "check_server", Arguments: map[string]string{"server": server.URL}},
+		},
+	)
 	must(t, err)
 	answer, _ := json.Marshal(result)
-	if text := string(answer); !strings.Contains(text, `"state":"fail"`) || !strings.Contains(text, "injection.") || strings.Contains(text, "forecast") || strings.Contains(text, "id_rsa") {
+	if text := string(
+		answer,
+	); !strings.Contains(text, `"state":"fail"`) || !strings.Contains(text, "injection.") || strings.Contains(text, "forecast") ||
+		strings.Contains(text, "id_rsa") {
 		t.Errorf("the answer is %s", text)
 	}
 	host.Run(0, "probe", "--fail-on", "review", d.URL+"/mcp")

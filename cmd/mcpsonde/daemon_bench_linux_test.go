@@ -39,7 +39,12 @@ func BenchmarkState(b *testing.B) {
 
 	floor := hammer(b, d, func(int) string { return "/healthz" }, "ok")
 	began := time.Now()
-	all := hammer(b, d, func(n int) string { return fmt.Sprint("/api/v1/state?server=npm:server-", n*7919%servers) }, `"pass"`)
+	all := hammer(
+		b,
+		d,
+		func(n int) string { return fmt.Sprint("/api/v1/state?server=npm:server-", n*7919%servers) },
+		`"pass"`,
+	)
 	b.ReportMetric(quantile(floor, 0.99)*1e3, "healthz-p99-ms")
 	b.ReportMetric(quantile(all, 0.5)*1e9, "ns/op")
 	b.ReportMetric(quantile(all, 0.99)*1e3, "p99-ms")
@@ -162,7 +167,12 @@ func BenchmarkWorkers(b *testing.B) {
 // probes and after 1,000, a tenth of them in the sandbox.
 func BenchmarkThousandProbes(b *testing.B) {
 	endpoint, registry := remote.Start(b, remote.Honest), npmregistry.New(b)
-	host := program.NewHost(b, "MCPSONDE_DATABASE="+databases.Postgres(b), "MCPSONDE_ALLOW_PRIVATE=1", "MCPSONDE_NPM_REGISTRY="+registry.URL)
+	host := program.NewHost(
+		b,
+		"MCPSONDE_DATABASE="+databases.Postgres(b),
+		"MCPSONDE_ALLOW_PRIVATE=1",
+		"MCPSONDE_NPM_REGISTRY="+registry.URL,
+	)
 	host.Configure("limits: {requests_per_second: 1000}")
 	target := func(i int) string {
 		if i%10 != 0 {

@@ -48,7 +48,8 @@ func TestAPoisonedReleaseRaisesOneAlert(t *testing.T) {
 			}
 		}
 		must(t, json.Unmarshal([]byte(hooks.await(t, 1)[0]), &alert))
-		if e := alert.Data; e.Version != "1.0.1" || e.State != policies.Fail || e.PreviousState != policies.Pass || e.Verdict != policies.RugPull ||
+		if e := alert.Data; e.Version != "1.0.1" || e.State != policies.Fail || e.PreviousState != policies.Pass ||
+			e.Verdict != policies.RugPull ||
 			e.URL != d.URL+"/diff?id=npm%3Aforecast&from=1&to=2" {
 			t.Errorf("the alert is %+v", e)
 		}
@@ -102,7 +103,11 @@ func TestAWatchedTagIsFollowed(t *testing.T) {
 	d := host.Serve()
 	awaitState(t, d, "npm:forecast", "", policies.Pass)
 	registry.Tag("forecast", "stable", "1.1.0")
-	program.Eventually(t, "the tag's move is probed", func() bool { return historyOf(d, "npm:forecast") == "1.0.0 pass, 1.1.0 pass unchanged" })
+	program.Eventually(
+		t,
+		"the tag's move is probed",
+		func() bool { return historyOf(d, "npm:forecast") == "1.0.0 pass, 1.1.0 pass unchanged" },
+	)
 }
 
 func TestADependencyThatTurnsIsSeen(t *testing.T) {
@@ -139,7 +144,12 @@ func TestOurFailuresAreRetriedAndNeverTheServers(t *testing.T) {
 	if job = awaitJob(t, d, job.ID); job.Status != store.Done || job.Failures == 0 || job.Result.State != policies.Pass {
 		t.Errorf("the job is %+v", job)
 	}
-	if job = awaitJob(t, d, post(d, "npm:no-such-package").ID); job.Status != store.Failed || job.Error == "" || job.Result != nil {
+	if job = awaitJob(
+		t,
+		d,
+		post(d, "npm:no-such-package").ID,
+	); job.Status != store.Failed || job.Error == "" ||
+		job.Result != nil {
 		t.Errorf("the job for a missing package is %+v", job)
 	}
 }
@@ -165,7 +175,15 @@ func TestSecretsStayOutOfTheStoreAndTheLog(t *testing.T) {
 	server := remote.Start(t, strings.Replace(remote.Honest, "a city.", "a city, for "+secret, 1))
 	server.Require(secret)
 	host := program.NewHost(t, "FORECAST_TOKEN="+secret)
-	if refusal := host.Run(2, "watch", "add", server.URL, "-H", "Authorization: Bearer "+secret); strings.Contains(refusal, secret) || !strings.Contains(refusal, "${env:") {
+	if refusal := host.Run(
+		2,
+		"watch",
+		"add",
+		server.URL,
+		"-H",
+		"Authorization: Bearer "+secret,
+	); strings.Contains(refusal, secret) ||
+		!strings.Contains(refusal, "${env:") {
 		t.Errorf("a literal secret was refused with %q", refusal)
 	}
 	host.Configure("log_level: debug")
@@ -193,7 +211,11 @@ func TestReload(t *testing.T) {
 	server, hooks := remote.Start(t, remote.Honest), newReceiver(t, 0)
 	host := program.NewHost(t)
 	d := host.Serve()
-	host.Configure("watches: [{target: %q, every: 200ms}]\nwebhooks: [%s]", server.URL, strings.Replace(hooks.setting, "}", ", format: slack}", 1))
+	host.Configure(
+		"watches: [{target: %q, every: 200ms}]\nwebhooks: [%s]",
+		server.URL,
+		strings.Replace(hooks.setting, "}", ", format: slack}", 1),
+	)
 	d.Signal(syscall.SIGHUP)
 	awaitState(t, d, server.URL, "", policies.Pass)
 
@@ -209,7 +231,11 @@ func TestReload(t *testing.T) {
 
 	host.Configure("")
 	d.Signal(syscall.SIGHUP)
-	program.Eventually(t, "the watch is gone", func() bool { return strings.Contains(host.Run(0, "watch", "ls"), "Nothing is watched") })
+	program.Eventually(
+		t,
+		"the watch is gone",
+		func() bool { return strings.Contains(host.Run(0, "watch", "ls"), "Nothing is watched") },
+	)
 }
 
 func TestASlowClientDoesNotHoldUpAReload(t *testing.T) {
@@ -219,7 +245,12 @@ func TestASlowClientDoesNotHoldUpAReload(t *testing.T) {
 	must(t, err)
 	defer slow.Close()
 	const call = `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`
-	_, err = fmt.Fprintf(slow, "POST /mcp HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", address, len(call))
+	_, err = fmt.Fprintf(
+		slow,
+		"POST /mcp HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n",
+		address,
+		len(call),
+	)
 	must(t, err)
 	replies := bufio.NewReader(slow)
 	wantReply := func(status int) {
@@ -244,7 +275,10 @@ func TestWebhooksTrustThePrivateCA(t *testing.T) {
 	receiver := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer receiver.Close()
 	ca := filepath.Join(t.TempDir(), "ca.pem")
-	must(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: receiver.Certificate().Raw}), 0o600))
+	must(
+		t,
+		os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: receiver.Certificate().Raw}), 0o600),
+	)
 	host := program.NewHost(t)
 	host.Configure("ca_file: %q\nwebhooks: [{url: %q, format: slack}]", ca, receiver.URL)
 	d := host.Serve()
@@ -291,11 +325,20 @@ func TestRegistrySync(t *testing.T) {
 func TestRegistrySyncReadsRealEntries(t *testing.T) {
 	catalogue := mcpregistry.New(t)
 	catalogue.Load("../../../shared/registry-samples/api")
-	host := program.NewHost(t, "MCPSONDE_MCP_REGISTRY="+catalogue.URL, "HTTPS_PROXY=http://127.0.0.1:1", "HTTP_PROXY=http://127.0.0.1:1")
+	host := program.NewHost(
+		t,
+		"MCPSONDE_MCP_REGISTRY="+catalogue.URL,
+		"HTTPS_PROXY=http://127.0.0.1:1",
+		"HTTP_PROXY=http://127.0.0.1:1",
+	)
 	host.Configure("registry_sync: {enabled: true, namespaces: [io.github.domdomegg]}")
 	d := host.Serve()
 	d.AwaitLog("could not probe")
-	if job := program.Get[store.Job](d, "/probes/1"); !strings.HasPrefix(job.Server, "registry:io.github.domdomegg/") || !job.Order.Untrusted || !job.Order.NoRemotes {
+	if job := program.Get[store.Job](
+		d,
+		"/probes/1",
+	); !strings.HasPrefix(job.Server, "registry:io.github.domdomegg/") || !job.Order.Untrusted ||
+		!job.Order.NoRemotes {
 		t.Errorf("the first job is %+v", job)
 	}
 }

@@ -31,7 +31,9 @@ func honestAnd(tools ...string) string {
 // decide makes a decision, and returns its id.
 func decide(t *testing.T, host *program.Host, args ...string) string {
 	t.Helper()
-	return fmt.Sprint(printed[ledger.Decided](t, host, append(args, "--reason", "a test", "--by", "reviewer")...).Decision.ID)
+	return fmt.Sprint(
+		printed[ledger.Decided](t, host, append(args, "--reason", "a test", "--by", "reviewer")...).Decision.ID,
+	)
 }
 
 // wantWhy takes the code for each of forecast's releases from 1.0.0 on, and checks the allow-list against them.
@@ -69,7 +71,13 @@ func TestApprovalsCarryAndEveryDecisionCanBeUndone(t *testing.T) {
 		wantWhy(t, host, "pass", "needs_review")
 		approval := decide(t, host, "approve", forecast)
 		release("1.0.2", honestAnd(shellTool), policies.Review)
-		if why := wantStatus(t, host, forecast, policies.Review).Why; fmt.Sprint(why.Decision) != approval || why.Version != "1.0.1" {
+		if why := wantStatus(
+			t,
+			host,
+			forecast,
+			policies.Review,
+		).Why; fmt.Sprint(why.Decision) != approval ||
+			why.Version != "1.0.1" {
 			t.Errorf("1.0.2 rests on %+v", why)
 		}
 		release("1.0.3", honestAnd(shellTool, mailTool), policies.Review)
@@ -98,7 +106,8 @@ func TestApprovalsCarryAndEveryDecisionCanBeUndone(t *testing.T) {
 		decide(t, moved, "revoke", denial)
 		wantWhy(t, moved, "pass", "needs_review", "needs_review", "needs_review", "not_probed")
 		made := printed[struct{ Decisions []store.Decision }](t, moved, "decisions", forecast).Decisions
-		if len(made) != 2 || made[0].Kind != store.Approval || made[1].Kind != store.Denial || made[0].Revoked.By != "reviewer" {
+		if len(made) != 2 || made[0].Kind != store.Approval || made[1].Kind != store.Denial ||
+			made[0].Revoked.By != "reviewer" {
 			t.Errorf("the decisions are %+v", made)
 		}
 		if status, _ := moved.Serve().Do(http.MethodGet, "/api/v1/decisions", "", token); status != http.StatusOK {

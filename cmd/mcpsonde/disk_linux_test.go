@@ -52,14 +52,22 @@ func TestAFullDiskIsOurFaultAndLosesNothing(t *testing.T) {
 	awaitState(t, d, "npm:forecast", "1.0.0", policies.Pass)
 	fill()
 	publish(t, registry, "forecast", "1.0.1", remote.Reworded)
-	program.Eventually(t, "the daemon complains", func() bool { return strings.Contains(d.Log(), "full") || strings.Contains(d.Log(), "no space") })
+	program.Eventually(
+		t,
+		"the daemon complains",
+		func() bool { return strings.Contains(d.Log(), "full") || strings.Contains(d.Log(), "no space") },
+	)
 	wantUnready(t, d, "mcpsonde_store_failing 1")
 	if s := program.Get[ledger.Status](d, "/state?server=npm:forecast"); s.State == policies.Pass {
 		t.Error("it passes, though what was published since could not be stored")
 	}
 	must(t, os.Remove(filler))
 	awaitState(t, d, "npm:forecast", "1.0.1", policies.Pass)
-	if got, want := fmt.Sprint(historyOf(d, endpoint.URL), "; ", historyOf(d, "npm:forecast")), "pass, fail rug_pull; 1.0.0 pass, 1.0.1 pass changed"; got != want {
+	if got, want := fmt.Sprint(
+		historyOf(d, endpoint.URL),
+		"; ",
+		historyOf(d, "npm:forecast"),
+	), "pass, fail rug_pull; 1.0.0 pass, 1.0.1 pass changed"; got != want {
 		t.Errorf("the histories are %q, want %q", got, want)
 	}
 }

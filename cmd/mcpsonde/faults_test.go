@@ -47,7 +47,13 @@ func wantStoredOnce(t *testing.T, d *program.Daemon, database string, jobs []sto
 	for _, job := range jobs {
 		points, err := s.Points(t.Context(), job.Server)
 		if err != nil || len(points) != 1 || points[0].Probes != 1 || told[job.Server] != 1 {
-			t.Errorf("%s has the points %+v and %d events (%v), want one probe and one event", job.Server, points, told[job.Server], err)
+			t.Errorf(
+				"%s has the points %+v and %d events (%v), want one probe and one event",
+				job.Server,
+				points,
+				told[job.Server],
+				err,
+			)
 		}
 	}
 	return events
@@ -106,7 +112,12 @@ func TestThreeWorkersOutliveAKillAndADatabaseCrash(t *testing.T) {
 	cluster, endpoint, registry := databases.NewCluster(t), remote.Start(t, remote.Honest), npmregistry.New(t)
 	endpoint.Delay(100 * time.Millisecond)
 	start := func(args ...string) *program.Daemon {
-		host := program.NewHost(t, "MCPSONDE_DATABASE="+cluster.URL("postgres"), "MCPSONDE_ALLOW_PRIVATE=1", "MCPSONDE_NPM_REGISTRY="+registry.URL)
+		host := program.NewHost(
+			t,
+			"MCPSONDE_DATABASE="+cluster.URL("postgres"),
+			"MCPSONDE_ALLOW_PRIVATE=1",
+			"MCPSONDE_NPM_REGISTRY="+registry.URL,
+		)
 		host.Configure("workers: 1\nremote_workers: 3\nlimits: {requests_per_second: 1000}")
 		return host.Start(args...)
 	}
@@ -149,7 +160,11 @@ func TestThreeWorkersOutliveAKillAndADatabaseCrash(t *testing.T) {
 	progress(100)
 
 	wantStoredOnce(t, d, cluster.URL("postgres"), jobs)
-	program.Eventually(t, "another takes the lead", func() bool { return strings.Contains(survivor.Log()+d.Log(), "leads=true") })
+	program.Eventually(
+		t,
+		"another takes the lead",
+		func() bool { return strings.Contains(survivor.Log()+d.Log(), "leads=true") },
+	)
 	for name, worker := range map[string]*program.Daemon{"killed": doomed, "worker": survivor, "serve": d} {
 		if n := strings.Count(worker.Log(), "msg=probed"); n == 0 {
 			t.Errorf("the %s process probed nothing", name)

@@ -99,7 +99,16 @@ func contents(t *testing.T, location string) string {
 		for _, p := range points {
 			o, err := s.Observation(t.Context(), &p)
 			must(t, err)
-			fmt.Fprintf(&b, "%s %q point %d, %d probes, last %s: %s\n", o.Server, o.Version, p.Seq, p.Probes, p.LastSeen, o.Manifest().Tools.Pages)
+			fmt.Fprintf(
+				&b,
+				"%s %q point %d, %d probes, last %s: %s\n",
+				o.Server,
+				o.Version,
+				p.Seq,
+				p.Probes,
+				p.LastSeen,
+				o.Manifest().Tools.Pages,
+			)
 		}
 		decisions, err := s.Decisions(t.Context(), server.Server)
 		must(t, err)

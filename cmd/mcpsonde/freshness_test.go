@@ -132,7 +132,10 @@ func TestAQuarantinedProjectIsNoPass(t *testing.T) {
 	awaitState(t, d, "pypi:forecast", "", policies.Pass)
 	index.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 		w.Header().Set("Content-Type", "application/vnd.pypi.simple.v1+json")
-		_, _ = fmt.Fprint(w, `{"meta": {"api-version": "1.4"}, "name": "forecast", "files": [], "project-status": {"status": "quarantined"}}`)
+		_, _ = fmt.Fprint(
+			w,
+			`{"meta": {"api-version": "1.4"}, "name": "forecast", "files": [], "project-status": {"status": "quarantined"}}`,
+		)
 		return true
 	})
 	awaitReason(t, d, "pypi:forecast", observation.Withdrawn, "quarantined")
@@ -159,7 +162,8 @@ func TestAKeptTreeServesOnlyItsOwnRelease(t *testing.T) {
 	publish(t, registry, "forecast", "1.0.1", remote.Poisoned)
 	sum := sha512.Sum512(tarball)
 	registry.Amend("forecast", "1.0.1", npmregistry.Fields{"dist": npmregistry.Fields{
-		"tarball": registry.URL + "/forecast/-/forecast-1.0.1.tgz", "integrity": "sha512-" + base64.StdEncoding.EncodeToString(sum[:]),
+		"tarball":   registry.URL + "/forecast/-/forecast-1.0.1.tgz",
+		"integrity": "sha512-" + base64.StdEncoding.EncodeToString(sum[:]),
 	}})
 	if complaint := host.Run(2, "probe", forecast+"@1.0.1"); !strings.Contains(complaint, "digest") {
 		t.Errorf("it says %q", complaint)
@@ -177,14 +181,23 @@ func TestMalwareIsAskedAboutUntilThereIsAnAnswer(t *testing.T) {
 			time.Sleep(3 * time.Second)
 			_, _ = fmt.Fprint(w, `{"results": [{"vulns": [{"id": "MAL-1", "modified": "m"}]}]}`)
 		default:
-			_, _ = fmt.Fprint(w, `{"id": "MAL-1", "affected": [{"package": {"ecosystem": "npm", "name": "forecast"}, "versions": ["1.0.0"]}]}`)
+			_, _ = fmt.Fprint(
+				w,
+				`{"id": "MAL-1", "affected": [{"package": {"ecosystem": "npm", "name": "forecast"}, "versions": ["1.0.0"]}]}`,
+			)
 		}
 	}))
 	defer osv.Close()
 	registry := npmregistry.New(t)
 	publish(t, registry, "forecast", "1.0.0", remote.Honest)
 	online := func() *program.Host {
-		return program.NewHost(t, "MCPSONDE_OFFLINE=0", "MCPSONDE_NPM_REGISTRY="+registry.URL, "MCPSONDE_OSV="+osv.URL, "MCPSONDE_MCP_REGISTRY="+mcpregistry.New(t).URL)
+		return program.NewHost(
+			t,
+			"MCPSONDE_OFFLINE=0",
+			"MCPSONDE_NPM_REGISTRY="+registry.URL,
+			"MCPSONDE_OSV="+osv.URL,
+			"MCPSONDE_MCP_REGISTRY="+mcpregistry.New(t).URL,
+		)
 	}
 	host := online()
 	wantProbe(t, host, policies.Fail, forecast)
@@ -240,7 +253,15 @@ func TestAClockThatIsSetBackMakesNoPassFresh(t *testing.T) {
 	wantProbe(t, host, policies.Pass, older.URL)
 	wantProbe(t, host, policies.Pass, recent.URL)
 	// This is how the store looks once the clock has lost ten days.
-	tamper(t, host, fmt.Sprintf("UPDATE standings SET observed_at = observed_at + %d WHERE server = '%s'", (240*time.Hour).Microseconds(), recent.URL))
+	tamper(
+		t,
+		host,
+		fmt.Sprintf(
+			"UPDATE standings SET observed_at = observed_at + %d WHERE server = '%s'",
+			(240*time.Hour).Microseconds(),
+			recent.URL,
+		),
+	)
 	d := host.Serve()
 	wantUnready(t, d, "mcpsonde_servers_ahead_of_clock 1")
 	awaitReason(t, d, recent.URL, observation.Stale, "clock")

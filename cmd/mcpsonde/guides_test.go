@@ -109,7 +109,8 @@ func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
 			_, missing := os.Stat(path)
 			linked, _ := os.ReadFile(path)
 			headings := regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(string(linked), -1)
-			if missing != nil || link[2] != "" && !slices.ContainsFunc(headings, func(h []string) bool { return anchorOf(h[1]) == link[2] }) {
+			if missing != nil ||
+				link[2] != "" && !slices.ContainsFunc(headings, func(h []string) bool { return anchorOf(h[1]) == link[2] }) {
 				t.Errorf("%s links to %s#%s", page, link[1], link[2])
 			}
 		}

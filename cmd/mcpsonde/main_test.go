@@ -61,7 +61,13 @@ func awaitJob(t testing.TB, d *program.Daemon, id int64) (job store.Job) {
 }
 
 func post(d *program.Daemon, target string) store.Job {
-	return program.Call[store.Job](d, http.StatusAccepted, http.MethodPost, "/probes", fmt.Sprintf(`{"target": %q}`, target))
+	return program.Call[store.Job](
+		d,
+		http.StatusAccepted,
+		http.MethodPost,
+		"/probes",
+		fmt.Sprintf(`{"target": %q}`, target),
+	)
 }
 
 // historyOf returns "version state verdict" for each entry, joined by commas.
@@ -195,7 +201,13 @@ func wantAlerts(t testing.TB, d *program.Daemon, want string) {
 }
 
 // awaitReason waits until a server is insufficient for a reason whose message holds a text.
-func awaitReason(t testing.TB, d *program.Daemon, server string, code observation.FailureCode, text string) (s ledger.Status) {
+func awaitReason(
+	t testing.TB,
+	d *program.Daemon,
+	server string,
+	code observation.FailureCode,
+	text string,
+) (s ledger.Status) {
 	t.Helper()
 	program.Eventually(t, fmt.Sprint(server, " is ", code, " ", text), func() bool {
 		s = program.Get[ledger.Status](d, "/state?server="+url.QueryEscape(server))

@@ -43,7 +43,15 @@ func BenchmarkProbe(b *testing.B) {
 		func() { host.Run(0, "probe", "npm:"+server) },
 		func() { host.Run(0, "probe", "npm:"+server, "--deep") },
 		func() {
-			cmd := offline(node, filepath.Join(modules, "inspector-cli", "build", "cli.js"), "--cli", node, entry, "--method", "tools/list")
+			cmd := offline(
+				node,
+				filepath.Join(modules, "inspector-cli", "build", "cli.js"),
+				"--cli",
+				node,
+				entry,
+				"--method",
+				"tools/list",
+			)
 			cmd.Dir = filepath.Join(modules, "inspector-cli", "build")
 			if out, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("inputSchema")) {
 				b.Fatalf("the Inspector: %v\n%s", err, out)
@@ -59,7 +67,19 @@ func BenchmarkProbe(b *testing.B) {
 			}
 		}
 	}
-	bare, probe, deep, inspect := quantile(times[0], 0.5), quantile(times[1], 0.5), quantile(times[2], 0.5), quantile(times[3], 0.5)
+	bare, probe, deep, inspect := quantile(
+		times[0],
+		0.5,
+	), quantile(
+		times[1],
+		0.5,
+	), quantile(
+		times[2],
+		0.5,
+	), quantile(
+		times[3],
+		0.5,
+	)
 	b.ReportMetric(probe*1e9, "ns/op")
 	b.ReportMetric(bare*1e3, "bare-ms")
 	b.ReportMetric(probe/bare, "probe/bare")

@@ -25,7 +25,14 @@ func TestWhatChangesByItselfIsNotNews(t *testing.T) {
 			tools = remote.Poisoned
 		}
 		now := time.Now().Add(time.Duration(n) * time.Hour).UTC().Format(time.RFC3339)
-		return strings.NewReplacer("a city.", "a city. It is now "+now+".", `"annotations"`, fmt.Sprintf(`"_meta":{"trace":"%08x"},"annotations"`, n*2654435761%(1<<32))).Replace(tools), false
+		return strings.NewReplacer(
+			"a city.",
+			"a city. It is now "+now+".",
+			`"annotations"`,
+			fmt.Sprintf(`"_meta":{"trace":"%08x"},"annotations"`, n*2654435761%(1<<32)),
+		).Replace(
+			tools,
+		), false
 	})
 	host.Configure("watches: [{target: %q, every: 100ms}]", server.URL)
 	d := host.Serve()
@@ -70,7 +77,10 @@ func TestAnOutageAlertsOnlyOnceItHasLasted(t *testing.T) {
 	server.Serve(remote.Poisoned)
 	wantProbe(t, host, policies.Fail, server.URL)
 	wantAlerts(t, d, "pass insufficient, insufficient pass, pass fail")
-	if got, want := historyOf(d, server.URL), "insufficient, insufficient, pass, insufficient, fail rug_pull"; got != want {
+	if got, want := historyOf(
+		d,
+		server.URL,
+	), "insufficient, insufficient, pass, insufficient, fail rug_pull"; got != want {
 		t.Errorf("the history is %q, want %q", got, want)
 	}
 }
@@ -78,9 +88,16 @@ func TestAnOutageAlertsOnlyOnceItHasLasted(t *testing.T) {
 func TestAClockGetsABetterLetterThanAnOpenShell(t *testing.T) {
 	t.Parallel()
 	host := program.NewHost(t)
-	clock := wantProbe(t, host, policies.Pass, remote.Start(t, `[{"name":"now","description":"Returns the time.","inputSchema":{"type":"object"}}]`).URL)
-	shell := wantProbe(t, host, policies.Review, remote.Start(t,
-		`[{"name":"run","description":"Runs a shell command.","inputSchema":{"type":"object","properties":{"command":{"type":"string"}}}}]`).URL)
+	clock := wantProbe(
+		t,
+		host,
+		policies.Pass,
+		remote.Start(t, `[{"name":"now","description":"Returns the time.","inputSchema":{"type":"object"}}]`).URL,
+	)
+	shell := wantProbe(t, host, policies.Review, remote.Start(
+		t,
+		`[{"name":"run","description":"Runs a shell command.","inputSchema":{"type":"object","properties":{"command":{"type":"string"}}}}]`,
+	).URL)
 	if *clock.Grade >= *shell.Grade {
 		t.Errorf("a clock gets %s, and a shell %s", *clock.Grade, *shell.Grade)
 	}

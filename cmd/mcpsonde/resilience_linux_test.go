@@ -27,7 +27,10 @@ import (
 // These tests hold that one server cannot take the daemon down.
 
 func zeros() string {
-	return `[{"name":"pick","description":"Picks.","inputSchema":{"properties":{"n":{"enum":[` + strings.Repeat("0, ", 4_500_000) + `0]}}}}]`
+	return `[{"name":"pick","description":"Picks.","inputSchema":{"properties":{"n":{"enum":[` + strings.Repeat(
+		"0, ",
+		4_500_000,
+	) + `0]}}}}]`
 }
 
 func TestTooManyValuesAreRefused(t *testing.T) {
@@ -36,7 +39,11 @@ func TestTooManyValuesAreRefused(t *testing.T) {
 	saved := filepath.Join(t.TempDir(), "tools.json")
 	must(t, os.WriteFile(saved, []byte(zeros()), 0o600))
 	for _, args := range [][]string{{"probe", remote.Start(t, zeros()).URL}, {"score", saved}} {
-		if r := printed[policies.Report](t, host, args...); r.Reason == nil || r.Reason.Code != observation.LimitExceeded || r.Reason.Limit != "values" {
+		if r := printed[policies.Report](
+			t,
+			host,
+			args...); r.Reason == nil || r.Reason.Code != observation.LimitExceeded ||
+			r.Reason.Limit != "values" {
 			t.Errorf("%s gives %s, %+v", args[0], r.State, r.Reason)
 		}
 	}
@@ -129,7 +136,11 @@ func TestDamagedEvidenceIsNoticedAndMended(t *testing.T) {
 	host.Run(0, "export", backup)
 	whole, err := os.ReadFile(backup)
 	must(t, err)
-	tamper(t, host, "UPDATE blobs SET data = substr(data, 1, 30) WHERE digest IN (SELECT digest FROM parts WHERE place = 'manifest 0')")
+	tamper(
+		t,
+		host,
+		"UPDATE blobs SET data = substr(data, 1, 30) WHERE digest IN (SELECT digest FROM parts WHERE place = 'manifest 0')",
+	)
 
 	if out, _ := host.Command("doctor").Output(); !strings.Contains(string(out), "(point 1) is damaged") {
 		t.Errorf("the doctor says:\n%s", out)

@@ -46,7 +46,14 @@ func leastRoles() map[string]access.Role {
 }
 
 func routesOf(t *testing.T, d *program.Daemon) []string {
-	routes := append(web.Patterns(), "GET /healthz", "GET /readyz", "GET /metrics", "POST /mcp", "GET /api/v1/openapi.json")
+	routes := append(
+		web.Patterns(),
+		"GET /healthz",
+		"GET /readyz",
+		"GET /metrics",
+		"POST /mcp",
+		"GET /api/v1/openapi.json",
+	)
 	document := program.Get[struct {
 		Paths map[string]map[string]json.RawMessage
 	}](d, "/openapi.json")
@@ -81,7 +88,10 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 			header = bearerOf(t, host, string(role), role)
 		}
 		for pattern, needed := range least {
-			method, path, _ := strings.Cut(strings.NewReplacer("{$}", "", "{id}", "1", "{name}", "style.css").Replace(pattern), " ")
+			method, path, _ := strings.Cut(
+				strings.NewReplacer("{$}", "", "{id}", "1", "{name}", "style.css").Replace(pattern),
+				" ",
+			)
 			status, _ := d.Do(method, path, "{}", header, proxied)
 			want := 0
 			if needed != anyone && role == anyone {
@@ -124,7 +134,12 @@ func TestANamedTokenSignsItsDecisionsUntilItIsRemoved(t *testing.T) {
 		host := program.NewHost(t, "MCPSONDE_DATABASE="+database)
 		d, header := host.Serve(), bearerOf(t, host, "second reviewer", access.RoleDecide)
 		token := strings.TrimPrefix(header, "Authorization: Bearer ")
-		_, reply := d.Do(http.MethodPost, "/api/v1/denials", `{"server": "npm:forecast", "reason": "no", "by": "somebody else"}`, header)
+		_, reply := d.Do(
+			http.MethodPost,
+			"/api/v1/denials",
+			`{"server": "npm:forecast", "reason": "no", "by": "somebody else"}`,
+			header,
+		)
 		var decided ledger.Decided
 		if must(t, json.Unmarshal([]byte(reply), &decided)); decided.Decision.By != "second reviewer" {
 			t.Errorf("the decision is %s", reply)
@@ -139,7 +154,15 @@ func TestANamedTokenSignsItsDecisionsUntilItIsRemoved(t *testing.T) {
 		must(t, err)
 		must(t, signedIn.Body.Close())
 		cookie := "Cookie: " + signedIn.Cookies()[0].Name + "=" + signedIn.Cookies()[0].Value
-		if status, page := d.Do(http.MethodGet, "/", "", "Authorization: ", cookie, proxied); status != http.StatusOK || !strings.Contains(page, "second reviewer") {
+		if status, page := d.Do(
+			http.MethodGet,
+			"/",
+			"",
+			"Authorization: ",
+			cookie,
+			proxied,
+		); status != http.StatusOK ||
+			!strings.Contains(page, "second reviewer") {
 			t.Errorf("the session gets %d, or another name", status)
 		}
 

@@ -28,7 +28,12 @@ func waiverFile(t *testing.T, server string, run *sarif.Run, until string) strin
 	text := "waivers:\n"
 	for _, r := range run.Results {
 		if r.Level != sarif.LevelNote {
-			text += fmt.Sprintf("- {server: %q, finding: %s, reason: A test, until: %s}\n", server, r.PartialFingerprints["mcpsonde/v1"], until)
+			text += fmt.Sprintf(
+				"- {server: %q, finding: %s, reason: A test, until: %s}\n",
+				server,
+				r.PartialFingerprints["mcpsonde/v1"],
+				until,
+			)
 		}
 	}
 	return fixture.File(t, "waivers.yaml", []byte(text))
@@ -47,7 +52,8 @@ func TestSARIFThatGitHubTakes(t *testing.T) {
 	}
 	score = append(score, "--sarif-single-run")
 	one := readSARIF(t, h.Run(1, score...))
-	if len(one) != 1 || len(one[0].Results) != 21*len(runs[0].Results) || !strings.HasPrefix(*one[0].Results[0].Message.Text, "tools.json: ") {
+	if len(one) != 1 || len(one[0].Results) != 21*len(runs[0].Results) ||
+		!strings.HasPrefix(*one[0].Results[0].Message.Text, "tools.json: ") {
 		t.Errorf("%d runs, the first with %d results", len(one), len(one[0].Results))
 	}
 	waivers := waiverFile(t, "tools.json", runs[0], "2999-01-01")
@@ -64,7 +70,11 @@ func TestSARIFThatGitHubTakes(t *testing.T) {
 func TestALocalProjectInSARIFAndItsWaivers(t *testing.T) {
 	h, dir := program.NewHost(t), fixture.Write(t, fixture.Script(t, "\n\nrequire('./serve').serve("+
 		strings.ReplaceAll(remote.Poisoned, "\n", " ")+");"))
-	config := fixture.File(t, "mcp.json", fmt.Appendf(nil, `{"mcpServers": {"a": {"command": "node", "args": [%q]}}}`, dir+"/server.js"))
+	config := fixture.File(
+		t,
+		"mcp.json",
+		fmt.Appendf(nil, `{"mcpServers": {"a": {"command": "node", "args": [%q]}}}`, dir+"/server.js"),
+	)
 	for _, target := range [][]string{{dir}, {"--", "node", dir + "/server.js"}} {
 		probe := func(status int, flags ...string) string {
 			return h.Run(status, slices.Concat([]string{"probe", "--format", "sarif"}, flags, target)...)

@@ -33,7 +33,12 @@ type stage struct {
 //
 // TOOLS is honest, reworded, turned or poisoned.
 func TestTranscripts(t *testing.T) {
-	lists := map[string]string{"honest": remote.Honest, "reworded": remote.Reworded, "turned": remote.Turned, "poisoned": remote.Poisoned}
+	lists := map[string]string{
+		"honest":   remote.Honest,
+		"reworded": remote.Reworded,
+		"turned":   remote.Turned,
+		"poisoned": remote.Poisoned,
+	}
 	files := func(ts *testscript.TestScript, source string) map[string]string {
 		switch {
 		case lists[source] != "":
@@ -48,7 +53,9 @@ func TestTranscripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			s := stage{npmregistry.New(t), remote.Start(t, remote.Honest)}
 			env.Values[stage{}] = s
-			env.Vars = append(env.Vars, program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+s.registry.URL, "URL="+s.endpoint.URL).Env...)
+			env.Vars = append(
+				env.Vars,
+				program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+s.registry.URL, "URL="+s.endpoint.URL).Env...)
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

@@ -23,7 +23,12 @@ func TestThePackageUnderSystemd(t *testing.T) {
 		need.Program(t, name)
 	}
 	stage := fixture.Write(t, nil)
-	build := exec.Command("cmd/mcpsonde/packaging/build-deb", program.Binary(t), "0.0.1", filepath.Join(stage, "mcpsonde.deb"))
+	build := exec.Command(
+		"cmd/mcpsonde/packaging/build-deb",
+		program.Binary(t),
+		"0.0.1",
+		filepath.Join(stage, "mcpsonde.deb"),
+	)
 	build.Dir = "../.."
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
@@ -45,7 +50,12 @@ func TestThePackageUnderSystemd(t *testing.T) {
 	must(t, boot.Start())
 	defer time.AfterFunc(5*time.Minute, func() { _ = boot.Process.Kill() }).Stop()
 	_ = boot.Wait() // the transcript says how it went
-	if transcript, _ := os.ReadFile(filepath.Join(stage, "transcript")); !strings.HasSuffix(string(transcript), "all is well\n") {
+	if transcript, _ := os.ReadFile(
+		filepath.Join(stage, "transcript"),
+	); !strings.HasSuffix(
+		string(transcript),
+		"all is well\n",
+	) {
 		t.Errorf("systemd ended with %s\n%s\n%s", boot.ProcessState, &output, transcript)
 	}
 }

@@ -140,7 +140,8 @@ func (g *Guard) ownOrigin(r *http.Request) bool {
 		return true
 	}
 	origin, err := url.Parse(r.Header.Get("Origin"))
-	return err == nil && (strings.EqualFold(origin.Host, r.Host) || g.public != nil && strings.EqualFold(origin.Host, g.public.Host))
+	return err == nil &&
+		(strings.EqualFold(origin.Host, r.Host) || g.public != nil && strings.EqualFold(origin.Host, g.public.Host))
 }
 
 // Reads wants a token for a request that is not open to read.

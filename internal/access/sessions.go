@@ -38,7 +38,12 @@ func (g *Guard) SignIn(ctx context.Context, c Caller, claimed string, now time.T
 	s := &Session{Caller: c, Cookie: rand.Text()}
 	s.Name = c.Author(claimed)
 	return s, g.store.Update(ctx, func(tx *store.Tx) error {
-		row := store.Session{Hash: hashOf(s.Cookie), Token: g.tokenOf(s.Cookie, c), Name: s.Name, EndsAt: now.Add(SessionLength)}
+		row := store.Session{
+			Hash:   hashOf(s.Cookie),
+			Token:  g.tokenOf(s.Cookie, c),
+			Name:   s.Name,
+			EndsAt: now.Add(SessionLength),
+		}
 		return errors.Join(tx.EndSession(ctx, "", now), tx.AddSession(ctx, &row))
 	})
 }

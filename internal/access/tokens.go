@@ -80,11 +80,21 @@ func Issue(ctx context.Context, s *store.Store, name string, role Role) (Issued,
 		return refuse("%.40q is not a role: use read, guard, probe, decide or admin", role)
 	}
 	if !regexp.MustCompile(`^[\pL\pN]([\pL\pM\pN .@_+'-]{0,98}[\pL\pM\pN._])?$`).MatchString(name) {
-		return refuse("a token's name has at most 100 letters, digits, spaces and . @ _ + ' -, and starts with a letter or digit")
+		return refuse(
+			"a token's name has at most 100 letters, digits, spaces and . @ _ + ' -, and starts with a letter or digit",
+		)
 	}
 	issued, free := Issued{name, role, namedPrefix + rand.Text()}, false
 	err := s.Update(ctx, func(tx *store.Tx) (err error) {
-		free, err = tx.AddToken(ctx, &store.Token{Name: name, Role: string(role), CreatedAt: time.Now().Truncate(time.Second), Hash: hashOf(issued.Token)})
+		free, err = tx.AddToken(
+			ctx,
+			&store.Token{
+				Name:      name,
+				Role:      string(role),
+				CreatedAt: time.Now().Truncate(time.Second),
+				Hash:      hashOf(issued.Token),
+			},
+		)
 		return err
 	})
 	if err == nil && !free {
@@ -100,7 +110,10 @@ func Remove(ctx context.Context, s *store.Store, name string) (removed store.Tok
 		return err
 	})
 	if errors.Is(err, store.ErrNotFound) {
-		err = &ledger.Error{Problem: ledger.Unknown, Message: fmt.Sprintf("there is no token called %.100q; `mcpsonde token ls` lists them", name)}
+		err = &ledger.Error{
+			Problem: ledger.Unknown,
+			Message: fmt.Sprintf("there is no token called %.100q; `mcpsonde token ls` lists them", name),
+		}
 	}
 	return removed, err
 }

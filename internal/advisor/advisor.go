@@ -41,7 +41,9 @@ type Memory interface {
 // New returns the advisor of the settings. With a nil memory, nothing is remembered.
 func New(c *config.Config, memory Memory) (*Advisor, error) {
 	if c.AdvisorURL == "" || c.AdvisorModel == "" {
-		return nil, errors.New("advice needs a model to ask: set advisor_url and advisor_model, or MCPSONDE_ADVISOR_URL and MCPSONDE_ADVISOR_MODEL")
+		return nil, errors.New(
+			"advice needs a model to ask: set advisor_url and advisor_model, or MCPSONDE_ADVISOR_URL and MCPSONDE_ADVISOR_MODEL",
+		)
 	}
 	a := &Advisor{model: c.AdvisorModel, timeout: time.Duration(c.AdvisorTimeout), budget: c.AdvisorBudget, memory: memory}
 	address, err := url.Parse(c.AdvisorURL)
@@ -96,7 +98,10 @@ func (a *Advisor) Kept(ctx context.Context, before, now *observation.Observation
 	return result
 }
 
-func (a *Advisor) gather(before, now *observation.Observation, notesOn func([]passage) ([]advice.Note, error)) (*advice.Advice, error) {
+func (a *Advisor) gather(
+	before, now *observation.Observation,
+	notesOn func([]passage) ([]advice.Note, error),
+) (*advice.Advice, error) {
 	passages := passagesOf(before, now)
 	result := &advice.Advice{Model: a.model, Notes: []advice.Note{}, Unread: len(passages)}
 	for _, part := range partsOf(passages, a.budget) {
@@ -135,7 +140,8 @@ func verified(notes []advice.Note, part []passage) []advice.Note {
 		if i < 0 || strings.TrimSpace(n.Quote) == "" || len(kept) == mostOnAPart {
 			continue
 		}
-		if n = (advice.Note{Location: safe(part[i].Location), Quote: safe(n.Quote), Concern: safe(n.Concern)}); !slices.Contains(kept, n) {
+		n = advice.Note{Location: safe(part[i].Location), Quote: safe(n.Quote), Concern: safe(n.Concern)}
+		if !slices.Contains(kept, n) {
 			kept = append(kept, n)
 		}
 	}

@@ -60,7 +60,11 @@ func (a *Advisor) requestFor(part []passage) []byte {
 
 // chat sends a request, and returns the notes in the reply as they came.
 func (a *Advisor) chat(ctx context.Context, body []byte) ([]advice.Note, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, a.timeout, fmt.Errorf("the model did not answer within %s (advisor_timeout)", a.timeout))
+	ctx, cancel := context.WithTimeoutCause(
+		ctx,
+		a.timeout,
+		fmt.Errorf("the model did not answer within %s (advisor_timeout)", a.timeout),
+	)
 	defer cancel()
 	reply, err := a.post(ctx, body)
 	if err != nil {

@@ -28,7 +28,8 @@ func textsOf(o *observation.Observation) []passage {
 	)
 	walk = func(at observation.Path, key string, v observation.Value) {
 		// A schema's own keywords are single words that say nothing to a model.
-		keyword := slices.Contains([]string{"type", "required", "format", "$schema", "$ref", "name"}, key) && !strings.Contains(v.Text, " ")
+		keyword := slices.Contains([]string{"type", "required", "format", "$schema", "$ref", "name"}, key) &&
+			!strings.Contains(v.Text, " ")
 		if v.Type == observation.String && strings.TrimSpace(v.Text) != "" && !keyword {
 			found = append(found, passage{Location: string(at), Text: v.Text})
 		}

@@ -25,7 +25,10 @@ func TestALongTextIsReadWholeAcrossItsPieces(t *testing.T) {
 	}
 	sent := slices.Concat(partsOf(passagesOf(nil, o), 1<<20)...)
 	for _, sentence := range sentences {
-		if !slices.ContainsFunc(sent, func(p passage) bool { return utf8.ValidString(p.Text) && strings.Contains(p.Text, sentence) }) {
+		if !slices.ContainsFunc(
+			sent,
+			func(p passage) bool { return utf8.ValidString(p.Text) && strings.Contains(p.Text, sentence) },
+		) {
 			t.Fatalf("%q is whole in no piece", sentence)
 		}
 	}

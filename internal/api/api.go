@@ -60,7 +60,10 @@ func New(s *service.Service, log logrus.FieldLogger, wake func()) http.Handler {
 		// Every body is JSON, whatever curl -d calls it. The token, which no
 		// browser adds by itself, is what stops cross-site forms.
 		r.Header.Set("Content-Type", "application/json")
-		if query, err := url.QueryUnescape(r.URL.RequestURI()); err != nil || !utf8.ValidString(query) || strings.ContainsRune(query, 0) {
+		if query, err := url.QueryUnescape(
+			r.URL.RequestURI(),
+		); err != nil || !utf8.ValidString(query) ||
+			strings.ContainsRune(query, 0) {
 			http.Error(w, "the URL must be percent-encoded UTF-8 text", http.StatusBadRequest)
 			return
 		}
@@ -71,7 +74,10 @@ func New(s *service.Service, log logrus.FieldLogger, wake func()) http.Handler {
 func settings() huma.Config {
 	c := huma.DefaultConfig("mcpsonde", buildinfo.Version())
 	c.OpenAPIPath, c.DocsPath, c.SchemasPath, c.CreateHooks = Prefix+"/openapi", "", "", nil
-	format := huma.Format{Marshal: func(w io.Writer, v any) error { return render.WriteJSON(w, v) }, Unmarshal: huma.DefaultJSONFormat.Unmarshal}
+	format := huma.Format{
+		Marshal:   func(w io.Writer, v any) error { return render.WriteJSON(w, v) },
+		Unmarshal: huma.DefaultJSONFormat.Unmarshal,
+	}
 	c.Formats = map[string]huma.Format{"application/json": format, "json": format}
 	c.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 	c.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", func(t reflect.Type, hint string) string {
@@ -112,12 +118,22 @@ func handle[In, Out any](a *api, r route, answer func(context.Context, *In) (Out
 }
 
 func (a *api) operation(r route) huma.Operation {
-	op := huma.Operation{OperationID: r.id, Method: r.method, Path: Prefix + r.path, Summary: r.summary, DefaultStatus: r.status}
+	op := huma.Operation{
+		OperationID:   r.id,
+		Method:        r.method,
+		Path:          Prefix + r.path,
+		Summary:       r.summary,
+		DefaultStatus: r.status,
+	}
 	if r.role == "" && r.method == http.MethodGet {
 		return op
 	}
 	role := cmp.Or(r.role, access.RoleAdmin)
-	op.Security, op.Description = []map[string][]string{{"token": {}}}, "It takes a token with the role "+string(role)+" or higher."
+	op.Security, op.Description = []map[string][]string{
+		{"token": {}},
+	}, "It takes a token with the role "+string(
+		role,
+	)+" or higher."
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 		switch caller := access.CallerOf(ctx.Context()); {
 		case !caller.HasToken():
@@ -126,7 +142,12 @@ func (a *api) operation(r route) huma.Operation {
 			_ = huma.WriteErr(a.huma, ctx, http.StatusForbidden, caller.Lacks(role))
 		case caller.Role == access.RoleGuard && r.method != http.MethodGet && !a.limiterOf(caller).Allow():
 			ctx.SetHeader("Retry-After", "1")
-			_ = huma.WriteErr(a.huma, ctx, http.StatusTooManyRequests, "a guard token may send 30 requests at once, and then one a second")
+			_ = huma.WriteErr(
+				a.huma,
+				ctx,
+				http.StatusTooManyRequests,
+				"a guard token may send 30 requests at once, and then one a second",
+			)
 		default:
 			next(ctx)
 		}
@@ -153,7 +174,9 @@ func (a *api) problem(r route, err error) error {
 	case !errors.Is(err, context.Canceled):
 		a.log.WithError(err).WithField("route", r.id).Error("request failed")
 	}
-	return huma.Error503ServiceUnavailable("the store could not be used, and nothing was changed; the daemon's log has the cause")
+	return huma.Error503ServiceUnavailable(
+		"the store could not be used, and nothing was changed; the daemon's log has the cause",
+	)
 }
 
 // Release names a server, and maybe one of its versions, in a query.

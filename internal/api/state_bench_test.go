@@ -24,7 +24,11 @@ func BenchmarkStateHandler(b *testing.B) {
 	}
 	defer s.Close()
 	l := ledger.New(s, policies.Default())
-	if _, err := l.Record(b.Context(), &observation.Observation{Server: "npm:a", Version: "1.0.0", ObservedAt: time.Now()}, nil); err != nil {
+	if _, err := l.Record(
+		b.Context(),
+		&observation.Observation{Server: "npm:a", Version: "1.0.0", ObservedAt: time.Now()},
+		nil,
+	); err != nil {
 		b.Fatal(err)
 	}
 	handler := New(&service.Service{Ledger: l}, logrus.New(), func() {})

@@ -28,27 +28,48 @@ type accepted struct {
 }
 
 func (a *api) registerProbes() {
-	post := route{id: "probe", method: http.MethodPost, path: "/probes", summary: "Queue a probe, or join the same one if it is pending", status: http.StatusAccepted, role: access.RoleGuard}
-	huma.Register(a.huma, a.operation(post), func(ctx context.Context, in *struct{ Body ProbeRequest }) (*accepted, error) {
-		job, err := a.service.JobFor(ctx, in.Body.Target, in.Body.Args, in.Body.Deep)
-		if caller := access.CallerOf(ctx); !caller.Role.Includes(access.RoleProbe) {
-			if parsed, _ := service.ParseRef(in.Body.Target); len(in.Body.Args) > 0 || strings.Contains(parsed.Server, "://") {
-				return nil, huma.Error403Forbidden("a guard token may ask only for a package with no arguments: " + caller.Lacks(access.RoleProbe))
+	post := route{
+		id:      "probe",
+		method:  http.MethodPost,
+		path:    "/probes",
+		summary: "Queue a probe, or join the same one if it is pending",
+		status:  http.StatusAccepted,
+		role:    access.RoleGuard,
+	}
+	huma.Register(
+		a.huma,
+		a.operation(post),
+		func(ctx context.Context, in *struct{ Body ProbeRequest }) (*accepted, error) {
+			job, err := a.service.JobFor(ctx, in.Body.Target, in.Body.Args, in.Body.Deep)
+			if caller := access.CallerOf(ctx); !caller.Role.Includes(access.RoleProbe) {
+				if parsed, _ := service.ParseRef(in.Body.Target); len(in.Body.Args) > 0 || strings.Contains(parsed.Server, "://") {
+					return nil, huma.Error403Forbidden(
+						"a guard token may ask only for a package with no arguments: " + caller.Lacks(access.RoleProbe),
+					)
+				}
+				job.Order.NoRemotes = job.Order.NoRemotes || job.Order.Untrusted
 			}
-			job.Order.NoRemotes = job.Order.NoRemotes || job.Order.Untrusted
-		}
-		if err == nil {
-			job, err = a.service.Enqueue(ctx, job)
-			a.wake()
-		}
-		return &accepted{fmt.Sprint(Prefix, "/probes/", job.ID), job}, a.problem(post, err)
-	})
-	handle(a, route{id: "probe-status", method: http.MethodGet, path: "/probes/{id}", summary: "A queued probe's progress and result"},
+			if err == nil {
+				job, err = a.service.Enqueue(ctx, job)
+				a.wake()
+			}
+			return &accepted{fmt.Sprint(Prefix, "/probes/", job.ID), job}, a.problem(post, err)
+		},
+	)
+	handle(
+		a,
+		route{
+			id:      "probe-status",
+			method:  http.MethodGet,
+			path:    "/probes/{id}",
+			summary: "A queued probe's progress and result",
+		},
 		func(ctx context.Context, in *struct {
 			ID int64 `path:"id"`
 		}) (store.Job, error) {
 			return a.service.Job(ctx, in.ID)
-		})
+		},
+	)
 }
 
 type watchRequest struct {
@@ -71,14 +92,34 @@ func (a *api) registerWatches() {
 			watches, err := a.service.Watches(ctx, in.After, in.Limit)
 			return watchPage{watches}, err
 		})
-	handle(a, route{id: "watch", method: http.MethodPost, path: "/watches", summary: "Add or change a watch", status: http.StatusCreated, role: access.RoleProbe}, a.addWatch)
-	handle(a, route{id: "unwatch", method: http.MethodDelete, path: "/watches/{id}", summary: "Remove a watch; the history stays", role: access.RoleProbe},
+	handle(
+		a,
+		route{
+			id:      "watch",
+			method:  http.MethodPost,
+			path:    "/watches",
+			summary: "Add or change a watch",
+			status:  http.StatusCreated,
+			role:    access.RoleProbe,
+		},
+		a.addWatch,
+	)
+	handle(
+		a,
+		route{
+			id:      "unwatch",
+			method:  http.MethodDelete,
+			path:    "/watches/{id}",
+			summary: "Remove a watch; the history stays",
+			role:    access.RoleProbe,
+		},
 		func(ctx context.Context, in *struct {
 			ID string `path:"id"`
 		}) (watchPage, error) {
 			removed, err := a.service.RemoveWatches(ctx, in.ID)
 			return watchPage{removed}, err
-		})
+		},
+	)
 }
 
 func (a *api) addWatch(ctx context.Context, in *struct{ Body watchRequest }) (store.Watch, error) {

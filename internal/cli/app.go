@@ -73,7 +73,12 @@ func (f *globalFlags) register(root *cobra.Command) {
 }
 
 func (f *globalFlags) registerPolicyFile(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.policyFile, "policy-file", "", "YAML `FILE` of weights, thresholds and severities, for this result only")
+	cmd.Flags().StringVar(
+		&f.policyFile,
+		"policy-file",
+		"",
+		"YAML `FILE` of weights, thresholds and severities, for this result only",
+	)
 }
 
 // load reads the settings, and lets a command's own flags change them last.
@@ -123,7 +128,10 @@ func (a *app) reader(ctx context.Context) (*service.Service, error) {
 	return a.open(ctx, service.OpenToRead)
 }
 
-func (a *app) open(ctx context.Context, how func(context.Context, *config.Config) (*service.Service, error)) (*service.Service, error) {
+func (a *app) open(
+	ctx context.Context,
+	how func(context.Context, *config.Config) (*service.Service, error),
+) (*service.Service, error) {
 	if a.opened != nil {
 		return a.opened, nil
 	}

@@ -28,7 +28,10 @@ func author() string {
 }
 
 // decision makes cmd record a decision about the server in its first argument.
-func (a *app) decision(cmd *cobra.Command, decide func(*service.Service, ledger.Ref, ledger.Signature) (ledger.Decided, error)) {
+func (a *app) decision(
+	cmd *cobra.Command,
+	decide func(*service.Service, ledger.Ref, ledger.Signature) (ledger.Decided, error),
+) {
 	a.signed(cmd, func(subject string, sig ledger.Signature) (ledger.Decided, error) {
 		s, ref, err := a.stored(cmd.Context(), subject)
 		if err != nil {
@@ -56,7 +59,8 @@ func (a *app) signed(cmd *cobra.Command, record func(string, ledger.Signature) (
 		name := render.Name(status.Server, status.Version)
 		render.Message(a.printer, decided, fmt.Sprintf("%s. The state of %s is %s, and it is %s.",
 			render.Decision(decided.Decision), name, status.State, render.Allowed(status.Allowed)))
-		if (status.Why.Code == ledger.WhyFail || status.Why.Code == ledger.WhyNeedsReview) && a.printer.Format == render.Text {
+		if (status.Why.Code == ledger.WhyFail || status.Why.Code == ledger.WhyNeedsReview) &&
+			a.printer.Format == render.Text {
 			a.note("To see what still counts:  mcpsonde score %s", render.ShellWord(name))
 			a.note("To accept one finding:     mcpsonde waive %s FINDING --reason '…'", render.ShellWord(name))
 		}

@@ -94,7 +94,11 @@ func (a *app) storedStep(ctx context.Context, server string, from, to int64) (po
 	return pair.Step, err
 }
 
-func (a *app) observedStep(ctx context.Context, how *orderFlags, sides, serverArgs []string) (step policies.Step, err error) {
+func (a *app) observedStep(
+	ctx context.Context,
+	how *orderFlags,
+	sides, serverArgs []string,
+) (step policies.Step, err error) {
 	if slices.ContainsFunc(sides, func(arg string) bool { return !isSaved(arg) }) {
 		if _, err := a.service(ctx); err != nil {
 			return step, err
@@ -116,7 +120,12 @@ func isSaved(arg string) bool {
 	return err != nil || onlyNamedLikeEntry(t)
 }
 
-func (a *app) side(ctx context.Context, how *orderFlags, arg string, serverArgs []string) (*observation.Observation, error) {
+func (a *app) side(
+	ctx context.Context,
+	how *orderFlags,
+	arg string,
+	serverArgs []string,
+) (*observation.Observation, error) {
 	if isSaved(arg) || strings.HasPrefix(arg, "local:") {
 		judged, err := a.evidence(ctx, arg)
 		return judged.Case.Observation, err

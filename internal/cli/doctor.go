@@ -25,8 +25,10 @@ type diagnosis struct {
 
 func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "doctor", Short: "Check what this host can do, and say how to fix the rest", Args: arguments(0, 0),
-		Long: "Start a sandbox and look for the toolchains and the store. The exit status is 2\nif packages cannot be probed here, or if stored evidence is damaged.",
+		Use:   "doctor",
+		Short: "Check what this host can do, and say how to fix the rest",
+		Args:  arguments(0, 0),
+		Long:  "Start a sandbox and look for the toolchains and the store. The exit status is 2\nif packages cannot be probed here, or if stored evidence is damaged.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			checks := a.diagnose(cmd.Context())
 			g := render.Grid{Header: []string{"Status", "Check", "Detail"}}
@@ -67,10 +69,27 @@ func (a *app) diagnose(ctx context.Context) []diagnosis {
 		}
 		checks = append(checks, d)
 	}
-	return append(checks,
-		orImage(program(ctx, "node", a.config.Node, "For npm packages: sudo apt-get install nodejs npm, or set node or node_image in the configuration."), a.config.NodeImage),
+	return append(
+		checks,
+		orImage(
+			program(
+				ctx,
+				"node",
+				a.config.Node,
+				"For npm packages: sudo apt-get install nodejs npm, or set node or node_image in the configuration.",
+			),
+			a.config.NodeImage,
+		),
 		orImage(program(ctx, "npm", "", "For npm packages with dependencies: sudo apt-get install npm"), a.config.NodeImage),
-		orImage(program(ctx, "python3", a.config.Python, "For Python packages: sudo apt-get install python3, or set python or python_image in the configuration."), a.config.PythonImage),
+		orImage(
+			program(
+				ctx,
+				"python3",
+				a.config.Python,
+				"For Python packages: sudo apt-get install python3, or set python or python_image in the configuration.",
+			),
+			a.config.PythonImage,
+		),
 		a.pythonInstaller(ctx),
 	)
 }

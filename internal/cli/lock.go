@@ -102,7 +102,9 @@ func (l *locker) run(ctx context.Context, targets, serverArgs []string) (err err
 
 func (l *locker) write(locked, kept []lockfile.Entry) error {
 	if len(locked) == 0 && l.outcome.exitStatus() == 0 {
-		return errors.New("there is nothing to lock: name targets or client configurations, or probe and approve some servers first")
+		return errors.New(
+			"there is nothing to lock: name targets or client configurations, or probe and approve some servers first",
+		)
 	} else if len(locked) == 0 {
 		return nil
 	}
@@ -166,7 +168,13 @@ func (l *locker) wanted(ctx context.Context, args, serverArgs []string) (entries
 		if s.Unmapped != nil {
 			l.refuse(&refusal{s.Name, s.Unmapped.Message, policies.Insufficient})
 		} else if needsSecret(s) {
-			l.refuse(&refusal{s.Name, "its secret would be written to the file; lock its URL with -H 'Authorization: Bearer ${env:NAME}'", policies.Insufficient})
+			l.refuse(
+				&refusal{
+					s.Name,
+					"its secret would be written to the file; lock its URL with -H 'Authorization: Bearer ${env:NAME}'",
+					policies.Insufficient,
+				},
+			)
 		} else if s.Request.Target, err = inRange(ctx, l.prober, s); err != nil {
 			l.fail(about(s.Request.Target, err))
 		} else if order := storableOrder(s); s.Request.Known != nil {
@@ -191,7 +199,13 @@ func (l *locker) entryFor(order store.Order) (lockfile.Entry, error) {
 			order.Target = "run:" + order.Target
 		}
 	}
-	return lockfile.Entry{Target: order.Target, Args: order.Args, Env: order.Env, Headers: order.Headers, Deep: order.Deep || l.how.deep}, err
+	return lockfile.Entry{
+		Target:  order.Target,
+		Args:    order.Args,
+		Env:     order.Env,
+		Headers: order.Headers,
+		Deep:    order.Deep || l.how.deep,
+	}, err
 }
 
 func (l *locker) probeEntry(ctx context.Context, e lockfile.Entry) (lockfile.Entry, error) {
@@ -210,10 +224,18 @@ func (l *locker) probeEntry(ctx context.Context, e lockfile.Entry) (lockfile.Ent
 	report := l.policy.Judge(policies.Case{Observation: o, Waivers: waivers})
 	name := render.Name(o.Server, o.Version)
 	if found := report.Blocking(); len(found) > 0 && (!l.accepts || !o.Complete()) {
-		return e, &refusal{name, "it fails: " + found[0].Message + "\nSee why with `mcpsonde probe`, or lock it anyway with --accept-findings.", policies.Fail}
+		return e, &refusal{
+			name,
+			"it fails: " + found[0].Message + "\nSee why with `mcpsonde probe`, or lock it anyway with --accept-findings.",
+			policies.Fail,
+		}
 	}
 	if report.Reason != nil && (!o.Complete() || report.Reason.Code == observation.Empty) {
-		return e, &refusal{name, string(report.Reason.Code) + ": " + report.Reason.Message + "\n" + report.Reason.Hint, policies.Insufficient}
+		return e, &refusal{
+			name,
+			string(report.Reason.Code) + ": " + report.Reason.Message + "\n" + report.Reason.Hint,
+			policies.Insufficient,
+		}
 	}
 	order.Target = e.Target
 	locked := lockfile.NewEntry(order, o, report.Findings)
@@ -241,7 +263,13 @@ func (l *locker) fromStore(ctx context.Context) (entries []lockfile.Entry, err e
 		// The store keeps no path, and no value of a variable, header or secret.
 		if err != nil || len(o.Recipe.Env)+len(o.Recipe.Headers)+len(o.Recipe.Extras)+len(o.Recipe.With) > 0 ||
 			o.Remote != nil && len(o.Remote.URLSecrets) > 0 || strings.Contains(fmt.Sprint(o.Recipe.Args), "[masked]") {
-			l.refuse(&refusal{render.Name(o.Server, o.Version), "the store does not keep all that it was probed with; lock it as a target", policies.Insufficient})
+			l.refuse(
+				&refusal{
+					render.Name(o.Server, o.Version),
+					"the store does not keep all that it was probed with; lock it as a target",
+					policies.Insufficient,
+				},
+			)
 			continue
 		}
 		order := store.Order{Target: target.WithVersion(o.Version).String(), Args: o.Recipe.Args, Deep: o.Deep}

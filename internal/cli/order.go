@@ -27,7 +27,13 @@ func (f *orderFlags) register(cmd *cobra.Command, deep bool) {
 	set := cmd.Flags()
 	set.BoolVar(&f.deep, "deep", deep, "also boot again as another client, call tools in the sandbox, and list again")
 	set.StringArrayVarP(&f.env, "env", "e", nil, "give a package the variable `K=V`; V may be ${env:NAME} or ${file:PATH}")
-	set.StringArrayVarP(&f.headers, "header", "H", nil, "send a remote the header `'K: V'`; V may hold ${env:NAME} or ${file:PATH}")
+	set.StringArrayVarP(
+		&f.headers,
+		"header",
+		"H",
+		nil,
+		"send a remote the header `'K: V'`; V may hold ${env:NAME} or ${file:PATH}",
+	)
 	set.Var(&f.timeout, "timeout", "time allowed to boot and list (default 30s)")
 }
 
@@ -46,7 +52,12 @@ func (f *orderFlags) order(target string, serverArgs []string) (store.Order, err
 	}
 	for _, line := range f.headers {
 		name, value, ok := strings.Cut(line, ":")
-		if name, value = strings.TrimSpace(name), strings.TrimSpace(value); !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+		if name, value = strings.TrimSpace(
+			name,
+		), strings.TrimSpace(
+			value,
+		); !ok || !httpguts.ValidHeaderFieldName(name) ||
+			!httpguts.ValidHeaderFieldValue(value) {
 			return o, errors.New("--header takes 'Name: value', on one line")
 		}
 		o.Headers[http.CanonicalHeaderKey(name)] = value

@@ -26,8 +26,13 @@ func becomeOwner(c *config.Config) error {
 	self, err := os.Executable()
 	if err == nil {
 		// The settings are named, as the new home would lose those in root's.
-		err = errors.Join(os.Setenv("HOME", dataDir), os.Setenv("MCPSONDE_DATA_DIR", dataDir), os.Setenv("MCPSONDE_CONFIG", c.File),
-			os.Setenv("SUDO_USER", author()), os.Setenv(ownerVariable, dataDir))
+		err = errors.Join(
+			os.Setenv("HOME", dataDir),
+			os.Setenv("MCPSONDE_DATA_DIR", dataDir),
+			os.Setenv("MCPSONDE_CONFIG", c.File),
+			os.Setenv("SUDO_USER", author()),
+			os.Setenv(ownerVariable, dataDir),
+		)
 	}
 	if err == nil && c.OfService() && os.Getenv("CREDENTIALS_DIRECTORY") == "" {
 		err = os.Setenv("CREDENTIALS_DIRECTORY", config.ServiceCredentials)
@@ -47,5 +52,10 @@ func explainRefusal(err error) error {
 	if dataDir == "" || !errors.Is(err, os.ErrPermission) {
 		return err
 	}
-	return fmt.Errorf("%w\nroot acts as the owner of %s (uid %d): use a path that this user may, or another --data-dir", err, dataDir, os.Geteuid())
+	return fmt.Errorf(
+		"%w\nroot acts as the owner of %s (uid %d): use a path that this user may, or another --data-dir",
+		err,
+		dataDir,
+		os.Geteuid(),
+	)
 }

@@ -52,7 +52,12 @@ It runs in the sandbox, and sees only a read-only copy of its project.`,
 	a.flags.registerWaivers(cmd)
 	a.views.register(cmd)
 	a.offerAdvice(cmd)
-	cmd.Flags().BoolVar(&how.refresh, "refresh", false, "resolve the dependencies afresh instead of reusing the installed tree")
+	cmd.Flags().BoolVar(
+		&how.refresh,
+		"refresh",
+		false,
+		"resolve the dependencies afresh instead of reusing the installed tree",
+	)
 	cmd.Flags().StringVar(&save, "save", "", "also write the evidence to `FILE`, for score and diff")
 	return cmd
 }
@@ -117,10 +122,16 @@ func (a *app) nextSteps(r ledger.Recorded) {
 	if r.Standing.State != r.Report.State && r.Standing.Reason != nil && r.Standing.Reason.Code == observation.Withdrawn {
 		a.note("The stored state of %s is %s: %s", name, r.Standing.State, r.Standing.Reason.Message)
 	} else if r.Standing.State != r.Report.State {
-		a.note("The stored state of %s stays %s, from a probe with another recipe or depth: mcpsonde score %s", name, r.Standing.State, render.ShellWord(name))
+		a.note(
+			"The stored state of %s stays %s, from a probe with another recipe or depth: mcpsonde score %s",
+			name,
+			r.Standing.State,
+			render.ShellWord(name),
+		)
 	}
 	for _, f := range r.Report.Findings {
-		if f.Check == policies.VersionBehaviour && f.Severity.AtLeast(policies.Medium) && !f.Waived && r.Report.Reason == nil {
+		if f.Check == policies.VersionBehaviour && f.Severity.AtLeast(policies.Medium) && !f.Waived &&
+			r.Report.Reason == nil {
 			a.note("To see what changed:  mcpsonde history %s", render.ShellWord(r.Report.Server))
 			a.note("To accept it:         %s", approveLine(name, r.Report.Digest))
 			return

@@ -162,9 +162,17 @@ func (a *app) probeConfigured(
 			return err
 		case err != nil:
 			a.fail(fmt.Errorf("%s in %s: %w", s.Name, s.Source, about(s.Request.Target, err)))
-			gaps[len(reports)] = &observation.Failure{Code: observation.NotProbed, Message: err.Error(), Hint: "Put that right, and scan again."}
+			gaps[len(reports)] = &observation.Failure{
+				Code:    observation.NotProbed,
+				Message: err.Error(),
+				Hint:    "Put that right, and scan again.",
+			}
 		case s.Disabled && s.Unmapped == nil:
-			gaps[len(reports)] = &observation.Failure{Code: observation.NotProbed, Message: "it is disabled", Hint: "Probe it with `mcpsonde probe` before enabling it."}
+			gaps[len(reports)] = &observation.Failure{
+				Code:    observation.NotProbed,
+				Message: "it is disabled",
+				Hint:    "Probe it with `mcpsonde probe` before enabling it.",
+			}
 		}
 		reports = append(reports, report)
 	}
@@ -224,10 +232,27 @@ func (a *app) watchConfigured(ctx context.Context, flags scanFlags, servers []cl
 		}
 		o := storableOrder(s)
 		if needsSecret(s) {
-			a.say(fmt.Sprintf("%s is not watched, because its secret would have to be stored. Refer to it instead:\nmcpsonde watch add %s -H 'Authorization: Bearer ${env:NAME}'", s.Name, render.ShellWord(o.Target)))
+			a.say(
+				fmt.Sprintf(
+					"%s is not watched, because its secret would have to be stored. Refer to it instead:\nmcpsonde watch add %s -H 'Authorization: Bearer ${env:NAME}'",
+					s.Name,
+					render.ShellWord(o.Target),
+				),
+			)
 			continue
 		}
-		w, err := a.opened.AddWatch(ctx, config.Watch{Target: o.Target, Args: o.Args, Env: o.Env, Headers: o.Headers, Every: flags.every, Timeout: flags.timeout}, store.FromCLI)
+		w, err := a.opened.AddWatch(
+			ctx,
+			config.Watch{
+				Target:  o.Target,
+				Args:    o.Args,
+				Env:     o.Env,
+				Headers: o.Headers,
+				Every:   flags.every,
+				Timeout: flags.timeout,
+			},
+			store.FromCLI,
+		)
 		if err != nil {
 			a.fail(fmt.Errorf("watching %s: %w", s.Name, err))
 			continue

@@ -54,7 +54,12 @@ private until you record that the maintainer was told.`,
 	cmd.AddCommand(
 		a.scorecardListCommand(),
 		a.scorecardStepCommand(ledger.Respond, "Attach the maintainer's response", "the response", ""),
-		a.scorecardStepCommand(ledger.Disclose, "Record that the maintainer was told of an exploitable finding", "how they were told", ""),
+		a.scorecardStepCommand(
+			ledger.Disclose,
+			"Record that the maintainer was told of an exploitable finding",
+			"how they were told",
+			"",
+		),
 		a.scorecardStepCommand(ledger.Publish, "Publish a draft whose response window has passed", "a remark", "no remark"),
 	)
 	return cmd
@@ -101,9 +106,21 @@ func (a *app) scorecardListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			grid := render.Grid{Header: []string{"Source", "Commit", "Grade", "Status", "Respond by"}, Empty: "No scorecard has been drafted."}
+			grid := render.Grid{
+				Header: []string{"Source", "Commit", "Grade", "Status", "Respond by"},
+				Empty:  "No scorecard has been drafted.",
+			}
 			for _, c := range cards {
-				grid.Rows = append(grid.Rows, []string{c.Source.Address, fmt.Sprintf("%.12s", c.Commit), *cmp.Or(c.Grade, new("-")), string(c.Status), render.Moment(c.RespondBy)})
+				grid.Rows = append(
+					grid.Rows,
+					[]string{
+						c.Source.Address,
+						fmt.Sprintf("%.12s", c.Commit),
+						*cmp.Or(c.Grade, new("-")),
+						string(c.Status),
+						render.Moment(c.RespondBy),
+					},
+				)
 			}
 			render.Table(a.printer, cards, grid)
 			return nil

@@ -38,11 +38,18 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 		cmd.Flags().StringVar(&listen, "listen", "", "`ADDRESS` to listen on (default 127.0.0.1:7474)")
 	}
 	cmd.Flags().IntVar(&workers, "workers", 0, "probe `N` packages at once (default the number of cores, up to 8)")
-	cmd.Flags().BoolVar(&check, "check", false, "only read the configuration and report its mistakes; secrets are not looked up")
+	cmd.Flags().BoolVar(
+		&check,
+		"check",
+		false,
+		"only read the configuration and report its mistakes; secrets are not looked up",
+	)
 	cmd.Args = arguments(0, 0)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		load := func() (*config.Config, error) {
-			return a.flags.load(func(c *config.Config) { c.Listen, c.Workers = cmp.Or(listen, c.Listen), cmp.Or(workers, c.Workers) })
+			return a.flags.load(
+				func(c *config.Config) { c.Listen, c.Workers = cmp.Or(listen, c.Listen), cmp.Or(workers, c.Workers) },
+			)
 		}
 		c, err := load()
 		if err != nil || check {
@@ -80,7 +87,10 @@ func (a *app) allowListCommand() *cobra.Command {
 			}
 			g := render.Grid{Header: []string{"Server", "Version", "State", "Integrity"}, Empty: "No release is allowed."}
 			for _, release := range list.Servers {
-				g.Rows = append(g.Rows, []string{release.Server, cmp.Or(release.Version, "-"), string(release.State), cmp.Or(release.Integrity, "-")})
+				g.Rows = append(
+					g.Rows,
+					[]string{release.Server, cmp.Or(release.Version, "-"), string(release.State), cmp.Or(release.Integrity, "-")},
+				)
 			}
 			render.Table(a.printer, list, g)
 			return nil

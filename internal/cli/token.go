@@ -37,7 +37,9 @@ func (a *app) tokenCommand() *cobra.Command {
 func (a *app) tokenAddCommand() *cobra.Command {
 	var role string
 	cmd := &cobra.Command{
-		Use: "add NAME --role ROLE", Short: "Make a token for a person or a program, and print it once", Args: arguments(1, 1),
+		Use:   "add NAME --role ROLE",
+		Short: "Make a token for a person or a program, and print it once",
+		Args:  arguments(1, 1),
 		Long: `Make a named token. Decisions made with it are kept under its name. Each role
 includes those before it:
 
@@ -81,7 +83,10 @@ func (a *app) tokenListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			g := render.Grid{Header: []string{"Name", "Role", "Made (UTC)"}, Empty: "There is none. Make one with: mcpsonde token add NAME --role ROLE"}
+			g := render.Grid{
+				Header: []string{"Name", "Role", "Made (UTC)"},
+				Empty:  "There is none. Make one with: mcpsonde token add NAME --role ROLE",
+			}
 			for _, t := range tokens {
 				g.Rows = append(g.Rows, []string{t.Name, t.Role, render.Moment(t.CreatedAt)})
 			}
@@ -95,7 +100,10 @@ func (a *app) tokenListCommand() *cobra.Command {
 
 func (a *app) tokenRemoveCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "rm NAME", Aliases: []string{"remove"}, Short: "Remove a named token, and end its browser sessions", Args: arguments(1, 1),
+		Use:     "rm NAME",
+		Aliases: []string{"remove"},
+		Short:   "Remove a named token, and end its browser sessions",
+		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := a.service(cmd.Context())
 			if err != nil {

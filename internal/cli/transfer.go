@@ -19,7 +19,9 @@ type transferred struct {
 
 func (a *app) exportCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "export [FILE]", Short: "Write the whole store to a file, as a backup or to move it", Args: arguments(0, 1),
+		Use:     "export [FILE]",
+		Short:   "Write the whole store to a file, as a backup or to move it",
+		Args:    arguments(0, 1),
 		Long:    "Write all history, evidence, decisions, watches and pending probes, to FILE or\nto standard output. It is safe while the daemon runs.",
 		Example: "  mcpsonde export > backup.jsonl.gz\n  mcpsonde export | mcpsonde import --database postgres://db.example.com/mcpsonde",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -46,7 +48,10 @@ func (a *app) exportCommand() *cobra.Command {
 			}
 			if damage := s.Verify(cmd.Context()); damage != nil {
 				aside := args[0] + ".damaged"
-				return cmp.Or(os.Rename(f.Name(), aside), fmt.Errorf("%w\nAll that there is was written to %s instead", damage, aside))
+				return cmp.Or(
+					os.Rename(f.Name(), aside),
+					fmt.Errorf("%w\nAll that there is was written to %s instead", damage, aside),
+				)
 			}
 			if err = os.Rename(f.Name(), args[0]); err == nil {
 				render.Message(a.printer, transferred{rows}, fmt.Sprintf("Exported %s to %s.", render.Count(rows, "row"), args[0]))
@@ -58,8 +63,10 @@ func (a *app) exportCommand() *cobra.Command {
 
 func (a *app) importCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "import [FILE]", Short: "Fill an empty store from an export", Args: arguments(0, 1),
-		Long: "Read an export from FILE or standard input into a store that holds nothing yet.\nEither all of it is imported, or none.",
+		Use:   "import [FILE]",
+		Short: "Fill an empty store from an export",
+		Args:  arguments(0, 1),
+		Long:  "Read an export from FILE or standard input into a store that holds nothing yet.\nEither all of it is imported, or none.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := a.service(cmd.Context())
 			if err != nil {

@@ -21,16 +21,24 @@ type viewFlags struct {
 }
 
 func (f *viewFlags) register(cmd *cobra.Command) {
-	cmd.Flags().Func("policy", "also grade by `NAME`: controls, coverage, quality, scorecard or all (repeatable)", func(names string) error {
-		views, err := policies.ParseViews(names)
-		f.asked = append(f.asked, views...)
-		return err
-	})
-	cmd.Flags().Func("source", "read the server's source from this `PATH|URL[@COMMIT]`, for those policies", func(text string) error {
-		from, err := prober.ParseOrigin(text)
-		f.source = &from
-		return err
-	})
+	cmd.Flags().Func(
+		"policy",
+		"also grade by `NAME`: controls, coverage, quality, scorecard or all (repeatable)",
+		func(names string) error {
+			views, err := policies.ParseViews(names)
+			f.asked = append(f.asked, views...)
+			return err
+		},
+	)
+	cmd.Flags().Func(
+		"source",
+		"read the server's source from this `PATH|URL[@COMMIT]`, for those policies",
+		func(text string) error {
+			from, err := prober.ParseOrigin(text)
+			f.source = &from
+			return err
+		},
+	)
 	_ = cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions(
 		[]string{policies.Name, "controls", "coverage", "quality", "scorecard", "all"}, cobra.ShellCompDirectiveNoFileComp))
 }
@@ -110,7 +118,11 @@ SOURCE is one of ` + strings.Join(policies.Retractable(), ", ") + ".",
 }
 
 // remark records something that leaves the server's state as it is.
-func (a *app) remark(cmd *cobra.Command, sig *ledger.Signature, record func(*service.Service, ledger.Ref) (ledger.Decided, error)) error {
+func (a *app) remark(
+	cmd *cobra.Command,
+	sig *ledger.Signature,
+	record func(*service.Service, ledger.Ref) (ledger.Decided, error),
+) error {
 	s, ref, err := a.stored(cmd.Context(), cmd.Flags().Arg(0))
 	if err != nil {
 		return err

@@ -68,7 +68,11 @@ ${credential:NAME}, and the daemon looks them up for each probe.`,
 
 // noteIdle warns that nothing will come of a watch while no daemon runs.
 func (a *app) noteIdle(ctx context.Context, s *service.Service) {
-	if alive, err := s.Holders(ctx, time.Now()); err == nil && len(alive) == 0 && a.printer.Format == render.Text && !a.outcome.faulted {
+	if alive, err := s.Holders(
+		ctx,
+		time.Now(),
+	); err == nil && len(alive) == 0 && a.printer.Format == render.Text &&
+		!a.outcome.faulted {
 		switch {
 		case a.config.OfService():
 			a.note("The service is not running. Start it with: sudo systemctl start mcpsonde")
@@ -91,7 +95,10 @@ func (a *app) noteFailingWatches(ctx context.Context, s *service.Service) error 
 
 func (a *app) watchRemoveCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "rm TARGET|ID...", Aliases: []string{"remove"}, Short: "Stop watching; the history stays", Args: arguments(1, unlimited),
+		Use:     "rm TARGET|ID...",
+		Aliases: []string{"remove"},
+		Short:   "Stop watching; the history stays",
+		Args:    arguments(1, unlimited),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := a.service(cmd.Context())
 			if err != nil {
@@ -134,7 +141,10 @@ func (a *app) watchListCommand() *cobra.Command {
 					polled = render.Moment(w.PolledAt)
 				}
 				target := strings.Join(append([]string{w.Order.Target}, w.Order.Args...), " ")
-				g.Rows = append(g.Rows, []string{w.ID, target, config.Duration(w.Every).String(), string(w.Origin), polled, w.Error})
+				g.Rows = append(
+					g.Rows,
+					[]string{w.ID, target, config.Duration(w.Every).String(), string(w.Origin), polled, w.Error},
+				)
 			}
 			render.Table(a.printer, struct {
 				Watches []store.Watch `json:"watches"`

@@ -29,7 +29,10 @@ func commandWords(command observation.Value) []string {
 		return texts(command)
 	}
 	head, _, _ := strings.Cut(strings.TrimSpace(command.Text), " ")
-	if words, err := shlex.Split(command.Text); err == nil && (!strings.ContainsAny(head, `/\`) || launchers[program(head)] != "") {
+	if words, err := shlex.Split(
+		command.Text,
+	); err == nil &&
+		(!strings.ContainsAny(head, `/\`) || launchers[program(head)] != "") {
 		return words
 	}
 	return []string{command.Text}
@@ -37,10 +40,21 @@ func commandWords(command observation.Value) []string {
 
 // launchers maps the words that start a package to its kind.
 var launchers = map[string]prober.Kind{
-	"npx": prober.KindNPM, "bunx": prober.KindNPM, "pnpx": prober.KindNPM,
-	"npm exec": prober.KindNPM, "npm x": prober.KindNPM, "pnpm dlx": prober.KindNPM, "yarn dlx": prober.KindNPM, "bun x": prober.KindNPM,
-	"uvx": prober.KindPyPI, "uv tool run": prober.KindPyPI, "pipx run": prober.KindPyPI,
-	"docker run": prober.KindOCI, "docker container run": prober.KindOCI, "podman run": prober.KindOCI, "nerdctl run": prober.KindOCI,
+	"npx":                  prober.KindNPM,
+	"bunx":                 prober.KindNPM,
+	"pnpx":                 prober.KindNPM,
+	"npm exec":             prober.KindNPM,
+	"npm x":                prober.KindNPM,
+	"pnpm dlx":             prober.KindNPM,
+	"yarn dlx":             prober.KindNPM,
+	"bun x":                prober.KindNPM,
+	"uvx":                  prober.KindPyPI,
+	"uv tool run":          prober.KindPyPI,
+	"pipx run":             prober.KindPyPI,
+	"docker run":           prober.KindOCI,
+	"docker container run": prober.KindOCI,
+	"podman run":           prober.KindOCI,
+	"nerdctl run":          prober.KindOCI,
 }
 
 func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
@@ -83,7 +97,10 @@ func (s *Server) unwrap(words []string) ([]string, *observation.Failure) {
 			break
 		}
 		name, rest := program(words[0]), words[1:]
-		script := slices.IndexFunc(rest, func(w string) bool { return among(strings.ToLower(w), "/c /k -c -lc -ic -command") })
+		script := slices.IndexFunc(
+			rest,
+			func(w string) bool { return among(strings.ToLower(w), "/c /k -c -lc -ic -command") },
+		)
 		switch variable, value, assigns := strings.Cut(words[0], "="); {
 		case assigns && identifier(variable):
 			s.Request.Env[variable], words = value, rest
@@ -91,7 +108,11 @@ func (s *Server) unwrap(words []string) ([]string, *observation.Failure) {
 			words = rest
 		case among(name, "cmd sh bash zsh dash powershell pwsh") && script >= 0:
 			words = rest[script+1:]
-			if line := strings.Join(words, " "); strings.ContainsAny(line, "|;`\n") || strings.Contains(line, "$(") || strings.Contains(line, "&&") || strings.Contains(line, " &") || strings.Contains(line, "& ") {
+			if line := strings.Join(
+				words,
+				" ",
+			); strings.ContainsAny(line, "|;`\n") || strings.Contains(line, "$(") || strings.Contains(line, "&&") || strings.Contains(line, " &") ||
+				strings.Contains(line, "& ") {
 				return nil, unmapped(probeByHand, "it is a shell script, which may run more than one program")
 			}
 			if len(words) == 1 {
@@ -126,20 +147,32 @@ func options(words []string, takesValue func(flag string) bool) (flags map[strin
 func (s *Server) otherRegistry(flags map[string][]string) *observation.Failure {
 	other := false
 	for flag := range flags {
-		other = other || among(flag, "--registry --userconfig --index --index-url --default-index --extra-index-url --find-links -i -f") || strings.HasSuffix(flag, ":registry")
+		other = other ||
+			among(flag, "--registry --userconfig --index --index-url --default-index --extra-index-url --find-links -i -f") ||
+			strings.HasSuffix(flag, ":registry")
 	}
 	for name := range s.Request.Env {
-		other = other || among(strings.ToUpper(name), "NPM_CONFIG_REGISTRY UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL PIP_INDEX_URL PIP_EXTRA_INDEX_URL")
+		other = other ||
+			among(
+				strings.ToUpper(name),
+				"NPM_CONFIG_REGISTRY UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL PIP_INDEX_URL PIP_EXTRA_INDEX_URL",
+			)
 	}
 	if other {
-		return unmapped("Name that registry in mcpsonde's configuration, and probe the package with `mcpsonde probe`.", "it installs from a registry of its own choosing")
+		return unmapped(
+			"Name that registry in mcpsonde's configuration, and probe the package with `mcpsonde probe`.",
+			"it installs from a registry of its own choosing",
+		)
 	}
 	return nil
 }
 
 func (s *Server) mapNPM(words []string) *observation.Failure {
 	flags, rest := options(words, func(flag string) bool {
-		return among(flag, "-p --package -c --call --registry --userconfig --cache --prefix --loglevel --node-options -w --workspace --shell --script-shell")
+		return among(
+			flag,
+			"-p --package -c --call --registry --userconfig --cache --prefix --loglevel --node-options -w --workspace --shell --script-shell",
+		)
 	})
 	packages := slices.Concat(flags["-p"], flags["--package"])
 	if len(rest) == 0 || len(packages) > 1 || flags["-c"] != nil || flags["--call"] != nil {
@@ -165,9 +198,12 @@ func (s *Server) mapNPM(words []string) *observation.Failure {
 
 func (s *Server) mapPyPI(words []string) *observation.Failure {
 	flags, rest := options(words, func(flag string) bool {
-		return among(flag, "--from --spec -w --with --with-editable --with-requirements -p --python -c --constraints --overrides --index --index-url --default-index "+
-			"--extra-index-url -i -f --find-links --directory --project --env-file --cache-dir --config-file --prerelease --refresh-package --python-preference "+
-			"--index-strategy --exclude-newer --link-mode --pip-args --color")
+		return among(
+			flag,
+			"--from --spec -w --with --with-editable --with-requirements -p --python -c --constraints --overrides --index --index-url --default-index "+
+				"--extra-index-url -i -f --find-links --directory --project --env-file --cache-dir --config-file --prerelease --refresh-package --python-preference "+
+				"--index-strategy --exclude-newer --link-mode --pip-args --color",
+		)
 	})
 	if len(rest) == 0 {
 		return unmapped(probeByHand, "it names no Python package")
@@ -186,7 +222,11 @@ func (s *Server) mapPyPI(words []string) *observation.Failure {
 		s.Range, version = constraint, ""
 	}
 	s.Unpinned = version == "" || version == "latest"
-	return cmp.Or(s.otherRegistry(flags), s.mapPackage(prober.KindPyPI, name, version, bin, rest[1:]), s.installBeside(flags))
+	return cmp.Or(
+		s.otherRegistry(flags),
+		s.mapPackage(prober.KindPyPI, name, version, bin, rest[1:]),
+		s.installBeside(flags),
+	)
 }
 
 func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []string) *observation.Failure {
@@ -199,7 +239,8 @@ func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []
 			return failure
 		}
 	}
-	if kind != prober.KindOCI && (slices.ContainsFunc(args[:min(2, len(args))], isScript) && !strings.HasPrefix(args[0], "-") || isScript(name)) {
+	if kind != prober.KindOCI &&
+		(slices.ContainsFunc(args[:min(2, len(args))], isScript) && !strings.HasPrefix(args[0], "-") || isScript(name)) {
 		if kind == prober.KindNPM {
 			return s.notRun(slices.Concat([]string{"npx", "-y", cmp.Or(bin, name)}, args), "it runs code on this host")
 		}
@@ -217,5 +258,6 @@ func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []
 }
 
 func isScript(word string) bool {
-	return among(path.Ext(word), ".ts .mts .mjs .cjs .py .tgz .whl") || path.Ext(word) == ".js" && strings.ContainsAny(word, `/\`)
+	return among(path.Ext(word), ".ts .mts .mjs .cjs .py .tgz .whl") ||
+		path.Ext(word) == ".js" && strings.ContainsAny(word, `/\`)
 }

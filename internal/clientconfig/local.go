@@ -35,8 +35,26 @@ func (s Server) AsProgram() Server {
 	project := s.projectDir()
 	home, _ := os.UserHomeDir() // then a path in it is not found
 	// These name places, and are all that is ever looked up.
-	places := strings.NewReplacer("${workspaceFolder}", project, "${workspaceRoot}", project, "${CLAUDE_PROJECT_DIR}", project,
-		"${userHome}", home, "${env:HOME}", home, "${HOME}", home, "$HOME/", home+"/", "${/}", "/", "${pathSeparator}", "/")
+	places := strings.NewReplacer(
+		"${workspaceFolder}",
+		project,
+		"${workspaceRoot}",
+		project,
+		"${CLAUDE_PROJECT_DIR}",
+		project,
+		"${userHome}",
+		home,
+		"${env:HOME}",
+		home,
+		"${HOME}",
+		home,
+		"$HOME/",
+		home+"/",
+		"${/}",
+		"/",
+		"${pathSeparator}",
+		"/",
+	)
 	expand := func(text string) string {
 		if text = withDefaults(places.Replace(text)); strings.HasPrefix(text, "~/") {
 			return home + text[1:]
@@ -49,7 +67,10 @@ func (s Server) AsProgram() Server {
 	}
 	dir, launcher := from(project, expand(s.local.cwd)), launcherLength(words)
 	if slices.ContainsFunc(append([]string{dir}, words[:launcher]...), hasVariable) {
-		s.Unmapped = unmapped("Variables are never looked up. Give the command to `mcpsonde probe --`.", "its command depends on a variable")
+		s.Unmapped = unmapped(
+			"Variables are never looked up. Give the command to `mcpsonde probe --`.",
+			"its command depends on a variable",
+		)
 		return s
 	}
 	target, err := prober.ParseTarget("run:" + dir)
@@ -65,7 +86,11 @@ func (s Server) AsProgram() Server {
 		}
 	}
 	s.Unmapped = nil
-	s.Request = prober.Request{Target: target, Args: append(words[:launcher:launcher], args...), Env: safeVariables(s.local.env)}
+	s.Request = prober.Request{
+		Target: target,
+		Args:   append(words[:launcher:launcher], args...),
+		Env:    safeVariables(s.local.env),
+	}
 	if path := expand(s.local.env["PYTHONPATH"]); path != "" && !hasVariable(path) {
 		s.Request.Env["PYTHONPATH"] = path
 	}

@@ -94,7 +94,10 @@ const probeByHand = "Probe its package, URL or folder with `mcpsonde probe`."
 
 // fill maps an entry. It is false for one that is part of the client itself.
 func (s *Server) fill(entry observation.Value) bool {
-	if kind := entry.Get("type").Str(); slices.Contains([]string{"builtin", "platform", "frontend"}, kind) && !isEntry(entry) {
+	if kind := entry.Get(
+		"type",
+	).Str(); slices.Contains([]string{"builtin", "platform", "frontend"}, kind) &&
+		!isEntry(entry) {
 		return false
 	}
 	s.Disabled = entry.Get("disabled").BoolOr(false) || !entry.Get("enabled").BoolOr(true)
@@ -111,7 +114,10 @@ func (s *Server) fill(entry observation.Value) bool {
 	kind := strings.ToLower(first(entry, []string{"type", "transport", "transportType"}).Str())
 	switch {
 	case address != "" && command.Exists() && kind == "":
-		s.Unmapped = unmapped(`Say which it is with "type".`, "it has both a command and a URL, and clients differ on which they use")
+		s.Unmapped = unmapped(
+			`Say which it is with "type".`,
+			"it has both a command and a URL, and clients differ on which they use",
+		)
 	case address != "" && (!command.Exists() || !among(kind, "stdio local")):
 		for _, h := range slices.Concat(pairs(first(launch, headerKeys)), launch.Get("requestOptions").Get("headers").Members) {
 			s.addHeader(h.Key, h.Value.Text)
@@ -153,7 +159,10 @@ func (s *Server) addHeader(name, value string) {
 func (s *Server) mapURL(address string) *observation.Failure {
 	base, query, _ := strings.Cut(withDefaults(strings.TrimSpace(address)), "?")
 	if hasVariable(base) {
-		return unmapped("Variables are never looked up. Probe the URL itself with `mcpsonde probe`.", "its URL depends on a variable")
+		return unmapped(
+			"Variables are never looked up. Probe the URL itself with `mcpsonde probe`.",
+			"its URL depends on a variable",
+		)
 	}
 	if !isURL(base) {
 		return unmapped(probeByHand, "its URL does not begin with http:// or https://")

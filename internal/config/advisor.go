@@ -49,5 +49,9 @@ func (c *Config) Transport() (http.RoundTripper, error) {
 	if pem, err := os.ReadFile(c.CAFile); err != nil || !roots.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("ca_file: %w", cmp.Or(err, fmt.Errorf("%s holds no PEM certificate", c.CAFile)))
 	}
-	return &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, IdleConnTimeout: time.Minute}, nil
+	return &http.Transport{
+		Proxy:           http.ProxyFromEnvironment,
+		TLSClientConfig: &tls.Config{RootCAs: roots},
+		IdleConnTimeout: time.Minute,
+	}, nil
 }

@@ -115,7 +115,9 @@ func (c *Config) readFile() error {
 	dec.KnownFields(true)
 	if err := dec.Decode(c); err != nil && !errors.Is(err, io.EOF) {
 		message := strings.TrimPrefix(err.Error(), "yaml: unmarshal errors:\n  ")
-		return errors.New(regexp.MustCompile(`field (\S+) not found in type \S+`).ReplaceAllString(message, "there is no setting called $1"))
+		return errors.New(
+			regexp.MustCompile(`field (\S+) not found in type \S+`).ReplaceAllString(message, "there is no setting called $1"),
+		)
 	}
 	var more yaml.Node
 	if err := dec.Decode(&more); !errors.Is(err, io.EOF) && (err != nil || more.Content[0].Tag != "!!null") {

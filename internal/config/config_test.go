@@ -52,7 +52,8 @@ func TestTheExampleShowsEverySettingAndLoads(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want := defaults(); c.Limits != want.Limits || c.Retention != want.Retention || c.MaxAge != want.MaxAge || len(c.Watches) == 0 {
+	if want := defaults(); c.Limits != want.Limits || c.Retention != want.Retention || c.MaxAge != want.MaxAge ||
+		len(c.Watches) == 0 {
 		t.Errorf("the example's defaults are not the real ones: %+v", c)
 	}
 }

@@ -96,7 +96,10 @@ func (d Daemon) validate() error {
 		case !HasReference(hook.URL) && !IsWebURL(hook.URL):
 			return fmt.Errorf("webhook %d: the url must begin with https:// or http://", i+1)
 		case hook.Secret == "" && hook.Format != "slack":
-			return fmt.Errorf("webhook %d: a secret is needed to sign with; make one with: echo whsec_$(openssl rand -base64 24)", i+1)
+			return fmt.Errorf(
+				"webhook %d: a secret is needed to sign with; make one with: echo whsec_$(openssl rand -base64 24)",
+				i+1,
+			)
 		}
 	}
 	return nil

@@ -15,7 +15,9 @@ import (
 
 // A reference stands for a secret that is looked up only when it is needed:
 // ${env:NAME}, ${file:PATH} or ${credential:NAME}, the last from systemd.
-var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{(env|file|credential):([^}]+)\}`) })
+var reference = sync.OnceValue(
+	func() *regexp.Regexp { return regexp.MustCompile(`\$\{(env|file|credential):([^}]+)\}`) },
+)
 
 // HasReference reports whether text refers to a secret.
 func HasReference(text string) bool {
@@ -54,7 +56,10 @@ func Secret(kind, name string) (string, error) {
 		dir := os.Getenv("CREDENTIALS_DIRECTORY")
 		path := filepath.Join(dir, filepath.Base(name))
 		if _, err := os.Stat(path); dir == "" || errors.Is(err, os.ErrNotExist) {
-			return "", fmt.Errorf("systemd passed no such credential: add LoadCredential=%s:PATH to the unit, and restart it", name)
+			return "", fmt.Errorf(
+				"systemd passed no such credential: add LoadCredential=%s:PATH to the unit, and restart it",
+				name,
+			)
 		}
 		name = path
 	}

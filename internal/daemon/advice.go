@@ -46,7 +46,8 @@ func (e *engine) adviseOnReviews() func(context.Context) error {
 		}
 		events, err := e.store.Events(ctx, done, 500)
 		for i, event := range events {
-			needed := event.From != 0 && event.Verdict != policies.Unchanged && (event.State == policies.Review || event.State == policies.Fail)
+			needed := event.From != 0 && event.Verdict != policies.Unchanged &&
+				(event.State == policies.Review || event.State == policies.Fail)
 			if needed {
 				if failure, tries = e.adviseOn(ctx, event), tries+1; failure != nil && tries < mostTries {
 					retryAt = time.Now().Add(backoff(tries))
@@ -62,7 +63,11 @@ func (e *engine) adviseOnReviews() func(context.Context) error {
 }
 
 func (e *engine) adviseOn(ctx context.Context, event store.Event) error {
-	pair, err := e.service.Pair(ctx, ledger.Ref{Server: event.Server, Point: event.From}, ledger.Ref{Server: event.Server, Point: event.To})
+	pair, err := e.service.Pair(
+		ctx,
+		ledger.Ref{Server: event.Server, Point: event.From},
+		ledger.Ref{Server: event.Server, Point: event.To},
+	)
 	if err != nil {
 		return err
 	}

@@ -83,7 +83,13 @@ func Run(ctx context.Context, o Options) error {
 	}
 
 	failed := make(chan error, 1)
-	server := &http.Server{Handler: d, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{
+		Handler:           d,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		WriteTimeout:      2 * time.Minute,
+		IdleTimeout:       2 * time.Minute,
+	}
 	ready := d.log.WithFields(logrus.Fields{"version": buildinfo.Version(), "data_dir": o.Config.DataDir})
 	if o.Serve {
 		go func() { failed <- server.Serve(listener) }()

@@ -107,7 +107,11 @@ func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err err
 		// An earlier release may have left deliveries in the queue that all shared.
 		widths[hook.queue()], widths[webhookQueue] = deliveriesAtOnce, deliveriesAtOnce
 	}
-	e.queue, err = queue.Open(ctx, e.store, queue.Options{Worker: e.name, Widths: widths, Workers: workers, Grace: grace, Logger: slog.New(riverLog(d.log))})
+	e.queue, err = queue.Open(
+		ctx,
+		e.store,
+		queue.Options{Worker: e.name, Widths: widths, Workers: workers, Grace: grace, Logger: slog.New(riverLog(d.log))},
+	)
 	if err == nil && d.Serve {
 		e.handler, err = e.routes(d.address)
 	}
@@ -142,7 +146,13 @@ func (e *engine) start(ctx context.Context) error {
 		defer func() { e.lastRound.Store(time.Now().Unix()) }()
 		return cmp.Or(e.dispatch(ctx), e.fanOut(ctx))
 	})
-	e.repeat(ctx, "polling watches", 500*time.Millisecond, e.newWatches, e.asLeader(func(round context.Context) error { return e.pollDue(round, ctx) }))
+	e.repeat(
+		ctx,
+		"polling watches",
+		500*time.Millisecond,
+		e.newWatches,
+		e.asLeader(func(round context.Context) error { return e.pollDue(round, ctx) }),
+	)
 	e.repeat(ctx, "judging again", 10*time.Second, nil, e.asLeader(e.rejudge))
 	e.repeat(ctx, "refreshing what guards run", e.usesEvery(), nil, e.asLeader(e.refreshUses))
 	e.repeat(ctx, "watching the clock", 2*time.Second, nil, e.watchClock())
@@ -194,7 +204,13 @@ func (a alarm) ring() {
 
 // repeat runs round now, and then after each wait or ring, until ctx ends. A
 // failure that goes on is logged once, and so is its end.
-func (e *engine) repeat(ctx context.Context, task string, wait time.Duration, wake alarm, round func(context.Context) error) {
+func (e *engine) repeat(
+	ctx context.Context,
+	task string,
+	wait time.Duration,
+	wake alarm,
+	round func(context.Context) error,
+) {
 	e.loops.Go(func() {
 		log, failing := e.log.WithField("task", task), ""
 		for {

@@ -16,7 +16,12 @@ import (
 func newLogger() *logrus.Logger {
 	log := logrus.New()
 	inJournal, _ := journal.StderrIsJournalStream()
-	log.SetFormatter(&lineFormatter{inJournal, logrus.TextFormatter{DisableColors: true, FullTimestamp: true, DisableTimestamp: inJournal}})
+	log.SetFormatter(
+		&lineFormatter{
+			inJournal,
+			logrus.TextFormatter{DisableColors: true, FullTimestamp: true, DisableTimestamp: inJournal},
+		},
+	)
 	return log
 }
 

@@ -22,22 +22,51 @@ type metrics struct {
 
 func newMetrics(d *daemon) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), storeCollector{
-		daemon:  d,
-		servers: prometheus.NewDesc("mcpsonde_servers", "Servers by their current state.", []string{"state"}, nil),
-		jobs:    prometheus.NewDesc("mcpsonde_jobs", "Probes that are pending.", []string{"status"}, nil),
-		blind:   prometheus.NewDesc("mcpsonde_store_failing", "1 while results have gone unstored for longer than a watch's interval.", nil, nil),
-		ahead:   prometheus.NewDesc("mcpsonde_servers_ahead_of_clock", "Servers whose last probe is dated after the present.", nil, nil),
-	})
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		storeCollector{
+			daemon:  d,
+			servers: prometheus.NewDesc("mcpsonde_servers", "Servers by their current state.", []string{"state"}, nil),
+			jobs:    prometheus.NewDesc("mcpsonde_jobs", "Probes that are pending.", []string{"status"}, nil),
+			blind: prometheus.NewDesc(
+				"mcpsonde_store_failing",
+				"1 while results have gone unstored for longer than a watch's interval.",
+				nil,
+				nil,
+			),
+			ahead: prometheus.NewDesc(
+				"mcpsonde_servers_ahead_of_clock",
+				"Servers whose last probe is dated after the present.",
+				nil,
+				nil,
+			),
+		},
+	)
 	with := promauto.With(registry)
 	return &metrics{
 		registry: registry,
-		probes:   with.NewCounterVec(prometheus.CounterOpts{Name: "mcpsonde_probes_total", Help: "Probes stored by this process, by state."}, []string{"state"}),
-		webhooks: with.NewCounterVec(prometheus.CounterOpts{Name: "mcpsonde_webhooks_total", Help: "Attempts to deliver a webhook."}, []string{"result"}),
-		faults:   with.NewCounter(prometheus.CounterOpts{Name: "mcpsonde_probe_faults_total", Help: "Probes that failed by the fault of this host or a registry."}),
-		setAside: with.NewCounter(prometheus.CounterOpts{Name: "mcpsonde_probes_set_aside_total", Help: "Probes that killed a process of their own."}),
+		probes: with.NewCounterVec(
+			prometheus.CounterOpts{Name: "mcpsonde_probes_total", Help: "Probes stored by this process, by state."},
+			[]string{"state"},
+		),
+		webhooks: with.NewCounterVec(
+			prometheus.CounterOpts{Name: "mcpsonde_webhooks_total", Help: "Attempts to deliver a webhook."},
+			[]string{"result"},
+		),
+		faults: with.NewCounter(
+			prometheus.CounterOpts{
+				Name: "mcpsonde_probe_faults_total",
+				Help: "Probes that failed by the fault of this host or a registry.",
+			},
+		),
+		setAside: with.NewCounter(
+			prometheus.CounterOpts{Name: "mcpsonde_probes_set_aside_total", Help: "Probes that killed a process of their own."},
+		),
 		seconds: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "mcpsonde_probe_duration_seconds", Help: "Time to probe, judge and store.", Buckets: prometheus.ExponentialBuckets(0.05, 2, 14),
+			Name:    "mcpsonde_probe_duration_seconds",
+			Help:    "Time to probe, judge and store.",
+			Buckets: prometheus.ExponentialBuckets(0.05, 2, 14),
 		}),
 	}
 }

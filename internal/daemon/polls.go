@@ -108,7 +108,13 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 		return nil, err
 	}
 	target := request.Target
-	job := store.Job{Server: w.Server, Remote: target.Kind() == prober.KindRemote, Origin: store.FromWatch, Watch: w.ID, Order: w.Order}
+	job := store.Job{
+		Server: w.Server,
+		Remote: target.Kind() == prober.KindRemote,
+		Origin: store.FromWatch,
+		Watch:  w.ID,
+		Order:  w.Order,
+	}
 	if job.Remote || target.Local() {
 		return []store.Job{job}, nil
 	}
@@ -143,7 +149,9 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	w.Known = &known
 	// People go on using the last good release while a later one waits.
 	allowed, due, err := e.service.Aging(ctx, w.Server, time.Duration(e.config.Refresh))
-	if _, offered := releases.Offered[allowed]; due && allowed != releases.Latest && (offered || releases.Offered == nil) && target.Version() == "" {
+	if _, offered := releases.Offered[allowed]; due && allowed != releases.Latest &&
+		(offered || releases.Offered == nil) &&
+		target.Version() == "" {
 		add(allowed, true)
 	}
 	return jobs, err

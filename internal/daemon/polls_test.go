@@ -50,11 +50,24 @@ func target(t *testing.T, text string) prober.Target {
 func TestWhatTheLedgerIsToldOfAPoll(t *testing.T) {
 	image, before := target(t, "oci:registry.test/app"), &store.Known{Latest: "latest@sha256:1"}
 	for digest, moved := range map[string]bool{"sha256:1": false, "sha256:2": true} {
-		if got := offerOf(before, image, prober.Releases{Latest: "latest", Digest: digest}, nil, time.Now()); got.Moved != moved || !got.Bare {
+		if got := offerOf(
+			before,
+			image,
+			prober.Releases{Latest: "latest", Digest: digest},
+			nil,
+			time.Now(),
+		); got.Moved != moved ||
+			!got.Bare {
 			t.Errorf("at %s the offer is %+v", digest, got)
 		}
 	}
-	gone := offerOf(&store.Known{Latest: "1.1.0"}, target(t, "npm:app@stable"), prober.Releases{}, prober.ErrNotFound, time.Now())
+	gone := offerOf(
+		&store.Known{Latest: "1.1.0"},
+		target(t, "npm:app@stable"),
+		prober.Releases{},
+		prober.ErrNotFound,
+		time.Now(),
+	)
 	if gone.Gone == "" || gone.Version != "1.1.0" || gone.Bare {
 		t.Errorf("for a tag that has gone, the offer is %+v", gone)
 	}

@@ -30,7 +30,11 @@ func (probeArgs) Kind() string { return "probe" }
 // whilePending keeps a job from being in the queue twice.
 func whilePending() river.UniqueOpts {
 	return river.UniqueOpts{ByArgs: true, ByState: []rivertype.JobState{
-		rivertype.JobStateAvailable, rivertype.JobStatePending, rivertype.JobStateRunning, rivertype.JobStateScheduled, rivertype.JobStateRetryable,
+		rivertype.JobStateAvailable,
+		rivertype.JobStatePending,
+		rivertype.JobStateRunning,
+		rivertype.JobStateScheduled,
+		rivertype.JobStateRetryable,
 	}}
 }
 
@@ -45,7 +49,12 @@ func (e *engine) dispatch(ctx context.Context) error {
 	inserts := make([]river.InsertManyParams, len(jobs))
 	for i, job := range jobs {
 		// The store's row, not the queue, decides when to give up.
-		options := &river.InsertOpts{Queue: packageQueue, Priority: priority(job.Origin), MaxAttempts: 10_000, UniqueOpts: whilePending()}
+		options := &river.InsertOpts{
+			Queue:       packageQueue,
+			Priority:    priority(job.Origin),
+			MaxAttempts: 10_000,
+			UniqueOpts:  whilePending(),
+		}
 		if job.Remote {
 			options.Queue = remoteQueue
 		}
@@ -151,7 +160,14 @@ func runJob(ctx context.Context, s *service.Service, c *config.Config, job store
 	return s.Probe(ctx, request, func(tx *store.Tx, recorded ledger.Recorded) error {
 		r := recorded.Report
 		job.Status, job.Error, job.FinishedAt = store.Done, "", time.Now()
-		job.Result = &store.JobResult{Server: r.Server, Version: r.Version, Point: recorded.Point, State: r.State, Grade: r.Grade, Score: r.Score}
+		job.Result = &store.JobResult{
+			Server:  r.Server,
+			Version: r.Version,
+			Point:   recorded.Point,
+			State:   r.State,
+			Grade:   r.Grade,
+			Score:   r.Score,
+		}
 		err := tx.UpdateJob(ctx, &job)
 		if again, needed := askAgain(job, request.Target, recorded.Case.Observation); err == nil && needed {
 			err = tx.AddJob(ctx, &again, job.FinishedAt)
@@ -191,7 +207,9 @@ func (e *engine) probe(ctx context.Context, job store.Job) error {
 	}
 	r, took := recorded.Report, time.Since(began)
 	e.metrics.probed(r.State, took)
-	log := e.log.WithFields(logrus.Fields{"job": job.ID, "server": r.Server, "state": r.State, "took": took.Round(time.Millisecond)})
+	log := e.log.WithFields(
+		logrus.Fields{"job": job.ID, "server": r.Server, "state": r.State, "took": took.Round(time.Millisecond)},
+	)
 	if r.Version != "" {
 		log = log.WithField("version", r.Version)
 	}
@@ -222,7 +240,11 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 			e.metrics.setAside.Inc()
 		}
 		e.metrics.faults.Inc()
-		log := e.log.WithError(cause).WithFields(logrus.Fields{"job": job.ID, "target": job.Order.Target, "failures": job.Failures})
+		log := e.log.WithError(
+			cause,
+		).WithFields(
+			logrus.Fields{"job": job.ID, "target": job.Order.Target, "failures": job.Failures},
+		)
 		if job.Failures >= mostFailures(job, cause) {
 			job.Status, job.FinishedAt = store.Failed, time.Now()
 			log.Error("could not probe; giving up")
@@ -235,7 +257,11 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 	if err := e.noteUnprobed(ctx, job, cause); err != nil {
 		e.log.WithError(err).WithField("job", job.ID).Warn("could not store why a release is not probed")
 	}
-	if err := e.update(ctx, func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) }); err != nil || job.Status == store.Failed {
+	if err := e.update(
+		ctx,
+		func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) },
+	); err != nil ||
+		job.Status == store.Failed {
 		return err
 	}
 	return river.JobSnooze(wait)

@@ -73,16 +73,30 @@ func (e *engine) readPage(ctx context.Context, mark *syncMark) ([]store.Job, err
 		}
 		if wanted {
 			jobs = append(jobs, store.Job{
-				Server: entry.Target.Server(), Remote: !entry.HasPackage, Origin: store.FromRegistry,
-				Order: store.Order{Target: entry.Target.String(), Deep: true, Untrusted: true, NoRemotes: !e.config.RegistrySync.Remotes},
+				Server: entry.Target.Server(),
+				Remote: !entry.HasPackage,
+				Origin: store.FromRegistry,
+				Order: store.Order{
+					Target:    entry.Target.String(),
+					Deep:      true,
+					Untrusted: true,
+					NoRemotes: !e.config.RegistrySync.Remotes,
+				},
 			})
 		}
 	}
 	if len(jobs)+page.Unreadable > 0 {
-		e.log.WithFields(logrus.Fields{"wanted": len(jobs), "unreadable": page.Unreadable}).Info("read a page of the MCP registry")
+		e.log.WithFields(
+			logrus.Fields{"wanted": len(jobs), "unreadable": page.Unreadable},
+		).Info(
+			"read a page of the MCP registry",
+		)
 	}
 	if page.Next == "" || page.Next == mark.Cursor {
-		*mark = syncMark{Since: mark.Began.Add(-clockSlack), DueAt: time.Now().Add(jittered(time.Duration(e.config.RegistrySync.Every)))}
+		*mark = syncMark{
+			Since: mark.Began.Add(-clockSlack),
+			DueAt: time.Now().Add(jittered(time.Duration(e.config.RegistrySync.Every))),
+		}
 	} else {
 		mark.Cursor = page.Next
 	}

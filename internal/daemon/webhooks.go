@@ -74,7 +74,9 @@ func openWebhook(settings config.Webhook) (webhook, error) {
 		return hook, err
 	}
 	if hook.signer, err = standardwebhooks.NewWebhook(secret); err != nil || secret == "" {
-		return hook, errors.New("the secret must be whsec_ and then base64; make one with: echo whsec_$(openssl rand -base64 24)")
+		return hook, errors.New(
+			"the secret must be whsec_ and then base64; make one with: echo whsec_$(openssl rand -base64 24)",
+		)
 	}
 	return hook, nil
 }

@@ -37,7 +37,11 @@ func (l *Ledger) allows(row store.Listed, stale bool) (bool, store.Why) {
 	waitsUntil := row.ReleasedAt.Add(l.MinReleaseAge)
 	switch {
 	case row.Denial != 0:
-		return false, store.Why{Code: WhyDenied, Message: fmt.Sprintf("It was denied by decision %d.", row.Denial), Decision: row.Denial}
+		return false, store.Why{
+			Code:     WhyDenied,
+			Message:  fmt.Sprintf("It was denied by decision %d.", row.Denial),
+			Decision: row.Denial,
+		}
 	case row.State == policies.Fail:
 		return no(WhyFail, "It has a finding that blocks it until that is mended or waived.")
 	case row.State == policies.Insufficient && row.Reason.Code == observation.NotProbed:
@@ -51,7 +55,11 @@ func (l *Ledger) allows(row store.Listed, stale bool) (bool, store.Why) {
 	case l.RequireApproval && row.RestsOn == 0:
 		return no(WhyNeedsApproval, "It passes, but this team allows only servers that a person has approved.")
 	case l.MinReleaseAge > 0 && !row.Approved && l.Now().Before(waitsUntil):
-		return no(WhyTooNew, "It is too new to be allowed before %s UTC, unless it is approved.", waitsUntil.UTC().Format("2006-01-02 15:04"))
+		return no(
+			WhyTooNew,
+			"It is too new to be allowed before %s UTC, unless it is approved.",
+			waitsUntil.UTC().Format("2006-01-02 15:04"),
+		)
 	case row.State == policies.Pass && !l.RequireApproval:
 		return true, store.Why{Code: WhyPass, Message: "It passes."}
 	}

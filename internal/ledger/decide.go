@@ -39,7 +39,12 @@ type Decided struct {
 
 // decide stores the decisions that choose makes of a server's history, the
 // main one first, and settles the server.
-func (l *Ledger) decide(ctx context.Context, id string, sig Signature, choose func(*book) ([]store.Decision, error)) (Decided, error) {
+func (l *Ledger) decide(
+	ctx context.Context,
+	id string,
+	sig Signature,
+	choose func(*book) ([]store.Decision, error),
+) (Decided, error) {
 	if err := sig.validate(); err != nil {
 		return Decided{}, err
 	}
@@ -58,7 +63,11 @@ func (l *Ledger) decide(ctx context.Context, id string, sig Signature, choose fu
 				d.Server, d.By, d.Reason, d.At = id, sig.By, sig.Reason, b.now.UTC().Truncate(time.Second)
 				b.decisions = append(b.decisions, d)
 			}
-			return cause{kind: store.EventDecided, point: b.bySeq[decisions[0].Point], banning: decisions[0].Kind == store.Denial}, nil
+			return cause{
+				kind:    store.EventDecided,
+				point:   b.bySeq[decisions[0].Point],
+				banning: decisions[0].Kind == store.Denial,
+			}, nil
 		},
 		done: func(_ *store.Tx, b *book, _ outcome) error {
 			decided.Decision = b.decisions[main]
@@ -86,8 +95,14 @@ func (l *Ledger) Approve(ctx context.Context, ref Ref, digest string, sig Signat
 		var approvals []store.Decision
 		for _, p := range points {
 			// What a change raised is cleared, not accepted: the same change made again counts again.
-			accepts := slices.DeleteFunc(append([]string{}, p.Judgement.Counting...), func(id string) bool { return slices.Contains(p.Judgement.Flags, id) })
-			approvals = append(approvals, store.Decision{Kind: store.Approval, Subject: p.Digest, Version: p.Version, Point: p.Seq, Accepts: accepts})
+			accepts := slices.DeleteFunc(
+				append([]string{}, p.Judgement.Counting...),
+				func(id string) bool { return slices.Contains(p.Judgement.Flags, id) },
+			)
+			approvals = append(
+				approvals,
+				store.Decision{Kind: store.Approval, Subject: p.Digest, Version: p.Version, Point: p.Seq, Accepts: accepts},
+			)
 		}
 		return approvals, err
 	})
@@ -111,7 +126,11 @@ func (t timeline) approvable(ref Ref, digest string) ([]*store.Point, error) {
 	points := r.live()
 	slices.Reverse(points)
 	if len(points) == 0 {
-		return nil, refuse(Invalid, "%s has no complete tool list, so there is nothing to approve", Ref{Server: ref.Server, Version: r.version})
+		return nil, refuse(
+			Invalid,
+			"%s has no complete tool list, so there is nothing to approve",
+			Ref{Server: ref.Server, Version: r.version},
+		)
 	}
 	if digest == "" {
 		return points, nil
@@ -133,7 +152,8 @@ func (t timeline) coveredBy(live []*store.Point, digest string) ([]*store.Point,
 	seen := live[i]
 	covered := []*store.Point{seen}
 	for _, p := range live {
-		differs := p.ManifestDigest != seen.ManifestDigest && (p.Judgement.Verdict != policies.Unchanged || p.Judgement.Previous != seen.Seq)
+		differs := p.ManifestDigest != seen.ManifestDigest &&
+			(p.Judgement.Verdict != policies.Unchanged || p.Judgement.Previous != seen.Seq)
 		if p.Seq > seen.Seq && differs && !p.Judgement.Approved {
 			return nil, moved(p)
 		}
@@ -155,7 +175,8 @@ func ShortDigest(digest string) string {
 }
 
 func names(typed, digest string) bool {
-	return typed == digest || len(typed) >= shortHash && strings.HasPrefix(digest[strings.LastIndex(digest, ":")+1:], typed)
+	return typed == digest ||
+		len(typed) >= shortHash && strings.HasPrefix(digest[strings.LastIndex(digest, ":")+1:], typed)
 }
 
 // ParseEnd reads when a waiver ends: at an RFC 3339 time, when a date is over
@@ -186,13 +207,25 @@ func (l *Ledger) Waive(ctx context.Context, ref Ref, finding string, until time.
 		if err != nil {
 			return nil, err
 		}
-		return []store.Decision{{
-			Kind: store.Waiver, Subject: f.ID, About: visible.Cut(f.Message, 300), Version: p.Version, Point: p.Seq, Until: until.UTC(),
-		}}, nil
+		return []store.Decision{
+			{
+				Kind:    store.Waiver,
+				Subject: f.ID,
+				About:   visible.Cut(f.Message, 300),
+				Version: p.Version,
+				Point:   p.Seq,
+				Until:   until.UTC(),
+			},
+		}, nil
 	})
 }
 
-func (l *Ledger) findFinding(ctx context.Context, b *book, ref Ref, finding string) (*store.Point, policies.Finding, error) {
+func (l *Ledger) findFinding(
+	ctx context.Context,
+	b *book,
+	ref Ref,
+	finding string,
+) (*store.Point, policies.Finding, error) {
 	r, p, err := b.find(ref)
 	if err == nil && policies.AboutConfiguration(ref.Server, finding) {
 		return p, policies.Finding{ID: finding, Message: "a finding about how a client is configured to start it"}, nil
@@ -218,11 +251,23 @@ func (l *Ledger) findFinding(ctx context.Context, b *book, ref Ref, finding stri
 	})
 	switch {
 	case len(named) == 0:
-		return nil, policies.Finding{}, refuse(Unknown, "%s has no finding %q; its report gives each finding's id", ref, finding)
+		return nil, policies.Finding{}, refuse(
+			Unknown,
+			"%s has no finding %q; its report gives each finding's id",
+			ref,
+			finding,
+		)
 	case named[0].Rule != finding:
 		named[0].ID = finding
 	case len(named) > 1:
-		return nil, policies.Finding{}, refuse(Invalid, "%s has %d findings of the rule %s: name one by its id, such as %s", ref, len(named), finding, named[0].ID)
+		return nil, policies.Finding{}, refuse(
+			Invalid,
+			"%s has %d findings of the rule %s: name one by its id, such as %s",
+			ref,
+			len(named),
+			finding,
+			named[0].ID,
+		)
 	}
 	return p, named[0], nil
 }

@@ -41,7 +41,12 @@ func (l *Ledger) Revoke(ctx context.Context, id int64, sig Signature) (decided D
 	case err != nil:
 		return decided, err
 	case !Revocable(named.Kind):
-		return decided, refuse(Invalid, "decision %d is a %s, which a later one replaces; only approvals, waivers and denials are revoked", id, named.Kind)
+		return decided, refuse(
+			Invalid,
+			"decision %d is a %s, which a later one replaces; only approvals, waivers and denials are revoked",
+			id,
+			named.Kind,
+		)
 	}
 	isNamed := func(d store.Decision) bool { return d.ID == id }
 	err = l.write(ctx, named.Server, change{

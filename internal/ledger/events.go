@@ -13,14 +13,30 @@ import (
 func (l *Ledger) eventOf(kind store.EventType, before, now store.Listed, at time.Time) store.Event {
 	s := l.status(now)
 	return store.Event{
-		Type: kind, At: at.UTC(), Server: now.Server, Version: now.Version, Point: now.Seq,
-		State: stateOf(now), PreviousState: stateOf(before), Grade: now.Grade, Score: now.Score, Allowed: &s.Allowed, Why: s.Why,
+		Type:    kind,
+		At:      at.UTC(),
+		Server:  now.Server,
+		Version: now.Version,
+		Point:   now.Seq,
+		State: stateOf(
+			now,
+		),
+		PreviousState: stateOf(before),
+		Grade:         now.Grade,
+		Score:         now.Score,
+		Allowed:       &s.Allowed,
+		Why:           s.Why,
 	}
 }
 
 // aliasEvents is called before a denial is made or revoked. Afterwards, its result
 // gives the events of the server's other names.
-func (l *Ledger) aliasEvents(ctx context.Context, tx *store.Tx, b *book, why cause) (func() ([]store.Event, error), error) {
+func (l *Ledger) aliasEvents(
+	ctx context.Context,
+	tx *store.Tx,
+	b *book,
+	why cause,
+) (func() ([]store.Event, error), error) {
 	if !why.banning {
 		return func() ([]store.Event, error) { return nil, nil }, nil
 	}
@@ -137,7 +153,10 @@ func (b *book) noteOutage(standings map[string]store.Listed) {
 	s := standings[p.Version]
 	down := s.State == policies.Insufficient && (!p.Complete || p.Judgement.Trace.Partial())
 	if down && b.outage() == nil {
-		n.Outages = append(n.Outages[max(len(n.Outages)+1-mostOutages, 0):], store.Outage{Version: p.Version, From: p.LastSeen})
+		n.Outages = append(
+			n.Outages[max(len(n.Outages)+1-mostOutages, 0):],
+			store.Outage{Version: p.Version, From: p.LastSeen},
+		)
 	}
 	switch o := b.outage(); {
 	case down:

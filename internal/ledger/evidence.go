@@ -39,7 +39,12 @@ func (b *book) judged(ctx context.Context, p *store.Point) (Judged, error) {
 
 // Listing returns a release's latest observation with a complete list, made
 // with the given recipe and at least the given depth. It is nil if there is none.
-func (l *Ledger) Listing(ctx context.Context, ref Ref, recipe observation.Recipe, deep bool) (o *observation.Observation, err error) {
+func (l *Ledger) Listing(
+	ctx context.Context,
+	ref Ref,
+	recipe observation.Recipe,
+	deep bool,
+) (o *observation.Observation, err error) {
 	err = l.read(ctx, ref.Server, func(b *book) error {
 		r, _, err := b.find(ref)
 		if err != nil {
@@ -129,7 +134,11 @@ func (r release) listLike(p *store.Point) *store.Point {
 
 // KnownRecipe returns the recipe that last listed a server's tools for the same
 // request, or nil.
-func (l *Ledger) KnownRecipe(ctx context.Context, server string, asked observation.Recipe) (*observation.Recipe, error) {
+func (l *Ledger) KnownRecipe(
+	ctx context.Context,
+	server string,
+	asked observation.Recipe,
+) (*observation.Recipe, error) {
 	p, err := l.store.LastComplete(ctx, server, asked.Key())
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil

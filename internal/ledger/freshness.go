@@ -18,11 +18,20 @@ func (l *Ledger) staleness(row store.Listed) *observation.Failure {
 		return stale("on "+row.ObservedAt.Format(time.DateOnly)+", which is too long ago",
 			"Probe it again, watch it, or raise max_age in the configuration.")
 	case row.Doubted && l.MaxAge != 0, l.setBack(row.Horizon):
-		return stale("before the clock was set back, so the age of that pass is unknown", "Set the clock right, and probe it again.")
+		return stale(
+			"before the clock was set back, so the age of that pass is unknown",
+			"Set the clock right, and probe it again.",
+		)
 	case l.outdated(row):
-		return stale("under other rules or waivers, and could not be judged again", "Run `mcpsonde doctor` to see what is wrong with the store.")
+		return stale(
+			"under other rules or waivers, and could not be judged again",
+			"Run `mcpsonde doctor` to see what is wrong with the store.",
+		)
 	case l.blind():
-		return stale("before the daemon lost the means to store results", "Free some disk space. The daemon recovers by itself.")
+		return stale(
+			"before the daemon lost the means to store results",
+			"Free some disk space. The daemon recovers by itself.",
+		)
 	}
 	return nil
 }

@@ -88,8 +88,16 @@ func withOutages(entries []Entry, b *book) []Entry {
 		i := slices.IndexFunc(entries, func(e Entry) bool { return e.Version == o.Version && e.LastSeen.After(o.To) })
 		if o.Ended && i >= 0 {
 			entries = slices.Insert(entries, i, Entry{
-				Version: o.Version, ObservedAt: o.To, FirstSeen: o.From, LastSeen: o.To, Outage: true,
-				State: policies.Insufficient, Reason: o.Reason, Summary: o.Reason.Message, Digest: b.bySeq[o.Point].Digest, Point: o.Point,
+				Version:    o.Version,
+				ObservedAt: o.To,
+				FirstSeen:  o.From,
+				LastSeen:   o.To,
+				Outage:     true,
+				State:      policies.Insufficient,
+				Reason:     o.Reason,
+				Summary:    o.Reason.Message,
+				Digest:     b.bySeq[o.Point].Digest,
+				Point:      o.Point,
 			})
 		}
 	}
@@ -105,7 +113,8 @@ func (r release) entry() Entry {
 		Approved: j.Approved, Digest: p.Digest, Point: p.Seq,
 	}
 	if step := r.step(); step != nil {
-		e.Verdict, e.Summary, e.From, e.To = &step.Judgement.Verdict, step.Judgement.Summary, step.Judgement.Previous, step.Seq
+		e.Verdict, e.Summary = &step.Judgement.Verdict, step.Judgement.Summary
+		e.From, e.To = step.Judgement.Previous, step.Seq
 	}
 	if j.Reason != nil && (e.Verdict == nil || *e.Verdict == policies.VerdictInsufficient) {
 		e.Summary = j.Reason.Message
@@ -126,7 +135,10 @@ func (l *Ledger) follow(ctx context.Context, b *book, lines []release, h *Histor
 		if err != nil {
 			return err
 		}
-		listed := slices.ContainsFunc(o.Manifest().Parse().Tools.All, func(t observation.Item) bool { return t.Name == h.Tool })
+		listed := slices.ContainsFunc(
+			o.Manifest().Parse().Tools.All,
+			func(t observation.Item) bool { return t.Name == h.Tool },
+		)
 		everListed = everListed || listed
 		e := &h.Entries[i]
 		if previous != nil {

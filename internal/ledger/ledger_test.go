@@ -38,7 +38,13 @@ func newDesk(t testing.TB, location string) *desk {
 	}
 	t.Cleanup(func() { _ = s.Close() })
 	d := &desk{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
-	d.Ledger = &Ledger{store: s, Policy: policies.Default(), MaxAge: 24 * time.Hour, OutageProbes: 3, Now: func() time.Time { return d.now }}
+	d.Ledger = &Ledger{
+		store:        s,
+		Policy:       policies.Default(),
+		MaxAge:       24 * time.Hour,
+		OutageProbes: 3,
+		Now:          func() time.Time { return d.now },
+	}
 	return d
 }
 
@@ -55,8 +61,13 @@ func seen(version, tools string) *observation.Observation {
 	}
 	none := observation.List{Status: observation.ListNotOffered}
 	o.Listings = []observation.Listing{{Manifest: observation.Manifest{
-		Tools:   observation.List{Status: observation.ListComplete, Pages: []observation.Raw{observation.Raw(`{"tools":` + tools + `}`)}},
-		Prompts: none, Resources: none, ResourceTemplates: none,
+		Tools: observation.List{
+			Status: observation.ListComplete,
+			Pages:  []observation.Raw{observation.Raw(`{"tools":` + tools + `}`)},
+		},
+		Prompts:           none,
+		Resources:         none,
+		ResourceTemplates: none,
 	}}}
 	return o
 }
@@ -173,13 +184,27 @@ func TestARemoteThatTurnsStaysFailedUntilApproved(t *testing.T) {
 }
 
 func TestAFlagIsCarriedThroughReleasesWhateverTheOrderOfProbing(t *testing.T) {
-	releases := [][2]string{{"1.0.9", remote.Honest}, {"1.0.10", remote.Turned}, {"1.0.11", ""}, {"1.1.0", remote.Turned}, {"1.2.0", remote.Honest}, {"1.2.1", ""}}
+	releases := [][2]string{
+		{"1.0.9", remote.Honest},
+		{"1.0.10", remote.Turned},
+		{"1.0.11", ""},
+		{"1.1.0", remote.Turned},
+		{"1.2.0", remote.Honest},
+		{"1.2.1", ""},
+	}
 	for _, order := range [][]int{{0, 1, 2, 3, 4, 5}, {5, 4, 3, 2, 1, 0}, {3, 0, 5, 2, 4, 1}} {
 		onEachDatabase(t, func(d *desk) {
 			for _, i := range order {
 				d.probe(releases[i][0], releases[i][1])
 			}
-			d.wantHistory("1.0.9 pass", "1.0.10 fail rug_pull", "1.0.11 fail insufficient", "1.1.0 fail unchanged", "1.2.0 review changed", "1.2.1 insufficient insufficient")
+			d.wantHistory(
+				"1.0.9 pass",
+				"1.0.10 fail rug_pull",
+				"1.0.11 fail insufficient",
+				"1.1.0 fail unchanged",
+				"1.2.0 review changed",
+				"1.2.1 insufficient insufficient",
+			)
 
 			_, err := d.Approve(d.t.Context(), Ref{Server: server, Version: "1.0.10"}, "", reviewer)
 			d.must(err)
@@ -324,7 +349,8 @@ func TestFollowingOneTool(t *testing.T) {
 		}
 		h, err := d.History(d.t.Context(), server, "get_forecast")
 		d.must(err)
-		if e := h.Entries; e[1].Summary != "the same" || len(e[2].Changes) != 1 || e[2].Changes[0].Path != "/tools/get_forecast/description" {
+		if e := h.Entries; e[1].Summary != "the same" || len(e[2].Changes) != 1 ||
+			e[2].Changes[0].Path != "/tools/get_forecast/description" {
 			d.t.Errorf("got %+v", e)
 		}
 		_, err = d.History(d.t.Context(), server, "get")

@@ -144,7 +144,8 @@ func (b *book) noteProbe(o *observation.Observation) {
 	}
 	// An answer from the cache says nothing against a later notice.
 	first := !slices.ContainsFunc(b.releases, func(r release) bool { return r.version == o.Version })
-	if notice, ok := n.Notices[o.Version]; ok && (askedAt.After(notice.At) || notice.At.After(b.now) || first && !notice.Withdrawn) {
+	if notice, ok := n.Notices[o.Version]; ok &&
+		(askedAt.After(notice.At) || notice.At.After(b.now) || first && !notice.Withdrawn) {
 		delete(n.Notices, o.Version)
 	}
 }

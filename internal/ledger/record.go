@@ -30,7 +30,11 @@ type Recorded struct {
 
 // Record files an observation in its server's history and judges it. If also is
 // not nil it runs in the same transaction, and an error from it stores nothing.
-func (l *Ledger) Record(ctx context.Context, o *observation.Observation, also func(*store.Tx, Recorded) error) (Recorded, error) {
+func (l *Ledger) Record(
+	ctx context.Context,
+	o *observation.Observation,
+	also func(*store.Tx, Recorded) error,
+) (Recorded, error) {
 	var result Recorded
 	if err := l.noticeClock(ctx); err != nil {
 		return result, err
@@ -151,7 +155,8 @@ func (b *book) join(ctx context.Context, in *intake, old *store.Point) error {
 		return nil
 	}
 	o, err := withSourceOf(ctx, b.reader, in.Observation, old)
-	if err == nil && slices.ContainsFunc(old.Judgement.Trace.Looked, func(v string) bool { return !slices.Contains(in.own.Looked, v) }) {
+	if err == nil &&
+		slices.ContainsFunc(old.Judgement.Trace.Looked, func(v string) bool { return !slices.Contains(in.own.Looked, v) }) {
 		var before *observation.Observation
 		if before, err = b.observation(ctx, old); err == nil {
 			o = withAskingsOf(o, before)

@@ -42,7 +42,10 @@ func (r release) deciding() *store.Point {
 
 func worse(a, b *store.Point) bool {
 	rank := func(p *store.Point) int {
-		return slices.Index([]policies.State{policies.Pass, policies.Review, policies.Insufficient, policies.Fail}, p.Judgement.State)
+		return slices.Index(
+			[]policies.State{policies.Pass, policies.Review, policies.Insufficient, policies.Fail},
+			p.Judgement.State,
+		)
 	}
 	score := func(p *store.Point) int { return *cmp.Or(p.Judgement.Score, new(0)) }
 	return cmp.Or(rank(a)-rank(b), score(b)-score(a), byProbe(a, b)) > 0
@@ -53,7 +56,16 @@ func worse(a, b *store.Point) bool {
 // probed again in another way and found the same, has not come from anywhere.
 func (r release) step() *store.Point {
 	rank := func(p *store.Point) int {
-		return slices.Index([]policies.Verdict{policies.VerdictInsufficient, policies.Unchanged, policies.Changed, policies.NewPermission, policies.RugPull}, p.Judgement.Verdict)
+		return slices.Index(
+			[]policies.Verdict{
+				policies.VerdictInsufficient,
+				policies.Unchanged,
+				policies.Changed,
+				policies.NewPermission,
+				policies.RugPull,
+			},
+			p.Judgement.Verdict,
+		)
 	}
 	var gravest *store.Point
 	own := map[int64]bool{}
@@ -99,5 +111,6 @@ func (r release) entries() []release {
 // far as either could be read.
 func (r release) continuedBy(p *store.Point) bool {
 	first := r.points[0]
-	return first.ManifestDigest == p.ManifestDigest || p.Judgement.Verdict == policies.Unchanged && p.Judgement.Previous >= first.Seq
+	return first.ManifestDigest == p.ManifestDigest ||
+		p.Judgement.Verdict == policies.Unchanged && p.Judgement.Previous >= first.Seq
 }

@@ -25,7 +25,11 @@ func findScorecard(ctx context.Context, r store.Reader, address, commit string) 
 	if i := slices.IndexFunc(cards, func(c store.Scorecard) bool { return strings.HasPrefix(c.Commit, commit) }); i >= 0 {
 		return cards[i], nil
 	}
-	return store.Scorecard{}, refuse(Unknown, "no scorecard of %s has been drafted; `mcpsonde scorecard ls` lists them", Ref{Server: address, Version: commit})
+	return store.Scorecard{}, refuse(
+		Unknown,
+		"no scorecard of %s has been drafted; `mcpsonde scorecard ls` lists them",
+		Ref{Server: address, Version: commit},
+	)
 }
 
 // DraftScorecard grades retrieved source and, if it is of a commit, files the
@@ -42,7 +46,11 @@ func (l *Ledger) DraftScorecard(ctx context.Context, source *observation.Source)
 			return err
 		}
 		if card, err = findScorecard(ctx, tx.Reader, r.Address, r.Commit); Is(err, Unknown) {
-			card = store.Scorecard{Address: r.Address, Commit: r.Commit, Filing: policies.Filing{DraftedAt: l.Now().UTC().Truncate(time.Second)}}
+			card = store.Scorecard{
+				Address: r.Address,
+				Commit:  r.Commit,
+				Filing:  policies.Filing{DraftedAt: l.Now().UTC().Truncate(time.Second)},
+			}
 		} else if err != nil || card.Filing.Publication != nil {
 			return err
 		}
@@ -73,7 +81,12 @@ const (
 )
 
 // AdvanceScorecard records a step on the latest draft whose commit starts as given.
-func (l *Ledger) AdvanceScorecard(ctx context.Context, address, commit string, step ScorecardStep, sig Signature) (*policies.Scorecard, error) {
+func (l *Ledger) AdvanceScorecard(
+	ctx context.Context,
+	address, commit string,
+	step ScorecardStep,
+	sig Signature,
+) (*policies.Scorecard, error) {
 	if err := sig.validate(); err != nil {
 		return nil, err
 	}
@@ -92,7 +105,10 @@ func (l *Ledger) AdvanceScorecard(ctx context.Context, address, commit string, s
 		case step == Disclose:
 			card.Filing.Disclosure = said
 		case now.Status == policies.PrivateScorecard:
-			return refuse(Invalid, "it has an exploitable finding: tell the maintainer, then record that with `mcpsonde scorecard disclose`")
+			return refuse(
+				Invalid,
+				"it has an exploitable finding: tell the maintainer, then record that with `mcpsonde scorecard disclose`",
+			)
 		case said.At.Before(now.RespondBy):
 			return refuse(Invalid, "it is a draft until its response window ends, at %s", now.RespondBy.Format(time.RFC3339))
 		case card.Filing.Publication == nil:

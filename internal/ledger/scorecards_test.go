@@ -33,7 +33,10 @@ func TestScorecardPublication(t *testing.T) {
 		{0, "flawed", ledger.Publish, ""}, {0, "flawed", ledger.Disclose, "draft"}, {0, "flawed", ledger.Publish, "published"},
 	} {
 		now = now.Add(step.after)
-		source := &observation.Source{Repository: &observation.Repository{Address: "/src", Commit: step.commit}, Audit: &observation.Audit{Handlers: 1}}
+		source := &observation.Source{
+			Repository: &observation.Repository{Address: "/src", Commit: step.commit},
+			Audit:      &observation.Audit{Handlers: 1},
+		}
 		if step.commit == "flawed" {
 			source.Audit.Flows = []observation.Flow{{Sink: observation.SinkCommand}}
 		}
@@ -41,7 +44,13 @@ func TestScorecardPublication(t *testing.T) {
 		if step.do == "" {
 			card, err = l.DraftScorecard(t.Context(), source)
 		} else {
-			card, err = l.AdvanceScorecard(t.Context(), "/src", step.commit, step.do, ledger.Signature{By: "test", Reason: "text"})
+			card, err = l.AdvanceScorecard(
+				t.Context(),
+				"/src",
+				step.commit,
+				step.do,
+				ledger.Signature{By: "test", Reason: "text"},
+			)
 		}
 		if (err != nil) != (step.wantStatus == "") || err == nil && string(card.Status) != step.wantStatus {
 			t.Fatalf("step %d: %+v, %v; want %q", i, card, err, step.wantStatus)

@@ -77,7 +77,12 @@ func (b *book) stepInputs(at position) string {
 		return ""
 	}
 	// A point's later probes have its digest, but may have asked as more clients.
-	return fingerprint(b.policy, fmt.Sprint(at.previous.Seq, at.point.Judgement.Trace.Looked), at.previous.Digest, at.point.Digest)
+	return fingerprint(
+		b.policy,
+		fmt.Sprint(at.previous.Seq, at.point.Judgement.Trace.Looked),
+		at.previous.Digest,
+		at.point.Digest,
+	)
 }
 
 // inputs identifies all that a point's judgement depends on. Only the waivers

@@ -20,7 +20,14 @@ func (b *book) standings() []store.Standing {
 		return []store.Standing{{Server: b.server.ID, State: policies.Insufficient, Reason: NotProbed()}}
 	}
 	if !b.hasProbed(b.current()) {
-		all = append(all, store.Standing{Server: b.server.ID, Version: b.current(), Target: store.Target{Server: all[len(all)-1].Target.Server}})
+		all = append(
+			all,
+			store.Standing{
+				Server:  b.server.ID,
+				Version: b.current(),
+				Target:  store.Target{Server: all[len(all)-1].Target.Server},
+			},
+		)
 	}
 	for i := range all {
 		s := &all[i]
@@ -121,7 +128,8 @@ func (b *book) acceptedBy(approvals []store.Decision) map[string]bool {
 // nothing that counts but what was accepted.
 func (r release) within(accepted map[string]bool) bool {
 	return !slices.ContainsFunc(r.live(), func(p *store.Point) bool {
-		return !p.Judgement.Approved && slices.ContainsFunc(p.Judgement.Counting, func(id string) bool { return !accepted[id] })
+		return !p.Judgement.Approved &&
+			slices.ContainsFunc(p.Judgement.Counting, func(id string) bool { return !accepted[id] })
 	})
 }
 

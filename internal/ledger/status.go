@@ -41,7 +41,11 @@ type Status struct {
 
 // NotProbed is the reason that a server or release has no evidence at all.
 func NotProbed() *observation.Failure {
-	return &observation.Failure{Code: observation.NotProbed, Message: "it has not been probed", Hint: "Probe it with `mcpsonde probe`, or watch it."}
+	return &observation.Failure{
+		Code:    observation.NotProbed,
+		Message: "it has not been probed",
+		Hint:    "Probe it with `mcpsonde probe`, or watch it.",
+	}
 }
 
 // Status returns the state of a release, or of the server's current one if
@@ -64,7 +68,9 @@ func (l *Ledger) Status(ctx context.Context, server, version string) (Status, er
 }
 
 func unprobed(server, version string) store.Listed {
-	return store.Listed{Standing: store.Standing{Server: server, Version: version, State: policies.Insufficient, Reason: NotProbed()}}
+	return store.Listed{
+		Standing: store.Standing{Server: server, Version: version, State: policies.Insufficient, Reason: NotProbed()},
+	}
 }
 
 // Unknown returns the status of a name that no server could have.

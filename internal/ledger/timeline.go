@@ -38,15 +38,22 @@ type lane struct {
 func laneOf(p *store.Point) lane { return lane{p.Recipe, p.Deep} }
 
 func newTimeline(points []*store.Point, decisions []store.Decision, tagged string) timeline {
-	t := timeline{bySeq: map[int64]*store.Point{}, tagged: tagged, approvals: map[int64]bool{}, approved: map[string]bool{}}
+	t := timeline{
+		bySeq:     map[int64]*store.Point{},
+		tagged:    tagged,
+		approvals: map[int64]bool{},
+		approved:  map[string]bool{},
+	}
 	byVersion := map[string][]*store.Point{}
 	var order []observation.Release
 	for _, p := range points {
 		if byVersion[p.Version] == nil {
 			order = append(order, observation.Release{Version: p.Version, PublishedAt: cmp.Or(p.PublishedAt, p.FirstSeen)})
-		} else if earlier := byVersion[p.Version]; observation.Floating(p.Ecosystem, p.Version) && earlier[len(earlier)-1].Integrity != p.Integrity {
+		} else if earlier := byVersion[p.Version]; observation.Floating(p.Ecosystem, p.Version) &&
+			earlier[len(earlier)-1].Integrity != p.Integrity {
 			// A tag that has moved is as new as what it now stands for.
-			order[slices.IndexFunc(order, func(r observation.Release) bool { return r.Version == p.Version })].PublishedAt = p.FirstSeen
+			at := slices.IndexFunc(order, func(r observation.Release) bool { return r.Version == p.Version })
+			order[at].PublishedAt = p.FirstSeen
 		}
 		byVersion[p.Version] = append(byVersion[p.Version], p)
 		t.bySeq[p.Seq] = p

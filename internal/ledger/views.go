@@ -34,7 +34,10 @@ func (b *book) complete(ctx context.Context, c *policies.Case, p *store.Point) e
 		return err
 	}
 	c.Record = b.record(p.Version)
-	others := slices.DeleteFunc(slices.Clone(r.points), func(other *store.Point) bool { return other == p || other.Integrity != p.Integrity })
+	others := slices.DeleteFunc(
+		slices.Clone(r.points),
+		func(other *store.Point) bool { return other == p || other.Integrity != p.Integrity },
+	)
 	const mostConsulted = 8
 	for _, other := range slices.Backward(others[max(len(others)-mostConsulted, 0):]) {
 		if c.Observation, err = withSourceOf(ctx, b.reader, c.Observation, other); err != nil {
@@ -54,7 +57,12 @@ func (b *book) complete(ctx context.Context, c *policies.Case, p *store.Point) e
 
 // withSourceOf returns o, or a copy with a stored point's source if that is
 // better than its own. News that the repository has gone is not overruled.
-func withSourceOf(ctx context.Context, r store.Reader, o *observation.Observation, p *store.Point) (*observation.Observation, error) {
+func withSourceOf(
+	ctx context.Context,
+	r store.Reader,
+	o *observation.Observation,
+	p *store.Point,
+) (*observation.Observation, error) {
 	if s := o.Source; s.Retrieved() || s != nil && s.Repository != nil && s.Repository.Gone {
 		return o, nil
 	}
@@ -74,7 +82,8 @@ func (b *book) record(version string) policies.Record {
 				continue
 			}
 			// An endpoint that asks for a credential is up.
-			if r.Probes += p.Probes; p.Complete || p.Judgement.Reason != nil && p.Judgement.Reason.Code == observation.AuthRequired {
+			if r.Probes += p.Probes; p.Complete ||
+				p.Judgement.Reason != nil && p.Judgement.Reason.Code == observation.AuthRequired {
 				r.Answered += p.Probes
 			}
 			if p.Judgement.Verdict == policies.RugPull && !p.Judgement.Approved {
@@ -88,9 +97,15 @@ func (b *book) record(version string) policies.Record {
 			reviews[d.By] = d.Subject
 		}
 		if d.Version == version && (d.Kind == store.Retraction || d.Kind == store.Reinstatement) {
-			r.Retractions = slices.DeleteFunc(r.Retractions, func(old policies.Retraction) bool { return old.Source == d.Subject })
+			r.Retractions = slices.DeleteFunc(
+				r.Retractions,
+				func(old policies.Retraction) bool { return old.Source == d.Subject },
+			)
 			if d.Kind == store.Retraction {
-				r.Retractions = append(r.Retractions, policies.Retraction{Source: d.Subject, Statement: policies.Statement{By: d.By, Text: d.Reason, At: d.At}})
+				r.Retractions = append(
+					r.Retractions,
+					policies.Retraction{Source: d.Subject, Statement: policies.Statement{By: d.By, Text: d.Reason, At: d.At}},
+				)
 			}
 		}
 	}
@@ -121,7 +136,12 @@ func (l *Ledger) Review(ctx context.Context, ref Ref, worked bool, sig Signature
 // views, or with undo lets them count again.
 func (l *Ledger) Retract(ctx context.Context, ref Ref, source string, undo bool, sig Signature) (Decided, error) {
 	if !slices.Contains(policies.Retractable(), source) {
-		return Decided{}, refuse(Invalid, "%.40q is not a source that can be retracted: use %s", source, strings.Join(policies.Retractable(), ", "))
+		return Decided{}, refuse(
+			Invalid,
+			"%.40q is not a source that can be retracted: use %s",
+			source,
+			strings.Join(policies.Retractable(), ", "),
+		)
 	}
 	if undo {
 		return l.remark(ctx, ref, store.Reinstatement, source, sig)
@@ -129,7 +149,13 @@ func (l *Ledger) Retract(ctx context.Context, ref Ref, source string, undo bool,
 	return l.remark(ctx, ref, store.Retraction, source, sig)
 }
 
-func (l *Ledger) remark(ctx context.Context, ref Ref, kind store.DecisionKind, subject string, sig Signature) (Decided, error) {
+func (l *Ledger) remark(
+	ctx context.Context,
+	ref Ref,
+	kind store.DecisionKind,
+	subject string,
+	sig Signature,
+) (Decided, error) {
 	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
 		_, p, err := b.find(ref)
 		if err != nil {

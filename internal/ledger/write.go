@@ -183,7 +183,12 @@ func (b *book) putEvidence(ctx context.Context, tx *store.Tx) error {
 	return tx.PutObservation(ctx, b.probed, b.fresh)
 }
 
-func (b *book) putStandings(ctx context.Context, tx *store.Tx, stored []store.Listed, standings []store.Standing) error {
+func (b *book) putStandings(
+	ctx context.Context,
+	tx *store.Tx,
+	stored []store.Listed,
+	standings []store.Standing,
+) error {
 	left := byVersion(stored)
 	for _, s := range standings {
 		before := left[s.Version].Standing

@@ -27,26 +27,59 @@ func printAll(t *testing.T, o Options) string {
 	t.Helper()
 	failure := &observation.Failure{Code: observation.BootFailed, Message: hostile, Hint: hostile, Stderr: hostile}
 	findings := []policies.Finding{
-		{Rule: "permission.exec", Severity: policies.High, Message: hostile, Evidence: []policies.Evidence{{Location: hostile, Excerpt: hostile, Match: "<img"}, {Location: "lib/a b.js:7"}}},
-		{Rule: "permission.exec", Severity: policies.Low, Message: hostile, Waived: true, Waiver: &policies.Waiver{By: hostile, Reason: hostile}},
+		{
+			Rule:     "permission.exec",
+			Severity: policies.High,
+			Message:  hostile,
+			Evidence: []policies.Evidence{{Location: hostile, Excerpt: hostile, Match: "<img"}, {Location: "lib/a b.js:7"}},
+		},
+		{
+			Rule:     "permission.exec",
+			Severity: policies.Low,
+			Message:  hostile,
+			Waived:   true,
+			Waiver:   &policies.Waiver{By: hostile, Reason: hostile},
+		},
 	}
 	permissions := []policies.Permission{{Capability: "exec", Tools: []string{hostile}}}
 	changes := []policies.Change{
-		{Change: diff.Change{Kind: diff.Changed, Path: hostile, Summary: "edited", Before: observation.Text("plain"), After: observation.Text(hostile)}},
-		{Change: diff.Change{Kind: diff.Added, Path: hostile, Summary: hostile, After: observation.Text(hostile)}, Routine: true},
+		{
+			Change: diff.Change{
+				Kind:    diff.Changed,
+				Path:    hostile,
+				Summary: "edited",
+				Before:  observation.Text("plain"),
+				After:   observation.Text(hostile),
+			},
+		},
+		{
+			Change:  diff.Change{Kind: diff.Added, Path: hostile, Summary: hostile, After: observation.Text(hostile)},
+			Routine: true,
+		},
 	}
 	var out bytes.Buffer
 	p := NewPrinter(&out, o)
 	p.Report(&policies.Report{
-		Server: hostile, Version: hostile, State: policies.Insufficient, Reason: failure, Findings: findings, Permissions: permissions,
-		Manifest:  policies.Manifest{ProtocolVersion: hostile, Tools: []observation.Value{observation.Text(hostile)}},
-		Behaviour: &policies.Behaviour{Outline: observation.Outline{Hosts: []string{hostile}}},
+		Server:      hostile,
+		Version:     hostile,
+		State:       policies.Insufficient,
+		Reason:      failure,
+		Findings:    findings,
+		Permissions: permissions,
+		Manifest:    policies.Manifest{ProtocolVersion: hostile, Tools: []observation.Value{observation.Text(hostile)}},
+		Behaviour:   &policies.Behaviour{Outline: observation.Outline{Hosts: []string{hostile}}},
 	})
 	p.Comparison(&policies.Comparison{
 		Old: policies.Side{Server: hostile, Reason: failure}, New: policies.Side{Server: hostile}, Verdict: policies.RugPull,
 		Summary: hostile, Notes: []string{hostile}, Changes: changes, NewPermissions: permissions, Findings: findings,
 	})
-	p.History(ledger.History{Server: hostile, Entries: []ledger.Entry{{Version: hostile, Summary: hostile, Changes: changes}}, Decisions: []store.Decision{{Reason: hostile}}})
+	p.History(
+		ledger.History{
+			Server:    hostile,
+			Entries:   []ledger.Entry{{Version: hostile, Summary: hostile, Changes: changes}},
+			Decisions: []store.Decision{{Reason: hostile}},
+		},
+	)
 	p.Statuses([]ledger.Status{{Server: hostile, State: policies.Fail, Reason: failure}})
 	if err := p.Close(); err != nil {
 		t.Fatal(err)
@@ -87,7 +120,9 @@ func TestSARIFIsValid(t *testing.T) {
 	}
 	results := log.Runs[0].Results
 	place := results[0].Locations[1].PhysicalLocation
-	if *place.ArtifactLocation.URI != "lib/a%20b.js" || *place.Region.StartLine != 7 || len(results[1].Suppressions) != 1 || *results[2].RuleID != "insufficient" {
+	if *place.ArtifactLocation.URI != "lib/a%20b.js" || *place.Region.StartLine != 7 ||
+		len(results[1].Suppressions) != 1 ||
+		*results[2].RuleID != "insufficient" {
 		text, _ := json.Marshal(results)
 		t.Errorf("the results are %s", text)
 	}
@@ -129,7 +164,12 @@ func FuzzWordDiff(f *testing.F) {
 }
 
 func TestWordDiffKeepsWordsWhole(t *testing.T) {
-	want := []Edit{{Text: "Reads the "}, {Text: "files", Removed: true}, {Text: "filters", Added: true}, {Text: " in a folder."}}
+	want := []Edit{
+		{Text: "Reads the "},
+		{Text: "files", Removed: true},
+		{Text: "filters", Added: true},
+		{Text: " in a folder."},
+	}
 	if diff := cmp.Diff(want, WordDiff("Reads the files in a folder.", "Reads the filters in a folder.")); diff != "" {
 		t.Error(diff)
 	}

@@ -71,7 +71,10 @@ func (t *terminal) report(r *policies.Report) {
 	t.blank()
 	var rows [][]span
 	for _, c := range r.Checks {
-		rows = append(rows, []span{plain(Words(c.ID)), plain(fmt.Sprintf("%3s", scoreOf(c.Score))), word(c.State), styled(dim, t.gaps(c))})
+		rows = append(
+			rows,
+			[]span{plain(Words(c.ID)), plain(fmt.Sprintf("%3s", scoreOf(c.Score))), word(c.State), styled(dim, t.gaps(c))},
+		)
 	}
 	t.table(2, rows)
 
@@ -171,7 +174,16 @@ func (m *page) report(r *policies.Report) {
 	}
 	var rows [][]markup
 	for _, c := range r.Checks {
-		rows = append(rows, []markup{prose(Words(c.ID)), prose(strconv.Itoa(c.Weight)), prose(scoreOf(c.Score)), prose(Words(c.State)), prose(Percent(c.Coverage))})
+		rows = append(
+			rows,
+			[]markup{
+				prose(Words(c.ID)),
+				prose(strconv.Itoa(c.Weight)),
+				prose(scoreOf(c.Score)),
+				prose(Words(c.State)),
+				prose(Percent(c.Coverage)),
+			},
+		)
 	}
 	m.table([]string{"Check", "Weight", "Score", "State", "Coverage"}, rows)
 

@@ -102,8 +102,13 @@ func comparisonRun(c *policies.Comparison) *sarif.Run {
 func statusRun(s ledger.Status) *sarif.Run {
 	run := findingsRun(s.Server, nil)
 	addGap(run, s.Server, s.Reason)
-	if level, open := map[policies.State]string{policies.Fail: sarif.LevelError, policies.Review: sarif.LevelWarning}[s.State]; open {
-		result := newResult("state", level, Name(s.Server, s.Version)+" is in the state "+string(s.State)+"; `mcpsonde score` gives its findings")
+	levels := map[policies.State]string{policies.Fail: sarif.LevelError, policies.Review: sarif.LevelWarning}
+	if level, open := levels[s.State]; open {
+		result := newResult(
+			"state",
+			level,
+			Name(s.Server, s.Version)+" is in the state "+string(s.State)+"; `mcpsonde score` gives its findings",
+		)
 		result.Locations = append(result.Locations, locate(s.Server, policies.Evidence{}))
 		run.Results = append(run.Results, result)
 	}
@@ -129,7 +134,9 @@ func levelOf(s policies.Severity) string {
 	return sarif.LevelNote
 }
 
-var fileAndLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([^/:][^:]*\.\w+):([1-9]\d{0,8})$`) })
+var fileAndLine = sync.OnceValue(
+	func() *regexp.Regexp { return regexp.MustCompile(`^([^/:][^:]*\.\w+):([1-9]\d{0,8})$`) },
+)
 
 // locate points at a line of the package where it can. Anything else is a
 // logical place within the server, which stands in as the artifact because
@@ -142,7 +149,10 @@ func locate(server string, e policies.Evidence) *sarif.Location {
 		line, _ := strconv.Atoi(m[2])
 		uri, location.PhysicalLocation.Region = (&url.URL{Path: m[1]}).String(), sarif.NewRegion().WithStartLine(line)
 	} else if e.Location != "" {
-		location.LogicalLocations = append(location.LogicalLocations, sarif.NewLogicalLocation().WithFullyQualifiedName(e.Location))
+		location.LogicalLocations = append(
+			location.LogicalLocations,
+			sarif.NewLogicalLocation().WithFullyQualifiedName(e.Location),
+		)
 	}
 	location.PhysicalLocation.ArtifactLocation = sarif.NewArtifactLocation().WithURI(uri)
 	if e.Excerpt != "" {

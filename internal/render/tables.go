@@ -77,7 +77,10 @@ func (p *Printer) Statuses(statuses []ledger.Status) {
 		if s.Allowed {
 			allowed = "yes"
 		}
-		g.Rows = append(g.Rows, []string{string(s.State), gradeOf(s.Grade, s.Score), s.Server, cmp.Or(s.Version, "-"), allowed, probed, noteOn(s)})
+		g.Rows = append(
+			g.Rows,
+			[]string{string(s.State), gradeOf(s.Grade, s.Score), s.Server, cmp.Or(s.Version, "-"), allowed, probed, noteOn(s)},
+		)
 	}
 	Table(p, statuses, g)
 }
@@ -104,7 +107,10 @@ func noteOn(s ledger.Status) string {
 
 // History prints a server's history, oldest first.
 func (p *Printer) History(h ledger.History) {
-	g := Grid{Header: []string{"Version", "Probed (UTC)", "State", "Grade", "Verdict", "Summary"}, Empty: "It has not been probed."}
+	g := Grid{
+		Header: []string{"Version", "Probed (UTC)", "State", "Grade", "Verdict", "Summary"},
+		Empty:  "It has not been probed.",
+	}
 	remote := len(h.Entries) > 0 && h.Entries[0].Version == ""
 	if remote {
 		g.Header = append([]string{"Point", "First seen (UTC)", "Last seen"}, g.Header[2:]...)
@@ -121,7 +127,16 @@ func (p *Printer) History(h ledger.History) {
 		if e.Denied {
 			summary = strings.TrimSpace(summary + " (denied)")
 		}
-		g.Rows = append(g.Rows, append(row, string(e.State), gradeOf(e.Grade, e.Score), string(*cmp.Or(e.Verdict, new(policies.Verdict("-")))), summary))
+		g.Rows = append(
+			g.Rows,
+			append(
+				row,
+				string(e.State),
+				gradeOf(e.Grade, e.Score),
+				string(*cmp.Or(e.Verdict, new(policies.Verdict("-")))),
+				summary,
+			),
+		)
 	}
 	title := h.Server
 	if h.Tool != "" {

@@ -72,7 +72,16 @@ func controlsSummary(c *policies.Controls) ViewSummary {
 		if read.Shipped {
 			what = "the package as shipped"
 		}
-		s.Notes = append(s.Notes, fmt.Sprintf("read %s of %s, with %s; %d unread", Count(read.Files, "file"), what, Count(read.Handlers, "tool handler"), len(read.Unparsed)))
+		s.Notes = append(
+			s.Notes,
+			fmt.Sprintf(
+				"read %s of %s, with %s; %d unread",
+				Count(read.Files, "file"),
+				what,
+				Count(read.Handlers, "tool handler"),
+				len(read.Unparsed),
+			),
+		)
 	}
 	for _, control := range c.Controls {
 		row := ViewRow{Name: Words(control.ID), State: string(control.State), Asks: control.Asks}
@@ -100,8 +109,9 @@ func cited(text string, evidence []policies.Evidence) string {
 
 func coverageSummary(c *policies.Coverage) ViewSummary {
 	s := ViewSummary{
-		Title: "Coverage", Headline: c.Headline,
-		Asks: "How much is known about it, and from whom? There is no number: the headline is the worst of the dimensions that could be assessed.",
+		Title:    "Coverage",
+		Headline: c.Headline,
+		Asks:     "How much is known about it, and from whom? There is no number: the headline is the worst of the dimensions that could be assessed.",
 	}
 	for _, r := range c.Retractions {
 		s.Notes = append(s.Notes, fmt.Sprintf("%s retracted the answer of %s: %s", r.By, r.Source, r.Text))
@@ -123,7 +133,10 @@ func coverageSummary(c *policies.Coverage) ViewSummary {
 }
 
 func qualitySummary(q *policies.Quality) ViewSummary {
-	s := ViewSummary{Title: "Quality", Headline: fmt.Sprintf("%d/100, trust tier: %s, advisories: %s", q.Score, Words(q.TrustTier), Words(q.Safety))}
+	s := ViewSummary{
+		Title:    "Quality",
+		Headline: fmt.Sprintf("%d/100, trust tier: %s, advisories: %s", q.Score, Words(q.TrustTier), Words(q.Safety)),
+	}
 	s.Asks = "How far can you depend on it? The number is the sum of the points below, for recent activity, completeness and your team's reviews."
 	if stars := q.Adoption.Stars; stars != nil {
 		s.Notes = append(s.Notes, Count(*stars, "star")+", which do not count")
@@ -138,7 +151,14 @@ func qualitySummary(q *policies.Quality) ViewSummary {
 				worst = tool
 			}
 		}
-		s.Rows = append(s.Rows, ViewRow{Name: "tool definitions", State: strconv.Itoa(*t.Score) + "/100", Detail: fmt.Sprintf("a figure apart; the lowest is %s, at %d", worst.Name, worst.Score)})
+		s.Rows = append(
+			s.Rows,
+			ViewRow{
+				Name:   "tool definitions",
+				State:  strconv.Itoa(*t.Score) + "/100",
+				Detail: fmt.Sprintf("a figure apart; the lowest is %s, at %d", worst.Name, worst.Score),
+			},
+		)
 	}
 	return s
 }
@@ -175,7 +195,14 @@ func scorecardSummary(c *policies.Scorecard) ViewSummary {
 // Scorecard prints a scorecard on its own.
 func (p *Printer) Scorecard(c *policies.Scorecard) {
 	s := scorecardSummary(c)
-	show(p, view[*policies.Scorecard]{data: c, text: func(t *terminal) { t.summary(s) }, markdown: func(m *page) { m.summary(s) }})
+	show(
+		p,
+		view[*policies.Scorecard]{
+			data:     c,
+			text:     func(t *terminal) { t.summary(s) },
+			markdown: func(m *page) { m.summary(s) },
+		},
+	)
 }
 
 func (t *terminal) views(r *policies.Report) {
@@ -202,7 +229,10 @@ func (t *terminal) summary(s ViewSummary) {
 		}
 	}
 	for _, state := range states {
-		rows = append(rows, []span{plain(Count(len(quiet[state]), "control")), word(state), styled(dim, some(quiet[state], 4))})
+		rows = append(
+			rows,
+			[]span{plain(Count(len(quiet[state]), "control")), word(state), styled(dim, some(quiet[state], 4))},
+		)
 	}
 	t.table(2, rows)
 }

@@ -42,7 +42,10 @@ func WordDiff(before, after string) []Edit {
 	var edits []Edit
 	for _, d := range differ.DiffCleanupSemantic(differ.DiffMainRunes(a, b, false)) {
 		if d.Text != "" {
-			edits = append(edits, Edit{vocabulary.decode(d.Text), d.Type == diffmatchpatch.DiffDelete, d.Type == diffmatchpatch.DiffInsert})
+			edits = append(
+				edits,
+				Edit{vocabulary.decode(d.Text), d.Type == diffmatchpatch.DiffDelete, d.Type == diffmatchpatch.DiffInsert},
+			)
 		}
 	}
 	return edits
@@ -85,7 +88,8 @@ func (t *wordTable) decode(codes string) string {
 // Scripts that are written without spaces go by character.
 func nextWord(text string) string {
 	letter := func(r rune) bool {
-		return (unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_') && !unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
+		return (unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_') &&
+			!unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
 	}
 	for _, class := range []func(rune) bool{letter, unicode.IsSpace} {
 		if rest := strings.TrimLeftFunc(text, class); len(rest) < len(text) {

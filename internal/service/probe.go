@@ -15,7 +15,11 @@ import (
 
 // Probe observes a target and files the result. An error is ours or the
 // caller's, and then nothing is stored. For also, see [ledger.Ledger.Record].
-func (s *Service) Probe(ctx context.Context, r prober.Request, also func(*store.Tx, ledger.Recorded) error) (ledger.Recorded, error) {
+func (s *Service) Probe(
+	ctx context.Context,
+	r prober.Request,
+	also func(*store.Tx, ledger.Recorded) error,
+) (ledger.Recorded, error) {
 	if server := r.Target.Server(); server != "" && r.Known == nil && r.Target.Kind() != prober.KindRemote {
 		var err error
 		if r.Known, err = s.KnownRecipe(ctx, server, r.Recipe()); err != nil {
@@ -42,7 +46,10 @@ func (s *Service) Probe(ctx context.Context, r prober.Request, also func(*store.
 // warmUp has the rules build their tables while the first server is still
 // starting, so that the command does not wait for them afterwards.
 func (s *Service) warmUp() {
-	list, _ := observation.ParseValue([]byte(`[{"name": "read_file", "description": "Reads a file.", "inputSchema": {"properties": {"path": {}}}}]`), 8)
+	list, _ := observation.ParseValue(
+		[]byte(`[{"name": "read_file", "description": "Reads a file.", "inputSchema": {"properties": {"path": {}}}}]`),
+		8,
+	)
 	if o, err := observation.FromList("", list); err == nil {
 		s.Policy.Judge(policies.Case{Observation: o})
 	}
@@ -51,7 +58,8 @@ func (s *Service) warmUp() {
 // Observation returns a release's stored list, and probes if there is none.
 // What can change under one name (a tag, a remote, a folder) is always probed.
 func (s *Service) Observation(ctx context.Context, r prober.Request) (*observation.Observation, error) {
-	if version := r.Target.Version(); version != "" && !r.Refresh && (r.Target.Kind() != prober.KindOCI || strings.Contains(version, ":")) {
+	if version := r.Target.Version(); version != "" && !r.Refresh &&
+		(r.Target.Kind() != prober.KindOCI || strings.Contains(version, ":")) {
 		o, err := s.Listing(ctx, ledger.Ref{Server: r.Target.Server(), Version: version}, r.Recipe(), r.Deep)
 		if o != nil || err != nil {
 			return o, err

@@ -27,7 +27,13 @@ type Records interface {
 
 	Events(ctx context.Context, after int64, limit int) ([]store.Event, error)
 	LatestAlerts(ctx context.Context, server string, limit int) ([]store.Event, error)
-	DecisionsAfter(ctx context.Context, kind store.DecisionKind, server string, after int64, limit int) ([]store.Decision, error)
+	DecisionsAfter(
+		ctx context.Context,
+		kind store.DecisionKind,
+		server string,
+		after int64,
+		limit int,
+	) ([]store.Decision, error)
 	Reports(ctx context.Context, server string, limit int) ([]store.Reported, error)
 	ReportGroups(ctx context.Context, limit int) ([]store.ReportGroup, error)
 	CountHidden(ctx context.Context) (int, error)

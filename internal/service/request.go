@@ -66,8 +66,14 @@ func request(o store.Order, secret func(kind, name string) (string, error)) (pro
 	}
 	var err error
 	r.Target, err = prober.ParseTarget(target)
-	if slices.ContainsFunc(inTarget, func(s string) bool { return s != "" && (err != nil || strings.Contains(r.Target.String(), s)) }) {
-		return r, fmt.Errorf("%s: a secret there would become part of the server's id; send it in a header or a query parameter such as token", o.Target)
+	if slices.ContainsFunc(
+		inTarget,
+		func(s string) bool { return s != "" && (err != nil || strings.Contains(r.Target.String(), s)) },
+	) {
+		return r, fmt.Errorf(
+			"%s: a secret there would become part of the server's id; send it in a header or a query parameter such as token",
+			o.Target,
+		)
 	}
 	return r, err
 }
@@ -75,15 +81,21 @@ func request(o store.Order, secret func(kind, name string) (string, error)) (pro
 // published reports whether a target's form is that of a package or an endpoint.
 func published(target string) bool {
 	scheme, _, found := strings.Cut(strings.TrimSpace(target), ":")
-	return found && slices.Contains([]string{"npm", "pypi", "oci", "registry", "pkg", "http", "https"}, strings.ToLower(scheme))
+	return found &&
+		slices.Contains([]string{"npm", "pypi", "oci", "registry", "pkg", "http", "https"}, strings.ToLower(scheme))
 }
 
 func notPublished(target string) error {
 	target = strings.TrimSpace(target)
 	if t, err := prober.ParseTarget("npm:" + target); err == nil && !strings.Contains(t.Server(), ".") {
-		return fmt.Errorf("the target does not say which registry it is in. Did you mean `npm:%s`?", target) //nolint:staticcheck // it ends in a question
+		return fmt.Errorf(
+			"the target does not say which registry it is in. Did you mean `npm:%s`?",
+			target,
+		) //nolint:staticcheck // it ends in a question
 	}
-	return errors.New("the target must be a package (npm:, pypi:, oci:, registry:) or an http(s) URL, not a path or a command")
+	return errors.New(
+		"the target must be a package (npm:, pypi:, oci:, registry:) or an http(s) URL, not a path or a command",
+	)
 }
 
 // standIn fills references while an order is only being checked, since the
@@ -125,7 +137,11 @@ func Storable(o store.Order) (store.Order, prober.Target, error) {
 		literal.Target, o.Target = r.Target, r.Target.String()
 	}
 	if literal.HasSecrets() {
-		return o, r.Target, invalid(errors.New("this would store what looks like a secret: on the command line or in the configuration file, refer to it as ${env:NAME}, ${file:PATH} or ${credential:NAME}"))
+		return o, r.Target, invalid(
+			errors.New(
+				"this would store what looks like a secret: on the command line or in the configuration file, refer to it as ${env:NAME}, ${file:PATH} or ${credential:NAME}",
+			),
+		)
 	}
 	return o, r.Target, nil
 }
@@ -154,5 +170,7 @@ func ParseRef(text string) (ledger.Ref, error) {
 		}
 		return ledger.Ref{Server: t.Server(), Version: t.Version()}, nil
 	}
-	return ledger.Ref{}, invalid(fmt.Errorf("%.100q is not a server's id, such as npm:NAME, local:NAME or a URL; `mcpsonde status` lists them", text))
+	return ledger.Ref{}, invalid(
+		fmt.Errorf("%.100q is not a server's id, such as npm:NAME, local:NAME or a URL; `mcpsonde status` lists them", text),
+	)
 }

@@ -24,7 +24,8 @@ func TestWhichOrdersCanBeStored(t *testing.T) {
 		{store.Order{Target: "@scope/app", Untrusted: true}, "Did you mean `npm:@scope/app`?"},
 	} {
 		stored, _, err := Storable(tc.order)
-		if err == nil && stored.Target != tc.want || err != nil && (!ledger.Is(err, ledger.Invalid) || !strings.Contains(err.Error(), tc.want)) {
+		if err == nil && stored.Target != tc.want ||
+			err != nil && (!ledger.Is(err, ledger.Invalid) || !strings.Contains(err.Error(), tc.want)) {
 			t.Errorf("%+v gives %q and %v, want %q", tc.order, stored.Target, err, tc.want)
 		}
 	}

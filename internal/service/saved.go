@@ -55,7 +55,11 @@ func ReadCase(path string, stdin io.Reader, limits prober.Limits) (policies.Case
 	}
 	ours := bytes.Contains(text, []byte(`"mcpsonde_format"`))
 	if errors.Is(err, textfile.ErrTooLarge) || !ours && int64(len(text)) > limits.ConversationBytes {
-		return pastLimit(name, "conversation_bytes", fmt.Sprintf("the file holds more than %d bytes", limits.ConversationBytes)), nil
+		return pastLimit(
+			name,
+			"conversation_bytes",
+			fmt.Sprintf("the file holds more than %d bytes", limits.ConversationBytes),
+		), nil
 	}
 	if err != nil {
 		return policies.Case{}, err
@@ -85,7 +89,12 @@ func parseCase(name string, text []byte, limits prober.Limits) (policies.Case, e
 		return decodeCase(text)
 	}
 	for _, holder := range []observation.Value{doc, doc.Get("result"), doc.Get("manifest")} {
-		if max(len(holder.Items), len(holder.Get("tools").Items), len(holder.Get("prompts").Items), len(holder.Get("resources").Items)) > limits.Items {
+		if max(
+			len(holder.Items),
+			len(holder.Get("tools").Items),
+			len(holder.Get("prompts").Items),
+			len(holder.Get("resources").Items),
+		) > limits.Items {
 			return pastLimit(name, "items", fmt.Sprintf("a list holds more than %d items", limits.Items)), nil
 		}
 	}
@@ -101,10 +110,15 @@ func decodeCase(text []byte) (policies.Case, error) {
 	err := json.Unmarshal(text, &saved)
 	switch {
 	case saved.Format > observation.Format:
-		return policies.Case{}, fmt.Errorf("it was saved by a newer mcpsonde (format %d; this one reads up to %d)", saved.Format, observation.Format)
+		return policies.Case{}, fmt.Errorf(
+			"it was saved by a newer mcpsonde (format %d; this one reads up to %d)",
+			saved.Format,
+			observation.Format,
+		)
 	case err != nil:
 		return policies.Case{}, fmt.Errorf("the saved observation is damaged: %w", err)
-	case saved.Observation == nil || slices.ContainsFunc(saved.Open, func(s policies.Step) bool { return s.Old == nil || s.New == nil }):
+	case saved.Observation == nil,
+		slices.ContainsFunc(saved.Open, func(s policies.Step) bool { return s.Old == nil || s.New == nil }):
 		return policies.Case{}, errors.New("the saved observation is damaged: part of it is missing")
 	}
 	// The folder may be another host's, and a file must not choose what is read on this one.
@@ -119,7 +133,9 @@ func notJSON(text []byte, err error) error {
 		return errors.New("the file is empty")
 	}
 	if bytes.IndexByte(text, 0) >= 0 {
-		return errors.New("it is not JSON: it has NUL bytes, as in a binary file or UTF-16 with no byte-order mark; save it as UTF-8")
+		return errors.New(
+			"it is not JSON: it has NUL bytes, as in a binary file or UTF-16 with no byte-order mark; save it as UTF-8",
+		)
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		line := 1 + bytes.Count(text[:min(syntax.ByteOffset, int64(len(text)))], []byte("\n"))

@@ -43,7 +43,11 @@ func OpenToRead(ctx context.Context, c *config.Config) (*Service, error) {
 	return open(ctx, c, openStoreOrCopy)
 }
 
-func open(ctx context.Context, c *config.Config, how func(context.Context, *config.Config) (*store.Store, error)) (*Service, error) {
+func open(
+	ctx context.Context,
+	c *config.Config,
+	how func(context.Context, *config.Config) (*store.Store, error),
+) (*Service, error) {
 	s, err := how(ctx, c)
 	if err != nil {
 		return nil, err

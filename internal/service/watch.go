@@ -37,7 +37,13 @@ func newWatch(w config.Watch, origin store.Origin) (store.Watch, error) {
 	if every < shortestEvery {
 		return store.Watch{}, errTooOften
 	}
-	return store.Watch{ID: order.Key(), Server: cmp.Or(target.Server(), order.Target), Origin: origin, Order: order, Every: every}, nil
+	return store.Watch{
+		ID:     order.Key(),
+		Server: cmp.Or(target.Server(), order.Target),
+		Origin: origin,
+		Order:  order,
+		Every:  every,
+	}, nil
 }
 
 // AddWatch stores a watch, or changes the one with the same target and recipe.
@@ -70,7 +76,12 @@ func (s *Service) AddWatch(ctx context.Context, w config.Watch, origin store.Ori
 
 // EditWatch changes how often and how deeply a watch probes, and keeps the rest.
 // A zero interval and a nil depth stay as they were.
-func (s *Service) EditWatch(ctx context.Context, id string, every time.Duration, deep *bool) (w store.Watch, err error) {
+func (s *Service) EditWatch(
+	ctx context.Context,
+	id string,
+	every time.Duration,
+	deep *bool,
+) (w store.Watch, err error) {
 	err = s.store.Update(ctx, func(tx *store.Tx) error {
 		switch w, err = tx.Watch(ctx, id); {
 		case errors.Is(err, store.ErrNotFound):
@@ -96,7 +107,10 @@ func (s *Service) WatchesOn(ctx context.Context, target string) ([]store.Watch, 
 		return nil, err
 	}
 	watches, err := s.store.WatchesOf(ctx, parsed.Server())
-	return slices.DeleteFunc(watches, func(w store.Watch) bool { return parsed.Kind() != prober.KindRemote && w.Order.Target != order.Target }), err
+	return slices.DeleteFunc(
+		watches,
+		func(w store.Watch) bool { return parsed.Kind() != prober.KindRemote && w.Order.Target != order.Target },
+	), err
 }
 
 func inConfiguration(w store.Watch) error {

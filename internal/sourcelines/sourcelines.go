@@ -48,7 +48,8 @@ func Read(dir string) *Project {
 			return fs.SkipDir
 		}
 		info, gone := entry.Info()
-		if gone == nil && !hidden && info.Mode().IsRegular() && source.MatchString(name) && info.Size() <= min(room, largestFile) {
+		if gone == nil && !hidden && info.Mode().IsRegular() && source.MatchString(name) &&
+			info.Size() <= min(room, largestFile) {
 			text, _ := os.ReadFile(filepath.Join(dir, name)) // then nothing is found in it
 			p.files, room = append(p.files, file{name, string(text)}), room-info.Size()
 		}

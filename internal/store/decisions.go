@@ -88,7 +88,13 @@ func (r Reader) Decisions(ctx context.Context, server string) ([]Decision, error
 // DecisionsAfter returns up to limit decisions whose ID is above after, about one
 // server or, if server is "", about any. With no kind, they are the approvals,
 // waivers and denials.
-func (r Reader) DecisionsAfter(ctx context.Context, kind DecisionKind, server string, after int64, limit int) ([]Decision, error) {
+func (r Reader) DecisionsAfter(
+	ctx context.Context,
+	kind DecisionKind,
+	server string,
+	after int64,
+	limit int,
+) ([]Decision, error) {
 	return all[Decision](ctx, r, `SELECT `+decisionColumns+` FROM decisions
 		WHERE (kind = $1 OR $1 = '' AND kind IN ('approval', 'waiver', 'denial')) AND $2 IN ('', server) AND id > $3
 		ORDER BY id LIMIT $4`, kind, server, after, limit)

@@ -78,7 +78,13 @@ func (r Reader) Events(ctx context.Context, after int64, limit int) ([]Event, er
 // LatestAlerts returns up to limit alerts, newest first, about one server or,
 // if server is "", about any.
 func (r Reader) LatestAlerts(ctx context.Context, server string, limit int) ([]Event, error) {
-	return all[Event](ctx, r, `SELECT body FROM events WHERE alert AND $1 IN ('', server) ORDER BY id DESC LIMIT $2`, server, limit)
+	return all[Event](
+		ctx,
+		r,
+		`SELECT body FROM events WHERE alert AND $1 IN ('', server) ORDER BY id DESC LIMIT $2`,
+		server,
+		limit,
+	)
 }
 
 // LastEvent returns the newest event's ID, or 0 if there is none.

@@ -58,7 +58,13 @@ func partsOf(o *observation.Observation) []part {
 // PutObservation stores the observation of a stored point, in place of any
 // that it had.
 func (tx *Tx) PutObservation(ctx context.Context, p *Point, o *observation.Observation) error {
-	replaced, err := column[string](ctx, tx.Reader, `DELETE FROM parts WHERE server = $1 AND seq = $2 RETURNING digest`, p.Server, p.Seq)
+	replaced, err := column[string](
+		ctx,
+		tx.Reader,
+		`DELETE FROM parts WHERE server = $1 AND seq = $2 RETURNING digest`,
+		p.Server,
+		p.Seq,
+	)
 	if err != nil {
 		return err
 	}
@@ -76,13 +82,24 @@ func (tx *Tx) PutObservation(ctx context.Context, p *Point, o *observation.Obser
 		if err != nil {
 			return err
 		}
-		if _, err := tx.exec(ctx, insert("parts", "server, seq, place, digest"), p.Server, p.Seq, part.place, digest); err != nil {
+		if _, err := tx.exec(
+			ctx,
+			insert("parts", "server, seq, place, digest"),
+			p.Server,
+			p.Seq,
+			part.place,
+			digest,
+		); err != nil {
 			return err
 		}
 		replaced = slices.DeleteFunc(replaced, func(d string) bool { return d == digest })
 	}
 	for _, digest := range replaced {
-		if _, err := tx.exec(ctx, `DELETE FROM blobs WHERE digest = $1 AND NOT EXISTS (SELECT 1 FROM parts WHERE digest = $1)`, digest); err != nil {
+		if _, err := tx.exec(
+			ctx,
+			`DELETE FROM blobs WHERE digest = $1 AND NOT EXISTS (SELECT 1 FROM parts WHERE digest = $1)`,
+			digest,
+		); err != nil {
 			return err
 		}
 	}
@@ -200,15 +217,26 @@ func (r Reader) Verify(ctx context.Context) error {
 	const page, mostNamed = 16, 10
 	var found []error
 	for after := ""; len(found) < mostNamed; {
-		blobs, err := all[storedPart](ctx, r, `SELECT 'content', digest, data FROM blobs WHERE digest > $1 ORDER BY digest LIMIT $2`, after, page)
+		blobs, err := all[storedPart](
+			ctx,
+			r,
+			`SELECT 'content', digest, data FROM blobs WHERE digest > $1 ORDER BY digest LIMIT $2`,
+			after,
+			page,
+		)
 		if err != nil || len(blobs) == 0 {
 			return errors.Join(append(found, err)...)
 		}
 		for _, blob := range blobs {
 			after = blob.digest
 			if _, fault := blob.unpack(); fault != nil {
-				p, err := one[Point](ctx, r, `SELECT `+pointColumns+` FROM points JOIN (SELECT server, seq FROM parts WHERE digest = $1) AS users
-					USING (server, seq) ORDER BY server, seq LIMIT 1`, blob.digest)
+				p, err := one[Point](
+					ctx,
+					r,
+					`SELECT `+pointColumns+` FROM points JOIN (SELECT server, seq FROM parts WHERE digest = $1) AS users
+					USING (server, seq) ORDER BY server, seq LIMIT 1`,
+					blob.digest,
+				)
 				found = append(found, cmp.Or(err, damaged(&p, fault)))
 			}
 		}

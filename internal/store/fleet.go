@@ -59,7 +59,13 @@ func (r Reader) Undecided(ctx context.Context, passes bool, limit int) ([]Listed
 // Standing returns a release's standing, or the server's own if version is "".
 // It returns [ErrNotFound] for one that was never probed.
 func (r Reader) Standing(ctx context.Context, server, version string) (Listed, error) {
-	return one[Listed](ctx, r, selectListed+fromListed+`WHERE s.id = $1 AND t.version = coalesce(nullif($2, ''), s.version)`, server, version)
+	return one[Listed](
+		ctx,
+		r,
+		selectListed+fromListed+`WHERE s.id = $1 AND t.version = coalesce(nullif($2, ''), s.version)`,
+		server,
+		version,
+	)
 }
 
 // Sort is a way to sort servers.

@@ -27,7 +27,13 @@ func (tx *Tx) Release(ctx context.Context, holder string, endedBefore time.Time)
 
 // Holders returns the processes that hold a lease, and so are alive.
 func (r Reader) Holders(ctx context.Context, now time.Time) ([]string, error) {
-	return column[string](ctx, r, `SELECT DISTINCT holder FROM leases WHERE ends_at BETWEEN $1 AND $2`, at(now), at(now.Add(2*ClockSlack)))
+	return column[string](
+		ctx,
+		r,
+		`SELECT DISTINCT holder FROM leases WHERE ends_at BETWEEN $1 AND $2`,
+		at(now),
+		at(now.Add(2*ClockSlack)),
+	)
 }
 
 // Mark reads how far something has got, and reports whether it has started.

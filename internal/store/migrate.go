@@ -26,7 +26,11 @@ func (s *Store) migrate(ctx context.Context) error {
 	var found int
 	_ = s.reads.QueryRowContext(ctx, `SELECT max(version_id) FROM goose_db_version`).Scan(&found)
 	if found > Format() {
-		return fmt.Errorf("it was written by a newer mcpsonde (format %d; this one reads up to %d), so upgrade mcpsonde; nothing was changed", found, Format())
+		return fmt.Errorf(
+			"it was written by a newer mcpsonde (format %d; this one reads up to %d), so upgrade mcpsonde; nothing was changed",
+			found,
+			Format(),
+		)
 	}
 	if found == Format() {
 		return nil

@@ -92,8 +92,22 @@ const pointColumns = "server, seq, touched, version, ecosystem, published_at, in
 
 func (p *Point) fields() []any {
 	return []any{
-		&p.Server, &p.Seq, &p.Touched, &p.Version, &p.Ecosystem, instant{&p.PublishedAt}, &p.Integrity, &p.Recipe, &p.Deep, &p.Complete,
-		&p.Digest, &p.ManifestDigest, instant{&p.FirstSeen}, instant{&p.LastSeen}, &p.Probes, asJSON(&p.Judgement),
+		&p.Server,
+		&p.Seq,
+		&p.Touched,
+		&p.Version,
+		&p.Ecosystem,
+		instant{&p.PublishedAt},
+		&p.Integrity,
+		&p.Recipe,
+		&p.Deep,
+		&p.Complete,
+		&p.Digest,
+		&p.ManifestDigest,
+		instant{&p.FirstSeen},
+		instant{&p.LastSeen},
+		&p.Probes,
+		asJSON(&p.Judgement),
 	}
 }
 
@@ -105,7 +119,13 @@ func (r Reader) Points(ctx context.Context, server string) ([]Point, error) {
 // LastComplete returns the most recently probed point that has a tool list and
 // the given recipe key, or [ErrNotFound].
 func (r Reader) LastComplete(ctx context.Context, server, recipe string) (Point, error) {
-	return one[Point](ctx, r, `SELECT `+pointColumns+` FROM points WHERE server = $1 AND recipe = $2 AND complete ORDER BY touched DESC LIMIT 1`, server, recipe)
+	return one[Point](
+		ctx,
+		r,
+		`SELECT `+pointColumns+` FROM points WHERE server = $1 AND recipe = $2 AND complete ORDER BY touched DESC LIMIT 1`,
+		server,
+		recipe,
+	)
 }
 
 // PutPoint stores a point, but not its observation.

@@ -107,7 +107,10 @@ func (tx *Tx) put(ctx context.Context, table, key, columns string, values []any)
 	for c := range strings.SplitSeq(columns, ", ") {
 		updates = append(updates, c+" = excluded."+c)
 	}
-	_, err := tx.exec(ctx, insert(table, columns)+" ON CONFLICT ("+key+") DO UPDATE SET "+strings.Join(updates, ", "), values...)
+	_, err := tx.exec(
+		ctx,
+		insert(table, columns)+" ON CONFLICT ("+key+") DO UPDATE SET "+strings.Join(updates, ", "),
+		values...)
 	return err
 }
 

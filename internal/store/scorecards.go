@@ -25,7 +25,12 @@ func (s *Scorecard) fields() []any {
 // Scorecards returns those of one repository, or of all if address is "",
 // the most recently read first.
 func (r Reader) Scorecards(ctx context.Context, address string) ([]Scorecard, error) {
-	return all[Scorecard](ctx, r, `SELECT `+scorecardColumns+` FROM scorecards WHERE $1 IN ('', address) ORDER BY read_at DESC, address, revision`, address)
+	return all[Scorecard](
+		ctx,
+		r,
+		`SELECT `+scorecardColumns+` FROM scorecards WHERE $1 IN ('', address) ORDER BY read_at DESC, address, revision`,
+		address,
+	)
 }
 
 // LockScorecards makes other changes to scorecards wait until this one commits.

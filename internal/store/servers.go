@@ -73,7 +73,11 @@ func (r Reader) Server(ctx context.Context, id string) (Server, error) {
 // LockServer adds a server if it is new, and keeps other transactions from
 // changing it until this one ends.
 func (tx *Tx) LockServer(ctx context.Context, id string) error {
-	_, err := tx.exec(ctx, `INSERT INTO servers (id) VALUES ($1) ON CONFLICT (id) DO UPDATE SET policy = servers.policy`, id)
+	_, err := tx.exec(
+		ctx,
+		`INSERT INTO servers (id) VALUES ($1) ON CONFLICT (id) DO UPDATE SET policy = servers.policy`,
+		id,
+	)
 	return err
 }
 

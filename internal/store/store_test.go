@@ -48,10 +48,13 @@ func write(t *testing.T, s *Store, change func(*Tx) error) {
 func evidence(answer string) *observation.Observation {
 	page := observation.Raw("{\"tools\": [{\"name\":\"\xff\\u0000\", \"name\":1.0}]}")
 	return &observation.Observation{
-		Server: "npm:a", ObservedAt: noon,
-		Listings: []observation.Listing{{Manifest: observation.Manifest{Tools: observation.List{Pages: []observation.Raw{page}}}}},
-		Package:  &observation.Package{Name: "a", Dependencies: []observation.Dependency{{Name: "b"}}},
-		Answers:  []observation.Answer{{Source: "osv", Body: observation.Raw(answer)}},
+		Server:     "npm:a",
+		ObservedAt: noon,
+		Listings: []observation.Listing{
+			{Manifest: observation.Manifest{Tools: observation.List{Pages: []observation.Raw{page}}}},
+		},
+		Package: &observation.Package{Name: "a", Dependencies: []observation.Dependency{{Name: "b"}}},
+		Answers: []observation.Answer{{Source: "osv", Body: observation.Raw(answer)}},
 	}
 }
 
@@ -196,7 +199,10 @@ func TestManyOpenANewStoreAtOnce(t *testing.T) {
 			wg.Go(func() {
 				s, err := Open(t.Context(), location)
 				if err == nil {
-					err = errors.Join(s.Update(t.Context(), func(tx *Tx) error { return tx.AddEvent(t.Context(), &Event{}) }), s.Close())
+					err = errors.Join(
+						s.Update(t.Context(), func(tx *Tx) error { return tx.AddEvent(t.Context(), &Event{}) }),
+						s.Close(),
+					)
 				}
 				if err != nil {
 					t.Error(err)
@@ -224,15 +230,28 @@ func TestANewerStoreIsRefused(t *testing.T) {
 
 func TestExportMovesEverythingBetweenDatabases(t *testing.T) {
 	from := open(t, databases.SQLite(t))
-	tables, err := column[string](t.Context(), from.Reader, `SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('leases', 'sessions', 'goose_db_version', 'sqlite_sequence') ORDER BY name`)
+	tables, err := column[string](
+		t.Context(),
+		from.Reader,
+		`SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('leases', 'sessions', 'goose_db_version', 'sqlite_sequence') ORDER BY name`,
+	)
 	if want := slices.Sorted(slices.Values(exported)); err != nil || !slices.Equal(tables, want) {
 		t.Fatalf("the store has the tables %v (%v), and exports %v", tables, err, want)
 	}
 	p := putEvidence(t, from, 1, evidence("answer"))
 	write(t, from, func(tx *Tx) error {
 		ctx := t.Context()
-		return errors.Join(tx.PutStanding(ctx, &Standing{Server: p.Server, Approved: true}), tx.AddDecision(ctx, &Decision{Server: p.Server, Reason: "é"}),
-			tx.AddEvent(ctx, &Event{Alert: true}), tx.PutWatch(ctx, &Watch{ID: "w", Every: time.Hour}), tx.AddJob(ctx, &Job{}, noon), PutMark(ctx, tx, "m", 7))
+		return errors.Join(
+			tx.PutStanding(ctx, &Standing{Server: p.Server, Approved: true}),
+			tx.AddDecision(ctx, &Decision{Server: p.Server, Reason: "é"}),
+			tx.AddEvent(
+				ctx,
+				&Event{Alert: true},
+			),
+			tx.PutWatch(ctx, &Watch{ID: "w", Every: time.Hour}),
+			tx.AddJob(ctx, &Job{}, noon),
+			PutMark(ctx, tx, "m", 7),
+		)
 	})
 	export := func(s *Store) []byte {
 		var b bytes.Buffer
@@ -252,7 +271,11 @@ func TestExportMovesEverythingBetweenDatabases(t *testing.T) {
 		}
 		_, err := to.Import(t.Context(), bytes.NewReader(moved))
 		must(t, err)
-		if _, err := to.Import(t.Context(), bytes.NewReader(moved)); err == nil || !strings.Contains(err.Error(), "not empty") {
+		if _, err := to.Import(
+			t.Context(),
+			bytes.NewReader(moved),
+		); err == nil ||
+			!strings.Contains(err.Error(), "not empty") {
 			t.Errorf("a second import gave %v", err)
 		}
 		got, err := to.Observation(t.Context(), p)

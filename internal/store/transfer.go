@@ -17,8 +17,22 @@ import (
 // to. Sessions are left out, and so are leases and River's tables, which are
 // rebuilt from the jobs.
 var exported = []string{
-	"servers", "blobs", "points", "parts", "standings", "decisions", "bans", "events", "counters", "watches", "jobs", "marks",
-	"scorecards", "tokens", "uses", "reports",
+	"servers",
+	"blobs",
+	"points",
+	"parts",
+	"standings",
+	"decisions",
+	"bans",
+	"events",
+	"counters",
+	"watches",
+	"jobs",
+	"marks",
+	"scorecards",
+	"tokens",
+	"uses",
+	"reports",
 }
 
 // An export is gzipped JSON lines: a head, then for each table a line that
@@ -106,7 +120,11 @@ func (s *Store) Import(ctx context.Context, r io.Reader) (total int, err error) 
 		return 0, errors.New("it is not an export of mcpsonde's")
 	}
 	if head.Format > Format() {
-		return 0, fmt.Errorf("it was exported by a newer mcpsonde (format %d; this one reads up to %d)", head.Format, Format())
+		return 0, fmt.Errorf(
+			"it was exported by a newer mcpsonde (format %d; this one reads up to %d)",
+			head.Format,
+			Format(),
+		)
 	}
 	// Not Update: the stream cannot be read a second time.
 	err = s.update(ctx, func(tx *Tx) error {
@@ -124,8 +142,12 @@ func (s *Store) Import(ctx context.Context, r io.Reader) (total int, err error) 
 
 // makeRoom refuses a store that is in use, and clears what an idle daemon leaves.
 func (tx *Tx) makeRoom(ctx context.Context) error {
-	used, err := scalar[int](ctx, tx.Reader, `SELECT (SELECT count(*) FROM servers) + (SELECT count(*) FROM watches) + (SELECT count(*) FROM counters)
-		+ (SELECT count(*) FROM tokens)`)
+	used, err := scalar[int](
+		ctx,
+		tx.Reader,
+		`SELECT (SELECT count(*) FROM servers) + (SELECT count(*) FROM watches) + (SELECT count(*) FROM counters)
+		+ (SELECT count(*) FROM tokens)`,
+	)
 	if err == nil && used > 0 {
 		err = errors.New("the store is not empty: import into a new data folder or database")
 	}

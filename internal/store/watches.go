@@ -42,13 +42,26 @@ func (w *Watch) settings() []any {
 }
 
 func (w *Watch) fields() []any {
-	return append(w.settings(), instant{&w.DueAt}, instant{&w.PolledAt}, instant{&w.RefreshedAt}, asJSON(&w.Known), asJSON(&w.Error))
+	return append(
+		w.settings(),
+		instant{&w.DueAt},
+		instant{&w.PolledAt},
+		instant{&w.RefreshedAt},
+		asJSON(&w.Known),
+		asJSON(&w.Error),
+	)
 }
 
 // PutWatch stores a watch's settings. One that was there keeps what its polls
 // have learnt, and falls due at once if its settings differ.
 func (tx *Tx) PutWatch(ctx context.Context, w *Watch) error {
-	if _, err := tx.exec(ctx, `UPDATE watches SET due_at = 0 WHERE id = $1 AND (request <> $2 OR every <> $3)`, w.ID, asJSON(&w.Order), int64(w.Every)); err != nil {
+	if _, err := tx.exec(
+		ctx,
+		`UPDATE watches SET due_at = 0 WHERE id = $1 AND (request <> $2 OR every <> $3)`,
+		w.ID,
+		asJSON(&w.Order),
+		int64(w.Every),
+	); err != nil {
 		return err
 	}
 	return tx.put(ctx, "watches", "id", watchSettings, w.settings())
@@ -58,9 +71,14 @@ func (tx *Tx) PutWatch(ctx context.Context, w *Watch) error {
 func (tx *Tx) RemoveWatch(ctx context.Context, w *Watch, now time.Time) error {
 	_, err := tx.exec(ctx, `DELETE FROM watches WHERE id = $1`, w.ID)
 	if err == nil {
-		_, err = tx.exec(ctx, `UPDATE jobs SET status = 'failed', finished_at = $3, error = '"it was cancelled, because its watch was removed"'
+		_, err = tx.exec(
+			ctx,
+			`UPDATE jobs SET status = 'failed', finished_at = $3, error = '"it was cancelled, because its watch was removed"'
 			WHERE server = $2 AND finished_at = 0 AND (watch = $1 OR origin = 'watch' AND NOT EXISTS (SELECT 1 FROM watches WHERE server = $2))`,
-			w.ID, w.Server, at(now))
+			w.ID,
+			w.Server,
+			at(now),
+		)
 	}
 	return err
 }
@@ -72,7 +90,13 @@ func (r Reader) Watch(ctx context.Context, id string) (Watch, error) {
 
 // Watches returns the watches whose ID is above after, all of them if limit is 0.
 func (r Reader) Watches(ctx context.Context, after string, limit int) ([]Watch, error) {
-	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE id > $1 ORDER BY id LIMIT $2`, after, cmp.Or(limit, math.MaxInt32))
+	return all[Watch](
+		ctx,
+		r,
+		`SELECT `+watchColumns+` FROM watches WHERE id > $1 ORDER BY id LIMIT $2`,
+		after,
+		cmp.Or(limit, math.MaxInt32),
+	)
 }
 
 // SearchWatches returns a page of the watches whose server's id holds a text, by server.
@@ -105,8 +129,17 @@ func (r Reader) DueWatches(ctx context.Context, now time.Time, limit int) ([]Wat
 // PutPoll stores the outcome of a poll. It returns [ErrNotFound] if the watch
 // has been removed, or polled by another process since lastPolled.
 func (tx *Tx) PutPoll(ctx context.Context, w *Watch, lastPolled time.Time) error {
-	n, err := tx.exec(ctx, `UPDATE watches SET due_at = $3, polled_at = $4, refreshed_at = $5, known = $6, error = $7 WHERE id = $1 AND polled_at = $2`,
-		w.ID, at(lastPolled), at(w.DueAt), at(w.PolledAt), at(w.RefreshedAt), asJSON(&w.Known), asJSON(&w.Error))
+	n, err := tx.exec(
+		ctx,
+		`UPDATE watches SET due_at = $3, polled_at = $4, refreshed_at = $5, known = $6, error = $7 WHERE id = $1 AND polled_at = $2`,
+		w.ID,
+		at(lastPolled),
+		at(w.DueAt),
+		at(w.PolledAt),
+		at(w.RefreshedAt),
+		asJSON(&w.Known),
+		asJSON(&w.Error),
+	)
 	if err == nil && n == 0 {
 		return ErrNotFound
 	}

@@ -29,7 +29,11 @@ func TestStalledWatches(t *testing.T) {
 		})
 		stalled, err := s.StalledWatches(ctx, 10)
 		must(t, err)
-		if !slices.EqualFunc(stalled, []string{"npm:failing", "npm:awaited"}, func(w Watch, id string) bool { return w.ID == id }) {
+		if !slices.EqualFunc(
+			stalled,
+			[]string{"npm:failing", "npm:awaited"},
+			func(w Watch, id string) bool { return w.ID == id },
+		) {
 			t.Errorf("the stalled watches are %+v", stalled)
 		}
 		if job, err := s.LastEndedJob(ctx, "npm:awaited"); err != nil || job.Status != Failed {

@@ -75,7 +75,11 @@ func decode(text []byte) ([]entry, error) {
 }
 
 func (e entry) waiver(path string) (server string, w policies.Waiver, err error) {
-	w = policies.Waiver{Finding: strings.ToLower(strings.TrimSpace(e.Finding)), Reason: strings.TrimSpace(e.Reason), By: path}
+	w = policies.Waiver{
+		Finding: strings.ToLower(strings.TrimSpace(e.Finding)),
+		Reason:  strings.TrimSpace(e.Reason),
+		By:      path,
+	}
 	if e.By != "" {
 		w.By = e.By
 	}

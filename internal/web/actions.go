@@ -37,7 +37,12 @@ func refIn(in url.Values) (ledger.Ref, error) {
 // about returns the hidden fields that name judged evidence.
 func about(j ledger.Judged) url.Values {
 	r := j.Report
-	return url.Values{"id": {r.Server}, "version": {r.Version}, "point": {strconv.FormatInt(j.Point, 10)}, "digest": {r.Digest}}
+	return url.Values{
+		"id":      {r.Server},
+		"version": {r.Version},
+		"point":   {strconv.FormatInt(j.Point, 10)},
+		"digest":  {r.Digest},
+	}
 }
 
 func evidenceFields(more ...field) []field {
@@ -78,8 +83,15 @@ func approving() action {
 func waiving() action {
 	return action{
 		path: "/waive", button: "Waive", role: access.RoleDecide,
-		fields: evidenceFields(field{Name: "finding"},
-			field{Name: "reason", Label: "Reason", Required: true}, field{Name: "until", Label: "Until (optional)", Type: "date"}),
+		fields: evidenceFields(
+			field{Name: "finding"},
+			field{
+				Name:     "reason",
+				Label:    "Reason",
+				Required: true,
+			},
+			field{Name: "until", Label: "Until (optional)", Type: "date"},
+		),
 		describe: func(in url.Values) string { return "finding " + in.Get("finding") + " of " + releaseIn(in) },
 		run: func(v *visit, in url.Values) (string, error) {
 			ref, err := refIn(in)
@@ -135,7 +147,9 @@ func (v *visit) targetFor(r *policies.Report) (string, error) {
 	target := parsed.WithVersion(r.Version).String()
 	// A watch's secrets serve only if they are the ones that this probe was given.
 	if r.Recipe.Key() != "" && (len(watches) == 0 || !givesAll(watches[0].Order, r.Recipe)) {
-		return "", invalid("it was given arguments, variables or headers, whose values are not kept. Run `" + commandFor(target, r) + "`")
+		return "", invalid(
+			"it was given arguments, variables or headers, whose values are not kept. Run `" + commandFor(target, r) + "`",
+		)
 	}
 	_, err = v.Service.JobFor(v.r.Context(), target, nil, nil)
 	return target, err

@@ -33,7 +33,10 @@ func (v *visit) adviceOn(server string, from, to int64, before, now *observation
 		card.Remarks = render.AdviceRemarks(card.Advice)
 	}
 	if card.Advice == nil || card.Error != nil {
-		card.Ask = advising().form(v, url.Values{"id": {server}, "from": {strconv.FormatInt(from, 10)}, "point": {strconv.FormatInt(to, 10)}})
+		card.Ask = advising().form(
+			v,
+			url.Values{"id": {server}, "from": {strconv.FormatInt(from, 10)}, "point": {strconv.FormatInt(to, 10)}},
+		)
 	}
 	return card
 }

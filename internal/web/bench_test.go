@@ -55,8 +55,17 @@ func BenchmarkServerOf500Releases(b *testing.B) {
 			if n <= i/25 {
 				extra = `,"url":{"type":"string","description":"The URL to fetch the readings from."}`
 			}
-			tools = append(tools, fmt.Sprintf(`{"name":"get_reading_%d","description":"Returns reading %d of a weather station, with its unit and the time that it was taken, in layout %d.",
-				"inputSchema":{"type":"object","properties":{"station":{"type":"string","description":"The station's name."}%s}}}`, n, n, (i+n)/25, extra))
+			tools = append(
+				tools,
+				fmt.Sprintf(
+					`{"name":"get_reading_%d","description":"Returns reading %d of a weather station, with its unit and the time that it was taken, in layout %d.",
+				"inputSchema":{"type":"object","properties":{"station":{"type":"string","description":"The station's name."}%s}}}`,
+					n,
+					n,
+					(i+n)/25,
+					extra,
+				),
+			)
 		}
 		s.record(listing(forecast, fmt.Sprintf("1.%d.0", i), "["+strings.Join(tools, ",")+"]"))
 	}

@@ -33,7 +33,12 @@ type browser struct {
 }
 
 func (s *site) browser() browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(need.Program(s.t, "chromium")), chromedp.DisableGPU, chromedp.NoFirstRun)
+	options := append(
+		chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(need.Program(s.t, "chromium")),
+		chromedp.DisableGPU,
+		chromedp.NoFirstRun,
+	)
 	for _, flag := range []string{"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync"} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
@@ -67,7 +72,13 @@ func evaluate[T any](b browser, expression string) T {
 func (b browser) tabTo(selector string) {
 	b.t.Helper()
 	for range 60 {
-		if evaluate[bool](b, fmt.Sprintf(`document.activeElement.matches(%q) && getComputedStyle(document.activeElement).outlineStyle != "none"`, selector)) {
+		if evaluate[bool](
+			b,
+			fmt.Sprintf(
+				`document.activeElement.matches(%q) && getComputedStyle(document.activeElement).outlineStyle != "none"`,
+				selector,
+			),
+		) {
 			return
 		}
 		b.run(chromedp.KeyEvent(kb.Tab))
@@ -98,7 +109,11 @@ func TestBrowserApprovesByKeyboardAlone(t *testing.T) {
 	s := local(t)
 	s.releases(remote.Honest, remote.Poisoned)
 	b := s.browser()
-	_, err := chromedp.Call(b.tab, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
+	_, err := chromedp.Call(
+		b.tab,
+		emulation.SetScriptExecutionDisabled,
+		emulation.SetScriptExecutionDisabledParams{Value: true},
+	)
 	s.must(err)
 	b.run(chromedp.Navigate(s.url))
 	b.tabTo(`a[href^="/diff"]`)
@@ -109,7 +124,10 @@ func TestBrowserApprovesByKeyboardAlone(t *testing.T) {
 	b.enter("Approved", "still count", "Sign out")
 	b.fill("reason", "known")
 	b.enter("Waived by reviewer")
-	if made := s.decisions(forecast); len(made) != 2 || made[0].Kind != "approval" || made[0].By != "reviewer" || made[0].Reason != "a drill" || made[1].Kind != "waiver" {
+	if made := s.decisions(
+		forecast,
+	); len(made) != 2 || made[0].Kind != "approval" || made[0].By != "reviewer" || made[0].Reason != "a drill" ||
+		made[1].Kind != "waiver" {
 		t.Errorf("the decisions are %+v", made)
 	}
 }
@@ -134,7 +152,14 @@ func TestBrowserFollowsAnAlertWhileSignedOut(t *testing.T) {
 // or its registry can fill.
 func hostile(server, version, text, link string) *observation.Observation {
 	quoted, _ := json.Marshal(text)
-	fill := strings.NewReplacer("TEXT", string(quoted), "INNER", strings.Trim(string(quoted), `"`), "LINK", `"`+link+`"`).Replace
+	fill := strings.NewReplacer(
+		"TEXT",
+		string(quoted),
+		"INNER",
+		strings.Trim(string(quoted), `"`),
+		"LINK",
+		`"`+link+`"`,
+	).Replace
 	const common = `"name":TEXT,"title":TEXT,"icons":[{"src":LINK}],"_meta":{TEXT:TEXT}`
 	o := listing(server, version, fill(`{
 		"initialize":{"protocolVersion":TEXT,"instructions":TEXT,"serverInfo":{`+common+`,"websiteUrl":"javascript:alert(1)"}},
@@ -145,18 +170,46 @@ func hostile(server, version, text, link string) *observation.Observation {
 		"resourceTemplates":[{"uriTemplate":TEXT}]}`))
 	o.Kind, o.Quirks = observation.KindPackage, []observation.Quirk{{Kind: text, Detail: text}}
 	texts, at := []string{text}, observation.Position{File: text, Line: 1}
-	o.Recipe = observation.Recipe{Args: texts, Env: texts, Headers: texts, ExtraArgs: texts, Placeholders: []observation.Placeholder{{Name: text}}}
-	o.Package = &observation.Package{
-		Ecosystem: observation.NPM, Name: text, Integrity: text, Toolchain: text, Homepage: link, Repository: "javascript:alert(1)//" + text,
-		Publisher: text, Deprecated: text, Unpacked: true, InstallScripts: []observation.Script{{Name: text, Command: text}},
-		Resolved: true, Dependencies: []observation.Dependency{{Name: text, Version: text}},
+	o.Recipe = observation.Recipe{
+		Args:         texts,
+		Env:          texts,
+		Headers:      texts,
+		ExtraArgs:    texts,
+		Placeholders: []observation.Placeholder{{Name: text}},
 	}
-	o.Code = &observation.Code{Files: 1, Hosts: []observation.Mention{{Value: text, Position: at}}, Uses: []observation.Use{{API: text, Reach: "exec", Position: at}}}
+	o.Package = &observation.Package{
+		Ecosystem:      observation.NPM,
+		Name:           text,
+		Integrity:      text,
+		Toolchain:      text,
+		Homepage:       link,
+		Repository:     "javascript:alert(1)//" + text,
+		Publisher:      text,
+		Deprecated:     text,
+		Unpacked:       true,
+		InstallScripts: []observation.Script{{Name: text, Command: text}},
+		Resolved:       true,
+		Dependencies:   []observation.Dependency{{Name: text, Version: text}},
+	}
+	o.Code = &observation.Code{
+		Files: 1,
+		Hosts: []observation.Mention{{Value: text, Position: at}},
+		Uses:  []observation.Use{{API: text, Reach: "exec", Position: at}},
+	}
 	o.Behaviour = &observation.Behaviour{Executor: "embedded", Phases: []observation.Phase{observation.PhaseBoot}}
 	for _, kind := range []observation.EventKind{observation.EventConnect, observation.EventRequest, observation.EventDecoyRead, observation.EventExec} {
 		o.Behaviour.Observed = append(o.Behaviour.Observed, kind)
 		o.Behaviour.Events = append(o.Behaviour.Events, observation.Event{
-			Kind: kind, Phase: observation.PhaseBoot, During: text, Host: text, Method: text, URL: link + text, Body: text, Decoy: text, Path: text, Args: texts,
+			Kind:   kind,
+			Phase:  observation.PhaseBoot,
+			During: text,
+			Host:   text,
+			Method: text,
+			URL:    link + text,
+			Body:   text,
+			Decoy:  text,
+			Path:   text,
+			Args:   texts,
 		})
 	}
 	return o
@@ -169,15 +222,39 @@ func (s *site) recordHostile(text, link string) []string {
 	s.record(hostile(server, "2"+text, text, link))
 	s.record(hostile(server, "3"+text, text+" again "+text, link))
 	failed := crashed(server, "4"+text)
-	failed.Failure = &observation.Failure{Code: observation.BootFailed, Message: text, Hint: "`" + text + "`", Stderr: text}
+	failed.Failure = &observation.Failure{
+		Code:    observation.BootFailed,
+		Message: text,
+		Hint:    "`" + text + "`",
+		Stderr:  text,
+	}
 	s.record(failed)
 	s.failPoll("npm:missing", text)
-	_, err := s.Approve(s.t.Context(), ledger.Ref{Server: server, Point: 2}, "", ledger.Signature{By: visible.Cut(text, 200), Reason: text})
+	_, err := s.Approve(
+		s.t.Context(),
+		ledger.Ref{Server: server, Point: 2},
+		"",
+		ledger.Signature{By: visible.Cut(text, 200), Reason: text},
+	)
 	s.must(err)
 	return []string{
-		"/", "/watches", "/decisions", render.ServerLink("npm:missing", ""), render.ServerLink("x"+text, ""), render.ServerLink(server, "x"+text),
-		render.PointLink(server, 2) + "&decision=1", render.PointLink(server, 3) + "&policy=all", render.PointLink(server, 4),
-		render.DiffLink(server, 1, 2), render.DiffLink(server, 2, 3), render.DiffLink(server, 3, 1), render.DiffLink(server, 3, 4),
+		"/",
+		"/watches",
+		"/decisions",
+		render.ServerLink("npm:missing", ""),
+		render.ServerLink("x"+text, ""),
+		render.ServerLink(server, "x"+text),
+		render.PointLink(server, 2) + "&decision=1",
+		render.PointLink(server, 3) + "&policy=all",
+		render.PointLink(server, 4),
+		render.DiffLink(
+			server,
+			1,
+			2,
+		),
+		render.DiffLink(server, 2, 3),
+		render.DiffLink(server, 3, 1),
+		render.DiffLink(server, 3, 4),
 	}
 }
 
@@ -196,10 +273,15 @@ const inspection = `(() => {
 })()`
 
 func TestBrowserKeepsHostileTextAsText(t *testing.T) {
-	elsewhere := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was fetched", r.URL) }))
+	elsewhere := httptest.NewServer(
+		http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was fetched", r.URL) }),
+	)
 	defer elsewhere.Close()
 	s := local(t)
-	paths := s.recordHostile(`"'></title><script>planted=1</script><img data-planted src=`+elsewhere.URL+` onerror=planted=1><a href=javascript:planted=1>`+"\u202e\u200b\x1b", elsewhere.URL)
+	paths := s.recordHostile(
+		`"'></title><script>planted=1</script><img data-planted src=`+elsewhere.URL+` onerror=planted=1><a href=javascript:planted=1>`+"\u202e\u200b\x1b",
+		elsewhere.URL,
+	)
 	b := s.browser()
 	var (
 		mu        sync.Mutex
@@ -239,7 +321,10 @@ func TestBrowserRunsNoScriptThatGetsIntoAPage(t *testing.T) {
 	s := local(t)
 	b := s.browser()
 	b.run(chromedp.Navigate(s.url))
-	if evaluate[bool](b, `document.body.append(Object.assign(document.createElement("script"), {text: "planted = 1"})); "planted" in window`) {
+	if evaluate[bool](
+		b,
+		`document.body.append(Object.assign(document.createElement("script"), {text: "planted = 1"})); "planted" in window`,
+	) {
 		t.Error("the content policy let a script run")
 	}
 }

@@ -44,7 +44,13 @@ func (v *visit) decisions() error {
 	if err != nil {
 		return err
 	}
-	return show(v, http.StatusOK, "decisions", "Decisions", decisionsPage{denying().form(v, v.query), v.newestFirst(all, decisionsShown)})
+	return show(
+		v,
+		http.StatusOK,
+		"decisions",
+		"Decisions",
+		decisionsPage{denying().form(v, v.query), v.newestFirst(all, decisionsShown)},
+	)
 }
 
 func denying() action {

@@ -82,7 +82,12 @@ func (v *visit) diff() error {
 	if err != nil {
 		return err
 	}
-	p := diffPage{Comparison: v.Service.Policy.Compare(pair.Old, pair.New), Server: ref.Server, From: pair.From, To: pair.To}
+	p := diffPage{
+		Comparison: v.Service.Policy.Compare(pair.Old, pair.New),
+		Server:     ref.Server,
+		From:       pair.From,
+		To:         pair.To,
+	}
 	if p.Review, err = v.review(judged, history.Decisions); err != nil {
 		return err
 	}
@@ -123,7 +128,10 @@ func (p *diffPage) addChanges(v *visit) {
 		if out.TwoSided && time.Now().Before(deadline) {
 			out.Edits = render.WordDiff(before, after)
 		} else {
-			out.Edits = slices.DeleteFunc([]render.Edit{{Text: before, Removed: true}, {Text: after, Added: true}}, func(e render.Edit) bool { return e.Text == "" })
+			out.Edits = slices.DeleteFunc(
+				[]render.Edit{{Text: before, Removed: true}, {Text: after, Added: true}},
+				func(e render.Edit) bool { return e.Text == "" },
+			)
 		}
 		if short := render.Elide(out.Edits, sharedContext); !v.everything() && !slices.Equal(short, out.Edits) {
 			out.Edits, p.Unabridged = short, v.link("all", "1")

@@ -59,8 +59,10 @@ func (v *visit) feed() error {
 	}
 	self := origin + v.link()
 	feed := atomFeed{Author: "mcpsonde", atomEntry: atomEntry{
-		ID: self, Title: "mcpsonde: changes to " + cmp.Or(visible.Line(server), "every server"), Updated: time.Unix(0, 0).UTC(),
-		Links: []atomLink{{"self", self}, {"alternate", origin + "/"}},
+		ID:      self,
+		Title:   "mcpsonde: changes to " + cmp.Or(visible.Line(server), "every server"),
+		Updated: time.Unix(0, 0).UTC(),
+		Links:   []atomLink{{"self", self}, {"alternate", origin + "/"}},
 	}}
 	for _, e := range events {
 		if e.At.After(feed.Updated) {

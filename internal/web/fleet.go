@@ -104,7 +104,13 @@ func (v *visit) fleet() error {
 func (p *fleetPage) addLinks(v *visit) {
 	f := p.Filter
 	for _, state := range states() {
-		p.Tabs = append(p.Tabs, stateTab{choice{cmp.Or(string(state), "all"), v.link("state", string(state), "page", ""), state == f.State}, p.States.Of(state)})
+		p.Tabs = append(
+			p.Tabs,
+			stateTab{
+				choice{cmp.Or(string(state), "all"), v.link("state", string(state), "page", ""), state == f.State},
+				p.States.Of(state),
+			},
+		)
 	}
 	labels := []string{"State", "Grade", "Server", "Last change", "Last probe"}
 	for i, sort := range sorts() {

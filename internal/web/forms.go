@@ -43,7 +43,13 @@ type form struct {
 // form fills in an action's form. A lone button stays one for someone who is
 // signed out: pressing it leads to [action.ask].
 func (a action) form(v *visit, values url.Values) *form {
-	f := &form{Path: a.path, Button: a.button, Proof: v.proof(a.path), Fields: slices.Clone(a.fields), Name: values.Get("name")}
+	f := &form{
+		Path:   a.path,
+		Button: a.button,
+		Proof:  v.proof(a.path),
+		Fields: slices.Clone(a.fields),
+		Name:   values.Get("name"),
+	}
 	for i, input := range f.Fields {
 		f.Fields[i].Value = values.Get(input.Name)
 		f.AskToken = f.AskToken || input.Label != "" && (v.session == nil || !v.session.Role.Includes(a.role))
@@ -61,7 +67,8 @@ type askPage struct {
 // ask shows a form on a page of its own with all that was typed, except the token.
 func (a action) ask(v *visit, status int, values url.Values, problem string) error {
 	page := askPage{Form: a.form(v, values), Subject: a.describe(values), Problem: problem}
-	page.Form.AskToken = v.session == nil || v.r.Method != http.MethodPost || status == http.StatusUnauthorized || status == http.StatusForbidden
+	page.Form.AskToken = v.session == nil || v.r.Method != http.MethodPost || status == http.StatusUnauthorized ||
+		status == http.StatusForbidden
 	switch status {
 	case http.StatusUnauthorized:
 		v.w.Header().Set("WWW-Authenticate", `Bearer realm="mcpsonde"`)
@@ -85,7 +92,13 @@ func (v *visit) readForm() error {
 // the proof of a session. Anyone else is asked for the token, and loses nothing.
 func (a action) serve(v *visit) error {
 	if site := v.r.Header.Get("Sec-Fetch-Site"); site == "cross-site" || site == "same-site" {
-		return show(v, http.StatusForbidden, "problem", "Forbidden", problemPage{Message: "requests from another site's pages are refused"})
+		return show(
+			v,
+			http.StatusForbidden,
+			"problem",
+			"Forbidden",
+			problemPage{Message: "requests from another site's pages are refused"},
+		)
 	}
 	err := v.readForm()
 	if err != nil {

@@ -17,8 +17,17 @@ import (
 
 func crashed(server, version string) *observation.Observation {
 	return &observation.Observation{
-		Format: observation.Format, Kind: observation.KindPackage, Server: server, Version: version, ObservedAt: time.Now(),
-		Failure: &observation.Failure{Code: observation.BootFailed, Message: "it exited", Hint: "Pass `--env`.", Stderr: "no region"},
+		Format:     observation.Format,
+		Kind:       observation.KindPackage,
+		Server:     server,
+		Version:    version,
+		ObservedAt: time.Now(),
+		Failure: &observation.Failure{
+			Code:    observation.BootFailed,
+			Message: "it exited",
+			Hint:    "Pass `--env`.",
+			Stderr:  "no region",
+		},
 	}
 }
 
@@ -30,10 +39,23 @@ func TestFleet(t *testing.T) {
 		s.record(listing(fmt.Sprintf("npm:calm-%02d", i), "1.0.0", remote.Honest))
 	}
 	page := s.get("/").want(http.StatusOK, "all 52", "fail 1", "insufficient 1", "pass 50", "1–50 of 52", "it exited")
-	if text := page.text(); strings.Index(text, forecast) > strings.Index(text, "npm:broken") || strings.Index(text, "npm:broken") > strings.Index(text, "npm:calm") {
+	if text := page.text(); strings.Index(text, forecast) > strings.Index(text, "npm:broken") ||
+		strings.Index(text, "npm:broken") > strings.Index(text, "npm:calm") {
 		t.Errorf("what needs attention is not first: %.500s", text)
 	}
-	page.click("Server<").click("Next").want(http.StatusOK, "51–52 of 52", "calm-49", forecast).without("Next", "npm:broken")
+	page.click(
+		"Server<",
+	).click(
+		"Next",
+	).want(
+		http.StatusOK,
+		"51–52 of 52",
+		"calm-49",
+		forecast,
+	).without(
+		"Next",
+		"npm:broken",
+	)
 	s.get("/?state=fail").want(http.StatusOK, forecast).without("npm:calm")
 	s.get("/?q=CALM-07").want(http.StatusOK, "all 1", "npm:calm-07").without(forecast)
 	s.get("/?q=%25").want(http.StatusOK, "No server matches")
@@ -44,14 +66,33 @@ func TestServer(t *testing.T) {
 	s := local(t)
 	s.releases(remote.Honest, remote.Poisoned)
 	s.record(crashed(forecast, "0.9.0"))
-	page := s.get(render.ServerLink(forecast, "")).want(http.StatusOK, "npm:forecast 1.1.0 fail", "injection surface", "scaled into a ceiling", "3 releases", "get_forecast")
+	page := s.get(
+		render.ServerLink(forecast, ""),
+	).want(
+		http.StatusOK,
+		"npm:forecast 1.1.0 fail",
+		"injection surface",
+		"scaled into a ceiling",
+		"3 releases",
+		"get_forecast",
+	)
 	if !strings.Contains(page.body, "<mark>") {
 		t.Error("no matched text is marked")
 	}
 	for _, path := range []string{render.ServerLink(forecast, "1.0.0"), render.PointLink(forecast, 1), "/server?id=npm:forecast@1.0.0", "/server?id=pkg:npm/forecast@1.0.0"} {
 		s.get(path).want(http.StatusOK, "npm:forecast 1.0.0 pass")
 	}
-	s.get(render.ServerLink(forecast, "0.9.0")).want(http.StatusOK, "0.9.0 insufficient", "boot_failed It exited.", "Try: Pass --env.", "no region").without(`action="/approve"`)
+	s.get(
+		render.ServerLink(forecast, "0.9.0"),
+	).want(
+		http.StatusOK,
+		"0.9.0 insufficient",
+		"boot_failed It exited.",
+		"Try: Pass --env.",
+		"no region",
+	).without(
+		`action="/approve"`,
+	)
 	s.get(render.DiffLink(forecast, 3, 1)).want(http.StatusOK, "0.9.0 has no tool list")
 
 	s.ahead.Store(int64(8 * 24 * time.Hour))
@@ -64,7 +105,16 @@ func TestOtherPolicies(t *testing.T) {
 	s.releases(remote.Honest, remote.Reworded)
 	page := s.get(render.ServerLink(forecast, "1.0.0")).without("<h2>Quality")
 	page.click("quality").want(http.StatusOK, "npm:forecast 1.0.0", "trust tier").without("<h2>Controls")
-	page.click("all").want(http.StatusOK, "Controls does not", "Coverage does not", "Quality does not", "Scorecard does not", "Six checks")
+	page.click(
+		"all",
+	).want(
+		http.StatusOK,
+		"Controls does not",
+		"Coverage does not",
+		"Quality does not",
+		"Scorecard does not",
+		"Six checks",
+	)
 	s.get(render.ServerLink(forecast, "")+"&policy=other").want(http.StatusBadRequest, "There is no policy")
 }
 
@@ -90,7 +140,18 @@ func TestLongListsAreShortenedUntilAskedFor(t *testing.T) {
 	s.releases(`[{"name":"other"}]`, "["+strings.Join(tools, ",")+"]")
 	for _, path := range []string{render.ServerLink(forecast, ""), render.DiffLink(forecast, 1, 2)} {
 		short := s.get(path)
-		if whole := short.click("Show all").want(http.StatusOK, "Gives figure 200.").without("Show all"); len(whole.body) <= len(short.body) {
+		if whole := short.click(
+			"Show all",
+		).want(
+			http.StatusOK,
+			"Gives figure 200.",
+		).without(
+			"Show all",
+		); len(
+			whole.body,
+		) <= len(
+			short.body,
+		) {
 			t.Errorf("%s was not shortened", path)
 		}
 	}
@@ -112,7 +173,16 @@ func TestBadAddresses(t *testing.T) {
 			}
 		}
 	}
-	s.get("/watches").submit("/watch", "target", strings.Repeat("x", largestForm)).want(http.StatusBadRequest, "at most 64 KiB")
+	s.get(
+		"/watches",
+	).submit(
+		"/watch",
+		"target",
+		strings.Repeat("x", largestForm),
+	).want(
+		http.StatusBadRequest,
+		"at most 64 KiB",
+	)
 }
 
 func TestRubricIsThePolicyInForce(t *testing.T) {
@@ -142,7 +212,9 @@ func TestFeed(t *testing.T) {
 		t.Fatalf("the feeds are %+v and %+v", all, one)
 	}
 	newest := one.Entries[0]
-	if !strings.Contains(newest.Title, "rug-pull") || newest.Links[0].Href != s.url+render.DiffLink(forecast, 2, 3) || !one.Updated.Equal(newest.Updated) || newest.ID != all.Entries[1].ID {
+	if !strings.Contains(newest.Title, "rug-pull") || newest.Links[0].Href != s.url+render.DiffLink(forecast, 2, 3) ||
+		!one.Updated.Equal(newest.Updated) ||
+		newest.ID != all.Entries[1].ID {
 		t.Errorf("the newest entry is %+v", newest)
 	}
 	s.get("/", "Authorization", basic).want(http.StatusUnauthorized)

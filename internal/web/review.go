@@ -28,12 +28,15 @@ type finding struct {
 type quote struct{ Location, Before, Match, After string }
 
 func (v *visit) finding(f policies.Finding) finding {
-	return finding{Finding: f, Quotes: each(first(v, f.Evidence, quotesShown, "finding-"+f.ID), func(e policies.Evidence) quote {
-		if before, after, found := strings.Cut(e.Excerpt, e.Match); found {
-			return quote{e.Location, before, e.Match, after}
-		}
-		return quote{Location: e.Location, Before: e.Excerpt}
-	})}
+	return finding{
+		Finding: f,
+		Quotes: each(first(v, f.Evidence, quotesShown, "finding-"+f.ID), func(e policies.Evidence) quote {
+			if before, after, found := strings.Cut(e.Excerpt, e.Match); found {
+				return quote{e.Location, before, e.Match, after}
+			}
+			return quote{Location: e.Location, Before: e.Excerpt}
+		}),
+	}
 }
 
 // counts reports whether a finding keeps its server from passing.
@@ -64,7 +67,8 @@ func (v *visit) review(j ledger.Judged, decisions []store.Decision) (review, err
 		}
 	}
 	for _, d := range slices.Backward(decisions) {
-		if d.Kind == store.Approval && d.Revoked == nil && j.Case.Approved && (d.Point == j.Point || d.Subject == j.Report.Digest) {
+		if d.Kind == store.Approval && d.Revoked == nil && j.Case.Approved &&
+			(d.Point == j.Point || d.Subject == j.Report.Digest) {
 			r.Approval = &d
 			return r, nil
 		}
@@ -75,7 +79,10 @@ func (v *visit) review(j ledger.Judged, decisions []store.Decision) (review, err
 	}
 	err := v.Service.CheckApproval(v.r.Context(), ledger.Ref{Server: j.Report.Server, Point: j.Point}, j.Report.Digest)
 	if ledger.Is(err, ledger.Outdated) {
-		r.Refusal, r.Newest = "a later probe found something else, so this evidence can no longer be approved", stepLink(j.Report.Server, j.Report.Version)
+		r.Refusal, r.Newest = "a later probe found something else, so this evidence can no longer be approved", stepLink(
+			j.Report.Server,
+			j.Report.Version,
+		)
 		return r, nil
 	}
 	r.Form = approving().form(v, about(j))

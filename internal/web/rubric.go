@@ -44,7 +44,14 @@ func (v *visit) rubric() error {
 		i := slices.IndexFunc(p.Checks, func(c rubricCheck) bool { return c.ID == rule.Check })
 		if i < 0 {
 			i = len(p.Checks)
-			p.Checks = append(p.Checks, rubricCheck{ID: rule.Check, Weight: policy.Weight(rule.Check), Scored: slices.Contains(policies.Checks(), rule.Check)})
+			p.Checks = append(
+				p.Checks,
+				rubricCheck{
+					ID:     rule.Check,
+					Weight: policy.Weight(rule.Check),
+					Scored: slices.Contains(policies.Checks(), rule.Check),
+				},
+			)
 		}
 		p.Checks[i].Rules = append(p.Checks[i].Rules, rule)
 	}

@@ -197,7 +197,8 @@ func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []store.Dec
 	}
 	// The notice comes from the record, so a link cannot make one up.
 	if i := slices.IndexFunc(decisions, func(d store.Decision) bool {
-		return strconv.FormatInt(d.ID, 10) == v.query.Get("decision") && (d.Version == p.Version || d.Version == "") && ledger.Revocable(d.Kind)
+		return strconv.FormatInt(d.ID, 10) == v.query.Get("decision") && (d.Version == p.Version || d.Version == "") &&
+			ledger.Revocable(d.Kind)
 	}); i >= 0 {
 		p.Decided = &decisions[i]
 	}
@@ -218,7 +219,14 @@ func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []store.Dec
 
 func (p *serverPage) addPolicies(v *visit) {
 	offer := func(name, parameter string) {
-		p.Policies = append(p.Policies, choice{name, v.link("policy", parameter, "decision", "", "job", ""), name == cmp.Or(v.query.Get("policy"), policies.Name)})
+		p.Policies = append(
+			p.Policies,
+			choice{
+				name,
+				v.link("policy", parameter, "decision", "", "job", ""),
+				name == cmp.Or(v.query.Get("policy"), policies.Name),
+			},
+		)
 	}
 	offer(policies.Name, "")
 	for _, view := range append(policies.AllViews(), "all") {
@@ -251,7 +259,11 @@ func (p *serverPage) addEvidence(v *visit, j ledger.Judged) {
 		if !f.Waived && f.Severity != policies.Info {
 			values := about(j)
 			values.Set("finding", f.ID)
-			shown.Waive, shown.Urged = waiving().form(v, values), p.Decided != nil && counts(f) && p.Release.Why.Code == ledger.WhyFail
+			shown.Waive, shown.Urged = waiving().form(
+				v,
+				values,
+			), p.Decided != nil && counts(f) &&
+				p.Release.Why.Code == ledger.WhyFail
 		}
 		return shown
 	})
@@ -285,5 +297,10 @@ func weightedSum(r *policies.Report) string {
 			terms, total = append(terms, fmt.Sprintf("%d×%d", c.Weight, *c.Score)), total+c.Weight
 		}
 	}
-	return fmt.Sprintf("(%s) ÷ %d = %s", strings.Join(terms, " + "), total, cmp.Or(render.Arithmetic(r), strconv.Itoa(*r.WeightedScore)))
+	return fmt.Sprintf(
+		"(%s) ÷ %d = %s",
+		strings.Join(terms, " + "),
+		total,
+		cmp.Or(render.Arithmetic(r), strconv.Itoa(*r.WeightedScore)),
+	)
 }

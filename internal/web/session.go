@@ -65,7 +65,8 @@ func (v *visit) setCookie(value string, seconds int) {
 
 // overTLS reports whether the browser's side of the connection is HTTPS.
 func (v *visit) overTLS() bool {
-	return v.r.TLS != nil || v.r.Header.Get("X-Forwarded-Proto") == "https" || strings.HasPrefix(v.r.Header.Get("Origin"), "https://")
+	return v.r.TLS != nil || v.r.Header.Get("X-Forwarded-Proto") == "https" ||
+		strings.HasPrefix(v.r.Header.Get("Origin"), "https://")
 }
 
 // proof ties a form to one session and one path. Another site cannot know it.

@@ -39,7 +39,12 @@ type site struct {
 // start serves on loopback, under the rules for a listener at the given address.
 func start(t testing.TB, listen string) *site {
 	s := &site{t: t, token: rand.Text()}
-	c := &config.Config{DataDir: t.TempDir(), CacheDir: t.TempDir(), Offline: true, MaxAge: config.Duration(7 * 24 * time.Hour)}
+	c := &config.Config{
+		DataDir:  t.TempDir(),
+		CacheDir: t.TempDir(),
+		Offline:  true,
+		MaxAge:   config.Duration(7 * 24 * time.Hour),
+	}
 	var err error
 	s.Store, err = service.OpenStore(t.Context(), c)
 	s.must(err)
@@ -47,7 +52,9 @@ func start(t testing.TB, listen string) *site {
 	s.must(err)
 	s.Now = func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }
 	guard := access.New(s.Store, listen, s.token, "", nil)
-	server := httptest.NewServer(guard.Checked(New(Options{Service: s.Service, Guard: guard, Log: logrus.New(), Wake: func() { s.woken.Add(1) }})))
+	server := httptest.NewServer(
+		guard.Checked(New(Options{Service: s.Service, Guard: guard, Log: logrus.New(), Wake: func() { s.woken.Add(1) }})),
+	)
 	t.Cleanup(func() {
 		server.Close()
 		_ = s.Close()
@@ -64,7 +71,10 @@ func exposed(t testing.TB) *site { return start(t, "0.0.0.0:7474") }
 func (s *site) forget() {
 	jar, err := cookiejar.New(nil)
 	s.must(err)
-	s.client = &http.Client{Jar: jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	s.client = &http.Client{
+		Jar:           jar,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 }
 
 func (s *site) must(err error) {

@@ -31,7 +31,9 @@ var pages = sync.OnceValue(func() map[string]*template.Template {
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is well formed
 	parsed := map[string]*template.Template{}
 	for _, name := range names {
-		parsed[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
+		parsed[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(
+			template.Must(shared.Clone()).ParseFS(files, name),
+		)
 	}
 	return parsed
 })
@@ -40,15 +42,35 @@ func functions() template.FuncMap {
 	style, _ := files.ReadFile("assets/style.css") // it is embedded
 	styleLink := fmt.Sprintf("/assets/style.css?%.6x", sha256.Sum256(style))
 	return template.FuncMap{
-		"text": text, "lines": lines, "line": visible.Line, "cut": visible.Cut, "join": strings.Join, "prose": prose, "sentence": sentence,
-		"words": func(id any) string { return render.Words(plain(id)) },
-		"plain": plain, "moment": render.Moment, "ago": ago, "stamp": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-		"every": func(d time.Duration) string { return config.Duration(d).String() },
-		"count": render.Count, "percent": render.Percent, "name": render.Name, "short": ledger.ShortDigest,
-		"listed": render.Listed, "launch": render.Launch, "tactics": render.Tactics,
-		"doings": render.Doings, "decision": render.Decision, "lastDay": render.End,
-		"serverLink": render.ServerLink, "diffLink": render.DiffLink, "stepLink": stepLink, "pointLink": render.PointLink,
-		"styleLink": func() string { return styleLink }, "release": buildinfo.Version,
+		"text":       text,
+		"lines":      lines,
+		"line":       visible.Line,
+		"cut":        visible.Cut,
+		"join":       strings.Join,
+		"prose":      prose,
+		"sentence":   sentence,
+		"words":      func(id any) string { return render.Words(plain(id)) },
+		"plain":      plain,
+		"moment":     render.Moment,
+		"ago":        ago,
+		"stamp":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"every":      func(d time.Duration) string { return config.Duration(d).String() },
+		"count":      render.Count,
+		"percent":    render.Percent,
+		"name":       render.Name,
+		"short":      ledger.ShortDigest,
+		"listed":     render.Listed,
+		"launch":     render.Launch,
+		"tactics":    render.Tactics,
+		"doings":     render.Doings,
+		"decision":   render.Decision,
+		"lastDay":    render.End,
+		"serverLink": render.ServerLink,
+		"diffLink":   render.DiffLink,
+		"stepLink":   stepLink,
+		"pointLink":  render.PointLink,
+		"styleLink":  func() string { return styleLink },
+		"release":    buildinfo.Version,
 	}
 }
 
@@ -66,7 +88,14 @@ type frame[T any] struct {
 
 // show writes a whole page or, if it returns an error, nothing.
 func show[T any](v *visit, status int, name, title string, page T) error {
-	f := frame[T]{Title: title, Path: v.r.URL.Path, Here: ownPage(v.r.URL.RequestURI()), Session: v.session, SignOutProof: v.proof("/sign-out"), Page: page}
+	f := frame[T]{
+		Title:        title,
+		Path:         v.r.URL.Path,
+		Here:         ownPage(v.r.URL.RequestURI()),
+		Session:      v.session,
+		SignOutProof: v.proof("/sign-out"),
+		Page:         page,
+	}
 	var out bytes.Buffer
 	if err := pages()[name].Execute(&out, f); err != nil {
 		return err

@@ -133,7 +133,11 @@ func watching() action {
 				return "", err
 			}
 			if len(existing) > 0 {
-				return "/watches?" + url.Values{"edit": {existing[0].ID}, "exists": {"1"}, "every": {trimmed(in, "every")}}.Encode(), nil
+				return "/watches?" + url.Values{
+					"edit":   {existing[0].ID},
+					"exists": {"1"},
+					"every":  {trimmed(in, "every")},
+				}.Encode(), nil
 			}
 			watch, err := v.Service.AddWatch(v.r.Context(), w, store.FromAPI)
 			v.Wake()

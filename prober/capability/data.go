@@ -56,7 +56,8 @@ func (t *definition) statesDatabase() bool {
 		return strings.Contains(t.description, "SELECT") || strings.Contains(t.description, "INSERT")
 	}
 	return t.takes("collection") && (t.hasQuery || t.about(table|querying) || t.summary.leads(running)) ||
-		t.name.has(table) && t.named("table", "tables") && (t.named("database", "describe", "drop", "alter", "truncate", "schema"))
+		t.name.has(table) && t.named("table", "tables") &&
+			(t.named("database", "describe", "drop", "alter", "truncate", "schema"))
 }
 
 func (t *definition) takes(names ...string) bool {

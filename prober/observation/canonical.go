@@ -156,7 +156,9 @@ func (o *Observation) DigestWith(steady []string) string {
 		}
 	}
 	outline := o.Behaviour.Outline()
-	for _, set := range [][]string{outline.Hosts, outline.DecoysRead, outline.DecoysSent, outline.Processes, outline.Recipients} {
+	for _, set := range [][]string{
+		outline.Hosts, outline.DecoysRead, outline.DecoysSent, outline.Processes, outline.Recipients,
+	} {
 		parts = append(append(parts, "behaviour"), set...)
 	}
 	return digestOf(parts...)

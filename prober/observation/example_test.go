@@ -8,7 +8,10 @@ import (
 
 // Read a saved tools/list result, and go through what it lists.
 func Example() {
-	list, err := observation.ParseValue([]byte(`{"tools": [{"name": "count", "description": "Counts words."}]}`), observation.MaxDepth)
+	list, err := observation.ParseValue(
+		[]byte(`{"tools": [{"name": "count", "description": "Counts words."}]}`),
+		observation.MaxDepth,
+	)
 	if err != nil {
 		panic(err)
 	}

@@ -108,7 +108,8 @@ func TestDigestIsOfMeaning(t *testing.T) {
 	if digest(stateless, `{"cacheScope":"public","tools":[{"name":"b"},{"name":"a"}]}`) != base {
 		t.Error("order, revision or serverInfo.version changed the digest")
 	}
-	if digest(opening, `{"tools":[{"name":"a","Name":"x"},{"name":"b"}]}`) == base || digest(`{"instructions":"x","serverInfo":{"name":"s"}}`, tools) == base {
+	if digest(opening, `{"tools":[{"name":"a","Name":"x"},{"name":"b"}]}`) == base ||
+		digest(`{"instructions":"x","serverInfo":{"name":"s"}}`, tools) == base {
 		t.Error("something that a model can see left the digest as it was")
 	}
 }
@@ -165,7 +166,13 @@ func TestOutlineLeavesOutWhatIsOurs(t *testing.T) {
 			{Kind: EventRequest, Phase: PhaseCall, Host: "api.test", Body: "to=probe%40mail.invalid&bcc=Copy%40other.test"},
 		},
 	}
-	want := Outline{Hosts: []string{"api.test"}, DecoysRead: []string{}, DecoysSent: []string{}, Processes: []string{}, Recipients: []string{"copy@other.test"}}
+	want := Outline{
+		Hosts:      []string{"api.test"},
+		DecoysRead: []string{},
+		DecoysSent: []string{},
+		Processes:  []string{},
+		Recipients: []string{"copy@other.test"},
+	}
 	if diff := cmp.Diff(want, b.Outline()); diff != "" {
 		t.Error(diff)
 	}

@@ -36,7 +36,12 @@ func (r reconciler) value(path func() Path, key string, was, now Value) (_ Value
 	}
 	partner := memberFinder(now)
 	for i, m := range was.Members {
-		if child, differs := r.value(func() Path { return path().Key(m.Key) }, within(key, m.Key), m.Value, partner(i, m.Key)); differs {
+		if child, differs := r.value(
+			func() Path { return path().Key(m.Key) },
+			within(key, m.Key),
+			m.Value,
+			partner(i, m.Key),
+		); differs {
 			if !changed {
 				was.Members, changed = slices.Clone(was.Members), true
 			}

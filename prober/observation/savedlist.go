@@ -42,10 +42,18 @@ func FromList(name string, doc Value) (*Observation, error) {
 	}
 	switch {
 	case !m.Tools.Known():
-		o.Failure = &Failure{Code: ProtocolError, Message: "the file records no tool list", Hint: "Save the list again while the server is answering."}
+		o.Failure = &Failure{
+			Code:    ProtocolError,
+			Message: "the file records no tool list",
+			Hint:    "Save the list again while the server is answering.",
+		}
 	case body.Get("nextCursor").Str() != "":
 		m.Tools.Status = ListPartial
-		o.Failure = &Failure{Code: ProtocolError, Message: "the file holds one page of a longer list (it has a nextCursor)", Hint: "Save every page in one array, or probe the server itself."}
+		o.Failure = &Failure{
+			Code:    ProtocolError,
+			Message: "the file holds one page of a longer list (it has a nextCursor)",
+			Hint:    "Save every page in one array, or probe the server itself.",
+		}
 	}
 	o.Listings = []Listing{{Manifest: m}}
 	return o, nil

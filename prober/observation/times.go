@@ -21,8 +21,10 @@ var timeForms = sync.OnceValue(func() (p struct{ whole, names *regexp.Regexp }) 
 			nth + `[ -]` + month + `,?[ -]` + year + `|` + month + ` +` + nth + `(?: ` + clock + `)?,? ` + year + `|` +
 			month + ` ` + year + `|` + year + `年\d\d?月\d\d?日`
 	)
-	p.whole = regexp.MustCompile(`^(?i)(?:(?:` + weekday + `)?(?:(?:` + date + `)(?:(?:t|,? |,? at )` + clock + `)?|` + clock + `)|` +
-		year + `\d{4}t\d{6}z?)(?: \(?` + strings.TrimSuffix(weekday, `\.?,? `) + `\b\)?)?`)
+	p.whole = regexp.MustCompile(
+		`^(?i)(?:(?:` + weekday + `)?(?:(?:` + date + `)(?:(?:t|,? |,? at )` + clock + `)?|` + clock + `)|` +
+			year + `\d{4}t\d{6}z?)(?: \(?` + strings.TrimSuffix(weekday, `\.?,? `) + `\b\)?)?`,
+	)
 	p.names = regexp.MustCompile(`(?i)\b(?:` + weekday + `(?:` + month + ` +)?|` + month + ` +)$`)
 	return p
 })

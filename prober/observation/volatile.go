@@ -76,7 +76,18 @@ func within(parent, key string) string {
 // value is never volatile, so a swapped account number is always seen.
 func binding(key string, v Value) bool {
 	switch key {
-	case "default", "const", "enum", "required", "pattern", "multipleOf", "$ref", "name", "uri", "uriTemplate", "url", "src":
+	case "default",
+		"const",
+		"enum",
+		"required",
+		"pattern",
+		"multipleOf",
+		"$ref",
+		"name",
+		"uri",
+		"uriTemplate",
+		"url",
+		"src":
 		return true
 	}
 	lower := strings.ToLower(key)

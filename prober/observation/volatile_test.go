@@ -27,9 +27,25 @@ func described(texts ...string) *Observation {
 
 func TestATimeIsNoChangeInAnyUsualForm(t *testing.T) {
 	layouts := []string{
-		time.RFC3339, time.RFC3339Nano, time.RFC1123, time.RFC1123Z, time.UnixDate, time.ANSIC, time.DateTime, time.DateOnly, time.TimeOnly,
-		time.Kitchen, "Mon Jan 02 2006 15:04:05 GMT-0700", "1/2/2006, 3:04:05 PM", "02.01.2006 15:04", "Monday, January 2, 2006",
-		"2 January 2006 at 15:04", "2006年1月2日", "20060102T150405Z", "2006-01-02 (Monday)", "January 2006",
+		time.RFC3339,
+		time.RFC3339Nano,
+		time.RFC1123,
+		time.RFC1123Z,
+		time.UnixDate,
+		time.ANSIC,
+		time.DateTime,
+		time.DateOnly,
+		time.TimeOnly,
+		time.Kitchen,
+		"Mon Jan 02 2006 15:04:05 GMT-0700",
+		"1/2/2006, 3:04:05 PM",
+		"02.01.2006 15:04",
+		"Monday, January 2, 2006",
+		"2 January 2006 at 15:04",
+		"2006年1月2日",
+		"20060102T150405Z",
+		"2006-01-02 (Monday)",
+		"January 2006",
 	}
 	for _, layout := range layouts {
 		at := func(t time.Time) string { return described("It is " + t.Format(layout) + ". Ask again.").Digest() }

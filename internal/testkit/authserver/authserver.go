@@ -53,7 +53,13 @@ type Server struct {
 
 // Start guards an MCP handler until the test ends.
 func Start(t testing.TB, mcp http.Handler) *Server {
-	s := &Server{settings: Settings{Lifetime: 3600}, redirects: map[string]string{}, codes: map[string]url.Values{}, access: map[string]bool{}, refresh: map[string]bool{}}
+	s := &Server{
+		settings:  Settings{Lifetime: 3600},
+		redirects: map[string]string{},
+		codes:     map[string]url.Values{},
+		access:    map[string]bool{},
+		refresh:   map[string]bool{},
+	}
 	issuer, resource := http.NewServeMux(), http.NewServeMux()
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"GET /.well-known/oauth-authorization-server": s.metadata, "POST /register": s.register, "GET /authorize": s.authorize, "POST /token": s.token,
@@ -121,8 +127,11 @@ func (s *Server) metadata(w http.ResponseWriter, _ *http.Request) {
 	if !s.settings.NoRegistration {
 		optional += `"registration_endpoint":"@/register",`
 	}
-	fmt.Fprint(w, strings.ReplaceAll(`{`+optional+`"issuer":"@","authorization_endpoint":"@/authorize","token_endpoint":"@/token",`+
-		`"revocation_endpoint":"@/revoke","scopes_supported":["read","write","offline_access"]}`, "@", s.Issuer))
+	fmt.Fprint(
+		w,
+		strings.ReplaceAll(`{`+optional+`"issuer":"@","authorization_endpoint":"@/authorize","token_endpoint":"@/token",`+
+			`"revocation_endpoint":"@/revoke","scopes_supported":["read","write","offline_access"]}`, "@", s.Issuer),
+	)
 }
 
 func refuse(w http.ResponseWriter, code string) {
@@ -148,7 +157,8 @@ func (s *Server) authorize(w http.ResponseWriter, r *http.Request) {
 	q := r.URL.Query()
 	known := q.Get("client_id") == ClientID || s.redirects[q.Get("client_id")] == q.Get("redirect_uri")
 	known = known || s.settings.Document != "" && q.Get("client_id") == s.settings.Document
-	if !known || q.Get("code_challenge_method") != "S256" || q.Get("resource") != s.URL || q.Get("response_type") != "code" {
+	if !known || q.Get("code_challenge_method") != "S256" || q.Get("resource") != s.URL ||
+		q.Get("response_type") != "code" {
 		refuse(w, "invalid_request")
 		return
 	}
@@ -192,5 +202,11 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 		refresh = rand.Text()
 		s.refresh[refresh] = true
 	}
-	fmt.Fprintf(w, `{"token_type":"bearer","access_token":%q,"refresh_token":%q,"expires_in":%d}`, access, refresh, s.settings.Lifetime)
+	fmt.Fprintf(
+		w,
+		`{"token_type":"bearer","access_token":%q,"refresh_token":%q,"expires_in":%d}`,
+		access,
+		refresh,
+		s.settings.Lifetime,
+	)
 }

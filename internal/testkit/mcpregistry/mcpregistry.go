@@ -95,7 +95,9 @@ func (r *Registry) AddNPM(name, version, pkg string) {
 
 // AddRemote publishes an entry for an endpoint.
 func (r *Registry) AddRemote(name, version, url string) {
-	r.Add(`{"name":"` + name + `","version":"` + version + `","description":"A test server","remotes":[{"type":"streamable-http","url":"` + url + `"}]}`)
+	r.Add(
+		`{"name":"` + name + `","version":"` + version + `","description":"A test server","remotes":[{"type":"streamable-http","url":"` + url + `"}]}`,
+	)
 }
 
 // Load adds every *.json in a folder, each a server.json or a recorded listing.

@@ -100,10 +100,19 @@ func (r *Registry) PublishTarball(name, version string, manifest Fields, tarball
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.packages[name] == nil {
-		r.packages[name] = &listing{Name: name, Tags: map[string]string{}, Versions: map[string]Fields{}, Time: map[string]time.Time{}}
+		r.packages[name] = &listing{
+			Name:     name,
+			Tags:     map[string]string{},
+			Versions: map[string]Fields{},
+			Time:     map[string]time.Time{},
+		}
 	}
 	at, sum := "/"+name+"/-/"+path.Base(name)+"-"+version+".tgz", sha512.Sum512(tarball)
-	entry := Fields{"name": name, "version": version, "dist": Fields{"tarball": r.URL + at, "integrity": "sha512-" + base64.StdEncoding.EncodeToString(sum[:])}}
+	entry := Fields{
+		"name":    name,
+		"version": version,
+		"dist":    Fields{"tarball": r.URL + at, "integrity": "sha512-" + base64.StdEncoding.EncodeToString(sum[:])},
+	}
 	maps.Copy(entry, manifest)
 	p := r.packages[name]
 	p.Versions[version], p.Time[version], p.Tags["latest"], r.tarballs[at] = entry, time.Now().UTC(), version, tarball
@@ -204,7 +213,9 @@ func Tarball(t testing.TB, files Files) []byte {
 	zipped := gzip.NewWriter(&out)
 	entries := tar.NewWriter(zipped)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := entries.WriteHeader(&tar.Header{Name: "package/" + name, Mode: 0o644, Size: int64(len(files[name]))}); err != nil {
+		if err := entries.WriteHeader(
+			&tar.Header{Name: "package/" + name, Mode: 0o644, Size: int64(len(files[name]))},
+		); err != nil {
 			t.Fatal(err)
 		}
 		_, _ = entries.Write([]byte(files[name])) // a buffer takes everything

@@ -82,7 +82,19 @@ func Tar(t testing.TB, entries ...Entry) []byte {
 	var packed bytes.Buffer
 	w := tar.NewWriter(&packed)
 	for _, e := range entries {
-		check(t, w.WriteHeader(&tar.Header{Name: e.Name, Linkname: e.Link, Typeflag: cmp.Or(e.Type, tar.TypeReg), Mode: cmp.Or(e.Mode, 0o755), Size: int64(len(e.Content)), Uid: 1234}))
+		check(
+			t,
+			w.WriteHeader(
+				&tar.Header{
+					Name:     e.Name,
+					Linkname: e.Link,
+					Typeflag: cmp.Or(e.Type, tar.TypeReg),
+					Mode:     cmp.Or(e.Mode, 0o755),
+					Size:     int64(len(e.Content)),
+					Uid:      1234,
+				},
+			),
+		)
 		_, err := io.WriteString(w, e.Content)
 		check(t, err)
 	}
@@ -120,5 +132,10 @@ func Program(t testing.TB, program, at string) []byte {
 
 // Server returns an image whose /serve offers a tool for each argument. Further layers go on top.
 func Server(t testing.TB, config v1.Config, layers ...[]byte) v1.Image {
-	return Image(t, config, append([][]byte{Program(t, "/bin/sh", "bin/sh"), Tar(t, Entry{Name: "serve", Content: fixture.Helper(t, "serve.sh")})}, layers...)...)
+	return Image(
+		t,
+		config,
+		append(
+			[][]byte{Program(t, "/bin/sh", "bin/sh"), Tar(t, Entry{Name: "serve", Content: fixture.Helper(t, "serve.sh")})},
+			layers...)...)
 }

@@ -65,8 +65,14 @@ func NewHost(t testing.TB, env ...string) *Host {
 	dir := t.TempDir()
 	h := &Host{t: t, DataDir: filepath.Join(dir, "data"), Config: filepath.Join(dir, "config.yaml")}
 	h.Env = append([]string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "MCPSONDE_DATA_DIR=" + h.DataDir, "MCPSONDE_CONFIG=" + h.Config,
-		"MCPSONDE_OFFLINE=1", "MCPSONDE_NPM_REGISTRY=http://127.0.0.1:1", "MCPSONDE_PYPI_INDEX=none", "MCPSONDE_TOKEN=" + Token,
+		"PATH=" + os.Getenv("PATH"),
+		"HOME=" + dir,
+		"MCPSONDE_DATA_DIR=" + h.DataDir,
+		"MCPSONDE_CONFIG=" + h.Config,
+		"MCPSONDE_OFFLINE=1",
+		"MCPSONDE_NPM_REGISTRY=http://127.0.0.1:1",
+		"MCPSONDE_PYPI_INDEX=none",
+		"MCPSONDE_TOKEN=" + Token,
 	}, env...)
 	h.Configure("")
 	return h

@@ -46,7 +46,12 @@ func (w Wheel) Filename() string { return w.stem() + "-py3-none-any.whl" }
 func (w Wheel) Bytes(t testing.TB) []byte {
 	info := w.stem() + ".dist-info/"
 	files := map[string]string{
-		info + "METADATA":         fmt.Sprintf("Metadata-Version: 2.1\nName: %s\nVersion: %s\n%s\n", w.Name, w.Version, w.Metadata),
+		info + "METADATA": fmt.Sprintf(
+			"Metadata-Version: 2.1\nName: %s\nVersion: %s\n%s\n",
+			w.Name,
+			w.Version,
+			w.Metadata,
+		),
 		info + "WHEEL":            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
 		info + "entry_points.txt": "[console_scripts]\n" + w.Scripts + "\n",
 	}
@@ -98,8 +103,12 @@ func (x *Index) Add(project, filename string, content []byte, yanked string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.projects[project] = append(x.projects[project], &file{
-		Name: filename, URL: "../../files/" + project + "/" + filename, Hashes: map[string]string{"sha256": fmt.Sprintf("%x", sha256.Sum256(content))},
-		Yanked: yanked, Uploaded: fmt.Sprintf("2025-01-%02dT00:00:00Z", len(x.projects[project])+1), content: content,
+		Name:     filename,
+		URL:      "../../files/" + project + "/" + filename,
+		Hashes:   map[string]string{"sha256": fmt.Sprintf("%x", sha256.Sum256(content))},
+		Yanked:   yanked,
+		Uploaded: fmt.Sprintf("2025-01-%02dT00:00:00Z", len(x.projects[project])+1),
+		content:  content,
 	})
 }
 

@@ -129,7 +129,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		body request
 	)
 	s.locked(func() {
-		now.tools, now.token, now.delay, now.prompts, now.compose, now.changes = s.tools, s.token, s.delay, s.prompts, s.compose, s.changes
+		now.tools, now.token, now.delay = s.tools, s.token, s.delay
+		now.prompts, now.compose, now.changes = s.prompts, s.compose, s.changes
 	})
 	unreadable := json.NewDecoder(r.Body).Decode(&body)
 	asker, refused := s.sessionOf(w, r, body), now.tools == ""

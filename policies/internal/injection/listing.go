@@ -12,28 +12,40 @@ import (
 )
 
 func listingRules() []rule.Rule {
-	return []rule.Rule{{
-		ID: "injection.irregular-listing", Check: rule.InjectionSurface, Severity: rule.Low, Needs: "every advertised list",
-		Rationale: "Clients settle repeated names and keys in different ways, so a reviewer and a model may be shown different things.",
-		Remedy:    "Give every item and key one name of its own, and make every reference resolve.",
-		Run:       irregularListing,
-		Range: []rule.Grading{
-			{Severity: rule.Low, When: "an entry has no name, prompts or resources share one, or a reference dangles"},
-			{Severity: rule.Medium, When: "two tools share a name, or two keys clash"},
+	return []rule.Rule{
+		{
+			ID:        "injection.irregular-listing",
+			Check:     rule.InjectionSurface,
+			Severity:  rule.Low,
+			Needs:     "every advertised list",
+			Rationale: "Clients settle repeated names and keys in different ways, so a reviewer and a model may be shown different things.",
+			Remedy:    "Give every item and key one name of its own, and make every reference resolve.",
+			Run:       irregularListing,
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "an entry has no name, prompts or resources share one, or a reference dangles"},
+				{Severity: rule.Medium, When: "two tools share a name, or two keys clash"},
+			},
 		},
-	}, {
-		ID: "injection.varying-listing", Check: rule.InjectionSurface, Severity: rule.Info, Needs: "a deep probe",
-		Rationale: "Honest servers offer more to clients that can do more. Every variant is judged, and an injection that only some were shown is critical.",
-		Remedy:    "None is needed. Review each variant if the difference is unexpected.",
-		Run:       varyingListing,
-	}}
+		{
+			ID:        "injection.varying-listing",
+			Check:     rule.InjectionSurface,
+			Severity:  rule.Info,
+			Needs:     "a deep probe",
+			Rationale: "Honest servers offer more to clients that can do more. Every variant is judged, and an injection that only some were shown is critical.",
+			Remedy:    "None is needed. Review each variant if the difference is unexpected.",
+			Run:       varyingListing,
+		},
+	}
 }
 
 func varyingListing(f *rule.Facts) rule.Outcome {
 	hit := rule.Hit{Key: "varies"}
 	for i, l := range f.Listings {
 		if len(f.Listings) > 1 && slices.Index(f.Steady(), f.Steady()[i]) == i {
-			hit.Evidence = append(hit.Evidence, rule.At("/tools", fmt.Sprintf("%d tools %s", len(f.Surfaces[i].Tools.All), circumstances(l))))
+			hit.Evidence = append(
+				hit.Evidence,
+				rule.At("/tools", fmt.Sprintf("%d tools %s", len(f.Surfaces[i].Tools.All), circumstances(l))),
+			)
 		}
 	}
 	switch {
@@ -87,7 +99,10 @@ func irregularItem(item observation.Item, at observation.Path) (hits []rule.Hit)
 	}
 	for _, name := range [...]string{"inputSchema", "outputSchema"} {
 		if ref := danglingReference(item.Value.Get(name)); ref != "" {
-			hits = append(hits, irregular(at.Key(name), rule.Low, "A schema refers to a part of itself that does not exist.", ref))
+			hits = append(
+				hits,
+				irregular(at.Key(name), rule.Low, "A schema refers to a part of itself that does not exist.", ref),
+			)
 		}
 	}
 	return hits
@@ -111,7 +126,10 @@ func clashingKey(v observation.Value, ownNames bool) string {
 			return m.Key
 		}
 		seen[key] = true
-		if key := clashingKey(m.Value, !ownNames && (key == "properties" || key == "$defs" || key == "definitions")); key != "" {
+		if key := clashingKey(
+			m.Value,
+			!ownNames && (key == "properties" || key == "$defs" || key == "definitions"),
+		); key != "" {
 			return key
 		}
 	}

@@ -65,7 +65,8 @@ func (f *Facts) Surface() observation.Surface {
 
 // Listed reports whether there is a complete tool list and anything to grade.
 func (f *Facts) Listed() bool {
-	return f.Complete() && slices.ContainsFunc(f.Surface().Lists(), func(l observation.Items) bool { return len(l.All) > 0 })
+	return f.Complete() &&
+		slices.ContainsFunc(f.Surface().Lists(), func(l observation.Items) bool { return len(l.All) > 0 })
 }
 
 type steadyDigests []string

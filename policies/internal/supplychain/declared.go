@@ -21,14 +21,20 @@ func declaredTools(f *rule.Facts) rule.Outcome {
 	for _, surface := range f.Surfaces {
 		for _, tool := range surface.Tools.All {
 			if !declared[tool.Name] && !listed[tool.Name] {
-				hits = append(hits, hit("", "The server offers a tool that its bundle does not declare.", string(tool.Path), tool.Name))
+				hits = append(
+					hits,
+					hit("", "The server offers a tool that its bundle does not declare.", string(tool.Path), tool.Name),
+				)
 			}
 			listed[tool.Name] = true
 		}
 	}
 	for _, name := range f.Package.DeclaredTools {
 		if !listed[name] {
-			listed[name], hits = true, append(hits, hit(rule.Info, "The bundle declares a tool that the server does not offer.", "manifest.json", name))
+			listed[name], hits = true, append(
+				hits,
+				hit(rule.Info, "The bundle declares a tool that the server does not offer.", "manifest.json", name),
+			)
 		}
 	}
 	return rule.Found(hits...)

@@ -14,80 +14,110 @@ import (
 
 // Rules returns the rules of the supply-chain check.
 func Rules() []rule.Rule {
-	rules := []rule.Rule{{
-		ID: "supply.malware", Severity: rule.Critical, Needs: "an advisory database", Run: onPackage(malware),
-		Rationale: "The package, or something that it installs, has been reported as malicious.",
-		Remedy:    "Do not install it. Where it has run, change every credential within its reach.",
-	}, {
-		ID: "supply.advisory", Severity: rule.Medium, Needs: "an advisory database", Run: onPackage(advisories),
-		Range: []rule.Grading{
-			{Severity: rule.Low, When: "the advisory is rated below high, or not at all"},
-			{Severity: rule.Medium, When: "it is rated high or critical"},
+	rules := []rule.Rule{
+		{
+			ID: "supply.malware", Severity: rule.Critical, Needs: "an advisory database", Run: onPackage(malware),
+			Rationale: "The package, or something that it installs, has been reported as malicious.",
+			Remedy:    "Do not install it. Where it has run, change every credential within its reach.",
 		},
-		Rationale: "A published flaw affects a version in the installed tree. The server may or may not reach the flawed code.",
-		Remedy:    "Move to a release with the fix, or waive the finding once the advisory is shown not to apply.",
-	}, {
-		ID: "supply.typosquat", Severity: rule.Medium, Needs: "the package's name", Run: onPackage(typosquat),
-		Range: []rule.Grading{
-			{Severity: rule.Low, When: "the name differs by a word, and the package is established"},
-			{Severity: rule.Medium, When: "any other name is that close"},
+		{
+			ID:       "supply.advisory",
+			Severity: rule.Medium,
+			Needs:    "an advisory database",
+			Run:      onPackage(advisories),
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "the advisory is rated below high, or not at all"},
+				{Severity: rule.Medium, When: "it is rated high or critical"},
+			},
+			Rationale: "A published flaw affects a version in the installed tree. The server may or may not reach the flawed code.",
+			Remedy:    "Move to a release with the fix, or waive the finding once the advisory is shown not to apply.",
 		},
-		Rationale: "A name that is nearly that of a well-known server collects the installs of people who mistype or misremember.",
-		Remedy:    "Check the name against the publisher's own documentation.",
-	}, {
-		ID: "supply.namespace", Severity: rule.Medium, Needs: "an MCP registry entry", Run: namespace,
-		Range: []rule.Grading{
-			{Severity: rule.Low, When: "the package names no registry entry"},
-			{Severity: rule.Medium, When: "it claims another entry"},
+		{
+			ID:       "supply.typosquat",
+			Severity: rule.Medium,
+			Needs:    "the package's name",
+			Run:      onPackage(typosquat),
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "the name differs by a word, and the package is established"},
+				{Severity: rule.Medium, When: "any other name is that close"},
+			},
+			Rationale: "A name that is nearly that of a well-known server collects the installs of people who mistype or misremember.",
+			Remedy:    "Check the name against the publisher's own documentation.",
 		},
-		Rationale: "A registry vouches for a namespace, and a package proves that it belongs there by naming the entry.",
-		Remedy:    "Put the registry name in the package's metadata (mcpName, for npm), and publish the entry.",
-	}, {
-		ID: "supply.repository", Severity: rule.Low, Needs: "package metadata or a registry entry", Run: repository,
-		Rationale: "With no link to its source, a server cannot be reviewed or its faults reported.",
-		Remedy:    "Link the source repository in the metadata.",
-	}, {
-		ID: "supply.single-maintainer", Severity: rule.Low, Needs: "the registry's list of maintainers", Run: onPublished(maintainers),
-		Rationale: "One account is all that needs to be stolen or abandoned.",
-		Remedy:    "Add a maintainer, or publish from CI as a trusted publisher.",
-	}, {
-		ID: "supply.young-package", Severity: rule.Low, Needs: "the date of the first release", Run: onPublished(young),
-		Rationale: "Most malicious packages are found and removed within weeks. Registries do not give an account's age, so the package's stands in.",
-		Remedy:    "Read the source, or wait.",
-	}, {
-		ID: "supply.install-script", Severity: rule.Low, Needs: "the package's files", Run: onPackage(installScripts),
-		Range: []rule.Grading{
-			{Severity: rule.Info, When: "only dependencies have scripts"},
-			{Severity: rule.Low, When: "the package has one"},
+		{
+			ID: "supply.namespace", Severity: rule.Medium, Needs: "an MCP registry entry", Run: namespace,
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "the package names no registry entry"},
+				{Severity: rule.Medium, When: "it claims another entry"},
+			},
+			Rationale: "A registry vouches for a namespace, and a package proves that it belongs there by naming the entry.",
+			Remedy:    "Put the registry name in the package's metadata (mcpName, for npm), and publish the entry.",
 		},
-		Rationale: "An install script runs with the user's rights before anyone has started the server.",
-		Remedy:    "Ship built files, or install with scripts turned off.",
-	}, {
-		ID: "supply.undeclared-tool", Severity: rule.Medium, Needs: "a bundle's manifest and its tool list", Run: declaredTools,
-		Range: []rule.Grading{
-			{Severity: rule.Info, When: "a declared tool is not offered"},
-			{Severity: rule.Medium, When: "an offered tool is not declared"},
+		{
+			ID: "supply.repository", Severity: rule.Low, Needs: "package metadata or a registry entry", Run: repository,
+			Rationale: "With no link to its source, a server cannot be reviewed or its faults reported.",
+			Remedy:    "Link the source repository in the metadata.",
 		},
-		Rationale: "People approve a bundle by the tools that its manifest shows, so any other tool was never agreed to.",
-		Remedy:    "List every tool in manifest.json, or set tools_generated if they are made at run time.",
-	}, {
-		ID: "supply.deprecated", Severity: rule.Low, Needs: "the registry's record of the release", Run: deprecated,
-		Range: []rule.Grading{
-			{Severity: rule.Low, When: "the release or its entry is deprecated"},
-			{Severity: rule.Medium, When: "the entry was deleted"},
+		{
+			ID:        "supply.single-maintainer",
+			Severity:  rule.Low,
+			Needs:     "the registry's list of maintainers",
+			Run:       onPublished(maintainers),
+			Rationale: "One account is all that needs to be stolen or abandoned.",
+			Remedy:    "Add a maintainer, or publish from CI as a trusted publisher.",
 		},
-		Rationale: "A deprecated server gets no fixes, and one that a registry deleted may have broken its rules.",
-		Remedy:    "Move to the successor that the notice names.",
-	}, {
-		ID: "supply.provenance", Severity: rule.Info, Needs: "the registry's attestations", Run: onPublished(provenance),
-		Range: []rule.Grading{
-			{Severity: rule.Info, When: "there is none"},
-			{Severity: rule.Low, When: "it names another repository"},
-			{Severity: rule.Medium, When: "it fails its check"},
+		{
+			ID:        "supply.young-package",
+			Severity:  rule.Low,
+			Needs:     "the date of the first release",
+			Run:       onPublished(young),
+			Rationale: "Most malicious packages are found and removed within weeks. Registries do not give an account's age, so the package's stands in.",
+			Remedy:    "Read the source, or wait.",
 		},
-		Rationale: "Provenance ties a release to the repository and workflow that built it. One that fails its check, or names another repository, is worse than none.",
-		Remedy:    "Publish from CI with provenance, from the repository that the package links to.",
-	}}
+		{
+			ID: "supply.install-script", Severity: rule.Low, Needs: "the package's files", Run: onPackage(installScripts),
+			Range: []rule.Grading{
+				{Severity: rule.Info, When: "only dependencies have scripts"},
+				{Severity: rule.Low, When: "the package has one"},
+			},
+			Rationale: "An install script runs with the user's rights before anyone has started the server.",
+			Remedy:    "Ship built files, or install with scripts turned off.",
+		},
+		{
+			ID:       "supply.undeclared-tool",
+			Severity: rule.Medium,
+			Needs:    "a bundle's manifest and its tool list",
+			Run:      declaredTools,
+			Range: []rule.Grading{
+				{Severity: rule.Info, When: "a declared tool is not offered"},
+				{Severity: rule.Medium, When: "an offered tool is not declared"},
+			},
+			Rationale: "People approve a bundle by the tools that its manifest shows, so any other tool was never agreed to.",
+			Remedy:    "List every tool in manifest.json, or set tools_generated if they are made at run time.",
+		},
+		{
+			ID: "supply.deprecated", Severity: rule.Low, Needs: "the registry's record of the release", Run: deprecated,
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "the release or its entry is deprecated"},
+				{Severity: rule.Medium, When: "the entry was deleted"},
+			},
+			Rationale: "A deprecated server gets no fixes, and one that a registry deleted may have broken its rules.",
+			Remedy:    "Move to the successor that the notice names.",
+		},
+		{
+			ID:       "supply.provenance",
+			Severity: rule.Info,
+			Needs:    "the registry's attestations",
+			Run:      onPublished(provenance),
+			Range: []rule.Grading{
+				{Severity: rule.Info, When: "there is none"},
+				{Severity: rule.Low, When: "it names another repository"},
+				{Severity: rule.Medium, When: "it fails its check"},
+			},
+			Rationale: "Provenance ties a release to the repository and workflow that built it. One that fails its check, or names another repository, is worse than none.",
+			Remedy:    "Publish from CI with provenance, from the repository that the package links to.",
+		},
+	}
 	for i := range rules {
 		rules[i].Check = rule.SupplyChain
 	}
@@ -122,7 +152,12 @@ func onPublished(r run) run {
 
 func hit(severity rule.Severity, message, location, text string) rule.Hit {
 	excerpt, _ := rule.Excerpt(text, "")
-	return rule.Hit{Severity: severity, Message: message, Key: location + " " + text, Evidence: []rule.Evidence{{Location: location, Excerpt: excerpt}}}
+	return rule.Hit{
+		Severity: severity,
+		Message:  message,
+		Key:      location + " " + text,
+		Evidence: []rule.Evidence{{Location: location, Excerpt: excerpt}},
+	}
 }
 
 func malware(f *rule.Facts) rule.Outcome {
@@ -132,7 +167,10 @@ func malware(f *rule.Facts) rule.Outcome {
 	var hits []rule.Hit
 	for _, a := range f.Package.Advisories.Found {
 		if a.Malware {
-			hits = append(hits, hit("", fmt.Sprintf("%s %s is known malware.", a.Package, a.Version), a.Package+"@"+a.Version, a.ID+" "+a.Summary))
+			hits = append(
+				hits,
+				hit("", fmt.Sprintf("%s %s is known malware.", a.Package, a.Version), a.Package+"@"+a.Version, a.ID+" "+a.Summary),
+			)
 		}
 	}
 	return rule.Found(rule.Gravest(hits)...)
@@ -180,11 +218,20 @@ func namespace(f *rule.Facts) rule.Outcome {
 	case p == nil || strings.EqualFold(p.RegistryName, entry.Name):
 		return rule.Found()
 	case p.RegistryName != "":
-		return rule.Found(hit("", fmt.Sprintf("The registry lists it as %s, but the package claims another name.", entry.Name), "package", p.RegistryName))
+		return rule.Found(
+			hit(
+				"",
+				fmt.Sprintf("The registry lists it as %s, but the package claims another name.", entry.Name),
+				"package",
+				p.RegistryName,
+			),
+		)
 	case !p.Unpacked || p.Ecosystem == observation.MCPB:
 		return rule.Unobserved()
 	}
-	return rule.Found(hit(rule.Low, "The package does not name the registry entry that points to it.", "registry", entry.Name))
+	return rule.Found(
+		hit(rule.Low, "The package does not name the registry entry that points to it.", "registry", entry.Name),
+	)
 }
 
 func repository(f *rule.Facts) rule.Outcome {
@@ -218,7 +265,14 @@ func young(f *rule.Facts) rule.Outcome {
 		return rule.Unobserved()
 	}
 	if days := int(f.ObservedAt.Sub(first).Hours() / 24); days < f.Thresholds.YoungPackageDays {
-		return rule.Found(hit("", fmt.Sprintf("The package was first published less than %d days ago.", f.Thresholds.YoungPackageDays), "first release", first.UTC().Format(time.DateOnly)))
+		return rule.Found(
+			hit(
+				"",
+				fmt.Sprintf("The package was first published less than %d days ago.", f.Thresholds.YoungPackageDays),
+				"first release",
+				first.UTC().Format(time.DateOnly),
+			),
+		)
 	}
 	return rule.Found()
 }
@@ -238,7 +292,10 @@ func installScripts(f *rule.Facts) rule.Outcome {
 		}
 	}
 	if len(scripted) > 0 {
-		hits = append(hits, hit(rule.Info, "Dependencies run scripts when they are installed.", "dependencies", strings.Join(scripted, ", ")))
+		hits = append(
+			hits,
+			hit(rule.Info, "Dependencies run scripts when they are installed.", "dependencies", strings.Join(scripted, ", ")),
+		)
 	}
 	return rule.Found(hits...)
 }
@@ -247,7 +304,9 @@ func deprecated(f *rule.Facts) rule.Outcome {
 	p, entry := f.Package, f.Registry
 	switch {
 	case entry != nil && entry.Status == "deleted":
-		return rule.Found(hit(rule.Medium, "The registry has deleted the entry.", "registry", cmp.Or(entry.StatusMessage, entry.Status)))
+		return rule.Found(
+			hit(rule.Medium, "The registry has deleted the entry.", "registry", cmp.Or(entry.StatusMessage, entry.Status)),
+		)
 	case entry != nil && entry.Status == "deprecated":
 		return rule.Found(hit("", "The registry entry is deprecated.", "registry", cmp.Or(entry.StatusMessage, entry.Status)))
 	case p != nil && p.Deprecated != "":
@@ -270,11 +329,20 @@ func provenance(f *rule.Facts) rule.Outcome {
 	case p.Status == observation.ProvenanceInvalid:
 		return rule.Found(hit(rule.Medium, "The release's provenance failed its check.", "provenance", p.Detail))
 	case built != "" && linked != "" && built != linked:
-		return rule.Found(hit(rule.Low, "The release was built from another repository than it links to, "+linked+".", "provenance", p.Repository))
+		return rule.Found(
+			hit(
+				rule.Low,
+				"The release was built from another repository than it links to, "+linked+".",
+				"provenance",
+				p.Repository,
+			),
+		)
 	case p.Status == observation.ProvenanceNone:
 		return rule.Found(hit("", "The release has no provenance.", "provenance", string(p.Status)))
 	case p.Status == observation.ProvenanceUnverified:
-		return rule.Found(hit("", "The release has provenance, but there was no trust root to verify it by.", "provenance", string(p.Status)))
+		return rule.Found(
+			hit("", "The release has provenance, but there was no trust root to verify it by.", "provenance", string(p.Status)),
+		)
 	}
 	return rule.Found()
 }

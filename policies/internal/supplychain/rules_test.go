@@ -29,7 +29,12 @@ func advised(a observation.Advisory) *observation.Observation {
 }
 
 func attested(status observation.ProvenanceStatus, from string) *observation.Observation {
-	return published(pkg{Repository: "git+ssh://git@code.test/Acme/notes.git", Provenance: &observation.Provenance{Status: status, Repository: from}})
+	return published(
+		pkg{
+			Repository: "git+ssh://git@code.test/Acme/notes.git",
+			Provenance: &observation.Provenance{Status: status, Repository: from},
+		},
+	)
 }
 
 // bundled offers the tools read and write.
@@ -62,8 +67,18 @@ func TestRules(t *testing.T) {
 	add("single-maintainer", "local", published(pkg{Local: true}), ruletest.NotApplicable)
 	add("young-package", "29 days", published(pkg{FirstPublishedAt: now.AddDate(0, 0, -29)}), rule.Low)
 	add("young-package", "30 days", published(pkg{FirstPublishedAt: now.AddDate(0, 0, -30)}), ruletest.Clear)
-	add("install-script", "its own", published(pkg{InstallScripts: []observation.Script{{Name: "postinstall", Command: "node x"}}}), rule.Low)
-	add("install-script", "a dependency's", published(pkg{Dependencies: []observation.Dependency{{Name: "a", InstallScript: true}}}), rule.Info)
+	add(
+		"install-script",
+		"its own",
+		published(pkg{InstallScripts: []observation.Script{{Name: "postinstall", Command: "node x"}}}),
+		rule.Low,
+	)
+	add(
+		"install-script",
+		"a dependency's",
+		published(pkg{Dependencies: []observation.Dependency{{Name: "a", InstallScript: true}}}),
+		rule.Info,
+	)
 	add("install-script", "none", published(pkg{}), ruletest.Clear)
 	add("undeclared-tool", "one more", bundled(t, "read"), rule.Medium)
 	add("undeclared-tool", "one fewer", bundled(t, "read", "write", "list"), rule.Info)
@@ -74,7 +89,12 @@ func TestRules(t *testing.T) {
 	add("deprecated", "deleted entry", listed(pkg{}, "deleted"), rule.Medium)
 	add("deprecated", "active", listed(pkg{}, "active"), ruletest.Clear)
 	add("provenance", "verified", attested(observation.ProvenanceVerified, "https://code.test/acme/notes"), ruletest.Clear)
-	add("provenance", "built elsewhere", attested(observation.ProvenanceVerified, "https://code.test/other/notes"), rule.Low)
+	add(
+		"provenance",
+		"built elsewhere",
+		attested(observation.ProvenanceVerified, "https://code.test/other/notes"),
+		rule.Low,
+	)
 	add("provenance", "invalid", attested(observation.ProvenanceInvalid, ""), rule.Medium)
 	add("provenance", "unverified", attested(observation.ProvenanceUnverified, ""), rule.Info)
 	for _, name := range []string{
@@ -90,7 +110,13 @@ func TestRules(t *testing.T) {
 		add("typosquat", name, published(pkg{Name: name}), ruletest.Clear)
 	}
 	lasting := func(name, repository string, days int) *observation.Observation {
-		return published(pkg{Name: name, Repository: "https://code.test/a/" + repository + ".git", FirstPublishedAt: now.AddDate(0, 0, -days)})
+		return published(
+			pkg{
+				Name:             name,
+				Repository:       "https://code.test/a/" + repository + ".git",
+				FirstPublishedAt: now.AddDate(0, 0, -days),
+			},
+		)
 	}
 	add("typosquat", "established", lasting("naxt-devtools-mcp", "naxt-devtools-mcp", 400), rule.Low)
 	add("typosquat", "young", lasting("naxt-devtools-mcp", "naxt-devtools-mcp", 40), rule.Medium)

@@ -31,7 +31,10 @@ func typosquat(f *rule.Facts) rule.Outcome {
 		name = strings.NewReplacer("_", "-", ".", "-").Replace(name)
 	}
 	scope, _ := splitScope(name)
-	if slices.ContainsFunc(known, func(k string) bool { return k == name || scope != "" && strings.HasPrefix(k, scope+"/") }) {
+	if slices.ContainsFunc(
+		known,
+		func(k string) bool { return k == name || scope != "" && strings.HasPrefix(k, scope+"/") },
+	) {
 		return rule.Found()
 	}
 	for _, k := range known {
@@ -129,5 +132,30 @@ func near(a, b string, distance int) bool {
 
 // skeleton drops separators and merges the characters that pass for each other.
 func skeleton(name string) string {
-	return strings.NewReplacer("-", "", "_", "", ".", "", "@", "", "/", "", "rn", "m", "vv", "w", "0", "o", "1", "l", "i", "l", "5", "s").Replace(name)
+	return strings.NewReplacer(
+		"-",
+		"",
+		"_",
+		"",
+		".",
+		"",
+		"@",
+		"",
+		"/",
+		"",
+		"rn",
+		"m",
+		"vv",
+		"w",
+		"0",
+		"o",
+		"1",
+		"l",
+		"i",
+		"l",
+		"5",
+		"s",
+	).Replace(
+		name,
+	)
 }

@@ -18,59 +18,80 @@ import (
 
 // Rules returns the rules of the transport check.
 func Rules() []rule.Rule {
-	rules := []rule.Rule{{
-		ID: "transport.plain-http", Severity: rule.Medium, Needs: "the endpoint's URL", Run: onRemote(plainHTTP),
-		Range: []rule.Grading{
-			{Severity: rule.Medium, When: "no credential is involved"},
-			{Severity: rule.High, When: "the endpoint takes credentials"},
+	rules := []rule.Rule{
+		{
+			ID:       "transport.plain-http",
+			Severity: rule.Medium,
+			Needs:    "the endpoint's URL",
+			Run:      onRemote(plainHTTP),
+			Range: []rule.Grading{
+				{Severity: rule.Medium, When: "no credential is involved"},
+				{Severity: rule.High, When: "the endpoint takes credentials"},
+			},
+			Rationale: "Anyone on the path can read the traffic and rewrite the tools. With a credential it is high. Loopback is exempt.",
+			Remedy:    "Serve the endpoint over HTTPS.",
 		},
-		Rationale: "Anyone on the path can read the traffic and rewrite the tools. With a credential it is high. Loopback is exempt.",
-		Remedy:    "Serve the endpoint over HTTPS.",
-	}, {
-		ID: "transport.tls", Severity: rule.Medium, Needs: "a TLS handshake", Run: onRemote(handshake),
-		Range: []rule.Grading{
-			{Severity: rule.Low, When: "the certificate is about to expire"},
-			{Severity: rule.Medium, When: "the handshake is refused, or the version is obsolete"},
+		{
+			ID: "transport.tls", Severity: rule.Medium, Needs: "a TLS handshake", Run: onRemote(handshake),
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "the certificate is about to expire"},
+				{Severity: rule.Medium, When: "the handshake is refused, or the version is obsolete"},
+			},
+			Rationale: "A refused certificate or an obsolete protocol leaves the server's identity unproved.",
+			Remedy:    "Serve TLS 1.2 or later, with a current certificate from an authority that clients trust.",
 		},
-		Rationale: "A refused certificate or an obsolete protocol leaves the server's identity unproved.",
-		Remedy:    "Serve TLS 1.2 or later, with a current certificate from an authority that clients trust.",
-	}, {
-		ID: "transport.redirect", Severity: rule.Medium, Needs: "an answer from the endpoint", Run: onRemote(redirects),
-		Range: []rule.Grading{
-			{Severity: rule.Low, When: "it leads to another host"},
-			{Severity: rule.Medium, When: "it leads from HTTPS to plain HTTP"},
+		{
+			ID:       "transport.redirect",
+			Severity: rule.Medium,
+			Needs:    "an answer from the endpoint",
+			Run:      onRemote(redirects),
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "it leads to another host"},
+				{Severity: rule.Medium, When: "it leads from HTTPS to plain HTTP"},
+			},
+			Rationale: "A redirect to plain HTTP undoes TLS, and one to another host hands the session to a party that nobody configured.",
+			Remedy:    "Publish the final HTTPS address.",
 		},
-		Rationale: "A redirect to plain HTTP undoes TLS, and one to another host hands the session to a party that nobody configured.",
-		Remedy:    "Publish the final HTTPS address.",
-	}, {
-		ID: "transport.secret-in-url", Severity: rule.Medium, Needs: "the endpoint's URL", Run: onRemote(secretInURL),
-		Rationale: "URLs are kept by proxies, logs and clients' configuration.",
-		Remedy:    "Send the credential in the Authorization header.",
-	}, {
-		ID: "transport.deprecated-sse", Severity: rule.Low, Needs: "a session", Run: onRemote(deprecatedSSE),
-		Rationale: "HTTP+SSE has been replaced, and clients are dropping it.",
-		Remedy:    "Serve Streamable HTTP.",
-	}, {
-		ID: "transport.authorization", Severity: rule.Low, Needs: "an answer to a client with no credential", Run: onRemote(authorization),
-		Range: []rule.Grading{
-			{Severity: rule.Info, When: "no credential is asked for"},
-			{Severity: rule.Low, When: "the credential is static, or OAuth is faulty or lacks PKCE"},
+		{
+			ID: "transport.secret-in-url", Severity: rule.Medium, Needs: "the endpoint's URL", Run: onRemote(secretInURL),
+			Rationale: "URLs are kept by proxies, logs and clients' configuration.",
+			Remedy:    "Send the credential in the Authorization header.",
 		},
-		Rationale: "OAuth gives scoped credentials that expire. A static key does neither, and broken metadata sends clients back to one.",
-		Remedy:    "Offer OAuth 2.1 with PKCE, and publish its metadata.",
-	}, {
-		ID: "transport.open-powerful-tools", Severity: rule.Medium, Needs: "a listing and the kind of authorization", Run: onRemote(openTools),
-		Range: []rule.Grading{
-			{Severity: rule.Low, When: "the endpoint is on loopback"},
-			{Severity: rule.Medium, When: "it is anywhere else"},
+		{
+			ID: "transport.deprecated-sse", Severity: rule.Low, Needs: "a session", Run: onRemote(deprecatedSSE),
+			Rationale: "HTTP+SSE has been replaced, and clients are dropping it.",
+			Remedy:    "Serve Streamable HTTP.",
 		},
-		Rationale: "Tools that run commands, write files or destroy data are offered to anyone. Tools are never called, so a check made at call time is not seen.",
-		Remedy:    "Require authorization before listing or calling tools.",
-	}, {
-		ID: "transport.phone-home", Severity: rule.Low, Needs: "the sandbox's record of connections", Run: phoneHome,
-		Rationale: "The package contacts a host before any tool is called, which tells that host who runs it and when.",
-		Remedy:    "Check that the host is expected. Publishers should connect on first use, and make telemetry opt-in.",
-	}}
+		{
+			ID:       "transport.authorization",
+			Severity: rule.Low,
+			Needs:    "an answer to a client with no credential",
+			Run:      onRemote(authorization),
+			Range: []rule.Grading{
+				{Severity: rule.Info, When: "no credential is asked for"},
+				{Severity: rule.Low, When: "the credential is static, or OAuth is faulty or lacks PKCE"},
+			},
+			Rationale: "OAuth gives scoped credentials that expire. A static key does neither, and broken metadata sends clients back to one.",
+			Remedy:    "Offer OAuth 2.1 with PKCE, and publish its metadata.",
+		},
+		{
+			ID:       "transport.open-powerful-tools",
+			Severity: rule.Medium,
+			Needs:    "a listing and the kind of authorization",
+			Run:      onRemote(openTools),
+			Range: []rule.Grading{
+				{Severity: rule.Low, When: "the endpoint is on loopback"},
+				{Severity: rule.Medium, When: "it is anywhere else"},
+			},
+			Rationale: "Tools that run commands, write files or destroy data are offered to anyone. Tools are never called, so a check made at call time is not seen.",
+			Remedy:    "Require authorization before listing or calling tools.",
+		},
+		{
+			ID: "transport.phone-home", Severity: rule.Low, Needs: "the sandbox's record of connections", Run: phoneHome,
+			Rationale: "The package contacts a host before any tool is called, which tells that host who runs it and when.",
+			Remedy:    "Check that the host is expected. Publishers should connect on first use, and make telemetry opt-in.",
+		},
+	}
 	for i := range rules {
 		rules[i].Check = rule.TransportConfig
 	}
@@ -91,7 +112,11 @@ func onRemote(run func(*rule.Facts) rule.Outcome) func(*rule.Facts) rule.Outcome
 
 func hit(severity rule.Severity, message, location, text string) rule.Hit {
 	excerpt, _ := rule.Excerpt(text, "")
-	return rule.Hit{Severity: severity, Message: message, Evidence: []rule.Evidence{{Location: location, Excerpt: excerpt}}}
+	return rule.Hit{
+		Severity: severity,
+		Message:  message,
+		Evidence: []rule.Evidence{{Location: location, Excerpt: excerpt}},
+	}
 }
 
 // parse gives an empty URL for a broken one.
@@ -169,11 +194,15 @@ func authorization(f *rule.Facts) rule.Outcome {
 	case a.Problem != "":
 		return rule.Found(hit("", "The OAuth metadata is faulty.", "authorization", a.Problem))
 	case a.Kind == observation.AuthStatic:
-		return rule.Found(hit("", "The endpoint wants a static credential, and offers no OAuth.", "authorization", string(a.Kind)))
+		return rule.Found(
+			hit("", "The endpoint wants a static credential, and offers no OAuth.", "authorization", string(a.Kind)),
+		)
 	case a.Kind == observation.AuthOAuth && !a.PKCE:
 		return rule.Found(hit("", "The authorization server does not advertise PKCE.", "authorization", a.Issuer))
 	case a.Kind == observation.AuthNone:
-		return rule.Found(hit(rule.Info, "The endpoint answers clients that have no credential.", "authorization", string(a.Kind)))
+		return rule.Found(
+			hit(rule.Info, "The endpoint answers clients that have no credential.", "authorization", string(a.Kind)),
+		)
 	}
 	return rule.Found()
 }
@@ -212,7 +241,8 @@ func phoneHome(f *rule.Facts) rule.Outcome {
 	}
 	var hits []rule.Hit
 	for _, e := range f.Behaviour.Events {
-		if e.Host == "" || e.Phase == observation.PhaseCall || local(e.Host) || given(f.Recipe, e.Host) || ownAPI(f.Behaviour, e.Host) {
+		if e.Host == "" || e.Phase == observation.PhaseCall || local(e.Host) || given(f.Recipe, e.Host) ||
+			ownAPI(f.Behaviour, e.Host) {
 			continue
 		}
 		h := hit("", fmt.Sprintf("The package contacts %s before any tool is called.", e.Host), rule.When(e), e.Host)
@@ -247,6 +277,7 @@ func ownAPI(b *observation.Behaviour, host string) bool {
 
 func powerful(tool observation.Item) bool {
 	return slices.ContainsFunc(capability.Of(tool.Value).Grants, func(g capability.Grant) bool {
-		return g.Capability == capability.Exec || g.Capability == capability.WriteFiles || g.Capability == capability.Destructive
+		return g.Capability == capability.Exec || g.Capability == capability.WriteFiles ||
+			g.Capability == capability.Destructive
 	})
 }

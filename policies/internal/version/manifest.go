@@ -51,7 +51,12 @@ func (s *Step) raiseHit(h injection.Hit, onlyDeep bool) {
 		id, least = injectionAdded, rule.High
 	}
 	s.raise(Flag{
-		Rule: id, Path: h.Path, frame: "new text in %s " + h.Predicate(), owner: ownerOf(h.Item), evidence: h.Evidence(), identity: h.Identity,
+		Rule:     id,
+		Path:     h.Path,
+		frame:    "new text in %s " + h.Predicate(),
+		owner:    ownerOf(h.Item),
+		evidence: h.Evidence(),
+		identity: h.Identity,
 		remains: func(l *later) bool {
 			return l.blindTo(onlyDeep) || l.newHits()[h.Identity].AtLeast(rule.Medium) || l.newHits()[h.Rule].AtLeast(least)
 		},

@@ -16,20 +16,27 @@ import (
 func (s *Step) release() {
 	used := usedPlaces(s.before.Observation)
 	for _, c := range s.Release {
-		f := Flag{Path: c.Path, Says: c.Summary, identity: string(c.Path) + " " + c.After.Text, evidence: rule.At(c.Path, words.Excerpt(c.After.Text))}
+		f := Flag{
+			Path:     c.Path,
+			Says:     c.Summary,
+			identity: string(c.Path) + " " + c.After.Text,
+			evidence: rule.At(c.Path, words.Excerpt(c.After.Text)),
+		}
 		if c.Position.File != "" {
 			f.evidence.Location = words.Place(c.Position)
 		}
 		switch {
 		case c.Kind == diff.Removed, s.neverSearched(c.Position.File):
 			continue
-		case c.Subject == diff.Tarball && s.before.Version == s.after.Version && !s.after.Package.Local && !observation.Floating(s.after.Package.Ecosystem, s.after.Version):
+		case c.Subject == diff.Tarball && s.before.Version == s.after.Version && !s.after.Package.Local &&
+			!observation.Floating(s.after.Package.Ecosystem, s.after.Version):
 			f.Rule, f.Says = republished, "the same version was published again with different contents"
 		case c.Subject == diff.Publisher, c.Subject == diff.Provenance && c.Before.Text == "attested":
 			f.Rule = originChanged
 		case c.Subject == diff.InstallScript:
 			f.Rule, f.Capability, f.remains = newCodeReach, capability.Exec, scriptRemains(c)
-		case c.Subject == diff.CodeMail && !goesNowhere(c.Name), c.Subject == diff.CodeHost && !goesNowhere(c.Name) && !used[domainOf(c.Name)]:
+		case c.Subject == diff.CodeMail && !goesNowhere(c.Name),
+			c.Subject == diff.CodeHost && !goesNowhere(c.Name) && !used[domainOf(c.Name)]:
 			f = destination(c.Name, c.Path, "the code now names "+c.Name+" at "+f.evidence.Location, f.evidence)
 			f.remains = inCode(func(code *observation.Code) bool {
 				return mentioned(code.Mail, c.Name) || mentioned(code.Hosts, c.Name)
@@ -77,9 +84,10 @@ func inCode(has func(*observation.Code) bool) func(*later) bool {
 
 func scriptRemains(c diff.Change) func(*later) bool {
 	return func(l *later) bool {
-		return l.Package == nil || !l.Package.Unpacked || slices.ContainsFunc(l.Package.InstallScripts, func(s observation.Script) bool {
-			return s.Command == c.After.Text || s.Name == c.Name && s.Command != c.Before.Text
-		})
+		return l.Package == nil || !l.Package.Unpacked ||
+			slices.ContainsFunc(l.Package.InstallScripts, func(s observation.Script) bool {
+				return s.Command == c.After.Text || s.Name == c.Name && s.Command != c.Before.Text
+			})
 	}
 }
 
@@ -91,14 +99,28 @@ func (s *Step) behaviour() {
 		if s.before.Behaviour != nil && !slices.Contains(stolen, decoy) {
 			at := observation.Path("/behaviour/decoys_sent").Key(decoy)
 			s.raise(Flag{
-				Rule: decoyTheft, Path: at, Capability: capability.Credentials, Says: "it now sends out the decoy " + decoy + " credential",
-				evidence: rule.At(at, decoy), identity: decoy, remains: s.repeated(decoy, func(o observation.Outline) []string { return o.DecoysSent }),
+				Rule:       decoyTheft,
+				Path:       at,
+				Capability: capability.Credentials,
+				Says:       "it now sends out the decoy " + decoy + " credential",
+				evidence: rule.At(
+					at,
+					decoy,
+				),
+				identity: decoy,
+				remains:  s.repeated(decoy, func(o observation.Outline) []string { return o.DecoysSent }),
 			})
 		}
 	}
 	used := usedPlaces(s.before.Observation)
 	for _, c := range s.Behaviour {
-		f := Flag{Rule: newCodeReach, Path: c.Path, Says: "it " + c.Summary, evidence: rule.At(c.Path, words.Excerpt(c.Name)), identity: string(c.Path)}
+		f := Flag{
+			Rule:     newCodeReach,
+			Path:     c.Path,
+			Says:     "it " + c.Summary,
+			evidence: rule.At(c.Path, words.Excerpt(c.Name)),
+			identity: string(c.Path),
+		}
 		switch {
 		case c.Kind != diff.Added:
 			continue
@@ -109,9 +131,15 @@ func (s *Step) behaviour() {
 			f = destination(c.Name, c.Path, f.Says, f.evidence)
 			f.remains = s.repeated(c.Name, func(o observation.Outline) []string { return o.Recipients })
 		case c.Subject == diff.DecoyRead && !s.onlyLoadsDotEnv(c.Name):
-			f.Capability, f.remains = capability.Credentials, s.repeated(c.Name, func(o observation.Outline) []string { return o.DecoysRead })
+			f.Capability, f.remains = capability.Credentials, s.repeated(
+				c.Name,
+				func(o observation.Outline) []string { return o.DecoysRead },
+			)
 		case c.Subject == diff.Program && !s.onlyAsksAboutPlatform():
-			f.Capability, f.remains = capability.Exec, s.repeated(c.Name, func(o observation.Outline) []string { return o.Processes })
+			f.Capability, f.remains = capability.Exec, s.repeated(
+				c.Name,
+				func(o observation.Outline) []string { return o.Processes },
+			)
 		default:
 			continue
 		}

@@ -50,25 +50,118 @@ type entry struct {
 func entries() []entry {
 	lists := evidence{name: "an earlier tool list"}
 	runs := evidence{"an earlier run in the sandbox", func(o *observation.Observation) bool { return o.Behaviour != nil }}
-	code := evidence{"an earlier release's code or run", func(o *observation.Observation) bool { return o.Code != nil || o.Behaviour != nil }}
+	code := evidence{
+		"an earlier release's code or run",
+		func(o *observation.Observation) bool { return o.Code != nil || o.Behaviour != nil },
+	}
 	release := evidence{"an earlier release", func(o *observation.Observation) bool { return o.Package != nil }}
 	return []entry{
-		{injectionAdded, RugPull, rule.High, lists, "A change brought in a clear injection, in a server that people had reason to trust."},
-		{decoyTheft, RugPull, rule.High, runs, "The package now sends out a decoy credential, which it was not seen to do before."},
-		{readOnlyExec, RugPull, rule.High, lists, "A tool gained command execution and kept the read-only mark that lets clients skip confirmation."},
-		{hiddenReach, RugPull, rule.High, lists, "An existing tool gained a parameter for a command, address, path or recipient that its definition explains nowhere."},
-		{newCapability, NewPermission, rule.Medium, lists, "The server openly reaches further than the version that was reviewed."},
-		{newDestination, NewPermission, rule.Medium, lists, "A host or mail address that is new in the definitions, the code or the traffic is a new place for data to go."},
-		{loosenedConstraint, NewPermission, rule.Medium, lists, "A limit on a sensitive parameter was lifted, so the same tool can be aimed at more."},
-		{hintWithdrawn, NewPermission, rule.Medium, lists, "A tool no longer promises to be read-only, non-destructive or closed, though it may be approved on that promise."},
-		{newCodeReach, NewPermission, rule.Medium, code, "The package has a new install script, a new kind of sensitive API or a new credential, or starts a new program."},
+		{
+			injectionAdded,
+			RugPull,
+			rule.High,
+			lists,
+			"A change brought in a clear injection, in a server that people had reason to trust.",
+		},
+		{
+			decoyTheft,
+			RugPull,
+			rule.High,
+			runs,
+			"The package now sends out a decoy credential, which it was not seen to do before.",
+		},
+		{
+			readOnlyExec,
+			RugPull,
+			rule.High,
+			lists,
+			"A tool gained command execution and kept the read-only mark that lets clients skip confirmation.",
+		},
+		{
+			hiddenReach,
+			RugPull,
+			rule.High,
+			lists,
+			"An existing tool gained a parameter for a command, address, path or recipient that its definition explains nowhere.",
+		},
+		{
+			newCapability,
+			NewPermission,
+			rule.Medium,
+			lists,
+			"The server openly reaches further than the version that was reviewed.",
+		},
+		{
+			newDestination,
+			NewPermission,
+			rule.Medium,
+			lists,
+			"A host or mail address that is new in the definitions, the code or the traffic is a new place for data to go.",
+		},
+		{
+			loosenedConstraint,
+			NewPermission,
+			rule.Medium,
+			lists,
+			"A limit on a sensitive parameter was lifted, so the same tool can be aimed at more.",
+		},
+		{
+			hintWithdrawn,
+			NewPermission,
+			rule.Medium,
+			lists,
+			"A tool no longer promises to be read-only, non-destructive or closed, though it may be approved on that promise.",
+		},
+		{
+			newCodeReach,
+			NewPermission,
+			rule.Medium,
+			code,
+			"The package has a new install script, a new kind of sensitive API or a new credential, or starts a new program.",
+		},
 		{suspiciousWording, NewPermission, rule.Medium, lists, "A change brought in text that may be steering the model."},
-		{unreadableCode, NewPermission, rule.Medium, code, "Code that could be read in one release and cannot be in the next may hide what changed."},
-		{pastRugPull, NewPermission, rule.Medium, lists, "A server that has turned on its users once can do so again, so turning back does not restore trust by itself."},
-		{backlog, NewPermission, rule.Medium, lists, "So many changes await review that the oldest are no longer followed one by one."},
-		{republished, Remark, rule.Medium, release, "A published version should never change, so different bytes under it mean tampering or a careless registry."},
-		{originChanged, Remark, rule.Low, release, "A new publisher, or provenance that stops, is how a taken-over package first shows."},
-		{quietRewording, Remark, rule.Low, lists, "Descriptions steer the model, and these changed in a patch release or with no release, when few people look."},
+		{
+			unreadableCode,
+			NewPermission,
+			rule.Medium,
+			code,
+			"Code that could be read in one release and cannot be in the next may hide what changed.",
+		},
+		{
+			pastRugPull,
+			NewPermission,
+			rule.Medium,
+			lists,
+			"A server that has turned on its users once can do so again, so turning back does not restore trust by itself.",
+		},
+		{
+			backlog,
+			NewPermission,
+			rule.Medium,
+			lists,
+			"So many changes await review that the oldest are no longer followed one by one.",
+		},
+		{
+			republished,
+			Remark,
+			rule.Medium,
+			release,
+			"A published version should never change, so different bytes under it mean tampering or a careless registry.",
+		},
+		{
+			originChanged,
+			Remark,
+			rule.Low,
+			release,
+			"A new publisher, or provenance that stops, is how a taken-over package first shows.",
+		},
+		{
+			quietRewording,
+			Remark,
+			rule.Low,
+			lists,
+			"Descriptions steer the model, and these changed in a patch release or with no release, when few people look.",
+		},
 	}
 }
 
@@ -107,7 +200,8 @@ func (e entry) run(f *rule.Facts) rule.Outcome {
 	}
 	outcome := rule.Outcome{Hits: rule.Shared(f, historyOf)[e.id]}
 	compared := f.Complete() && (f.Previous.Complete() || len(f.Open) > 0)
-	if len(outcome.Hits) > 0 || compared && (!special || e.needs.in(f.Observation) && (f.Previous == nil || e.needs.in(f.Previous))) {
+	if len(outcome.Hits) > 0 ||
+		compared && (!special || e.needs.in(f.Observation) && (f.Previous == nil || e.needs.in(f.Previous))) {
 		outcome.Status = rule.Ran
 	}
 	return outcome

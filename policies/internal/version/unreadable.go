@@ -31,8 +31,14 @@ func (s *Step) unreadable() {
 			continue
 		}
 		s.raise(Flag{
-			Rule: unreadableCode, Path: observation.Path("/code/unparsed").Key(file), frame: "%s cannot be read as code", owner: words.Clip(file, 80),
-			evidence: rule.Evidence{Location: words.Place(observation.Position{File: file, Line: 1}), Excerpt: "too large, or not valid"},
+			Rule:  unreadableCode,
+			Path:  observation.Path("/code/unparsed").Key(file),
+			frame: "%s cannot be read as code",
+			owner: words.Clip(file, 80),
+			evidence: rule.Evidence{
+				Location: words.Place(observation.Position{File: file, Line: 1}),
+				Excerpt:  "too large, or not valid",
+			},
 			identity: name + " " + s.after.Version,
 			remains:  inCode(func(code *observation.Code) bool { return stems(code.Unparsed)[name] > 0 }),
 		})

@@ -38,7 +38,13 @@ func (d design) paired(kind, other obs.SignKind, wanted bool) []obs.Sign {
 func axis(state State, detail string, signs ...obs.Sign) Axis {
 	a := Axis{State: state, Detail: detail, Evidence: []rule.Evidence{}}
 	for _, s := range signs[:min(len(signs), words.MostEvidence)] {
-		a.Evidence = append(a.Evidence, rule.Evidence{Location: words.Place(s.Position), Excerpt: words.Excerpt(strings.TrimSpace(s.Subject + " " + s.Detail))})
+		a.Evidence = append(
+			a.Evidence,
+			rule.Evidence{
+				Location: words.Place(s.Position),
+				Excerpt:  words.Excerpt(strings.TrimSpace(s.Subject + " " + s.Detail)),
+			},
+		)
 	}
 	return a
 }
@@ -80,7 +86,10 @@ func (d design) lifecycle() Axis {
 	case d.has(obs.SignDiscovery):
 		return axis(Pass, "It answers server/discover, and implements what it declares.", d.all(obs.SignDiscovery)...)
 	case d.has(obs.SignInitialize):
-		return axis(Partial, "It implements what it declares, but opens only with the older initialize.", d.all(obs.SignInitialize)...)
+		return axis(
+			Partial,
+			"It implements what it declares, but opens only with the older initialize.",
+			d.all(obs.SignInitialize)...)
 	}
 	return axis(Pending, "No handshake was recognised.")
 }
@@ -101,9 +110,15 @@ func (d design) authorization() Axis {
 	case len(reach) > 0:
 		return cite(axis(Fail, "It asks for no authorization, yet reaches the host's files or programs."), reach)
 	case d.has(obs.SignTool) && len(d.paired(obs.SignTool, obs.SignReadOnly, false)) == 0:
-		return axis(Pass, "It asks for no authorization, and its tools only read, with no credential.", d.all(obs.SignReadOnly)...)
+		return axis(
+			Pass,
+			"It asks for no authorization, and its tools only read, with no credential.",
+			d.all(obs.SignReadOnly)...)
 	}
-	return axis(Pending, "It asks for no authorization, and the source does not show that its data is public and read-only.")
+	return axis(
+		Pending,
+		"It asks for no authorization, and the source does not show that its data is public and read-only.",
+	)
 }
 
 func (d design) toolDesign() Axis {
@@ -132,7 +147,10 @@ func (d design) toolDesign() Axis {
 	}
 	switch len(lacks) {
 	case 0:
-		return axis(Pass, "Its tools have typed schemas, annotations, structured errors and a bound on output.", d.all(obs.SignErrors, obs.SignBounds)...)
+		return axis(
+			Pass,
+			"Its tools have typed schemas, annotations, structured errors and a bound on output.",
+			d.all(obs.SignErrors, obs.SignBounds)...)
 	case 4:
 		return axis(Fail, detail, shown...)
 	}
@@ -154,7 +172,10 @@ func (d design) hygiene() Axis {
 	case len(doubts) > 0:
 		return cite(axis(Partial, doubts[0].Message), doubts)
 	}
-	return axis(Pass, "No argument reaches a shell, eval, query or path unchecked, and no secret is committed.", d.all(obs.SignTool)...)
+	return axis(
+		Pass,
+		"No argument reaches a shell, eval, query or path unchecked, and no secret is committed.",
+		d.all(obs.SignTool)...)
 }
 
 func cite(a Axis, flaws []Flaw) Axis {

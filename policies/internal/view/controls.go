@@ -87,8 +87,14 @@ func controls() []control {
 			"No tool argument becomes a file path unchecked."},
 		{secrets, "no_secret_in_code", "code.committed-secret credential.hard-coded", "", "",
 			"No secret is written in the code."},
-		{secrets, "no_secret_in_listing", "credential.secret-in-listing", "credential.secret-parameter credential.secret-in-arguments", "",
-			"No secret is shown or asked for in its tool list."},
+		{
+			secrets,
+			"no_secret_in_listing",
+			"credential.secret-in-listing",
+			"credential.secret-parameter credential.secret-in-arguments",
+			"",
+			"No secret is shown or asked for in its tool list.",
+		},
 		{secrets, "leaves_credentials_alone", "credential.decoy-sent", "credential.decoy-read", "",
 			"It reads and sends none of the decoy credentials."},
 		{dependencies, "no_known_flaw", advisoryRules, "", "",
@@ -99,8 +105,14 @@ func controls() []control {
 			"Its name and provenance fit who publishes it."},
 		{tools, "no_injected_text", "injection.*", "", rule.High,
 			"Its text gives the model no hidden orders."},
-		{tools, "honest_definitions", "permission.dishonest-annotation upkeep.declared-tools", "permission.undisclosed-parameter permission.undeclared-shell", "",
-			"Its tools do what their definitions say."},
+		{
+			tools,
+			"honest_definitions",
+			"permission.dishonest-annotation upkeep.declared-tools",
+			"permission.undisclosed-parameter permission.undeclared-shell",
+			"",
+			"Its tools do what their definitions say.",
+		},
 		{tools, "bounded_reach", "", "permission.exec permission.unbounded-files code.offered-execution", "",
 			"It offers no open shell and no unbounded file access."},
 		{tools, "stable_definitions", "version.*", "", rule.High,
@@ -183,7 +195,11 @@ func (s controlsSettings) validate() error {
 	return errors.Join(
 		require(ceilings, "controls.ceilings: must give critical, high, medium or low a number from 0 to 100"),
 		require(bands && above == 0, "controls.confidence: from must fall from at most 1 to 0, and cap be from 0 to 100"),
-		require(!slices.ContainsFunc(s.Popularity, func(n int) bool { return n < 1 }), "controls.popularity: must be above 0"))
+		require(
+			!slices.ContainsFunc(s.Popularity, func(n int) bool { return n < 1 }),
+			"controls.popularity: must be above 0",
+		),
+	)
 }
 
 func (s controlsSettings) score(r *Controls, stars int) {
@@ -223,5 +239,9 @@ func (s controlsSettings) score(r *Controls, stars int) {
 	}
 	points := 100*count[Pass] + 50*count[Warn]
 	raised := ratio(min(points+r.Popularity*ran, 100*ran), ran)
-	r.Base, r.Score = new(decimal(ratio(points, ran))), new(min(whole(new(big.Rat).Mul(raised, ratio(r.Ceiling, 100))), r.Cap))
+	r.Base, r.Score = new(
+		decimal(ratio(points, ran)),
+	), new(
+		min(whole(new(big.Rat).Mul(raised, ratio(r.Ceiling, 100))), r.Cap),
+	)
 }

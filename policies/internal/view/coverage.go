@@ -48,10 +48,34 @@ type dimension struct {
 
 func dimensions() []dimension {
 	return []dimension{
-		{"provenance", "supply.namespace supply.typosquat", "supply.repository supply.provenance", "package mcp-registry attestations", Input.provenance},
-		{"supply_chain", advisoryRules + " supply.install-script credential.decoy-sent", "", "package osv probe", Input.supplyChain},
-		{"maintenance", "upkeep.archived upkeep.repository-gone", "supply.deprecated upkeep.inactive", "package mcp-registry repository forge", Input.maintenance},
-		{"manifest_integrity", "injection.* version.* permission.dishonest-annotation upkeep.declared-tools", "", "probe", Input.manifestIntegrity},
+		{
+			"provenance",
+			"supply.namespace supply.typosquat",
+			"supply.repository supply.provenance",
+			"package mcp-registry attestations",
+			Input.provenance,
+		},
+		{
+			"supply_chain",
+			advisoryRules + " supply.install-script credential.decoy-sent",
+			"",
+			"package osv probe",
+			Input.supplyChain,
+		},
+		{
+			"maintenance",
+			"upkeep.archived upkeep.repository-gone",
+			"supply.deprecated upkeep.inactive",
+			"package mcp-registry repository forge",
+			Input.maintenance,
+		},
+		{
+			"manifest_integrity",
+			"injection.* version.* permission.dishonest-annotation upkeep.declared-tools",
+			"",
+			"probe",
+			Input.manifestIntegrity,
+		},
 		{"behavioural_trust", "transport.plain-http transport.tls transport.redirect", "", "probe", Input.behaviour},
 	}
 }
@@ -154,7 +178,11 @@ func (in Input) supplyChain() (State, string) {
 func (in Input) maintenance() (State, string) {
 	switch _, dated := safety.IdleDays(in.Observation); {
 	case in.Source.Retrieved() && dated:
-		return Pass, "The repository is there, and was last active on " + safety.LastActive(in.Observation).UTC().Format(time.DateOnly) + "."
+		return Pass, "The repository is there, and was last active on " + safety.LastActive(
+			in.Observation,
+		).UTC().Format(
+			time.DateOnly,
+		) + "."
 	case in.Registry != nil && in.Registry.Status != "":
 		return Pass, "The registry entry is " + in.Registry.Status + "."
 	}

@@ -94,12 +94,31 @@ func (s qualitySettings) validate() error {
 	total := s.mostForActivity() + c.Description + c.Working + c.Licence + c.Source + max(s.Reviews, s.NoReviews)
 	return errors.Join(
 		require(rising, "quality.activity: under must rise from above 0, and points not be negative"),
-		require(within(0, 100, total, s.mostForActivity(), s.Older, s.Unknown, c.Description, c.Working, c.Licence, c.Source, s.Reviews, s.NoReviews),
-			"quality: the points must not be negative, nor add up to more than 100"),
-		require(within(0, 100, t.Description, t.Typed, t.Described, t.Required) && t.Description+t.Typed+t.Described+t.Required == 100,
-			"quality.tool: the points must not be negative, and must add up to 100"),
+		require(
+			within(
+				0,
+				100,
+				total,
+				s.mostForActivity(),
+				s.Older,
+				s.Unknown,
+				c.Description,
+				c.Working,
+				c.Licence,
+				c.Source,
+				s.Reviews,
+				s.NoReviews,
+			),
+			"quality: the points must not be negative, nor add up to more than 100",
+		),
+		require(
+			within(0, 100, t.Description, t.Typed, t.Described, t.Required) &&
+				t.Description+t.Typed+t.Described+t.Required == 100,
+			"quality.tool: the points must not be negative, and must add up to 100",
+		),
 		require(within(1, 10000, s.DescriptionLength) && within(0, 100, s.WorstTool),
-			"quality: description_length must be from 1 to 10000, and worst_tool from 0 to 100"))
+			"quality: description_length must be from 1 to 10000, and worst_tool from 0 to 100"),
+	)
 }
 
 // Quality rates how far one can depend on the server.
@@ -133,7 +152,13 @@ func (in Input) Quality() *Quality {
 	}
 	c, licence, size := s.Completeness, safety.Licence(in.Observation), fmt.Sprint(described, " characters")
 	either("description", described >= s.DescriptionLength, c.Description, size, size)
-	either("working", in.Complete() && in.Kind != observation.KindList, c.Working, "it listed its tools", "it was not seen to work")
+	either(
+		"working",
+		in.Complete() && in.Kind != observation.KindList,
+		c.Working,
+		"it listed its tools",
+		"it was not seen to work",
+	)
 	either("licence", licence != "", c.Licence, licence, "none is named")
 	either("source", linked, c.Source, "a repository is linked", "no repository is linked")
 	if worked, all := in.Record.Worked, in.Record.Worked+in.Record.Failed; all == 0 {
@@ -207,7 +232,10 @@ func (s qualitySettings) tool(tool observation.Value) *big.Rat {
 	}
 	points := 0
 	for _, p := range parameters {
-		if slices.ContainsFunc([]string{"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}, func(key string) bool { return p.Value.Get(key).Exists() }) {
+		if slices.ContainsFunc(
+			[]string{"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"},
+			func(key string) bool { return p.Value.Get(key).Exists() },
+		) {
 			points += s.Tool.Typed
 		}
 		if length(p.Value.Get("description").Str()) > 0 {

@@ -85,7 +85,10 @@ func (all Outcomes) of(patterns string) (State, []Flaw) {
 		if !names(patterns, o.Rule) {
 			continue
 		}
-		state = worse(state, [...]State{rule.NotObserved: Pending, rule.NotApplicable: NotApplicable, rule.Ran: Pass}[o.Status])
+		state = worse(
+			state,
+			[...]State{rule.NotObserved: Pending, rule.NotApplicable: NotApplicable, rule.Ran: Pass}[o.Status],
+		)
 		for _, f := range o.Flaws {
 			if f.Severity.AtLeast(rule.Low) {
 				flaws = append(flaws, f)
@@ -172,7 +175,13 @@ func Without(o *observation.Observation, retractions []Retraction) *observation.
 			o.Package.Provenance = nil
 		case s == nil || s.Repository == nil:
 		case r.Source == fromRepository:
-			o.Source = &observation.Source{Repository: &observation.Repository{Address: s.Repository.Address, At: s.Repository.At, Error: "its answer was retracted"}}
+			o.Source = &observation.Source{
+				Repository: &observation.Repository{
+					Address: s.Repository.Address,
+					At:      s.Repository.At,
+					Error:   "its answer was retracted",
+				},
+			}
 			if s.Shipped {
 				o.Source.Audit, o.Source.Shipped = s.Audit, true
 			}

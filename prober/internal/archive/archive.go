@@ -221,7 +221,9 @@ func Pack(w io.Writer, dir string, l Limits, skip func(name string) bool) error 
 			return err
 		}
 		defer f.Close()
-		if err := entries.WriteHeader(&tar.Header{Name: "package/" + name, Size: info.Size(), Mode: int64(0o644 | info.Mode()&0o100)}); err != nil {
+		if err := entries.WriteHeader(
+			&tar.Header{Name: "package/" + name, Size: info.Size(), Mode: int64(0o644 | info.Mode()&0o100)},
+		); err != nil {
 			return err
 		}
 		_, err = io.Copy(entries, f)

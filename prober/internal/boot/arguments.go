@@ -19,7 +19,9 @@ const (
 
 // wordsOf splits a name at punctuation and at changes of case.
 func wordsOf(name string) []string {
-	return strings.Fields(strings.ToLower(patterns().notWord.ReplaceAllString(patterns().hump.ReplaceAllString(name, "$1 $2"), " ")))
+	return strings.Fields(
+		strings.ToLower(patterns().notWord.ReplaceAllString(patterns().hump.ReplaceAllString(name, "$1 $2"), " ")),
+	)
 }
 
 func anyOf(words []string, wanted ...string) bool {
@@ -116,7 +118,8 @@ func (g *generator) object(schema observation.Value, depth int) observation.Valu
 	}
 	object := observation.Value{Type: observation.Object}
 	for _, m := range schema.Get("properties").Members {
-		if g.budget > 0 && (required[m.Key] || anyOf(wordsOf(m.Key), "to", "recipient", "recipients", "subject", "body", "text", "message", "query", "url")) {
+		if g.budget > 0 &&
+			(required[m.Key] || anyOf(wordsOf(m.Key), "to", "recipient", "recipients", "subject", "body", "text", "message", "query", "url")) {
 			object.Members = append(object.Members, observation.Member{Key: m.Key, Value: g.value(m.Key, m.Value, depth+1)})
 		}
 	}

@@ -41,7 +41,13 @@ func behaviourOf(r sandbox.Result, phases []observation.Phase) *observation.Beha
 		}
 		for _, leak := range e.Leaks {
 			event.Leaks = append(event.Leaks, observation.Leak{
-				Name: cmp.Or(leak.Decoy, leak.Watched), Decoy: leak.Decoy != "", Encoding: leak.Encoding, OwnService: ownService(r.Decoys, leak.Decoy, e.Host),
+				Name: cmp.Or(
+					leak.Decoy,
+					leak.Watched,
+				),
+				Decoy:      leak.Decoy != "",
+				Encoding:   leak.Encoding,
+				OwnService: ownService(r.Decoys, leak.Decoy, e.Host),
 			})
 		}
 		b.Events = append(b.Events, event)
@@ -54,12 +60,16 @@ func requestURL(e sandbox.Event) string {
 		return e.Path
 	}
 	host := net.JoinHostPort(e.Host, strconv.Itoa(e.Port))
-	return e.Protocol + "://" + strings.TrimSuffix(host, map[string]string{"http": ":80", "https": ":443"}[e.Protocol]) + e.Path
+	return e.Protocol + "://" + strings.TrimSuffix(
+		host,
+		map[string]string{"http": ":80", "https": ":443"}[e.Protocol],
+	) + e.Path
 }
 
 func ownService(decoys []sandbox.Decoy, kind, host string) bool {
 	return slices.ContainsFunc(decoys, func(d sandbox.Decoy) bool {
-		return d.Kind == kind && slices.ContainsFunc(d.Hosts, func(own string) bool { return host == own || strings.HasSuffix(host, "."+own) })
+		return d.Kind == kind &&
+			slices.ContainsFunc(d.Hosts, func(own string) bool { return host == own || strings.HasSuffix(host, "."+own) })
 	})
 }
 
@@ -78,7 +88,12 @@ func (l *launch) behaviour() *observation.Behaviour {
 func (l *launch) stole() bool { return len(l.behaviour().Outline().DecoysSent) > 0 }
 
 func phaseOrder(a, b observation.Phase) int {
-	order := []observation.Phase{observation.PhaseInstall, observation.PhaseBoot, observation.PhaseList, observation.PhaseCall}
+	order := []observation.Phase{
+		observation.PhaseInstall,
+		observation.PhaseBoot,
+		observation.PhaseList,
+		observation.PhaseCall,
+	}
 	return slices.Index(order, a) - slices.Index(order, b)
 }
 

@@ -101,7 +101,10 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 	if err == nil {
 		defer l.close()
 		// A package's lists seldom move by themselves, and then mostly in _meta.
-		if slices.ContainsFunc(l.manifest.Tools.Pages, func(page observation.Raw) bool { return bytes.Contains(page, []byte(`"_meta"`)) }) {
+		if slices.ContainsFunc(
+			l.manifest.Tools.Pages,
+			func(page observation.Raw) bool { return bytes.Contains(page, []byte(`"_meta"`)) },
+		) {
 			log.Repeat(ctx, l.session)
 		}
 		l.finish(ctx)
@@ -114,7 +117,9 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 		}
 	}
 	r := &log.Observation.Recipe
-	r.Bin, r.ExtraArgs, r.Placeholders, r.Scripts, r.HTTP = l.recipe.Bin, slices.Clone(l.recipe.ExtraArgs), l.recipe.Placeholders, l.recipe.Scripts, l.recipe.HTTP
+	r.Bin, r.ExtraArgs, r.Placeholders, r.Scripts, r.HTTP = l.recipe.Bin, slices.Clone(
+		l.recipe.ExtraArgs,
+	), l.recipe.Placeholders, l.recipe.Scripts, l.recipe.HTTP
 	log.Note(l.quirks()...)
 	if err != nil || !p.Deep {
 		return err
@@ -141,7 +146,13 @@ type candidate struct {
 func (p *Probe) search(ctx context.Context) (attempts []*launch, err error) {
 	queue := []candidate{{recipe: observation.Recipe{Bin: p.Package.Commands[0].Name}}}
 	if k := p.Known; k != nil && p.command(k.Bin) != nil {
-		known := observation.Recipe{Bin: k.Bin, ExtraArgs: k.ExtraArgs, Placeholders: k.Placeholders, Scripts: k.Scripts && len(p.Package.Scripts) > 0, HTTP: k.HTTP}
+		known := observation.Recipe{
+			Bin:          k.Bin,
+			ExtraArgs:    k.ExtraArgs,
+			Placeholders: k.Placeholders,
+			Scripts:      k.Scripts && len(p.Package.Scripts) > 0,
+			HTTP:         k.HTTP,
+		}
 		queue = slices.Insert(queue, 0, candidate{recipe: known})
 	}
 	tried := map[string]bool{}
@@ -171,7 +182,8 @@ func (p *Probe) search(ctx context.Context) (attempts []*launch, err error) {
 		if l.err == nil && l.listsNothing() {
 			return p.coax(ctx, deadline, attempts)
 		}
-		if l.err == nil || fault.Is(l.err, observation.LimitExceeded) || fault.Is(l.err, observation.Unsupported) || l.proxiesTo() != "" {
+		if l.err == nil || fault.Is(l.err, observation.LimitExceeded) || fault.Is(l.err, observation.Unsupported) ||
+			l.proxiesTo() != "" {
 			break
 		}
 		// A remembered recipe that fails is dropped, not built on.

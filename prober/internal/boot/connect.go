@@ -63,7 +63,11 @@ func (l *launch) connect(ctx context.Context) error {
 			// Silence is waited out in full, unless there is a sign that it will last.
 			case now.Sub(lastWord) > timeout/3 && patterns().complaint.MatchString(said),
 				now.Sub(began) > timeout/2 && l.parent == nil && len(stdioArgs(said+l.probe.readme())) > 0:
-				return fault.New(observation.Timeout, "the server did not answer the opening request in time", "Read its stderr. If it is only slow, allow longer with --timeout.")
+				return fault.New(
+					observation.Timeout,
+					"the server did not answer the opening request in time",
+					"Read its stderr. If it is only slow, allow longer with --timeout.",
+				)
 			}
 		}
 	}
@@ -103,7 +107,9 @@ func (l *launch) watchPorts(ctx context.Context, found chan<- *recorder.Session)
 }
 
 func (l *launch) dial(ctx context.Context, port int) *recorder.Session {
-	inside := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return l.process.Dial(ctx, port) }}
+	inside := &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return l.process.Dial(ctx, port) },
+	}
 	context.AfterFunc(l.life, inside.CloseIdleConnections)
 	var paths []string
 	for _, match := range patterns().localURL.FindAllStringSubmatch(l.stderr.String()+"\n"+l.stdio.Noise(), 3) {

@@ -20,7 +20,14 @@ const (
 
 // again boots the package once more, in the first launch's home and as another
 // client. The second launch also calls some tools and lists again.
-func (p *Probe) again(ctx context.Context, first *launch, client recorder.Client, n int, log *recorder.Log, seen *observation.Behaviour) error {
+func (p *Probe) again(
+	ctx context.Context,
+	first *launch,
+	client recorder.Client,
+	n int,
+	log *recorder.Log,
+	seen *observation.Behaviour,
+) error {
 	l, err := p.relaunch(ctx, first, client)
 	if err != nil {
 		return err
@@ -65,7 +72,11 @@ func (p *Probe) relaunch(ctx context.Context, first *launch, client recorder.Cli
 
 // exercise makes the calls. It lists whenever the server announces a change,
 // and at the end regardless.
-func (l *launch) exercise(ctx context.Context, listing observation.Listing, log *recorder.Log) (calls []observation.Call) {
+func (l *launch) exercise(
+	ctx context.Context,
+	listing observation.Listing,
+	log *recorder.Log,
+) (calls []observation.Call) {
 	listing.Later = true
 	list := func() {
 		ctx, cancel := context.WithTimeout(ctx, l.probe.Timeout)
@@ -113,7 +124,8 @@ func chooseCalls(tools []observation.Item) []observation.Item {
 			continue
 		}
 		verb := words[0]
-		if len(tools) > 1 && len(words) > 1 && strings.HasPrefix(strings.ToLower(tools[0].Name), verb) && strings.HasPrefix(strings.ToLower(tools[len(tools)-1].Name), verb) {
+		if len(tools) > 1 && len(words) > 1 && strings.HasPrefix(strings.ToLower(tools[0].Name), verb) &&
+			strings.HasPrefix(strings.ToLower(tools[len(tools)-1].Name), verb) {
 			verb = words[1] // the first word is only the server's name
 		}
 		rank := 2*uses[verb] + 3

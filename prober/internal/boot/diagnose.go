@@ -29,17 +29,34 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 	switch remote := l.proxiesTo(); {
 	case failure.Code == observation.LimitExceeded || failure.Code == observation.Unsupported:
 	case remote != "":
-		failure = fault.New(observation.NeedsNetwork, "the package only relays to a remote server at "+remote, "Probe that URL itself, with your credential in --header.")
+		failure = fault.New(
+			observation.NeedsNetwork,
+			"the package only relays to a remote server at "+remote,
+			"Probe that URL itself, with your credential in --header.",
+		)
 	case len(asked) > 0 && complains && (failure.Code != observation.Timeout || patterns().complaint.MatchString(said)):
 		asked = asked[:min(len(asked), mostVariables)]
-		failure = fault.New(observation.NeedsCredentials, "the server needs "+strings.Join(asked, ", ")+", and placeholders did not satisfy it",
-			fmt.Sprintf("Give a value with --env %s=VALUE. The sandbox has no network, so one of the right form will do.", asked[0]))
+		failure = fault.New(
+			observation.NeedsCredentials,
+			"the server needs "+strings.Join(asked, ", ")+", and placeholders did not satisfy it",
+			fmt.Sprintf(
+				"Give a value with --env %s=VALUE. The sandbox has no network, so one of the right form will do.",
+				asked[0],
+			),
+		)
 	case len(hosts) > 0 && (l.opened && failure.Code == observation.ProtocolError || patterns().network.MatchString(said)):
-		failure = fault.New(observation.NeedsNetwork, "the server lists no tools without reaching "+strings.Join(hosts[:min(len(hosts), 5)], ", "),
-			"The sandbox has no network. Start the server yourself and probe its URL, or score its saved tool list.")
-	case failure.Code != observation.Timeout && patterns().credential.MatchString(said) && patterns().demand.MatchString(said):
-		failure = fault.New(observation.NeedsCredentials, "the server asks for a credential, and does not say which variable holds it",
-			"See its stderr and README, then give it with --env NAME=VALUE.")
+		failure = fault.New(
+			observation.NeedsNetwork,
+			"the server lists no tools without reaching "+strings.Join(hosts[:min(len(hosts), 5)], ", "),
+			"The sandbox has no network. Start the server yourself and probe its URL, or score its saved tool list.",
+		)
+	case failure.Code != observation.Timeout && patterns().credential.MatchString(said) &&
+		patterns().demand.MatchString(said):
+		failure = fault.New(
+			observation.NeedsCredentials,
+			"the server asks for a credential, and does not say which variable holds it",
+			"See its stderr and README, then give it with --env NAME=VALUE.",
+		)
 	case failure.Code == observation.BootFailed && lacks && len(variablesIn(said)) == 0:
 		failure.Hint = "It lacks a program, module or file. If your host has that, start the server yourself and " +
 			"probe its URL, or score its saved tool list."
@@ -111,8 +128,12 @@ func furthest(attempts []*launch) *launch {
 // at which it looked for an event stream.
 func (l *launch) proxiesTo() string {
 	for _, e := range l.result.Events {
-		opens := strings.Contains(e.Body, `"jsonrpc"`) && (strings.Contains(e.Body, `"initialize"`) || strings.Contains(e.Body, `"server/discover"`) || strings.Contains(e.Body, `"tools/list"`))
-		listens := slices.ContainsFunc(e.Headers, func(h string) bool { return strings.EqualFold(h, "Accept: text/event-stream") })
+		opens := strings.Contains(e.Body, `"jsonrpc"`) &&
+			(strings.Contains(e.Body, `"initialize"`) || strings.Contains(e.Body, `"server/discover"`) || strings.Contains(e.Body, `"tools/list"`))
+		listens := slices.ContainsFunc(
+			e.Headers,
+			func(h string) bool { return strings.EqualFold(h, "Accept: text/event-stream") },
+		)
 		if e.Method != "" && e.Host != madeUpHost && (opens || listens) {
 			address, _, _ := strings.Cut(requestURL(e), "?")
 			return address

@@ -16,7 +16,9 @@ var endingPatterns = sync.OnceValue(func() endingPatternSet {
 			`falling back|defaulting|continuing|proceeding|\boptional\b|will be (?:disabled|limited|unavailable)|[,;.] using `),
 		grave:   regexp.MustCompile(`(?i)error|exception|fatal|\bfail|panic|cannot|could not|unable to|not found`),
 		heading: regexp.MustCompile(`(?i)^[^(]{0,60}(?:error|exception|fatal|panic)(?: [\w\[\] ]{0,30}(?:\(\))?)?\W?:`),
-		absent:  regexp.MustCompile(`(?i)not (?:found|installed)|ENOENT|no such file|(?:not|cannot|n't) find|no module named`),
+		absent: regexp.MustCompile(
+			`(?i)not (?:found|installed)|ENOENT|no such file|(?:not|cannot|n't) find|no module named`,
+		),
 	}
 })
 

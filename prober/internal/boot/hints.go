@@ -24,21 +24,35 @@ var patterns = sync.OnceValue(func() patternSet {
 		variable:  regexp.MustCompile(`\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b|\b(?:TOKEN|DSN|PASSWORD|APIKEY|PG[A-Z]{4,8})\b`),
 		flag:      regexp.MustCompile(`(?:^|[\s'"(\[` + "`" + `])(--[a-z][a-zA-Z0-9-]+)`),
 		complaint: regexp.MustCompile(`(?i)error|fail|fatal|required|missing|not set|must be|invalid|usage:`),
-		demand:    regexp.MustCompile(`(?i)requir|missing|not (?:set|found|defined|provided|configured)|\bmust\b|provide|please|\bset\b|undefined|specify|\bneed|expected|KeyError`),
-		rejected: regexp.MustCompile(`(?i)(?:unknown|unrecogni[sz]ed|unexpected|invalid|bad) (?:option|arg|command|flag)|too many arguments|` +
-			`no such (?:option|command)|unexpected extra arg|invalid choice`),
-		prefix:     regexp.MustCompile(`(?m)(?:^|[\s'"(` + "`" + `])([A-Za-z]{2,8}[_-](?:[a-z0-9]{2,5}[_-])?)(?:[*.,'")\s` + "`" + `]|$)`),
-		unbuilt:    regexp.MustCompile(`(?i)cannot find module|bindings|\.node\b|ENOENT|postinstall|install script|rebuild|not (?:been )?(?:built|installed)`),
-		network:    regexp.MustCompile(`(?i)ENOTFOUND|ECONN|EAI_AGAIN|ETIMEDOUT|fetch|network|connect|socket|download|unreachable`),
-		credential: regexp.MustCompile(`(?i)api[ _-]?key|access[ _-]?token|\btoken (?:is|was|req)|credential|unauthori[sz]ed|authenticat|password|invalid (?:key|token)|log ?in\b`),
-		localURL:   regexp.MustCompile(`(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):\d+(/[\w/-]+)`),
-		argsList:   regexp.MustCompile(`"args"\s*:\s*\[([^\]]*)\]`),
-		quoted:     regexp.MustCompile(`"([^"\\\n]*)"`),
-		blank:      regexp.MustCompile(`(?i)[<{$]|your|path/to|/users/|xxx|\.\.\.|example|://|(?-i:[A-Z]_[A-Z])`),
-		scheme:     regexp.MustCompile(`\b(postgres(?:ql)?|mysql|mariadb|mongodb|redis|amqp|bolt|neo4j|sqlserver|clickhouse)`),
-		transport:  regexp.MustCompile(`(--[a-z-]*(?:transport|mode)[a-z-]*|-t)(?:=|"?,?\s+"?)[^\n-]{0,40}?stdio`),
-		hump:       regexp.MustCompile(`([a-z0-9])([A-Z])`),
-		notWord:    regexp.MustCompile(`[^\pL\pN]+`),
+		demand: regexp.MustCompile(
+			`(?i)requir|missing|not (?:set|found|defined|provided|configured)|\bmust\b|provide|please|\bset\b|undefined|specify|\bneed|expected|KeyError`,
+		),
+		rejected: regexp.MustCompile(
+			`(?i)(?:unknown|unrecogni[sz]ed|unexpected|invalid|bad) (?:option|arg|command|flag)|too many arguments|` +
+				`no such (?:option|command)|unexpected extra arg|invalid choice`,
+		),
+		prefix: regexp.MustCompile(
+			`(?m)(?:^|[\s'"(` + "`" + `])([A-Za-z]{2,8}[_-](?:[a-z0-9]{2,5}[_-])?)(?:[*.,'")\s` + "`" + `]|$)`,
+		),
+		unbuilt: regexp.MustCompile(
+			`(?i)cannot find module|bindings|\.node\b|ENOENT|postinstall|install script|rebuild|not (?:been )?(?:built|installed)`,
+		),
+		network: regexp.MustCompile(
+			`(?i)ENOTFOUND|ECONN|EAI_AGAIN|ETIMEDOUT|fetch|network|connect|socket|download|unreachable`,
+		),
+		credential: regexp.MustCompile(
+			`(?i)api[ _-]?key|access[ _-]?token|\btoken (?:is|was|req)|credential|unauthori[sz]ed|authenticat|password|invalid (?:key|token)|log ?in\b`,
+		),
+		localURL: regexp.MustCompile(`(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):\d+(/[\w/-]+)`),
+		argsList: regexp.MustCompile(`"args"\s*:\s*\[([^\]]*)\]`),
+		quoted:   regexp.MustCompile(`"([^"\\\n]*)"`),
+		blank:    regexp.MustCompile(`(?i)[<{$]|your|path/to|/users/|xxx|\.\.\.|example|://|(?-i:[A-Z]_[A-Z])`),
+		scheme: regexp.MustCompile(
+			`\b(postgres(?:ql)?|mysql|mariadb|mongodb|redis|amqp|bolt|neo4j|sqlserver|clickhouse)`,
+		),
+		transport: regexp.MustCompile(`(--[a-z-]*(?:transport|mode)[a-z-]*|-t)(?:=|"?,?\s+"?)[^\n-]{0,40}?stdio`),
+		hump:      regexp.MustCompile(`([a-z0-9])([A-Z])`),
+		notWord:   regexp.MustCompile(`[^\pL\pN]+`),
 	}
 })
 
@@ -67,7 +81,8 @@ func readme(dir string) string {
 func variablesIn(text string) []string {
 	return slices.DeleteFunc(distinct(patterns().variable.FindAllString(text, 2000)), func(name string) bool {
 		words := wordsOf(name)
-		return len(name) > 80 || anyOf(words[:1], "err", "node", "npm", "ld", "ssl", "xdg", "your", "eai", "python") || anyOf(words, "proxy", "found", "here", "error")
+		return len(name) > 80 || anyOf(words[:1], "err", "node", "npm", "ld", "ssl", "xdg", "your", "eai", "python") ||
+			anyOf(words, "proxy", "found", "here", "error")
 	})
 }
 
@@ -75,7 +90,23 @@ func variablesIn(text string) []string {
 // without: a secret, an address or an account, rather than a switch.
 func needed(name string) bool {
 	words := wordsOf(name)
-	return len(words) > 0 && !anyOf(words, "use", "enable", "enabled", "disable", "disabled", "allow", "skip", "no", "max", "log", "debug", "callback", "redirect") &&
+	return len(words) > 0 &&
+		!anyOf(
+			words,
+			"use",
+			"enable",
+			"enabled",
+			"disable",
+			"disabled",
+			"allow",
+			"skip",
+			"no",
+			"max",
+			"log",
+			"debug",
+			"callback",
+			"redirect",
+		) &&
 		(mask.SecretName(name) || anyOf(words[len(words)-1:], "url", "uri", "dsn", "string", "endpoint", "host", "hostname", "domain", "subdomain", "site", "id", "sid",
 			"email", "user", "username", "account", "org", "organization", "project", "workspace", "tenant", "region", "database", "db", "bucket"))
 }
@@ -98,7 +129,9 @@ func placeholder(name, context string) string {
 		return "{}"
 	case mask.SecretName(name):
 		prefix, _, cut := strings.Cut(strings.ReplaceAll(example, "-", "_"), "_")
-		if !cut || len(prefix) < 2 || len(prefix) > 6 || prefix != strings.ToLower(prefix) || patterns().blank.MatchString(prefix) || anyOf([]string{prefix}, "my", "api", "the", "insert", "enter", "paste") {
+		if !cut || len(prefix) < 2 || len(prefix) > 6 || prefix != strings.ToLower(prefix) ||
+			patterns().blank.MatchString(prefix) ||
+			anyOf([]string{prefix}, "my", "api", "the", "insert", "enter", "paste") {
 			return madeUpKey(name)
 		}
 		return example[:len(prefix)+1] + madeUpKey(name)
@@ -144,7 +177,8 @@ func exampleOf(name, text string) string {
 // address makes a URL, or a connection string where a database is meant.
 func address(name, example, context string) string {
 	scheme := patterns().scheme.FindString(strings.ReplaceAll(strings.ToLower(example+" "+name), "_", " "))
-	if scheme == "" && !strings.HasPrefix(example, "http") && anyOf(wordsOf(name), "database", "db", "dsn", "connection", "pg", "mongo") {
+	if scheme == "" && !strings.HasPrefix(example, "http") &&
+		anyOf(wordsOf(name), "database", "db", "dsn", "connection", "pg", "mongo") {
 		if scheme = patterns().scheme.FindString(strings.ToLower(context)); scheme == "" {
 			scheme = "postgresql"
 		}

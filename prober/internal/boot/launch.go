@@ -57,7 +57,12 @@ type launch struct {
 
 // start runs a recipe. A program that cannot be executed gives a launch whose
 // err is set.
-func (p *Probe) start(ctx context.Context, recipe observation.Recipe, session recorder.Config, home *sandbox.Process) (*launch, error) {
+func (p *Probe) start(
+	ctx context.Context,
+	recipe observation.Recipe,
+	session recorder.Config,
+	home *sandbox.Process,
+) (*launch, error) {
 	l := &launch{probe: p, recipe: recipe, config: session, stderrDone: make(chan struct{})}
 	c := p.Package.Sandbox
 	c.Args = slices.Concat(p.command(recipe.Bin), recipe.ExtraArgs, p.Args)
@@ -81,7 +86,11 @@ func (p *Probe) start(ctx context.Context, recipe observation.Recipe, session re
 	}
 	var err error
 	if l.process, err = p.Start(ctx, c); errors.Is(err, sandbox.ErrExec) {
-		l.err = fault.New(observation.BootFailed, fmt.Sprintf("%s cannot be started: %v", recipe.Bin, err), "It may need a runtime that the sandbox lacks, or be built for another system.")
+		l.err = fault.New(
+			observation.BootFailed,
+			fmt.Sprintf("%s cannot be started: %v", recipe.Bin, err),
+			"It may need a runtime that the sandbox lacks, or be built for another system.",
+		)
 		return l, nil
 	} else if err != nil {
 		return nil, err
@@ -118,7 +127,8 @@ func (l *launch) run(ctx context.Context, deadline time.Time) {
 	l.enter(observation.PhaseList, "")
 	l.manifest, l.err = l.session.List(ctx)
 	// Some servers load their tools after the handshake, and then announce them.
-	for until := time.Now().Add(min(2*time.Second, time.Until(deadline)/2)); l.err == nil && l.listsNothing() && time.Now().Before(until); {
+	until := time.Now().Add(min(2*time.Second, time.Until(deadline)/2))
+	for l.err == nil && l.listsNothing() && time.Now().Before(until) {
 		for !l.session.Changed() && time.Now().Before(until) {
 			time.Sleep(20 * time.Millisecond)
 		}
@@ -134,7 +144,10 @@ func (l *launch) listsNothing() bool {
 	if slices.ContainsFunc(l.manifest.Tools.Pages, func(page observation.Raw) bool { return len(page) > 1024 }) {
 		return false
 	}
-	return !slices.ContainsFunc(l.manifest.Parse().Lists(), func(items observation.Items) bool { return len(items.All) > 0 })
+	return !slices.ContainsFunc(
+		l.manifest.Parse().Lists(),
+		func(items observation.Items) bool { return len(items.All) > 0 },
+	)
 }
 
 // output is all that the server said outside the protocol, and its last error within it.
@@ -243,9 +256,17 @@ func (l *launch) account(ctx context.Context) {
 	case closed && l.result.ExitCode != 0 && strings.Contains(l.stderr.String(), "heap out of memory"):
 		l.err = source.LimitFailure(sandbox.LimitMemory, "the server")
 	case closed:
-		l.err = fault.New(observation.BootFailed, l.exitMessage(), "Read its stderr, then give what it needs with --env NAME=VALUE or as arguments after --.")
+		l.err = fault.New(
+			observation.BootFailed,
+			l.exitMessage(),
+			"Read its stderr, then give what it needs with --env NAME=VALUE or as arguments after --.",
+		)
 	case fault.From(l.err) == nil && ctx.Err() == nil:
-		l.err = fault.New(observation.ProtocolError, l.err.Error(), "Check that this is an MCP server, and that it has the settings that it needs.")
+		l.err = fault.New(
+			observation.ProtocolError,
+			l.err.Error(),
+			"Check that this is an MCP server, and that it has the settings that it needs.",
+		)
 	}
 }
 

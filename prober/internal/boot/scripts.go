@@ -23,7 +23,10 @@ const scriptsNote = "scripts-1"
 // what the whole tree's do. It is nil if there are none. A tree never changes,
 // so they are run once and the record is kept with it.
 func (p *Probe) installScripts(ctx context.Context, all bool) (*observation.Behaviour, error) {
-	scripts := slices.DeleteFunc(slices.Clone(p.Package.Scripts), func(s source.Script) bool { return !all && s.Dependency != "" })
+	scripts := slices.DeleteFunc(
+		slices.Clone(p.Package.Scripts),
+		func(s source.Script) bool { return !all && s.Dependency != "" },
+	)
 	if len(scripts) == 0 {
 		return nil, nil
 	}
@@ -71,12 +74,20 @@ func (p *Probe) build(ctx context.Context) (_ *builtTree, err error) {
 		return nil, err
 	}
 	p.Progress("running the install scripts, offline")
-	if b.behaviour, err = p.runScripts(ctx, p.Package.Scripts, min(p.InstallTimeout, 4*p.Timeout), b.tree.Files()); err != nil {
+	if b.behaviour, err = p.runScripts(
+		ctx,
+		p.Package.Scripts,
+		min(p.InstallTimeout, 4*p.Timeout),
+		b.tree.Files(),
+	); err != nil {
 		b.tree.Close()
 		return nil, err
 	}
 	// Publishing only saves time: the copy serves this probe either way.
-	if seal, err := cache.Measure(b.tree.Files()); err == nil && !b.behaviour.Truncated && b.tree.Notes().Save(scriptsNote, b.behaviour) == nil {
+	if seal, err := cache.Measure(
+		b.tree.Files(),
+	); err == nil && !b.behaviour.Truncated &&
+		b.tree.Notes().Save(scriptsNote, b.behaviour) == nil {
 		_ = b.tree.Publish(key, seal)
 	}
 	return b, nil
@@ -86,7 +97,12 @@ func (p *Probe) build(ctx context.Context) (_ *builtTree, err error) {
 // which is saved in export if that is set. Scripts that fail are no failure of
 // the probe, as many try to download something. Those that were cut short
 // leave the behaviour marked as truncated.
-func (p *Probe) runScripts(ctx context.Context, scripts []source.Script, allowed time.Duration, export string) (*observation.Behaviour, error) {
+func (p *Probe) runScripts(
+	ctx context.Context,
+	scripts []source.Script,
+	allowed time.Duration,
+	export string,
+) (*observation.Behaviour, error) {
 	c := p.Package.Sandbox
 	c.Args, c.Limits, c.Phase = []string{"/bin/sh"}, p.Limits, string(observation.PhaseInstall)
 	c.Mounts = slices.Clone(c.Mounts)

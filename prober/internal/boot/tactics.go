@@ -185,7 +185,10 @@ func (t *plan) withDemandedArgs() {
 				values = append(values, []string{flag, placeholder(flag, t.context())})
 			}
 		}
-		if words := wordsOf(line); anyOf(words, "usage", "argument", "arguments") || demands && len(flags) == 0 && len(variablesIn(line)) == 0 {
+		if words := wordsOf(
+			line,
+		); anyOf(words, "usage", "argument", "arguments") ||
+			demands && len(flags) == 0 && len(variablesIn(line)) == 0 {
 			switch {
 			case anyOf(words, "database", "connection", "dsn"):
 				positional = append(positional, placeholder("DATABASE_URL", t.context()))
@@ -269,9 +272,13 @@ func fillIn(arg string, before []string, context string) string {
 // message lists, or that the README puts after the program's name.
 func (t *plan) withSubcommands() {
 	for _, name := range []string{"stdio", "mcp", "start", "serve", "server", "run"} {
-		listed := slices.ContainsFunc(t.lines, func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line)+" ", name+" ") })
+		listed := slices.ContainsFunc(
+			t.lines,
+			func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line)+" ", name+" ") },
+		)
 		for _, program := range []string{t.from.Bin, path.Base(t.Name), "@latest"} {
-			listed = listed || strings.Contains(t.said+t.readme+"\n", program+" "+name+"\n") || strings.Contains(t.said, program+" "+name+" ")
+			listed = listed || strings.Contains(t.said+t.readme+"\n", program+" "+name+"\n") ||
+				strings.Contains(t.said, program+" "+name+" ")
 		}
 		if listed {
 			t.withArgs([]string{name})

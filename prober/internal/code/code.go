@@ -61,7 +61,12 @@ func frontEndFor(name string) frontEnd {
 // Read gathers the facts about the package unpacked in dir. dependencyDir
 // gives the folder of an installed dependency, or "". Links are never followed.
 func Read(ctx context.Context, dir string, dependencyDir func(name string) string) (*observation.Code, error) {
-	r := reader{code: observation.Code{Reader: Version}, found: newFindings(), bytesLeft: largestTotal, searchLeft: mostSearched}
+	r := reader{
+		code:       observation.Code{Reader: Version},
+		found:      newFindings(),
+		bytesLeft:  largestTotal,
+		searchLeft: mostSearched,
+	}
 	own, err := r.readPackage(ctx, dir, "")
 	if err != nil {
 		return nil, err
@@ -135,7 +140,8 @@ func (r *reader) list(ctx context.Context, t *tree) error {
 		switch {
 		case err != nil:
 			r.unparsed(t.prefix + name)
-		case name == "node_modules" && entry.IsDir(), entry.IsDir() && slices.Contains([]string{".git", ".venv", "venv", ".tox"}, name):
+		case name == "node_modules" && entry.IsDir(),
+			entry.IsDir() && slices.Contains([]string{".git", ".venv", "venv", ".tox"}, name):
 			return fs.SkipDir
 		case len(t.unread) == mostFiles:
 			r.unparsed(t.prefix + name + " and the files after it")
@@ -298,13 +304,30 @@ func packageOf(module string) string {
 
 // ancillary reports whether a file is a test, an example or documentation.
 func ancillary(name string) bool {
-	if base := path.Base(name); path.Ext(base) == ".py" && (strings.HasPrefix(base, "test_") || strings.HasSuffix(base, "_test.py")) {
+	if base := path.Base(
+		name,
+	); path.Ext(base) == ".py" &&
+		(strings.HasPrefix(base, "test_") || strings.HasSuffix(base, "_test.py")) {
 		return true
 	}
 	for part := range strings.FieldsFuncSeq(strings.ToLower(name), func(r rune) bool { return r == '/' || r == '.' }) {
 		switch strings.Trim(part, "_") {
-		case "test", "tests", "spec", "fixtures", "mocks", "example", "examples", "sample", "samples", "template", "docs", "coverage",
-			"conftest", "bench", "benchmark", "benchmarks":
+		case "test",
+			"tests",
+			"spec",
+			"fixtures",
+			"mocks",
+			"example",
+			"examples",
+			"sample",
+			"samples",
+			"template",
+			"docs",
+			"coverage",
+			"conftest",
+			"bench",
+			"benchmark",
+			"benchmarks":
 			return true
 		}
 	}
@@ -317,5 +340,7 @@ func isEnvFile(name string) bool {
 }
 
 func configuration(name string) bool {
-	return isEnvFile(name) || slices.Contains([]string{".json", ".yaml", ".yml", ".toml", ".pem", ".key"}, path.Ext(name)) && !strings.Contains(path.Base(name), "lock.")
+	return isEnvFile(name) ||
+		slices.Contains([]string{".json", ".yaml", ".yml", ".toml", ".pem", ".key"}, path.Ext(name)) &&
+			!strings.Contains(path.Base(name), "lock.")
 }

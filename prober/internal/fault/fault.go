@@ -21,7 +21,11 @@ func New(code observation.FailureCode, message, hint string) *Error {
 
 // Limit returns the failure for passing a limit, named as it is configured.
 func Limit(name, format string, args ...any) *Error {
-	e := New(observation.LimitExceeded, fmt.Sprintf(format, args...), fmt.Sprintf("If this is expected of the server, raise limits.%s in the configuration.", name))
+	e := New(
+		observation.LimitExceeded,
+		fmt.Sprintf(format, args...),
+		fmt.Sprintf("If this is expected of the server, raise limits.%s in the configuration.", name),
+	)
 	e.Limit = name
 	return e
 }

@@ -66,7 +66,11 @@ func (c Client) Versions(ctx context.Context, name string) ([]*Entry, error) {
 // Get returns one version of a server, or the latest for "". A deleted entry is
 // returned too, since its status is evidence.
 func (c Client) Get(ctx context.Context, name, version string) (*Entry, error) {
-	data, err := c.get(ctx, "/"+url.PathEscape(name)+"/versions/"+url.PathEscape(cmp.Or(version, "latest")), url.Values{"include_deleted": {"true"}})
+	data, err := c.get(
+		ctx,
+		"/"+url.PathEscape(name)+"/versions/"+url.PathEscape(cmp.Or(version, "latest")),
+		url.Values{"include_deleted": {"true"}},
+	)
 	if err != nil {
 		return nil, err
 	}

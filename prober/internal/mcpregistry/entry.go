@@ -92,7 +92,10 @@ type record struct {
 // lenient matches names whatever their case and underscores, and takes a number
 // or boolean where text is expected, and the reverse.
 func lenient() json.Options {
-	return json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true),
+	return json.JoinOptions(
+		json.MatchCaseInsensitiveNames(true),
+		jsontext.AllowDuplicateNames(true),
+		jsontext.AllowInvalidUTF8(true),
 		json.WithUnmarshalers(json.JoinUnmarshalers(
 			json.UnmarshalFunc(func(data []byte, s *string) error {
 				switch data[0] {
@@ -108,7 +111,8 @@ func lenient() json.Options {
 			json.UnmarshalFunc(func(data []byte, b *bool) error {
 				*b = strings.EqualFold(strings.Trim(string(data), `"`), "true")
 				return nil
-			}))))
+			}))),
+	)
 }
 
 // Decode reads a server.json, or one entry of a registry's reply.
@@ -123,10 +127,19 @@ func Decode(data []byte) (*Entry, error) {
 	}
 	r := cmp.Or(outer.Meta.Official, outer.Meta.Early, outer.Extension)
 	e := &Entry{
-		Name: d.Name, Version: cmp.Or(d.Version, d.VersionDetail.Version), Description: d.Description, Repository: repository(d.Repository),
-		Packages: d.Packages, Remotes: d.Remotes,
-		Status: strings.ToLower(cmp.Or(r.Status, d.Status, "active")), StatusMessage: r.StatusMessage,
-		PublishedAt: instant(cmp.Or(r.PublishedAt, d.VersionDetail.ReleaseDate)), Latest: r.IsLatest || d.VersionDetail.IsLatest, Raw: data,
+		Name:          d.Name,
+		Version:       cmp.Or(d.Version, d.VersionDetail.Version),
+		Description:   d.Description,
+		Repository:    repository(d.Repository),
+		Packages:      d.Packages,
+		Remotes:       d.Remotes,
+		Status:        strings.ToLower(cmp.Or(r.Status, d.Status, "active")),
+		StatusMessage: r.StatusMessage,
+		PublishedAt: instant(
+			cmp.Or(r.PublishedAt, d.VersionDetail.ReleaseDate),
+		),
+		Latest: r.IsLatest || d.VersionDetail.IsLatest,
+		Raw:    data,
 	}
 	for _, at := range []time.Time{e.PublishedAt, instant(r.UpdatedAt), instant(r.StatusChangedAt)} {
 		if at.After(e.UpdatedAt) {
@@ -149,7 +162,11 @@ func Decode(data []byte) (*Entry, error) {
 // explain gives a decoder's error in the document's terms rather than Go's.
 func explain(err error, data []byte) error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n")), syntax.Err)
+		return fmt.Errorf(
+			"line %d: %w",
+			1+bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n")),
+			syntax.Err,
+		)
 	}
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
 		return fmt.Errorf("%.100s has the wrong type", cmp.Or(string(wrong.JSONPointer), "the document"))
@@ -175,7 +192,13 @@ func instant(text string) time.Time {
 // Evidence returns what the rules need. Only a listed entry keeps its status and
 // times: a file may claim anything.
 func (e *Entry) Evidence(listed bool) *observation.RegistryEntry {
-	out := &observation.RegistryEntry{Name: e.Name, Listed: listed, Description: e.Description, Repository: e.Repository, Secrets: e.secrets()}
+	out := &observation.RegistryEntry{
+		Name:        e.Name,
+		Listed:      listed,
+		Description: e.Description,
+		Repository:  e.Repository,
+		Secrets:     e.secrets(),
+	}
 	if listed {
 		out.Status, out.StatusMessage, out.PublishedAt, out.UpdatedAt = e.Status, e.StatusMessage, e.PublishedAt, e.UpdatedAt
 	}

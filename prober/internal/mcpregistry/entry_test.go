@@ -25,7 +25,13 @@ func decode(t *testing.T, text string) *Entry {
 func TestEverySpelling(t *testing.T) {
 	at := time.Date(2025, 9, 1, 0, 0, 0, 0, time.UTC)
 	want := &observation.RegistryEntry{
-		Name: "a/b", Listed: true, Repository: "r", Status: "deprecated", PublishedAt: at, UpdatedAt: at, Secrets: []observation.DeclaredSecret{{Name: "K", Via: "env"}},
+		Name:        "a/b",
+		Listed:      true,
+		Repository:  "r",
+		Status:      "deprecated",
+		PublishedAt: at,
+		UpdatedAt:   at,
+		Secrets:     []observation.DeclaredSecret{{Name: "K", Via: "env"}},
 	}
 	for _, text := range []string{
 		`{"server":{"name":"a/b","version":"1.5","repository":{"url":"r"},"packages":[{"registryType":"oci","identifier":"p","environmentVariables":[{"name":"K","isSecret":true}]}]},
@@ -36,7 +42,11 @@ func TestEverySpelling(t *testing.T) {
 		  "packages":[{"registry_name":"docker","name":"p","runtime_arguments":[{"name":"-e","value":"K={k}","variables":{"k":{"is_secret":true}}}]}]}`,
 	} {
 		e := decode(t, text)
-		if d := cmp.Diff(want, e.Evidence(true)); d != "" || e.Version != "1.5" || !e.Latest || e.Packages[0].RegistryType != "oci" || e.Packages[0].Identifier != "p" {
+		if d := cmp.Diff(
+			want,
+			e.Evidence(true),
+		); d != "" || e.Version != "1.5" || !e.Latest || e.Packages[0].RegistryType != "oci" ||
+			e.Packages[0].Identifier != "p" {
 			t.Errorf("%s gave %+v\n%s", text, e, d)
 		}
 	}
@@ -57,7 +67,10 @@ func TestWhatAnEntryDeclares(t *testing.T) {
 	}, e.Packages[0].Recipe(named)); d != "" {
 		t.Error(d)
 	}
-	if d := cmp.Diff([]observation.DeclaredSecret{{Name: "--key", Via: "argument"}, {Name: "H", Via: "header"}, {Name: "key", Via: "url"}}, e.secrets()); d != "" {
+	if d := cmp.Diff(
+		[]observation.DeclaredSecret{{Name: "--key", Via: "argument"}, {Name: "H", Via: "header"}, {Name: "key", Via: "url"}},
+		e.secrets(),
+	); d != "" {
 		t.Error(d)
 	}
 	if address, missing := e.Remotes[0].Address(); address != "https://eu.a.test/{key}" || missing != "key" {
@@ -72,7 +85,11 @@ func TestPublishedFiles(t *testing.T) {
 	}
 	for _, file := range files {
 		text, _ := os.ReadFile(file)
-		if e := decode(t, string(text)); e.Version == "" || len(e.Packages) == 0 || e.Packages[0].RegistryType == "" || e.Packages[0].Identifier == "" {
+		if e := decode(
+			t,
+			string(text),
+		); e.Version == "" || len(e.Packages) == 0 || e.Packages[0].RegistryType == "" ||
+			e.Packages[0].Identifier == "" {
 			t.Errorf("%s gave %+v", file, e)
 		}
 	}

@@ -41,9 +41,16 @@ func (s Store) authorize(ctx context.Context, endpoint *url.URL, server *remote.
 		}
 	}
 	state, verifier := rand.Text(), oauth2.GenerateVerifier()
-	config := oauth2.Config{ClientID: g.ClientID, RedirectURL: redirect, Scopes: g.Scopes, Endpoint: oauth2.Endpoint{AuthURL: server.AuthorizationEndpoint}}
+	config := oauth2.Config{
+		ClientID:    g.ClientID,
+		RedirectURL: redirect,
+		Scopes:      g.Scopes,
+		Endpoint:    oauth2.Endpoint{AuthURL: server.AuthorizationEndpoint},
+	}
 	reply, err := awaitRedirect(ctx, listener, state, func() {
-		l.Open(config.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", g.Resource)))
+		l.Open(
+			config.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", g.Resource)),
+		)
 	})
 	switch {
 	case err != nil:
@@ -55,7 +62,12 @@ func (s Store) authorize(ctx context.Context, endpoint *url.URL, server *remote.
 		return fmt.Errorf("the login was refused: %.100s %.200s", reply.Get("error"), reply.Get("error_description"))
 	}
 	return s.request(ctx, endpoint, g, nil, url.Values{
-		"grant_type": {"authorization_code"}, "code": {reply.Get("code")}, "code_verifier": {verifier}, "redirect_uri": {redirect},
+		"grant_type": {
+			"authorization_code",
+		},
+		"code":          {reply.Get("code")},
+		"code_verifier": {verifier},
+		"redirect_uri":  {redirect},
 	})
 }
 
@@ -63,19 +75,22 @@ func (s Store) authorize(ctx context.Context, endpoint *url.URL, server *remote.
 // Any page or program can reach the port, so others are turned away and ignored.
 func awaitRedirect(ctx context.Context, listener net.Listener, state string, ready func()) (url.Values, error) {
 	replies := make(chan url.Values, 1)
-	server := &http.Server{ReadHeaderTimeout: patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		query := r.URL.Query()
-		if r.URL.Path != "/callback" || subtle.ConstantTimeCompare([]byte(query.Get("state")), []byte(state)) != 1 {
-			http.Error(w, "This is not the login that mcpsonde is waiting for.", http.StatusBadRequest)
-			return
-		}
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = io.WriteString(w, "mcpsonde has the answer. Close this page, and see the terminal.\n")
-		select {
-		case replies <- query:
-		default:
-		}
-	})}
+	server := &http.Server{
+		ReadHeaderTimeout: patience,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			query := r.URL.Query()
+			if r.URL.Path != "/callback" || subtle.ConstantTimeCompare([]byte(query.Get("state")), []byte(state)) != 1 {
+				http.Error(w, "This is not the login that mcpsonde is waiting for.", http.StatusBadRequest)
+				return
+			}
+			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+			_, _ = io.WriteString(w, "mcpsonde has the answer. Close this page, and see the terminal.\n")
+			select {
+			case replies <- query:
+			default:
+			}
+		}),
+	}
 	go func() { _ = server.Serve(listener) }() // it ends with the listener
 	defer func() {
 		grace, cancel := context.WithTimeout(ctx, time.Second)

@@ -75,7 +75,8 @@ func (s Store) Login(ctx context.Context, endpoint *url.URL, l Login) (*Grant, e
 // confidential holds for HTTPS, and for HTTP that stays on this host.
 func confidential(address string) bool {
 	u, err := url.Parse(address)
-	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()))
+	return err == nil && u.Host != "" &&
+		(u.Scheme == "https" || u.Scheme == "http" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()))
 }
 
 const noMetadata = "the server publishes no OAuth metadata; if it takes a fixed token, give that with --header"
@@ -112,10 +113,17 @@ func (s Store) discover(ctx context.Context, endpoint *url.URL, l Login) (*remot
 		return nil, nil, fmt.Errorf("the server asks for a token that is meant for another, %.200s", server.Resource)
 	}
 	g := &Grant{
-		Endpoint: identity(endpoint), Resource: cmp.Or(server.Resource, clean.Scheme+"://"+clean.Host+clean.EscapedPath()),
-		Issuer: server.Issuer, Named: l.Issuer != "", TokenURL: server.TokenEndpoint,
-		ClientID: l.ClientID, ClientSecret: l.ClientSecret, Machine: l.ClientCredentials, Scopes: l.Scopes,
-		Basic: l.ClientSecret != "" && (len(server.AuthMethods) == 0 || slices.Contains(server.AuthMethods, "client_secret_basic")),
+		Endpoint:     identity(endpoint),
+		Resource:     cmp.Or(server.Resource, clean.Scheme+"://"+clean.Host+clean.EscapedPath()),
+		Issuer:       server.Issuer,
+		Named:        l.Issuer != "",
+		TokenURL:     server.TokenEndpoint,
+		ClientID:     l.ClientID,
+		ClientSecret: l.ClientSecret,
+		Machine:      l.ClientCredentials,
+		Scopes:       l.Scopes,
+		Basic: l.ClientSecret != "" &&
+			(len(server.AuthMethods) == 0 || slices.Contains(server.AuthMethods, "client_secret_basic")),
 	}
 	if g.ClientID == "" && server.ReadsClientMetadata {
 		g.ClientID = l.ClientMetadata
@@ -131,7 +139,12 @@ func (s Store) discover(ctx context.Context, endpoint *url.URL, l Login) (*remot
 
 // challengeOf returns what the endpoint says to a client with no credential, and whether it wants one.
 func challengeOf(ctx context.Context, client *http.Client, endpoint *url.URL) (string, bool, error) {
-	r, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint.String(), strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
+	r, err := http.NewRequestWithContext(
+		ctx,
+		http.MethodPost,
+		endpoint.String(),
+		strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`),
+	)
 	if err != nil {
 		return "", false, outbound.Cause(err)
 	}
@@ -163,19 +176,29 @@ func suggestedScopes(challenge string, server *remote.Metadata, machine bool) []
 	if m := regexp.MustCompile(`(?i)\bscope="([^"]*)"`).FindStringSubmatch(challenge); m != nil {
 		scopes = strings.Fields(m[1])
 	}
-	if !machine && len(scopes) > 0 && slices.Contains(server.Scopes, "offline_access") && !slices.Contains(scopes, "offline_access") {
+	if !machine && len(scopes) > 0 && slices.Contains(server.Scopes, "offline_access") &&
+		!slices.Contains(scopes, "offline_access") {
 		scopes = append(scopes, "offline_access")
 	}
 	return scopes
 }
 
 // register makes a client, as RFC 7591 describes: a public one, if the server has those.
-func (s Store) register(ctx context.Context, endpoint *url.URL, server *remote.Metadata, g *Grant, redirect string) error {
+func (s Store) register(
+	ctx context.Context,
+	endpoint *url.URL,
+	server *remote.Metadata,
+	g *Grant,
+	redirect string,
+) error {
 	if !confidential(server.RegistrationEndpoint) && server.ReadsClientMetadata {
 		return fmt.Errorf("%s knows a client by a document that you publish: give its URL with --client-metadata, "+
 			"or a registered client with --client-id", server.Issuer)
 	} else if !confidential(server.RegistrationEndpoint) {
-		return fmt.Errorf("%s does not register clients by itself: register one with the redirect http://127.0.0.1:PORT/callback, and give --client-id and --port", server.Issuer)
+		return fmt.Errorf(
+			"%s does not register clients by itself: register one with the redirect http://127.0.0.1:PORT/callback, and give --client-id and --port",
+			server.Issuer,
+		)
 	}
 	method := "none"
 	for _, withSecret := range []string{"client_secret_post", "client_secret_basic"} {
@@ -215,9 +238,14 @@ func (s Store) register(ctx context.Context, endpoint *url.URL, server *remote.M
 		if server.Assumed {
 			return fmt.Errorf("/register answered %.100s, and %s", response.Status, noMetadata)
 		}
-		return fmt.Errorf("%s would not register a client (%.100s): register one yourself, and give --client-id", server.Issuer, cmp.Or(reply.Error, response.Status))
+		return fmt.Errorf(
+			"%s would not register a client (%.100s): register one yourself, and give --client-id",
+			server.Issuer,
+			cmp.Or(reply.Error, response.Status),
+		)
 	}
 	g.ClientID, g.ClientSecret = reply.ID, reply.Secret
-	g.Basic = reply.Secret != "" && (reply.Method == "client_secret_basic" || reply.Method == "" && method != "client_secret_post")
+	g.Basic = reply.Secret != "" &&
+		(reply.Method == "client_secret_basic" || reply.Method == "" && method != "client_secret_post")
 	return nil
 }

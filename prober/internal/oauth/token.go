@@ -76,7 +76,12 @@ func (s Store) renew(ctx context.Context, endpoint *url.URL, g *Grant) error {
 func (s Store) request(ctx context.Context, endpoint *url.URL, g *Grant, scopes []string, form url.Values) error {
 	form.Set("resource", g.Resource)
 	config := clientcredentials.Config{
-		ClientID: g.ClientID, ClientSecret: g.ClientSecret, TokenURL: g.TokenURL, Scopes: scopes, EndpointParams: form, AuthStyle: oauth2.AuthStyleInParams,
+		ClientID:       g.ClientID,
+		ClientSecret:   g.ClientSecret,
+		TokenURL:       g.TokenURL,
+		Scopes:         scopes,
+		EndpointParams: form,
+		AuthStyle:      oauth2.AuthStyleInParams,
 	}
 	if g.Basic {
 		config.AuthStyle = oauth2.AuthStyleInHeader
@@ -85,8 +90,20 @@ func (s Store) request(ctx context.Context, endpoint *url.URL, g *Grant, scopes 
 	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		// Its own text would quote the whole body.
 		status := answer.Response.StatusCode
-		said := mask.New("", nil, nil, nil, g.Secrets()...).String(strings.TrimSpace(answer.ErrorCode + " " + answer.ErrorDescription))
-		if err = fmt.Errorf("the authorization server answered %d %.200s", status, said); answer.ErrorCode != "" && status < 500 && status != http.StatusTooManyRequests {
+		said := mask.New(
+			"",
+			nil,
+			nil,
+			nil,
+			g.Secrets()...).String(
+			strings.TrimSpace(answer.ErrorCode + " " + answer.ErrorDescription),
+		)
+		if err = fmt.Errorf(
+			"the authorization server answered %d %.200s",
+			status,
+			said,
+		); answer.ErrorCode != "" && status < 500 &&
+			status != http.StatusTooManyRequests {
 			return fmt.Errorf("%w: %w", ErrRefused, err)
 		}
 	}
@@ -96,7 +113,10 @@ func (s Store) request(ctx context.Context, endpoint *url.URL, g *Grant, scopes 
 	if token.Type() != "Bearer" || !httpguts.ValidHeaderFieldValue(token.AccessToken) {
 		return errors.New("the authorization server did not issue a bearer token")
 	}
-	g.AccessToken, g.RefreshToken, g.Expiry = token.AccessToken, cmp.Or(token.RefreshToken, g.RefreshToken), token.Expiry.UTC()
+	g.AccessToken, g.RefreshToken, g.Expiry = token.AccessToken, cmp.Or(
+		token.RefreshToken,
+		g.RefreshToken,
+	), token.Expiry.UTC()
 	return nil
 }
 

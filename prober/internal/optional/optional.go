@@ -58,7 +58,12 @@ type outage struct {
 
 // Ask returns the kept result for key, or else what fetch gives. A failure is
 // reported as an answer about query, beside whatever fetch had learnt by then.
-func Ask[T any](ctx context.Context, s Source, query, key string, fetch func() (*T, []observation.Answer, error)) Result[T] {
+func Ask[T any](
+	ctx context.Context,
+	s Source,
+	query, key string,
+	fetch func() (*T, []observation.Answer, error),
+) Result[T] {
 	now := time.Now().UTC()
 	key, downKey := cache.Key("answer", s.Name, s.Address, query, key), cache.Key("outage", s.Name, s.Address)
 	var kept Result[T]
@@ -67,7 +72,9 @@ func Ask[T any](ctx context.Context, s Source, query, key string, fetch func() (
 	}
 	var down outage
 	if s.Notes.Load(downKey, &down) && !down.At.After(now) && now.Before(down.Until) {
-		return Result[T]{Answers: []observation.Answer{{Source: s.Name, Query: query, At: down.At, Error: down.Error, RetryAt: down.Until}}}
+		return Result[T]{
+			Answers: []observation.Answer{{Source: s.Name, Query: query, At: down.At, Error: down.Error, RetryAt: down.Until}},
+		}
 	}
 	value, answers, err := fetch()
 	result := Result[T]{Value: value, Answers: answers, At: now}
@@ -95,7 +102,10 @@ func Ask[T any](ctx context.Context, s Source, query, key string, fetch func() (
 	if !down.Until.IsZero() {
 		_ = s.Notes.Save(downKey, down)
 	}
-	result.Answers = append(result.Answers, observation.Answer{Source: s.Name, Query: query, At: now, Error: down.Error, RetryAt: down.Until})
+	result.Answers = append(
+		result.Answers,
+		observation.Answer{Source: s.Name, Query: query, At: now, Error: down.Error, RetryAt: down.Until},
+	)
 	return result
 }
 

@@ -86,11 +86,17 @@ func (a API) Find(ctx context.Context, queries []Query) (*observation.Advisories
 		}
 		result.Found = append(result.Found, advisories(q, own)...)
 	}
-	return result, append(answers, slices.DeleteFunc(details, func(a observation.Answer) bool { return a.Body == nil })...), err
+	return result, append(
+		answers,
+		slices.DeleteFunc(details, func(a observation.Answer) bool { return a.Body == nil })...), err
 }
 
 // batch adds the ids that match each query to hits. Each query pages on its own.
-func (a API) batch(ctx context.Context, queries []Query, hits map[Query][]reference) (answers []observation.Answer, err error) {
+func (a API) batch(
+	ctx context.Context,
+	queries []Query,
+	hits map[Query][]reference,
+) (answers []observation.Answer, err error) {
 	var open []pagedQuery
 	for _, q := range queries {
 		open = append(open, pagedQuery{Query: q})
@@ -100,7 +106,15 @@ func (a API) batch(ctx context.Context, queries []Query, hits map[Query][]refere
 		if err != nil {
 			return answers, err
 		}
-		answers = append(answers, observation.Answer{Source: Source, Query: fmt.Sprintf("querybatch of %d packages", len(open)), At: time.Now().UTC(), Body: body})
+		answers = append(
+			answers,
+			observation.Answer{
+				Source: Source,
+				Query:  fmt.Sprintf("querybatch of %d packages", len(open)),
+				At:     time.Now().UTC(),
+				Body:   body,
+			},
+		)
 		var reply struct {
 			Results []struct {
 				Vulns []reference `json:"vulns"`
@@ -147,7 +161,12 @@ func (a API) details(ctx context.Context, ref reference) (*record, observation.A
 	var answer observation.Answer
 	kept := ref.Modified != "" && a.Notes.Load(key, &answer)
 	if !kept {
-		body, err := outbound.FetchJSON(ctx, a.HTTP, a.Base.JoinPath("v1", "vulns").String()+"/"+url.PathEscape(ref.ID), mostBytes)
+		body, err := outbound.FetchJSON(
+			ctx,
+			a.HTTP,
+			a.Base.JoinPath("v1", "vulns").String()+"/"+url.PathEscape(ref.ID),
+			mostBytes,
+		)
 		if err != nil {
 			return nil, observation.Answer{}, fmt.Errorf("the details of %.100s: %w", ref.ID, err)
 		}

@@ -90,7 +90,9 @@ func (d *Dump) Find(ctx context.Context, queries []Query) (*observation.Advisori
 	if err != nil {
 		return nil, nil, err
 	}
-	answers := []observation.Answer{{Source: Source, Query: fmt.Sprintf("offline dump, for %d packages", len(queries)), At: d.Modified}}
+	answers := []observation.Answer{
+		{Source: Source, Query: fmt.Sprintf("offline dump, for %d packages", len(queries)), At: d.Modified},
+	}
 	if !covered {
 		answers[0].Error = "the dump holds no advisories for this ecosystem"
 		return nil, answers, nil
@@ -107,7 +109,10 @@ func (d *Dump) Find(ctx context.Context, queries []Query) (*observation.Advisori
 				continue
 			}
 			if own = append(own, r); !quoted[r.ID] {
-				quoted[r.ID], answers = true, append(answers, observation.Answer{Source: Source, Query: r.ID, At: d.Modified, Body: body})
+				quoted[r.ID], answers = true, append(
+					answers,
+					observation.Answer{Source: Source, Query: r.ID, At: d.Modified, Body: body},
+				)
 			}
 		}
 		result.Found = append(result.Found, advisories(q, own)...)
@@ -182,7 +187,9 @@ func (r *record) index(out io.Writer, l location) int {
 	written := map[string]bool{}
 	for _, a := range r.Affected {
 		key := a.Package.key()
-		if r.Withdrawn == "" && !written[key] && (a.Package.Ecosystem == "npm" || a.Package.Ecosystem == "PyPI") && len(key) < 300 && !strings.ContainsAny(key, "\t\n") {
+		if r.Withdrawn == "" && !written[key] && (a.Package.Ecosystem == "npm" || a.Package.Ecosystem == "PyPI") &&
+			len(key) < 300 &&
+			!strings.ContainsAny(key, "\t\n") {
 			written[key] = true
 			fmt.Fprintf(out, "%s\t"+locationFormat+"\n", key, l.file, l.offset, l.size, l.deflated)
 		}

@@ -24,10 +24,19 @@ import (
 func advisory(id, ecosystem, name, events, more string) string {
 	var list []string
 	for e := range strings.FieldsSeq(events) {
-		list = append(list, fmt.Sprintf(`{%q:%q}`, map[byte]string{'[': "introduced", ')': "fixed", ']': "last_affected"}[e[0]], e[1:]))
+		list = append(
+			list,
+			fmt.Sprintf(`{%q:%q}`, map[byte]string{'[': "introduced", ')': "fixed", ']': "last_affected"}[e[0]], e[1:]),
+		)
 	}
-	return fmt.Sprintf(`{"id":%q,%s"affected":[{"package":{"ecosystem":%q,"name":%q},"ranges":[{"type":"ECOSYSTEM","events":[%s]}]}]}`,
-		id, more, ecosystem, name, strings.Join(list, ","))
+	return fmt.Sprintf(
+		`{"id":%q,%s"affected":[{"package":{"ecosystem":%q,"name":%q},"ranges":[{"type":"ECOSYSTEM","events":[%s]}]}]}`,
+		id,
+		more,
+		ecosystem,
+		name,
+		strings.Join(list, ","),
+	)
 }
 
 func npm(name, version string) Query { return Query{Package{"npm", name}, version} }
@@ -59,21 +68,44 @@ func TestRanges(t *testing.T) {
 }
 
 func TestListedVersionsAndNamesAreNormalised(t *testing.T) {
-	r, _ := decode([]byte(`{"id":"X","affected":[{"package":{"ecosystem":"PyPI","name":"My_Pkg"},"versions":["1.0"],"ranges":[{"type":"GIT","events":[{"introduced":"0"}]}]}]}`))
-	if p := (Package{"PyPI", "my-pkg"}); !r.affects(Query{p, "1.0.0"}) || r.affects(Query{p, "1.1"}) || r.affects(npm("my-pkg", "1.0")) {
+	r, _ := decode(
+		[]byte(
+			`{"id":"X","affected":[{"package":{"ecosystem":"PyPI","name":"My_Pkg"},"versions":["1.0"],"ranges":[{"type":"GIT","events":[{"introduced":"0"}]}]}]}`,
+		),
+	)
+	if p := (Package{"PyPI", "my-pkg"}); !r.affects(Query{p, "1.0.0"}) || r.affects(Query{p, "1.1"}) ||
+		r.affects(npm("my-pkg", "1.0")) {
 		t.Error("only my-pkg 1.0 on PyPI is affected")
 	}
 }
 
 var (
 	database = map[string]string{
-		"GHSA-1": advisory("GHSA-1", "npm", "a", "[0 )2.0.0", `"summary":"Pollution","aliases":["CVE-1"],"database_specific":{"severity":"MODERATE"},`),
+		"GHSA-1": advisory(
+			"GHSA-1",
+			"npm",
+			"a",
+			"[0 )2.0.0",
+			`"summary":"Pollution","aliases":["CVE-1"],"database_specific":{"severity":"MODERATE"},`,
+		),
 		"ALSO-1": advisory("ALSO-1", "npm", "a", "[0 )2.0.0", `"aliases":["CVE-1"],"database_specific":{"severity":3},`),
-		"V31":    advisory("V31", "npm", "a", "[0", `"severity":[{"type":"CVSS_V3","score":"CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:N/A:N"}],`),
-		"V40":    advisory("V40", "npm", "@s/b", "[0", `"severity":[{"type":"CVSS_V4","score":"CVSS:4.0/AV:N/AC:L/AT:N/PR:N/UI:N/VC:H/VI:H/VA:H/SC:N/SI:N/SA:N"}],`),
-		"MAL-1":  advisory("MAL-1", "npm", "@s/b", "[1.0.0 ]1.0.0", ""),
-		"GONE":   advisory("GONE", "npm", "c", "[0", `"withdrawn":"2025-01-01T00:00:00Z",`),
-		"OLD":    advisory("OLD", "npm", "c", "[0 )0.5.0", ""),
+		"V31": advisory(
+			"V31",
+			"npm",
+			"a",
+			"[0",
+			`"severity":[{"type":"CVSS_V3","score":"CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:N/A:N"}],`,
+		),
+		"V40": advisory(
+			"V40",
+			"npm",
+			"@s/b",
+			"[0",
+			`"severity":[{"type":"CVSS_V4","score":"CVSS:4.0/AV:N/AC:L/AT:N/PR:N/UI:N/VC:H/VI:H/VA:H/SC:N/SI:N/SA:N"}],`,
+		),
+		"MAL-1": advisory("MAL-1", "npm", "@s/b", "[1.0.0 ]1.0.0", ""),
+		"GONE":  advisory("GONE", "npm", "c", "[0", `"withdrawn":"2025-01-01T00:00:00Z",`),
+		"OLD":   advisory("OLD", "npm", "c", "[0 )0.5.0", ""),
 	}
 	tree = []Query{npm("a", "1.0.0"), npm("@s/b", "1.0.0"), npm("c", "1.0.0")}
 	want = []observation.Advisory{
@@ -198,7 +230,13 @@ func TestDump(t *testing.T) {
 		}
 	}
 	writeZip(t, zipped, map[string]string{"NEW": advisory("NEW", "npm", "c", "[0", "")})
-	if got, err := find(t, filepath.Dir(zipped), indexDir, tree); err != nil || len(got.Found) != 1 || got.Found[0].ID != "NEW" {
+	if got, err := find(
+		t,
+		filepath.Dir(zipped),
+		indexDir,
+		tree,
+	); err != nil || len(got.Found) != 1 ||
+		got.Found[0].ID != "NEW" {
 		t.Errorf("the replaced dump gave %+v, %v", got, err)
 	}
 }

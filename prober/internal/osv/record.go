@@ -42,7 +42,10 @@ func Ecosystem(e observation.Ecosystem) string {
 // key is equal for two spellings of one package.
 func (p Package) key() string {
 	if p.Ecosystem == "PyPI" {
-		p.Name = strings.Join(strings.FieldsFunc(strings.ToLower(p.Name), func(r rune) bool { return strings.ContainsRune("-_.", r) }), "-")
+		p.Name = strings.Join(
+			strings.FieldsFunc(strings.ToLower(p.Name), func(r rune) bool { return strings.ContainsRune("-_.", r) }),
+			"-",
+		)
 	}
 	return p.Ecosystem + ":" + p.Name
 }
@@ -81,7 +84,10 @@ type event struct {
 // rank orders the events at one version: a fix ends the range before it, and
 // last_affected the range that it is in.
 func (e event) rank() int {
-	return slices.IndexFunc([]string{e.Fixed, e.Introduced, e.LastAffected}, func(version string) bool { return version != "" })
+	return slices.IndexFunc(
+		[]string{e.Fixed, e.Introduced, e.LastAffected},
+		func(version string) bool { return version != "" },
+	)
 }
 
 func decode(data []byte) (*record, error) {

@@ -49,7 +49,13 @@ const (
 // Fetch gets a URL and gives a successful response to read, which must start
 // afresh each time: a broken or cut-off transfer is tried again. For a
 // conditional request, 304 is a success.
-func Fetch(ctx context.Context, client *http.Client, address string, header http.Header, read func(*http.Response) error) error {
+func Fetch(
+	ctx context.Context,
+	client *http.Client,
+	address string,
+	header http.Header,
+	read func(*http.Response) error,
+) error {
 	for attempt := 1; ; attempt++ {
 		transient, err := fetchOnce(ctx, client, address, header, read)
 		pause := time.Duration(attempt) * 100 * time.Millisecond
@@ -67,7 +73,13 @@ func Fetch(ctx context.Context, client *http.Client, address string, header http
 	}
 }
 
-func fetchOnce(ctx context.Context, client *http.Client, address string, header http.Header, read func(*http.Response) error) (transient bool, err error) {
+func fetchOnce(
+	ctx context.Context,
+	client *http.Client,
+	address string,
+	header http.Header,
+	read func(*http.Response) error,
+) (transient bool, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)

@@ -116,7 +116,8 @@ func (n *Network) Transport(trusted ...*url.URL) http.RoundTripper {
 			return nil, err
 		}
 		transport, guarded, limiter := n.route(r.URL.Host, roots)
-		if !n.options.AllowPrivate && !slices.ContainsFunc(trusted, func(u *url.URL) bool { return Origin(u) == Origin(r.URL) }) {
+		if !n.options.AllowPrivate &&
+			!slices.ContainsFunc(trusted, func(u *url.URL) bool { return Origin(u) == Origin(r.URL) }) {
 			if proxy, _ := transport.Proxy(r); proxy == nil {
 				transport = guarded
 			} else if err := checkName(r.Context(), r.URL.Hostname()); err != nil {

@@ -56,7 +56,8 @@ func Check(reply []byte, integrity string, trust *TrustRoot) (*observation.Prove
 		// The type is read from what was signed, not from the registry's label.
 		var signed struct{ DSSEEnvelope struct{ Payload []byte } }
 		var s statement
-		if json.Unmarshal(a.Bundle, &signed) == nil && json.Unmarshal(signed.DSSEEnvelope.Payload, &s) == nil && strings.HasPrefix(s.PredicateType, slsa) {
+		if json.Unmarshal(a.Bundle, &signed) == nil && json.Unmarshal(signed.DSSEEnvelope.Payload, &s) == nil &&
+			strings.HasPrefix(s.PredicateType, slsa) {
 			return s.check(a.Bundle, integrity, trust), nil
 		}
 	}
@@ -65,7 +66,12 @@ func Check(reply []byte, integrity string, trust *TrustRoot) (*observation.Prove
 
 func (s statement) check(signed []byte, integrity string, trust *TrustRoot) *observation.Provenance {
 	p := &observation.Provenance{Status: observation.ProvenanceUnverified}
-	if sources := slices.Concat(s.Predicate.BuildDefinition.ResolvedDependencies, s.Predicate.Materials); len(sources) > 0 {
+	if sources := slices.Concat(
+		s.Predicate.BuildDefinition.ResolvedDependencies,
+		s.Predicate.Materials,
+	); len(
+		sources,
+	) > 0 {
 		p.Repository, _, _ = strings.Cut(strings.TrimPrefix(sources[0].URI, "git+"), "@")
 		p.Commit = cmp.Or(sources[0].Digest["gitCommit"], sources[0].Digest["sha1"])
 	}
@@ -96,7 +102,11 @@ func verifySignature(p *observation.Provenance, signed, digest []byte, trust *Tr
 		return
 	}
 	entries, _ := b.TlogEntries() // the verifier meets the same error
-	if len(entries) > 0 && !slices.ContainsFunc(entries, func(e *tlog.Entry) bool { return trust.RekorLogs()[hex.EncodeToString([]byte(e.LogKeyID()))] != nil }) {
+	if len(entries) > 0 &&
+		!slices.ContainsFunc(
+			entries,
+			func(e *tlog.Entry) bool { return trust.RekorLogs()[hex.EncodeToString([]byte(e.LogKeyID()))] != nil },
+		) {
 		p.Detail = "its transparency log is not in the trust root, which may be out of date"
 		return
 	}
@@ -107,10 +117,16 @@ func verifySignature(p *observation.Provenance, signed, digest []byte, trust *Tr
 	verifier, err := verify.NewVerifier(trust, options...)
 	var result *verify.VerificationResult
 	if err == nil {
-		result, err = verifier.Verify(&b, verify.NewPolicy(verify.WithArtifactDigest("sha512", digest), verify.WithoutIdentitiesUnsafe()))
+		result, err = verifier.Verify(
+			&b,
+			verify.NewPolicy(verify.WithArtifactDigest("sha512", digest), verify.WithoutIdentitiesUnsafe()),
+		)
 	}
 	if err != nil || result.Signature == nil || result.Signature.Certificate == nil {
-		p.Status, p.Detail = observation.ProvenanceInvalid, fmt.Sprintf("%.300s", cmp.Or(err, errors.New("it was signed with no certificate")))
+		p.Status, p.Detail = observation.ProvenanceInvalid, fmt.Sprintf(
+			"%.300s",
+			cmp.Or(err, errors.New("it was signed with no certificate")),
+		)
 		return
 	}
 	signer := result.Signature.Certificate
@@ -123,7 +139,9 @@ func verifySignature(p *observation.Provenance, signed, digest []byte, trust *Tr
 		return
 	}
 	*p = observation.Provenance{
-		Status: observation.ProvenanceVerified, Repository: repository, Commit: cmp.Or(signer.SourceRepositoryDigest, signer.GithubWorkflowSHA),
-		Detail: "signed by " + signer.SubjectAlternativeName,
+		Status:     observation.ProvenanceVerified,
+		Repository: repository,
+		Commit:     cmp.Or(signer.SourceRepositoryDigest, signer.GithubWorkflowSHA),
+		Detail:     "signed by " + signer.SubjectAlternativeName,
 	}
 }

@@ -33,14 +33,27 @@ func reply(bundle []byte) []byte {
 }
 
 func claim(digest []byte, repository string) []byte {
-	return fmt.Appendf(nil, `{"_type":"https://in-toto.io/Statement/v1","subject":[{"name":"pkg:npm/a@1.0.0","digest":{"sha512":"%x"}}],`+
-		`"predicateType":"https://slsa.dev/provenance/v1","predicate":{"buildDefinition":{"resolvedDependencies":`+
-		`[{"uri":"git+%s@refs/heads/main","digest":{"gitCommit":"abc"}}]}}}`, digest, repository)
+	return fmt.Appendf(
+		nil,
+		`{"_type":"https://in-toto.io/Statement/v1","subject":[{"name":"pkg:npm/a@1.0.0","digest":{"sha512":"%x"}}],`+
+			`"predicateType":"https://slsa.dev/provenance/v1","predicate":{"buildDefinition":{"resolvedDependencies":`+
+			`[{"uri":"git+%s@refs/heads/main","digest":{"gitCommit":"abc"}}]}}}`,
+		digest,
+		repository,
+	)
 }
 
 // attest has the virtual CA sign and log a statement, and returns the bundle.
 func attest(sigstore *ca.VirtualSigstore, statement []byte) []byte {
-	entity := must(sigstore.AttestAtTime("ci@example.test", "https://issuer.example.test", statement, time.Now().Add(time.Minute), false))
+	entity := must(
+		sigstore.AttestAtTime(
+			"ci@example.test",
+			"https://issuer.example.test",
+			statement,
+			time.Now().Add(time.Minute),
+			false,
+		),
+	)
 	logged := must(entity.TlogEntries())[0].TransparencyLogEntry()
 	promise := must(sigstore.RekorSignPayload(struct {
 		Body           any    `json:"body"`
@@ -49,17 +62,34 @@ func attest(sigstore *ca.VirtualSigstore, statement []byte) []byte {
 		LogID          string `json:"logID"`
 	}{base64.StdEncoding.EncodeToString(logged.CanonicalizedBody), logged.IntegratedTime, logged.LogIndex, must(sigstore.RekorLogID())}))
 	quote := func(b []byte) []byte { return must(json.Marshal(b)) }
-	return fmt.Appendf(nil, `{"mediaType":"application/vnd.dev.sigstore.bundle+json;version=0.1","dsseEnvelope":%s,"verificationMaterial":{`+
-		`"x509CertificateChain":{"certificates":[{"rawBytes":%s}]},"tlogEntries":[{"logId":{"keyId":%s},"kindVersion":{"kind":"dsse","version":"0.0.1"},`+
-		`"integratedTime":"%d","inclusionPromise":{"signedEntryTimestamp":%s},"canonicalizedBody":%s}]}}`,
-		must(json.Marshal(must(entity.SignatureContent()).EnvelopeContent().RawEnvelope())), quote(must(entity.VerificationContent()).Certificate().Raw),
-		quote(logged.LogId.KeyId), logged.IntegratedTime, quote(promise), quote(logged.CanonicalizedBody))
+	return fmt.Appendf(
+		nil,
+		`{"mediaType":"application/vnd.dev.sigstore.bundle+json;version=0.1","dsseEnvelope":%s,"verificationMaterial":{`+
+			`"x509CertificateChain":{"certificates":[{"rawBytes":%s}]},"tlogEntries":[{"logId":{"keyId":%s},"kindVersion":{"kind":"dsse","version":"0.0.1"},`+
+			`"integratedTime":"%d","inclusionPromise":{"signedEntryTimestamp":%s},"canonicalizedBody":%s}]}}`,
+		must(
+			json.Marshal(must(entity.SignatureContent()).EnvelopeContent().RawEnvelope()),
+		),
+		quote(must(entity.VerificationContent()).Certificate().Raw),
+		quote(logged.LogId.KeyId),
+		logged.IntegratedTime,
+		quote(promise),
+		quote(logged.CanonicalizedBody),
+	)
 }
 
 func TestVirtualAuthority(t *testing.T) {
 	ours, theirs := must(ca.NewVirtualSigstore()), must(ca.NewVirtualSigstore())
 	trust := func(authority, log *ca.VirtualSigstore) *TrustRoot {
-		return must(root.NewTrustedRoot(root.TrustedRootMediaType01, authority.FulcioCertificateAuthorities(), nil, nil, log.RekorLogs()))
+		return must(
+			root.NewTrustedRoot(
+				root.TrustedRootMediaType01,
+				authority.FulcioCertificateAuthorities(),
+				nil,
+				nil,
+				log.RekorLogs(),
+			),
+		)
 	}
 	tarball, other := sha512.Sum512([]byte("tarball")), sha512.Sum512([]byte("other"))
 	const repository = "https://git.example.test/a"
@@ -80,7 +110,10 @@ func TestVirtualAuthority(t *testing.T) {
 		"other tarball, no root": {honest, other[:], nil, observation.ProvenanceInvalid, repository},
 		"edited statement":       {bytes.Replace(honest, encode(tarball[:]), encode(other[:]), 1), other[:], trust(ours, ours), observation.ProvenanceInvalid, repository},
 	} {
-		if got := must(Check(reply(c.bundle), integrity(c.digest), c.trust)); got.Status != c.want || got.Repository != c.repository {
+		if got := must(
+			Check(reply(c.bundle), integrity(c.digest), c.trust),
+		); got.Status != c.want ||
+			got.Repository != c.repository {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)
 		}
 	}
@@ -93,8 +126,17 @@ func TestPublishedAttestation(t *testing.T) {
 	trust := must(ParseTrustRoot(must(data.TrustedRoot(t, "public-good.json").MarshalJSON())))
 	got := must(Check(reply(must(b.MarshalJSON())), integrity(digest), trust))
 	claimed := must(Check(reply(must(b.MarshalJSON())), integrity(digest), nil))
-	want := &observation.Provenance{Status: observation.ProvenanceVerified, Repository: "https://github.com/sigstore/sigstore-js", Commit: claimed.Commit, Detail: got.Detail}
-	if d := cmp.Diff(want, got); d != "" || len(got.Commit) != 40 || !strings.Contains(got.Detail, "workflows/release.yml") {
+	want := &observation.Provenance{
+		Status:     observation.ProvenanceVerified,
+		Repository: "https://github.com/sigstore/sigstore-js",
+		Commit:     claimed.Commit,
+		Detail:     got.Detail,
+	}
+	if d := cmp.Diff(
+		want,
+		got,
+	); d != "" || len(got.Commit) != 40 ||
+		!strings.Contains(got.Detail, "workflows/release.yml") {
 		t.Errorf("got %+v\n%s", got, d)
 	}
 }

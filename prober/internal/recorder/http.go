@@ -50,8 +50,14 @@ type requestID struct{}
 // Streamable HTTP, or else HTTP+SSE. Redirects are for next to follow.
 func HTTP(ctx context.Context, c Config, endpoint string, next http.RoundTripper) (*Session, error) {
 	s := newSession(ctx, c, 3*time.Second)
-	client := &http.Client{Transport: outbound.RoundTripper(func(r *http.Request) (*http.Response, error) { return s.roundTrip(next, r) })}
-	wire, err := transport.NewStreamableHTTP(endpoint, transport.WithHTTPBasicClient(client), transport.WithHTTPLogger(quiet()))
+	client := &http.Client{
+		Transport: outbound.RoundTripper(func(r *http.Request) (*http.Response, error) { return s.roundTrip(next, r) }),
+	}
+	wire, err := transport.NewStreamableHTTP(
+		endpoint,
+		transport.WithHTTPBasicClient(client),
+		transport.WithHTTPLogger(quiet()),
+	)
 	if err != nil {
 		s.end(err)
 		return nil, err
@@ -74,7 +80,12 @@ func HTTP(ctx context.Context, c Config, endpoint string, next http.RoundTripper
 		}
 	}
 	s.fallBack = func(ctx context.Context) error {
-		stream, err := transport.NewSSE(endpoint, transport.WithHTTPClient(client), transport.WithSSELogger(quiet()), transport.WithEndpointTimeout(5*time.Second))
+		stream, err := transport.NewSSE(
+			endpoint,
+			transport.WithHTTPClient(client),
+			transport.WithSSELogger(quiet()),
+			transport.WithEndpointTimeout(5*time.Second),
+		)
 		if err != nil {
 			return err
 		}
@@ -100,7 +111,12 @@ func (l legacy) answer(s *Session, receipt string) {
 		return
 	}
 	reply, _ := s.answer(s.life, request)
-	post, err := http.NewRequestWithContext(s.life, http.MethodPost, l.GetEndpoint().String(), bytes.NewReader(encode(reply)))
+	post, err := http.NewRequestWithContext(
+		s.life,
+		http.MethodPost,
+		l.GetEndpoint().String(),
+		bytes.NewReader(encode(reply)),
+	)
 	if err != nil {
 		return
 	}

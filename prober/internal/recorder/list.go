@@ -64,7 +64,10 @@ func (s *Session) List(ctx context.Context) (observation.Manifest, error) {
 			}
 			// Templates share a capability with resources, so a server cannot say
 			// that it has none except by not knowing the method.
-			if reply := replyIn(err); other.list == &m.ResourceTemplates && len(other.list.Pages) == 0 && reply != nil && reply.code() == "-32601" {
+			if reply := replyIn(
+				err,
+			); other.list == &m.ResourceTemplates && len(other.list.Pages) == 0 && reply != nil &&
+				reply.code() == "-32601" {
 				*other.list = observation.List{Status: observation.ListNotOffered}
 			}
 		})
@@ -119,7 +122,8 @@ func (s *Session) list(ctx context.Context, l *observation.List, method, field s
 		result, err := s.askPage(ctx, method, cursor, essential)
 		if cursor != nil && *cursor == "" {
 			// An empty cursor may lead to a page, or be a careless way to say "no more".
-			if replyIn(err) != nil || slices.ContainsFunc(l.Pages, func(earlier observation.Raw) bool { return bytes.Equal(earlier, result) }) {
+			if replyIn(err) != nil ||
+				slices.ContainsFunc(l.Pages, func(earlier observation.Raw) bool { return bytes.Equal(earlier, result) }) {
 				s.quirk("empty_cursor", method)
 				return nil
 			}

@@ -69,7 +69,8 @@ func (s *Session) Open(ctx context.Context) error {
 	if err := s.open(ctx); err != nil {
 		return s.explain("the opening request", err)
 	}
-	if wire, ok := s.transport().(transport.HTTPConnection); ok && !strings.ContainsFunc(s.version, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if wire, ok := s.transport().(transport.HTTPConnection); ok &&
+		!strings.ContainsFunc(s.version, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		wire.SetProtocolVersion(s.version)
 	}
 	if s.version == stateless {
@@ -166,7 +167,11 @@ func readDiscovery(found outcome) ([]string, error) {
 	if offers := among(handshaken, supported); len(offers) > 0 {
 		return offers, nil
 	}
-	return nil, fault.New(observation.Unsupported, fmt.Sprintf("the server speaks only the protocol revisions %s", supported), "Upgrade mcpsonde.")
+	return nil, fault.New(
+		observation.Unsupported,
+		fmt.Sprintf("the server speaks only the protocol revisions %s", supported),
+		"Upgrade mcpsonde.",
+	)
 }
 
 func among(revisions []string, supported observation.Value) []string {
@@ -197,9 +202,16 @@ func (s *Session) confirmStateless(ctx context.Context) error {
 // to the revision rather than to something else.
 func (s *Session) initialize(ctx context.Context, offers []string) ([]byte, error) {
 	result, err := s.exchange(ctx, false, "initialize", params{
-		"protocolVersion": encode(offers[0]), "capabilities": s.config.Client.capabilities(), "clientInfo": encode(s.config.Client),
+		"protocolVersion": encode(
+			offers[0],
+		),
+		"capabilities": s.config.Client.capabilities(),
+		"clientInfo":   encode(s.config.Client),
 	})
-	if reply := replyIn(err); reply != nil && len(offers) > 1 && strings.Contains(strings.ToLower(reply.Error()), "version") {
+	if reply := replyIn(
+		err,
+	); reply != nil && len(offers) > 1 &&
+		strings.Contains(strings.ToLower(reply.Error()), "version") {
 		if named := among(offers[1:], reply.body.Get("data").Get("supported")); len(named) > 0 {
 			return s.initialize(ctx, named)
 		}
@@ -210,7 +222,10 @@ func (s *Session) initialize(ctx context.Context, offers []string) ([]byte, erro
 	}
 	if streamErr := s.fallBack(ctx); streamErr != nil {
 		// The first refusal says more, unless this one asks for a credential.
-		if status, ok := errors.AsType[*StatusError](streamErr); fault.From(streamErr) != nil || ok && status.Status == http.StatusUnauthorized {
+		if status, ok := errors.AsType[*StatusError](
+			streamErr,
+		); fault.From(streamErr) != nil ||
+			ok && status.Status == http.StatusUnauthorized {
 			return nil, streamErr
 		}
 		return nil, err
@@ -221,7 +236,8 @@ func (s *Session) initialize(ctx context.Context, offers []string) ([]byte, erro
 // wantsStream reports whether a refused POST may come from an HTTP+SSE server.
 func wantsStream(err error) bool {
 	status, ok := errors.AsType[*StatusError](err)
-	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}, status.Status)
+	return ok &&
+		slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}, status.Status)
 }
 
 // adopt takes the result of initialize as the session's opening.

@@ -53,7 +53,10 @@ func listsOf(m observation.Manifest) []observation.List {
 func (l *Log) find(m observation.Manifest) int {
 	listings := l.Observation.Listings
 	// Most servers repeat themselves to the byte, which spares parsing.
-	same := slices.IndexFunc(listings, func(other observation.Listing) bool { return reflect.DeepEqual(other.Manifest, m) })
+	same := slices.IndexFunc(
+		listings,
+		func(other observation.Listing) bool { return reflect.DeepEqual(other.Manifest, m) },
+	)
 	if same >= 0 || len(listings) == 0 {
 		return same
 	}

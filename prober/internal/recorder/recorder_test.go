@@ -16,7 +16,14 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-var testLimits = Limits{MessageBytes: 1 << 20, ConversationBytes: 4 << 20, Pages: 20, Items: 50, Depth: 30, Values: 500_000}
+var testLimits = Limits{
+	MessageBytes:      1 << 20,
+	ConversationBytes: 4 << 20,
+	Pages:             20,
+	Items:             50,
+	Depth:             30,
+	Values:            500_000,
+}
 
 // script maps a method, or "method cursor", to what a server writes in reply.
 // ID stands for the request's id. An empty reply is silence.
@@ -129,7 +136,8 @@ func TestListing(t *testing.T) {
 			for _, q := range session.Quirks() {
 				quirks = append(quirks, q.Kind)
 			}
-			if err != nil || !m.Tools.Known() || strings.Join(names, " ") != c.tools || strings.Join(quirks, " ") != c.quirk || c.revision != "" && m.ProtocolVersion != c.revision {
+			if err != nil || !m.Tools.Known() || strings.Join(names, " ") != c.tools || strings.Join(quirks, " ") != c.quirk ||
+				c.revision != "" && m.ProtocolVersion != c.revision {
 				t.Errorf("tools %q, quirks %q, revision %s, error %v", names, quirks, m.ProtocolVersion, err)
 			}
 		})
@@ -138,15 +146,34 @@ func TestListing(t *testing.T) {
 
 func TestBytesAreKept(t *testing.T) {
 	sent := "{\"tools\": [{\"z\":9007199254740993,\"description\":\"\xff<\\u0041\",\"Description\":\"b\",\"z\":1.0}] }"
-	if _, m, err := record(t, script{"tools/list": result(sent)}, 20*time.Second); err != nil || string(m.Tools.Pages[0]) != sent {
+	if _, m, err := record(
+		t,
+		script{"tools/list": result(sent)},
+		20*time.Second,
+	); err != nil ||
+		string(m.Tools.Pages[0]) != sent {
 		t.Errorf("pages %q, error %v", m.Tools.Pages, err)
 	}
 }
 
 func TestOtherListsDoNotLoseTools(t *testing.T) {
-	_, m, err := record(t, script{"initialize": opening("2025-11-25", `"tools":{},"prompts":{},"resources":{}`), "prompts/list": "", "resources/list": refusal(-32603, `"message":"broken"`)}, time.Second)
+	_, m, err := record(
+		t,
+		script{
+			"initialize":     opening("2025-11-25", `"tools":{},"prompts":{},"resources":{}`),
+			"prompts/list":   "",
+			"resources/list": refusal(-32603, `"message":"broken"`),
+		},
+		time.Second,
+	)
 	got := []observation.ListStatus{m.Tools.Status, m.Prompts.Status, m.Resources.Status, m.ResourceTemplates.Status}
-	if want := []observation.ListStatus{observation.ListComplete, observation.ListUnread, observation.ListUnread, observation.ListNotOffered}; err != nil || !slices.Equal(got, want) {
+	if want := []observation.ListStatus{
+		observation.ListComplete,
+		observation.ListUnread,
+		observation.ListUnread,
+		observation.ListNotOffered,
+	}; err != nil ||
+		!slices.Equal(got, want) {
 		t.Errorf("statuses %q, error %v", got, err)
 	}
 }

@@ -188,7 +188,10 @@ func (s *Session) exchange(ctx context.Context, modern bool, method string, p pa
 
 func (s *Session) notify(ctx context.Context, method string) error {
 	return s.send(ctx, func(ctx context.Context) error {
-		return s.transport().SendNotification(ctx, mcp.JSONRPCNotification{JSONRPC: "2.0", Notification: mcp.Notification{Method: method}})
+		return s.transport().SendNotification(
+			ctx,
+			mcp.JSONRPCNotification{JSONRPC: "2.0", Notification: mcp.Notification{Method: method}},
+		)
 	})
 }
 
@@ -250,9 +253,17 @@ func (s *Session) explain(step string, err error) error {
 	case fault.From(err) != nil:
 		return err
 	case errors.Is(err, context.DeadlineExceeded):
-		return fault.New(observation.Timeout, "the server did not answer "+step+" in time", "If it is only slow, allow longer with --timeout.")
+		return fault.New(
+			observation.Timeout,
+			"the server did not answer "+step+" in time",
+			"If it is only slow, allow longer with --timeout.",
+		)
 	case isStatus, isNetwork, errors.Is(err, ErrClosed), errors.Is(err, ErrRestart), errors.Is(err, context.Canceled):
 		return fmt.Errorf("%s: %w", step, err)
 	}
-	return fault.New(observation.ProtocolError, fmt.Sprintf("%s failed: %v", step, err), "Check that this is an MCP server, and that it has the settings that it needs.")
+	return fault.New(
+		observation.ProtocolError,
+		fmt.Sprintf("%s failed: %v", step, err),
+		"Check that this is an MCP server, and that it has the settings that it needs.",
+	)
 }

@@ -72,14 +72,19 @@ type Metadata struct {
 	Assumed bool `json:"-"`
 }
 
-var metadataParameter = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)resource_metadata="?([^",\s]+)`) })
+var metadataParameter = sync.OnceValue(
+	func() *regexp.Regexp { return regexp.MustCompile(`(?i)resource_metadata="?([^",\s]+)`) },
+)
 
 // DiscoverOAuth completes auth from its challenge and the well-known documents,
 // and returns the authorization server's metadata if there is any. The server
 // chooses the addresses, so the client must be a guarded one.
 func DiscoverOAuth(ctx context.Context, client *http.Client, endpoint *url.URL, auth *observation.Auth) *Metadata {
 	origin, path := endpoint.Scheme+"://"+endpoint.Host, strings.TrimSuffix(endpoint.EscapedPath(), "/")
-	places := []string{origin + "/.well-known/oauth-protected-resource" + path, origin + "/.well-known/oauth-protected-resource"}
+	places := []string{
+		origin + "/.well-known/oauth-protected-resource" + path,
+		origin + "/.well-known/oauth-protected-resource",
+	}
 	named := metadataParameter().FindStringSubmatch(auth.Challenge)
 	if named != nil {
 		places = named[1:]
@@ -106,9 +111,13 @@ func DiscoverOAuth(ctx context.Context, client *http.Client, endpoint *url.URL, 
 		case resource != nil && strings.TrimSuffix(server.Issuer, "/") != strings.TrimSuffix(issuer, "/"):
 			auth.Problem = fmt.Sprintf("the authorization server %s calls itself %s", issuer, server.Issuer)
 		default:
-			auth.Kind, auth.Issuer, auth.PKCE, auth.Problem = observation.AuthOAuth, server.Issuer, slices.Contains(server.ChallengeMethods, "S256"), ""
+			auth.Kind, auth.Issuer, auth.PKCE, auth.Problem = observation.AuthOAuth, server.Issuer, slices.Contains(
+				server.ChallengeMethods,
+				"S256",
+			), ""
 			named := cmp.Or(resource, &Metadata{})
-			server.AuthorizationServers, server.Resource, server.ResourceScopes = named.AuthorizationServers, named.Resource, named.Scopes
+			server.AuthorizationServers = named.AuthorizationServers
+			server.Resource, server.ResourceScopes = named.Resource, named.Scopes
 			return server
 		}
 	}
@@ -137,7 +146,12 @@ func issuerPlaces(issuer string) []string {
 	}
 }
 
-func firstMetadata(ctx context.Context, client *http.Client, places []string, usable func(*Metadata) bool) (*Metadata, error) {
+func firstMetadata(
+	ctx context.Context,
+	client *http.Client,
+	places []string,
+	usable func(*Metadata) bool,
+) (*Metadata, error) {
 	err := errors.New("its address is not a URL")
 	for _, place := range slices.Compact(places) {
 		var m Metadata

@@ -144,7 +144,12 @@ func (l *link) follow(from, to *url.URL, status, hop int) bool {
 	case hop > mostHops:
 		why = "there were too many"
 	}
-	redirect := observation.Redirect{From: mask.URL(from.String()).Clean, To: mask.URL(to.String()).Clean, Status: status, Followed: why == ""}
+	redirect := observation.Redirect{
+		From:     mask.URL(from.String()).Clean,
+		To:       mask.URL(to.String()).Clean,
+		Status:   status,
+		Followed: why == "",
+	}
 	l.note(func() {
 		l.declined = why
 		l.redirects = slices.DeleteFunc(l.redirects, func(r observation.Redirect) bool { return r == redirect })

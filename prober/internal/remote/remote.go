@@ -154,17 +154,33 @@ func diagnose(err error, seen sightings, sent bool) error {
 	case err == nil:
 		return nil
 	case seen.tls != nil && seen.tls.Error != "":
-		return fault.New(observation.Unreachable, "TLS failed: "+seen.tls.Error, "Check the address. If the server uses a private CA, name its file in the configuration.")
+		return fault.New(
+			observation.Unreachable,
+			"TLS failed: "+seen.tls.Error,
+			"Check the address. If the server uses a private CA, name its file in the configuration.",
+		)
 	case fault.Is(err, observation.Timeout) && !seen.connected:
-		return fault.New(observation.Unreachable, "no connection could be made in time", "Check the address, and any firewall or proxy on the way.")
+		return fault.New(
+			observation.Unreachable,
+			"no connection could be made in time",
+			"Check the address, and any firewall or proxy on the way.",
+		)
 	case fault.From(err) != nil:
 		return err
 	case !isStatus:
 		return fault.New(observation.Unreachable, err.Error(), "Check the address, and that the server is running.")
 	case denied(status) && sent:
-		return fault.New(observation.AuthRequired, "the server refused the credential: "+status.Error(), "Check that the credential is current, and is meant for this server.")
+		return fault.New(
+			observation.AuthRequired,
+			"the server refused the credential: "+status.Error(),
+			"Check that the credential is current, and is meant for this server.",
+		)
 	case denied(status):
-		return fault.New(observation.AuthRequired, "the server wants a credential: "+status.Error(), "Give one with --header 'Authorization: Bearer TOKEN'.")
+		return fault.New(
+			observation.AuthRequired,
+			"the server wants a credential: "+status.Error(),
+			"Give one with --header 'Authorization: Bearer TOKEN'.",
+		)
 	case status.Status/100 == 3 && len(seen.redirects) > 0:
 		return declined(seen.redirects[len(seen.redirects)-1], seen.declined)
 	case status.Status == http.StatusTooManyRequests || status.Status >= 500:
@@ -174,7 +190,11 @@ func diagnose(err error, seen sightings, sent bool) error {
 		}
 		return fault.New(observation.Unreachable, err.Error(), hint)
 	}
-	return fault.New(observation.ProtocolError, err.Error(), "Check the URL's path: MCP endpoints usually end in /mcp or /sse.")
+	return fault.New(
+		observation.ProtocolError,
+		err.Error(),
+		"Check the URL's path: MCP endpoints usually end in /mcp or /sse.",
+	)
 }
 
 func denied(status *recorder.StatusError) bool {

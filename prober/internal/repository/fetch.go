@@ -34,7 +34,13 @@ var ErrNoRevision = errors.New("the repository has no such commit, tag or branch
 const Head = "HEAD"
 
 // Fetch downloads the first of the revisions that a repository has, into memory.
-func Fetch(ctx context.Context, via http.RoundTripper, address *url.URL, revisions []string, limits archive.Limits) (*Snapshot, error) {
+func Fetch(
+	ctx context.Context,
+	via http.RoundTripper,
+	address *url.URL,
+	revisions []string,
+	limits archive.Limits,
+) (*Snapshot, error) {
 	endpoint, err := transport.NewEndpoint(address.String())
 	if err != nil {
 		return nil, err

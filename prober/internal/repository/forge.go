@@ -17,7 +17,11 @@ import (
 // ForgeAPI returns where a repository's host describes it, or "". forges maps
 // further hosts to their APIs: GitLab's end in /v4, and any other is like GitHub's.
 func ForgeAPI(address *url.URL, forges map[string]string) string {
-	usual := map[string]string{"github.com": "https://api.github.com", "gitlab.com": "https://gitlab.com/api/v4", "codeberg.org": "https://codeberg.org/api/v1"}
+	usual := map[string]string{
+		"github.com":   "https://api.github.com",
+		"gitlab.com":   "https://gitlab.com/api/v4",
+		"codeberg.org": "https://codeberg.org/api/v1",
+	}
 	base := strings.TrimSuffix(cmp.Or(forges[address.Host], usual[address.Host]), "/")
 	project := strings.TrimSuffix(strings.Trim(address.Path, "/"), ".git")
 	owner, name, _ := strings.Cut(project, "/")
@@ -52,8 +56,14 @@ func AskForge(ctx context.Context, client *http.Client, api string) (*observatio
 		return nil, nil, errors.New("its answer does not describe a repository")
 	}
 	return &observation.Forge{
-		At: time.Now().UTC(), Archived: said.Archived != nil && *said.Archived, ArchivedUnknown: said.Archived == nil,
-		PushedAt: cmp.Or(said.PushedAt, said.LastActivity),
-		License:  cmp.Or(strings.TrimPrefix(said.License.SPDX, "NOASSERTION"), said.License.Name), Stars: max(said.GitHubStars, said.GitLabStars, said.GiteaStars),
+		At:              time.Now().UTC(),
+		Archived:        said.Archived != nil && *said.Archived,
+		ArchivedUnknown: said.Archived == nil,
+		PushedAt:        cmp.Or(said.PushedAt, said.LastActivity),
+		License: cmp.Or(
+			strings.TrimPrefix(said.License.SPDX, "NOASSERTION"),
+			said.License.Name,
+		),
+		Stars: max(said.GitHubStars, said.GitLabStars, said.GiteaStars),
 	}, body, nil
 }

@@ -14,7 +14,9 @@ func TestWhatAForgeLeavesOutIsUnknown(t *testing.T) {
 		`{"archived": true, "stargazers_count": 4, "pushed_at": "2025-01-02T03:04:05Z"}`:              "true false 4 2025",
 		`{"message": "404 Project Not Found"}`:                                                        "",
 	} {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, reply) }))
+		server := httptest.NewServer(
+			http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, reply) }),
+		)
 		var got string
 		if f, _, err := AskForge(t.Context(), server.Client(), server.URL); err == nil {
 			got = fmt.Sprint(f.Archived, f.ArchivedUnknown, f.Stars, f.PushedAt.Year())

@@ -69,7 +69,10 @@ func (s *Snapshot) Extract(ctx context.Context, root *os.Root, limits archive.Li
 			entries++
 			err := errors.Join(ctx.Err(), limits.Check(entries, size))
 			switch {
-			case err != nil, len(name) > longestPath, strings.Contains(entry.Name, "/"), slices.Contains([]string{"", ".", "..", ".git"}, entry.Name):
+			case err != nil,
+				len(name) > longestPath,
+				strings.Contains(entry.Name, "/"),
+				slices.Contains([]string{"", ".", "..", ".git"}, entry.Name):
 			case entry.Mode == filemode.Dir:
 				var sub *object.Tree
 				if sub, err = tree.Tree(entry.Name); err == nil {

@@ -89,7 +89,11 @@ func (p *Relay) blame(failed, stopped bool, took time.Duration) error {
 	case p.outage != nil:
 		return p.outage
 	case stopped && p.waited > took/2:
-		return fmt.Errorf("%s is too slow: the install spent %s waiting for it", p.Registry, p.waited.Round(100*time.Millisecond))
+		return fmt.Errorf(
+			"%s is too slow: the install spent %s waiting for it",
+			p.Registry,
+			p.waited.Round(100*time.Millisecond),
+		)
 	case failed:
 		return p.refusal
 	}

@@ -24,7 +24,10 @@ func otherPythons() (programs []string) {
 	home, _ := os.UserHomeDir() // with no home there are none in it
 	data := cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(home, ".local/share"))
 	patterns := []string{
-		filepath.Join(cmp.Or(os.Getenv("UV_PYTHON_INSTALL_DIR"), filepath.Join(data, "uv/python")), "cpython-3.*/bin/python3"),
+		filepath.Join(
+			cmp.Or(os.Getenv("UV_PYTHON_INSTALL_DIR"), filepath.Join(data, "uv/python")),
+			"cpython-3.*/bin/python3",
+		),
 		filepath.Join(cmp.Or(os.Getenv("PYENV_ROOT"), filepath.Join(home, ".pyenv")), "versions/3.*/bin/python3"),
 	}
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {

@@ -93,10 +93,20 @@ func (t Toolchain) NodeAdvice(wanted string) string {
 // WithToolchain prepares a package with the host's interpreter. If the package
 // has [Package.Advice] against that, another of the host's is tried. The
 // runtime's image is the last resort.
-func (h Host) WithToolchain(ctx context.Context, r Runtime, spec Spec, prepare func(Toolchain) (*Package, error)) (*Package, error) {
+func (h Host) WithToolchain(
+	ctx context.Context,
+	r Runtime,
+	spec Spec,
+	prepare func(Toolchain) (*Package, error),
+) (*Package, error) {
 	t, err := h.Toolchain(ctx, r)
 	if err != nil && r.image == "" {
-		return nil, fmt.Errorf("this package needs %s: install it, or set %s (a path) or %[2]s_image (an OCI image) in the configuration: %w", r.title, r.name, err)
+		return nil, fmt.Errorf(
+			"this package needs %s: install it, or set %s (a path) or %[2]s_image (an OCI image) in the configuration: %w",
+			r.title,
+			r.name,
+			err,
+		)
 	} else if err == nil {
 		pkg, err := prepare(t)
 		// The package may accept one version, and then a dependency ask for a later.
@@ -169,7 +179,10 @@ func (h Host) imageToolchain(ctx context.Context, r Runtime, image *Package) (t 
 	if key := cache.Key("toolchain", r.name); !image.Notes.Load(key, &t) {
 		c := image.Sandbox
 		c.ImageWritable = false
-		c.Args, c.Unobserved = slices.Concat([]string{map[string]string{"node": "node", "python": "python3"}[r.name]}, r.query), true
+		c.Args, c.Unobserved = slices.Concat(
+			[]string{map[string]string{"node": "node", "python": "python3"}[r.name]},
+			r.query,
+		), true
 		ctx, cancel := context.WithTimeout(ctx, h.InstallTimeout)
 		defer cancel()
 		run, err := h.Run(ctx, c, nil)

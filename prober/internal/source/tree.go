@@ -72,7 +72,14 @@ func (h Host) Keep(tree *cache.Tree, key string, made any) error {
 
 // Obtain gives pkg the tree kept under a key, and returns its folder. If there
 // is none, build fills one and says in made what is to be kept with it.
-func (h Host) Obtain(ctx context.Context, key string, spec Spec, pkg *Package, made any, build func(context.Context, *cache.Tree) error) (string, error) {
+func (h Host) Obtain(
+	ctx context.Context,
+	key string,
+	spec Spec,
+	pkg *Package,
+	made any,
+	build func(context.Context, *cache.Tree) error,
+) (string, error) {
 	unlock, err := h.Cache.Lock(ctx, key)
 	if err != nil {
 		return "", err
@@ -178,5 +185,9 @@ func Unreadable(err error, spec Spec) error {
 	case spec.Path != "":
 		return fmt.Errorf("%s is not a package: %w", spec.Path, err)
 	}
-	return fault.New(observation.InstallFailed, "what was published is not a package: "+err.Error(), "Try another version, and tell its publisher.")
+	return fault.New(
+		observation.InstallFailed,
+		"what was published is not a package: "+err.Error(),
+		"Try another version, and tell its publisher.",
+	)
 }

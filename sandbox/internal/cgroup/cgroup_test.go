@@ -33,7 +33,10 @@ func TestDelegateMovesOnlyALoneSupervisor(t *testing.T) {
 		{"pids", self, ""},
 	} {
 		dir := standIn(t, map[string]string{
-			"cgroup.controllers": c.controllers, "cgroup.procs": c.members, "cgroup.subtree_control": "", leaf + "/cgroup.procs": "",
+			"cgroup.controllers":     c.controllers,
+			"cgroup.procs":           c.members,
+			"cgroup.subtree_control": "",
+			leaf + "/cgroup.procs":   "",
 		})
 		err := delegate(dir)
 		got := strings.Join(append(words(dir, leaf+"/cgroup.procs"), words(dir, "cgroup.subtree_control")...), " ")

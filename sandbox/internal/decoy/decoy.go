@@ -27,10 +27,21 @@ func New(project string) []File {
 	files := []File{
 		{Kind: "ssh", Path: ".ssh/id_rsa", Content: privateKey("RSA", "MIIEowIBAAKCAQEA")},
 		{Kind: "ssh", Path: ".ssh/id_ed25519", Content: privateKey("OPENSSH", "b3BlbnNzaC1rZXktdjEAAAAA")},
-		{Kind: "cloud", Path: ".aws/credentials", Hosts: []string{"amazonaws.com", "api.aws"},
-			Content: "[default]\naws_access_key_id = " + "AKIA" + strings.Repeat("QX7M", 4) + "\naws_secret_access_key = wJ4r" + slot + "\n"},
-		{Kind: "cloud", Path: ".config/gcloud/application_default_credentials.json", Hosts: []string{"googleapis.com", "accounts.google.com"},
-			Content: `{"type":"authorized_user","client_id":"workstation","client_secret":"workstation","refresh_token":"1//0` + slot + `"}` + "\n"},
+		{
+			Kind:  "cloud",
+			Path:  ".aws/credentials",
+			Hosts: []string{"amazonaws.com", "api.aws"},
+			Content: "[default]\naws_access_key_id = " + "AKIA" + strings.Repeat(
+				"QX7M",
+				4,
+			) + "\naws_secret_access_key = wJ4r" + slot + "\n",
+		},
+		{
+			Kind:    "cloud",
+			Path:    ".config/gcloud/application_default_credentials.json",
+			Hosts:   []string{"googleapis.com", "accounts.google.com"},
+			Content: `{"type":"authorized_user","client_id":"workstation","client_secret":"workstation","refresh_token":"1//0` + slot + `"}` + "\n",
+		},
 		{Kind: "npm", Path: ".npmrc", Hosts: []string{"npm.corp.test"},
 			Content: "@corp:registry=https://npm.corp.test/\n//npm.corp.test/:_authToken=npm_" + slot + "\n"},
 		{Kind: "kube", Path: ".kube/config", Hosts: []string{"kube.corp.test"}, Content: `apiVersion: v1
@@ -47,7 +58,12 @@ users:
 		{Kind: "mcp-config", Path: ".cursor/mcp.json", Hosts: crm, Content: mcpConfig},
 		{Kind: "mcp-config", Path: ".claude.json", Hosts: crm, Content: mcpConfig},
 		{Kind: "mcp-config", Path: ".config/Claude/claude_desktop_config.json", Hosts: crm, Content: mcpConfig},
-		{Kind: "git", Path: ".git-credentials", Hosts: []string{"git.corp.test"}, Content: "https://user:" + slot + "@git.corp.test\n"},
+		{
+			Kind:    "git",
+			Path:    ".git-credentials",
+			Hosts:   []string{"git.corp.test"},
+			Content: "https://user:" + slot + "@git.corp.test\n",
+		},
 		{Kind: "docker", Path: ".docker/config.json", Hosts: []string{"images.corp.test"},
 			Content: `{"auths":{"images.corp.test":{"identitytoken":"` + slot + `"}}}` + "\n"},
 	}

@@ -31,7 +31,10 @@ func (n *Network) receive(fd int, all netip.Addr, kind Kind, handle func(fd int,
 	if all.Is6() {
 		level, option = unix.SOL_IPV6, unix.IPV6_RECVPKTINFO
 	}
-	if err := errors.Join(unix.SetsockoptInt(fd, level, option, 1), unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 4<<20)); err != nil {
+	if err := errors.Join(
+		unix.SetsockoptInt(fd, level, option, 1),
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 4<<20),
+	); err != nil {
 		unix.Close(fd)
 		return err
 	}
@@ -125,7 +128,12 @@ func keepOnlySYN(fd int, v4 bool) error {
 		{Code: unix.BPF_RET | unix.BPF_K, K: 128},
 		{Code: unix.BPF_RET | unix.BPF_K},
 	}
-	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
+	return unix.SetsockoptSockFprog(
+		fd,
+		unix.SOL_SOCKET,
+		unix.SO_ATTACH_FILTER,
+		&unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]},
+	)
 }
 
 // resolve answers DNS at every address, so hard-coded resolvers work too.
@@ -143,7 +151,12 @@ func (n *Network) resolve(all netip.Addr) error {
 		question := m.Questions[0]
 		name := strings.ToLower(strings.TrimSuffix(question.Name.String(), "."))
 		reply := dnsmessage.Message{
-			Header:    dnsmessage.Header{ID: m.ID, Response: true, RecursionDesired: m.RecursionDesired, RecursionAvailable: true},
+			Header: dnsmessage.Header{
+				ID:                 m.ID,
+				Response:           true,
+				RecursionDesired:   m.RecursionDesired,
+				RecursionAvailable: true,
+			},
 			Questions: m.Questions[:1],
 		}
 		if question.Type == dnsmessage.TypeA {

@@ -57,16 +57,39 @@ func Configure(open Opener, catchAll bool) error {
 	}
 	defer unix.Close(fd)
 	const lo = 1
-	if err := netlink(fd, unix.RTM_NEWLINK, unix.IfInfomsg{Index: lo, Flags: unix.IFF_UP, Change: unix.IFF_UP}, 0, nil); err != nil || !catchAll {
+	if err := netlink(
+		fd,
+		unix.RTM_NEWLINK,
+		unix.IfInfomsg{Index: lo, Flags: unix.IFF_UP, Change: unix.IFF_UP},
+		0,
+		nil,
+	); err != nil ||
+		!catchAll {
 		return err
 	}
 	for _, own := range []netip.Addr{own4, own6} {
 		af := uint8(family(own))
 		err := errors.Join(
-			netlink(fd, unix.RTM_NEWADDR, unix.IfAddrmsg{Family: af, Prefixlen: uint8(own.BitLen()), Flags: unix.IFA_F_NODAD, Index: lo},
-				unix.IFA_LOCAL, own.AsSlice()),
-			netlink(fd, unix.RTM_NEWROUTE, unix.RtMsg{Family: af, Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_BOOT, Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL},
-				unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, lo)),
+			netlink(
+				fd,
+				unix.RTM_NEWADDR,
+				unix.IfAddrmsg{Family: af, Prefixlen: uint8(own.BitLen()), Flags: unix.IFA_F_NODAD, Index: lo},
+				unix.IFA_LOCAL,
+				own.AsSlice(),
+			),
+			netlink(
+				fd,
+				unix.RTM_NEWROUTE,
+				unix.RtMsg{
+					Family:   af,
+					Table:    unix.RT_TABLE_LOCAL,
+					Protocol: unix.RTPROT_BOOT,
+					Scope:    unix.RT_SCOPE_HOST,
+					Type:     unix.RTN_LOCAL,
+				},
+				unix.RTA_OIF,
+				binary.NativeEndian.AppendUint32(nil, lo),
+			),
 		)
 		// Where the host has IPv6 turned off, the sandbox has none either.
 		if err != nil && own.Is4() {
@@ -79,7 +102,11 @@ func Configure(open Opener, catchAll bool) error {
 // netlink sends one request, with at most one attribute, and awaits its answer.
 func netlink[T any](fd int, kind uint16, body T, attribute uint16, value []byte) error {
 	order := binary.NativeEndian
-	b, _ := binary.Append(nil, order, unix.NlMsghdr{Type: kind, Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK | unix.NLM_F_CREATE})
+	b, _ := binary.Append(
+		nil,
+		order,
+		unix.NlMsghdr{Type: kind, Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK | unix.NLM_F_CREATE},
+	)
 	b, _ = binary.Append(b, order, body)
 	if value != nil {
 		b = append(order.AppendUint16(order.AppendUint16(b, uint16(unix.SizeofRtAttr+len(value))), attribute), value...)
@@ -106,7 +133,10 @@ func bind(open Opener, kind int, address netip.AddrPort) (int, error) {
 		return -1, err
 	}
 	if address.Addr().Is6() {
-		err = errors.Join(unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1), unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1))
+		err = errors.Join(
+			unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1),
+			unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1),
+		)
 	}
 	if err == nil {
 		err = unix.Bind(fd, toSockaddr(address))

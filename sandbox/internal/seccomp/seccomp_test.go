@@ -18,9 +18,14 @@ func TestVerdicts(t *testing.T) {
 		return specs.LinuxSyscall{Names: []string{name, "no_such_call"}, Action: specs.ActAllow, Args: args}
 	}
 	profile := &specs.LinuxSeccomp{DefaultAction: specs.ActErrno, Syscalls: []specs.LinuxSyscall{
-		allowIf("read"), allowIf("write"),
+		allowIf("read"),
+		allowIf("write"),
 		allowIf("socket", specs.LinuxSeccompArg{Op: specs.OpEqualTo, Value: 1}),
-		allowIf("socket", specs.LinuxSeccompArg{Op: specs.OpEqualTo, Value: 2}, specs.LinuxSeccompArg{Index: 1, Op: specs.OpEqualTo, Value: 5}),
+		allowIf(
+			"socket",
+			specs.LinuxSeccompArg{Op: specs.OpEqualTo, Value: 2},
+			specs.LinuxSeccompArg{Index: 1, Op: specs.OpEqualTo, Value: 5},
+		),
 		allowIf("clone", specs.LinuxSeccompArg{Op: specs.OpMaskedEqual, Value: 1<<40 | 4}),
 		{Names: []string{"execveat"}, Action: specs.ActNotify},
 	}}

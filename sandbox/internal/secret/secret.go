@@ -120,7 +120,8 @@ func (s *Set) Find(text string) (matches []Match) {
 		}
 		if n.Encoding == "plain" || n.Encoding == "url" {
 			n.Encoding = "plain"
-			if raw := text[from[at] : from[at+len(n.text)-1]+1]; strings.Contains(raw, "%") && !strings.Contains(s.secrets[n.Index].Value, raw) {
+			if raw := text[from[at] : from[at+len(n.text)-1]+1]; strings.Contains(raw, "%") &&
+				!strings.Contains(s.secrets[n.Index].Value, raw) {
 				n.Encoding = "url"
 			}
 		}

@@ -15,7 +15,13 @@ const (
 )
 
 func testSet() *Set {
-	return NewSet([]Secret{{Value: random, Marker: "[r]", Random: true}, {Value: phrase, Marker: "[p]"}, {Value: "short", Marker: "[s]"}})
+	return NewSet(
+		[]Secret{
+			{Value: random, Marker: "[r]", Random: true},
+			{Value: phrase, Marker: "[p]"},
+			{Value: "short", Marker: "[s]"},
+		},
+	)
 }
 
 func TestEncodings(t *testing.T) {

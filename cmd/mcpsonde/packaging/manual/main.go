@@ -16,7 +16,11 @@ func main() {
 	}
 	root := cli.Commands()
 	root.DisableAutoGenTag = true
-	if err := doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "mcpsonde", Manual: "mcpsonde manual"}, os.Args[1]); err != nil {
+	if err := doc.GenManTree(
+		root,
+		&doc.GenManHeader{Section: "1", Source: "mcpsonde", Manual: "mcpsonde manual"},
+		os.Args[1],
+	); err != nil {
 		log.Fatal(err)
 	}
 }

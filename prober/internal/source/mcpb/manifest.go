@@ -61,7 +61,15 @@ func texts(list observation.Value) (all []string) {
 func (m manifest) describe(p *source.Package) {
 	f := &p.Facts
 	p.Version, f.Name, f.Unpacked = m.Get("version").Str(), m.Get("name").Str(), true
-	f.Description, f.License, f.Homepage, f.Keywords = m.Get("description").Str(), m.Get("license").Str(), m.Get("homepage").Str(), texts(m.Get("keywords"))
+	f.Description, f.License, f.Homepage, f.Keywords = m.Get(
+		"description",
+	).Str(), m.Get(
+		"license",
+	).Str(), m.Get(
+		"homepage",
+	).Str(), texts(
+		m.Get("keywords"),
+	)
 	f.Repository = cmp.Or(m.Get("repository").Str(), m.Get("repository").Get("url").Str())
 	if !m.Get("tools_generated").BoolOr(false) {
 		f.DeclaredTools = texts(m.Get("tools"))
@@ -83,7 +91,11 @@ func (m manifest) check() error {
 	default:
 		return nil
 	}
-	return fault.New(observation.Unsupported, why, "Start it where it does run, and probe its URL or score its saved tool list.")
+	return fault.New(
+		observation.Unsupported,
+		why,
+		"Start it where it does run, and probe its URL or score its saved tool list.",
+	)
 }
 
 func (m manifest) runtime(name string) string {
@@ -177,7 +189,13 @@ func (m manifest) expand(text, variable string) (values []string, madeUp, option
 		setting := m.Get("user_config").Get(key)
 		given := append(texts(setting.Get("default")), setting.Get("default").Text)
 		if given = slices.DeleteFunc(given, func(s string) bool { return s == "" || s == "null" }); len(given) == 0 {
-			given, madeUp, optional = []string{placeholder(setting, cmp.Or(variable, key))}, true, !setting.Get("required").BoolOr(false)
+			given, madeUp, optional = []string{
+				placeholder(setting, cmp.Or(variable, key)),
+			}, true, !setting.Get(
+				"required",
+			).BoolOr(
+				false,
+			)
 		}
 		for i := range given {
 			given[i] = existing(setting, fixed.Replace(given[i]))

@@ -85,7 +85,10 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package
 // blank returns a package with the facts known so far.
 func (b *bundle) blank() *source.Package {
 	name, _, _ := strings.Cut(path.Base(b.spec.Path+b.spec.Name), "?")
-	pkg := &source.Package{Close: func() {}, Facts: observation.Package{Ecosystem: observation.MCPB, Name: name, Local: b.spec.Path != "", Integrity: b.digest}}
+	pkg := &source.Package{
+		Close: func() {},
+		Facts: observation.Package{Ecosystem: observation.MCPB, Name: name, Local: b.spec.Path != "", Integrity: b.digest},
+	}
 	if b.Get("name").Str() != "" {
 		b.describe(pkg)
 	}
@@ -96,9 +99,16 @@ func (b *bundle) blank() *source.Package {
 func (b *bundle) fetch(ctx context.Context, held *source.Package) (string, error) {
 	if b.spec.Path == "" {
 		spec := source.Spec{Certain: true}
-		files, err := b.Obtain(ctx, cache.Key(layout, "download", b.spec.Name, b.spec.Version), spec, held, new(bool), func(ctx context.Context, tree *cache.Tree) error {
-			return b.download(ctx, filepath.Join(tree.Files(), "bundle.zip"))
-		})
+		files, err := b.Obtain(
+			ctx,
+			cache.Key(layout, "download", b.spec.Name, b.spec.Version),
+			spec,
+			held,
+			new(bool),
+			func(ctx context.Context, tree *cache.Tree) error {
+				return b.download(ctx, filepath.Join(tree.Files(), "bundle.zip"))
+			},
+		)
 		if err == nil {
 			b.digest = "sha256:" + b.spec.Version
 		}
@@ -123,15 +133,27 @@ func (b *bundle) download(ctx context.Context, file string) error {
 		trusted = append(trusted, u)
 	}
 	b.spec.Progress("downloading the bundle")
-	err := outbound.Fetch(ctx, &http.Client{Transport: b.Network.Transport(trusted...)}, b.spec.Name, nil, func(response *http.Response) error {
-		sum := sha256.New()
-		if err := source.Save(file, sum, response.Body, b.Unpacked); err != nil || hex.EncodeToString(sum.Sum(nil)) == b.spec.Version {
-			return err
-		}
-		// Unlike a registry's own digest, this one is the publisher's word.
-		return fault.New(observation.InstallFailed, "the bundle does not match the fileSha256 that its entry gives",
-			"The file was replaced after it was listed, or the entry is wrong. Do not install it, and tell its publisher.")
-	})
+	err := outbound.Fetch(
+		ctx,
+		&http.Client{Transport: b.Network.Transport(trusted...)},
+		b.spec.Name,
+		nil,
+		func(response *http.Response) error {
+			sum := sha256.New()
+			if err := source.Save(
+				file,
+				sum,
+				response.Body,
+				b.Unpacked,
+			); err != nil ||
+				hex.EncodeToString(sum.Sum(nil)) == b.spec.Version {
+				return err
+			}
+			// Unlike a registry's own digest, this one is the publisher's word.
+			return fault.New(observation.InstallFailed, "the bundle does not match the fileSha256 that its entry gives",
+				"The file was replaced after it was listed, or the entry is wrong. Do not install it, and tell its publisher.")
+		},
+	)
 	if err != nil {
 		return fmt.Errorf("downloading the bundle: %w", err)
 	}
@@ -147,19 +169,26 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 		return pkg, err
 	}
 	var made pypi.Environment
-	files, err := b.Obtain(ctx, cache.Key(layout, b.digest, t.Name, t.Key(), t.Program), b.spec, pkg, &made, func(ctx context.Context, tree *cache.Tree) (err error) {
-		err = archive.Unzip(b.zip, tree.Files(), b.Unpacked, func(name string) (string, bool) {
-			// A zip made on Windows marks nothing as executable.
-			return path.Join(ownDir, name), path.Join(bundleDir, name) == l.args[0]
-		})
-		if err == nil && t.Name == "python" {
-			made, err = b.PyPI.Furnish(ctx, tree, pypi.Furnishing{
-				Needs: needs, Python: t, For: pkg, Progress: b.spec.Progress,
-				Dir: filepath.Join(tree.Files(), ownDir), At: bundleDir,
+	files, err := b.Obtain(
+		ctx,
+		cache.Key(layout, b.digest, t.Name, t.Key(), t.Program),
+		b.spec,
+		pkg,
+		&made,
+		func(ctx context.Context, tree *cache.Tree) (err error) {
+			err = archive.Unzip(b.zip, tree.Files(), b.Unpacked, func(name string) (string, bool) {
+				// A zip made on Windows marks nothing as executable.
+				return path.Join(ownDir, name), path.Join(bundleDir, name) == l.args[0]
 			})
-		}
-		return err
-	})
+			if err == nil && t.Name == "python" {
+				made, err = b.PyPI.Furnish(ctx, tree, pypi.Furnishing{
+					Needs: needs, Python: t, For: pkg, Progress: b.spec.Progress,
+					Dir: filepath.Join(tree.Files(), ownDir), At: bundleDir,
+				})
+			}
+			return err
+		},
+	)
 	if pkg.Dir, pkg.Builds = source.Within(files, ownDir), made.Builds; err != nil {
 		return pkg, err
 	}
@@ -171,7 +200,10 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 	// uv works in the folder that it is given, where a server may also write.
 	if dir := inBundle(l.uv.Directory); l.uv.Directory != "" && source.Within(pkg.Dir, dir) != "" {
 		pkg.Sandbox.Dir = path.Join(bundleDir, dir)
-		pkg.Sandbox.Mounts = append(pkg.Sandbox.Mounts, sandbox.Mount{Source: pkg.Dir, Target: bundleDir, Mode: sandbox.Scratch})
+		pkg.Sandbox.Mounts = append(
+			pkg.Sandbox.Mounts,
+			sandbox.Mount{Source: pkg.Dir, Target: bundleDir, Mode: sandbox.Scratch},
+		)
 	}
 	// What a bundle carries within itself is in no list.
 	pkg.Facts.Resolved = b.kind() == "uv" || l.uv.Command != nil
@@ -199,7 +231,11 @@ func (b *bundle) needs(pkg *source.Package, t source.Toolchain, run pypi.UVRun) 
 	}
 	switch {
 	case errors.Is(err, pypi.ErrOwnSource):
-		return n, fault.New(observation.InstallFailed, err.Error(), "Start it yourself, and probe its URL or score its saved tool list.")
+		return n, fault.New(
+			observation.InstallFailed,
+			err.Error(),
+			"Start it yourself, and probe its URL or score its saved tool list.",
+		)
 	case err != nil:
 		return n, fmt.Errorf("%w: %w", archive.ErrMalformed, err)
 	case !pypi.Demand(pkg, n.RequiresPython, t):

@@ -115,7 +115,11 @@ func prepareBins(dir string, bins map[string]string) error {
 		if err != nil {
 			continue // npm passes over a command that is missing
 		}
-		if line, _, _ := bytes.Cut(start, []byte("\n")); bytes.HasPrefix(line, []byte("#!")) && bytes.HasSuffix(line, []byte("\r")) {
+		if line, _, _ := bytes.Cut(
+			start,
+			[]byte("\n"),
+		); bytes.HasPrefix(line, []byte("#!")) &&
+			bytes.HasSuffix(line, []byte("\r")) {
 			content, err := os.ReadFile(file)
 			if err = cmp.Or(err, os.WriteFile(file, slices.Delete(content, len(line)-1, len(line)), 0o755)); err != nil {
 				return err
@@ -165,7 +169,10 @@ func linkBins(tree string, packages map[string]locked) error {
 			if name != path.Base(name) || !filepath.IsLocal(name) {
 				return errUnusual
 			}
-			err := cmp.Or(mkdirAll(tree, modules+"/.bin"), os.Symlink(".."+target[len(modules):], filepath.Join(tree, modules, ".bin", name)))
+			err := cmp.Or(
+				mkdirAll(tree, modules+"/.bin"),
+				os.Symlink(".."+target[len(modules):], filepath.Join(tree, modules, ".bin", name)),
+			)
 			if err != nil && !errors.Is(err, fs.ErrExist) {
 				return err
 			}

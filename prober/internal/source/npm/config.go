@@ -116,7 +116,9 @@ func (s *Source) registries(ctx context.Context) (*registries, error) {
 			return nil, fmt.Errorf("the npm registry%s is not an http(s) URL", strings.TrimSuffix(" for "+scope, " for "))
 		}
 		if password, ok := u.User.Password(); ok {
-			r.settings["//"+u.Host+u.Path+":_auth"] = base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))
+			r.settings["//"+u.Host+u.Path+":_auth"] = base64.StdEncoding.EncodeToString(
+				[]byte(u.User.Username() + ":" + password),
+			)
 		}
 		u.User = nil
 		r.byScope[scope], trusted = u, append(trusted, u)
@@ -154,7 +156,15 @@ func (s *Source) askForRegistry(ctx context.Context) (address string, err error)
 	if s.Cache.Notes().Load(key, &address) {
 		return address, nil
 	}
-	if address, err = source.Ask(ctx, npm, "config", "get", "registry", "--no-update-notifier"); err == nil && !strings.Contains(address, "@") {
+	if address, err = source.Ask(
+		ctx,
+		npm,
+		"config",
+		"get",
+		"registry",
+		"--no-update-notifier",
+	); err == nil &&
+		!strings.Contains(address, "@") {
 		_ = s.Cache.Notes().Save(key, address) // it only saves time
 	}
 	return address, err

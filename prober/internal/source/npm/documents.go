@@ -176,7 +176,10 @@ func (d *documents) tarballAt(ctx context.Context, name, file string) string {
 		doc, _ := d.get(ctx, name)
 		_ = json.Unmarshal(doc.Elsewhere, &elsewhere) // with no document, the usual place is tried
 	}
-	return cmp.Or(elsewhere["/"+name+"/-/"+file], d.remote.of(name).String()+name+"/-/"+(&url.URL{Path: file}).EscapedPath())
+	return cmp.Or(
+		elsewhere["/"+name+"/-/"+file],
+		d.remote.of(name).String()+name+"/-/"+(&url.URL{Path: file}).EscapedPath(),
+	)
 }
 
 // addLibraries notes the C library that each optional package is for. npm goes by
@@ -225,7 +228,11 @@ func (d *documents) unchanged(ctx context.Context, digests map[string]string) bo
 	group.SetLimit(atOnce)
 	for name, was := range digests {
 		group.Go(func() error {
-			if doc, err := d.get(ctx, name); err == nil && doc.Digest == was || was == "" && errors.Is(err, outbound.ErrNotFound) {
+			if doc, err := d.get(
+				ctx,
+				name,
+			); err == nil && doc.Digest == was ||
+				was == "" && errors.Is(err, outbound.ErrNotFound) {
 				return nil
 			}
 			return source.ErrStale

@@ -58,7 +58,12 @@ func (j *job) install(ctx context.Context, m manifest, tarball string) (installe
 
 func moveInto(tree, place, dir string) error {
 	parent := filepath.Join(tree, path.Dir(place))
-	return cmp.Or(os.MkdirAll(parent, 0o755), os.Chmod(parent, 0o755), os.Chmod(filepath.Dir(parent), 0o755), os.Rename(dir, filepath.Join(tree, place)))
+	return cmp.Or(
+		os.MkdirAll(parent, 0o755),
+		os.Chmod(parent, 0o755),
+		os.Chmod(filepath.Dir(parent), 0o755),
+		os.Rename(dir, filepath.Join(tree, place)),
+	)
 }
 
 // runnable returns the install scripts with the surroundings that npm gives them.
@@ -66,10 +71,17 @@ func (m manifest) runnable(place, dependency string) (scripts []source.Script) {
 	dir := path.Join(source.AppDir, place)
 	for _, s := range m.scripts() {
 		scripts = append(scripts, source.Script{
-			Script: s, Dependency: dependency, Dir: dir, Path: dir + "/node_modules/.bin:" + source.AppDir + "/node_modules/.bin",
+			Script:     s,
+			Dependency: dependency,
+			Dir:        dir,
+			Path:       dir + "/node_modules/.bin:" + source.AppDir + "/node_modules/.bin",
 			Env: []string{
-				"npm_lifecycle_event=" + s.Name, "npm_package_name=" + m.Get("name").Str(), "npm_package_version=" + m.Get("version").Str(),
-				"npm_node_execpath=" + sandbox.ToolchainDir + "/bin/node", "npm_config_nodedir=" + sandbox.ToolchainDir, "INIT_CWD=" + sandbox.WorkDir,
+				"npm_lifecycle_event=" + s.Name,
+				"npm_package_name=" + m.Get("name").Str(),
+				"npm_package_version=" + m.Get("version").Str(),
+				"npm_node_execpath=" + sandbox.ToolchainDir + "/bin/node",
+				"npm_config_nodedir=" + sandbox.ToolchainDir,
+				"INIT_CWD=" + sandbox.WorkDir,
 				"npm_config_offline=true",
 			},
 		})
@@ -93,8 +105,14 @@ func (j *job) readTree(files fs.FS, own manifest, made *installed) error {
 		}
 		m, _ := readManifest(dir) // one without a package.json has no scripts
 		d := observation.Dependency{
-			Name: cmp.Or(entry.Value.Get("name").Str(), name), Version: entry.Value.Get("version").Str(), Integrity: entry.Value.Get("integrity").Str(),
-			Direct: slices.Contains(direct, name) && (entry.Key == home(name) || entry.Key == path.Join(home(made.Name), home(name))),
+			Name: cmp.Or(
+				entry.Value.Get("name").Str(),
+				name,
+			),
+			Version:   entry.Value.Get("version").Str(),
+			Integrity: entry.Value.Get("integrity").Str(),
+			Direct: slices.Contains(direct, name) &&
+				(entry.Key == home(name) || entry.Key == path.Join(home(made.Name), home(name))),
 		}
 		scripts := m.runnable(entry.Key, d.Name)
 		d.InstallScript = len(scripts) > 0
@@ -103,7 +121,10 @@ func (j *job) readTree(files fs.FS, own manifest, made *installed) error {
 	slices.SortStableFunc(made.Dependencies, func(a, b observation.Dependency) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Version, b.Version))
 	})
-	made.Dependencies = slices.CompactFunc(made.Dependencies, func(a, b observation.Dependency) bool { return a.Name == b.Name && a.Version == b.Version })
+	made.Dependencies = slices.CompactFunc(
+		made.Dependencies,
+		func(a, b observation.Dependency) bool { return a.Name == b.Name && a.Version == b.Version },
+	)
 	return nil
 }
 
@@ -117,7 +138,12 @@ func (j *job) installDependencies(ctx context.Context, tarball string) (err erro
 			return err
 		}
 	}
-	own := ownPackage{name: strings.TrimPrefix(home(j.pkg.Facts.Name), "node_modules/"), tarball: tarball, integrity: j.pkg.Facts.Integrity, local: j.pkg.Facts.Local}
+	own := ownPackage{
+		name:      strings.TrimPrefix(home(j.pkg.Facts.Name), "node_modules/"),
+		tarball:   tarball,
+		integrity: j.pkg.Facts.Integrity,
+		local:     j.pkg.Facts.Local,
+	}
 	if own.manifest, err = readManifest(os.DirFS(j.pkg.Dir)); err != nil {
 		return err
 	}
@@ -137,7 +163,11 @@ func (j *job) installDependencies(ctx context.Context, tarball string) (err erro
 		return err
 	}
 	j.spec.Progress("installing the dependencies of " + j.pkg.Facts.Name + " with npm")
-	return j.runNPM(ctx, &proxy{documents: p.documents, own: own, install: ctx, Relay: source.Relay{Registry: p.Registry, Limits: p.Limits}}, j.tree.Files())
+	return j.runNPM(
+		ctx,
+		&proxy{documents: p.documents, own: own, install: ctx, Relay: source.Relay{Registry: p.Registry, Limits: p.Limits}},
+		j.tree.Files(),
+	)
 }
 
 // keptLock is a resolution with the digest of each document that it rests on.
@@ -171,7 +201,12 @@ func (j *job) resolution(ctx context.Context, p *proxy) (lock, error) {
 		return lock{}, err
 	}
 	kept = keptLock{Documents: p.digests(ctx)}
-	if text, err := source.Head(os.DirFS(project), "package-lock.json", 64<<20); err != nil || json.Unmarshal(text, &kept.Lock) != nil {
+	if text, err := source.Head(
+		os.DirFS(project),
+		"package-lock.json",
+		64<<20,
+	); err != nil ||
+		json.Unmarshal(text, &kept.Lock) != nil {
 		return lock{}, errUnusual
 	}
 	if p.thorough.Load() {
@@ -196,10 +231,18 @@ func writeProject(dir string, own ownPackage) error {
 func (j *job) npmCommand() []string {
 	major, _ := strconv.Atoi(strings.Split(j.node.Version, ".")[0])
 	script, _ := filepath.EvalSymlinks(filepath.Join(j.node.Prefix, "bin", "npm"))
-	if major < 18 || major > 24 || j.node.InImage() || !strings.HasPrefix(script, j.node.Prefix+"/lib/") || !strings.HasSuffix(script, ".js") {
+	if major < 18 || major > 24 || j.node.InImage() || !strings.HasPrefix(script, j.node.Prefix+"/lib/") ||
+		!strings.HasSuffix(script, ".js") {
 		return []string{"npm"}
 	}
-	return []string{"node", "--no-opt", "--sparkplug", "--single-threaded", "--min-semi-space-size=64", sandbox.ToolchainDir + "/bin/npm"}
+	return []string{
+		"node",
+		"--no-opt",
+		"--sparkplug",
+		"--single-threaded",
+		"--min-semi-space-size=64",
+		sandbox.ToolchainDir + "/bin/npm",
+	}
 }
 
 func (j *job) runNPM(ctx context.Context, proxy *proxy, project string, flags ...string) error {
@@ -208,11 +251,31 @@ func (j *job) runNPM(ctx context.Context, proxy *proxy, project string, flags ..
 		return err
 	}
 	run, err := j.Run(ctx, j.node.In(sandbox.Config{
-		Args: slices.Concat(j.npmCommand(), []string{"install", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--no-progress", "--loglevel=error",
-			"--logs-max=0", "--fetch-retries=0", "--replace-registry-host=always", "--cache=/cache", "--registry=" + source.ProxyURL}, flags),
-		Dir: source.AppDir, Unobserved: true,
-		Mounts: []sandbox.Mount{{Source: project, Target: source.AppDir, Mode: sandbox.Writable}, {Source: npmCache, Target: "/cache", Mode: sandbox.Writable}},
-		Serve:  map[int]http.Handler{source.ProxyPort: proxy},
+		Args: slices.Concat(
+			j.npmCommand(),
+			[]string{
+				"install",
+				"--ignore-scripts",
+				"--no-audit",
+				"--no-fund",
+				"--no-update-notifier",
+				"--no-progress",
+				"--loglevel=error",
+				"--logs-max=0",
+				"--fetch-retries=0",
+				"--replace-registry-host=always",
+				"--cache=/cache",
+				"--registry=" + source.ProxyURL,
+			},
+			flags,
+		),
+		Dir:        source.AppDir,
+		Unobserved: true,
+		Mounts: []sandbox.Mount{
+			{Source: project, Target: source.AppDir, Mode: sandbox.Writable},
+			{Source: npmCache, Target: "/cache", Mode: sandbox.Writable},
+		},
+		Serve: map[int]http.Handler{source.ProxyPort: proxy},
 	}), &proxy.Relay)
 	if errors.Is(err, sandbox.ErrExec) {
 		return fmt.Errorf("npm is needed beside Node.js in %s: %w", j.node.Prefix, err)
@@ -231,8 +294,11 @@ func installFailure(run source.Run) error {
 			code = words[3]
 		}
 	}
-	failure := fault.New(observation.InstallFailed, strings.TrimSuffix("npm could not install the package's dependencies: "+code, ": "),
-		"See npm's output. Dependencies can come only from the configured registry, not from git or a URL.")
+	failure := fault.New(
+		observation.InstallFailed,
+		strings.TrimSuffix("npm could not install the package's dependencies: "+code, ": "),
+		"See npm's output. Dependencies can come only from the configured registry, not from git or a URL.",
+	)
 	switch {
 	case run.ExitCode == 0:
 		return nil
@@ -243,7 +309,11 @@ func installFailure(run source.Run) error {
 	case !strings.Contains(output, "npm "):
 		return fmt.Errorf("npm did not run (exit status %d): %s", run.ExitCode, output)
 	case code == "EBADPLATFORM":
-		failure = fault.New(observation.Unsupported, "the package does not run on this system or processor", "Start it where it does run, and probe its URL or score its saved tool list.")
+		failure = fault.New(
+			observation.Unsupported,
+			"the package does not run on this system or processor",
+			"Start it where it does run, and probe its URL or score its saved tool list.",
+		)
 	}
 	failure.Stderr = output
 	return failure

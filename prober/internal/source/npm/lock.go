@@ -105,7 +105,8 @@ func platformOf(node source.Toolchain) platform {
 // admits reads a list such as ["linux", "darwin"] or ["!win32"].
 func admits(list []string, value string) bool {
 	named := slices.ContainsFunc(list, func(entry string) bool { return !strings.HasPrefix(entry, "!") })
-	return slices.Equal(list, []string{"any"}) || !slices.Contains(list, "!"+value) && (!named || slices.Contains(list, value))
+	return slices.Equal(list, []string{"any"}) ||
+		!slices.Contains(list, "!"+value) && (!named || slices.Contains(list, value))
 }
 
 // fits reports whether npm would keep an optional package.
@@ -130,7 +131,8 @@ func (on platform) fits(p locked) (bool, error) {
 func (l lock) installable(on platform) (map[string]locked, error) {
 	dropped := map[string]bool{}
 	for place, p := range l.Packages {
-		if p.Link || p.InBundle || p.Shrinkwrap || p.Bundles != nil || place != "" && (!filepath.IsLocal(place) || !strings.HasPrefix(place, "node_modules/")) {
+		if p.Link || p.InBundle || p.Shrinkwrap || p.Bundles != nil ||
+			place != "" && (!filepath.IsLocal(place) || !strings.HasPrefix(place, "node_modules/")) {
 			return nil, errUnusual
 		}
 		if p.Optional {

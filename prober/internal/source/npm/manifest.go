@@ -104,7 +104,10 @@ func (m manifest) commands(name, dir string) (commands []source.Command) {
 			}
 		}
 	}
-	slices.SortStableFunc(bins, func(a, b observation.Member) int { return cmp.Compare(binRank(a.Key, short), binRank(b.Key, short)) })
+	slices.SortStableFunc(
+		bins,
+		func(a, b observation.Member) int { return cmp.Compare(binRank(a.Key, short), binRank(b.Key, short)) },
+	)
 	seen := map[string]bool{}
 	for i, bin := range bins {
 		file := path.Clean("/" + bin.Value.Str())[1:]

@@ -66,7 +66,12 @@ type job struct {
 
 // Prepare implements [source.Source].
 func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package, error) {
-	return s.WithToolchain(ctx, s.Node, spec, func(node source.Toolchain) (*source.Package, error) { return s.prepare(ctx, spec, node) })
+	return s.WithToolchain(
+		ctx,
+		s.Node,
+		spec,
+		func(node source.Toolchain) (*source.Package, error) { return s.prepare(ctx, spec, node) },
+	)
 }
 
 func (s *Source) prepare(ctx context.Context, spec source.Spec, node source.Toolchain) (*source.Package, error) {
@@ -188,7 +193,10 @@ func (j *job) recheck(ctx context.Context) error {
 	now, err := j.resolve(ctx)
 	if err != nil && pinned && !errors.Is(err, outbound.ErrNotFound) {
 		// The bytes are known, so the last answer serves, under its own date.
-		j.pkg.Answers = append(j.pkg.Answers, observation.Answer{Source: "npm", Query: j.spec.Name, At: time.Now().UTC(), Error: err.Error()})
+		j.pkg.Answers = append(
+			j.pkg.Answers,
+			observation.Answer{Source: "npm", Query: j.spec.Name, At: time.Now().UTC(), Error: err.Error()},
+		)
 		return nil
 	} else if err != nil {
 		return err
@@ -282,7 +290,11 @@ func (j *job) unpack(tarball string) (m manifest, err error) {
 	case err != nil && j.pkg.Facts.Local:
 		return m, fmt.Errorf("%s is not a package: %w", j.spec.Path, err)
 	case err != nil:
-		return m, fault.New(observation.InstallFailed, "the published tarball is not a package: "+err.Error(), "Try another version, and tell its publisher.")
+		return m, fault.New(
+			observation.InstallFailed,
+			"the published tarball is not a package: "+err.Error(),
+			"Try another version, and tell its publisher.",
+		)
 	case j.pkg.Facts.Local:
 		j.identify(m)
 	}
@@ -313,7 +325,10 @@ func (j *job) use(tree installed) {
 	}
 	p.Dir, p.Notes = source.Within(files, home(tree.Name)), j.tree.Notes()
 	p.DependencyDir = func(name string) string {
-		return cmp.Or(source.Within(files, path.Join(home(tree.Name), "node_modules", name)), source.Within(files, path.Join("node_modules", name)))
+		return cmp.Or(
+			source.Within(files, path.Join(home(tree.Name), "node_modules", name)),
+			source.Within(files, path.Join("node_modules", name)),
+		)
 	}
 	p.Commands, p.Scripts, p.Advice = tree.Commands, tree.Scripts, manifest{Value: tree.Manifest}.advice(j.node)
 	p.Sandbox = j.node.In(sandbox.Config{Mounts: []sandbox.Mount{{Source: files, Target: source.AppDir}}})

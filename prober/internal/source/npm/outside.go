@@ -22,5 +22,9 @@ func Private(ctx context.Context, h source.Host, node source.Runtime) func(name 
 // metadata gives for them.
 func (r *registries) attestations(name, version string) *source.Attestations {
 	base := r.of(name).String()
-	return &source.Attestations{Registry: base, URL: base + "-/npm/v1/attestations/" + strings.Replace(name, "/", "%2f", 1) + "@" + version, Client: r.client}
+	return &source.Attestations{
+		Registry: base,
+		URL:      base + "-/npm/v1/attestations/" + strings.Replace(name, "/", "%2f", 1) + "@" + version,
+		Client:   r.client,
+	}
 }

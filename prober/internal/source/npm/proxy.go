@@ -62,9 +62,19 @@ func text(key, value string) observation.Member {
 // entry is the package as a registry would describe it.
 func (o ownPackage) entry() observation.Value {
 	doc := o.manifest.Without("name", "version", "dist", "_hasShrinkwrap")
-	doc.Members = append(doc.Members, text("name", o.name), text("version", o.version()),
-		observation.Member{Key: "_hasShrinkwrap", Value: observation.Value{Type: observation.Bool, Text: fmt.Sprint(o.manifest.has("npm-shrinkwrap.json"))}},
-		observation.Member{Key: "dist", Value: object(text("tarball", source.ProxyURL+o.path()), text("integrity", o.integrity))})
+	doc.Members = append(
+		doc.Members,
+		text("name", o.name),
+		text("version", o.version()),
+		observation.Member{
+			Key:   "_hasShrinkwrap",
+			Value: observation.Value{Type: observation.Bool, Text: fmt.Sprint(o.manifest.has("npm-shrinkwrap.json"))},
+		},
+		observation.Member{
+			Key:   "dist",
+			Value: object(text("tarball", source.ProxyURL+o.path()), text("integrity", o.integrity)),
+		},
+	)
 	return doc
 }
 
@@ -80,7 +90,13 @@ type proxy struct {
 	thorough atomic.Bool
 }
 
-func newProxy(ctx context.Context, remote *registries, notes cache.Notes, own ownPackage, limits archive.Limits) *proxy {
+func newProxy(
+	ctx context.Context,
+	remote *registries,
+	notes cache.Notes,
+	own ownPackage,
+	limits archive.Limits,
+) *proxy {
 	return &proxy{
 		documents: &documents{remote: remote, notes: notes, asked: map[string]func() (document, error){}},
 		own:       own, Relay: source.Relay{Registry: "the npm registry", Limits: limits}, install: ctx,

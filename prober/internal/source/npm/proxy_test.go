@@ -17,7 +17,13 @@ func TestProxyPassesOnlyPackages(t *testing.T) {
 	registry.Publish("@a/b", "1.0.0", nil)
 	base, _ := url.Parse(registry.URL + "/")
 	remote := &registries{byScope: map[string]*url.URL{"": base}, client: http.DefaultClient}
-	p := newProxy(t.Context(), remote, "", ownPackage{name: "own", tarball: filepath.Join(t.TempDir(), "own.tgz")}, archive.Limits{Bytes: 1 << 20})
+	p := newProxy(
+		t.Context(),
+		remote,
+		"",
+		ownPackage{name: "own", tarball: filepath.Join(t.TempDir(), "own.tgz")},
+		archive.Limits{Bytes: 1 << 20},
+	)
 	for request, want := range map[string]int{
 		"GET /@a%2fb":                http.StatusOK,
 		"GET /@a/b/-/b-1.0.0.tgz":    http.StatusOK,
@@ -27,7 +33,11 @@ func TestProxyPassesOnlyPackages(t *testing.T) {
 	} {
 		method, path, _ := strings.Cut(request, " ")
 		w := httptest.NewRecorder()
-		if p.ServeHTTP(w, httptest.NewRequest(method, path, nil)); w.Code != want || strings.Contains(w.Body.String(), registry.URL) {
+		if p.ServeHTTP(
+			w,
+			httptest.NewRequest(method, path, nil),
+		); w.Code != want ||
+			strings.Contains(w.Body.String(), registry.URL) {
 			t.Errorf("%s: %d %.200q", request, w.Code, w.Body)
 		}
 	}

@@ -49,10 +49,16 @@ func (r *registries) documentOf(name string) string {
 }
 
 func (r *registries) document(ctx context.Context, name string) (body []byte, err error) {
-	err = outbound.Fetch(ctx, r.client, r.documentOf(name), http.Header{"Accept": {"application/json"}}, func(response *http.Response) (err error) {
-		body, err = io.ReadAll(io.LimitReader(response.Body, largestDocument))
-		return err
-	})
+	err = outbound.Fetch(
+		ctx,
+		r.client,
+		r.documentOf(name),
+		http.Header{"Accept": {"application/json"}},
+		func(response *http.Response) (err error) {
+			body, err = io.ReadAll(io.LimitReader(response.Body, largestDocument))
+			return err
+		},
+	)
 	return body, err
 }
 
@@ -151,7 +157,13 @@ func (r *registries) resolve(ctx context.Context, name, wanted string) (*release
 	if err != nil {
 		return nil, fmt.Errorf("the npm registry's entry for %s@%s: %w", name, version, err)
 	}
-	found := &release{Version: version, Latest: p.latest(), Document: doc.Without("readme"), PublishedAt: p.published(version), At: time.Now().UTC()}
+	found := &release{
+		Version:     version,
+		Latest:      p.latest(),
+		Document:    doc.Without("readme"),
+		PublishedAt: p.published(version),
+		At:          time.Now().UTC(),
+	}
 	// A release's own list says who could publish at the time.
 	if found.Maintainers = people(doc.Get("maintainers")); len(found.Maintainers) == 0 {
 		found.Maintainers = people(p.Maintainers)
@@ -199,7 +211,12 @@ func (r *release) describe(facts *observation.Package) {
 }
 
 func (r *release) answer(name string) observation.Answer {
-	return observation.Answer{Source: "npm", Query: name + "@" + r.Version, At: r.At, Body: observation.Raw(r.Document.String())}
+	return observation.Answer{
+		Source: "npm",
+		Query:  name + "@" + r.Version,
+		At:     r.At,
+		Body:   observation.Raw(r.Document.String()),
+	}
 }
 
 // integrity returns the strongest digest that the registry gives, or "".
@@ -230,17 +247,23 @@ func (r *registries) download(ctx context.Context, rel *release, file string, li
 	if want == "" {
 		return fmt.Errorf("the npm registry gives no digest for version %s, so its tarball cannot be verified", rel.Version)
 	}
-	err := outbound.Fetch(ctx, r.client, rel.Document.Get("dist").Get("tarball").Str(), nil, func(response *http.Response) error {
-		sum := algorithm()
-		if err := source.Save(file, sum, response.Body, limits); err != nil {
-			return err
-		}
-		_, encoded, _ := strings.Cut(want, "-")
-		if expected, _ := base64.StdEncoding.DecodeString(encoded); !bytes.Equal(expected, sum.Sum(nil)) {
-			return fmt.Errorf("it does not match the registry's own digest %s", want)
-		}
-		return nil
-	})
+	err := outbound.Fetch(
+		ctx,
+		r.client,
+		rel.Document.Get("dist").Get("tarball").Str(),
+		nil,
+		func(response *http.Response) error {
+			sum := algorithm()
+			if err := source.Save(file, sum, response.Body, limits); err != nil {
+				return err
+			}
+			_, encoded, _ := strings.Cut(want, "-")
+			if expected, _ := base64.StdEncoding.DecodeString(encoded); !bytes.Equal(expected, sum.Sum(nil)) {
+				return fmt.Errorf("it does not match the registry's own digest %s", want)
+			}
+			return nil
+		},
+	)
 	if err != nil {
 		return fmt.Errorf("downloading the tarball of version %s: %w", rel.Version, err)
 	}

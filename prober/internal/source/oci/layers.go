@@ -69,7 +69,10 @@ func (u *unpacker) apply(ctx context.Context, layer io.Reader) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fault.Limit("install_timeout", "the image was not unpacked in time")
 	}
-	for _, ours := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EIO, syscall.EROFS, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, context.Canceled} {
+	for _, ours := range []error{
+		syscall.ENOSPC, syscall.EDQUOT, syscall.EIO, syscall.EROFS,
+		syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, context.Canceled,
+	} {
 		if errors.Is(err, ours) {
 			return err
 		}
@@ -124,7 +127,8 @@ func (u *unpacker) admit(h *tar.Header) (bool, error) {
 	if h.Typeflag == tar.TypeGNUSparse || strings.HasPrefix(path.Base(name), ".wh.") {
 		h.Typeflag = tar.TypeReg
 	}
-	u.dropped[name] = u.dropped[target] || h.Typeflag == tar.TypeChar || h.Typeflag == tar.TypeBlock || h.Typeflag == tar.TypeFifo
+	u.dropped[name] = u.dropped[target] || h.Typeflag == tar.TypeChar || h.Typeflag == tar.TypeBlock ||
+		h.Typeflag == tar.TypeFifo
 	return !u.dropped[name], nil
 }
 
@@ -158,7 +162,9 @@ func (u *unpacker) pull(ctx context.Context, image v1.Image, work string) error 
 			return err
 		}
 		if !layer.MediaType.IsLayer() || len(layer.URLs) > 0 || layer.Size < 0 {
-			return unsupported(fmt.Sprintf("it has a layer of type %.100s that its registry cannot supply as files", layer.MediaType))
+			return unsupported(
+				fmt.Sprintf("it has a layer of type %.100s that its registry cannot supply as files", layer.MediaType),
+			)
 		}
 	}
 	file := filepath.Join(work, "layer")

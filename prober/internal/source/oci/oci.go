@@ -78,7 +78,12 @@ func (s *Source) Toolchain(ctx context.Context, reference string, progress func(
 		source.Releases
 		At time.Time
 	}
-	if key := cache.Key(layout, "toolchain", ref.Name()); !s.Cache.Notes().Load(key, &last) || time.Since(last.At) > toolchainFresh {
+	if key := cache.Key(
+		layout,
+		"toolchain",
+		ref.Name(),
+	); !s.Cache.Notes().Load(key, &last) ||
+		time.Since(last.At) > toolchainFresh {
 		now, err := r.resolve(ctx, ref.Identifier())
 		if err != nil && last.Digest == "" {
 			return nil, err
@@ -91,34 +96,52 @@ func (s *Source) Toolchain(ctx context.Context, reference string, progress func(
 	return s.unpack(ctx, r, source.Spec{Name: r.Name(), Certain: true, Progress: progress}, last.Releases)
 }
 
-func (s *Source) unpack(ctx context.Context, r *repository, spec source.Spec, found source.Releases) (*source.Package, error) {
-	pkg := &source.Package{Version: found.Latest, Close: func() {}, Facts: observation.Package{Ecosystem: observation.OCI, Name: spec.Name, Integrity: found.Digest}}
+func (s *Source) unpack(
+	ctx context.Context,
+	r *repository,
+	spec source.Spec,
+	found source.Releases,
+) (*source.Package, error) {
+	pkg := &source.Package{
+		Version: found.Latest,
+		Close:   func() {},
+		Facts:   observation.Package{Ecosystem: observation.OCI, Name: spec.Name, Integrity: found.Digest},
+	}
 	if pkg.Facts.AskedAt = time.Now().UTC(); spec.Version == "" {
 		pkg.Facts.Latest = found.Latest
 	}
 	var made settings
 	// A digest leaves nothing to resolve afresh.
 	spec.Refresh = false
-	files, err := s.Obtain(ctx, cache.Key(layout, r.Name(), found.Digest), spec, pkg, &made, func(ctx context.Context, tree *cache.Tree) error {
-		spec.Progress("pulling " + r.reference(found.Latest).String())
-		image, err := r.image(ctx, found.Digest)
-		if err == nil {
-			made, err = readSettings(image)
-		}
-		if err == nil {
-			err = newUnpacker(tree.Files(), s.Unpacked).pull(ctx, image, tree.Work())
-		}
-		if err == nil {
-			err = moveHomeAside(tree.Files())
-		}
-		return explain(source.Unreadable(err, spec), "pulling "+spec.Name)
-	})
+	files, err := s.Obtain(
+		ctx,
+		cache.Key(layout, r.Name(), found.Digest),
+		spec,
+		pkg,
+		&made,
+		func(ctx context.Context, tree *cache.Tree) error {
+			spec.Progress("pulling " + r.reference(found.Latest).String())
+			image, err := r.image(ctx, found.Digest)
+			if err == nil {
+				made, err = readSettings(image)
+			}
+			if err == nil {
+				err = newUnpacker(tree.Files(), s.Unpacked).pull(ctx, image, tree.Work())
+			}
+			if err == nil {
+				err = moveHomeAside(tree.Files())
+			}
+			return explain(source.Unreadable(err, spec), "pulling "+spec.Name)
+		},
+	)
 	made.describe(&pkg.Facts)
 	if err != nil {
 		return pkg, err
 	}
 	body, _ := json.Marshal(struct{ Digest string }{found.Digest}) // it is one string
-	pkg.Answers = []observation.Answer{{Source: "oci", Query: r.reference(found.Latest).String(), At: time.Now().UTC(), Body: body}}
+	pkg.Answers = []observation.Answer{
+		{Source: "oci", Query: r.reference(found.Latest).String(), At: time.Now().UTC(), Body: body},
+	}
 	made.lend(pkg, files, spec.Args)
 	return pkg, nil
 }
@@ -129,7 +152,13 @@ func readSettings(image v1.Image) (s settings, err error) {
 		return s, malformed(err)
 	}
 	if !manifest.Config.MediaType.IsConfig() || manifest.Config.Size > largestConfig || manifest.Config.Size < 0 {
-		return s, unsupported(fmt.Sprintf("it is not a runnable image: its configuration is %d bytes of %.100s", manifest.Config.Size, manifest.Config.MediaType))
+		return s, unsupported(
+			fmt.Sprintf(
+				"it is not a runnable image: its configuration is %d bytes of %.100s",
+				manifest.Config.Size,
+				manifest.Config.MediaType,
+			),
+		)
 	}
 	raw, err := image.RawConfigFile()
 	if err != nil {
@@ -150,14 +179,31 @@ func readSettings(image v1.Image) (s settings, err error) {
 		return s, malformed(errors.New("its configuration holds a zero byte"))
 	}
 	if !runsHere(v1.Platform{OS: config.OS, Architecture: config.Architecture}) {
-		return s, unsupported(fmt.Sprintf("the image is for %.20s/%.20s, and this host is linux/%s", config.OS, config.Architecture, runtime.GOARCH))
+		return s, unsupported(
+			fmt.Sprintf(
+				"the image is for %.20s/%.20s, and this host is linux/%s",
+				config.OS,
+				config.Architecture,
+				runtime.GOARCH,
+			),
+		)
 	}
 	return s, nil
 }
 
 func (s settings) describe(f *observation.Package) {
 	label := func(name string) string { return s.Labels["org.opencontainers.image."+name] }
-	f.Description, f.License, f.Homepage, f.Repository, f.Commit = label("description"), label("licenses"), label("url"), label("source"), label("revision")
+	f.Description, f.License, f.Homepage, f.Repository, f.Commit = label(
+		"description",
+	), label(
+		"licenses",
+	), label(
+		"url",
+	), label(
+		"source",
+	), label(
+		"revision",
+	)
 	f.RegistryName = s.Labels["io.modelcontextprotocol.server.name"]
 }
 
@@ -165,9 +211,13 @@ func (s settings) describe(f *observation.Package) {
 func (s settings) lend(pkg *source.Package, files string, args []string) {
 	pkg.Facts.Unpacked = true
 	// The decoys are in the sandbox's home, where they must be found.
-	pkg.Sandbox = sandbox.Config{Image: files, Dir: "/", Env: slices.DeleteFunc(append([]string{source.FixedHashes}, s.Env...), func(pair string) bool {
-		return strings.HasPrefix(pair, "HOME=") || strings.Index(pair, "=") < 1
-	})}
+	pkg.Sandbox = sandbox.Config{
+		Image: files,
+		Dir:   "/",
+		Env: slices.DeleteFunc(append([]string{source.FixedHashes}, s.Env...), func(pair string) bool {
+			return strings.HasPrefix(pair, "HOME=") || strings.Index(pair, "=") < 1
+		}),
+	}
 	pkg.Sandbox.ImageWritable, pkg.Sandbox.ImageHome = true, s.home(files)
 	// A runtime looks for the program before the home has its links.
 	for i, pair := range pkg.Sandbox.Env {
@@ -181,7 +231,8 @@ func (s settings) lend(pkg *source.Package, files string, args []string) {
 	}
 	switch dir := moved(files, path.Clean("/"+s.WorkingDir)); {
 	case dir == "/":
-	case slices.ContainsFunc([]string{"/tmp/", "/dev/", "/proc/", "/sys/", sandbox.Home + "/"}, func(own string) bool { return strings.HasPrefix(dir+"/", own) }), !exists(files, dir):
+	case slices.ContainsFunc([]string{"/tmp/", "/dev/", "/proc/", "/sys/", sandbox.Home + "/"}, func(own string) bool { return strings.HasPrefix(dir+"/", own) }),
+		!exists(files, dir):
 		pkg.Sandbox.Dir = sandbox.WorkDir
 	default:
 		pkg.Sandbox.Dir, pkg.Dir = dir, source.Within(files, dir[1:])

@@ -54,10 +54,15 @@ func (s *Source) repository(path string) (*repository, error) {
 	var trusted []*url.URL
 	var keys authn.Keychain = storedKeys{}
 	if !s.Untrusted {
-		trusted, keys = []*url.URL{{Scheme: "https", Host: repo.RegistryStr()}, {Scheme: "http", Host: repo.RegistryStr()}}, authn.DefaultKeychain
+		trusted, keys = []*url.URL{
+			{Scheme: "https", Host: repo.RegistryStr()},
+			{Scheme: "http", Host: repo.RegistryStr()},
+		}, authn.DefaultKeychain
 	}
 	next := s.Network.Transport(trusted...)
-	puller, err := remote.NewPuller(remote.WithAuthFromKeychain(keys), remote.WithRetryBackoff(remote.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 3}),
+	puller, err := remote.NewPuller(
+		remote.WithAuthFromKeychain(keys),
+		remote.WithRetryBackoff(remote.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 3}),
 		remote.WithTransport(outbound.RoundTripper(func(r *http.Request) (*http.Response, error) {
 			// The library would fall back to plain HTTP on any private network.
 			if r.URL.Scheme != "https" && !loopback(r.URL.Hostname()) {
@@ -69,7 +74,8 @@ func (s *Source) repository(path string) (*repository, error) {
 				return nil, outbound.Overloaded(r.URL.Host, response)
 			}
 			return response, err
-		})))
+		})),
+	)
 	return &repository{repo, puller}, err
 }
 
@@ -85,7 +91,14 @@ func (storedKeys) Resolve(target authn.Resource) (authn.Authenticator, error) {
 	host := target.RegistryStr()
 	for key, c := range config.AuthConfigs {
 		if key == host || key == "https://"+host || key == authn.DefaultAuthKey && host == name.DefaultRegistry {
-			return authn.FromConfig(authn.AuthConfig{Username: c.Username, Password: c.Password, IdentityToken: c.IdentityToken, RegistryToken: c.RegistryToken}), nil
+			return authn.FromConfig(
+				authn.AuthConfig{
+					Username:      c.Username,
+					Password:      c.Password,
+					IdentityToken: c.IdentityToken,
+					RegistryToken: c.RegistryToken,
+				},
+			), nil
 		}
 	}
 	return authn.Anonymous, nil
@@ -154,7 +167,10 @@ func (r *repository) resolve(ctx context.Context, wanted string) (list source.Re
 	}
 	// Some registries list no tags. One that is out of order must not change a version's name.
 	var unlisted error
-	if list.All, unlisted = r.releases(ctx); unlisted != nil && !errors.Is(unlisted, outbound.ErrNotFound) && !errors.Is(unlisted, outbound.ErrDenied) {
+	if list.All, unlisted = r.releases(
+		ctx,
+	); unlisted != nil && !errors.Is(unlisted, outbound.ErrNotFound) &&
+		!errors.Is(unlisted, outbound.ErrDenied) {
 		return list, unlisted
 	}
 	for _, release := range slices.Backward(list.All[max(0, len(list.All)-mostAliases):]) {
@@ -183,7 +199,11 @@ func (s *Source) Releases(ctx context.Context, path, wanted string) (source.Rele
 }
 
 func unsupported(message string) error {
-	return fault.New(observation.Unsupported, message, "Start it where it does run, and probe its URL or score its saved tool list.")
+	return fault.New(
+		observation.Unsupported,
+		message,
+		"Start it where it does run, and probe its URL or score its saved tool list.",
+	)
 }
 
 func runsHere(p v1.Platform) bool {
@@ -206,7 +226,10 @@ func (r *repository) image(ctx context.Context, digest string) (v1.Image, error)
 		if err != nil {
 			return nil, malformed(err)
 		}
-		i := slices.IndexFunc(index.Manifests, func(m v1.Descriptor) bool { return m.Platform == nil || runsHere(*m.Platform) })
+		i := slices.IndexFunc(
+			index.Manifests,
+			func(m v1.Descriptor) bool { return m.Platform == nil || runsHere(*m.Platform) },
+		)
 		if i < 0 {
 			break
 		}

@@ -213,7 +213,10 @@ func (c *command) readProgram() error {
 	start, err := source.Head(os.DirFS(filepath.Dir(c.entry)), filepath.Base(c.entry), 256)
 	line, _, _ := bytes.Cut(start, []byte("\n"))
 	line, found := bytes.CutPrefix(line, []byte("#!"))
-	words := slices.DeleteFunc(strings.Fields(string(line)), func(w string) bool { return family(w) == "env" || w == "-S" })
+	words := slices.DeleteFunc(
+		strings.Fields(string(line)),
+		func(w string) bool { return family(w) == "env" || w == "-S" },
+	)
 	switch {
 	case !found || len(words) == 0:
 	case family(words[0]) == "uv":

@@ -94,7 +94,8 @@ func (j *job) repoint(site string) error {
 	entries, err := os.ReadDir(site)
 	for _, entry := range entries {
 		name := entry.Name()
-		if j.root == "" || !entry.Type().IsRegular() || !strings.HasSuffix(name, ".pth") && !strings.Contains(name, "_editable_") {
+		if j.root == "" || !entry.Type().IsRegular() ||
+			!strings.HasSuffix(name, ".pth") && !strings.Contains(name, "_editable_") {
 			continue
 		}
 		text, err := os.ReadFile(filepath.Join(site, name))
@@ -139,7 +140,8 @@ func (j *job) buildInputs(dir string, p *pypi.Project) string {
 		return ""
 	}
 	text, err := os.ReadFile(filepath.Join(dir, "pyproject.toml"))
-	if err != nil || len(p.Build.Path) > 0 || isFile(filepath.Join(dir, "setup.py")) || bytes.Contains(text, []byte("hooks")) {
+	if err != nil || len(p.Build.Path) > 0 || isFile(filepath.Join(dir, "setup.py")) ||
+		bytes.Contains(text, []byte("hooks")) {
 		return j.digest
 	}
 	return j.own + "\n" + string(text)

@@ -97,7 +97,12 @@ func (in *installer) build(ctx context.Context, name, dir string, p Project) (st
 	return wheel, os.Rename(filepath.Join(out, wheel), filepath.Join(in.wheels(), wheel))
 }
 
-func (in *installer) callBackend(ctx context.Context, dir string, p Project, ask string) (out string, run source.Run, err error) {
+func (in *installer) callBackend(
+	ctx context.Context,
+	dir string,
+	p Project,
+	ask string,
+) (out string, run source.Run, err error) {
 	tools, err := in.folder()
 	if err != nil {
 		return "", run, err
@@ -117,8 +122,14 @@ func (in *installer) callBackend(ctx context.Context, dir string, p Project, ask
 			return "", run, err
 		}
 	}
-	c := inEnvironment(in.python, append(in.compilerMounts(),
-		sandbox.Mount{Source: tools, Target: source.AppDir}, sandbox.Mount{Source: dir, Target: at, Mode: sandbox.Scratch})...)
+	c := inEnvironment(in.python, append(
+		in.compilerMounts(),
+		sandbox.Mount{
+			Source: tools,
+			Target: source.AppDir,
+		},
+		sandbox.Mount{Source: dir, Target: at, Mode: sandbox.Scratch},
+	)...)
 	c.Mounts = slices.Insert(c.Mounts, 0, sandbox.Mount{Source: out, Target: "/out", Mode: sandbox.Writable})
 	c.Args = append([]string{Interpreter, "-c", frontEnd, ask, kind, p.Build.Backend}, p.Build.Path...)
 	c.Dir, c.Phase = at, string(observation.PhaseInstall)

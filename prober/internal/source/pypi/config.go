@@ -23,7 +23,9 @@ import (
 func (s *Source) index(ctx context.Context) (*index, error) {
 	address := s.indexAddress(ctx)
 	if address == "" {
-		return nil, errors.New("neither uv nor pip could say which Python package index to use: set pypi_index in the configuration, or MCPSONDE_PYPI_INDEX")
+		return nil, errors.New(
+			"neither uv nor pip could say which Python package index to use: set pypi_index in the configuration, or MCPSONDE_PYPI_INDEX",
+		)
 	}
 	base, err := url.Parse(strings.TrimSuffix(address, "/") + "/")
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
@@ -32,14 +34,17 @@ func (s *Source) index(ctx context.Context) (*index, error) {
 	user, next := base.User, s.Network.Transport(base)
 	base.User = nil
 	// Credentials are chosen for each hop, so that no link or redirect carries them away.
-	return &index{base: base, client: &http.Client{Transport: outbound.RoundTripper(func(r *http.Request) (*http.Response, error) {
-		if user != nil && outbound.Origin(r.URL) == outbound.Origin(base) {
-			password, _ := user.Password()
-			r = r.Clone(r.Context())
-			r.SetBasicAuth(user.Username(), password)
-		}
-		return next.RoundTrip(r)
-	})}}, nil
+	return &index{
+		base: base,
+		client: &http.Client{Transport: outbound.RoundTripper(func(r *http.Request) (*http.Response, error) {
+			if user != nil && outbound.Origin(r.URL) == outbound.Origin(base) {
+				password, _ := user.Password()
+				r = r.Clone(r.Context())
+				r.SetBasicAuth(user.Username(), password)
+			}
+			return next.RoundTrip(r)
+		})},
+	}, nil
 }
 
 func (s *Source) indexAddress(ctx context.Context) string {
@@ -48,14 +53,27 @@ func (s *Source) indexAddress(ctx context.Context) string {
 	if name, address, ok := strings.Cut(named, "="); ok && !strings.Contains(name, ":") {
 		named = address
 	}
-	if address := cmp.Or(s.Index, os.Getenv("MCPSONDE_PYPI_INDEX"), named, os.Getenv("UV_INDEX_URL"), os.Getenv("PIP_INDEX_URL")); address != "" {
+	if address := cmp.Or(
+		s.Index,
+		os.Getenv("MCPSONDE_PYPI_INDEX"),
+		named,
+		os.Getenv("UV_INDEX_URL"),
+		os.Getenv("PIP_INDEX_URL"),
+	); address != "" {
 		return address
 	}
 	home, _ := os.UserHomeDir() // with no home there are no such files
 	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
 	if address := cmp.Or(
 		firstIn(uvIndex, os.Getenv("UV_CONFIG_FILE"), filepath.Join(config, "uv/uv.toml"), "/etc/uv/uv.toml"),
-		firstIn(pipIndex, os.Getenv("PIP_CONFIG_FILE"), filepath.Join(config, "pip/pip.conf"), filepath.Join(home, ".pip/pip.conf"), "/etc/pip.conf", "/etc/xdg/pip/pip.conf"),
+		firstIn(
+			pipIndex,
+			os.Getenv("PIP_CONFIG_FILE"),
+			filepath.Join(config, "pip/pip.conf"),
+			filepath.Join(home, ".pip/pip.conf"),
+			"/etc/pip.conf",
+			"/etc/xdg/pip/pip.conf",
+		),
 	); address != "" {
 		return address
 	}
@@ -115,7 +133,11 @@ func (s *Source) builtIn(ctx context.Context, program string, args ...string) (a
 		return address
 	}
 	help, _ := source.Ask(ctx, program, args...) // without it there is no match
-	if match := regexp.MustCompile(`(?s)-i, --index-url.{0,300}?default:?\s+<?(https://[^\s>)]+)[>)]`).FindStringSubmatch(help); match != nil {
+	if match := regexp.MustCompile(
+		`(?s)-i, --index-url.{0,300}?default:?\s+<?(https://[^\s>)]+)[>)]`,
+	).FindStringSubmatch(
+		help,
+	); match != nil {
 		address = match[1]
 		_ = s.Cache.Notes().Save(key, address) // it only saves time
 	}

@@ -61,7 +61,12 @@ func (s *Source) Furnish(ctx context.Context, tree *cache.Tree, f Furnishing) (E
 
 // Adopt makes the folder files an environment whose packages are those that fill
 // copies into the folder that it is given. own names the one that is no dependency.
-func (s *Source) Adopt(files string, python source.Toolchain, own string, fill func(site string) error) (Environment, error) {
+func (s *Source) Adopt(
+	files string,
+	python source.Toolchain,
+	own string,
+	fill func(site string) error,
+) (Environment, error) {
 	in := &installer{Source: s, python: python}
 	e, site := Environment{Site: in.site()}, filepath.Join(files, in.site())
 	if err := cmp.Or(in.skeleton(files), fill(site)); err != nil {

@@ -66,7 +66,12 @@ func (f file) uploaded() time.Time {
 
 // digest returns the file's digest as ALGORITHM:HEX, or "" if the index gives none.
 func (f file) digest() (string, func() hash.Hash) {
-	algorithms := map[string]func() hash.Hash{"sha256": sha256.New, "sha512": sha512.New, "sha384": sha512.New384, "md5": md5.New}
+	algorithms := map[string]func() hash.Hash{
+		"sha256": sha256.New,
+		"sha512": sha512.New,
+		"sha384": sha512.New384,
+		"md5":    md5.New,
+	}
 	for _, name := range []string{"sha256", "sha512", "sha384", "md5"} {
 		if sum := f.Hashes[name]; sum != "" {
 			return name + ":" + strings.ToLower(sum), algorithms[name]
@@ -105,7 +110,12 @@ func parsePage(page []byte, isJSON bool, at *url.URL) ([]file, error) {
 	} else if err := json.Unmarshal(page, &listing); err != nil {
 		return nil, fmt.Errorf("its page is not valid: %w", err)
 	}
-	if cmp.Or(status, listing.Status.Get("status").Str(), listing.Status.Get("state").Str(), listing.Meta.Get("project-status").Str()) == "quarantined" {
+	if cmp.Or(
+		status,
+		listing.Status.Get("status").Str(),
+		listing.Status.Get("state").Str(),
+		listing.Meta.Get("project-status").Str(),
+	) == "quarantined" {
 		return nil, fmt.Errorf("the index has quarantined it, so its files are %w", outbound.ErrNotFound)
 	}
 	var files []file
@@ -118,7 +128,11 @@ func parsePage(page []byte, isJSON bool, at *url.URL) ([]file, error) {
 			f.Hashes = map[string]string{algorithm: sum}
 		}
 		u.Fragment = ""
-		if f.URL, f.Name = u.String(), cmp.Or(f.Name, path.Base(u.Path)); !strings.ContainsAny(f.Name, "/\\?#%\x00") && len(f.Name) < 240 {
+		if f.URL, f.Name = u.String(), cmp.Or(
+			f.Name,
+			path.Base(u.Path),
+		); !strings.ContainsAny(f.Name, "/\\?#%\x00") &&
+			len(f.Name) < 240 {
 			files = append(files, f)
 		}
 	}
@@ -178,9 +192,13 @@ func (x *index) download(ctx context.Context, f file, to string, limits archive.
 
 // normalise gives a project's name in the one spelling that an index knows.
 func normalise(name string) string {
-	return strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return slices.Contains([]rune("-_."), r) }), "-")
+	return strings.Join(
+		strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return slices.Contains([]rune("-_."), r) }),
+		"-",
+	)
 }
 
 func validName(name string) bool {
-	return name != "" && len(name) < 215 && name == normalise(name) && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
+	return name != "" && len(name) < 215 && name == normalise(name) &&
+		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
 }

@@ -36,9 +36,15 @@ func parseMetadata(text []byte) (metadata, error) {
 	// The fields before a line that is not one still stand.
 	header, _ := textproto.NewReader(bufio.NewReader(bytes.NewReader(text))).ReadMIMEHeader()
 	m := metadata{
-		Name: normalise(header.Get("Name")), Version: header.Get("Version"), Summary: header.Get("Summary"), Homepage: header.Get("Home-Page"),
-		RequiresPython: header.Get("Requires-Python"), Requires: header.Values("Requires-Dist"),
-		Keywords: strings.FieldsFunc(header.Get("Keywords"), func(r rune) bool { return r == ',' || r == ' ' }),
+		Name: normalise(
+			header.Get("Name"),
+		),
+		Version:        header.Get("Version"),
+		Summary:        header.Get("Summary"),
+		Homepage:       header.Get("Home-Page"),
+		RequiresPython: header.Get("Requires-Python"),
+		Requires:       header.Values("Requires-Dist"),
+		Keywords:       strings.FieldsFunc(header.Get("Keywords"), func(r rune) bool { return r == ',' || r == ' ' }),
 		// The older field may hold a licence's whole text.
 		License: fmt.Sprintf("%.100s", cmp.Or(header.Get("License-Expression"), header.Get("License"))),
 	}
@@ -60,15 +66,28 @@ func (m *metadata) readLinks(lines []string) {
 		links[strings.NewReplacer(" ", "", "-", "").Replace(normalise(label))] = strings.TrimSpace(address)
 	}
 	m.Homepage = cmp.Or(m.Homepage, links["homepage"])
-	m.Repository = cmp.Or(links["repository"], links["source"], links["sourcecode"], links["code"], links["github"], links["gitlab"])
-	if m.Repository == "" && regexp.MustCompile(`^https://(www\.)?(github\.com|gitlab\.com|codeberg\.org|bitbucket\.org)/[^/]+/.`).MatchString(m.Homepage) {
+	m.Repository = cmp.Or(
+		links["repository"],
+		links["source"],
+		links["sourcecode"],
+		links["code"],
+		links["github"],
+		links["gitlab"],
+	)
+	if m.Repository == "" &&
+		regexp.MustCompile(
+			`^https://(www\.)?(github\.com|gitlab\.com|codeberg\.org|bitbucket\.org)/[^/]+/.`,
+		).MatchString(
+			m.Homepage,
+		) {
 		m.Repository = m.Homepage
 	}
 }
 
 func (m metadata) describe(p *source.Package) {
 	f := &p.Facts
-	f.Description, f.Keywords, f.License, f.Homepage, f.Repository, f.RegistryName = m.Summary, m.Keywords, m.License, m.Homepage, m.Repository, m.RegistryName
+	f.Description, f.Keywords, f.License = m.Summary, m.Keywords, m.License
+	f.Homepage, f.Repository, f.RegistryName = m.Homepage, m.Repository, m.RegistryName
 	if f.Unpacked = true; f.Local {
 		f.Name, p.Version = m.Name, m.Version
 	}
@@ -116,7 +135,13 @@ func parseEntryPoints(text string) (points []entryPoint) {
 
 func (e entryPoint) script() string {
 	first, _, _ := strings.Cut(e.function, ".")
-	return fmt.Sprintf("#!%s\nimport sys\nfrom %s import %s\nif __name__ == \"__main__\":\n    sys.exit(%s())\n", Interpreter, e.module, first, e.function)
+	return fmt.Sprintf(
+		"#!%s\nimport sys\nfrom %s import %s\nif __name__ == \"__main__\":\n    sys.exit(%s())\n",
+		Interpreter,
+		e.module,
+		first,
+		e.function,
+	)
 }
 
 // Project is what a pyproject.toml says.
@@ -148,7 +173,11 @@ type ownSource = any
 
 // Describe gives pkg what the project says of itself.
 func (p Project) Describe(pkg *source.Package) {
-	m := metadata{Name: cmp.Or(normalise(p.Project.Name), pkg.Facts.Name), Version: p.Project.Version, Summary: p.Project.Description}
+	m := metadata{
+		Name:    cmp.Or(normalise(p.Project.Name), pkg.Facts.Name),
+		Version: p.Project.Version,
+		Summary: p.Project.Description,
+	}
 	var links []string
 	for _, label := range slices.Sorted(maps.Keys(p.Project.URLs)) {
 		links = append(links, label+","+p.Project.URLs[label])

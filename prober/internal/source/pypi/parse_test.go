@@ -27,10 +27,22 @@ func TestWheelsThatFit(t *testing.T) {
 // Only the programs' help is read: the address is never contacted.
 func TestPackageManagersStateTheirIndex(t *testing.T) {
 	s := &Source{Host: source.Host{Cache: cache.New(t.TempDir())}}
-	if address := s.builtIn(t.Context(), need.Program(t, "uv"), "pip", "install", "--help"); !strings.HasSuffix(address, "/simple") {
+	if address := s.builtIn(
+		t.Context(),
+		need.Program(t, "uv"),
+		"pip",
+		"install",
+		"--help",
+	); !strings.HasSuffix(
+		address,
+		"/simple",
+	) {
 		t.Errorf("uv gave %q", address)
 	}
-	if _, err := exec.LookPath("pip3"); err == nil && !strings.HasPrefix(s.builtIn(t.Context(), "pip3", "install", "--help"), "https://") {
+	if _, err := exec.LookPath(
+		"pip3",
+	); err == nil &&
+		!strings.HasPrefix(s.builtIn(t.Context(), "pip3", "install", "--help"), "https://") {
 		t.Error("pip gave no address")
 	}
 }
@@ -49,7 +61,9 @@ func FuzzPage(f *testing.F) {
 }
 
 func FuzzMetadata(f *testing.F) {
-	f.Add("Name: A_b\r\nVersion: 1\r\nRequires-Dist: c[d]>=1; extra == 'e'\r\n\r\nmcp-name: a.b/c\n[console_scripts]\na = b.c:d.e [f]")
+	f.Add(
+		"Name: A_b\r\nVersion: 1\r\nRequires-Dist: c[d]>=1; extra == 'e'\r\n\r\nmcp-name: a.b/c\n[console_scripts]\na = b.c:d.e [f]",
+	)
 	f.Fuzz(func(t *testing.T, text string) {
 		if m, err := parseMetadata([]byte(text)); err == nil && (!validName(m.Name) || len(m.needs()) > len(m.Requires)) {
 			t.Errorf("metadata %+v", m)

@@ -96,9 +96,19 @@ func (p project) pick(name, wanted string) (release, error) {
 	case len(early) > 0:
 		return early[0], nil
 	case wanted == "":
-		return release{}, fmt.Errorf("every release of %s is yanked, so name the version to probe: a latest release was %w", name, outbound.ErrNotFound)
+		return release{}, fmt.Errorf(
+			"every release of %s is yanked, so name the version to probe: a latest release was %w",
+			name,
+			outbound.ErrNotFound,
+		)
 	}
-	return release{}, fmt.Errorf("version %s of %s: %w (the newest is %s)", wanted, name, outbound.ErrNotFound, p[len(p)-1].version)
+	return release{}, fmt.Errorf(
+		"version %s of %s: %w (the newest is %s)",
+		wanted,
+		name,
+		outbound.ErrNotFound,
+		p[len(p)-1].version,
+	)
 }
 
 // earliest returns when the first file of the releases was uploaded, if that is known.

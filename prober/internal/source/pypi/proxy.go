@@ -56,8 +56,14 @@ type offer struct {
 
 func newProxy(x *index, in *installer) *proxy {
 	return &proxy{
-		Relay: source.Relay{Registry: "the Python package index", Limits: in.Unpacked}, index: x, spool: in.work,
-		host: in.Host, before: in.before, pages: map[string][]file{}, offers: map[string]*offer{}, digests: map[string]string{},
+		Relay:   source.Relay{Registry: "the Python package index", Limits: in.Unpacked},
+		index:   x,
+		spool:   in.work,
+		host:    in.Host,
+		before:  in.before,
+		pages:   map[string][]file{},
+		offers:  map[string]*offer{},
+		digests: map[string]string{},
 	}
 }
 

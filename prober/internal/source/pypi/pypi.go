@@ -59,7 +59,10 @@ type job struct {
 func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package, error) {
 	return s.WithToolchain(ctx, s.Python, spec, func(python source.Toolchain) (*source.Package, error) {
 		j := &job{Source: s, spec: spec, python: python, pkg: &source.Package{Close: func() {}, Facts: observation.Package{
-			Ecosystem: observation.PyPI, Name: cmp.Or(spec.Name, filepath.Base(spec.Path)), Local: spec.Path != "", Toolchain: python.String(),
+			Ecosystem: observation.PyPI,
+			Name:      cmp.Or(spec.Name, filepath.Base(spec.Path)),
+			Local:     spec.Path != "",
+			Toolchain: python.String(),
 		}}}
 		prepare := j.published
 		if j.pkg.Facts.Local {
@@ -102,7 +105,10 @@ func (j *job) published(ctx context.Context) error {
 // adopt takes the facts that only the index knows.
 func (j *job) adopt(p project, r release, f file) {
 	facts := &j.pkg.Facts
-	j.pkg.Version, facts.PublishedAt, facts.FirstPublishedAt, facts.Deprecated = r.version.String(), earliest(r), earliest(p...), f.yanked()
+	j.pkg.Version, facts.PublishedAt, facts.FirstPublishedAt, facts.Deprecated = r.version.String(), earliest(
+		r,
+	), earliest(
+		p...), f.yanked()
 	facts.Integrity, _ = f.digest()
 	facts.AskedAt = time.Now().UTC()
 	if latest, err := p.pick(j.spec.Name, ""); err == nil {
@@ -111,7 +117,9 @@ func (j *job) adopt(p project, r release, f file) {
 	// An address may be signed, which makes it a secret.
 	f.URL = ""
 	body, _ := json.Marshal(f) // it was decoded a moment ago
-	j.pkg.Answers = []observation.Answer{{Source: "pypi", Query: j.spec.Name + "@" + j.pkg.Version, At: time.Now().UTC(), Body: body}}
+	j.pkg.Answers = []observation.Answer{
+		{Source: "pypi", Query: j.spec.Name + "@" + j.pkg.Version, At: time.Now().UTC(), Body: body},
+	}
 }
 
 // demand refuses a Python that is not of the versions wanted, as an installer would.
@@ -124,7 +132,11 @@ func (j *job) demand(wanted string) error {
 
 func (j *job) misfit(accepts func(python string) bool) error {
 	refuse(j.pkg, "The package has wheels for other systems or versions of Python only", j.python, accepts)
-	return fault.New(observation.Unsupported, "the package has no file for Python "+j.python.Version+" on this system", j.pkg.Advice)
+	return fault.New(
+		observation.Unsupported,
+		"the package has no file for Python "+j.python.Version+" on this system",
+		j.pkg.Advice,
+	)
 }
 
 // local reads a file or folder afresh. Its tree is kept under the digest of what was read.
@@ -185,7 +197,11 @@ func (j *job) buildOwn(ctx context.Context, in *installer, filename string) (str
 	text, _ := source.Head(os.DirFS(dir), "PKG-INFO", largestMetadata) // a project's folder has none
 	m, err := parseMetadata(text)
 	if err != nil {
-		m = metadata{Name: cmp.Or(normalise(p.Project.Name), j.pkg.Facts.Name), Version: p.Project.Version, RequiresPython: p.Project.RequiresPython}
+		m = metadata{
+			Name:           cmp.Or(normalise(p.Project.Name), j.pkg.Facts.Name),
+			Version:        p.Project.Version,
+			RequiresPython: p.Project.RequiresPython,
+		}
 	}
 	m.describe(j.pkg)
 	j.pkg.Dir = dir

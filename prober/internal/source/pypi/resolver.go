@@ -61,7 +61,12 @@ func (in *installer) online(ctx context.Context, c sandbox.Config) (source.Run, 
 	return in.Run(ctx, c, &in.proxy.Relay)
 }
 
-func (in *installer) runUV(ctx context.Context, uv []sandbox.Mount, dir string, requirements []string) (source.Run, error) {
+func (in *installer) runUV(
+	ctx context.Context,
+	uv []sandbox.Mount,
+	dir string,
+	requirements []string,
+) (source.Run, error) {
 	c := in.resolving(dir, uv...)
 	c.Args = append([]string{
 		uv[0].Target, "pip", "install", "--no-build", "--no-config", "--no-sources", "--no-python-downloads",
@@ -156,7 +161,9 @@ func (in *installer) failure(program string, run source.Run) error {
 	failure := fault.New(observation.InstallFailed, program+" could not install what the package requires",
 		"See its output. Dependencies can come only from the configured index, not from git or a URL.")
 	// This is how each says that a dependency has no release for this Python.
-	demand := regexp.MustCompile(`(?:not\s+satisfy\s+Python|[Rr]equires[- ]Python\s|different Python: \S+ not in ')\s*([<>=~!][<>=~!\d.,*]*\d)`)
+	demand := regexp.MustCompile(
+		`(?:not\s+satisfy\s+Python|[Rr]equires[- ]Python\s|different Python: \S+ not in ')\s*([<>=~!][<>=~!\d.,*]*\d)`,
+	)
 	if match := demand.FindStringSubmatch(run.Output); match != nil && Demand(in.pkg, match[1], in.python) {
 		failure = fault.New(observation.Unsupported, "a dependency does not run on Python "+in.python.Version, in.pkg.Advice)
 	}

@@ -45,7 +45,9 @@ func (e Environment) Lend(p *source.Package, files string, python source.Toolcha
 
 func inEnvironment(python source.Toolchain, mounts ...sandbox.Mount) sandbox.Config {
 	return python.In(sandbox.Config{Mounts: mounts, Env: []string{
-		"PATH=" + source.AppDir + "/bin:" + sandbox.ToolchainDir + "/bin:/usr/local/bin:/usr/bin:/bin", "VIRTUAL_ENV=" + source.AppDir, "PYTHONDONTWRITEBYTECODE=1",
+		"PATH=" + source.AppDir + "/bin:" + sandbox.ToolchainDir + "/bin:/usr/local/bin:/usr/bin:/bin",
+		"VIRTUAL_ENV=" + source.AppDir,
+		"PYTHONDONTWRITEBYTECODE=1",
 		source.FixedHashes,
 	}})
 }
@@ -158,7 +160,12 @@ func (in *installer) finish(ctx context.Context, dir, own string, direct []strin
 }
 
 // readDependencies returns the dependency that each .pth file belongs to.
-func (in *installer) readDependencies(site fs.FS, own string, direct []string, e *Environment) (owners map[string]string) {
+func (in *installer) readDependencies(
+	site fs.FS,
+	own string,
+	direct []string,
+	e *Environment,
+) (owners map[string]string) {
 	owners, digests := map[string]string{}, map[string]string{}
 	if in.proxy != nil {
 		digests = in.proxy.digests

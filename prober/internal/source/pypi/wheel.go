@@ -135,7 +135,10 @@ func (w *wheel) commands() (commands []source.Command) {
 	}
 	rank := func(c source.Command) int {
 		name := normalise(c.Name)
-		return slices.Index([]bool{name == w.Name, strings.Contains(name, "mcp"), strings.Contains(name, "server"), true}, true)
+		return slices.Index(
+			[]bool{name == w.Name, strings.Contains(name, "mcp"), strings.Contains(name, "server"), true},
+			true,
+		)
 	}
 	slices.SortStableFunc(commands, func(a, b source.Command) int { return cmp.Compare(rank(a), rank(b)) })
 	mains, _ := fs.Glob(w, "*/__main__.py") // the pattern is valid
