@@ -95,7 +95,7 @@ func (e *engine) inChild(ctx context.Context, job store.Job) (lived bool, err er
 	var result aloneResult
 	if gob.NewDecoder(&out).Decode(&result) != nil {
 		e.log.WithError(ended).WithField("job", job.ID).Warn("a probe that ran alone lost its process")
-		return false, nil
+		return false, nil //nolint:nilerr // the failure is the job's, and has been dealt with
 	}
 	if result.Error != "" {
 		return true, errors.New(result.Error)

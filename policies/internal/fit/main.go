@@ -44,7 +44,7 @@ func main() {
 
 func run(args []string) error {
 	if len(args) < 2 {
-		return errors.New("usage: fit FOLDER-OF-CASES FOLDER-OF-TOOL-LISTS...")
+		return errors.New("usage: fit FOLDER-OF-CASES FOLDER-OF-TOOL-LISTS [MORE]")
 	}
 	servers, err := cases.Servers(args[1:]...)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"io"
 	"time"
 )
@@ -46,7 +47,7 @@ func (m *members) Read(p []byte) (int, error) {
 		m.Multistream(false)
 	}
 	n, err := m.Reader.Read(p)
-	if m.ended = err == io.EOF; m.ended {
+	if m.ended = errors.Is(err, io.EOF); m.ended {
 		return n, nil
 	}
 	return n, err
@@ -115,7 +116,7 @@ func (f *framed) Read(p []byte) (int, error) {
 			f.take(c.data)
 			if f.err = c.err; !open {
 				f.err = io.ErrClosedPipe
-			} else if c.err != nil && c.err != io.EOF && !f.stream && f.whole() {
+			} else if c.err != nil && !errors.Is(c.err, io.EOF) && !f.stream && f.whole() {
 				f.session.quirk(careless, "the body broke off after the reply")
 				f.err = io.EOF
 			}
