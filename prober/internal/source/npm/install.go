@@ -238,7 +238,6 @@ func (j *job) npmCommand() []string {
 	return []string{
 		"node",
 		"--no-opt",
-		"--sparkplug",
 		"--single-threaded",
 		"--min-semi-space-size=64",
 		sandbox.ToolchainDir + "/bin/npm",
