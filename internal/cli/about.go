@@ -9,6 +9,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/textfile"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -22,16 +23,33 @@ func (a *app) rulesCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case cmd.Flags().Changed("explain"):
-				a.printer.Explanation(policy.Explain(text))
+				return a.explain(policy, text)
 			default:
 				a.printer.Rules(policy)
 			}
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&text, "explain", "", "show how the injection rules read `TEXT`, instead of the catalogue")
+	cmd.Flags().StringVar(&text, "explain", "",
+		"show how the injection rules read `TEXT` (- is standard input), instead of the catalogue")
 	a.flags.registerPolicyFile(cmd)
 	return cmd
+}
+
+func (a *app) explain(policy *policies.Policy, text string) error {
+	if text == "-" {
+		piped, err := textfile.ReadFrom(a.stdin, "stdin", a.config.Limits.ConversationBytes)
+		if err != nil {
+			return err
+		}
+		text = string(piped)
+	}
+	explanation := policy.Explain(text)
+	a.printer.Explanation(explanation)
+	if len(explanation.Sentences) == 0 {
+		a.note("The text has no sentence to read. --explain takes a server's words, and not a rule's id or a file's name.")
+	}
+	return nil
 }
 
 func (a *app) versionCommand() *cobra.Command {
