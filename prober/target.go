@@ -170,7 +170,11 @@ func parseLocal(s string) (Target, error) {
 			return Target{kind: kind, name: path}, nil
 		}
 	}
-	return Target{}, fmt.Errorf("%q is not a folder, nor a .tgz, .tar.gz, .whl, .mcpb or server.json file", s)
+	hint := ""
+	if strings.EqualFold(filepath.Ext(path), ".json") {
+		hint = ": `mcpsonde scan` reads a client's configuration, and `mcpsonde score` a saved tool list"
+	}
+	return Target{}, fmt.Errorf("%q is not a folder, nor a .tgz, .tar.gz, .whl, .mcpb or server.json file%s", s, hint)
 }
 
 func parseProgram(dir string) (Target, error) {

@@ -2,7 +2,10 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -62,6 +65,9 @@ func isStored(arg string) bool {
 func (a *app) evidence(ctx context.Context, arg string) (ledger.Judged, error) {
 	if !isStored(arg) {
 		c, err := service.ReadCase(arg, a.stdin, a.config.Limits)
+		if errors.Is(err, os.ErrNotExist) && filepath.Ext(arg) == "" {
+			err = fmt.Errorf("%w; a stored server goes by its id, such as npm:NAME, and `mcpsonde status` lists them", err)
+		}
 		return ledger.Judged{Case: c}, err
 	}
 	ref, err := a.ref(ctx, arg)
