@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -46,10 +47,11 @@ func (t *terminal) finding(f policies.Finding) {
 	if f.Severity == policies.Low {
 		most = 1
 	}
-	shown := f.Evidence[:min(len(f.Evidence), t.most(most))]
+	evidence := quoted(f, t.Verbose)
+	shown := evidence[:min(len(evidence), t.most(most))]
 	for i, e := range shown {
 		line := append([]span{styled(dim, e.Location)}, excerpt(e)...)
-		if rest := len(f.Evidence) - len(shown); rest > 0 && i == len(shown)-1 {
+		if rest := len(evidence) - len(shown); rest > 0 && i == len(shown)-1 {
 			line = append(line, styled(dim, fmt.Sprintf(" (and %d more)", rest)))
 		}
 		t.line(labelWidth, line...)
@@ -61,6 +63,17 @@ func (t *terminal) finding(f policies.Finding) {
 		t.line(labelWidth, styled(dim, origin(f.Earlier)))
 	}
 	t.line(labelWidth, plain("→ "+f.Remedy), styled(dim, " ["+f.Rule+" "+f.ID+"]"))
+}
+
+// quoted returns a finding's evidence with no line repeated. One sentence can be
+// evidence for several reasons, which only verbose output tells apart.
+func quoted(f policies.Finding, verbose bool) []policies.Evidence {
+	if verbose {
+		return f.Evidence
+	}
+	return slices.CompactFunc(slices.Clone(f.Evidence), func(a, b policies.Evidence) bool {
+		return a.Location == b.Location && a.Excerpt == b.Excerpt
+	})
 }
 
 // origin says where in the server's history to read about a finding from an earlier probe.
@@ -100,7 +113,8 @@ func (m *page) findings(findings []policies.Finding) {
 	shown := findings[:min(len(findings), limits.most(30))]
 	for _, f := range shown {
 		m.printf("- **%s** %s (%s, id %s)\n", prose(string(f.Severity)), prose(f.Message), code(f.Rule), code(f.ID))
-		for _, e := range f.Evidence[:min(len(f.Evidence), limits.most(mostEvidence))] {
+		evidence := quoted(f, m.verbose)
+		for _, e := range evidence[:min(len(evidence), limits.most(mostEvidence))] {
 			m.printf("  - %s %s\n", code(e.Location), code(e.Excerpt))
 			if m.verbose && e.Why != "" {
 				m.printf("    - %s\n", prose(e.Why))

@@ -98,7 +98,11 @@ func noteOn(s ledger.Status) string {
 	case s.Approved:
 		notes = append(notes, "approved")
 	case code == ledger.WhyCarried:
-		notes = append(notes, strings.TrimSpace(fmt.Sprintf("rests on approval %d %s", s.Why.Decision, s.Why.Version)))
+		note := fmt.Sprintf("rests on approval %d", s.Why.Decision)
+		if s.Why.Version != "" {
+			note += ", of " + s.Why.Version
+		}
+		notes = append(notes, note)
 	case s.Verdict == policies.RugPull || s.Verdict == policies.NewPermission:
 		notes = append(notes, string(s.Verdict))
 	}
