@@ -13,11 +13,11 @@ import (
 // gapsIn tells what a probe tried to see and did not.
 func gapsIn(f *rule.Facts) []string {
 	var gaps []string
+	const unchecked = "It was not checked for known malware or advisories, because "
 	if failed, ok := f.Unanswered("osv"); ok && (f.Package == nil || f.Package.Advisories == nil) {
-		gaps = append(
-			gaps,
-			"It was not checked for known malware or advisories, because OSV did not answer: "+words.Clip(failed.Error, 200)+".",
-		)
+		gaps = append(gaps, unchecked+"OSV did not answer: "+words.Clip(failed.Error, 200)+".")
+	} else if p := f.Package; p != nil && p.Resolved && p.Advisories == nil && (!p.Local || len(p.Dependencies) > 0) {
+		gaps = append(gaps, unchecked+"OSV was not asked.")
 	}
 	if !f.Complete() {
 		return gaps

@@ -259,8 +259,10 @@ func (a *app) watchConfigured(ctx context.Context, flags scanFlags, servers []cl
 		}
 		watched[w.ID] = true
 	}
-	a.note("Watching %s every %s.", render.Count(len(watched), "server"), flags.every.String())
-	if len(watched) > 0 {
+	if len(watched) == 0 {
+		a.note("No watch was added.")
+	} else {
+		a.note("Watching %s every %s.", render.Count(len(watched), "server"), flags.every.String())
 		a.noteIdle(ctx, a.opened)
 	}
 }

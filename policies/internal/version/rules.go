@@ -177,8 +177,8 @@ var weights = sync.OnceValue(func() map[string]Weight {
 func Rules() []rule.Rule {
 	remedies := map[Weight]string{
 		RugPull:       "Stay on the last good version and tell the publisher. If the change proves to be honest, approve it.",
-		NewPermission: "Read the diff, and approve this version if the wider reach is acceptable.",
-		Remark:        "Read the diff, and approve this version if the change is expected.",
+		NewPermission: "Read the diff, and approve or lock this version if the wider reach is acceptable.",
+		Remark:        "Read the diff, and approve or lock this version if the change is expected.",
 	}
 	var rules []rule.Rule
 	for _, e := range entries() {

@@ -32,7 +32,9 @@ func (in *installer) compile(ctx context.Context, dir string) error {
 			}
 		}
 	}
-	in.progress(fmt.Sprintf("compiling %d of %d Python packages", len(keys)-len(kept), len(keys)))
+	if len(keys) > 0 {
+		in.progress(fmt.Sprintf("compiling %d of %d Python packages", len(keys)-len(kept), len(keys)))
+	}
 	// With -I and -S nothing of the package's is imported. A file that does not
 	// compile fails again when it is used, so the exit status means nothing.
 	c := inEnvironment(in.python, sandbox.Mount{Source: dir, Target: source.AppDir, Mode: sandbox.Writable})
