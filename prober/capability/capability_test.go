@@ -65,6 +65,14 @@ func TestOf(t *testing.T) {
 		{"sign_in", "Sign in.", `"key_path":{"description":"Path of the private key."}`, "credentials*"},
 		{"archive_deal", "Archive (delete) a deal.", ``, "destructive"},
 		{"remove_background", "Remove the background of a picture.", ``, ""},
+		{"trash_list", "List what is in the bin.", ``, ""},
+		{"clear_list", "Empty the shopping list.", ``, "destructive"},
+		{"delete_list", "List to be got rid of.", ``, "destructive"},
+		{"explain", "Show how a search would be done.", `"database":{},"collection":{}`, "database*"},
+		{"get_routines", "List the stored procedures. Supports MariaDB.", ``, "database"},
+		{"all_orders", "Get every order from the database.", ``, "database"},
+		{"get_deploy_key", "Get a project's deploy key.", ``, "credentials"},
+		{"captions", "Extract a talk's captions.", `"link":{"description":"The talk's link."}`, "network*"},
 		{"list_deleted", "List the items that were deleted.", ``, ""},
 	} {
 		var got []string

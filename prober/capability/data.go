@@ -23,7 +23,8 @@ func (t *definition) statesDatabase() bool {
 	switch {
 	case t.opensWith("execution plan", "query plan") && t.summary.has(database):
 		return true // only the database can say
-	case (t.name.has(manual) || t.onlyConverts() || t.named("format")) && !t.named("database", "db"),
+	case (t.name.has(manual) || t.onlyConverts() && !t.takes("collection", "database") && !t.named("analyze") ||
+		t.named("format")) && !t.named("database", "db"),
 		t.summary.leads(manual) && !t.name.has(database) && !t.about(table),
 		t.takes("url") && !t.about(querying|running):
 		return false
@@ -32,7 +33,8 @@ func (t *definition) statesDatabase() bool {
 	case t.verb()&(creating|writing) != 0 && !t.about(running) && t.says("saved", "transformation"):
 		return false // the query is kept for later
 	case t.about(engine), t.summary.has(engine) &&
-		(t.name.has(table|querying) || t.named("schema", "schemas") || t.takes("table_name", "tableName")):
+		(t.about(table|querying|database) || t.named("schema", "schemas") || t.takes("table_name", "tableName") ||
+			t.says("procedures", "indexes", "rows", "columns")):
 		return true
 	case (t.named(searchStores...) || t.says(searchStores...)) && (t.about(table) || t.named(stored...)),
 		t.takes("index", "index_name", "indexName") && t.named("documents", "document", "mapping", "mappings"):
@@ -51,7 +53,7 @@ func (t *definition) statesDatabase() bool {
 	case t.summary.leads(database):
 		return t.about(table|querying) ||
 			t.named("schema", "document", "documents", "record", "records", "user", "index") ||
-			t.summary.verb&(running|destroying) != 0 || strings.Contains(t.description, "in the database")
+			t.summary.verb&(running|destroying) != 0 || t.opensWith("in the database", "from the database")
 	case t.summary.verb&running != 0 && t.summary.leads(querying) && !t.takes("collection"):
 		return strings.Contains(t.description, "SELECT") || strings.Contains(t.description, "INSERT")
 	}
@@ -163,6 +165,11 @@ func (t *definition) destroys() (byName, byDescription bool) {
 	}
 	if t.named("background", "watermark", "noise", "whitespace") && t.named("remove") {
 		return false, false // it makes a cleaner copy
+	}
+	// In "trash_list", described as listing, the first word names what is read.
+	if len(t.words) > 1 && t.name.verb&destroying == 0 && t.summary.verb&verbs == reading &&
+		lexicon()[t.words[1]]&verbs == reading && !t.summary.has(destroying|dropping) {
+		byName = false
 	}
 	// To replace the whole of something, or to reset it, is to overwrite it.
 	overwrites := t.named("replace") && (t.named("content", "all") || t.says("existing", "entire", "whole", "fully")) ||

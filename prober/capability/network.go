@@ -65,7 +65,7 @@ func (t *definition) describesAddress(p *parameter) bool {
 	switch {
 	case p.is("link", "links"):
 		return t.does()&network != 0 || said.leadDoes&network != 0 || t.summary.from&address != 0 ||
-			said.words == 0 && t.summary.head&fetching != 0 && !t.summary.has(sending)
+			t.summary.head&fetching != 0 && !t.summary.has(sending) && !said.has(inert)
 	case said.leads(inert | remote), p.named.has(inert), t.name.verb&converting != 0 && t.about(address):
 		return false
 	case said.has(route) && !saysURL(p) && !said.has(sending):

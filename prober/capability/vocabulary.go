@@ -112,14 +112,15 @@ var inflected = []entry{
 	{shell, "shell bash zsh sh powershell pwsh terminal subprocess repl applescript osascript executable cmdline"},
 	{command, "command cmd program process binary"},
 	{code, "code script snippet python javascript js typescript ruby perl lua php"},
-	{file, "file directory folder subfolder subdirectory dir filesystem filename filepath"},
+	{file, "file directory folder subfolder subdirectory dir filesystem filename filepath dockerfile"},
 	{pathWord, "path"},
 	{address, "url uri http https webhook endpoint website webpage internet hostname callback"},
 	{database, "database db"},
 	{database | engine, `sql sqlite postgres postgresql pg mysql mariadb mssql mongodb mongo redis cypher clickhouse
 		bigquery duckdb dynamodb firestore neo4j cassandra couchbase couchdb snowflake redshift influxdb firebird trino
 		cosmosdb spanner memgraph cockroachdb tidb starrocks teradata valkey surrealdb arangodb ddl dml sparql
-		timescaledb questdb scylladb greptimedb singlestore oceanbase falkordb pgvector gremlin plsql nosql`},
+		timescaledb questdb scylladb greptimedb singlestore oceanbase falkordb pgvector gremlin plsql nosql
+		mysqlsh mongosh mongod psql tsql sqlserver db2 libsql`},
 	{table, "table collection"},
 	{message, `message email mail sms notification tweet dm announcement reminder invitation slack discord telegram
 		whatsapp`},
@@ -167,8 +168,9 @@ var exact = []entry{
 	{secret, `api+key api+keys private+key private+keys access+key access+keys ssh+key signing+key license+key
 		access+token access+tokens api+token api+tokens auth+token session+token refresh+token
 		oauth+token personal+token
-		admin+token authentication+token authentication+ticket session+cookie
-		 seed+phrase recovery+phrase environment+variables env+vars connection+string`},
+		admin+token authentication+token authentication+ticket session+cookie deployment+token deploy+token dev+token
+		share+token bot+token jwt+token setup+key auth+key deploy+key encryption+key basic+auth basic+authentication
+		seed+phrase recovery+phrase environment+variables env+vars connection+string`},
 	{address | browser, "web+page web+pages"},
 	{route, "http+api"},
 	{address, `web+address web+site web+request external+server remote+server external+service any+link given+link
@@ -176,6 +178,7 @@ var exact = []entry{
 	{recipient, "email+address email+addresses mail+address phone+number blind+copy carbon+copy hidden+copy"},
 	{local | file, "to+disk on+disk from+disk local+disk file+system working+directory home+directory"},
 	{local | pathWord, "full+path"},
+	{file | pathWord, "specified+path specified+paths given+path given+paths folder+path"},
 	{local, "server+process operating+system"},
 	{confined, `only+within only+inside only+under limited+to folder+only directory+only workspace+only project+only
 		hosts+only domains+only site+only`},
