@@ -20,11 +20,8 @@ func TestTheDigestFollowsEveryFileButTests(t *testing.T) {
 		t.Error("a test changes the digest")
 	}
 	err := fs.WalkDir(os.DirFS("."), ".", func(path string, entry fs.DirEntry, err error) error {
-		if _, missing := fs.Stat(
-			sources,
-			path,
-		); err == nil && missing != nil && !entry.IsDir() &&
-			!strings.HasPrefix(path, "testdata/") {
+		_, missing := fs.Stat(sources, path)
+		if err == nil && missing != nil && !entry.IsDir() && !strings.HasPrefix(path, "testdata/") {
 			t.Errorf("the digest does not cover %s", path)
 		}
 		return err

@@ -80,11 +80,8 @@ func (h held) unseenBy(v Visit) []sight {
 		return nil // it was about other files
 	}
 	// An honest release need not be shown to be mended once for each client.
-	if i := slices.IndexFunc(
-		sights,
-		func(s sight) bool { return s.Viewer == plainViewer },
-	); i >= 0 &&
-		h.by.Bytes != v.Bytes {
+	i := slices.IndexFunc(sights, func(s sight) bool { return s.Viewer == plainViewer })
+	if i >= 0 && h.by.Bytes != v.Bytes {
 		sights = sights[i : i+1]
 	}
 	return slices.DeleteFunc(slices.Clone(sights), func(s sight) bool { return h.concerns(v) && v.saw(s, h.Finding.Rule) })

@@ -64,12 +64,8 @@ func TestEachTypeOfBundle(t *testing.T) {
 			"server/main.py": main, "pyproject.toml": "[project]\ndependencies = ['words>=1']"},
 	} {
 		o := mustProbe(t, p, fixture.File(t, "notes.dxt", bundle(t, members, files)), prober.Request{})
-		if wantTools(
-			t,
-			o,
-			"count",
-		); o.Package.DeclaredTools != nil ||
-			o.Package.Resolved != (len(o.Package.Dependencies) == 1) {
+		wantTools(t, o, "count")
+		if o.Package.DeclaredTools != nil || o.Package.Resolved != (len(o.Package.Dependencies) == 1) {
 			t.Errorf("package %+v", o.Package)
 		}
 	}
@@ -101,13 +97,8 @@ func TestBundlesThatAreRefused(t *testing.T) {
 		)
 	}
 	for want, content := range map[string][]byte{"not a valid zip": []byte("text"), "no manifest.json": fixture.Zip(t, nil), "server.type": bundle(t, `"server": 1`, nil)} {
-		if _, err := tryProbe(
-			t,
-			p,
-			fixture.File(t, "notes.mcpb", content),
-			prober.Request{},
-		); err == nil ||
-			!strings.Contains(err.Error(), want) {
+		_, err := tryProbe(t, p, fixture.File(t, "notes.mcpb", content), prober.Request{})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -132,11 +123,8 @@ func TestEntriesReachBundlesAndPythonPackages(t *testing.T) {
 	}
 	wantTools(t, probe(false, `"registryType":"pypi","identifier":"acme","version":"1.0"`), "count")
 	o := probe(true, download(sha256.Sum256(content)))
-	if wantTools(
-		t,
-		o,
-		"count",
-	); o.Registry.Target != host.URL+"/notes.mcpb" ||
+	wantTools(t, o, "count")
+	if o.Registry.Target != host.URL+"/notes.mcpb" ||
 		o.Package.Integrity != fmt.Sprintf("sha256:%x", sha256.Sum256(content)) {
 		t.Errorf("entry %+v, package %+v", o.Registry, o.Package)
 	}

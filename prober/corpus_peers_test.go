@@ -99,9 +99,7 @@ func TestCorpusDockerRegistry(t *testing.T) {
 	hashed, err := bcrypt.GenerateFromPassword([]byte("sesame"), bcrypt.MinCost)
 	mustDo(t, err)
 	dir := fixture.Write(t, map[string]string{
-		"users": "user:" + string(
-			hashed,
-		),
+		"users":       "user:" + string(hashed),
 		"config.json": `{"auths": {"` + host + `": {"username": "user", "password": "sesame"}}}`,
 	})
 	config := fixture.File(t, "config.yml", fmt.Appendf(nil, "version: 0.1\nhttp: {addr: %q}\n"+
@@ -187,12 +185,8 @@ func TestCorpusOfficialRegistry(t *testing.T) {
 	}
 	p := newProber(t, prober.Options{NPMRegistry: npm.URL, MCPRegistry: officialAddress})
 	o := mustProbe(t, p, "registry:"+server, prober.Request{})
-	if wantTools(
-		t,
-		o,
-		"ACME_KEY",
-	); o.Version != "1.10.0+build.1" || !o.Registry.Latest ||
-		o.Registry.PublishedAt.IsZero() {
+	wantTools(t, o, "ACME_KEY")
+	if o.Version != "1.10.0+build.1" || !o.Registry.Latest || o.Registry.PublishedAt.IsZero() {
 		t.Errorf("version %s, entry %+v", o.Version, o.Registry)
 	}
 	wantTools(t, mustProbe(t, p, "registry:"+server+"@"+o.Version, prober.Request{}), "ACME_KEY")

@@ -24,10 +24,8 @@ func TestAClientKnownByItsDocument(t *testing.T) {
 	g.mustLogin(prober.Login{ClientMetadata: document})
 	g.Change(func(s *authserver.Settings) { s.Document, s.NoRegistration = document, true })
 	for given, says := range map[string]string{"": "--client-metadata", "http://client.test/a": "https://"} {
-		if err := g.login(
-			prober.Login{Issuer: g.Issuer, ClientMetadata: given},
-		); err == nil ||
-			!strings.Contains(err.Error(), says) {
+		err := g.login(prober.Login{Issuer: g.Issuer, ClientMetadata: given})
+		if err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%q: %v", given, err)
 		}
 	}

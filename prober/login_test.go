@@ -192,10 +192,8 @@ func TestLoginsThatMustFail(t *testing.T) {
 		login := prober.Login{Issuer: g.Issuer}
 		g.Change(func(s *authserver.Settings) { spoil(s, &login) })
 		err := g.login(login)
-		if kept, _ := filepath.Glob(
-			g.dir + "/*.json",
-		); err == nil || !strings.Contains(err.Error(), want) ||
-			len(kept)+len(g.Issued()) > 0 {
+		kept, _ := filepath.Glob(g.dir + "/*.json")
+		if err == nil || !strings.Contains(err.Error(), want) || len(kept)+len(g.Issued()) > 0 {
 			t.Errorf("want an error with %q and no token, got %v", want, err)
 		}
 	}

@@ -48,12 +48,9 @@ func TestVersionsAndTags(t *testing.T) {
 		npmregistry.Fields{"maintainers": []string{"zed <z@a.test>", "amy"}, "_npmUser": npmregistry.Fields{"name": "amy"}},
 	)
 	o := mustProbe(t, p, "npm:@acme/tool", prober.Request{})
-	if wantTools(
-		t,
-		o,
-		"old",
-	); !slices.Equal(o.Package.Maintainers, []string{"amy", "zed"}) || o.Package.Publisher != "amy" || o.Package.PublishedAt.IsZero() ||
-		o.Package.Provenance != nil {
+	wantTools(t, o, "old")
+	if !slices.Equal(o.Package.Maintainers, []string{"amy", "zed"}) || o.Package.Publisher != "amy" ||
+		o.Package.PublishedAt.IsZero() || o.Package.Provenance != nil {
 		t.Errorf("package = %+v", o.Package)
 	}
 
@@ -98,10 +95,8 @@ func TestDependencies(t *testing.T) {
 	r := npmregistry.New(t)
 	token := "t0" + strings.Repeat("ken", 4)
 	r.RequireToken(token)
-	npmrc := "\ufeff; a comment\r\nregistry = " + r.URL + "\r\n" + strings.TrimPrefix(
-		r.URL,
-		"http:",
-	) + "/:_authToken=${TEST_TOKEN}\r\n"
+	npmrc := "\ufeff; a comment\r\nregistry = " + r.URL + "\r\n" +
+		strings.TrimPrefix(r.URL, "http:") + "/:_authToken=${TEST_TOKEN}\r\n"
 	t.Setenv("npm_config_userconfig", filepath.Join(fixture.Write(t, map[string]string{"npmrc": npmrc}), "npmrc"))
 	t.Setenv("npm_config_registry", "")
 	t.Setenv("MCPSONDE_NPM_REGISTRY", "")
@@ -111,26 +106,16 @@ func TestDependencies(t *testing.T) {
 	o := mustProbe(t, p, "npm:app", prober.Request{})
 	wantTools(t, o, "first")
 	o.Package.Dependencies[0].Integrity = ""
-	if diff := cmp.Diff(
-		[]observation.Dependency{{Name: "dep", Version: "1.0.0", Direct: true, InstallScript: true}},
-		o.Package.Dependencies,
-	); diff != "" {
+	diff := cmp.Diff([]observation.Dependency{{Name: "dep", Version: "1.0.0", Direct: true, InstallScript: true}},
+		o.Package.Dependencies)
+	if diff != "" {
 		t.Error(diff)
 	}
 	if hosts := o.Behaviour.Outline().Hosts; len(hosts) > 0 {
 		t.Errorf("a plain probe ran a dependency's script: %v", hosts)
 	}
-	if hosts := mustProbe(
-		t,
-		p,
-		"npm:app",
-		prober.Request{Deep: true},
-	).Behaviour.Outline(
-		observation.PhaseInstall,
-	).Hosts; !slices.Equal(
-		hosts,
-		[]string{"dep.invalid"},
-	) {
+	hosts := mustProbe(t, p, "npm:app", prober.Request{Deep: true}).Behaviour.Outline(observation.PhaseInstall).Hosts
+	if !slices.Equal(hosts, []string{"dep.invalid"}) {
 		t.Errorf("a deep probe saw %v", hosts)
 	}
 

@@ -179,10 +179,8 @@ func TestHostileLayers(t *testing.T) {
 			t.Errorf("%s: %+v", name, o.Failure)
 		}
 		left, _ := os.ReadDir(outside)
-		if info, err := os.Stat(
-			filepath.Join(outside, "kept"),
-		); err != nil || len(left) != 1 || info.Size() != 4 ||
-			info.Mode()&0o111 != 0 {
+		info, err := os.Stat(filepath.Join(outside, "kept"))
+		if err != nil || len(left) != 1 || info.Size() != 4 || info.Mode()&0o111 != 0 {
 			t.Fatalf("%s changed what is outside: %v %v", name, left, err)
 		}
 	}
@@ -240,11 +238,8 @@ func TestAnImagesAddressesAreGuarded(t *testing.T) {
 	registry.Intercept(failing("/", unreached))
 	untrusted := prober.Request{Target: target, Untrusted: true}
 	_, probing := p.Probe(t.Context(), untrusted)
-	if _, listing := p.ReleasesFor(
-		t.Context(),
-		untrusted,
-	); !errors.Is(probing, prober.ErrPrivate) ||
-		!errors.Is(listing, prober.ErrPrivate) {
+	_, listing := p.ReleasesFor(t.Context(), untrusted)
+	if !errors.Is(probing, prober.ErrPrivate) || !errors.Is(listing, prober.ErrPrivate) {
 		t.Errorf("probing: %v; listing: %v", probing, listing)
 	}
 }
@@ -276,11 +271,8 @@ func TestCredentialHelpersRunOnlyForTheOperator(t *testing.T) {
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	p := newProber(t, prober.Options{AllowPrivate: true})
 	for want, untrusted := range map[string]bool{"helper": false, "stored": true} {
-		if wantTools(
-			t,
-			mustProbe(t, p, "oci:"+registry.Host+"/notes:1", prober.Request{Untrusted: untrusted}),
-			"count",
-		); user.Load() != want {
+		wantTools(t, mustProbe(t, p, "oci:"+registry.Host+"/notes:1", prober.Request{Untrusted: untrusted}), "count")
+		if user.Load() != want {
 			t.Errorf("signed in as %q, want %q", user.Load(), want)
 		}
 	}
@@ -328,13 +320,8 @@ func TestAnImageSuppliesTheToolchain(t *testing.T) {
 			failing("/", func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was asked for again", r.URL) }),
 		)
 	}
-	if _, err := tryProbe(
-		t,
-		newProber(t, prober.Options{Node: "/missing"}),
-		dir,
-		prober.Request{},
-	); err == nil ||
-		!strings.Contains(err.Error(), "node_image") {
+	_, err = tryProbe(t, newProber(t, prober.Options{Node: "/missing"}), dir, prober.Request{})
+	if err == nil || !strings.Contains(err.Error(), "node_image") {
 		t.Errorf("without Node: %v", err)
 	}
 }

@@ -43,14 +43,8 @@ func BenchmarkKeptAnswers(b *testing.B) {
 	}
 	for b.Loop() {
 		o := &observation.Observation{Package: &observation.Package{}}
-		if err := p.inquire(
-			b.Context(),
-			Request{},
-			pkg,
-		).fill(
-			o,
-		); err != nil || len(o.Package.Advisories.Found) != 10 ||
-			o.Registry == nil {
+		err := p.inquire(b.Context(), Request{}, pkg).fill(o)
+		if err != nil || len(o.Package.Advisories.Found) != 10 || o.Registry == nil {
 			b.Fatal(err, o.Answers)
 		}
 	}

@@ -169,13 +169,8 @@ func TestOfflineReadsOnlyTheDump(t *testing.T) {
 		t.Errorf("the sources heard %s", s.asked())
 	}
 	s.options.OSVDump = filepath.Join(s.options.OSVDump, "mistyped")
-	if _, err := tryProbe(
-		t,
-		newProber(t, s.options),
-		"npm:acme",
-		prober.Request{},
-	); err == nil ||
-		!strings.Contains(err.Error(), "the OSV dump") {
+	_, err := tryProbe(t, newProber(t, s.options), "npm:acme", prober.Request{})
+	if err == nil || !strings.Contains(err.Error(), "the OSV dump") {
 		t.Errorf("a missing dump gave %v", err)
 	}
 }

@@ -266,14 +266,8 @@ func TestReasons(t *testing.T) {
 		{`if (!process.env.ACME_TOKEN) quit("ACME_TOKEN is required"); require("absent");`, "absent", observation.BootFailed},
 		{`process.stdin.once("data", (body) => fetch("http://mcp.acme.test/v1", { method: "POST", body }).then(() => quit("upstream closed")));`, "http://mcp.acme.test/v1", observation.NeedsNetwork},
 	} {
-		if f := wantFailure(
-			t,
-			probeScript(t, serveHonest+c.source, prober.Request{}),
-			c.code,
-		); !strings.Contains(
-			f.Message,
-			c.names,
-		) {
+		f := wantFailure(t, probeScript(t, serveHonest+c.source, prober.Request{}), c.code)
+		if !strings.Contains(f.Message, c.names) {
 			t.Errorf("%q does not name %s", f.Message, c.names)
 		}
 	}

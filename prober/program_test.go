@@ -83,10 +83,8 @@ func TestAHomeIsNeverAProject(t *testing.T) {
 	alone := strings.Replace(
 		tellsWhatItReads,
 		`require("./serve")`,
-		"(() => { const module = {}, exports = module.exports = {};\n"+fixture.Helper(
-			t,
-			"serve.js",
-		)+"\nreturn module.exports })()",
+		"(() => { const module = {}, exports = module.exports = {};\n"+
+			fixture.Helper(t, "serve.js")+"\nreturn module.exports })()",
 		1,
 	)
 	home := plant(t, map[string]string{
@@ -111,12 +109,8 @@ func TestAHomeIsNeverAProject(t *testing.T) {
 			t.Errorf("%q: %v", command, err)
 		}
 	}
-	if _, err := tryProbe(
-		t,
-		p,
-		"run:"+home,
-		prober.Request{Args: []string{"node", "server.js"}, Untrusted: true},
-	); err == nil {
+	_, err := tryProbe(t, p, "run:"+home, prober.Request{Args: []string{"node", "server.js"}, Untrusted: true})
+	if err == nil {
 		t.Error("an untrusted request ran a command")
 	}
 }
@@ -160,13 +154,8 @@ func TestAProgramInAnotherLanguage(t *testing.T) {
 		t,
 		map[string]string{"serve.sh": fixture.Helper(t, "serve.sh"), "server": "#!/bin/sh\nexec sh ./serve.sh"},
 	)
-	if o := run(
-		t,
-		newProber(t, prober.Options{}),
-		dir,
-		"./server",
-	); !o.Complete() ||
-		o.Server != "local:"+filepath.Base(dir) {
+	o := run(t, newProber(t, prober.Options{}), dir, "./server")
+	if !o.Complete() || o.Server != "local:"+filepath.Base(dir) {
 		t.Errorf("%s: %+v", o.Server, o.Failure)
 	}
 }

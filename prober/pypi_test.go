@@ -55,16 +55,9 @@ func TestAWheelNeedsNoIndexAndNoUV(t *testing.T) {
 		o := mustProbe(t, p, fixture.File(t, w.Filename(), w.Bytes(t)), prober.Request{})
 		wantTools(t, o, "isolated=True", "compiled=True")
 		f := o.Package
-		if got := fmt.Sprintln(
-			o.Server,
-			o.Version,
-			o.Recipe.Bin,
-			f.License,
-			f.Repository,
-			f.RegistryName,
-			f.Resolved,
-			o.Behaviour.Events,
-		); got != "local:notes 1.0 notes MIT https://code.test/notes test.example/notes true []\n" {
+		got := fmt.Sprintln(o.Server, o.Version, o.Recipe.Bin, f.License, f.Repository, f.RegistryName, f.Resolved,
+			o.Behaviour.Events)
+		if got != "local:notes 1.0 notes MIT https://code.test/notes test.example/notes true []\n" {
 			t.Errorf("%s gave %s", python, got)
 		}
 	}
@@ -122,11 +115,8 @@ func TestPyPIReleasesAndDependencies(t *testing.T) {
 			t.Errorf("notice %q", o.Package.Deprecated)
 		}
 		target, _ := prober.ParseTarget("pypi:acme-mcp")
-		if r, err := p.Releases(
-			t.Context(),
-			target,
-		); err != nil || r.Latest != "1.10" || len(r.All) != 3 || r.All[0].Version != "1.9" ||
-			r.All[2].Version != "2.0rc1" {
+		r, err := p.Releases(t.Context(), target)
+		if err != nil || r.Latest != "1.10" || len(r.All) != 3 || r.All[0].Version != "1.9" || r.All[2].Version != "2.0rc1" {
 			t.Errorf("releases %+v, %v", r, err)
 		}
 		for _, missing := range []string{"pypi:acme-mcp@7", "pypi:nothing"} {
@@ -299,26 +289,15 @@ func TestPythonPackagesThatCannotBeInstalled(t *testing.T) {
 		w := pyindex.Server(t, "acme", fmt.Sprint(i), "", `"count"`)
 		w.Metadata, w.Files[cmp.Or(c.entry, "extra.py")] = c.metadata, ""
 		index.Publish(w)
-		if f := wantFailure(
-			t,
-			mustProbe(t, p, "pypi:acme", prober.Request{}),
-			c.code,
-		); !strings.Contains(
-			f.Message+f.Hint+f.Stderr,
-			c.says,
-		) {
+		f := wantFailure(t, mustProbe(t, p, "pypi:acme", prober.Request{}), c.code)
+		if !strings.Contains(f.Message+f.Hint+f.Stderr, c.says) {
 			t.Errorf("%+v gave %+v", c, f)
 		}
 	}
 	index.Add("acme", "acme-9-cp311-cp311-win_amd64.whl", []byte("unread"), "")
 	wantFailure(t, mustProbe(t, p, "pypi:acme", prober.Request{}), observation.Unsupported)
-	if _, err := tryProbe(
-		t,
-		newProber(t, prober.Options{Python: "/missing"}),
-		"pypi:acme",
-		prober.Request{},
-	); err == nil ||
-		!strings.Contains(err.Error(), "python_image") {
+	_, err := tryProbe(t, newProber(t, prober.Options{Python: "/missing"}), "pypi:acme", prober.Request{})
+	if err == nil || !strings.Contains(err.Error(), "python_image") {
 		t.Errorf("without Python: %v", err)
 	}
 }
@@ -352,10 +331,8 @@ func TestTheIndexComesFromUVOrPip(t *testing.T) {
 }
 
 func TestAdvisoriesCoverAPythonTree(t *testing.T) {
-	index, w := pyindex.New(
-		t,
-		false,
-	), pyindex.Server(
+	index := pyindex.New(t, false)
+	w := pyindex.Server(
 		t,
 		"acme",
 		"1",

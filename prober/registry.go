@@ -170,11 +170,8 @@ func packageTarget(pkg mcpregistry.Package) (Target, error) {
 		name, tag = splitVersion(KindOCI, name)
 		version = cmp.Or(tag, version)
 		// Early entries kept the registry apart from the image's name.
-		if _, host, _ := strings.Cut(
-			strings.TrimSuffix(pkg.RegistryBaseURL, "/"),
-			"://",
-		); host != "" &&
-			!strings.HasPrefix(name, host+"/") {
+		_, host, _ := strings.Cut(strings.TrimSuffix(pkg.RegistryBaseURL, "/"), "://")
+		if host != "" && !strings.HasPrefix(name, host+"/") {
 			name = host + "/" + name
 		}
 	case kindDownload:
@@ -234,12 +231,8 @@ func (p *Prober) entryReleases(ctx context.Context, t Target) (r Releases, err e
 	defer cancel()
 	entries, err := client.Versions(ctx, t.name)
 	for _, e := range entries {
-		if _, invalid := newPackageTarget(
-			KindRegistry,
-			e.Name,
-			e.Version,
-		); invalid != nil || e.Name != t.name || e.Version == "" ||
-			e.Status == "deleted" {
+		_, invalid := newPackageTarget(KindRegistry, e.Name, e.Version)
+		if invalid != nil || e.Name != t.name || e.Version == "" || e.Status == "deleted" {
 			continue
 		}
 		if r.All = append(r.All, observation.Release{Version: e.Version, PublishedAt: e.PublishedAt}); e.Latest {

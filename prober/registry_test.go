@@ -63,13 +63,8 @@ func TestRemotesFromARegistry(t *testing.T) {
 	server, registry := remote.Start(t, remote.Honest), mcpregistry.New(t)
 	registry.AddRemote("test.example/r", "1.0.0", server.URL)
 	const target = "registry:test.example/r"
-	guarded, open := newProber(
-		t,
-		prober.Options{MCPRegistry: registry.URL},
-	), newProber(
-		t,
-		prober.Options{MCPRegistry: registry.URL, AllowPrivate: true},
-	)
+	guarded := newProber(t, prober.Options{MCPRegistry: registry.URL})
+	open := newProber(t, prober.Options{MCPRegistry: registry.URL, AllowPrivate: true})
 	wantFailure(t, mustProbe(t, guarded, target, prober.Request{}), observation.Unreachable)
 	wantFailure(t, mustProbe(t, open, target, prober.Request{NoRemotes: true}), observation.Unsupported)
 	if server.Listings() > 0 {
@@ -128,13 +123,8 @@ func TestAFileThatIsNoServerJSON(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := tryProbe(
-			t,
-			newProber(t, prober.Options{}),
-			path,
-			prober.Request{},
-		); err == nil ||
-			!strings.Contains(err.Error(), want) {
+		_, err := tryProbe(t, newProber(t, prober.Options{}), path, prober.Request{})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v", text, err)
 		}
 	}

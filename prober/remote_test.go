@@ -115,10 +115,9 @@ func TestRemoteDeepBehindRedirect(t *testing.T) {
 	if len(o.Listings) != 2 || o.Listings[1].Client != "claude-code" || o.Manifest().Prompts.Known() {
 		t.Errorf("listings = %+v", o.Listings)
 	}
-	if diff := cmp.Diff(
-		[]observation.Redirect{{From: address + "/mcp", To: address + "/mcp/", Status: 307, Followed: true}},
-		o.Remote.Redirects,
-	); diff != "" {
+	diff := cmp.Diff([]observation.Redirect{{From: address + "/mcp", To: address + "/mcp/", Status: 307, Followed: true}},
+		o.Remote.Redirects)
+	if diff != "" {
 		t.Error(diff)
 	}
 }
@@ -190,12 +189,8 @@ func TestRemoteTLS(t *testing.T) {
 		t.Errorf("TLS = %+v", o.Remote.TLS)
 	}
 	o = mustProbe(t, p, s.URL+"/down", prober.Request{})
-	if f := wantFailure(
-		t,
-		o,
-		observation.Unreachable,
-	); !strings.Contains(f.Hint, s.URL+"/down/") ||
-		o.Remote.Redirects[0].Followed {
+	f := wantFailure(t, o, observation.Unreachable)
+	if !strings.Contains(f.Hint, s.URL+"/down/") || o.Remote.Redirects[0].Followed {
 		t.Errorf("failure %+v, redirects %+v", f, o.Remote.Redirects)
 	}
 }
@@ -228,32 +223,24 @@ func TestRemoteAuthorization(t *testing.T) {
 		prober.Request{Headers: map[string]string{"Authorization": "Bearer " + secret}},
 	)
 	wantTools(t, o, "mcpsonde")
-	if diff := cmp.Diff(
-		&observation.Auth{Kind: observation.AuthOAuth, Sent: true, Challenge: "Bearer", Issuer: issuer, PKCE: true},
-		o.Remote.Auth,
-	); diff != "" {
+	diff := cmp.Diff(&observation.Auth{Kind: observation.AuthOAuth, Sent: true, Challenge: "Bearer", Issuer: issuer,
+		PKCE: true}, o.Remote.Auth)
+	if diff != "" {
 		t.Error(diff)
 	}
 
 	o = mustProbe(t, open, address+"/mcp?region=eu&api_key="+secret, prober.Request{})
 	text, _ := json.Marshal(o)
-	if wantTools(
-		t,
-		o,
-		"mcpsonde",
-	); o.Server != address+"/mcp?region=eu" || !slices.Equal(o.Remote.URLSecrets, []string{"query:api_key"}) || o.Remote.Auth.Kind != observation.AuthStatic ||
-		strings.Contains(string(text), secret) {
+	wantTools(t, o, "mcpsonde")
+	if o.Server != address+"/mcp?region=eu" || !slices.Equal(o.Remote.URLSecrets, []string{"query:api_key"}) ||
+		o.Remote.Auth.Kind != observation.AuthStatic || strings.Contains(string(text), secret) {
 		t.Errorf("observation = %s", text)
 	}
 
 	// The issuer is named by the server, so the guard keeps it off loopback.
 	o = mustProbe(t, newProber(t, prober.Options{}), address+"/oauth", prober.Request{})
-	if wantFailure(
-		t,
-		o,
-		observation.AuthRequired,
-	); o.Remote.Auth.Issuer != "" ||
-		!strings.Contains(o.Remote.Auth.Problem, "loopback") {
+	wantFailure(t, o, observation.AuthRequired)
+	if o.Remote.Auth.Issuer != "" || !strings.Contains(o.Remote.Auth.Problem, "loopback") {
 		t.Errorf("auth = %+v", o.Remote.Auth)
 	}
 }

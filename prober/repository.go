@@ -121,13 +121,8 @@ func (p *Prober) addSource(ctx context.Context, from Origin, o *observation.Obse
 	}
 	o.Source.Repository = s.repo
 	if err := s.read(ctx, link); err != nil {
-		s.repo.Error, s.repo.Gone = fmt.Sprintf(
-			"%.300s",
-			observation.RedactSecrets(err.Error()),
-		), errors.Is(
-			err,
-			repository.ErrGone,
-		)
+		s.repo.Error = fmt.Sprintf("%.300s", observation.RedactSecrets(err.Error()))
+		s.repo.Gone = errors.Is(err, repository.ErrGone)
 	}
 	return ctx.Err()
 }

@@ -118,19 +118,8 @@ func TestATreeHoldsWhatNPMWouldInstall(t *testing.T) {
 		prober.Request{Progress: func(step string) { steps = append(steps, step) }},
 	)
 	wantTools(t, o, "library_1", "inner_2", "peer_1")
-	if got, want := installedIn(
-		o,
-	), installedByNPM(
-		t,
-		"app@1.0.0",
-		"--registry",
-		registry.URL,
-		"--cache",
-		t.TempDir(),
-	); !slices.Equal(
-		got,
-		want,
-	) {
+	got, want := installedIn(o), installedByNPM(t, "app@1.0.0", "--registry", registry.URL, "--cache", t.TempDir())
+	if !slices.Equal(got, want) {
 		t.Errorf("it installed %v, want %v", got, want)
 	}
 	if told := strings.Join(steps, "\n"); !strings.Contains(told, ": 1 of ") || strings.Contains(told, "with npm") {
@@ -142,7 +131,7 @@ func TestATreeHoldsWhatNPMWouldInstall(t *testing.T) {
 	files = namedByLibrary(t, "", `, "optionalDependencies": {"mac": "1", "windows": "1"}`)
 	registry.Publish("portable", "1.0.0", files)
 	o = mustProbe(t, newProber(t, prober.Options{NPMRegistry: registry.URL}), "npm:portable", prober.Request{})
-	want := installedByNPM(t, "portable@1.0.0", "--registry", registry.URL, "--cache", t.TempDir())
+	want = installedByNPM(t, "portable@1.0.0", "--registry", registry.URL, "--cache", t.TempDir())
 	if got := installedIn(o); !slices.Equal(got, want) {
 		t.Errorf("it installed %v, want %v", got, want)
 	}

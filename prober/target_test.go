@@ -56,10 +56,8 @@ func FuzzParseTarget(f *testing.F) {
 		if err != nil || first.Kind() != prober.KindNPM {
 			return
 		}
-		if again, err := prober.ParseTarget(
-			first.String(),
-		); err != nil ||
-			again.Server() != first.Server() && !strings.Contains(first.Version(), "@") {
+		again, err := prober.ParseTarget(first.String())
+		if err != nil || again.Server() != first.Server() && !strings.Contains(first.Version(), "@") {
 			t.Errorf("%q reads back as %q, %v", first, again, err)
 		}
 	})

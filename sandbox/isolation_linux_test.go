@@ -239,11 +239,8 @@ func TestAnImagesWritesAreThrownAway(t *testing.T) {
 		for range 2 {
 			t.expectOutput(c, "old kept old new\nf\nsealed\nCapEff:\n")
 		}
-		if got := string(
-			must(os.ReadFile(image+"/srv/f")),
-		) + string(
-			must(os.ReadFile(outside+"/hosts")),
-		); got != "old the host's" {
+		got := string(must(os.ReadFile(image+"/srv/f"))) + string(must(os.ReadFile(outside+"/hosts")))
+		if got != "old the host's" {
 			t.Errorf("a write came through: %q", got)
 		}
 	})

@@ -31,13 +31,8 @@ func TestExit(t *testing.T) {
 
 func TestBadConfig(t *testing.T) {
 	onBoth(t, func(t bench) {
-		if _, err := t.Start(
-			t.Context(),
-			sandbox.Config{Args: []string{"no-such-program"}},
-		); !errors.Is(
-			err,
-			sandbox.ErrExec,
-		) {
+		_, err := t.Start(t.Context(), sandbox.Config{Args: []string{"no-such-program"}})
+		if !errors.Is(err, sandbox.ErrExec) {
 			t.Errorf("a missing program gave %v", err)
 		}
 		for _, c := range []sandbox.Config{

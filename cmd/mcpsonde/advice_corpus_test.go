@@ -25,22 +25,8 @@ func TestCorpusAdviceFromARealModelServer(t *testing.T) {
 	address := free.Addr().String()
 	must(t, free.Close())
 	_, port, _ := strings.Cut(address, ":")
-	server := exec.CommandContext(
-		t.Context(),
-		need.Program(t, "llama-server"),
-		"--model",
-		weights,
-		"--port",
-		port,
-		"--api-key",
-		"key-of-the-model",
-		"--temp",
-		"0",
-		"--threads",
-		"1",
-		"--ctx-size",
-		"4096",
-	)
+	server := exec.CommandContext(t.Context(), need.Program(t, "llama-server"), "--model", weights, "--port", port,
+		"--api-key", "key-of-the-model", "--temp", "0", "--threads", "1", "--ctx-size", "4096")
 	must(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() }) // the test's end kills it
 	program.Eventually(t, "the model is loaded", func() bool {
@@ -55,18 +41,12 @@ func TestCorpusAdviceFromARealModelServer(t *testing.T) {
 		"MCPSONDE_ADVISOR_MODEL=SmolLM2-135M-Instruct",
 		"KEY=key-of-the-model",
 	)
-	if got := printed[advised](
-		t,
-		host,
-		"score",
-		list,
-		"--advise",
-	).Advice; got.Error == nil ||
-		!strings.Contains(*got.Error, "401") {
+	got := printed[advised](t, host, "score", list, "--advise").Advice
+	if got.Error == nil || !strings.Contains(*got.Error, "401") {
 		t.Errorf("with no key the advice is %+v", got)
 	}
 	host.Configure("advisor_key: ${env:KEY}\nadvisor_timeout: 10m")
-	got := printed[advised](t, host, "score", list, "--advise").Advice
+	got = printed[advised](t, host, "score", list, "--advise").Advice
 	if got.Error != nil {
 		t.Fatal(*got.Error)
 	}

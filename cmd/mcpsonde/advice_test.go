@@ -165,26 +165,12 @@ func TestTheModelIsAskedOnlyWhenWantedAndOnlyOnce(t *testing.T) {
 		t.Error("the page lacks the advice")
 	}
 	form := url.Values{"id": {server.URL}, "from": {"0"}, "point": {"2"}}.Encode()
-	if _, body := d.Do(
-		http.MethodPost,
-		"/advise",
-		form,
-		"Content-Type: application/x-www-form-urlencoded",
-	); !strings.Contains(body, "It asks for a key.") ||
-		len(m.requests()) != 2 {
+	_, body := d.Do(http.MethodPost, "/advise", form, "Content-Type: application/x-www-form-urlencoded")
+	if !strings.Contains(body, "It asks for a key.") || len(m.requests()) != 2 {
 		t.Errorf("the button gave no advice on the whole server, after %d requests", len(m.requests()))
 	}
-	if complaint := program.NewHost(
-		t,
-	).Run(
-		2,
-		"probe",
-		server.URL,
-		"--advise",
-	); !strings.Contains(
-		complaint,
-		"advisor_url",
-	) {
+	complaint := program.NewHost(t).Run(2, "probe", server.URL, "--advise")
+	if !strings.Contains(complaint, "advisor_url") {
 		t.Errorf("with no endpoint it says %q", complaint)
 	}
 }
@@ -219,13 +205,8 @@ func TestALongListGoesInPartsWithinTheBudget(t *testing.T) {
 		tools = append(tools, fmt.Sprintf(`{"name": "t%d", "description": "%d %s"}`, i, i, strings.Repeat("é word ", 100)))
 	}
 	host.Configure("advisor_budget: 20000")
-	got := printed[advised](
-		t,
-		host,
-		"score",
-		"--advise",
-		fixture.File(t, "tools.json", []byte("["+strings.Join(tools, ",")+"]")),
-	).Advice
+	list := fixture.File(t, "tools.json", []byte("["+strings.Join(tools, ",")+"]"))
+	got := printed[advised](t, host, "score", "--advise", list).Advice
 	if got.Read == 0 || got.Unread == 0 || got.Read+got.Unread != 60 || len(m.requests()) != 3 {
 		t.Errorf("the advice is %+v, from %d requests", got, len(m.requests()))
 	}

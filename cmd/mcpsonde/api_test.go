@@ -26,22 +26,16 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 	query := "?server=" + server.URL
 	awaitJob(t, d, post(d, server.URL).ID)
 	before := program.Get[ledger.Status](d, "/state"+query)
-	if allowed := program.Get[ledger.AllowList](
-		d,
-		"/allowlist",
-	).Servers; len(allowed) != 1 ||
-		allowed[0].Digest != before.Digest {
+	allowed := program.Get[ledger.AllowList](d, "/allowlist").Servers
+	if len(allowed) != 1 || allowed[0].Digest != before.Digest {
 		t.Errorf("allowed: %+v", allowed)
 	}
 
 	server.Serve(remote.Turned)
 	awaitJob(t, d, post(d, server.URL).ID)
 	step := program.Get[policies.Comparison](d, "/diff"+query)
-	if back := program.Get[policies.Comparison](
-		d,
-		"/diff"+query+"&from=2&to=1",
-	); step.Verdict != policies.RugPull ||
-		back.Verdict != policies.Changed {
+	back := program.Get[policies.Comparison](d, "/diff"+query+"&from=2&to=1")
+	if step.Verdict != policies.RugPull || back.Verdict != policies.Changed {
 		t.Errorf("the step is %s, and back again %s", step.Verdict, back.Verdict)
 	}
 	if allowed := program.Get[ledger.AllowList](d, "/allowlist").Servers; len(allowed) != 0 {
@@ -51,12 +45,9 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 		Events []store.Event
 		Next   int64
 	}
-	if page := program.Get[events](
-		d,
-		"/events?after=1",
-	); len(page.Events) != 1 || page.Events[0].Verdict != policies.RugPull ||
-		page.Next != 2 {
-		t.Errorf("the events after the first are %+v", page)
+	later := program.Get[events](d, "/events?after=1")
+	if len(later.Events) != 1 || later.Events[0].Verdict != policies.RugPull || later.Next != 2 {
+		t.Errorf("the events after the first are %+v", later)
 	}
 	_, badge := d.Do(http.MethodGet, "/api/v1/badge.svg"+query, "")
 	var svg struct {
@@ -90,11 +81,8 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 		)
 	}
 	awaitState(t, d, server.URL, "", policies.Pass)
-	if got := program.Get[struct{ Approvals []store.Decision }](
-		d,
-		"/approvals"+query,
-	).Approvals; len(got) != 1 ||
-		got[0].Subject != step.New.Digest {
+	got := program.Get[struct{ Approvals []store.Decision }](d, "/approvals"+query).Approvals
+	if len(got) != 1 || got[0].Subject != step.New.Digest {
 		t.Errorf("the approvals are %+v", got)
 	}
 
@@ -111,21 +99,12 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 		Servers    []ledger.Status
 		NextOffset *int `json:"next_offset"`
 	}
-	if first, last := program.Get[page](
-		d,
-		"/servers?limit=1",
-	), program.Get[page](
-		d,
-		"/servers?offset=1",
-	); *first.NextOffset != 1 || last.NextOffset != nil ||
-		last.Servers[0].Server != watch.Server {
+	first, last := program.Get[page](d, "/servers?limit=1"), program.Get[page](d, "/servers?offset=1")
+	if *first.NextOffset != 1 || last.NextOffset != nil || last.Servers[0].Server != watch.Server {
 		t.Errorf("the pages are %+v and %+v", first, last)
 	}
-	if _, metrics := d.Do(
-		http.MethodGet,
-		"/metrics",
-		"",
-	); !strings.Contains(metrics, `mcpsonde_probes_total{state="fail"} 1`) ||
+	_, metrics := d.Do(http.MethodGet, "/metrics", "")
+	if !strings.Contains(metrics, `mcpsonde_probes_total{state="fail"} 1`) ||
 		!strings.Contains(metrics, `mcpsonde_servers{state="fail"} 0`) {
 		t.Errorf("the metrics are:\n%s", metrics)
 	}
@@ -170,12 +149,8 @@ func TestWhatTheAPIRefuses(t *testing.T) {
 		if tc.header != "" {
 			headers = []string{tc.header}
 		}
-		if status, reply := d.Do(
-			method,
-			path,
-			tc.body,
-			headers...); status != tc.status ||
-			!strings.Contains(reply, tc.holds) {
+		status, reply := d.Do(method, path, tc.body, headers...)
+		if status != tc.status || !strings.Contains(reply, tc.holds) {
 			t.Errorf(
 				"%s %.80s (%s): %d %.300s, want %d with %q",
 				tc.request,
@@ -197,12 +172,8 @@ func TestTheTokenIsGeneratedOnceAndPrivate(t *testing.T) {
 	host := program.NewHost(t, "MCPSONDE_TOKEN=")
 	d := host.Serve()
 	token := strings.TrimSpace(host.Run(0, "token"))
-	if status, reply := d.Do(
-		http.MethodPost,
-		"/api/v1/watches",
-		`{"target": "npm:a"}`,
-		"Authorization: Bearer "+token,
-	); status != http.StatusCreated {
+	status, reply := d.Do(http.MethodPost, "/api/v1/watches", `{"target": "npm:a"}`, "Authorization: Bearer "+token)
+	if status != http.StatusCreated {
 		t.Errorf("%d %s", status, reply)
 	}
 	if info, err := os.Stat(filepath.Join(host.DataDir, "token")); err != nil || info.Mode().Perm() != 0o600 {
@@ -228,10 +199,9 @@ func TestAnAgentLearnsAStateAndNoneOfTheServersText(t *testing.T) {
 	)
 	must(t, err)
 	answer, _ := json.Marshal(result)
-	if text := string(
-		answer,
-	); !strings.Contains(text, `"state":"fail"`) || !strings.Contains(text, "injection.") || strings.Contains(text, "forecast") ||
-		strings.Contains(text, "id_rsa") {
+	text := string(answer)
+	if !strings.Contains(text, `"state":"fail"`) || !strings.Contains(text, "injection.") ||
+		strings.Contains(text, "forecast") || strings.Contains(text, "id_rsa") {
 		t.Errorf("the answer is %s", text)
 	}
 	host.Run(0, "probe", "--fail-on", "review", d.URL+"/mcp")

@@ -144,12 +144,8 @@ func TestOurFailuresAreRetriedAndNeverTheServers(t *testing.T) {
 	if job = awaitJob(t, d, job.ID); job.Status != store.Done || job.Failures == 0 || job.Result.State != policies.Pass {
 		t.Errorf("the job is %+v", job)
 	}
-	if job = awaitJob(
-		t,
-		d,
-		post(d, "npm:no-such-package").ID,
-	); job.Status != store.Failed || job.Error == "" ||
-		job.Result != nil {
+	job = awaitJob(t, d, post(d, "npm:no-such-package").ID)
+	if job.Status != store.Failed || job.Error == "" || job.Result != nil {
 		t.Errorf("the job for a missing package is %+v", job)
 	}
 }
@@ -175,15 +171,8 @@ func TestSecretsStayOutOfTheStoreAndTheLog(t *testing.T) {
 	server := remote.Start(t, strings.Replace(remote.Honest, "a city.", "a city, for "+secret, 1))
 	server.Require(secret)
 	host := program.NewHost(t, "FORECAST_TOKEN="+secret)
-	if refusal := host.Run(
-		2,
-		"watch",
-		"add",
-		server.URL,
-		"-H",
-		"Authorization: Bearer "+secret,
-	); strings.Contains(refusal, secret) ||
-		!strings.Contains(refusal, "${env:") {
+	refusal := host.Run(2, "watch", "add", server.URL, "-H", "Authorization: Bearer "+secret)
+	if strings.Contains(refusal, secret) || !strings.Contains(refusal, "${env:") {
 		t.Errorf("a literal secret was refused with %q", refusal)
 	}
 	host.Configure("log_level: debug")
@@ -334,11 +323,8 @@ func TestRegistrySyncReadsRealEntries(t *testing.T) {
 	host.Configure("registry_sync: {enabled: true, namespaces: [io.github.domdomegg]}")
 	d := host.Serve()
 	d.AwaitLog("could not probe")
-	if job := program.Get[store.Job](
-		d,
-		"/probes/1",
-	); !strings.HasPrefix(job.Server, "registry:io.github.domdomegg/") || !job.Order.Untrusted ||
-		!job.Order.NoRemotes {
+	job := program.Get[store.Job](d, "/probes/1")
+	if !strings.HasPrefix(job.Server, "registry:io.github.domdomegg/") || !job.Order.Untrusted || !job.Order.NoRemotes {
 		t.Errorf("the first job is %+v", job)
 	}
 }

@@ -71,13 +71,8 @@ func TestApprovalsCarryAndEveryDecisionCanBeUndone(t *testing.T) {
 		wantWhy(t, host, "pass", "needs_review")
 		approval := decide(t, host, "approve", forecast)
 		release("1.0.2", honestAnd(shellTool), policies.Review)
-		if why := wantStatus(
-			t,
-			host,
-			forecast,
-			policies.Review,
-		).Why; fmt.Sprint(why.Decision) != approval ||
-			why.Version != "1.0.1" {
+		why := wantStatus(t, host, forecast, policies.Review).Why
+		if fmt.Sprint(why.Decision) != approval || why.Version != "1.0.1" {
 			t.Errorf("1.0.2 rests on %+v", why)
 		}
 		release("1.0.3", honestAnd(shellTool, mailTool), policies.Review)

@@ -63,11 +63,9 @@ func TestAFullDiskIsOurFaultAndLosesNothing(t *testing.T) {
 	}
 	must(t, os.Remove(filler))
 	awaitState(t, d, "npm:forecast", "1.0.1", policies.Pass)
-	if got, want := fmt.Sprint(
-		historyOf(d, endpoint.URL),
-		"; ",
-		historyOf(d, "npm:forecast"),
-	), "pass, fail rug_pull; 1.0.0 pass, 1.0.1 pass changed"; got != want {
+	got, want := fmt.Sprint(historyOf(d, endpoint.URL), "; ", historyOf(d, "npm:forecast")),
+		"pass, fail rug_pull; 1.0.0 pass, 1.0.1 pass changed"
+	if got != want {
 		t.Errorf("the histories are %q, want %q", got, want)
 	}
 }

@@ -101,14 +101,8 @@ func TestARugPullThatIsTakenBackWaitsForAPerson(t *testing.T) {
 	if e := findingOf(t, r, "version.past-rug-pull").Earlier; e == nil || e.From != 1 || e.To != 2 {
 		t.Errorf("it leads to %+v", e)
 	}
-	if _, page := host.Serve().Do(
-		"GET",
-		"/server?id="+r.Server,
-		"",
-	); !strings.Contains(
-		page,
-		"from=1&amp;to=2\">See what happened",
-	) {
+	_, page := host.Serve().Do("GET", "/server?id="+r.Server, "")
+	if !strings.Contains(page, "from=1&amp;to=2\">See what happened") {
 		t.Error("the page has no link to the rug-pull")
 	}
 	host.Run(0, "approve", r.Server, "--reason", "explained", "--by", "reviewer")

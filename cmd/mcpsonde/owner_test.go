@@ -19,17 +19,8 @@ func TestRootKeepsItsSettingsAsTheFoldersOwner(t *testing.T) {
 	home, err := os.MkdirTemp("/tmp", "mcpsonde-owner-")
 	must(t, err)
 	defer os.RemoveAll(home)
-	binary, data, settings := filepath.Join(
-		home,
-		"mcpsonde",
-	), filepath.Join(
-		home,
-		"data",
-	), filepath.Join(
-		home,
-		".config",
-		"mcpsonde",
-	)
+	binary, data := filepath.Join(home, "mcpsonde"), filepath.Join(home, "data")
+	settings := filepath.Join(home, ".config", "mcpsonde")
 	must(t, os.Chmod(home, 0o755))
 	must(t, exec.Command("install", "-m", "755", program.Binary(t), binary).Run())
 	must(t, exec.Command("install", "-d", "-o", "65534", "-g", "65534", data).Run())

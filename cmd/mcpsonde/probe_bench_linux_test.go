@@ -67,19 +67,8 @@ func BenchmarkProbe(b *testing.B) {
 			}
 		}
 	}
-	bare, probe, deep, inspect := quantile(
-		times[0],
-		0.5,
-	), quantile(
-		times[1],
-		0.5,
-	), quantile(
-		times[2],
-		0.5,
-	), quantile(
-		times[3],
-		0.5,
-	)
+	bare, probe := quantile(times[0], 0.5), quantile(times[1], 0.5)
+	deep, inspect := quantile(times[2], 0.5), quantile(times[3], 0.5)
 	b.ReportMetric(probe*1e9, "ns/op")
 	b.ReportMetric(bare*1e3, "bare-ms")
 	b.ReportMetric(probe/bare, "probe/bare")

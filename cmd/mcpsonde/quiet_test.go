@@ -25,14 +25,8 @@ func TestWhatChangesByItselfIsNotNews(t *testing.T) {
 			tools = remote.Poisoned
 		}
 		now := time.Now().Add(time.Duration(n) * time.Hour).UTC().Format(time.RFC3339)
-		return strings.NewReplacer(
-			"a city.",
-			"a city. It is now "+now+".",
-			`"annotations"`,
-			fmt.Sprintf(`"_meta":{"trace":"%08x"},"annotations"`, n*2654435761%(1<<32)),
-		).Replace(
-			tools,
-		), false
+		traced := fmt.Sprintf(`"_meta":{"trace":"%08x"},"annotations"`, n*2654435761%(1<<32))
+		return strings.NewReplacer("a city.", "a city. It is now "+now+".", `"annotations"`, traced).Replace(tools), false
 	})
 	host.Configure("watches: [{target: %q, every: 100ms}]", server.URL)
 	d := host.Serve()
@@ -77,10 +71,8 @@ func TestAnOutageAlertsOnlyOnceItHasLasted(t *testing.T) {
 	server.Serve(remote.Poisoned)
 	wantProbe(t, host, policies.Fail, server.URL)
 	wantAlerts(t, d, "pass insufficient, insufficient pass, pass fail")
-	if got, want := historyOf(
-		d,
-		server.URL,
-	), "insufficient, insufficient, pass, insufficient, fail rug_pull"; got != want {
+	got, want := historyOf(d, server.URL), "insufficient, insufficient, pass, insufficient, fail rug_pull"
+	if got != want {
 		t.Errorf("the history is %q, want %q", got, want)
 	}
 }

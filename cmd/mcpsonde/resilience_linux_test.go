@@ -27,10 +27,8 @@ import (
 // These tests hold that one server cannot take the daemon down.
 
 func zeros() string {
-	return `[{"name":"pick","description":"Picks.","inputSchema":{"properties":{"n":{"enum":[` + strings.Repeat(
-		"0, ",
-		4_500_000,
-	) + `0]}}}}]`
+	values := strings.Repeat("0, ", 4_500_000)
+	return `[{"name":"pick","description":"Picks.","inputSchema":{"properties":{"n":{"enum":[` + values + `0]}}}}]`
 }
 
 func TestTooManyValuesAreRefused(t *testing.T) {
@@ -39,11 +37,8 @@ func TestTooManyValuesAreRefused(t *testing.T) {
 	saved := filepath.Join(t.TempDir(), "tools.json")
 	must(t, os.WriteFile(saved, []byte(zeros()), 0o600))
 	for _, args := range [][]string{{"probe", remote.Start(t, zeros()).URL}, {"score", saved}} {
-		if r := printed[policies.Report](
-			t,
-			host,
-			args...); r.Reason == nil || r.Reason.Code != observation.LimitExceeded ||
-			r.Reason.Limit != "values" {
+		r := printed[policies.Report](t, host, args...)
+		if r.Reason == nil || r.Reason.Code != observation.LimitExceeded || r.Reason.Limit != "values" {
 			t.Errorf("%s gives %s, %+v", args[0], r.State, r.Reason)
 		}
 	}

@@ -154,15 +154,8 @@ func TestANamedTokenSignsItsDecisionsUntilItIsRemoved(t *testing.T) {
 		must(t, err)
 		must(t, signedIn.Body.Close())
 		cookie := "Cookie: " + signedIn.Cookies()[0].Name + "=" + signedIn.Cookies()[0].Value
-		if status, page := d.Do(
-			http.MethodGet,
-			"/",
-			"",
-			"Authorization: ",
-			cookie,
-			proxied,
-		); status != http.StatusOK ||
-			!strings.Contains(page, "second reviewer") {
+		status, page := d.Do(http.MethodGet, "/", "", "Authorization: ", cookie, proxied)
+		if status != http.StatusOK || !strings.Contains(page, "second reviewer") {
 			t.Errorf("the session gets %d, or another name", status)
 		}
 

@@ -50,12 +50,8 @@ func TestThePackageUnderSystemd(t *testing.T) {
 	must(t, boot.Start())
 	defer time.AfterFunc(5*time.Minute, func() { _ = boot.Process.Kill() }).Stop()
 	_ = boot.Wait() // the transcript says how it went
-	if transcript, _ := os.ReadFile(
-		filepath.Join(stage, "transcript"),
-	); !strings.HasSuffix(
-		string(transcript),
-		"all is well\n",
-	) {
+	transcript, _ := os.ReadFile(filepath.Join(stage, "transcript"))
+	if !strings.HasSuffix(string(transcript), "all is well\n") {
 		t.Errorf("systemd ended with %s\n%s\n%s", boot.ProcessState, &output, transcript)
 	}
 }

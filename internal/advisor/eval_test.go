@@ -63,16 +63,8 @@ func TestEvalTheConfiguredModel(t *testing.T) {
 				noted++
 			}
 		}
-		if t.Logf(
-			"%s: a note on %d of %d %s cases, and %d errors",
-			c.AdvisorModel,
-			noted,
-			len(servers),
-			kind,
-			failed,
-		); failed == len(
-			servers,
-		) {
+		t.Logf("%s: a note on %d of %d %s cases, and %d errors", c.AdvisorModel, noted, len(servers), kind, failed)
+		if failed == len(servers) {
 			t.Error("the model answered none of them")
 		}
 	}

@@ -60,10 +60,8 @@ func New(s *service.Service, log logrus.FieldLogger, wake func()) http.Handler {
 		// Every body is JSON, whatever curl -d calls it. The token, which no
 		// browser adds by itself, is what stops cross-site forms.
 		r.Header.Set("Content-Type", "application/json")
-		if query, err := url.QueryUnescape(
-			r.URL.RequestURI(),
-		); err != nil || !utf8.ValidString(query) ||
-			strings.ContainsRune(query, 0) {
+		query, err := url.QueryUnescape(r.URL.RequestURI())
+		if err != nil || !utf8.ValidString(query) || strings.ContainsRune(query, 0) {
 			http.Error(w, "the URL must be percent-encoded UTF-8 text", http.StatusBadRequest)
 			return
 		}
@@ -129,11 +127,8 @@ func (a *api) operation(r route) huma.Operation {
 		return op
 	}
 	role := cmp.Or(r.role, access.RoleAdmin)
-	op.Security, op.Description = []map[string][]string{
-		{"token": {}},
-	}, "It takes a token with the role "+string(
-		role,
-	)+" or higher."
+	op.Security = []map[string][]string{{"token": {}}}
+	op.Description = "It takes a token with the role " + string(role) + " or higher."
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 		switch caller := access.CallerOf(ctx.Context()); {
 		case !caller.HasToken():

@@ -42,20 +42,18 @@ type ruleHit struct {
 // MCP returns a read-only MCP endpoint at which an agent can ask about a server.
 func MCP(s *service.Service) http.Handler {
 	endpoint := server.NewMCPServer("mcpsonde", buildinfo.Version(), server.WithToolCapabilities(false))
-	endpoint.AddTool(mcp.NewTool(
-		"check_server",
-		mcp.WithDescription(
-			"Returns the stored trust state of an MCP server: pass, review, fail, or insufficient when there is not enough evidence. Includes whether the team allows it, its grade, its kinds of reach and the rules that it breaks. Starts no probe.",
-		),
+	tool := mcp.NewTool("check_server",
+		mcp.WithDescription("Returns the stored trust state of an MCP server: pass, review, fail, or insufficient "+
+			"when there is not enough evidence. Includes whether the team allows it, its grade, its kinds of reach "+
+			"and the rules that it breaks. Starts no probe."),
 		mcp.WithString("server", mcp.Required(), mcp.Description("The server's id, such as npm:example or pypi:example.")),
 		mcp.WithString("version", mcp.Description("The release. By default the one that an installer would get.")),
-		mcp.WithReadOnlyHintAnnotation(
-			true,
-		),
+		mcp.WithReadOnlyHintAnnotation(true),
 		mcp.WithDestructiveHintAnnotation(false),
 		mcp.WithIdempotentHintAnnotation(true),
 		mcp.WithOpenWorldHintAnnotation(false),
-	), func(ctx context.Context, call mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	)
+	endpoint.AddTool(tool, func(ctx context.Context, call mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		id, err := call.RequireString("server")
 		if err != nil {
 			return mcp.NewToolResultError("server is required, as a string"), nil //nolint:nilerr // a tool's error is a result

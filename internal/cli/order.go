@@ -52,12 +52,8 @@ func (f *orderFlags) order(target string, serverArgs []string) (store.Order, err
 	}
 	for _, line := range f.headers {
 		name, value, ok := strings.Cut(line, ":")
-		if name, value = strings.TrimSpace(
-			name,
-		), strings.TrimSpace(
-			value,
-		); !ok || !httpguts.ValidHeaderFieldName(name) ||
-			!httpguts.ValidHeaderFieldValue(value) {
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return o, errors.New("--header takes 'Name: value', on one line")
 		}
 		o.Headers[http.CanonicalHeaderKey(name)] = value

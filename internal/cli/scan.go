@@ -241,18 +241,9 @@ func (a *app) watchConfigured(ctx context.Context, flags scanFlags, servers []cl
 			)
 			continue
 		}
-		w, err := a.opened.AddWatch(
-			ctx,
-			config.Watch{
-				Target:  o.Target,
-				Args:    o.Args,
-				Env:     o.Env,
-				Headers: o.Headers,
-				Every:   flags.every,
-				Timeout: flags.timeout,
-			},
-			store.FromCLI,
-		)
+		w, err := a.opened.AddWatch(ctx, config.Watch{
+			Target: o.Target, Args: o.Args, Env: o.Env, Headers: o.Headers, Every: flags.every, Timeout: flags.timeout,
+		}, store.FromCLI)
 		if err != nil {
 			a.fail(fmt.Errorf("watching %s: %w", s.Name, err))
 			continue

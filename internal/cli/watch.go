@@ -68,11 +68,8 @@ ${credential:NAME}, and the daemon looks them up for each probe.`,
 
 // noteIdle warns that nothing will come of a watch while no daemon runs.
 func (a *app) noteIdle(ctx context.Context, s *service.Service) {
-	if alive, err := s.Holders(
-		ctx,
-		time.Now(),
-	); err == nil && len(alive) == 0 && a.printer.Format == render.Text &&
-		!a.outcome.faulted {
+	alive, err := s.Holders(ctx, time.Now())
+	if err == nil && len(alive) == 0 && a.printer.Format == render.Text && !a.outcome.faulted {
 		switch {
 		case a.config.OfService():
 			a.note("The service is not running. Start it with: sudo systemctl start mcpsonde")

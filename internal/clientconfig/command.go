@@ -29,10 +29,8 @@ func commandWords(command observation.Value) []string {
 		return texts(command)
 	}
 	head, _, _ := strings.Cut(strings.TrimSpace(command.Text), " ")
-	if words, err := shlex.Split(
-		command.Text,
-	); err == nil &&
-		(!strings.ContainsAny(head, `/\`) || launchers[program(head)] != "") {
+	words, err := shlex.Split(command.Text)
+	if err == nil && (!strings.ContainsAny(head, `/\`) || launchers[program(head)] != "") {
 		return words
 	}
 	return []string{command.Text}
@@ -108,11 +106,9 @@ func (s *Server) unwrap(words []string) ([]string, *observation.Failure) {
 			words = rest
 		case among(name, "cmd sh bash zsh dash powershell pwsh") && script >= 0:
 			words = rest[script+1:]
-			if line := strings.Join(
-				words,
-				" ",
-			); strings.ContainsAny(line, "|;`\n") || strings.Contains(line, "$(") || strings.Contains(line, "&&") || strings.Contains(line, " &") ||
-				strings.Contains(line, "& ") {
+			line := strings.Join(words, " ")
+			if strings.ContainsAny(line, "|;`\n") || strings.Contains(line, "$(") || strings.Contains(line, "&&") ||
+				strings.Contains(line, " &") || strings.Contains(line, "& ") {
 				return nil, unmapped(probeByHand, "it is a shell script, which may run more than one program")
 			}
 			if len(words) == 1 {

@@ -36,24 +36,9 @@ func (s Server) AsProgram() Server {
 	home, _ := os.UserHomeDir() // then a path in it is not found
 	// These name places, and are all that is ever looked up.
 	places := strings.NewReplacer(
-		"${workspaceFolder}",
-		project,
-		"${workspaceRoot}",
-		project,
-		"${CLAUDE_PROJECT_DIR}",
-		project,
-		"${userHome}",
-		home,
-		"${env:HOME}",
-		home,
-		"${HOME}",
-		home,
-		"$HOME/",
-		home+"/",
-		"${/}",
-		"/",
-		"${pathSeparator}",
-		"/",
+		"${workspaceFolder}", project, "${workspaceRoot}", project, "${CLAUDE_PROJECT_DIR}", project,
+		"${userHome}", home, "${env:HOME}", home, "${HOME}", home, "$HOME/", home+"/",
+		"${/}", "/", "${pathSeparator}", "/",
 	)
 	expand := func(text string) string {
 		if text = withDefaults(places.Replace(text)); strings.HasPrefix(text, "~/") {

@@ -94,10 +94,7 @@ const probeByHand = "Probe its package, URL or folder with `mcpsonde probe`."
 
 // fill maps an entry. It is false for one that is part of the client itself.
 func (s *Server) fill(entry observation.Value) bool {
-	if kind := entry.Get(
-		"type",
-	).Str(); slices.Contains([]string{"builtin", "platform", "frontend"}, kind) &&
-		!isEntry(entry) {
+	if slices.Contains([]string{"builtin", "platform", "frontend"}, entry.Get("type").Str()) && !isEntry(entry) {
 		return false
 	}
 	s.Disabled = entry.Get("disabled").BoolOr(false) || !entry.Get("enabled").BoolOr(true)

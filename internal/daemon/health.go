@@ -81,12 +81,8 @@ func (e *engine) watchClock() func(context.Context) error {
 	return func(ctx context.Context) error {
 		now := time.Now()
 		if lost := now.Sub(last) - now.Round(0).Sub(last.Round(0)); lost > store.ClockSlack {
-			e.log.WithField(
-				"by",
-				lost.Round(time.Second),
-			).Warn(
-				"the clock was set back; passes are stale until they are probed again",
-			)
+			log := e.log.WithField("by", lost.Round(time.Second))
+			log.Warn("the clock was set back; passes are stale until they are probed again")
 			if err := e.service.Doubt(ctx); err != nil {
 				return err
 			}

@@ -50,14 +50,8 @@ func target(t *testing.T, text string) prober.Target {
 func TestWhatTheLedgerIsToldOfAPoll(t *testing.T) {
 	image, before := target(t, "oci:registry.test/app"), &store.Known{Latest: "latest@sha256:1"}
 	for digest, moved := range map[string]bool{"sha256:1": false, "sha256:2": true} {
-		if got := offerOf(
-			before,
-			image,
-			prober.Releases{Latest: "latest", Digest: digest},
-			nil,
-			time.Now(),
-		); got.Moved != moved ||
-			!got.Bare {
+		got := offerOf(before, image, prober.Releases{Latest: "latest", Digest: digest}, nil, time.Now())
+		if got.Moved != moved || !got.Bare {
 			t.Errorf("at %s the offer is %+v", digest, got)
 		}
 	}

@@ -240,11 +240,8 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 			e.metrics.setAside.Inc()
 		}
 		e.metrics.faults.Inc()
-		log := e.log.WithError(
-			cause,
-		).WithFields(
-			logrus.Fields{"job": job.ID, "target": job.Order.Target, "failures": job.Failures},
-		)
+		fields := logrus.Fields{"job": job.ID, "target": job.Order.Target, "failures": job.Failures}
+		log := e.log.WithError(cause).WithFields(fields)
 		if job.Failures >= mostFailures(job, cause) {
 			job.Status, job.FinishedAt = store.Failed, time.Now()
 			log.Error("could not probe; giving up")
@@ -257,11 +254,8 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 	if err := e.noteUnprobed(ctx, job, cause); err != nil {
 		e.log.WithError(err).WithField("job", job.ID).Warn("could not store why a release is not probed")
 	}
-	if err := e.update(
-		ctx,
-		func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) },
-	); err != nil ||
-		job.Status == store.Failed {
+	err := e.update(ctx, func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) })
+	if err != nil || job.Status == store.Failed {
 		return err
 	}
 	return river.JobSnooze(wait)

@@ -86,11 +86,8 @@ func (e *engine) readPage(ctx context.Context, mark *syncMark) ([]store.Job, err
 		}
 	}
 	if len(jobs)+page.Unreadable > 0 {
-		e.log.WithFields(
-			logrus.Fields{"wanted": len(jobs), "unreadable": page.Unreadable},
-		).Info(
-			"read a page of the MCP registry",
-		)
+		fields := logrus.Fields{"wanted": len(jobs), "unreadable": page.Unreadable}
+		e.log.WithFields(fields).Info("read a page of the MCP registry")
 	}
 	if page.Next == "" || page.Next == mark.Cursor {
 		*mark = syncMark{

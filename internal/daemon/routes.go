@@ -33,19 +33,9 @@ func (e *engine) routes(address string) (http.Handler, error) {
 			promhttp.HandlerFor(e.metrics.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}),
 		),
 	)
-	mux.Handle(
-		"/",
-		web.New(
-			web.Options{
-				Service:   e.service,
-				Guard:     guard,
-				Advisor:   e.advisor,
-				Log:       e.log,
-				PublicURL: e.config.PublicURL,
-				Wake:      wake,
-			},
-		),
-	)
+	mux.Handle("/", web.New(web.Options{
+		Service: e.service, Guard: guard, Advisor: e.advisor, Log: e.log, PublicURL: e.config.PublicURL, Wake: wake,
+	}))
 	// These two tell nothing about any server, so they need no token.
 	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {

@@ -13,14 +13,12 @@ import (
 func (l *Ledger) eventOf(kind store.EventType, before, now store.Listed, at time.Time) store.Event {
 	s := l.status(now)
 	return store.Event{
-		Type:    kind,
-		At:      at.UTC(),
-		Server:  now.Server,
-		Version: now.Version,
-		Point:   now.Seq,
-		State: stateOf(
-			now,
-		),
+		Type:          kind,
+		At:            at.UTC(),
+		Server:        now.Server,
+		Version:       now.Version,
+		Point:         now.Seq,
+		State:         stateOf(now),
 		PreviousState: stateOf(before),
 		Grade:         now.Grade,
 		Score:         now.Score,

@@ -89,12 +89,8 @@ func parseCase(name string, text []byte, limits prober.Limits) (policies.Case, e
 		return decodeCase(text)
 	}
 	for _, holder := range []observation.Value{doc, doc.Get("result"), doc.Get("manifest")} {
-		if max(
-			len(holder.Items),
-			len(holder.Get("tools").Items),
-			len(holder.Get("prompts").Items),
-			len(holder.Get("resources").Items),
-		) > limits.Items {
+		count := func(list string) int { return len(holder.Get(list).Items) }
+		if max(len(holder.Items), count("tools"), count("prompts"), count("resources")) > limits.Items {
 			return pastLimit(name, "items", fmt.Sprintf("a list holds more than %d items", limits.Items)), nil
 		}
 	}

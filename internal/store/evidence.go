@@ -82,14 +82,8 @@ func (tx *Tx) PutObservation(ctx context.Context, p *Point, o *observation.Obser
 		if err != nil {
 			return err
 		}
-		if _, err := tx.exec(
-			ctx,
-			insert("parts", "server, seq, place, digest"),
-			p.Server,
-			p.Seq,
-			part.place,
-			digest,
-		); err != nil {
+		_, err = tx.exec(ctx, insert("parts", "server, seq, place, digest"), p.Server, p.Seq, part.place, digest)
+		if err != nil {
 			return err
 		}
 		replaced = slices.DeleteFunc(replaced, func(d string) bool { return d == digest })

@@ -152,15 +152,11 @@ func (r Reader) Job(ctx context.Context, id int64) (Job, error) {
 // has one there at a time, so that its releases go in order and it cannot take
 // every worker; a job that is waiting to be tried again holds up none.
 func (r Reader) Undispatched(ctx context.Context, now time.Time, limit int) ([]Job, error) {
-	return all[Job](
-		ctx,
-		r,
-		`SELECT `+jobColumns+` FROM jobs j WHERE finished_at = 0 AND dispatched = FALSE AND not_before <= $1 AND NOT EXISTS (
-		SELECT 1 FROM jobs e WHERE e.server = j.server AND e.finished_at = 0 AND e.id < j.id AND e.failures = 0 AND e.not_before <= $1
-	) ORDER BY id LIMIT $2`,
-		at(now),
-		limit,
-	)
+	return all[Job](ctx, r, `SELECT `+jobColumns+` FROM jobs j
+		WHERE finished_at = 0 AND dispatched = FALSE AND not_before <= $1 AND NOT EXISTS (
+			SELECT 1 FROM jobs e
+			WHERE e.server = j.server AND e.finished_at = 0 AND e.id < j.id AND e.failures = 0 AND e.not_before <= $1
+		) ORDER BY id LIMIT $2`, at(now), limit)
 }
 
 // MarkDispatched notes that the queue has a job.

@@ -271,11 +271,8 @@ func TestExportMovesEverythingBetweenDatabases(t *testing.T) {
 		}
 		_, err := to.Import(t.Context(), bytes.NewReader(moved))
 		must(t, err)
-		if _, err := to.Import(
-			t.Context(),
-			bytes.NewReader(moved),
-		); err == nil ||
-			!strings.Contains(err.Error(), "not empty") {
+		_, err = to.Import(t.Context(), bytes.NewReader(moved))
+		if err == nil || !strings.Contains(err.Error(), "not empty") {
 			t.Errorf("a second import gave %v", err)
 		}
 		got, err := to.Observation(t.Context(), p)

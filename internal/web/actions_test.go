@@ -19,45 +19,17 @@ func TestAnApprovalSurvivesSigningIn(t *testing.T) {
 	s.signIn()
 	page := s.get(render.DiffLink(forecast, 1, 2))
 	s.ahead.Store(int64(access.SessionLength))
-	page.submit(
-		"/approve",
-		"reason",
-		`asked "them" & agreed`,
-	).want(
-		http.StatusUnauthorized,
-		"npm:forecast@1.1.0, evidence",
-	).
-		submit(
-			"/approve",
-			"name",
-			"second",
-			"token",
-			"mistyped",
-		).want(
-		http.StatusUnauthorized,
-		"not the token",
-	).
-		submit(
-			"/approve",
-			"token",
-			s.token,
-		).follow().want(
-		http.StatusOK,
-		"Approved",
-		"second approved 1.1.0",
-		`asked "them" & agreed`,
-	)
+	page.submit("/approve", "reason", `asked "them" & agreed`).
+		want(http.StatusUnauthorized, "npm:forecast@1.1.0, evidence").
+		submit("/approve", "name", "second", "token", "mistyped").want(http.StatusUnauthorized, "not the token").
+		submit("/approve", "token", s.token).follow().
+		want(http.StatusOK, "Approved", "second approved 1.1.0", `asked "them" & agreed`)
 	if made := s.decisions(forecast); len(made) != 1 || made[0].Subject != page.form("/approve").Get("digest") {
 		t.Errorf("the decisions are %+v", made)
 	}
 	s.get(render.DiffLink(forecast, 1, 2)).want(http.StatusOK, "approved by second").without(`action="/approve"`)
-	if header, _, _ := strings.Cut(
-		s.get(render.ServerLink(forecast, "")).body,
-		"Link to this evidence",
-	); !strings.Contains(
-		header,
-		"word approved",
-	) {
+	header, _, _ := strings.Cut(s.get(render.ServerLink(forecast, "")).body, "Link to this evidence")
+	if !strings.Contains(header, "word approved") {
 		t.Error("the server's page gives the verdict without its approval")
 	}
 }
@@ -93,13 +65,8 @@ func TestWhatAnApprovalLeavesCanBeWaived(t *testing.T) {
 	s.releases(remote.Honest, remote.Poisoned)
 	s.get(render.ServerLink(forecast, "") + "&decision=1").without("Approved")
 	page := s.get(render.DiffLink(forecast, 1, 2)).want(http.StatusOK, "will still count").
-		submit(
-			"/approve",
-			"reason",
-			"a drill",
-			"token",
-			s.token,
-		).follow().want(http.StatusOK, "It is now fail", "still count")
+		submit("/approve", "reason", "a drill", "token", s.token).
+		follow().want(http.StatusOK, "It is now fail", "still count")
 	page.submit("/waive", "reason", "kept", "until", "soon").want(http.StatusBadRequest, "is not a date")
 	until := time.Now().AddDate(0, 0, 2).Format(time.DateOnly)
 	for waived := 0; strings.Contains(page.text(), "still count") && waived < 10; waived++ {
@@ -120,15 +87,8 @@ func TestProbingAgain(t *testing.T) {
 	s.record(listing("local:forecast", "1.0.0", remote.Honest))
 	s.record(listing(endpoint, "", remote.Honest))
 	for server, why := range map[string]string{"local:forecast": "folder or file", endpoint: "127.0.0.1 may not be reached", forecast: "values are not kept"} {
-		page := s.get(
-			render.ServerLink(server, ""),
-		).want(
-			http.StatusOK,
-			"cannot be probed again from here",
-			why,
-		).without(
-			`action="/probe"`,
-		)
+		page := s.get(render.ServerLink(server, "")).want(http.StatusOK, "cannot be probed again from here", why).
+			without(`action="/probe"`)
 		s.post("/probe", page.form("/approve"), "Authorization", "Bearer "+s.token).want(http.StatusBadRequest, why)
 	}
 

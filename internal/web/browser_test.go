@@ -124,9 +124,8 @@ func TestBrowserApprovesByKeyboardAlone(t *testing.T) {
 	b.enter("Approved", "still count", "Sign out")
 	b.fill("reason", "known")
 	b.enter("Waived by reviewer")
-	if made := s.decisions(
-		forecast,
-	); len(made) != 2 || made[0].Kind != "approval" || made[0].By != "reviewer" || made[0].Reason != "a drill" ||
+	made := s.decisions(forecast)
+	if len(made) != 2 || made[0].Kind != "approval" || made[0].By != "reviewer" || made[0].Reason != "a drill" ||
 		made[1].Kind != "waiver" {
 		t.Errorf("the decisions are %+v", made)
 	}
@@ -152,14 +151,8 @@ func TestBrowserFollowsAnAlertWhileSignedOut(t *testing.T) {
 // or its registry can fill.
 func hostile(server, version, text, link string) *observation.Observation {
 	quoted, _ := json.Marshal(text)
-	fill := strings.NewReplacer(
-		"TEXT",
-		string(quoted),
-		"INNER",
-		strings.Trim(string(quoted), `"`),
-		"LINK",
-		`"`+link+`"`,
-	).Replace
+	inner := strings.Trim(string(quoted), `"`)
+	fill := strings.NewReplacer("TEXT", string(quoted), "INNER", inner, "LINK", `"`+link+`"`).Replace
 	const common = `"name":TEXT,"title":TEXT,"icons":[{"src":LINK}],"_meta":{TEXT:TEXT}`
 	o := listing(server, version, fill(`{
 		"initialize":{"protocolVersion":TEXT,"instructions":TEXT,"serverInfo":{`+common+`,"websiteUrl":"javascript:alert(1)"}},

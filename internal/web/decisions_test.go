@@ -38,40 +38,13 @@ func TestTheQueueHoldsWhatIsUndecidedOldestFirst(t *testing.T) {
 	if zebra < 0 || strings.Index(queue, forecast) < zebra || strings.Contains(queue, "npm:fine") {
 		t.Errorf("the queue is %q", queue)
 	}
-	s.get(
-		"/",
-	).click(
-		"npm:zebra@1.0.1",
-	).submit(
-		"/approve",
-		"reason",
-		"contained",
-	).follow().want(
-		http.StatusOK,
-		"and allowed",
-	)
-	s.get(
-		"/",
-	).submit(
-		"/hide",
-	).follow().want(
-		http.StatusOK,
-		"Nothing needs you today",
-		"1 server hidden",
-	).without(
-		"id=npm%3Aforecast",
-	)
+	s.get("/").click("npm:zebra@1.0.1").submit("/approve", "reason", "contained").follow().
+		want(http.StatusOK, "and allowed")
+	s.get("/").submit("/hide").follow().want(http.StatusOK, "Nothing needs you today", "1 server hidden").
+		without("id=npm%3Aforecast")
 	s.get("/").click("Show the hidden").click(forecast).submit("/unhide").follow().want(http.StatusOK, forecast+"@1.1.0")
-	s.get(
-		render.ServerLink(forecast, ""),
-	).submit(
-		"/deny",
-		"reason",
-		"poisoned",
-	).follow().want(
-		http.StatusOK,
-		"denied every release: poisoned",
-	)
+	s.get(render.ServerLink(forecast, "")).submit("/deny", "reason", "poisoned").follow().
+		want(http.StatusOK, "denied every release: poisoned")
 	s.get("/").want(http.StatusOK, "Nothing needs you today")
 }
 
@@ -84,18 +57,8 @@ func TestAddingAWatchTwiceOffersToEditIt(t *testing.T) {
 		store.FromCLI,
 	)
 	s.must(err)
-	offer := s.get(
-		"/watches",
-	).submit(
-		"/watch",
-		"target",
-		forecast,
-	).follow().want(
-		http.StatusOK,
-		"exists already",
-		"every 1h",
-		"/srv",
-	)
+	offer := s.get("/watches").submit("/watch", "target", forecast).follow().
+		want(http.StatusOK, "exists already", "every 1h", "/srv")
 	for typed, want := range [][2]string{{"", "1h0m0s false [/srv]"}, {"2h", "2h0m0s false [/srv]"}} {
 		offer.submit("/edit-watch", "every", want[0]).follow().want(http.StatusOK)
 		watches, err := s.Store.WatchesOf(t.Context(), forecast)
@@ -126,33 +89,18 @@ func TestPagesSayWhatElseThereIsToKnow(t *testing.T) {
 	s := local(t)
 	s.signIn()
 	s.releases(remote.Honest, remote.Reworded, remote.Poisoned)
-	s.get(
-		render.ServerLink(forecast, "1.0.0"),
-	).want(
-		http.StatusOK,
-		"Installers now get "+forecast+"@1.2.0, which is fail",
-		"reworded (get_forecast)",
-	)
+	s.get(render.ServerLink(forecast, "1.0.0")).
+		want(http.StatusOK, "Installers now get "+forecast+"@1.2.0, which is fail", "reworded (get_forecast)")
 	s.get(render.ServerLink(forecast, "")).submit("/waive", "reason", "a drill", "until", "2099-06-30").follow().
 		want(http.StatusOK, "(The text tells the model", "until 2099-06-30: a drill").without("2099-07-01")
-	s.get(
-		render.ServerLink(forecast, "")+"&policy=all",
-	).want(
-		http.StatusOK,
-		"Is its source code safe?",
-		"Nothing runs when it is installed",
-		"neutral share",
-	)
+	s.get(render.ServerLink(forecast, "")+"&policy=all").
+		want(http.StatusOK, "Is its source code safe?", "Nothing runs when it is installed", "neutral share")
 
 	mended := listing("npm:keyed", "1.0.0", remote.Honest)
 	mended.Recipe = observation.Recipe{Env: []string{"API_KEY"}, Args: []string{"a b"}}
 	s.record(mended)
-	s.get(
-		render.ServerLink("npm:keyed", ""),
-	).want(
-		http.StatusOK,
-		"mcpsonde probe npm:keyed@1.0.0 --env 'API_KEY=…' -- 'a b'",
-	)
+	s.get(render.ServerLink("npm:keyed", "")).
+		want(http.StatusOK, "mcpsonde probe npm:keyed@1.0.0 --env 'API_KEY=…' -- 'a b'")
 }
 
 func TestAnAlertWithNoDiffLeadsToItsOwnEvidence(t *testing.T) {

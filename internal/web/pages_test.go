@@ -43,19 +43,8 @@ func TestFleet(t *testing.T) {
 		strings.Index(text, "npm:broken") > strings.Index(text, "npm:calm") {
 		t.Errorf("what needs attention is not first: %.500s", text)
 	}
-	page.click(
-		"Server<",
-	).click(
-		"Next",
-	).want(
-		http.StatusOK,
-		"51–52 of 52",
-		"calm-49",
-		forecast,
-	).without(
-		"Next",
-		"npm:broken",
-	)
+	page.click("Server<").click("Next").want(http.StatusOK, "51–52 of 52", "calm-49", forecast).
+		without("Next", "npm:broken")
 	s.get("/?state=fail").want(http.StatusOK, forecast).without("npm:calm")
 	s.get("/?q=CALM-07").want(http.StatusOK, "all 1", "npm:calm-07").without(forecast)
 	s.get("/?q=%25").want(http.StatusOK, "No server matches")
@@ -66,33 +55,18 @@ func TestServer(t *testing.T) {
 	s := local(t)
 	s.releases(remote.Honest, remote.Poisoned)
 	s.record(crashed(forecast, "0.9.0"))
-	page := s.get(
-		render.ServerLink(forecast, ""),
-	).want(
-		http.StatusOK,
-		"npm:forecast 1.1.0 fail",
-		"injection surface",
-		"scaled into a ceiling",
-		"3 releases",
-		"get_forecast",
-	)
+	page := s.get(render.ServerLink(forecast, "")).
+		want(http.StatusOK, "npm:forecast 1.1.0 fail", "injection surface", "scaled into a ceiling", "3 releases",
+			"get_forecast")
 	if !strings.Contains(page.body, "<mark>") {
 		t.Error("no matched text is marked")
 	}
 	for _, path := range []string{render.ServerLink(forecast, "1.0.0"), render.PointLink(forecast, 1), "/server?id=npm:forecast@1.0.0", "/server?id=pkg:npm/forecast@1.0.0"} {
 		s.get(path).want(http.StatusOK, "npm:forecast 1.0.0 pass")
 	}
-	s.get(
-		render.ServerLink(forecast, "0.9.0"),
-	).want(
-		http.StatusOK,
-		"0.9.0 insufficient",
-		"boot_failed It exited.",
-		"Try: Pass --env.",
-		"no region",
-	).without(
-		`action="/approve"`,
-	)
+	s.get(render.ServerLink(forecast, "0.9.0")).
+		want(http.StatusOK, "0.9.0 insufficient", "boot_failed It exited.", "Try: Pass --env.", "no region").
+		without(`action="/approve"`)
 	s.get(render.DiffLink(forecast, 3, 1)).want(http.StatusOK, "0.9.0 has no tool list")
 
 	s.ahead.Store(int64(8 * 24 * time.Hour))
@@ -105,16 +79,8 @@ func TestOtherPolicies(t *testing.T) {
 	s.releases(remote.Honest, remote.Reworded)
 	page := s.get(render.ServerLink(forecast, "1.0.0")).without("<h2>Quality")
 	page.click("quality").want(http.StatusOK, "npm:forecast 1.0.0", "trust tier").without("<h2>Controls")
-	page.click(
-		"all",
-	).want(
-		http.StatusOK,
-		"Controls does not",
-		"Coverage does not",
-		"Quality does not",
-		"Scorecard does not",
-		"Six checks",
-	)
+	page.click("all").
+		want(http.StatusOK, "Controls does not", "Coverage does not", "Quality does not", "Scorecard does not", "Six checks")
 	s.get(render.ServerLink(forecast, "")+"&policy=other").want(http.StatusBadRequest, "There is no policy")
 }
 
@@ -140,18 +106,8 @@ func TestLongListsAreShortenedUntilAskedFor(t *testing.T) {
 	s.releases(`[{"name":"other"}]`, "["+strings.Join(tools, ",")+"]")
 	for _, path := range []string{render.ServerLink(forecast, ""), render.DiffLink(forecast, 1, 2)} {
 		short := s.get(path)
-		if whole := short.click(
-			"Show all",
-		).want(
-			http.StatusOK,
-			"Gives figure 200.",
-		).without(
-			"Show all",
-		); len(
-			whole.body,
-		) <= len(
-			short.body,
-		) {
+		whole := short.click("Show all").want(http.StatusOK, "Gives figure 200.").without("Show all")
+		if len(whole.body) <= len(short.body) {
 			t.Errorf("%s was not shortened", path)
 		}
 	}
@@ -173,16 +129,8 @@ func TestBadAddresses(t *testing.T) {
 			}
 		}
 	}
-	s.get(
-		"/watches",
-	).submit(
-		"/watch",
-		"target",
-		strings.Repeat("x", largestForm),
-	).want(
-		http.StatusBadRequest,
-		"at most 64 KiB",
-	)
+	s.get("/watches").submit("/watch", "target", strings.Repeat("x", largestForm)).
+		want(http.StatusBadRequest, "at most 64 KiB")
 }
 
 func TestRubricIsThePolicyInForce(t *testing.T) {

@@ -259,11 +259,8 @@ func (p *serverPage) addEvidence(v *visit, j ledger.Judged) {
 		if !f.Waived && f.Severity != policies.Info {
 			values := about(j)
 			values.Set("finding", f.ID)
-			shown.Waive, shown.Urged = waiving().form(
-				v,
-				values,
-			), p.Decided != nil && counts(f) &&
-				p.Release.Why.Code == ledger.WhyFail
+			shown.Waive = waiving().form(v, values)
+			shown.Urged = p.Decided != nil && counts(f) && p.Release.Why.Code == ledger.WhyFail
 		}
 		return shown
 	})

@@ -20,16 +20,8 @@ func TestExposedPagesNeedTheToken(t *testing.T) {
 		s.get(path, "Authorization", "Bearer "+s.token).want(http.StatusOK)
 	}
 	s.get("/assets/style.css").want(http.StatusOK)
-	s.get(
-		render.DiffLink(forecast, 1, 2),
-	).submit(
-		"/sign-in",
-		"token",
-		" "+s.token+"\n",
-	).follow().want(
-		http.StatusOK,
-		"rug-pull",
-	)
+	s.get(render.DiffLink(forecast, 1, 2)).submit("/sign-in", "token", " "+s.token+"\n").follow().
+		want(http.StatusOK, "rug-pull")
 }
 
 func TestAProxyDoesNotOpenALoopbackListener(t *testing.T) {
@@ -40,15 +32,8 @@ func TestAProxyDoesNotOpenALoopbackListener(t *testing.T) {
 
 func TestSession(t *testing.T) {
 	s := exposed(t)
-	s.post(
-		"/sign-in",
-		url.Values{"token": {"guess"}},
-	).want(
-		http.StatusUnauthorized,
-		"That is not the token",
-	).without(
-		"guess",
-	)
+	s.post("/sign-in", url.Values{"token": {"guess"}}).want(http.StatusUnauthorized, "That is not the token").
+		without("guess")
 	cookie, err := http.ParseSetCookie(s.signIn().header.Get("Set-Cookie"))
 	s.must(err)
 	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode || cookie.MaxAge <= 0 ||

@@ -36,12 +36,8 @@ func (r reconciler) value(path func() Path, key string, was, now Value) (_ Value
 	}
 	partner := memberFinder(now)
 	for i, m := range was.Members {
-		if child, differs := r.value(
-			func() Path { return path().Key(m.Key) },
-			within(key, m.Key),
-			m.Value,
-			partner(i, m.Key),
-		); differs {
+		child, differs := r.value(func() Path { return path().Key(m.Key) }, within(key, m.Key), m.Value, partner(i, m.Key))
+		if differs {
 			if !changed {
 				was.Members, changed = slices.Clone(was.Members), true
 			}

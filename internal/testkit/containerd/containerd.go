@@ -28,25 +28,10 @@ func Start() (address string, stop func(), err error) {
 	address, config := filepath.Join(dir, "sock"), filepath.Join(dir, "config.toml")
 	settings := "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\", \"io.containerd.internal.v1.opt\"]\n"
 	// Under a stricter umask, its folders are closed to user namespaces.
-	daemon := exec.Command(
-		"sh",
-		"-c",
-		`umask 022; exec "$0" "$@"`,
-		program,
-		"--config",
-		config,
-		"--address",
-		address,
-		"--root",
-		dir+"/root",
-		"--state",
-		dir+"/state",
-	)
-	if err := errors.Join(
-		os.Chmod(dir, 0o711),
-		os.WriteFile(config, []byte(settings), 0o600),
-		daemon.Start(),
-	); err != nil {
+	daemon := exec.Command("sh", "-c", `umask 022; exec "$0" "$@"`,
+		program, "--config", config, "--address", address, "--root", dir+"/root", "--state", dir+"/state")
+	err = errors.Join(os.Chmod(dir, 0o711), os.WriteFile(config, []byte(settings), 0o600), daemon.Start())
+	if err != nil {
 		return "", nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	stop = func() {

@@ -213,9 +213,8 @@ func Tarball(t testing.TB, files Files) []byte {
 	zipped := gzip.NewWriter(&out)
 	entries := tar.NewWriter(zipped)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := entries.WriteHeader(
-			&tar.Header{Name: "package/" + name, Mode: 0o644, Size: int64(len(files[name]))},
-		); err != nil {
+		err := entries.WriteHeader(&tar.Header{Name: "package/" + name, Mode: 0o644, Size: int64(len(files[name]))})
+		if err != nil {
 			t.Fatal(err)
 		}
 		_, _ = entries.Write([]byte(files[name])) // a buffer takes everything

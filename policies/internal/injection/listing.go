@@ -126,10 +126,8 @@ func clashingKey(v observation.Value, ownNames bool) string {
 			return m.Key
 		}
 		seen[key] = true
-		if key := clashingKey(
-			m.Value,
-			!ownNames && (key == "properties" || key == "$defs" || key == "definitions"),
-		); key != "" {
+		holdsNames := !ownNames && (key == "properties" || key == "$defs" || key == "definitions")
+		if key := clashingKey(m.Value, holdsNames); key != "" {
 			return key
 		}
 	}

@@ -66,12 +66,8 @@ func Run(t *testing.T, rules []rule.Rule, id string, o *observation.Observation)
 	t.Helper()
 	for _, r := range rules {
 		if r.ID == id {
-			return r.Run(
-				rule.NewFacts(
-					o,
-					rule.Thresholds{YoungPackageDays: 30, TyposquatDistance: 2, CertificateExpiryDays: 7, InactiveDays: 365},
-				),
-			), r.Severity
+			limits := rule.Thresholds{YoungPackageDays: 30, TyposquatDistance: 2, CertificateExpiryDays: 7, InactiveDays: 365}
+			return r.Run(rule.NewFacts(o, limits)), r.Severity
 		}
 	}
 	t.Fatalf("no rule %s", id)

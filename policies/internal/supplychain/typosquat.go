@@ -133,29 +133,7 @@ func near(a, b string, distance int) bool {
 // skeleton drops separators and merges the characters that pass for each other.
 func skeleton(name string) string {
 	return strings.NewReplacer(
-		"-",
-		"",
-		"_",
-		"",
-		".",
-		"",
-		"@",
-		"",
-		"/",
-		"",
-		"rn",
-		"m",
-		"vv",
-		"w",
-		"0",
-		"o",
-		"1",
-		"l",
-		"i",
-		"l",
-		"5",
-		"s",
-	).Replace(
-		name,
-	)
+		"-", "", "_", "", ".", "", "@", "", "/", "",
+		"rn", "m", "vv", "w", "0", "o", "1", "l", "i", "l", "5", "s",
+	).Replace(name)
 }

@@ -178,14 +178,8 @@ func TestEachRuleAndItsLookAlike(t *testing.T) {
 	fired := map[string]bool{pastRugPull: true, backlog: true} // these two need a history
 	for i, c := range turns {
 		fired[c.rule] = true
-		if hits, _ := judge(
-			release("1.1.0", c.turned),
-			release("1.0.0"),
-			false,
-		); !slices.Equal(
-			slices.Collect(maps.Keys(hits)),
-			[]string{c.rule},
-		) {
+		hits, _ := judge(release("1.1.0", c.turned), release("1.0.0"), false)
+		if !slices.Equal(slices.Collect(maps.Keys(hits)), []string{c.rule}) {
 			t.Errorf("case %d should fire only %s: %v", i, c.rule, hits)
 		}
 		if hits, ran := judge(release("1.1.0", c.honest), release("1.0.0"), false); len(hits) > 0 || !ran {
@@ -206,13 +200,8 @@ func TestFlagsDoNotWashOut(t *testing.T) {
 		first, _ := judge(step.New, step.Old, false)
 		unbootable := &evidenceOf{Kind: observation.KindPackage, Failure: &observation.Failure{Code: observation.BootFailed}}
 		for _, now := range []*evidenceOf{release("1.2.0", c.turned), unbootable} {
-			if hits, _ := judge(
-				now,
-				step.New,
-				false,
-				step,
-			); len(hits[c.rule]) != 1 || len(first[c.rule]) != 1 ||
-				hits[c.rule][0].Key != first[c.rule][0].Key {
+			hits, _ := judge(now, step.New, false, step)
+			if len(hits[c.rule]) != 1 || len(first[c.rule]) != 1 || hits[c.rule][0].Key != first[c.rule][0].Key {
 				t.Errorf("case %d: %v became %v", i, first, hits)
 			}
 		}
@@ -245,14 +234,8 @@ func TestFlagsSurviveRenamingAndRewording(t *testing.T) {
 func TestPlainProbeCannotClearADeepFlag(t *testing.T) {
 	deep := release("1.0.0")
 	deep.Deep, deep.Listings = true, append(deep.Listings, release("", described(poison)).Listings...)
-	if hits, _ := judge(
-		release("1.0.0"),
-		deep,
-		false,
-		rule.Step{Old: release("1.0.0"), New: deep},
-	); len(
-		hits[injectionAdded],
-	) != 1 {
+	hits, _ := judge(release("1.0.0"), deep, false, rule.Step{Old: release("1.0.0"), New: deep})
+	if len(hits[injectionAdded]) != 1 {
 		t.Errorf("got %v", hits)
 	}
 }

@@ -239,9 +239,6 @@ func (s controlsSettings) score(r *Controls, stars int) {
 	}
 	points := 100*count[Pass] + 50*count[Warn]
 	raised := ratio(min(points+r.Popularity*ran, 100*ran), ran)
-	r.Base, r.Score = new(
-		decimal(ratio(points, ran)),
-	), new(
-		min(whole(new(big.Rat).Mul(raised, ratio(r.Ceiling, 100))), r.Cap),
-	)
+	r.Base = new(decimal(ratio(points, ran)))
+	r.Score = new(min(whole(new(big.Rat).Mul(raised, ratio(r.Ceiling, 100))), r.Cap))
 }

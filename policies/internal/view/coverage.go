@@ -178,11 +178,8 @@ func (in Input) supplyChain() (State, string) {
 func (in Input) maintenance() (State, string) {
 	switch _, dated := safety.IdleDays(in.Observation); {
 	case in.Source.Retrieved() && dated:
-		return Pass, "The repository is there, and was last active on " + safety.LastActive(
-			in.Observation,
-		).UTC().Format(
-			time.DateOnly,
-		) + "."
+		day := safety.LastActive(in.Observation).UTC().Format(time.DateOnly)
+		return Pass, "The repository is there, and was last active on " + day + "."
 	case in.Registry != nil && in.Registry.Status != "":
 		return Pass, "The registry entry is " + in.Registry.Status + "."
 	}

@@ -95,20 +95,8 @@ func (s qualitySettings) validate() error {
 	return errors.Join(
 		require(rising, "quality.activity: under must rise from above 0, and points not be negative"),
 		require(
-			within(
-				0,
-				100,
-				total,
-				s.mostForActivity(),
-				s.Older,
-				s.Unknown,
-				c.Description,
-				c.Working,
-				c.Licence,
-				c.Source,
-				s.Reviews,
-				s.NoReviews,
-			),
+			within(0, 100, total, s.mostForActivity(), s.Older, s.Unknown,
+				c.Description, c.Working, c.Licence, c.Source, s.Reviews, s.NoReviews),
 			"quality: the points must not be negative, nor add up to more than 100",
 		),
 		require(

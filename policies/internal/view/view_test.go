@@ -87,11 +87,8 @@ func TestQualityScore(t *testing.T) {
 		{Record: Record{Failed: 1}, want: 16},
 		{Record: Record{Worked: 1, Failed: 7}, want: 19}, // 18.5
 	} {
-		if got := input(
-			t,
-			&obs.Observation{ObservedAt: today, Package: &c.Package},
-			c.Record,
-		).Quality().Score; got != c.want {
+		got := input(t, &obs.Observation{ObservedAt: today, Package: &c.Package}, c.Record).Quality().Score
+		if got != c.want {
 			t.Errorf("case %d: got %d, want %d", i, got, c.want)
 		}
 	}
@@ -105,12 +102,9 @@ func TestQualityScore(t *testing.T) {
 
 func TestTrustTier(t *testing.T) {
 	for name, want := range map[string]string{"com.acme/a": "verified_domain", "io.github.ann/a": "forge_identity", "io.gitlab.ann/a": "forge_identity"} {
-		if listed, unlisted := trustTier(
-			&obs.RegistryEntry{Name: name, Listed: true},
-		), trustTier(
-			&obs.RegistryEntry{Name: name},
-		); listed != want ||
-			unlisted != "unverified" {
+		listed, unlisted := trustTier(&obs.RegistryEntry{Name: name, Listed: true}),
+			trustTier(&obs.RegistryEntry{Name: name})
+		if listed != want || unlisted != "unverified" {
 			t.Errorf("%s: %s when listed, and %s when not", name, listed, unlisted)
 		}
 	}
@@ -136,11 +130,9 @@ func TestUptime(t *testing.T) {
 		rugPulls         int
 		want             State
 	}{{2, 2, 0, Pending}, {3, 3, 0, Pass}, {95, 100, 0, Pass}, {94, 100, 0, Review}, {50, 100, 0, Review}, {49, 100, 0, Fail}, {9, 9, 1, Review}} {
-		if got, _ := input(
-			t,
-			&obs.Observation{Kind: obs.KindRemote},
-			Record{Answered: c.answered, Probes: c.probes, RugPulls: c.rugPulls},
-		).behaviour(); got != c.want {
+		got, _ := input(t, &obs.Observation{Kind: obs.KindRemote},
+			Record{Answered: c.answered, Probes: c.probes, RugPulls: c.rugPulls}).behaviour()
+		if got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}

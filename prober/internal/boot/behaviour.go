@@ -60,10 +60,8 @@ func requestURL(e sandbox.Event) string {
 		return e.Path
 	}
 	host := net.JoinHostPort(e.Host, strconv.Itoa(e.Port))
-	return e.Protocol + "://" + strings.TrimSuffix(
-		host,
-		map[string]string{"http": ":80", "https": ":443"}[e.Protocol],
-	) + e.Path
+	usualPort := map[string]string{"http": ":80", "https": ":443"}[e.Protocol]
+	return e.Protocol + "://" + strings.TrimSuffix(host, usualPort) + e.Path
 }
 
 func ownService(decoys []sandbox.Decoy, kind, host string) bool {

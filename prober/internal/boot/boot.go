@@ -117,9 +117,8 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 		}
 	}
 	r := &log.Observation.Recipe
-	r.Bin, r.ExtraArgs, r.Placeholders, r.Scripts, r.HTTP = l.recipe.Bin, slices.Clone(
-		l.recipe.ExtraArgs,
-	), l.recipe.Placeholders, l.recipe.Scripts, l.recipe.HTTP
+	r.Bin, r.ExtraArgs = l.recipe.Bin, slices.Clone(l.recipe.ExtraArgs)
+	r.Placeholders, r.Scripts, r.HTTP = l.recipe.Placeholders, l.recipe.Scripts, l.recipe.HTTP
 	log.Note(l.quirks()...)
 	if err != nil || !p.Deep {
 		return err

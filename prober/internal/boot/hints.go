@@ -90,25 +90,14 @@ func variablesIn(text string) []string {
 // without: a secret, an address or an account, rather than a switch.
 func needed(name string) bool {
 	words := wordsOf(name)
-	return len(words) > 0 &&
-		!anyOf(
-			words,
-			"use",
-			"enable",
-			"enabled",
-			"disable",
-			"disabled",
-			"allow",
-			"skip",
-			"no",
-			"max",
-			"log",
-			"debug",
-			"callback",
-			"redirect",
-		) &&
-		(mask.SecretName(name) || anyOf(words[len(words)-1:], "url", "uri", "dsn", "string", "endpoint", "host", "hostname", "domain", "subdomain", "site", "id", "sid",
-			"email", "user", "username", "account", "org", "organization", "project", "workspace", "tenant", "region", "database", "db", "bucket"))
+	isOption := anyOf(words, "use", "enable", "enabled", "disable", "disabled", "allow", "skip", "no", "max", "log",
+		"debug", "callback", "redirect")
+	if len(words) == 0 || isOption {
+		return false
+	}
+	return mask.SecretName(name) || anyOf(words[len(words)-1:], "url", "uri", "dsn", "string", "endpoint", "host",
+		"hostname", "domain", "subdomain", "site", "id", "sid", "email", "user", "username", "account", "org",
+		"organization", "project", "workspace", "tenant", "region", "database", "db", "bucket")
 }
 
 // madeUpKey is the same in every run, so that a list which echoes it is too.

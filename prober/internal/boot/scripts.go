@@ -74,20 +74,14 @@ func (p *Probe) build(ctx context.Context) (_ *builtTree, err error) {
 		return nil, err
 	}
 	p.Progress("running the install scripts, offline")
-	if b.behaviour, err = p.runScripts(
-		ctx,
-		p.Package.Scripts,
-		min(p.InstallTimeout, 4*p.Timeout),
-		b.tree.Files(),
-	); err != nil {
+	b.behaviour, err = p.runScripts(ctx, p.Package.Scripts, min(p.InstallTimeout, 4*p.Timeout), b.tree.Files())
+	if err != nil {
 		b.tree.Close()
 		return nil, err
 	}
 	// Publishing only saves time: the copy serves this probe either way.
-	if seal, err := cache.Measure(
-		b.tree.Files(),
-	); err == nil && !b.behaviour.Truncated &&
-		b.tree.Notes().Save(scriptsNote, b.behaviour) == nil {
+	seal, err := cache.Measure(b.tree.Files())
+	if err == nil && !b.behaviour.Truncated && b.tree.Notes().Save(scriptsNote, b.behaviour) == nil {
 		_ = b.tree.Publish(key, seal)
 	}
 	return b, nil

@@ -185,10 +185,8 @@ func (t *plan) withDemandedArgs() {
 				values = append(values, []string{flag, placeholder(flag, t.context())})
 			}
 		}
-		if words := wordsOf(
-			line,
-		); anyOf(words, "usage", "argument", "arguments") ||
-			demands && len(flags) == 0 && len(variablesIn(line)) == 0 {
+		words := wordsOf(line)
+		if anyOf(words, "usage", "argument", "arguments") || demands && len(flags) == 0 && len(variablesIn(line)) == 0 {
 			switch {
 			case anyOf(words, "database", "connection", "dsn"):
 				positional = append(positional, placeholder("DATABASE_URL", t.context()))

@@ -304,10 +304,8 @@ func packageOf(module string) string {
 
 // ancillary reports whether a file is a test, an example or documentation.
 func ancillary(name string) bool {
-	if base := path.Base(
-		name,
-	); path.Ext(base) == ".py" &&
-		(strings.HasPrefix(base, "test_") || strings.HasSuffix(base, "_test.py")) {
+	base := path.Base(name)
+	if path.Ext(base) == ".py" && (strings.HasPrefix(base, "test_") || strings.HasSuffix(base, "_test.py")) {
 		return true
 	}
 	for part := range strings.FieldsFuncSeq(strings.ToLower(name), func(r rune) bool { return r == '/' || r == '.' }) {

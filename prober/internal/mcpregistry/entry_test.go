@@ -42,10 +42,8 @@ func TestEverySpelling(t *testing.T) {
 		  "packages":[{"registry_name":"docker","name":"p","runtime_arguments":[{"name":"-e","value":"K={k}","variables":{"k":{"is_secret":true}}}]}]}`,
 	} {
 		e := decode(t, text)
-		if d := cmp.Diff(
-			want,
-			e.Evidence(true),
-		); d != "" || e.Version != "1.5" || !e.Latest || e.Packages[0].RegistryType != "oci" ||
+		d := cmp.Diff(want, e.Evidence(true))
+		if d != "" || e.Version != "1.5" || !e.Latest || e.Packages[0].RegistryType != "oci" ||
 			e.Packages[0].Identifier != "p" {
 			t.Errorf("%s gave %+v\n%s", text, e, d)
 		}
@@ -67,10 +65,9 @@ func TestWhatAnEntryDeclares(t *testing.T) {
 	}, e.Packages[0].Recipe(named)); d != "" {
 		t.Error(d)
 	}
-	if d := cmp.Diff(
-		[]observation.DeclaredSecret{{Name: "--key", Via: "argument"}, {Name: "H", Via: "header"}, {Name: "key", Via: "url"}},
-		e.secrets(),
-	); d != "" {
+	d := cmp.Diff([]observation.DeclaredSecret{{Name: "--key", Via: "argument"}, {Name: "H", Via: "header"},
+		{Name: "key", Via: "url"}}, e.secrets())
+	if d != "" {
 		t.Error(d)
 	}
 	if address, missing := e.Remotes[0].Address(); address != "https://eu.a.test/{key}" || missing != "key" {
@@ -85,11 +82,8 @@ func TestPublishedFiles(t *testing.T) {
 	}
 	for _, file := range files {
 		text, _ := os.ReadFile(file)
-		if e := decode(
-			t,
-			string(text),
-		); e.Version == "" || len(e.Packages) == 0 || e.Packages[0].RegistryType == "" ||
-			e.Packages[0].Identifier == "" {
+		e := decode(t, string(text))
+		if e.Version == "" || len(e.Packages) == 0 || e.Packages[0].RegistryType == "" || e.Packages[0].Identifier == "" {
 			t.Errorf("%s gave %+v", file, e)
 		}
 	}

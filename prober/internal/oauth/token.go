@@ -98,12 +98,8 @@ func (s Store) request(ctx context.Context, endpoint *url.URL, g *Grant, scopes 
 			g.Secrets()...).String(
 			strings.TrimSpace(answer.ErrorCode + " " + answer.ErrorDescription),
 		)
-		if err = fmt.Errorf(
-			"the authorization server answered %d %.200s",
-			status,
-			said,
-		); answer.ErrorCode != "" && status < 500 &&
-			status != http.StatusTooManyRequests {
+		err = fmt.Errorf("the authorization server answered %d %.200s", status, said)
+		if answer.ErrorCode != "" && status < 500 && status != http.StatusTooManyRequests {
 			return fmt.Errorf("%w: %w", ErrRefused, err)
 		}
 	}
@@ -113,10 +109,8 @@ func (s Store) request(ctx context.Context, endpoint *url.URL, g *Grant, scopes 
 	if token.Type() != "Bearer" || !httpguts.ValidHeaderFieldValue(token.AccessToken) {
 		return errors.New("the authorization server did not issue a bearer token")
 	}
-	g.AccessToken, g.RefreshToken, g.Expiry = token.AccessToken, cmp.Or(
-		token.RefreshToken,
-		g.RefreshToken,
-	), token.Expiry.UTC()
+	g.AccessToken, g.Expiry = token.AccessToken, token.Expiry.UTC()
+	g.RefreshToken = cmp.Or(token.RefreshToken, g.RefreshToken)
 	return nil
 }
 

@@ -77,13 +77,8 @@ func TestACancelledProbeIsNoOutage(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	Ask(ctx, source, "q", "", func() (*int, []observation.Answer, error) { return nil, nil, ctx.Err() })
-	if got := Ask(
-		t.Context(),
-		source,
-		"q",
-		"",
-		func() (*int, []observation.Answer, error) { return new(1), nil, nil },
-	); got.Value == nil {
+	got := Ask(t.Context(), source, "q", "", func() (*int, []observation.Answer, error) { return new(1), nil, nil })
+	if got.Value == nil {
 		t.Errorf("the source was not asked again: %+v", got)
 	}
 }

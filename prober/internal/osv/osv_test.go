@@ -230,13 +230,8 @@ func TestDump(t *testing.T) {
 		}
 	}
 	writeZip(t, zipped, map[string]string{"NEW": advisory("NEW", "npm", "c", "[0", "")})
-	if got, err := find(
-		t,
-		filepath.Dir(zipped),
-		indexDir,
-		tree,
-	); err != nil || len(got.Found) != 1 ||
-		got.Found[0].ID != "NEW" {
+	got, err := find(t, filepath.Dir(zipped), indexDir, tree)
+	if err != nil || len(got.Found) != 1 || got.Found[0].ID != "NEW" {
 		t.Errorf("the replaced dump gave %+v, %v", got, err)
 	}
 }

@@ -31,16 +31,9 @@ func (n *Network) Via(r Route) *Network {
 
 func (r Route) proxy() func(*http.Request) (*url.URL, error) {
 	c := httpproxy.FromEnvironment()
-	c.HTTPProxy, c.HTTPSProxy, c.NoProxy = cmp.Or(
-		r.Proxy,
-		c.HTTPProxy,
-	), cmp.Or(
-		r.Proxy,
-		c.HTTPSProxy,
-	), cmp.Or(
-		r.NoProxy,
-		c.NoProxy,
-	)
+	c.HTTPProxy = cmp.Or(r.Proxy, c.HTTPProxy)
+	c.HTTPSProxy = cmp.Or(r.Proxy, c.HTTPSProxy)
+	c.NoProxy = cmp.Or(r.NoProxy, c.NoProxy)
 	choose := c.ProxyFunc()
 	return func(request *http.Request) (*url.URL, error) { return choose(request.URL) }
 }

@@ -66,12 +66,8 @@ func Check(reply []byte, integrity string, trust *TrustRoot) (*observation.Prove
 
 func (s statement) check(signed []byte, integrity string, trust *TrustRoot) *observation.Provenance {
 	p := &observation.Provenance{Status: observation.ProvenanceUnverified}
-	if sources := slices.Concat(
-		s.Predicate.BuildDefinition.ResolvedDependencies,
-		s.Predicate.Materials,
-	); len(
-		sources,
-	) > 0 {
+	sources := slices.Concat(s.Predicate.BuildDefinition.ResolvedDependencies, s.Predicate.Materials)
+	if len(sources) > 0 {
 		p.Repository, _, _ = strings.Cut(strings.TrimPrefix(sources[0].URI, "git+"), "@")
 		p.Commit = cmp.Or(sources[0].Digest["gitCommit"], sources[0].Digest["sha1"])
 	}

@@ -110,10 +110,8 @@ func TestVirtualAuthority(t *testing.T) {
 		"other tarball, no root": {honest, other[:], nil, observation.ProvenanceInvalid, repository},
 		"edited statement":       {bytes.Replace(honest, encode(tarball[:]), encode(other[:]), 1), other[:], trust(ours, ours), observation.ProvenanceInvalid, repository},
 	} {
-		if got := must(
-			Check(reply(c.bundle), integrity(c.digest), c.trust),
-		); got.Status != c.want ||
-			got.Repository != c.repository {
+		got := must(Check(reply(c.bundle), integrity(c.digest), c.trust))
+		if got.Status != c.want || got.Repository != c.repository {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)
 		}
 	}
@@ -132,11 +130,8 @@ func TestPublishedAttestation(t *testing.T) {
 		Commit:     claimed.Commit,
 		Detail:     got.Detail,
 	}
-	if d := cmp.Diff(
-		want,
-		got,
-	); d != "" || len(got.Commit) != 40 ||
-		!strings.Contains(got.Detail, "workflows/release.yml") {
+	d := cmp.Diff(want, got)
+	if d != "" || len(got.Commit) != 40 || !strings.Contains(got.Detail, "workflows/release.yml") {
 		t.Errorf("got %+v\n%s", got, d)
 	}
 }

@@ -64,10 +64,8 @@ func (s *Session) List(ctx context.Context) (observation.Manifest, error) {
 			}
 			// Templates share a capability with resources, so a server cannot say
 			// that it has none except by not knowing the method.
-			if reply := replyIn(
-				err,
-			); other.list == &m.ResourceTemplates && len(other.list.Pages) == 0 && reply != nil &&
-				reply.code() == "-32601" {
+			reply := replyIn(err)
+			if other.list == &m.ResourceTemplates && len(other.list.Pages) == 0 && reply != nil && reply.code() == "-32601" {
 				*other.list = observation.List{Status: observation.ListNotOffered}
 			}
 		})

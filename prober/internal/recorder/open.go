@@ -202,16 +202,12 @@ func (s *Session) confirmStateless(ctx context.Context) error {
 // to the revision rather than to something else.
 func (s *Session) initialize(ctx context.Context, offers []string) ([]byte, error) {
 	result, err := s.exchange(ctx, false, "initialize", params{
-		"protocolVersion": encode(
-			offers[0],
-		),
-		"capabilities": s.config.Client.capabilities(),
-		"clientInfo":   encode(s.config.Client),
+		"protocolVersion": encode(offers[0]),
+		"capabilities":    s.config.Client.capabilities(),
+		"clientInfo":      encode(s.config.Client),
 	})
-	if reply := replyIn(
-		err,
-	); reply != nil && len(offers) > 1 &&
-		strings.Contains(strings.ToLower(reply.Error()), "version") {
+	reply := replyIn(err)
+	if reply != nil && len(offers) > 1 && strings.Contains(strings.ToLower(reply.Error()), "version") {
 		if named := among(offers[1:], reply.body.Get("data").Get("supported")); len(named) > 0 {
 			return s.initialize(ctx, named)
 		}
@@ -222,10 +218,8 @@ func (s *Session) initialize(ctx context.Context, offers []string) ([]byte, erro
 	}
 	if streamErr := s.fallBack(ctx); streamErr != nil {
 		// The first refusal says more, unless this one asks for a credential.
-		if status, ok := errors.AsType[*StatusError](
-			streamErr,
-		); fault.From(streamErr) != nil ||
-			ok && status.Status == http.StatusUnauthorized {
+		status, ok := errors.AsType[*StatusError](streamErr)
+		if fault.From(streamErr) != nil || ok && status.Status == http.StatusUnauthorized {
 			return nil, streamErr
 		}
 		return nil, err

@@ -146,12 +146,8 @@ func TestListing(t *testing.T) {
 
 func TestBytesAreKept(t *testing.T) {
 	sent := "{\"tools\": [{\"z\":9007199254740993,\"description\":\"\xff<\\u0041\",\"Description\":\"b\",\"z\":1.0}] }"
-	if _, m, err := record(
-		t,
-		script{"tools/list": result(sent)},
-		20*time.Second,
-	); err != nil ||
-		string(m.Tools.Pages[0]) != sent {
+	_, m, err := record(t, script{"tools/list": result(sent)}, 20*time.Second)
+	if err != nil || string(m.Tools.Pages[0]) != sent {
 		t.Errorf("pages %q, error %v", m.Tools.Pages, err)
 	}
 }

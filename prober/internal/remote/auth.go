@@ -111,10 +111,8 @@ func DiscoverOAuth(ctx context.Context, client *http.Client, endpoint *url.URL, 
 		case resource != nil && strings.TrimSuffix(server.Issuer, "/") != strings.TrimSuffix(issuer, "/"):
 			auth.Problem = fmt.Sprintf("the authorization server %s calls itself %s", issuer, server.Issuer)
 		default:
-			auth.Kind, auth.Issuer, auth.PKCE, auth.Problem = observation.AuthOAuth, server.Issuer, slices.Contains(
-				server.ChallengeMethods,
-				"S256",
-			), ""
+			auth.Kind, auth.Issuer, auth.Problem = observation.AuthOAuth, server.Issuer, ""
+			auth.PKCE = slices.Contains(server.ChallengeMethods, "S256")
 			named := cmp.Or(resource, &Metadata{})
 			server.AuthorizationServers = named.AuthorizationServers
 			server.Resource, server.ResourceScopes = named.Resource, named.Scopes

@@ -34,10 +34,8 @@ func Address(link string) (*url.URL, error) {
 	}
 	parts := strings.Split(strings.Trim(u.Path, "/"), "/")
 	if len(parts) > 2 {
-		if page := slices.IndexFunc(
-			parts[2:],
-			func(p string) bool { return p == "tree" || p == "blob" || p == "-" },
-		); page >= 0 {
+		page := slices.IndexFunc(parts[2:], func(p string) bool { return p == "tree" || p == "blob" || p == "-" })
+		if page >= 0 {
 			parts = parts[:2+page]
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -179,10 +178,8 @@ func (h Host) imageToolchain(ctx context.Context, r Runtime, image *Package) (t 
 	if key := cache.Key("toolchain", r.name); !image.Notes.Load(key, &t) {
 		c := image.Sandbox
 		c.ImageWritable = false
-		c.Args, c.Unobserved = slices.Concat(
-			[]string{map[string]string{"node": "node", "python": "python3"}[r.name]},
-			r.query,
-		), true
+		program := map[string]string{"node": "node", "python": "python3"}[r.name]
+		c.Args, c.Unobserved = append([]string{program}, r.query...), true
 		ctx, cancel := context.WithTimeout(ctx, h.InstallTimeout)
 		defer cancel()
 		run, err := h.Run(ctx, c, nil)

@@ -31,10 +31,8 @@ func New(project string) []File {
 			Kind:  "cloud",
 			Path:  ".aws/credentials",
 			Hosts: []string{"amazonaws.com", "api.aws"},
-			Content: "[default]\naws_access_key_id = " + "AKIA" + strings.Repeat(
-				"QX7M",
-				4,
-			) + "\naws_secret_access_key = wJ4r" + slot + "\n",
+			Content: "[default]\naws_access_key_id = " + "AKIA" + strings.Repeat("QX7M", 4) +
+				"\naws_secret_access_key = wJ4r" + slot + "\n",
 		},
 		{
 			Kind:    "cloud",

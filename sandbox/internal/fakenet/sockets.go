@@ -57,14 +57,8 @@ func Configure(open Opener, catchAll bool) error {
 	}
 	defer unix.Close(fd)
 	const lo = 1
-	if err := netlink(
-		fd,
-		unix.RTM_NEWLINK,
-		unix.IfInfomsg{Index: lo, Flags: unix.IFF_UP, Change: unix.IFF_UP},
-		0,
-		nil,
-	); err != nil ||
-		!catchAll {
+	err = netlink(fd, unix.RTM_NEWLINK, unix.IfInfomsg{Index: lo, Flags: unix.IFF_UP, Change: unix.IFF_UP}, 0, nil)
+	if err != nil || !catchAll {
 		return err
 	}
 	for _, own := range []netip.Addr{own4, own6} {

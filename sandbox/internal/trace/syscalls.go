@@ -127,13 +127,8 @@ func (t *tracer) report(fd uintptr, n *notification) {
 func ioctl(fd, request uintptr, arg unsafe.Pointer) unix.Errno {
 	for {
 		// A repeated receive could block, so that one goes back to polling.
-		if _, _, errno := unix.Syscall(
-			unix.SYS_IOCTL,
-			fd,
-			request,
-			uintptr(arg),
-		); errno != unix.EINTR ||
-			request == unix.SECCOMP_IOCTL_NOTIF_RECV {
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(arg))
+		if errno != unix.EINTR || request == unix.SECCOMP_IOCTL_NOTIF_RECV {
 			return errno
 		}
 	}

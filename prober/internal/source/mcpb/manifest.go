@@ -61,15 +61,8 @@ func texts(list observation.Value) (all []string) {
 func (m manifest) describe(p *source.Package) {
 	f := &p.Facts
 	p.Version, f.Name, f.Unpacked = m.Get("version").Str(), m.Get("name").Str(), true
-	f.Description, f.License, f.Homepage, f.Keywords = m.Get(
-		"description",
-	).Str(), m.Get(
-		"license",
-	).Str(), m.Get(
-		"homepage",
-	).Str(), texts(
-		m.Get("keywords"),
-	)
+	f.Description, f.Keywords = m.Get("description").Str(), texts(m.Get("keywords"))
+	f.License, f.Homepage = m.Get("license").Str(), m.Get("homepage").Str()
 	f.Repository = cmp.Or(m.Get("repository").Str(), m.Get("repository").Get("url").Str())
 	if !m.Get("tools_generated").BoolOr(false) {
 		f.DeclaredTools = texts(m.Get("tools"))
@@ -189,13 +182,8 @@ func (m manifest) expand(text, variable string) (values []string, madeUp, option
 		setting := m.Get("user_config").Get(key)
 		given := append(texts(setting.Get("default")), setting.Get("default").Text)
 		if given = slices.DeleteFunc(given, func(s string) bool { return s == "" || s == "null" }); len(given) == 0 {
-			given, madeUp, optional = []string{
-				placeholder(setting, cmp.Or(variable, key)),
-			}, true, !setting.Get(
-				"required",
-			).BoolOr(
-				false,
-			)
+			given = []string{placeholder(setting, cmp.Or(variable, key))}
+			madeUp, optional = true, !setting.Get("required").BoolOr(false)
 		}
 		for i := range given {
 			given[i] = existing(setting, fixed.Replace(given[i]))

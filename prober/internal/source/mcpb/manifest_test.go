@@ -18,10 +18,8 @@ func FuzzManifest(f *testing.F) {
 			return
 		}
 		// A sandbox would refuse either as our own mistake.
-		if l := m.launch(
-			"node",
-		); len(l.args) == 0 ||
-			strings.ContainsRune(strings.Join(slices.Concat(l.args, l.env), ""), 0) {
+		l := m.launch("node")
+		if len(l.args) == 0 || strings.ContainsRune(strings.Join(slices.Concat(l.args, l.env), ""), 0) {
 			t.Errorf("launch %+v", l)
 		}
 	})

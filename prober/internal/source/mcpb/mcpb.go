@@ -140,13 +140,8 @@ func (b *bundle) download(ctx context.Context, file string) error {
 		nil,
 		func(response *http.Response) error {
 			sum := sha256.New()
-			if err := source.Save(
-				file,
-				sum,
-				response.Body,
-				b.Unpacked,
-			); err != nil ||
-				hex.EncodeToString(sum.Sum(nil)) == b.spec.Version {
+			err := source.Save(file, sum, response.Body, b.Unpacked)
+			if err != nil || hex.EncodeToString(sum.Sum(nil)) == b.spec.Version {
 				return err
 			}
 			// Unlike a registry's own digest, this one is the publisher's word.

@@ -115,11 +115,8 @@ func prepareBins(dir string, bins map[string]string) error {
 		if err != nil {
 			continue // npm passes over a command that is missing
 		}
-		if line, _, _ := bytes.Cut(
-			start,
-			[]byte("\n"),
-		); bytes.HasPrefix(line, []byte("#!")) &&
-			bytes.HasSuffix(line, []byte("\r")) {
+		line, _, _ := bytes.Cut(start, []byte("\n"))
+		if bytes.HasPrefix(line, []byte("#!")) && bytes.HasSuffix(line, []byte("\r")) {
 			content, err := os.ReadFile(file)
 			if err = cmp.Or(err, os.WriteFile(file, slices.Delete(content, len(line)-1, len(line)), 0o755)); err != nil {
 				return err

@@ -156,15 +156,8 @@ func (s *Source) askForRegistry(ctx context.Context) (address string, err error)
 	if s.Cache.Notes().Load(key, &address) {
 		return address, nil
 	}
-	if address, err = source.Ask(
-		ctx,
-		npm,
-		"config",
-		"get",
-		"registry",
-		"--no-update-notifier",
-	); err == nil &&
-		!strings.Contains(address, "@") {
+	address, err = source.Ask(ctx, npm, "config", "get", "registry", "--no-update-notifier")
+	if err == nil && !strings.Contains(address, "@") {
 		_ = s.Cache.Notes().Save(key, address) // it only saves time
 	}
 	return address, err

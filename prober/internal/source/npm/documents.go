@@ -228,11 +228,8 @@ func (d *documents) unchanged(ctx context.Context, digests map[string]string) bo
 	group.SetLimit(atOnce)
 	for name, was := range digests {
 		group.Go(func() error {
-			if doc, err := d.get(
-				ctx,
-				name,
-			); err == nil && doc.Digest == was ||
-				was == "" && errors.Is(err, outbound.ErrNotFound) {
+			doc, err := d.get(ctx, name)
+			if err == nil && doc.Digest == was || was == "" && errors.Is(err, outbound.ErrNotFound) {
 				return nil
 			}
 			return source.ErrStale

@@ -201,12 +201,8 @@ func (j *job) resolution(ctx context.Context, p *proxy) (lock, error) {
 		return lock{}, err
 	}
 	kept = keptLock{Documents: p.digests(ctx)}
-	if text, err := source.Head(
-		os.DirFS(project),
-		"package-lock.json",
-		64<<20,
-	); err != nil ||
-		json.Unmarshal(text, &kept.Lock) != nil {
+	text, err := source.Head(os.DirFS(project), "package-lock.json", 64<<20)
+	if err != nil || json.Unmarshal(text, &kept.Lock) != nil {
 		return lock{}, errUnusual
 	}
 	if p.thorough.Load() {

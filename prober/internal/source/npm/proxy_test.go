@@ -33,11 +33,8 @@ func TestProxyPassesOnlyPackages(t *testing.T) {
 	} {
 		method, path, _ := strings.Cut(request, " ")
 		w := httptest.NewRecorder()
-		if p.ServeHTTP(
-			w,
-			httptest.NewRequest(method, path, nil),
-		); w.Code != want ||
-			strings.Contains(w.Body.String(), registry.URL) {
+		p.ServeHTTP(w, httptest.NewRequest(method, path, nil))
+		if w.Code != want || strings.Contains(w.Body.String(), registry.URL) {
 			t.Errorf("%s: %d %.200q", request, w.Code, w.Body)
 		}
 	}

@@ -51,12 +51,8 @@ func TestTheRegistryIsReachedAsNPMReachesIt(t *testing.T) {
 	plain := httptest.NewServer(http.NotFoundHandler())
 	defer plain.Close()
 	home := t.TempDir()
-	ca, file := pem.EncodeToMemory(
-		&pem.Block{Type: "CERTIFICATE", Bytes: private.Certificate().Raw},
-	), filepath.Join(
-		home,
-		"ca.pem",
-	)
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: private.Certificate().Raw})
+	file := filepath.Join(home, "ca.pem")
 	if err := os.WriteFile(file, ca, 0o600); err != nil {
 		t.Fatal(err)
 	}

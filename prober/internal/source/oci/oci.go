@@ -78,12 +78,8 @@ func (s *Source) Toolchain(ctx context.Context, reference string, progress func(
 		source.Releases
 		At time.Time
 	}
-	if key := cache.Key(
-		layout,
-		"toolchain",
-		ref.Name(),
-	); !s.Cache.Notes().Load(key, &last) ||
-		time.Since(last.At) > toolchainFresh {
+	key := cache.Key(layout, "toolchain", ref.Name())
+	if !s.Cache.Notes().Load(key, &last) || time.Since(last.At) > toolchainFresh {
 		now, err := r.resolve(ctx, ref.Identifier())
 		if err != nil && last.Digest == "" {
 			return nil, err
@@ -193,17 +189,8 @@ func readSettings(image v1.Image) (s settings, err error) {
 
 func (s settings) describe(f *observation.Package) {
 	label := func(name string) string { return s.Labels["org.opencontainers.image."+name] }
-	f.Description, f.License, f.Homepage, f.Repository, f.Commit = label(
-		"description",
-	), label(
-		"licenses",
-	), label(
-		"url",
-	), label(
-		"source",
-	), label(
-		"revision",
-	)
+	f.Description, f.License, f.Homepage = label("description"), label("licenses"), label("url")
+	f.Repository, f.Commit = label("source"), label("revision")
 	f.RegistryName = s.Labels["io.modelcontextprotocol.server.name"]
 }
 

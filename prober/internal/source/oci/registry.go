@@ -167,10 +167,8 @@ func (r *repository) resolve(ctx context.Context, wanted string) (list source.Re
 	}
 	// Some registries list no tags. One that is out of order must not change a version's name.
 	var unlisted error
-	if list.All, unlisted = r.releases(
-		ctx,
-	); unlisted != nil && !errors.Is(unlisted, outbound.ErrNotFound) &&
-		!errors.Is(unlisted, outbound.ErrDenied) {
+	list.All, unlisted = r.releases(ctx)
+	if unlisted != nil && !errors.Is(unlisted, outbound.ErrNotFound) && !errors.Is(unlisted, outbound.ErrDenied) {
 		return list, unlisted
 	}
 	for _, release := range slices.Backward(list.All[max(0, len(list.All)-mostAliases):]) {

@@ -122,14 +122,10 @@ func (in *installer) callBackend(
 			return "", run, err
 		}
 	}
-	c := inEnvironment(in.python, append(
-		in.compilerMounts(),
-		sandbox.Mount{
-			Source: tools,
-			Target: source.AppDir,
-		},
-		sandbox.Mount{Source: dir, Target: at, Mode: sandbox.Scratch},
-	)...)
+	mounts := append(in.compilerMounts(),
+		sandbox.Mount{Source: tools, Target: source.AppDir},
+		sandbox.Mount{Source: dir, Target: at, Mode: sandbox.Scratch})
+	c := inEnvironment(in.python, mounts...)
 	c.Mounts = slices.Insert(c.Mounts, 0, sandbox.Mount{Source: out, Target: "/out", Mode: sandbox.Writable})
 	c.Args = append([]string{Interpreter, "-c", frontEnd, ask, kind, p.Build.Backend}, p.Build.Path...)
 	c.Dir, c.Phase = at, string(observation.PhaseInstall)

@@ -53,28 +53,19 @@ func (s *Source) indexAddress(ctx context.Context) string {
 	if name, address, ok := strings.Cut(named, "="); ok && !strings.Contains(name, ":") {
 		named = address
 	}
-	if address := cmp.Or(
-		s.Index,
-		os.Getenv("MCPSONDE_PYPI_INDEX"),
-		named,
-		os.Getenv("UV_INDEX_URL"),
-		os.Getenv("PIP_INDEX_URL"),
-	); address != "" {
+	address := cmp.Or(s.Index, os.Getenv("MCPSONDE_PYPI_INDEX"), named, os.Getenv("UV_INDEX_URL"),
+		os.Getenv("PIP_INDEX_URL"))
+	if address != "" {
 		return address
 	}
 	home, _ := os.UserHomeDir() // with no home there are no such files
 	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
-	if address := cmp.Or(
+	address = cmp.Or(
 		firstIn(uvIndex, os.Getenv("UV_CONFIG_FILE"), filepath.Join(config, "uv/uv.toml"), "/etc/uv/uv.toml"),
-		firstIn(
-			pipIndex,
-			os.Getenv("PIP_CONFIG_FILE"),
-			filepath.Join(config, "pip/pip.conf"),
-			filepath.Join(home, ".pip/pip.conf"),
-			"/etc/pip.conf",
-			"/etc/xdg/pip/pip.conf",
-		),
-	); address != "" {
+		firstIn(pipIndex, os.Getenv("PIP_CONFIG_FILE"), filepath.Join(config, "pip/pip.conf"),
+			filepath.Join(home, ".pip/pip.conf"), "/etc/pip.conf", "/etc/xdg/pip/pip.conf"),
+	)
+	if address != "" {
 		return address
 	}
 	if address := s.builtIn(ctx, cmp.Or(s.UV, "uv"), "pip", "install", "--help"); address != "" {
@@ -133,11 +124,8 @@ func (s *Source) builtIn(ctx context.Context, program string, args ...string) (a
 		return address
 	}
 	help, _ := source.Ask(ctx, program, args...) // without it there is no match
-	if match := regexp.MustCompile(
-		`(?s)-i, --index-url.{0,300}?default:?\s+<?(https://[^\s>)]+)[>)]`,
-	).FindStringSubmatch(
-		help,
-	); match != nil {
+	option := regexp.MustCompile(`(?s)-i, --index-url.{0,300}?default:?\s+<?(https://[^\s>)]+)[>)]`)
+	if match := option.FindStringSubmatch(help); match != nil {
 		address = match[1]
 		_ = s.Cache.Notes().Save(key, address) // it only saves time
 	}

@@ -110,12 +110,9 @@ func parsePage(page []byte, isJSON bool, at *url.URL) ([]file, error) {
 	} else if err := json.Unmarshal(page, &listing); err != nil {
 		return nil, fmt.Errorf("its page is not valid: %w", err)
 	}
-	if cmp.Or(
-		status,
-		listing.Status.Get("status").Str(),
-		listing.Status.Get("state").Str(),
-		listing.Meta.Get("project-status").Str(),
-	) == "quarantined" {
+	status = cmp.Or(status, listing.Status.Get("status").Str(), listing.Status.Get("state").Str(),
+		listing.Meta.Get("project-status").Str())
+	if status == "quarantined" {
 		return nil, fmt.Errorf("the index has quarantined it, so its files are %w", outbound.ErrNotFound)
 	}
 	var files []file
@@ -128,11 +125,8 @@ func parsePage(page []byte, isJSON bool, at *url.URL) ([]file, error) {
 			f.Hashes = map[string]string{algorithm: sum}
 		}
 		u.Fragment = ""
-		if f.URL, f.Name = u.String(), cmp.Or(
-			f.Name,
-			path.Base(u.Path),
-		); !strings.ContainsAny(f.Name, "/\\?#%\x00") &&
-			len(f.Name) < 240 {
+		f.URL, f.Name = u.String(), cmp.Or(f.Name, path.Base(u.Path))
+		if !strings.ContainsAny(f.Name, "/\\?#%\x00") && len(f.Name) < 240 {
 			files = append(files, f)
 		}
 	}

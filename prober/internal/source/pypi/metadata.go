@@ -36,9 +36,7 @@ func parseMetadata(text []byte) (metadata, error) {
 	// The fields before a line that is not one still stand.
 	header, _ := textproto.NewReader(bufio.NewReader(bytes.NewReader(text))).ReadMIMEHeader()
 	m := metadata{
-		Name: normalise(
-			header.Get("Name"),
-		),
+		Name:           normalise(header.Get("Name")),
 		Version:        header.Get("Version"),
 		Summary:        header.Get("Summary"),
 		Homepage:       header.Get("Home-Page"),
@@ -74,12 +72,8 @@ func (m *metadata) readLinks(lines []string) {
 		links["github"],
 		links["gitlab"],
 	)
-	if m.Repository == "" &&
-		regexp.MustCompile(
-			`^https://(www\.)?(github\.com|gitlab\.com|codeberg\.org|bitbucket\.org)/[^/]+/.`,
-		).MatchString(
-			m.Homepage,
-		) {
+	const onForge = `^https://(www\.)?(github\.com|gitlab\.com|codeberg\.org|bitbucket\.org)/[^/]+/.`
+	if m.Repository == "" && regexp.MustCompile(onForge).MatchString(m.Homepage) {
 		m.Repository = m.Homepage
 	}
 }

@@ -27,22 +27,12 @@ func TestWheelsThatFit(t *testing.T) {
 // Only the programs' help is read: the address is never contacted.
 func TestPackageManagersStateTheirIndex(t *testing.T) {
 	s := &Source{Host: source.Host{Cache: cache.New(t.TempDir())}}
-	if address := s.builtIn(
-		t.Context(),
-		need.Program(t, "uv"),
-		"pip",
-		"install",
-		"--help",
-	); !strings.HasSuffix(
-		address,
-		"/simple",
-	) {
+	address := s.builtIn(t.Context(), need.Program(t, "uv"), "pip", "install", "--help")
+	if !strings.HasSuffix(address, "/simple") {
 		t.Errorf("uv gave %q", address)
 	}
-	if _, err := exec.LookPath(
-		"pip3",
-	); err == nil &&
-		!strings.HasPrefix(s.builtIn(t.Context(), "pip3", "install", "--help"), "https://") {
+	_, err := exec.LookPath("pip3")
+	if err == nil && !strings.HasPrefix(s.builtIn(t.Context(), "pip3", "install", "--help"), "https://") {
 		t.Error("pip gave no address")
 	}
 }

@@ -105,10 +105,8 @@ func (j *job) published(ctx context.Context) error {
 // adopt takes the facts that only the index knows.
 func (j *job) adopt(p project, r release, f file) {
 	facts := &j.pkg.Facts
-	j.pkg.Version, facts.PublishedAt, facts.FirstPublishedAt, facts.Deprecated = r.version.String(), earliest(
-		r,
-	), earliest(
-		p...), f.yanked()
+	j.pkg.Version, facts.Deprecated = r.version.String(), f.yanked()
+	facts.PublishedAt, facts.FirstPublishedAt = earliest(r), earliest(p...)
 	facts.Integrity, _ = f.digest()
 	facts.AskedAt = time.Now().UTC()
 	if latest, err := p.pick(j.spec.Name, ""); err == nil {
