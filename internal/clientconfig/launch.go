@@ -37,11 +37,12 @@ type Launch struct {
 var ErrNoPackage = errors.New("it names no published package")
 
 // launcherFlags holds, for each kind of launcher, the flags that change nothing
-// about which code runs. One that ends in = takes a value.
+// about which code runs. One that ends in = takes a value. Any other must be the
+// whole word, since npm reads --yes=NAME as --yes and the package to run.
 var launcherFlags = map[prober.Kind]string{
 	prober.KindNPM: `-y --yes -q --quiet -s --silent --prefer-online --prefer-offline --offline --no --no-install
 		--ignore-scripts --no-audit --no-fund --no-update-notifier --no-progress --loglevel= --bun -p= --package=
-		--registry=`,
+		--registry= --yes=true --yes=false --ignore-scripts=true`,
 	prober.KindPyPI: `-q --quiet -v --verbose -n --no-cache --refresh --refresh-package= --isolated --offline
 		--native-tls --system-certs --no-progress --no-config --no-env-file --color= --link-mode= -p= --python=
 		--python-preference= --managed-python --from= --spec= -w= --with= --index= --index-url= --default-index=
@@ -138,14 +139,16 @@ func (l *Launch) readFlags(kind prober.Kind, from int) ([]string, error) {
 		start := i
 		flag, value, joined := strings.Cut(l.words[i], "=")
 		takesValue := among(flag+"=", launcherFlags[kind])
-		if !takesValue && !among(flag, launcherFlags[kind]) {
-			return nil, fmt.Errorf("the launcher's flag %.40s may change what would run", flag)
+		if !takesValue && !among(l.words[i], launcherFlags[kind]) {
+			return nil, unknownFlag(flag)
 		}
 		if takesValue && !joined && i+1 < len(l.words) {
 			i++
 			value = l.words[i]
 		}
 		switch {
+		case takesValue && (value == "" || value[0] == '-'):
+			return nil, fmt.Errorf("the launcher's flag %s has no value", flag)
 		case among(flag, "--registry --index --index-url --default-index --extra-index-url -i"):
 			l.Registries = append(l.Registries, value)
 			continue
@@ -172,12 +175,26 @@ func (l *Launch) readFlags(kind prober.Kind, from int) ([]string, error) {
 	} else {
 		l.Bin = l.words[i]
 	}
-	// npm itself, unlike npx, takes flags from anywhere before two dashes.
-	if first := slices.IndexFunc(l.words[i:], func(word string) bool { return strings.HasPrefix(word, "-") }); !ended &&
-		program(l.words[0]) == "npm" && first >= 0 && l.words[i+first] != "--" {
+	if !ended && takesLaterFlags(l.Launcher(), l.words[i-1], l.words[i+1:]) {
 		return nil, errors.New("npm would take the flags after the package for its own: put -- before them")
 	}
 	return plain, nil
+}
+
+func unknownFlag(flag string) error {
+	return fmt.Errorf("the launcher's flag %.40s may change what would run", flag)
+}
+
+// takesLaterFlags reports whether a launcher would read flags among a server's
+// arguments. npm does so up to two dashes. npx stops at the first plain word, but
+// passes over one that follows a flag which it does not know to be a switch.
+func takesLaterFlags(launcher, wordBefore string, args []string) bool {
+	first := slices.IndexFunc(args, func(word string) bool { return strings.HasPrefix(word, "-") })
+	if first < 0 || args[first] == "--" {
+		return false
+	}
+	passedOver := wordBefore == "--bun" || strings.HasPrefix(wordBefore, "--no") && wordBefore != "--no-install"
+	return launcher == "npm" || launcher == "npx" && passedOver && first == 0
 }
 
 // LoadsCode reports whether a variable makes a launcher or a runtime run other code.
