@@ -48,7 +48,7 @@ func containerFlagTakesValue(flag string) bool {
 	}
 	return !among(flag, `--rm --interactive --tty --init --detach --privileged --read-only --quiet --publish-all
 		--no-healthcheck --oom-kill-disable --sig-proxy --disable-content-trust --use-api-socket --replace
-		--no-hosts --env-host`)
+		--no-hosts --env-host --rmi --read-only-tmpfs --http-proxy`)
 }
 
 // privilegesIn returns the options that lift a container's confinement.

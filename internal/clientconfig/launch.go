@@ -3,6 +3,7 @@ package clientconfig
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -47,6 +48,16 @@ var launcherFlags = map[prober.Kind]string{
 		--native-tls --system-certs --no-progress --no-config --no-env-file --color= --link-mode= -p= --python=
 		--python-preference= --managed-python --from= --spec= -w= --with= --index= --index-url= --default-index=
 		--extra-index-url= -i=`,
+	// An unknown flag of a container's may be a switch, and the word after it the image that runs.
+	prober.KindOCI: `--rm --interactive --tty --init --detach --privileged --read-only --quiet --publish-all
+		--no-healthcheck --oom-kill-disable --sig-proxy --use-api-socket --replace --no-hosts --rmi --read-only-tmpfs
+		--http-proxy --add-host= --annotation= --attach= --cap-add= --cap-drop= --cgroup-parent= --cgroupns= --cidfile=
+		--cpu-period= --cpu-quota= --cpu-shares= --cpus= --cpuset-cpus= --device= --dns= --dns-option= --dns-search=
+		--domainname= --entrypoint= --env= --env-file= --expose= --gpus= --group-add= --hostname= --ip= --ip6= --ipc=
+		--label= --label-file= --link= --log-driver= --log-opt= --mac-address= --memory= --memory-reservation=
+		--memory-swap= --mount= --name= --net= --net-alias= --network= --network-alias= --pid= --pids-limit= --platform=
+		--pod= --publish= --pull= --restart= --runtime= --secret= --security-opt= --shm-size= --stop-signal=
+		--stop-timeout= --sysctl= --tmpfs= --tz= --ulimit= --user= --userns= --uts= --volume= --volumes-from= --workdir=`,
 }
 
 // ParseLaunch maps a command as a scan does. It refuses one that would run
@@ -126,6 +137,11 @@ func (l *Launch) readFlags(kind prober.Kind, from int) ([]string, error) {
 	plain := slices.Clone(l.words[:from])
 	if kind == prober.KindOCI {
 		flags, rest := options(l.words[from:], containerFlagTakesValue)
+		for _, flag := range slices.Sorted(maps.Keys(flags)) {
+			if strings.HasPrefix(flag, "--") && !among(flag, launcherFlags[kind]) && !among(flag+"=", launcherFlags[kind]) {
+				return nil, unknownFlag(flag)
+			}
+		}
 		for _, pair := range containerVariables(flags) {
 			if name, _, _ := strings.Cut(pair, "="); LoadsCode(name) {
 				return nil, fmt.Errorf("%s would load code that was not probed", name)
