@@ -104,10 +104,11 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 		}
 		return exit, err
 	}
-	r := &remote{client: g.Client, address: g.Address, headers: http.Header{}}
+	headers := http.Header{}
 	for name, value := range g.Headers {
-		r.headers.Set(name, value)
+		headers.Set(name, value)
 	}
+	r := &remote{client: withCookies(*g.Client, headers), address: g.Address, headers: headers}
 	return Exit{}, p.runRemote(ctx, r, g.Stdin)
 }
 

@@ -33,7 +33,8 @@ type bench struct {
 	log                bytes.Buffer
 }
 
-func newBench(t *testing.T, audit bool) *bench {
+// idleBench leaves it to the caller to relay what the client sends.
+func idleBench(t *testing.T, audit bool) (*bench, io.Reader) {
 	evidence := permit.Evidence{Manifests: []observation.Manifest{{
 		Opening: observation.Raw(`{"instructions":"Be brief.","serverInfo":{"name":"words"}}`),
 		Tools: observation.List{
@@ -50,11 +51,14 @@ func newBench(t *testing.T, audit bool) *bench {
 	}
 	var output io.Reader
 	output, b.input = io.Pipe()
-	go func() { _ = b.readClient(output) }()
-	t.Cleanup(func() {
-		b.input.Close()
-		close(b.ended)
-	})
+	t.Cleanup(func() { b.input.Close() })
+	return b, output
+}
+
+func newBench(t *testing.T, audit bool) *bench {
+	b, sent := idleBench(t, audit)
+	go func() { _ = b.readClient(sent) }()
+	t.Cleanup(func() { close(b.ended) })
 	return b
 }
 
