@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -11,9 +12,11 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/mark3labs/mcp-go/mcp"
 )
 
@@ -223,18 +226,46 @@ func (r *remote) describe(h http.Header, m message, version string) {
 // relay passes on the answer to a request, which is one message or a stream.
 func (r *remote) relay(ctx context.Context, x *exchange, response *http.Response) {
 	var err error
-	if isStream(response) {
-		err = r.follow(ctx, response.Body, x.ctx.Done())
-	} else if body, failure := io.ReadAll(io.LimitReader(response.Body, mostMessage+1)); len(body) > mostMessage {
-		err = errTooLong
-	} else if err = failure; err == nil {
-		r.receive(body)
+	if body := bufio.NewReader(response.Body); beginsAsJSON(body) {
+		err = r.receiveOne(body)
+	} else {
+		err = r.follow(ctx, body, x.ctx.Done())
 	}
 	if err != nil {
 		r.fail(x, "the server's answer broke off: "+cause(err))
 	} else {
 		r.fail(x, "the server's answer held no reply")
 	}
+}
+
+// beginsAsJSON tells a message from an event stream as a probe does: by its first
+// character, whatever its content type. It takes off any blanks before that.
+func beginsAsJSON(body *bufio.Reader) bool {
+	for {
+		first, _, err := body.ReadRune()
+		if err != nil || !strings.ContainsRune(" \t\r\n\ufeff", first) {
+			_ = body.UnreadRune() // there may be none
+			return first == '{' || first == '['
+		}
+	}
+}
+
+// receiveOne takes a body's message once it is whole, however the body then ends.
+func (r *remote) receiveOne(body io.Reader) error {
+	bounded := &io.LimitedReader{R: body, N: mostMessage}
+	lenient := []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+	value, err := jsontext.NewDecoder(bounded, lenient...).ReadValue()
+	switch _, malformed := errors.AsType[*jsontext.SyntacticError](err); {
+	case err == nil:
+		r.receive(value)
+		_, _ = io.CopyN(io.Discard, body, 1<<10) // its end frees the connection
+		return nil
+	case bounded.N == 0:
+		return errTooLong
+	case malformed:
+		return errNotJSON // the parser's own words would quote it
+	}
+	return err
 }
 
 // refused passes on the JSON-RPC error in a refusal, from which a client learns

@@ -4,15 +4,16 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 )
 
 // remoteBench is a bench whose server is an endpoint. respond gets the reply to each request.
-func remoteBench(t *testing.T, headers http.Header, respond func(http.ResponseWriter, *http.Request, string)) *bench {
+func remoteBench(t *testing.T, headers http.Header, respond func(http.ResponseWriter, string)) *bench {
 	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		if m, _ := parse(body); m.isRequest() {
-			respond(w, r, string(resultReply(m.id, `{"cookies":`+quoted(r.Header.Get("Cookie"))+`}`)))
+			respond(w, string(resultReply(m.id, `{"cookies":`+quoted(r.Header.Get("Cookie"))+`}`)))
 		}
 	}))
 	b, input := idleBench(t, false)
@@ -23,7 +24,7 @@ func remoteBench(t *testing.T, headers http.Header, respond func(http.ResponseWr
 }
 
 func TestARemotesCookiesAreSentBack(t *testing.T) {
-	b := remoteBench(t, http.Header{"Cookie": {"own=mine"}}, func(w http.ResponseWriter, _ *http.Request, reply string) {
+	b := remoteBench(t, http.Header{"Cookie": {"own=mine"}}, func(w http.ResponseWriter, reply string) {
 		w.Header()["Set-Cookie"] = []string{"node=7; Domain=inner.test; Path=/other; Secure", "own=theirs"}
 		_, _ = io.WriteString(w, reply)
 	})
@@ -31,4 +32,32 @@ func TestARemotesCookiesAreSentBack(t *testing.T) {
 	b.next(b.atClient, `"cookies":"own=mine"`)
 	b.send(`{"id":2,"method":"ping"}`)
 	b.next(b.atClient, `"cookies":"own=mine; node=7"`)
+}
+
+func TestAWholeReplyIsRelayedHoweverItIsFramed(t *testing.T) {
+	const json, whole = "application/json", `{"jsonrpc":"2.0","id":1,"result":{"cookies":""}}`
+	for name, c := range map[string]struct{ media, body, length, want string }{
+		"events as text":   {media: "text/plain", body: "event: message\ndata: REPLY\n\n", want: whole},
+		"JSON as events":   {media: eventStream, body: "REPLY", want: whole},
+		"an unended event": {media: eventStream, body: "data: REPLY", want: whole},
+		"carriage returns": {media: eventStream, body: ": hello\r\rdata: REPLY\r\r", want: whole},
+		"CRLF":             {media: eventStream, body: "event: ping\r\ndata: {}\r\n\r\ndata: REPLY\r\n\r\n", want: whole},
+		"a mark":           {media: json, body: "\ufeff\nREPLY", want: whole},
+		"a short body":     {media: json, body: "REPLY", length: "500", want: whole},
+		"half a message":   {media: json, body: `{"id":1,"result":{"private`, want: "not one JSON-RPC message"},
+		"half an event":    {media: eventStream, body: `data: {"id":1,"result":{`, want: "held no reply"},
+		"a repeated key":   {media: json, body: `{"id":1,"result":{},"result":{}}`, want: "repeats a key"},
+		"nothing":          {media: json, want: "held no reply"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := remoteBench(t, http.Header{}, func(w http.ResponseWriter, reply string) {
+				if w.Header().Set("Content-Type", c.media); c.length != "" {
+					w.Header().Set("Content-Length", c.length)
+				}
+				_, _ = io.WriteString(w, strings.ReplaceAll(c.body, "REPLY", reply))
+			})
+			b.send(`{"id":1,"method":"ping"}`)
+			b.next(b.atClient, c.want)
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -54,7 +55,7 @@ type stream struct {
 func (s *stream) read(body io.Reader, visit func(name string, data []byte)) error {
 	var name string
 	var data []byte
-	err := eachLine(body, func(line []byte) bool {
+	err := eachLine(&lineFeeds{from: body}, func(line []byte) bool {
 		field, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\ufeff")), []byte(":"))
 		switch value = bytes.TrimPrefix(value, []byte(" ")); string(field) {
 		case "event":
@@ -77,7 +78,31 @@ func (s *stream) read(body io.Reader, visit func(name string, data []byte)) erro
 	if len(data) > mostMessage {
 		return errTooLong
 	}
+	// A last event that was never ended counts if its message is whole.
+	if json.Valid(data) {
+		visit(cmp.Or(name, "message"), bytes.TrimSpace(data))
+	}
 	return err
+}
+
+// lineFeeds ends every line of an event stream with LF, where CR and CRLF may too.
+type lineFeeds struct {
+	from    io.Reader
+	afterCR bool
+}
+
+func (l *lineFeeds) Read(into []byte) (int, error) {
+	n, err := l.from.Read(into)
+	kept := into[:0]
+	for _, b := range into[:n] {
+		if b == '\r' {
+			kept = append(kept, '\n')
+		} else if b != '\n' || !l.afterCR {
+			kept = append(kept, b)
+		}
+		l.afterCR = b == '\r'
+	}
+	return len(kept), err
 }
 
 func (r *remote) event(name string, data []byte) {
