@@ -92,7 +92,10 @@ func (p *proxy) refusalOf(m message, call use) []byte {
 			"could not be checked. The server's log in this client says why.")
 	}
 	if p.mustList(call) {
-		for _, k := range call.lists {
+		for i, k := range call.lists {
+			if i > 0 && !p.mustList(call) {
+				break // a listed resource needs no template
+			}
 			if err := p.readList(k, call.meta); err != nil {
 				return refuse(codeInternal, "the server's list could not be read: "+err.Error())
 			}
@@ -123,6 +126,13 @@ func (p *proxy) wasAllowed(call use) bool {
 		return slices.ContainsFunc(s.Lists()[call.lists[0]].All, func(i observation.Item) bool {
 			return i.Name == call.name
 		})
+	})
+}
+
+// neverListed holds for resources or templates of which the evidence has none.
+func (p *proxy) neverListed(k kind) bool {
+	return k >= resources && !slices.ContainsFunc(p.screen().Allowed, func(s observation.Surface) bool {
+		return len(s.Lists()[k].All) > 0
 	})
 }
 
@@ -180,8 +190,9 @@ func (p *proxy) readList(k kind, meta jsontext.Value) error {
 			return err
 		}
 		if reply.result == nil {
-			// A server may have resources and no templates, or the reverse.
-			if failure, _ := members(reply.failure, "code"); string(failure[0]) != fmt.Sprint(codeNoMethod) {
+			// A server may have resources and no templates, or the reverse, and say so with any code.
+			failure, _ := members(reply.failure, "code")
+			if string(failure[0]) != fmt.Sprint(codeNoMethod) && !p.neverListed(k) {
 				return errors.New("the request for it failed")
 			}
 		}

@@ -203,6 +203,27 @@ func TestPromptsResourcesAndTemplatesAreWithheldToo(t *testing.T) {
 	}
 }
 
+func TestAResourceIsReadFromAServerThatKnowsNoTemplates(t *testing.T) {
+	b := newBench(t, false)
+	const listed = `{"resources":[{"uri":"note://1","name":"n"}]}`
+	fail := func(method string) {
+		m, _ := parse([]byte(b.next(b.atServer, method)))
+		b.fromServer(errorReply(m.id, codeInternal, "Unknown method"))
+	}
+	b.send(`{"id":1,"method":"resources/read","params":{"uri":"note://1"}}`)
+	b.answer(listed, "resources/list")
+	b.answer(`{"contents":[]}`, "note://1")
+	b.next(b.atClient, "contents")
+	b.send(`{"id":2,"method":"resources/read","params":{"uri":"note://2"}}`)
+	b.answer(listed, "resources/list")
+	fail("resources/templates/list")
+	b.answer(`{"contents":[]}`, "note://2")
+	b.next(b.atClient, "contents")
+	b.send(`{"id":3,"method":"tools/call","params":{"name":"count"}}`)
+	fail("tools/list")
+	b.next(b.atClient, "could not be checked")
+}
+
 func TestAnOffendingOpeningIsReplaced(t *testing.T) {
 	info := `{"name":"words","version":"2","description":"Counts.` + poison + `"}`
 	for method, rest := range map[string]string{
