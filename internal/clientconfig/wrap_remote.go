@@ -11,19 +11,32 @@ import (
 
 func quote(text string) string { return observation.Text(text).String() }
 
+var namePattern = lazy(`\w+`)
+
+// hasCredential holds for a remote's entry that gives a secret, or the variable that
+// holds one. A header or a query that only chooses a project says nothing of signing in.
+func (s Server) hasCredential() bool {
+	given := pairs(first(s.entry, headerKeys))
+	_, query, _ := strings.Cut(first(s.entry, urlKeys).Text, "?")
+	for pair := range strings.SplitSeq(query, "&") {
+		name, value, _ := strings.Cut(pair, "=")
+		given = append(given, observation.Member{Key: name, Value: observation.Text(value)})
+	}
+	return s.Request.Target.HasSecrets() || slices.ContainsFunc(given, func(m observation.Member) bool {
+		return prober.SecretName(m.Key) || plainSecret(m.Key, m.Value.Text) ||
+			hasVariable(m.Value.Text) && slices.ContainsFunc(namePattern().FindAllString(m.Value.Text, -1), prober.SecretName)
+	})
+}
+
 // wrapRemote turns a remote into a command. Its headers become variables, so that
 // the client still fills them in and no other user can read them off a command line.
 func (w Wrapping) wrapRemote(d document, s Server, at string) ([]edit, error) {
 	e := s.entry
 	key, kindKey, headers := keyAmong(e, urlKeys...), keyAmong(e, "type", "transport", "transportType"), e.Get("headers")
-	credential := slices.ContainsFunc(headers.Members, func(m observation.Member) bool {
-		return prober.SecretName(m.Key) || hasVariable(m.Value.Text)
-	})
 	switch {
 	case keyAmong(e, "oauth", "auth", "authProviderType", "headersHelper") != "":
 		return nil, errors.New("its client signs in to it, which a guard cannot do")
-	case !credential && !s.Request.Target.HasSecrets() && !strings.Contains(e.Get(key).Text, "?") &&
-		!w.Open(s.Request.Target.Server()):
+	case !s.hasCredential() && !w.Open(s.Request.Target.Server()):
 		return nil, errors.New("its client may sign in to it with OAuth, which a guard cannot do; " +
 			"once it is allowed and known to need no sign-in, wrap again")
 	case !d.json || key == "" || e.Get(kindKey).Str() == "remote" || e.Get(kindKey).Type == observation.Object ||

@@ -92,6 +92,8 @@ func TestWrappingNamesWhatItWouldBreak(t *testing.T) {
 		`{"url": "https://open.test/mcp", "oauth": {"clientId": "x"}}`:           "signs in",
 		`{"command": "npx", "args": ["mcp-remote", "https://open.test/mcp"]}`:    "relay",
 		`{"command": "npx", "args": ["a"], "env": {"NODE_OPTIONS": "-r ./x"}}`:   "NODE_OPTIONS",
+		`{"url": "https://unknown.test/mcp?project=a&read_only=true"}`:           "OAuth",
+		`{"url": "https://unknown.test/mcp", "headers": {"X-Org": "${ORG}"}}`:    "OAuth",
 		`{"command": "npx -y a"}`:                                                "one string",
 		`{"command": "mcpsonde", "args": ["guard", "--lock", "l", "--", "npx"]}`: "already",
 	} {
@@ -99,6 +101,19 @@ func TestWrappingNamesWhatItWouldBreak(t *testing.T) {
 		got, err := testWrapping().Wrap("mcp.json", []byte(text))
 		if err != nil || string(got.Text) != text || len(got.Skipped) != 1 || !strings.Contains(got.Skipped[0].Reason, want) {
 			t.Errorf("%s: %v, skipped %v, want %q", entry, err, got.Skipped, want)
+		}
+	}
+}
+
+func TestARemoteWithACredentialIsWrappedUnasked(t *testing.T) {
+	for _, entry := range []string{
+		`{"url": "https://a.test/mcp?project=a&apiKey=${A}"}`,
+		`{"url": "https://a.test/mcp?k=${env:ACME_TOKEN}"}`,
+		`{"url": "https://a.test/mcp", "headers": {"X-Acme": "${ACME_API_KEY}"}}`,
+	} {
+		got, err := testWrapping().Wrap("mcp.json", []byte(`{"mcpServers": {"a": `+entry+`}}`))
+		if err != nil || len(got.Changed) != 1 {
+			t.Errorf("%s: %v, skipped %v", entry, err, got.Skipped)
 		}
 	}
 }
