@@ -19,10 +19,14 @@ type span struct{ start, end int }
 
 func (s span) in(text []byte) string { return string(text[s.start:s.end]) }
 
-// spot is where a value is written, and in JSON also its key.
-type spot struct{ key, value span }
+// spot is where a value and its key are written.
+type spot struct {
+	key, value span
+	// braced is set for a member of a TOML or YAML table that is written in braces.
+	braced bool
+}
 
-// spots finds values by their paths. JSON has every value here, and TOML and YAML their strings.
+// spots finds values by their paths. JSON has every value here, and TOML and YAML their keys and strings.
 type spots map[string]spot
 
 // below returns the path of a member, or of an item if key is its number.
@@ -43,9 +47,9 @@ func spotsIn(file string, text []byte) spots {
 		table := ""
 		for p.Reset(text); p.NextExpression(); {
 			if e := p.Expression(); e.Kind == unstable.KeyValue {
-				found.addTOML(dotted(table, e), e.Value())
+				found.addTOML(found.dotted(table, e, false), e.Value())
 			} else if e.Kind == unstable.Table || e.Kind == unstable.ArrayTable {
-				table = dotted("", e)
+				table = found.dotted("", e, false)
 			}
 		}
 	default:
@@ -66,7 +70,7 @@ func spotsIn(file string, text []byte) spots {
 }
 
 func (s spots) addJSON(path string, key span, v hujson.Value) {
-	s[path] = spot{key, span{v.StartOffset, v.EndOffset}}
+	s[path] = spot{key: key, value: span{v.StartOffset, v.EndOffset}}
 	switch composite := v.Value.(type) {
 	case *hujson.Object:
 		for _, m := range composite.Members {
@@ -81,20 +85,25 @@ func (s spots) addJSON(path string, key span, v hujson.Value) {
 	}
 }
 
-func dotted(path string, n *unstable.Node) string {
+func rawSpan(n *unstable.Node) span { return span{int(n.Raw.Offset), int(n.Raw.Offset + n.Raw.Length)} }
+
+// dotted returns the path of a TOML key, and notes where its last part is written.
+func (s spots) dotted(path string, n *unstable.Node, braced bool) string {
 	for keys := n.Key(); keys.Next(); {
-		path = below(path, string(keys.Node().Data))
+		if path = below(path, string(keys.Node().Data)); keys.IsLast() {
+			s[path] = spot{key: rawSpan(keys.Node()), braced: braced}
+		}
 	}
 	return path
 }
 
 func (s spots) addTOML(path string, n *unstable.Node) {
 	if n.Kind == unstable.String {
-		s[path] = spot{value: span{int(n.Raw.Offset), int(n.Raw.Offset + n.Raw.Length)}}
+		s[path] = spot{s[path].key, rawSpan(n), s[path].braced}
 	}
 	for i, children := 0, n.Children(); children.Next(); {
 		if child := children.Node(); child.Kind == unstable.KeyValue {
-			s.addTOML(dotted(path, child), child.Value())
+			s.addTOML(s.dotted(path, child, true), child.Value())
 		} else if child.Kind != unstable.Comment {
 			s.addTOML(below(path, i), child)
 			i++
@@ -102,18 +111,24 @@ func (s spots) addTOML(path string, n *unstable.Node) {
 	}
 }
 
-// addYAML leaves out a string that has an anchor, a tag or a line break, since
-// the parser does not say where that ends.
 func (s spots) addYAML(path string, n *yaml.Node, text []byte, lines []int) {
 	for i, child := range n.Content {
 		if n.Kind == yaml.SequenceNode {
 			s.addYAML(below(path, i), child, text, lines)
 		} else if i%2 == 1 {
-			s.addYAML(below(path, n.Content[i-1].Value), child, text, lines)
+			key := n.Content[i-1]
+			s[below(path, key.Value)] = spot{key: yamlSpan(key, text, lines), braced: n.Style&yaml.FlowStyle != 0}
+			s.addYAML(below(path, key.Value), child, text, lines)
 		}
 	}
+	s[path] = spot{s[path].key, yamlSpan(n, text, lines), s[path].braced}
+}
+
+// yamlSpan is empty for all but a string. So it is for one that has an anchor, a
+// tag or a line break, since the parser does not say where that ends.
+func yamlSpan(n *yaml.Node, text []byte, lines []int) span {
 	if n.Kind != yaml.ScalarNode || n.Line > len(lines) {
-		return
+		return span{}
 	}
 	start := lines[n.Line-1]
 	for range n.Column - 1 {
@@ -128,9 +143,10 @@ func (s spots) addYAML(path string, n *yaml.Node, text []byte, lines []int) {
 		written = "'" + strings.ReplaceAll(n.Value, "'", "''") + "'"
 	default:
 	}
-	if written != "" && bytes.HasPrefix(text[start:], []byte(written)) {
-		s[path] = spot{value: span{start, start + len(written)}}
+	if written == "" || !bytes.HasPrefix(text[start:], []byte(written)) {
+		return span{}
 	}
+	return span{start, start + len(written)}
 }
 
 // edit replaces a stretch of text.
@@ -153,11 +169,7 @@ func applied(text []byte, edits []edit) []byte {
 // separatorAt returns what parts the item or member that begins at an offset from
 // another before it, in the layout that it has.
 func separatorAt(text []byte, offset int) string {
-	before := string(text[bytes.LastIndexByte(text[:offset], '\n')+1 : offset])
-	newline := "\n"
-	if bytes.Contains(text, []byte("\r\n")) {
-		newline = "\r\n"
-	}
+	newline, before := lineBefore(text, offset)
 	switch strings.TrimSpace(before) {
 	case "":
 		return "," + newline + before
@@ -165,4 +177,12 @@ func separatorAt(text []byte, offset int) string {
 		return newline + before
 	}
 	return ", "
+}
+
+// lineBefore returns a text's kind of line end, and what its line holds before an offset.
+func lineBefore(text []byte, offset int) (newline, before string) {
+	if newline = "\n"; bytes.Contains(text, []byte("\r\n")) {
+		newline = "\r\n"
+	}
+	return newline, string(text[bytes.LastIndexByte(text[:offset], '\n')+1 : offset])
 }

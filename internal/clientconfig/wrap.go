@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -40,9 +41,9 @@ type Skipped struct {
 
 // document is a file being rewritten.
 type document struct {
-	text  []byte
-	json  bool
-	spots spots
+	text       []byte
+	json, toml bool
+	spots      spots
 }
 
 var errLayout = errors.New("it is written in a way that cannot be edited safely, so change it by hand")
@@ -86,7 +87,8 @@ func rewrite(file string, text []byte, change func(document, Server, string) ([]
 		return out, err
 	}
 	root, _ := parse(file, text) // it has just been read
-	d, paths := document{text, isJSON(file), spotsIn(file, text)}, map[string][]string{}
+	d := document{text, isJSON(file), strings.EqualFold(filepath.Ext(file), ".toml"), spotsIn(file, text)}
+	paths := map[string][]string{}
 	findEntries(paths, "", "", root)
 	var all []edit
 	for _, s := range servers {

@@ -15,7 +15,7 @@ func testWrapping() Wrapping {
 }
 
 func TestWrappingKeepsTheLayoutAndIsUndone(t *testing.T) {
-	const guard = `"guard", "--lock", "/l", "--"`
+	const guard, was = `"guard", "--lock", "/l", "--"`, `"guard", "--lock", "/l", "--was", `
 	for _, c := range []struct{ file, before, after string }{
 		{
 			"mcp.json",
@@ -62,6 +62,42 @@ func TestWrappingKeepsTheLayoutAndIsUndone(t *testing.T) {
 			"extensions:\n  é: {cmd: uvx, args: [a]}\n  b:\n    cmd: 'npx' # why\n    args:\n    - b\n",
 			"extensions:\n  é: {cmd: \"mcpsonde\", args: [" + guard + ", uvx, a]}\n  b:\n    cmd: \"mcpsonde\" # why\n" +
 				"    args:\n    - \"guard\"\n    - \"--lock\"\n    - \"/l\"\n    - \"--\"\n    - 'npx'\n    - b\n",
+		},
+		{
+			"mcp.json",
+			`{"mcpServers": {"a": {"url": "https://open.test/mcp", "env": {}}}}`,
+			`{"mcpServers": {"a": {"command": "mcpsonde", "args": [` + was + `"url,,env", "https://open.test/mcp"], "env": {}}}}`,
+		},
+		{
+			"opencode.json",
+			`{"mcp": {"a": {"type": "remote", "url": "https://a.test/", "headers": {"Api-Key": "{env:K}"}}}}`,
+			`{"mcp": {"a": {"type": "local", "command": ["mcpsonde", ` + was + `"url,remote", "--header-from-env", ` +
+				`"Api-Key", "https://a.test/"], "environment": {"MCPSONDE_HEADER_API_KEY": "{env:K}"}}}}`,
+		},
+		{
+			"config.toml",
+			"[mcp_servers.a]\nurl = 'https://a.test/' # why\nbearer_token_env_var = \"K\"\n" +
+				"[mcp_servers.a.http_headers]\n\"X-Org\" = 'b'\n",
+			"[mcp_servers.a]\ncommand = \"mcpsonde\"\nargs = [" + was + `"url", "--header-from-env", "X-Org", "-H", ` +
+				"\"Authorization: Bearer ${env:K}\", 'https://a.test/'] # why\nenv_vars = [\"K\"]\n" +
+				"[mcp_servers.a.env]\n\"MCPSONDE_HEADER_X_ORG\" = 'b'\n",
+		},
+		{
+			"config.toml",
+			"[mcp_servers]\na.url = 'https://open.test/mcp'\nb = {url='https://open.test/mcp'}\n",
+			"[mcp_servers]\na.command = \"mcpsonde\"\na.args = [" + was + "\"url\", 'https://open.test/mcp']\n" +
+				"b = {command=\"mcpsonde\", args=[" + was + "\"url\", 'https://open.test/mcp']}\n",
+		},
+		{
+			"config.yaml",
+			"extensions:\n  a:\n    type: streamable_http\n    uri: https://open.test/mcp # why\n    envs: {}\n",
+			"extensions:\n  a:\n    type: stdio\n    cmd: \"mcpsonde\"\n    args: [" + was +
+				"\"uri,streamable_http,env\", https://open.test/mcp] # why\n    envs: {}\n",
+		},
+		{
+			"config.yaml",
+			"mcpServers:\n- url: 'https://open.test/mcp'\n  name: a\n",
+			"mcpServers:\n- command: \"mcpsonde\"\n  args: [" + was + "\"url\", 'https://open.test/mcp']\n  name: a\n",
 		},
 	} {
 		for _, newline := range []string{"\n", "\r\n"} {
