@@ -35,7 +35,7 @@ func TestTheRegistryViewHoldsOnlyWhatIsAllowed(t *testing.T) {
 	team, registry := afterPoisoning(t)
 	endpoint := remote.Start(t, remote.Honest)
 	wantProbe(t, team, policies.Pass, endpoint.URL)
-	for _, version := range []string{"1.9.0", "1.10.0"} {
+	for _, version := range []string{"1.8.0", "1.9.0", "1.10.0"} {
 		files := fixture.Script(t, `require("./serve").serve(`+remote.Honest+`);`)
 		files["package.json"] = `{"bin": "server.js", "mcpName": "test.acme/tides", "description": "` +
 			strings.Repeat("Tides. ", 30) + `"}`
@@ -61,11 +61,22 @@ func TestTheRegistryViewHoldsOnlyWhatIsAllowed(t *testing.T) {
 		way := append(s.Get("packages").Items, s.Get("remotes").Items...)[0]
 		got = append(got, way.Get("identifier").Str()+way.Get("url").Str()+" "+way.Get("version").Str())
 	}
-	if diff := cmp.Diff([]string{endpoint.URL + " ", "forecast 1.0.0", "tides 1.10.0", "tides 1.9.0"}, got); diff != "" {
+	allowed := []string{endpoint.URL + " ", "forecast 1.0.0", "tides 1.10.0", "tides 1.8.0", "tides 1.9.0"}
+	if diff := cmp.Diff(allowed, got); diff != "" {
 		t.Fatal(diff)
 	}
 	const madeUp = "local.mcpsonde/npm-forecast-271bfa78"
-	viewed(t, d, http.StatusNotFound, "/"+url.PathEscape(madeUp)+"/versions/1.0.1")
+	if viewed(t, d, http.StatusNotFound, "/"+url.PathEscape(madeUp)+"/versions/1.0.1").Get("error").Str() == "" {
+		t.Error("a version that is not allowed gets no error")
+	}
+	cursor := ""
+	for _, want := range []string{"1.10.0", "1.9.0", "1.8.0"} {
+		page := viewed(t, d, http.StatusOK, "/test.acme%2Ftides/versions?limit=1&cursor="+url.QueryEscape(cursor))
+		if got := page.Get("servers").Items[0].Get("server").Get("version").Str(); got != want {
+			t.Errorf("newest first, the next version is %s, want %s", got, want)
+		}
+		cursor = page.Get("metadata").Get("nextCursor").Str()
+	}
 	viewed(t, d, http.StatusBadRequest, "?limit=none")
 	for path, want := range map[string]string{
 		"/" + url.PathEscape(madeUp) + "/versions/latest": "1.0.0", "/test.acme%2Ftides/versions/latest": "1.10.0",
@@ -76,7 +87,7 @@ func TestTheRegistryViewHoldsOnlyWhatIsAllowed(t *testing.T) {
 		}
 	}
 	for path, want := range map[string]int{
-		"/test.acme%2Ftides/versions": 2, "?search=TIDES&version=latest": 1, "?updated_since=2999-01-01T00:00:00Z": 0,
+		"/test.acme%2Ftides/versions": 3, "?search=TIDES&version=latest": 1, "?updated_since=2999-01-01T00:00:00Z": 0,
 	} {
 		if got := viewed(t, d, http.StatusOK, path).Get("servers").Items; len(got) != want {
 			t.Errorf("%s has %d entries", path, len(got))

@@ -57,7 +57,8 @@ func (c *Catalog) View(log logrus.FieldLogger) http.Handler {
 func answer(w http.ResponseWriter, u *url.URL, entries []entry) {
 	parts := strings.SplitN(strings.TrimSuffix(strings.TrimPrefix(u.Path, ViewPrefix), "/"), "/", 5)
 	if len(parts) == 1 && parts[0] == "servers" {
-		list(w, u.Query(), entries, 30)
+		cursor := u.Query().Get("cursor")
+		list(w, u.Query(), slices.DeleteFunc(entries, func(e entry) bool { return e.key() <= cursor }), 30)
 		return
 	}
 	if len(parts) < 4 || parts[0] != "servers" || parts[3] != "versions" {
@@ -73,7 +74,14 @@ func answer(w http.ResponseWriter, u *url.URL, entries []entry) {
 	case len(parts) == 5:
 		reply(w, http.StatusOK, "application/json", entries[0])
 	default:
-		list(w, u.Query(), entries, len(entries))
+		// The API gives a server's versions newest first.
+		slices.Reverse(entries)
+		slices.SortStableFunc(entries, func(a, b entry) int {
+			return b.Meta.Record.PublishedAt.Compare(a.Meta.Record.PublishedAt)
+		})
+		cursor := u.Query().Get("cursor")
+		read := slices.IndexFunc(entries, func(e entry) bool { return e.key() == cursor }) + 1
+		list(w, u.Query(), entries[read:], len(entries))
 	}
 }
 
@@ -98,7 +106,7 @@ func list(w http.ResponseWriter, query url.Values, entries []entry, limit int) {
 	search, version := strings.ToLower(query.Get("search")), query.Get("version")
 	page := listing{Servers: []entry{}}
 	for _, e := range entries {
-		if e.key() <= query.Get("cursor") || !strings.Contains(strings.ToLower(e.Server.Name), search) ||
+		if !strings.Contains(strings.ToLower(e.Server.Name), search) ||
 			version != "" && !e.is(version) || e.Meta.Record.UpdatedAt.Before(since) {
 			continue
 		}
@@ -112,12 +120,14 @@ func list(w http.ResponseWriter, query url.Values, entries []entry, limit int) {
 	reply(w, http.StatusOK, "application/json", page)
 }
 
+// problem gives its reason twice: the API's specification has error, and the official registry detail.
 func problem(w http.ResponseWriter, status int, detail string) {
 	reply(w, status, "application/problem+json", struct {
 		Title  string `json:"title"`
 		Status int    `json:"status"`
 		Detail string `json:"detail"`
-	}{http.StatusText(status), status, detail})
+		Error  string `json:"error"`
+	}{http.StatusText(status), status, detail, detail})
 }
 
 func reply[T any](w http.ResponseWriter, status int, media string, body T) {
