@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -153,19 +154,44 @@ func (e environment) npmSettings() map[string]setting {
 		}
 	}
 	user := cmp.Or(found["userconfig"].value, filepath.Join(e.get("HOME"), ".npmrc"))
-	for _, file := range append(upwards(".npmrc"), user, found["globalconfig"].value) {
-		own := map[string]setting{}
-		for line := range strings.Lines(strings.ReplaceAll(readSettings(file), "\r", "\n")) {
-			key, value, _ := strings.Cut(line, "=")
-			value, _, _ = strings.Cut(strings.ReplaceAll(value, " #", " ;"), " ;")
-			key = strings.TrimSuffix(os.Expand(strings.Trim(key, " \t\"'"), e.get), "[]")
-			own[key] = setting{os.Expand(strings.Trim(value, " \t\n\"'"), e.get), file}
-		}
+	add := func(own map[string]setting) {
 		for key, s := range own {
 			found[key] = cmp.Or(found[key], s)
 		}
 	}
+	for _, file := range append(upwards(".npmrc"), user) {
+		add(e.npmrc(file))
+	}
+	add(e.npmrc(found["globalconfig"].value))
+	if found["globalconfig"].value == "" {
+		host := e.npmrc(filepath.Join(cmp.Or(found["prefix"].value, e.get("PREFIX"), nodePrefix()), "etc", "npmrc"))
+		delete(host, "registry") // the host's default gives way to the one that was probed
+		add(host)
+	}
 	return found
+}
+
+// nodePrefix is the folder that Node is installed under, or "/".
+func nodePrefix() string {
+	node, _ := exec.LookPath("node") // then npm will not start either
+	node, _ = filepath.EvalSymlinks(node)
+	return filepath.Join("/", node, "..", "..")
+}
+
+// npmrc reads one file, up to its first section. npm takes nothing in a section for a setting.
+func (e environment) npmrc(file string) map[string]setting {
+	own := map[string]setting{}
+	for line := range strings.Lines(strings.ReplaceAll(readSettings(file), "\r", "\n")) {
+		if name, rest, closed := strings.Cut(line, "]"); strings.HasPrefix(name, "[") && closed &&
+			strings.TrimSpace(rest) == "" {
+			break
+		}
+		key, value, _ := strings.Cut(line, "=")
+		value, _, _ = strings.Cut(strings.ReplaceAll(value, " #", " ;"), " ;")
+		key = strings.TrimSuffix(os.Expand(strings.Trim(key, " \t\"'"), e.get), "[]")
+		own[key] = setting{os.Expand(strings.Trim(value, " \t\n\"'"), e.get), file}
+	}
+	return own
 }
 
 func (e environment) npmRegistry(origin permit.Origin, l *clientconfig.Launch) (environment, error) {
@@ -190,6 +216,9 @@ func (e environment) npmRegistry(origin permit.Origin, l *clientconfig.Launch) (
 		mustBe(cmp.Or(origin.ScopeRegistry, origin.Registry), scoped.value, scoped.where))
 	// Naming it again outranks any file that was not read here.
 	registry := cmp.Or(general.value, origin.Registry)
+	if strings.HasPrefix(scope, "@") && registry != "" {
+		e = e.with("npm_config_"+scope+":registry", cmp.Or(scoped.value, registry))
+	}
 	if own := ownRegistryVariables[l.Launcher()]; own != "" {
 		err = cmp.Or(err, mustBe(origin.Registry, e.get(own), own))
 		e = e.with(own, cmp.Or(e.get(own), registry))

@@ -28,6 +28,10 @@ func TestALaunchIsHeldToTheRegistryAndTheTimeOfItsEvidence(t *testing.T) {
 		{command: npx, file: "work/.npmrc", content: "\ufeffregistry = \"https://other.test\" ; x\r\n", want: other},
 		{command: npx, file: ".npmrc", content: "@acme:registry=https://other.test", want: other},
 		{command: npx, file: ".npmrc", content: "@else:registry=https://other.test", want: "npm_config_before"},
+		{command: npx, env: "PREFIX=..", file: "etc/npmrc", content: "@acme:registry=https://other.test", want: other},
+		{command: npx, env: "PREFIX=..", file: "etc/npmrc", content: "registry=https://other.test", want: "config_before"},
+		{command: npx, file: ".npmrc", content: "@acme:registry=https://other.test\n[a]\n@acme:registry=", want: other},
+		{command: npx, want: "npm_config_@acme:registry=https://probed.test/r/"},
 		{command: npx, file: "work/.npmrc", content: "node-options=-r ./x", want: "sets node-options"},
 		{command: npx, env: "NODE_OPTIONS=-r ./x", want: "NODE_OPTIONS is set"},
 		{command: uvx, env: "NODE_OPTIONS=-r ./x", want: "UV_EXCLUDE_NEWER"},
@@ -41,7 +45,7 @@ func TestALaunchIsHeldToTheRegistryAndTheTimeOfItsEvidence(t *testing.T) {
 		{command: uvx, file: ".config/uv/uv.toml", content: "[[index]]\nurl = 'https://other.test'", want: other},
 	} {
 		home := t.TempDir()
-		for _, dir := range []string{"work", ".config/uv"} {
+		for _, dir := range []string{"work", "etc", ".config/uv"} {
 			if err := os.MkdirAll(filepath.Join(home, dir), 0o700); err != nil {
 				t.Fatal(err)
 			}
