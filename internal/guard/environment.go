@@ -246,6 +246,9 @@ func (e environment) pythonIndex(origin permit.Origin, l *clientconfig.Launch) (
 	// uv reads no project's settings for a tool.
 	home := cmp.Or(e.get("XDG_CONFIG_HOME"), filepath.Join(e.get("HOME"), ".config"))
 	files := []string{e.get("UV_CONFIG_FILE"), filepath.Join(home, "uv", "uv.toml"), "/etc/uv/uv.toml"}
+	for _, dir := range filepath.SplitList(cmp.Or(e.get("XDG_CONFIG_DIRS"), "/etc/xdg")) {
+		files = append(files, filepath.Join(dir, "uv", "uv.toml"))
+	}
 	if l.Launcher() == "pipx" {
 		variables, files = "PIP_INDEX_URL PIP_EXTRA_INDEX_URL "+variables, nil
 	}

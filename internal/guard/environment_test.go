@@ -43,9 +43,13 @@ func TestALaunchIsHeldToTheRegistryAndTheTimeOfItsEvidence(t *testing.T) {
 		{command: uvx, env: "UV_INDEX=mine=https://other.test", want: other},
 		{command: "uvx --extra-index-url https://other.test a", want: other},
 		{command: uvx, file: ".config/uv/uv.toml", content: "[[index]]\nurl = 'https://other.test'", want: other},
+		{
+			command: uvx, env: "XDG_CONFIG_DIRS=/none:../etc", file: "etc/uv/uv.toml",
+			content: "[[index]]\nurl = 'https://other.test'", want: other,
+		},
 	} {
 		home := t.TempDir()
-		for _, dir := range []string{"work", "etc", ".config/uv"} {
+		for _, dir := range []string{"work", "etc/uv", ".config/uv"} {
 			if err := os.MkdirAll(filepath.Join(home, dir), 0o700); err != nil {
 				t.Fatal(err)
 			}
