@@ -61,13 +61,14 @@ func TestAProgramSeesOnlyItsProject(t *testing.T) {
 		"w/p/dist/index.js": tellsWhatItReads, "w/p/dist/serve.js": fixture.Helper(t, "serve.js"),
 		"w/p/dist/package.json": `{"type": "commonjs"}`, "w/p/data": "own", "w/p/.git/config": "planted",
 		"w/p/.env": "planted", "w/p/dist/.env.local": "planted", "w/p/node_modules/a/prod.env": "planted",
-		"w/p/.mcp.json": "planted", "w/p/to-env": "-> .env", "w/p/to-beside": "-> ../beside",
+		"w/p/.mcp.json": "planted", "w/p/.ENV": "planted", "w/p/to-env": "-> .env", "w/p/to-beside": "-> ../beside",
 		"w/p/node_modules/up": "-> ../..", "w/package.json": `{"name": "above"}`, "w/p/state/tokens/t": "planted",
 	})
 	t.Setenv("HOME", home)
 	project := filepath.Join(home, "w/p")
 	p := newProber(t, prober.Options{CacheDir: project + "/state/cache", TokenDir: project + "/state/tokens"})
 	named := []string{home + "/in-home", home + "/w/beside", "../beside", project + "/.env", project + "/data"}
+	named = append(named, project+"/.ENV")
 	for dir, command := range map[string][]string{
 		project: {"node", "dist/index.js"}, project + "/dist": {"./index.js"}, home: {"node", "w/p/dist/index"},
 		"/": {"node", "--no-warnings", project + "/dist/index.js"},

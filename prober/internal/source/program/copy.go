@@ -17,6 +17,7 @@ import (
 // withheld names what a working folder holds beside the program: history, and
 // the secrets of its developer and of their MCP clients.
 func withheld(name string) bool {
+	name = strings.ToLower(name)
 	return strings.HasPrefix(name, ".env") || strings.HasSuffix(name, ".env") || among(name,
 		".git .hg .svn .jj .npmrc .yarnrc.yml .pypirc .netrc .git-credentials .dev.vars .ssh .aws .gnupg .kube .docker "+
 			".mcp.json .vscode .cursor .claude .codex .gemini .zed .devin opencode.json opencode.jsonc")
