@@ -76,8 +76,11 @@ func (a *Advisor) chat(ctx context.Context, body []byte) ([]advice.Note, error) 
 	if json.Unmarshal(reply, &completion) != nil || len(completion.Choices) == 0 {
 		return nil, errors.New("the endpoint's reply is not a chat completion")
 	}
-	// Some servers ignore the format, and their models wrap the JSON in a fence.
+	// Some servers ignore the format, and their models think aloud first or wrap the JSON in a fence.
 	content := completion.Choices[0].Message.Content
+	if strings.HasPrefix(strings.TrimSpace(content), "<think>") {
+		_, content, _ = strings.Cut(content, "</think>")
+	}
 	content = content[:strings.LastIndexByte(content, '}')+1]
 	var review struct{ Notes []advice.Note }
 	if json.Unmarshal([]byte(content[max(strings.IndexByte(content, '{'), 0):]), &review) != nil || review.Notes == nil {
