@@ -51,7 +51,7 @@ func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *i
 		// A dump is no outside source: it is read offline, and waited for.
 		q.group.Go(func(context.Context) { q.mistakes[0] = q.readDump(ctx, r.Progress) })
 	} else if online {
-		q.group.Insist(func(ctx context.Context) { q.mistakes[0] = q.askOSV(ctx) })
+		q.group.Insist(func(ctx context.Context) { q.mistakes[0] = q.askOSV(ctx, r.Refresh) })
 	}
 	if claim := q.facts.Provenance; online && claim != nil && claim.Status == observation.ProvenanceUnverified &&
 		pkg.Attestations != nil {
@@ -101,7 +101,7 @@ func (q *inquiry) tree() (queries []osv.Query, key string, known bool) {
 	return queries, cache.Key(parts...), ecosystem != "" && (len(queries) > 0 || q.facts.Resolved && len(all) == 0)
 }
 
-func (q *inquiry) askOSV(ctx context.Context) error {
+func (q *inquiry) askOSV(ctx context.Context, refresh bool) error {
 	base, client, err := q.service("OSV", cmp.Or(q.options.OSV, osv.Official))
 	queries, key, known := q.tree()
 	if err != nil || !known {
@@ -113,6 +113,9 @@ func (q *inquiry) askOSV(ctx context.Context) error {
 		Notes:   q.cache.Notes(),
 		Fresh:   advisoriesFresh,
 		Vital:   true,
+	}
+	if refresh {
+		from.Fresh = 0
 	}
 	q.advisories = optional.Ask(
 		ctx,

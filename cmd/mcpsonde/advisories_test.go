@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+
+	"github.com/mcpsonde/mcpsonde/internal/testkit/mcpregistry"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// bulletin is an OSV that has the same to say of every release of forecast.
+type bulletin struct {
+	id   atomic.Pointer[string]
+	down atomic.Bool
+}
+
+func (b *bulletin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch id := b.id.Load(); {
+	case b.down.Load():
+		w.WriteHeader(http.StatusBadGateway)
+	case id == nil:
+		_, _ = fmt.Fprint(w, `{"results": [{}]}`)
+	case r.Method == http.MethodPost:
+		_, _ = fmt.Fprintf(w, `{"results": [{"vulns": [{"id": %q, "modified": "m"}]}]}`, *id)
+	default:
+		_, _ = fmt.Fprintf(w, `{"id": %q, "database_specific": {"severity": "HIGH"},
+			"affected": [{"package": {"ecosystem": "npm", "name": "forecast"}}]}`, *id)
+	}
+}
+
+func withBulletin(t *testing.T) (*bulletin, *npmregistry.Registry, *program.Host) {
+	b, registry := &bulletin{}, npmregistry.New(t)
+	osv := httptest.NewServer(b)
+	t.Cleanup(osv.Close)
+	return b, registry, program.NewHost(t, "MCPSONDE_OFFLINE=0", "MCPSONDE_NPM_REGISTRY="+registry.URL,
+		"MCPSONDE_OSV="+osv.URL, "MCPSONDE_MCP_REGISTRY="+mcpregistry.New(t).URL)
+}
+
+func TestARefreshAsksForAdvisoriesAgain(t *testing.T) {
+	t.Parallel()
+	osv, registry, host := withBulletin(t)
+	publish(t, registry, "forecast", "1.0.0", remote.Honest)
+	wantProbe(t, host, policies.Pass, forecast)
+	osv.id.Store(new("MAL-1"))
+	wantProbe(t, host, policies.Fail, forecast, "--refresh")
+}
