@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/supplychain"
 )
 
 // Visit is a probe's trace with its place in a server's history.
@@ -76,8 +77,10 @@ func (h held) concerns(v Visit) bool {
 // unseenBy returns the sights in which the finding may still be.
 func (h held) unseenBy(v Visit) []sight {
 	sights := h.Sights
-	if len(sights) == 0 || sights[0].Viewer == ruleViewer && h.Dependency == "" && h.by.Bytes != v.Bytes {
-		return nil // it was about other files
+	// Malware is held against a package's name, and the rest only against the files that it was found in.
+	ofFiles := h.Dependency == "" && h.Finding.Rule != supplychain.Malware
+	if len(sights) == 0 || sights[0].Viewer == ruleViewer && ofFiles && h.by.Bytes != v.Bytes {
+		return nil
 	}
 	// An honest release need not be shown to be mended once for each client.
 	i := slices.IndexFunc(sights, func(s sight) bool { return s.Viewer == plainViewer })

@@ -50,3 +50,18 @@ func TestARefreshAsksForAdvisoriesAgain(t *testing.T) {
 	osv.id.Store(new("MAL-1"))
 	wantProbe(t, host, policies.Fail, forecast, "--refresh")
 }
+
+func TestANewReleaseDoesNotClearMalwareUntilOSVAnswers(t *testing.T) {
+	t.Parallel()
+	osv, registry, host := withBulletin(t)
+	osv.id.Store(new("MAL-1"))
+	publish(t, registry, "forecast", "1.0.0", remote.Honest)
+	wantProbe(t, host, policies.Fail, forecast)
+	osv.down.Store(true)
+	publish(t, registry, "forecast", "1.0.1", remote.Honest)
+	wantProbe(t, host, policies.Fail, forecast)
+	osv.id.Store(nil)
+	osv.down.Store(false)
+	wantProbe(t, host, policies.Pass, forecast)
+	wantStatus(t, host, forecast, policies.Pass)
+}

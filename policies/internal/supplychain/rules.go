@@ -12,11 +12,14 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
+// Malware is the id of the rule for what an advisory database calls malware.
+const Malware = "supply.malware"
+
 // Rules returns the rules of the supply-chain check.
 func Rules() []rule.Rule {
 	rules := []rule.Rule{
 		{
-			ID: "supply.malware", Severity: rule.Critical, Needs: "an advisory database", Run: onPackage(malware),
+			ID: Malware, Severity: rule.Critical, Needs: "an advisory database", Run: onPackage(malware),
 			Rationale: "The package, or something that it installs, has been reported as malicious.",
 			Remedy:    "Do not install it. Where it has run, change every credential within its reach.",
 		},
