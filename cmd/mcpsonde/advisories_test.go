@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -64,4 +65,25 @@ func TestANewReleaseDoesNotClearMalwareUntilOSVAnswers(t *testing.T) {
 	osv.down.Store(false)
 	wantProbe(t, host, policies.Pass, forecast)
 	wantStatus(t, host, forecast, policies.Pass)
+}
+
+func TestAnApprovalDoesNotCoverALaterAdvisory(t *testing.T) {
+	t.Parallel()
+	osv, registry, host := withBulletin(t)
+	publish(t, registry, "forecast", "1.0.0", honestAnd(shellTool))
+	wantProbe(t, host, policies.Review, forecast)
+	decide(t, host, "approve", forecast)
+	osv.id.Store(new("GHSA-1"))
+	wantProbe(t, host, policies.Review, forecast, "--refresh")
+	wantWhy(t, host, "needs_review")
+	if wantStatus(t, host, forecast, policies.Review).Approved {
+		t.Error("the status still says that it is approved")
+	}
+	d := host.Serve()
+	wantAlerts(t, d, "review review, review review")
+	if _, page := d.Do(http.MethodGet, "/server?id="+forecast, ""); !strings.Contains(page, `action="/approve"`) {
+		t.Error("the page has no form to approve it again")
+	}
+	decide(t, host, "approve", forecast)
+	wantWhy(t, host, "approved")
 }

@@ -64,6 +64,9 @@ func (l *Ledger) announce(b *book, before map[string]store.Listed, after []store
 		e := l.eventOf(why.kind, before[version], s, b.now)
 		// A decision can allow a release, or cease to, and leave its state as it was.
 		turned := decided && e.PreviousState != "" && l.status(before[version]).Allowed != *e.Allowed
+		// So can a finding that its approver never saw.
+		turned = turned || why.kind != store.EventRegraded && before[version].RestsOn != 0 && s.RestsOn == 0 &&
+			e.State == policies.Review
 		news := e.State != e.PreviousState || turned || subject && (why.newEvidence || decided)
 		if current && version != b.server.Version {
 			// To whoever follows the server, another release takes over the last one's state.

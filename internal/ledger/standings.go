@@ -8,6 +8,8 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
+const injectionSurface policies.CheckID = "injection_surface"
+
 // standings returns each probed release's standing, oldest first, and then that
 // of the current release if it has no evidence.
 func (b *book) standings() []store.Standing {
@@ -99,6 +101,8 @@ func (b *book) carryApprovals(standings []store.Standing) {
 			unvouched = append(unvouched, s)
 		case s.State == policies.Review && r.within(accepted):
 			s.RestsOn, s.RestsOnVersion = latest.ID, latest.Version
+		case s.State == policies.Review:
+			s.Approved = false
 		}
 		if latest.Kind != "" {
 			for _, pass := range unvouched {
@@ -124,13 +128,25 @@ func (b *book) acceptedBy(approvals []store.Decision) map[string]bool {
 	return accepted
 }
 
-// within reports whether every way of probing the release is approved, or found
-// nothing that counts but what was accepted.
+// within reports whether every way of probing the release found nothing that counts
+// but what was accepted. Approved evidence too can gain a finding, such as an advisory.
 func (r release) within(accepted map[string]bool) bool {
 	return !slices.ContainsFunc(r.live(), func(p *store.Point) bool {
-		return !p.Judgement.Approved &&
-			slices.ContainsFunc(p.Judgement.Counting, func(id string) bool { return !accepted[id] })
+		return slices.ContainsFunc(p.Judgement.Counting, func(id string) bool {
+			return !accepted[id] && !approvedAsItStands(p.Judgement, id)
+		})
 	})
+}
+
+// approvedAsItStands holds for the flags of approved evidence, and for what its
+// text says. The id of the latter moves with any clock in that text.
+func approvedAsItStands(j store.Judgement, id string) bool {
+	for _, found := range j.Trace.Found {
+		if found.Finding.ID == id && found.Finding.Check == injectionSurface {
+			return j.Approved
+		}
+	}
+	return j.Approved && slices.Contains(j.Flags, id)
 }
 
 // hands is who is known to publish a server, and whether with provenance.

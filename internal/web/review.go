@@ -66,8 +66,14 @@ func (v *visit) review(j ledger.Judged, decisions []store.Decision) (review, err
 			r.Stays = append(r.Stays, f)
 		}
 	}
+	status, err := v.Service.Status(v.r.Context(), j.Report.Server, j.Report.Version)
+	if err != nil {
+		return r, err
+	}
+	// Evidence that has gained a finding since it was approved is to be approved again.
+	outgrown := status.Point == j.Point && status.Why.Code == ledger.WhyNeedsReview
 	for _, d := range slices.Backward(decisions) {
-		if d.Kind == store.Approval && d.Revoked == nil && j.Case.Approved &&
+		if d.Kind == store.Approval && d.Revoked == nil && j.Case.Approved && !outgrown &&
 			(d.Point == j.Point || d.Subject == j.Report.Digest) {
 			r.Approval = &d
 			return r, nil
@@ -77,7 +83,7 @@ func (v *visit) review(j ledger.Judged, decisions []store.Decision) (review, err
 		r.Refusal = "this probe has no complete tool list, so there is nothing to approve"
 		return r, nil
 	}
-	err := v.Service.CheckApproval(v.r.Context(), ledger.Ref{Server: j.Report.Server, Point: j.Point}, j.Report.Digest)
+	err = v.Service.CheckApproval(v.r.Context(), ledger.Ref{Server: j.Report.Server, Point: j.Point}, j.Report.Digest)
 	if ledger.Is(err, ledger.Outdated) {
 		r.Refusal, r.Newest = "a later probe found something else, so this evidence can no longer be approved", stepLink(
 			j.Report.Server,
