@@ -15,6 +15,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/mcpregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/pyindex"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -198,4 +199,22 @@ func TestRemovingAWatchCancelsItsProbes(t *testing.T) {
 	if job := awaitJob(t, d, 1); job.Result != nil || !strings.Contains(job.Error, "cancelled") {
 		t.Errorf("the job is %+v", job)
 	}
+}
+
+func TestADenialMeansTheReleaseThatAnInstallerWouldTake(t *testing.T) {
+	t.Parallel()
+	registry, index := npmregistry.New(t), pyindex.New(t, false)
+	host := program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL, "MCPSONDE_PYPI_INDEX="+index.URL)
+	publish(t, registry, "forecast", "1.0.0", remote.Honest)
+	wantProbe(t, host, policies.Pass, forecast)
+	for _, loose := range []string{"@1.x", "@1", "@next"} {
+		host.Run(2, "deny", forecast+loose, "--reason", "a test")
+	}
+	decide(t, host, "deny", forecast+"@v1.0.0")
+	wantWhy(t, host, "denied")
+
+	index.Publish(pyindex.Server(t, "forecast", "1.0.0", "", `"now"`))
+	decide(t, host, "deny", "pypi:forecast@1.0")
+	wantProbe(t, host, policies.Fail, "pypi:forecast")
+	wantStatus(t, host, "pypi:forecast", policies.Fail)
 }

@@ -1,13 +1,19 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/Masterminds/semver/v3"
+	pep440 "github.com/aquasecurity/go-pep440-version"
 
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // Deny bans one release or, with no version, every release there is or will be.
@@ -15,12 +21,46 @@ import (
 func (l *Ledger) Deny(ctx context.Context, ref Ref, sig Signature) (Decided, error) {
 	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
 		ref.Point = 0
+		if !namesRelease(ref) {
+			return nil, refuse(Invalid, "%.100q is a tag or a range: name one release, or none to deny them all", ref.Version)
+		}
+		for _, r := range b.releases {
+			if sameRelease(ref, r.version) && !b.hasProbed(ref.Version) {
+				ref.Version = r.version
+			}
+		}
 		d := store.Decision{Kind: store.Denial, Subject: ref.String(), Version: ref.Version}
 		if _, p, err := b.find(ref); err == nil {
 			d.Point = p.Seq
 		}
 		return []store.Decision{d}, nil
 	})
+}
+
+// namesRelease is false for a version that no release can have, which would ban nothing.
+func namesRelease(ref Ref) bool {
+	var err error
+	switch ecosystem, _, _ := strings.Cut(ref.Server, ":"); {
+	case ref.Version == "":
+	case ecosystem == string(observation.NPM):
+		_, err = semver.StrictNewVersion(strings.TrimPrefix(ref.Version, "v"))
+	case ecosystem == string(observation.PyPI):
+		_, err = pep440.Parse(ref.Version)
+	}
+	return err == nil
+}
+
+// sameRelease reports whether an installer would take a reference to mean a version.
+func sameRelease(ref Ref, version string) bool {
+	switch ecosystem, _, _ := strings.Cut(ref.Server, ":"); observation.Ecosystem(ecosystem) {
+	case observation.NPM:
+		return strings.TrimPrefix(ref.Version, "v") == strings.TrimPrefix(version, "v")
+	case observation.PyPI:
+		a, errA := pep440.Parse(ref.Version)
+		b, errB := pep440.Parse(version)
+		return errA == nil && errB == nil && a.Equal(b)
+	}
+	return ref.Version == version
 }
 
 // Revocable reports whether a kind of decision can be undone.
@@ -94,6 +134,8 @@ func (b *book) bans(standings []store.Standing) []store.Ban {
 		bans = append(bans, store.Ban{Server: d.Server, Version: d.Version, Decision: d.ID})
 		for _, s := range standings {
 			switch {
+			case d.Version != "" && d.Version != s.Version && sameRelease(Ref{Server: d.Server, Version: d.Version}, s.Version):
+				bans = append(bans, store.Ban{Server: d.Server, Version: s.Version, Decision: d.ID})
 			case s.Target.Server == "":
 			case d.Version == "":
 				bans = append(bans, store.Ban{Server: s.Target.Server, Decision: d.ID})
@@ -107,6 +149,12 @@ func (b *book) bans(standings []store.Standing) []store.Ban {
 
 func (b *book) denialOf(ctx context.Context, p *store.Point) (*policies.Statement, error) {
 	id, err := b.reader.DenialOf(ctx, p.Server, p.Version, p.Judgement.Facts.Target)
+	// A release's first probe is judged before its bans are stored.
+	for _, ban := range b.bans([]store.Standing{{Version: p.Version}}) {
+		if ban.Version == p.Version {
+			id = cmp.Or(id, ban.Decision)
+		}
+	}
 	if id == 0 || err != nil {
 		return nil, err
 	}
