@@ -218,3 +218,19 @@ func TestADenialMeansTheReleaseThatAnInstallerWouldTake(t *testing.T) {
 	wantProbe(t, host, policies.Fail, "pypi:forecast")
 	wantStatus(t, host, "pypi:forecast", policies.Fail)
 }
+
+func TestAnotherPackageBesideADeniedOneIsNoWayRound(t *testing.T) {
+	t.Parallel()
+	const alone, pair = "pypi:forecast", "pypi:forecast+helper"
+	index := pyindex.New(t, false)
+	host := program.NewHost(t, "MCPSONDE_PYPI_INDEX="+index.URL)
+	for _, name := range []string{"forecast", "helper"} {
+		index.Publish(pyindex.Server(t, name, "1.0.0", "", `"now"`))
+	}
+	denial := decide(t, host, "deny", alone+"@1.0.0")
+	wantProbe(t, host, policies.Fail, pair)
+	wantStatus(t, host, pair, policies.Fail)
+	decide(t, host, "revoke", denial)
+	decide(t, host, "deny", pair)
+	wantProbe(t, host, policies.Pass, alone)
+}

@@ -136,7 +136,8 @@ func (b *book) bans(standings []store.Standing) []store.Ban {
 			switch {
 			case d.Version != "" && d.Version != s.Version && sameRelease(Ref{Server: d.Server, Version: d.Version}, s.Version):
 				bans = append(bans, store.Ban{Server: d.Server, Version: s.Version, Decision: d.ID})
-			case s.Target.Server == "":
+			case s.Target.Server == "", strings.HasPrefix(d.Server, s.Target.Server+"+"):
+				// The denial of a package with others beside it leaves the package alone.
 			case d.Version == "":
 				bans = append(bans, store.Ban{Server: s.Target.Server, Decision: d.ID})
 			case d.Version == s.Version && s.Seq != 0:

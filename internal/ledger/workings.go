@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
@@ -105,7 +106,10 @@ func factsOf(o *observation.Observation) store.Facts {
 			facts.Attested = new(status == observation.ProvenanceVerified || status == observation.ProvenanceUnverified)
 		}
 	}
-	if o.Registry != nil && o.Registry.Target != "" {
+	// A Python package with others beside it is still that package.
+	if alone, _, with := strings.Cut(o.Server, "+"); with && strings.HasPrefix(alone, "pypi:") {
+		facts.Target = store.Target{Server: alone, Version: o.Version}
+	} else if o.Registry != nil && o.Registry.Target != "" {
 		if t, err := prober.ParseTarget(o.Registry.Target); err == nil && t.Server() != o.Server {
 			facts.Target = store.Target{Server: t.Server(), Version: t.Version()}
 		}
