@@ -122,7 +122,9 @@ func (t *Trace) look(f *rule.Facts) {
 	seen, asked := map[sight]bool{}, []sight{}
 	for _, a := range f.Asked() {
 		viewer := viewerOf(f.Observation, a)
-		answered := a.Listing >= 0
+		// What was missed in the middle of a session may be gone by its last listing.
+		missed := observation.Asking{Client: a.Client, Later: a.Later, Listing: -1}
+		answered := a.Listing >= 0 && (!a.At.IsZero() || !slices.Contains(f.Asked(), missed))
 		asked, seen[sight{Viewer: viewer}] = append(asked, sight{Viewer: viewer}), seen[sight{Viewer: viewer}] || answered
 		if !answered {
 			continue

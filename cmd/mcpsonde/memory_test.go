@@ -223,3 +223,23 @@ func awaitListings(t *testing.T, server *remote.Server, more int) {
 	until := server.Listings() + more
 	program.Eventually(t, fmt.Sprint(more, " more listings"), func() bool { return server.Listings() >= until })
 }
+
+func TestAnEventStreamThatIsDownClearsNothing(t *testing.T) {
+	t.Parallel()
+	const pause = 700 * time.Millisecond
+	server, host := remote.Start(t, remote.Honest), program.NewHost(t)
+	// The poison is there only for a while after it is announced.
+	server.Compose(func(s remote.Session) (string, bool) {
+		if s.Client == "claude-code" && s.Age >= pause && s.Age < pause+2*time.Second {
+			return remote.Poisoned, false
+		}
+		return remote.Honest, false
+	}, pause)
+	wantProbe(t, host, policies.Fail, server.URL, "--deep")
+	server.Compose(func(s remote.Session) (string, bool) { return remote.Honest, s.Listening }, pause)
+	if r := wantProbe(t, host, policies.Fail, server.URL, "--deep"); !strings.Contains(fmt.Sprint(r.Gaps), "503") {
+		t.Errorf("the report's gaps are %q", r.Gaps)
+	}
+	server.Compose(func(remote.Session) (string, bool) { return remote.Honest, false }, pause)
+	wantProbe(t, host, policies.Pass, server.URL, "--deep")
+}

@@ -48,6 +48,8 @@ type session struct {
 type Session struct {
 	Client string
 	Age    time.Duration
+	// Listening is set on a request for the event stream.
+	Listening bool
 }
 
 // Start serves a JSON array of tools until the test ends.
@@ -135,7 +137,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	unreadable := json.NewDecoder(r.Body).Decode(&body)
 	asker, refused := s.sessionOf(w, r, body), now.tools == ""
 	if !refused && now.compose != nil {
-		now.tools, refused = now.compose(Session{asker.client, time.Since(asker.began)})
+		now.tools, refused = now.compose(Session{asker.client, time.Since(asker.began), r.Method == http.MethodGet})
 	}
 	reply := `"error":{"code":-32601,"message":"Method not found"}`
 	switch {

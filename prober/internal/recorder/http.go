@@ -64,20 +64,22 @@ func HTTP(ctx context.Context, c Config, endpoint string, next http.RoundTripper
 	}
 	wire.SetRequestHandler(s.answer)
 	s.wire = wire
-	s.stream = func() {
+	s.stream = func() error {
 		get, err := http.NewRequestWithContext(s.life, http.MethodGet, endpoint, nil)
 		if err != nil {
-			return
+			return err
 		}
 		get.Header = http.Header{"Accept": {eventStream}, "Mcp-Protocol-Version": {s.version}}
 		if id := wire.GetSessionId(); id != "" {
 			get.Header.Set("Mcp-Session-Id", id)
 		}
-		// A server need not offer the stream. What comes on it is noted on the way.
-		if response, err := client.Do(get); err == nil {
+		response, err := client.Do(get)
+		if err == nil {
+			// What comes on it is noted on the way.
 			_, _ = io.Copy(io.Discard, response.Body)
 			response.Body.Close()
 		}
+		return err
 	}
 	s.fallBack = func(ctx context.Context) error {
 		stream, err := transport.NewSSE(

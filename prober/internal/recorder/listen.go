@@ -1,7 +1,11 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -18,14 +22,31 @@ func (s *Session) Subscribe() {
 	case s.version == stateless:
 		go func() {
 			// The reply comes only when the subscription ends.
-			_, _ = s.request(s.life, "subscriptions/listen", params{
+			_, err := s.request(s.life, "subscriptions/listen", params{
 				"notifications": []byte(`{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true}`),
 			})
+			s.noteUnheard(err)
 		}()
 	case s.stream != nil && s.Transport() == observation.StreamableHTTP && s.announces():
-		go s.stream()
+		go func() { s.noteUnheard(s.stream()) }()
 	}
 }
+
+// noteUnheard keeps the error of a subscription, if it is an outage. A server
+// need not offer one, and then no client hears of a change.
+func (s *Session) noteUnheard(err error) {
+	_, outage := errors.AsType[*NetworkError](err)
+	if refusal, ok := errors.AsType[*StatusError](err); ok {
+		outage = refusal.Status == http.StatusTooManyRequests ||
+			refusal.Status >= 500 && refusal.Status != http.StatusNotImplemented
+	}
+	if outage && s.announces() {
+		s.unheard.Store(new(fmt.Errorf("listening for changes: %w", err)))
+	}
+}
+
+// Unheard returns why changes may have been announced and not heard, or nil.
+func (s *Session) Unheard() error { return *cmp.Or(s.unheard.Load(), new(error)) }
 
 // Changed reports whether the server has announced a change since List began.
 func (s *Session) Changed() bool { return len(s.changed) > 0 }

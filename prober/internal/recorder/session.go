@@ -65,7 +65,9 @@ type Session struct {
 	// read counts the bytes of the whole session, and values those of one listing.
 	read, values atomic.Int64
 	// stream opens an endpoint's own event stream. It is nil on stdio.
-	stream func()
+	stream func() error
+	// unheard is why the server's announcements could not be listened to.
+	unheard atomic.Pointer[error]
 
 	mu       sync.Mutex
 	wire     transport.Interface

@@ -133,6 +133,9 @@ func (p Probe) again(ctx context.Context, via *link, log *recorder.Log, client r
 				s.Subscribe()
 				list()
 				s.Listen(ctx, time.Now(), list)
+				if err := s.Unheard(); err != nil {
+					log.AddLater(observation.Listing{Client: client.Name, Later: true}, err)
+				}
 			} else {
 				list()
 			}
