@@ -409,3 +409,25 @@ func TestAnImagesMovedTagIsItsNewest(t *testing.T) {
 		d.wantHistory("nightly pass", "latest pass unchanged")
 	})
 }
+
+func TestATurnThatOnlyAFailedProbeSawWaitsForAPerson(t *testing.T) {
+	for name, versions := range map[string][3]string{"remote": {}, "package": {"1.0.0", "1.0.1", "1.0.2"}} {
+		t.Run(name, func(t *testing.T) {
+			d := newDesk(t, t.TempDir()+"/store")
+			d.probe(versions[0], remote.Honest)
+			for range 2 {
+				_, err := d.Approve(t.Context(), Ref{Server: server}, "", reviewer)
+				d.must(err)
+				d.wantState("", policies.Pass)
+				cutShort := seen(versions[1], remote.Poisoned)
+				cutShort.Listings[0].Manifest.Tools.Status, cutShort.Failure = observation.ListUnread, seen("", "").Failure
+				d.record(cutShort)
+				d.wantState(versions[1], policies.Fail)
+				d.probe(versions[2], remote.Honest)
+				if d.wantState("", policies.Review).Allowed {
+					t.Error("it is allowed, though nobody has approved it since it turned")
+				}
+			}
+		})
+	}
+}

@@ -21,6 +21,8 @@ type timeline struct {
 	// approvals holds the points that somebody has approved, and approved their digests.
 	approvals map[int64]bool
 	approved  map[string]bool
+	// accepted holds the ids of the findings that their approvers had before them.
+	accepted map[string]bool
 }
 
 // release is the points of one version.
@@ -43,6 +45,7 @@ func newTimeline(points []*store.Point, decisions []store.Decision, tagged strin
 		tagged:    tagged,
 		approvals: map[int64]bool{},
 		approved:  map[string]bool{},
+		accepted:  map[string]bool{},
 	}
 	byVersion := map[string][]*store.Point{}
 	var order []observation.Release
@@ -67,6 +70,9 @@ func newTimeline(points []*store.Point, decisions []store.Decision, tagged strin
 		// By way of the point, so that an approval outlives a new digest formula.
 		if p := t.bySeq[d.Point]; d.Kind == store.Approval && d.Revoked == nil && p != nil {
 			t.approvals[p.Seq], t.approved[p.Digest] = true, true
+			for _, id := range d.Accepts {
+				t.accepted[id] = true
+			}
 		}
 	}
 	return t

@@ -99,6 +99,8 @@ type walker struct {
 	here, earlier     map[lane]*passed
 	last, lastEarlier *passed
 	memory            policies.Memory
+	// glimpses holds the failed probes that found something.
+	glimpses []*store.Point
 }
 
 func visitOf(p *store.Point) policies.Visit {
@@ -113,6 +115,7 @@ func (w *walker) startRelease(r release) {
 		w.earlier, w.lastEarlier = w.here, w.last
 	}
 	w.here = map[lane]*passed{}
+	w.noteGlimpses(r)
 	// What a release did before it crashed counts against its lists too.
 	for _, p := range r.points {
 		if !p.Complete {
@@ -124,6 +127,7 @@ func (w *walker) startRelease(r release) {
 // place compares like with like where it can, and never reaches back past the baseline.
 func (w *walker) place(p *store.Point) (position, *passed) {
 	at := position{point: p, carried: w.memory.Carried(visitOf(p)), memory: w.memory.After(visitOf(p))}
+	at.carried = w.withTakenBack(at.carried, p)
 	from := cmp.Or(w.here[laneOf(p)], w.earlier[laneOf(p)], w.lastEarlier, w.last)
 	if from != nil {
 		at.unreviewed = w.unreviewedSince(from)
