@@ -150,6 +150,19 @@ func TestOtherBytesUnderAVersionAreProbed(t *testing.T) {
 	wantAlerts(t, d, "pass fail")
 }
 
+func TestOtherBytesUnderAnEarlierVersionAreProbed(t *testing.T) {
+	t.Parallel()
+	registry, _, d := watchForecast(t)
+	publish(t, registry, "forecast", "1.0.1", remote.Honest)
+	awaitState(t, d, forecast, "1.0.1", policies.Pass)
+	// The tag must not move back, or 1.0.0 would be probed for that reason.
+	registry.Fail(npmregistry.Fault{Status: http.StatusServiceUnavailable})
+	publish(t, registry, "forecast", "1.0.0", remote.Poisoned)
+	registry.Tag("forecast", "latest", "1.0.1")
+	registry.Heal()
+	awaitState(t, d, forecast, "1.0.0", policies.Fail)
+}
+
 func TestAKeptTreeServesOnlyItsOwnRelease(t *testing.T) {
 	t.Parallel()
 	registry, host := withRegistry(t)

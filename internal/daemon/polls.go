@@ -147,6 +147,15 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 		add(releases.Latest, true)
 	}
 	w.Known = &known
+	replaced, err := e.service.Replaced(ctx, w.Server)
+	if err != nil {
+		return jobs, err
+	}
+	for _, version := range replaced {
+		if version != releases.Latest && target.Version() == "" {
+			add(version, true)
+		}
+	}
 	// People go on using the last good release while a later one waits.
 	allowed, due, err := e.service.Aging(ctx, w.Server, time.Duration(e.config.Refresh))
 	if _, offered := releases.Offered[allowed]; due && allowed != releases.Latest &&

@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -63,6 +64,20 @@ func (l *Ledger) Offered(ctx context.Context, id string, offer Offer) (need Need
 		return cause{kind: store.EventOffered}, nil
 	}})
 	return need, err
+}
+
+// Replaced returns the releases that are served as other bytes than were probed.
+func (l *Ledger) Replaced(ctx context.Context, id string) (versions []string, err error) {
+	server, err := l.store.Server(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	}
+	for _, version := range slices.Sorted(maps.Keys(server.Notes.Notices)) {
+		if server.Notes.Notices[version].Replaced {
+			versions = append(versions, version)
+		}
+	}
+	return versions, err
 }
 
 func (b *book) hasProbed(version string) bool {
