@@ -116,7 +116,7 @@ type Releases struct {
 	// tag can. It is that of Latest.
 	Digest string
 	// Offered holds every version that can be installed, yanked ones too, with the
-	// digests of its files. It is nil where a registry does not list them all.
+	// digests of the files that installers take. It is nil where a registry does not list them all.
 	Offered map[string][]string
 }
 

@@ -39,7 +39,7 @@ type Lister interface {
 type Releases struct {
 	All            []observation.Release
 	Latest, Digest string
-	// Offered is nil, or holds the digests of every installable version's files.
+	// Offered is nil, or holds for every installable version the digests of the files that installers take.
 	Offered map[string][]string
 }
 

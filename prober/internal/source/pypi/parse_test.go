@@ -24,6 +24,18 @@ func TestWheelsThatFit(t *testing.T) {
 	}
 }
 
+func TestAWheelThatIsAddedCanTakeAnothersPlace(t *testing.T) {
+	for added, everywhere := range map[string]bool{"2-py3-none-any": true, "py311-none-any": false} {
+		r := release{files: []file{{Name: "a-1.tar.gz"}, {Name: "a-1-py3-none-any.whl"}, {Name: "a-1-" + added + ".whl"}}}
+		if f, _ := r.best("3.11.2"); f.Name != r.files[2].Name {
+			t.Errorf("%s is taken, and not %s", f.Name, added)
+		}
+		if taken := r.taken(); (len(taken) == 1) != everywhere {
+			t.Errorf("beside %s, the files on offer are %+v", added, taken)
+		}
+	}
+}
+
 // Only the programs' help is read: the address is never contacted.
 func TestPackageManagersStateTheirIndex(t *testing.T) {
 	s := &Source{Host: source.Host{Cache: cache.New(t.TempDir())}}

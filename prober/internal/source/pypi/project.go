@@ -139,7 +139,7 @@ func (s *Source) Releases(ctx context.Context, name, wanted string) (list source
 	}
 	list.Latest, list.Offered = chosen.version.String(), map[string][]string{}
 	for _, r := range p {
-		for _, f := range r.files {
+		for _, f := range r.taken() {
 			digest, _ := f.digest()
 			list.Offered[r.version.String()] = append(list.Offered[r.version.String()], digest)
 		}
@@ -159,8 +159,51 @@ func (r release) best(python string) (file, bool) {
 		}
 		return score
 	}
-	f := slices.MaxFunc(r.files, func(a, b file) int { return rank(a) - rank(b) })
+	f := slices.MaxFunc(r.files, func(a, b file) int {
+		if order := rank(a) - rank(b); order != 0 || rank(a) == 0 {
+			return order
+		}
+		return slices.Compare(precedence(a.Name), precedence(b.Name))
+	})
 	return f, rank(f) > 0
+}
+
+// taken returns the files that some version of Python would take. A file cannot
+// be replaced, but one that is added can take its place.
+func (r release) taken() []file {
+	const oldest, newest = 6, 25
+	var taken []file
+	for minor := oldest; minor <= newest && len(taken) < len(r.files); minor++ {
+		f, _ := r.best(fmt.Sprint("3.", minor))
+		if !slices.ContainsFunc(taken, func(other file) bool { return other.Name == f.Name }) {
+			taken = append(taken, f)
+		}
+	}
+	return taken
+}
+
+// precedence orders wheels that fit equally well, as installers do: by how
+// closely they name the interpreter, and then by their build number.
+func precedence(filename string) []int {
+	parts := strings.Split(filename, "-")
+	if !isWheel(filename) || len(parts) < 5 {
+		return nil
+	}
+	closest, build := 0, 0
+	for tag := range strings.SplitSeq(parts[len(parts)-3], ".") {
+		closeness, _ := strconv.Atoi(tag[min(3, len(tag)):])
+		if strings.HasPrefix(tag, "cp3") {
+			closeness += 100
+		}
+		if strings.HasPrefix(tag, "cp3") || strings.HasPrefix(tag, "py3") {
+			closest = max(closest, closeness)
+		}
+	}
+	if len(parts) > 5 {
+		_, _ = fmt.Sscanf(parts[2], "%d", &build) // what follows the digits is a label
+		build++
+	}
+	return []int{closest, build}
 }
 
 // fit ranks a file for this host: 0 if it is of no use, then a source
