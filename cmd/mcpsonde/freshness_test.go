@@ -84,6 +84,9 @@ func TestAReleaseThatCannotBeFetchedIsNoPass(t *testing.T) {
 				}
 			}
 			d.AwaitLog("failures=9")
+			if watches := host.Run(0, "watch", "ls"); !strings.Contains(watches, "could not probe") {
+				t.Errorf("the watch is not shown as failing:\n%s", watches)
+			}
 			registry.Heal()
 			awaitState(t, d, forecast, "", policies.Pass)
 			wantAlerts(t, d, "pass insufficient, insufficient pass")

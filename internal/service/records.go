@@ -14,7 +14,6 @@ import (
 // into it. A server's state, history and evidence come from the ledger instead.
 type Records interface {
 	Watch(ctx context.Context, id string) (store.Watch, error)
-	Watches(ctx context.Context, after string, limit int) ([]store.Watch, error)
 	WatchesOf(ctx context.Context, server string) ([]store.Watch, error)
 	SearchWatches(ctx context.Context, text string, offset, limit int) ([]store.Watch, error)
 	StalledWatches(ctx context.Context, limit int) ([]store.Watch, error)

@@ -113,6 +113,24 @@ func (s *Service) WatchesOn(ctx context.Context, target string) ([]store.Watch, 
 	), err
 }
 
+// Watches returns the watches whose ID is above after, all of them if limit is 0.
+// One whose polls work has the error of any probe that it is retrying.
+func (s *Service) Watches(ctx context.Context, after string, limit int) ([]store.Watch, error) {
+	watches, err := s.store.Watches(ctx, after, limit)
+	if err != nil {
+		return nil, err
+	}
+	retrying, err := s.store.Retrying(ctx)
+	failing := map[string]string{}
+	for _, job := range retrying {
+		failing[job.Watch] = "could not probe " + job.Order.Target + ": " + job.Error
+	}
+	for i, w := range watches {
+		watches[i].Error = cmp.Or(w.Error, failing[w.ID])
+	}
+	return watches, err
+}
+
 func inConfiguration(w store.Watch) error {
 	return invalid(fmt.Errorf("the watch on %s comes from the configuration file: change it there", w.Order.Target))
 }

@@ -234,3 +234,9 @@ func (tx *Tx) DropJobs(ctx context.Context, before time.Time) error {
 	_, err := tx.exec(ctx, `DELETE FROM jobs WHERE finished_at BETWEEN 1 AND $1`, at(before))
 	return err
 }
+
+// Retrying returns the watches' jobs that have failed and will be tried again, oldest first.
+func (r Reader) Retrying(ctx context.Context) ([]Job, error) {
+	return all[Job](ctx, r, `SELECT `+jobColumns+` FROM jobs
+		WHERE finished_at = 0 AND failures > 0 AND watch <> '' ORDER BY id`)
+}
