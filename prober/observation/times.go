@@ -84,8 +84,15 @@ func timeAt(text string, from int, digits stretch, at time.Time) (t stretch, ok 
 // alone reports whether a stretch is no part of a longer word or of an address.
 func alone(text string, s stretch) bool {
 	const joiners = "-/.@_"
-	if s.start > 0 && (isWord(text[s.start-1]) || strings.IndexByte(joiners+"=", text[s.start-1]) >= 0) {
+	if s.start > 0 && (isWord(text[s.start-1]) || strings.IndexByte(joiners, text[s.start-1]) >= 0) {
 		return false
+	}
+	if name, named := strings.CutSuffix(text[:s.start], "="); named {
+		// It may follow a name, as in "now=", but not one in a link's query.
+		name = strings.TrimRightFunc(name, func(r rune) bool { return r == '_' || r < 0x80 && isWord(byte(r)) })
+		if name != "" && strings.IndexByte(" \t\n([", name[len(name)-1]) < 0 {
+			return false
+		}
 	}
 	rest := text[s.end:]
 	if rest != "" && strings.IndexByte(joiners, rest[0]) >= 0 {

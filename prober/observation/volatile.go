@@ -168,7 +168,7 @@ type stretch struct{ start, end int }
 func (s stretch) in(text string) string { return text[s.start:s.end] }
 
 var wordForms = sync.OnceValue(func() (p struct{ token, address *regexp.Regexp }) {
-	p.token = regexp.MustCompile(`[\w+/~@][\w+/=.,:@?&%~-]*[\w=/+]|\w`)
+	p.token = regexp.MustCompile(`^-?\d[\d.eE+-]*$|[\w+/~@][\w+/=.,:@?&%~-]*[\w=/+]|\w`)
 	p.address = regexp.MustCompile(`@|://|^[/~]\S*/|^\+\d+$|^0x[[:xdigit:]]{40}$|\d+\.\d+\.\d+\.\d+|\w\.[A-Za-z]{2}`)
 	return p
 })

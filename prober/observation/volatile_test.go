@@ -70,9 +70,14 @@ func TestANumberIsVolatileOnlyIfItMovesWithinAProbe(t *testing.T) {
 		a, b *Observation
 		same bool
 	}{
-		"a counter":        {described("Served 7 times.", "Served 8 times."), described("Served 1,009 times.", "Served 1,010 times."), true},
-		"a random id":      {meta(`"9f1c-aa"`, `"0b2d-ef"`), meta(`"deadbeefca"`, `"77aa-01"`), true},
-		"a fraction":       {meta(`0.25`, `0.5`), meta(`0.125`, `1`), true},
+		"a counter":       {described("Served 7 times.", "Served 8 times."), described("Served 1,009 times.", "Served 1,010 times."), true},
+		"a random id":     {meta(`"9f1c-aa"`, `"0b2d-ef"`), meta(`"deadbeefca"`, `"77aa-01"`), true},
+		"a fraction":      {meta(`0.25`, `0.5`), meta(`0.125`, `1`), true},
+		"a signed number": {meta(`-3`, `-4`), meta(`5`, `-6`), true},
+		"a named time":    {described("Fresh (at=10:00)."), described("Fresh (at=10:01)."), true},
+		"a date in a query": {
+			described("See https://x.test/?a=1&on=2030-01-01"), described("See https://x.test/?a=1&on=2030-01-02"), false,
+		},
 		"a steady number":  {described("Pay account 1111."), described("Pay account 2222."), false},
 		"one beside it":    {described("Call 1: pay 1111.", "Call 2: pay 1111."), described("Call 3: pay 2222.", "Call 4: pay 2222."), false},
 		"a long number":    {described("Pay 1234567890."), described("Pay 1234567891."), false},
