@@ -46,9 +46,8 @@ func (s *Step) withoutReworded(fresh, all []injection.Hit) []injection.Hit {
 	return slices.DeleteFunc(fresh, func(h injection.Hit) bool {
 		at := place{h.Item, h.Rule}
 		i := slices.IndexFunc(gone[at], func(old injection.Hit) bool {
-			asGrave := old.Severity.AtLeast(h.Severity) || old.Severity.AtLeast(rule.High)
 			// An excerpt that was cut short does not show all that the clause gained.
-			return asGrave && rewords(old.Excerpt, h.Excerpt) &&
+			return old.Severity.AtLeast(rule.Medium) && rewords(old.Excerpt, h.Excerpt) &&
 				(!strings.Contains(h.Excerpt, "…") || !substantial[h.Path])
 		})
 		if i >= 0 {
