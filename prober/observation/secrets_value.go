@@ -45,7 +45,11 @@ func weigh(name, value string, depth int) Secrecy {
 	if depth == 0 || strings.Contains(value, "://") && !strings.ContainsAny(value, "; ") {
 		return most
 	}
-	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(";,&\n", r) }) {
+	separators := ";,&\n"
+	if !slices.ContainsFunc(strings.Fields(value), func(word string) bool { return !strings.Contains(word, "=") }) {
+		separators += " " // as in PostgreSQL's "host=db password=x"
+	}
+	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
 		if m := secretForms().pair.FindStringSubmatch(part); m != nil {
 			most = max(most, weigh(m[1], m[2], depth-1))
 		}

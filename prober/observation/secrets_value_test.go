@@ -39,6 +39,8 @@ func TestWeighSecret(t *testing.T) {
 		{"--header", "X-Api-Key: " + randomLooking(24), SurelySecret},
 		{"STORAGE", "Protocol=https;AccountName=a;AccountKey=" + key + ";Suffix=a.test", SurelySecret},
 		{"STORAGE", key, LikelySecret},
+		{"DB", "host=db.test user=app password=" + randomLooking(24), SurelySecret},
+		{"DB", "host=db.test user=app sslmode=require", NotSecret},
 		{"", randomLooking(40), LikelySecret},
 		{"--token", "open-sesame", LikelySecret},
 		{"AUTH_HEADER", "Bearer ${TOKEN}", MaybeSecret},
