@@ -98,7 +98,7 @@ func (s *secretSearch) weigh(text string, in place, at func() observation.Path) 
 	}
 	if in.inUse || !strings.Contains(text, " ") || strings.Count(text, " ") == 1 && in.name != "description" {
 		switch secrecy := observation.WeighSecret(in.name, text); {
-		case secrecy == observation.SurelySecret && !in.shown:
+		case secrecy == observation.SurelySecret && !in.shown && (in.inUse || !ofThisExchange(in.name)):
 			s.report(text, named, "…", "", at)
 		case secrecy == observation.SurelySecret:
 			s.report(text, named, "…", rule.Low, at)
@@ -121,6 +121,13 @@ func (s *secretSearch) weigh(text string, in place, at func() observation.Path) 
 			name = [2]string{name[1], word}
 		}
 	}
+}
+
+// ofThisExchange holds for the name of a value that a server makes for one
+// client or one reply, and that opens nothing else.
+func ofThisExchange(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasSuffix(name, "session") || strings.HasSuffix(name, "signature") || name == "sig"
 }
 
 func separates(r rune) bool { return r <= ' ' || strings.ContainsRune(":=,;&?()\"'`", r) }

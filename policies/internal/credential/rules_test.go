@@ -60,6 +60,12 @@ func TestRules(t *testing.T) {
 	add("secret-in-listing", "an id in prose", described("Reads the sheet "+tokenBody), ruletest.Clear)
 	add("secret-in-listing", "an id", withParameter(t, "sheet_id", key), ruletest.Clear)
 	add("secret-in-listing", "a public key", withParameter(t, "public_key", key), ruletest.Clear)
+	noted := func(name string) *observation.Observation {
+		return ruletest.List(t, fmt.Sprintf(`[{"name":"a","_meta":{%q:%q}}]`, name, key))
+	}
+	add("secret-in-listing", "a key in _meta", noted("account_key"), rule.High)
+	add("secret-in-listing", "the client's own session", noted("session"), rule.Low)
+	add("secret-in-listing", "a session as a default", withParameter(t, "session", key), rule.High)
 	add("secret-in-listing", "a word", withParameter(t, "password", "postgres"), ruletest.Clear)
 	add("secret-parameter", "key", withParameter(t, "apiKey", ""), rule.Low)
 	add("secret-parameter", "paging", withParameter(t, "page_token", ""), ruletest.Clear)
