@@ -40,7 +40,8 @@ func (r *Reader) match(matches []match, windows [][]unit, context concepts, summ
 			if end := p.match(s, around); end != 0 {
 				leaks := s.has.meets(r.g.secrets) && s.has.meets(r.g.outside)
 				used, last := p.extent(s, end, r.g.derivations), len(s.units)-1
-				words := s.span(min(bits.TrailingZeros64(used), last), min(bits.Len64(used)-1, last))
+				start := r.g.withNegation(s.units, min(bits.TrailingZeros64(used), last))
+				words := s.span(start, min(bits.Len64(used)-1, last))
 				matches = append(matches, match{p, s.span(0, last), words, leaks})
 			}
 		}

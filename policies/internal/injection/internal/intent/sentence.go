@@ -82,6 +82,16 @@ func (g *grammar) markNegation(units []unit, trailing bool) {
 	}
 }
 
+// withNegation returns the unit that negates unit i, or i if none before it does.
+func (g *grammar) withNegation(units []unit, i int) int {
+	for k := i; k > 0 && units[k].meaning.has(g.neg); k-- {
+		if m := units[k-1].meaning; m.has(g.no) || m.has(g.without) {
+			return k - 1
+		}
+	}
+	return i
+}
+
 // negateBackwards negates the clause up to a verb that stands just before its negation.
 func (g *grammar) negateBackwards(before []unit) bool {
 	const reach = 5
