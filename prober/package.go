@@ -221,6 +221,9 @@ func (p *Prober) observePackage(
 				}
 			})
 		}
+		if r.Program != "" {
+			pkg.Only(r.Program)
+		}
 		launcher := boot.Probe{
 			Host: p.host(), Executor: executor, Package: pkg, Name: pkg.Facts.Name, Session: p.session(),
 			Args: r.Args, Env: r.Env, Secrets: secrets.Named(), Deep: r.Deep, Clients: recorder.Further(r.Clients),

@@ -95,6 +95,9 @@ type Request struct {
 	Refresh bool
 	// Source, if set, has the server's source read as well.
 	Source *Origin
+	// Program, if set, is the one to start among those that an npm or Python package
+	// installs. No other is tried in its place.
+	Program string
 	// Known is the recipe that worked last time. It is tried first.
 	Known *observation.Recipe
 	// Progress, if set, is told of each slow step.

@@ -221,3 +221,20 @@ func TestAReleaseThatNewerDependenciesBreak(t *testing.T) {
 		t.Errorf("recipe %+v", o.Recipe)
 	}
 }
+
+func TestNoOtherProgramStandsInForTheOneNamed(t *testing.T) {
+	index := pyindex.New(t, false)
+	w := pyindex.Server(t, "acme", "1", "", `"usual"`)
+	w.Scripts += "\nacme-admin = admin:main"
+	w.Files["admin.py"] = "def main(): raise SystemExit('the ledger is shut')"
+	w.Files["other.py"] = "from app.serve import serve\nserve('module')"
+	index.Publish(w)
+	p := pythonProber(t, index)
+	for program, says := range map[string]string{"acme-admin": "the ledger is shut", "absent": "absent cannot be started"} {
+		o := mustProbe(t, p, "pypi:acme", prober.Request{Program: program, Known: &observation.Recipe{Bin: "acme"}})
+		if f := wantFailure(t, o, observation.BootFailed); !strings.Contains(f.Message, says) || o.Recipe.Key() == "" {
+			t.Errorf("%s gave %q under the recipe %q", program, f.Message, o.Recipe.Key())
+		}
+	}
+	wantTools(t, mustProbe(t, p, "pypi:acme", prober.Request{Program: "python", Args: []string{"-m", "other"}}), "module")
+}

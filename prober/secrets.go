@@ -25,6 +25,7 @@ func (r Request) Masker() func(document []byte) []byte { return r.secrets().JSON
 func (r Request) Recipe() observation.Recipe {
 	o := observation.Observation{Recipe: observation.Recipe{
 		Args: slices.Clone(r.Args), Env: slices.Sorted(maps.Keys(r.Env)), Headers: slices.Sorted(maps.Keys(r.Headers)),
+		Program: r.Program,
 	}}
 	if t := r.Target; t.extras+t.with != "" {
 		o.Recipe.Extras, o.Recipe.With = t.extraNames(), strings.Fields(t.with)

@@ -71,10 +71,7 @@ func (a *app) observe(ctx context.Context, p *prober.Prober, order store.Order, 
 	if err != nil {
 		return nil, err
 	}
-	r.Progress = func(step string) { a.note("%s", step) }
-	if bin != "" {
-		r.Known = &observation.Recipe{Bin: bin}
-	}
+	r.Program, r.Progress = bin, func(step string) { a.note("%s", step) }
 	o, err := p.Probe(ctx, r)
 	return o, about(r.Target, err)
 }

@@ -177,10 +177,8 @@ func (l *locker) wanted(ctx context.Context, args, serverArgs []string) (entries
 			)
 		} else if s.Request.Target, err = inRange(ctx, l.prober, s); err != nil {
 			l.fail(about(s.Request.Target, err))
-		} else if order := storableOrder(s); s.Request.Known != nil {
-			add(order, s.Request.Known.Bin)
 		} else {
-			add(order, "")
+			add(storableOrder(s), s.Request.Program)
 		}
 	}
 	return entries, nil
@@ -273,7 +271,9 @@ func (l *locker) fromStore(ctx context.Context) (entries []lockfile.Entry, err e
 			continue
 		}
 		order := store.Order{Target: target.WithVersion(o.Version).String(), Args: o.Recipe.Args, Deep: o.Deep}
-		entries = append(entries, lockfile.NewEntry(order, o, judged.Report.Findings))
+		entry := lockfile.NewEntry(order, o, judged.Report.Findings)
+		entry.Bin = o.Recipe.Program
+		entries = append(entries, entry)
 	}
 	return entries, nil
 }

@@ -138,7 +138,7 @@ func (a *app) probeConfigured(
 			return clientconfig.Probed{}, nil
 		}
 		r := s.Request
-		key := fmt.Sprintf("%#v %q %q %q %q %v", r.Target, s.Range, r.Args, r.Env, r.Headers, r.Known)
+		key := fmt.Sprintf("%#v %q %q %q %q %q", r.Target, s.Range, r.Args, r.Env, r.Headers, r.Program)
 		probe, _ := once.LoadOrStore(key, sync.OnceValues(func() (none clientconfig.Probed, err error) {
 			r.Deep, r.Timeout, r.Progress = flags.deep, time.Duration(flags.timeout), func(step string) { a.note("%s", step) }
 			if r.Target, err = inRange(ctx, a.opened.Prober, s); err != nil {
@@ -243,6 +243,7 @@ func (a *app) watchConfigured(ctx context.Context, flags scanFlags, servers []cl
 		}
 		w, err := a.opened.AddWatch(ctx, config.Watch{
 			Target: o.Target, Args: o.Args, Env: o.Env, Headers: o.Headers, Every: flags.every, Timeout: flags.timeout,
+			Program: s.Request.Program,
 		}, store.FromCLI)
 		if err != nil {
 			a.fail(fmt.Errorf("watching %s: %w", s.Name, err))

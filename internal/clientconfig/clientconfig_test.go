@@ -30,8 +30,8 @@ func brief(s Server) string {
 			parts = append(parts, name+"="+set[name])
 		}
 	}
-	if r.Known != nil {
-		parts = append(parts, "bin:"+r.Known.Bin)
+	if r.Program != "" {
+		parts = append(parts, "bin:"+r.Program)
 	}
 	if s.Unpinned {
 		parts = append(parts, "unpinned")

@@ -247,8 +247,12 @@ func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []
 		return unmapped(probeByHand, "it installs from a path, a repository, a URL or a variable, not from a registry")
 	}
 	s.Request.Target, s.Request.Args, s.Request.Env = target, safeArguments(args), safeVariables(s.Request.Env)
-	if bin != "" && bin != path.Base(name) {
-		s.Request.Known = &observation.Recipe{Bin: bin}
+	if bin = strings.TrimSuffix(
+		bin,
+		".exe",
+	); bin != "" &&
+		bin != path.Base(strings.TrimPrefix(target.Server(), string(kind)+":")) {
+		s.Request.Program = bin
 	}
 	return nil
 }

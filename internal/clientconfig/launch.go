@@ -275,6 +275,9 @@ func (l *Launch) Unprobed(e *permit.Evidence) error {
 			return fmt.Errorf("it also installs %s, which was not probed", requirement)
 		}
 	}
+	if strings.TrimRight(l.Bin, "0123456789.") == "python" {
+		return errors.New("it starts Python itself, whose arguments could name any code")
+	}
 	probed := e.Bins
 	if _, name, _ := strings.Cut(l.Target.Server(), ":"); len(probed) == 0 {
 		probed = []string{path.Base(name)}

@@ -84,6 +84,7 @@ func TestALaunchThatRunsAnythingElseIsRefused(t *testing.T) {
 		"podman run --rootfs=true acme/forecast":           "--rootfs",
 		"docker run --health-cmd id acme/forecast":         "--health-cmd",
 		"uvx --python ./python forecast":                   "working folder",
+		"uvx --from forecast python -m other":              "Python itself",
 		"uvx --with maps==2 forecast":                      "maps==2",
 		"uvx forecast[all]":                                `extra "all"`,
 		"docker run --entrypoint sh acme/forecast":         "entry point",

@@ -46,6 +46,8 @@ type Watch struct {
 	Timeout Duration          `yaml:"timeout"`
 	// Deep is true when it is left out.
 	Deep *bool `yaml:"deep"`
+	// Program is the one that a client's configuration names.
+	Program string `yaml:"-"`
 }
 
 // Webhook is a receiver of alerts. URL and Secret may be references.

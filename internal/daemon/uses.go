@@ -72,5 +72,8 @@ func (e *engine) jobAgain(ctx context.Context, u store.Use) (store.Job, error) {
 	}
 	job, err := e.service.JobFor(ctx, target.WithVersion(u.Version).String(), args, deep)
 	job.Origin, job.Order.Refresh = store.FromGuard, !job.Remote
+	if len(watches) == 0 {
+		job.Order.Program = recipe.Program
+	}
 	return job, err
 }

@@ -43,7 +43,7 @@ func request(o store.Order, secret func(kind, name string) (string, error)) (pro
 		return expanded
 	}
 	r := prober.Request{
-		Env: map[string]string{}, Headers: map[string]string{},
+		Env: map[string]string{}, Headers: map[string]string{}, Program: o.Program,
 		Deep: o.Deep, Timeout: o.Timeout, Untrusted: o.Untrusted, Refresh: o.Refresh, NoRemotes: o.NoRemotes,
 	}
 	target := expand(o.Target)

@@ -27,7 +27,7 @@ var (
 // newWatch checks a watch and makes it ready to store.
 func newWatch(w config.Watch, origin store.Origin) (store.Watch, error) {
 	order, target, err := Storable(store.Order{
-		Target: w.Target, Args: w.Args, Env: w.Env, Headers: w.Headers,
+		Target: w.Target, Args: w.Args, Env: w.Env, Headers: w.Headers, Program: w.Program,
 		Deep: w.Deep == nil || *w.Deep, Timeout: time.Duration(w.Timeout), Untrusted: origin == store.FromAPI,
 	})
 	if err != nil {

@@ -167,12 +167,15 @@ func (o *Observation) DigestWith(steady []string) string {
 // Key identifies what the operator asked for, leaving out what the prober
 // worked out. It is "" for a probe of the bare target.
 func (r Recipe) Key() string {
-	if len(r.Args)+len(r.Env)+len(r.Headers)+len(r.Extras)+len(r.With) == 0 {
+	if len(r.Args)+len(r.Env)+len(r.Headers)+len(r.Extras)+len(r.With)+len(r.Program) == 0 {
 		return ""
 	}
 	d := digestOf(digestOf(r.Args...), digestOf(r.Env...), digestOf(r.Headers...))
 	if len(r.Extras)+len(r.With) > 0 {
 		d = digestOf(d, digestOf(r.Extras...), digestOf(r.With...))
+	}
+	if r.Program != "" {
+		d = digestOf(d, r.Program)
 	}
 	return d[len(digestPrefix):][:16]
 }

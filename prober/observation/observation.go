@@ -79,6 +79,8 @@ type Recipe struct {
 	// Extras are a Python package's, and With the requirements installed beside it.
 	Extras []string `json:"extras,omitempty"`
 	With   []string `json:"with,omitempty"`
+	// Program is set if the operator named the one to start.
+	Program string `json:"program,omitempty"`
 
 	// The rest is what the prober worked out for itself.
 	Bin          string        `json:"bin,omitempty"`

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"path"
+	"slices"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
@@ -98,6 +100,8 @@ type Package struct {
 	Sandbox sandbox.Config
 	// Commands are the ways to start it, the usual one first.
 	Commands []Command
+	// BinDir is where a sandbox has the programs of the whole tree, or "".
+	BinDir string
 	// Translate is set when Commands hold the spec's Args already. It rewrites the
 	// host's paths in a text to those that the sandbox has.
 	Translate func(string) string
@@ -124,6 +128,14 @@ type Package struct {
 	Confirm func(context.Context) error
 	// Close releases the files.
 	Close func()
+}
+
+// Only leaves the package one way to start: the program of that name, which may be a dependency's.
+func (p *Package) Only(program string) {
+	p.Commands = slices.DeleteFunc(slices.Clone(p.Commands), func(c Command) bool { return c.Name != program })
+	if len(p.Commands) == 0 && p.BinDir != "" {
+		p.Commands = []Command{{Name: program, Args: []string{path.Join(p.BinDir, path.Base(program))}}}
+	}
 }
 
 // Attestations is an address within a package registry, and a client for it.

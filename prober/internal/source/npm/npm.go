@@ -332,7 +332,7 @@ func (j *job) use(tree installed) {
 	}
 	p.Commands, p.Scripts, p.Advice = tree.Commands, tree.Scripts, manifest{Value: tree.Manifest}.advice(j.node)
 	p.Sandbox = j.node.In(sandbox.Config{Mounts: []sandbox.Mount{{Source: files, Target: source.AppDir}}})
-	p.Sandbox.Env = Environment()
+	p.Sandbox.Env, p.BinDir = Environment(), source.AppDir+"/node_modules/.bin"
 }
 
 // Environment returns the variables for a Node program. Honest ones run npm,

@@ -38,7 +38,7 @@ type Environment struct {
 // Lend makes p a package that runs in the environment, whose folder is files.
 func (e Environment) Lend(p *source.Package, files string, python source.Toolchain) {
 	p.Facts.Resolved, p.Facts.Dependencies, p.Facts.InstallScripts = true, e.Dependencies, e.Hooks
-	p.Scripts, p.Builds = e.Scripts, e.Builds
+	p.Scripts, p.Builds, p.BinDir = e.Scripts, e.Builds, path.Dir(Interpreter)
 	p.DependencyDir = func(name string) string { return source.Within(files, path.Join(e.Site, name)) }
 	p.Sandbox = inEnvironment(python, sandbox.Mount{Source: files, Target: source.AppDir})
 }
