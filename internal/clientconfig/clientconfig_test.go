@@ -82,6 +82,12 @@ func TestCommands(t *testing.T) {
 		"uvx|--from|git+https://g.test/a|a": "unmapped",
 		"sh|-c|npx a && touch x":            "unmapped", "cmd|/c": "unmapped", "docker|exec|-i|a|b": "unmapped",
 		"docker|run|--entrypoint|sh|a": "unmapped",
+
+		"uvx|-P|b|--keyring-provider|subprocess|a@1": "pypi:a@1",
+		"pnpm|dlx|--allow-build|b|a@1.0.0":           "npm:a@1.0.0",
+		"uvx|--resolution|lowest|a":                  "unmapped", "uvx|-c|pins.txt|a": "unmapped", "uvx|-wb|a": "unmapped",
+		"uvx|--exclude-newer=2025-01-01|a": "unmapped", "env|UV_OVERRIDE=o.txt|uvx|a": "unmapped",
+		"npx|--tag|beta|a": "unmapped", "npx|-c|a": "unmapped", "npx|a@npm:b@1": "unmapped", "uvx|-f|x|a": "unmapped",
 	} {
 		words := strings.Split(line, "|")
 		entry, _ := json.Marshal(map[string]any{"command": words[0], "args": words[1:]})

@@ -2,6 +2,7 @@ package clientconfig
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -138,13 +139,50 @@ func options(words []string, takesValue func(flag string) bool) (flags map[strin
 	return flags, words
 }
 
+// hostFlags holds, as [launcherFlags] does, the further flags with which a launcher
+// installs the same releases. They concern the host, which a probe does not copy.
+var hostFlags = map[prober.Kind]string{
+	prober.KindNPM: `--cache= --prefix= --node-options= -w= --workspace= --shell= --script-shell= --reporter=
+		--allow-build= --verbose -f --force --ignore-existing --legacy-peer-deps --no-cache --no-color --no-warnings`,
+	prober.KindPyPI: `--directory= --project= --env-file= --cache-dir= --index-strategy= --keyring-provider=
+		--allow-insecure-host= --trusted-host= -U --upgrade -P= --upgrade-package= --reinstall --reinstall-package=
+		--force-reinstall --compile-bytecode --no-managed-python --no-python-downloads --no-sources --preview -qq -vv`,
+}
+
+func knownFlag(kind prober.Kind, flag string) bool {
+	return among(flag, launcherFlags[kind]) || among(flag, hostFlags[kind])
+}
+
+// launcherOptions is [options] for a launcher of packages. An unknown flag may choose
+// other releases, or take a value that would be mistaken for the package.
+func (s *Server) launcherOptions(
+	kind prober.Kind, words []string,
+) (flags map[string][]string, rest []string, failure *observation.Failure) {
+	flags, rest = options(words, func(flag string) bool { return knownFlag(kind, flag+"=") })
+	if failure := s.otherRegistry(flags); failure != nil {
+		return nil, nil, failure
+	}
+	for _, flag := range slices.Sorted(maps.Keys(flags)) {
+		if !knownFlag(kind, flag) && !knownFlag(kind, flag+"=") {
+			return nil, nil, unmapped(probeByHand, "%v", unknownFlag(flag))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Request.Env)) {
+		if among(strings.ToUpper(name), `UV_OVERRIDE UV_CONSTRAINT UV_FIND_LINKS UV_EXCLUDE_NEWER UV_PRERELEASE
+			UV_RESOLUTION PIP_CONSTRAINT PIP_FIND_LINKS NPM_CONFIG_TAG NPM_CONFIG_BEFORE`) {
+			return nil, nil, unmapped(probeByHand, "its variable %s changes which releases are installed", name)
+		}
+	}
+	return flags, rest, nil
+}
+
 // otherRegistry holds when the name would be looked up somewhere other than where
 // a probe looks, and so might be another package altogether.
 func (s *Server) otherRegistry(flags map[string][]string) *observation.Failure {
 	other := false
 	for flag := range flags {
 		other = other ||
-			among(flag, "--registry --userconfig --index --index-url --default-index --extra-index-url --find-links -i -f") ||
+			among(flag, "--registry --userconfig --index --index-url --default-index --extra-index-url --find-links -i") ||
 			strings.HasSuffix(flag, ":registry")
 	}
 	for name := range s.Request.Env {
@@ -164,14 +202,12 @@ func (s *Server) otherRegistry(flags map[string][]string) *observation.Failure {
 }
 
 func (s *Server) mapNPM(words []string) *observation.Failure {
-	flags, rest := options(words, func(flag string) bool {
-		return among(
-			flag,
-			"-p --package -c --call --registry --userconfig --cache --prefix --loglevel --node-options -w --workspace --shell --script-shell",
-		)
-	})
+	flags, rest, failure := s.launcherOptions(prober.KindNPM, words)
+	if failure != nil {
+		return failure
+	}
 	packages := slices.Concat(flags["-p"], flags["--package"])
-	if len(rest) == 0 || len(packages) > 1 || flags["-c"] != nil || flags["--call"] != nil {
+	if len(rest) == 0 || len(packages) > 1 {
 		return unmapped(probeByHand, "it does not start one npm package")
 	}
 	spec, bin := rest[0], ""
@@ -179,7 +215,8 @@ func (s *Server) mapNPM(words []string) *observation.Failure {
 		spec, bin = packages[0], rest[0]
 	}
 	name, version := withDefaults(spec), ""
-	if at := strings.LastIndex(name, "@"); at > 0 {
+	// The first @ after a scope's ends the name, as an alias shows: NAME@npm:OTHER@1.
+	if at := strings.Index(name[min(1, len(name)):], "@") + 1; at > 0 {
 		name, version = name[:at], strings.TrimLeft(name[at+1:], "=")
 	}
 	if exact, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v")); err == nil {
@@ -189,18 +226,14 @@ func (s *Server) mapNPM(words []string) *observation.Failure {
 	} else {
 		s.Unpinned = true
 	}
-	return cmp.Or(s.otherRegistry(flags), s.mapPackage(prober.KindNPM, name, version, bin, rest[1:]))
+	return s.mapPackage(prober.KindNPM, name, version, bin, rest[1:])
 }
 
 func (s *Server) mapPyPI(words []string) *observation.Failure {
-	flags, rest := options(words, func(flag string) bool {
-		return among(
-			flag,
-			"--from --spec -w --with --with-editable --with-requirements -p --python -c --constraints --overrides --index --index-url --default-index "+
-				"--extra-index-url -i -f --find-links --directory --project --env-file --cache-dir --config-file --prerelease --refresh-package --python-preference "+
-				"--index-strategy --exclude-newer --link-mode --pip-args --color",
-		)
-	})
+	flags, rest, failure := s.launcherOptions(prober.KindPyPI, words)
+	if failure != nil {
+		return failure
+	}
 	if len(rest) == 0 {
 		return unmapped(probeByHand, "it names no Python package")
 	}
@@ -218,11 +251,7 @@ func (s *Server) mapPyPI(words []string) *observation.Failure {
 		s.Range, version = constraint, ""
 	}
 	s.Unpinned = version == "" || version == "latest"
-	return cmp.Or(
-		s.otherRegistry(flags),
-		s.mapPackage(prober.KindPyPI, name, version, bin, rest[1:]),
-		s.installBeside(flags),
-	)
+	return cmp.Or(s.mapPackage(prober.KindPyPI, name, version, bin, rest[1:]), s.installBeside(flags))
 }
 
 func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []string) *observation.Failure {

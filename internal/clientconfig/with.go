@@ -22,7 +22,7 @@ func (s *Server) installBeside(flags map[string][]string) *observation.Failure {
 		requirements = append(requirements, one.FindAllString(list, -1)...)
 	}
 	target, err := s.Request.Target.With(requirements...)
-	if err != nil || flags["--with-editable"] != nil || flags["--with-requirements"] != nil {
+	if err != nil {
 		return unmapped(probeByHand, "it also installs from a path, a repository or a URL, not from a registry")
 	}
 	s.Request.Target = target
