@@ -83,6 +83,9 @@ func TestCommands(t *testing.T) {
 		"sh|-c|npx a && touch x":            "unmapped", "cmd|/c": "unmapped", "docker|exec|-i|a|b": "unmapped",
 		"docker|run|--entrypoint|sh|a": "unmapped",
 
+		"pnpm|--silent|--package=a@1.0.0|dlx|b": "npm:a@1.0.0 bin:b", "uv|--directory|/x|tool|run|a@1": "pypi:a@1",
+		"docker|--context|c|run|a:1.2.3": "oci:a:1.2.3", "wsl|-d|Ubuntu|env|-i|uvx|a@1": "pypi:a@1",
+		"bash|start.sh|-c|npx a":                     "unmapped",
 		"uvx|-P|b|--keyring-provider|subprocess|a@1": "pypi:a@1",
 		"pnpm|dlx|--allow-build|b|a@1.0.0":           "npm:a@1.0.0",
 		"uvx|--resolution|lowest|a":                  "unmapped", "uvx|-c|pins.txt|a": "unmapped", "uvx|-wb|a": "unmapped",

@@ -72,14 +72,20 @@ func (s *Server) mapCommand(words []string) *observation.Failure {
 			return failure
 		}
 	}
-	for n := 1; n <= min(3, len(words)); n++ {
-		switch launchers[strings.Join(append([]string{name}, words[1:n]...), " ")] {
+	// A program's own flags may come before its subcommand, as in "pnpm --silent dlx".
+	_, rest := options(words[1:], func(flag string) bool {
+		return among(flag, "--context -c --host -H --config --log-level -l --connection --namespace") ||
+			knownFlag(prober.KindNPM, flag+"=") || knownFlag(prober.KindPyPI, flag+"=")
+	})
+	for n := range min(2, len(rest)) + 1 {
+		args := slices.Concat(words[1:len(words)-len(rest)], rest[n:])
+		switch launchers[strings.Join(append([]string{name}, rest[:n]...), " ")] {
 		case prober.KindNPM:
-			return s.mapNPM(words[n:])
+			return s.mapNPM(args)
 		case prober.KindPyPI:
-			return s.mapPyPI(words[n:])
+			return s.mapPyPI(args)
 		case prober.KindOCI:
-			return s.mapImage(words[n:])
+			return s.mapImage(rest[n:])
 		default:
 		}
 	}
@@ -103,9 +109,13 @@ func (s *Server) unwrap(words []string) ([]string, *observation.Failure) {
 		switch variable, value, assigns := strings.Cut(words[0], "="); {
 		case assigns && identifier(variable):
 			s.Request.Env[variable], words = value, rest
-		case among(name, "env exec sudo wsl -e --exec --"):
+		case among(name, "env exec sudo wsl -e --exec -i --"):
 			words = rest
-		case among(name, "cmd sh bash zsh dash powershell pwsh") && script >= 0:
+		case among(name, "-u --user --unset -d --distribution") && len(rest) > 0:
+			words = rest[1:]
+		// After a script's name, the flags are the script's.
+		case among(name, "cmd sh bash zsh dash powershell pwsh") && script >= 0 &&
+			!slices.ContainsFunc(rest[:script], func(w string) bool { return strings.Contains(w, ".") }):
 			words = rest[script+1:]
 			line := strings.Join(words, " ")
 			if strings.ContainsAny(line, "|;`\n") || strings.Contains(line, "$(") || strings.Contains(line, "&&") ||
