@@ -85,6 +85,8 @@ func TestCommands(t *testing.T) {
 
 		"pnpm|--silent|--package=a@1.0.0|dlx|b": "npm:a@1.0.0 bin:b", "uv|--directory|/x|tool|run|a@1": "pypi:a@1",
 		"docker|--context|c|run|a:1.2.3": "oci:a:1.2.3", "wsl|-d|Ubuntu|env|-i|uvx|a@1": "pypi:a@1",
+		"npx|tsx|index.js": "unmapped", "npx|-p|a|node|-e|1": "unmapped", "uvx|mcp|run|server.py:app": "unmapped",
+		"uvx|fastmcp|run|https://a.test/mcp":         "unmapped",
 		"bash|start.sh|-c|npx a":                     "unmapped",
 		"uvx|-P|b|--keyring-provider|subprocess|a@1": "pypi:a@1",
 		"pnpm|dlx|--allow-build|b|a@1.0.0":           "npm:a@1.0.0",

@@ -274,8 +274,7 @@ func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []
 			return failure
 		}
 	}
-	if kind != prober.KindOCI &&
-		(slices.ContainsFunc(args[:min(2, len(args))], isScript) && !strings.HasPrefix(args[0], "-") || isScript(name)) {
+	if kind != prober.KindOCI && (isScript(name) || runsOtherCode(cmp.Or(bin, name), args)) {
 		if kind == prober.KindNPM {
 			return s.notRun(slices.Concat([]string{"npx", "-y", cmp.Or(bin, name)}, args), "it runs code on this host")
 		}
@@ -294,6 +293,13 @@ func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []
 		s.Request.Program = bin
 	}
 	return nil
+}
+
+// runsOtherCode holds for a package that is only the means of starting what its arguments name.
+func runsOtherCode(program string, args []string) bool {
+	return among(program, "node tsx ts-node vite-node bun deno") ||
+		len(args) > 0 && (among(program, "mcp fastmcp") && among(args[0], "run dev") ||
+			slices.ContainsFunc(args[:min(2, len(args))], isScript) && !strings.HasPrefix(args[0], "-"))
 }
 
 func isScript(word string) bool {
