@@ -200,7 +200,7 @@ func inRange(ctx context.Context, p *prober.Prober, s clientconfig.Server) (prob
 	if err != nil {
 		return target, err
 	}
-	version := s.Pick(releases.All)
+	version := s.Pick(releases)
 	if version == "" {
 		return target, fmt.Errorf("no release matches %q", s.Range)
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -262,9 +263,11 @@ func TestBadFilesNameTheCauseAndNoSecret(t *testing.T) {
 }
 
 func TestPick(t *testing.T) {
-	releases := []observation.Release{{Version: "1.0.0"}, {Version: "1.4.0"}, {Version: "1.5.0-rc1"},
-		{Version: "2.0.0"}}
+	releases := prober.Releases{Latest: "2.0.0", All: []observation.Release{
+		{Version: "1.0.0"}, {Version: "1.4.0"}, {Version: "1.5.0-rc1"}, {Version: "2.0.0"}, {Version: "2.1.0"},
+	}}
 	for command, want := range map[string]string{"npx a@1": "1.4.0", "npx a@~1.0": "1.0.0", "npx a@^3": "",
+		"npx a@^2": "2.0.0", "npx a@~2.1": "2.1.0",
 		"uvx a>=1,<2": "1.4.0", "uvx a==1.0.*": "1.0.0"} {
 		if got := one(t, `{"command":"`+command+`"}`).Pick(releases); got != want {
 			t.Errorf("%s picked %q, want %q", command, got, want)

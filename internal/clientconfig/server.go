@@ -183,11 +183,12 @@ func isURL(text string) bool {
 	return strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://")
 }
 
-// Pick returns the newest of a package's releases that is within Range, or "".
-func (s Server) Pick(oldestFirst []observation.Release) string {
+// Pick returns the release within Range that an installer would take, or "": the
+// registry's latest if that fits, and otherwise the newest.
+func (s Server) Pick(releases prober.Releases) string {
 	npm, npmErr := semver.NewConstraint(s.Range)
 	python, pythonErr := pep440.NewSpecifiers(s.Range)
-	for _, r := range slices.Backward(oldestFirst) {
+	for _, r := range slices.Backward(append(slices.Clip(releases.All), observation.Release{Version: releases.Latest})) {
 		if s.Request.Target.Kind() == prober.KindPyPI {
 			if v, err := pep440.Parse(r.Version); err == nil && pythonErr == nil && !v.IsPreRelease() && python.Check(v) {
 				return r.Version
