@@ -118,7 +118,7 @@ func TestExtrasAndPackagesBesideAreInstalled(t *testing.T) {
 		})
 		w := pyindex.Server(t, "acme", "1", "from importlib.util import find_spec",
 			`"plain", *(__import__(m).name for m in ("words", "plug") if find_spec(m))`)
-		w.Metadata = "Provides-Extra: more-words\nRequires-Dist: words; extra == 'more-words'"
+		w.Metadata = "Provides-Extra: more_words\nRequires-Dist: words; extra == 'more_words'"
 		index.Publish(w)
 		keys := map[string]bool{}
 		for target, want := range map[string]string{

@@ -110,7 +110,7 @@ func (in *installer) runPip(
 		c.Args = slices.Concat([]string{
 			Interpreter, program, "--isolated", verb, "--quiet", "--disable-pip-version-check", "--no-input",
 			"--no-cache-dir", "--only-binary=:all:", "--find-links=/wheels",
-		}, flags, requirements)
+		}, flags, everySpelling(requirements))
 		c.Env = append(c.Env, "TMPDIR=/cache")
 		return c
 	}
@@ -121,6 +121,19 @@ func (in *installer) runPip(
 		return run, err
 	}
 	return in.Run(ctx, step("install", "--no-index", "--find-links="+downloads, "--no-compile"), nil)
+}
+
+// everySpelling asks for each extra with every separator. A pip before 23.3 passes
+// over one that is not spelt as in the package's metadata.
+func everySpelling(requirements []string) (spelt []string) {
+	extras := regexp.MustCompile(`\[([\w,]*-[\w,-]*)\]`)
+	for _, r := range requirements {
+		spelt = append(spelt, extras.ReplaceAllStringFunc(r, func(bracketed string) string {
+			list := strings.Trim(bracketed, "[]")
+			return "[" + list + "," + strings.ReplaceAll(list, "-", "_") + "," + strings.ReplaceAll(list, "-", ".") + "]"
+		}))
+	}
+	return spelt
 }
 
 // pipMount shows the pip that belongs to the toolchain, and returns what Python
