@@ -87,6 +87,17 @@ func TestAResolutionIsReusedOnlyWhileTheRegistryRepeatsItself(t *testing.T) {
 	}
 }
 
+func TestAnAliasOfThePackageItselfIsResolvedAgain(t *testing.T) {
+	registry := npmregistry.New(t)
+	p, files := newProber(t, prober.Options{NPMRegistry: registry.URL}), namedByLibrary(t, "", "")
+	files["package.json"] = `{"bin": "server.js", "dependencies": {"library": "npm:app@^1"}}`
+	for i, name := range []string{"first", "newer"} {
+		registry.Publish("app", fmt.Sprint("1.0.", i), library(name))
+		registry.Publish("app", fmt.Sprint("2.0.", i), files)
+		wantTools(t, mustProbe(t, p, fmt.Sprint("npm:app@2.0.", i), prober.Request{}), name)
+	}
+}
+
 func TestATreeHoldsWhatNPMWouldInstall(t *testing.T) {
 	registry := npmregistry.New(t)
 	add := func(name, version, manifest string) {

@@ -75,11 +75,14 @@ func (l lock) find(from, name string) string {
 	}
 }
 
-// asksFor reports whether a package of the tree needs another by name.
+// asksFor reports whether a package of the tree needs another, by its name or under an alias.
 func (l lock) asksFor(name string) bool {
 	for place, p := range l.Packages {
-		if _, asks := p.edges()[name]; asks && place != "" {
-			return true
+		for edge := range p.edges() {
+			spec := cmp.Or(p.Wants[edge], p.Needs[edge], p.Peers[edge])
+			if place != "" && (edge == name || strings.HasPrefix(spec+"@", "npm:"+name+"@")) {
+				return true
+			}
 		}
 	}
 	return false
