@@ -203,6 +203,7 @@ func TestAPythonProgramGetsWhatItDeclares(t *testing.T) {
 			{"uv run --with words<2 server.py", "", "", "v1"},
 			{"uv run --extra more python server.py", "pyproject.toml", project + "optional-dependencies.more = ['words']", "v2"},
 			{"uv run server.py", "server.py", "# /// script\r\n# dependencies = ['words<2']\r\n# ///\r\n" + script, "v1"},
+			{"uv run -w words server.py", "pyproject.toml", project + "[tool.uv]\nconstraint-dependencies = ['words<2']", "v1"},
 			{"uv run -w words server.py", "uv.lock", "[[package]]\nname = 'words'\nversion = '1'\nsource.registry = 'x'", "v1"},
 		} {
 			files := map[string]string{"server.py": script, "serve.py": fixture.Helper(t, "serve.py"), "pyproject.toml": project}
@@ -211,12 +212,23 @@ func TestAPythonProgramGetsWhatItDeclares(t *testing.T) {
 			}
 			wantTools(t, run(t, p, plant(t, files), strings.Fields(c.command)...), c.want)
 		}
-		own := project + "dependencies = ['words']\n[tool.uv.sources]\nwords = {path = '../words'}"
-		wantFailure(
-			t,
-			run(t, p, plant(t, map[string]string{"pyproject.toml": own}), "uv", "run", "x"),
-			observation.Unsupported,
-		)
+		const needsWords = project + "dependencies = ['words']\n"
+		wantTools(t, run(t, p, plant(t, map[string]string{
+			"pyproject.toml":   "[tool.uv.workspace]\nmembers = ['m']",
+			"uv.lock":          "[[package]]\nname = 'words'\nversion = '1'\nsource.registry = 'x'",
+			"m/pyproject.toml": needsWords, "m/server.py": script, "m/serve.py": fixture.Helper(t, "serve.py"),
+		}), "uv", "run", "--directory", "m", "server.py"), "v1")
+		for _, own := range []string{
+			"sources.words = {path = '../words'}", "index = [{url = 'https://index.invalid'}]",
+			"override-dependencies = ['words==1']",
+		} {
+			for _, files := range []map[string]string{
+				{"pyproject.toml": needsWords + "[tool.uv]\n" + own, "server.py": script},
+				{"server.py": "# /// script\n# dependencies = ['words']\n# [tool.uv]\n# " + own + "\n# ///\n" + script},
+			} {
+				wantFailure(t, run(t, p, plant(t, files), "uv", "run", "server.py"), observation.Unsupported)
+			}
+		}
 	})
 }
 

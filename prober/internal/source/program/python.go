@@ -28,6 +28,11 @@ func (j *job) withPython(ctx context.Context, python source.Toolchain) (*source.
 	if venv == "" && j.own != "" {
 		venv = cmp.Or(venvOf(filepath.Join(j.own, ".venv/bin/python")), venvOf(filepath.Join(j.own, "venv/bin/python")))
 	}
+	if j.uv != nil && j.own != "" && !isFile(filepath.Join(j.own, "uv.lock")) {
+		if top := upwards(filepath.Dir(j.own), isUVWorkspace); top != "" {
+			j.uv.Workspace, venv = os.DirFS(top), cmp.Or(venv, venvOf(filepath.Join(top, ".venv/bin/python")))
+		}
+	}
 	needs, err := j.needs(pkg.Dir)
 	switch {
 	// uv brings an environment up to date before it uses one, which only the index can stand in for.
@@ -42,6 +47,14 @@ func (j *job) withPython(ctx context.Context, python source.Toolchain) (*source.
 		j.lend(pkg, source.AppDir+"/bin:")
 	}
 	return pkg, err
+}
+
+func isUVWorkspace(dir string) bool {
+	if !isFile(filepath.Join(dir, "pyproject.toml")) {
+		return false
+	}
+	p, err := pypi.ReadProject(os.DirFS(dir))
+	return err == nil && p.Tool.UV.Workspace != nil
 }
 
 func (j *job) needs(dir string) (pypi.Needs, error) {

@@ -152,18 +152,10 @@ type Project struct {
 		RequiresPython             string              `toml:"requires-python"`
 		URLs                       map[string]string
 	}
-	Tool struct {
-		UV struct {
-			Package *bool
-			Sources map[string]ownSource
-		}
-	}
+	Tool struct{ UV uvSettings }
 	// editableAt, if set, asks for a wheel that only points to the source, which a sandbox sees there.
 	editableAt string
 }
-
-// ownSource is where uv is told to get a dependency: a table or a list of them, which is never followed.
-type ownSource = any
 
 // Describe gives pkg what the project says of itself.
 func (p Project) Describe(pkg *source.Package) {

@@ -2,6 +2,7 @@ package pypi
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,7 +21,7 @@ import (
 type Needs struct {
 	RequiresPython string
 	Requirements   []string
-	// Pins are the releases in the project's lock file, as NAME==VERSION.
+	// Pins are the releases in the project's lock file, as NAME==VERSION, and its other constraints.
 	Pins []string
 	// Package is set if the project is itself installed, with Extras.
 	Package *Project
@@ -60,13 +61,16 @@ func (r UVRun) projectNeeds(files fs.FS) (n Needs, err error) {
 	if said := p.Tool.UV.Package; said == nil && hasBuild || said != nil && *said {
 		n.Package = &p
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.Tool.UV.Sources)) {
-		// The index's package of that name could be anybody's.
-		if slices.ContainsFunc(n.Requirements, func(r string) bool { return required(r) == normalise(name) }) {
-			return n, fmt.Errorf("pyproject.toml takes %.100s from a source of its own: %w", name, ErrOwnSource)
+	if n.Pins, err = lockedReleases(cmp.Or(r.Workspace, files)); err != nil {
+		return n, err
+	}
+	if r.Workspace != nil {
+		top, err := ReadProject(r.Workspace)
+		if err = cmp.Or(err, top.Tool.UV.apply(&n, "the workspace's pyproject.toml")); err != nil {
+			return n, err
 		}
 	}
-	n.Pins, err = lockedReleases(files)
+	err = p.Tool.UV.apply(&n, "pyproject.toml")
 	return n, err
 }
 
@@ -113,11 +117,14 @@ func scriptNeeds(files fs.FS, script string) (n Needs, declared bool, err error)
 	var said struct {
 		Dependencies   []string
 		RequiresPython string `toml:"requires-python"`
+		Tool           struct{ UV uvSettings }
 	}
 	if err := toml.Unmarshal(regexp.MustCompile(`(?m)^#`).ReplaceAll(block[1], nil), &said); err != nil {
 		return n, true, fmt.Errorf("the script block in %s is not valid: %w", path.Base(script), err)
 	}
-	return Needs{RequiresPython: said.RequiresPython, Requirements: said.Dependencies}, true, nil
+	n = Needs{RequiresPython: said.RequiresPython, Requirements: said.Dependencies}
+	err = said.Tool.UV.apply(&n, path.Base(script))
+	return n, true, err
 }
 
 // PlainNeeds reads what a project that Python starts directly says that it

@@ -3,6 +3,8 @@ package pypi
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -14,8 +16,10 @@ type UVRun struct {
 	// Directory is the working directory and Project the project's folder, if it names them.
 	Directory, Project string
 	NoProject          bool
-	Extras, With       []string
-	AllExtras          bool
+	// Workspace, if set, is the top of the workspace that the project is a member of.
+	Workspace    fs.FS
+	Extras, With []string
+	AllExtras    bool
 	// Command is what it starts, in an environment whose programs come first in PATH.
 	Command []string
 	// Script is the file that it starts, if any, which may declare its own dependencies.
@@ -78,4 +82,48 @@ func ParseUVRun(words []string) (r UVRun, err error) {
 // neither among extras nor before a further bound.
 func SplitRequirements(list string) []string {
 	return regexp.MustCompile(`(?:\[[^\]]*\]|,\s*[<>=!~]|[^,])+`).FindAllString(list, -1)
+}
+
+// uvSettings is the [tool.uv] table of a project or a script.
+type uvSettings struct {
+	Package      *bool
+	Sources      map[string]ownSource
+	Index        []ownIndex
+	IndexURL     string   `toml:"index-url"`
+	ExtraIndexes []string `toml:"extra-index-url"`
+	FindLinks    []string `toml:"find-links"`
+	Constraints  []string `toml:"constraint-dependencies"`
+	Overrides    []string `toml:"override-dependencies"`
+	Workspace    *struct{}
+}
+
+// ownSource is where uv is told to get a dependency: a table or a list of them, which is never followed.
+type ownSource = any
+
+// ownIndex is used for every dependency, unless it is explicit: then only for those whose source names it.
+type ownIndex struct{ Explicit bool }
+
+// apply adds the constraints to n, or says why the index would not give what uv installs.
+func (s uvSettings) apply(n *Needs, file string) error {
+	for _, name := range slices.Sorted(maps.Keys(s.Sources)) {
+		// The index's package of that name could be anybody's.
+		if slices.ContainsFunc(n.Requirements, func(r string) bool { return required(r) == normalise(name) }) {
+			return fmt.Errorf("%s takes %.100s from a source of its own: %w", file, name, ErrOwnSource)
+		}
+	}
+	switch {
+	case len(n.Requirements) == 0 && n.Package == nil:
+	case slices.Contains(s.Index, ownIndex{}) || len(s.IndexURL)+len(s.ExtraIndexes)+len(s.FindLinks) > 0:
+		return fmt.Errorf("%s names an index of its own: %w", file, ErrOwnSource)
+	case len(s.Overrides) > 0 && len(n.Pins) == 0:
+		return fmt.Errorf("%s overrides dependencies, and has no uv.lock: %w", file, ErrOwnSource)
+	}
+	// A line that begins with a dash would be an option of the installer's.
+	for _, constraint := range s.Constraints {
+		if !strings.ContainsAny(constraint, "\r\n") && validName(required(constraint)) &&
+			!strings.HasPrefix(strings.TrimSpace(constraint), "-") {
+			n.Pins = append(n.Pins, constraint)
+		}
+	}
+	return nil
 }
