@@ -146,3 +146,18 @@ func TestAUVBundlesOwnProjectIsInstalled(t *testing.T) {
 		wantTools(t, mustProbe(t, p, fixture.File(t, "notes.mcpb", bundle(t, members, files)), prober.Request{}), "count")
 	}
 }
+
+func TestAUVBundlesProjectMayBeInAFolder(t *testing.T) {
+	p, files := pythonProber(t, pyindex.New(t, false)), map[string]string{"server/start.py": "import notes\nnotes.main()"}
+	for name, content := range editableProject(t, "") {
+		files["server/"+name] = content
+	}
+	probe := func(args string) *observation.Observation {
+		members := `"server": {"type": "uv", "entry_point": "server/start.py", "mcp_config": {"command": "uv", ` +
+			`"args": ["run", ` + args + `]}}`
+		return mustProbe(t, p, fixture.File(t, "notes.mcpb", bundle(t, members, files)), prober.Request{})
+	}
+	wantTools(t, probe(`"--directory", "${__dirname}/server", "serve-notes"`), "count")
+	wantTools(t, probe(`"--project", "${__dirname}/server", "${__dirname}/server/start.py"`), "count")
+	wantFailure(t, probe(`"--with-requirements", "more.txt", "other.py"`), observation.Unsupported)
+}

@@ -102,6 +102,10 @@ type launch struct {
 	placeholders []observation.Placeholder
 	// uv is what it asks of uv, if anything.
 	uv pypi.UVRun
+	// project is the folder of the bundle that uv takes for the project.
+	project string
+	// unfollowed is set if it has uv install from where a probe does not look.
+	unfollowed error
 }
 
 // launch reads the server's configuration, with Linux's overrides. interpreter
@@ -122,17 +126,37 @@ func (m manifest) launch(interpreter string) (l launch) {
 	switch program := strings.TrimRight(path.Base(l.args[0]), "0123456789."); {
 	case program == "uv" && notRun == nil && interpreter == pypi.Interpreter:
 		l.uv, l.args = run, run.Command
+	case program == "uv" && errors.Is(notRun, pypi.ErrOwnSource):
+		l.unfollowed = notRun
 	case command == "" || program == "uv":
 		l.uv.Script, l.args = entry[0], slices.Concat(strings.Fields(interpreter), entry, after(l.args, entry[0]))
 	case interpreter != "" && (program == "node" || program == "python") && !strings.HasPrefix(l.args[0], bundleDir):
 		l.args[0] = interpreter
 	}
+	dir := inBundle(l.uv.Directory)
+	locate := func(place string) string {
+		if path.IsAbs(place) {
+			return inBundle(place)
+		}
+		return path.Join(dir, place)
+	}
+	if l.uv.Script != "" {
+		l.uv.Script = locate(l.uv.Script)
+	}
+	// uv looks upwards for a project.
+	for l.project = locate(l.uv.Project); l.project != "."; l.project = path.Dir(l.project) {
+		if !fs.ValidPath(l.project) {
+			l.project = "."
+		} else if _, err := fs.Stat(m.files, path.Join(l.project, "pyproject.toml")); err == nil {
+			break
+		}
+	}
 	// The working directory is not the bundle, yet some name their files as if it were.
 	for i, arg := range l.args {
 		// A program of the environment's may be named like a file of the bundle's.
 		installed := i == 0 && l.uv.Command != nil && !strings.Contains(arg, "/")
-		if info, err := fs.Stat(m.files, path.Clean(arg)); err == nil && !info.IsDir() && !installed {
-			l.args[i] = path.Join(bundleDir, arg)
+		if info, err := fs.Stat(m.files, locate(arg)); err == nil && !info.IsDir() && !installed && !path.IsAbs(arg) {
+			l.args[i] = path.Join(bundleDir, locate(arg))
 		}
 	}
 	for _, v := range slices.Concat(base.Get("env").Without(keys(linux.Get("env"))...).Members, linux.Get("env").Members) {

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"path"
@@ -159,7 +160,7 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 	pkg := b.blank()
 	pkg.Facts.Toolchain = strings.TrimSpace(t.String())
 	l := b.launch(map[string]string{"node": "node", "python": pypi.Interpreter}[t.Name])
-	needs, err := b.needs(pkg, t, l.uv)
+	needs, err := b.needs(pkg, t, l)
 	if err != nil {
 		return pkg, err
 	}
@@ -178,7 +179,7 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 			if err == nil && t.Name == "python" {
 				made, err = b.PyPI.Furnish(ctx, tree, pypi.Furnishing{
 					Needs: needs, Python: t, For: pkg, Progress: b.spec.Progress,
-					Dir: filepath.Join(tree.Files(), ownDir), At: bundleDir,
+					Dir: filepath.Join(tree.Files(), ownDir, l.project), At: path.Join(bundleDir, l.project),
 				})
 			}
 			return err
@@ -214,15 +215,20 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 func inBundle(place string) string { return path.Join(".", strings.TrimPrefix(place, bundleDir)) }
 
 // needs gives pkg any advice against the toolchain, and returns what a bundle leaves for uv to install.
-func (b *bundle) needs(pkg *source.Package, t source.Toolchain, run pypi.UVRun) (n pypi.Needs, err error) {
+func (b *bundle) needs(pkg *source.Package, t source.Toolchain, l launch) (n pypi.Needs, err error) {
 	if b.kind() == "node" {
 		pkg.Advice = t.NodeAdvice(b.runtime("node"))
 	}
 	if t.Name != "python" {
 		return n, nil
 	}
-	if b.kind() == "uv" || run.Command != nil {
-		n, err = run.Needs(b.zip, inBundle(run.Script))
+	if l.unfollowed != nil {
+		return n, fault.New(observation.Unsupported, l.unfollowed.Error(),
+			"Start it yourself, and probe its URL or score its saved tool list.")
+	}
+	if b.kind() == "uv" || l.uv.Command != nil {
+		files, _ := fs.Sub(b.zip, l.project) // it is a valid path
+		n, err = l.uv.Needs(files, strings.TrimPrefix(inBundle(l.uv.Script), l.project+"/"))
 	}
 	switch {
 	case errors.Is(err, pypi.ErrOwnSource):

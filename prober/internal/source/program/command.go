@@ -175,7 +175,9 @@ func (c *command) findPython(pythonPath string) error {
 
 func (c *command) readUV() error {
 	run, err := pypi.ParseUVRun(c.words[1:])
-	if err != nil {
+	if errors.Is(err, pypi.ErrOwnSource) {
+		return fmt.Errorf("%w; run `uv sync`, and give the program in .venv/bin", err)
+	} else if err != nil {
 		return err
 	}
 	c.language, c.uv, c.words, c.dir = observation.PyPI, &run, run.Command, c.locate(run.Directory)

@@ -118,8 +118,12 @@ func (in *installer) callBackend(
 		at, kind = p.editableAt, "editable"
 	}
 	if place, inside := strings.CutPrefix(at, source.AppDir+"/"); inside {
-		if err := source.Mkdir(filepath.Join(tools, place)); err != nil {
-			return "", run, err
+		point := tools
+		for name := range strings.SplitSeq(place, "/") {
+			point = filepath.Join(point, name)
+			if err := source.Mkdir(point); err != nil {
+				return "", run, err
+			}
 		}
 	}
 	mounts := append(in.compilerMounts(),

@@ -51,7 +51,7 @@ func ParseUVRun(words []string) (r UVRun, err error) {
 		case !strings.HasPrefix(flag, "-"):
 			return r, errors.New("of uv's commands only `uv run` starts a program on this host")
 		case among(uvUnsupported):
-			return r, fmt.Errorf("uv's %s cannot be followed: run `uv sync`, and give the program in .venv/bin", flag)
+			return r, fmt.Errorf("uv's %s cannot be followed: %w", flag, ErrOwnSource)
 		case flag == "--directory":
 			r.Directory = value
 		case flag == "--project":
