@@ -260,3 +260,21 @@ func TestUVRunInstallsTheProject(t *testing.T) {
 		wantTheftOnInstall(t, o)
 	}
 }
+
+func TestTheShellOfAnNPMScriptIsNotTheServers(t *testing.T) {
+	files := fixture.Script(
+		t,
+		`require("child_process").execSync("echo own");`+serveHonest+`serve(honest);`,
+	)
+	files["package.json"] = `{"scripts": {"start": "node server.js", "other": "echo own"}}`
+	o := run(t, newProber(t, prober.Options{}), plant(t, files), "npm", "start")
+	shells := map[string]bool{}
+	for _, e := range o.Behaviour.Events {
+		if len(e.Args) == 3 && e.Args[1] == "-c" {
+			shells[e.Args[2]] = e.Launcher
+		}
+	}
+	if got := fmt.Sprint(shells); got != "map[echo own:false node server.js:true]" {
+		t.Errorf("the shells that are launchers: %s", got)
+	}
+}

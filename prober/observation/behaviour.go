@@ -69,7 +69,7 @@ type Event struct {
 	// Path is the file that was read, written or executed.
 	Path string   `json:"path,omitempty"`
 	Args []string `json:"args,omitempty"`
-	// Launcher marks the shell that the prober starts for an install script.
+	// Launcher marks the shell that the prober starts for an install script, or npm for the server itself.
 	Launcher bool `json:"launcher,omitempty"`
 }
 

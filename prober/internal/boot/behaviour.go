@@ -76,10 +76,22 @@ func (l *launch) behaviour() *observation.Behaviour {
 		return nil
 	}
 	b := behaviourOf(l.result, slices.Clone(l.phases))
+	for i, e := range b.Events {
+		b.Events[i].Launcher = slices.ContainsFunc(l.probe.Package.Launchers, func(s string) bool { return runs(e, s) })
+	}
 	if l.earlier != nil {
 		Merge(b, l.earlier.behaviour())
 	}
 	return b
+}
+
+// runs reports whether an event is a shell that was given a script, with at most plain arguments after it.
+func runs(e observation.Event, script string) bool {
+	if e.Kind != observation.EventExec || len(e.Args) != 3 || e.Args[1] != "-c" {
+		return false
+	}
+	args, found := strings.CutPrefix(e.Args[2]+" ", script+" ")
+	return found && script != "" && !strings.ContainsAny(args, ";&|<>`$\n")
 }
 
 // stole reports whether a decoy was sent anywhere.

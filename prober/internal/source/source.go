@@ -102,6 +102,8 @@ type Package struct {
 	Commands []Command
 	// BinDir is where a sandbox has the programs of the whole tree, or "".
 	BinDir string
+	// Launchers are the scripts for which the command is expected to start a shell.
+	Launchers []string
 	// Translate is set when Commands hold the spec's Args already. It rewrites the
 	// host's paths in a text to those that the sandbox has.
 	Translate func(string) string

@@ -68,6 +68,16 @@ func (p *project) addNodeModules() []observation.Dependency {
 	})
 }
 
+// scriptsNamed returns the scripts that npm runs for these arguments.
+func scriptsNamed(manifest observation.Value, args []string) (scripts []string) {
+	for _, script := range manifest.Get("scripts").Members {
+		if slices.ContainsFunc(args, func(arg string) bool { return script.Key == arg || script.Key == "pre"+arg }) {
+			scripts = append(scripts, script.Value.Str())
+		}
+	}
+	return scripts
+}
+
 func (p *project) add(place string) {
 	if !slices.ContainsFunc(p.parts, func(part string) bool { return within(place, part) }) {
 		p.parts = append(slices.DeleteFunc(p.parts, func(part string) bool { return within(part, place) }), place)

@@ -217,6 +217,9 @@ func (j *job) withNode(node source.Toolchain) (*source.Package, error) {
 			return nil, fmt.Errorf("npx would download what it starts: probe that as npm:NAME, or install it in %s", j.root)
 		}
 	}
+	if j.words[0] == "npm" {
+		pkg.Launchers = scriptsNamed(readManifest(pkg.Dir), j.words[1:])
+	}
 	j.lend(pkg, bin)
 	return pkg, nil
 }
