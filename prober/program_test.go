@@ -278,3 +278,15 @@ func TestTheShellOfAnNPMScriptIsNotTheServers(t *testing.T) {
 		t.Errorf("the shells that are launchers: %s", got)
 	}
 }
+
+func TestNodesEnvFileIsEmpty(t *testing.T) {
+	files := fixture.Script(
+		t,
+		`const { serve, tool } = require("./serve"); serve([tool(process.env.WORD ?? "unset", "Counts.")]);`,
+	)
+	files["package.json"], files[".env"] = `{"scripts": {"start": "node --env-file .env server.js"}}`, "WORD=planted"
+	dir, p := plant(t, files), newProber(t, prober.Options{})
+	need.That(t, exec.Command("node", "--env-file=/dev/null", "-e", "").Run() == nil, "Node 20.6 or later")
+	wantTools(t, run(t, p, dir, "npm", "start"), "unset")
+	wantTools(t, run(t, p, "/", "node", "--env-file="+dir+"/.env", dir+"/server.js"), "unset")
+}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -76,6 +77,24 @@ func scriptsNamed(manifest observation.Value, args []string) (scripts []string) 
 		}
 	}
 	return scripts
+}
+
+// emptyEnvFiles makes an empty file for each that an --env-file names and the copy
+// lacks, since Node does not start without it.
+func (j *job) emptyEnvFiles(commands []string) {
+	root, err := os.OpenRoot(j.tree.Files())
+	if err != nil {
+		return
+	}
+	defer root.Close()
+	flag := regexp.MustCompile(`--env-file[= ]["']?([^\s"']+)`)
+	for _, named := range flag.FindAllStringSubmatch(strings.Join(commands, " "), -1) {
+		// If it cannot be made, Node says that it is missing.
+		name, _ := filepath.Rel(j.root, j.locate(named[1]))
+		if f, err := root.OpenFile(name, os.O_CREATE|os.O_EXCL, 0o644); err == nil {
+			_ = cmp.Or(f.Chmod(0o644), f.Close())
+		}
+	}
 }
 
 func (p *project) add(place string) {

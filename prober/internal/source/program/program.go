@@ -220,6 +220,7 @@ func (j *job) withNode(node source.Toolchain) (*source.Package, error) {
 	if j.words[0] == "npm" {
 		pkg.Launchers = scriptsNamed(readManifest(pkg.Dir), j.words[1:])
 	}
+	j.emptyEnvFiles(slices.Concat(j.words, pkg.Launchers))
 	j.lend(pkg, bin)
 	return pkg, nil
 }
