@@ -2,6 +2,7 @@ package prober_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -60,6 +61,27 @@ func TestAServerWithOnlyTheDefaultEndpoints(t *testing.T) {
 			wantTools(t, g.probe(), "mcpsonde")
 		} else if err == nil || !strings.Contains(err.Error(), "--header") {
 			t.Errorf("with no OAuth at all: %v", err)
+		}
+	}
+}
+
+func TestAChallengeThatAPingDoesNotMeet(t *testing.T) {
+	for _, refuses := range []string{"GET", "tools/list"} {
+		address := listen(t, func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			switch w.Header().Set("Content-Type", "application/json"); {
+			case r.URL.Path == "/token":
+				fmt.Fprint(w, `{"token_type": "bearer", "access_token": "let-me-in"}`)
+			case r.URL.Path == "/mcp" && strings.Contains(r.Method+string(body), refuses):
+				w.WriteHeader(http.StatusUnauthorized)
+			default:
+				http.NotFound(w, r)
+			}
+		}) + "/mcp"
+		g := guarded{Server: &authserver.Server{URL: address}, t: t, dir: t.TempDir()}
+		g.target, _ = prober.ParseTarget(address)
+		if err := g.login(prober.Login{ClientCredentials: true, ClientID: "a", ClientSecret: "b"}); err != nil {
+			t.Errorf("refusing only %s: %v", refuses, err)
 		}
 	}
 }

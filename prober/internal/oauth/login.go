@@ -137,25 +137,32 @@ func (s Store) discover(ctx context.Context, endpoint *url.URL, l Login) (*remot
 	return server, g, nil
 }
 
-// challengeOf returns what the endpoint says to a client with no credential, and whether it wants one.
+// challengeOf returns what the endpoint says to a client with no credential, and whether it
+// wants one. Some let anyone ping, and one of the older transport answers only a GET.
 func challengeOf(ctx context.Context, client *http.Client, endpoint *url.URL) (string, bool, error) {
-	r, err := http.NewRequestWithContext(
-		ctx,
-		http.MethodPost,
-		endpoint.String(),
-		strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`),
-	)
-	if err != nil {
-		return "", false, outbound.Cause(err)
+	for i, ask := range []struct{ method, body string }{
+		{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"ping"}`},
+		{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`},
+		{http.MethodGet, ""},
+	} {
+		r, err := http.NewRequestWithContext(ctx, ask.method, endpoint.String(), strings.NewReader(ask.body))
+		if err != nil {
+			return "", false, outbound.Cause(err)
+		}
+		r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+		response, err := client.Do(r)
+		if err != nil && i == 0 {
+			return "", false, outbound.Cause(err)
+		} else if err != nil {
+			break
+		}
+		response.Body.Close()
+		challenge := strings.Join(response.Header.Values("WWW-Authenticate"), ", ")
+		if refused := response.StatusCode == http.StatusUnauthorized; refused || challenge != "" {
+			return challenge, refused, nil
+		}
 	}
-	r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
-	response, err := client.Do(r)
-	if err != nil {
-		return "", false, outbound.Cause(err)
-	}
-	defer response.Body.Close()
-	challenge := strings.Join(response.Header.Values("WWW-Authenticate"), ", ")
-	return challenge, response.StatusCode == http.StatusUnauthorized, nil
+	return "", false, nil
 }
 
 func sameOrigin(address string, endpoint *url.URL) bool {
