@@ -21,6 +21,7 @@ func TestAReasonNamesWhatEndedTheServer(t *testing.T) {
 	}{
 		{before: "Warning: FORGE_TOKEN not set, using anonymous access", last: browser},
 		{before: "FORGE_TOKEN is not set", last: browser},
+		{before: "FORGE_TOKEN is not set. Downloads may be slow.", last: "unsupported platform: linux"},
 		{before: `{"level":"warn","msg":"missing FORGE_TOKEN"}`, last: "the display is too small"},
 		{before: "2026-01-02 03:04:05 WARNING authentication is required for writes", last: "disk quota is 0"},
 		{before: "Error: FORGE_TOKEN is missing, continuing without it", last: "RangeError: too many shelves"},
@@ -68,5 +69,13 @@ func TestAReasonIsTheLastErrorOfATraceback(t *testing.T) {
 		"try: {}['x']\nexcept KeyError: raise OSError('the shelf is bent')  # login required", "")
 	if f := wantFailure(t, o, observation.BootFailed); !strings.HasSuffix(f.Message, ": OSError: the shelf is bent") {
 		t.Errorf("message %q", f.Message)
+	}
+}
+
+func TestATipIsNotTheCause(t *testing.T) {
+	const output = "Error: browser executable not found\nSet FORGE_TOKEN for more requests"
+	o := probeScript(t, serveHonest+fmt.Sprintf("quit(%q)", output), prober.Request{})
+	if f := wantFailure(t, o, observation.BootFailed); strings.Contains(f.Message+f.Hint, "FORGE_TOKEN") {
+		t.Errorf("message %q, hint %q", f.Message, f.Hint)
 	}
 }

@@ -7,14 +7,16 @@ import (
 	"sync"
 )
 
-type endingPatternSet struct{ passing, grave, heading, absent *regexp.Regexp }
+type endingPatternSet struct{ passing, grave, heading, absent, program *regexp.Regexp }
 
 var endingPatterns = sync.OnceValue(func() endingPatternSet {
 	return endingPatternSet{
 		passing: regexp.MustCompile(`(?i)^[^:]{0,40}(?:warn|\binfo\b|\bdebug\b|\bnotice\b|⚠)|` +
 			`^\W*\d[\d :.,TZ+/-]*\W*(?:[\w.]+\W+)?(?:warn|info\b|debug\b)|"level":\s*"?(?:warn|info|debug|[234]0)|\w+Warning: |` +
 			`falling back|defaulting|continuing|proceeding|\boptional\b|will be (?:disabled|limited|unavailable)|[,;.] using `),
-		grave:   regexp.MustCompile(`(?i)error|exception|fatal|\bfail|panic|cannot|could not|unable to|not found`),
+		grave: regexp.MustCompile(`(?i)error|exception|fatal|\bfail|panic|cannot|could not|unable to|not found|` +
+			`not (?:installed|supported)|unsupported|only (?:runs|works)`),
+		program: regexp.MustCompile(`(?i)executable|binary|command not|not installed|\bmodule\b`),
 		heading: regexp.MustCompile(`(?i)^[^(]{0,60}(?:error|exception|fatal|panic)(?: [\w\[\] ]{0,30}(?:\(\))?)?\W?:`),
 		absent: regexp.MustCompile(
 			`(?i)not (?:found|installed)|ENOENT|no such file|(?:not|cannot|n't) find|no module named`,
@@ -61,7 +63,9 @@ func endingOf(output string) ending {
 			if !marks.MatchString(line) {
 				continue
 			}
-			if !vague(line) {
+			if endingPatterns().absent.MatchString(line) && endingPatterns().program.MatchString(line) {
+				return ending{lines[i : i+1], line} // no variable that it goes on to suggest supplies a program
+			} else if !vague(line) {
 				return ending{lines[i:], line}
 			} else if strings.HasSuffix(line, ":") && i+1 < len(lines) {
 				return ending{lines[i:], line + " " + lines[i+1]}
