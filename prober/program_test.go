@@ -103,7 +103,8 @@ func TestAHomeIsNeverAProject(t *testing.T) {
 	for command, says := range map[string]string{
 		"node .": "never shown", "npm start": "never shown", "node /": "never shown", "uv run serve": "never shown",
 		"node key": "not named as a script", "node dist/x.js": "no script", "./missing": "cannot be started",
-		"uvx notes": "pypi:NAME", "docker run notes": "oci:REF", "uv sync": "only `uv run`", "": "no command",
+		"uvx notes": "pypi:NAME", "docker run notes": "oci:REF", "uv sync": "only `uv run`",
+		"uv run --resolution lowest x": "cannot be followed", "": "no command",
 	} {
 		_, err := tryProbe(t, p, "run:"+home, prober.Request{Args: strings.Fields(command)})
 		if err == nil || !strings.Contains(err.Error(), says) {
@@ -201,6 +202,7 @@ func TestAPythonProgramGetsWhatItDeclares(t *testing.T) {
 			{"python server.py", "requirements.txt", "\ufeff# ours\r\nwords==1 \\\r\n  --hash=sha256:0\r\n", "v1"},
 			{"python -m server", "pyproject.toml", project + "dependencies = ['words']", "v2"},
 			{"uv run --with words<2 server.py", "", "", "v1"},
+			{"uv run --no-build-package x -wwords==1 server.py", "", "", "v1"},
 			{"uv run --extra more python server.py", "pyproject.toml", project + "optional-dependencies.more = ['words']", "v2"},
 			{"uv run server.py", "server.py", "# /// script\r\n# dependencies = ['words<2']\r\n# ///\r\n" + script, "v1"},
 			{"uv run -w words server.py", "pyproject.toml", project + "[tool.uv]\nconstraint-dependencies = ['words<2']", "v1"},

@@ -29,17 +29,20 @@ type UVRun struct {
 // uvValued holds the options of uv and uv run that take a value and change nothing that a probe does.
 const uvValued = "-p --python --env-file --cache-dir --config-file --color --group --no-group --only-group " +
 	"--no-extra --link-mode --python-preference --refresh-package --reinstall-package -P --upgrade-package " +
-	"--prerelease --resolution --exclude-newer --index-strategy --keyring-provider --allow-insecure-host"
+	"--no-build-package --no-binary-package --index-strategy --keyring-provider --allow-insecure-host"
 
-// uvUnsupported holds those that install from somewhere that a probe does not look.
+// uvUnsupported holds those that install from somewhere that a probe does not look, or choose other releases.
 const uvUnsupported = "--with-editable --with-requirements --package --all-packages --index --default-index " +
-	"-i --index-url --extra-index-url -f --find-links"
+	"-i --index-url --extra-index-url -f --find-links --prerelease --resolution --exclude-newer"
 
 // ParseUVRun reads the words that follow "uv".
 func ParseUVRun(words []string) (r UVRun, err error) {
 	running, module, script := false, false, false
 	for len(words) > 0 && (!running || strings.HasPrefix(words[0], "-")) {
 		flag, value, joined := strings.Cut(words[0], "=")
+		if strings.HasPrefix(flag, "-w") && flag != "-w" {
+			flag, value, joined = "-w", words[0][2:], true
+		}
 		words = words[1:]
 		among := func(list string) bool { return slices.Contains(strings.Fields(list), flag) }
 		if !joined && len(words) > 0 && among("--directory --project --extra --with -w "+uvValued) {
