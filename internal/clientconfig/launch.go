@@ -198,6 +198,8 @@ func (l *Launch) readFlags(kind prober.Kind, from int) ([]string, error) {
 }
 
 func unknownFlag(flag string) error {
+	// It may be the quoted value of another, which could hold a secret.
+	flag, _, _ = strings.Cut(flag, " ")
 	return fmt.Errorf("the launcher's flag %.40s may change what would run", flag)
 }
 
