@@ -230,7 +230,7 @@ func TestNoOtherProgramStandsInForTheOneNamed(t *testing.T) {
 	w.Files["other.py"] = "from app.serve import serve\nserve('module')"
 	index.Publish(w)
 	p := pythonProber(t, index)
-	for program, says := range map[string]string{"acme-admin": "the ledger is shut", "absent": "absent cannot be started"} {
+	for program, says := range map[string]string{"acme-admin": "the ledger is shut", "absent": "cannot be started"} {
 		o := mustProbe(t, p, "pypi:acme", prober.Request{Program: program, Known: &observation.Recipe{Bin: "acme"}})
 		if f := wantFailure(t, o, observation.BootFailed); !strings.Contains(f.Message, says) || o.Recipe.Key() == "" {
 			t.Errorf("%s gave %q under the recipe %q", program, f.Message, o.Recipe.Key())

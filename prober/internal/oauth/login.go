@@ -140,7 +140,7 @@ func (s Store) discover(ctx context.Context, endpoint *url.URL, l Login) (*remot
 // challengeOf returns what the endpoint says to a client with no credential, and whether it
 // wants one. Some let anyone ping, and one of the older transport answers only a GET.
 func challengeOf(ctx context.Context, client *http.Client, endpoint *url.URL) (string, bool, error) {
-	for i, ask := range []struct{ method, body string }{
+	for _, ask := range []struct{ method, body string }{
 		{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"ping"}`},
 		{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`},
 		{http.MethodGet, ""},
@@ -151,10 +151,10 @@ func challengeOf(ctx context.Context, client *http.Client, endpoint *url.URL) (s
 		}
 		r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 		response, err := client.Do(r)
-		if err != nil && i == 0 {
-			return "", false, outbound.Cause(err)
+		if err != nil && ask.method == http.MethodGet {
+			continue // a stream that stays silent refuses nobody
 		} else if err != nil {
-			break
+			return "", false, outbound.Cause(err)
 		}
 		response.Body.Close()
 		challenge := strings.Join(response.Header.Values("WWW-Authenticate"), ", ")
