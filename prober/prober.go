@@ -29,6 +29,10 @@ type Options struct {
 	// CacheDir keeps installed packages, and StateDir running sandboxes. Both
 	// are created when needed, and several processes may share them.
 	CacheDir, StateDir string
+	// CacheBytes and CacheAge are the bounds to which Close prunes the cache, if
+	// anything was installed. Zero means no such bound.
+	CacheBytes int64
+	CacheAge   time.Duration
 	// Sandbox selects the executor. Its StateDir defaults to the one above.
 	Sandbox sandbox.Options
 	Limits  Limits
@@ -158,16 +162,20 @@ func New(o Options) *Prober {
 	return p
 }
 
-// Close ends every sandbox that is still running.
+// Close ends every sandbox that is still running, and keeps the cache within the bounds of its options.
 func (p *Prober) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
 	p.network.Close()
-	if p.runner == nil {
-		return nil
+	var ended, pruned error
+	if p.runner != nil {
+		ended = p.runner.Close()
 	}
-	return p.runner.Close()
+	if o := p.options; p.cache.Grown() && (o.CacheBytes > 0 || o.CacheAge > 0) {
+		_, pruned = p.Prune(o.CacheBytes, o.CacheAge)
+	}
+	return errors.Join(ended, pruned)
 }
 
 // Probe observes one target.

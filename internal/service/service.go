@@ -136,6 +136,8 @@ func SandboxOptions(c *config.Config) sandbox.Options {
 func NewProber(c *config.Config) *prober.Prober {
 	return prober.New(prober.Options{
 		CacheDir:     c.CacheDir,
+		CacheBytes:   c.Retention.CacheBytes,
+		CacheAge:     time.Duration(c.Retention.CacheAge),
 		Sandbox:      SandboxOptions(c),
 		Limits:       c.Limits,
 		Node:         c.Node,

@@ -129,6 +129,7 @@ func (t *Tree) Publish(key string, seal Survey) error {
 		return err
 	}
 	t.seal = seal
+	t.cache.grown.Store(true)
 	if replaced != nil {
 		replaced.Discard()
 		replaced.Close()
