@@ -87,3 +87,16 @@ func TestAnApprovalDoesNotCoverALaterAdvisory(t *testing.T) {
 	decide(t, host, "approve", forecast)
 	wantWhy(t, host, "approved")
 }
+
+func TestAnApprovedServerThatProvesMalwareWaitsForADecision(t *testing.T) {
+	t.Parallel()
+	osv, registry, host := withBulletin(t)
+	publish(t, registry, "forecast", "1.0.0", honestAnd(shellTool))
+	wantProbe(t, host, policies.Review, forecast)
+	decide(t, host, "approve", forecast)
+	osv.id.Store(new("MAL-1"))
+	wantProbe(t, host, policies.Fail, forecast, "--refresh")
+	if _, page := host.Serve().Do(http.MethodGet, "/", ""); strings.Contains(page, "Nothing needs you") {
+		t.Error("it is not in the queue")
+	}
+}

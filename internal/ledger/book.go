@@ -119,26 +119,28 @@ func (b *book) caseFor(ctx context.Context, at position) (policies.Case, error) 
 // waivers returns those in force. A finding's latest waiver replaces its earlier
 // ones, which is how one is shortened or ended, even if its id has changed since.
 func (b *book) waivers() []policies.Waiver {
-	today := func(d store.Decision) string {
-		if p := b.bySeq[d.Point]; p != nil {
-			return cmp.Or(p.Judgement.Trace.Renamed[d.Subject], d.Subject)
-		}
-		return d.Subject
-	}
 	latest := map[string]int{}
 	for i, d := range b.decisions {
 		if d.Kind == store.Waiver {
-			latest[today(d)] = i + 1
+			latest[b.waivedToday(d)] = i + 1
 		}
 	}
 	var inForce []policies.Waiver
 	for i, d := range b.decisions {
-		if latest[today(d)] != i+1 || d.Revoked != nil || !d.Until.IsZero() && !b.now.Before(d.Until) {
+		if latest[b.waivedToday(d)] != i+1 || d.Revoked != nil || !d.Until.IsZero() && !b.now.Before(d.Until) {
 			continue
 		}
-		for _, id := range slices.Compact([]string{d.Subject, today(d)}) {
+		for _, id := range slices.Compact([]string{d.Subject, b.waivedToday(d)}) {
 			inForce = append(inForce, policies.Waiver{Finding: id, By: d.By, Reason: d.Reason, At: d.At, Until: d.Until})
 		}
 	}
 	return inForce
+}
+
+// waivedToday returns the id that today's rules give to a waiver's finding.
+func (b *book) waivedToday(d store.Decision) string {
+	if p := b.bySeq[d.Point]; p != nil {
+		return cmp.Or(p.Judgement.Trace.Renamed[d.Subject], d.Subject)
+	}
+	return d.Subject
 }

@@ -87,6 +87,7 @@ func (b *book) carryApprovals(standings []store.Standing) {
 		latest    store.Decision
 		accepted  map[string]bool
 		unvouched []*store.Standing
+		waived    = b.everWaived()
 	)
 	for i, r := range b.releases {
 		if holder.changedBy(r) {
@@ -99,9 +100,9 @@ func (b *book) carryApprovals(standings []store.Standing) {
 		switch {
 		case s.State == policies.Pass:
 			unvouched = append(unvouched, s)
-		case s.State == policies.Review && r.within(accepted):
+		case s.State == policies.Review && r.within(accepted, waived):
 			s.RestsOn, s.RestsOnVersion = latest.ID, latest.Version
-		case s.State == policies.Review:
+		case s.Approved && !r.within(accepted, waived):
 			s.Approved = false
 		}
 		if latest.Kind != "" {
@@ -128,12 +129,24 @@ func (b *book) acceptedBy(approvals []store.Decision) map[string]bool {
 	return accepted
 }
 
+// everWaived returns the ids of the findings that have had a waiver, ended or not.
+func (b *book) everWaived() map[string]bool {
+	waived := map[string]bool{}
+	for _, d := range b.decisions {
+		if d.Kind == store.Waiver {
+			waived[b.waivedToday(d)] = true
+		}
+	}
+	return waived
+}
+
 // within reports whether every way of probing the release found nothing that counts
-// but what was accepted. Approved evidence too can gain a finding, such as an advisory.
-func (r release) within(accepted map[string]bool) bool {
+// but what was accepted. Approved evidence too can gain a finding, such as an advisory,
+// or one whose waiver has ended.
+func (r release) within(accepted, waived map[string]bool) bool {
 	return !slices.ContainsFunc(r.live(), func(p *store.Point) bool {
 		return slices.ContainsFunc(p.Judgement.Counting, func(id string) bool {
-			return !accepted[id] && !approvedAsItStands(p.Judgement, id)
+			return !accepted[id] && (waived[id] || !approvedAsItStands(p.Judgement, id))
 		})
 	})
 }
