@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 func (d *desk) approve(version string) {
@@ -34,4 +35,31 @@ func TestAnApprovedServerWaitsAgainWhenItsWaiverEnds(t *testing.T) {
 	d.wantWaiting(1)
 	d.approve("1.0.0")
 	d.wantWaiting(0)
+}
+
+func (d *desk) probePackage(version string, facts observation.Package) {
+	d.t.Helper()
+	o := seen(version, remote.Honest)
+	facts.Ecosystem, o.Package = observation.NPM, &facts
+	d.record(o)
+}
+
+func (d *desk) wantWhy(version, want string) {
+	d.t.Helper()
+	s, err := d.Status(d.t.Context(), server, version)
+	if d.must(err); s.Why.Code != want {
+		d.t.Errorf("%s is %s because %+v, want %s", version, s.State, s.Why, want)
+	}
+}
+
+func TestAnApprovalStopsAtANewPublisherOfItsOwnVersion(t *testing.T) {
+	d := newDesk(t, t.TempDir()+"/db")
+	d.RequireApproval = true
+	d.probePackage("1.0.0", observation.Package{Integrity: "a", Publisher: "first"})
+	d.approve("1.0.0")
+	d.probePackage("1.0.0", observation.Package{Integrity: "b", Publisher: "second"})
+	d.probePackage("1.0.1", observation.Package{Integrity: "c", Publisher: "second"})
+	d.wantWhy("1.0.1", WhyNeedsApproval)
+	d.approve("1.0.0")
+	d.wantWhy("1.0.1", WhyCarried)
 }

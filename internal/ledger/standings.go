@@ -90,10 +90,12 @@ func (b *book) carryApprovals(standings []store.Standing) {
 		waived    = b.everWaived()
 	)
 	for i, r := range b.releases {
-		if holder.changedBy(r) {
+		own := approvals[r.version]
+		if since := holder.changedAt(r); since != 0 {
 			latest, accepted, unvouched = store.Decision{}, nil, nil
+			own = slices.DeleteFunc(own, func(d store.Decision) bool { return d.Point < since })
 		}
-		if own := approvals[r.version]; own != nil {
+		if len(own) > 0 {
 			latest, accepted = own[len(own)-1], b.acceptedBy(own)
 		}
 		s := &standings[i]
@@ -168,13 +170,16 @@ type hands struct {
 	attested  bool
 }
 
-// changedBy moves on to a release, and reports whether it has a new publisher or has lost provenance.
-func (h *hands) changedBy(r release) (changed bool) {
+// changedAt moves on to a release, and returns its last point that has a new
+// publisher or has lost provenance, or 0.
+func (h *hands) changedAt(r release) (seq int64) {
 	for _, p := range r.points {
 		facts := p.Judgement.Facts
 		now := hands{cmp.Or(facts.Publisher, h.publisher), *cmp.Or(facts.Attested, &h.attested)}
-		changed = changed || h.publisher != "" && now.publisher != h.publisher || h.attested && !now.attested
+		if h.publisher != "" && now.publisher != h.publisher || h.attested && !now.attested {
+			seq = p.Seq
+		}
 		*h = now
 	}
-	return changed
+	return seq
 }
