@@ -63,3 +63,16 @@ func TestAnApprovalStopsAtANewPublisherOfItsOwnVersion(t *testing.T) {
 	d.approve("1.0.0")
 	d.wantWhy("1.0.1", WhyCarried)
 }
+
+func TestAnApprovalStopsWhereTheRegistryShowsNoProvenance(t *testing.T) {
+	d := newDesk(t, t.TempDir()+"/db")
+	d.RequireApproval = true
+	attested := &observation.Provenance{Status: observation.ProvenanceUnverified}
+	d.probePackage("1.0.0", observation.Package{Integrity: "a", Provenance: attested})
+	d.approve("1.0.0")
+	d.probe("1.0.1", "")
+	d.probePackage("1.0.2", observation.Package{Integrity: "b", Provenance: attested})
+	d.probePackage("1.0.3", observation.Package{Integrity: "c"})
+	d.wantWhy("1.0.2", WhyCarried)
+	d.wantWhy("1.0.3", WhyNeedsApproval)
+}

@@ -175,7 +175,8 @@ type hands struct {
 func (h *hands) changedAt(r release) (seq int64) {
 	for _, p := range r.points {
 		facts := p.Judgement.Facts
-		now := hands{cmp.Or(facts.Publisher, h.publisher), *cmp.Or(facts.Attested, &h.attested)}
+		// A package that is not shown to have provenance has lost it, whatever else its registry leaves out.
+		now := hands{cmp.Or(facts.Publisher, h.publisher), *cmp.Or(facts.Attested, new(h.attested && p.Integrity == ""))}
 		if h.publisher != "" && now.publisher != h.publisher || h.attested && !now.attested {
 			seq = p.Seq
 		}
