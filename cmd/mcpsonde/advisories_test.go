@@ -100,3 +100,16 @@ func TestAnApprovedServerThatProvesMalwareWaitsForADecision(t *testing.T) {
 		t.Error("it is not in the queue")
 	}
 }
+
+func TestAnApprovalFromAnOlderStoreDoesNotCoverALaterAdvisory(t *testing.T) {
+	t.Parallel()
+	osv, registry, host := withBulletin(t)
+	publish(t, registry, "forecast", "1.0.0", honestAnd(shellTool))
+	wantProbe(t, host, policies.Review, forecast)
+	decide(t, host, "approve", forecast)
+	tamper(t, host, `UPDATE decisions SET accepts = 'null'; UPDATE servers SET policy = 'older'`)
+	wantWhy(t, host, "approved")
+	osv.id.Store(new("GHSA-1"))
+	wantProbe(t, host, policies.Review, forecast, "--refresh")
+	wantWhy(t, host, "needs_review")
+}

@@ -23,8 +23,8 @@ type book struct {
 	decisions []store.Decision
 	// edited holds the points that differ from what is stored.
 	edited map[*store.Point]bool
-	// revoked holds the indexes of the decisions that are being undone.
-	revoked []int
+	// amended holds the indexes of the stored decisions that are being undone or completed.
+	amended []int
 	// probed is the point of the probe that is being recorded, and fresh its observation.
 	probed *store.Point
 	fresh  *observation.Observation

@@ -94,18 +94,30 @@ func (l *Ledger) Approve(ctx context.Context, ref Ref, digest string, sig Signat
 		points, err := b.approvable(ref, digest)
 		var approvals []store.Decision
 		for _, p := range points {
-			// What a change raised is cleared, not accepted: the same change made again counts again.
-			accepts := slices.DeleteFunc(
-				append([]string{}, p.Judgement.Counting...),
-				func(id string) bool { return slices.Contains(p.Judgement.Flags, id) },
-			)
-			approvals = append(
-				approvals,
-				store.Decision{Kind: store.Approval, Subject: p.Digest, Version: p.Version, Point: p.Seq, Accepts: accepts},
-			)
+			approvals = append(approvals, store.Decision{
+				Kind: store.Approval, Subject: p.Digest, Version: p.Version, Point: p.Seq, Accepts: acceptable(p),
+			})
 		}
 		return approvals, err
 	})
+}
+
+// acceptable returns the findings that an approval of a point accepts, never nil. What
+// a change raised is cleared, not accepted: the same change made again counts again.
+func acceptable(p *store.Point) []string {
+	return slices.DeleteFunc(
+		append([]string{}, p.Judgement.Counting...),
+		func(id string) bool { return slices.Contains(p.Judgement.Flags, id) },
+	)
+}
+
+// completeApprovals gives each approval from before findings were kept with it those that count now.
+func (b *book) completeApprovals() {
+	for i, d := range b.decisions {
+		if p := b.bySeq[d.Point]; d.Kind == store.Approval && d.Accepts == nil && p != nil {
+			b.decisions[i].Accepts, b.amended = acceptable(p), append(b.amended, i)
+		}
+	}
 }
 
 // CheckApproval returns the refusal that [Ledger.Approve] would now give to

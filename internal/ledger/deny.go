@@ -101,7 +101,7 @@ func (l *Ledger) Revoke(ctx context.Context, id int64, sig Signature) (decided D
 					!d.OfDefinition() && !named.OfDefinition()
 				if isNamed(d) || sameAct && d.Revoked == nil {
 					b.decisions[i].Revoked = &store.Revocation{By: sig.By, Reason: sig.Reason, At: b.now.UTC().Truncate(time.Second)}
-					b.revoked = append(b.revoked, i)
+					b.amended = append(b.amended, i)
 				}
 			}
 			return cause{kind: store.EventDecided, point: b.bySeq[named.Point], banning: named.Kind == store.Denial}, nil

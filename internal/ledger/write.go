@@ -172,8 +172,8 @@ func (b *book) putEvidence(ctx context.Context, tx *store.Tx) error {
 			}
 		}
 	}
-	for _, i := range b.revoked {
-		if err := tx.PutRevocation(ctx, &b.decisions[i]); err != nil {
+	for _, i := range b.amended {
+		if err := tx.AmendDecision(ctx, &b.decisions[i]); err != nil {
 			return err
 		}
 	}
@@ -237,6 +237,7 @@ func (l *Ledger) Rejudge(ctx context.Context, limit int) (int, error) {
 
 func (l *Ledger) rejudge(ctx context.Context, id string) error {
 	return l.rehearsed(ctx, id, change{edit: func(b *book) (cause, error) {
+		b.completeApprovals()
 		switch {
 		case l.lapsed(b.server.LapsesAt):
 			return cause{kind: store.EventLapsed}, nil

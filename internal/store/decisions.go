@@ -35,7 +35,7 @@ type Decision struct {
 	// About is a waived finding in words, which may quote the server.
 	About string `json:"about,omitempty"`
 	// Accepts holds the ids of the findings that an approver had before them and
-	// that still counted. It is nil for an approval from before these were kept.
+	// that still counted. An approval from before these were kept has nil until it is judged again.
 	Accepts []string `json:"accepts,omitempty"`
 	// Revoked is set once the decision has been undone.
 	Revoked *Revocation `json:"revoked,omitempty"`
@@ -69,9 +69,10 @@ func (tx *Tx) AddDecision(ctx context.Context, d *Decision) (err error) {
 	return err
 }
 
-// PutRevocation stores that a decision has been undone.
-func (tx *Tx) PutRevocation(ctx context.Context, d *Decision) error {
-	_, err := tx.exec(ctx, `UPDATE decisions SET revoked = $2 WHERE id = $1`, d.ID, asJSON(&d.Revoked))
+// AmendDecision stores what a decision accepts, and whether it has been undone.
+func (tx *Tx) AmendDecision(ctx context.Context, d *Decision) error {
+	_, err := tx.exec(ctx, `UPDATE decisions SET revoked = $2, accepts = $3 WHERE id = $1`,
+		d.ID, asJSON(&d.Revoked), asJSON(&d.Accepts))
 	return err
 }
 
