@@ -289,3 +289,10 @@ func TestAClockThatIsSetBackMakesNoPassFresh(t *testing.T) {
 		t.Errorf("it is still not ready: %s", why)
 	}
 }
+
+func TestATakedownIsARemoval(t *testing.T) {
+	t.Parallel()
+	registry, _, d := watchForecast(t)
+	registry.Fail(npmregistry.Fault{Status: http.StatusUnavailableForLegalReasons})
+	awaitReason(t, d, forecast, observation.Withdrawn, "")
+}

@@ -98,7 +98,7 @@ func fetchOnce(
 	}
 	defer response.Body.Close()
 	switch status := response.StatusCode; {
-	case status == http.StatusNotFound || status == http.StatusGone:
+	case status == http.StatusNotFound || status == http.StatusGone || status == http.StatusUnavailableForLegalReasons:
 		return false, ErrNotFound
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return false, fmt.Errorf("%s answered %d: %w", host, status, ErrDenied)
