@@ -76,3 +76,17 @@ func TestAnApprovalStopsWhereTheRegistryShowsNoProvenance(t *testing.T) {
 	d.wantWhy("1.0.2", WhyCarried)
 	d.wantWhy("1.0.3", WhyNeedsApproval)
 }
+
+func TestAnEntryIsNoOlderThanItsPackage(t *testing.T) {
+	d := newDesk(t, t.TempDir()+"/db")
+	d.MinReleaseAge = time.Hour
+	entry := &observation.RegistryEntry{PublishedAt: d.now.AddDate(0, -1, 0)}
+	missing, present := seen("1.0.0", ""), seen("1.0.0", remote.Honest)
+	missing.Registry, present.Registry = entry, entry
+	present.Package = &observation.Package{Ecosystem: observation.NPM, Integrity: "a", PublishedAt: d.now}
+	d.record(missing)
+	d.record(present)
+	d.wantWhy("1.0.0", WhyTooNew)
+	d.now = d.now.Add(time.Hour)
+	d.wantWhy("1.0.0", WhyPass)
+}

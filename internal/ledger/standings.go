@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
@@ -54,15 +55,17 @@ func (r release) standing() store.Standing {
 		Approved: j.Approved, Digest: p.Digest, Integrity: p.Integrity, ObservedAt: newest.LastSeen,
 		Headline: j.Headline, WaitingSince: p.FirstSeen,
 	}
+	dated := false // by a probe that got as far as the package
 	for _, other := range r.points {
 		s.Target = cmp.Or(other.Judgement.Facts.Target, s.Target)
 		// Other bytes under an old version are as young as our first sight of them.
 		switch same := other.Integrity == newest.Integrity || other.Integrity == ""; {
 		case r.version == "":
 		case !same:
-			s.ReleasedAt = newest.FirstSeen
-		case s.ReleasedAt.IsZero():
-			s.ReleasedAt = cmp.Or(other.PublishedAt, other.FirstSeen)
+			s.ReleasedAt, dated = newest.FirstSeen, true
+		case s.ReleasedAt.IsZero(), other.Integrity != "" && !dated:
+			dated = other.Integrity != ""
+			s.ReleasedAt = releasedAt(other)
 		}
 	}
 	entries := r.entries()
@@ -70,6 +73,16 @@ func (r release) standing() store.Standing {
 		s.Verdict = step.Judgement.Verdict
 	}
 	return s
+}
+
+// releasedAt returns when a point's release came out. An entry in the MCP
+// registry is no older than the package that it names.
+func releasedAt(p *store.Point) time.Time {
+	at := cmp.Or(p.PublishedAt, p.FirstSeen)
+	if packaged := cmp.Or(p.Judgement.Facts.PackagedAt, p.FirstSeen); p.Integrity != "" && packaged.After(at) {
+		return packaged
+	}
+	return at
 }
 
 // carryApprovals gives each standing the approval that it rests on. An approval

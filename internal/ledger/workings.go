@@ -101,7 +101,7 @@ func sizeOf(o *observation.Observation) (bytes int) {
 func factsOf(o *observation.Observation) store.Facts {
 	facts := store.Facts{Size: sizeOf(o)}
 	if p := o.Package; p != nil {
-		if facts.Publisher = p.Publisher; p.Provenance != nil {
+		if facts.Publisher, facts.PackagedAt = p.Publisher, p.PublishedAt; p.Provenance != nil {
 			status := p.Provenance.Status
 			facts.Attested = new(status == observation.ProvenanceVerified || status == observation.ProvenanceUnverified)
 		}

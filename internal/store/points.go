@@ -70,6 +70,8 @@ type Facts struct {
 	// Publisher is "", and Attested nil, where the registry does not say.
 	Publisher string `json:"publisher,omitempty"`
 	Attested  *bool  `json:"attested,omitempty"`
+	// PackagedAt is when the package was published, which an entry that names it may precede.
+	PackagedAt time.Time `json:"packaged_at,omitzero"`
 }
 
 // Target is the package or remote that a name in the MCP registry resolves to.
