@@ -234,3 +234,16 @@ func TestAnotherPackageBesideADeniedOneIsNoWayRound(t *testing.T) {
 	decide(t, host, "deny", pair)
 	wantProbe(t, host, policies.Pass, alone)
 }
+
+func TestAWheelThatIsAddedToAnOldReleaseWaits(t *testing.T) {
+	t.Parallel()
+	index, wheel := pyindex.New(t, false), pyindex.Server(t, "forecast", "1.0.0", "", `"now"`)
+	index.Add("forecast", "forecast-1.0.0.tar.gz", nil, "") // on the first of January
+	index.Publish(wheel)                                    // on the second
+	host := program.NewHost(t, "MCPSONDE_PYPI_INDEX="+index.URL)
+	host.Configure("min_release_age: %s", time.Since(time.Date(2025, 1, 1, 12, 0, 0, 0, time.UTC)).Round(time.Hour))
+	wantProbe(t, host, policies.Pass, "pypi:forecast")
+	if s := wantStatus(t, host, "pypi:forecast", policies.Pass); s.Why.Code != ledger.WhyTooNew {
+		t.Errorf("it is allowed because %+v", s.Why)
+	}
+}

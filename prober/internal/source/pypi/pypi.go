@@ -106,7 +106,8 @@ func (j *job) published(ctx context.Context) error {
 func (j *job) adopt(p project, r release, f file) {
 	facts := &j.pkg.Facts
 	j.pkg.Version, facts.Deprecated = r.version.String(), f.yanked()
-	facts.PublishedAt, facts.FirstPublishedAt = earliest(r), earliest(p...)
+	// A file can be added to a release at any time, and is only as old as that.
+	facts.PublishedAt, facts.FirstPublishedAt = cmp.Or(f.uploaded(), earliest(r)), earliest(p...)
 	facts.Integrity, _ = f.digest()
 	facts.AskedAt = time.Now().UTC()
 	if latest, err := p.pick(j.spec.Name, ""); err == nil {
