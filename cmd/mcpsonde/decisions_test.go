@@ -156,6 +156,11 @@ func TestADenialCoversEveryNameOfAPackage(t *testing.T) {
 		wantProbe(t, host, policies.Fail, listed)
 		wantProbe(t, host, policies.Fail, forecast)
 		wantStatus(t, host, other+"@2.0.0", policies.Fail)
+		for _, name := range []string{other, other + "@1.0.0"} {
+			if made := printed[struct{ Decisions []store.Decision }](t, host, "decisions", name).Decisions; len(made) != 1 {
+				t.Errorf("the decisions on %s are %+v", name, made)
+			}
+		}
 		if fleet := program.Get[ledger.Fleet](d, "/servers?state=fail"); fleet.Total != 2 {
 			t.Errorf("the failing servers are %+v", fleet.Servers)
 		}

@@ -164,8 +164,14 @@ func (a *app) decisionsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			// The decision that a release's answer rests on may have been made under another id or version.
+			status, err := s.Status(cmd.Context(), ref.Server, ref.Version)
+			if err != nil {
+				return err
+			}
 			a.printer.Decisions(slices.DeleteFunc(decisions, func(d store.Decision) bool {
-				return ref.Version != "" && d.Version != "" && d.Version != ref.Version && d.Kind != store.Waiver
+				otherRelease := ref.Version != "" && d.Version != "" && (d.Version != ref.Version || d.Server != ref.Server)
+				return otherRelease && d.Kind != store.Waiver && d.ID != status.Why.Decision
 			}))
 			return nil
 		},

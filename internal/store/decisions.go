@@ -88,7 +88,7 @@ func (r Reader) Decisions(ctx context.Context, server string) ([]Decision, error
 
 // DecisionsAfter returns up to limit decisions whose ID is above after, about one
 // server or, if server is "", about any. With no kind, they are the approvals,
-// waivers and denials.
+// waivers and denials. A denial in force is also about each id that it reaches.
 func (r Reader) DecisionsAfter(
 	ctx context.Context,
 	kind DecisionKind,
@@ -97,7 +97,9 @@ func (r Reader) DecisionsAfter(
 	limit int,
 ) ([]Decision, error) {
 	return all[Decision](ctx, r, `SELECT `+decisionColumns+` FROM decisions
-		WHERE (kind = $1 OR $1 = '' AND kind IN ('approval', 'waiver', 'denial')) AND $2 IN ('', server) AND id > $3
+		WHERE (kind = $1 OR $1 = '' AND kind IN ('approval', 'waiver', 'denial')) AND id > $3
+		AND ($2 IN ('', server) OR id IN (SELECT b.decision FROM bans b WHERE b.server = $2 OR EXISTS (
+			SELECT 1 FROM standings t WHERE t.server = $2 AND b.server = t.target AND b.version IN ('', t.target_version))))
 		ORDER BY id LIMIT $4`, kind, server, after, limit)
 }
 
