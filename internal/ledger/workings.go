@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -111,8 +112,19 @@ func factsOf(o *observation.Observation) store.Facts {
 		facts.Target = store.Target{Server: alone, Version: o.Version}
 	} else if o.Registry != nil && o.Registry.Target != "" {
 		if t, err := prober.ParseTarget(o.Registry.Target); err == nil && t.Server() != o.Server {
-			facts.Target = store.Target{Server: t.Server(), Version: t.Version()}
+			facts.Target = store.Target{Server: t.Server(), Version: cmp.Or(resolved(o), t.Version())}
 		}
 	}
 	return facts
+}
+
+// resolved returns the version that a package's registry gave for an entry,
+// which may name a tag, no version, or another spelling of one.
+func resolved(o *observation.Observation) string {
+	for _, a := range o.Answers {
+		if o.Package != nil && a.Source == string(o.Package.Ecosystem) && strings.Contains(a.Query, "@") {
+			return a.Query[strings.LastIndex(a.Query, "@")+1:]
+		}
+	}
+	return ""
 }
