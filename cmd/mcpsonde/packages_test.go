@@ -70,3 +70,25 @@ func TestScanReachesPythonPackagesAndImages(t *testing.T) {
 		t.Errorf("scan printed\n%s", out)
 	}
 }
+
+func TestADenialReachesAnImageUnderEveryTag(t *testing.T) {
+	t.Parallel()
+	registry, host := ociregistry.New(t), program.NewHost(t)
+	words, image := "oci:"+registry.Host+"/words", describedImage(t, "Counts words.")
+	digest := registry.Push("words:1.0.0", image)
+	registry.Push("words:stable", image)
+	wantProbe(t, host, policies.Pass, words+":1.0.0")
+	for _, denied := range []string{":1.0.0", "@" + digest} {
+		denial := decide(t, host, "deny", words+denied)
+		for _, name := range []string{":stable", "@" + digest, ":1.0.0"} {
+			wantProbe(t, host, policies.Fail, words+name)
+			wantStatus(t, host, words+name, policies.Fail)
+		}
+		decide(t, host, "revoke", denial)
+		wantStatus(t, host, words+":stable", policies.Pass)
+	}
+	decide(t, host, "deny", words+":1.0.0")
+	registry.Push("words:stable", describedImage(t, "Counts the words."))
+	wantProbe(t, host, policies.Pass, words+":stable")
+	wantStatus(t, host, words+":stable", policies.Pass)
+}

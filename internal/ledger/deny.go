@@ -132,9 +132,10 @@ func (b *book) bans(standings []store.Standing) []store.Ban {
 			continue
 		}
 		bans = append(bans, store.Ban{Server: d.Server, Version: d.Version, Decision: d.ID})
+		denied, bytes := Ref{Server: d.Server, Version: d.Version}, b.bytesDenied(d)
 		for _, s := range standings {
 			switch {
-			case d.Version != "" && d.Version != s.Version && sameRelease(Ref{Server: d.Server, Version: d.Version}, s.Version):
+			case d.Version != "" && d.Version != s.Version && (sameRelease(denied, s.Version) || s.Integrity == bytes):
 				bans = append(bans, store.Ban{Server: d.Server, Version: s.Version, Decision: d.ID})
 			case s.Target.Server == "", strings.HasPrefix(d.Server, s.Target.Server+"+"):
 				// The denial of a package with others beside it leaves the package alone.
@@ -148,11 +149,26 @@ func (b *book) bans(standings []store.Standing) []store.Ban {
 	return bans
 }
 
+// bytesDenied returns the digest that a denial's version stood for when it was
+// made, or at its first probe. An image has the same under each of its tags.
+func (b *book) bytesDenied(d store.Decision) string {
+	for _, p := range b.points {
+		if p.Version == d.Version && p.Seq >= d.Point && p.Ecosystem == observation.OCI && p.Integrity != "" {
+			return p.Integrity
+		}
+	}
+	return d.Version // which may be a digest itself
+}
+
 func (b *book) denialOf(ctx context.Context, p *store.Point) (*policies.Statement, error) {
 	id, err := b.reader.DenialOf(ctx, p.Server, p.Version, p.Judgement.Facts.Target)
-	// A release's first probe is judged before its bans are stored.
-	for _, ban := range b.bans([]store.Standing{{Version: p.Version}}) {
-		if ban.Version == p.Version {
+	// A probe is judged before its bans are stored, and a tag may have moved off a denied image.
+	own := slices.ContainsFunc(b.decisions, func(d store.Decision) bool { return d.ID == id })
+	if own && p.Ecosystem == observation.OCI && p.Judgement.Facts.Target.Server == "" {
+		id = 0
+	}
+	for _, ban := range b.bans([]store.Standing{{Version: p.Version, Integrity: p.Integrity}}) {
+		if ban.Server == p.Server && (ban.Version == p.Version || ban.Version == "") {
 			id = cmp.Or(id, ban.Decision)
 		}
 	}
