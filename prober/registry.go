@@ -230,6 +230,7 @@ func (p *Prober) entryReleases(ctx context.Context, t Target) (r Releases, err e
 	ctx, cancel := context.WithTimeout(ctx, registryPatience)
 	defer cancel()
 	entries, err := client.Versions(ctx, t.name)
+	r.Named = map[string]Target{}
 	for _, e := range entries {
 		_, invalid := newPackageTarget(KindRegistry, e.Name, e.Version)
 		if invalid != nil || e.Name != t.name || e.Version == "" || e.Status == "deleted" {
@@ -237,6 +238,9 @@ func (p *Prober) entryReleases(ctx context.Context, t Target) (r Releases, err e
 		}
 		if r.All = append(r.All, observation.Release{Version: e.Version, PublishedAt: e.PublishedAt}); e.Latest {
 			r.Latest = e.Version
+		}
+		if inner, err := p.choose(e, Request{Target: t}); err == nil {
+			r.Named[e.Version] = inner.Target
 		}
 	}
 	if len(r.All) == 0 {

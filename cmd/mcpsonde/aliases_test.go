@@ -8,6 +8,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 const listedForecast = "registry:test.example/forecast"
@@ -27,4 +28,29 @@ func TestADenialReachesAnEntryThatNamesATag(t *testing.T) {
 	wantProbe(t, host, policies.Pass, listedForecast)
 	decide(t, host, "deny", forecast+"@1.0.0")
 	wantStatus(t, host, listedForecast, policies.Fail)
+}
+
+func TestAWatchedEntryFollowsItsPackage(t *testing.T) {
+	t.Parallel()
+	registry, host := withEntry(t, "1.0.0")
+	host.Configure("watches: [{target: %q, every: 100ms, deep: false}]", listedForecast)
+	d := host.Serve()
+	awaitState(t, d, listedForecast, "", policies.Pass)
+	registry.Remove("forecast")
+	awaitReason(t, d, listedForecast, observation.Withdrawn, "")
+	wantAlerts(t, d, "pass insufficient")
+	publish(t, registry, "forecast", "1.0.0", remote.Poisoned)
+	awaitState(t, d, listedForecast, "", policies.Fail)
+}
+
+func TestAWatchedEntryFollowsItsRemote(t *testing.T) {
+	t.Parallel()
+	server, catalogue := remote.Start(t, remote.Honest), mcpregistry.New(t)
+	catalogue.AddRemote("test.example/forecast", "1.0.0", server.URL)
+	host := program.NewHost(t, "MCPSONDE_MCP_REGISTRY="+catalogue.URL)
+	host.Configure("allow_private: true\nwatches: [{target: %q, every: 100ms, deep: false}]", listedForecast)
+	d := host.Serve()
+	awaitListings(t, server, 2)
+	server.Serve(remote.Poisoned)
+	awaitState(t, d, listedForecast, "", policies.Fail)
 }

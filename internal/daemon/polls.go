@@ -123,6 +123,9 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	if err != nil && !errors.Is(err, prober.ErrNotFound) {
 		return nil, err // an outage of the registry is not a removal
 	}
+	if err := e.followEntry(ctx, w.Server, releases); err != nil {
+		return nil, err
+	}
 	need, noteErr := e.service.Offered(ctx, w.Server, offerOf(w.Known, target, releases, err, asked))
 	if e.newJobs.ring(); noteErr != nil || err != nil {
 		return nil, cmp.Or(noteErr, err)
@@ -139,7 +142,7 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	switch now := time.Now(); {
 	case slices.Contains(fresh, releases.Latest):
 		w.RefreshedAt = now
-	case need != ledger.NoProbe:
+	case need != ledger.NoProbe, releases.Named[releases.Latest].Kind() == prober.KindRemote:
 		// It is asked for until it has been seen. A job that is pending is not doubled.
 		add(releases.Latest, need == ledger.FreshProbe)
 	case now.Sub(w.RefreshedAt).Abs() >= time.Duration(e.config.Refresh):
@@ -164,6 +167,42 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 		add(allowed, true)
 	}
 	return jobs, err
+}
+
+// followEntry amends what the MCP registry offers by the word of the registry that
+// holds the entry's package, which may have removed it or serve other bytes.
+func (e *engine) followEntry(ctx context.Context, server string, entry prober.Releases) error {
+	latest := entry.Named[entry.Latest]
+	if kind := latest.Kind(); entry.Offered == nil ||
+		kind != prober.KindNPM && kind != prober.KindPyPI && kind != prober.KindOCI {
+		return nil
+	}
+	probed, err := e.service.Releases(ctx, server)
+	var own prober.Releases
+	for _, s := range probed {
+		named := entry.Named[s.Version]
+		if s.Integrity == "" || named.Server() != latest.Server() || named.Kind() == prober.KindOCI && named != latest {
+			continue
+		}
+		if digests, known := own.Offered[named.Version()]; known {
+			entry.Offered[s.Version] = digests
+			continue
+		}
+		now, err := e.service.Prober.ReleasesFor(ctx, prober.Request{Target: named, Untrusted: true})
+		switch {
+		case errors.Is(err, prober.ErrNotFound):
+			delete(entry.Offered, s.Version)
+		case err != nil && s.Version == entry.Latest:
+			return err
+		case err != nil:
+			return nil //nolint:nilerr // a later entry is still to be probed
+		case now.Digest != "":
+			entry.Offered[s.Version] = []string{now.Digest}
+		default:
+			own, entry.Offered[s.Version] = now, now.Offered[now.Latest]
+		}
+	}
+	return err
 }
 
 // offerOf tells the ledger of a registry's answer. missing is its word that it
