@@ -54,3 +54,16 @@ func TestAWatchedEntryFollowsItsRemote(t *testing.T) {
 	server.Serve(remote.Poisoned)
 	awaitState(t, d, listedForecast, "", policies.Fail)
 }
+
+func TestDenyingAnEntryThatWasNeverProbedBansItsPackage(t *testing.T) {
+	t.Parallel()
+	_, host := withEntry(t, "1.0.0")
+	wantProbe(t, host, policies.Pass, forecast)
+	for _, denied := range []string{listedForecast, listedForecast + "@5.0.0"} {
+		denial := decide(t, host, "deny", denied)
+		wantWhy(t, host, "denied")
+		decide(t, host, "revoke", denial)
+		wantWhy(t, host, "pass")
+	}
+	wantAlerts(t, host.Serve(), "fail, pass fail, fail insufficient, fail pass, pass fail, fail pass")
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,10 +18,14 @@ import (
 )
 
 // Deny bans one release or, with no version, every release there is or will be.
-// The server need not have been probed.
-func (l *Ledger) Deny(ctx context.Context, ref Ref, sig Signature) (Decided, error) {
+// The server need not have been probed. named holds, by version, what an entry in
+// the MCP registry resolves to, and may be nil.
+func (l *Ledger) Deny(ctx context.Context, ref Ref, named map[string]store.Target, sig Signature) (Decided, error) {
 	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
-		ref.Point = 0
+		if ref.Point = 0; len(named) > 0 {
+			maps.Copy(named, b.server.Notes.Named) // an earlier denial keeps its reach
+			b.server.Notes.Named = named
+		}
 		if !namesRelease(ref) {
 			return nil, refuse(Invalid, "%.100q is a tag or a range: name one release, or none to deny them all", ref.Version)
 		}
@@ -132,6 +137,13 @@ func (b *book) bans(standings []store.Standing) []store.Ban {
 			continue
 		}
 		bans = append(bans, store.Ban{Server: d.Server, Version: d.Version, Decision: d.ID})
+		for version, target := range b.server.Notes.Named {
+			if d.Version == "" {
+				bans = append(bans, store.Ban{Server: target.Server, Decision: d.ID})
+			} else if d.Version == version && target.Version != "" {
+				bans = append(bans, store.Ban{Server: target.Server, Version: target.Version, Decision: d.ID})
+			}
+		}
 		denied, bytes := Ref{Server: d.Server, Version: d.Version}, b.bytesDenied(d)
 		for _, s := range standings {
 			switch {

@@ -3,6 +3,8 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/store"
@@ -38,7 +40,7 @@ func (l *Ledger) aliasEvents(
 	if !why.banning {
 		return func() ([]store.Event, error) { return nil, nil }, nil
 	}
-	before, err := tx.Aliases(ctx, b.server.ID)
+	before, err := b.aliases(ctx, tx)
 	return func() (events []store.Event, err error) {
 		for _, was := range before {
 			now, err := tx.Standing(ctx, was.Server, was.Version)
@@ -52,6 +54,22 @@ func (l *Ledger) aliasEvents(
 		}
 		return events, nil
 	}, err
+}
+
+// aliases returns the current standing of each of the server's other names, probed or only named.
+func (b *book) aliases(ctx context.Context, tx *store.Tx) ([]store.Listed, error) {
+	aliases, err := tx.Aliases(ctx, b.server.ID)
+	for _, target := range b.server.Notes.Named {
+		if err != nil || slices.ContainsFunc(aliases, func(a store.Listed) bool { return a.Server == target.Server }) {
+			continue
+		}
+		if row, missing := tx.Standing(ctx, target.Server, ""); missing == nil {
+			aliases = append(aliases, row)
+		} else if !errors.Is(missing, store.ErrNotFound) {
+			err = missing
+		}
+	}
+	return aliases, err
 }
 
 // announce returns one event for each release that has news, and notes what it

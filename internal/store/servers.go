@@ -31,6 +31,8 @@ type Notes struct {
 	AskedAt time.Time `json:"asked_at,omitzero"`
 	// Notices holds, by version, the releases that the evidence no longer speaks for.
 	Notices map[string]Notice `json:"notices,omitempty"`
+	// Named holds, by version, what an entry in the MCP registry named when it was denied.
+	Named map[string]Target `json:"named,omitempty"`
 	// Outages is oldest first. Only the last can be going on.
 	Outages []Outage `json:"outages,omitempty"`
 	// Told is the state that alerts last gave, while the news of another is held back.
