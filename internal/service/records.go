@@ -15,7 +15,6 @@ import (
 type Records interface {
 	Watch(ctx context.Context, id string) (store.Watch, error)
 	WatchesOf(ctx context.Context, server string) ([]store.Watch, error)
-	SearchWatches(ctx context.Context, text string, offset, limit int) ([]store.Watch, error)
 	StalledWatches(ctx context.Context, limit int) ([]store.Watch, error)
 
 	Job(ctx context.Context, id int64) (store.Job, error)

@@ -120,6 +120,20 @@ func (s *Service) Watches(ctx context.Context, after string, limit int) ([]store
 	if err != nil {
 		return nil, err
 	}
+	return s.withRetries(ctx, watches)
+}
+
+// SearchWatches returns a page of the watches whose server's id holds a text,
+// with errors as [Service.Watches] gives them.
+func (s *Service) SearchWatches(ctx context.Context, text string, offset, limit int) ([]store.Watch, error) {
+	watches, err := s.store.SearchWatches(ctx, text, offset, limit)
+	if err != nil {
+		return nil, err
+	}
+	return s.withRetries(ctx, watches)
+}
+
+func (s *Service) withRetries(ctx context.Context, watches []store.Watch) ([]store.Watch, error) {
 	retrying, err := s.store.Retrying(ctx)
 	failing := map[string]string{}
 	for _, job := range retrying {

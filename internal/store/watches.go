@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"strings"
 	"time"
 )
 
@@ -30,6 +31,12 @@ type Watch struct {
 type Known struct {
 	Versions []string `json:"versions"`
 	Latest   string   `json:"latest"`
+}
+
+// Version returns Latest without the digest that follows an image's tag.
+func (k Known) Version() string {
+	version, _, _ := strings.Cut(k.Latest, "@")
+	return version
 }
 
 const (

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/config"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/internal/store"
 )
 
@@ -32,7 +33,9 @@ type watchesPage struct {
 
 type watchRow struct {
 	store.Watch
-	Status ledger.Status
+	// Version is what a watch at a version or tag last resolved to.
+	Version string
+	Status  ledger.Status
 	// Remove is nil for a watch from the configuration file.
 	Remove *form
 }
@@ -58,7 +61,12 @@ func (v *visit) watches() (err error) {
 	}
 	for _, w := range watches {
 		row := watchRow{Watch: w}
-		if row.Status, err = v.Service.Status(ctx, w.Server, ""); err != nil {
+		if ref, _ := service.ParseRef(w.Order.Target); ref.Version != "" {
+			if row.Version = ref.Version; w.Known != nil {
+				row.Version = w.Known.Version()
+			}
+		}
+		if row.Status, err = v.Service.Status(ctx, w.Server, row.Version); err != nil {
 			return err
 		}
 		if w.Origin != store.FromConfig {
