@@ -5,8 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/pyindex"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -32,4 +34,17 @@ func TestAWatchShowsTheStateOfWhatItWatches(t *testing.T) {
 	awaitOnWatches(t, d, "could not probe")
 	registry.Heal()
 	awaitOnWatches(t, d, ">fail<")
+}
+
+func TestAWatchedFileCountsAsWatched(t *testing.T) {
+	t.Parallel()
+	file := fixture.File(t, "forecast.whl", pyindex.Server(t, "forecast", "1.0.0", "", `"now"`).Bytes(t))
+	host := program.NewHost(t)
+	host.Run(0, "watch", "add", file, "--deep=false")
+	awaitOnWatches(t, host.Serve(), ">pass<")
+	host.Run(0, "watch", "add", file, "--deep=false")
+	if !wantStatus(t, host, "local:forecast", policies.Pass).Watched {
+		t.Error("it is not watched")
+	}
+	host.Run(0, "watch", "rm", file)
 }

@@ -169,6 +169,9 @@ func runJob(ctx context.Context, s *service.Service, c *config.Config, job store
 			Score:   r.Score,
 		}
 		err := tx.UpdateJob(ctx, &job)
+		if err == nil && job.Watch != "" && request.Target.Local() {
+			err = tx.NameWatch(ctx, job.Watch, r.Server)
+		}
 		if again, needed := askAgain(job, request.Target, recorded.Case.Observation); err == nil && needed {
 			err = tx.AddJob(ctx, &again, job.FinishedAt)
 		}

@@ -71,7 +71,17 @@ func (tx *Tx) PutWatch(ctx context.Context, w *Watch) error {
 	); err != nil {
 		return err
 	}
+	// What a probe has named keeps its name.
+	if old, err := tx.Watch(ctx, w.ID); err == nil && strings.HasPrefix(old.Server, "local:") {
+		w.Server = old.Server
+	}
 	return tx.put(ctx, "watches", "id", watchSettings, w.settings())
+}
+
+// NameWatch gives a watch on a local path the id that its probe has found.
+func (tx *Tx) NameWatch(ctx context.Context, id, server string) error {
+	_, err := tx.exec(ctx, `UPDATE watches SET server = $2 WHERE id = $1`, id, server)
+	return err
 }
 
 // RemoveWatch removes a watch, and cancels the probes that only it was waiting for.
@@ -81,7 +91,8 @@ func (tx *Tx) RemoveWatch(ctx context.Context, w *Watch, now time.Time) error {
 		_, err = tx.exec(
 			ctx,
 			`UPDATE jobs SET status = 'failed', finished_at = $3, error = '"it was cancelled, because its watch was removed"'
-			WHERE server = $2 AND finished_at = 0 AND (watch = $1 OR origin = 'watch' AND NOT EXISTS (SELECT 1 FROM watches WHERE server = $2))`,
+			WHERE finished_at = 0 AND (watch = $1
+			OR server = $2 AND origin = 'watch' AND NOT EXISTS (SELECT 1 FROM watches WHERE server = $2))`,
 			w.ID,
 			w.Server,
 			at(now),
@@ -118,7 +129,7 @@ func (r Reader) WatchesOf(ctx context.Context, server string) ([]Watch, error) {
 }
 
 // StalledWatches returns up to limit watches whose last poll failed or that have
-// brought no result yet, the failed ones first. A watch on a local path knows
+// brought no result yet, the failed ones first. A watch on a local path may know
 // no server's id, so a job that is done counts as its result.
 func (r Reader) StalledWatches(ctx context.Context, limit int) ([]Watch, error) {
 	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches w WHERE error <> '""'
