@@ -296,3 +296,24 @@ func TestATakedownIsARemoval(t *testing.T) {
 	registry.Fail(npmregistry.Fault{Status: http.StatusUnavailableForLegalReasons})
 	awaitReason(t, d, forecast, observation.Withdrawn, "")
 }
+
+func TestAProbeThatDamagedEvidenceKeepsFromBeingJudgedIsNoPass(t *testing.T) {
+	t.Parallel()
+	registry, host := withRegistry(t)
+	server := remote.Start(t, remote.Honest)
+	publish(t, registry, "forecast", "1.0.0", remote.Honest)
+	host.Run(0, "probe", forecast, server.URL)
+	tamper(t, host, `UPDATE blobs SET data = substr(data, 1, length(data) - 3)`)
+	publish(t, registry, "forecast", "1.0.1", remote.Poisoned)
+	server.Serve(remote.Poisoned)
+	for _, target := range []string{forecast, server.URL} {
+		host.Run(2, "probe", target)
+		if s := wantStatus(t, host, target, policies.Insufficient); !strings.Contains(s.Reason.Message, "damaged") {
+			t.Errorf("the reason is %+v", s.Reason)
+		}
+	}
+	server.Serve(remote.Honest)
+	host.Run(0, "probe", forecast+"@1.0.0", server.URL) // which mends both
+	wantStatus(t, host, server.URL, policies.Pass)
+	wantProbe(t, host, policies.Fail, forecast)
+}

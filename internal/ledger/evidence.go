@@ -147,6 +147,9 @@ func (l *Ledger) KnownRecipe(
 		return nil, err
 	}
 	recipe, err := l.store.Recipe(ctx, &p)
+	if errors.Is(err, store.ErrDamaged) {
+		return nil, nil // the probe may mend it
+	}
 	return &recipe, err
 }
 

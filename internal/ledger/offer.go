@@ -141,11 +141,9 @@ func (b *book) noteTag(version string, askedAt time.Time) {
 	}
 }
 
-// noteProbe takes from a probe what its registry said on the way.
-func (b *book) noteProbe(o *observation.Observation) {
-	n := &b.server.Notes
-	tag, askedAt := "", o.ObservedAt
-	switch {
+// tagIn returns the release that a probe's registry gave for the bare name, or "", and when.
+func tagIn(o *observation.Observation) (tag string, askedAt time.Time) {
+	switch askedAt = o.ObservedAt; {
 	case strings.HasPrefix(o.Server, "registry:"):
 		if o.Registry != nil && o.Registry.Latest {
 			tag = o.Version
@@ -153,6 +151,13 @@ func (b *book) noteProbe(o *observation.Observation) {
 	case o.Package != nil:
 		tag, askedAt = o.Package.Latest, cmp.Or(o.Package.AskedAt, askedAt)
 	}
+	return tag, askedAt
+}
+
+// noteProbe takes from a probe what its registry said on the way.
+func (b *book) noteProbe(o *observation.Observation) {
+	n := &b.server.Notes
+	tag, askedAt := tagIn(o)
 	// Who only ever probes releases by their numbers means the highest of those.
 	if tag != "" && (n.Latest != "" || b.hasProbed(tag)) {
 		b.noteTag(tag, askedAt)

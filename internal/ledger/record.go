@@ -67,7 +67,22 @@ func (l *Ledger) Record(
 			return also(tx, result)
 		},
 	})
+	if errors.Is(err, store.ErrDamaged) {
+		// Whatever this probe saw is lost, so the evidence from before must not go on speaking.
+		_ = l.unfiled(ctx, o, err) // if that fails too, the server's states are out of date already
+	}
 	return result, err
+}
+
+// unfiled notes that a probe could not be judged.
+func (l *Ledger) unfiled(ctx context.Context, o *observation.Observation, cause error) error {
+	return l.notice(ctx, Ref{Server: o.Server, Version: o.Version}, func(b *book, n store.Notice) store.Notice {
+		if tag, askedAt := tagIn(o); tag == o.Version && tag != "" {
+			b.noteTag(tag, askedAt)
+		}
+		n.At, n.Cause, n.Failures = cmp.Or(n.At, b.now.UTC()), cause.Error(), max(n.Failures, l.OutageProbes, 1)
+		return n
+	})
 }
 
 // intake is an observation on its way in, with what has been worked out about it.
