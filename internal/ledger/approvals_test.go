@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -89,4 +91,20 @@ func TestAnEntryIsNoOlderThanItsPackage(t *testing.T) {
 	d.wantWhy("1.0.0", WhyTooNew)
 	d.now = d.now.Add(time.Hour)
 	d.wantWhy("1.0.0", WhyPass)
+}
+
+func TestOnlyTheLatestTurnsThatFailedProbesSawAreFollowed(t *testing.T) {
+	d := newDesk(t, t.TempDir()+"/db")
+	d.probe("", remote.Honest)
+	for i := range 2 * mostOpen {
+		o := seen("", strings.ReplaceAll(remote.Poisoned, `"name":"`, fmt.Sprint(`"name":"t`, i)))
+		o.Listings[0].Manifest.Tools.Status, o.Failure = observation.ListPartial, seen("", "").Failure
+		d.record(o)
+	}
+	if n := len(d.probe("", remote.Honest).Case.Carried); n == 0 || n > mostOpen+2 {
+		t.Errorf("%d findings are carried", n)
+	}
+	d.wantState("", policies.Review)
+	d.approve("")
+	d.wantState("", policies.Pass)
 }

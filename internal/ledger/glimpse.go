@@ -29,7 +29,7 @@ func (w *walker) noteGlimpses(r release) {
 }
 
 // withTakenBack adds to a complete point's carried findings the injections that
-// only failed probes saw, and that nobody has approved since.
+// only failed probes saw, and that nobody has approved since. It follows only the latest few.
 func (w *walker) withTakenBack(carried []policies.Carried, p *store.Point) []policies.Carried {
 	if len(w.glimpses) == 0 {
 		return carried
@@ -41,7 +41,11 @@ func (w *walker) withTakenBack(carried []policies.Carried, p *store.Point) []pol
 	for _, c := range carried {
 		present[c.Finding.ID] = true
 	}
+	most := len(present) + mostOpen
 	for _, glimpse := range slices.Backward(w.glimpses) {
+		if len(present) >= most {
+			break
+		}
 		if glimpse.Version == p.Version && glimpse.Touched > p.Touched {
 			continue
 		}
