@@ -285,11 +285,8 @@ func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []
 		return unmapped(probeByHand, "it installs from a path, a repository, a URL or a variable, not from a registry")
 	}
 	s.Request.Target, s.Request.Args, s.Request.Env = target, safeArguments(args), safeVariables(s.Request.Env)
-	if bin = strings.TrimSuffix(
-		bin,
-		".exe",
-	); bin != "" &&
-		bin != path.Base(strings.TrimPrefix(target.Server(), string(kind)+":")) {
+	bin = strings.TrimSuffix(bin, ".exe")
+	if bin != "" && bin != path.Base(strings.TrimPrefix(target.Server(), string(kind)+":")) {
 		s.Request.Program = bin
 	}
 	return nil

@@ -160,11 +160,12 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 		}
 	}
 	// People go on using the last good release while a later one waits.
-	allowed, due, err := e.service.Aging(ctx, w.Server, time.Duration(e.config.Refresh))
-	if _, offered := releases.Offered[allowed]; due && allowed != releases.Latest &&
-		(offered || releases.Offered == nil) &&
-		target.Version() == "" {
-		add(allowed, true)
+	aging, err := e.service.Aging(ctx, w.Server, time.Duration(e.config.Refresh))
+	for _, version := range aging {
+		_, offered := releases.Offered[version]
+		if version != releases.Latest && (offered || releases.Offered == nil) && target.Version() == "" {
+			add(version, true)
+		}
 	}
 	return jobs, err
 }

@@ -94,16 +94,39 @@ func (l *Ledger) releases(ctx context.Context, server string) ([]store.Listed, e
 	}), err
 }
 
-// Aging returns the version of a server's newest release that is allowed, or
-// would be if it were fresh, provided that its last probe is older than age.
-func (l *Ledger) Aging(ctx context.Context, server string, age time.Duration) (version string, due bool, err error) {
+// Aging returns those of a server's last good releases whose last probe is older
+// than age. They are the newest that is allowed, or would be if it were fresh, and
+// the newest above it that has listed before and whose last probe came to nothing.
+func (l *Ledger) Aging(ctx context.Context, server string, age time.Duration) (versions []string, err error) {
 	rows, err := l.releases(ctx, server)
+	if err != nil {
+		return nil, err
+	}
+	var lapsed []string
 	for _, row := range rows {
-		if allowed, _ := l.allows(row, false); allowed {
-			return row.Version, l.due(row, age), nil
+		allowed, why := l.allows(row, false)
+		if allowed {
+			if l.due(row, age) {
+				versions = append(versions, row.Version)
+			}
+			break
+		}
+		if why.Code == WhyInsufficient && !row.Current && l.due(row, age) {
+			lapsed = append(lapsed, row.Version)
 		}
 	}
-	return "", false, err
+	if len(lapsed) == 0 {
+		return versions, nil
+	}
+	points, err := l.store.Points(ctx, server)
+	listed := map[string]bool{}
+	for _, p := range points {
+		listed[p.Version] = listed[p.Version] || p.Complete
+	}
+	if i := slices.IndexFunc(lapsed, func(version string) bool { return listed[version] }); i >= 0 {
+		versions = append(versions, lapsed[i])
+	}
+	return versions, err
 }
 
 func (l *Ledger) due(row store.Listed, age time.Duration) bool {
