@@ -61,3 +61,34 @@ func TestAWholeReplyIsRelayedHoweverItIsFramed(t *testing.T) {
 		})
 	}
 }
+
+func TestAMessageFollowsARedirectWithinItsOrigin(t *testing.T) {
+	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("a message went to another origin")
+	}))
+	defer other.Close()
+	routes := http.NewServeMux()
+	routes.Handle("/301", http.RedirectHandler("/302", http.StatusMovedPermanently))
+	routes.Handle("/302", http.RedirectHandler("/307", http.StatusFound))
+	routes.Handle("/307", http.RedirectHandler("/mcp", http.StatusTemporaryRedirect))
+	routes.Handle("/away", http.RedirectHandler(other.URL, http.StatusMovedPermanently))
+	routes.HandleFunc("POST /mcp", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		_, _ = io.WriteString(w, r.Header.Get("Content-Type")+" "+string(body))
+	})
+	endpoint := httptest.NewServer(routes)
+	defer endpoint.Close()
+	client, _ := NewClient("")
+	const echo = "application/json {}"
+	for path, want := range map[string]string{"/301": echo, "/307": echo, "/away": ""} {
+		r := &remote{address: endpoint.URL + path, headers: http.Header{}}
+		response, err := client.Do(r.request(t.Context(), http.MethodPost, []byte("{}")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, _ := io.ReadAll(response.Body)
+		if response.Body.Close(); string(got) != want {
+			t.Errorf("%s gives %s %q", path, response.Status, got)
+		}
+	}
+}

@@ -35,12 +35,23 @@ func NewClient(caFile string) (*http.Client, error) {
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
-	return &http.Client{Transport: transport, CheckRedirect: func(next *http.Request, past []*http.Request) error {
-		if len(past) > 5 || !sameOrigin(next.URL, past[0].URL) || next.Method != past[0].Method {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}, nil
+	return &http.Client{Transport: transport, CheckRedirect: redirect}, nil
+}
+
+// redirect follows as a probe does: within the origin or up to HTTPS, and with the
+// method and body kept whatever the status, since a GET would mean something else.
+func redirect(next *http.Request, past []*http.Request) (err error) {
+	first, from, to := past[0], past[len(past)-1].URL, next.URL
+	upgrade := from.Scheme == "http" && to.Scheme == "https" && from.Hostname() == to.Hostname() && to.Port() == ""
+	if len(past) > 5 || !upgrade && !sameOrigin(from, to) {
+		return http.ErrUseLastResponse
+	}
+	if next.Method = first.Method; next.Body == nil && first.ContentLength > 0 {
+		next.Header.Set("Content-Type", first.Header.Get("Content-Type"))
+		next.ContentLength, next.GetBody = first.ContentLength, first.GetBody
+		next.Body, err = first.GetBody()
+	}
+	return err
 }
 
 func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
