@@ -4,8 +4,10 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 )
 
 // remoteBench is a bench whose server is an endpoint. respond gets the reply to each request.
@@ -90,5 +92,32 @@ func TestAMessageFollowsARedirectWithinItsOrigin(t *testing.T) {
 		if response.Body.Close(); string(got) != want {
 			t.Errorf("%s gives %s %q", path, response.Status, got)
 		}
+	}
+}
+
+func TestAnUnendedEventIsRelayedWhileItsStreamIsOpen(t *testing.T) {
+	for _, end := range []string{"", "\n", "\r\n"} {
+		b := remoteBench(t, http.Header{}, func(w http.ResponseWriter, reply string) {
+			_, _ = io.WriteString(w, "data: {\"method\":\"first\"}\n\nevent: message\ndata: "+reply+end)
+			_ = http.NewResponseController(w).Flush()
+			<-t.Context().Done()
+		})
+		b.send(`{"id":1,"method":"ping"}`)
+		b.next(b.atClient, "first")
+		b.next(b.atClient, `"id":1,"result"`)
+	}
+}
+
+func TestEventsComeOnceWhereverTheStreamPauses(t *testing.T) {
+	const text = "id: 1\ndata: {\"a\":{}}\n\ndata: {\"b\":\ndata: {}\ndata: }\n\ndata: {}\r\nid: 3\r\n\r\n"
+	var s stream
+	var got []string
+	_ = s.read(iotest.OneByteReader(strings.NewReader(text)), func(_ string, data []byte) {
+		if len(data) > 0 {
+			got = append(got, string(data))
+		}
+	})
+	if want := []string{`{"a":{}}`, "{\"b\":\n{}\n}", "{}"}; !slices.Equal(got, want) || s.lastID != "3" {
+		t.Errorf("the events are %q, up to %q", got, s.lastID)
 	}
 }

@@ -66,7 +66,7 @@ type stream struct {
 func (s *stream) read(body io.Reader, visit func(name string, data []byte)) error {
 	var name string
 	var data []byte
-	err := eachLine(&lineFeeds{from: body}, func(line []byte) bool {
+	err := eachLine(&eventEnds{from: &lineFeeds{from: body}}, func(line []byte) bool {
 		field, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\ufeff")), []byte(":"))
 		switch value = bytes.TrimPrefix(value, []byte(" ")); string(field) {
 		case "event":
@@ -114,6 +114,39 @@ func (l *lineFeeds) Read(into []byte) (int, error) {
 		l.afterCR = b == '\r'
 	}
 	return len(kept), err
+}
+
+// eventEnds ends an event whose message is whole when the server pauses, since
+// some servers leave it unended on a stream that they keep open.
+type eventEnds struct {
+	from io.Reader
+	// event is what has come since the last blank line, and owed what is left of its end.
+	event []byte
+	owed  string
+}
+
+func (e *eventEnds) Read(into []byte) (int, error) {
+	if e.owed != "" {
+		n := copy(into, e.owed)
+		e.owed = e.owed[n:]
+		return n, nil
+	}
+	n, err := e.from.Read(into)
+	// A longer event would be too costly to parse at every pause, and must be ended properly.
+	const longest = 1 << 20
+	from := max(len(e.event)-1, 0)
+	e.event = append(e.event, into[:n]...)
+	if end := bytes.LastIndex(e.event[from:], []byte("\n\n")); end >= 0 {
+		e.event = append(e.event[:0], e.event[from+end+2:]...)
+	} else if len(e.event) > longest {
+		e.event = append(e.event[:longest], e.event[len(e.event)-1])
+		return n, err
+	}
+	_, data, _ := bytes.Cut(e.event, []byte("data:"))
+	if data = bytes.TrimSpace(data); bytes.HasSuffix(data, []byte("}")) && json.Valid(data) {
+		e.event, e.owed = e.event[:0], "\n\n"
+	}
+	return n, err
 }
 
 func (r *remote) event(name string, data []byte) {
