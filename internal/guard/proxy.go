@@ -9,6 +9,7 @@ package guard
 import (
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -36,9 +37,8 @@ type proxy struct {
 	lists   [4]list
 	said    map[string]bool
 
-	// While the guard asks for a list, the client's further requests wait in held.
+	// While the guard asks for a list, held has the line that needs it and those that wait behind.
 	order   sync.Mutex
-	holding bool
 	held    [][]byte
 	drained sync.WaitGroup
 }
@@ -104,26 +104,41 @@ func (p *proxy) readClient(input io.Reader) error {
 	})
 }
 
-// queue puts a line behind those that are held, if any are. A reply goes ahead,
-// since the server may need it before it can list.
+// queue puts a line behind those that are held, if any are and it must wait for them.
 func (p *proxy) queue(line []byte) bool {
 	p.order.Lock()
 	defer p.order.Unlock()
-	if !p.holding {
+	if len(p.held) == 0 {
 		return false
 	}
-	if m, err := parse(line); err == nil && m.method == "" {
+	if m, err := parse(line); err == nil && p.goesAhead(m) {
 		return false
 	}
 	p.held = append(p.held, line)
 	return true
 }
 
+// goesAhead holds for a ping, and for what concerns a request that is already under
+// way. The server may need that before it can list.
+func (p *proxy) goesAhead(m message) bool {
+	if m.method != "notifications/cancelled" {
+		return m.method == "" || m.method == "ping" || m.method == "notifications/progress"
+	}
+	params, _ := members(m.params, "requestId") // without one, it cancels nothing
+	return !slices.ContainsFunc(p.held, func(line []byte) bool {
+		parts, _ := split(line)
+		return slices.ContainsFunc(parts, func(part []byte) bool {
+			request, _ := parse(part) // the id is all that is needed
+			return request.isRequest() && request.key() == keyOf(params[0])
+		})
+	})
+}
+
 // hold has another goroutine deal with a line and those after it, in their order.
 func (p *proxy) hold(line []byte) {
 	p.order.Lock()
 	defer p.order.Unlock()
-	p.holding = true
+	p.held = [][]byte{line}
 	p.drained.Go(func() {
 		for next := line; next != nil; next = p.nextHeld() {
 			p.fromClient(next, true)
@@ -134,8 +149,8 @@ func (p *proxy) hold(line []byte) {
 func (p *proxy) nextHeld() (line []byte) {
 	p.order.Lock()
 	defer p.order.Unlock()
-	if p.holding = len(p.held) > 0; p.holding {
-		line, p.held = p.held[0], p.held[1:]
+	if p.held = p.held[1:]; len(p.held) > 0 {
+		line = p.held[0]
 	}
 	return line
 }

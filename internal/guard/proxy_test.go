@@ -315,3 +315,21 @@ func FuzzReplies(f *testing.F) {
 		}
 	})
 }
+
+func TestACancellationDoesNotWaitForAList(t *testing.T) {
+	b := newBench(t, false)
+	cancel := func(id string) string {
+		return `{"method":"notifications/cancelled","params":{"requestId":` + id + `}}`
+	}
+	b.send(`{"id":1,"method":"tasks/result"}`)
+	b.next(b.atServer, "tasks/result")
+	b.send(call("count"))
+	listing, _ := parse([]byte(b.next(b.atServer, "tools/list")))
+	b.send(cancel("9"))
+	b.send(cancel("1"))
+	b.next(b.atServer, cancel("1"))
+	b.wantNothingSent()
+	b.fromServer(resultReply(listing.id, `{"tools":[`+count+`]}`))
+	b.next(b.atServer, call("count"))
+	b.next(b.atServer, cancel("9"))
+}
