@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -239,17 +240,20 @@ func (g *Guard) masker() func([]byte) []byte {
 func (g *Guard) report(a permit.Answer, withheld []policies.Objection) {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	r := permit.Report{Server: a.Server, Version: a.Version}
-	for _, o := range withheld[:min(len(withheld), permit.MostReported)] {
+	var shown []policies.Objection
+	for _, o := range withheld {
 		// A key of the server's own may be in it. What is changed here can be read, but not approved.
 		if o.Definition = redacted(o.Definition); len(o.Definition.String()) > permit.MostDefinition {
 			o.Definition = observation.Text("(too large to report)")
 		}
 		o.Name, o.Message = visible.Cut(observation.RedactSecrets(o.Name), 4000), observation.RedactSecrets(o.Message)
-		r.Withheld = append(r.Withheld, o)
+		shown = append(shown, o)
 	}
-	if err := g.Authority.Report(ctx, r); err != nil {
-		g.say("could not report what was withheld: " + err.Error())
+	for some := range slices.Chunk(shown, permit.MostReported) {
+		if err := g.Authority.Report(ctx, permit.Report{Server: a.Server, Version: a.Version, Withheld: some}); err != nil {
+			g.say("could not report what was withheld: " + err.Error())
+			return
+		}
 	}
 }
 
