@@ -90,7 +90,7 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 	defer reports.Wait()
 	p := &proxy{
 		audit: g.Audit, mask: g.masker(), say: g.say, client: lineWriter{to: g.Stdout},
-		ended: make(chan struct{}), waiting: map[string]waiter{}, said: map[string]bool{},
+		ended: make(chan struct{}), waiting: map[string]waiter{}, said: map[string]map[string]bool{},
 		report: func(withheld []policies.Objection) { reports.Go(func() { g.report(c.Answer, withheld) }) },
 	}
 	if c.Evidence != nil {

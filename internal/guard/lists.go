@@ -217,10 +217,10 @@ func (p *proxy) withheld(objections []policies.Objection) {
 	var fresh []policies.Objection
 	for _, o := range objections {
 		digest := policies.DefinitionDigest(o.List, o.Name, o.Definition)
-		if p.once(digest) {
+		if p.once("withheld "+permit.Noun(o.List), digest) {
 			fresh = append(fresh, o)
 			what := fmt.Sprintf("the %s %.200s: %s (%s)", permit.Noun(o.List), o.Name, o.Message, digest)
-			p.tell("withheld", "withhold", what)
+			p.say(p.deed("withheld", "withhold") + " " + what)
 		}
 	}
 	if len(fresh) > 0 {

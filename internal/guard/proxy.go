@@ -8,6 +8,7 @@ package guard
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -35,7 +36,8 @@ type proxy struct {
 	// waiting holds the requests that the server has not answered, by their keys.
 	waiting map[string]waiter
 	lists   [4]list
-	said    map[string]bool
+	// said holds what has come up, by its topic.
+	said map[string]map[string]bool
 
 	// While the guard asks for a list, held has the line that needs it and those that wait behind.
 	order   sync.Mutex
@@ -72,26 +74,37 @@ func (w *lineWriter) write(line []byte) {
 }
 
 // once reports whether this is the first time that a thing has come up. Past a
-// limit nothing is, so that a server cannot fill the log or the memory.
-func (p *proxy) once(thing string) bool {
-	const most = 1000
+// limit nothing of its topic is, so that a server can fill neither the log nor the
+// memory, and cannot hide a tool behind a flood of something else.
+func (p *proxy) once(topic, thing string) bool {
+	const most = 200
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.said[thing] || len(p.said) == most {
-		return false
+	fresh := len(p.said[topic]) < most && !p.said[topic][thing]
+	if fresh {
+		if p.said[topic] == nil {
+			p.said[topic] = map[string]bool{}
+		}
+		p.said[topic][thing] = true
 	}
-	p.said[thing] = true
-	return true
+	last := fresh && len(p.said[topic]) == most
+	if p.mu.Unlock(); last {
+		p.say(fmt.Sprintf("after %d, no further %s is named or reported", most, topic))
+	}
+	return fresh
 }
 
-// tell says what was done, or in an audit what would have been.
+// tell says once what was done, or in an audit what would have been.
 func (p *proxy) tell(done, would, what string) {
+	if text := p.deed(done, would) + " " + what; p.once("fault", text) {
+		p.say(text)
+	}
+}
+
+func (p *proxy) deed(done, would string) string {
 	if p.audit {
-		done = "would " + would
+		return "would " + would
 	}
-	if p.once(done + what) {
-		p.say(done + " " + what)
-	}
+	return done
 }
 
 // readClient relays until the client's input ends, and all of it has been sent on.

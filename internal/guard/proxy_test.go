@@ -47,7 +47,7 @@ func idleBench(t *testing.T, audit bool) (*bench, io.Reader) {
 		mask: (&Guard{Command: []string{"npx"}, Env: []string{"API_KEY=q8Zr2LmX9vB4nK7tW1yH"}}).masker(),
 		say:  b.note, report: func(o []policies.Objection) { b.note(fmt.Sprint(o)) },
 		client: lineWriter{to: b}, toServer: func(line []byte) { b.atServer <- string(line) },
-		ended: make(chan struct{}), waiting: map[string]waiter{}, said: map[string]bool{},
+		ended: make(chan struct{}), waiting: map[string]waiter{}, said: map[string]map[string]bool{},
 	}
 	var output io.Reader
 	output, b.input = io.Pipe()
@@ -332,4 +332,17 @@ func TestACancellationDoesNotWaitForAList(t *testing.T) {
 	b.fromServer(resultReply(listing.id, `{"tools":[`+count+`]}`))
 	b.next(b.atServer, call("count"))
 	b.next(b.atServer, cancel("9"))
+}
+
+func TestAFloodOfWithheldResourcesDoesNotHideATool(t *testing.T) {
+	b := newBench(t, false)
+	for i := range 1000 {
+		b.withheld([]policies.Objection{{List: "/resources", Name: fmt.Sprint("note://", i)}})
+	}
+	b.exchange(`{"id":1,"method":"tools/list"}`, `{"tools":[`+shell+`]}`)
+	log := b.log.String()
+	if strings.Count(log, "withheld the resource") != 200 || strings.Count(log, "no further withheld resource") != 1 ||
+		!strings.Contains(log, "withheld the tool run") {
+		t.Errorf("it ends by saying:\n%s", log[len(log)-1000:])
+	}
 }

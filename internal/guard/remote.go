@@ -288,7 +288,7 @@ func (r *remote) fail(x *exchange, why string) {
 	if x.ctx.Err() != nil {
 		return
 	}
-	if r.proxy.once(why) {
+	if r.proxy.once("fault", why) {
 		r.proxy.say(why)
 	}
 	if x.isRequest() {
