@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -128,12 +129,13 @@ func (p *proxy) judgePage(page *observation.Value, raw jsontext.Value, k kind, a
 			return nil, errCase
 		}
 	}
-	var m observation.Manifest
-	*[...]*observation.List{&m.Tools, &m.Prompts, &m.Resources, &m.ResourceTemplates}[k] = observation.List{
-		Status: observation.ListComplete, Pages: []observation.Raw{p.mask(raw)},
-	}
-	live := m.Parse()
-	objections, why := p.screen().Objections(live, time.Now()), map[string]string{}
+	live, objections := p.objections(raw, func(page []byte) (m observation.Manifest) {
+		*[...]*observation.List{&m.Tools, &m.Prompts, &m.Resources, &m.ResourceTemplates}[k] = observation.List{
+			Status: observation.ListComplete, Pages: []observation.Raw{page},
+		}
+		return m
+	})
+	why := map[string]string{}
 	for _, o := range objections {
 		why[o.Name] = o.Message
 	}
@@ -163,6 +165,35 @@ func (p *proxy) judgePage(page *observation.Value, raw jsontext.Value, k kind, a
 	return objections, nil
 }
 
+// objections judges a result with the user's secrets masked, as the evidence has the
+// operator's. It drops an objection that is only to the mask: a password may be an
+// ordinary word, such as "postgres", which an honest definition uses.
+func (p *proxy) objections(
+	raw []byte, manifest func([]byte) observation.Manifest,
+) (observation.Surface, []policies.Objection) {
+	masked := p.mask(raw)
+	live := manifest(masked).Parse()
+	objections := p.screen().Objections(live, time.Now())
+	if len(objections) == 0 || bytes.Equal(masked, raw) {
+		return live, objections
+	}
+	sent, stands := manifest(raw).Parse(), map[string]bool{}
+	for _, o := range p.screen().Objections(sent, time.Now()) {
+		stands[o.Name] = true
+	}
+	for k, list := range sent.Lists() {
+		for i, item := range list.All {
+			if stands[item.Name] {
+				stands[live.Lists()[k].All[i].Name] = true
+			}
+		}
+	}
+	return live, slices.DeleteFunc(objections, func(o policies.Objection) bool {
+		// A member of the opening whose own key was masked cannot be looked up.
+		return !stands[o.Name] && (o.List != "" || sent.Opening.Get(o.Name).Exists())
+	})
+}
+
 // miscased holds for a member that only a parser which ignores case would take
 // for one of those that are judged.
 func miscased(m observation.Member) bool {
@@ -175,8 +206,9 @@ const statelessInfo = "io.modelcontextprotocol/serverInfo"
 // judgeOpening puts what was allowed in place of each part that is withheld.
 func (p *proxy) judgeOpening(result *observation.Value, raw jsontext.Value) []policies.Objection {
 	screen, meta := p.screen(), result.Get("_meta")
-	live := observation.Manifest{Opening: p.mask(raw)}.Parse()
-	objections := screen.Objections(live, time.Now())
+	live, objections := p.objections(raw, func(opening []byte) observation.Manifest {
+		return observation.Manifest{Opening: opening}
+	})
 	for _, o := range objections {
 		allowed := screen.Allowed[0].Opening.Get(o.Name)
 		if version := live.Opening.Get(o.Name).Get("version"); o.Name == "serverInfo" && allowed.Exists() {

@@ -346,3 +346,21 @@ func TestAFloodOfWithheldResourcesDoesNotHideATool(t *testing.T) {
 		t.Errorf("it ends by saying:\n%s", log[len(log)-1000:])
 	}
 }
+
+func TestAPasswordThatIsAnOrdinaryWordWithholdsNothing(t *testing.T) {
+	b := newBench(t, false)
+	strict := b.screen()
+	strict.Strict = true
+	b.screen = func() policies.Screen { return strict }
+	b.mask = func(text []byte) []byte {
+		return []byte(strings.NewReplacer("count", "[masked]", "brief", "[masked]").Replace(string(text)))
+	}
+	b.exchange(`{"id":1,"method":"initialize"}`, `{"instructions":"Be brief."}`)
+	if got := b.exchange(`{"id":2,"method":"tools/list"}`, `{"tools":[`+count+`]}`); !strings.Contains(got, count) ||
+		b.log.Len() > 0 {
+		t.Errorf("the list is %s, and it said:\n%s", got, &b.log)
+	}
+	if got := b.exchange(`{"id":3,"method":"tools/list"}`, `{"tools":[`+turned+`]}`); !strings.Contains(got, "[]") {
+		t.Errorf("once it has turned, the list is %s", got)
+	}
+}
