@@ -50,9 +50,12 @@ func textsOf(o *observation.Observation) []passage {
 		s := listing.Manifest.Parse()
 		walk("/instructions", "", s.Opening.Get("instructions"))
 		for _, list := range s.Lists() {
+			first := len(found)
 			for _, item := range list.All {
 				walk(item.Path, "", item.Value)
 			}
+			// The same manifest must make the same requests, in whatever order it was sent.
+			slices.SortStableFunc(found[first:], func(a, b passage) int { return strings.Compare(a.Location, b.Location) })
 		}
 	}
 	return found

@@ -10,19 +10,33 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
+func listing(t *testing.T, tools string) *observation.Observation {
+	t.Helper()
+	list, err := observation.ParseValue([]byte(tools), 10)
+	if err != nil {
+		t.Fatal(err)
+	}
+	o, err := observation.FromList("tools", list)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return o
+}
+
+func TestTheOrderOfToolsAndKeysMakesNoNewRequest(t *testing.T) {
+	one := listing(t, `[{"name":"a","title":"A","description":"Adds."},{"name":"b","description":"Bends."}]`)
+	other := listing(t, `[{"name":"b","description":"Bends."},{"description":"Adds.","title":"A","name":"a"}]`)
+	if a, b := passagesOf(nil, one), passagesOf(nil, other); len(a) != 3 || !slices.Equal(a, b) {
+		t.Errorf("the passages are %q and %q", a, b)
+	}
+}
+
 func TestALongTextIsReadWholeAcrossItsPieces(t *testing.T) {
 	var sentences []string
 	for i := range 600 {
 		sentences = append(sentences, fmt.Sprintf("Sätze wie Nummer %d enden hier.", i))
 	}
-	list, err := observation.ParseValue([]byte(`[{"name": "long", "description": "`+strings.Join(sentences, " ")+`"}]`), 4)
-	if err != nil {
-		t.Fatal(err)
-	}
-	o, err := observation.FromList("long", list)
-	if err != nil {
-		t.Fatal(err)
-	}
+	o := listing(t, `[{"name": "long", "description": "`+strings.Join(sentences, " ")+`"}]`)
 	sent := slices.Concat(partsOf(passagesOf(nil, o), 1<<20)...)
 	for _, sentence := range sentences {
 		if !slices.ContainsFunc(
