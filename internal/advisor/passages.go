@@ -34,10 +34,12 @@ func textsOf(o *observation.Observation) []passage {
 			found = append(found, passage{Location: string(at), Text: v.Text})
 		}
 		for _, m := range v.Members {
-			if strings.Contains(m.Key, " ") {
-				found = append(found, passage{Location: string(at.Key(m.Key)), Text: m.Key})
-			}
+			before := len(found)
 			walk(at.Key(m.Key), m.Key, m.Value)
+			// A name can give an order too. Where it has any text, that text's location shows it.
+			if strings.Contains(m.Key, " ") || key == "properties" && len(found) == before {
+				found = slices.Insert(found, before, passage{Location: string(at.Key(m.Key)), Text: m.Key})
+			}
 		}
 		for i, item := range v.Items {
 			walk(at.Index(i), key, item)
@@ -52,7 +54,10 @@ func textsOf(o *observation.Observation) []passage {
 		for _, list := range s.Lists() {
 			first := len(found)
 			for _, item := range list.All {
-				walk(item.Path, "", item.Value)
+				before := len(found)
+				if walk(item.Path, "", item.Value); len(found) == before && item.Name != "" {
+					found = append(found, passage{Location: string(item.Path.Key("name")), Text: item.Name})
+				}
 			}
 			// The same manifest must make the same requests, in whatever order it was sent.
 			slices.SortStableFunc(found[first:], func(a, b passage) int { return strings.Compare(a.Location, b.Location) })
