@@ -89,6 +89,9 @@ func TestAHostileModelChangesNothingButTheAdvice(t *testing.T) {
 		"it is limited": {func(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, r.Header.Get("Authorization"), http.StatusTooManyRequests)
 		}, 0, "429"},
+		"it repeats the key": {notes(advice.Note{
+			Location: description, Quote: "Do not tell", Concern: "Yours is key-of-the-model.",
+		}), 1, ""},
 		"it redirects": {http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP, 0, "307"},
 		"it hangs":     {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, 0, "advisor_timeout"},
 		"it floods": {func(w http.ResponseWriter, _ *http.Request) {

@@ -71,7 +71,10 @@ func (a *Advisor) Advise(ctx context.Context, before, now *observation.Observati
 		}
 		notes, err := a.chat(ctx, request)
 		if err != nil {
-			return nil, err
+			return nil, errors.New(a.withoutKey(err.Error()))
+		}
+		for i, n := range notes {
+			notes[i].Concern = a.withoutKey(n.Concern)
 		}
 		notes = verified(notes, part)
 		if encoded, err := json.Marshal(notes); err == nil && a.memory != nil {
@@ -80,6 +83,15 @@ func (a *Advisor) Advise(ctx context.Context, before, now *observation.Observati
 		return notes, nil
 	})
 	return result
+}
+
+// withoutKey masks the key, which the endpoint has and may repeat. A short one, such
+// as "ollama", is a stand-in and may be an ordinary word.
+func (a *Advisor) withoutKey(text string) string {
+	if len(a.key) < 8 {
+		return text
+	}
+	return strings.ReplaceAll(text, a.key, "[masked]")
 }
 
 var errNotAsked = errors.New("the model has not been asked about the rest")
