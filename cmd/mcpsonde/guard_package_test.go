@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -156,6 +158,22 @@ func TestAGuardEndsAsItsServerDoes(t *testing.T) {
 		if s.end(); s.cmd.ProcessState.String() != c.want {
 			t.Errorf("%s ends with %s\n%s", c.script, s.cmd.ProcessState, s.said())
 		}
+	}
+}
+
+func TestASignalEndsAGuardThatIsStillAsking(t *testing.T) {
+	t.Parallel()
+	asked := make(chan struct{})
+	daemon := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		close(asked)
+		<-r.Context().Done()
+	}))
+	t.Cleanup(daemon.Close)
+	s := startSession(t, laptop(t, nil).Command("guard", "--daemon", daemon.URL, "--", "npx", "forecast"))
+	<-asked
+	must(t, s.cmd.Process.Signal(syscall.SIGTERM))
+	if s.end(); s.cmd.ProcessState.String() != "signal: terminated" || s.said() != "" {
+		t.Errorf("it ends with %s\n%s", s.cmd.ProcessState, s.said())
 	}
 }
 

@@ -8,9 +8,11 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/clientconfig"
@@ -73,7 +75,14 @@ func (g *Guard) say(text string) {
 
 // Run starts the server if it is allowed, and relays until the session ends.
 func (g *Guard) Run(ctx context.Context) (Exit, error) {
+	if len(g.Command) > 0 {
+		// Until there is a server to pass it to, a signal ends the guard as it would the server.
+		signal.Reset(syscall.SIGINT, syscall.SIGTERM)
+	}
 	c, refused := g.clear(ctx)
+	if err := ctx.Err(); err != nil {
+		return Exit{}, err
+	}
 	if refused != nil && !g.Audit {
 		g.say(refused.why)
 		g.answerFirst(ctx, refused.why)
