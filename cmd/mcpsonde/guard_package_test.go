@@ -81,6 +81,11 @@ func TestAGuardStartsTheLastGoodRelease(t *testing.T) {
 	if table := user.Run(1, "scan", "--daemon", d.URL, config); !strings.Contains(table, `the program "other"`) {
 		t.Errorf("for a program that was not probed, the scan gives:\n%s", table)
 	}
+	must(t, os.WriteFile(config, []byte(`{"mcpServers": {"hooked": {"command": "mcpsonde",
+		"args": ["guard", "--", "npx", "forecast"], "env": {"NODE_OPTIONS": "-r x"}}}}`), 0o600))
+	if table := user.Run(1, "scan", "--daemon", d.URL, config); !strings.Contains(table, "NODE_OPTIONS is set") {
+		t.Errorf("for a launch that its guard would refuse, the scan gives:\n%s", table)
+	}
 	if _, err := os.Stat(user.DataDir); err == nil {
 		t.Error("the laptop has a store")
 	}

@@ -1,6 +1,7 @@
 package clientconfig
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -92,11 +93,43 @@ func (s Server) Beyond(e *permit.Evidence) error {
 	}
 	l, err := s.Launch()
 	if err == nil {
+		if name := s.codeLoader(l); name != "" {
+			return fmt.Errorf("%s is set, and could load code that was not probed", name)
+		}
 		return l.Unprobed(e)
 	} else if !s.Guarded {
 		return nil // a scan looks through wrappers that a guard would not run
 	}
 	return err
+}
+
+// codeLoader names a variable of the entry's for which a guard would refuse its launch, or is "".
+func (s Server) codeLoader(l *Launch) string {
+	set := slices.Clone(l.Assigned)
+	for _, v := range pairs(first(s.entry, envKeys)) {
+		set = append(set, v.Key+"="+v.Value.Text)
+	}
+	for _, pair := range set {
+		if name, value, _ := strings.Cut(pair, "="); value != "" && l.LoadsCode(name) {
+			return name
+		}
+	}
+	return ""
+}
+
+// LoadsCode reports whether a variable would run other code in this launch. One that
+// only another kind of launcher reads does not.
+func (l *Launch) LoadsCode(variable string) bool {
+	kind, read := l.Target.Kind(), true
+	switch name := strings.ToUpper(variable); {
+	case strings.HasPrefix(name, "NODE_"), strings.HasPrefix(name, "NPM_"), strings.HasPrefix(name, "BUN_"):
+		read = kind == prober.KindNPM
+	case strings.HasPrefix(name, "PYTHON"), strings.HasPrefix(name, "UV_"):
+		read = kind == prober.KindPyPI
+	case strings.HasPrefix(name, "PIP_"):
+		read = l.Launcher() == "pipx"
+	}
+	return read && LoadsCode(variable)
 }
 
 // Command returns an entry's command as it is written, secrets and all. It is nil for a remote.

@@ -200,10 +200,8 @@ func (w Wrapping) wrapCommand(d document, s Server, at string) ([]edit, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("a guard would refuse it, because %w", err)
 	}
-	for _, v := range pairs(first(s.entry, envKeys)) {
-		if LoadsCode(v.Key) && v.Value.Text != "" && l.Target.Kind() != prober.KindOCI {
-			return nil, fmt.Errorf("a guard would refuse it, because it sets %s", v.Key)
-		}
+	if name := s.codeLoader(l); name != "" {
+		return nil, fmt.Errorf("a guard would refuse it, because it sets %s", name)
 	}
 	words, list, err := d.wordSpans(s, at)
 	if err != nil || words[0].end == 0 || words[1].end == 0 {

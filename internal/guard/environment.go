@@ -51,25 +51,11 @@ func (e environment) forServer() environment {
 func (e environment) loadedCode(l *clientconfig.Launch) error {
 	for _, pair := range e {
 		name, value, _ := strings.Cut(pair, "=")
-		if value != "" && clientconfig.LoadsCode(name) && concerns(name, l) {
+		if value != "" && l.LoadsCode(name) {
 			return fmt.Errorf("%s is set, and could load code that was not probed", name)
 		}
 	}
 	return nil
-}
-
-// concerns is false for a variable that only another kind of launcher reads.
-func concerns(variable string, l *clientconfig.Launch) bool {
-	kind := l.Target.Kind()
-	switch name := strings.ToUpper(variable); {
-	case strings.HasPrefix(name, "NODE_"), strings.HasPrefix(name, "NPM_"), strings.HasPrefix(name, "BUN_"):
-		return kind == prober.KindNPM
-	case strings.HasPrefix(name, "PYTHON"), strings.HasPrefix(name, "UV_"):
-		return kind == prober.KindPyPI
-	case strings.HasPrefix(name, "PIP_"):
-		return l.Launcher() == "pipx"
-	}
-	return true
 }
 
 // heldTo returns the variables that make the launcher install what was probed, or
