@@ -52,6 +52,13 @@ type message struct {
 
 func (m message) isRequest() bool { return m.method != "" && m.id != nil }
 
+// isNoise holds for an object that makes no claim to be a reply, such as a line of a
+// log that gives the id of the request at hand.
+func (m message) isNoise() bool {
+	version, _ := members(m.raw, "jsonrpc") // it has been read before
+	return version[0] == nil && m.result == nil && m.failure == nil
+}
+
 // key is the same for two ids that every parser takes for the same.
 func (m message) key() string { return keyOf(m.id) }
 

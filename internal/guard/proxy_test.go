@@ -364,3 +364,16 @@ func TestAPasswordThatIsAnOrdinaryWordWithholdsNothing(t *testing.T) {
 		t.Errorf("once it has turned, the list is %s", got)
 	}
 }
+
+func TestALogLineWithARequestsIdDoesNotAnswerIt(t *testing.T) {
+	b := newBench(t, false)
+	b.send(`{"id":1,"method":"ping"}`)
+	b.next(b.atServer, "ping")
+	b.fromServer([]byte(`{"level":"debug","id":1,"msg":"handling"}`))
+	b.fromServer([]byte(`{"id":1,"result":{}}`))
+	b.next(b.atClient, `"id":1,"result":{}`)
+	b.send(`{"id":2,"method":"ping"}`)
+	b.next(b.atServer, "ping")
+	b.fromServer([]byte(`{"jsonrpc":"2.0","id":2}`))
+	b.next(b.atClient, `"id":2,"error"`)
+}
