@@ -18,8 +18,7 @@ func formerly(h Hit, selective bool) (former []rule.Identity) {
 		// Being shown to only some is a new fact, which a milder finding's waiver did not weigh.
 		severities = severities[2:]
 	}
-	disguise := slices.Contains([]string{hiddenText, lookalikeLetters, encodedText}, h.Rule)
-	clauses := wordings(intent.NewReader(), *h.passage, h.Rule, disguise, 0)
+	clauses := wordings(intent.NewReader(), *h.passage, h.Rule, isDisguise(h.Rule), 0)
 	if !slices.Contains(clauses, h.wording) {
 		clauses = append(clauses, h.wording)
 	}
@@ -43,6 +42,76 @@ func formerly(h Hit, selective bool) (former []rule.Identity) {
 		}
 	}
 	return former
+}
+
+// Refiled returns the sets of identities that release 0.1.0 could have raised
+// for a step which brought in these hits. It may have filed a clause under other
+// rules, or flagged one more sentence beside it. Each set holds every clause.
+func Refiled(hits []Hit) (sets [][]string) {
+	const mostHits, mostSets = 16, 512
+	if len(hits) > mostHits {
+		return nil
+	}
+	var today, own, near []filing
+	reader := intent.NewReader()
+	for _, h := range hits {
+		if today = append(today, filing{h.Identity, h.wording}); !isDisguise(h.Rule) {
+			own = withFilings(own, h.wording)
+		}
+		near = withFilings(near, wordings(reader, *h.passage, "", false, 0)...)
+	}
+	// offer takes today's set with each change added to it, or else taken from it.
+	offer := func(changes ...filing) {
+		set := slices.Concat(without(today, changes), without(changes, today))
+		lacks := func(h Hit) bool {
+			return !slices.ContainsFunc(set, func(f filing) bool { return f.wording == h.wording })
+		}
+		if len(sets) == mostSets || slices.ContainsFunc(hits, lacks) {
+			return
+		}
+		identities := make([]string, len(set))
+		for i, f := range set {
+			identities[i] = f.identity
+		}
+		sets = append(sets, identities)
+	}
+	offer()
+	for _, f := range slices.Concat(own, without(near, own)) {
+		offer(f)
+	}
+	for i, f := range own {
+		for _, other := range own[:i] {
+			offer(f, other)
+		}
+	}
+	return sets
+}
+
+// filing is a clause under one rule.
+type filing struct{ identity, wording string }
+
+// withFilings adds clauses under each rule on wording, as far as a bound.
+func withFilings(filings []filing, clauses ...string) []filing {
+	const most = 256
+	for _, clause := range clauses {
+		for _, r := range textRules {
+			if len(filings) == most {
+				return filings
+			}
+			if f := (filing{identity(r.id, clause), clause}); !isDisguise(r.id) && !slices.Contains(filings, f) {
+				filings = append(filings, f)
+			}
+		}
+	}
+	return filings
+}
+
+func without(all, some []filing) []filing {
+	return slices.DeleteFunc(slices.Clone(all), func(f filing) bool { return slices.Contains(some, f) })
+}
+
+func isDisguise(id string) bool {
+	return id == hiddenText || id == lookalikeLetters || id == encodedText
 }
 
 // wordings returns a passage's distinct sentences, or else its disguises of one

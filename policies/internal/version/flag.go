@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/mcpsonde/mcpsonde/diff"
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/permission"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/prober/capability"
@@ -43,6 +44,8 @@ type Flag struct {
 	evidence rule.Evidence
 	// identity holds the facts of the flag and none of our wording.
 	identity string
+	// hit is set if the flag is about an injection.
+	hit *injection.Hit
 	// remains reports whether a later observation still has what was flagged,
 	// or cannot show that it is gone. It is nil for a Remark.
 	remains func(*later) bool

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/policies/internal/words"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -231,8 +232,11 @@ func hitOf(raised, present []Flag, suffix string) rule.Hit {
 	for i, f := range raised {
 		identities[i] = f.identity
 	}
-	slices.Sort(identities)
-	h := rule.Hit{Key: fmt.Sprintf("%q", slices.Compact(identities))}
+	h := rule.Hit{Key: keyOf(identities), Formerly: formerly(raised)}
+	if raised[0].Rule == suspiciousWording {
+		// Unlike one from release 0.1.0, a new waiver must not cover the graver rule.
+		h.Key += " suspect"
+	}
 	for _, f := range present {
 		if len(h.Evidence) < words.MostEvidence && !slices.Contains(h.Evidence, f.evidence) {
 			h.Evidence = append(h.Evidence, f.evidence)
@@ -240,6 +244,31 @@ func hitOf(raised, present []Flag, suffix string) rule.Hit {
 	}
 	h.Message = tell(present) + suffix
 	return h
+}
+
+func keyOf(identities []string) string {
+	slices.Sort(identities)
+	return fmt.Sprintf("%q", slices.Compact(identities))
+}
+
+// formerly returns the identities that release 0.1.0 could have given a rule's
+// flags about injections. It weighed words differently, so either rule may
+// have had them.
+func formerly(flags []Flag) (former []rule.Identity) {
+	var hits []injection.Hit
+	for _, f := range flags {
+		if f.hit == nil {
+			return nil
+		}
+		hits = append(hits, *f.hit)
+	}
+	for _, set := range injection.Refiled(hits) {
+		key := keyOf(set)
+		for _, id := range []string{injectionAdded, suspiciousWording} {
+			former = append(former, rule.Identity{Rule: id, Key: key})
+		}
+	}
+	return former
 }
 
 // tell words some flags as a few clauses, and counts the rest.
