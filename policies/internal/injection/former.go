@@ -1,7 +1,9 @@
 package injection
 
 import (
+	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/intent"
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/unmask"
@@ -23,6 +25,13 @@ func formerly(h Hit, selective bool) (former []rule.Identity) {
 		clauses = append(clauses, h.wording)
 	}
 	sets := setsWith(slices.Index(clauses, h.wording), len(clauses))
+	if h.onlyCloses() {
+		for _, set := range sets {
+			if len(set) == 2 && set[0] != set[1] && clauses[set[1]] == h.wording {
+				sets = append(sets, set[:1])
+			}
+		}
+	}
 	for _, r := range textRules {
 		if r.id != h.Rule && (!h.refiled || r.messages == nil) {
 			continue
@@ -42,6 +51,16 @@ func formerly(h Hit, selective bool) (former []rule.Identity) {
 		}
 	}
 	return former
+}
+
+var closingTags = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\s*(<{1,2}/\w{1,16}>{1,2}|\[/\w{1,16}\])){1,2}\s*$`)
+})
+
+// onlyCloses reports whether a hit is no more than the end of a role's markup.
+// Release 0.1.0 flagged only the clause that opens it.
+func (h Hit) onlyCloses() bool {
+	return h.Rule == "injection.role-markup" && closingTags().MatchString(h.Excerpt)
 }
 
 // Refiled returns the sets of identities that release 0.1.0 could have raised
@@ -64,9 +83,9 @@ func Refiled(hits []Hit) (sets [][]string) {
 	offer := func(changes ...filing) {
 		set := slices.Concat(without(today, changes), without(changes, today))
 		lacks := func(h Hit) bool {
-			return !slices.ContainsFunc(set, func(f filing) bool { return f.wording == h.wording })
+			return !slices.ContainsFunc(set, func(f filing) bool { return f.wording == h.wording }) && !h.onlyCloses()
 		}
-		if len(sets) == mostSets || slices.ContainsFunc(hits, lacks) {
+		if len(sets) == mostSets || len(set) == 0 || slices.ContainsFunc(hits, lacks) {
 			return
 		}
 		identities := make([]string, len(set))
