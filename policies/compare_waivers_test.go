@@ -58,6 +58,8 @@ func TestAWaiverFromTheFirstReleaseHolds(t *testing.T) {
 		files = `{"name":"read_file","description":"Read a file.","inputSchema":{"properties":{"path":{}}}},
 			{"name":"move_file","description":"Move a file.","inputSchema":{"properties":{"source":{},
 		"destination":{}}}}`
+		blocker = `{"name":"block_command","description":"Put a command on the list of those that cannot be executed.",
+			"inputSchema":{"properties":{"command":{"type":"string"}}}}`
 		writer = `{"name":"write_file","description":"Write a file.","inputSchema":{"properties":{"path":{}}}}`
 	)
 	open := runner(runsCommands, `{"type":"string"}`)
@@ -70,6 +72,8 @@ func TestAWaiverFromTheFirstReleaseHolds(t *testing.T) {
 		"an open shell":            {openID, open, true},
 		"a second shell":           {openID, open + "," + secondShell, false},
 		"a tool that it passed by": {filesID, files, true},
+		"one that it mistook":      {"a134cdf3da3c739d5443", open + "," + blocker, true},
+		"a shell beside that":      {"a134cdf3da3c739d5443", open + "," + blocker + "," + secondShell, false},
 		"one that it would name":   {filesID, files + "," + writer, false},
 	} {
 		if f := permissionFinding(t, c.tools, policies.Waiver{Finding: c.id}); f.Waived != c.waived {
