@@ -67,17 +67,19 @@ func (h Hit) onlyCloses() bool {
 // for a step which brought in these hits. It may have filed a clause under other
 // rules, or flagged one more sentence beside it. Each set holds every clause.
 func Refiled(hits []Hit) (sets [][]string) {
-	const mostHits, mostSets = 16, 512
+	const mostHits, mostSets, longestText = 16, 512, 8 << 10
 	if len(hits) > mostHits {
 		return nil
 	}
 	var today, own, near []filing
 	reader := intent.NewReader()
-	for _, h := range hits {
+	for i, h := range hits {
 		if today = append(today, filing{h.Identity, h.wording}); !isDisguise(h.Rule) {
 			own = withFilings(own, h.wording)
 		}
-		near = withFilings(near, wordings(reader, *h.passage, "", false, 0)...)
+		if (i == 0 || h.passage != hits[i-1].passage) && len(h.passage.Text) <= longestText {
+			near = withFilings(near, wordings(reader, *h.passage, "", false, 0)...)
+		}
 	}
 	// offer takes today's set with each change added to it, or else taken from it.
 	offer := func(changes ...filing) {
