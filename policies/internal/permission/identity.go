@@ -130,8 +130,8 @@ func (f finding) lookalikes(all Tools, about []capability.Capability) []string {
 		}
 	}
 	names := all.where(func(t Tool) bool {
-		parameters := t.Value.Get("inputSchema").Get("properties").Members
-		return !named[t.Name] && slices.ContainsFunc(parameters, func(p observation.Member) bool { return inputs[p.Key] })
+		shared := func(p observation.Member) bool { return inputs[p.Key] }
+		return !named[t.Name] && slices.ContainsFunc(t.Value.Get("inputSchema").Get("properties").Members, shared)
 	}).names()
 	return names[:min(len(names), most)]
 }
