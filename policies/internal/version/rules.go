@@ -220,7 +220,9 @@ func byRule(flags []Flag) map[string][]Flag {
 func (s *Step) Hits() map[string]rule.Hit {
 	hits := map[string]rule.Hit{}
 	for id, flags := range byRule(s.Flags) {
-		hits[id] = hitOf(flags, flags, "")
+		hit := hitOf(flags, flags, "")
+		hit.Formerly = formerly(flags)
+		hits[id] = hit
 	}
 	return hits
 }
@@ -232,7 +234,7 @@ func hitOf(raised, present []Flag, suffix string) rule.Hit {
 	for i, f := range raised {
 		identities[i] = f.identity
 	}
-	h := rule.Hit{Key: keyOf(identities), Formerly: formerly(raised)}
+	h := rule.Hit{Key: keyOf(identities)}
 	if raised[0].Rule == suspiciousWording {
 		// Unlike one from release 0.1.0, a new waiver must not cover the graver rule.
 		h.Key += " suspect"
