@@ -14,6 +14,11 @@ import (
 // ErrNotFound is wrapped by the error for something that a registry lacks.
 var ErrNotFound = errors.New("not found")
 
+// Lacks reports whether a registry's status says that it does not have a thing, or no longer serves it.
+func Lacks(status int) bool {
+	return status == http.StatusNotFound || status == http.StatusGone || status == http.StatusUnavailableForLegalReasons
+}
+
 // ErrDenied is wrapped by the error for a request that a registry refused.
 var ErrDenied = errors.New("access was refused: check the registry's credentials")
 
@@ -98,7 +103,7 @@ func fetchOnce(
 	}
 	defer response.Body.Close()
 	switch status := response.StatusCode; {
-	case status == http.StatusNotFound || status == http.StatusGone || status == http.StatusUnavailableForLegalReasons:
+	case Lacks(status):
 		return false, ErrNotFound
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return false, fmt.Errorf("%s answered %d: %w", host, status, ErrDenied)

@@ -108,7 +108,7 @@ func (storedKeys) Resolve(target authn.Resource) (authn.Authenticator, error) {
 func explain(err error, doing string) error {
 	if e, ok := errors.AsType[*transport.Error](err); ok {
 		switch status := e.StatusCode; {
-		case status == http.StatusNotFound || status == http.StatusGone || status == http.StatusUnavailableForLegalReasons:
+		case outbound.Lacks(status):
 			err = outbound.ErrNotFound
 		case status == http.StatusUnauthorized || status == http.StatusForbidden:
 			err = fmt.Errorf("it may not exist, or %w", outbound.ErrDenied)
