@@ -46,9 +46,8 @@ func containerFlagTakesValue(flag string) bool {
 		// In a cluster such as -ite, only the last letter can want the next word.
 		return len(strings.TrimLeft(flag[1:], "itdqP")) == 1
 	}
-	return !among(flag, `--rm --interactive --tty --init --detach --privileged --read-only --quiet --publish-all
-		--no-healthcheck --oom-kill-disable --sig-proxy --disable-content-trust --use-api-socket --replace
-		--no-hosts --env-host --rmi --read-only-tmpfs --http-proxy`)
+	// Two more are switches, although a guard does not run them.
+	return !knownFlag(prober.KindOCI, flag) && !among(flag, "--disable-content-trust --env-host")
 }
 
 // privilegesIn returns the options that lift a container's confinement.

@@ -138,7 +138,7 @@ func (l *Launch) readFlags(kind prober.Kind, from int) ([]string, error) {
 	if kind == prober.KindOCI {
 		flags, rest := options(l.words[from:], containerFlagTakesValue)
 		for _, flag := range slices.Sorted(maps.Keys(flags)) {
-			if strings.HasPrefix(flag, "--") && !among(flag, launcherFlags[kind]) && !among(flag+"=", launcherFlags[kind]) {
+			if strings.HasPrefix(flag, "--") && !knownFlag(kind, flag) && !knownFlag(kind, flag+"=") {
 				return nil, unknownFlag(flag)
 			}
 		}

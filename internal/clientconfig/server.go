@@ -53,6 +53,7 @@ type Server struct {
 var (
 	commandKeys = []string{"command", "cmd"}
 	urlKeys     = []string{"httpUrl", "url", "serverUrl", "uri", "baseUrl"}
+	kindKeys    = []string{"type", "transport", "transportType"}
 	envKeys     = []string{"env", "envs", "environment"}
 	headerKeys  = []string{"headers", "http_headers"}
 )
@@ -108,7 +109,7 @@ func (s *Server) fill(entry observation.Value) bool {
 	}
 	command, address := first(launch, append([]string{"path"}, commandKeys...)), first(launch, urlKeys).Str()
 	args := launch.Get("args")
-	kind := strings.ToLower(first(entry, []string{"type", "transport", "transportType"}).Str())
+	kind := strings.ToLower(first(entry, kindKeys).Str())
 	switch {
 	case address != "" && command.Exists() && kind == "":
 		s.Unmapped = unmapped(

@@ -90,7 +90,7 @@ func (d document) between(member spot) string {
 // the client still fills them in and no other user can read them off a command line.
 func (w Wrapping) wrapRemote(d document, s Server, at string) ([]edit, error) {
 	e := s.entry
-	key, kindKey := keyAmong(e, urlKeys...), keyAmong(e, "type", "transport", "transportType")
+	key, kindKey := keyAmong(e, urlKeys...), keyAmong(e, kindKeys...)
 	kind := e.Get(kindKey).Str()
 	words, address := d.dialectOf(key, kind), d.spots[below(at, key)]
 	headers, env, bearer := e.Get(words.headers), e.Get(words.env), e.Get(bearerKey).Str()
@@ -161,7 +161,7 @@ func (d document) unwrapRemote(s Server, at string) ([]edit, error) {
 	if err := r.restoreAddress(at, words, key, slices.Index(s.words, g.address)); err != nil {
 		return nil, err
 	}
-	if kindKey := keyAmong(e, "type", "transport", "transportType"); kind != "" && kindKey != "" {
+	if kindKey := keyAmong(e, kindKeys...); kind != "" && kindKey != "" {
 		r.swap(d.spots[below(at, kindKey)].value, words.stdio, kind)
 	}
 	for _, name := range headers {
