@@ -150,12 +150,15 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 		add(releases.Latest, true)
 	}
 	w.Known = &known
+	if target.Version() != "" {
+		return jobs, nil // no other release concerns this watch
+	}
 	replaced, err := e.service.Replaced(ctx, w.Server)
 	if err != nil {
 		return jobs, err
 	}
 	for _, version := range replaced {
-		if version != releases.Latest && target.Version() == "" {
+		if version != releases.Latest {
 			add(version, true)
 		}
 	}
@@ -163,7 +166,7 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	aging, err := e.service.Aging(ctx, w.Server, time.Duration(e.config.Refresh))
 	for _, version := range aging {
 		_, offered := releases.Offered[version]
-		if version != releases.Latest && (offered || releases.Offered == nil) && target.Version() == "" {
+		if version != releases.Latest && (offered || releases.Offered == nil) {
 			add(version, true)
 		}
 	}
