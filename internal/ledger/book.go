@@ -127,10 +127,11 @@ func (b *book) waivers() []policies.Waiver {
 	}
 	var inForce []policies.Waiver
 	for i, d := range b.decisions {
-		if latest[b.waivedToday(d)] != i+1 || d.Revoked != nil || !d.Until.IsZero() && !b.now.Before(d.Until) {
+		today := b.waivedToday(d)
+		if latest[today] != i+1 || d.Revoked != nil || !d.Until.IsZero() && !b.now.Before(d.Until) {
 			continue
 		}
-		for _, id := range slices.Compact([]string{d.Subject, b.waivedToday(d)}) {
+		for _, id := range slices.Compact([]string{d.Subject, today}) {
 			inForce = append(inForce, policies.Waiver{Finding: id, By: d.By, Reason: d.Reason, At: d.At, Until: d.Until})
 		}
 	}
