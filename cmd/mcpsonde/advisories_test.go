@@ -67,12 +67,19 @@ func TestANewReleaseDoesNotClearMalwareUntilOSVAnswers(t *testing.T) {
 	wantStatus(t, host, forecast, policies.Pass)
 }
 
-func TestAnApprovalDoesNotCoverALaterAdvisory(t *testing.T) {
-	t.Parallel()
+// withApprovedShell has a release that needed review, and was approved while OSV knew nothing of it.
+func withApprovedShell(t *testing.T) (*bulletin, *program.Host) {
+	t.Helper()
 	osv, registry, host := withBulletin(t)
 	publish(t, registry, "forecast", "1.0.0", honestAnd(shellTool))
 	wantProbe(t, host, policies.Review, forecast)
 	decide(t, host, "approve", forecast)
+	return osv, host
+}
+
+func TestAnApprovalDoesNotCoverALaterAdvisory(t *testing.T) {
+	t.Parallel()
+	osv, host := withApprovedShell(t)
 	osv.id.Store(new("GHSA-1"))
 	wantProbe(t, host, policies.Review, forecast, "--refresh")
 	wantWhy(t, host, "needs_review")
@@ -90,10 +97,7 @@ func TestAnApprovalDoesNotCoverALaterAdvisory(t *testing.T) {
 
 func TestAnApprovedServerThatProvesMalwareWaitsForADecision(t *testing.T) {
 	t.Parallel()
-	osv, registry, host := withBulletin(t)
-	publish(t, registry, "forecast", "1.0.0", honestAnd(shellTool))
-	wantProbe(t, host, policies.Review, forecast)
-	decide(t, host, "approve", forecast)
+	osv, host := withApprovedShell(t)
 	osv.id.Store(new("MAL-1"))
 	wantProbe(t, host, policies.Fail, forecast, "--refresh")
 	if _, page := host.Serve().Do(http.MethodGet, "/", ""); strings.Contains(page, "Nothing needs you") {
@@ -103,10 +107,7 @@ func TestAnApprovedServerThatProvesMalwareWaitsForADecision(t *testing.T) {
 
 func TestAnApprovalFromAnOlderStoreDoesNotCoverALaterAdvisory(t *testing.T) {
 	t.Parallel()
-	osv, registry, host := withBulletin(t)
-	publish(t, registry, "forecast", "1.0.0", honestAnd(shellTool))
-	wantProbe(t, host, policies.Review, forecast)
-	decide(t, host, "approve", forecast)
+	osv, host := withApprovedShell(t)
 	tamper(t, host, `UPDATE decisions SET accepts = 'null'; UPDATE servers SET policy = 'older'`)
 	wantWhy(t, host, "approved")
 	osv.id.Store(new("GHSA-1"))
