@@ -184,11 +184,11 @@ func TestEvalRecordedUpgrades(t *testing.T) {
 			t.Logf("%s %s (labelled %q): %s", c.Verdict, p.Name, p.Label, c.Summary)
 		}
 		wanted, labelled := want[p.Label]
+		if labelled {
+			asLabelled.add(c.Verdict == wanted)
+		}
 		// The label of a wrong rug-pull says nothing of whether the step also has a new permission.
 		right := c.Verdict == wanted || p.Was == policies.RugPull && c.Verdict == policies.NewPermission
-		if labelled {
-			asLabelled.add(right)
-		}
 		if !right && (labelled || c.Verdict == policies.RugPull) {
 			t.Errorf("%s, labelled %q, is %s: %s", p.Name, p.Label, c.Verdict, c.Summary)
 		}
