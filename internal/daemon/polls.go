@@ -123,10 +123,11 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	if err != nil && !errors.Is(err, prober.ErrNotFound) {
 		return nil, err // an outage of the registry is not a removal
 	}
-	if err := e.followEntry(ctx, w.Server, releases); err != nil {
+	offer := offerOf(w.Known, target, releases, err, asked)
+	if err := e.followEntry(ctx, w.Server, releases.Named, &offer); err != nil {
 		return nil, err
 	}
-	need, noteErr := e.service.Offered(ctx, w.Server, offerOf(w.Known, target, releases, err, asked))
+	need, noteErr := e.service.Offered(ctx, w.Server, offer)
 	if e.newJobs.ring(); noteErr != nil || err != nil {
 		return nil, cmp.Or(noteErr, err)
 	}
@@ -171,42 +172,6 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 		}
 	}
 	return jobs, err
-}
-
-// followEntry amends what the MCP registry offers by the word of the registry that
-// holds the entry's package, which may have removed it or serve other bytes.
-func (e *engine) followEntry(ctx context.Context, server string, entry prober.Releases) error {
-	latest := entry.Named[entry.Latest]
-	if kind := latest.Kind(); entry.Offered == nil ||
-		kind != prober.KindNPM && kind != prober.KindPyPI && kind != prober.KindOCI {
-		return nil
-	}
-	probed, err := e.service.Releases(ctx, server)
-	var own prober.Releases
-	for _, s := range probed {
-		named := entry.Named[s.Version]
-		if s.Integrity == "" || named.Server() != latest.Server() || named.Kind() == prober.KindOCI && named != latest {
-			continue
-		}
-		if digests, known := own.Offered[named.Version()]; known {
-			entry.Offered[s.Version] = digests
-			continue
-		}
-		now, err := e.service.Prober.ReleasesFor(ctx, prober.Request{Target: named, Untrusted: true})
-		switch {
-		case errors.Is(err, prober.ErrNotFound):
-			delete(entry.Offered, s.Version)
-		case err != nil && s.Version == entry.Latest:
-			return err
-		case err != nil:
-			return nil //nolint:nilerr // a later entry is still to be probed
-		case now.Digest != "":
-			entry.Offered[s.Version] = []string{now.Digest}
-		default:
-			own, entry.Offered[s.Version] = now, now.Offered[now.Latest]
-		}
-	}
-	return err
 }
 
 // offerOf tells the ledger of a registry's answer. missing is its word that it

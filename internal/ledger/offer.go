@@ -29,7 +29,18 @@ type Offer struct {
 	Moved bool
 	// Gone is the registry's word that it has nothing under the watched name.
 	Gone string
+	// Absent holds the listed releases of an MCP registry entry whose package was not seen.
+	Absent map[string]Absence
 }
+
+// Absence is why the package that an entry names was not seen.
+type Absence int
+
+// The absences.
+const (
+	Unheard Absence = iota + 1 // its registry was not asked, or gave no answer
+	Missing                    // its registry does not have it
+)
 
 // Need says whether a watched release is to be probed.
 type Need int
@@ -55,7 +66,7 @@ func (l *Ledger) Offered(ctx context.Context, id string, offer Offer) (need Need
 			need = NoProbe
 		case !b.hasProbed(offer.Version):
 			need = FirstProbe
-		case noticed && !notice.Withdrawn:
+		case noticed && !notice.Withdrawn, b.packageArrived(offer):
 			need = FreshProbe
 		}
 		if reflect.DeepEqual(before, b.server.Notes) {
@@ -82,6 +93,20 @@ func (l *Ledger) Replaced(ctx context.Context, id string) (versions []string, er
 
 func (b *book) hasProbed(version string) bool {
 	return slices.ContainsFunc(b.points, func(p *store.Point) bool { return p.Version == version })
+}
+
+// packageArrived holds when the watched release's last probe found no package, and there is one now.
+func (b *book) packageArrived(offer Offer) bool {
+	return len(offer.Digests[offer.Version]) > 0 && slices.ContainsFunc(b.releases, func(r release) bool {
+		p := r.newest()
+		return r.version == offer.Version && p.Ecosystem == "" &&
+			p.Judgement.Reason != nil && p.Judgement.Reason.Code == observation.InstallFailed
+	})
+}
+
+// hasFetched holds if any probe of a release got its package.
+func (b *book) hasFetched(version string) bool {
+	return slices.ContainsFunc(b.points, func(p *store.Point) bool { return p.Version == version && p.Integrity != "" })
 }
 
 func (b *book) noteOffer(offer Offer) {
@@ -112,11 +137,14 @@ func (b *book) noticeOn(version string, p *store.Point, offer Offer) store.Notic
 		return was // a probe has overtaken the answer
 	}
 	digests, offered := offer.Digests[version]
+	absence := offer.Absent[version]
 	named := version == offer.Version || offer.Bare && (offer.Digests == nil && offer.Gone != "" || version == b.current())
 	now := store.Notice{At: offer.AskedAt.UTC()}
 	switch {
-	case offer.Gone != "" && named, offer.Digests != nil && !offered:
+	case offer.Gone != "" && named, offer.Digests != nil && !offered, absence == Missing && b.hasFetched(version):
 		now.Withdrawn, now.Cause = true, cmp.Or(offer.Gone, "this release is no longer listed")
+	case absence == Unheard:
+		return was
 	case p != nil && (offer.Moved && named || otherBytes(p.Integrity, digests)):
 		now.Replaced = true
 	case was.Withdrawn && (offered || named), was.Replaced && offered:
@@ -162,9 +190,14 @@ func (b *book) noteProbe(o *observation.Observation) {
 	if tag != "" && (n.Latest != "" || b.hasProbed(tag)) {
 		b.noteTag(tag, askedAt)
 	}
-	// An answer from the cache says nothing against a later notice.
+	// An answer from the cache says nothing against a later notice, nor a probe
+	// that reached nothing against a withdrawal.
 	first := !slices.ContainsFunc(b.releases, func(r release) bool { return r.version == o.Version })
-	if notice, ok := n.Notices[o.Version]; ok &&
+	reached := o.Package != nil || o.Failure == nil
+	if o.Package != nil {
+		askedAt = cmp.Or(o.Package.AskedAt, askedAt) // an entry's own registry is asked apart from its package's
+	}
+	if notice, ok := n.Notices[o.Version]; ok && (reached || !notice.Withdrawn) &&
 		(askedAt.After(notice.At) || notice.At.After(b.now) || first && !notice.Withdrawn) {
 		delete(n.Notices, o.Version)
 	}
