@@ -129,6 +129,51 @@ func TestOnlyItsPackageLiftsAnEntrysWithdrawal(t *testing.T) {
 	}
 }
 
+func TestAnEarlierReleaseOfAnEntryFollowsItsOwnPackage(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ earlier, latest string }{
+		"before another package": {"4.0.0", "package"},
+		"before a remote":        {"4.0.0", "remote"},
+		"a prerelease":           {"5.0.0-rc.1", "package"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			registry, catalogue, host := withEntry(t, "1.0.0")
+			publish(t, registry, "outlook", "1.0.0", remote.Honest)
+			listEntry(catalogue, c.earlier, "outlook", "1.0.0")
+			if c.latest == "remote" {
+				catalogue.AddRemote("test.example/forecast", "6.0.0", remote.Start(t, remote.Honest).URL)
+			} else {
+				listEntry(catalogue, "6.0.0", "forecast", "1.0.0")
+			}
+			earlier := listedForecast + "@" + c.earlier
+			wantProbe(t, host, policies.Pass, earlier)
+			registry.Remove("outlook")
+			host.Configure("allow_private: true\nwatches: [{target: %q, every: 100ms, deep: false}]", listedForecast)
+			host.Serve()
+			program.Eventually(t, "the earlier release loses its pass", func() bool {
+				return printed[ledger.Status](t, host, "status", earlier).State != policies.Pass
+			})
+			wantWithdrawn(t, host, earlier)
+			publish(t, registry, "outlook", "1.0.0", remote.Poisoned)
+			program.Eventually(t, "its new bytes are probed", func() bool {
+				return printed[ledger.Status](t, host, "status", earlier).State == policies.Fail
+			})
+		})
+	}
+}
+
+func TestAnOutageOfAnEarlierPackageHoldsUpNoEntry(t *testing.T) {
+	t.Parallel()
+	registry, catalogue, host := withEntry(t, "1.0.0")
+	wantProbe(t, host, policies.Pass, listedForecast)
+	publish(t, registry, "outlook", "1.0.0", remote.Poisoned)
+	listEntry(catalogue, "6.0.0", "outlook", "1.0.0")
+	registry.Fail(npmregistry.Fault{Match: "forecast", Status: http.StatusServiceUnavailable})
+	awaitState(t, watchEntry(host), listedForecast, "", policies.Fail)
+	wantStatus(t, host, listedForecast+"@5.0.0", policies.Pass)
+}
+
 func TestAWatchedEntryFollowsItsRemote(t *testing.T) {
 	t.Parallel()
 	server, catalogue := remote.Start(t, remote.Honest), mcpregistry.New(t)
