@@ -79,14 +79,19 @@ func TestCorpusConformanceClient(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
 	p := newProber(t, prober.Options{TokenDir: t.TempDir(), AllowPrivate: true})
-	login := func() {
+	login := func(refused *observation.Observation) {
 		var given struct {
 			ID     string `json:"client_id"`
 			Secret string `json:"client_secret"`
 		}
 		_ = json.Unmarshal([]byte(os.Getenv("MCP_CONFORMANCE_CONTEXT")), &given) // most give nothing
 		target, _ := prober.ParseTarget(address)
+		var issuer string
+		if given.Secret != "" {
+			issuer = refused.Remote.Auth.Issuer
+		}
 		_, err := p.Login(ctx, target, prober.Login{
+			Issuer:   issuer,
 			ClientID: given.ID, ClientSecret: given.Secret, ClientCredentials: strings.Contains(scenario, "client-credentials"),
 			// The suite expects this address, and never fetches it.
 			ClientMetadata: "https://conformance-test.local/client-metadata.json", Open: browse,
@@ -96,7 +101,7 @@ func TestCorpusConformanceClient(t *testing.T) {
 	// It logs in when a probe says to, as a person would.
 	o := mustProbe(t, p, address, prober.Request{})
 	for tries := 0; tries < 2 && o.Failure != nil && o.Failure.Code == observation.AuthRequired; tries++ {
-		login()
+		login(o)
 		o = mustProbe(t, p, address, prober.Request{})
 	}
 	if !o.Complete() {

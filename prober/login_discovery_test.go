@@ -80,7 +80,8 @@ func TestAChallengeThatAPingDoesNotMeet(t *testing.T) {
 		}) + "/mcp"
 		g := guarded{Server: &authserver.Server{URL: address}, t: t, dir: t.TempDir()}
 		g.target, _ = prober.ParseTarget(address)
-		if err := g.login(prober.Login{ClientCredentials: true, ClientID: "a", ClientSecret: "b"}); err != nil {
+		issuer := strings.TrimSuffix(address, "/mcp")
+		if err := g.login(prober.Login{ClientCredentials: true, ClientID: "a", ClientSecret: "b", Issuer: issuer}); err != nil {
 			t.Errorf("refusing only %s: %v", refuses, err)
 		}
 	}

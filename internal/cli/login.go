@@ -26,7 +26,8 @@ func (a *app) loginCommand() *cobra.Command {
 are kept in the data folder, renewed unattended, and used by every later probe
 of that URL, the daemon's too.`,
 		Example: `  mcpsonde login https://mcp.example.com/mcp
-  mcpsonde login https://mcp.example.com/mcp --client-credentials --client-id ci --client-secret '${env:SECRET}'`,
+  mcpsonde login https://mcp.example.com/mcp --issuer https://login.example.com \
+    --client-credentials --client-id ci --client-secret '${env:SECRET}'`,
 		Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withRemote(args[0], func(p *prober.Prober, target prober.Target) error {
@@ -52,7 +53,8 @@ of that URL, the daemon's too.`,
 		"`URL` of your client ID metadata document, for a server that reads those")
 	set.BoolVar(&how.ClientCredentials, "client-credentials", false, "log in as the client itself, with no browser")
 	set.StringSliceVar(&how.Scopes, "scope", nil, "ask for this `SCOPE` instead of those that the server suggests")
-	set.StringVar(&how.Issuer, "issuer", "", "accept only the authorization server at this `URL`, which may be private")
+	set.StringVar(&how.Issuer, "issuer", "",
+		"accept only the authorization server at this `URL`, which may be private; needed with a client secret")
 	set.IntVar(&how.Port, "port", 0, "`PORT` of the redirect to 127.0.0.1 (default any)")
 	set.Var(&wait, "timeout", "time allowed to log in")
 	return cmd

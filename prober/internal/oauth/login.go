@@ -33,6 +33,7 @@ type Login struct {
 	// Scopes replace those that the server suggests.
 	Scopes []string
 	// Issuer is the only authorization server to accept. It may be private.
+	// A login with a ClientSecret must name it.
 	Issuer string
 	// Port is that of the loopback redirect, or 0 for any.
 	Port int
@@ -102,6 +103,10 @@ func (s Store) discover(ctx context.Context, endpoint *url.URL, l Login) (*remot
 		return nil, nil, fmt.Errorf("%s; if you trust it, name it with --issuer", auth.Problem)
 	case server == nil:
 		return nil, nil, errors.New(cmp.Or(auth.Problem, noMetadata))
+	case l.Issuer == "" && l.ClientSecret != "":
+		// Otherwise the endpoint would choose who is sent the secret.
+		return nil, nil, fmt.Errorf("a client secret is sent only to an authorization server that you name; "+
+			"this server sends its clients to %.200s: if that is who issued the secret, give it with --issuer", server.Issuer)
 	case l.Issuer != "" && strings.TrimSuffix(server.Issuer, "/") != strings.TrimSuffix(l.Issuer, "/"):
 		return nil, nil, fmt.Errorf("the server sends its clients to %.200s, not to %s", server.Issuer, l.Issuer)
 	case l.Issuer != "" && len(server.AuthorizationServers) == 0 && !sameOrigin(l.Issuer, clean):
