@@ -15,7 +15,7 @@ func (r Request) secrets() *mask.Set {
 
 // HasSecrets reports whether the request holds anything that would be masked,
 // and so must not be stored.
-func (r Request) HasSecrets() bool { return r.Target.HasSecrets() || len(r.secrets().Named()) > 0 }
+func (r Request) HasSecrets() bool { return r.Target.HasSecrets() || !r.secrets().Empty() }
 
 // Masker returns what a probe would do to a JSON document before recording it:
 // replace each of the request's secrets in it.

@@ -10,7 +10,9 @@ import (
 )
 
 // SecretName reports whether a value under this name is masked whatever it looks like.
-func SecretName(name string) bool { return observation.SecrecyOf(name) >= observation.MaybeSecret }
+func SecretName(name string) bool {
+	return observation.SecrecyOf(name) >= observation.MaybeSecret || namesCode(name)
+}
 
 // generated reports whether a value is masked whatever it is called.
 func generated(value string) bool {

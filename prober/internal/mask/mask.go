@@ -20,13 +20,15 @@ import (
 // Mark stands in for a secret.
 const Mark = "[masked]"
 
-// shortest is the length below which a value would match ordinary text.
+// shortest is the length below which a value would match within ordinary words.
 const shortest = 6
 
 // Set is the secrets of one probe.
 type Set struct {
-	named    map[string]string
+	named map[string]string
+	// forms are masked wherever they occur, and words only where they stand whole.
 	forms    []string
+	words    []string
 	inArgs   []string
 	replacer *strings.Replacer
 }
@@ -39,11 +41,16 @@ func New(target string, args []string, env, headers map[string]string, known ...
 	})}
 	s.add("secret", known...)
 	s.add("url", URL(target).values...)
-	for name, value := range env {
-		s.add(name, secretsIn(name, value, !harmless(value))...)
+	s.words = shortSecretsIn("", target)
+	for _, value := range known {
+		// Taking a value from a reference says no more than that it may be secret.
+		s.words = append(s.words, shortWord("key", value)...)
 	}
-	for name, value := range headers {
-		s.add(name, secretsIn(name, value, !harmless(value))...)
+	for _, given := range []map[string]string{env, headers} {
+		for name, value := range given {
+			s.add(name, secretsIn(name, value, !harmless(value))...)
+			s.words = append(s.words, shortSecretsIn(name, value)...)
+		}
 	}
 	for i, arg := range args {
 		name, value := "", arg
@@ -59,9 +66,13 @@ func New(target string, args []string, env, headers map[string]string, known ...
 		found := secretsIn(name, value, generated(value))
 		s.inArgs = append(s.inArgs, found...)
 		s.add(cmp.Or(name, "argument"), found...)
+		s.words = append(s.words, shortSecretsIn(name, value)...)
 	}
 	// The longest comes first, so that no secret is left half masked by another.
-	slices.SortFunc(s.forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	longestFirst := func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
+	slices.SortFunc(s.forms, longestFirst)
+	slices.SortFunc(s.words, longestFirst)
+	s.words = slices.Compact(s.words)
 	var pairs []string
 	for _, form := range slices.Compact(s.forms) {
 		pairs = append(pairs, form, Mark)
@@ -139,43 +150,78 @@ func (s *Set) add(name string, values ...string) {
 	}
 }
 
-// Named returns each secret under the name by which it was supplied.
+// Named returns each secret that is long enough to search for, under the name by which it was supplied.
 func (s *Set) Named() map[string]string { return maps.Clone(s.named) }
 
+// Empty reports whether there is nothing to mask.
+func (s *Set) Empty() bool { return len(s.forms) == 0 && len(s.words) == 0 }
+
 // String masks plain text.
-func (s *Set) String(text string) string {
-	if len(s.forms) == 0 {
-		return text
+func (s *Set) String(text string) string { return s.mask(text, false) }
+
+// mask spares a key that only equals a short secret of letters alone: it may be
+// one of the protocol's, such as "name", without which a list cannot be read.
+func (s *Set) mask(text string, isKey bool) string {
+	if len(s.forms) > 0 {
+		text = s.replacer.Replace(text)
 	}
-	return s.replacer.Replace(text)
+	for _, word := range s.words {
+		if !isKey || hasDigit(word) {
+			text = maskWord(text, word)
+		}
+	}
+	return text
 }
 
-// JSON masks the strings of a document, however they are escaped. Every other
-// byte stays as it was sent.
+// JSON masks the strings of a document, however they are escaped, and a number
+// that is itself a secret. Every other byte stays as it was sent.
 func (s *Set) JSON(doc []byte) []byte {
+	if s.Empty() {
+		return doc
+	}
 	if !jsontext.Value(doc).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
 		return []byte(s.String(string(doc)))
 	}
 	out := make([]byte, 0, len(doc))
 	for {
-		start := bytes.IndexByte(doc, '"')
+		start := bytes.IndexAny(doc, `"-0123456789`)
 		if start < 0 {
 			return append(out, doc...)
 		}
-		end := start + 1
-		for ; doc[end] != '"'; end++ {
-			if doc[end] == '\\' {
-				end++
-			}
-		}
-		text, _ := jsontext.AppendUnquote(nil, doc[start:end+1]) // invalid UTF-8 is replaced
-		if masked := s.String(string(text)); masked != string(text) {
-			out, _ = jsontext.AppendQuote(append(out, doc[:start]...), masked)
+		out, doc = append(out, doc[:start]...), doc[start:]
+		token := doc[:tokenLength(doc)]
+		doc = doc[len(token):]
+		if masked, changed := s.token(token, doc); changed {
+			out, _ = jsontext.AppendQuote(out, masked) // invalid UTF-8 is replaced
 		} else {
-			out = append(out, doc[:end+1]...)
+			out = append(out, token...)
 		}
-		doc = doc[end+1:]
 	}
+}
+
+// tokenLength measures the string or number with which a piece of valid JSON begins.
+func tokenLength(doc []byte) int {
+	if doc[0] != '"' {
+		return len(doc) - len(bytes.TrimLeft(doc, "+-.0123456789eE"))
+	}
+	end := 1
+	for ; doc[end] != '"'; end++ {
+		if doc[end] == '\\' {
+			end++
+		}
+	}
+	return end + 1
+}
+
+// token masks a JSON string or number, given the text that follows it.
+func (s *Set) token(token, rest []byte) (masked string, changed bool) {
+	if token[0] != '"' {
+		return Mark, s.String(string(token)) == Mark
+	}
+	text, _ := jsontext.AppendUnquote(nil, token) // invalid UTF-8 is replaced
+	isKey := bytes.HasPrefix(bytes.TrimLeft(rest, " \t\r\n"), []byte(":"))
+	masked = s.mask(string(text), isKey)
+	return masked, masked != string(text)
 }
 
 // Observation masks all that a server or the operator could have put in o. It
@@ -184,7 +230,7 @@ func (s *Set) Observation(o *observation.Observation) {
 	for i, arg := range o.Recipe.Args {
 		o.Recipe.Args[i] = s.argument(arg)
 	}
-	if len(s.forms) > 0 {
+	if !s.Empty() {
 		for _, part := range []any{o.Failure, o.Listings, o.Quirks, o.Behaviour, o.Remote, o.Answers} {
 			s.walk(reflect.ValueOf(part))
 		}

@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"cmp"
 	"encoding/base64"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ func TestJSON(t *testing.T) {
 	s := New("", nil, map[string]string{"PIN_SECRET": "12345678", "NODE_ENV": "production", "DIR": "/srv/notes",
 		"DB": "postgres://app:open-sesame@db.test/app"}, nil)
 	in := `{"n": 12345678, "a": "\u00312345678", "b": "production /srv/notes \u0041", "c": "app:open-sesame@db.test"}`
-	want := `{"n": 12345678, "a": "[masked]", "b": "production /srv/notes \u0041", "c": "app:[masked]@db.test"}`
+	want := `{"n": "[masked]", "a": "[masked]", "b": "production /srv/notes \u0041", "c": "app:[masked]@db.test"}`
 	if got := string(s.JSON([]byte(in))); got != want {
 		t.Errorf("got %s", got)
 	}
@@ -53,4 +54,38 @@ func TestBase64AtAnyOffset(t *testing.T) {
 			t.Fatalf("%s is not masked", got)
 		}
 	})
+}
+
+func TestShortSecrets(t *testing.T) {
+	for _, c := range []struct{ name, value, in, want string }{
+		{"PIN", "4821", "PIN 4821. pin=4821,user:4821 (4821) pin_4821 密码是4821",
+			"PIN [masked]. pin=[masked],user:[masked] ([masked]) pin_[masked] 密码是[masked]"},
+		{"PIN", "4821", `a\n4821 a%3D4821 ` + "\x1b[33m4821", `a\n[masked] a%3D[masked] ` + "\x1b[33m[masked]"},
+		{"PIN", "4821", "14821 48210 a4821f 1.4821 4821.5", ""},
+		{"doorPin", "2026", "2026-07-28 2026", "2026-07-28 [masked]"},
+		{"SIM_PIN", "482193", "is 482193", "is [masked]"},
+		{"PASSWORD", "admin", "as admin, admin_list administer", "as [masked], admin_list administer"},
+		{"Authorization", "Bearer ab12", "got ab12", "got [masked]"},
+		{"DB", "redis://u:sesam@db.test?pin=4821", "sesam 4821", "[masked] [masked]"},
+		{"SETTINGS", `{"door": {"pin": 4821}, "port": 8080}`, "4821 8080", "[masked] 8080"},
+		{"APP_KEY", "ab12", "ab12", "[masked]"},
+		{"SORT_KEY", "name", "by name", ""},
+		{"API_KEY", "test", "Runs a test.", ""},
+		{"PORT", "4821", "4821", ""},
+		{"SPIN", "4821", "4821", ""},
+	} {
+		got := New("", nil, map[string]string{c.name: c.value}, nil).String(c.in)
+		if want := cmp.Or(c.want, c.in); got != want {
+			t.Errorf("with %s=%s: got %q, want %q", c.name, c.value, got, want)
+		}
+	}
+}
+
+func TestShortSecretsLeaveJSONReadable(t *testing.T) {
+	s := New("", nil, map[string]string{"PIN": "4821", "PASSWORD": "name"}, nil)
+	in := `{"name" : "a name", "4821": [4821, -4821, 4821.5, 14821, 1e4821], "b": "\u0034821"}`
+	want := `{"name" : "a [masked]", "[masked]": ["[masked]", -4821, 4821.5, 14821, 1e4821], "b": "[masked]"}`
+	if got := string(s.JSON([]byte(in))); got != want {
+		t.Errorf("got %s", got)
+	}
 }
