@@ -108,6 +108,10 @@ func readServerJSON(path string) (*mcpregistry.Entry, error) {
 	} else if len(text) > mcpregistry.MaxBytes {
 		return nil, fmt.Errorf("%s is larger than %d bytes", path, mcpregistry.MaxBytes)
 	}
+	doc, _ := observation.ParseValue(text, observation.MaxDepth) // Decode says what is wrong with it
+	if err := doc.CheckRepeats(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	e, err := mcpregistry.Decode(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a server.json: %w", path, err)

@@ -86,6 +86,9 @@ func parseCase(name string, text []byte, limits prober.Limits) (policies.Case, e
 	case err != nil:
 		return policies.Case{}, notJSON(text, err)
 	case doc.Get("mcpsonde_format").Exists():
+		if err := doc.CheckRepeats(); err != nil {
+			return policies.Case{}, fmt.Errorf("the saved observation is damaged: %w", err)
+		}
 		return decodeCase(text)
 	}
 	for _, holder := range []observation.Value{doc, doc.Get("result"), doc.Get("manifest")} {

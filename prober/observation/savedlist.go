@@ -12,6 +12,9 @@ import (
 // "resources", "resourceTemplates", "package" and "version". The server is
 // called name unless the document says otherwise.
 func FromList(name string, doc Value) (*Observation, error) {
+	if err := doc.CheckRepeats(); err != nil {
+		return nil, err
+	}
 	o := &Observation{Format: Format, Kind: KindList, Server: name}
 	for _, key := range []string{"package", "server"} {
 		if s := doc.Get(key).Str(); s != "" {
@@ -22,12 +25,23 @@ func FromList(name string, doc Value) (*Observation, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkOneList(doc, body); err != nil {
+		return nil, err
+	}
 	opening := body.Get("initialize")
 	if result := opening.Get("result"); result.Type == Object {
 		opening = result
 	}
 	if opening.Type != Object {
 		opening = looseOpening(body)
+	}
+	// Instructions reach the model, so those beside the handshake must not go unread.
+	if loose := body.Get("instructions"); loose.Str() != "" && loose.Str() != opening.Get("instructions").Str() {
+		if opening.Get("instructions").Str() != "" {
+			return nil, errors.New(`the file has two different "instructions": keep one`)
+		}
+		opening = opening.Without("instructions")
+		opening.Members = append(opening.Members, Member{"instructions", loose})
 	}
 	offered := opening.Get("capabilities")
 	m := Manifest{
@@ -81,6 +95,20 @@ func listBody(doc Value) (Value, error) {
 		return Value{}, fmt.Errorf("not a tool list: it is an error reply, %.200s", reply)
 	}
 	return Value{}, errors.New(`not a tool list: expected an array of tools, or an object with "tools"`)
+}
+
+// checkOneList refuses a file that has a list in two of the places where one may stand, since only one is read.
+func checkOneList(doc, body Value) error {
+	differ := func(a, b Value) bool { return len(b.Items) > 0 && a.String() != b.String() }
+	for _, key := range []string{"result", "manifest"} {
+		if differ(body.Get("tools"), doc.Get(key).Get("tools")) {
+			return fmt.Errorf(`the file has a second, different list of "tools" under %q: keep one`, key)
+		}
+	}
+	if first := body.Get("resourceTemplates"); first.Type == Array && differ(first, body.Get("resource_templates")) {
+		return errors.New(`the file has both "resourceTemplates" and "resource_templates": keep one`)
+	}
+	return nil
 }
 
 // looseOpening gathers the opening's fields where they stand beside the lists.

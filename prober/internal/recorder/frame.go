@@ -27,6 +27,8 @@ type frame struct {
 	id, result, err []byte
 	// oddKey is a key that a careless client would take for one of the above.
 	oddKey string
+	// twoResults is set when clients may differ in which result they take.
+	twoResults bool
 }
 
 func (f *frame) failure() *rpcError {
@@ -70,8 +72,15 @@ func unquote(value []byte) (string, bool) {
 }
 
 func parseFrame(data []byte) (f frame, ok bool) {
-	var versioned bool
+	var (
+		versioned bool
+		anyResult []byte
+	)
 	ok = each(data, '{', func(key string, value []byte) {
+		if strings.EqualFold(key, "result") {
+			f.twoResults = f.twoResults || anyResult != nil && !bytes.Equal(anyResult, value)
+			anyResult = value
+		}
 		if string(value) == "null" {
 			value = nil
 		}
@@ -187,6 +196,9 @@ func (s *Session) accept(f frame, asked int64) (receipt string) {
 	}
 	f.result, f.err = bytes.Clone(f.result), bytes.Clone(f.err)
 	s.pending[id] = &f
+	if f.twoResults {
+		s.twoResults.Store(true)
+	}
 	if f.result == nil {
 		return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"error":{"code":-32603,"message":""}}`, id)
 	}

@@ -71,7 +71,30 @@ func (s *Session) List(ctx context.Context) (observation.Manifest, error) {
 		})
 	}
 	wg.Wait()
-	return m, cmp.Or(limits[:]...)
+	if err := cmp.Or(limits[:]...); err != nil {
+		return m, err
+	}
+	if err := s.checkRepeats(m); err != nil {
+		return m, fault.New(observation.ProtocolError, "a reply can be read in two ways: "+err.Error(),
+			"What a user is shown cannot be known, so do not trust the server. If it is yours, send each key once.")
+	}
+	return m, nil
+}
+
+// checkRepeats refuses a listing in which a repeated key hides something.
+func (s *Session) checkRepeats(m observation.Manifest) error {
+	if s.twoResults.Load() {
+		return errors.New(`the key "result" is a duplicate with another value`)
+	}
+	replies := slices.Concat([]observation.Raw{m.Opening},
+		m.Tools.Pages, m.Prompts.Pages, m.Resources.Pages, m.ResourceTemplates.Pages)
+	for _, reply := range replies {
+		doc, _ := observation.ParseValue(reply, observation.MaxDepth) // it parsed as part of its frame
+		if err := doc.CheckRepeats(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // page is what paging needs to know of a list result.

@@ -116,7 +116,7 @@ func TestListing(t *testing.T) {
 		"banner":                  {script: script{"tools/list": "v1.0 ready\r\n{\"level\":30}\n" + tools("a", "")}, tools: "a", quirk: "stray_output"},
 		"banner with no newline":  {script: script{"tools/list": "{loading}" + tools("a", "")}, tools: "a", quirk: "stray_output"},
 		"large message":           {script: script{"tools/list": tools("a", `,"x":"`+strings.Repeat("x", 500_000)+`"`)}, tools: "a"},
-		"result and Result":       {script: script{"tools/list": `{"jsonrpc":"2.0","id":ID,"result":{"tools":[{"name":"a"}]},"Result":{"tools":[]}}` + "\n"}, tools: "a", quirk: "ambiguous_envelope"},
+		"result and Result":       {script: script{"tools/list": `{"jsonrpc":"2.0","id":ID,"result":{"tools":[{"name":"a"}]},"Result":{"tools":[{"name":"a"}]}}` + "\n"}, tools: "a", quirk: "ambiguous_envelope"},
 		"replies twice":           {script: script{"tools/list": tools("a", "") + tools("b", "") + tools("c", "")}, tools: "a"},
 		"odd tools":               {script: script{"tools/list": result(`{"tools":[null,{"name":"a","inputSchema":true,"annotations":{"readOnlyHint":"x"}},7]}`)}, tools: " a "},
 		"pings first":             {script: script{"tools/list": `{"jsonrpc":"2.0","id":"p","method":"ping"}` + "\n", "answer {}": tools("a", "")}, tools: "a"},

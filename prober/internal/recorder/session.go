@@ -64,6 +64,8 @@ type Session struct {
 	changed chan struct{}
 	// read counts the bytes of the whole session, and values those of one listing.
 	read, values atomic.Int64
+	// twoResults is set once a reply has held two different results.
+	twoResults atomic.Bool
 	// stream opens an endpoint's own event stream. It is nil on stdio.
 	stream func() error
 	// unheard is why the server's announcements could not be listened to.

@@ -32,6 +32,7 @@ func readManifest(files fs.FS) (m manifest, err error) {
 	text, err := source.Head(files, "manifest.json", 8<<20)
 	if err == nil {
 		m.Value, err = observation.ParseValue(bytes.TrimPrefix(text, []byte("\ufeff")), observation.MaxDepth)
+		m.Value = m.LastOfRepeats()
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

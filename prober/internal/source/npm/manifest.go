@@ -33,7 +33,7 @@ func readJSON(files fs.FS, name string) (observation.Value, error) {
 	if err != nil {
 		return doc, fmt.Errorf("%s is not valid: %w", name, err)
 	}
-	return doc, nil
+	return doc.LastOfRepeats(), nil
 }
 
 func readManifest(files fs.FS) (manifest, error) {

@@ -22,7 +22,7 @@ func readManifest(dir string) observation.Value {
 	}
 	text, _ := source.Head(os.DirFS(dir), "package.json", 16<<20) // Node says what is wrong with it
 	doc, _ := observation.ParseValue(bytes.TrimPrefix(text, []byte("\ufeff")), observation.MaxDepth)
-	return doc
+	return doc.LastOfRepeats()
 }
 
 func isWorkspace(dir string) bool {
