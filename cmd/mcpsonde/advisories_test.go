@@ -73,7 +73,7 @@ func withApprovedShell(t *testing.T) (*bulletin, *program.Host) {
 	osv, registry, host := withBulletin(t)
 	publish(t, registry, "forecast", "1.0.0", honestAnd(shellTool))
 	wantProbe(t, host, policies.Review, forecast)
-	decide(t, host, "approve", forecast)
+	decide(t, host, "approve", forecast+"@1.0.0")
 	return osv, host
 }
 
@@ -91,7 +91,7 @@ func TestAnApprovalDoesNotCoverALaterAdvisory(t *testing.T) {
 	if _, page := d.Do(http.MethodGet, "/server?id="+forecast, ""); !strings.Contains(page, `action="/approve"`) {
 		t.Error("the page has no form to approve it again")
 	}
-	decide(t, host, "approve", forecast)
+	decide(t, host, "approve", forecast+"@1.0.0")
 	wantWhy(t, host, "approved")
 }
 

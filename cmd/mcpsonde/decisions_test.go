@@ -70,7 +70,7 @@ func TestApprovalsCarryAndEveryDecisionCanBeUndone(t *testing.T) {
 		release("1.0.0", remote.Honest, policies.Pass)
 		release("1.0.1", honestAnd(shellTool), policies.Review)
 		wantWhy(t, host, "pass", "needs_review")
-		approval := decide(t, host, "approve", forecast)
+		approval := decide(t, host, "approve", forecast+"@1.0.1")
 		release("1.0.2", honestAnd(shellTool), policies.Review)
 		why := wantStatus(t, host, forecast, policies.Review).Why
 		if fmt.Sprint(why.Decision) != approval || why.Version != "1.0.1" {

@@ -136,7 +136,7 @@ func keep(t *testing.T) {
 	publish(t, registry, "forecast", "1.0.1", remote.Turned)
 	host := program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL)
 	host.Run(1, "diff", "npm:forecast@1.0.0", "npm:forecast@1.0.1")
-	host.Run(0, "approve", "npm:forecast", "--reason", "expected", "--by", "reviewer")
+	host.Run(0, "approve", "npm:forecast@1.0.1", "--reason", "expected", "--by", "reviewer")
 	host.Run(0, "waive", "npm:forecast", "permission.exec", "--reason", "contained", "--by", "reviewer")
 	host.Run(0, "watch", "add", endpoint.URL, "--every", "1h")
 	d := host.Serve()

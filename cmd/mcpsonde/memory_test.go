@@ -105,7 +105,7 @@ func TestARugPullThatIsTakenBackWaitsForAPerson(t *testing.T) {
 	if !strings.Contains(page, "from=1&amp;to=2\">See what happened") {
 		t.Error("the page has no link to the rug-pull")
 	}
-	host.Run(0, "approve", r.Server, "--reason", "explained", "--by", "reviewer")
+	host.Run(0, "approve", r.Server, "--digest", r.Digest, "--reason", "explained", "--by", "reviewer")
 	wantProbe(t, host, policies.Pass, r.Server)
 
 	turnAndReturn(waiveAll, policies.Pass)

@@ -57,9 +57,13 @@ func TestALiveReplyMayHideNothingBehindARepeatedKey(t *testing.T) {
 		`"result": {"tools": HONEST}, "Result": {"tools": POISONED}`,
 	} {
 		name := fmt.Sprint("twice-", i)
-		registry.Publish(name, "1.0.0", fixture.Script(t, fmt.Sprintf(`const write = process.stdout.write.bind(process.stdout);
+		registry.Publish(
+			name,
+			"1.0.0",
+			fixture.Script(t, fmt.Sprintf(`const write = process.stdout.write.bind(process.stdout);
 			process.stdout.write = (line) => write(line.replace('"result":{"tools":[]}', %q));
-			require("./serve").serve([]);`, withLists(reply))))
+			require("./serve").serve([]);`, withLists(reply))),
+		)
 		r := wantProbe(t, host, policies.Insufficient, "npm:"+name)
 		if r.Reason.Code != observation.ProtocolError || !strings.Contains(r.Reason.Message, "duplicate") {
 			t.Errorf("%s gives %+v", reply, r.Reason)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -30,6 +31,7 @@ type stage struct {
 //	serve TOOLS                  have the endpoint at $URL list TOOLS, or fail for "nothing"
 //	publish NAME VERSION SOURCE  release TOOLS, a fixture server or a script as npm:NAME
 //	package VARIABLE SOURCE      put the same in a folder, and its path in VARIABLE
+//	remember VARIABLE PATTERN    put the first group that PATTERN finds on stderr in VARIABLE
 //
 // TOOLS is honest, reworded, turned or poisoned.
 func TestTranscripts(t *testing.T) {
@@ -67,6 +69,13 @@ func TestTranscripts(t *testing.T) {
 				if strconv.Itoa(status) != args[0] {
 					ts.Fatalf("it exited with %d", status)
 				}
+			},
+			"remember": func(ts *testscript.TestScript, _ bool, args []string) {
+				match := regexp.MustCompile(args[1]).FindStringSubmatch(ts.ReadFile("stderr"))
+				if match == nil {
+					ts.Fatalf("stderr has no match for %s", args[1])
+				}
+				ts.Setenv(args[0], match[1])
 			},
 			"serve": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Value(stage{}).(stage).endpoint.Serve(lists[args[0]])

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -57,8 +58,7 @@ func (a *app) signed(cmd *cobra.Command, record func(string, ledger.Signature) (
 		}
 		status := decided.Status
 		name := render.Name(status.Server, status.Version)
-		render.Message(a.printer, decided, fmt.Sprintf("%s. The state of %s is %s, and it is %s.",
-			render.Decision(decided.Decision), name, status.State, render.Allowed(status.Allowed)))
+		a.printer.Decided(decided)
 		if (status.Why.Code == ledger.WhyFail || status.Why.Code == ledger.WhyNeedsReview) &&
 			a.printer.Format == render.Text {
 			a.note("To see what still counts:  mcpsonde score %s", render.ShellWord(name))
@@ -76,6 +76,7 @@ func (a *app) approveCommand() *cobra.Command {
 		Long: `Approve a release's evidence. That clears the rug-pulls and new permissions
 raised up to it. If it is then in review, it is allowed, and so are later
 releases that bring no further finding. One that still fails needs a waiver.
+To accept a finding of medium or worse, name the version or give --digest.
 With --digest, the approval is refused if the evidence is not what you read.
 The digest of a definition from "mcpsonde reports" approves that alone.`,
 		Example: "  mcpsonde approve npm:tavily-mcp@0.2.16 --reason 'The new research tool is expected'",
@@ -83,9 +84,25 @@ The digest of a definition from "mcpsonde reports" approves that alone.`,
 	}
 	cmd.Flags().StringVar(&digest, "digest", "", "`DIGEST` of the evidence that you read, from its report or diff")
 	a.decision(cmd, func(s *service.Service, ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
-		return s.Approve(cmd.Context(), ref, digest, sig)
+		decided, err := s.Approve(cmd.Context(), ref, digest, sig)
+		if unread, ok := errors.AsType[*ledger.Unread](err); ok {
+			return decided, explainUnread(unread)
+		}
+		return decided, err
 	})
 	return cmd
+}
+
+// explainUnread adds the findings to the refusal, and the command that approves exactly them.
+func explainUnread(u *ledger.Unread) error {
+	lines := []string{u.Release.String() + " has findings, so name the version or the digest that you have read:"}
+	for _, f := range u.Findings {
+		lines = append(lines, "  "+render.FindingLine(f))
+	}
+	lines = append(lines,
+		"To read them:   mcpsonde score "+render.ShellWord(u.Release.String()),
+		"To accept them: "+approveLine(u.Release.String(), u.Digest))
+	return errors.New(strings.Join(lines, "\n"))
 }
 
 func (a *app) waiveCommand() *cobra.Command {

@@ -13,8 +13,16 @@ import (
 
 func (d *desk) approve(version string) {
 	d.t.Helper()
-	_, err := d.Approve(d.t.Context(), Ref{Server: server, Version: version}, "", reviewer)
-	d.must(err)
+	d.must(d.tryToApprove(version))
+}
+
+// tryToApprove names the release's evidence, as a reviewer of findings must.
+func (d *desk) tryToApprove(version string) error {
+	s, err := d.Status(d.t.Context(), server, version)
+	if err == nil {
+		_, err = d.Approve(d.t.Context(), Ref{Server: server, Version: version, Point: s.Point}, "", reviewer)
+	}
+	return err
 }
 
 func (d *desk) wantWaiting(want int) {

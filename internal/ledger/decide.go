@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +36,22 @@ func (s Signature) validate() error {
 type Decided struct {
 	Decision store.Decision `json:"decision"`
 	Status   Status         `json:"status"`
+	// Accepted holds the findings of medium or worse that an approval took in. Other decisions have none.
+	Accepted []policies.Finding `json:"accepted,omitzero"`
+}
+
+// Unread is the cause of refusing an approval that would accept findings, and
+// names neither a version nor a digest. A newer release may have arrived since
+// the approver read the report.
+type Unread struct {
+	Release  Ref
+	Digest   string
+	Findings []policies.Finding
+}
+
+func (u *Unread) Error() string {
+	return fmt.Sprintf("%s has findings of medium or worse, so its approval must name a version or a digest "+
+		"(the newest evidence is %s)", u.Release, ShortDigest(u.Digest))
 }
 
 // decide stores the decisions that choose makes of a server's history, the
@@ -90,16 +107,47 @@ func (l *Ledger) Approve(ctx context.Context, ref Ref, digest string, sig Signat
 	} else if found {
 		return l.approveDefinition(ctx, r, sig)
 	}
-	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
+	var accepted []policies.Finding
+	decided, err := l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
 		points, err := b.approvable(ref, digest)
+		if err != nil {
+			return nil, err
+		}
+		if accepted, err = b.countingFindings(ctx, points); err != nil {
+			return nil, err
+		}
+		if len(accepted) > 0 && ref.Version == "" && ref.Point == 0 && digest == "" {
+			unread := &Unread{Ref{Server: ref.Server, Version: points[0].Version}, points[0].Digest, accepted}
+			return nil, &Error{Problem: Invalid, Message: unread.Error(), Cause: unread}
+		}
 		var approvals []store.Decision
 		for _, p := range points {
 			approvals = append(approvals, store.Decision{
 				Kind: store.Approval, Subject: p.Digest, Version: p.Version, Point: p.Seq, Accepts: acceptable(p),
 			})
 		}
-		return approvals, err
+		return approvals, nil
 	})
+	decided.Accepted = accepted
+	return decided, err
+}
+
+// countingFindings returns what keeps any of the points from passing, never nil.
+func (b *book) countingFindings(ctx context.Context, points []*store.Point) ([]policies.Finding, error) {
+	findings, seen := []policies.Finding{}, map[string]bool{}
+	for _, p := range points {
+		judged, err := b.judged(ctx, p)
+		if err != nil {
+			return nil, err
+		}
+		for _, f := range judged.Report.Findings {
+			if slices.Contains(p.Judgement.Counting, f.ID) && !seen[f.ID] {
+				seen[f.ID] = true
+				findings = append(findings, f)
+			}
+		}
+	}
+	return findings, nil
 }
 
 // acceptable returns the findings that an approval of a point accepts, never nil. What

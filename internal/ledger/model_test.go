@@ -194,7 +194,7 @@ func (w *world) act() string {
 	case n < 9:
 		lists[1] = unread
 	case n < 10:
-		_, err := w.Approve(w.t.Context(), Ref{Server: server}, "", reviewer)
+		err := w.tryToApprove("")
 		if s := w.latest(func(s sighting) bool { return s.lists[0] != unread }); s != nil {
 			w.must(err)
 			s.approved = true

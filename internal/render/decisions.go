@@ -2,12 +2,14 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/policies"
 )
 
 // Allowed words whether a release may be used.
@@ -16,6 +18,43 @@ func Allowed(allowed bool) string {
 		return "allowed"
 	}
 	return "not allowed"
+}
+
+// Decided prints a decision, where it leaves the release, and what an approval accepted.
+func (p *Printer) Decided(d ledger.Decided) {
+	s := d.Status
+	sentence := fmt.Sprintf("%s. The state of %s is %s, and it is %s.",
+		Decision(d.Decision), Name(s.Server, s.Version), s.State, Allowed(s.Allowed))
+	var accepted string
+	if len(d.Accepted) > 0 {
+		accepted = "The approval accepts " + Count(len(d.Accepted), "finding") + ":"
+	} else if d.Accepted != nil {
+		accepted = "There was no finding of medium or worse to accept."
+	}
+	show(p, view[ledger.Decided]{
+		data: d,
+		text: func(t *terminal) {
+			t.line(0, plain(sentence))
+			if accepted != "" {
+				t.line(0, plain(accepted))
+			}
+			for _, f := range d.Accepted {
+				t.line(2, plain(FindingLine(f)))
+			}
+		},
+		markdown: func(m *page) {
+			m.printf("%s\n", prose(strings.TrimSpace(sentence+" "+accepted)))
+			for _, f := range d.Accepted {
+				m.printf("- %s\n", prose(FindingLine(f)))
+			}
+		},
+		oneLine: true,
+	})
+}
+
+// FindingLine tells of a finding in one line, whatever its message holds.
+func FindingLine(f policies.Finding) string {
+	return fmt.Sprintf("%s: %s [%s %s]", f.Severity, strings.Join(strings.Fields(f.Message), " "), f.Rule, f.ID)
 }
 
 // Decisions prints approvals, waivers and denials.
