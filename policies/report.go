@@ -106,6 +106,8 @@ type Finding struct {
 
 // Earlier says where in a server's history a finding arose.
 type Earlier struct {
+	// Server is set when the finding comes from another server's history.
+	Server  string    `json:"server,omitempty"`
 	Version string    `json:"version"`
 	At      time.Time `json:"at"`
 	// To is the stored evidence that showed it. From is the evidence before that,
