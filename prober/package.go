@@ -207,7 +207,7 @@ func (p *Prober) observePackage(
 	defer cancel()
 
 	outside := p.inquire(ctx, r, pkg)
-	facts := sync.OnceValue(func() *observation.Code { return readCode(ctx, pkg) })
+	facts := sync.OnceValue(func() *observation.Code { return code.WithSecrets(readCode(ctx, pkg), pkg.Secrets) })
 	side.Go(func() { facts() })
 	executor := string(cmp.Or(p.options.Sandbox.Executor, sandbox.Embedded))
 	if err != nil {

@@ -183,28 +183,19 @@ func escapes(link, target string) bool {
 	return path.IsAbs(target) || !filepath.IsLocal(path.Join(path.Dir(link), target))
 }
 
-// Pack writes a folder's files as a tarball under "package/". The same content
-// always gives the same bytes. A link to a file in the folder becomes a copy.
-func Pack(w io.Writer, dir string, l Limits, skip func(name string) bool) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	zipped, _ := gzip.NewWriterLevel(w, gzip.NoCompression) // the level is valid
-	entries := tar.NewWriter(zipped)
-	var files int
-	var bytes int64
-	err = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+// List names the files in a folder that is confined by an [os.Root]. A link to
+// a file in the folder counts as one, and a link that leads out is refused.
+func List(files fs.FS, l Limits, skip func(fs.DirEntry) bool) (names []string, err error) {
+	err = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
-		case err != nil:
+		case err != nil || name == ".":
 			return err
-		case skip(entry.Name()) && name != "." && entry.IsDir():
+		case skip(entry) && entry.IsDir():
 			return fs.SkipDir
-		case skip(entry.Name()):
+		case skip(entry):
 			return nil
 		}
-		info, err := root.Stat(name)
+		info, err := fs.Stat(files, name)
 		if entry.Type() == fs.ModeSymlink && errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if entry.Type() == fs.ModeSymlink && err != nil {
@@ -212,25 +203,47 @@ func Pack(w io.Writer, dir string, l Limits, skip func(name string) bool) error 
 		} else if err != nil || !info.Mode().IsRegular() {
 			return err
 		}
-		files, bytes = files+1, bytes+info.Size()
-		if err := l.Check(files, bytes); err != nil {
-			return err
-		}
-		f, err := root.Open(name)
+		names = append(names, name)
+		return l.Check(len(names), 0)
+	})
+	return names, err
+}
+
+// Pack writes the named files as a tarball under "package/". The same content
+// always gives the same bytes. A text in standIns replaces the content of its file.
+func Pack(w io.Writer, files fs.FS, names []string, standIns map[string]string, l Limits) error {
+	zipped, _ := gzip.NewWriterLevel(w, gzip.NoCompression) // the level is valid
+	entries := tar.NewWriter(zipped)
+	var bytes int64
+	add := func(name string) error {
+		f, err := files.Open(name)
 		if err != nil {
 			return err
 		}
 		defer f.Close()
-		if err := entries.WriteHeader(
-			&tar.Header{Name: "package/" + name, Size: info.Size(), Mode: int64(0o644 | info.Mode()&0o100)},
-		); err != nil {
+		info, err := f.Stat()
+		if err != nil {
 			return err
 		}
-		_, err = io.Copy(entries, f)
+		content, size := io.Reader(f), info.Size()
+		if text, replaced := standIns[name]; replaced {
+			content, size = strings.NewReader(text), int64(len(text))
+		}
+		bytes += size
+		if err := l.Check(len(names), bytes); err != nil {
+			return err
+		}
+		header := &tar.Header{Name: "package/" + name, Size: size, Mode: int64(0o644 | info.Mode()&0o100)}
+		if err := entries.WriteHeader(header); err != nil {
+			return err
+		}
+		_, err = io.Copy(entries, content)
 		return err
-	})
-	if err != nil {
-		return err
+	}
+	for _, name := range names {
+		if err := add(name); err != nil {
+			return err
+		}
 	}
 	return errors.Join(entries.Close(), zipped.Close())
 }

@@ -66,18 +66,27 @@ func TestPackFollowsOnlyInnerLinks(t *testing.T) {
 		}
 	}
 	var packed bytes.Buffer
-	keep := func(string) bool { return false }
-	if err := Pack(&packed, dir, small, keep); err != nil {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
 		t.Fatal(err)
 	}
-	err := Untar(&packed, out, small)
+	defer root.Close()
+	keep := func(os.DirEntry) bool { return false }
+	names, err := List(root.FS(), small, keep)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := Pack(&packed, root.FS(), names, nil, small); err != nil {
+		t.Fatal(err)
+	}
+	err = Untar(&packed, out, small)
 	if text, _ := os.ReadFile(filepath.Join(out, "b")); err != nil || string(text) != "text" {
 		t.Errorf("the link became %q, %v", text, err)
 	}
 	if err := os.Symlink("../outer", filepath.Join(dir, "c")); err != nil {
 		t.Fatal(err)
 	}
-	if err := Pack(io.Discard, dir, small, keep); !fault.Is(err, observation.InstallFailed) {
+	if _, err := List(root.FS(), small, keep); !fault.Is(err, observation.InstallFailed) {
 		t.Errorf("error = %v", err)
 	}
 }

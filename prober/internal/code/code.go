@@ -24,7 +24,7 @@ const (
 	Version = "3"
 	// Revision changes whenever the same files would give other facts, so that
 	// cached facts are read again.
-	Revision = "2"
+	Revision = "3"
 )
 
 // The limits are in bytes and files, never in time, so that a package always
@@ -332,13 +332,8 @@ func ancillary(name string) bool {
 	return false
 }
 
-func isEnvFile(name string) bool {
-	base := path.Base(name)
-	return strings.HasPrefix(base, ".env") || path.Ext(base) == ".env" || base == ".npmrc"
-}
-
 func configuration(name string) bool {
-	return isEnvFile(name) ||
+	return HoldsCredentials(name) ||
 		slices.Contains([]string{".json", ".yaml", ".yml", ".toml", ".pem", ".key"}, path.Ext(name)) &&
 			!strings.Contains(path.Base(name), "lock.")
 }

@@ -185,10 +185,12 @@ func (f *findings) fill(code *observation.Code) {
 	for _, m := range sorted(f.uses) {
 		code.Uses = append(code.Uses, observation.Use{API: m.Value, Reach: reachOf(m.Value), Position: m.Position})
 	}
-	code.Secrets = slices.SortedFunc(maps.Keys(f.secrets), func(a, b observation.HardCodedSecret) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Kind, b.Kind),
-			cmp.Compare(a.Redacted, b.Redacted))
-	})
+	code.Secrets = slices.SortedFunc(maps.Keys(f.secrets), compareSecrets)
+}
+
+func compareSecrets(a, b observation.HardCodedSecret) int {
+	return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Kind, b.Kind),
+		cmp.Compare(a.Redacted, b.Redacted))
 }
 
 func sorted(set map[string]observation.Position) []observation.Mention {

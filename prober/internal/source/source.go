@@ -92,6 +92,8 @@ type Package struct {
 	// DependencyDir gives that of a dependency, or "".
 	Dir           string
 	DependencyDir func(name string) string
+	// Secrets lie in files that are published with the package and that Dir may lack.
+	Secrets []observation.HardCodedSecret
 	// Notes keeps what is worked out from the installed tree, as long as the tree.
 	Notes cache.Notes
 

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
@@ -152,28 +151,20 @@ func Save(file string, sum hash.Hash, content io.Reader, limits archive.Limits) 
 	})
 }
 
-// Snapshot copies a local file, or packs a folder, so that what is digested is
-// what is installed.
+// Snapshot copies a local file, so that what is digested is what is installed.
 func Snapshot(local, file string, sum hash.Hash, limits archive.Limits) error {
 	f, err := os.Open(local)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	if info, err := f.Stat(); err == nil && info.IsDir() {
-		return Create(file, sum, func(w io.Writer) error { return archive.Pack(w, local, limits, unpublished) })
-	}
 	return Save(file, sum, f, limits)
 }
 
-// unpublished names what a working folder holds beside the package: installed
-// dependencies, history, and the developer's own secrets.
-func unpublished(name string) bool {
-	switch name {
-	case "node_modules", ".venv", "venv", ".tox", "__pycache__", ".git", ".npmrc", ".pypirc", ".env":
-		return true
-	}
-	return strings.HasPrefix(name, ".env.")
+// IsFolder reports whether a local package is a working folder.
+func IsFolder(local string) bool {
+	info, err := os.Stat(local)
+	return err == nil && info.IsDir()
 }
 
 // Unreadable says whose fault a malformed archive is: the caller's for a local

@@ -219,14 +219,17 @@ func (j *job) local(ctx context.Context) (err error) {
 	}
 	defer scratch.Close()
 	packed, sum := filepath.Join(scratch.Work(), "local.tgz"), sha512.New()
-	if info, err := os.Stat(j.spec.Path); err == nil && info.IsDir() {
+	if source.IsFolder(j.spec.Path) {
 		m, invalid := readManifest(os.DirFS(j.spec.Path))
 		if invalid != nil {
 			return fmt.Errorf("%s is not a package: %w", j.spec.Path, invalid)
 		}
 		j.identify(m)
+		err = j.packFolder(ctx, m, scratch.Work(), packed, sum)
+	} else {
+		err = source.Snapshot(j.spec.Path, packed, sum, j.Unpacked)
 	}
-	if err := source.Snapshot(j.spec.Path, packed, sum, j.Unpacked); err != nil {
+	if err != nil {
 		return err
 	}
 	j.pkg.Facts.Integrity = "sha512-" + base64.StdEncoding.EncodeToString(sum.Sum(nil))

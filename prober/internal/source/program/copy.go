@@ -12,14 +12,15 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
+	"github.com/mcpsonde/mcpsonde/prober/internal/code"
 )
 
 // withheld names what a working folder holds beside the program: history, and
 // the secrets of its developer and of their MCP clients.
 func withheld(name string) bool {
 	name = strings.ToLower(name)
-	return strings.HasPrefix(name, ".env") || strings.HasSuffix(name, ".env") || among(name,
-		".git .hg .svn .jj .npmrc .yarnrc.yml .pypirc .netrc .git-credentials .dev.vars .ssh .aws .gnupg .kube .docker "+
+	return strings.HasPrefix(name, ".env") || code.HoldsCredentials(name) || among(name,
+		".git .hg .svn .jj .yarnrc.yml .ssh .aws .gnupg .kube .docker "+
 			".mcp.json .vscode .cursor .claude .codex .gemini .zed .devin opencode.json opencode.jsonc")
 }
 

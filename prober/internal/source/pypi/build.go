@@ -67,7 +67,21 @@ func (p Project) withDefaults() Project {
 // name among the installer's wheels.
 func (in *installer) build(ctx context.Context, name, dir string, p Project) (string, error) {
 	in.progress("building " + name + " from source, offline")
-	out, run, err := in.callBackend(ctx, dir, p, "ask")
+	kind := "wheel"
+	if p.editableAt != "" {
+		kind = "editable"
+	}
+	built, err := in.runBackend(ctx, name, dir, p, kind)
+	if err != nil {
+		return "", err
+	}
+	wheel := filepath.Base(built)
+	return wheel, os.Rename(built, filepath.Join(in.wheels(), wheel))
+}
+
+// runBackend builds a "wheel", an "editable" wheel or an "sdist", and returns its path.
+func (in *installer) runBackend(ctx context.Context, name, dir string, p Project, kind string) (string, error) {
+	out, run, err := in.callBackend(ctx, dir, p, kind, "ask")
 	if err != nil {
 		return "", err
 	}
@@ -83,25 +97,28 @@ func (in *installer) build(ctx context.Context, name, dir string, p Project) (st
 	}
 	if more, err := source.Head(os.DirFS(out), regular("requires"), 64<<10); err == nil {
 		p.Build.Requires = slices.Concat(p.Build.Requires, strings.Split(strings.ReplaceAll(string(more), "\x00", ""), "\n"))
-		if out, run, err = in.callBackend(ctx, dir, p, ""); err != nil {
+		if out, run, err = in.callBackend(ctx, dir, p, kind, ""); err != nil {
 			return "", err
 		}
 	}
-	wheel := regular("*.whl")
-	if run.ExitCode != 0 || wheel == "" {
+	built := regular("*.whl")
+	if kind == "sdist" {
+		built = regular("*.tar.gz")
+	}
+	if run.ExitCode != 0 || built == "" {
 		failure := fault.New(observation.InstallFailed, name+" could not be built from source",
 			"See the build's output. A build has no network, so one that downloads something cannot be probed; its wheel can.")
 		failure.Stderr = run.Output
 		return "", failure
 	}
-	return wheel, os.Rename(filepath.Join(out, wheel), filepath.Join(in.wheels(), wheel))
+	return filepath.Join(out, built), nil
 }
 
 func (in *installer) callBackend(
 	ctx context.Context,
 	dir string,
 	p Project,
-	ask string,
+	kind, ask string,
 ) (out string, run source.Run, err error) {
 	tools, err := in.folder()
 	if err != nil {
@@ -113,10 +130,7 @@ func (in *installer) callBackend(
 	if err := in.create(ctx, tools, p.Build.Requires); err != nil {
 		return "", run, err
 	}
-	at, kind := "/src", "wheel"
-	if p.editableAt != "" {
-		at, kind = p.editableAt, "editable"
-	}
+	at := cmp.Or(p.editableAt, "/src")
 	if place, inside := strings.CutPrefix(at, source.AppDir+"/"); inside {
 		point := tools
 		for name := range strings.SplitSeq(place, "/") {

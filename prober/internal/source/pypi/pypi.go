@@ -44,6 +44,8 @@ type installed struct {
 	Environment
 	Metadata metadata
 	Commands []source.Command
+	// Secrets are those in the files of credentials that its distributions hold.
+	Secrets []observation.HardCodedSecret
 }
 
 // job is one call of Prepare, with one toolchain.
@@ -53,6 +55,8 @@ type job struct {
 	python source.Toolchain
 	pkg    *source.Package
 	made   installed
+	// withheld is nil unless the package is a working folder.
+	withheld source.Credentials
 }
 
 // Prepare implements [source.Source].
@@ -149,7 +153,12 @@ func (j *job) local(ctx context.Context) error {
 	if isWheel(j.spec.Path) {
 		name = filepath.Base(j.spec.Path)
 	}
-	if err := source.Snapshot(j.spec.Path, copied, sum, j.Unpacked); err != nil {
+	if source.IsFolder(j.spec.Path) {
+		err = j.packFolder(copied, sum)
+	} else {
+		err = source.Snapshot(j.spec.Path, copied, sum, j.Unpacked)
+	}
+	if err != nil {
 		return err
 	}
 	j.pkg.Facts.Integrity = "sha256:" + hex.EncodeToString(sum.Sum(nil))
@@ -183,6 +192,7 @@ func (j *job) obtain(ctx context.Context, filename string, fetch func(ctx contex
 		j.made.Lend(j.pkg, files, j.python)
 		j.pkg.Dir, j.pkg.Commands = source.Within(files, ownDir), j.made.Commands
 	}
+	j.pkg.Secrets = j.made.Secrets
 	return err
 }
 
@@ -207,6 +217,9 @@ func (j *job) buildOwn(ctx context.Context, in *installer, filename string) (str
 	if err := j.demand(m.RequiresPython); err != nil {
 		return "", err
 	}
+	if err := j.noteSourceSecrets(ctx, in, dir, p); err != nil {
+		return "", err
+	}
 	return in.build(ctx, j.pkg.Facts.Name, dir, p)
 }
 
@@ -225,6 +238,9 @@ func (j *job) install(ctx context.Context, in *installer, filename, files string
 		return err
 	}
 	j.pkg.Dir, j.made.Metadata, j.made.Commands = own, w.metadata, w.commands()
+	if err := j.noteWheelSecrets(own); err != nil {
+		return err
+	}
 	if err := j.demand(w.RequiresPython); err != nil {
 		return err
 	}
