@@ -14,7 +14,8 @@ import (
 func gapsIn(f *rule.Facts) []string {
 	var gaps []string
 	const unchecked = "It was not checked for known malware or advisories, because "
-	if failed, ok := f.Unanswered("osv"); ok && (f.Package == nil || f.Package.Advisories == nil) {
+	if f.MalwareCheck() == observation.MalwareUnanswered {
+		failed, _ := f.Unanswered("osv")
 		gaps = append(gaps, unchecked+"OSV did not answer: "+words.Clip(failed.Error, 200)+".")
 	} else if p := f.Package; p != nil && p.Resolved && p.Advisories == nil && (!p.Local || len(p.Dependencies) > 0) {
 		gaps = append(gaps, unchecked+"OSV was not asked.")

@@ -28,6 +28,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/mcpregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/ociregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/pyindex"
 	"github.com/mcpsonde/mcpsonde/prober"
@@ -304,14 +305,15 @@ func TestAnImageSuppliesTheToolchain(t *testing.T) {
 		`const {serve, tool} = require("./serve"); serve([tool("image=" + require("fs").existsSync("/from-image"), "Says where it runs.")]);`,
 	)
 	files["package.json"] = `{"name": "a", "version": "1.0.0", "bin": "server.js", "engines": {"node": ">=12"}}`
-	dir, cache := fixture.Write(t, files), t.TempDir()
+	// The image has no npm, which a folder would need.
+	tarball, cache := fixture.File(t, "a.tgz", npmregistry.Tarball(t, files)), t.TempDir()
 	for _, c := range [][2]string{{"/missing", "image=true"}, {old, "image=true"}, {"", "image=false"}} {
 		wantTools(
 			t,
 			mustProbe(
 				t,
 				newProber(t, prober.Options{CacheDir: cache, Node: c[0], NodeImage: registry.Host + "/node:20"}),
-				dir,
+				tarball,
 				prober.Request{},
 			),
 			c[1],
@@ -320,7 +322,7 @@ func TestAnImageSuppliesTheToolchain(t *testing.T) {
 			failing("/", func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was asked for again", r.URL) }),
 		)
 	}
-	_, err = tryProbe(t, newProber(t, prober.Options{Node: "/missing"}), dir, prober.Request{})
+	_, err = tryProbe(t, newProber(t, prober.Options{Node: "/missing"}), tarball, prober.Request{})
 	if err == nil || !strings.Contains(err.Error(), "node_image") {
 		t.Errorf("without Node: %v", err)
 	}

@@ -50,6 +50,9 @@ func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *i
 	if p.options.OSVDump != "" {
 		// A dump is no outside source: it is read offline, and waited for.
 		q.group.Go(func(context.Context) { q.mistakes[0] = q.readDump(ctx, r.Progress) })
+	} else if online && q.facts.PrivateRegistry {
+		// Going without the dump would leave malware unchecked, so its download is waited for.
+		q.group.Go(func(context.Context) { q.mistakes[0] = q.readPublishedDump(ctx, r) })
 	} else if online {
 		q.group.Insist(func(ctx context.Context) { q.mistakes[0] = q.askOSV(ctx, r.Refresh) })
 	}
@@ -57,7 +60,7 @@ func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *i
 		pkg.Attestations != nil {
 		q.group.Go(func(ctx context.Context) { q.mistakes[1] = q.askProvenance(ctx) })
 	}
-	if online && !r.fromEntry && !q.facts.Local && q.facts.RegistryName != "" {
+	if online && !r.fromEntry && !q.facts.Local && !q.facts.PrivateRegistry && q.facts.RegistryName != "" {
 		q.group.Go(func(ctx context.Context) { q.mistakes[2] = q.askRegistry(ctx) })
 	}
 	return q
@@ -75,11 +78,14 @@ func (q *inquiry) fill(o *observation.Observation) error {
 // private reports whether a name must not leave the host. Nor could a public
 // record of that name be about this package.
 func (q *inquiry) private(name string) bool {
-	return q.pkg.Private != nil && q.pkg.Private(name) ||
-		slices.ContainsFunc(q.options.PrivatePackages, func(pattern string) bool {
-			matched, _ := path.Match(pattern, name) // a bad pattern is only itself
-			return matched || pattern == name || strings.HasPrefix(name, pattern+"/")
-		})
+	return q.pkg.Private != nil && q.pkg.Private(name) || q.listedAsPrivate(name)
+}
+
+func (p *Prober) listedAsPrivate(name string) bool {
+	return slices.ContainsFunc(p.options.PrivatePackages, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name) // a bad pattern is only itself
+		return matched || pattern == name || strings.HasPrefix(name, pattern+"/")
+	})
 }
 
 // tree returns the public packages of the tree and a key for the set. It is not
@@ -126,6 +132,18 @@ func (q *inquiry) askOSV(ctx context.Context, refresh bool) error {
 			return osv.API{Base: base, HTTP: client, Notes: from.Notes}.Find(ctx, queries)
 		},
 	)
+	return nil
+}
+
+func (q *inquiry) readPublishedDump(ctx context.Context, r Request) error {
+	base, client, err := q.service("OSV's dump", cmp.Or(q.options.OSVDumpURL, osv.OfficialDumps))
+	queries, _, known := q.tree()
+	if err != nil || !known {
+		return err
+	}
+	q.advisories.Value, q.advisories.Answers = q.dumps.Find(ctx, osv.DumpRequest{
+		Base: base, HTTP: client, Queries: queries, Refresh: r.Refresh, Progress: r.Progress,
+	})
 	return nil
 }
 

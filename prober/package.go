@@ -33,14 +33,15 @@ func (p *Prober) source(r Request) source.Source {
 	o, host, kind := p.options, p.host(), r.Target.kind
 	node := source.Node(o.Node, o.NodeImage)
 	python := &pypi.Source{Host: host, Python: source.Python(o.Python, o.PythonImage), UV: o.UV, Index: o.PyPIIndex}
+	javaScript := &npm.Source{Host: host, Node: node, Registry: o.NPMRegistry}
 	switch either := kind == KindFolder || kind == KindTarball; {
 	case kind == KindPyPI, kind == KindWheel, either && pypi.Holds(r.Target.name):
 		return python
 	case kind == KindNPM, either:
-		return &npm.Source{Host: host, Node: node, Registry: o.NPMRegistry}
+		return javaScript
 	case kind == KindProgram:
 		hidden := []string{o.CacheDir, o.Sandbox.StateDir, o.TokenDir, filepath.Dir(cmp.Or(o.TokenDir, "/"))}
-		return &program.Source{Host: host, Node: node, PyPI: python, PythonPath: r.Env["PYTHONPATH"], Hidden: hidden}
+		return &program.Source{Host: host, NPM: javaScript, PyPI: python, PythonPath: r.Env["PYTHONPATH"], Hidden: hidden}
 	case kind == KindOCI:
 		return &oci.Source{Host: host, Untrusted: r.Untrusted}
 	case kind == KindBundle, kind == kindDownload:

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/internal/osv"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/internal/recorder"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -53,6 +55,9 @@ type Options struct {
 	// OSV is the base URL of the advisory database, by default the public one.
 	// OSVDump, a zip or folder of OSV records, is read instead if it is set.
 	OSV, OSVDump string
+	// OSVDumpURL is where OSV's dumps are published, by default its own bucket. They
+	// are fetched instead of asking OSV when packages come from a private registry.
+	OSVDumpURL string
 	// TrustRoot is a Sigstore trusted_root.json. Without one no provenance is verified.
 	TrustRoot string
 	// PrivatePackages are names, scopes or [path.Match] patterns of packages that
@@ -144,6 +149,7 @@ type Prober struct {
 	options Options
 	network *outbound.Network
 	cache   *cache.Cache
+	dumps   *osv.Published
 
 	mu     sync.Mutex
 	runner *sandbox.Runner
@@ -161,11 +167,13 @@ func New(o Options) *Prober {
 		AllowPrivate: o.AllowPrivate,
 		PerSecond:    o.Limits.RequestsPerSecond,
 	})}
+	p.dumps = osv.NewPublished(filepath.Join(o.CacheDir, "osv"), p.cache.Notes())
 	return p
 }
 
 // Close ends every sandbox that is still running, and keeps the cache within the bounds of its options.
 func (p *Prober) Close() error {
+	p.dumps.Close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true

@@ -189,14 +189,15 @@ func (s *sourcing) limits() archive.Limits {
 
 func (s *sourcing) fetch(ctx context.Context) (*repository.Snapshot, error) {
 	var trusted []*url.URL
-	private := s.o.Package != nil && (&inquiry{Prober: s.Prober, pkg: &source.Package{}}).private(s.o.Package.Name)
+	p := s.o.Package
+	private := p != nil && (p.PrivateRegistry || p.ScopeRegistry != "" || s.listedAsPrivate(p.Name))
 	switch {
 	case s.given:
 		trusted = append(trusted, s.from.url)
 	case s.options.Offline:
 		return nil, errors.New("it is not asked for when offline")
 	case private:
-		return nil, errors.New("the package is private, so its link is not followed")
+		return nil, errors.New("the package may be private, so its link is not followed; give it with --source")
 	}
 	snapshot, err := repository.Fetch(ctx, s.network.Transport(trusted...), s.from.url, s.revisions(), s.limits())
 	if err == nil && !s.options.Offline && !private {

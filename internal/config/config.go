@@ -58,6 +58,7 @@ type Config struct {
 
 	OSV             string   `yaml:"osv"`
 	OSVDump         string   `yaml:"osv_dump"`
+	OSVDumpURL      string   `yaml:"osv_dump_url"`
 	TrustRoot       string   `yaml:"trust_root"`
 	PrivatePackages []string `yaml:"private_packages"`
 	// Forges maps the hosts of repositories to their APIs.
@@ -156,6 +157,7 @@ func (c *Config) readEnvironment() error {
 		"MCPSONDE_CA_FILE":            &c.CAFile,
 		"MCPSONDE_OSV":                &c.OSV,
 		"MCPSONDE_OSV_DUMP":           &c.OSVDump,
+		"MCPSONDE_OSV_DUMP_URL":       &c.OSVDumpURL,
 		"MCPSONDE_TRUST_ROOT":         &c.TrustRoot,
 		"MCPSONDE_LISTEN":             &c.Listen,
 		"MCPSONDE_TOKEN":              &c.Token,

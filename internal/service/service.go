@@ -156,6 +156,7 @@ func NewProber(c *config.Config) *prober.Prober {
 
 		OSV:             c.OSV,
 		OSVDump:         c.OSVDump,
+		OSVDumpURL:      c.OSVDumpURL,
 		TrustRoot:       c.TrustRoot,
 		PrivatePackages: c.PrivatePackages,
 		Forges:          c.Forges,

@@ -140,3 +140,28 @@ func (o *Observation) Unanswered(source string) (Answer, bool) {
 	}
 	return Answer{}, false
 }
+
+// MalwareCheck says whether OSV's records were compared with a package's tree.
+type MalwareCheck string
+
+// The outcomes of that check.
+const (
+	// MalwareNotAsked is a deliberate choice: the probe was offline, every name was
+	// withheld, or OSV does not cover that kind of server.
+	MalwareNotAsked MalwareCheck = "not_asked"
+	// MalwareAnswered means that the API or a dump answered, if only with an earlier copy.
+	MalwareAnswered MalwareCheck = "answered"
+	// MalwareUnanswered means that OSV should have answered, and did not.
+	MalwareUnanswered MalwareCheck = "unanswered"
+)
+
+// MalwareCheck tells how the question to OSV went.
+func (o *Observation) MalwareCheck() MalwareCheck {
+	if o.Package != nil && o.Package.Advisories != nil {
+		return MalwareAnswered
+	}
+	if _, failed := o.Unanswered("osv"); failed {
+		return MalwareUnanswered
+	}
+	return MalwareNotAsked
+}

@@ -27,6 +27,9 @@ type Package struct {
 	// less any secret. ScopeRegistry is set if an npm scope of its own had another.
 	Registry      string `json:"registry,omitempty"`
 	ScopeRegistry string `json:"scope_registry,omitempty"`
+	// PrivateRegistry is set when the default registry takes credentials, so that
+	// any name in the tree may be private. Advisories then come from a dump.
+	PrivateRegistry bool `json:"private_registry,omitempty"`
 	// Toolchain is the runtime that started it, such as "node 20.20.2".
 	Toolchain string `json:"toolchain,omitempty"`
 

@@ -86,6 +86,7 @@
 ## Advisories and provenance. docs/sources.md says what leaves the host.
 #osv: https://osv.example.com         # default: the public OSV API
 #osv_dump: /var/lib/osv               # all.zip or a folder; read instead of the API, even offline
+#osv_dump_url: https://osv-mirror.example.com   # has npm/all.zip and PyPI/all.zip; for a private registry
 #trust_root: /etc/mcpsonde/trusted_root.json   # Sigstore's; without it provenance stays unverified
 #private_packages: ["@corp", "corp-*"]         # never named to OSV or the MCP registry
 #forges: {git.example.com: "https://git.example.com/api/v4"}   # APIs of further repository hosts

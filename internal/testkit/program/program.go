@@ -72,6 +72,7 @@ func NewHost(t testing.TB, env ...string) *Host {
 		"MCPSONDE_OFFLINE=1",
 		"MCPSONDE_NPM_REGISTRY=http://127.0.0.1:1",
 		"MCPSONDE_PYPI_INDEX=none",
+		"MCPSONDE_OSV_DUMP_URL=http://127.0.0.1:1",
 		"MCPSONDE_TOKEN=" + Token,
 	}, env...)
 	h.Configure("")

@@ -131,6 +131,30 @@ func connected(ctx context.Context) bool {
 	return ok && q.connected.Load()
 }
 
+func (q *question) begin(ctx context.Context) context.Context {
+	ctx = httptrace.WithClientTrace(context.WithValue(ctx, questionKey{}, q), &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { q.connected.Store(true) },
+	})
+	ctx, q.cancel = context.WithCancelCause(ctx)
+	return ctx
+}
+
+// OnceReached returns the context for a long download. It is cut off after
+// [LongPatience] only if its source has not taken the connection by then.
+func OnceReached(ctx context.Context) (_ context.Context, stop func()) {
+	q := &question{vital: true}
+	ctx = q.begin(ctx)
+	timer := time.AfterFunc(LongPatience, func() {
+		if !q.connected.Load() {
+			q.cancel(errSlow)
+		}
+	})
+	return ctx, func() {
+		timer.Stop()
+		q.cancel(nil)
+	}
+}
+
 // NewGroup starts the clock. [Group.Wait] must follow.
 func NewGroup(ctx context.Context) *Group { return &Group{ctx: ctx, started: time.Now()} }
 
@@ -141,10 +165,7 @@ func (g *Group) Go(ask func(context.Context)) { g.start(&question{}, ask) }
 func (g *Group) Insist(ask func(context.Context)) { g.start(&question{vital: true}, ask) }
 
 func (g *Group) start(q *question, ask func(context.Context)) {
-	ctx := httptrace.WithClientTrace(context.WithValue(g.ctx, questionKey{}, q), &httptrace.ClientTrace{
-		GotConn: func(httptrace.GotConnInfo) { q.connected.Store(true) },
-	})
-	ctx, q.cancel = context.WithCancelCause(ctx)
+	ctx := q.begin(g.ctx)
 	g.questions = append(g.questions, q)
 	g.running.Go(func() {
 		defer q.cancel(nil)

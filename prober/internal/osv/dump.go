@@ -93,7 +93,7 @@ func (d *Dump) Find(ctx context.Context, queries []Query) (*observation.Advisori
 	answers := []observation.Answer{
 		{Source: Source, Query: fmt.Sprintf("offline dump, for %d packages", len(queries)), At: d.Modified},
 	}
-	if !covered {
+	if !covered && len(queries) > 0 {
 		answers[0].Error = "the dump holds no advisories for this ecosystem"
 		return nil, answers, nil
 	}

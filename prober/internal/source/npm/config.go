@@ -115,7 +115,8 @@ func (s *Source) registries(ctx context.Context) (*registries, error) {
 		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 			return nil, fmt.Errorf("the npm registry%s is not an http(s) URL", strings.TrimSuffix(" for "+scope, " for "))
 		}
-		if password, ok := u.User.Password(); ok {
+		if u.User != nil {
+			password, _ := u.User.Password()
 			r.settings["//"+u.Host+u.Path+":_auth"] = base64.StdEncoding.EncodeToString(
 				[]byte(u.User.Username() + ":" + password),
 			)

@@ -78,6 +78,7 @@ func (s *Source) prepare(ctx context.Context, spec source.Spec, node source.Tool
 	j := &job{Source: s, spec: spec, node: node}
 	j.pkg = &source.Package{Close: j.drop, Private: Private(ctx, s.Host, s.Node), Facts: observation.Package{
 		Ecosystem: observation.NPM, Name: spec.Name, Local: spec.Path != "", Toolchain: node.String(),
+		PrivateRegistry: s.HasPrivateRegistry(ctx),
 	}}
 	if spec.Path != "" {
 		return j.pkg, j.local(ctx)

@@ -2,9 +2,11 @@ package npm
 
 import (
 	"context"
+	"os"
 	"strings"
 	"sync"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 )
 
@@ -16,6 +18,32 @@ func Private(ctx context.Context, h source.Host, node source.Runtime) func(name 
 		scope, _, _ := strings.Cut(name, "/")
 		return strings.HasPrefix(scope, "@") && read()[scope+":registry"] != ""
 	}
+}
+
+// HasPrivateRegistry reports whether the default registry takes credentials. Nothing
+// then tells its private packages from the public ones that it mirrors.
+func (s *Source) HasPrivateRegistry(ctx context.Context) bool {
+	r, err := s.registries(ctx)
+	if err != nil {
+		return false // with no registry known there are no credentials for one
+	}
+	base := r.byScope[""]
+	// Some hosted registries take their token as a part of the path.
+	return r.authorization(base) != "" || len(mask.URL(base.String()).Parts) > 0
+}
+
+// NamesCredentials reports whether a project's own .npmrc has credentials, so that
+// what is installed there may be private. Nothing else is taken from that file.
+func NamesCredentials(project string) bool {
+	text, _ := source.Head(os.DirFS(project), ".npmrc", 1<<20) // most projects have none
+	s := settings{}
+	s.parse(string(text))
+	for name := range s {
+		if strings.HasSuffix(name, "_authToken") || strings.HasSuffix(name, "_auth") || strings.HasSuffix(name, "_password") {
+			return true
+		}
+	}
+	return false
 }
 
 // attestations are asked of the package's own registry, whatever address its

@@ -34,7 +34,7 @@ const (
 // and its Args the whole command.
 type Source struct {
 	source.Host
-	Node source.Runtime
+	NPM  *npm.Source
 	PyPI *pypi.Source
 	// PythonPath is that variable of the command's.
 	PythonPath string
@@ -83,8 +83,10 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (pkg *source.Pac
 	case err != nil:
 		pkg = j.describe(source.Toolchain{})
 	case j.language == observation.NPM:
-		if pkg, err = s.WithToolchain(ctx, s.Node, spec, j.withNode); pkg != nil {
-			pkg.Private = npm.Private(ctx, s.Host, s.Node)
+		if pkg, err = s.WithToolchain(ctx, s.NPM.Node, spec, j.withNode); pkg != nil {
+			pkg.Private = npm.Private(ctx, s.Host, s.NPM.Node)
+			pkg.Facts.PrivateRegistry = s.NPM.HasPrivateRegistry(ctx) ||
+				j.own != "" && (npm.NamesCredentials(j.own) || npm.NamesCredentials(j.root))
 		}
 	case j.language == observation.PyPI:
 		pkg, err = s.WithToolchain(ctx, s.PyPI.Python, spec, func(t source.Toolchain) (*source.Package, error) {

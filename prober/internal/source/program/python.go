@@ -34,6 +34,8 @@ func (j *job) withPython(ctx context.Context, python source.Toolchain) (*source.
 		}
 	}
 	needs, err := j.needs(pkg.Dir)
+	// A project with sources of its own may have private packages from them in its environment.
+	pkg.Facts.PrivateRegistry = errors.Is(err, pypi.ErrOwnSource) || j.PyPI.HasPrivateIndex(ctx)
 	switch {
 	// uv brings an environment up to date before it uses one, which only the index can stand in for.
 	case venv != "" && (j.uv == nil || errors.Is(err, pypi.ErrOwnSource)):

@@ -9,11 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 )
@@ -45,6 +47,23 @@ func (s *Source) index(ctx context.Context) (*index, error) {
 			return next.RoundTrip(r)
 		})},
 	}, nil
+}
+
+// HasPrivateIndex reports whether the index takes credentials. Nothing then tells its
+// private packages from the public ones that it mirrors. Credentials that only uv or
+// pip would send count too, since a program's environment was installed with them.
+func (s *Source) HasPrivateIndex(ctx context.Context) bool {
+	address := s.indexAddress(ctx)
+	base, err := url.Parse(address)
+	if err != nil || base.Host == "" {
+		return false // with no index known there are no credentials for one
+	}
+	home, _ := os.UserHomeDir()                                                        // with no home there is no such file
+	netrc, _ := os.ReadFile(cmp.Or(os.Getenv("NETRC"), filepath.Join(home, ".netrc"))) // most hosts have none
+	uvPassword := regexp.MustCompile(`^UV_INDEX_\w+_PASSWORD=.`)
+	return len(mask.URL(address).Parts) > 0 ||
+		slices.Contains(strings.Fields(string(netrc)), base.Hostname()) ||
+		slices.ContainsFunc(os.Environ(), uvPassword.MatchString)
 }
 
 func (s *Source) indexAddress(ctx context.Context) string {

@@ -67,6 +67,8 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package
 			Name:      cmp.Or(spec.Name, filepath.Base(spec.Path)),
 			Local:     spec.Path != "",
 			Toolchain: python.String(),
+
+			PrivateRegistry: s.HasPrivateIndex(ctx),
 		}}}
 		prepare := j.published
 		if j.pkg.Facts.Local {
