@@ -15,7 +15,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-//go:embed *.go *.yaml internal
+//go:embed *.go *.yaml internal strictyaml
 var sources embed.FS
 
 // rulesDigest covers every pattern, word list, weight and line of code that a

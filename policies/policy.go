@@ -9,22 +9,19 @@
 package policies
 
 import (
-	"bytes"
 	"crypto/sha256"
 	_ "embed" // the default policy
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"sync"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/policies/internal/view"
+	"github.com/mcpsonde/mcpsonde/policies/strictyaml"
 )
 
 const (
@@ -80,9 +77,7 @@ func Default() *Policy { return defaultPolicy() }
 func New(overrides []byte) (*Policy, error) {
 	var s settings
 	for _, layer := range [][]byte{defaultSettings, defaultViewSettings, overrides} {
-		dec := yaml.NewDecoder(bytes.NewReader(layer))
-		dec.KnownFields(true)
-		if err := dec.Decode(&s); err != nil && !errors.Is(err, io.EOF) {
+		if err := strictyaml.Decode(layer, &s); err != nil {
 			return nil, err
 		}
 	}

@@ -136,7 +136,7 @@ func TestOverrides(t *testing.T) {
 		t.Error("the same numbers have another digest")
 	}
 	for text, want := range map[string]string{
-		"weight: {}":                       "field weight not found",
+		"weight: {}":                       "there is no setting called weight",
 		"weights: {supply: 5}":             `"supply" is not one of`,
 		"weights:":                         "weights: is empty",
 		"deductions: {low: -1}":            "from 0 to 100",

@@ -58,6 +58,9 @@ func read(path string, text []byte) ([]Server, error) {
 			return nil, err
 		}
 		for _, e := range entries {
+			if err := textfile.UniqueKeys(e.Value, mostDepth); err != nil {
+				return nil, fmt.Errorf("server %.60q: %w", e.Key, err)
+			}
 			s := Server{Name: e.Key, Source: path, Line: lines[e.Key], Client: at.client, Project: t.project}
 			if s.fill(e.Value) {
 				servers = append(servers, s)
@@ -73,6 +76,7 @@ type table struct {
 	value        observation.Value
 }
 
+// tablesIn returns a table that is given twice both times, so that no server is passed over.
 func tablesIn(doc observation.Value) []table {
 	var found []table
 	for _, m := range doc.Members {
@@ -88,8 +92,10 @@ func tablesIn(doc observation.Value) []table {
 			}
 		case "mcp":
 			direct := m.Value
-			if servers := m.Value.Get("servers"); servers.Exists() && !isEntry(servers) {
-				found, direct = append(found, table{key: m.Key, value: servers}), direct.Without("servers")
+			for _, inner := range m.Value.Members {
+				if inner.Key == "servers" && !isEntry(inner.Value) {
+					found, direct = append(found, table{key: m.Key, value: inner.Value}), direct.Without("servers")
+				}
 			}
 			// Servers stand beside the client's other settings for MCP.
 			if slices.ContainsFunc(direct.Members, func(e observation.Member) bool { return isEntry(e.Value) }) {
@@ -107,8 +113,10 @@ func tablesIn(doc observation.Value) []table {
 			}
 		case "projects":
 			for _, project := range m.Value.Members {
-				if servers := project.Value.Get("mcpServers"); servers.Exists() {
-					found = append(found, table{"mcpServers", project.Key, servers})
+				for _, inner := range project.Value.Members {
+					if inner.Key == "mcpServers" {
+						found = append(found, table{inner.Key, project.Key, inner.Value})
+					}
 				}
 			}
 		}

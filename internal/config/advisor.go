@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -15,7 +14,7 @@ import (
 type Advisor struct {
 	AdvisorURL   string `yaml:"advisor_url"`
 	AdvisorModel string `yaml:"advisor_model"`
-	// AdvisorKey is a reference to a secret.
+	// AdvisorKey is a reference to a secret. Only its variable may hold the key itself.
 	AdvisorKey string `yaml:"advisor_key"`
 	// AdvisorTimeout bounds one request, and AdvisorBudget the bytes of text sent about one server or change.
 	AdvisorTimeout Duration `yaml:"advisor_timeout"`
@@ -27,13 +26,13 @@ type Advisor struct {
 func (a Advisor) validate() error {
 	switch {
 	case a.AdvisorURL != "" && !IsWebURL(a.AdvisorURL):
-		return errors.New("advisor_url must begin with http:// or https://, as in http://127.0.0.1:8080/v1")
-	case a.AdvisorKey != "" && !HasReference(a.AdvisorKey):
-		return errors.New("advisor_key must refer to the key, as ${env:NAME}, ${file:PATH} or ${credential:NAME}")
-	case a.AdvisorTimeout <= 0 || a.AdvisorBudget <= 0:
-		return errors.New("advisor_timeout and advisor_budget must be above 0")
+		return invalid("advisor_url", "must begin with http:// or https://, as in http://127.0.0.1:8080/v1")
+	case a.AdvisorTimeout <= 0:
+		return invalid("advisor_timeout", "must be above 0")
+	case a.AdvisorBudget <= 0:
+		return invalid("advisor_budget", "must be above 0")
 	case a.AdviseOnReview && (a.AdvisorURL == "" || a.AdvisorModel == ""):
-		return errors.New("advise_on_review needs advisor_url and advisor_model")
+		return invalid("advise_on_review", "needs advisor_url and advisor_model")
 	}
 	return nil
 }

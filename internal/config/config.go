@@ -3,22 +3,17 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"regexp"
+	"reflect"
 	"runtime"
-	"strconv"
-	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/mcpsonde/mcpsonde/internal/textfile"
+	"github.com/mcpsonde/mcpsonde/policies/strictyaml"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
@@ -93,6 +88,7 @@ func Load(path string, flags func(*Config)) (*Config, error) {
 	if err := c.readEnvironment(); err != nil {
 		return nil, err
 	}
+	beforeFlags := c
 	flags(&c)
 	if c.DataDir = cmp.Or(c.DataDir, usualDataDir()); c.DataDir == "" {
 		return nil, errors.New("there is no home folder to keep data in: give --data-dir")
@@ -104,7 +100,7 @@ func Load(path string, flags func(*Config)) (*Config, error) {
 			return nil, err
 		}
 	}
-	return &c, c.validate()
+	return &c, c.blameVariable(c.validate(), &beforeFlags)
 }
 
 func (c *Config) readFile() error {
@@ -112,17 +108,11 @@ func (c *Config) readFile() error {
 	if err != nil {
 		return err
 	}
-	dec := yaml.NewDecoder(bytes.NewReader(text))
-	dec.KnownFields(true)
-	if err := dec.Decode(c); err != nil && !errors.Is(err, io.EOF) {
-		message := strings.TrimPrefix(err.Error(), "yaml: unmarshal errors:\n  ")
-		return errors.New(
-			regexp.MustCompile(`field (\S+) not found in type \S+`).ReplaceAllString(message, "there is no setting called $1"),
-		)
+	if err := strictyaml.Decode(text, c); err != nil {
+		return err
 	}
-	var more yaml.Node
-	if err := dec.Decode(&more); !errors.Is(err, io.EOF) && (err != nil || more.Content[0].Tag != "!!null") {
-		return errors.New("it holds a second YAML document, whose settings would be ignored: remove the --- line")
+	if c.AdvisorKey != "" && !HasReference(c.AdvisorKey) {
+		return errors.New("advisor_key must refer to the key, as ${env:NAME}, ${file:PATH} or ${credential:NAME}")
 	}
 	// The daemon and the CLI start in different folders and must agree.
 	for _, path := range c.paths() {
@@ -136,56 +126,20 @@ func (c *Config) paths() []*string {
 	return []*string{&c.DataDir, &c.CacheDir, &c.PolicyFile, &c.CAFile, &c.OSVDump, &c.TrustRoot}
 }
 
-func (c *Config) readEnvironment() error {
-	for name, setting := range map[string]*string{
-		"MCPSONDE_DATA_DIR":           &c.DataDir,
-		"MCPSONDE_CACHE_DIR":          &c.CacheDir,
-		"MCPSONDE_DATABASE":           &c.Database,
-		"MCPSONDE_FAIL_ON":            &c.FailOn,
-		"MCPSONDE_SANDBOX":            &c.Sandbox,
-		"MCPSONDE_CONTAINERD_ADDRESS": &c.ContainerdAddress,
-		"MCPSONDE_NODE":               &c.Node,
-		"MCPSONDE_NODE_IMAGE":         &c.NodeImage,
-		"MCPSONDE_PYTHON":             &c.Python,
-		"MCPSONDE_PYTHON_IMAGE":       &c.PythonImage,
-		"MCPSONDE_UV":                 &c.UV,
-		"MCPSONDE_PYPI_INDEX":         &c.PyPIIndex,
-		"MCPSONDE_NPM_REGISTRY":       &c.NPMRegistry,
-		"MCPSONDE_MCP_REGISTRY":       &c.MCPRegistry,
-		"MCPSONDE_ADVISOR_URL":        &c.AdvisorURL,
-		"MCPSONDE_ADVISOR_MODEL":      &c.AdvisorModel,
-		"MCPSONDE_CA_FILE":            &c.CAFile,
-		"MCPSONDE_OSV":                &c.OSV,
-		"MCPSONDE_OSV_DUMP":           &c.OSVDump,
-		"MCPSONDE_OSV_DUMP_URL":       &c.OSVDumpURL,
-		"MCPSONDE_TRUST_ROOT":         &c.TrustRoot,
-		"MCPSONDE_LISTEN":             &c.Listen,
-		"MCPSONDE_TOKEN":              &c.Token,
-	} {
-		*setting = cmp.Or(os.Getenv(name), *setting)
+func (c *Config) validate() error {
+	switch {
+	case c.FailOn != "fail" && c.FailOn != "review":
+		return invalid("fail_on", "is %q: use fail or review", c.FailOn)
+	case c.Sandbox != "embedded" && c.Sandbox != "containerd":
+		return invalid("sandbox", "is %q: use embedded or containerd", c.Sandbox)
 	}
-	for name, setting := range map[string]*bool{"MCPSONDE_OFFLINE": &c.Offline, "MCPSONDE_ALLOW_PRIVATE": &c.AllowPrivate} {
-		if text := os.Getenv(name); text != "" {
-			on, err := strconv.ParseBool(text)
-			if err != nil {
-				return fmt.Errorf("%s is %q: use 1 or 0", name, text)
-			}
-			*setting = on
+	for _, limit := range settingsIn(reflect.ValueOf(&c.Limits), "limits.") {
+		if limit.value.Int() <= 0 {
+			return invalid(limit.key, "must be above 0")
 		}
 	}
-	return nil
-}
-
-func (c *Config) validate() error {
-	switch l := c.Limits; {
-	case c.FailOn != "fail" && c.FailOn != "review":
-		return fmt.Errorf("fail-on is %q: use fail or review", c.FailOn)
-	case c.Sandbox != "embedded" && c.Sandbox != "containerd":
-		return fmt.Errorf("the sandbox is %q: use embedded or containerd", c.Sandbox)
-	case min(l.MessageBytes, l.ConversationBytes, l.MemoryBytes, l.UnpackedBytes) <= 0,
-		min(l.Pages, l.Items, l.Depth, l.Values, l.Processes, l.Files, l.RequestsPerSecond) <= 0,
-		min(l.Timeout, l.InstallTimeout, l.Listen) <= 0:
-		return errors.New("limits: each must be above 0")
+	if err := c.Advisor.validate(); err != nil {
+		return err
 	}
-	return cmp.Or(c.Advisor.validate(), c.Daemon.validate())
+	return c.Daemon.validate()
 }

@@ -13,13 +13,18 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-func load(t *testing.T, text string) (*Config, error) {
+func writeFile(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "config.yaml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Load(path, func(c *Config) { c.File, c.DataDir = "", "/data" })
+	return path
+}
+
+func load(t *testing.T, text string) (*Config, error) {
+	t.Helper()
+	return Load(writeFile(t, text), func(c *Config) { c.File, c.DataDir = "", "/data" })
 }
 
 func settingNames(t reflect.Type) (names []string) {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -78,18 +77,22 @@ type Retention struct {
 
 func (d Daemon) validate() error {
 	switch {
-	case d.Workers < 1 || d.RemoteWorkers < 1 || max(d.Workers, d.RemoteWorkers) > 1000:
-		return errors.New("workers and remote_workers must be from 1 to 1000")
+	case d.Workers < 1 || d.Workers > 1000:
+		return invalid("workers", "must be from 1 to 1000")
+	case d.RemoteWorkers < 1 || d.RemoteWorkers > 1000:
+		return invalid("remote_workers", "must be from 1 to 1000")
 	case !slices.Contains([]string{"debug", "info", "warn", "error"}, d.LogLevel):
-		return fmt.Errorf("log_level is %q: use debug, info, warn or error", d.LogLevel)
+		return invalid("log_level", "is %q: use debug, info, warn or error", d.LogLevel)
 	case d.PublicURL != "" && !IsWebURL(d.PublicURL):
-		return fmt.Errorf("public_url is %q: write it as https://HOST", d.PublicURL)
-	case min(d.Refresh, d.RegistrySync.Every) < Duration(time.Second):
-		return errors.New("refresh and registry_sync.every must be at least 1s")
+		return invalid("public_url", "is %q: write it as https://HOST", d.PublicURL)
+	case d.Refresh < Duration(time.Second):
+		return invalid("refresh", "must be at least 1s")
+	case d.RegistrySync.Every < Duration(time.Second):
+		return invalid("registry_sync.every", "must be at least 1s")
 	case d.OutagePolls < 1:
-		return errors.New("outage_polls must be at least 1")
+		return invalid("outage_polls", "must be at least 1")
 	case d.Retention.CacheBytes < 0:
-		return errors.New("retention.cache_bytes must not be negative")
+		return invalid("retention.cache_bytes", "must not be negative")
 	}
 	for i, hook := range d.Webhooks {
 		switch {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/textfile"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // DefaultName is the file's name unless another is given.
@@ -76,12 +77,26 @@ func Read(path string) (*File, error) {
 	case err != nil || f.Version != version:
 		return nil, fmt.Errorf("%s is not a lock file: %w", path, cmp.Or(err, errors.New(`it has no "lock_version"`)))
 	}
+	if err := uniqueKeys(text); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	for i, e := range f.Servers {
 		if e.Target == "" || e.Manifest.Tools == nil {
 			return nil, fmt.Errorf("%s: server %d has no target or no list of tools", path, i+1)
 		}
 	}
 	return &f, nil
+}
+
+// uniqueKeys looks as deep as an entry's manifest, but not into its lists. Those
+// are the server's words, which are kept whole even if they repeat a key.
+func uniqueKeys(text []byte) error {
+	const manifestDepth = 4
+	document, err := observation.ParseValue(text, 2*observation.MaxDepth)
+	if err != nil {
+		return err
+	}
+	return textfile.UniqueKeys(document, manifestDepth)
 }
 
 // ReadOrNew is [Read], with an empty file for one that is missing.

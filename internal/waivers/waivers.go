@@ -3,20 +3,17 @@
 package waivers
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/internal/textfile"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/policies/strictyaml"
 )
 
 // File is a file's waivers. The zero value has none.
@@ -27,7 +24,15 @@ type File struct {
 	Ended []policies.Waiver
 }
 
-type entry struct{ Server, Finding, Reason, By, Until string }
+type entry struct {
+	Server  string `yaml:"server"`
+	Finding string `yaml:"finding"`
+	Reason  string `yaml:"reason"`
+	By      string `yaml:"by"`
+	Until   string `yaml:"until"`
+}
+
+const layout = `The file is a list under "waivers", each with server, finding, reason, and optionally until and by.`
 
 // Read reads a file as of now.
 func Read(path string, now time.Time) (File, error) {
@@ -35,12 +40,14 @@ func Read(path string, now time.Time) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	entries, err := decode(text)
-	if err != nil {
-		return File{}, fmt.Errorf("%s: %w", path, err)
+	var file struct {
+		Waivers []entry `yaml:"waivers"`
+	}
+	if err := strictyaml.Decode(text, &file); err != nil {
+		return File{}, fmt.Errorf("%s: %w\n%s", path, err, layout)
 	}
 	f := File{ByServer: map[string][]policies.Waiver{}}
-	for i, e := range entries {
+	for i, e := range file.Waivers {
 		server, w, err := e.waiver(path)
 		switch {
 		case err != nil:
@@ -52,26 +59,6 @@ func Read(path string, now time.Time) (File, error) {
 		}
 	}
 	return f, nil
-}
-
-func decode(text []byte) ([]entry, error) {
-	var file struct{ Waivers []entry }
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	decoder.KnownFields(true)
-	err := decoder.Decode(&file)
-	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
-		line, problem, _ := strings.Cut(wrong.Errors[0], ": ")
-		problem, _, _ = strings.Cut(strings.Replace(problem, " not found in type", " is unknown into", 1), " into ")
-		return nil, fmt.Errorf("%s: %s: the file is a list under \"waivers\", each with server, finding, reason, "+
-			"and optionally until and by", line, problem)
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	var more yaml.Node
-	if err := decoder.Decode(&more); !errors.Is(err, io.EOF) && (err != nil || more.Content[0].Tag != "!!null") {
-		return nil, errors.New("it holds more than one document: put every waiver in one list")
-	}
-	return file.Waivers, nil
 }
 
 func (e entry) waiver(path string) (server string, w policies.Waiver, err error) {

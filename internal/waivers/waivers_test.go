@@ -30,9 +30,9 @@ func TestAWrongFileIsExplained(t *testing.T) {
 		"waivers: [{server: 'npm:a', finding: injection.override, reason: r}]":   "not a finding's id",
 		"waivers: [{server: 'npm:a@1.0.0', " + id + ", reason: r}]":              "write the server as npm:a",
 		"waivers: [{server: 'npm:a', " + id + ", reason: r, until: 01/02/2027}]": "01/02/2027",
-		"waivers:\n- expires: 2027-01-01":                                        "line 2: field expires is unknown",
+		"waivers:\n- expires: 2027-01-01":                                        "line 2: there is no setting called waivers.expires",
 		"- server: npm:a":                                                        `a list under "waivers"`,
-		"waivers: []\n---\nwaivers: []":                                          "more than one document",
+		"waivers: []\n---\nwaivers: []":                                          "second YAML document",
 	} {
 		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%q: %v", text, err)
