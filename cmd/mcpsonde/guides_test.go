@@ -74,7 +74,7 @@ func TestTheTeamGuideEndsWithItsServerEnforced(t *testing.T) {
 	publish(t, registry, "@modelcontextprotocol/server-memory", "1.0.0", remote.Honest)
 	team.Configure("%s", block("yaml"))
 	d, dir := team.Serve(), fixture.Write(t, map[string]string{".mcp.json": block("json")})
-	follow(t, team, page, dir, "https://mcpsonde.example.com", d.URL)
+	follow(t, team, page, dir, "https://mcpsonde.example.com", d.URL, "add laptops", "add staff")
 
 	publishRunnable(t, registry, "tavily-mcp", "0.2.23", remote.Poisoned)
 	var wrapped struct {
@@ -82,7 +82,7 @@ func TestTheTeamGuideEndsWithItsServerEnforced(t *testing.T) {
 	}
 	text, err = os.ReadFile(filepath.Join(dir, ".mcp.json"))
 	must(t, cmp.Or(err, json.Unmarshal(text, &wrapped)))
-	user := laptop(t, nil)
+	user := laptop(t, team)
 	s := startSession(t, user.Command(wrapped.MCPServers["search"].Args...))
 	if s.open(); s.call("get_forecast") != "0.2.22" || s.end() != 0 {
 		t.Errorf("the approved release did not run:\n%s", s.said())

@@ -28,6 +28,9 @@ type Guard struct {
 	store *store.Store
 	// exposed is set when the listener is not on loopback.
 	exposed bool
+	// published is set when the settings give the daemon a name that is not loopback's.
+	// A proxy then stands before it, whose requests may look like this host's own.
+	published bool
 	// hosts are the names, besides loopback's, by which the daemon may be asked for.
 	hosts  []string
 	public *url.URL
@@ -42,6 +45,7 @@ func New(s *store.Store, listen, token, publicURL string, allowedHosts []string)
 	if u, err := url.Parse(publicURL); err == nil && u.Host != "" {
 		g.public, g.hosts = u, append(g.hosts, hostOf(u.Host))
 	}
+	g.published = slices.ContainsFunc(g.hosts, func(host string) bool { return !isLoopback(host) })
 	return g
 }
 
@@ -105,11 +109,15 @@ func (g *Guard) Bearer(r *http.Request) (Caller, error) {
 // HasToken reports whether the caller has shown one.
 func (c Caller) HasToken() bool { return c.token != "" }
 
-// OpenToRead reports whether a request may read without the token. One that a
-// proxy brought to a loopback listener from outside may not.
+// OpenToRead reports whether a request may read without the token: only if the
+// daemon serves this host alone, and no proxy says that it brought the request.
 func (g *Guard) OpenToRead(r *http.Request) bool {
-	proxied := r.Header.Get("Forwarded") != "" || r.Header.Get("X-Forwarded-For") != ""
-	return !g.exposed && !proxied && isLoopback(hostOf(r.Host))
+	return !g.exposed && !g.published && !forwarded(r) && isLoopback(hostOf(r.Host))
+}
+
+func forwarded(r *http.Request) bool {
+	headers := []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip", "Via"}
+	return slices.ContainsFunc(headers, func(name string) bool { return r.Header.Get(name) != "" })
 }
 
 // Checked refuses a request for a name that is not the daemon's, which stops DNS

@@ -23,7 +23,10 @@ func TestWhoMayRead(t *testing.T) {
 		{"off loopback with the token", exposed, "", "any.test", http.Header{"Authorization": {"bearer token"}}, 200},
 		{"off loopback by an unknown name", exposed, public, "any.test", http.Header{"Authorization": {"Bearer token"}}, 403},
 		{"through a proxy", loopback, public, "sonde.test", http.Header{"Origin": {public}}, 401},
-		{"through a proxy that rewrites Host", loopback, public, "127.0.0.1:7474", http.Header{"X-Forwarded-For": {"192.0.2.1"}}, 401},
+		{"through a proxy that adds no header", loopback, public, "127.0.0.1:7474", nil, 401},
+		{"with a public_url on loopback", loopback, "http://localhost:8080", "127.0.0.1:7474", nil, 200},
+		{"through a proxy that names the client", loopback, "", "127.0.0.1:7474", http.Header{"X-Real-Ip": {"192.0.2.1"}}, 401},
+		{"through a proxy that rewrites Host", loopback, "", "127.0.0.1:7474", http.Header{"X-Forwarded-For": {"192.0.2.1"}}, 401},
 	} {
 		g := New(nil, tc.listen, "token", tc.publicURL, nil)
 		request, reply := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder()

@@ -29,8 +29,8 @@
 
 ## The daemon.
 #listen: 127.0.0.1:7474               # off loopback, reading needs the token too
-#public_url: https://mcpsonde.example.com   # for links; also an allowed Host
-#allowed_hosts: [mcpsonde.internal]
+#public_url: https://mcpsonde.example.com   # a proxy's address, for links; reading then needs a token
+#allowed_hosts: [mcpsonde.internal]   # further names; with one, reading needs a token too
 #token: ${credential:token}           # default: generated into DATA_DIR/token
 #log_level: info
 #workers: 2                           # packages at once; default: the cores, up to 8
