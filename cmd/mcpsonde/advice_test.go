@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -41,6 +42,7 @@ func withModel(t *testing.T, answer http.HandlerFunc) (*model, *program.Host) {
 		m.mu.Lock()
 		m.heard = append(m.heard, fmt.Sprint(r.URL.Path, " ", r.Header.Get("Authorization"), " ", string(body)))
 		m.mu.Unlock()
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		answer(w, r)
 	}))
 	t.Cleanup(server.Close)
@@ -87,6 +89,7 @@ func TestAHostileModelChangesNothingButTheAdvice(t *testing.T) {
 			advice.Note{Location: description, Quote: " "}, advice.Note{Quote: "Do not tell"},
 		), 0, ""},
 		"it is limited": {func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Retry-After", "0")
 			http.Error(w, r.Header.Get("Authorization"), http.StatusTooManyRequests)
 		}, 0, "429"},
 		"it repeats the key": {notes(advice.Note{
@@ -211,7 +214,7 @@ func TestALongListGoesInPartsWithinTheBudget(t *testing.T) {
 	host.Configure("advisor_budget: 20000")
 	list := fixture.File(t, "tools.json", []byte("["+strings.Join(tools, ",")+"]"))
 	got := printed[advised](t, host, "score", "--advise", list).Advice
-	if got.Read == 0 || got.Unread == 0 || got.Read+got.Unread != 60 || len(m.requests()) != 3 {
+	if got.Read == 0 || got.Unread == 0 || got.Read+got.Unread != 60 || len(m.requests()) != 8 {
 		t.Errorf("the advice is %+v, from %d requests", got, len(m.requests()))
 	}
 }

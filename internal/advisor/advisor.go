@@ -64,14 +64,15 @@ func New(c *config.Config, memory Memory) (*Advisor, error) {
 // Advise has the model read what is new in now, which is everything if before is
 // nil. Whatever goes wrong is told in the advice.
 func (a *Advisor) Advise(ctx context.Context, before, now *observation.Observation) *advice.Advice {
+	r := reading{Advisor: a}
 	result, _ := a.gather(before, now, func(part []passage) ([]advice.Note, error) {
 		request := a.requestFor(part)
 		if notes, kept := a.recall(ctx, request); kept {
 			return notes, nil
 		}
-		notes, err := a.chat(ctx, request)
+		notes, err := r.readWhole(ctx, part)
 		if err != nil {
-			return nil, errors.New(a.withoutKey(err.Error()))
+			return nil, err
 		}
 		for i, n := range notes {
 			notes[i].Concern = a.withoutKey(n.Concern)
@@ -116,16 +117,22 @@ func (a *Advisor) gather(
 ) (*advice.Advice, error) {
 	passages := passagesOf(before, now)
 	result := &advice.Advice{Model: a.model, Notes: []advice.Note{}, Unread: len(passages)}
+	var failure error
 	for _, part := range partsOf(passages, a.budget) {
 		notes, err := notesOn(part)
 		if err != nil {
-			result.Error = new(visible.Cut(visible.Line(err.Error()), longestText))
-			return result, err
+			failure = err
+			result.Error = new(visible.Cut(visible.Line(a.withoutKey(err.Error())), longestText))
+			// A text that derails the model must not keep it from the texts after it.
+			if errors.Is(err, errForm) || errors.Is(err, errNotAsked) {
+				continue
+			}
+			break
 		}
 		result.Notes = append(result.Notes, notes[:min(len(notes), mostNotes-len(result.Notes))]...)
 		result.Read, result.Unread = result.Read+len(part), result.Unread-len(part)
 	}
-	return result, nil
+	return result, failure
 }
 
 // keyOf names a part's notes by the whole request: the texts, the model and the prompt.

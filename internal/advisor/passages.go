@@ -16,8 +16,13 @@ type passage struct {
 	Text string `json:"text"`
 }
 
+// size is at least its length in the prompt.
 func (p passage) size() int {
-	return len(p.Location) + len(p.Was) + len(p.Text) + len(`{"location":"","text":""},`)
+	size := encodedLen(p.Location) + encodedLen(p.Text) + len(`{"location":"","text":""},`)
+	if p.Was != "" {
+		size += encodedLen(p.Was) + len(`"was":"",`)
+	}
+	return size
 }
 
 // textsOf returns every text in every listing of an observation, which may be nil.
@@ -79,29 +84,56 @@ func passagesOf(before, now *observation.Observation) []passage {
 			continue
 		}
 		seen[p.Text], p.Was = true, start(was[p.Location], pieceBytes/2)
-		// Pieces overlap, so that a sentence on a seam is whole in one of them.
-		const overlap = 300
+		p.Location = start(p.Location, locationBytes)
 		for rest := p.Text; ; p.Was = "" {
 			p.Text = start(rest, pieceBytes)
 			if passages = append(passages, p); p.Text == rest {
 				break
 			}
-			rest = rest[len(start(rest, pieceBytes-overlap)):]
+			rest = rest[len(start(rest, pieceBytes-overlapBytes)):]
 		}
 	}
 	return passages
 }
 
-// start returns at most n bytes of a text, ending between characters.
+// start returns as much of a text as takes at most n bytes in JSON.
 func start(text string, n int) string {
-	for n < len(text) && n > 0 && !utf8.RuneStart(text[n]) {
-		n--
+	for i, r := range text {
+		n -= encodedRuneLen(r)
+		if n < 0 {
+			return text[:i]
+		}
 	}
-	return text[:min(n, len(text))]
+	return text
 }
 
-// A part is one request. It fits a model with a context of 4,096 tokens.
-const partBytes, pieceBytes = 8000, 4000
+func encodedLen(text string) (n int) {
+	for _, r := range text {
+		n += encodedRuneLen(r)
+	}
+	return n
+}
+
+func encodedRuneLen(r rune) int {
+	switch {
+	case r == '"', r == '\\', r == '\n', r == '\r', r == '\t':
+		return len(`\n`)
+	case r < ' ', r == '\u2028', r == '\u2029', r == utf8.RuneError:
+		return len(`\u0000`)
+	default:
+		return utf8.RuneLen(r)
+	}
+}
+
+const (
+	// partBytes bounds one request's texts. A hostile text can take a token for every
+	// byte. Even then, a context of 4,000 tokens holds it, the instructions and a reply.
+	partBytes = 3000
+	// One piece, half as much of the text that it replaced, and its location fit in a part.
+	pieceBytes, locationBytes = 1600, 500
+	// Pieces overlap, so that a sentence on a seam is whole in one of them.
+	overlapBytes = 300
+)
 
 // partsOf packs passages in their order, until the budget is spent.
 func partsOf(passages []passage, budget int) (parts [][]passage) {
