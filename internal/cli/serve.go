@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -33,17 +34,14 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 		listen  string
 		workers int
 		check   bool
+		secrets bool
 	)
 	if serve {
 		cmd.Flags().StringVar(&listen, "listen", "", "`ADDRESS` to listen on (default 127.0.0.1:7474)")
 	}
 	cmd.Flags().IntVar(&workers, "workers", 0, "probe `N` packages at once (default the number of cores, up to 8)")
-	cmd.Flags().BoolVar(
-		&check,
-		"check",
-		false,
-		"only read the configuration and report its mistakes; secrets are not looked up",
-	)
+	cmd.Flags().BoolVar(&check, "check", false, "only read the configuration and report its mistakes")
+	cmd.Flags().BoolVar(&secrets, "secrets", false, "with --check, also read the files and secrets that it names")
 	cmd.Args = arguments(0, 0)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		load := func() (*config.Config, error) {
@@ -52,16 +50,35 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 			)
 		}
 		c, err := load()
-		if err != nil || check {
+		if err != nil {
+			return err
+		}
+		if secrets && !check {
+			return usageError(cmd, "--secrets goes with --check")
+		}
+		if err := daemon.CheckWatches(c); err != nil || check && !secrets {
 			return err
 		}
 		if err := becomeOwner(c); err != nil {
 			return err
 		}
+		if check {
+			return checkFilesAndSecrets(c)
+		}
 		debug.FreeOSMemory()
 		return daemon.Run(cmd.Context(), daemon.Options{Config: c, Reload: load, Serve: serve})
 	}
 	return cmd
+}
+
+func checkFilesAndSecrets(c *config.Config) error {
+	// Some versions of systemd do not tell a reload's commands where the credentials are.
+	if c.OfService() && os.Getenv("CREDENTIALS_DIRECTORY") == "" {
+		if err := os.Setenv("CREDENTIALS_DIRECTORY", config.ServiceCredentials); err != nil {
+			return err
+		}
+	}
+	return daemon.CheckFilesAndSecrets(c)
 }
 
 // aloneCommand is what the daemon starts to run a job that may kill its process.

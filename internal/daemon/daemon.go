@@ -9,7 +9,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +45,7 @@ type daemon struct {
 	address string
 
 	// swap guards engine against requests. Only Run's goroutine changes it.
+	// It is nil until the database has first answered.
 	swap   sync.Mutex
 	engine *engine
 }
@@ -67,21 +67,6 @@ func Run(ctx context.Context, o Options) error {
 		defer listener.Close()
 		d.address = listener.Addr().String()
 	}
-	e, err := d.open(ctx, o.Config)
-	if err != nil {
-		return err
-	}
-	d.engine = e
-	defer func() { d.engine.close() }()
-	release, err := d.claim(ctx)
-	if err != nil {
-		return err
-	}
-	defer release()
-	if err := e.start(ctx); err != nil {
-		return err
-	}
-
 	failed := make(chan error, 1)
 	server := &http.Server{
 		Handler:           d,
@@ -90,12 +75,23 @@ func Run(ctx context.Context, o Options) error {
 		WriteTimeout:      2 * time.Minute,
 		IdleTimeout:       2 * time.Minute,
 	}
-	ready := d.log.WithFields(logrus.Fields{"version": buildinfo.Version(), "data_dir": o.Config.DataDir})
-	if o.Serve {
-		go func() { failed <- server.Serve(listener) }()
-		ready = ready.WithField("url", "http://"+d.address)
+	// A request waits in the listener for the engine, unless the database is away.
+	answer := sync.OnceFunc(func() {
+		if o.Serve {
+			go func() { failed <- server.Serve(listener) }()
+		}
+	})
+	release, err := d.startEngine(ctx, answer)
+	if err != nil && ctx.Err() != nil {
+		return nil //nolint:nilerr // it was told to stop
 	}
-	ready.Info("ready")
+	if err != nil {
+		return err
+	}
+	defer func() { d.engine.close() }()
+	defer release()
+	answer()
+	d.logWithAddress().WithFields(logrus.Fields{"version": buildinfo.Version(), "data_dir": o.Config.DataDir}).Info("ready")
 	notify(systemd.SdNotifyReady)
 
 	err = d.supervise(ctx, reloads, failed)
@@ -108,10 +104,17 @@ func Run(ctx context.Context, o Options) error {
 	return err
 }
 
+func (d *daemon) logWithAddress() logrus.FieldLogger {
+	if !d.Serve {
+		return d.log
+	}
+	return d.log.WithField("url", "http://"+d.address)
+}
+
 // claim makes this the only daemon of a SQLite store, and so any lease in it
 // a dead one's. PostgreSQL is made to be shared.
-func (d *daemon) claim(ctx context.Context) (release func(), err error) {
-	s := d.engine.store
+func (d *daemon) claim(ctx context.Context, e *engine) (release func(), err error) {
+	s := e.store
 	if s.Shared() {
 		return func() {}, nil
 	}
@@ -131,12 +134,11 @@ func (d *daemon) claim(ctx context.Context) (release func(), err error) {
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
-	return release, d.engine.releaseLeases(ctx, time.Now().Add(time.Hour))
+	return release, e.releaseLeases(ctx, time.Now().Add(time.Hour))
 }
 
 func (d *daemon) supervise(ctx context.Context, reloads <-chan os.Signal, failed <-chan error) error {
-	patience, _ := systemd.SdWatchdogEnabled(false)
-	watchdog := time.NewTicker(cmp.Or(patience/3, time.Hour))
+	watchdog := watchdogTicker()
 	defer watchdog.Stop()
 	for {
 		select {
@@ -189,10 +191,14 @@ func (d *daemon) reload(ctx context.Context) error {
 	return nil
 }
 
-// borrow returns the engine, which no reload closes until done is called.
+// borrow returns the engine, which no reload closes until done is called. It is
+// nil while the daemon first waits for its database.
 func (d *daemon) borrow() (e *engine, done func()) {
 	d.swap.Lock()
 	defer d.swap.Unlock()
+	if d.engine == nil {
+		return nil, func() {}
+	}
 	d.engine.requests.Add(1)
 	return d.engine, d.engine.requests.Done
 }
@@ -200,6 +206,10 @@ func (d *daemon) borrow() (e *engine, done func()) {
 func (d *daemon) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e, done := d.borrow()
 	defer done()
+	if e == nil {
+		answerWhileWaiting(w, r)
+		return
+	}
 	e.handler.ServeHTTP(w, r)
 }
 

@@ -49,6 +49,23 @@ if systemctl reload mcpsonde; then exit 1; fi
 test "$(property ActiveState)" = active
 cp /tmp/good.yaml /etc/mcpsonde/config.yaml
 
+# So does a secret that the daemon could not read.
+echo 'webhooks: [{url: "${credential:absent}", format: slack}]' >>/etc/mcpsonde/config.yaml
+if systemctl reload mcpsonde; then exit 1; fi
+
+# With its database away, it waits for longer than the watchdog would, and is not restarted.
+cp /tmp/good.yaml /etc/mcpsonde/config.yaml
+echo 'database: postgres://127.0.0.1:1/away' >>/etc/mcpsonde/config.yaml
+systemctl restart mcpsonde
+test "$(property StatusText)" = 'Waiting for PostgreSQL'
+waiting=$(property MainPID)
+for _ in 1 2 3 4; do
+  pinged=$(property WatchdogTimestampMonotonic)
+  eventually pinged_again
+done
+test "$(property MainPID)" = "$waiting"
+cp /tmp/good.yaml /etc/mcpsonde/config.yaml
+
 # The daemon and root's commands read the same credential.
 (umask 077 && head -c 24 /dev/urandom | base64 >/root/token)
 echo 'token: ${credential:token}' >>/etc/mcpsonde/config.yaml

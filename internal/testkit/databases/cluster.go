@@ -72,6 +72,17 @@ func (c *Cluster) Start(t testing.TB) {
 	}
 }
 
+// RequirePasswords restarts the server so that it trusts nobody.
+func (c *Cluster) RequirePasswords(t testing.TB) {
+	t.Helper()
+	c.Crash(t)
+	rules := filepath.Join(c.dir, "data", "pg_hba.conf")
+	if err := os.WriteFile(rules, []byte("local all all scram-sha-256\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c.Start(t)
+}
+
 // Crash stops the server with no chance to tidy up.
 func (c *Cluster) Crash(t testing.TB) {
 	t.Helper()

@@ -31,9 +31,17 @@ func (h *Host) Serve(args ...string) *Daemon {
 	return h.Start(append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
 }
 
-// Start starts serve or worker, and waits until it is ready. It is stopped
-// with the test, whose failure shows its log.
+// Start is [Host.Launch], and waits until it is ready.
 func (h *Host) Start(args ...string) *Daemon {
+	h.t.Helper()
+	d := h.Launch(args...)
+	d.AwaitLog("msg=ready")
+	d.FindURL()
+	return d
+}
+
+// Launch starts serve or worker. It is stopped with the test, whose failure shows its log.
+func (h *Host) Launch(args ...string) *Daemon {
 	h.t.Helper()
 	d := &Daemon{t: h.t, cmd: h.Command(args...), exited: make(chan struct{})}
 	d.cmd.Stderr = d
@@ -50,11 +58,14 @@ func (h *Host) Start(args ...string) *Daemon {
 			h.t.Logf("the log of %s ends:\n%s", args[0], log[max(len(log)-3000, 0):])
 		}
 	})
-	d.AwaitLog("msg=ready")
+	return d
+}
+
+// FindURL sets URL from what it has logged.
+func (d *Daemon) FindURL() {
 	if m := regexp.MustCompile(`url="(.*?)"`).FindStringSubmatch(d.Log()); m != nil {
 		d.URL = m[1]
 	}
-	return d
 }
 
 func (d *Daemon) Write(p []byte) (int, error) {
