@@ -148,11 +148,10 @@ func TestManagedSettingsHoldOnlyWhatIsAllowed(t *testing.T) {
 	denied := []string{"denied https://tides.test/mcp", "denied npx -y tides", "denied npx -y tides@latest"}
 	for files, want := range map[string][]string{
 		"": append([]string{
-			endpoint.URL, guard + endpoint.URL, "npx -y forecast@1.0.0", guard + "-- npx -y forecast@1.0.0",
+			guard + endpoint.URL, guard + "-- npx -y forecast@1.0.0",
 		}, denied...),
 		config: append(append([]string{
-			"npx forecast@1.0.0 --metric", guard + "-- npx forecast@latest --metric",
-			endpoint.URL, guard + "--was url,http " + endpoint.URL,
+			guard + "-- npx forecast@latest --metric", guard + "--was url,http " + endpoint.URL,
 		}, denied...), "denied npx tides --all"),
 	} {
 		var settings catalog.Managed

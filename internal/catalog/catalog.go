@@ -1,5 +1,5 @@
 // Package catalog tells clients what is allowed, in the formats that they obey:
-// the MCP registry's read API, and Claude Code's managed settings.
+// the MCP registry's read API, and the managed settings of Claude Code and Copilot.
 package catalog
 
 import (
@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/permit"
 	"github.com/mcpsonde/mcpsonde/internal/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
@@ -47,6 +48,8 @@ type release struct {
 	description, integrity, transport string
 	recipe                            observation.Recipe
 	published                         time.Time
+	// signsIn is set for a remote that asks for OAuth, which a guard cannot do.
+	signsIn bool
 }
 
 // releases returns the allowed releases, by server.
@@ -100,6 +103,7 @@ func describe(o *observation.Observation) release {
 	}
 	if o.Remote != nil {
 		r.transport = cmp.Or(o.Remote.Transport, observation.StreamableHTTP)
+		r.signsIn = permit.OriginOf(o).SignsIn
 	}
 	t, err := prober.ParseTarget(target)
 	if err != nil || t.Local() || t.Kind() == prober.KindRegistry || o.Recipe.HTTP || len(o.Recipe.With) > 0 ||

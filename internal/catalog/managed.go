@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -10,14 +11,23 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
-// Managed is the part of Claude Code's managed settings that governs MCP servers.
+// The clients whose managed settings can be made.
+const (
+	ClaudeCode = "claude-code"
+	Copilot    = "copilot"
+)
+
+// Managed is the part of a client's managed settings that governs MCP servers.
 type Managed struct {
-	// Only keeps users from adding to the allowed list in their own settings.
-	Only    bool   `json:"allowManagedMcpServersOnly"`
+	// Only keeps Claude Code's users from adding to the allowed list in their own
+	// settings. Copilot has no such key, since a server must be on each of its lists.
+	Only    bool   `json:"allowManagedMcpServersOnly,omitempty"`
 	Allowed []Rule `json:"allowedMcpServers"`
 	Denied  []Rule `json:"deniedMcpServers"`
 	// Skipped names the configured entries that are not allowed as they are written.
 	Skipped []clientconfig.Skipped `json:"-"`
+	// Unguarded names what is allowed with no guard although the team has one.
+	Unguarded []string `json:"-"`
 }
 
 // Rule matches a server by its whole command, or by a pattern for its URL.
@@ -28,9 +38,12 @@ type Rule struct {
 
 // Team is how a team starts its servers.
 type Team struct {
-	// Guard is the guard's command and flags.
+	// Client is [ClaudeCode] or [Copilot].
+	Client string
+	// Guard is the guard's command and flags, and is nil for a team that has none.
 	Guard []string
-	// Written are the entries of its configuration, and Wrapped the same after `guard wrap`.
+	// Written are the entries of its configuration, and Wrapped the same behind a
+	// guard that enforces, where one can be put.
 	Written, Wrapped []clientconfig.Server
 }
 
@@ -41,9 +54,10 @@ func (t Team) guarded(r Rule) Rule {
 	return Rule{Command: slices.Concat(t.Guard, []string{"--"}, r.Command)}
 }
 
-// Managed returns settings that allow each allowed release, pinned, and each guard before one.
+// Managed returns settings that allow each allowed server behind the team's guard.
+// Where there can be none, they allow each of its allowed releases, pinned.
 func (c *Catalog) Managed(ctx context.Context, team Team) (Managed, error) {
-	m := Managed{Only: true, Allowed: []Rule{}, Denied: []Rule{}}
+	m := Managed{Only: team.Client == ClaudeCode, Allowed: []Rule{}, Denied: []Rule{}}
 	releases, err := c.releases(ctx)
 	if err != nil {
 		return m, err
@@ -51,27 +65,50 @@ func (c *Catalog) Managed(ctx context.Context, team Team) (Managed, error) {
 	configured := map[string]bool{}
 	for i, s := range team.Written {
 		configured[s.Request.Target.Server()] = true
-		rules, why, err := c.rulesFor(ctx, s, team.Wrapped[i], releases)
-		if err != nil {
+		pinned, why, err := c.pinnedRules(ctx, s, releases)
+		switch {
+		case err != nil:
 			return m, err
-		}
-		if m.Allowed = append(m.Allowed, rules...); why != "" {
+		case why != "":
 			m.Skipped = append(m.Skipped, clientconfig.Skipped{Name: s.Name, Reason: why})
+		case team.Wrapped[i].Guarded:
+			m.Allowed = append(m.Allowed, Rule{Command: team.Wrapped[i].Command()})
+		default:
+			m.allowUnguarded(team, s.Name, pinned...)
 		}
 	}
 	for _, r := range releases {
 		// An asterisk in an address would match more than was allowed.
-		if !configured[r.target.Server()] && !strings.Contains(r.target.Server(), "*") {
-			plain := usual(r.target)
-			if r.target.Kind() == prober.KindOCI {
-				plain = usual(r.target.WithVersion(r.integrity))
-			}
-			m.Allowed = append(m.Allowed, plain, team.guarded(plain))
+		if configured[r.target.Server()] || strings.Contains(r.target.Server(), "*") {
+			continue
+		}
+		plain := usual(r.target)
+		if r.target.Kind() == prober.KindOCI {
+			plain = usual(r.target.WithVersion(r.integrity))
+		}
+		if team.Guard != nil && !r.signsIn {
+			m.Allowed = append(m.Allowed, team.guarded(plain))
+		} else {
+			m.allowUnguarded(team, r.target.Server(), plain)
 		}
 	}
 	m.Denied, err = c.denials(ctx, team)
 	m.Allowed, m.Denied = distinct(m.Allowed), distinct(m.Denied)
 	return m, err
+}
+
+func (m *Managed) allowUnguarded(team Team, name string, rules ...Rule) {
+	for _, r := range rules {
+		// Claude Code takes an address with no path for every path on its host.
+		if address, err := url.Parse(r.URL); err == nil && r.URL != "" && address.Path == "" && team.Client == ClaudeCode {
+			address.Path = "/"
+			r.URL = address.String()
+		}
+		m.Allowed = append(m.Allowed, r)
+	}
+	if team.Guard != nil {
+		m.Unguarded = append(m.Unguarded, name)
+	}
 }
 
 // usual returns the way that a server's own instructions most often give to start it.
@@ -89,9 +126,9 @@ func usual(t prober.Target) Rule {
 	}
 }
 
-// rulesFor returns the rules that let a configured entry run, or why there are none.
-func (c *Catalog) rulesFor(
-	ctx context.Context, s, wrapped clientconfig.Server, releases []release,
+// pinnedRules returns the rules that let a configured entry run with no guard, or why it may not run at all.
+func (c *Catalog) pinnedRules(
+	ctx context.Context, s clientconfig.Server, releases []release,
 ) (rules []Rule, why string, err error) {
 	server := s.Request.Target.Server()
 	launch, unlaunchable := s.Launch()
@@ -122,9 +159,6 @@ func (c *Catalog) rulesFor(
 	}
 	if len(rules) == 0 {
 		return nil, "no release that it could start is allowed", nil
-	}
-	if wrapped.Guarded {
-		rules = append(rules, Rule{Command: wrapped.Command()})
 	}
 	return rules, "", nil
 }

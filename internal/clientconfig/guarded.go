@@ -135,6 +135,22 @@ func (l *Launch) LoadsCode(variable string) bool {
 // Command returns an entry's command as it is written, secrets and all. It is nil for a remote.
 func (s Server) Command() []string { return s.words }
 
+// GuardAuthority returns the daemon or the lock file that an entry's guard asks.
+// Both are empty for an entry with no guard.
+func (s Server) GuardAuthority() (daemon, lock string) {
+	if !isGuard(s.words) {
+		return "", ""
+	}
+	flags := readGuardLine(s.words[2:]).flags
+	if given := flags["--daemon"]; len(given) > 0 {
+		daemon = given[len(given)-1]
+	}
+	if given := flags["--lock"]; len(given) > 0 {
+		lock = given[len(given)-1]
+	}
+	return daemon, lock
+}
+
 // Launch reads an entry's command, or the one that its guard is given.
 func (s Server) Launch() (*Launch, error) {
 	if isGuard(s.words) {
