@@ -43,7 +43,7 @@ lint:
 
 # The detection and verdict figures.
 eval:
-	go test -count=1 -run Eval -v -timeout 3h ./policies ./internal/advisor
+	go test -count=1 -run Eval -v -timeout 3h ./policies ./internal/app/advisor
 
 # The injection classifier's weights, from the project's cases and folders of real tool lists.
 LISTS ?= ../shared/real ../shared/corpus/manifests

@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/mcpsonde/mcpsonde/internal/advisor/advice"
+	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"

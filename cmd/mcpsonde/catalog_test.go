@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/mcpsonde/mcpsonde/internal/catalog"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/catalog"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"

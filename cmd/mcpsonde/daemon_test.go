@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/mcpregistry"

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/access"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/mcpregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"

@@ -12,13 +12,13 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/permit"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/pyindex"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 

@@ -11,11 +11,11 @@ import (
 	"github.com/mark3labs/mcp-go/server/servertest"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/permit"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 

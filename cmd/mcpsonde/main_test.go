@@ -16,7 +16,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"

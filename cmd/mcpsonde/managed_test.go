@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/mcpsonde/mcpsonde/internal/catalog"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/catalog"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"

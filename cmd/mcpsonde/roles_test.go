@@ -11,11 +11,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/mcpsonde/mcpsonde/internal/access"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/web"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
-	"github.com/mcpsonde/mcpsonde/internal/web"
 )
 
 // anyone stands for a route that takes no token.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"

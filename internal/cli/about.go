@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
-	"github.com/mcpsonde/mcpsonde/internal/render"
-	"github.com/mcpsonde/mcpsonde/internal/store"
-	"github.com/mcpsonde/mcpsonde/internal/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpsonde/mcpsonde/internal/advisor"
-	"github.com/mcpsonde/mcpsonde/internal/advisor/advice"
+	"github.com/mcpsonde/mcpsonde/internal/app/advisor"
+	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 

@@ -13,13 +13,13 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/mcpsonde/mcpsonde/internal/advisor"
-	"github.com/mcpsonde/mcpsonde/internal/config"
-	"github.com/mcpsonde/mcpsonde/internal/guard"
-	"github.com/mcpsonde/mcpsonde/internal/render"
-	"github.com/mcpsonde/mcpsonde/internal/service"
-	"github.com/mcpsonde/mcpsonde/internal/visible"
-	"github.com/mcpsonde/mcpsonde/internal/waivers"
+	"github.com/mcpsonde/mcpsonde/internal/app/advisor"
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/cli/waivers"
+	"github.com/mcpsonde/mcpsonde/internal/client/guard"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 

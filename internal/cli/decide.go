@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/render"
-	"github.com/mcpsonde/mcpsonde/internal/service"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
 // author returns the person at the keyboard, seeing through sudo.

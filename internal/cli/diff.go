@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/render"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/mcpsonde/mcpsonde/internal/clientconfig"
-	"github.com/mcpsonde/mcpsonde/internal/config"
-	"github.com/mcpsonde/mcpsonde/internal/guard"
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
+	"github.com/mcpsonde/mcpsonde/internal/client/guard"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 

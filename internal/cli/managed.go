@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpsonde/mcpsonde/internal/catalog"
-	"github.com/mcpsonde/mcpsonde/internal/clientconfig"
-	"github.com/mcpsonde/mcpsonde/internal/permit"
-	"github.com/mcpsonde/mcpsonde/internal/render"
-	"github.com/mcpsonde/mcpsonde/internal/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/catalog"
+	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 )
 
 // forClients gives the allowlist command its other forms.

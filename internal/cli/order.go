@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/mcpsonde/mcpsonde/internal/config"
-	"github.com/mcpsonde/mcpsonde/internal/service"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 

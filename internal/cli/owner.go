@@ -6,7 +6,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
 )
 
 // ownerVariable names the folder whose owner this process has become.

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/render"
-	"github.com/mcpsonde/mcpsonde/internal/service"
-	"github.com/mcpsonde/mcpsonde/internal/store"
-	"github.com/mcpsonde/mcpsonde/internal/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )

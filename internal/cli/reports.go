@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/render"
 )
 
 func (a *app) reportsCommand() *cobra.Command {

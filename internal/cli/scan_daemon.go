@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/clientconfig"
-	"github.com/mcpsonde/mcpsonde/internal/render"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 

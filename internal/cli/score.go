@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/service"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpsonde/mcpsonde/internal/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/daemon"
-	"github.com/mcpsonde/mcpsonde/internal/render"
 )
 
 func (a *app) serveCommand() *cobra.Command {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpsonde/mcpsonde/internal/access"
-	"github.com/mcpsonde/mcpsonde/internal/render"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
 func (a *app) tokenCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/mcpsonde/mcpsonde/internal/render"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 )
 
 type transferred struct {

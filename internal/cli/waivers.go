@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/cli/waivers"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/render"
-	"github.com/mcpsonde/mcpsonde/internal/waivers"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpsonde/mcpsonde/internal/clientconfig"
-	"github.com/mcpsonde/mcpsonde/internal/permit"
-	"github.com/mcpsonde/mcpsonde/internal/render"
-	"github.com/mcpsonde/mcpsonde/internal/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
+	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/mcpsonde/mcpsonde/internal/config"
-	"github.com/mcpsonde/mcpsonde/internal/service"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
 // A job whose process has died under it this often is a suspect, and runs in a

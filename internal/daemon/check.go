@@ -3,10 +3,10 @@ package daemon
 import (
 	"fmt"
 
-	"github.com/mcpsonde/mcpsonde/internal/access"
-	"github.com/mcpsonde/mcpsonde/internal/advisor"
-	"github.com/mcpsonde/mcpsonde/internal/config"
-	"github.com/mcpsonde/mcpsonde/internal/service"
+	"github.com/mcpsonde/mcpsonde/internal/app/advisor"
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 )
 
 // CheckWatches reports a configured watch that a daemon would refuse. It needs

@@ -24,8 +24,8 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/sirupsen/logrus"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
-	"github.com/mcpsonde/mcpsonde/internal/config"
 )
 
 // Options says what to run.

@@ -16,11 +16,11 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/sirupsen/logrus"
 
-	"github.com/mcpsonde/mcpsonde/internal/advisor"
-	"github.com/mcpsonde/mcpsonde/internal/config"
-	"github.com/mcpsonde/mcpsonde/internal/queue"
-	"github.com/mcpsonde/mcpsonde/internal/service"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/app/advisor"
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/queue"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
 const (

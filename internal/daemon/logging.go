@@ -9,7 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 	logrusslog "github.com/sirupsen/logrus/hooks/slog"
 
-	"github.com/mcpsonde/mcpsonde/internal/visible"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 )
 
 // newLogger writes one line of key=value pairs for each entry to stderr.

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/service"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 

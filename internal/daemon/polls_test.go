@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )

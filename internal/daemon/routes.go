@@ -8,10 +8,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/mcpsonde/mcpsonde/internal/access"
-	"github.com/mcpsonde/mcpsonde/internal/api"
-	"github.com/mcpsonde/mcpsonde/internal/catalog"
-	"github.com/mcpsonde/mcpsonde/internal/web"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/api"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/catalog"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/web"
 )
 
 func (e *engine) routes(address string) (http.Handler, error) {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
 // leaseTerm is how long a silent process counts as alive. With SQLite there is

@@ -18,11 +18,11 @@ import (
 	"github.com/sirupsen/logrus"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
-	"github.com/mcpsonde/mcpsonde/internal/config"
-	"github.com/mcpsonde/mcpsonde/internal/render"
-	"github.com/mcpsonde/mcpsonde/internal/store"
-	"github.com/mcpsonde/mcpsonde/internal/visible"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 )
 
 // webhook is a receiver. Its URL may be a secret, so it goes by id.

@@ -8,8 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/mcpsonde/mcpsonde/internal/store"
-	"github.com/mcpsonde/mcpsonde/internal/visible"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/diff"
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )

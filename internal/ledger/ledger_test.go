@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )

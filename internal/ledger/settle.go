@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/mcpsonde/mcpsonde/internal/store"
-	"github.com/mcpsonde/mcpsonde/internal/visible"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpsonde/mcpsonde/internal/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"

@@ -1,0 +1,94 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Probe observes a target and files the result. An error is ours or the
+// caller's, and then nothing is stored. For also, see [ledger.Ledger.Record].
+func (s *Service) Probe(
+	ctx context.Context,
+	r prober.Request,
+	also func(*store.Tx, ledger.Recorded) error,
+) (ledger.Recorded, error) {
+	if server := r.Target.Server(); server != "" && r.Known == nil && r.Target.Kind() != prober.KindRemote {
+		var err error
+		if r.Known, err = s.KnownRecipe(ctx, server, r.Recipe()); err != nil {
+			return ledger.Recorded{}, err
+		}
+	}
+	if server := r.Target.Server(); r.Deep && r.Clients == nil && r.Target.Kind() != prober.KindRemote {
+		var err error
+		if r.Clients, err = s.Clients(ctx, server, prober.Clients()); err != nil {
+			return ledger.Recorded{}, err
+		}
+	}
+	if r.Deep && r.Clients == nil && r.Target.Kind() == prober.KindRemote {
+		r.Clients = prober.Clients() // a session costs a remote little
+	}
+	s.warmed.Do(func() { go s.warmUp() })
+	o, err := s.Prober.Probe(ctx, r)
+	if err != nil {
+		return ledger.Recorded{}, err
+	}
+	return s.Record(ctx, o, also)
+}
+
+// warmUp has the rules build their tables while the first server is still
+// starting, so that the command does not wait for them afterwards.
+func (s *Service) warmUp() {
+	list, _ := observation.ParseValue(
+		[]byte(`[{"name": "read_file", "description": "Reads a file.", "inputSchema": {"properties": {"path": {}}}}]`),
+		8,
+	)
+	if o, err := observation.FromList("", list); err == nil {
+		s.Policy.Judge(policies.Case{Observation: o})
+	}
+}
+
+// Observation returns a release's stored list, and probes if there is none.
+// What can change under one name (a tag, a remote, a folder) is always probed.
+func (s *Service) Observation(ctx context.Context, r prober.Request) (*observation.Observation, error) {
+	if version := r.Target.Version(); version != "" && !r.Refresh &&
+		(r.Target.Kind() != prober.KindOCI || strings.Contains(version, ":")) {
+		o, err := s.Listing(ctx, ledger.Ref{Server: r.Target.Server(), Version: version}, r.Recipe(), r.Deep)
+		if o != nil || err != nil {
+			return o, err
+		}
+	}
+	recorded, err := s.Probe(ctx, r, nil)
+	return recorded.Case.Observation, err
+}
+
+// LastReleases returns a package's last n releases up to its latest, oldest first.
+func (s *Service) LastReleases(ctx context.Context, t prober.Target, n int) ([]prober.Target, error) {
+	if t.Local() || t.Kind() == prober.KindRemote {
+		return nil, fmt.Errorf("%s is not in a registry, so it has no earlier releases to probe", t)
+	}
+	releases, err := s.Prober.Releases(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	all := releases.All
+	if i := slices.IndexFunc(all, func(r observation.Release) bool { return r.Version == releases.Latest }); i >= 0 {
+		all = all[:i+1]
+	}
+	ecosystem := observation.Ecosystem(t.Kind())
+	all = slices.DeleteFunc(all, func(r observation.Release) bool {
+		return r.Version != releases.Latest && observation.Prerelease(ecosystem, r.Version)
+	})
+	var targets []prober.Target
+	for _, r := range all[max(len(all)-n, 0):] {
+		targets = append(targets, t.WithVersion(r.Version))
+	}
+	return targets, nil
+}

@@ -1,0 +1,154 @@
+package service
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// savedCase is the file that --save writes.
+type savedCase struct {
+	Format int `json:"mcpsonde_format"`
+	policies.Case
+}
+
+// SaveCase writes all that a report was judged on.
+func SaveCase(path string, c policies.Case) error {
+	var b bytes.Buffer
+	if err := render.WriteJSON(&b, savedCase{observation.Format, c}); err != nil {
+		return err
+	}
+	return os.WriteFile(path, b.Bytes(), 0o644)
+}
+
+// A saved case holds several observations, with their JSON quoted.
+const casesPerLimit = 4
+
+// ReadCase reads a file from [SaveCase], or any saved tool list; "-" is stdin.
+// A list past a limit is no error: it is evidence of nothing.
+func ReadCase(path string, stdin io.Reader, limits prober.Limits) (policies.Case, error) {
+	name, largest := filepath.Base(path), casesPerLimit*limits.ConversationBytes
+	var (
+		text []byte
+		err  error
+	)
+	if path == "-" {
+		name = "stdin"
+		text, err = textfile.ReadFrom(stdin, name, largest)
+	} else if info, _ := os.Stat(path); info != nil && info.Size() > largest {
+		err = textfile.ErrTooLarge
+	} else {
+		text, err = textfile.Read(path, largest)
+	}
+	ours := bytes.Contains(text, []byte(`"mcpsonde_format"`))
+	if errors.Is(err, textfile.ErrTooLarge) || !ours && int64(len(text)) > limits.ConversationBytes {
+		return pastLimit(
+			name,
+			"conversation_bytes",
+			fmt.Sprintf("the file holds more than %d bytes", limits.ConversationBytes),
+		), nil
+	}
+	if err != nil {
+		return policies.Case{}, err
+	}
+	most := limits.Values
+	if ours {
+		most *= casesPerLimit
+	}
+	if _, values := observation.Measure(text); values > most {
+		return pastLimit(name, "values", fmt.Sprintf("the file holds more than %d JSON values", most)), nil
+	}
+	c, err := parseCase(name, text, limits)
+	if err != nil {
+		return c, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+func parseCase(name string, text []byte, limits prober.Limits) (policies.Case, error) {
+	doc, err := observation.ParseValue(text, min(limits.Depth, observation.MaxDepth))
+	switch {
+	case errors.Is(err, observation.ErrTooDeep):
+		return pastLimit(name, "depth", err.Error()), nil
+	case err != nil:
+		return policies.Case{}, notJSON(text, err)
+	case doc.Get("mcpsonde_format").Exists():
+		if err := doc.CheckRepeats(); err != nil {
+			return policies.Case{}, fmt.Errorf("the saved observation is damaged: %w", err)
+		}
+		return decodeCase(text)
+	}
+	for _, holder := range []observation.Value{doc, doc.Get("result"), doc.Get("manifest")} {
+		count := func(list string) int { return len(holder.Get(list).Items) }
+		if max(len(holder.Items), count("tools"), count("prompts"), count("resources")) > limits.Items {
+			return pastLimit(name, "items", fmt.Sprintf("a list holds more than %d items", limits.Items)), nil
+		}
+	}
+	if doc.Get("mcpServers").Exists() {
+		return policies.Case{}, errors.New("this is a client's configuration, not a tool list: use `mcpsonde scan`")
+	}
+	o, err := observation.FromList(name, doc)
+	return policies.Case{Observation: o}, err
+}
+
+func decodeCase(text []byte) (policies.Case, error) {
+	var saved savedCase
+	err := json.Unmarshal(text, &saved)
+	switch {
+	case saved.Format > observation.Format:
+		return policies.Case{}, fmt.Errorf(
+			"it was saved by a newer mcpsonde (format %d; this one reads up to %d)",
+			saved.Format,
+			observation.Format,
+		)
+	case err != nil:
+		return policies.Case{}, fmt.Errorf("the saved observation is damaged: %w", err)
+	case saved.Observation == nil,
+		slices.ContainsFunc(saved.Open, func(s policies.Step) bool { return s.Old == nil || s.New == nil }):
+		return policies.Case{}, errors.New("the saved observation is damaged: part of it is missing")
+	}
+	// The folder may be another host's, and a file must not choose what is read on this one.
+	if p := saved.Observation.Package; p != nil {
+		p.Folder = ""
+	}
+	return saved.Case, nil
+}
+
+func notJSON(text []byte, err error) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return errors.New("the file is empty")
+	}
+	if bytes.IndexByte(text, 0) >= 0 {
+		return errors.New(
+			"it is not JSON: it has NUL bytes, as in a binary file or UTF-16 with no byte-order mark; save it as UTF-8",
+		)
+	}
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		line := 1 + bytes.Count(text[:min(syntax.ByteOffset, int64(len(text)))], []byte("\n"))
+		return fmt.Errorf("line %d is not valid JSON: %w", line, syntax.Err)
+	}
+	return fmt.Errorf("it is not valid JSON: %w", err)
+}
+
+func pastLimit(name, limit, message string) policies.Case {
+	return policies.Case{Observation: &observation.Observation{
+		Format: observation.Format, Kind: observation.KindList, Server: name,
+		Failure: &observation.Failure{
+			Code: observation.LimitExceeded, Limit: limit, Message: message,
+			Hint: "If the list is honest, raise limits." + limit + " in the configuration.",
+		},
+	}}
+}

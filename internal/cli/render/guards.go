@@ -1,0 +1,81 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+// Reports prints what guards have withheld, each definition in full.
+func (p *Printer) Reports(reports []store.Reported) {
+	heading := func(r store.Reported) string {
+		return fmt.Sprintf("%s  %s: the %s %s", ledger.ShortDigest(r.Digest), Name(r.Server, r.Version),
+			permit.Noun(r.List), r.Name)
+	}
+	cause := func(r store.Reported) string {
+		return fmt.Sprintf("Reported %s, first by %s on %s: %s", Count(r.Times, "time"), r.Token, Moment(r.FirstAt),
+			r.Message)
+	}
+	const none = "No report waits for a decision."
+	show(p, view[map[string][]store.Reported]{
+		data: map[string][]store.Reported{"reports": reports},
+		text: func(t *terminal) {
+			if len(reports) == 0 {
+				t.line(0, plain(none))
+			}
+			for _, r := range reports {
+				t.line(0, plain(heading(r)))
+				t.line(2, plain(cause(r)))
+				t.line(2, plain(r.Definition.String()))
+			}
+		},
+		markdown: func(m *page) {
+			if len(reports) == 0 {
+				m.printf(none + "\n")
+			}
+			for _, r := range reports {
+				m.printf("### %s\n\n%s\n\n", prose(heading(r)), prose(cause(r)))
+				m.fenced("json", []string{r.Definition.String()})
+			}
+		},
+	})
+}
+
+// Standing is an entry of a client's configuration, with a team's answer on it.
+type Standing struct {
+	clientconfig.Listed
+	Server  string         `json:"server"`
+	Version string         `json:"version"`
+	State   policies.State `json:"state"`
+	Allowed bool           `json:"allowed"`
+	Why     store.Why      `json:"why"`
+}
+
+// Standings prints entries that were checked against a daemon: one table for
+// people, and one document for each entry in JSON.
+func (p *Printer) Standings(entries []Standing) {
+	g := Grid{Header: []string{"State", "Allowed", "Guard", "Name", "Server", "Source", "Note"}, Empty: noServers}
+	yes := map[bool]string{true: "yes", false: "no"}
+	for _, e := range entries {
+		if p.Format == JSON {
+			show(p, view[Standing]{data: e})
+		}
+		notes := remarks(e.Listed, policies.Medium, p.Verbose)
+		if e.Reason == nil && !e.Allowed {
+			notes = append([]string{strings.TrimSuffix(e.Why.Message, ".")}, notes...)
+		}
+		g.Rows = append(g.Rows, []string{
+			string(e.State), yes[e.Allowed], yes[e.Guarded], e.Name, cmp.Or(Name(e.Server, e.Version), "-"),
+			cmp.Or(e.Client, e.Source), strings.Join(notes, "; "),
+		})
+	}
+	if p.Format != JSON {
+		Table(p, entries, g)
+	}
+}

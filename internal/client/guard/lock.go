@@ -1,0 +1,30 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/mcpsonde/mcpsonde/internal/client/lockfile"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
+	"github.com/mcpsonde/mcpsonde/prober"
+)
+
+// Lock is the authority of the lock file at a path.
+type Lock string
+
+// Ask implements [Authority].
+func (l Lock) Ask(_ context.Context, q permit.Question) (permit.Answer, error) {
+	file, err := lockfile.Read(string(l))
+	if err != nil {
+		return permit.Answer{}, fmt.Errorf("the lock file could not be read: %w", err)
+	}
+	return file.Answer(q), nil
+}
+
+// Remedy implements [Authority].
+func (l Lock) Remedy(_ context.Context, _ permit.Answer, target prober.Target) string {
+	return fmt.Sprintf("Add it with `mcpsonde lock --file %s %s`, and have the file reviewed.", l, target)
+}
+
+// Report implements [Authority]. A file has nobody to tell.
+func (Lock) Report(context.Context, permit.Report) error { return nil }

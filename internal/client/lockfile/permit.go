@@ -1,0 +1,54 @@
+package lockfile
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Answer says whether the file holds a release that the question asks about.
+func (f *File) Answer(q permit.Question) permit.Answer {
+	var fitting []Entry
+	for _, e := range f.Servers {
+		if e.Server == q.Server && q.Admits(e.Version, e.Integrity) {
+			fitting = append(fitting, e)
+		}
+	}
+	a := permit.Answer{Server: q.Server, Version: q.Version}
+	if len(fitting) == 0 {
+		a.Unknown, a.Code, a.Message = true, "not_locked", "It is not in the lock file."
+		return a
+	}
+	var releases []observation.Release
+	for _, e := range fitting {
+		releases = append(releases, observation.Release{Version: e.Version})
+	}
+	ecosystem, _, _ := strings.Cut(q.Server, ":")
+	observation.SortReleases(observation.Ecosystem(ecosystem), releases)
+	a.Version = releases[len(releases)-1].Version
+	a.Allowed, a.Code, a.Message, a.Evidence = true, "locked", "It is in the lock file.", &permit.Evidence{}
+	for _, e := range fitting {
+		if e.Version == a.Version {
+			e.addTo(a.Evidence)
+		}
+	}
+	return a
+}
+
+func (e Entry) addTo(evidence *permit.Evidence) {
+	if len(evidence.Manifests) == 0 {
+		evidence.Origin, evidence.Integrity, evidence.ListedAt = e.Origin, e.Integrity, e.ListedAt
+	}
+	evidence.Manifests = append(evidence.Manifests, e.Manifest.recorded())
+	evidence.Volatile = append(evidence.Volatile, e.Volatile...)
+	if bin := cmp.Or(e.Origin.Command, e.Bin); bin != "" {
+		evidence.Bins = append(evidence.Bins, bin)
+	}
+	if target, err := prober.ParseTarget(e.Target); err == nil {
+		recipe := prober.Request{Target: target}.Recipe()
+		evidence.Extras, evidence.With = append(evidence.Extras, recipe.Extras...), append(evidence.With, recipe.With...)
+	}
+}

@@ -1,0 +1,201 @@
+// Package api is the daemon's interface for programs: the JSON routes under
+// /api/v1 with their OpenAPI document, badges, and an MCP endpoint. Who may call
+// it is package access's business.
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"path"
+	"reflect"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/time/rate"
+
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Prefix is the path under which the routes lie.
+const Prefix = "/api/v1"
+
+type api struct {
+	huma    huma.API
+	service *service.Service
+	log     logrus.FieldLogger
+	// wake tells the daemon that there is new work.
+	wake func()
+	// guards holds a *rate.Limiter for each guard token, by name.
+	guards sync.Map
+}
+
+// New returns the handler for everything under [Prefix].
+func New(s *service.Service, log logrus.FieldLogger, wake func()) http.Handler {
+	mux := http.NewServeMux()
+	a := &api{huma: humago.New(mux, settings()), service: s, log: log, wake: wake}
+	a.registerReads()
+	a.registerProbes()
+	a.registerWatches()
+	a.registerDecisions()
+	a.registerViews()
+	a.registerBadge()
+	a.registerTokens()
+	a.registerGuards()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Every body is JSON, whatever curl -d calls it. The token, which no
+		// browser adds by itself, is what stops cross-site forms.
+		r.Header.Set("Content-Type", "application/json")
+		query, err := url.QueryUnescape(r.URL.RequestURI())
+		if err != nil || !utf8.ValidString(query) || strings.ContainsRune(query, 0) {
+			http.Error(w, "the URL must be percent-encoded UTF-8 text", http.StatusBadRequest)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func settings() huma.Config {
+	c := huma.DefaultConfig("mcpsonde", buildinfo.Version())
+	c.OpenAPIPath, c.DocsPath, c.SchemasPath, c.CreateHooks = Prefix+"/openapi", "", "", nil
+	format := huma.Format{
+		Marshal:   func(w io.Writer, v any) error { return render.WriteJSON(w, v) },
+		Unmarshal: huma.DefaultJSONFormat.Unmarshal,
+	}
+	c.Formats = map[string]huma.Format{"application/json": format, "json": format}
+	c.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
+	c.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", func(t reflect.Type, hint string) string {
+		for t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
+		// The evidence and its judgement have types of the same name.
+		if path.Base(t.PkgPath()) == "observation" {
+			return "Observed" + t.Name()
+		}
+		if path.Base(t.PkgPath()) == "permit" {
+			return "Guard" + t.Name()
+		}
+		return huma.DefaultSchemaNamer(t, hint)
+	})
+	c.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[observation.Value](), reflect.TypeFor[json.RawMessage]())
+	c.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[observation.Raw](), reflect.TypeFor[json.RawMessage]())
+	return c
+}
+
+type reply[T any] struct{ Body T }
+
+// route describes one operation.
+type route struct {
+	id, method, path, summary string
+	// status is that of success, 200 if it is left out.
+	status int
+	// role is the least that may call it. Left out, it is read for a GET and admin for the rest.
+	role access.Role
+}
+
+// handle registers a route whose answer is JSON.
+func handle[In, Out any](a *api, r route, answer func(context.Context, *In) (Out, error)) {
+	huma.Register(a.huma, a.operation(r), func(ctx context.Context, in *In) (*reply[Out], error) {
+		out, err := answer(ctx, in)
+		return &reply[Out]{out}, a.problem(r, err)
+	})
+}
+
+func (a *api) operation(r route) huma.Operation {
+	op := huma.Operation{
+		OperationID:   r.id,
+		Method:        r.method,
+		Path:          Prefix + r.path,
+		Summary:       r.summary,
+		DefaultStatus: r.status,
+	}
+	if r.role == "" && r.method == http.MethodGet {
+		return op
+	}
+	role := cmp.Or(r.role, access.RoleAdmin)
+	op.Security = []map[string][]string{{"token": {}}}
+	op.Description = "It takes a token with the role " + string(role) + " or higher."
+	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
+		switch caller := access.CallerOf(ctx.Context()); {
+		case !caller.HasToken():
+			_ = huma.WriteErr(a.huma, ctx, http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN")
+		case !caller.Role.Includes(role):
+			_ = huma.WriteErr(a.huma, ctx, http.StatusForbidden, caller.Lacks(role))
+		case caller.Role == access.RoleGuard && r.method != http.MethodGet && !a.limiterOf(caller).Allow():
+			ctx.SetHeader("Retry-After", "1")
+			_ = huma.WriteErr(
+				a.huma,
+				ctx,
+				http.StatusTooManyRequests,
+				"a guard token may send 30 requests at once, and then one a second",
+			)
+		default:
+			next(ctx)
+		}
+	}}
+	return op
+}
+
+func (a *api) limiterOf(c access.Caller) *rate.Limiter {
+	limiter, _ := a.guards.LoadOrStore(c.Name, rate.NewLimiter(1, 30))
+	return limiter.(*rate.Limiter)
+}
+
+// problem turns an error into its answer. Our own faults go to the log only.
+func (a *api) problem(r route, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ledger.Is(err, ledger.Unknown), errors.Is(err, store.ErrNotFound):
+		return huma.Error404NotFound(err.Error())
+	case ledger.Is(err, ledger.Invalid):
+		return huma.Error400BadRequest(err.Error())
+	case ledger.Is(err, ledger.Outdated):
+		return huma.Error409Conflict(err.Error())
+	case !errors.Is(err, context.Canceled):
+		a.log.WithError(err).WithField("route", r.id).Error("request failed")
+	}
+	return huma.Error503ServiceUnavailable(
+		"the store could not be used, and nothing was changed; the daemon's log has the cause",
+	)
+}
+
+// Release names a server, and maybe one of its versions, in a query.
+type Release struct {
+	Server  string `query:"server" required:"true" maxLength:"4096" doc:"The server's id, such as npm:example"`
+	Version string `query:"version" maxLength:"255" doc:"By default the release that an installer would get"`
+}
+
+func (r Release) ref() (ledger.Ref, error) { return parseRef(r.Server, r.Version) }
+
+func parseRef(server, version string) (ledger.Ref, error) {
+	ref, err := service.ParseRef(server)
+	if version != "" {
+		ref.Version = version
+	}
+	return ref, err
+}
+
+// status takes an id that no server could have for one that was never probed,
+// so that a gateway gets a state for whatever it asks.
+func status(ctx context.Context, s *service.Service, r Release) (ledger.Status, error) {
+	ref, err := r.ref()
+	if err != nil {
+		return s.Unknown(r.Server, r.Version), nil //nolint:nilerr // see above
+	}
+	return s.Status(ctx, ref.Server, ref.Version)
+}

@@ -1,0 +1,92 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
+)
+
+type guardQuery struct {
+	Server    string `query:"server" required:"true" maxLength:"4096" doc:"The server's id, such as npm:example"`
+	Version   string `query:"version" maxLength:"255" doc:"By default the newest release that is allowed"`
+	Range     string `query:"range" maxLength:"255" doc:"The releases to choose among, such as ^1.2"`
+	Unguarded bool   `query:"unguarded" doc:"Ask about the newest release that fits, allowed or not"`
+	Launching bool   `query:"launching" doc:"Have the release kept fresh for 30 days"`
+}
+
+type guardReportQuery struct {
+	Server string `query:"server" maxLength:"4096" doc:"By default every server"`
+	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+}
+
+type guardReportPage struct {
+	Reports []store.Reported `json:"reports"`
+}
+
+type filedReport struct {
+	Digests []string `json:"digests"`
+}
+
+type dismissal struct {
+	Server string `json:"server" maxLength:"4096"`
+	Digest string `json:"digest" maxLength:"100"`
+}
+
+func (a *api) registerGuards() {
+	handle(a, route{
+		id: "guard", method: http.MethodGet, path: "/guard", summary: "Which release may be run, with its evidence",
+	}, a.permit)
+	post := route{
+		id: "guard-report", method: http.MethodPost, path: "/guard/reports", summary: "Report what a guard withheld",
+		status: http.StatusAccepted, role: access.RoleGuard,
+	}
+	operation := a.operation(post)
+	operation.MaxBodyBytes = permit.MostReportBytes
+	type input struct{ Body permit.Report }
+	huma.Register(a.huma, operation, func(ctx context.Context, in *input) (*reply[filedReport], error) {
+		var filed filedReport
+		ref, err := parseRef(in.Body.Server, "")
+		if in.Body.Server = ref.Server; err == nil {
+			filed.Digests, err = a.service.FileReport(ctx, in.Body, access.CallerOf(ctx).Author("admin"))
+		}
+		return &reply[filedReport]{filed}, a.problem(post, err)
+	})
+	handle(a, route{
+		id: "guard-reports", method: http.MethodGet, path: "/guard/reports",
+		summary: "The reported definitions that wait for a decision, oldest first",
+	}, func(ctx context.Context, in *guardReportQuery) (guardReportPage, error) {
+		reports, err := a.service.Reports(ctx, in.Server, in.Limit)
+		return guardReportPage{reports}, err
+	})
+	handle(a, route{
+		id: "dismiss", method: http.MethodPost, path: "/guard/dismissals", role: access.RoleDecide,
+		summary: "Take a reported definition off the queue; it stays withheld",
+	}, func(ctx context.Context, in *struct{ Body dismissal }) (dismissal, error) {
+		ref, err := parseRef(in.Body.Server, "")
+		if err == nil {
+			err = a.service.Dismiss(ctx, ref.Server, in.Body.Digest)
+		}
+		return in.Body, err
+	})
+}
+
+func (a *api) permit(ctx context.Context, in *guardQuery) (permit.Answer, error) {
+	ref, err := parseRef(in.Server, in.Version)
+	if err != nil {
+		return permit.Answer{}, err
+	}
+	q := permit.Question{Server: ref.Server, Version: ref.Version, Range: in.Range, Unguarded: in.Unguarded}
+	answer, err := a.service.Permit(ctx, q)
+	if err == nil && in.Launching {
+		// The answer stands without it.
+		if err := a.service.NoteUse(ctx, answer); err != nil {
+			a.log.WithError(err).Warn("could not note that a release is in use")
+		}
+	}
+	return answer, err
+}

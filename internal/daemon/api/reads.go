@@ -1,0 +1,153 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+)
+
+func (a *api) registerReads() {
+	get := func(id, path, summary string) route {
+		return route{id: id, method: http.MethodGet, path: path, summary: summary}
+	}
+	handle(
+		a,
+		get("state", "/state", "The stored state of a release; never a 404"),
+		func(ctx context.Context, in *struct{ Release }) (ledger.Status, error) {
+			return status(ctx, a.service, in.Release)
+		},
+	)
+	handle(a, get("servers", "/servers", "The servers, each at its current release"), a.servers)
+	handle(a, get("report", "/report", "The full report of a release or point"), a.report)
+	handle(a, get("history", "/history", "A server's releases, oldest first"), a.history)
+	handle(a, get("diff", "/diff", "The verdict on two releases or points of a server"), a.diff)
+	handle(a, get("events", "/events", "What has happened, oldest first"), a.events)
+	handle(
+		a,
+		get("allowlist", "/allowlist", "The allowed releases, pinned to version and integrity"),
+		func(ctx context.Context, _ *struct{}) (ledger.AllowList, error) {
+			return a.service.AllowList(ctx)
+		},
+	)
+}
+
+type serversQuery struct {
+	Search string `query:"q" maxLength:"4096" doc:"Part of the server's id"`
+	State  string `query:"state" enum:"pass,review,fail,insufficient"`
+	Sort   string `query:"sort" enum:"name,attention,score,changed,probed" default:"name"`
+	Offset int    `query:"offset" minimum:"0" maximum:"1000000000"`
+	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+}
+
+type serverPage struct {
+	ledger.Fleet
+	NextOffset *int `json:"next_offset" doc:"Null on the last page"`
+}
+
+func nextOffset(offset, shown, total int) *int {
+	if offset+shown >= total {
+		return nil
+	}
+	return new(offset + shown)
+}
+
+func (a *api) servers(ctx context.Context, in *serversQuery) (serverPage, error) {
+	fleet, err := a.service.Fleet(ctx, store.Filter{
+		Search: in.Search, State: policies.State(in.State), Sort: store.Sort(in.Sort), Offset: in.Offset, Limit: in.Limit,
+	})
+	return serverPage{fleet, nextOffset(in.Offset, len(fleet.Servers), fleet.Total)}, err
+}
+
+type reportQuery struct {
+	Release
+	Point  int64    `query:"point" minimum:"0" doc:"A point from the history, instead of a version"`
+	Policy []string `query:"policy,explode" doc:"Adds controls, coverage, quality, scorecard or all under views; repeated or with commas"`
+}
+
+func (a *api) report(ctx context.Context, in *reportQuery) (*policies.Report, error) {
+	ref, err := in.ref()
+	if err != nil {
+		return nil, err
+	}
+	ref.Point = in.Point
+	views, err := policies.ParseViews(in.Policy...)
+	if err != nil {
+		return nil, &ledger.Error{Problem: ledger.Invalid, Message: err.Error()}
+	}
+	judged, err := a.service.ReportWith(ctx, ref, views...)
+	return judged.Report, err
+}
+
+type historyQuery struct {
+	Server string `query:"server" required:"true" maxLength:"4096"`
+	Tool   string `query:"tool" doc:"Follow one tool"`
+	Offset int    `query:"offset" minimum:"0" maximum:"1000000000"`
+	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"1000"`
+}
+
+type historyPage struct {
+	ledger.History
+	NextOffset *int `json:"next_offset" doc:"Null on the last page"`
+}
+
+func (a *api) history(ctx context.Context, in *historyQuery) (historyPage, error) {
+	ref, err := parseRef(in.Server, "")
+	if err != nil {
+		return historyPage{}, err
+	}
+	h, err := a.service.History(ctx, ref.Server, in.Tool)
+	total := len(h.Entries)
+	h.Entries = h.Entries[min(in.Offset, total):min(in.Offset+in.Limit, total)]
+	return historyPage{h, nextOffset(in.Offset, len(h.Entries), total)}, err
+}
+
+type diffQuery struct {
+	Server string `query:"server" required:"true" maxLength:"4096"`
+	Old    string `query:"old" doc:"A version; by default the one before new"`
+	New    string `query:"new" doc:"A version; by default the current one"`
+	From   string `query:"from" doc:"A point from the history, or a version, instead of old"`
+	To     string `query:"to" doc:"A point from the history, or a version, instead of new"`
+}
+
+func (a *api) diff(ctx context.Context, in *diffQuery) (*policies.Comparison, error) {
+	ref, err := parseRef(in.Server, in.New)
+	if err != nil {
+		return nil, err
+	}
+	side := func(version, either string) ledger.Ref {
+		if point, err := strconv.ParseInt(either, 10, 64); err == nil {
+			return ledger.Ref{Server: ref.Server, Point: point}
+		}
+		return ledger.Ref{Server: ref.Server, Version: cmp.Or(either, version)}
+	}
+	pair, err := a.service.Pair(ctx, side(in.Old, in.From), side(ref.Version, in.To))
+	if err != nil {
+		return nil, err
+	}
+	return a.service.Policy.Compare(pair.Old, pair.New), nil
+}
+
+// Cursor pages through what only ever grows.
+type Cursor struct {
+	After int64 `query:"after" minimum:"0" doc:"The last id already read"`
+	Limit int   `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+}
+
+type eventPage struct {
+	Events []store.Event `json:"events"`
+	Next   int64         `json:"next" doc:"The value of after for the next request"`
+}
+
+func (a *api) events(ctx context.Context, in *struct{ Cursor }) (eventPage, error) {
+	events, err := a.service.Events(ctx, in.After, in.Limit)
+	page := eventPage{events, in.After}
+	if len(events) > 0 {
+		page.Next = events[len(events)-1].ID
+	}
+	return page, err
+}

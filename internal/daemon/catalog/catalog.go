@@ -1,0 +1,155 @@
+// Package catalog tells clients what is allowed, in the formats that they obey:
+// the MCP registry's read API, and the managed settings of Claude Code and Copilot.
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Catalog reads a ledger's allowed releases. It is safe for concurrent use.
+type Catalog struct {
+	Ledger *ledger.Ledger
+
+	mu sync.Mutex
+	// described keeps what was read of each piece of evidence that is still allowed.
+	described map[evidence]release
+}
+
+type evidence struct {
+	server string
+	point  int64
+	at     time.Time
+}
+
+// release is an allowed release that a client could install or reach.
+type release struct {
+	status ledger.Status
+	// target is the package at its version, or the remote.
+	target prober.Target
+	// name is its name in the MCP registry, and vouched says that the registry agrees.
+	name    string
+	vouched bool
+
+	description, integrity, transport string
+	recipe                            observation.Recipe
+	published                         time.Time
+	// signsIn is set for a remote that asks for OAuth, which a guard cannot do.
+	signsIn bool
+}
+
+// releases returns the allowed releases, by server.
+func (c *Catalog) releases(ctx context.Context) ([]release, error) {
+	fleet, err := c.Ledger.Fleet(ctx, store.Filter{EveryRelease: true, Sort: store.ByName})
+	if err != nil {
+		return nil, err
+	}
+	failing := map[ledger.Ref]bool{}
+	for _, s := range fleet.Servers {
+		failing[ledger.Ref{Server: s.Server, Version: s.Version}] = s.State == policies.Fail
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var all []release
+	kept := map[evidence]release{}
+	for _, s := range fleet.Servers {
+		if !s.Allowed || strings.HasPrefix(s.Server, "local:") {
+			continue
+		}
+		key := evidence{s.Server, s.Point, *s.ObservedAt}
+		r, known := c.described[key]
+		if !known {
+			o, err := c.Ledger.Summary(ctx, s)
+			if err != nil {
+				return nil, err
+			}
+			r = describe(&o)
+		}
+		kept[key], r.status = r, s
+		// A name in the registry does not let in a package that fails under its own.
+		if r.target.Kind() != "" && !failing[ledger.Ref{Server: r.target.Server(), Version: r.target.Version()}] {
+			all = append(all, r)
+		}
+	}
+	c.described = kept
+	return all, nil
+}
+
+// describe leaves the target empty for what no client could start from an entry alone.
+func describe(o *observation.Observation) release {
+	r, target := release{recipe: o.Recipe}, o.Server
+	if p := o.Package; p != nil {
+		r.name, r.description, r.integrity, r.published = p.RegistryName, p.Description, p.Integrity, p.PublishedAt
+	}
+	if e := o.Registry; e != nil && e.Listed {
+		r.name, r.vouched, r.description = e.Name, true, cmp.Or(e.Description, r.description)
+		if strings.HasPrefix(o.Server, "registry:") {
+			target = e.Target
+		}
+	}
+	if o.Remote != nil {
+		r.transport = cmp.Or(o.Remote.Transport, observation.StreamableHTTP)
+		r.signsIn = permit.OriginOf(o).SignsIn
+	}
+	t, err := prober.ParseTarget(target)
+	if err != nil || t.Local() || t.Kind() == prober.KindRegistry || o.Recipe.HTTP || len(o.Recipe.With) > 0 ||
+		(t.Kind() == prober.KindRemote) != (o.Remote != nil) || o.Remote != nil && len(o.Remote.URLSecrets) > 0 {
+		return r
+	}
+	if r.target = t; target == o.Server {
+		r.target = t.WithVersion(o.Version)
+	}
+	return r
+}
+
+// identifier is a package's name, or an image's with its digest.
+func (r release) identifier() string {
+	_, name, _ := strings.Cut(r.target.Server(), ":")
+	if r.target.Kind() == prober.KindOCI {
+		return name + "@" + r.integrity
+	}
+	return name
+}
+
+var (
+	registryName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9.-]+/[\w.-]+$`) })
+	notInName    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[^a-zA-Z0-9._]+`) })
+)
+
+const madeUpSpace = "local.mcpsonde/"
+
+// named gives each release its name in the view. A name that the registry does
+// not vouch for is only a package's claim, and holds only while no other makes it.
+func named(all []release) []release {
+	owners, vouched := map[string][]string{}, map[string][]string{}
+	for _, r := range all {
+		if owners[r.name] = append(owners[r.name], r.target.Server()); r.vouched {
+			vouched[r.name] = append(vouched[r.name], r.target.Server())
+		}
+	}
+	for i, r := range all {
+		own := r.target.Server()
+		alone := !slices.ContainsFunc(owners[r.name], func(other string) bool { return other != own })
+		if !registryName().MatchString(r.name) || len(r.name) > 200 || strings.HasPrefix(r.name, madeUpSpace) ||
+			!alone && !slices.Contains(vouched[r.name], own) {
+			id := r.status.Server
+			all[i].name = fmt.Sprintf("%s%.150s-%.4x", madeUpSpace, notInName().ReplaceAllString(id, "-"),
+				sha256.Sum256([]byte(id)))
+		}
+	}
+	return all
+}

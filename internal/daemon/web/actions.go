@@ -1,0 +1,182 @@
+package web
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+func trimmed(in url.Values, name string) string { return strings.TrimSpace(in.Get(name)) }
+
+// refIn reads the evidence that a query or a form names.
+func refIn(in url.Values) (ledger.Ref, error) {
+	ref := ledger.Ref{Server: in.Get("id"), Version: in.Get("version")}
+	if ref.Server == "" {
+		return ref, invalid("name a server, as in ?id=npm:example")
+	}
+	if in.Get("point") == "" {
+		return ref, nil
+	}
+	var err error
+	if ref.Point, err = strconv.ParseInt(in.Get("point"), 10, 64); err != nil || ref.Point < 1 {
+		return ref, invalid("a point is a number from 1")
+	}
+	return ref, nil
+}
+
+// about returns the hidden fields that name judged evidence.
+func about(j ledger.Judged) url.Values {
+	r := j.Report
+	return url.Values{
+		"id":      {r.Server},
+		"version": {r.Version},
+		"point":   {strconv.FormatInt(j.Point, 10)},
+		"digest":  {r.Digest},
+	}
+}
+
+func evidenceFields(more ...field) []field {
+	return append([]field{{Name: "id"}, {Name: "version"}, {Name: "point"}}, more...)
+}
+
+func releaseIn(in url.Values) string { return render.Name(in.Get("id"), in.Get("version")) }
+
+// outcome returns the page of the release as a whole, not of one point, since
+// only that tells all that still counts.
+func outcome(d ledger.Decided, err error) (string, error) {
+	if d.Status.Point == 0 {
+		return "/decisions", err // there is no evidence to show
+	}
+	return fmt.Sprint(render.ServerLink(d.Decision.Server, d.Decision.Version), "&decision=", d.Decision.ID), err
+}
+
+func approving() action {
+	return action{
+		path: "/approve", button: "Approve", role: access.RoleDecide,
+		fields: evidenceFields(field{Name: "digest"}, field{Name: "reason", Label: "Reason", Required: true}),
+		describe: func(in url.Values) string {
+			return releaseIn(in) + ", evidence " + ledger.ShortDigest(in.Get("digest"))
+		},
+		run: func(v *visit, in url.Values) (string, error) {
+			ref, err := refIn(in)
+			if err != nil {
+				return "", err
+			}
+			if in.Get("digest") == "" {
+				return "", invalid("an approval must name the digest of the evidence that was read")
+			}
+			return outcome(v.Service.Approve(v.r.Context(), ref, in.Get("digest"), v.signature(in)))
+		},
+	}
+}
+
+func waiving() action {
+	return action{
+		path: "/waive", button: "Waive", role: access.RoleDecide,
+		fields: evidenceFields(
+			field{Name: "finding"},
+			field{
+				Name:     "reason",
+				Label:    "Reason",
+				Required: true,
+			},
+			field{Name: "until", Label: "Until (optional)", Type: "date"},
+		),
+		describe: func(in url.Values) string { return "finding " + in.Get("finding") + " of " + releaseIn(in) },
+		run: func(v *visit, in url.Values) (string, error) {
+			ref, err := refIn(in)
+			if err != nil {
+				return "", err
+			}
+			until, err := ledger.ParseEnd(in.Get("until"))
+			if err != nil {
+				return "", err
+			}
+			return outcome(v.Service.Waive(v.r.Context(), ref, in.Get("finding"), until, v.signature(in)))
+		},
+	}
+}
+
+func probing() action {
+	return action{
+		path: "/probe", button: "Probe again", role: access.RoleProbe, fields: evidenceFields(), describe: releaseIn,
+		run: func(v *visit, in url.Values) (string, error) {
+			ref, err := refIn(in)
+			if err != nil {
+				return "", err
+			}
+			judged, err := v.Service.Report(v.r.Context(), ref)
+			if err != nil {
+				return "", err
+			}
+			target, err := v.targetFor(judged.Report)
+			if err != nil {
+				return "", err
+			}
+			job, err := v.Service.Trigger(v.r.Context(), target, nil, nil)
+			v.Wake()
+			return fmt.Sprint(render.ServerLink(ref.Server, judged.Report.Version), "&job=", job.ID), err
+		},
+	}
+}
+
+// targetFor returns the target that probes a report's release again, or a
+// refusal that says why a browser cannot ask for that.
+func (v *visit) targetFor(r *policies.Report) (string, error) {
+	if strings.HasPrefix(r.Server, "local:") {
+		return "", invalid("it is a folder or file on this host, which only the command line may name")
+	}
+	parsed, err := prober.ParseTarget(r.Server)
+	if err != nil {
+		return "", invalid(err.Error())
+	}
+	watches, err := v.Service.WatchesOf(v.r.Context(), r.Server)
+	if err != nil {
+		return "", err
+	}
+	target := parsed.WithVersion(r.Version).String()
+	// A watch's secrets serve only if they are the ones that this probe was given.
+	if r.Recipe.Key() != "" && (len(watches) == 0 || !givesAll(watches[0].Order, r.Recipe)) {
+		return "", invalid(
+			"it was given arguments, variables or headers, whose values are not kept. Run `" + commandFor(target, r) + "`",
+		)
+	}
+	_, err = v.Service.JobFor(v.r.Context(), target, nil, nil)
+	return target, err
+}
+
+func givesAll(o store.Order, r observation.Recipe) bool {
+	return len(o.Args) >= len(r.Args) && len(o.Headers) >= len(r.Headers) &&
+		!slices.ContainsFunc(r.Env, func(name string) bool { return o.Env[name] == "" })
+}
+
+// commandFor returns the command that probes as a report's probe did, with the values left to fill in.
+func commandFor(target string, r *policies.Report) string {
+	words := []string{"mcpsonde", "probe", render.ShellWord(target)}
+	if r.Deep {
+		words = append(words, "--deep")
+	}
+	for _, name := range r.Recipe.Env {
+		words = append(words, "--env", render.ShellWord(name+"=…"))
+	}
+	for _, name := range r.Recipe.Headers {
+		words = append(words, "-H", render.ShellWord(name+": …"))
+	}
+	for i, arg := range r.Recipe.Args {
+		if i == 0 {
+			words = append(words, "--")
+		}
+		words = append(words, render.ShellWord(arg))
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,74 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// adviceCard is a model's advice, and the form that asks for what is missing of it.
+type adviceCard struct {
+	*advice.Advice
+	Label   string
+	Remarks []string
+	Ask     *form
+}
+
+// adviceOn returns the card for a point or, if from is not 0, for a change. It is
+// nil if there is no advisor. Loading a page never asks the model.
+func (v *visit) adviceOn(server string, from, to int64, before, now *observation.Observation) *adviceCard {
+	if v.Advisor == nil || len(now.Listings) == 0 {
+		return nil
+	}
+	card := &adviceCard{Advice: v.Advisor.Kept(v.r.Context(), before, now), Label: render.AdviceLabel}
+	if card.Advice != nil {
+		card.Remarks = render.AdviceRemarks(card.Advice)
+	}
+	if card.Advice == nil || card.Error != nil {
+		card.Ask = advising().form(
+			v,
+			url.Values{"id": {server}, "from": {strconv.FormatInt(from, 10)}, "point": {strconv.FormatInt(to, 10)}},
+		)
+	}
+	return card
+}
+
+func advising() action {
+	return action{
+		path: "/advise", button: "Ask the model", role: access.RoleProbe,
+		fields: []field{{Name: "id"}, {Name: "from"}, {Name: "point"}}, describe: releaseIn,
+		run: func(v *visit, in url.Values) (string, error) {
+			ref, err := refIn(in)
+			if err != nil {
+				return "", err
+			}
+			if v.Advisor == nil {
+				return "", invalid("there is no model to ask: set advisor_url and advisor_model")
+			}
+			// The browser must get its answer. What has been read by then is kept for the next press.
+			ctx, cancel := context.WithTimeout(v.r.Context(), 100*time.Second)
+			defer cancel()
+			from := endIn(ref.Server, in.Get("from"))
+			pair, err := v.Service.Pair(ctx, ledger.Ref{Server: ref.Server, Point: cmp.Or(from.Point, ref.Point)}, ref)
+			if err != nil {
+				return "", err
+			}
+			next := render.DiffLink(ref.Server, pair.From, pair.To)
+			if from.Point == 0 {
+				next, pair.Old = render.PointLink(ref.Server, pair.To), nil
+			}
+			if failure := v.Advisor.Advise(ctx, pair.Old, pair.New).Error; failure != nil {
+				return "", invalid("the advice is incomplete: " + *failure)
+			}
+			return next + "#advice", nil
+		},
+	}
+}

@@ -1,0 +1,143 @@
+package web
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+)
+
+// action is something that needs a token, and the form that asks for it.
+type action struct {
+	path, button string
+	// role is the least that may do it.
+	role   access.Role
+	fields []field
+	// describe says what a form's hidden fields stand for, where it is shown
+	// away from its page.
+	describe func(url.Values) string
+	// run does it, and returns the page that shows the outcome.
+	run func(*visit, url.Values) (string, error)
+}
+
+// field is one input. Without a label it is hidden.
+type field struct {
+	Name, Label, Type, Example, Value string
+	Required                          bool
+	// Options makes it a choice.
+	Options []string
+}
+
+// form is an action ready to be shown.
+type form struct {
+	Path, Button, Proof string
+	Fields              []field
+	// AskToken adds signing in to the form, so that one press does both.
+	AskToken bool
+	Name     string
+}
+
+// form fills in an action's form. A lone button stays one for someone who is
+// signed out: pressing it leads to [action.ask].
+func (a action) form(v *visit, values url.Values) *form {
+	f := &form{
+		Path:   a.path,
+		Button: a.button,
+		Proof:  v.proof(a.path),
+		Fields: slices.Clone(a.fields),
+		Name:   values.Get("name"),
+	}
+	for i, input := range f.Fields {
+		f.Fields[i].Value = values.Get(input.Name)
+		f.AskToken = f.AskToken || input.Label != "" && (v.session == nil || !v.session.Role.Includes(a.role))
+	}
+	return f
+}
+
+type askPage struct {
+	Form             *form
+	Subject, Problem string
+	// Newest leads to the evidence that has overtaken the form's.
+	Newest, Reason string
+}
+
+// ask shows a form on a page of its own with all that was typed, except the token.
+func (a action) ask(v *visit, status int, values url.Values, problem string) error {
+	page := askPage{Form: a.form(v, values), Subject: a.describe(values), Problem: problem}
+	page.Form.AskToken = v.session == nil || v.r.Method != http.MethodPost || status == http.StatusUnauthorized ||
+		status == http.StatusForbidden
+	switch status {
+	case http.StatusUnauthorized:
+		v.w.Header().Set("WWW-Authenticate", `Bearer realm="mcpsonde"`)
+	case http.StatusConflict:
+		page.Form, page.Newest, page.Reason = nil, stepLink(values.Get("id"), values.Get("version")), values.Get("reason")
+	}
+	return show(v, status, "ask", a.button, page)
+}
+
+const largestForm = 64 << 10
+
+func (v *visit) readForm() error {
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, largestForm)
+	if v.r.ParseForm() != nil {
+		return invalid("the form could not be read: it may hold at most 64 KiB")
+	}
+	return checkText(v.r.PostForm)
+}
+
+// serve runs an action for whoever shows the token, in the form or a header, or
+// the proof of a session. Anyone else is asked for the token, and loses nothing.
+func (a action) serve(v *visit) error {
+	if site := v.r.Header.Get("Sec-Fetch-Site"); site == "cross-site" || site == "same-site" {
+		return show(
+			v,
+			http.StatusForbidden,
+			"problem",
+			"Forbidden",
+			problemPage{Message: "requests from another site's pages are refused"},
+		)
+	}
+	err := v.readForm()
+	if err != nil {
+		return err
+	}
+	in := v.r.PostForm
+	typed := trimmed(in, "token")
+	switch {
+	case typed != "":
+		if v.actor, err = v.Guard.Identify(v.r.Context(), typed); err != nil {
+			return err
+		}
+	case v.proved():
+		v.actor = v.session.Caller
+	default:
+		v.actor = v.bearer
+	}
+	switch {
+	case !v.actor.HasToken() && typed != "":
+		return a.ask(v, http.StatusUnauthorized, in, "that is not the token")
+	case !v.actor.HasToken():
+		return a.ask(v, http.StatusUnauthorized, in, "")
+	case !v.actor.Role.Includes(a.role):
+		return a.ask(v, http.StatusForbidden, in, v.actor.Lacks(a.role))
+	case typed != "":
+		err = v.startSession(v.actor, in.Get("name"))
+	}
+	var next string
+	if err == nil {
+		next, err = a.run(v, in)
+	}
+	if err != nil {
+		status, problem := v.explain(err)
+		return a.ask(v, status, in, problem)
+	}
+	http.Redirect(v.w, v.r, next, http.StatusSeeOther)
+	return nil
+}
+
+func (v *visit) signature(in url.Values) ledger.Signature {
+	return ledger.Signature{By: v.actor.Author(cmp.Or(trimmed(in, "name"), anonymous)), Reason: trimmed(in, "reason")}
+}

@@ -1,0 +1,47 @@
+package web
+
+import (
+	"net/url"
+
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+)
+
+const queueShown, longestQueue = 10, 1000
+
+// waiting is a line of the review queue.
+type waiting struct {
+	ledger.Waiting
+	// Link leads to the change that is to be reviewed, or else to the report.
+	Link string
+	// Hide is set if the server is not watched.
+	Hide *form
+}
+
+func (v *visit) queue() (excerpt[waiting], error) {
+	queue, err := v.Service.Queue(v.r.Context(), longestQueue)
+	return each(first(v, queue, queueShown, "queue"), func(w ledger.Waiting) waiting {
+		row := waiting{Waiting: w, Link: render.ServerLink(w.Server, w.Version)}
+		if w.Verdict != "" {
+			row.Link = stepLink(w.Server, w.Version)
+		}
+		if !w.Watched {
+			row.Hide = hiding(true).form(v, url.Values{"id": {w.Server}})
+		}
+		return row
+	}), err
+}
+
+func hiding(hidden bool) action {
+	a := action{
+		path: "/hide", button: "Hide", role: access.RoleDecide, fields: []field{{Name: "id"}}, describe: releaseIn,
+		run: func(v *visit, in url.Values) (string, error) {
+			return "/", v.Service.Hide(v.r.Context(), in.Get("id"), hidden)
+		},
+	}
+	if !hidden {
+		a.path, a.button = "/unhide", "Show it again"
+	}
+	return a
+}

@@ -1,0 +1,303 @@
+package web
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+const itemsShown, eventsShown = 100, 100
+
+type serverPage struct {
+	*policies.Report
+	Point int64
+	// Status is what the heading says. It is the release's, unless a point was
+	// asked for: then Standing is set if the release's state is another.
+	Status   ledger.Status
+	Standing *ledger.Status
+	// Current is set if the bare name stands for another release, which is no pass.
+	Current   *ledger.Status
+	Sum       string
+	Policies  []choice
+	Summaries []render.ViewSummary
+	Raised    excerpt[finding]
+	Lists     []itemList
+	Events    excerpt[observation.Event]
+	Review    review
+	// Decided is the decision that has just been made.
+	Decided   *store.Decision
+	Decisions excerpt[decision]
+	// Release is the answer on the release as a whole.
+	Release    ledger.Status
+	Deny, Hide *form
+	// Step is the timeline's line for this release.
+	Step     release
+	Releases excerpt[release]
+	Chart    *chart
+	Picker   picker
+	Work     work
+	Advice   *adviceCard
+	// Probe is the form that probes again. Without it, CannotProbe says why.
+	Probe       *form
+	CannotProbe string
+}
+
+// work is what the daemon is doing about a server.
+type work struct {
+	Server  string
+	Watches []store.Watch
+	Pending []store.Job
+	// Ended is the last job, if it failed or the reader was waiting for it.
+	Ended *store.Job
+}
+
+type unprobedPage struct {
+	Work   work
+	Status ledger.Status
+}
+
+type itemList struct {
+	Title, Anchor string
+	Items         excerpt[item]
+}
+
+type item struct{ Name, Description, Definition string }
+
+// subject returns what the query names, with its server's history. The id may be
+// typed as any target that has one, with its version.
+func (v *visit) subject() (ledger.Ref, ledger.History, error) {
+	ref, err := refIn(v.query)
+	if err != nil {
+		return ref, ledger.History{}, err
+	}
+	history, err := v.Service.History(v.r.Context(), ref.Server, "")
+	if err != nil || len(history.Entries) > 0 {
+		return ref, history, err
+	}
+	if typed, notID := service.ParseRef(ref.Server); notID == nil {
+		ref.Server, ref.Version = typed.Server, cmp.Or(ref.Version, typed.Version)
+		history, err = v.Service.History(v.r.Context(), ref.Server, "")
+	}
+	return ref, history, err
+}
+
+func (v *visit) server() error {
+	ref, history, err := v.subject()
+	if err != nil {
+		return err
+	}
+	work, err := v.workOn(ref.Server)
+	if err != nil {
+		return err
+	}
+	if len(history.Entries) == 0 {
+		return v.unprobed(work)
+	}
+	views, err := policies.ParseViews(v.query["policy"]...)
+	if err != nil {
+		return invalid(err.Error())
+	}
+	current, err := v.Service.Status(v.r.Context(), ref.Server, "")
+	if err != nil {
+		return err
+	}
+	if current.Point == 0 && ref.Version == "" && ref.Point == 0 {
+		ref.Version = history.Entries[len(history.Entries)-1].Version // the current one awaits its probe
+	}
+	judged, err := v.Service.ReportWith(v.r.Context(), ref, views...)
+	if err != nil {
+		return err
+	}
+	p := serverPage{Report: judged.Report, Point: judged.Point, Work: work, Sum: weightedSum(judged.Report)}
+	if current.Version != p.Version && current.State != policies.Pass {
+		p.Current = &current
+	}
+	if err := p.addStatus(v, ref.Point != 0); err != nil {
+		return err
+	}
+	if err := p.addActions(v, judged, history.Decisions); err != nil {
+		return err
+	}
+	p.Advice = v.adviceOn(p.Server, 0, p.Point, nil, judged.Case.Observation)
+	p.addPolicies(v)
+	p.addTimeline(v, judged, history)
+	p.addEvidence(v, judged)
+	if len(work.Pending) > 0 && v.query.Has("job") {
+		v.reloadSoon()
+	}
+	return show(v, http.StatusOK, "server", render.Name(p.Server, p.Version), p)
+}
+
+// reloadSoon is only for a reader who is waiting, since it would lose anything typed.
+func (v *visit) reloadSoon() { v.w.Header().Set("Refresh", "3") }
+
+func (v *visit) unprobed(w work) error {
+	standing, err := v.Service.Status(v.r.Context(), w.Server, "")
+	if err != nil {
+		return err
+	}
+	status := http.StatusOK
+	switch {
+	case len(w.Pending) > 0 || slices.ContainsFunc(w.Watches, func(w store.Watch) bool { return w.PolledAt.IsZero() }):
+		v.reloadSoon()
+	case len(w.Watches) == 0 && w.Ended == nil && standing.State != policies.Fail:
+		status = http.StatusNotFound
+	}
+	return show(v, status, "unprobed", w.Server, unprobedPage{w, standing})
+}
+
+func (v *visit) workOn(server string) (w work, err error) {
+	ctx, s := v.r.Context(), v.Service
+	w.Server = server
+	if w.Watches, err = s.WatchesOf(ctx, server); err != nil {
+		return w, err
+	}
+	if w.Pending, err = s.PendingJobs(ctx, server); err != nil || len(w.Pending) > 0 {
+		return w, err
+	}
+	last, err := s.LastEndedJob(ctx, server)
+	if errors.Is(err, store.ErrNotFound) {
+		return w, nil
+	}
+	// A watch on a path files its results under the package's own name.
+	if last.Status == store.Failed || v.query.Has("job") || last.Result != nil && last.Result.Server != server {
+		w.Ended = &last
+	}
+	return w, err
+}
+
+func (p *serverPage) addStatus(v *visit, onePoint bool) error {
+	standing, err := v.Service.Status(v.r.Context(), p.Server, p.Version)
+	p.Release = standing
+	p.Status = ledger.Status{State: p.State, Reason: p.Reason, Grade: p.Grade, Score: p.Score, ObservedAt: p.ObservedAt}
+	switch {
+	case !onePoint && (standing.Stale || standing.State != p.State):
+		p.Status = standing
+	case onePoint && standing.State != p.State:
+		p.Standing = &standing
+	}
+	return err
+}
+
+func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []store.Decision) (err error) {
+	if p.Review, err = v.review(j, decisions); err != nil {
+		return err
+	}
+	// The notice comes from the record, so a link cannot make one up.
+	if i := slices.IndexFunc(decisions, func(d store.Decision) bool {
+		return strconv.FormatInt(d.ID, 10) == v.query.Get("decision") && (d.Version == p.Version || d.Version == "") &&
+			ledger.Revocable(d.Kind)
+	}); i >= 0 {
+		p.Decided = &decisions[i]
+	}
+	p.Decisions = v.newestFirst(decisions, releasesShown)
+	named := url.Values{"id": {p.Server}}
+	if p.Denial == nil {
+		p.Deny = denying().form(v, named)
+	}
+	if len(p.Work.Watches) == 0 {
+		p.Hide = hiding(!p.Release.Hidden).form(v, named)
+	}
+	if _, err = v.targetFor(p.Report); err == nil {
+		p.Probe = probing().form(v, about(j))
+	}
+	p.CannotProbe, err = refusalIn(err)
+	return err
+}
+
+func (p *serverPage) addPolicies(v *visit) {
+	offer := func(name, parameter string) {
+		p.Policies = append(
+			p.Policies,
+			choice{
+				name,
+				v.link("policy", parameter, "decision", "", "job", ""),
+				name == cmp.Or(v.query.Get("policy"), policies.Name),
+			},
+		)
+	}
+	offer(policies.Name, "")
+	for _, view := range append(policies.AllViews(), "all") {
+		offer(string(view), string(view))
+	}
+	p.Summaries = render.ViewSummaries(p.Report)
+}
+
+func (p *serverPage) addTimeline(v *visit, j ledger.Judged, h ledger.History) {
+	rows := releases(h, j)
+	p.Releases = first(v, rows, releasesShown, "timeline")
+	at := slices.IndexFunc(rows, func(r release) bool { return r.Current })
+	if at >= 0 {
+		p.Step = rows[at]
+	}
+	if len(rows) > 1 {
+		at = min(max(at, 0), len(rows)-2)
+		p.Chart, p.Picker = newChart(h.Entries), newPicker(h, option{Point: rows[at+1].Point}, option{Point: rows[at].Point})
+	}
+}
+
+func (p *serverPage) addEvidence(v *visit, j ledger.Judged) {
+	p.Raised = each(first(v, p.Findings, findingsShown, "findings"), func(f policies.Finding) finding {
+		shown := v.finding(f)
+		if e := f.Earlier; e != nil && e.From != 0 {
+			shown.Origin = render.DiffLink(p.Server, e.From, e.To)
+		} else if e != nil {
+			shown.Origin = render.PointLink(p.Server, e.To)
+		}
+		if !f.Waived && f.Severity != policies.Info {
+			values := about(j)
+			values.Set("finding", f.ID)
+			shown.Waive = waiving().form(v, values)
+			shown.Urged = p.Decided != nil && counts(f) && p.Release.Why.Code == ledger.WhyFail
+		}
+		return shown
+	})
+	m := p.Manifest
+	titles := []string{"Tools", "Prompts", "Resources", "Resource templates"}
+	for i, values := range [][]observation.Value{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates} {
+		if anchor := strings.ReplaceAll(strings.ToLower(titles[i]), " ", "-"); len(values) > 0 {
+			p.Lists = append(p.Lists, itemList{titles[i], anchor, each(first(v, values, itemsShown, anchor), itemOf)})
+		}
+	}
+	if p.Behaviour != nil {
+		p.Events = first(v, p.Behaviour.Events, eventsShown, "behaviour")
+	}
+}
+
+func itemOf(value observation.Value) item {
+	name := cmp.Or(value.Get("name").Str(), value.Get("uri").Str(), value.Get("uriTemplate").Str(), "(no name)")
+	return item{name, value.Get("description").Str(), indented(value)}
+}
+
+// weightedSum spells out the weighted mean of the checks that have a score,
+// and any ceiling that holds it down.
+func weightedSum(r *policies.Report) string {
+	if r.WeightedScore == nil {
+		return ""
+	}
+	var terms []string
+	total := 0
+	for _, c := range r.Checks {
+		if c.Score != nil {
+			terms, total = append(terms, fmt.Sprintf("%d×%d", c.Weight, *c.Score)), total+c.Weight
+		}
+	}
+	return fmt.Sprintf(
+		"(%s) ÷ %d = %s",
+		strings.Join(terms, " + "),
+		total,
+		cmp.Or(render.Arithmetic(r), strconv.Itoa(*r.WeightedScore)),
+	)
+}

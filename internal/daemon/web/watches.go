@@ -1,0 +1,170 @@
+package web
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+)
+
+const watchesAPage = 200
+
+type watchesPage struct {
+	Add     *form
+	Search  string
+	Watches []watchRow
+	// Editing is the watch that Edit changes. Exists is set if somebody tried to add it again.
+	Editing *store.Watch
+	Edit    *form
+	Exists  bool
+	// Stalled is set when only the watches that fail or have no result are listed.
+	Stalled bool
+	Next    string
+}
+
+type watchRow struct {
+	store.Watch
+	// Version is what a watch at a version or tag last resolved to.
+	Version string
+	Status  ledger.Status
+	// Remove is nil for a watch from the configuration file.
+	Remove *form
+}
+
+func (v *visit) watches() (err error) {
+	ctx := v.r.Context()
+	p := watchesPage{Add: watching().form(v, v.query), Search: trimmed(v.query, "q"), Stalled: v.query.Has("stalled")}
+	page, err := strconv.ParseUint(cmp.Or(v.query.Get("page"), "1"), 10, 24)
+	if err != nil || page == 0 || len(p.Search) > 1000 {
+		return invalid("a page is a number from 1, and a search has at most 1,000 characters")
+	}
+	var watches []store.Watch
+	if p.Stalled {
+		watches, err = v.Service.StalledWatches(ctx, watchesAPage)
+	} else {
+		watches, err = v.Service.SearchWatches(ctx, p.Search, int(page-1)*watchesAPage, watchesAPage+1)
+	}
+	if err = cmp.Or(err, p.addEditing(v)); err != nil {
+		return err
+	}
+	if len(watches) > watchesAPage {
+		watches, p.Next = watches[:watchesAPage], v.link("page", strconv.FormatUint(page+1, 10))
+	}
+	for _, w := range watches {
+		row := watchRow{Watch: w}
+		if ref, _ := service.ParseRef(w.Order.Target); ref.Version != "" {
+			if row.Version = ref.Version; w.Known != nil {
+				row.Version = w.Known.Version()
+			}
+		}
+		if row.Status, err = v.Service.Status(ctx, w.Server, row.Version); err != nil {
+			return err
+		}
+		if w.Origin != store.FromConfig {
+			row.Remove = unwatching().form(v, url.Values{"watch": {w.ID}})
+		}
+		p.Watches = append(p.Watches, row)
+	}
+	return show(v, http.StatusOK, "watches", "Watches", p)
+}
+
+func (p *watchesPage) addEditing(v *visit) error {
+	if !v.query.Has("edit") {
+		return nil
+	}
+	w, err := v.Service.Watch(v.r.Context(), v.query.Get("edit"))
+	if errors.Is(err, store.ErrNotFound) {
+		return &ledger.Error{Problem: ledger.Unknown, Message: "there is no such watch"}
+	}
+	depth := plainDepth
+	if w.Order.Deep {
+		depth = deepDepth
+	}
+	if p.Editing, p.Exists = &w, v.query.Has("exists"); w.Origin != store.FromConfig {
+		p.Edit = editingWatch().form(v, url.Values{"watch": {w.ID}, "every": {v.query.Get("every")}, "depth": {depth}})
+	}
+	return err
+}
+
+const plainDepth, deepDepth = "plain", "deep"
+
+func editingWatch() action {
+	return action{
+		path: "/edit-watch", button: "Change the watch", role: access.RoleProbe,
+		fields: []field{
+			{Name: "watch"}, {Name: "every", Label: "Poll every", Example: "as it is"},
+			{Name: "depth", Label: "Probe", Options: []string{deepDepth, plainDepth}},
+		},
+		describe: func(in url.Values) string { return "watch " + in.Get("watch") },
+		run: func(v *visit, in url.Values) (string, error) {
+			var (
+				every config.Duration
+				deep  *bool
+			)
+			if err := every.Set(cmp.Or(trimmed(in, "every"), "0")); err != nil {
+				return "", invalid(err.Error())
+			}
+			if depth := in.Get("depth"); depth == deepDepth || depth == plainDepth {
+				deep = new(depth == deepDepth)
+			}
+			w, err := v.Service.EditWatch(v.r.Context(), in.Get("watch"), time.Duration(every), deep)
+			v.Wake()
+			return "/watches?q=" + url.QueryEscape(w.Server), err
+		},
+	}
+}
+
+func watching() action {
+	return action{
+		path: "/watch", button: "Add a watch", role: access.RoleProbe,
+		fields: []field{
+			{Name: "target", Label: "Package or URL", Example: "npm:NAME, pypi:NAME, https://…", Required: true},
+			{Name: "every", Label: "Poll every", Example: "5m"},
+		},
+		describe: func(url.Values) string { return "" },
+		run: func(v *visit, in url.Values) (string, error) {
+			w := config.Watch{Target: trimmed(in, "target")}
+			if err := w.Every.Set(cmp.Or(trimmed(in, "every"), "0")); err != nil {
+				return "", invalid(err.Error())
+			}
+			existing, err := v.Service.WatchesOn(v.r.Context(), w.Target)
+			if err != nil {
+				return "", err
+			}
+			if len(existing) > 0 {
+				return "/watches?" + url.Values{
+					"edit":   {existing[0].ID},
+					"exists": {"1"},
+					"every":  {trimmed(in, "every")},
+				}.Encode(), nil
+			}
+			watch, err := v.Service.AddWatch(v.r.Context(), w, store.FromAPI)
+			v.Wake()
+			return render.ServerLink(watch.Server, ""), err
+		},
+	}
+}
+
+func unwatching() action {
+	return action{
+		path: "/unwatch", button: "Stop watching", role: access.RoleProbe, fields: []field{{Name: "watch"}},
+		describe: func(in url.Values) string { return "watch " + in.Get("watch") },
+		run: func(v *visit, in url.Values) (string, error) {
+			// RemoveWatches would also take a path, and look for it on this host.
+			if _, err := strconv.ParseUint(in.Get("watch"), 16, 64); err != nil {
+				return "", invalid("that is not the id of a watch")
+			}
+			_, err := v.Service.RemoveWatches(v.r.Context(), in.Get("watch"))
+			return "/watches", err
+		},
+	}
+}
