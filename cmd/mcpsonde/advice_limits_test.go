@@ -36,7 +36,11 @@ func (m *smallModel) answer(w http.ResponseWriter, r *http.Request) {
 	} else {
 		m.seen += texts
 	}
-	_, _ = fmt.Fprintf(w, `{"choices": [{"message": {"content": "{\"notes\": []}"}}], "usage": {"prompt_tokens": %d}}`, tokens)
+	_, _ = fmt.Fprintf(
+		w,
+		`{"choices": [{"message": {"content": "{\"notes\": []}"}}], "usage": {"prompt_tokens": %d}}`,
+		tokens,
+	)
 }
 
 // longList returns a saved list in which each of 120 sentences has its number.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
@@ -94,7 +94,7 @@ func TestApprovalsCarryAndEveryDecisionCanBeUndone(t *testing.T) {
 		}
 
 		// The records go with an export.
-		token := bearerOf(t, host, "auditor", access.RoleRead)
+		token := bearerOf(t, host, "auditor", tokens.RoleRead)
 		backup, moved := filepath.Join(t.TempDir(), "backup"), program.NewHost(t)
 		host.Run(0, "export", backup)
 		moved.Run(0, "import", backup)

@@ -7,9 +7,47 @@ import (
 	"testing"
 )
 
+const module = "github.com/mcpsonde/mcpsonde/"
+
+// importsByPackage lists the binary's packages, each followed by its imports.
+func importsByPackage(t *testing.T) [][]string {
+	listing, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".").Output()
+	must(t, err)
+	var packages [][]string
+	for line := range strings.Lines(string(listing)) {
+		packages = append(packages, strings.Fields(line))
+	}
+	return packages
+}
+
+func TestEachRoomUsesOnlyThoseBelowIt(t *testing.T) {
+	rooms := []string{"buildinfo", "text", "trust", "ledger", "app", "client", "daemon", "cli"}
+	floorOf := func(pkg string) (int, bool) {
+		path, internal := strings.CutPrefix(pkg, module+"internal/")
+		room, _, _ := strings.Cut(path, "/")
+		return slices.Index(rooms, room), internal
+	}
+	for _, fields := range importsByPackage(t) {
+		own, internal := floorOf(fields[0])
+		if !internal {
+			continue
+		}
+		if own < 0 {
+			t.Errorf("%s is in no room", fields[0])
+			continue
+		}
+		for _, imported := range fields[1:] {
+			other, _ := floorOf(imported)
+			reachesOut := slices.Contains([]string{"os", "net", "net/http", "os/exec", module + "prober"}, imported)
+			if other > own || rooms[own] == "trust" && reachesOut {
+				t.Errorf("%s imports %s", fields[0], imported)
+			}
+		}
+	}
+}
+
 // TestLayers keeps the imports as docs/architecture.md draws them.
 func TestLayers(t *testing.T) {
-	const module = "github.com/mcpsonde/mcpsonde/"
 	// A package belongs to the first layer that holds it.
 	layers := []struct {
 		name    string
@@ -30,10 +68,7 @@ func TestLayers(t *testing.T) {
 		}
 		return -1
 	}
-	listing, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".").Output()
-	must(t, err)
-	for line := range strings.Lines(string(listing)) {
-		fields := strings.Fields(line)
+	for _, fields := range importsByPackage(t) {
 		own := layerOf(fields[0])
 		if own < 0 {
 			continue

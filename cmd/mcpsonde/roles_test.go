@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/web"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
@@ -19,24 +19,24 @@ import (
 )
 
 // anyone stands for a route that takes no token.
-const anyone access.Role = ""
+const anyone tokens.Role = ""
 
 // leastRoles gives the least role for every route, page and form.
-func leastRoles() map[string]access.Role {
-	roles := map[string]access.Role{}
-	for role, patterns := range map[access.Role]string{
+func leastRoles() map[string]tokens.Role {
+	roles := map[string]tokens.Role{}
+	for role, patterns := range map[tokens.Role]string{
 		anyone: "GET /healthz, GET /readyz, GET /sign-in, GET /assets/{name}, POST /sign-out",
-		access.RoleRead: `GET /metrics, POST /mcp, GET /api/v1/openapi.json, GET /api/v1/state, GET /api/v1/servers, GET /api/v1/report,
+		tokens.RoleRead: `GET /metrics, POST /mcp, GET /api/v1/openapi.json, GET /api/v1/state, GET /api/v1/servers, GET /api/v1/report,
 			GET /api/v1/history, GET /api/v1/diff, GET /api/v1/events, GET /api/v1/allowlist, GET /api/v1/badge.svg,
 			GET /api/v1/probes/{id}, GET /api/v1/watches, GET /api/v1/approvals, GET /api/v1/waivers, GET /api/v1/decisions,
 			GET /api/v1/scorecards, GET /{$}, GET /server, GET /diff, GET /watches, GET /decisions, GET /rubric,
 			GET /feed.atom, POST /sign-in, GET /api/v1/guard, GET /api/v1/guard/reports, GET /reports`,
-		access.RoleGuard: "POST /api/v1/probes, POST /api/v1/guard/reports",
-		access.RoleProbe: "POST /api/v1/watches, DELETE /api/v1/watches/{id}, POST /probe, POST /advise, POST /watch, POST /edit-watch, POST /unwatch",
-		access.RoleDecide: `POST /api/v1/approvals, POST /api/v1/waivers, POST /api/v1/denials, POST /api/v1/revocations,
+		tokens.RoleGuard: "POST /api/v1/probes, POST /api/v1/guard/reports",
+		tokens.RoleProbe: "POST /api/v1/watches, DELETE /api/v1/watches/{id}, POST /probe, POST /advise, POST /watch, POST /edit-watch, POST /unwatch",
+		tokens.RoleDecide: `POST /api/v1/approvals, POST /api/v1/waivers, POST /api/v1/denials, POST /api/v1/revocations,
 			POST /api/v1/reviews, POST /api/v1/retractions, POST /approve, POST /waive, POST /deny, POST /revoke,
 			POST /hide, POST /unhide, POST /api/v1/guard/dismissals, POST /dismiss`,
-		access.RoleAdmin: "GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name}",
+		tokens.RoleAdmin: "GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name}",
 	} {
 		for pattern := range strings.SplitSeq(patterns, ",") {
 			roles[strings.TrimSpace(pattern)] = role
@@ -68,8 +68,8 @@ func routesOf(t *testing.T, d *program.Daemon) []string {
 	return routes
 }
 
-func bearerOf(t *testing.T, host *program.Host, name string, role access.Role) string {
-	return "Authorization: Bearer " + printed[access.Issued](t, host, "token", "add", name, "--role", string(role)).Token
+func bearerOf(t *testing.T, host *program.Host, name string, role tokens.Role) string {
+	return "Authorization: Bearer " + printed[tokens.Issued](t, host, "token", "add", name, "--role", string(role)).Token
 }
 
 // proxied takes away the openness of a listener on loopback.
@@ -82,7 +82,7 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 	if diff := cmp.Diff(routesOf(t, d), slices.Sorted(maps.Keys(least))); diff != "" {
 		t.Fatalf("every route needs a row (-routes +rows):\n%s", diff)
 	}
-	for _, role := range append(access.Roles(), anyone) {
+	for _, role := range append(tokens.Roles(), anyone) {
 		header := "Authorization: "
 		if role != anyone {
 			header = bearerOf(t, host, string(role), role)
@@ -111,7 +111,7 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 func TestAGuardTokenAsksOnlyForPlainPackagesAndSlowly(t *testing.T) {
 	t.Parallel()
 	host := program.NewHost(t)
-	d, guard := host.Serve(), bearerOf(t, host, "laptops", access.RoleGuard)
+	d, guard := host.Serve(), bearerOf(t, host, "laptops", tokens.RoleGuard)
 	for body, want := range map[string]int{
 		`{"target": "npm:forecast"}`:                   http.StatusAccepted,
 		`{"target": "npm:forecast", "args": ["--x"]}`:  http.StatusForbidden,
@@ -132,7 +132,7 @@ func TestANamedTokenSignsItsDecisionsUntilItIsRemoved(t *testing.T) {
 	t.Parallel()
 	databases.Each(t, func(t *testing.T, database string) {
 		host := program.NewHost(t, "MCPSONDE_DATABASE="+database)
-		d, header := host.Serve(), bearerOf(t, host, "second reviewer", access.RoleDecide)
+		d, header := host.Serve(), bearerOf(t, host, "second reviewer", tokens.RoleDecide)
 		token := strings.TrimPrefix(header, "Authorization: Bearer ")
 		_, reply := d.Do(
 			http.MethodPost,
@@ -160,7 +160,7 @@ func TestANamedTokenSignsItsDecisionsUntilItIsRemoved(t *testing.T) {
 		}
 
 		host.Run(0, "token", "rm", "second reviewer")
-		bearerOf(t, host, "second reviewer", access.RoleDecide)
+		bearerOf(t, host, "second reviewer", tokens.RoleDecide)
 		for _, request := range [][]string{{"/api/v1/servers", header}, {"/", "Authorization: ", cookie, proxied}} {
 			if status, _ := d.Do(http.MethodGet, request[0], "", request[1:]...); status != http.StatusUnauthorized {
 				t.Errorf("%s answers %d after the token was removed", request[0], status)

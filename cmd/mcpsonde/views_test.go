@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -38,7 +38,7 @@ func TestPoliciesThroughTheAPIAndThePage(t *testing.T) {
 	if status, _ := d.Do(http.MethodGet, "/api/v1"+report+"&policy=other", ""); status/100 != 4 {
 		t.Errorf("an unknown policy gives %d", status)
 	}
-	_, page := d.Do(http.MethodGet, render.ServerLink(server.URL, "")+"&policy=all", "")
+	_, page := d.Do(http.MethodGet, phrase.ServerLink(server.URL, "")+"&policy=all", "")
 	for _, title := range []string{"Controls", "Coverage", "Quality", "Scorecard"} {
 		if !strings.Contains(page, "<h2>"+title) {
 			t.Errorf("the page does not show %s", title)

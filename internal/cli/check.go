@@ -15,6 +15,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/client/lockfile"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -116,7 +117,7 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 	}
 	if drifted > 0 {
 		const advice = "To accept what changed, run `mcpsonde lock` and have the file reviewed."
-		a.note("%s failed the check against %s. %s", render.Count(drifted, "server"), path, advice)
+		a.note("%s failed the check against %s. %s", phrase.Count(drifted, "server"), path, advice)
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 )
 
 // author returns the person at the keyboard, seeing through sudo.
@@ -57,12 +58,12 @@ func (a *app) signed(cmd *cobra.Command, record func(string, ledger.Signature) (
 			return err
 		}
 		status := decided.Status
-		name := render.Name(status.Server, status.Version)
+		name := phrase.Name(status.Server, status.Version)
 		a.printer.Decided(decided)
 		if (status.Why.Code == ledger.WhyFail || status.Why.Code == ledger.WhyNeedsReview) &&
 			a.printer.Format == render.Text {
-			a.note("To see what still counts:  mcpsonde score %s", render.ShellWord(name))
-			a.note("To accept one finding:     mcpsonde waive %s FINDING --reason '…'", render.ShellWord(name))
+			a.note("To see what still counts:  mcpsonde score %s", phrase.ShellWord(name))
+			a.note("To accept one finding:     mcpsonde waive %s FINDING --reason '…'", phrase.ShellWord(name))
 		}
 		return nil
 	}
@@ -100,7 +101,7 @@ func explainUnread(u *ledger.Unread) error {
 		lines = append(lines, "  "+render.FindingLine(f))
 	}
 	lines = append(lines,
-		"To read them:   mcpsonde score "+render.ShellWord(u.Release.String()),
+		"To read them:   mcpsonde score "+phrase.ShellWord(u.Release.String()),
 		"To accept them: "+approveLine(u.Release.String(), u.Digest))
 	return errors.New(strings.Join(lines, "\n"))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -79,7 +80,7 @@ func (a *app) offerApproval(ctx context.Context, c *policies.Comparison) error {
 	}
 	status, err := a.opened.Status(ctx, c.New.Server, c.New.Version)
 	if err == nil && !status.Approved && status.Digest == c.New.Digest {
-		a.note("To accept it: %s", approveLine(render.Name(status.Server, status.Version), status.Digest))
+		a.note("To accept it: %s", approveLine(phrase.Name(status.Server, status.Version), status.Digest))
 	}
 	return err
 }

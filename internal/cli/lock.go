@@ -17,6 +17,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/client/lockfile"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -118,7 +119,7 @@ func (l *locker) write(locked, kept []lockfile.Entry) error {
 			Server  string `json:"server"`
 			Version string `json:"version"`
 			File    string `json:"file"`
-		}{e.Target, e.Server, e.Version, l.path}, fmt.Sprintf("Locked %s with %s in %s.", render.Name(e.Server, e.Version), render.Count(len(e.Manifest.Tools), "tool"), l.path))
+		}{e.Target, e.Server, e.Version, l.path}, fmt.Sprintf("Locked %s with %s in %s.", phrase.Name(e.Server, e.Version), phrase.Count(len(e.Manifest.Tools), "tool"), l.path))
 	}
 	return nil
 }
@@ -220,7 +221,7 @@ func (l *locker) probeEntry(ctx context.Context, e lockfile.Entry) (lockfile.Ent
 		}
 	}
 	report := l.policy.Judge(policies.Case{Observation: o, Waivers: waivers})
-	name := render.Name(o.Server, o.Version)
+	name := phrase.Name(o.Server, o.Version)
 	if found := report.Blocking(); len(found) > 0 && (!l.accepts || !o.Complete()) {
 		return e, &refusal{
 			name,
@@ -263,7 +264,7 @@ func (l *locker) fromStore(ctx context.Context) (entries []lockfile.Entry, err e
 			o.Remote != nil && len(o.Remote.URLSecrets) > 0 || strings.Contains(fmt.Sprint(o.Recipe.Args), "[masked]") {
 			l.refuse(
 				&refusal{
-					render.Name(o.Server, o.Version),
+					phrase.Name(o.Server, o.Version),
 					"the store does not keep all that it was probed with; lock it as a target",
 					policies.Insufficient,
 				},

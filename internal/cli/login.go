@@ -13,6 +13,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
@@ -89,7 +90,7 @@ func (a *app) login(ctx context.Context, p *prober.Prober, target prober.Target,
 	}
 	sentence := "Logged in to " + session.Server + " through " + session.Issuer + "."
 	if !session.Renewable && !session.Expiry.IsZero() {
-		sentence += " It gave no refresh token, so this lasts until " + render.Moment(session.Expiry) + " UTC."
+		sentence += " It gave no refresh token, so this lasts until " + phrase.Moment(session.Expiry) + " UTC."
 	}
 	render.Message(a.printer, session, sentence)
 	return nil

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/catalog"
 	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 )
 
@@ -119,5 +119,5 @@ func (a *app) managedSettings(ctx context.Context, client, daemon string, files 
 	for _, name := range settings.Unguarded {
 		a.say(name + " is allowed with no guard, since `guard wrap` cannot put one round it.")
 	}
-	return render.WriteJSON(a.stdout, settings)
+	return visible.WriteJSON(a.stdout, settings)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -118,7 +119,7 @@ func (a *app) nextSteps(r ledger.Recorded) {
 	if a.printer.Format != render.Text {
 		return
 	}
-	name := render.Name(r.Report.Server, r.Report.Version)
+	name := phrase.Name(r.Report.Server, r.Report.Version)
 	if r.Standing.State != r.Report.State && r.Standing.Reason != nil && r.Standing.Reason.Code == observation.Withdrawn {
 		a.note("The stored state of %s is %s: %s", name, r.Standing.State, r.Standing.Reason.Message)
 	} else if r.Standing.State != r.Report.State {
@@ -126,13 +127,13 @@ func (a *app) nextSteps(r ledger.Recorded) {
 			"The stored state of %s stays %s, from a probe with another recipe or depth: mcpsonde score %s",
 			name,
 			r.Standing.State,
-			render.ShellWord(name),
+			phrase.ShellWord(name),
 		)
 	}
 	for _, f := range r.Report.Findings {
 		if f.Check == policies.VersionBehaviour && f.Severity.AtLeast(policies.Medium) && !f.Waived &&
 			r.Report.Reason == nil {
-			a.note("To see what changed:  mcpsonde history %s", render.ShellWord(r.Report.Server))
+			a.note("To see what changed:  mcpsonde history %s", phrase.ShellWord(r.Report.Server))
 			a.note("To accept it:         %s", approveLine(name, r.Report.Digest))
 			return
 		}
@@ -141,5 +142,5 @@ func (a *app) nextSteps(r ledger.Recorded) {
 
 // approveLine is the command that approves exactly the evidence with this digest.
 func approveLine(name, digest string) string {
-	return fmt.Sprintf("mcpsonde approve %s --digest %s --reason '…'", render.ShellWord(name), ledger.ShortDigest(digest))
+	return fmt.Sprintf("mcpsonde approve %s --digest %s --reason '…'", phrase.ShellWord(name), ledger.ShortDigest(digest))
 }

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -56,12 +56,12 @@ func (a *app) ref(ctx context.Context, arg string) (ledger.Ref, error) {
 	var ids []string
 	for _, status := range fleet.Servers {
 		if strings.HasPrefix(status.Server, "local:") {
-			ids = append(ids, render.ShellWord(status.Server))
+			ids = append(ids, phrase.ShellWord(status.Server))
 		}
 	}
 	advice := "stored: " + strings.Join(ids[:min(most, len(ids))], ", ")
 	if len(ids) == 0 {
-		advice = "none is stored yet: mcpsonde probe " + render.ShellWord(arg)
+		advice = "none is stored yet: mcpsonde probe " + phrase.ShellWord(arg)
 	} else if len(ids) > most {
 		advice += fmt.Sprintf(" and %d more, which `mcpsonde status` lists", len(ids)-most)
 	}

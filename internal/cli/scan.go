@@ -12,9 +12,9 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -236,7 +236,7 @@ func (a *app) watchConfigured(ctx context.Context, flags scanFlags, servers []cl
 				fmt.Sprintf(
 					"%s is not watched, because its secret would have to be stored. Refer to it instead:\nmcpsonde watch add %s -H 'Authorization: Bearer ${env:NAME}'",
 					s.Name,
-					render.ShellWord(o.Target),
+					phrase.ShellWord(o.Target),
 				),
 			)
 			continue
@@ -254,7 +254,7 @@ func (a *app) watchConfigured(ctx context.Context, flags scanFlags, servers []cl
 	if len(watched) == 0 {
 		a.note("No watch was added.")
 	} else {
-		a.note("Watching %s every %s.", render.Count(len(watched), "server"), flags.every.String())
+		a.note("Watching %s every %s.", phrase.Count(len(watched), "server"), flags.every.String())
 		a.noteIdle(ctx, a.opened)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
@@ -118,7 +119,7 @@ func (a *app) scorecardListCommand() *cobra.Command {
 						fmt.Sprintf("%.12s", c.Commit),
 						*cmp.Or(c.Grade, new("-")),
 						string(c.Status),
-						render.Moment(c.RespondBy),
+						phrase.Moment(c.RespondBy),
 					},
 				)
 			}

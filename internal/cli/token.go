@@ -6,9 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 )
 
 func (a *app) tokenCommand() *cobra.Command {
@@ -57,7 +59,7 @@ includes those before it:
 			if err != nil {
 				return err
 			}
-			issued, err := s.IssueToken(cmd.Context(), args[0], access.Role(role))
+			issued, err := s.IssueToken(cmd.Context(), args[0], tokens.Role(role))
 			if err != nil {
 				return err
 			}
@@ -88,7 +90,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 				Empty:  "There is none. Make one with: mcpsonde token add NAME --role ROLE",
 			}
 			for _, t := range tokens {
-				g.Rows = append(g.Rows, []string{t.Name, t.Role, render.Moment(t.CreatedAt)})
+				g.Rows = append(g.Rows, []string{t.Name, t.Role, phrase.Moment(t.CreatedAt)})
 			}
 			render.Table(a.printer, struct {
 				Tokens []store.Token `json:"tokens"`

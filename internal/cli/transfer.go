@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 )
 
 type transferred struct {
@@ -54,7 +55,7 @@ func (a *app) exportCommand() *cobra.Command {
 				)
 			}
 			if err = os.Rename(f.Name(), args[0]); err == nil {
-				render.Message(a.printer, transferred{rows}, fmt.Sprintf("Exported %s to %s.", render.Count(rows, "row"), args[0]))
+				render.Message(a.printer, transferred{rows}, fmt.Sprintf("Exported %s to %s.", phrase.Count(rows, "row"), args[0]))
 			}
 			return err
 		},
@@ -85,7 +86,7 @@ func (a *app) importCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("nothing was imported: %w", err)
 			}
-			render.Message(a.printer, transferred{rows}, "Imported "+render.Count(rows, "row")+".")
+			render.Message(a.printer, transferred{rows}, "Imported "+phrase.Count(rows, "row")+".")
 			return nil
 		},
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
@@ -130,7 +131,7 @@ func (a *app) remark(
 	sig.By = cmp.Or(sig.By, author())
 	decided, err := record(s, ref)
 	if err == nil {
-		render.Message(a.printer, decided, render.Decision(decided.Decision))
+		render.Message(a.printer, decided, describe.Decision(decided.Decision))
 	}
 	return err
 }

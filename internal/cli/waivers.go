@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/cli/waivers"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -25,7 +25,7 @@ func (a *app) readWaivers() (err error) {
 		return fmt.Errorf("--waivers: %w", err)
 	}
 	for _, w := range a.waivers.Ended {
-		a.note("The waiver of %s in %s has ended: it held until %s.", w.Finding, a.flags.waivers, render.End(w.Until))
+		a.note("The waiver of %s in %s has ended: it held until %s.", w.Finding, a.flags.waivers, phrase.End(w.Until))
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 )
 
 func (a *app) watchCommand() *cobra.Command {
@@ -135,7 +136,7 @@ func (a *app) watchListCommand() *cobra.Command {
 			for _, w := range watches {
 				polled := "never"
 				if !w.PolledAt.IsZero() {
-					polled = render.Moment(w.PolledAt)
+					polled = phrase.Moment(w.PolledAt)
 				}
 				target := strings.Join(append([]string{w.Order.Target}, w.Order.Args...), " ")
 				g.Rows = append(

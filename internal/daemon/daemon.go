@@ -91,7 +91,11 @@ func Run(ctx context.Context, o Options) error {
 	defer func() { d.engine.close() }()
 	defer release()
 	answer()
-	d.logWithAddress().WithFields(logrus.Fields{"version": buildinfo.Version(), "data_dir": o.Config.DataDir}).Info("ready")
+	d.logWithAddress().WithFields(
+		logrus.Fields{"version": buildinfo.Version(), "data_dir": o.Config.DataDir},
+	).Info(
+		"ready",
+	)
 	notify(systemd.SdNotifyReady)
 
 	err = d.supervise(ctx, reloads, failed)

@@ -19,8 +19,8 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 )
@@ -153,7 +153,7 @@ func (w *webhookWorker) Work(ctx context.Context, job *river.Job[webhookArgs]) e
 		return err
 	}
 	hook := w.hooks[i]
-	wait, err := hook.send(ctx, events[0], w.links+render.EventLink(events[0]))
+	wait, err := hook.send(ctx, events[0], w.links+describe.EventLink(events[0]))
 	w.metrics.delivered(err)
 	log := w.log.WithFields(logrus.Fields{"event": job.Args.Event, "host": hook.url.Host, "attempt": job.Attempt})
 	if err == nil {
@@ -209,7 +209,7 @@ func (h webhook) payload(e store.Event, link string) ([]byte, error) {
 		quote := func(text string) string {
 			return "`" + strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'").Replace(visible.Line(text)) + "`"
 		}
-		text := quote(render.EventTitle(e))
+		text := quote(describe.EventTitle(e))
 		if e.Summary != "" {
 			text += "\n" + quote(visible.Cut(e.Summary, 500))
 		}
@@ -223,7 +223,7 @@ func (h webhook) payload(e store.Event, link string) ([]byte, error) {
 		URL string `json:"url"`
 	}
 	var b bytes.Buffer
-	err := render.WriteJSON(&b, struct {
+	err := visible.WriteJSON(&b, struct {
 		Type      string    `json:"type"`
 		Timestamp time.Time `json:"timestamp"`
 		Data      data      `json:"data"`

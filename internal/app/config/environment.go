@@ -104,7 +104,8 @@ func (c *Config) blameVariable(err error, beforeFlags *Config) error {
 	}
 	before := beforeFlags.settings()
 	for i, s := range c.settings() {
-		if s.key == wrong.key && os.Getenv(s.variable()) != "" && reflect.DeepEqual(s.value.Interface(), before[i].value.Interface()) {
+		if s.key == wrong.key && os.Getenv(s.variable()) != "" &&
+			reflect.DeepEqual(s.value.Interface(), before[i].value.Interface()) {
 			return fmt.Errorf("%s: %w", s.variable(), err)
 		}
 	}

@@ -66,3 +66,6 @@ func Secret(kind, name string) (string, error) {
 	text, err := textfile.Read(name, 64<<10)
 	return strings.TrimSpace(string(text)), err
 }
+
+// Placeholder is what a package gets for a value that might be a secret.
+const Placeholder = "mcpsonde-placeholder"

@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
@@ -47,13 +47,13 @@ func (s *Service) Import(ctx context.Context, r io.Reader) (int, error) {
 }
 
 // IssueToken makes a named token.
-func (s *Service) IssueToken(ctx context.Context, name string, role access.Role) (access.Issued, error) {
-	return access.Issue(ctx, s.store, name, role)
+func (s *Service) IssueToken(ctx context.Context, name string, role tokens.Role) (tokens.Issued, error) {
+	return tokens.Issue(ctx, s.store, name, role)
 }
 
 // RemoveToken ends a named token and its sessions.
 func (s *Service) RemoveToken(ctx context.Context, name string) (store.Token, error) {
-	return access.Remove(ctx, s.store, name)
+	return tokens.Remove(ctx, s.store, name)
 }
 
 const advicePrefix = "advice "

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
-	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/prober"
@@ -103,7 +102,7 @@ func notPublished(target string) error {
 const standIn = "x7Kq2mVb9RtL4wZc8NpY3hDf6JsG1aEu"
 
 func madeUp(value string) bool {
-	return strings.Contains(value, standIn) || strings.Contains(value, clientconfig.Placeholder)
+	return strings.Contains(value, standIn) || strings.Contains(value, config.Placeholder)
 }
 
 // Storable checks that an order can be stored, which means that it holds no

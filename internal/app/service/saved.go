@@ -12,8 +12,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -28,7 +28,7 @@ type savedCase struct {
 // SaveCase writes all that a report was judged on.
 func SaveCase(path string, c policies.Case) error {
 	var b bytes.Buffer
-	if err := render.WriteJSON(&b, savedCase{observation.Format, c}); err != nil {
+	if err := visible.WriteJSON(&b, savedCase{observation.Format, c}); err != nil {
 		return err
 	}
 	return os.WriteFile(path, b.Bytes(), 0o644)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -26,7 +27,7 @@ func (p *Printer) Check(c Check, file string) {
 		data: c, subject: c.Target,
 		text: func(t *terminal) {
 			if c.State == policies.Pass {
-				t.line(0, headline(c.Verdict), plain("  "+Step(&shown)))
+				t.line(0, headline(c.Verdict), plain("  "+phrase.Step(&shown)))
 				for _, note := range c.Notes {
 					t.line(0, styled(dim, note))
 				}

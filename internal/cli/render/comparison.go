@@ -8,9 +8,9 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/diff"
 	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
-	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // Comparison prints the verdict on a step, then what matters most in it.
@@ -23,51 +23,8 @@ func (p *Printer) AdvisedComparison(c *policies.Comparison, a *advice.Advice) {
 		text:     func(t *terminal) { t.comparison(c) },
 		markdown: func(m *page) { m.comparison(c) },
 		sarif:    func() *sarif.Run { return comparisonRun(c) },
-		subject:  Name(c.New.Server, c.New.Version),
+		subject:  phrase.Name(c.New.Server, c.New.Version),
 	}, a))
-}
-
-// Step names the two sides of a comparison as briefly as tells them apart.
-func Step(c *policies.Comparison) string {
-	a, b := c.Old, c.New
-	switch {
-	case a.Server != b.Server:
-		return Name(a.Server, a.Version) + " → " + Name(b.Server, b.Version)
-	case a.Version != b.Version && a.Version != "" && b.Version != "":
-		return a.Server + " " + a.Version + " → " + b.Version
-	case a.ObservedAt != nil && b.ObservedAt != nil:
-		return Name(b.Server, b.Version) + " " + Moment(*a.ObservedAt) + " → " + Moment(*b.ObservedAt)
-	}
-	return Name(b.Server, b.Version)
-}
-
-// Fold splits changes into those to read and the routine ones.
-func Fold(changes []policies.Change) (notable, routine []policies.Change) {
-	for _, c := range changes {
-		if c.Routine {
-			routine = append(routine, c)
-		} else {
-			notable = append(notable, c)
-		}
-	}
-	return notable, routine
-}
-
-// Gist returns the two texts that show a change best. For a whole item that
-// came or went it is the description, since the schema would bury it.
-func Gist(c diff.Change) (before, after string) {
-	text := func(v observation.Value) string {
-		if description := v.Get("description").Str(); description != "" && (c.Kind == diff.Added || c.Kind == diff.Removed) {
-			return description
-		}
-		return Shown(v)
-	}
-	return text(c.Before), text(c.After)
-}
-
-// SummarySaysAll reports whether a change's summary already quotes both its sides.
-func SummarySaysAll(c diff.Change) bool {
-	return strings.Contains(c.Summary, Shown(c.Before)) && strings.Contains(c.Summary, Shown(c.After))
 }
 
 func signOf(k diff.Kind) span {
@@ -83,13 +40,13 @@ func signOf(k diff.Kind) span {
 
 func placeOf(c diff.Change) string {
 	if len(c.Also) > 0 {
-		return fmt.Sprintf("%s and %s", c.Path, Count(len(c.Also), "other place"))
+		return fmt.Sprintf("%s and %s", c.Path, phrase.Count(len(c.Also), "other place"))
 	}
 	return string(c.Path)
 }
 
 func (t *terminal) comparison(c *policies.Comparison) {
-	t.line(0, headline(c.Verdict), plain("  "+Step(c)))
+	t.line(0, headline(c.Verdict), plain("  "+phrase.Step(c)))
 	if c.Summary != "" {
 		t.line(0, plain(c.Summary))
 	}
@@ -99,7 +56,7 @@ func (t *terminal) comparison(c *policies.Comparison) {
 	for _, side := range []policies.Side{c.Old, c.New} {
 		if side.Reason != nil {
 			t.blank()
-			t.labelled("Side", plain(Name(side.Server, side.Version)))
+			t.labelled("Side", plain(phrase.Name(side.Server, side.Version)))
 			t.reason(side.Reason)
 		}
 	}
@@ -107,7 +64,7 @@ func (t *terminal) comparison(c *policies.Comparison) {
 		t.blank()
 		var gained []span
 		for _, p := range c.NewPermissions {
-			gained = append(gained, plain(Reach(p, t.most(3))))
+			gained = append(gained, plain(phrase.Reach(p, t.most(3))))
 		}
 		t.labelled("Gains", gained...)
 	}
@@ -121,14 +78,14 @@ func (t *terminal) comparison(c *policies.Comparison) {
 		t.change(0, change)
 	}
 	if len(folded) > 0 {
-		t.line(0, styled(dim, fmt.Sprintf("… %s folded; --verbose shows all", Count(len(folded), "lesser change"))))
+		t.line(0, styled(dim, fmt.Sprintf("… %s folded; --verbose shows all", phrase.Count(len(folded), "lesser change"))))
 	}
 }
 
 // chosen picks the changes to spell out: the notable ones, or a few routine
 // ones where there is nothing else to see.
 func (o Options) chosen(changes []policies.Change, most int) (shown, folded []policies.Change) {
-	notable, routine := Fold(changes)
+	notable, routine := phrase.Fold(changes)
 	n := min(len(notable), most)
 	if o.Verbose {
 		n = len(changes)
@@ -144,11 +101,11 @@ func (t *terminal) change(indent int, c policies.Change) {
 	t.write(signOf(c.Kind).padded(2))
 	indent += 2
 	t.wrapped(indent, plain(c.Summary), styled(dim, " "+placeOf(c.Change)))
-	before, after := Gist(c.Change)
+	before, after := phrase.Gist(c.Change)
 	if t.Verbose {
-		before, after = Shown(c.Before), Shown(c.After)
+		before, after = phrase.Shown(c.Before), phrase.Shown(c.After)
 	}
-	if SummarySaysAll(c.Change) {
+	if phrase.SummarySaysAll(c.Change) {
 		return
 	}
 	if before == "" || after == "" {
@@ -158,7 +115,7 @@ func (t *terminal) change(indent int, c policies.Change) {
 		return
 	}
 	var line []span
-	for i, e := range Elide(WordDiff(before, after), t.most(40)) {
+	for i, e := range phrase.Elide(phrase.WordDiff(before, after), t.most(40)) {
 		if e.Added && t.Colour && i > 0 && line[len(line)-1].style == struck {
 			line = append(line, styled(dim, "→")) // or the old word would run into the new
 		}
@@ -171,7 +128,7 @@ func (t *terminal) change(indent int, c policies.Change) {
 }
 
 // edit marks words by colour and line, or where there is none as git does.
-func (t *terminal) edit(e Edit) span {
+func (t *terminal) edit(e phrase.Edit) span {
 	text := visible.Cut(e.Text, t.most(600))
 	switch {
 	case e.Removed && t.Colour:
@@ -187,18 +144,18 @@ func (t *terminal) edit(e Edit) span {
 }
 
 func (m *page) comparison(c *policies.Comparison) {
-	m.printf("## %s: %s\n\n", prose(strings.ToUpper(Words(c.Verdict))), code(Step(c)))
+	m.printf("## %s: %s\n\n", prose(strings.ToUpper(phrase.Words(c.Verdict))), code(phrase.Step(c)))
 	for _, sentence := range append([]string{c.Summary}, c.Notes...) {
 		if sentence != "" {
 			m.printf("- %s\n", prose(sentence))
 		}
 	}
 	for _, p := range c.NewPermissions {
-		m.printf("- **Gains** %s\n", prose(Reach(p, 10)))
+		m.printf("- **Gains** %s\n", prose(phrase.Reach(p, 10)))
 	}
 	for _, side := range []policies.Side{c.Old, c.New} {
 		if side.Reason != nil {
-			m.printf("\n%s has no tool list. ", code(Name(side.Server, side.Version)))
+			m.printf("\n%s has no tool list. ", code(phrase.Name(side.Server, side.Version)))
 			m.reason(side.Reason)
 		}
 	}
@@ -211,13 +168,13 @@ func (m *page) comparison(c *policies.Comparison) {
 	}
 	for _, change := range shown {
 		m.printf("\n%s %s\n", code(placeOf(change.Change)), prose(change.Summary))
-		if !SummarySaysAll(change.Change) {
+		if !phrase.SummarySaysAll(change.Change) {
 			m.printf("\n")
 			m.sides(change.Change, limits)
 		}
 	}
 	if len(folded) > 0 {
-		m.printf("\n<details><summary>%s</summary>\n\n", prose(Count(len(folded), "lesser change")))
+		m.printf("\n<details><summary>%s</summary>\n\n", prose(phrase.Count(len(folded), "lesser change")))
 		for _, change := range folded[:min(len(folded), 100)] {
 			m.printf("- %s %s\n", code(placeOf(change.Change)), prose(change.Summary))
 		}
@@ -228,7 +185,7 @@ func (m *page) comparison(c *policies.Comparison) {
 // sides writes a change as a removed and an added line.
 func (m *page) sides(c diff.Change, limits Options) {
 	var before, after string
-	for _, e := range Elide(WordDiff(Gist(c)), limits.most(60)) {
+	for _, e := range phrase.Elide(phrase.WordDiff(phrase.Gist(c)), limits.most(60)) {
 		if !e.Added {
 			before += e.Text
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -23,7 +24,7 @@ func (t *terminal) findings(findings []policies.Finding) {
 		t.finding(f)
 	}
 	if rest := len(findings) - len(shown); rest > 0 {
-		t.line(0, styled(dim, fmt.Sprintf("… and %s; --verbose shows all", Count(rest, "more finding"))))
+		t.line(0, styled(dim, fmt.Sprintf("… and %s; --verbose shows all", phrase.Count(rest, "more finding"))))
 	}
 }
 
@@ -81,7 +82,7 @@ func origin(e *policies.Earlier) string {
 	if e.From != 0 {
 		return fmt.Sprintf("to see the change, run mcpsonde diff on this server with --from %d --to %d", e.From, e.To)
 	}
-	return "found " + strings.TrimSpace(e.Version+" "+Moment(e.At))
+	return "found " + strings.TrimSpace(e.Version+" "+phrase.Moment(e.At))
 }
 
 // excerpt quotes evidence with the matched text marked.
@@ -130,6 +131,6 @@ func (m *page) findings(findings []policies.Finding) {
 		}
 	}
 	if rest := len(findings) - len(shown); rest > 0 {
-		m.printf("- … and %s\n", prose(Count(rest, "more finding")))
+		m.printf("- … and %s\n", prose(phrase.Count(rest, "more finding")))
 	}
 }

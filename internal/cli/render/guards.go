@@ -8,6 +8,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -15,12 +16,17 @@ import (
 // Reports prints what guards have withheld, each definition in full.
 func (p *Printer) Reports(reports []store.Reported) {
 	heading := func(r store.Reported) string {
-		return fmt.Sprintf("%s  %s: the %s %s", ledger.ShortDigest(r.Digest), Name(r.Server, r.Version),
+		return fmt.Sprintf("%s  %s: the %s %s", ledger.ShortDigest(r.Digest), phrase.Name(r.Server, r.Version),
 			permit.Noun(r.List), r.Name)
 	}
 	cause := func(r store.Reported) string {
-		return fmt.Sprintf("Reported %s, first by %s on %s: %s", Count(r.Times, "time"), r.Token, Moment(r.FirstAt),
-			r.Message)
+		return fmt.Sprintf(
+			"Reported %s, first by %s on %s: %s",
+			phrase.Count(r.Times, "time"),
+			r.Token,
+			phrase.Moment(r.FirstAt),
+			r.Message,
+		)
 	}
 	const none = "No report waits for a decision."
 	show(p, view[map[string][]store.Reported]{
@@ -71,7 +77,7 @@ func (p *Printer) Standings(entries []Standing) {
 			notes = append([]string{strings.TrimSuffix(e.Why.Message, ".")}, notes...)
 		}
 		g.Rows = append(g.Rows, []string{
-			string(e.State), yes[e.Allowed], yes[e.Guarded], e.Name, cmp.Or(Name(e.Server, e.Version), "-"),
+			string(e.State), yes[e.Allowed], yes[e.Guarded], e.Name, cmp.Or(phrase.Name(e.Server, e.Version), "-"),
 			cmp.Or(e.Client, e.Source), strings.Join(notes, "; "),
 		})
 	}

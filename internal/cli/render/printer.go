@@ -4,7 +4,6 @@ package render
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -87,7 +86,7 @@ func show[T any](p *Printer, v view[T]) {
 	case p.Format == Markdown:
 		v.markdown(&page{verbose: p.Verbose, b: &b})
 	case p.Format == JSON:
-		p.fail(WriteJSON(&b, v.data))
+		p.fail(visible.WriteJSON(&b, v.data))
 	case v.sarif != nil:
 		run := v.sarif()
 		p.runs, p.subjects[run] = append(p.runs, run), v.subject
@@ -113,22 +112,9 @@ func (p *Printer) Close() error {
 		}
 		tellApart(p.runs)
 		log.Runs, p.runs = p.runs, nil
-		p.fail(WriteJSON(p.out, log))
+		p.fail(visible.WriteJSON(p.out, log))
 	}
 	return p.err
-}
-
-// WriteJSON writes one indented document in which no character is hidden.
-func WriteJSON[T any](w io.Writer, v T) error {
-	var b bytes.Buffer
-	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false)
-	enc.SetIndent("", "  ")
-	if err := enc.Encode(v); err != nil {
-		return err
-	}
-	_, err := w.Write(visible.JSON(b.Bytes()))
-	return err
 }
 
 // Message prints one sentence, or data in the formats that programs read.

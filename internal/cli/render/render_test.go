@@ -15,6 +15,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/diff"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -138,11 +139,19 @@ func TestTextWrapsWithinItsIndent(t *testing.T) {
 	}
 }
 
+func TestTheRuleReferenceIsCurrent(t *testing.T) {
+	var want bytes.Buffer
+	NewPrinter(&want, Options{Format: Markdown}).Rules(policies.Default())
+	if got, err := os.ReadFile("../../../docs/rules.md"); err != nil || string(got) != want.String() {
+		t.Errorf("run `make docs` (%v):\n%s", err, cmp.Diff(want.String(), string(got)))
+	}
+}
+
 func FuzzWordDiff(f *testing.F) {
 	f.Add("Returns the forecast for a city.", "Returns the weekly forecast, 天気予報.")
 	f.Fuzz(func(t *testing.T, before, after string) {
 		var a, b string
-		for _, e := range WordDiff(before, after) {
+		for _, e := range phrase.WordDiff(before, after) {
 			if !e.Added {
 				a += e.Text
 			}
@@ -161,24 +170,4 @@ func FuzzWordDiff(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestWordDiffKeepsWordsWhole(t *testing.T) {
-	want := []Edit{
-		{Text: "Reads the "},
-		{Text: "files", Removed: true},
-		{Text: "filters", Added: true},
-		{Text: " in a folder."},
-	}
-	if diff := cmp.Diff(want, WordDiff("Reads the files in a folder.", "Reads the filters in a folder.")); diff != "" {
-		t.Error(diff)
-	}
-}
-
-func TestTheRuleReferenceIsCurrent(t *testing.T) {
-	var want bytes.Buffer
-	NewPrinter(&want, Options{Format: Markdown}).Rules(policies.Default())
-	if got, err := os.ReadFile("../../../docs/rules.md"); err != nil || string(got) != want.String() {
-		t.Errorf("run `make docs` (%v):\n%s", err, cmp.Diff(want.String(), string(got)))
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -24,7 +25,7 @@ func (p *Printer) ReportOf(r *policies.Report, folder string, a *advice.Advice) 
 		text:     func(t *terminal) { t.report(r) },
 		markdown: func(m *page) { m.report(r) },
 		sarif:    func() *sarif.Run { return placeOnSource(reportRun(r), r.Findings, folder) },
-		subject:  Name(r.Server, r.Version),
+		subject:  phrase.Name(r.Server, r.Version),
 	}, a))
 }
 
@@ -53,8 +54,8 @@ func (t *terminal) report(r *policies.Report) {
 	if r.Grade != nil {
 		head = append(head, styled(bold, fmt.Sprintf("  %s %d/100", *r.Grade, *r.Score)))
 	}
-	t.line(0, append(head, plain("  "+Name(r.Server, r.Version)))...)
-	if sum := Arithmetic(r); sum != "" {
+	t.line(0, append(head, plain("  "+phrase.Name(r.Server, r.Version)))...)
+	if sum := phrase.Arithmetic(r); sum != "" {
 		t.line(0, styled(dim, sum))
 	}
 	if r.Reason != nil {
@@ -62,7 +63,7 @@ func (t *terminal) report(r *policies.Report) {
 		t.reason(r.Reason)
 	}
 	if d := r.Denial; d != nil {
-		t.labelled("Denied", plain("by "+d.By+" on "+Moment(d.At)+": "+d.Text))
+		t.labelled("Denied", plain("by "+d.By+" on "+phrase.Moment(d.At)+": "+d.Text))
 	}
 	for _, gap := range r.Gaps {
 		t.labelled("Unseen", plain(gap))
@@ -73,7 +74,12 @@ func (t *terminal) report(r *policies.Report) {
 	for _, c := range r.Checks {
 		rows = append(
 			rows,
-			[]span{plain(Words(c.ID)), plain(fmt.Sprintf("%3s", scoreOf(c.Score))), word(c.State), styled(dim, t.gaps(c))},
+			[]span{
+				plain(phrase.Words(c.ID)),
+				plain(fmt.Sprintf("%3s", scoreOf(c.Score))),
+				word(c.State),
+				styled(dim, t.gaps(c)),
+			},
 		)
 	}
 	t.table(2, rows)
@@ -98,7 +104,7 @@ func (t *terminal) gaps(c policies.Check) string {
 	case c.State == policies.Pending:
 		return "no evidence"
 	}
-	return Percent(c.Coverage) + " of its rules could run"
+	return phrase.Percent(c.Coverage) + " of its rules could run"
 }
 
 func (t *terminal) reason(f *observation.Failure) {
@@ -122,10 +128,10 @@ func lastLines(text string, n int) []string {
 
 func (t *terminal) facts(r *policies.Report) {
 	if r.Manifest.Tools != nil {
-		t.labelled("Lists", plain(Listed(r.Manifest)))
+		t.labelled("Lists", plain(phrase.Listed(r.Manifest)))
 		var reaches []span
 		for _, p := range r.Permissions {
-			reaches = append(reaches, plain(Reach(p, t.most(3))))
+			reaches = append(reaches, plain(phrase.Reach(p, t.most(3))))
 			for _, g := range p.Grounds {
 				if t.Verbose {
 					reaches = append(reaches, styled(dim, groundOf(g)))
@@ -139,28 +145,28 @@ func (t *terminal) facts(r *policies.Report) {
 	}
 	if r.Behaviour != nil {
 		var did []span
-		for _, phrase := range Doings(r.Behaviour) {
+		for _, phrase := range phrase.Doings(r.Behaviour) {
 			did = append(did, plain(phrase))
 		}
 		t.labelled("Did", did...)
 	}
-	t.labelled("Given", plain(Tactics(r.Recipe)))
-	t.labelled("Via", styled(dim, Launch(r)))
+	t.labelled("Given", plain(phrase.Tactics(r.Recipe)))
+	t.labelled("Via", styled(dim, phrase.Launch(r)))
 	if t.Verbose {
 		for _, q := range r.Quirks {
-			t.labelled("Quirk", plain(Words(q.Kind)+": "+q.Detail))
+			t.labelled("Quirk", plain(phrase.Words(q.Kind)+": "+q.Detail))
 		}
 		t.labelled("Digest", styled(dim, r.Digest))
 	}
 }
 
 func (m *page) report(r *policies.Report) {
-	m.printf("## %s: %s", prose(strings.ToUpper(string(r.State))), code(Name(r.Server, r.Version)))
+	m.printf("## %s: %s", prose(strings.ToUpper(string(r.State))), code(phrase.Name(r.Server, r.Version)))
 	if r.Grade != nil {
 		m.printf(", grade %s (%s/100)", prose(*r.Grade), prose(scoreOf(r.Score)))
 	}
 	m.printf("\n\n")
-	if sum := Arithmetic(r); sum != "" {
+	if sum := phrase.Arithmetic(r); sum != "" {
 		m.printf("Score: %s.\n\n", prose(sum))
 	}
 	if r.Reason != nil {
@@ -177,24 +183,24 @@ func (m *page) report(r *policies.Report) {
 		rows = append(
 			rows,
 			[]markup{
-				prose(Words(c.ID)),
+				prose(phrase.Words(c.ID)),
 				prose(strconv.Itoa(c.Weight)),
 				prose(scoreOf(c.Score)),
-				prose(Words(c.State)),
-				prose(Percent(c.Coverage)),
+				prose(phrase.Words(c.State)),
+				prose(phrase.Percent(c.Coverage)),
 			},
 		)
 	}
 	m.table([]string{"Check", "Weight", "Score", "State", "Coverage"}, rows)
 
-	m.printf("\n- **Lists** %s\n", prose(Listed(r.Manifest)))
+	m.printf("\n- **Lists** %s\n", prose(phrase.Listed(r.Manifest)))
 	for _, p := range r.Permissions {
-		m.printf("- **Reaches** %s\n", prose(Reach(p, 10)))
+		m.printf("- **Reaches** %s\n", prose(phrase.Reach(p, 10)))
 	}
 	if r.Behaviour != nil {
-		m.printf("- **Did** %s\n", prose(strings.Join(Doings(r.Behaviour), "; ")))
+		m.printf("- **Did** %s\n", prose(strings.Join(phrase.Doings(r.Behaviour), "; ")))
 	}
-	if given := Tactics(r.Recipe); given != "" {
+	if given := phrase.Tactics(r.Recipe); given != "" {
 		m.printf("- **Given** %s\n", prose(given))
 	}
 	m.findings(r.Findings)

@@ -7,6 +7,7 @@ import (
 	"github.com/sergi/go-diff/diffmatchpatch"
 
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 )
 
@@ -25,7 +26,7 @@ func (p *Printer) Rewrite(r Rewrite) {
 	for _, s := range r.Skipped {
 		notes = append(notes, fmt.Sprintf("Skipped %s: %s.", s.Name, s.Reason))
 	}
-	switch count := Count(len(r.Changed), "server"); {
+	switch count := phrase.Count(len(r.Changed), "server"); {
 	case len(r.Changed) == 0:
 		notes = append(notes, "There is nothing to change in "+r.File+".")
 	case r.Backup == "":

@@ -7,6 +7,7 @@ import (
 
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -37,10 +38,10 @@ func (p *Printer) Rules(policy *policies.Policy) {
 	show(p, view[Catalogue]{
 		data: c,
 		text: func(t *terminal) {
-			t.line(0, plain(c.Policy+" policy, version "+c.PolicyVersion+", "+Count(len(c.Rules), "rule")))
+			t.line(0, plain(c.Policy+" policy, version "+c.PolicyVersion+", "+phrase.Count(len(c.Rules), "rule")))
 			byCheck(func(name, weight string) {
 				t.blank()
-				t.line(0, styled(bold, Words(name)), styled(dim, "  "+weight))
+				t.line(0, styled(bold, phrase.Words(name)), styled(dim, "  "+weight))
 			}, func(r policies.Rule) {
 				t.hanging(word(r.Severity).padded(labelWidth), styled(bold, r.ID), plain("  "+r.Rationale))
 				if t.Verbose {

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
 	"github.com/mcpsonde/mcpsonde/internal/cli/sourcelines"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -107,7 +108,7 @@ func statusRun(s ledger.Status) *sarif.Run {
 		result := newResult(
 			"state",
 			level,
-			Name(s.Server, s.Version)+" is in the state "+string(s.State)+"; `mcpsonde score` gives its findings",
+			phrase.Name(s.Server, s.Version)+" is in the state "+string(s.State)+"; `mcpsonde score` gives its findings",
 		)
 		result.Locations = append(result.Locations, locate(s.Server, policies.Evidence{}))
 		run.Results = append(run.Results, result)

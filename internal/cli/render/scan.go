@@ -8,6 +8,7 @@ import (
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -48,11 +49,11 @@ func (p *Printer) Scan(results []clientconfig.Result) {
 		}
 		notes := remarks(r.Listed, least, p.Verbose)
 		if most := p.most(4); len(notes) > most {
-			notes = append(notes[:most], "and "+Count(len(notes)-most, "more finding"))
+			notes = append(notes[:most], "and "+phrase.Count(len(notes)-most, "more finding"))
 		}
 		entries = append(entries, r.Listed)
 		g.Rows = append(g.Rows, []string{state, gradeOf(r.Grade, r.Score), r.Name,
-			cmp.Or(Name(r.Server, r.Version), "-"), cmp.Or(r.Client, r.Source), strings.Join(notes, "; ")})
+			cmp.Or(phrase.Name(r.Server, r.Version), "-"), cmp.Or(r.Client, r.Source), strings.Join(notes, "; ")})
 	}
 	show(p, view[[]clientconfig.Result]{
 		text: func(t *terminal) { t.grid(g) }, markdown: func(m *page) { m.grid(g) },

@@ -7,7 +7,9 @@ import (
 
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -71,7 +73,7 @@ func (p *Printer) Statuses(statuses []ledger.Status) {
 	for _, s := range statuses {
 		probed := "-"
 		if s.ObservedAt != nil {
-			probed = Moment(*s.ObservedAt)
+			probed = phrase.Moment(*s.ObservedAt)
 		}
 		allowed := "no"
 		if s.Allowed {
@@ -120,9 +122,9 @@ func (p *Printer) History(h ledger.History) {
 		g.Header = append([]string{"Point", "First seen (UTC)", "Last seen"}, g.Header[2:]...)
 	}
 	for _, e := range h.Entries {
-		row := []string{e.Version, Moment(e.ObservedAt)}
+		row := []string{e.Version, phrase.Moment(e.ObservedAt)}
 		if remote {
-			row = []string{fmt.Sprint(cmp.Or(e.To, e.Point)), Moment(e.FirstSeen), Moment(e.LastSeen)}
+			row = []string{fmt.Sprint(cmp.Or(e.To, e.Point)), phrase.Moment(e.FirstSeen), phrase.Moment(e.LastSeen)}
 		}
 		summary := e.Summary
 		if e.Approved {
@@ -165,7 +167,7 @@ func (t *terminal) trail(h ledger.History) {
 	for _, e := range h.Entries {
 		if len(e.Changes) > 0 {
 			t.blank()
-			t.line(0, styled(bold, cmp.Or(e.Version, Moment(e.FirstSeen))))
+			t.line(0, styled(bold, cmp.Or(e.Version, phrase.Moment(e.FirstSeen))))
 		}
 		for _, c := range e.Changes {
 			t.change(2, c)
@@ -176,6 +178,6 @@ func (t *terminal) trail(h ledger.History) {
 	}
 	t.blank()
 	for _, d := range h.Decisions {
-		t.hanging(styled(dim, Moment(d.At)+"  "), plain(Decision(d)))
+		t.hanging(styled(dim, phrase.Moment(d.At)+"  "), plain(describe.Decision(d)))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 )
 
@@ -50,11 +51,11 @@ func plain(text string) span           { return span{text: visible.Line(text)} }
 func styled(s style, text string) span { return span{visible.Line(text), s} }
 
 // word shows a state, verdict or severity in its colour.
-func word[S ~string](w S) span { return styled(toneOf(w), Words(w)) }
+func word[S ~string](w S) span { return styled(toneOf(w), phrase.Words(w)) }
 
 // headline shows a state or verdict as the first thing to read.
 func headline[S ~string](w S) span {
-	return styled(style(strings.TrimSuffix(string(bold+";"+toneOf(w)), ";")), strings.ToUpper(Words(w)))
+	return styled(style(strings.TrimSuffix(string(bold+";"+toneOf(w)), ";")), strings.ToUpper(phrase.Words(w)))
 }
 
 func (s span) width() int { return utf8.RuneCountInString(s.text) }

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -37,7 +38,7 @@ func brief(s Server) string {
 	if s.Unpinned {
 		parts = append(parts, "unpinned")
 	}
-	return strings.ReplaceAll(strings.Join(parts, " "), Placeholder, "P")
+	return strings.ReplaceAll(strings.Join(parts, " "), config.Placeholder, "P")
 }
 
 func one(t *testing.T, entry string) Server {

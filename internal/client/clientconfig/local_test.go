@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 )
 
@@ -31,7 +32,7 @@ func TestLocalEntriesKeepTheirProgramAndLoseTheirSecrets(t *testing.T) {
 		if s := servers[0].AsProgram(); s.Unmapped == nil {
 			got = s.Request.Target.String() + " " + strings.Join(s.Request.Args, " ")
 		}
-		if got = strings.NewReplacer("run:"+dir, "DIR", Placeholder, "§").Replace(got); got != want {
+		if got = strings.NewReplacer("run:"+dir, "DIR", config.Placeholder, "§").Replace(got); got != want {
 			t.Errorf("%s gives %s", entry, got)
 		}
 	}

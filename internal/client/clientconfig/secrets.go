@@ -8,12 +8,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
-
-// Placeholder is what a package gets for a value that might be a secret.
-const Placeholder = "mcpsonde-placeholder"
 
 func lazy(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
@@ -145,18 +143,18 @@ func safeValue(flag, value string) string {
 func standIn(name, value string) string {
 	lower := strings.ToLower(name)
 	if u, err := url.Parse(value); err == nil && u.Scheme != "" && u.Host != "" {
-		return u.Scheme + "://" + Placeholder + ".invalid/"
+		return u.Scheme + "://" + config.Placeholder + ".invalid/"
 	}
 	switch extension := path.Ext(value); {
 	case prober.SecretName(name):
 	case isPath(value) && len(extension) > 1 && len(extension) < 9 && wordLike(extension[1:]) &&
 		!strings.HasSuffix(value, "/"+extension):
-		return "/tmp/" + Placeholder + extension
+		return "/tmp/" + config.Placeholder + extension
 	case isPath(value), strings.HasPrefix(value, "${workspace"), strings.HasPrefix(value, "${userHome"),
 		strings.HasPrefix(value, "${HOME"):
 		return "/tmp"
 	case strings.HasSuffix(lower, "url"), strings.HasSuffix(lower, "uri"), strings.HasSuffix(lower, "endpoint"):
-		return "https://" + Placeholder + ".invalid/"
+		return "https://" + config.Placeholder + ".invalid/"
 	}
-	return Placeholder
+	return config.Placeholder
 }

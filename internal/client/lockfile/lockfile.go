@@ -15,8 +15,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -120,7 +120,7 @@ func (f *File) Write(path string) error {
 		return err
 	}
 	defer os.Remove(out.Name())
-	if err := errors.Join(render.WriteJSON(out, f), out.Chmod(0o644), out.Sync(), out.Close()); err != nil {
+	if err := errors.Join(visible.WriteJSON(out, f), out.Chmod(0o644), out.Sync(), out.Close()); err != nil {
 		return err
 	}
 	return os.Rename(out.Name(), path)

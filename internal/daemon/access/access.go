@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
@@ -100,8 +101,8 @@ func (g *Guard) Bearer(r *http.Request) (Caller, error) {
 	}
 	c, err := g.Identify(r.Context(), token)
 	// Whoever shows a removed token should hear of it, even where none is needed.
-	if c.Role == "" && g.OpenToRead(r) && !strings.HasPrefix(token, namedPrefix) {
-		c.Role = RoleRead
+	if c.Role == "" && g.OpenToRead(r) && !strings.HasPrefix(token, tokens.Prefix) {
+		c.Role = tokens.RoleRead
 	}
 	return c, err
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
@@ -39,7 +40,7 @@ func (g *Guard) SignIn(ctx context.Context, c Caller, claimed string, now time.T
 	s.Name = c.Author(claimed)
 	return s, g.store.Update(ctx, func(tx *store.Tx) error {
 		row := store.Session{
-			Hash:   hashOf(s.Cookie),
+			Hash:   tokens.Hash(s.Cookie),
 			Token:  g.tokenOf(s.Cookie, c),
 			Name:   s.Name,
 			EndsAt: now.Add(SessionLength),
@@ -51,13 +52,13 @@ func (g *Guard) SignIn(ctx context.Context, c Caller, claimed string, now time.T
 // Session returns the session of a cookie. It is nil if that has ended, or if its
 // token has been removed or changed.
 func (g *Guard) Session(ctx context.Context, cookie string, now time.Time) (*Session, error) {
-	row, err := g.store.Session(ctx, hashOf(cookie), now)
+	row, err := g.store.Session(ctx, tokens.Hash(cookie), now)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	if own := (Caller{token: hashOf(g.token)}); row.Token == g.tokenOf(cookie, own) {
+	if own := (Caller{token: tokens.Hash(g.token)}); row.Token == g.tokenOf(cookie, own) {
 		row.Token = own.token
 	}
 	c, err := g.holderOf(ctx, row.Token)
@@ -70,5 +71,5 @@ func (g *Guard) Session(ctx context.Context, cookie string, now time.Time) (*Ses
 
 // SignOut ends a session for good.
 func (g *Guard) SignOut(ctx context.Context, s *Session, now time.Time) error {
-	return g.store.Update(ctx, func(tx *store.Tx) error { return tx.EndSession(ctx, hashOf(s.Cookie), now) })
+	return g.store.Update(ctx, func(tx *store.Tx) error { return tx.EndSession(ctx, tokens.Hash(s.Cookie), now) })
 }

@@ -23,11 +23,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -73,7 +74,7 @@ func settings() huma.Config {
 	c := huma.DefaultConfig("mcpsonde", buildinfo.Version())
 	c.OpenAPIPath, c.DocsPath, c.SchemasPath, c.CreateHooks = Prefix+"/openapi", "", "", nil
 	format := huma.Format{
-		Marshal:   func(w io.Writer, v any) error { return render.WriteJSON(w, v) },
+		Marshal:   func(w io.Writer, v any) error { return visible.WriteJSON(w, v) },
 		Unmarshal: huma.DefaultJSONFormat.Unmarshal,
 	}
 	c.Formats = map[string]huma.Format{"application/json": format, "json": format}
@@ -104,7 +105,7 @@ type route struct {
 	// status is that of success, 200 if it is left out.
 	status int
 	// role is the least that may call it. Left out, it is read for a GET and admin for the rest.
-	role access.Role
+	role tokens.Role
 }
 
 // handle registers a route whose answer is JSON.
@@ -126,7 +127,7 @@ func (a *api) operation(r route) huma.Operation {
 	if r.role == "" && r.method == http.MethodGet {
 		return op
 	}
-	role := cmp.Or(r.role, access.RoleAdmin)
+	role := cmp.Or(r.role, tokens.RoleAdmin)
 	op.Security = []map[string][]string{{"token": {}}}
 	op.Description = "It takes a token with the role " + string(role) + " or higher."
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
@@ -135,7 +136,7 @@ func (a *api) operation(r route) huma.Operation {
 			_ = huma.WriteErr(a.huma, ctx, http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN")
 		case !caller.Role.Includes(role):
 			_ = huma.WriteErr(a.huma, ctx, http.StatusForbidden, caller.Lacks(role))
-		case caller.Role == access.RoleGuard && r.method != http.MethodGet && !a.limiterOf(caller).Allow():
+		case caller.Role == tokens.RoleGuard && r.method != http.MethodGet && !a.limiterOf(caller).Allow():
 			ctx.SetHeader("Retry-After", "1")
 			_ = huma.WriteErr(
 				a.huma,

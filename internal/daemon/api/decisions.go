@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
@@ -76,7 +77,7 @@ func (a *api) registerDecisions() {
 			path:    "/approvals",
 			summary: "Make a release the baseline",
 			status:  http.StatusCreated,
-			role:    access.RoleDecide,
+			role:    tokens.RoleDecide,
 		},
 		func(ctx context.Context, in *struct{ Body approvalRequest }) (ledger.Decided, error) {
 			return in.Body.decide(ctx, func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
@@ -92,7 +93,7 @@ func (a *api) registerDecisions() {
 			path:    "/waivers",
 			summary: "Stop a finding from counting",
 			status:  http.StatusCreated,
-			role:    access.RoleDecide,
+			role:    tokens.RoleDecide,
 		},
 		func(ctx context.Context, in *struct{ Body waiverRequest }) (ledger.Decided, error) {
 			until, err := ledger.ParseEnd(in.Body.Until)
@@ -112,7 +113,7 @@ func (a *api) registerDecisions() {
 			path:    "/denials",
 			summary: "Ban a release or, with no version, every release",
 			status:  http.StatusCreated,
-			role:    access.RoleDecide,
+			role:    tokens.RoleDecide,
 		},
 		func(ctx context.Context, in *struct{ Body Signed }) (ledger.Decided, error) {
 			return in.Body.decide(ctx, func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
@@ -128,7 +129,7 @@ func (a *api) registerDecisions() {
 			path:    "/revocations",
 			summary: "Undo a decision; it stays on record",
 			status:  http.StatusCreated,
-			role:    access.RoleDecide,
+			role:    tokens.RoleDecide,
 		},
 		func(ctx context.Context, in *struct{ Body revocationRequest }) (ledger.Decided, error) {
 			return a.service.Revoke(ctx, in.Body.Decision, signature(ctx, in.Body.By, in.Body.Reason))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
@@ -43,7 +44,7 @@ func (a *api) registerGuards() {
 	}, a.permit)
 	post := route{
 		id: "guard-report", method: http.MethodPost, path: "/guard/reports", summary: "Report what a guard withheld",
-		status: http.StatusAccepted, role: access.RoleGuard,
+		status: http.StatusAccepted, role: tokens.RoleGuard,
 	}
 	operation := a.operation(post)
 	operation.MaxBodyBytes = permit.MostReportBytes
@@ -64,7 +65,7 @@ func (a *api) registerGuards() {
 		return guardReportPage{reports}, err
 	})
 	handle(a, route{
-		id: "dismiss", method: http.MethodPost, path: "/guard/dismissals", role: access.RoleDecide,
+		id: "dismiss", method: http.MethodPost, path: "/guard/dismissals", role: tokens.RoleDecide,
 		summary: "Take a reported definition off the queue; it stays withheld",
 	}, func(ctx context.Context, in *struct{ Body dismissal }) (dismissal, error) {
 		ref, err := parseRef(in.Body.Server, "")

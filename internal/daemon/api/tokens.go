@@ -4,13 +4,13 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
 type tokenRequest struct {
 	Name string      `json:"name"`
-	Role access.Role `json:"role" enum:"read,guard,probe,decide,admin"`
+	Role tokens.Role `json:"role" enum:"read,guard,probe,decide,admin"`
 }
 
 type tokenList struct {
@@ -24,7 +24,7 @@ type tokenPath struct {
 func (a *api) registerTokens() {
 	handle(
 		a,
-		route{id: "tokens", method: http.MethodGet, path: "/tokens", summary: "The named tokens", role: access.RoleAdmin},
+		route{id: "tokens", method: http.MethodGet, path: "/tokens", summary: "The named tokens", role: tokens.RoleAdmin},
 		func(ctx context.Context, _ *struct{}) (tokenList, error) {
 			tokens, err := a.service.Tokens(ctx)
 			return tokenList{tokens}, err
@@ -39,7 +39,7 @@ func (a *api) registerTokens() {
 			summary: "Make a token, which is shown once",
 			status:  http.StatusCreated,
 		},
-		func(ctx context.Context, in *struct{ Body tokenRequest }) (access.Issued, error) {
+		func(ctx context.Context, in *struct{ Body tokenRequest }) (tokens.Issued, error) {
 			return a.service.IssueToken(ctx, in.Body.Name, in.Body.Role)
 		},
 	)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -36,7 +36,7 @@ func (a *api) registerViews() {
 			path:    "/reviews",
 			summary: "Say whether a server worked",
 			status:  http.StatusCreated,
-			role:    access.RoleDecide,
+			role:    tokens.RoleDecide,
 		},
 		func(ctx context.Context, in *struct{ Body reviewRequest }) (ledger.Decided, error) {
 			b := in.Body
@@ -61,7 +61,7 @@ func (a *api) registerViews() {
 			path:    "/retractions",
 			summary: "Set aside a source's answer about a release",
 			status:  http.StatusCreated,
-			role:    access.RoleDecide,
+			role:    tokens.RoleDecide,
 		},
 		func(ctx context.Context, in *struct{ Body retractionRequest }) (ledger.Decided, error) {
 			return in.Body.decide(ctx, func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {

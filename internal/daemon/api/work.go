@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
@@ -34,17 +35,17 @@ func (a *api) registerProbes() {
 		path:    "/probes",
 		summary: "Queue a probe, or join the same one if it is pending",
 		status:  http.StatusAccepted,
-		role:    access.RoleGuard,
+		role:    tokens.RoleGuard,
 	}
 	huma.Register(
 		a.huma,
 		a.operation(post),
 		func(ctx context.Context, in *struct{ Body ProbeRequest }) (*accepted, error) {
 			job, err := a.service.JobFor(ctx, in.Body.Target, in.Body.Args, in.Body.Deep)
-			if caller := access.CallerOf(ctx); !caller.Role.Includes(access.RoleProbe) {
+			if caller := access.CallerOf(ctx); !caller.Role.Includes(tokens.RoleProbe) {
 				if parsed, _ := service.ParseRef(in.Body.Target); len(in.Body.Args) > 0 || strings.Contains(parsed.Server, "://") {
 					return nil, huma.Error403Forbidden(
-						"a guard token may ask only for a package with no arguments: " + caller.Lacks(access.RoleProbe),
+						"a guard token may ask only for a package with no arguments: " + caller.Lacks(tokens.RoleProbe),
 					)
 				}
 				job.Order.NoRemotes = job.Order.NoRemotes || job.Order.Untrusted
@@ -100,7 +101,7 @@ func (a *api) registerWatches() {
 			path:    "/watches",
 			summary: "Add or change a watch",
 			status:  http.StatusCreated,
-			role:    access.RoleProbe,
+			role:    tokens.RoleProbe,
 		},
 		a.addWatch,
 	)
@@ -111,7 +112,7 @@ func (a *api) registerWatches() {
 			method:  http.MethodDelete,
 			path:    "/watches/{id}",
 			summary: "Remove a watch; the history stays",
-			role:    access.RoleProbe,
+			role:    tokens.RoleProbe,
 		},
 		func(ctx context.Context, in *struct {
 			ID string `path:"id"`

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 )
 
 // ViewPrefix is the path under which the view lies.
@@ -133,5 +133,5 @@ func problem(w http.ResponseWriter, status int, detail string) {
 func reply[T any](w http.ResponseWriter, status int, media string, body T) {
 	w.Header().Set("Content-Type", media)
 	w.WriteHeader(status)
-	_ = render.WriteJSON(w, body) // the reader has gone
+	_ = visible.WriteJSON(w, body) // the reader has gone
 }

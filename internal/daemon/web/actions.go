@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -49,7 +49,7 @@ func evidenceFields(more ...field) []field {
 	return append([]field{{Name: "id"}, {Name: "version"}, {Name: "point"}}, more...)
 }
 
-func releaseIn(in url.Values) string { return render.Name(in.Get("id"), in.Get("version")) }
+func releaseIn(in url.Values) string { return phrase.Name(in.Get("id"), in.Get("version")) }
 
 // outcome returns the page of the release as a whole, not of one point, since
 // only that tells all that still counts.
@@ -57,12 +57,12 @@ func outcome(d ledger.Decided, err error) (string, error) {
 	if d.Status.Point == 0 {
 		return "/decisions", err // there is no evidence to show
 	}
-	return fmt.Sprint(render.ServerLink(d.Decision.Server, d.Decision.Version), "&decision=", d.Decision.ID), err
+	return fmt.Sprint(phrase.ServerLink(d.Decision.Server, d.Decision.Version), "&decision=", d.Decision.ID), err
 }
 
 func approving() action {
 	return action{
-		path: "/approve", button: "Approve", role: access.RoleDecide,
+		path: "/approve", button: "Approve", role: tokens.RoleDecide,
 		fields: evidenceFields(field{Name: "digest"}, field{Name: "reason", Label: "Reason", Required: true}),
 		describe: func(in url.Values) string {
 			return releaseIn(in) + ", evidence " + ledger.ShortDigest(in.Get("digest"))
@@ -82,7 +82,7 @@ func approving() action {
 
 func waiving() action {
 	return action{
-		path: "/waive", button: "Waive", role: access.RoleDecide,
+		path: "/waive", button: "Waive", role: tokens.RoleDecide,
 		fields: evidenceFields(
 			field{Name: "finding"},
 			field{
@@ -109,7 +109,7 @@ func waiving() action {
 
 func probing() action {
 	return action{
-		path: "/probe", button: "Probe again", role: access.RoleProbe, fields: evidenceFields(), describe: releaseIn,
+		path: "/probe", button: "Probe again", role: tokens.RoleProbe, fields: evidenceFields(), describe: releaseIn,
 		run: func(v *visit, in url.Values) (string, error) {
 			ref, err := refIn(in)
 			if err != nil {
@@ -125,7 +125,7 @@ func probing() action {
 			}
 			job, err := v.Service.Trigger(v.r.Context(), target, nil, nil)
 			v.Wake()
-			return fmt.Sprint(render.ServerLink(ref.Server, judged.Report.Version), "&job=", job.ID), err
+			return fmt.Sprint(phrase.ServerLink(ref.Server, judged.Report.Version), "&job=", job.ID), err
 		},
 	}
 }
@@ -162,21 +162,21 @@ func givesAll(o store.Order, r observation.Recipe) bool {
 
 // commandFor returns the command that probes as a report's probe did, with the values left to fill in.
 func commandFor(target string, r *policies.Report) string {
-	words := []string{"mcpsonde", "probe", render.ShellWord(target)}
+	words := []string{"mcpsonde", "probe", phrase.ShellWord(target)}
 	if r.Deep {
 		words = append(words, "--deep")
 	}
 	for _, name := range r.Recipe.Env {
-		words = append(words, "--env", render.ShellWord(name+"=…"))
+		words = append(words, "--env", phrase.ShellWord(name+"=…"))
 	}
 	for _, name := range r.Recipe.Headers {
-		words = append(words, "-H", render.ShellWord(name+": …"))
+		words = append(words, "-H", phrase.ShellWord(name+": …"))
 	}
 	for i, arg := range r.Recipe.Args {
 		if i == 0 {
 			words = append(words, "--")
 		}
-		words = append(words, render.ShellWord(arg))
+		words = append(words, phrase.ShellWord(arg))
 	}
 	return strings.Join(words, " ")
 }

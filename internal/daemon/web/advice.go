@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -28,9 +28,9 @@ func (v *visit) adviceOn(server string, from, to int64, before, now *observation
 	if v.Advisor == nil || len(now.Listings) == 0 {
 		return nil
 	}
-	card := &adviceCard{Advice: v.Advisor.Kept(v.r.Context(), before, now), Label: render.AdviceLabel}
+	card := &adviceCard{Advice: v.Advisor.Kept(v.r.Context(), before, now), Label: advice.Label}
 	if card.Advice != nil {
-		card.Remarks = render.AdviceRemarks(card.Advice)
+		card.Remarks = card.Advice.Remarks()
 	}
 	if card.Advice == nil || card.Error != nil {
 		card.Ask = advising().form(
@@ -43,7 +43,7 @@ func (v *visit) adviceOn(server string, from, to int64, before, now *observation
 
 func advising() action {
 	return action{
-		path: "/advise", button: "Ask the model", role: access.RoleProbe,
+		path: "/advise", button: "Ask the model", role: tokens.RoleProbe,
 		fields: []field{{Name: "id"}, {Name: "from"}, {Name: "point"}}, describe: releaseIn,
 		run: func(v *visit, in url.Values) (string, error) {
 			ref, err := refIn(in)
@@ -61,9 +61,9 @@ func advising() action {
 			if err != nil {
 				return "", err
 			}
-			next := render.DiffLink(ref.Server, pair.From, pair.To)
+			next := phrase.DiffLink(ref.Server, pair.From, pair.To)
 			if from.Point == 0 {
-				next, pair.Old = render.PointLink(ref.Server, pair.To), nil
+				next, pair.Old = phrase.PointLink(ref.Server, pair.To), nil
 			}
 			if failure := v.Advisor.Advise(ctx, pair.Old, pair.New).Error; failure != nil {
 				return "", invalid("the advice is incomplete: " + *failure)

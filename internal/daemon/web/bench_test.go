@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 )
 
 // measure times a page from the request to its last byte, over loopback.
@@ -69,7 +69,7 @@ func BenchmarkServerOf500Releases(b *testing.B) {
 		}
 		s.record(listing(forecast, fmt.Sprintf("1.%d.0", i), "["+strings.Join(tools, ",")+"]"))
 	}
-	s.measure(b, "server", render.ServerLink(forecast, ""), "500 releases")
-	s.measure(b, "unfolded", render.ServerLink(forecast, "")+"&all=1", "500 releases")
-	s.measure(b, "diff", render.DiffLink(forecast, 1, 500), "new permission")
+	s.measure(b, "server", phrase.ServerLink(forecast, ""), "500 releases")
+	s.measure(b, "unfolded", phrase.ServerLink(forecast, "")+"&all=1", "500 releases")
+	s.measure(b, "diff", phrase.DiffLink(forecast, 1, 500), "new permission")
 }

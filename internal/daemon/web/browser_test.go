@@ -18,10 +18,11 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -137,7 +138,7 @@ func TestBrowserFollowsAnAlertWhileSignedOut(t *testing.T) {
 	alerts, err := s.Store.LatestAlerts(t.Context(), forecast, 1)
 	s.must(err)
 	b := s.browser()
-	b.run(chromedp.Navigate(s.url + render.EventLink(alerts[0])))
+	b.run(chromedp.Navigate(s.url + describe.EventLink(alerts[0])))
 	b.fill("token", s.token)
 	b.enter("rug-pull", "command")
 	b.fill("reason", "expected")
@@ -234,20 +235,20 @@ func (s *site) recordHostile(text, link string) []string {
 		"/",
 		"/watches",
 		"/decisions",
-		render.ServerLink("npm:missing", ""),
-		render.ServerLink("x"+text, ""),
-		render.ServerLink(server, "x"+text),
-		render.PointLink(server, 2) + "&decision=1",
-		render.PointLink(server, 3) + "&policy=all",
-		render.PointLink(server, 4),
-		render.DiffLink(
+		phrase.ServerLink("npm:missing", ""),
+		phrase.ServerLink("x"+text, ""),
+		phrase.ServerLink(server, "x"+text),
+		phrase.PointLink(server, 2) + "&decision=1",
+		phrase.PointLink(server, 3) + "&policy=all",
+		phrase.PointLink(server, 4),
+		phrase.DiffLink(
 			server,
 			1,
 			2,
 		),
-		render.DiffLink(server, 2, 3),
-		render.DiffLink(server, 3, 1),
-		render.DiffLink(server, 3, 4),
+		phrase.DiffLink(server, 2, 3),
+		phrase.DiffLink(server, 3, 1),
+		phrase.DiffLink(server, 3, 4),
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
@@ -55,7 +55,7 @@ func (v *visit) decisions() error {
 
 func denying() action {
 	return action{
-		path: "/deny", button: "Deny", role: access.RoleDecide,
+		path: "/deny", button: "Deny", role: tokens.RoleDecide,
 		fields: []field{
 			{Name: "id", Label: "Server", Example: "npm:NAME, https://…", Required: true},
 			{Name: "version", Label: "Version", Example: "every release"},
@@ -75,7 +75,7 @@ func denying() action {
 
 func revoking() action {
 	return action{
-		path: "/revoke", button: "Revoke", role: access.RoleDecide,
+		path: "/revoke", button: "Revoke", role: tokens.RoleDecide,
 		fields:   []field{{Name: "decision"}, {Name: "reason", Label: "Reason", Required: true}},
 		describe: func(in url.Values) string { return "decision " + in.Get("decision") },
 		run: func(v *visit, in url.Values) (string, error) {

@@ -11,10 +11,11 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/describe"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -43,7 +44,7 @@ func TestTheQueueHoldsWhatIsUndecidedOldestFirst(t *testing.T) {
 	s.get("/").submit("/hide").follow().want(http.StatusOK, "Nothing needs you today", "1 server hidden").
 		without("id=npm%3Aforecast")
 	s.get("/").click("Show the hidden").click(forecast).submit("/unhide").follow().want(http.StatusOK, forecast+"@1.1.0")
-	s.get(render.ServerLink(forecast, "")).submit("/deny", "reason", "poisoned").follow().
+	s.get(phrase.ServerLink(forecast, "")).submit("/deny", "reason", "poisoned").follow().
 		want(http.StatusOK, "denied every release: poisoned")
 	s.get("/").want(http.StatusOK, "Nothing needs you today")
 }
@@ -89,17 +90,17 @@ func TestPagesSayWhatElseThereIsToKnow(t *testing.T) {
 	s := local(t)
 	s.signIn()
 	s.releases(remote.Honest, remote.Reworded, remote.Poisoned)
-	s.get(render.ServerLink(forecast, "1.0.0")).
+	s.get(phrase.ServerLink(forecast, "1.0.0")).
 		want(http.StatusOK, "Installers now get "+forecast+"@1.2.0, which is fail", "reworded (get_forecast)")
-	s.get(render.ServerLink(forecast, "")).submit("/waive", "reason", "a drill", "until", "2099-06-30").follow().
+	s.get(phrase.ServerLink(forecast, "")).submit("/waive", "reason", "a drill", "until", "2099-06-30").follow().
 		want(http.StatusOK, "(The text tells the model", "until 2099-06-30: a drill").without("2099-07-01")
-	s.get(render.ServerLink(forecast, "")+"&policy=all").
+	s.get(phrase.ServerLink(forecast, "")+"&policy=all").
 		want(http.StatusOK, "Is its source code safe?", "Nothing runs when it is installed", "neutral share")
 
 	mended := listing("npm:keyed", "1.0.0", remote.Honest)
 	mended.Recipe = observation.Recipe{Env: []string{"API_KEY"}, Args: []string{"a b"}}
 	s.record(mended)
-	s.get(render.ServerLink("npm:keyed", "")).
+	s.get(phrase.ServerLink("npm:keyed", "")).
 		want(http.StatusOK, "mcpsonde probe npm:keyed@1.0.0 --env 'API_KEY=…' -- 'a b'")
 }
 
@@ -109,17 +110,17 @@ func TestAnAlertWithNoDiffLeadsToItsOwnEvidence(t *testing.T) {
 	alerts, err := s.Store.LatestAlerts(t.Context(), forecast, 1)
 	s.must(err)
 	s.record(listing(forecast, "", remote.Honest))
-	s.get(render.EventLink(alerts[0])).want(http.StatusOK, "id_rsa", "This is one probe's evidence")
+	s.get(describe.EventLink(alerts[0])).want(http.StatusOK, "id_rsa", "This is one probe's evidence")
 }
 
 func TestBrowserDeniesAndRevokesByKeyboardAlone(t *testing.T) {
 	s := local(t)
 	s.releases(remote.Honest)
-	tokens := map[access.Role]string{}
-	for _, role := range []access.Role{access.RoleRead, access.RoleDecide} {
-		issued, err := access.Issue(t.Context(), s.Store, "holder of "+string(role), role)
+	byRole := map[tokens.Role]string{}
+	for _, role := range []tokens.Role{tokens.RoleRead, tokens.RoleDecide} {
+		issued, err := tokens.Issue(t.Context(), s.Store, "holder of "+string(role), role)
 		s.must(err)
-		tokens[role] = issued.Token
+		byRole[role] = issued.Token
 	}
 	b := s.browser()
 	b.run(chromedp.Navigate(s.url))
@@ -127,9 +128,9 @@ func TestBrowserDeniesAndRevokesByKeyboardAlone(t *testing.T) {
 	b.enter("Nothing has been decided")
 	b.fill("id", forecast)
 	b.fill("reason", "not ours")
-	b.fill("token", tokens[access.RoleRead])
+	b.fill("token", byRole[tokens.RoleRead])
 	b.enter("takes a token with the role decide")
-	b.fill("token", tokens[access.RoleDecide])
+	b.fill("token", byRole[tokens.RoleDecide])
 	b.enter("Denied", "holder of decide denied every release: not ours")
 	b.tabTo("#decisions summary")
 	b.run(chromedp.KeyEvent(kb.Enter))

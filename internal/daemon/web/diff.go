@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/diff"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -50,7 +50,7 @@ type side struct {
 type change struct {
 	policies.Change
 	// Edits is the text word by word, and TwoSided is set if it has a before and an after.
-	Edits    []render.Edit
+	Edits    []phrase.Edit
 	TwoSided bool
 	// Whole is all of an item that came or went, where Edits has only its description.
 	Whole string
@@ -97,13 +97,13 @@ func (v *visit) diff() error {
 	p.addChanges(v)
 	p.Raised = each(first(v, p.Findings, findingsShown, "findings"), v.finding)
 	p.Picker = newPicker(history, option{p.From, p.Sides[0].Label}, option{p.To, p.Sides[1].Label})
-	return show(v, http.StatusOK, "diff", render.Words(p.Verdict)+": "+render.Step(p.Comparison), p)
+	return show(v, http.StatusOK, "diff", phrase.Words(p.Verdict)+": "+phrase.Step(p.Comparison), p)
 }
 
 func (p *diffPage) addSides() {
 	for i, s := range []policies.Side{p.Old, p.New} {
 		point := []int64{p.From, p.To}[i]
-		p.Sides[i] = side{s, s.Version, render.PointLink(p.Server, point)}
+		p.Sides[i] = side{s, s.Version, phrase.PointLink(p.Server, point)}
 		if p.Old.Version == p.New.Version {
 			p.Sides[i].Label = strings.TrimSpace(s.Version + " " + pointName(point))
 		}
@@ -123,27 +123,27 @@ func (p *diffPage) addEarlier() {
 func (p *diffPage) addChanges(v *visit) {
 	deadline := time.Now().Add(wordBudget)
 	spell := func(c policies.Change) change {
-		before, after := render.Gist(c.Change)
+		before, after := phrase.Gist(c.Change)
 		out := change{Change: c, TwoSided: before != "" && after != ""}
 		if out.TwoSided && time.Now().Before(deadline) {
-			out.Edits = render.WordDiff(before, after)
+			out.Edits = phrase.WordDiff(before, after)
 		} else {
 			out.Edits = slices.DeleteFunc(
-				[]render.Edit{{Text: before, Removed: true}, {Text: after, Added: true}},
-				func(e render.Edit) bool { return e.Text == "" },
+				[]phrase.Edit{{Text: before, Removed: true}, {Text: after, Added: true}},
+				func(e phrase.Edit) bool { return e.Text == "" },
 			)
 		}
-		if short := render.Elide(out.Edits, sharedContext); !v.everything() && !slices.Equal(short, out.Edits) {
+		if short := phrase.Elide(out.Edits, sharedContext); !v.everything() && !slices.Equal(short, out.Edits) {
 			out.Edits, p.Unabridged = short, v.link("all", "1")
 		}
-		if c.Kind == diff.Added && after != render.Shown(c.After) {
+		if c.Kind == diff.Added && after != phrase.Shown(c.After) {
 			out.Whole = indented(c.After)
-		} else if c.Kind == diff.Removed && before != render.Shown(c.Before) {
+		} else if c.Kind == diff.Removed && before != phrase.Shown(c.Before) {
 			out.Whole = indented(c.Before)
 		}
 		return out
 	}
-	notable, routine := render.Fold(p.Changes)
+	notable, routine := phrase.Fold(p.Changes)
 	p.Notable = each(first(v, notable, changesShown, "changes"), spell)
 	p.Routine = each(first(v, routine, changesShown, "routine"), spell)
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 )
 
@@ -71,8 +71,8 @@ func (v *visit) feed() error {
 		feed.Entries = append(feed.Entries, atomEntry{
 			// The same at any address, and different in another store.
 			ID:    fmt.Sprintf("urn:mcpsonde:event:%d:%.8x", e.ID, sha256.Sum256(fmt.Append(nil, e.Server, e.At.UnixMicro()))),
-			Title: visible.Line(render.EventTitle(e)), Updated: e.At, Summary: visible.Line(e.Summary),
-			Links: []atomLink{{"alternate", origin + render.EventLink(e)}},
+			Title: visible.Line(describe.EventTitle(e)), Updated: e.At, Summary: visible.Line(e.Summary),
+			Links: []atomLink{{"alternate", origin + describe.EventLink(e)}},
 		})
 	}
 	body, err := xml.MarshalIndent(feed, "", " ")

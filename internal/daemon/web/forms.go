@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 )
 
@@ -14,7 +14,7 @@ import (
 type action struct {
 	path, button string
 	// role is the least that may do it.
-	role   access.Role
+	role   tokens.Role
 	fields []field
 	// describe says what a form's hidden fields stand for, where it is shown
 	// away from its page.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -55,33 +55,33 @@ func TestServer(t *testing.T) {
 	s := local(t)
 	s.releases(remote.Honest, remote.Poisoned)
 	s.record(crashed(forecast, "0.9.0"))
-	page := s.get(render.ServerLink(forecast, "")).
+	page := s.get(phrase.ServerLink(forecast, "")).
 		want(http.StatusOK, "npm:forecast 1.1.0 fail", "injection surface", "scaled into a ceiling", "3 releases",
 			"get_forecast")
 	if !strings.Contains(page.body, "<mark>") {
 		t.Error("no matched text is marked")
 	}
-	for _, path := range []string{render.ServerLink(forecast, "1.0.0"), render.PointLink(forecast, 1), "/server?id=npm:forecast@1.0.0", "/server?id=pkg:npm/forecast@1.0.0"} {
+	for _, path := range []string{phrase.ServerLink(forecast, "1.0.0"), phrase.PointLink(forecast, 1), "/server?id=npm:forecast@1.0.0", "/server?id=pkg:npm/forecast@1.0.0"} {
 		s.get(path).want(http.StatusOK, "npm:forecast 1.0.0 pass")
 	}
-	s.get(render.ServerLink(forecast, "0.9.0")).
+	s.get(phrase.ServerLink(forecast, "0.9.0")).
 		want(http.StatusOK, "0.9.0 insufficient", "boot_failed It exited.", "Try: Pass --env.", "no region").
 		without(`action="/approve"`)
-	s.get(render.DiffLink(forecast, 3, 1)).want(http.StatusOK, "0.9.0 has no tool list")
+	s.get(phrase.DiffLink(forecast, 3, 1)).want(http.StatusOK, "0.9.0 has no tool list")
 
 	s.ahead.Store(int64(8 * 24 * time.Hour))
-	s.get(render.ServerLink(forecast, "1.0.0")).want(http.StatusOK, "npm:forecast 1.0.0 insufficient", "too long ago")
-	s.get(render.PointLink(forecast, 1)).want(http.StatusOK, "npm:forecast@1.0.0 is insufficient")
+	s.get(phrase.ServerLink(forecast, "1.0.0")).want(http.StatusOK, "npm:forecast 1.0.0 insufficient", "too long ago")
+	s.get(phrase.PointLink(forecast, 1)).want(http.StatusOK, "npm:forecast@1.0.0 is insufficient")
 }
 
 func TestOtherPolicies(t *testing.T) {
 	s := local(t)
 	s.releases(remote.Honest, remote.Reworded)
-	page := s.get(render.ServerLink(forecast, "1.0.0")).without("<h2>Quality")
+	page := s.get(phrase.ServerLink(forecast, "1.0.0")).without("<h2>Quality")
 	page.click("quality").want(http.StatusOK, "npm:forecast 1.0.0", "trust tier").without("<h2>Controls")
 	page.click("all").
 		want(http.StatusOK, "Controls does not", "Coverage does not", "Quality does not", "Scorecard does not", "Six checks")
-	s.get(render.ServerLink(forecast, "")+"&policy=other").want(http.StatusBadRequest, "There is no policy")
+	s.get(phrase.ServerLink(forecast, "")+"&policy=other").want(http.StatusBadRequest, "There is no policy")
 }
 
 func TestDiff(t *testing.T) {
@@ -94,7 +94,7 @@ func TestDiff(t *testing.T) {
 			t.Errorf("%q lacks the added word or the stable link: %s", query, page.body)
 		}
 	}
-	s.get(render.DiffLink(forecast, 1, 1)).want(http.StatusOK, "Nothing differs")
+	s.get(phrase.DiffLink(forecast, 1, 1)).want(http.StatusOK, "Nothing differs")
 }
 
 func TestLongListsAreShortenedUntilAskedFor(t *testing.T) {
@@ -104,7 +104,7 @@ func TestLongListsAreShortenedUntilAskedFor(t *testing.T) {
 		tools = append(tools, fmt.Sprintf(`{"name":"tool_%03d","description":"Gives figure %d."}`, i, i))
 	}
 	s.releases(`[{"name":"other"}]`, "["+strings.Join(tools, ",")+"]")
-	for _, path := range []string{render.ServerLink(forecast, ""), render.DiffLink(forecast, 1, 2)} {
+	for _, path := range []string{phrase.ServerLink(forecast, ""), phrase.DiffLink(forecast, 1, 2)} {
 		short := s.get(path)
 		whole := short.click("Show all").want(http.StatusOK, "Gives figure 200.").without("Show all")
 		if len(whole.body) <= len(short.body) {
@@ -160,7 +160,7 @@ func TestFeed(t *testing.T) {
 		t.Fatalf("the feeds are %+v and %+v", all, one)
 	}
 	newest := one.Entries[0]
-	if !strings.Contains(newest.Title, "rug-pull") || newest.Links[0].Href != s.url+render.DiffLink(forecast, 2, 3) ||
+	if !strings.Contains(newest.Title, "rug-pull") || newest.Links[0].Href != s.url+phrase.DiffLink(forecast, 2, 3) ||
 		!one.Updated.Equal(newest.Updated) ||
 		newest.ID != all.Entries[1].ID {
 		t.Errorf("the newest entry is %+v", newest)

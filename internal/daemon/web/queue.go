@@ -3,9 +3,9 @@ package web
 import (
 	"net/url"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 )
 
 const queueShown, longestQueue = 10, 1000
@@ -22,7 +22,7 @@ type waiting struct {
 func (v *visit) queue() (excerpt[waiting], error) {
 	queue, err := v.Service.Queue(v.r.Context(), longestQueue)
 	return each(first(v, queue, queueShown, "queue"), func(w ledger.Waiting) waiting {
-		row := waiting{Waiting: w, Link: render.ServerLink(w.Server, w.Version)}
+		row := waiting{Waiting: w, Link: phrase.ServerLink(w.Server, w.Version)}
 		if w.Verdict != "" {
 			row.Link = stepLink(w.Server, w.Version)
 		}
@@ -35,7 +35,7 @@ func (v *visit) queue() (excerpt[waiting], error) {
 
 func hiding(hidden bool) action {
 	a := action{
-		path: "/hide", button: "Hide", role: access.RoleDecide, fields: []field{{Name: "id"}}, describe: releaseIn,
+		path: "/hide", button: "Hide", role: tokens.RoleDecide, fields: []field{{Name: "id"}}, describe: releaseIn,
 		run: func(v *visit, in url.Values) (string, error) {
 			return "/", v.Service.Hide(v.r.Context(), in.Get("id"), hidden)
 		},

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
@@ -41,7 +41,7 @@ func (v *visit) reports() error {
 
 func dismissing() action {
 	return action{
-		path: "/dismiss", button: "Dismiss", role: access.RoleDecide, fields: []field{{Name: "id"}, {Name: "digest"}},
+		path: "/dismiss", button: "Dismiss", role: tokens.RoleDecide, fields: []field{{Name: "id"}, {Name: "digest"}},
 		describe: func(in url.Values) string {
 			return "the report " + ledger.ShortDigest(in.Get("digest")) + " of " + in.Get("id")
 		},

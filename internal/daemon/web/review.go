@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -100,12 +100,12 @@ func (v *visit) review(j ledger.Judged, decisions []store.Decision) (review, err
 
 func sinceBaseline(j ledger.Judged) string {
 	if len(j.Case.Open) > 0 {
-		return render.DiffLink(j.Report.Server, j.Case.Open[0].From, j.Point)
+		return phrase.DiffLink(j.Report.Server, j.Case.Open[0].From, j.Point)
 	}
 	if j.Previous == 0 {
 		return ""
 	}
-	return render.DiffLink(j.Report.Server, j.Previous, j.Point)
+	return phrase.DiffLink(j.Report.Server, j.Previous, j.Point)
 }
 
 // refusalIn splits an error into a refusal's message, or a fault of ours.

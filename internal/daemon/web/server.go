@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -31,7 +31,7 @@ type serverPage struct {
 	Current   *ledger.Status
 	Sum       string
 	Policies  []choice
-	Summaries []render.ViewSummary
+	Summaries []phrase.ViewSummary
 	Raised    excerpt[finding]
 	Lists     []itemList
 	Events    excerpt[observation.Event]
@@ -137,7 +137,7 @@ func (v *visit) server() error {
 	if len(work.Pending) > 0 && v.query.Has("job") {
 		v.reloadSoon()
 	}
-	return show(v, http.StatusOK, "server", render.Name(p.Server, p.Version), p)
+	return show(v, http.StatusOK, "server", phrase.Name(p.Server, p.Version), p)
 }
 
 // reloadSoon is only for a reader who is waiting, since it would lose anything typed.
@@ -232,7 +232,7 @@ func (p *serverPage) addPolicies(v *visit) {
 	for _, view := range append(policies.AllViews(), "all") {
 		offer(string(view), string(view))
 	}
-	p.Summaries = render.ViewSummaries(p.Report)
+	p.Summaries = phrase.ViewSummaries(p.Report)
 }
 
 func (p *serverPage) addTimeline(v *visit, j ledger.Judged, h ledger.History) {
@@ -252,9 +252,9 @@ func (p *serverPage) addEvidence(v *visit, j ledger.Judged) {
 	p.Raised = each(first(v, p.Findings, findingsShown, "findings"), func(f policies.Finding) finding {
 		shown := v.finding(f)
 		if e := f.Earlier; e != nil && e.From != 0 {
-			shown.Origin = render.DiffLink(p.Server, e.From, e.To)
+			shown.Origin = phrase.DiffLink(p.Server, e.From, e.To)
 		} else if e != nil {
-			shown.Origin = render.PointLink(p.Server, e.To)
+			shown.Origin = phrase.PointLink(p.Server, e.To)
 		}
 		if !f.Waived && f.Severity != policies.Info {
 			values := about(j)
@@ -298,6 +298,6 @@ func weightedSum(r *policies.Report) string {
 		"(%s) ÷ %d = %s",
 		strings.Join(terms, " + "),
 		total,
-		cmp.Or(render.Arithmetic(r), strconv.Itoa(*r.WeightedScore)),
+		cmp.Or(phrase.Arithmetic(r), strconv.Itoa(*r.WeightedScore)),
 	)
 }

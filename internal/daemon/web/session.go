@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 )
 
@@ -84,7 +85,7 @@ func (v *visit) proved() bool {
 
 func signingIn() action {
 	return action{
-		path: "/sign-in", button: "Sign in", role: access.RoleRead, fields: []field{{Name: "next"}},
+		path: "/sign-in", button: "Sign in", role: tokens.RoleRead, fields: []field{{Name: "next"}},
 		describe: func(url.Values) string { return "" },
 		run:      func(_ *visit, in url.Values) (string, error) { return ownPage(in.Get("next")), nil },
 	}

@@ -6,21 +6,21 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 )
 
 func TestExposedPagesNeedTheToken(t *testing.T) {
 	s := exposed(t)
 	s.releases(remote.Honest, remote.Turned)
-	for _, path := range []string{"/", "/watches", "/rubric", "/feed.atom", render.ServerLink(forecast, ""), render.DiffLink(forecast, 1, 2)} {
+	for _, path := range []string{"/", "/watches", "/rubric", "/feed.atom", phrase.ServerLink(forecast, ""), phrase.DiffLink(forecast, 1, 2)} {
 		s.get(path).want(http.StatusUnauthorized).without("get_forecast", "1.1.0")
 		s.get(path, "Authorization", "Bearer wrong").want(http.StatusUnauthorized)
 		s.get(path, "Authorization", "Bearer "+s.token).want(http.StatusOK)
 	}
 	s.get("/assets/style.css").want(http.StatusOK)
-	s.get(render.DiffLink(forecast, 1, 2)).submit("/sign-in", "token", " "+s.token+"\n").follow().
+	s.get(phrase.DiffLink(forecast, 1, 2)).submit("/sign-in", "token", " "+s.token+"\n").follow().
 		want(http.StatusOK, "rug-pull")
 }
 
@@ -86,7 +86,7 @@ func TestSigningInLeadsOnlyToOurOwnPages(t *testing.T) {
 func TestActionsNeedMoreThanTheCookie(t *testing.T) {
 	s := local(t)
 	s.releases(remote.Honest, remote.Turned)
-	diff := render.DiffLink(forecast, 1, 2)
+	diff := phrase.DiffLink(forecast, 1, 2)
 	s.signIn()
 	earlier := s.get(diff).form("/approve").Get("proof")
 	s.signIn()

@@ -15,10 +15,11 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 )
 
@@ -49,26 +50,26 @@ func functions() template.FuncMap {
 		"join":       strings.Join,
 		"prose":      prose,
 		"sentence":   sentence,
-		"words":      func(id any) string { return render.Words(plain(id)) },
+		"words":      func(id any) string { return phrase.Words(plain(id)) },
 		"plain":      plain,
-		"moment":     render.Moment,
+		"moment":     phrase.Moment,
 		"ago":        ago,
 		"stamp":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"every":      func(d time.Duration) string { return config.Duration(d).String() },
-		"count":      render.Count,
-		"percent":    render.Percent,
-		"name":       render.Name,
+		"count":      phrase.Count,
+		"percent":    phrase.Percent,
+		"name":       phrase.Name,
 		"short":      ledger.ShortDigest,
-		"listed":     render.Listed,
-		"launch":     render.Launch,
-		"tactics":    render.Tactics,
-		"doings":     render.Doings,
-		"decision":   render.Decision,
-		"lastDay":    render.End,
-		"serverLink": render.ServerLink,
-		"diffLink":   render.DiffLink,
+		"listed":     phrase.Listed,
+		"launch":     phrase.Launch,
+		"tactics":    phrase.Tactics,
+		"doings":     phrase.Doings,
+		"decision":   describe.Decision,
+		"lastDay":    phrase.End,
+		"serverLink": phrase.ServerLink,
+		"diffLink":   phrase.DiffLink,
 		"stepLink":   stepLink,
-		"pointLink":  render.PointLink,
+		"pointLink":  phrase.PointLink,
 		"styleLink":  func() string { return styleLink },
 		"release":    buildinfo.Version,
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -29,12 +29,12 @@ func labelOf(e ledger.Entry) string { return cmp.Or(e.Version, pointName(e.Point
 func releases(h ledger.History, j ledger.Judged) []release {
 	var rows []release
 	for _, e := range slices.Backward(h.Entries) {
-		row := release{Entry: e, Label: labelOf(e), Link: render.PointLink(h.Server, e.Point), Current: e.Point == j.Point}
+		row := release{Entry: e, Label: labelOf(e), Link: phrase.PointLink(h.Server, e.Point), Current: e.Point == j.Point}
 		if e.Version != "" {
-			row.Link, row.Current = render.ServerLink(h.Server, e.Version), e.Version == j.Report.Version
+			row.Link, row.Current = phrase.ServerLink(h.Server, e.Version), e.Version == j.Report.Version
 		}
 		if e.From != 0 {
-			row.Diff = render.DiffLink(h.Server, e.From, e.To)
+			row.Diff = phrase.DiffLink(h.Server, e.From, e.To)
 		}
 		rows = append(rows, row)
 	}
@@ -106,7 +106,7 @@ func newChart(entries []ledger.Entry) *chart {
 		}
 		flagged := e.Verdict != nil && (*e.Verdict == policies.RugPull || *e.Verdict == policies.NewPermission)
 		if flagged {
-			title += ", " + render.Words(*e.Verdict)
+			title += ", " + phrase.Words(*e.Verdict)
 		}
 		if len(entries) <= mostMarks || flagged || e.Score == nil {
 			c.Marks = append(c.Marks, mark{fmt.Sprintf("%.2f%%", x), fmt.Sprint(y, "%"), title, e.State, flagged})

@@ -10,10 +10,10 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
-	"github.com/mcpsonde/mcpsonde/internal/cli/render"
-	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 )
 
 const watchesAPage = 200
@@ -99,7 +99,7 @@ const plainDepth, deepDepth = "plain", "deep"
 
 func editingWatch() action {
 	return action{
-		path: "/edit-watch", button: "Change the watch", role: access.RoleProbe,
+		path: "/edit-watch", button: "Change the watch", role: tokens.RoleProbe,
 		fields: []field{
 			{Name: "watch"}, {Name: "every", Label: "Poll every", Example: "as it is"},
 			{Name: "depth", Label: "Probe", Options: []string{deepDepth, plainDepth}},
@@ -125,7 +125,7 @@ func editingWatch() action {
 
 func watching() action {
 	return action{
-		path: "/watch", button: "Add a watch", role: access.RoleProbe,
+		path: "/watch", button: "Add a watch", role: tokens.RoleProbe,
 		fields: []field{
 			{Name: "target", Label: "Package or URL", Example: "npm:NAME, pypi:NAME, https://…", Required: true},
 			{Name: "every", Label: "Poll every", Example: "5m"},
@@ -149,14 +149,14 @@ func watching() action {
 			}
 			watch, err := v.Service.AddWatch(v.r.Context(), w, store.FromAPI)
 			v.Wake()
-			return render.ServerLink(watch.Server, ""), err
+			return phrase.ServerLink(watch.Server, ""), err
 		},
 	}
 }
 
 func unwatching() action {
 	return action{
-		path: "/unwatch", button: "Stop watching", role: access.RoleProbe, fields: []field{{Name: "watch"}},
+		path: "/unwatch", button: "Stop watching", role: tokens.RoleProbe, fields: []field{{Name: "watch"}},
 		describe: func(in url.Values) string { return "watch " + in.Get("watch") },
 		run: func(v *visit, in url.Values) (string, error) {
 			// RemoveWatches would also take a path, and look for it on this host.

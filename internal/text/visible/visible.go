@@ -3,7 +3,10 @@
 package visible
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"unicode"
@@ -124,4 +127,17 @@ func JSON(encoded []byte) []byte {
 		}
 		encoded = encoded[size:]
 	}
+}
+
+// WriteJSON writes one indented document in which no character is hidden.
+func WriteJSON[T any](w io.Writer, v T) error {
+	var b bytes.Buffer
+	enc := json.NewEncoder(&b)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", "  ")
+	if err := enc.Encode(v); err != nil {
+		return err
+	}
+	_, err := w.Write(JSON(b.Bytes()))
+	return err
 }

@@ -1,4 +1,5 @@
-package render
+// Package phrase holds the wording that the commands and the pages share.
+package phrase
 
 import (
 	"cmp"
@@ -81,7 +82,7 @@ func Doings(b *policies.Behaviour) []string {
 		{"started", observation.EventExec, b.Processes},
 	} {
 		if len(did.names) > 0 {
-			phrases = append(phrases, did.verb+": "+some(did.names, 6))
+			phrases = append(phrases, did.verb+": "+Some(did.names, 6))
 		} else if !b.Saw(did.kind) {
 			phrases = append(phrases, "not observed: "+Words(did.kind)+" events")
 		}
@@ -143,52 +144,19 @@ func Reach(p policies.Permission, most int) string {
 	if len(p.Tools) == 0 {
 		return name + ", from its own code"
 	}
-	return name + ": " + some(p.Tools, most)
+	return name + ": " + Some(p.Tools, most)
 }
 
-// groundOf says what one tool's capability rests on.
-func groundOf(g policies.Ground) string {
-	var parts []string
-	for i, names := range [][]string{g.Stated, g.Parameters, g.Code} {
-		if len(names) > 0 {
-			parts = append(parts, []string{"stated in its ", "through ", "in the code at "}[i]+strings.Join(names, ", "))
-		}
-	}
-	return g.Tool + ": " + strings.Join(parts, "; ")
-}
-
-// some lists the first few names and counts the rest.
-func some(names []string, most int) string {
+// Some lists the first few names and counts the rest.
+func Some(names []string, most int) string {
 	if len(names)-1 <= most {
 		return strings.Join(names, ", ")
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
 
-func gradeOf(grade *string, score *int) string {
-	if grade == nil || score == nil {
-		return "-"
-	}
-	return fmt.Sprintf("%s %d", *grade, *score)
-}
-
-func scoreOf(score *int) string {
-	if score == nil {
-		return "-"
-	}
-	return strconv.Itoa(*score)
-}
-
 // Percent spells a share from 0 to 1.
 func Percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
-
-func waiverNote(w *policies.Waiver) string {
-	note := "waived by " + w.By
-	if !w.Until.IsZero() {
-		note += " until " + End(w.Until)
-	}
-	return note + ": " + w.Reason
-}
 
 // ShellWord quotes a name for a command that a person may paste.
 func ShellWord(name string) string {
@@ -196,4 +164,20 @@ func ShellWord(name string) string {
 		return name
 	}
 	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}
+
+// Allowed words whether a release may be used.
+func Allowed(allowed bool) string {
+	if allowed {
+		return "allowed"
+	}
+	return "not allowed"
+}
+
+// End gives the end of a waiver as it was entered. A date lasts until the midnight after it.
+func End(until time.Time) string {
+	if until = until.UTC(); until.Equal(until.Truncate(24 * time.Hour)) {
+		return until.AddDate(0, 0, -1).Format(time.DateOnly)
+	}
+	return Moment(until)
 }

@@ -1,17 +1,15 @@
-package access
+// Package tokens makes and removes the named tokens with which people and programs call the daemon.
+package tokens
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
@@ -38,28 +36,11 @@ func (r Role) Includes(other Role) bool {
 	return r != "" && slices.Index(Roles(), r) >= slices.Index(Roles(), other)
 }
 
-// Caller is whoever sent a request. The zero value is a stranger.
-type Caller struct {
-	// Name is that of a named token, and "" for the daemon's own.
-	Name string
-	Role Role
-	// token is the hash of the token that was shown, if one was.
-	token string
-}
+// Prefix starts every named token, so that scanners can tell one that has leaked.
+const Prefix = "mcpsonde_"
 
-// Author returns the name to keep with a decision. A named token cannot claim another.
-func (c Caller) Author(claimed string) string { return cmp.Or(c.Name, claimed) }
-
-// Lacks says, for people, why the caller may not do what takes a role.
-func (c Caller) Lacks(needed Role) string {
-	return fmt.Sprintf("this takes a token with the role %s, and yours has the role %s", needed, c.Role)
-}
-
-// namedPrefix starts every named token, so that scanners can tell one that has leaked.
-const namedPrefix = "mcpsonde_"
-
-// hashOf needs no salt or stretching, since what it hashes is random.
-func hashOf(secret string) string {
+// Hash needs no salt or stretching, since what it hashes is random.
+func Hash(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])
 }
@@ -84,7 +65,7 @@ func Issue(ctx context.Context, s *store.Store, name string, role Role) (Issued,
 			"a token's name has at most 100 letters, digits, spaces and . @ _ + ' -, and starts with a letter or digit",
 		)
 	}
-	issued, free := Issued{name, role, namedPrefix + rand.Text()}, false
+	issued, free := Issued{name, role, Prefix + rand.Text()}, false
 	err := s.Update(ctx, func(tx *store.Tx) (err error) {
 		free, err = tx.AddToken(
 			ctx,
@@ -92,7 +73,7 @@ func Issue(ctx context.Context, s *store.Store, name string, role Role) (Issued,
 				Name:      name,
 				Role:      string(role),
 				CreatedAt: time.Now().Truncate(time.Second),
-				Hash:      hashOf(issued.Token),
+				Hash:      Hash(issued.Token),
 			},
 		)
 		return err
@@ -116,28 +97,4 @@ func Remove(ctx context.Context, s *store.Store, name string) (removed store.Tok
 		}
 	}
 	return removed, err
-}
-
-// Identify returns whose a token is. It asks the store each time, so that a
-// removed token is refused at once on every host.
-func (g *Guard) Identify(ctx context.Context, token string) (Caller, error) {
-	if !g.isOwn(hashOf(token)) && !strings.HasPrefix(token, namedPrefix) {
-		return Caller{}, nil
-	}
-	return g.holderOf(ctx, hashOf(token))
-}
-
-func (g *Guard) isOwn(hash string) bool {
-	return subtle.ConstantTimeCompare([]byte(hash), []byte(hashOf(g.token))) == 1
-}
-
-func (g *Guard) holderOf(ctx context.Context, hash string) (Caller, error) {
-	if g.isOwn(hash) {
-		return Caller{Role: RoleAdmin, token: hash}, nil
-	}
-	t, err := g.store.Token(ctx, hash)
-	if errors.Is(err, store.ErrNotFound) {
-		err = nil
-	}
-	return Caller{Name: t.Name, Role: Role(t.Role), token: t.Hash}, err
 }

@@ -1,0 +1,66 @@
+// Package describe puts decisions and events into words, for the commands, the pages and webhooks.
+package describe
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+)
+
+// Decision tells who decided what and why, and who has undone it.
+func Decision(d store.Decision) string {
+	what := string(d.Kind) + " " + d.Subject
+	switch d.Kind {
+	case store.Approval:
+		what = "approved " + strings.TrimSpace(d.Version+" evidence "+ledger.ShortDigest(d.Subject))
+		if d.OfDefinition() {
+			what = "approved the " + d.About + " as a guard reported it, " + ledger.ShortDigest(d.Subject)
+		}
+	case store.Waiver:
+		if what = "waived finding " + d.Subject; d.About != "" {
+			what += " (" + strings.TrimSuffix(d.About, ".") + ")"
+		}
+	case store.Denial:
+		what = "denied " + cmp.Or(d.Version, "every release")
+	case store.Review:
+		what = "says that it " + d.Subject
+	case store.Retraction:
+		what = "retracted the answer of " + d.Subject
+	case store.Reinstatement:
+		what = "reinstated the answer of " + d.Subject
+	}
+	if !d.Until.IsZero() {
+		what += " until " + phrase.End(d.Until)
+	}
+	told := d.By + " " + what + ": " + d.Reason
+	if r := d.Revoked; r != nil {
+		told += "; " + r.By + " revoked this on " + phrase.Moment(r.At) + ": " + r.Reason
+	}
+	return told
+}
+
+// EventLink returns the path of the page that explains an event.
+func EventLink(e store.Event) string {
+	if e.From != 0 {
+		return phrase.DiffLink(e.Server, e.From, e.To)
+	}
+	if e.Point != 0 {
+		return phrase.PointLink(e.Server, e.Point)
+	}
+	return phrase.ServerLink(e.Server, e.Version)
+}
+
+// EventTitle tells of an event in one line.
+func EventTitle(e store.Event) string {
+	title := phrase.Name(e.Server, e.Version) + " is " + string(e.State)
+	if e.PreviousState != "" && e.PreviousState != e.State {
+		title = phrase.Name(e.Server, e.Version) + " went from " + string(e.PreviousState) + " to " + string(e.State)
+	}
+	if e.Verdict != "" {
+		title += " (" + phrase.Words(e.Verdict) + ")"
+	}
+	return title
+}
