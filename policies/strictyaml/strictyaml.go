@@ -22,13 +22,31 @@ import (
 func Decode[T any](text []byte, into *T) error {
 	root, err := onlyDocument(text)
 	if err != nil || root == nil {
-		return err
+		return withLikelyCause(err, text)
 	}
 	c := checker{checked: map[use]bool{}}
 	if err := c.check(root, reflect.TypeFor[T](), ""); err != nil {
-		return err
+		return withLikelyCause(err, text)
 	}
 	return root.Decode(into)
+}
+
+// withLikelyCause points out what pasting leaves in a file, and the parser does not name.
+func withLikelyCause(err error, text []byte) error {
+	if err == nil {
+		return nil
+	}
+	for i, line := range strings.Split(string(text), "\n") {
+		switch content := strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(content, "\t"):
+			return fmt.Errorf("%w; line %d is indented with a tab, and YAML takes only spaces", err, i+1)
+		case strings.HasPrefix(content, "\u00a0"), strings.Contains(content, ":\u00a0"):
+			return fmt.Errorf("%w; line %d has a no-break space, which must be a plain one", err, i+1)
+		case strings.HasPrefix(content, "```"):
+			return fmt.Errorf("%w; line %d is a Markdown fence, which must go", err, i+1)
+		}
+	}
+	return err
 }
 
 // onlyDocument returns nil if text has no content. An empty document, as a last

@@ -49,6 +49,9 @@ func TestAMistakeNamesItsLineAndKey(t *testing.T) {
 		"'-': a":                          "there is no setting called -",
 		"- a":                             "line 1: the file must hold keys",
 		"items: [&a {<<: *a}]":            "contains itself",
+		"shares:\n\ta: 1":                 "line 2 is indented with a tab",
+		"shares:\n  a:\u00a01":            "line 2 has a no-break space",
+		"```yaml\nshares: {}\n```":        "line 1 is a Markdown fence",
 		"items: [":                        "not valid YAML",
 	} {
 		if err := Decode([]byte(text), &document{}); err == nil || !strings.Contains(err.Error(), want) {
