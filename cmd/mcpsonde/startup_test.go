@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -54,19 +55,22 @@ func TestTheDaemonComesUpWhenItsDatabaseDoes(t *testing.T) {
 	wantUsageError(t, host, "password authentication failed", serveOn(wrong)...)
 }
 
-func TestCheckFindsWhatAReloadWouldRefuse(t *testing.T) {
+func TestAReloadThatIsRefusedFails(t *testing.T) {
 	t.Parallel()
 	host := program.NewHost(t)
-	host.Configure("watches: [{target: left-pad}]")
-	wantUsageError(t, host, "watch 1", "serve", "--check")
+	pid := strconv.Itoa(host.Serve().PID())
 	for setting, cause := range map[string]string{
 		"webhooks: [{url: 'https://a.test', secret: '${env:ABSENT}'}]": "ABSENT",
 		"policy_file: absent.yaml":                                     "absent.yaml",
-		"database: ${env:ABSENT}":                                      "the database",
-		"advisor_url: http://a.test":                                   "advisor_model",
+		"database: other.db":                                           "only with a restart",
+		"watches: [{target: left-pad}]":                                "watch 1",
 	} {
 		host.Configure("%s", setting)
-		host.Run(0, "serve", "--check")
-		wantUsageError(t, host, cause, "serve", "--check", "--secrets")
+		wantUsageError(t, host, cause, "reload-daemon", pid)
 	}
+	host.Configure("require_approval: true")
+	host.Run(0, "reload-daemon", pid)
+
+	host.Configure("watches: [{target: left-pad}]")
+	wantUsageError(t, host, "watch 1", "serve", "--check")
 }

@@ -98,7 +98,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	root.AddCommand(a.rulesCommand(), a.doctorCommand(), a.aloneCommand(), a.versionCommand())
+	root.AddCommand(a.rulesCommand(), a.doctorCommand(), a.aloneCommand(), a.reloadCommand(), a.versionCommand())
 	return root
 }
 

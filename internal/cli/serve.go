@@ -2,12 +2,13 @@ package cli
 
 import (
 	"cmp"
-	"os"
 	"runtime/debug"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/daemon"
 )
@@ -34,14 +35,12 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 		listen  string
 		workers int
 		check   bool
-		secrets bool
 	)
 	if serve {
 		cmd.Flags().StringVar(&listen, "listen", "", "`ADDRESS` to listen on (default 127.0.0.1:7474)")
 	}
 	cmd.Flags().IntVar(&workers, "workers", 0, "probe `N` packages at once (default the number of cores, up to 8)")
-	cmd.Flags().BoolVar(&check, "check", false, "only read the configuration and report its mistakes")
-	cmd.Flags().BoolVar(&secrets, "secrets", false, "with --check, also read the files and secrets that it names")
+	cmd.Flags().BoolVar(&check, "check", false, "only report mistakes in the configuration; secrets are not looked up")
 	cmd.Args = arguments(0, 0)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		load := func() (*config.Config, error) {
@@ -53,17 +52,12 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if secrets && !check {
-			return usageError(cmd, "--secrets goes with --check")
-		}
-		if err := daemon.CheckWatches(c); err != nil || check && !secrets {
+		if check {
+			_, err := service.ConfiguredWatches(c)
 			return err
 		}
 		if err := becomeOwner(c); err != nil {
 			return err
-		}
-		if check {
-			return checkFilesAndSecrets(c)
 		}
 		debug.FreeOSMemory()
 		return daemon.Run(cmd.Context(), daemon.Options{Config: c, Reload: load, Serve: serve})
@@ -71,14 +65,18 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func checkFilesAndSecrets(c *config.Config) error {
-	// Some versions of systemd do not tell a reload's commands where the credentials are.
-	if c.OfService() && os.Getenv("CREDENTIALS_DIRECTORY") == "" {
-		if err := os.Setenv("CREDENTIALS_DIRECTORY", config.ServiceCredentials); err != nil {
-			return err
-		}
+// reloadCommand is what the systemd unit runs for a reload.
+func (a *app) reloadCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "reload-daemon PID", Hidden: true, Args: arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			pid, err := strconv.Atoi(args[0])
+			if err != nil || pid <= 0 {
+				return usageError(cmd, "PID must be the daemon's process id")
+			}
+			return daemon.Reload(a.config.DataDir, pid)
+		},
 	}
-	return daemon.CheckFilesAndSecrets(c)
 }
 
 // aloneCommand is what the daemon starts to run a job that may kill its process.

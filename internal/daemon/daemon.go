@@ -177,6 +177,7 @@ func (d *daemon) reload(ctx context.Context) error {
 	}
 	if err != nil {
 		d.log.WithError(err).Error("not reloaded; the old settings stay")
+		d.reportReload(err)
 		return nil
 	}
 	previous := d.engine
@@ -189,9 +190,11 @@ func (d *daemon) reload(ctx context.Context) error {
 		previous.close()
 	}()
 	if err := next.start(ctx); err != nil {
+		d.reportReload(err)
 		return err
 	}
 	d.log.Info("reloaded")
+	d.reportReload(nil)
 	return nil
 }
 
