@@ -225,12 +225,12 @@ func TestNothingThatJudgesImportsTheAdvisor(t *testing.T) {
 	must(t, err)
 	var importers []string
 	for line := range strings.Lines(string(listing)) {
-		if pkg, imports, _ := strings.Cut(line, " "); strings.Contains(imports, module+"internal/advisor") {
+		if pkg, imports, _ := strings.Cut(line, " "); strings.Contains(imports, module+"internal/app/advisor") {
 			importers = append(importers, strings.TrimPrefix(pkg, module+"internal/"))
 		}
 	}
 	// These only ask for advice and show it.
-	if want := []string{"advisor", "cli", "daemon", "render", "web"}; !slices.Equal(importers, want) {
+	if want := []string{"app/advisor", "cli", "cli/render", "daemon", "daemon/web"}; !slices.Equal(importers, want) {
 		t.Errorf("the advisor is imported by %v, want %v", importers, want)
 	}
 }
