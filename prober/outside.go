@@ -14,7 +14,6 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/mcpregistry"
 	"github.com/mcpsonde/mcpsonde/prober/internal/optional"
-	"github.com/mcpsonde/mcpsonde/prober/internal/osv"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/internal/provenance"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
@@ -23,7 +22,6 @@ import (
 
 // How long answers are reused. A release's attestation never changes.
 const (
-	advisoriesFresh  = time.Hour
 	entryFresh       = time.Hour
 	attestationFresh = 30 * 24 * time.Hour
 )
@@ -47,14 +45,13 @@ type inquiry struct {
 func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *inquiry {
 	q := &inquiry{Prober: p, pkg: pkg, facts: pkg.Facts, group: optional.NewGroup(ctx)}
 	online := !p.options.Offline
-	if p.options.OSVDump != "" {
-		// A dump is no outside source: it is read offline, and waited for.
-		q.group.Go(func(context.Context) { q.mistakes[0] = q.readDump(ctx, r.Progress) })
-	} else if online && q.facts.PrivateRegistry {
-		// Going without the dump would leave malware unchecked, so its download is waited for.
-		q.group.Go(func(context.Context) { q.mistakes[0] = q.readPublishedDump(ctx, r) })
-	} else if online {
-		q.group.Insist(func(ctx context.Context) { q.mistakes[0] = q.askOSV(ctx, r.Refresh) })
+	switch route := p.osvRoute(q.facts.PrivateRegistry); route {
+	case osvAPI:
+		q.group.Insist(func(ctx context.Context) { q.advisories, q.mistakes[0] = p.askOSV(ctx, route, q.treeQuestion(r)) })
+	case osvOwnDump, osvPublishedDump:
+		// Going without a dump would leave malware unchecked, so it is waited for, its download too.
+		q.group.Go(func(context.Context) { q.advisories, q.mistakes[0] = p.askOSV(ctx, route, q.treeQuestion(r)) })
+	case osvNotAsked:
 	}
 	if claim := q.facts.Provenance; online && claim != nil && claim.Status == observation.ProvenanceUnverified &&
 		pkg.Attestations != nil {
@@ -86,90 +83,6 @@ func (p *Prober) listedAsPrivate(name string) bool {
 		matched, _ := path.Match(pattern, name) // a bad pattern is only itself
 		return matched || pattern == name || strings.HasPrefix(name, pattern+"/")
 	})
-}
-
-// tree returns the public packages of the tree and a key for the set. It is not
-// known when OSV has no such ecosystem, or there is nothing to go by.
-func (q *inquiry) tree() (queries []osv.Query, key string, known bool) {
-	ecosystem := osv.Ecosystem(q.facts.Ecosystem)
-	all := q.facts.Dependencies
-	if !q.facts.Local {
-		all = append([]observation.Dependency{{Name: q.facts.Name, Version: q.pkg.Version}}, all...)
-	}
-	var parts []string
-	seen := map[osv.Query]bool{}
-	for _, d := range all {
-		query := osv.Query{Package: osv.Package{Ecosystem: ecosystem, Name: d.Name}, Version: d.Version}
-		if d.Version != "" && !seen[query] && !q.private(d.Name) {
-			seen[query], queries, parts = true, append(queries, query), append(parts, ecosystem, d.Name, d.Version)
-		}
-	}
-	return queries, cache.Key(parts...), ecosystem != "" && (len(queries) > 0 || q.facts.Resolved && len(all) == 0)
-}
-
-func (q *inquiry) askOSV(ctx context.Context, refresh bool) error {
-	base, client, err := q.service("OSV", cmp.Or(q.options.OSV, osv.Official))
-	queries, key, known := q.tree()
-	if err != nil || !known {
-		return err
-	}
-	from := optional.Source{
-		Name:    osv.Source,
-		Address: base.String(),
-		Notes:   q.cache.Notes(),
-		Fresh:   advisoriesFresh,
-		Vital:   true,
-	}
-	if refresh {
-		from.Fresh = 0
-	}
-	q.advisories = optional.Ask(
-		ctx,
-		from,
-		"querybatch",
-		key,
-		func() (*observation.Advisories, []observation.Answer, error) {
-			return osv.API{Base: base, HTTP: client, Notes: from.Notes}.Find(ctx, queries)
-		},
-	)
-	return nil
-}
-
-func (q *inquiry) readPublishedDump(ctx context.Context, r Request) error {
-	base, client, err := q.service("OSV's dump", cmp.Or(q.options.OSVDumpURL, osv.OfficialDumps))
-	queries, _, known := q.tree()
-	if err != nil || !known {
-		return err
-	}
-	q.advisories.Value, q.advisories.Answers = q.dumps.Find(ctx, osv.DumpRequest{
-		Base: base, HTTP: client, Queries: queries, Refresh: r.Refresh, Progress: r.Progress,
-	})
-	return nil
-}
-
-func (q *inquiry) readDump(ctx context.Context, progress func(string)) error {
-	dump, err := osv.OpenDump(q.options.OSVDump, cmp.Or(q.options.CacheDir, os.TempDir()))
-	queries, key, known := q.tree()
-	if err == nil && known {
-		key = cache.Key("dump", key, dump.Stamp)
-		if q.cache.Notes().Load(key, &q.advisories) {
-			return nil
-		}
-		slow := time.AfterFunc(time.Second, func() { progress("indexing the OSV dump, which is done once for each copy") })
-		defer slow.Stop()
-		var unlock func()
-		if unlock, err = q.cache.Lock(ctx, dump.Stamp); err == nil {
-			defer unlock()
-			q.advisories.Value, q.advisories.Answers, err = dump.Find(ctx, queries)
-		}
-		if err == nil {
-			_ = q.cache.Notes().Save(key, q.advisories) // it only saves time
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("the OSV dump: %w", err)
-	}
-	return nil
 }
 
 // askProvenance keeps the verdict rather than the bundle alone, because checking
@@ -217,7 +130,7 @@ func (q *inquiry) askRegistry(ctx context.Context) error {
 		return err
 	}
 	from := optional.Source{Name: registrySource, Address: client.Base.String(), Notes: q.cache.Notes(), Fresh: entryFresh}
-	own := string(q.facts.Ecosystem) + ":" + q.facts.Name
+	own := CanonicalServer(string(q.facts.Ecosystem) + ":" + q.facts.Name)
 	q.entry = optional.Ask(ctx, from, name, own, func() (*observation.RegistryEntry, []observation.Answer, error) {
 		answers := []observation.Answer{{Source: registrySource, Query: name, At: time.Now().UTC()}}
 		e, err := client.Get(ctx, name, "")

@@ -31,9 +31,7 @@ import (
 // source returns the source of a request's package, or nil if there is none.
 func (p *Prober) source(r Request) source.Source {
 	o, host, kind := p.options, p.host(), r.Target.kind
-	node := source.Node(o.Node, o.NodeImage)
-	python := &pypi.Source{Host: host, Python: source.Python(o.Python, o.PythonImage), UV: o.UV, Index: o.PyPIIndex}
-	javaScript := &npm.Source{Host: host, Node: node, Registry: o.NPMRegistry}
+	python, javaScript := p.pypiSource(), p.npmSource()
 	switch either := kind == KindFolder || kind == KindTarball; {
 	case kind == KindPyPI, kind == KindWheel, either && pypi.Holds(r.Target.name):
 		return python
@@ -45,9 +43,19 @@ func (p *Prober) source(r Request) source.Source {
 	case kind == KindOCI:
 		return &oci.Source{Host: host, Untrusted: r.Untrusted}
 	case kind == KindBundle, kind == kindDownload:
-		return &mcpb.Source{Host: host, Node: node, PyPI: python, Untrusted: r.Untrusted}
+		return &mcpb.Source{Host: host, Node: javaScript.Node, PyPI: python, Untrusted: r.Untrusted}
 	}
 	return nil
+}
+
+func (p *Prober) npmSource() *npm.Source {
+	o := p.options
+	return &npm.Source{Host: p.host(), Node: source.Node(o.Node, o.NodeImage), Registry: o.NPMRegistry}
+}
+
+func (p *Prober) pypiSource() *pypi.Source {
+	o := p.options
+	return &pypi.Source{Host: p.host(), Python: source.Python(o.Python, o.PythonImage), UV: o.UV, Index: o.PyPIIndex}
 }
 
 func (p *Prober) host() source.Host {

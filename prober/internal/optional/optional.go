@@ -58,16 +58,17 @@ type outage struct {
 
 // Ask returns the kept result for key, or else what fetch gives. A failure is
 // reported as an answer about query, beside whatever fetch had learnt by then.
+// With an empty key nothing is reused or kept, but the news of an outage.
 func Ask[T any](
 	ctx context.Context,
 	s Source,
 	query, key string,
 	fetch func() (*T, []observation.Answer, error),
 ) Result[T] {
-	now := time.Now().UTC()
+	now, keep := time.Now().UTC(), key != ""
 	key, downKey := cache.Key("answer", s.Name, s.Address, query, key), cache.Key("outage", s.Name, s.Address)
 	var kept Result[T]
-	if s.Notes.Load(key, &kept) && !kept.At.After(now) && now.Sub(kept.At) < s.Fresh {
+	if keep && s.Notes.Load(key, &kept) && !kept.At.After(now) && now.Sub(kept.At) < s.Fresh {
 		return kept
 	}
 	var down outage
@@ -79,7 +80,9 @@ func Ask[T any](
 	value, answers, err := fetch()
 	result := Result[T]{Value: value, Answers: answers, At: now}
 	if err == nil {
-		_ = s.Notes.Save(key, result) // without the note it is only asked again
+		if keep {
+			_ = s.Notes.Save(key, result) // without the note it is only asked again
+		}
 		return result
 	}
 	slow := errors.Is(context.Cause(ctx), errSlow)
