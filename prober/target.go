@@ -235,19 +235,7 @@ func (t Target) Local() bool {
 // [Target.String] is not enough to reach it again.
 func (t Target) HasSecrets() bool { return t.kind == KindRemote && len(mask.URL(t.name).Parts) > 0 }
 
-// Server returns the id under which the server's history is kept. It is "" for
-// a local target, whose id comes from its own metadata.
-func (t Target) Server() string {
-	switch {
-	case t.Local(), t.kind == "":
-		return ""
-	case t.kind == KindRemote, t.kind == kindDownload:
-		return mask.URL(t.name).Clean
-	}
-	return string(t.kind) + ":" + t.name + t.companions()
-}
-
-// String returns the target without its secrets, in a form that [ParseTarget] reads.
+// String returns the target as it was spelt, without its secrets, in a form that [ParseTarget] reads.
 func (t Target) String() string {
 	switch {
 	case t.kind == KindProgram:
@@ -257,10 +245,17 @@ func (t Target) String() string {
 	case t.kind == KindPyPI:
 		whole := append([]string{"pypi:" + t.name + bracketed(t.extras)}, strings.Fields(t.with)...)
 		return strings.TrimSuffix(strings.Join(whole, "+")+"@"+t.version, "@")
-	case t.version == "", t.kind == kindDownload:
-		return t.Server()
-	case t.kind == KindOCI && !strings.Contains(t.version, ":"):
-		return t.Server() + ":" + t.version
+	case t.kind == KindRemote, t.kind == kindDownload:
+		return mask.URL(t.name).Clean
+	case t.kind == "":
+		return ""
 	}
-	return t.Server() + "@" + t.version
+	name := string(t.kind) + ":" + t.name
+	switch {
+	case t.version == "":
+		return name
+	case t.kind == KindOCI && !strings.Contains(t.version, ":"):
+		return name + ":" + t.version
+	}
+	return name + "@" + t.version
 }

@@ -239,7 +239,7 @@ func (l *Launch) Pinned(version, digest string) []string {
 	spec := strings.TrimPrefix(words[l.spec], l.specPrefix)
 	switch kind := l.Target.Kind(); {
 	case kind == prober.KindOCI && digest != "":
-		spec = strings.TrimPrefix(l.Target.Server(), "oci:") + "@" + digest
+		spec = strings.TrimPrefix(l.Target.WithVersion("").String(), "oci:") + "@" + digest
 	case !l.unpinned:
 	case kind == prober.KindOCI:
 		spec = strings.TrimPrefix(l.Target.WithVersion(version).String(), "oci:")

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -84,6 +85,7 @@ func Read(path string) (*File, error) {
 		if e.Target == "" || e.Manifest.Tools == nil {
 			return nil, fmt.Errorf("%s: server %d has no target or no list of tools", path, i+1)
 		}
+		f.Servers[i].Server = prober.CanonicalServer(e.Server)
 	}
 	return &f, nil
 }
