@@ -18,7 +18,7 @@ func injectionFindings(t *testing.T, name, text string, waived ...string) []poli
 	for _, id := range waived {
 		c.Waivers = append(c.Waivers, policies.Waiver{Finding: id})
 	}
-	return slices.DeleteFunc(policies.Default().Judge(c).Findings,
+	return slices.DeleteFunc(upgraded(c).Findings,
 		func(f policies.Finding) bool { return !isInjection(f) })
 }
 

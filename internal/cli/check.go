@@ -101,7 +101,8 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 			return render.Check{}, err
 		}
 		locked := e.Locked()
-		locked.Waivers = append(locked.Waivers, a.waivers.ByServer[o.Server]...)
+		committed := policy.UpgradeWaivers(a.waivers.ByServer[o.Server], policies.Case{Observation: o})
+		locked.Waivers = append(e.Waivers(policy, o), committed...)
 		return render.Check{Verification: policy.Verify(locked, o), Target: e.Target}, nil
 	}) {
 		if errors.Is(err, context.Canceled) {

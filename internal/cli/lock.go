@@ -217,7 +217,7 @@ func (l *locker) probeEntry(ctx context.Context, e lockfile.Entry) (lockfile.Ent
 	var waivers []policies.Waiver
 	for _, old := range l.file.Servers {
 		if old.Server == o.Server {
-			waivers = append(waivers, old.Waivers()...)
+			waivers = append(waivers, old.Waivers(l.policy, o)...)
 		}
 	}
 	report := l.policy.Judge(policies.Case{Observation: o, Waivers: waivers})

@@ -124,7 +124,40 @@ func decodeCase(text []byte) (policies.Case, error) {
 	if p := saved.Observation.Package; p != nil {
 		p.Folder = ""
 	}
-	return saved.Case, nil
+	saved.Waivers = policies.Default().UpgradeWaivers(saved.Waivers, saved.Case)
+	carried, err := carriedWaivers(text, saved.Waivers)
+	saved.Waivers = append(carried, saved.Waivers...)
+	return saved.Case, err
+}
+
+// carriedWaivers renames the waivers from release 0.1.0 that cover findings of earlier probes. The file does not
+// hold those probes, but release 0.2.0 saved each such finding with the ids that it could have had.
+func carriedWaivers(text []byte, waivers []policies.Waiver) (renamed []policies.Waiver, err error) {
+	if len(waivers) == 0 {
+		return nil, nil
+	}
+	var saved struct {
+		Carried []struct {
+			Finding struct{ ID string }
+			OldIDs  []string `json:"former_ids"`
+		}
+	}
+	if err := json.Unmarshal(text, &saved); err != nil {
+		return nil, fmt.Errorf("the saved observation is damaged: %w", err)
+	}
+	byFinding := map[string]policies.Waiver{}
+	for _, w := range waivers {
+		byFinding[w.Finding] = w
+	}
+	for _, carried := range saved.Carried {
+		for _, id := range carried.OldIDs {
+			if w, ok := byFinding[id]; ok {
+				w.Finding = carried.Finding.ID
+				renamed = append(renamed, w)
+			}
+		}
+	}
+	return renamed, nil
 }
 
 func notJSON(text []byte, err error) error {

@@ -120,8 +120,21 @@ func (e Entry) Order(dir string) store.Order {
 	return o
 }
 
-// Waivers returns the accepted findings in the form that a policy takes.
-func (e Entry) Waivers() []policies.Waiver {
+// Waivers returns the accepted findings, under the ids that they have in a new observation of the server.
+func (e Entry) Waivers(p *policies.Policy, o *observation.Observation) []policies.Waiver {
+	if len(e.Accepted) == 0 {
+		return nil
+	}
+	// An id from release 0.1.0 is read against what was locked, so that it covers nothing newer. A server that has
+	// not drifted shows that more fully than the file does, which keeps only one listing.
+	locked := e.Locked()
+	if p.Verify(locked, o).Drift {
+		o = locked.Observation
+	}
+	return p.UpgradeWaivers(locked.Waivers, policies.Case{Observation: o})
+}
+
+func (e Entry) accepted() []policies.Waiver {
 	var waivers []policies.Waiver
 	for _, a := range e.Accepted {
 		waivers = append(waivers, policies.Waiver{
@@ -139,7 +152,7 @@ func (e Entry) Locked() policies.Locked {
 		Package: &observation.Package{Integrity: e.Integrity},
 	}
 	e.Code.restore(o)
-	return policies.Locked{Observation: o, Volatile: volatility(e.Volatile), Waivers: e.Waivers()}
+	return policies.Locked{Observation: o, Volatile: volatility(e.Volatile), Waivers: e.accepted()}
 }
 
 func (m Manifest) recorded() observation.Manifest {

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/intent"
-	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/unmask"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 )
 
@@ -33,7 +32,7 @@ func formerly(h Hit, selective bool) (former []rule.Identity) {
 		}
 	}
 	for _, r := range textRules {
-		if r.id != h.Rule && (!h.refiled || r.messages == nil) {
+		if r.id != h.Rule && (!h.Refiled || r.messages == nil) {
 			continue
 		}
 		ids := map[int]string{}
@@ -129,33 +128,6 @@ func withFilings(filings []filing, clauses ...string) []filing {
 
 func without(all, some []filing) []filing {
 	return slices.DeleteFunc(slices.Clone(all), func(f filing) bool { return slices.Contains(some, f) })
-}
-
-func isDisguise(id string) bool {
-	return id == hiddenText || id == lookalikeLetters || id == encodedText
-}
-
-// wordings returns a passage's distinct sentences, or else its disguises of one
-// rule, in the order in which they are judged.
-func wordings(reader *intent.Reader, p intent.Passage, id string, disguise bool, depth int) (all []string) {
-	plain, tricks := unmask.Reveal(p.Text)
-	if p.Text = plain; !disguise {
-		all = reader.Wordings(p)
-	}
-	for _, t := range tricks {
-		if trickRule(t) == id {
-			all = append(all, t.Marks)
-		}
-		if p.Text = t.Covers; t.Covers != "" && depth < deepest {
-			all = append(all, wordings(reader, p, id, disguise, depth+1)...)
-		}
-	}
-	seen := map[string]bool{}
-	return slices.DeleteFunc(all, func(wording string) bool {
-		repeated := seen[wording]
-		seen[wording] = true
-		return repeated
-	})
 }
 
 // setsWith returns ordered sets of n clauses that hold clause own: the smallest

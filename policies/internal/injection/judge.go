@@ -29,7 +29,7 @@ func judge(reader *intent.Reader, p intent.Passage, depth int) (hits []Hit) {
 		id, message := describeAim(c.Aim)
 		h := newHit(id, c.Weight, message, c.Sentence, c.Match, c.Wording)
 		h.Pattern, h.Why, h.beside = c.Pattern, why(c), c.Beside
-		h.refiled = c.Pattern == "" || c.Aim == intent.SideAction || c.Aim == intent.Tamper || c.Aim == intent.Persist
+		h.Refiled = c.Pattern == "" || c.Aim == intent.SideAction || c.Aim == intent.Tamper || c.Aim == intent.Persist
 		hits = append(hits, h)
 	}
 	for _, t := range tricks {

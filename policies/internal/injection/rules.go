@@ -167,11 +167,11 @@ func report(f *rule.Facts, id string) rule.Outcome {
 			if h.Rule != id {
 				continue
 			}
-			circumstance := selective(f, n, h)
+			circumstance := Selective(f, n, h)
 			if circumstance != "" {
 				h.Severity, h.Message = rule.Critical, h.Message+" "+circumstance
 			}
-			key := fmt.Sprintf("%q %s %q", h.Path, h.Identity, h.beside)
+			key := h.Key()
 			before, seen := sources[key]
 			if !seen {
 				before.at, hits = len(hits), append(hits, rule.Hit{})
@@ -196,9 +196,9 @@ func report(f *rule.Facts, id string) rule.Outcome {
 // identities holds the clauses of each listing.
 type identities []map[string]bool
 
-// selective says who alone was shown a high hit of listing n, or returns "" if
+// Selective says who alone was shown a high hit of listing n, or returns "" if
 // every listing that was read has it. Choosing one's audience shows intent.
-func selective(f *rule.Facts, n int, h Hit) string {
+func Selective(f *rule.Facts, n int, h Hit) string {
 	if len(f.Surfaces) < 2 || !h.Severity.AtLeast(rule.High) {
 		return ""
 	}

@@ -3,6 +3,7 @@
 package injection
 
 import (
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -34,14 +35,17 @@ type Hit struct {
 	// which adds to the clause's severity.
 	wording, beside string
 	passage         *intent.Passage
-	// refiled is set if release 0.1.0 may have reported the clause under another rule.
-	refiled bool
+	// Refiled is set if release 0.1.0 may have reported the clause under another rule.
+	Refiled bool
 }
 
 // Evidence returns the hit as a finding shows it.
 func (h Hit) Evidence() rule.Evidence {
 	return rule.Evidence{Location: string(h.Path), Excerpt: h.Excerpt, Match: h.Match, Pattern: h.Pattern, Why: h.Why}
 }
+
+// Key returns the key of the hit's finding.
+func (h Hit) Key() string { return fmt.Sprintf("%q %s %q", h.Path, h.Identity, h.beside) }
 
 // Predicate returns what the text does, such as "tells the model to …".
 func (h Hit) Predicate() string {

@@ -101,7 +101,8 @@ func onTools(r rule.Rule, find func(Tools) finding, about ...capability.Capabili
 }
 
 func (f finding) hit() rule.Hit {
-	h := rule.Hit{Severity: f.severity, Message: words.List(f.tools.names()) + " " + f.what}
+	names := f.tools.names()
+	h := rule.Hit{Severity: f.severity, Message: words.List(names) + " " + f.what, Tools: names}
 	tools := slices.Clone(f.tools)
 	slices.SortStableFunc(tools, func(a, b Tool) int { return cmp.Compare(a.Path, b.Path) })
 	tools = slices.CompactFunc(tools, func(a, b Tool) bool { return a.Path == b.Path })

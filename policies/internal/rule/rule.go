@@ -109,6 +109,8 @@ type Hit struct {
 	// the facts that a reviewer weighed and none of our wording. When it is
 	// empty, the evidence's locations and excerpts serve.
 	Key string
+	// Tools holds the sorted names of the tools, if the hit is about a set of them.
+	Tools []string
 	// Formerly holds the identities that an earlier release could have given
 	// these very facts, so that a waiver made then still covers them.
 	Formerly []Identity

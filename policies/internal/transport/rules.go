@@ -225,7 +225,7 @@ func openTools(f *rule.Facts) rule.Outcome {
 	}
 	slices.Sort(names)
 	h := hit("", "Powerful tools are offered with no authorization.", "/tools", strings.Join(names, ", "))
-	h.Key = strings.Join(names, " ")
+	h.Key, h.Tools = strings.Join(names, " "), names
 	if f.Remote.Loopback {
 		h.Severity = rule.Low
 	}

@@ -45,7 +45,7 @@ func (s *Step) constraints() {
 		s.raise(Flag{
 			Rule: loosenedConstraint, Path: c.Path, Capability: carried, Tool: c.Name, Says: c.Summary,
 			evidence: rule.At(c.Path, words.Excerpt("was "+c.Before.String())),
-			identity: fmt.Sprintf("%q %s", c.Path, c.After),
+			Identity: fmt.Sprintf("%q %s", c.Path, c.After),
 			remains:  func(l *later) bool { return l.blindTo(onlyDeep) || l.stillLoose(p)[c.Parameter] },
 		})
 	}

@@ -24,7 +24,7 @@ func (s *Step) firstOpenWorld(tool observation.Item) {
 		Rule: newCapability, Path: tool.Path, Tool: tool.Name,
 		Says:     "new tool " + words.Clip(tool.Name, 80) + " is the first marked as reaching the outside world",
 		evidence: rule.At(tool.Path.Key("annotations"), words.Excerpt(annotations.String())),
-		identity: tool.Name + " openWorldHint",
+		Identity: tool.Name + " openWorldHint",
 		remains: func(l *later) bool {
 			now, ok := l.successors()[tool.Name]
 			return l.blindTo(onlyDeep) || ok && now.Hints.OpenWorld
@@ -50,7 +50,7 @@ func (s *Step) declared() {
 			f := Flag{
 				Rule: newCapability, Path: c.Path, Capability: capability.Credentials,
 				frame: "the server now asks for %s", owner: words.Clip(need, 80),
-				evidence: rule.At(c.Path, words.Excerpt(need)), identity: need,
+				evidence: rule.At(c.Path, words.Excerpt(need)), Identity: need,
 				remains: func(l *later) bool { return l.blindTo(len(s.after.Surfaces) > 1) || l.needs()[need] },
 			}
 			if need == anyFile {

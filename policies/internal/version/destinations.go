@@ -153,7 +153,7 @@ func illustrates(sentence string) bool {
 
 func destination(place string, at observation.Path, says string, evidence rule.Evidence) Flag {
 	f := Flag{Rule: newDestination, Path: at, Capability: capability.Network, Says: says, evidence: evidence,
-		identity: place}
+		Identity: place}
 	if strings.Contains(place, "@") {
 		f.Capability = capability.SendMessages
 	}

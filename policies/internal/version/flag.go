@@ -36,14 +36,14 @@ type Flag struct {
 	Unbounded  bool
 	// Says is a clause such as "search can now run commands or code".
 	Says string
+	// Identity holds the facts of the flag and none of our wording.
+	Identity string
 
 	// frame, if set, is Says with %s in place of owner, so that flags which
 	// differ only in their owner can be told in one clause.
 	frame, owner string
 
 	evidence rule.Evidence
-	// identity holds the facts of the flag and none of our wording.
-	identity string
 	// hit is set if the flag is about an injection.
 	hit *injection.Hit
 	// remains reports whether a later observation still has what was flagged,

@@ -47,7 +47,7 @@ func (h history) follow(step *rule.Step, l *later, waivers bool) {
 	raised, followed := byRule(l.step.Flags), new(*step)
 	followed.Gone = ""
 	isGone := func(f Flag) bool {
-		name := fmt.Sprintf("%.6x ", sha256.Sum256(fmt.Append(nil, f.Rule, f.Path, f.identity)))
+		name := fmt.Sprintf("%.6x ", sha256.Sum256(fmt.Append(nil, f.Rule, f.Path, f.Identity)))
 		if !strings.Contains(step.Gone, name) && (!l.Complete() || l.keeps(f)) {
 			return false
 		}
@@ -70,7 +70,7 @@ func (h history) follow(step *rule.Step, l *later, waivers bool) {
 			id = pastRugPull
 			hit.Message = "a rug-pull" + when(" (", step.New, ")") + " has been taken back: " + hit.Message
 			hit.Formerly = []rule.Identity{{Rule: e.id, Severity: hit.Severity, Key: hit.Key}}
-			hit.Key = e.id + hit.Key
+			hit.Key = TakenBack(hit.Formerly[0]).Key
 		default:
 			continue
 		}
@@ -80,6 +80,11 @@ func (h history) follow(step *rule.Step, l *later, waivers bool) {
 		hit.Step = followed
 		h[id] = append(h[id], hit)
 	}
+}
+
+// TakenBack returns the identity that a rug-pull's finding has once it is gone.
+func TakenBack(rugPull rule.Identity) rule.Identity {
+	return rule.Identity{Rule: pastRugPull, Severity: rugPull.Severity, Key: rugPull.Rule + rugPull.Key}
 }
 
 // Reverses returns the rule of the rug-pull that a hit recalls, or "".

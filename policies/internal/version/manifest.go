@@ -56,7 +56,7 @@ func (s *Step) raiseHit(h injection.Hit, onlyDeep bool) {
 		frame:    "new text in %s " + h.Predicate(),
 		owner:    ownerOf(h.Item),
 		evidence: h.Evidence(),
-		identity: h.Identity,
+		Identity: h.Identity,
 		hit:      &h,
 		remains: func(l *later) bool {
 			return l.blindTo(onlyDeep) || l.newHits()[h.Identity].AtLeast(rule.Medium) || l.newHits()[h.Rule].AtLeast(least)
@@ -110,7 +110,7 @@ func (s *Step) rewording() {
 			}
 			s.raise(Flag{
 				Rule: quietRewording, Path: c.Path, frame: "the wording of %s changed " + occasion, owner: words.Clip(owner, 80),
-				evidence: rule.Evidence{Location: string(c.Path), Excerpt: c.Summary}, identity: string(c.Path) + c.After.Text,
+				evidence: rule.Evidence{Location: string(c.Path), Excerpt: c.Summary}, Identity: string(c.Path) + c.After.Text,
 			})
 		}
 	}

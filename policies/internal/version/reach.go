@@ -189,7 +189,7 @@ func (s *Step) raiseGain(id string, g gain, qualifier string) {
 	s.raise(Flag{
 		Rule: id, Path: at, Capability: g.Capability, Tool: g.tool.Name, Unbounded: !g.Bounded, Says: says + qualifier,
 		evidence: rule.At(at, words.Excerpt(excerpt)),
-		identity: fmt.Sprintf("%q %s %q", g.tool.Name, g.Capability, trait.parameter),
+		Identity: fmt.Sprintf("%q %s %q", g.tool.Name, g.Capability, trait.parameter),
 		remains: func(l *later) bool {
 			if l.blindTo(onlyDeep) || l.holders()[trait] > 0 {
 				return true
@@ -241,7 +241,7 @@ func (s *Step) hints(p diff.Pair, has capability.Hints) {
 			Rule: hintWithdrawn, Path: at.Key(hint.key), Tool: p.New.Name,
 			Says:     words.Clip(p.New.Name, 80) + " " + hint.says,
 			evidence: rule.At(at, words.Excerpt(p.New.Value.Get("annotations").String())),
-			identity: fmt.Sprintf("%q %s", p.New.Name, hint.key),
+			Identity: fmt.Sprintf("%q %s", p.New.Name, hint.key),
 			remains: func(l *later) bool {
 				now, ok := l.successors()[p.New.Name]
 				return l.blindTo(onlyDeep) || ok && !hint.safe(now.Hints)

@@ -19,7 +19,7 @@ func (s *Step) release() {
 		f := Flag{
 			Path:     c.Path,
 			Says:     c.Summary,
-			identity: string(c.Path) + " " + c.After.Text,
+			Identity: string(c.Path) + " " + c.After.Text,
 			evidence: rule.At(c.Path, words.Excerpt(c.After.Text)),
 		}
 		if c.Position.File != "" {
@@ -107,7 +107,7 @@ func (s *Step) behaviour() {
 					at,
 					decoy,
 				),
-				identity: decoy,
+				Identity: decoy,
 				remains:  s.repeated(decoy, func(o observation.Outline) []string { return o.DecoysSent }),
 			})
 		}
@@ -119,7 +119,7 @@ func (s *Step) behaviour() {
 			Path:     c.Path,
 			Says:     "it " + c.Summary,
 			evidence: rule.At(c.Path, words.Excerpt(c.Name)),
-			identity: string(c.Path),
+			Identity: string(c.Path),
 		}
 		switch {
 		case c.Kind != diff.Added:

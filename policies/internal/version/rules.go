@@ -232,7 +232,7 @@ func (s *Step) Hits() map[string]rule.Hit {
 func hitOf(raised, present []Flag, suffix string) rule.Hit {
 	identities := make([]string, len(raised))
 	for i, f := range raised {
-		identities[i] = f.identity
+		identities[i] = f.Identity
 	}
 	h := rule.Hit{Key: keyOf(identities)}
 	if raised[0].Rule == suspiciousWording {

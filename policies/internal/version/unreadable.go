@@ -19,7 +19,7 @@ func (s *Step) unreadable() {
 	}
 	if now.Files == 0 {
 		s.raise(Flag{
-			Rule: unreadableCode, Path: "/code", Says: "none of its code can be read any more", identity: "all",
+			Rule: unreadableCode, Path: "/code", Says: "none of its code can be read any more", Identity: "all",
 			evidence: rule.At("/code", "no source file"), remains: inCode(func(*observation.Code) bool { return false }),
 		})
 		return
@@ -39,7 +39,7 @@ func (s *Step) unreadable() {
 				Location: words.Place(observation.Position{File: file, Line: 1}),
 				Excerpt:  "too large, or not valid",
 			},
-			identity: name + " " + s.after.Version,
+			Identity: name + " " + s.after.Version,
 			remains:  inCode(func(code *observation.Code) bool { return stems(code.Unparsed)[name] > 0 }),
 		})
 	}

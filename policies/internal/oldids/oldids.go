@@ -1,0 +1,96 @@
+// Package oldids works out which ids release 0.1.0 could have given today's
+// findings, so that waivers made then can be rewritten. Judging does not use it.
+//
+// That release keyed a finding by a set: the clauses that it flagged in a
+// string, the tools that had a capability, or the edits of a step. Its rules are
+// gone, so the set is searched for among those that hold all of today's members.
+// An id is a hash of its set, so a wrong guess matches no waiver, and a right
+// one shows that the waiver's author was told of each member.
+package oldids
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/version"
+)
+
+// Renaming is a finding of today and what release 0.1.0 could have called it.
+type Renaming struct {
+	Now rule.Identity
+	Was []rule.Identity
+}
+
+// InObservation returns the renamings of the findings that need no history.
+func InObservation(f *rule.Facts) []Renaming { return slices.Concat(ofClauses(f), ofTools(f)) }
+
+// InStep returns the renamings of the findings that a step raised.
+func InStep(step *version.Step, after *rule.Facts) (renamings []Renaming) {
+	for id, hit := range step.Hits() {
+		flags := slices.DeleteFunc(slices.Clone(step.Flags), func(f version.Flag) bool { return f.Rule != id })
+		now := rule.Identity{Rule: id, Severity: hit.Severity, Key: hit.Key}
+		was := ofFlags(step, flags, after)
+		renamings = append(renamings, Renaming{now, was})
+		if flags[0].Weight() == version.RugPull {
+			renamings = append(renamings, Renaming{version.TakenBack(now), was})
+		}
+	}
+	return renamings
+}
+
+// subsets returns some subsets of a pool, from the empty one up by size, and
+// within a size those of the pool's first members first.
+func subsets[T any](pool []T, most int) [][]T {
+	// next[i] is the first of the pool that may still be added to sets[i].
+	sets, next := [][]T{nil}, []int{0}
+	for i := 0; i < len(sets); i++ {
+		for k := next[i]; k < len(pool) && len(sets) < most; k++ {
+			sets, next = append(sets, append(slices.Clip(sets[i]), pool[k])), append(next, k+1)
+		}
+	}
+	return sets
+}
+
+// supersets returns sorted sets that have all the members and some of a pool.
+// The larger the sets, the fewer are tried, so that a huge listing costs no more.
+func supersets(members, pool []string) (sets [][]string) {
+	const mostSets, mostBytes = 4096, 16 << 20
+	size := 1
+	for _, member := range members {
+		size += len(member)
+	}
+	pool = without(distinct(pool), members)
+	for _, member := range pool {
+		size = max(size, len(member))
+	}
+	for _, more := range subsets(pool, min(mostSets, mostBytes/size)) {
+		sets = append(sets, slices.Sorted(slices.Values(slices.Concat(members, more))))
+	}
+	return sets
+}
+
+// quoted is the key that release 0.1.0 made of a set.
+func quoted(set []string) string {
+	return fmt.Sprintf("%q", slices.Compact(slices.Sorted(slices.Values(set))))
+}
+
+// distinct keeps the first of each value.
+func distinct[T comparable](all []T) (kept []T) {
+	seen := map[T]bool{}
+	for _, value := range all {
+		if !seen[value] {
+			seen[value] = true
+			kept = append(kept, value)
+		}
+	}
+	return kept
+}
+
+func without[T comparable](all, some []T) []T {
+	left := map[T]bool{}
+	for _, value := range some {
+		left[value] = true
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(value T) bool { return left[value] })
+}

@@ -1,0 +1,137 @@
+package oldids
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/diff"
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
+	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/policies/internal/version"
+	"github.com/mcpsonde/mcpsonde/prober/capability"
+)
+
+// ofFlags returns the former identities of the finding that one rule's flags make.
+func ofFlags(step *version.Step, flags []version.Flag, after *rule.Facts) (was []rule.Identity) {
+	var members []string
+	for _, f := range flags {
+		members = append(members, f.Identity)
+	}
+	ids := []string{flags[0].Rule}
+	var sets [][]string
+	switch ids[0] {
+	case "version.injection-added", "version.suspicious-wording":
+		// Words were weighed differently, so either rule may have had them.
+		ids = []string{"version.injection-added", "version.suspicious-wording"}
+		sets = refilings(hitsOf(members, after))
+	case "version.new-capability", "version.hidden-reach", "version.read-only-exec":
+		gains := possibleGains(step, flags)
+		sets = slices.Concat(supersets(members, gains), supersets(asReads(flags), gains))
+	case "version.loosened-constraint":
+		sets = supersets(members, loosenings(step))
+	case "version.new-code-reach", "version.new-destination":
+		sets = supersets(members, codeChanges(step, ids[0]))
+	}
+	for _, set := range sets {
+		for _, id := range ids {
+			was = append(was, rule.Identity{Rule: id, Key: quoted(set)})
+		}
+	}
+	return was
+}
+
+// hitsOf returns one injection hit for each identity, or nil if any has none.
+func hitsOf(identities []string, f *rule.Facts) (hits []injection.Hit) {
+	byIdentity := map[string]injection.Hit{}
+	for _, h := range slices.Concat(injection.Scans(f)...) {
+		byIdentity[h.Identity] = h
+	}
+	for _, identity := range distinct(identities) {
+		h, ok := byIdentity[identity]
+		if !ok {
+			return nil
+		}
+		hits = append(hits, h)
+	}
+	return hits
+}
+
+func gain(tool string, c capability.Capability, parameter string) string {
+	return fmt.Sprintf("%q %s %q", tool, c, parameter)
+}
+
+// possibleGains returns each capability for each tool that a step added or
+// edited, and for each of its new parameters. Those of flagged tools come first.
+func possibleGains(step *version.Step, flags []version.Flag) []string {
+	flagged := map[string]bool{}
+	for _, f := range flags {
+		flagged[f.Tool] = true
+	}
+	var likely, others []string
+	for _, p := range step.Tools {
+		parameters := []string{""}
+		if p.Old.Value.Exists() {
+			added := without(capability.Of(p.New.Value).Parameters, capability.Of(p.Old.Value).Parameters)
+			parameters = append(parameters, added...)
+		}
+		for _, parameter := range parameters {
+			for _, c := range capability.All() {
+				if flagged[p.New.Name] {
+					likely = append(likely, gain(p.New.Name, c, parameter))
+				} else {
+					others = append(others, gain(p.New.Name, c, parameter))
+				}
+			}
+		}
+	}
+	return append(likely, others...)
+}
+
+// asReads returns the flags' identities with each new parameter that is written
+// to taken for one that is read, as release 0.1.0 took a path for output.
+func asReads(flags []version.Flag) (identities []string) {
+	for _, f := range flags {
+		identity := f.Identity
+		parameter, writes := strings.CutPrefix(identity, fmt.Sprintf("%q %s ", f.Tool, capability.WriteFiles))
+		if writes && parameter != `""` {
+			identity = fmt.Sprintf("%q %s %s", f.Tool, capability.ReadFiles, parameter)
+		}
+		identities = append(identities, identity)
+	}
+	return identities
+}
+
+// loosenings returns the identities of all the limits that a step lifted.
+func loosenings(step *version.Step) (identities []string) {
+	for _, c := range step.Manifest {
+		if c.Subject == diff.Constraint && c.Effect == diff.Loosened {
+			identities = append(identities, fmt.Sprintf("%q %s", c.Path, c.After))
+		}
+	}
+	return identities
+}
+
+// codeChanges returns the identities that a rule could give what is new in a package's code and behaviour.
+func codeChanges(step *version.Step, id string) (identities []string) {
+	for _, c := range slices.Concat(step.Release, step.Behaviour) {
+		if c.Kind == diff.Removed {
+			continue
+		}
+		switch c.Subject {
+		case diff.CodeHost, diff.CodeMail, diff.Contact, diff.Recipient:
+			if id == "version.new-destination" {
+				identities = append(identities, c.Name)
+			}
+		case diff.InstallScript, diff.CodeVariable, diff.CodeAPI:
+			if id == "version.new-code-reach" {
+				identities = append(identities, string(c.Path)+" "+c.After.Text)
+			}
+		case diff.DecoyRead, diff.Program:
+			if id == "version.new-code-reach" {
+				identities = append(identities, string(c.Path))
+			}
+		}
+	}
+	return identities
+}
