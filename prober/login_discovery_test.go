@@ -81,7 +81,9 @@ func TestAChallengeThatAPingDoesNotMeet(t *testing.T) {
 		g := guarded{Server: &authserver.Server{URL: address}, t: t, dir: t.TempDir()}
 		g.target, _ = prober.ParseTarget(address)
 		issuer := strings.TrimSuffix(address, "/mcp")
-		if err := g.login(prober.Login{ClientCredentials: true, ClientID: "a", ClientSecret: "b", Issuer: issuer}); err != nil {
+		if err := g.login(
+			prober.Login{ClientCredentials: true, ClientID: "a", ClientSecret: "b", Issuer: issuer},
+		); err != nil {
 			t.Errorf("refusing only %s: %v", refuses, err)
 		}
 	}

@@ -310,7 +310,7 @@ func TestTheIndexComesFromUVOrPip(t *testing.T) {
 		{variable: "UV_DEFAULT_INDEX", text: "corp=%s"},
 		{variable: "UV_INDEX_URL", text: "%s"},
 		{variable: "PIP_INDEX_URL", text: "%s/"},
-		{file: "uv/uv.toml", text: "[[index]]\nurl = 'http://extra.invalid'\n[[index]]\nurl = '%s'\ndefault = true\n"},
+		{file: "uv/uv.toml", text: "[[index]]\nurl = 'http://extra.invalid'\nexplicit = true\n[[index]]\nurl = '%s'\ndefault = true\n"},
 		{file: "pip/pip.conf", text: "\ufeff[global]\r\n# ours\r\nindex_url = %s\r\n"},
 	} {
 		// With no PATH, neither program's own default can be reached by mistake.

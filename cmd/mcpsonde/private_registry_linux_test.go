@@ -144,3 +144,35 @@ func TestNoNameFromAPrivateIndexLeavesTheHost(t *testing.T) {
 	wantMalwareCheck(t, host, observation.MalwareUnanswered, "pypi:payroll")
 	world.wantAsked(t, "/v1/querybatch")
 }
+
+func TestAPrivatePackageInAFurtherIndexIsNotTakenForItsPublicNamesake(t *testing.T) {
+	t.Parallel()
+	private, public := pyindex.New(t, false), pyindex.New(t, false)
+	own := pyindex.Server(t, "payroll", "1.0.0", "import words", `"count_private"`)
+	own.Metadata = "Requires-Dist: words"
+	private.Publish(own)
+	private.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		_, password, _ := r.BasicAuth()
+		if password != "mirror-token" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		return password != "mirror-token"
+	})
+	public.Publish(pyindex.Server(t, "payroll", "9.0.0", "", `"count_public"`))
+	public.Publish(pyindex.Wheel{Name: "words", Version: "1", Files: map[string]string{"words.py": ""}})
+	public.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.Contains(r.URL.Path, "payroll") || r.Header.Get("Authorization") != "" {
+			t.Errorf("the public index was sent %s with %q", r.URL, r.Header.Get("Authorization"))
+		}
+		return false
+	})
+	settings := fixture.File(t, "uv.toml", fmt.Appendf(nil, "[[index]]\nname = 'our-corp'\nurl = %q\n", private.URL))
+	for _, further := range []string{"UV_INDEX=our-corp=" + private.URL, "UV_CONFIG_FILE=" + settings} {
+		world, host := startOutsideWorld(t, "MCPSONDE_PYPI_INDEX=", "UV_DEFAULT_INDEX="+public.URL, further)
+		world.publishMalware(t, "PyPI", "another")
+		wantAll(t, host.Run(2, "probe", "pypi:payroll"), "credentials")
+		host.Env = append(host.Env, "UV_INDEX_OUR_CORP_USERNAME=ci", "UV_INDEX_OUR_CORP_PASSWORD=mirror-token")
+		wantAll(t, host.Run(0, "probe", "pypi:payroll", "--format", "json"), "count_private")
+		world.wantAsked(t, "/PyPI/all.zip")
+	}
+}

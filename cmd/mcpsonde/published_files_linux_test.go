@@ -176,9 +176,9 @@ func TestAPythonFolderIsJudgedByWhatItsBuildPublishes(t *testing.T) {
 	host := program.NewHost(t)
 	wantProbe(t, host, policies.Pass, fixture.Write(t, files))
 
-	files["src/data/.env"], files["prod.env"] = secret, secret
+	files["src/data/.env"], files[".env"] = secret, secret
 	r := wantProbe(t, host, policies.Review, fixture.Write(t, files))
-	if got := secretsAt(r); !slices.Equal(got, []string{"data/.env:1", "prod.env:1"}) {
+	if got := secretsAt(r); !slices.Equal(got, []string{".env:1", "data/.env:1"}) {
 		t.Errorf("the secrets are at %q", got)
 	}
 	wantNowhere(t, host.DataDir, madeUpToken)

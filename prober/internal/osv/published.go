@@ -78,7 +78,12 @@ func (p *Published) Find(ctx context.Context, r DumpRequest) (*observation.Advis
 	public := *r.Base
 	public.User = nil // a new password should not cost a new download
 	dir := filepath.Join(p.dir, ecosystem+"-"+cache.Key(public.String()))
-	c := localCopy{address: r.Base.JoinPath(ecosystem, dumpFile).String(), client: r.HTTP, dir: dir, shared: cache.New(dir)}
+	c := localCopy{
+		address: r.Base.JoinPath(ecosystem, dumpFile).String(),
+		client:  r.HTTP,
+		dir:     dir,
+		shared:  cache.New(dir),
+	}
 
 	var failed []observation.Answer
 	switch age := time.Since(c.state().Checked); {

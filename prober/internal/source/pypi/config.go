@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
@@ -29,30 +27,57 @@ func (s *Source) index(ctx context.Context) (*index, error) {
 			"neither uv nor pip could say which Python package index to use: set pypi_index in the configuration, or MCPSONDE_PYPI_INDEX",
 		)
 	}
-	base, err := url.Parse(strings.TrimSuffix(address, "/") + "/")
-	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
-		return nil, errors.New("the Python package index is not an http(s) URL: correct pypi_index, or uv's or pip's setting")
+	x, users := &index{}, map[*url.URL]*url.Userinfo{}
+	for _, address := range append(s.extraIndexes(), address) {
+		base, err := url.Parse(strings.TrimSuffix(address, "/") + "/")
+		if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+			return nil, errors.New(
+				"the Python package index is not an http(s) URL: correct pypi_index, or uv's or pip's setting")
+		}
+		users[base] = base.User
+		base.User = nil
+		x.bases = append(x.bases, base)
 	}
-	user, next := base.User, s.Network.Transport(base)
-	base.User = nil
+	next := s.Network.Transport(x.bases...)
 	// Credentials are chosen for each hop, so that no link or redirect carries them away.
-	return &index{
-		base: base,
-		client: &http.Client{Transport: outbound.RoundTripper(func(r *http.Request) (*http.Response, error) {
-			if user != nil && outbound.Origin(r.URL) == outbound.Origin(base) {
-				password, _ := user.Password()
-				r = r.Clone(r.Context())
-				r.SetBasicAuth(user.Username(), password)
+	x.client = &http.Client{Transport: outbound.RoundTripper(func(r *http.Request) (*http.Response, error) {
+		var user *url.Userinfo
+		for _, base := range x.bases {
+			// Of two indexes at one origin, the one that the path belongs to is preferred.
+			preferred := user == nil || strings.HasPrefix(r.URL.Path, base.Path)
+			if users[base] != nil && outbound.Origin(r.URL) == outbound.Origin(base) && preferred {
+				user = users[base]
 			}
-			return next.RoundTrip(r)
-		})},
-	}, nil
+		}
+		if user != nil {
+			password, _ := user.Password()
+			r = r.Clone(r.Context())
+			r.SetBasicAuth(user.Username(), password)
+		}
+		return next.RoundTrip(r)
+	})}
+	return x, nil
 }
 
-// HasPrivateIndex reports whether the index takes credentials. Nothing then tells its
-// private packages from the public ones that it mirrors. Credentials that only uv or
-// pip would send count too, since a program's environment was installed with them.
+// ownIndex returns the index that mcpsonde itself is configured with, or "". It is then the only one.
+func (s *Source) ownIndex() string { return cmp.Or(s.Index, os.Getenv("MCPSONDE_PYPI_INDEX")) }
+
+func (s *Source) extraIndexes() []string {
+	if s.ownIndex() != "" {
+		return nil
+	}
+	return uvExtraIndexes()
+}
+
+// HasPrivateIndex reports whether the index takes credentials, or there is a further
+// one. Nothing then tells private packages from public ones. What only uv or pip
+// would use counts too, since a program's environment was installed with it.
 func (s *Source) HasPrivateIndex(ctx context.Context) bool {
+	pipExtra := func(text string) string { return pipSetting(text, "extra-index-url") }
+	if len(s.extraIndexes()) > 0 ||
+		s.ownIndex() == "" && cmp.Or(os.Getenv("PIP_EXTRA_INDEX_URL"), firstIn(pipExtra, pipFiles()...)) != "" {
+		return true
+	}
 	address := s.indexAddress(ctx)
 	base, err := url.Parse(address)
 	if err != nil || base.Host == "" {
@@ -67,23 +92,17 @@ func (s *Source) HasPrivateIndex(ctx context.Context) bool {
 }
 
 func (s *Source) indexAddress(ctx context.Context) string {
-	// uv lets a variable give its index a name, as NAME=URL.
-	named := os.Getenv("UV_DEFAULT_INDEX")
-	if name, address, ok := strings.Cut(named, "="); ok && !strings.Contains(name, ":") {
-		named = address
-	}
-	address := cmp.Or(s.Index, os.Getenv("MCPSONDE_PYPI_INDEX"), named, os.Getenv("UV_INDEX_URL"),
-		os.Getenv("PIP_INDEX_URL"))
+	address := cmp.Or(
+		s.ownIndex(),
+		parseUVIndex(os.Getenv("UV_DEFAULT_INDEX")).address(),
+		os.Getenv("UV_INDEX_URL"),
+		os.Getenv("PIP_INDEX_URL"),
+	)
 	if address != "" {
 		return address
 	}
-	home, _ := os.UserHomeDir() // with no home there are no such files
-	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
-	address = cmp.Or(
-		firstIn(uvIndex, os.Getenv("UV_CONFIG_FILE"), filepath.Join(config, "uv/uv.toml"), "/etc/uv/uv.toml"),
-		firstIn(pipIndex, os.Getenv("PIP_CONFIG_FILE"), filepath.Join(config, "pip/pip.conf"),
-			filepath.Join(home, ".pip/pip.conf"), "/etc/pip.conf", "/etc/xdg/pip/pip.conf"),
-	)
+	pipIndex := func(text string) string { return pipSetting(text, "index-url") }
+	address = cmp.Or(firstIn(uvIndex, uvFiles()...), firstIn(pipIndex, pipFiles()...))
 	if address != "" {
 		return address
 	}
@@ -93,42 +112,41 @@ func (s *Source) indexAddress(ctx context.Context) string {
 	return s.builtIn(ctx, "pip3", "install", "--help")
 }
 
+func configHome() string {
+	home, _ := os.UserHomeDir() // with no home there are no such files
+	return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+}
+
+func pipFiles() []string {
+	home, _ := os.UserHomeDir() // with no home there are no such files
+	return []string{
+		os.Getenv("PIP_CONFIG_FILE"), filepath.Join(configHome(), "pip/pip.conf"), filepath.Join(home, ".pip/pip.conf"),
+		"/etc/pip.conf", "/etc/xdg/pip/pip.conf",
+	}
+}
+
+func readSettings(file string) string {
+	text, _ := os.ReadFile(file) // most hosts have none of them
+	return strings.TrimPrefix(string(text), "\ufeff")
+}
+
 func firstIn(parse func(string) string, files ...string) string {
 	for _, file := range files {
-		text, _ := os.ReadFile(file) // most hosts have none of them
-		if address := parse(strings.TrimPrefix(string(text), "\ufeff")); address != "" {
+		if address := parse(readSettings(file)); address != "" {
 			return address
 		}
 	}
 	return ""
 }
 
-func uvIndex(text string) string {
-	var settings struct {
-		URL string `toml:"index-url"`
-		Pip struct {
-			URL string `toml:"index-url"`
-		}
-		Index []struct {
-			URL     string
-			Default bool
-		}
-	}
-	_ = toml.Unmarshal([]byte(text), &settings) // uv itself complains of a broken file
-	for _, index := range settings.Index {
-		if index.Default {
-			return index.URL
-		}
-	}
-	return cmp.Or(settings.URL, settings.Pip.URL)
-}
-
-func pipIndex(text string) string {
+// pipSetting returns a setting of pip's. One whose value begins on the next line gives that line.
+func pipSetting(text, name string) string {
+	text = regexp.MustCompile(`=[ \t]*\r?\n[ \t]+`).ReplaceAllString(text, "=")
 	section, found := "", map[string]string{}
 	for line := range strings.Lines(text) {
 		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
 			section = strings.Trim(line, "[]")
-		} else if at := strings.IndexAny(line, "=:"); at > 0 && normalise(strings.TrimSpace(line[:at])) == "index-url" {
+		} else if at := strings.IndexAny(line, "=:"); at > 0 && normalise(strings.TrimSpace(line[:at])) == name {
 			found[section] = strings.TrimSpace(line[at+1:])
 		}
 	}

@@ -33,9 +33,10 @@ const (
 	largestPage = 64 << 20
 )
 
-// index is a package index that speaks the simple API.
+// index is the package indexes in use, which speak the simple API.
 type index struct {
-	base   *url.URL
+	// bases are in the order to ask them, so the default one is last.
+	bases  []*url.URL
 	client *http.Client
 }
 
@@ -49,6 +50,9 @@ type file struct {
 	// Yanked is a boolean or a reason, and Metadata a boolean or digests.
 	Yanked   observation.Value `json:"yanked,omitzero"`
 	Metadata observation.Value `json:"core-metadata,omitzero"`
+
+	// index is the one that lists it.
+	index *url.URL
 }
 
 // yanked returns the notice on a file that was withdrawn, or "".
@@ -80,12 +84,23 @@ func (f file) digest() (string, func() hash.Hash) {
 	return "", sha256.New
 }
 
-// files lists a project's files, with absolute addresses.
+// files lists a project's files, with absolute addresses. As with uv, the first index that
+// has the project decides, so that a public namesake never stands in for a private package.
 func (x *index) files(ctx context.Context, name string) (files []file, err error) {
+	for _, base := range x.bases {
+		files, err = x.filesAt(ctx, base, name)
+		if len(files) > 0 || err != nil && !errors.Is(err, outbound.ErrNotFound) {
+			break
+		}
+	}
+	return files, err
+}
+
+func (x *index) filesAt(ctx context.Context, base *url.URL, name string) (files []file, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	accept := http.Header{"Accept": {simpleJSON + ", application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"}}
-	err = outbound.Fetch(ctx, x.client, x.base.String()+name+"/", accept, func(response *http.Response) error {
+	err = outbound.Fetch(ctx, x.client, base.String()+name+"/", accept, func(response *http.Response) error {
 		page, err := io.ReadAll(io.LimitReader(response.Body, largestPage+1))
 		if err == nil && len(page) > largestPage {
 			err = errors.New("its page is larger than 64 MiB")
@@ -94,6 +109,9 @@ func (x *index) files(ctx context.Context, name string) (files []file, err error
 		}
 		return err
 	})
+	for i := range files {
+		files[i].index = base
+	}
 	return files, err
 }
 

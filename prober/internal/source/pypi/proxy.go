@@ -164,7 +164,8 @@ func (p *proxy) list(name string, files []file) []file {
 		at := "/files/" + cache.Key(f.URL) + "/" + shown.Name
 		if p.offers[at] == nil {
 			p.offers[at] = &offer{file: f, project: name}
-			p.offers[at+".metadata"] = &offer{file: file{Name: f.Name + ".metadata", URL: f.URL + ".metadata"}, project: name}
+			beside := file{Name: f.Name + ".metadata", URL: f.URL + ".metadata", index: f.index}
+			p.offers[at+".metadata"] = &offer{file: beside, project: name}
 		}
 		if shown.URL = source.ProxyURL + at; shown.Hashes == nil {
 			shown.Hashes = map[string]string{}

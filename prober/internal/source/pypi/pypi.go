@@ -93,7 +93,7 @@ func (j *job) published(ctx context.Context) error {
 	}
 	f, fits := r.best(j.python.Version)
 	j.adopt(p, r, f)
-	j.pkg.Facts.Registry = source.Address(x.base)
+	j.pkg.Facts.Registry = source.Address(r.files[0].index)
 	switch err := j.demand(f.RequiresPython); {
 	case err != nil:
 		return err

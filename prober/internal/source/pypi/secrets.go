@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -74,15 +73,11 @@ func (j *job) noteSourceSecrets(ctx context.Context, in *installer, dir string, 
 // distribution has too is kept once, under its name in the wheel.
 func (j *job) noteWheelSecrets(dir string) error {
 	inWheel, err := j.secretsIn(dir)
-	unplaced := func(s observation.HardCodedSecret) observation.HardCodedSecret {
-		s.File = path.Base(s.File)
-		return s
-	}
-	repeated := map[observation.HardCodedSecret]bool{}
-	for _, s := range inWheel {
-		repeated[unplaced(s)] = true
-	}
-	inSource := slices.DeleteFunc(j.made.Secrets, func(s observation.HardCodedSecret) bool { return repeated[unplaced(s)] })
+	inSource := slices.DeleteFunc(j.made.Secrets, func(s observation.HardCodedSecret) bool {
+		return slices.ContainsFunc(inWheel, func(w observation.HardCodedSecret) bool {
+			return w.Line == s.Line && w.Kind == s.Kind && strings.HasSuffix("/"+s.File, "/"+w.File)
+		})
+	})
 	j.made.Secrets = slices.Concat(inSource, inWheel)
 	return err
 }

@@ -117,7 +117,7 @@ func (p *proxy) fetch(ctx context.Context, f file) (*os.File, error) {
 		return os.Open(saved)
 	}
 	// The index and the name count too, so that one project's claim cannot bring in another's file.
-	key := cache.Key(layout, "file", p.index.base.Redacted(), f.Name, digest)
+	key := cache.Key(layout, "file", f.index.Redacted(), f.Name, digest)
 	tree, err := p.host.Share(key, func(files string) error {
 		return p.index.download(ctx, f, filepath.Join(files, "file"), p.Limits)
 	})
