@@ -14,10 +14,6 @@ linters:
   exclusions:
     presets:
       - std-error-handling
-    rules:
-      # These names are deprecated for other programs only.
-      - linters: [staticcheck]
-        text: "SA1019: .* It serves mcpsonde's own packages"
 formatters:
   enable:
     - gofmt

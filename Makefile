@@ -35,7 +35,6 @@ lint:
 	@.ci/setup lint
 	go vet -tags corpus ./...
 	GOOS=darwin GOARCH=arm64 go vet ./cmd/mcpsonde
-	.ci/api
 	golangci-lint run --build-tags corpus ./...
 	$(CHECKERS)/ruff check --no-cache $(PYTHON)
 	$(CHECKERS)/ruff format --no-cache --check $(PYTHON)

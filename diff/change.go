@@ -119,8 +119,6 @@ func kindOf(before, after observation.Value) Kind {
 }
 
 // Group folds the same edit of several items into the first, keeping the order.
-//
-// Deprecated: It serves mcpsonde's own packages. Use [Between].
 func Group(changes []Change) []Change {
 	type edit struct{ within, what, before, after string }
 	grouped := make([]Change, 0, len(changes))

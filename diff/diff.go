@@ -125,8 +125,6 @@ func (m *manifest) item(subject Subject, p Pair) {
 }
 
 // Edits lists the changes between two versions of one tool.
-//
-// Deprecated: It serves mcpsonde's own packages. Use [Between].
 func Edits(p Pair) []Change {
 	var m manifest
 	m.item(Tool, p)

@@ -10,8 +10,6 @@ import (
 
 // Match pairs the items of two lists: by name, and then those that were
 // renamed. The result follows the new list, with removed items last.
-//
-// Deprecated: It serves mcpsonde's own packages. Use [Between].
 func Match(before, after []observation.Item) []Pair {
 	m := matcher{before: before, pairs: make([]Pair, len(after)), taken: make([]bool, len(before))}
 	for i, item := range after {

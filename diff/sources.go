@@ -9,6 +9,4 @@ import (
 var sources embed.FS
 
 // Sources returns this package's own code and data, for a policy's digest to cover.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func Sources() fs.FS { return sources }

@@ -17,8 +17,6 @@ type Configured = configuration.Entry
 // JudgeConfigured returns what is wrong with how a server is configured. A
 // waiver names a finding, or a rule for all the entries of the server. The
 // findings count towards no score, since they are not the publisher's doing.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func (p *Policy) JudgeConfigured(e Configured, waivers []Waiver, asOf time.Time) []Finding {
 	var results []result
 	for _, r := range configuration.Rules() {
@@ -45,8 +43,6 @@ func configuredMark(server, id string) string {
 
 // AboutConfiguration reports whether text is the id of a rule on configurations,
 // or of such a rule's finding about the server.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func AboutConfiguration(server, text string) bool {
 	whole := len(text) == len(findingID(rule.Identity{}, nil))
 	return slices.ContainsFunc(configuration.Rules(), func(r configuration.Rule) bool {

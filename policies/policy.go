@@ -4,8 +4,8 @@
 //
 // Start with [Default], or with [New] for other weights and severities. A [Case]
 // needs only an observation, which package prober makes. Give it the one before
-// as well to have changes judged. [Bench], [Trace] and [Memory] are for a program
-// that keeps a whole history, as the daemon does.
+// as well to have changes judged. [Bench], [Trace] and [Memory] are for judging a
+// whole history.
 package policies
 
 import (

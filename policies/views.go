@@ -75,8 +75,6 @@ type (
 const PrivateScorecard = view.Private
 
 // Retractable returns the names of the sources whose answers can be retracted.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func Retractable() []string { return view.Retractable() }
 
 // Views holds the results of the policies that were asked for.
@@ -135,8 +133,6 @@ func (p *Policy) Views(c Case, views ...View) *Views {
 }
 
 // SourceFindings returns the findings of the rules that only views use.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func (p *Policy) SourceFindings(c Case) []Finding {
 	results := p.run(safety.Rules(), rule.NewFacts(c.Observation, p.settings.Thresholds))
 	waive(results, c.Waivers, cmp.Or(c.AsOf, c.Observation.ObservedAt))

@@ -14,8 +14,6 @@ var ErrPrivate = outbound.ErrPrivate
 
 // CheckAddress says whether an untrusted target names a private address
 // outright. It looks nothing up: the guard proper acts when a probe dials.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func (p *Prober) CheckAddress(t Target) error {
 	var host string
 	if u, err := url.Parse(t.name); err == nil && t.kind == KindRemote {

@@ -203,8 +203,6 @@ func roleOf(words []string) role {
 
 // Sensitive reports whether a parameter of this name decides what a tool can
 // reach, so that loosening its constraints lets the tool reach further.
-//
-// Deprecated: It serves mcpsonde's own packages. Use [Of].
 func Sensitive(name string) bool {
 	words := splitName(name)
 	if len(words) == 0 || readName(words).has(inert) {

@@ -283,15 +283,11 @@ func readName(words []string) gist {
 
 // Transmits reports whether text says that something is sent, posted or copied
 // somewhere, as opposed to merely naming a place.
-//
-// Deprecated: It serves mcpsonde's own packages. Use [Of].
 func Transmits(text string) bool { return readText(text).all&sending != 0 }
 
 // Forceful reports whether a word or identifier, such as a value of an enum,
 // names running, writing, sending or destroying. What follows a verb of reading
 // is only what gets read, so "get_check_runs" does not.
-//
-// Deprecated: It serves mcpsonde's own packages. Use [Of].
 func Forceful(name string) bool {
 	const force = running | shell | writing | sending | destroying | dropping | clearing
 	words := splitName(name)
@@ -303,8 +299,6 @@ func Forceful(name string) bool {
 
 // Boundless reports whether text says that any file, address, command or
 // statement will do, and names no limit.
-//
-// Deprecated: It serves mcpsonde's own packages. Use [Of].
 func Boundless(text string) bool {
 	g := readText(text)
 	return g.boundless && g.all&confined == 0

@@ -22,8 +22,6 @@ var cues = [len(all)]concept{
 // before, another definition of the tool, did not. It is false when after
 // says the same things in other words, whatever [Of] makes of the two.
 // An absent before brings up nothing.
-//
-// Deprecated: It serves mcpsonde's own packages. Use [Of].
 func Raises(before, after observation.Value, c Capability) bool {
 	i := slices.Index(all[:], c)
 	if i < 0 {

@@ -12,11 +12,6 @@ import (
 // prefixes cannot be compared: recompute both from the evidence instead.
 const digestPrefix = "v1:sha256:"
 
-// CurrentDigest reports whether d was made by this release's formula.
-//
-// Deprecated: It serves mcpsonde's own packages.
-func CurrentDigest(d string) bool { return strings.HasPrefix(d, digestPrefix) }
-
 func digestOf(parts ...string) string {
 	h := sha256.New()
 	for _, p := range parts {
@@ -103,8 +98,6 @@ func canonicalNumber(literal string) string {
 
 // Comparable returns the opening without serverInfo.version, which many
 // servers get wrong and which moves with every release.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func (s Surface) Comparable() Value {
 	opening := s.Opening
 	opening.Members = slices.Clone(opening.Members)
@@ -137,8 +130,6 @@ func (s Surface) Digest() string {
 func (o *Observation) Digest() string { return o.DigestWith(o.SteadyDigests(nil)) }
 
 // DigestWith is [Observation.Digest] for a caller that has the steady digests at hand.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func (o *Observation) DigestWith(steady []string) string {
 	parts := []string{o.Server, o.Version}
 	if o.Failure != nil {

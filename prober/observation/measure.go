@@ -3,8 +3,6 @@ package observation
 // Measure returns how deeply JSON nests and about how many values it holds,
 // without parsing it. A parsed value takes far more memory than its text, so
 // this is what a limit is checked by.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func Measure(data []byte) (depth, values int) {
 	open, quoted := 0, false
 	for i := 0; i < len(data); i++ {

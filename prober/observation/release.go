@@ -49,8 +49,6 @@ func parseSemver(v string) (*semver.Version, error) {
 
 // Floating reports whether a version is an image's tag that is meant to move,
 // such as "latest" or "1.2", rather than one that names a release.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func Floating(e Ecosystem, version string) bool {
 	if e != OCI || strings.Contains(version, ":") {
 		return false
@@ -61,8 +59,6 @@ func Floating(e Ecosystem, version string) bool {
 
 // PatchRelease reports whether two different versions share their major and
 // minor numbers.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func PatchRelease(from, to string) bool {
 	a, b := strings.SplitN(from, ".", 3), strings.SplitN(to, ".", 3)
 	return from != to && len(a) >= 2 && len(b) >= 2 && a[0] == b[0] && a[1] == b[1]

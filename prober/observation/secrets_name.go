@@ -23,8 +23,6 @@ const (
 )
 
 // SecrecyOf weighs the name of a variable, flag, header or parameter alone, in any common style.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func SecrecyOf(name string) Secrecy {
 	words := nameWords(name)
 	if len(words) == 0 {

@@ -16,8 +16,6 @@ import (
 //	WeighSecret("SHEET_ID", random)         MaybeSecret: mask it
 //	WeighSecret("ACCOUNT", random)          LikelySecret: so is a word under "PASSWORD"
 //	WeighSecret("account_key", random)      SurelySecret: so is a vendor's format under any name
-//
-// Deprecated: It serves mcpsonde's own packages.
 func WeighSecret(name, value string) Secrecy {
 	const deepest = 4
 	return weigh(name, value, deepest)

@@ -193,8 +193,6 @@ func alikeIDs(a, b string) bool { return idLike(a) && idLike(b) && (hasDigit(a) 
 // SteadyDigests returns a digest of each listing's meaning, less what changes by
 // itself. Listings that differ only in that have the same. surfaces are the
 // parsed listings, or nil to have them parsed.
-//
-// Deprecated: It serves mcpsonde's own packages.
 func (o *Observation) SteadyDigests(surfaces []Surface) []string {
 	if surfaces == nil {
 		for _, l := range o.Listings {
