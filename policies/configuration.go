@@ -19,6 +19,7 @@ type Configured = configuration.Entry
 // findings count towards no score, since they are not the publisher's doing.
 func (p *Policy) JudgeConfigured(e Configured, waivers []Waiver, asOf time.Time) []Finding {
 	var results []result
+	inForce := waiversInForce(waivers, asOf)
 	for _, r := range configuration.Rules() {
 		hit := r.Find(e)
 		if hit.Message == "" {
@@ -28,10 +29,11 @@ func (p *Policy) JudgeConfigured(e Configured, waivers []Waiver, asOf time.Time)
 			[]Evidence{{Location: e.Location, Excerpt: e.Name}}
 		f := p.finding(r.Rule, hit)
 		mark := configuredMark(e.Server, r.ID)
-		f.ID, f.FormerIDs = mark+f.ID[len(mark):], []string{r.ID}
+		f.ID = mark + f.ID[len(mark):]
+		f.Waiver = cmp.Or(inForce[f.ID], inForce[r.ID])
+		f.Waived = f.Waiver != nil
 		results = append(results, result{findings: []Finding{f}})
 	}
-	waive(results, waivers, asOf)
 	return findingsOf(results)
 }
 

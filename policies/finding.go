@@ -22,6 +22,9 @@ func (p *Policy) finding(r Rule, hit rule.Hit) Finding {
 		Remedy:   r.Remedy,
 		Evidence: append([]Evidence{}, hit.Evidence...),
 	}
+	if hit.Recalls.Rule != "" {
+		f.Recalls = findingID(hit.Recalls, hit.Evidence)
+	}
 	for _, former := range hit.Formerly {
 		if id := findingID(former, hit.Evidence); id != f.ID {
 			f.FormerIDs = append(f.FormerIDs, id)
@@ -42,17 +45,26 @@ func findingID(of rule.Identity, evidence []Evidence) string {
 	return hex.EncodeToString(h.Sum(nil)[:10])
 }
 
-func waive(results []result, waivers []Waiver, asOf time.Time) {
+// waiversInForce returns those that have not ended, by what they name.
+func waiversInForce(waivers []Waiver, asOf time.Time) map[string]*Waiver {
 	inForce := map[string]*Waiver{}
 	for _, w := range waivers {
 		if w.Until.IsZero() || asOf.Before(w.Until) {
 			inForce[w.Finding] = &w
 		}
 	}
+	return inForce
+}
+
+func waive(results []result, waivers []Waiver, asOf time.Time) {
+	inForce := waiversInForce(waivers, asOf)
 	for _, res := range results {
 		for i := range res.findings {
 			f := &res.findings[i]
 			f.Waiver = inForce[f.ID]
+			if f.Waiver == nil && f.Recalls != "" {
+				f.Waiver = inForce[f.Recalls]
+			}
 			for _, id := range f.FormerIDs {
 				f.Waiver = cmp.Or(f.Waiver, inForce[id])
 			}

@@ -140,7 +140,7 @@ func (p *Policy) run(rules []Rule, f *rule.Facts) []result {
 		for _, hit := range outcome.Hits {
 			finding := p.finding(r, hit)
 			// What the policy does not count as a rug-pull leaves no mark.
-			if lowered, ok := p.settings.Severities[version.Reverses(r, hit)]; seen[finding.ID] ||
+			if lowered, ok := p.settings.Severities[hit.Recalls.Rule]; seen[finding.ID] ||
 				ok && !lowered.AtLeast(Medium) {
 				continue
 			}

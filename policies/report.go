@@ -99,6 +99,9 @@ type Finding struct {
 	Evidence []Evidence `json:"evidence"`
 	// Earlier is set when it was an earlier probe that found it.
 	Earlier *Earlier `json:"earlier,omitempty"`
+	// Recalls is the id of the rug-pull that it says was taken back, if it says so.
+	// A waiver of that finding covers this one too.
+	Recalls string `json:"-"`
 	// FormerIDs are the ids that an earlier release could have given it. A
 	// waiver that names one of them covers it too.
 	FormerIDs []string `json:"-"`

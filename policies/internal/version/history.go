@@ -69,8 +69,9 @@ func (h history) follow(step *rule.Step, l *later, waivers bool) {
 		case e.weight == RugPull:
 			id = pastRugPull
 			hit.Message = "a rug-pull" + when(" (", step.New, ")") + " has been taken back: " + hit.Message
-			hit.Formerly = []rule.Identity{{Rule: e.id, Severity: hit.Severity, Key: hit.Key}}
-			hit.Key = TakenBack(hit.Formerly[0]).Key
+			hit.Recalls = rule.Identity{Rule: e.id, Severity: hit.Severity, Key: hit.Key}
+			hit.Formerly = []rule.Identity{hit.Recalls}
+			hit.Key = TakenBack(hit.Recalls).Key
 		default:
 			continue
 		}
@@ -85,14 +86,6 @@ func (h history) follow(step *rule.Step, l *later, waivers bool) {
 // TakenBack returns the identity that a rug-pull's finding has once it is gone.
 func TakenBack(rugPull rule.Identity) rule.Identity {
 	return rule.Identity{Rule: pastRugPull, Severity: rugPull.Severity, Key: rugPull.Rule + rugPull.Key}
-}
-
-// Reverses returns the rule of the rug-pull that a hit recalls, or "".
-func Reverses(r rule.Rule, hit rule.Hit) string {
-	if r.ID != pastRugPull {
-		return ""
-	}
-	return hit.Formerly[0].Rule
 }
 
 // withinSession adds the rug-pulls between what a client was shown at first and
