@@ -110,8 +110,8 @@ func notesOn(before, after *observation.Observation, step *version.Step) []strin
 	}
 	if probed && !cmp.Equal(before.Recipe, after.Recipe, cmpopts.EquateEmpty(),
 		cmpopts.IgnoreFields(observation.Placeholder{}, "Value")) {
-		notes = append(notes, "The two were started differently (arguments, variables or headers), and a list can "+
-			"depend on that.")
+		notes = append(notes, "The two were started differently (arguments, variables, headers or an id in the "+
+			"address), and a list can depend on that.")
 	}
 	if probed && before.Deep != after.Deep {
 		notes = append(notes, "Only one probe was deep, so its further listings and its calls were not compared.")

@@ -1,6 +1,7 @@
 package prober_test
 
 import (
+	"encoding/base64"
 	"strings"
 	"testing"
 
@@ -96,4 +97,35 @@ func FuzzAnIDIsItsOwnID(f *testing.F) {
 			t.Errorf("%q is %q, and then %q", text, id, again)
 		}
 	})
+}
+
+func TestOnlyAnIDInTheAddressMakesAnotherRecipe(t *testing.T) {
+	recipe := func(form, value string) observation.Recipe {
+		target, err := prober.ParseTarget(strings.Replace(form, "VALUE", value, 1))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return prober.Request{Target: target}.Recipe()
+	}
+	const one, other = "q7RwZk9Lm4Tb2XcV8nHs5JdY", "f3GaUe6PiO1Kq7RwZk9Lm4Tb"
+	for _, form := range []string{"https://a.test/s/VALUE/mcp", "https://a.test/mcp?space=VALUE", "https://a.test/?VALUE"} {
+		a, b := recipe(form, one), recipe(form, other)
+		respelt := recipe(strings.Replace(form, "a.test", "u:password@A.test:443", 1), "%71"+one[1:])
+		if a.Key() == "" || a.Key() == b.Key() || a.Key() != respelt.Key() || len(a.Address) != 16 {
+			t.Errorf("%s gives the recipes %+v and %+v, and respelt %+v", form, a, b, respelt)
+		}
+	}
+	if recipe("https://a.test/VALUE", one).Address == recipe("https://b.test/VALUE", one).Address {
+		t.Error("the fingerprint shows that two servers were given one value")
+	}
+	for _, form := range []string{
+		"https://a.test/mcp", "https://u:VALUE@a.test/mcp", "https://VALUE@a.test/mcp", "https://a.test/mcp?api_key=VALUE",
+		"https://a.test/mcp?%74oken=VALUE", "https://a.test/token=VALUE/mcp", `https://a.test/mcp?config={"password":"VALUE"}`,
+		"https://a.test/mcp?db=postgres://u:VALUE@db.test/x",
+		"https://a.test/mcp?config=" + base64.StdEncoding.EncodeToString([]byte(`{"password":"hunter22"}`)),
+	} {
+		if r := recipe(form, one); r.Address != "" || r.Key() != "" {
+			t.Errorf("%s gives the recipe %+v", form, r)
+		}
+	}
 }

@@ -158,7 +158,7 @@ func (o *Observation) DigestWith(steady []string) string {
 // Key identifies what the operator asked for, leaving out what the prober
 // worked out. It is "" for a probe of the bare target.
 func (r Recipe) Key() string {
-	if len(r.Args)+len(r.Env)+len(r.Headers)+len(r.Extras)+len(r.With)+len(r.Program) == 0 {
+	if len(r.Args)+len(r.Env)+len(r.Headers)+len(r.Extras)+len(r.With)+len(r.Program)+len(r.Address) == 0 {
 		return ""
 	}
 	d := digestOf(digestOf(r.Args...), digestOf(r.Env...), digestOf(r.Headers...))
@@ -167,6 +167,9 @@ func (r Recipe) Key() string {
 	}
 	if r.Program != "" {
 		d = digestOf(d, r.Program)
+	}
+	if r.Address != "" {
+		d = digestOf(d, "address", r.Address)
 	}
 	return d[len(digestPrefix):][:16]
 }

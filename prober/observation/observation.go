@@ -81,6 +81,9 @@ type Recipe struct {
 	With   []string `json:"with,omitempty"`
 	// Program is set if the operator named the one to start.
 	Program string `json:"program,omitempty"`
+	// Address is a fingerprint of the parts of a remote's URL that were masked only
+	// because they look generated. Two remotes that differ in those share an id.
+	Address string `json:"address,omitempty"`
 
 	// The rest is what the prober worked out for itself.
 	Bin          string        `json:"bin,omitempty"`

@@ -17,6 +17,9 @@ type Secret struct {
 	Harmless bool
 }
 
+// URLPassword is the Kind of the password in "://user:password@host".
+const URLPassword = "password in a URL"
+
 // keyFormat is a vendor's prefix and the length of what follows it.
 type keyFormat struct {
 	prefix, kind string
@@ -218,7 +221,7 @@ func urlPassword(text string) (Secret, bool) {
 		containsAny(host, "localhost", "127.0.0.1", "example.") || !strings.Contains(host, ".") ||
 		host == "sentry.io" || strings.HasSuffix(host, ".sentry.io") // a DSN, which can only submit reports
 	start := len("://") + len(user) + 1
-	return Secret{Kind: "password in a URL", Start: start, End: start + len(password), Redacted: "…",
+	return Secret{Kind: URLPassword, Start: start, End: start + len(password), Redacted: "…",
 		Harmless: harmless}, true
 }
 

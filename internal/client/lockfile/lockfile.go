@@ -38,7 +38,13 @@ type File struct {
 // Put adds entries, in place of any older ones for the same server and recipe.
 // An older one's wording stays if only what changes by itself has changed.
 func (f *File) Put(entries ...Entry) {
-	identity := func(e Entry) string { return fmt.Sprintf("%q %q %q %q %q", e.Server, e.Args, e.Env, e.Headers, e.Bin) }
+	identity := func(e Entry) string {
+		server := e.Server
+		if strings.Contains(e.Target, "${") {
+			server = e.Target // its id lacks what the reference stands for
+		}
+		return fmt.Sprintf("%q %q %q %q %q", server, e.Args, e.Env, e.Headers, e.Bin)
+	}
 	exact := func(e Entry) string { return e.Target + " " + identity(e) }
 	older := map[string]Entry{}
 	for _, e := range f.Servers {

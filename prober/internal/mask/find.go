@@ -32,7 +32,10 @@ func inURL(part string) bool {
 type Address struct {
 	Clean string
 	// Parts names where the secrets stood: "userinfo", "path" or "query:NAME".
-	Parts  []string
+	Parts []string
+	// IDs are those that only look generated, and so may say which server is meant:
+	// a segment of the path as /SEGMENT, and a pair of the query as NAME=VALUE.
+	IDs    []string
 	values []string
 }
 
@@ -61,6 +64,9 @@ func URL(raw string) Address {
 	for i, segment := range segments {
 		if inURL(segment) {
 			found("path", segment)
+			if nameless(segment) {
+				a.IDs = append(a.IDs, "/"+segment)
+			}
 			segments[i] = "REDACTED"
 			u.Path, u.RawPath = strings.Join(segments, "/"), ""
 		}
@@ -75,6 +81,9 @@ func URL(raw string) Address {
 			found("query:"+name, value)
 			if decoded, err := url.QueryUnescape(value); err == nil {
 				a.values = append(a.values, decoded)
+			}
+			if !SecretName(name) && !SecretName(unescaped(name)) && nameless(unescaped(value)) {
+				a.IDs = append(a.IDs, unescaped(name)+"="+unescaped(value))
 			}
 		}
 		return secret
