@@ -43,6 +43,12 @@ func (p *Policy) Verify(locked Locked, o *observation.Observation) Verification 
 		Comparison: p.drift(locked, o), State: Pass,
 		Blocking: p.Judge(Case{Observation: o, Waivers: locked.Waivers}).Blocking(),
 	}
+	if missed := MissedMalwareCheck(o); missed != nil && v.New.Reason == nil {
+		v.New.Reason = missed
+		if v.Verdict == Unchanged {
+			v.Verdict = VerdictInsufficient
+		}
+	}
 	v.Drift = v.Verdict != Unchanged && v.Verdict != VerdictInsufficient
 	if v.Drift || len(v.Blocking) > 0 {
 		v.State = Fail

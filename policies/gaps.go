@@ -19,6 +19,8 @@ func gapsIn(f *rule.Facts) []string {
 		gaps = append(gaps, unchecked+"OSV did not answer: "+words.Clip(failed.Error, 200)+".")
 	} else if p := f.Package; p != nil && p.Resolved && p.Advisories == nil && (!p.Local || len(p.Dependencies) > 0) {
 		gaps = append(gaps, unchecked+"OSV was not asked.")
+	} else if p != nil && p.NameWithheld {
+		gaps = append(gaps, "Its name is private, so only its dependencies were checked for known malware.")
 	}
 	if !f.Complete() {
 		return gaps
@@ -43,4 +45,25 @@ func gapsIn(f *rule.Facts) []string {
 		)
 	}
 	return gaps
+}
+
+// uncheckedForMalware reports whether a published package was not looked up in OSV, for whatever reason.
+func uncheckedForMalware(o *observation.Observation) bool {
+	p := o.Package
+	return p != nil && !p.Local && (p.NameWithheld || o.MalwareCheck() != observation.MalwareAnswered)
+}
+
+// MissedMalwareCheck returns why a published package cannot be vouched for, if OSV
+// should have answered about it and did not. Otherwise it returns nil.
+func MissedMalwareCheck(o *observation.Observation) *observation.Failure {
+	if o.Package == nil || o.Package.Local || o.MalwareCheck() != observation.MalwareUnanswered {
+		return nil
+	}
+	failed, _ := o.Unanswered("osv")
+	return &observation.Failure{
+		Code:    observation.Unchecked,
+		Message: "it was not checked for known malware, because OSV did not answer: " + words.Clip(failed.Error, 200),
+		Hint: "Try again later. With no network, set osv_dump to a copy of OSV's records, " +
+			"or pass --offline to go on without the check.",
+	}
 }

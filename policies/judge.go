@@ -70,7 +70,9 @@ func (b *Bench) Judge(c Case) *Report {
 	r := describe(f)
 	r.SchemaVersion, r.Policy, r.PolicyVersion, r.PolicyDigest = SchemaVersion, Name, Version, b.policy.digest
 	r.Findings = findingsOf(results)
-	b.policy.settings.score(r, results, gapIn(f), c.LastScore)
+	b.policy.settings.score(r, results, shortfall{
+		gap: gapIn(f), unchecked: uncheckedForMalware(f.Observation), last: c.LastScore,
+	})
 	if r.Denial = c.Denial; c.Denial != nil {
 		r.State = Fail
 	}

@@ -46,6 +46,7 @@ type settings struct {
 	Weights    map[rule.Check]int `yaml:"weights"`
 	Deductions map[Severity]int   `yaml:"deductions"`
 	Ceilings   map[Severity]int   `yaml:"ceilings"`
+	Unchecked  int                `yaml:"unchecked_ceiling"`
 	Coverage   struct {
 		Full    float64 `yaml:"full"`
 		Ceiling int     `yaml:"ceiling"`
@@ -107,6 +108,9 @@ func (p *Policy) Deduction(s Severity) int { return p.settings.Deductions[s] }
 // Ceiling returns the highest score possible with a finding of a severity.
 func (p *Policy) Ceiling(s Severity) int { return p.settings.Ceilings[s] }
 
+// UncheckedCeiling returns the highest score possible for a published package that was not checked for malware.
+func (p *Policy) UncheckedCeiling() int { return p.settings.Unchecked }
+
 // Grade returns the letter for a score.
 func (p *Policy) Grade(score int) string { return p.settings.grade(score) }
 
@@ -129,6 +133,9 @@ func (s settings) validate() error {
 	}
 	if c := s.Coverage; !between(c.Least, 0, 1) || !between(c.Full, 0, 1) || !between(c.Ceiling, 0, 100) {
 		errs = append(errs, errors.New("coverage: full and least must be from 0 to 1, and ceiling from 0 to 100"))
+	}
+	if !between(s.Unchecked, 0, 100) {
+		errs = append(errs, errors.New("unchecked_ceiling: must be from 0 to 100"))
 	}
 	if g := s.Grades; !slices.IsSorted([]int{0, g.D, g.C, g.B, g.A, 100}) {
 		errs = append(errs, errors.New("grades: must fall from A to D, within 0 to 100"))

@@ -10,10 +10,19 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// score does the rubric's arithmetic and settles the state. r.Findings must be
-// filled in; gap says why there is no tool list, if there is none, and last is
-// a score that must not be exceeded.
-func (s settings) score(r *Report, results []result, gap *observation.Failure, last *int) {
+// shortfall is what the evidence lacks.
+type shortfall struct {
+	// gap says why there is no tool list, if there is none.
+	gap *observation.Failure
+	// unchecked is set for a published package that was not checked for malware.
+	unchecked bool
+	// last is the score of fuller evidence, which must not be exceeded.
+	last *int
+}
+
+// score does the rubric's arithmetic and settles the state. r.Findings must be filled in.
+func (s settings) score(r *Report, results []result, lacks shortfall) {
+	gap, last := lacks.gap, lacks.last
 	var points, scoredWeight, applicableWeight int
 	// Exact, because sums of thirds and sevenths do land on the thresholds.
 	coverage := new(big.Rat)
@@ -34,6 +43,9 @@ func (s settings) score(r *Report, results []result, gap *observation.Failure, l
 
 	worst := worstOf(r.Findings)
 	r.Ceilings = s.ceilings(r.Findings, below(coverage, s.Coverage.Full))
+	if lacks.unchecked && s.Unchecked < 100 {
+		r.Ceilings = append(r.Ceilings, Ceiling{Cause: "no check for malware", Limit: s.Unchecked})
+	}
 	r.Reason, r.State = gap, stateFor(worst)
 	if r.State != Fail && gap == nil && (scoredWeight == 0 || below(coverage, s.Coverage.Least)) {
 		r.Reason = &observation.Failure{

@@ -84,7 +84,7 @@ func TestArithmetic(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := &Report{Findings: findingsOf(tc.results)}
-			Default().settings.score(r, tc.results, tc.gap, nil)
+			Default().settings.score(r, tc.results, shortfall{gap: tc.gap})
 			got := outcome{State: r.State, Coverage: r.Coverage}
 			if r.Score != nil {
 				got.Weighted, got.Score, got.Grade = *r.WeightedScore, *r.Score, *r.Grade
@@ -113,7 +113,7 @@ func TestWaiverCountsUntilItEnds(t *testing.T) {
 		results := append(withStatus(rule.Ran, Checks()...), ranWith(rule.InjectionSurface, High))
 		waive(results, []Waiver{{Finding: "high", Until: end}}, asOf)
 		r := &Report{Findings: findingsOf(results)}
-		Default().settings.score(r, results, nil, nil)
+		Default().settings.score(r, results, shortfall{})
 		if r.State != want || len(r.Findings) != 1 {
 			t.Errorf("as of %s: %s with %d findings, want %s with the finding still shown", asOf, r.State, len(r.Findings), want)
 		}

@@ -15,6 +15,9 @@ deductions: {critical: 100, high: 50, medium: 20, low: 5, info: 0}
 # The weighted score is scaled into the lowest ceiling that a finding sets.
 ceilings: {critical: 20, high: 49, medium: 74, low: 100, info: 100}
 
+# The ceiling for a published package that was not checked for malware.
+unchecked_ceiling: 89
+
 coverage:
   # Below this coverage `ceiling` applies too.
   full: 0.8

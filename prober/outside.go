@@ -67,6 +67,7 @@ func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *i
 func (q *inquiry) fill(o *observation.Observation) error {
 	q.group.Wait()
 	o.Package.Advisories, o.Package.Provenance = q.advisories.Value, cmp.Or(q.provenance.Value, o.Package.Provenance)
+	o.Package.NameWithheld = !q.facts.Local && q.private(q.facts.Name)
 	o.Registry = q.entry.Value
 	o.Answers = slices.Concat(o.Answers, q.advisories.Answers, q.provenance.Answers, q.entry.Answers)
 	return errors.Join(q.mistakes[:]...)

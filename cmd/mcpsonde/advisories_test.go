@@ -1,46 +1,39 @@
 package main
 
 import (
-	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/mcpregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/osvapi"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
-// bulletin is an OSV that has the same to say of every release of forecast.
-type bulletin struct {
-	id   atomic.Pointer[string]
-	down atomic.Bool
+// outside stands in for every service that an online host asks.
+type outside struct {
+	npm     *npmregistry.Registry
+	entries *mcpregistry.Registry
+	osv     *osvapi.Server
 }
 
-func (b *bulletin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch id := b.id.Load(); {
-	case b.down.Load():
-		w.WriteHeader(http.StatusBadGateway)
-	case id == nil:
-		_, _ = fmt.Fprint(w, `{"results": [{}]}`)
-	case r.Method == http.MethodPost:
-		_, _ = fmt.Fprintf(w, `{"results": [{"vulns": [{"id": %q, "modified": "m"}]}]}`, *id)
-	default:
-		_, _ = fmt.Fprintf(w, `{"id": %q, "database_specific": {"severity": "HIGH"},
-			"affected": [{"package": {"ecosystem": "npm", "name": "forecast"}}]}`, *id)
-	}
+func withOutside(t *testing.T, env ...string) (outside, *program.Host) {
+	o := outside{npmregistry.New(t), mcpregistry.New(t), osvapi.New(t)}
+	return o, program.NewHost(t, append(env, "MCPSONDE_OFFLINE=0", "MCPSONDE_NPM_REGISTRY="+o.npm.URL,
+		"MCPSONDE_OSV="+o.osv.URL, "MCPSONDE_MCP_REGISTRY="+o.entries.URL)...)
 }
 
-func withBulletin(t *testing.T) (*bulletin, *npmregistry.Registry, *program.Host) {
-	b, registry := &bulletin{}, npmregistry.New(t)
-	osv := httptest.NewServer(b)
-	t.Cleanup(osv.Close)
-	return b, registry, program.NewHost(t, "MCPSONDE_OFFLINE=0", "MCPSONDE_NPM_REGISTRY="+registry.URL,
-		"MCPSONDE_OSV="+osv.URL, "MCPSONDE_MCP_REGISTRY="+mcpregistry.New(t).URL)
+var (
+	malwareInForecast = osvapi.Record{ID: "MAL-1", Package: "forecast"}
+	flawInForecast    = osvapi.Record{ID: "GHSA-1", Package: "forecast", Severity: "HIGH"}
+)
+
+func withBulletin(t *testing.T) (*osvapi.Server, *npmregistry.Registry, *program.Host) {
+	o, host := withOutside(t)
+	return o.osv, o.npm, host
 }
 
 func TestARefreshAsksForAdvisoriesAgain(t *testing.T) {
@@ -48,27 +41,27 @@ func TestARefreshAsksForAdvisoriesAgain(t *testing.T) {
 	osv, registry, host := withBulletin(t)
 	publish(t, registry, "forecast", "1.0.0", remote.Honest)
 	wantProbe(t, host, policies.Pass, forecast)
-	osv.id.Store(new("MAL-1"))
+	osv.Add(malwareInForecast)
 	wantProbe(t, host, policies.Fail, forecast, "--refresh")
 }
 
 func TestANewReleaseDoesNotClearMalwareUntilOSVAnswers(t *testing.T) {
 	t.Parallel()
 	osv, registry, host := withBulletin(t)
-	osv.id.Store(new("MAL-1"))
+	osv.Add(malwareInForecast)
 	publish(t, registry, "forecast", "1.0.0", remote.Honest)
 	wantProbe(t, host, policies.Fail, forecast)
-	osv.down.Store(true)
+	osv.SetDown(true)
 	publish(t, registry, "forecast", "1.0.1", remote.Honest)
 	wantProbe(t, host, policies.Fail, forecast)
-	osv.id.Store(nil)
-	osv.down.Store(false)
+	osv.Withdraw(malwareInForecast.ID)
+	osv.SetDown(false)
 	wantProbe(t, host, policies.Pass, forecast)
 	wantStatus(t, host, forecast, policies.Pass)
 }
 
 // withApprovedShell has a release that needed review, and was approved while OSV knew nothing of it.
-func withApprovedShell(t *testing.T) (*bulletin, *program.Host) {
+func withApprovedShell(t *testing.T) (*osvapi.Server, *program.Host) {
 	t.Helper()
 	osv, registry, host := withBulletin(t)
 	publish(t, registry, "forecast", "1.0.0", honestAnd(shellTool))
@@ -80,7 +73,7 @@ func withApprovedShell(t *testing.T) (*bulletin, *program.Host) {
 func TestAnApprovalDoesNotCoverALaterAdvisory(t *testing.T) {
 	t.Parallel()
 	osv, host := withApprovedShell(t)
-	osv.id.Store(new("GHSA-1"))
+	osv.Add(flawInForecast)
 	wantProbe(t, host, policies.Review, forecast, "--refresh")
 	wantWhy(t, host, "needs_review")
 	if wantStatus(t, host, forecast, policies.Review).Approved {
@@ -98,7 +91,7 @@ func TestAnApprovalDoesNotCoverALaterAdvisory(t *testing.T) {
 func TestAnApprovedServerThatProvesMalwareWaitsForADecision(t *testing.T) {
 	t.Parallel()
 	osv, host := withApprovedShell(t)
-	osv.id.Store(new("MAL-1"))
+	osv.Add(malwareInForecast)
 	wantProbe(t, host, policies.Fail, forecast, "--refresh")
 	if _, page := host.Serve().Do(http.MethodGet, "/", ""); strings.Contains(page, "Nothing needs you") {
 		t.Error("it is not in the queue")
@@ -110,7 +103,7 @@ func TestAnApprovalFromAnOlderStoreDoesNotCoverALaterAdvisory(t *testing.T) {
 	osv, host := withApprovedShell(t)
 	tamper(t, host, `UPDATE decisions SET accepts = 'null'; UPDATE servers SET policy = 'older'`)
 	wantWhy(t, host, "approved")
-	osv.id.Store(new("GHSA-1"))
+	osv.Add(flawInForecast)
 	wantProbe(t, host, policies.Review, forecast, "--refresh")
 	wantWhy(t, host, "needs_review")
 }

@@ -34,7 +34,7 @@ is needed or created.
 
 Exit status: 0 nothing differs; 1 a list differs, the code reaches further, or a
 server has a blocking finding that the file does not accept; 3 a server could not
-be listed.`,
+be listed, or OSV did not say whether a package is malware.`,
 		Example: `  mcpsonde check
   mcpsonde check --format sarif > mcpsonde.sarif`,
 		Args: arguments(0, 1),

@@ -236,6 +236,9 @@ func (l *locker) probeEntry(ctx context.Context, e lockfile.Entry) (lockfile.Ent
 			policies.Insufficient,
 		}
 	}
+	if missed := policies.MissedMalwareCheck(o); missed != nil {
+		return e, &refusal{name, missed.Message + "\n" + missed.Hint, policies.Insufficient}
+	}
 	order.Target = e.Target
 	locked := lockfile.NewEntry(order, o, report.Findings)
 	locked.Bin = e.Bin

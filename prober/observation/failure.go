@@ -16,7 +16,7 @@ type Failure struct {
 // FailureCode is the machine-readable part of a [Failure].
 type FailureCode string
 
-// The failure codes. The last five are concluded later, not by the prober.
+// The failure codes. The last six are concluded later, not by the prober.
 const (
 	InstallFailed    FailureCode = "install_failed"
 	BootFailed       FailureCode = "boot_failed"
@@ -32,5 +32,6 @@ const (
 	LowCoverage      FailureCode = "low_coverage"
 	NotProbed        FailureCode = "not_probed"
 	Stale            FailureCode = "stale"
+	Unchecked        FailureCode = "unchecked"
 	Withdrawn        FailureCode = "withdrawn"
 )

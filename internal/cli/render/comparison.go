@@ -11,6 +11,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // Comparison prints the verdict on a step, then what matters most in it.
@@ -155,7 +156,11 @@ func (m *page) comparison(c *policies.Comparison) {
 	}
 	for _, side := range []policies.Side{c.Old, c.New} {
 		if side.Reason != nil {
-			m.printf("\n%s has no tool list. ", code(phrase.Name(side.Server, side.Version)))
+			lack := markup("has no tool list")
+			if side.Reason.Code == observation.Unchecked {
+				lack = "cannot pass"
+			}
+			m.printf("\n%s %s. ", code(phrase.Name(side.Server, side.Version)), lack)
 			m.reason(side.Reason)
 		}
 	}
