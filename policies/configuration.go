@@ -3,6 +3,7 @@ package policies
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -30,11 +31,22 @@ func (p *Policy) JudgeConfigured(e Configured, waivers []Waiver, asOf time.Time)
 		f := p.finding(r.Rule, hit)
 		mark := configuredMark(e.Server, r.ID)
 		f.ID = mark + f.ID[len(mark):]
-		f.Waiver = cmp.Or(inForce[f.ID], inForce[r.ID])
+		f.Waiver = cmp.Or(inForce[f.ID], underAnotherMark(inForce, f.ID[len(mark):]), inForce[r.ID])
 		f.Waived = f.Waiver != nil
 		results = append(results, result{findings: []Finding{f}})
 	}
 	return findingsOf(results)
+}
+
+// underAnotherMark finds, among one server's waivers, that of a finding whose id
+// was made when the server's id was spelt otherwise.
+func underAnotherMark(inForce map[string]*Waiver, unmarked string) *Waiver {
+	for _, id := range slices.Sorted(maps.Keys(inForce)) {
+		if strings.HasSuffix(id, unmarked) {
+			return inForce[id]
+		}
+	}
+	return nil
 }
 
 // configuredMark begins the ids of one rule's findings about one server. No

@@ -129,7 +129,13 @@ func (a *app) side(
 ) (*observation.Observation, error) {
 	if isSaved(arg) || strings.HasPrefix(arg, "local:") {
 		judged, err := a.evidence(ctx, arg)
-		return judged.Case.Observation, err
+		if err != nil {
+			return nil, err
+		}
+		// A saved file may spell its server otherwise than the other side does.
+		o := *judged.Case.Observation
+		o.Server = prober.CanonicalServer(o.Server)
+		return &o, nil
 	}
 	r, err := a.request(how, arg, serverArgs)
 	if err != nil {

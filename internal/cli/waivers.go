@@ -11,6 +11,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
 )
 
 func (f *globalFlags) registerWaivers(cmd *cobra.Command) {
@@ -32,7 +33,7 @@ func (a *app) readWaivers() (err error) {
 
 // waived judges a server again if the file of waivers names it. Nothing is stored.
 func (a *app) waived(policy *policies.Policy, j ledger.Judged) ledger.Judged {
-	if more := a.waivers.ByServer[j.Case.Observation.Server]; len(more) > 0 {
+	if more := a.waivers.ByServer[prober.CanonicalServer(j.Case.Observation.Server)]; len(more) > 0 {
 		j.Case.Waivers = slices.Concat(j.Case.Waivers, policy.UpgradeWaivers(more, j.Case))
 		j.Report = policy.Judge(j.Case)
 	}

@@ -111,14 +111,29 @@ func describe(o *observation.Observation) release {
 		return r
 	}
 	if r.target = t; target == o.Server {
-		r.target = t.WithVersion(o.Version)
+		r.target = asProbed(t, o).WithVersion(o.Version)
 	}
 	return r
 }
 
+// asProbed returns a server in the spelling by which it was pulled or dialled.
+// Not every client reads the others alike: Podman takes no registry for granted.
+func asProbed(id prober.Target, o *observation.Observation) prober.Target {
+	var text string
+	if o.Remote != nil {
+		text = o.Remote.URL
+	} else if id.Kind() == prober.KindOCI && o.Package != nil {
+		text = "oci:" + o.Package.Name
+	}
+	if t, err := prober.ParseTarget(text); err == nil && t.Server() == id.Server() {
+		return t
+	}
+	return id
+}
+
 // identifier is a package's name, or an image's with its digest.
 func (r release) identifier() string {
-	_, name, _ := strings.Cut(r.target.Server(), ":")
+	_, name, _ := strings.Cut(r.target.WithVersion("").String(), ":")
 	if r.target.Kind() == prober.KindOCI {
 		return name + "@" + r.integrity
 	}

@@ -86,7 +86,7 @@ func (r release) entry() entry {
 	}
 	e.Meta.Record = record{Status: "active", PublishedAt: cmp.Or(r.published, *r.status.ObservedAt), UpdatedAt: updated}
 	if r.target.Kind() == prober.KindRemote {
-		e.Server.Remotes = []transport{{r.transport, r.target.Server(), inputs(r.recipe.Headers)}}
+		e.Server.Remotes = []transport{{r.transport, r.target.String(), inputs(r.recipe.Headers)}}
 		return e
 	}
 	p := packageJSON{

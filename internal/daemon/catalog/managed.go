@@ -79,17 +79,19 @@ func (c *Catalog) Managed(ctx context.Context, team Team) (Managed, error) {
 	}
 	for _, r := range releases {
 		// An asterisk in an address would match more than was allowed.
-		if configured[r.target.Server()] || strings.Contains(r.target.Server(), "*") {
+		if configured[r.target.Server()] || strings.Contains(r.target.String(), "*") {
 			continue
 		}
-		plain := usual(r.target)
-		if r.target.Kind() == prober.KindOCI {
-			plain = usual(r.target.WithVersion(r.integrity))
+		target := r.target
+		if target.Kind() == prober.KindOCI {
+			target = target.WithVersion(r.integrity)
 		}
-		if team.Guard != nil && !r.signsIn {
+		if team.Guard == nil || r.signsIn {
+			m.allowUnguarded(team, target.Server(), spelt(target)...)
+			continue
+		}
+		for _, plain := range spelt(target) {
 			m.Allowed = append(m.Allowed, team.guarded(plain))
-		} else {
-			m.allowUnguarded(team, r.target.Server(), plain)
 		}
 	}
 	m.Denied, err = c.denials(ctx, team)
@@ -99,16 +101,37 @@ func (c *Catalog) Managed(ctx context.Context, team Team) (Managed, error) {
 
 func (m *Managed) allowUnguarded(team Team, name string, rules ...Rule) {
 	for _, r := range rules {
-		// Claude Code takes an address with no path for every path on its host.
-		if address, err := url.Parse(r.URL); err == nil && r.URL != "" && address.Path == "" && team.Client == ClaudeCode {
-			address.Path = "/"
-			r.URL = address.String()
-		}
-		m.Allowed = append(m.Allowed, r)
+		m.Allowed = append(m.Allowed, team.exact(r))
 	}
 	if team.Guard != nil {
 		m.Unguarded = append(m.Unguarded, name)
 	}
+}
+
+// exact keeps a rule to one address. Claude Code takes one with no path for every path on its host.
+func (t Team) exact(r Rule) Rule {
+	if address, err := url.Parse(r.URL); err == nil && r.URL != "" && address.Path == "" && t.Client == ClaudeCode {
+		address.Path = "/"
+		r.URL = address.String()
+	}
+	return r
+}
+
+// spelt returns the usual rule for each common spelling of a target, since clients
+// match the text: its own, its id's, and for Docker Hub the one that names the registry.
+func spelt(t prober.Target) []Rule {
+	rules := []Rule{usual(t)}
+	if t.Kind() != prober.KindOCI && t.Kind() != prober.KindRemote {
+		return rules
+	}
+	id := t.Server()
+	image := strings.TrimPrefix(id, "oci:")
+	for _, text := range []string{id, "oci:docker.io/" + image, "oci:docker.io/library/" + image} {
+		if other, err := prober.ParseTarget(text); err == nil && other.Server() == id {
+			rules = append(rules, usual(other.WithVersion(t.Version())))
+		}
+	}
+	return distinct(rules)
 }
 
 // usual returns the way that a server's own instructions most often give to start it.
@@ -122,7 +145,7 @@ func usual(t prober.Target) Rule {
 	case prober.KindOCI:
 		return Rule{Command: []string{"docker", "run", "-i", "--rm", spec}}
 	default:
-		return Rule{URL: t.Server()}
+		return Rule{URL: t.String()}
 	}
 }
 
@@ -137,7 +160,7 @@ func (c *Catalog) pinnedRules(
 		return nil, s.Unmapped.Message, nil
 	case slices.Contains(s.Secrets, "args"), slices.Contains(s.Secrets, "url"):
 		return nil, "the settings would hold the secret in its command or address", nil
-	case strings.Contains(server, "*"):
+	case strings.Contains(s.Request.Target.String(), "*"):
 		return nil, "the asterisk in its address would match other servers", nil
 	case unlaunchable != nil && (!remote || s.Command() != nil && !s.Guarded):
 		return nil, unlaunchable.Error(), nil
@@ -146,7 +169,7 @@ func (c *Catalog) pinnedRules(
 		switch version := r.target.Version(); {
 		case r.target.Server() != server:
 		case launch == nil:
-			rules = append(rules, Rule{URL: server})
+			rules = append(rules, usual(s.Request.Target))
 		case launch.Question().Admits(version, r.integrity):
 			a, err := c.Ledger.Permit(ctx, permit.Question{Server: r.status.Server, Version: r.status.Version})
 			if err != nil {
@@ -176,7 +199,7 @@ func (c *Catalog) denials(ctx context.Context, team Team) ([]Rule, error) {
 			continue // its package has a ban of its own
 		}
 		for _, version := range append([]string{ban.Version}, ban.Known...) {
-			rules = append(rules, usual(t.WithVersion(version)))
+			rules = append(rules, spelt(t.WithVersion(version))...)
 		}
 		if ban.Version == "" && (t.Kind() == prober.KindNPM || t.Kind() == prober.KindPyPI) {
 			latest := usual(t)
@@ -184,11 +207,20 @@ func (c *Catalog) denials(ctx context.Context, team Team) ([]Rule, error) {
 			rules = append(rules, latest)
 		}
 		for _, s := range team.Written {
-			if own := s.Request.Target; own.Server() == ban.Server && (ban.Version == "" || ban.Version == own.Version()) &&
-				s.Command() != nil && !slices.Contains(s.Secrets, "args") {
+			own := s.Request.Target
+			if own.Server() != ban.Server || ban.Version != "" && ban.Version != own.Version() {
+				continue
+			}
+			if own.Kind() == prober.KindRemote {
+				rules = append(rules, usual(own))
+			}
+			if s.Command() != nil && !slices.Contains(s.Secrets, "args") {
 				rules = append(rules, Rule{Command: s.Command()})
 			}
 		}
+	}
+	for i, r := range rules {
+		rules[i] = team.exact(r)
 	}
 	return rules, nil
 }
