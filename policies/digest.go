@@ -22,10 +22,11 @@ var sources embed.FS
 // result can depend on. So a release that changes any of them has stored results
 // judged again, and nobody has to remember to say so.
 var rulesDigest = sync.OnceValue(func() []byte {
-	return digestOf(sources, diff.Sources(), capability.Sources(), observation.Sources())
+	return DigestOfSources(sources, diff.Sources(), capability.Sources(), observation.Sources())
 })
 
-func digestOf(trees ...fs.FS) []byte {
+// DigestOfSources identifies the files of some embedded folders, apart from their tests.
+func DigestOfSources(trees ...fs.FS) []byte {
 	sum, buffer := sha256.New(), make([]byte, 32<<10)
 	for _, tree := range trees {
 		// Reading what is embedded cannot fail.

@@ -13,10 +13,10 @@ func TestTheDigestFollowsEveryFileButTests(t *testing.T) {
 	tree := func(words, test string) fs.FS {
 		return fstest.MapFS{"a/words.txt": {Data: []byte(words)}, "a/a_test.go": {Data: []byte(test)}}
 	}
-	if bytes.Equal(digestOf(tree("one", "")), digestOf(tree("two", ""))) {
+	if bytes.Equal(DigestOfSources(tree("one", "")), DigestOfSources(tree("two", ""))) {
 		t.Error("another word list has the same digest")
 	}
-	if !bytes.Equal(digestOf(tree("one", "a")), digestOf(tree("one", "b"))) {
+	if !bytes.Equal(DigestOfSources(tree("one", "a")), DigestOfSources(tree("one", "b"))) {
 		t.Error("a test changes the digest")
 	}
 	err := fs.WalkDir(os.DirFS("."), ".", func(path string, entry fs.DirEntry, err error) error {

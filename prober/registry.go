@@ -68,7 +68,9 @@ func (p *Prober) probeEntry(ctx context.Context, r Request) (*observation.Observ
 	} else if err != nil {
 		return nil, err
 	}
-	o.Server, o.Version, o.Registry = cmp.Or(r.Target.Server(), "local:"+e.Name), e.Version, e.Evidence(listed)
+	o.Registry = e.Evidence(listed)
+	o.Registry.TargetVersion = o.Version
+	o.Server, o.Version = cmp.Or(r.Target.Server(), "local:"+e.Name), e.Version
 	o.Registry.Target, o.Registry.Latest = inner.Target.String(), listed && r.Target.version == "" || e.Latest
 	if !listed {
 		answer.Source, answer.Body = "server.json", r.secrets().JSON(e.Raw)

@@ -101,7 +101,7 @@ func TestAnApprovedServerThatProvesMalwareWaitsForADecision(t *testing.T) {
 func TestAnApprovalFromAnOlderStoreDoesNotCoverALaterAdvisory(t *testing.T) {
 	t.Parallel()
 	osv, host := withApprovedShell(t)
-	tamper(t, host, `UPDATE decisions SET accepts = 'null'; UPDATE servers SET policy = 'older'`)
+	tamper(t, host, `UPDATE decisions SET accepts = 'null'; UPDATE servers SET upgrade_stage = 0`)
 	wantWhy(t, host, "approved")
 	osv.Add(flawInForecast)
 	wantProbe(t, host, policies.Review, forecast, "--refresh")

@@ -17,6 +17,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -42,7 +43,7 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 		t.Errorf("a failing server is allowed: %+v", allowed)
 	}
 	type events struct {
-		Events []store.Event
+		Events []trust.Event
 		Next   int64
 	}
 	later := program.Get[events](d, "/events?after=1")
@@ -81,7 +82,7 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 		)
 	}
 	awaitState(t, d, server.URL, "", policies.Pass)
-	got := program.Get[struct{ Approvals []store.Decision }](d, "/approvals"+query).Approvals
+	got := program.Get[struct{ Approvals []trust.Decision }](d, "/approvals"+query).Approvals
 	if len(got) != 1 || got[0].Subject != step.New.Digest {
 		t.Errorf("the approvals are %+v", got)
 	}

@@ -25,6 +25,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -43,7 +44,7 @@ func TestAPoisonedReleaseRaisesOneAlert(t *testing.T) {
 		awaitState(t, d, "npm:forecast", "", policies.Fail)
 		var alert struct {
 			Data struct {
-				store.Event
+				trust.Event
 				URL string
 			}
 		}

@@ -10,13 +10,13 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/mcpregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/pyindex"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -101,8 +101,8 @@ func TestApprovalsCarryAndEveryDecisionCanBeUndone(t *testing.T) {
 		wantWhy(t, moved, "denied")
 		decide(t, moved, "revoke", denial)
 		wantWhy(t, moved, "pass", "needs_review", "needs_review", "needs_review", "not_probed")
-		made := printed[struct{ Decisions []store.Decision }](t, moved, "decisions", forecast).Decisions
-		if len(made) != 2 || made[0].Kind != store.Approval || made[1].Kind != store.Denial ||
+		made := printed[struct{ Decisions []trust.Decision }](t, moved, "decisions", forecast).Decisions
+		if len(made) != 2 || made[0].Kind != trust.Approval || made[1].Kind != trust.Denial ||
 			made[0].Revoked.By != "reviewer" {
 			t.Errorf("the decisions are %+v", made)
 		}
@@ -157,7 +157,7 @@ func TestADenialCoversEveryNameOfAPackage(t *testing.T) {
 		wantProbe(t, host, policies.Fail, forecast)
 		wantStatus(t, host, other+"@2.0.0", policies.Fail)
 		for _, name := range []string{other, other + "@1.0.0"} {
-			if made := printed[struct{ Decisions []store.Decision }](t, host, "decisions", name).Decisions; len(made) != 1 {
+			if made := printed[struct{ Decisions []trust.Decision }](t, host, "decisions", name).Decisions; len(made) != 1 {
 				t.Errorf("the decisions on %s are %+v", name, made)
 			}
 		}
@@ -248,7 +248,7 @@ func TestAWheelThatIsAddedToAnOldReleaseWaits(t *testing.T) {
 	host := program.NewHost(t, "MCPSONDE_PYPI_INDEX="+index.URL)
 	host.Configure("min_release_age: %s", time.Since(time.Date(2025, 1, 1, 12, 0, 0, 0, time.UTC)).Round(time.Hour))
 	wantProbe(t, host, policies.Pass, "pypi:forecast")
-	if s := wantStatus(t, host, "pypi:forecast", policies.Pass); s.Why.Code != ledger.WhyTooNew {
+	if s := wantStatus(t, host, "pypi:forecast", policies.Pass); s.Why.Code != trust.WhyTooNew {
 		t.Errorf("it is allowed because %+v", s.Why)
 	}
 }

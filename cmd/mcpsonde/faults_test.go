@@ -18,6 +18,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 // tryPost returns the job if the daemon lived to accept it.
@@ -28,7 +29,7 @@ func tryPost(d *program.Daemon, target string) (job store.Job, accepted bool) {
 
 // wantStoredOnce checks jobs that each probed a server of their own for the
 // first time, and returns the store's events.
-func wantStoredOnce(t *testing.T, d *program.Daemon, database string, jobs []store.Job) []store.Event {
+func wantStoredOnce(t *testing.T, d *program.Daemon, database string, jobs []store.Job) []trust.Event {
 	t.Helper()
 	for _, job := range jobs {
 		if job = awaitJob(t, d, job.ID); job.Status != store.Done || job.Result.Grade == nil {

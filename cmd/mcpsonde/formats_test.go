@@ -18,6 +18,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -82,7 +83,7 @@ func lastAlert(t *testing.T, location string) int64 {
 	defer s.Close()
 	alerts, err := s.LatestAlerts(t.Context(), "", 1)
 	must(t, err)
-	return append(alerts, store.Event{})[0].ID
+	return append(alerts, trust.Event{})[0].ID
 }
 
 // contents lists the facts in a store, and none of the judgements.
@@ -91,13 +92,13 @@ func contents(t *testing.T, location string) string {
 	must(t, err)
 	defer s.Close()
 	var b strings.Builder
-	servers, err := s.List(t.Context(), store.Filter{Sort: store.ByName})
+	servers, err := s.AtStage(t.Context(), store.StageDone)
 	must(t, err)
 	for _, server := range servers {
-		points, err := s.Points(t.Context(), server.Server)
+		records, err := s.Records(t.Context(), server)
 		must(t, err)
-		for _, p := range points {
-			o, err := s.Observation(t.Context(), &p)
+		for _, p := range records.Points {
+			o, err := s.Observation(t.Context(), p)
 			must(t, err)
 			fmt.Fprintf(
 				&b,
@@ -110,9 +111,7 @@ func contents(t *testing.T, location string) string {
 				o.Manifest().Tools.Pages,
 			)
 		}
-		decisions, err := s.Decisions(t.Context(), server.Server)
-		must(t, err)
-		for _, d := range decisions {
+		for _, d := range records.Decisions {
 			fmt.Fprintf(&b, "%s of %s by %s: %s\n", d.Kind, d.Subject, d.By, d.Reason)
 		}
 	}

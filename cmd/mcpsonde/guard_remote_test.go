@@ -15,6 +15,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -111,7 +112,7 @@ func TestAReportedDefinitionIsApprovedByItsDigest(t *testing.T) {
 		}
 
 		approval := printed[ledger.Decided](t, team, "approve", address, "--reason", "paid",
-			"--digest", ledger.ShortDigest(reports["run"].Digest))
+			"--digest", trust.ShortDigest(reports["run"].Digest))
 		team.Run(0, "reports", address, "--dismiss", reports["sh"].Digest)
 		if wantTools("get_forecast get_time run"); len(waiting()) != 0 || approval.Status.Approved {
 			t.Errorf("%+v still wait, after %+v", waiting(), approval)

@@ -21,6 +21,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -185,7 +186,7 @@ func waiveAll(host *program.Host, r policies.Report) {
 // alertsOf returns "previous_state state" for each alert so far, joined by commas.
 func alertsOf(d *program.Daemon) string {
 	var lines []string
-	for _, e := range program.Get[struct{ Events []store.Event }](d, "/events?limit=500").Events {
+	for _, e := range program.Get[struct{ Events []trust.Event }](d, "/events?limit=500").Events {
 		if e.Alert {
 			lines = append(lines, strings.TrimSpace(fmt.Sprint(e.PreviousState, " ", e.State)))
 		}

@@ -16,8 +16,8 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 // author returns the person at the keyboard, seeing through sudo.
@@ -32,9 +32,9 @@ func author() string {
 // decision makes cmd record a decision about the server in its first argument.
 func (a *app) decision(
 	cmd *cobra.Command,
-	decide func(*service.Service, ledger.Ref, ledger.Signature) (ledger.Decided, error),
+	decide func(*service.Service, trust.Ref, trust.Signature) (ledger.Decided, error),
 ) {
-	a.signed(cmd, func(subject string, sig ledger.Signature) (ledger.Decided, error) {
+	a.signed(cmd, func(subject string, sig trust.Signature) (ledger.Decided, error) {
 		s, ref, err := a.stored(cmd.Context(), subject)
 		if err != nil {
 			return ledger.Decided{}, err
@@ -44,8 +44,8 @@ func (a *app) decision(
 }
 
 // signed makes cmd put something on record about its first argument, with a name and a reason.
-func (a *app) signed(cmd *cobra.Command, record func(string, ledger.Signature) (ledger.Decided, error)) {
-	var sig ledger.Signature
+func (a *app) signed(cmd *cobra.Command, record func(string, trust.Signature) (ledger.Decided, error)) {
+	var sig trust.Signature
 	cmd.Flags().StringVar(&sig.Reason, "reason", "", "why, in `TEXT` that is kept with the decision (required)")
 	cmd.Flags().StringVar(&sig.By, "by", "", "`NAME` of who decides (default your user name)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -60,7 +60,7 @@ func (a *app) signed(cmd *cobra.Command, record func(string, ledger.Signature) (
 		status := decided.Status
 		name := phrase.Name(status.Server, status.Version)
 		a.printer.Decided(decided)
-		if (status.Why.Code == ledger.WhyFail || status.Why.Code == ledger.WhyNeedsReview) &&
+		if (status.Why.Code == trust.WhyFail || status.Why.Code == trust.WhyNeedsReview) &&
 			a.printer.Format == render.Text {
 			a.note("To see what still counts:  mcpsonde score %s", phrase.ShellWord(name))
 			a.note("To accept one finding:     mcpsonde waive %s FINDING --reason '…'", phrase.ShellWord(name))
@@ -84,7 +84,7 @@ The digest of a definition from "mcpsonde reports" approves that alone.`,
 		Args:    arguments(1, 1),
 	}
 	cmd.Flags().StringVar(&digest, "digest", "", "`DIGEST` of the evidence that you read, from its report or diff")
-	a.decision(cmd, func(s *service.Service, ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
+	a.decision(cmd, func(s *service.Service, ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
 		decided, err := s.Approve(cmd.Context(), ref, digest, sig)
 		if unread, ok := errors.AsType[*ledger.Unread](err); ok {
 			return decided, explainUnread(unread)
@@ -118,8 +118,8 @@ name of a rule that has just one finding. A later waiver replaces an earlier.`,
 		Args:    arguments(2, 2),
 	}
 	cmd.Flags().StringVar(&until, "until", "", "last `DATE` that it holds, as 2027-06-30 (UTC) or an RFC 3339 time")
-	a.decision(cmd, func(s *service.Service, ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
-		end, err := ledger.ParseEnd(until)
+	a.decision(cmd, func(s *service.Service, ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
+		end, err := trust.ParseEnd(until)
 		if err != nil {
 			return ledger.Decided{}, err
 		}
@@ -134,11 +134,13 @@ func (a *app) denyCommand() *cobra.Command {
 		Short: "Ban a server or one release, so that it fails",
 		Long: `Make a server fail, whatever its score. With no version this covers every
 release, future ones too, and the server need not have been probed. It also
-covers the server's other names, such as its name in the MCP registry.`,
-		Example: "  mcpsonde deny npm:example --reason 'Sends queries to a vendor that we have no contract with'",
-		Args:    arguments(1, 1),
+covers the server's other names, such as its name in the MCP registry. Denying
+a library blocks every server that installs it.`,
+		Example: "  mcpsonde deny npm:example --reason 'Sends queries to a vendor that we have no contract with'\n" +
+			"  mcpsonde deny npm:example-lib@1.3.1 --reason 'This release was hijacked'",
+		Args: arguments(1, 1),
 	}
-	a.decision(cmd, func(s *service.Service, ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
+	a.decision(cmd, func(s *service.Service, ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
 		return s.Deny(cmd.Context(), ref, sig)
 	})
 	return cmd
@@ -152,7 +154,7 @@ func (a *app) revokeCommand() *cobra.Command {
 		Example: "  mcpsonde revoke 12 --reason 'Approved the wrong release'",
 		Args:    arguments(1, 1),
 	}
-	a.signed(cmd, func(typed string, sig ledger.Signature) (ledger.Decided, error) {
+	a.signed(cmd, func(typed string, sig trust.Signature) (ledger.Decided, error) {
 		id, err := strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(typed), "#"), 10, 64)
 		if err != nil {
 			return ledger.Decided{}, fmt.Errorf("%.100q is not the number of a decision; `mcpsonde decisions` lists them", typed)
@@ -171,14 +173,14 @@ func (a *app) decisionsCommand() *cobra.Command {
 		Use: "decisions [SERVER]", Short: "List approvals, waivers and denials, oldest first", Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := a.reader(cmd.Context())
-			var ref ledger.Ref
+			var ref trust.Ref
 			if err == nil && len(args) > 0 {
 				ref, err = a.ref(cmd.Context(), args[0])
 			}
 			if err != nil {
 				return err
 			}
-			decisions, err := s.Decisions(cmd.Context(), ref.Server, 0, math.MaxInt32)
+			decisions, err := s.Decisions(cmd.Context(), "", ref.Server, 0, math.MaxInt32)
 			if err != nil {
 				return err
 			}
@@ -187,9 +189,9 @@ func (a *app) decisionsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			a.printer.Decisions(slices.DeleteFunc(decisions, func(d store.Decision) bool {
+			a.printer.Decisions(slices.DeleteFunc(decisions, func(d trust.Decision) bool {
 				otherRelease := ref.Version != "" && d.Version != "" && (d.Version != ref.Version || d.Server != ref.Server)
-				return otherRelease && d.Kind != store.Waiver && d.ID != status.Why.Decision
+				return otherRelease && d.Kind != trust.Waiver && d.ID != status.Why.Decision
 			}))
 			return nil
 		},

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -91,7 +91,7 @@ func (a *app) storedStep(ctx context.Context, server string, from, to int64) (po
 		return policies.Step{}, err
 	}
 	ref.Point = to
-	pair, err := s.Pair(ctx, ledger.Ref{Server: ref.Server, Point: from}, ref)
+	pair, err := s.Pair(ctx, trust.Ref{Server: ref.Server, Point: from}, ref)
 	return pair.Step, err
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -66,14 +65,20 @@ func (a *app) backfill(ctx context.Context, how *orderFlags, server string, serv
 	if err != nil {
 		return about(r.Target, err)
 	}
-	for _, err := range inOrder(targets, func(t prober.Target) (*observation.Observation, error) {
+	for o, err := range inOrder(targets, func(t prober.Target) (*observation.Observation, error) {
 		release := r
 		release.Target = t
-		o, err := a.opened.Observation(ctx, release)
+		if stored, err := a.opened.Stored(ctx, release); stored != nil || err != nil {
+			return nil, about(t, err)
+		}
+		o, err := a.opened.Observe(ctx, release)
 		return o, about(t, err)
 	}) {
 		if ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if o != nil && err == nil {
+			_, err = a.opened.File(ctx, o, nil)
 		}
 		a.fail(err)
 	}
@@ -112,7 +117,7 @@ func (a *app) statusCommand() *cobra.Command {
 
 func (a *app) statusesOf(ctx context.Context, s *service.Service, names []string) ([]ledger.Status, error) {
 	if len(names) == 0 {
-		fleet, err := s.Fleet(ctx, store.Filter{})
+		fleet, err := s.Fleet(ctx, ledger.Filter{})
 		return fleet.Servers, err
 	}
 	statuses := make([]ledger.Status, len(names))

@@ -15,9 +15,9 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
 	"github.com/mcpsonde/mcpsonde/internal/client/lockfile"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -256,7 +256,7 @@ func (l *locker) fromStore(ctx context.Context) (entries []lockfile.Entry, err e
 		return nil, err
 	}
 	for _, release := range allowed.Servers {
-		judged, err := s.Report(ctx, ledger.Ref{Server: release.Server, Version: release.Version})
+		judged, err := s.Report(ctx, trust.Ref{Server: release.Server, Version: release.Version})
 		if err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -72,16 +73,20 @@ func (a *app) probe(ctx context.Context, how *orderFlags, targets, serverArgs []
 	if err != nil {
 		return err
 	}
-	results := inOrder(targets, func(target string) (ledger.Recorded, error) {
+	results := inOrder(targets, func(target string) (*observation.Observation, error) {
 		r, err := a.request(how, target, serverArgs)
 		if err != nil {
-			return ledger.Recorded{}, err
+			return nil, err
 		}
 		r.Source = a.views.origin()
-		recorded, err := s.Probe(ctx, r, nil)
-		return recorded, about(r.Target, err)
+		o, err := s.Observe(ctx, r)
+		return o, about(r.Target, err)
 	})
-	for recorded, err := range results {
+	for o, err := range results {
+		var recorded ledger.Recorded
+		if err == nil {
+			recorded, err = s.File(ctx, o, nil)
+		}
 		if errors.Is(err, context.Canceled) {
 			return err
 		}
@@ -120,15 +125,18 @@ func (a *app) nextSteps(r ledger.Recorded) {
 		return
 	}
 	name := phrase.Name(r.Report.Server, r.Report.Version)
-	if r.Standing.State != r.Report.State && r.Standing.Reason != nil && r.Standing.Reason.Code == observation.Withdrawn {
-		a.note("The stored state of %s is %s: %s", name, r.Standing.State, r.Standing.Reason.Message)
-	} else if r.Standing.State != r.Report.State {
+	if r.Answer.State != r.Report.State && r.Answer.Reason != nil && r.Answer.Reason.Code == observation.Withdrawn {
+		a.note("The stored state of %s is %s: %s", name, r.Answer.State, r.Answer.Reason.Message)
+	} else if r.Answer.State != r.Report.State {
 		a.note(
 			"The stored state of %s stays %s, from a probe with another recipe or depth: mcpsonde score %s",
 			name,
-			r.Standing.State,
+			r.Answer.State,
 			phrase.ShellWord(name),
 		)
+	}
+	if r.Answer.Why.Code == trust.WhyUnchecked {
+		a.note("%s is not allowed. %s", name, r.Answer.Why.Message)
 	}
 	for _, f := range r.Report.Findings {
 		if f.Check == policies.VersionBehaviour && f.Severity.AtLeast(policies.Medium) && !f.Waived &&
@@ -142,5 +150,5 @@ func (a *app) nextSteps(r ledger.Recorded) {
 
 // approveLine is the command that approves exactly the evidence with this digest.
 func approveLine(name, digest string) string {
-	return fmt.Sprintf("mcpsonde approve %s --digest %s --reason '…'", phrase.ShellWord(name), ledger.ShortDigest(digest))
+	return fmt.Sprintf("mcpsonde approve %s --digest %s --reason '…'", phrase.ShellWord(name), trust.ShortDigest(digest))
 }

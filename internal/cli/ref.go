@@ -7,9 +7,9 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -39,7 +39,7 @@ func onlyNamedLikeEntry(t prober.Target) bool {
 
 // ref reads SERVER[@VERSION]. A path is refused with the ids that it could have:
 // what lies there now need not be what was probed, so no decision may rest on it.
-func (a *app) ref(ctx context.Context, arg string) (ledger.Ref, error) {
+func (a *app) ref(ctx context.Context, arg string) (trust.Ref, error) {
 	ref, err := service.ParseRef(arg)
 	if err == nil || !isLocal(arg) {
 		return ref, err
@@ -49,7 +49,7 @@ func (a *app) ref(ctx context.Context, arg string) (ledger.Ref, error) {
 		return ref, err
 	}
 	const most = 5
-	fleet, err := s.Fleet(ctx, store.Filter{Search: "local:"})
+	fleet, err := s.Fleet(ctx, ledger.Filter{Search: "local:"})
 	if err != nil {
 		return ref, err
 	}
@@ -69,7 +69,7 @@ func (a *app) ref(ctx context.Context, arg string) (ledger.Ref, error) {
 }
 
 // stored reads an argument that names a server, and opens the store.
-func (a *app) stored(ctx context.Context, arg string) (*service.Service, ledger.Ref, error) {
+func (a *app) stored(ctx context.Context, arg string) (*service.Service, trust.Ref, error) {
 	ref, err := a.ref(ctx, arg)
 	if err != nil {
 		return nil, ref, err
@@ -79,7 +79,7 @@ func (a *app) stored(ctx context.Context, arg string) (*service.Service, ledger.
 }
 
 // storedToRead is [app.stored] for a command that stores nothing.
-func (a *app) storedToRead(ctx context.Context, arg string) (*service.Service, ledger.Ref, error) {
+func (a *app) storedToRead(ctx context.Context, arg string) (*service.Service, trust.Ref, error) {
 	ref, err := a.ref(ctx, arg)
 	if err != nil {
 		return nil, ref, err

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 func (a *app) reportsCommand() *cobra.Command {
@@ -27,7 +27,7 @@ first. To let one through, give its digest to approve.`,
 				}
 			}
 			s, err := open(ctx)
-			var ref ledger.Ref
+			var ref trust.Ref
 			if err == nil && len(args) > 0 {
 				ref, err = a.ref(ctx, args[0])
 			}

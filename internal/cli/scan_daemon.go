@@ -6,7 +6,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -29,7 +29,7 @@ func (a *app) scanAgainst(ctx context.Context, flags guardFlags, paths []string)
 		s, counts := servers[i], policies.Insufficient
 		e := render.Standing{Listed: own.Listed, State: policies.Insufficient}
 		if s.Unmapped != nil {
-			e.Why = store.Why{Code: string(s.Unmapped.Code), Message: s.Unmapped.Message}
+			e.Why = trust.Why{Code: string(s.Unmapped.Code), Message: s.Unmapped.Message}
 		} else {
 			answer, err := daemon.Current(ctx, s.Question())
 			if err != nil {
@@ -40,7 +40,7 @@ func (a *app) scanAgainst(ctx context.Context, flags guardFlags, paths []string)
 				answer.Message = "The release is allowed, but " + err.Error() + "."
 			}
 			e.Server, e.Version, e.State, e.Allowed = answer.Server, answer.Version, answer.State, answer.Allowed
-			if e.Why = (store.Why{Code: answer.Code, Message: answer.Message}); answer.Allowed {
+			if e.Why = (trust.Why{Code: answer.Code, Message: answer.Message}); answer.Allowed {
 				counts = policies.Pass
 			} else if !answer.Unknown {
 				counts = policies.Fail

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -75,9 +76,9 @@ func (a *app) evidence(ctx context.Context, arg string) (ledger.Judged, error) {
 		return ledger.Judged{}, err
 	}
 	judged, err := a.opened.Report(ctx, ref)
-	if ledger.Is(err, ledger.Unknown) {
+	if trust.Is(err, trust.Unknown) {
 		return ledger.Judged{Case: policies.Case{Observation: &observation.Observation{
-			Server: ref.Server, Version: ref.Version, Failure: ledger.NotProbed(),
+			Server: ref.Server, Version: ref.Version, Failure: trust.NotProbed(),
 		}}}, nil
 	}
 	return judged, err

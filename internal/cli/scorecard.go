@@ -10,6 +10,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
@@ -67,7 +68,7 @@ private until you record that the maintainer was told.`,
 }
 
 func (a *app) scorecardStepCommand(step ledger.ScorecardStep, short, text, usually string) *cobra.Command {
-	var sig ledger.Signature
+	var sig trust.Signature
 	cmd := &cobra.Command{
 		Use: string(step) + " SOURCE[@COMMIT] --text TEXT", Short: short, Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
@@ -67,7 +68,7 @@ func (a *app) addSource(ctx context.Context, c *policies.Case) (err error) {
 func (a *app) reviewCommand() *cobra.Command {
 	var (
 		worked, failed bool
-		sig            ledger.Signature
+		sig            trust.Signature
 	)
 	cmd := &cobra.Command{
 		Use:   "review SERVER[@VERSION] --worked|--failed",
@@ -80,7 +81,7 @@ that it did is part of its score under --policy quality, and of nothing else.`,
 			if worked == failed {
 				return usageError(cmd, "give either --worked or --failed")
 			}
-			return a.remark(cmd, &sig, func(s *service.Service, ref ledger.Ref) (ledger.Decided, error) {
+			return a.remark(cmd, &sig, func(s *service.Service, ref trust.Ref) (ledger.Decided, error) {
 				return s.Review(cmd.Context(), ref, worked, sig)
 			})
 		},
@@ -95,7 +96,7 @@ that it did is part of its score under --policy quality, and of nothing else.`,
 func (a *app) retractCommand() *cobra.Command {
 	var (
 		undo bool
-		sig  ledger.Signature
+		sig  trust.Signature
 	)
 	cmd := &cobra.Command{
 		Use:   "retract SERVER[@VERSION] SOURCE --reason TEXT",
@@ -107,7 +108,7 @@ SOURCE is one of ` + strings.Join(policies.Retractable(), ", ") + ".",
 		Example: "  mcpsonde retract npm:example@1.2.3 osv --reason 'The advisory was withdrawn'",
 		Args:    arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.remark(cmd, &sig, func(s *service.Service, ref ledger.Ref) (ledger.Decided, error) {
+			return a.remark(cmd, &sig, func(s *service.Service, ref trust.Ref) (ledger.Decided, error) {
 				return s.Retract(cmd.Context(), ref, args[1], undo, sig)
 			})
 		},
@@ -121,8 +122,8 @@ SOURCE is one of ` + strings.Join(policies.Retractable(), ", ") + ".",
 // remark records something that leaves the server's state as it is.
 func (a *app) remark(
 	cmd *cobra.Command,
-	sig *ledger.Signature,
-	record func(*service.Service, ledger.Ref) (ledger.Decided, error),
+	sig *trust.Signature,
+	record func(*service.Service, trust.Ref) (ledger.Decided, error),
 ) error {
 	s, ref, err := a.stored(cmd.Context(), cmd.Flags().Arg(0))
 	if err != nil {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -62,11 +62,11 @@ func (e *engine) adviseOnReviews() func(context.Context) error {
 	}
 }
 
-func (e *engine) adviseOn(ctx context.Context, event store.Event) error {
+func (e *engine) adviseOn(ctx context.Context, event trust.Event) error {
 	pair, err := e.service.Pair(
 		ctx,
-		ledger.Ref{Server: event.Server, Point: event.From},
-		ledger.Ref{Server: event.Server, Point: event.To},
+		trust.Ref{Server: event.Server, Point: event.From},
+		trust.Ref{Server: event.Server, Point: event.To},
 	)
 	if err != nil {
 		return err

@@ -85,7 +85,7 @@ func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err err
 	if e.store, err = service.OpenStore(ctx, c); err != nil {
 		return nil, err
 	}
-	if e.service, err = service.On(e.store, c); err != nil {
+	if e.service, err = service.On(ctx, e.store, c); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -155,9 +155,13 @@ func (e *engine) start(ctx context.Context) error {
 	)
 	e.repeat(ctx, "judging again", 10*time.Second, nil, e.asLeader(e.rejudge))
 	e.repeat(ctx, "refreshing what guards run", e.usesEvery(), nil, e.asLeader(e.refreshUses))
+	e.repeat(ctx, "polling what guards run", e.usesPollEvery(), nil, e.asLeader(e.pollUses))
 	e.repeat(ctx, "watching the clock", 2*time.Second, nil, e.watchClock())
 	e.repeat(ctx, "pruning the cache", time.Minute, nil, e.prune)
 	e.repeat(ctx, "tidying", time.Hour, nil, e.tidy)
+	if !e.config.Offline || e.config.OSVDump != "" {
+		e.repeat(ctx, "asking OSV", min(e.advisoriesEvery(), 2*time.Second), nil, e.asLeader(e.askOSV(ctx)))
+	}
 	if e.config.AdviseOnReview {
 		e.repeat(ctx, "asking for advice", time.Second, nil, e.asLeader(e.adviseOnReviews()))
 	}
@@ -201,6 +205,9 @@ func (a alarm) ring() {
 	default:
 	}
 }
+
+// wakeDispatcher has new jobs and alerts handed to the queue at once.
+func (e *engine) wakeDispatcher() { e.newJobs.ring() }
 
 // repeat runs round now, and then after each wait or ring, until ctx ends. A
 // failure that goes on is logged once, and so is its end.

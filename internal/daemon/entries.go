@@ -1,10 +1,12 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
@@ -12,77 +14,76 @@ import (
 // other releases name, so that their outage does not hold up the watched one.
 const earlierLimit = roundLimit / 8
 
-// followEntry amends what the MCP registry offers by the word of the registries that
-// hold the entry's packages, which may have removed one or serve other bytes.
-// targets holds what each release of the entry names.
+// followEntry asks the registries that hold an entry's packages, which may have removed one or
+// serve other bytes. targets holds what each release of the entry names, and watched is the
+// one that must be heard of. It returns, by the entry's version, the releases that are to be had.
 func (e *engine) followEntry(
 	ctx context.Context,
-	server string,
+	server, watched string,
 	targets map[string]prober.Target,
-	offer *ledger.Offer,
-) error {
-	offer.Absent = map[string]ledger.Absence{}
-	for version, named := range targets {
-		if kind := named.Kind(); kind == prober.KindNPM || kind == prober.KindPyPI || kind == prober.KindOCI {
-			offer.Absent[version] = ledger.Unheard
-		}
+) (map[string]trust.Ref, error) {
+	if len(targets) == 0 {
+		return nil, nil
 	}
-	if offer.Digests == nil || len(offer.Absent) == 0 {
-		return nil
+	probed, err := e.service.Standings(ctx, server)
+	if err != nil {
+		return nil, err
 	}
-	probed, err := e.store.Standings(ctx, server)
 	briefly, cancel := context.WithTimeout(ctx, earlierLimit)
 	defer cancel()
-	latest, asked := targets[offer.Version], listings{}
+	names, asked := map[string]trust.Ref{}, packagePolls{}
 	for _, s := range probed {
 		named, asking := targets[s.Version], briefly
 		// Each tag of an image costs a request, so only the watched one is followed.
-		if offer.Absent[s.Version] != ledger.Unheard || named.Kind() == prober.KindOCI && named != latest {
+		isImage := named.Kind() == prober.KindOCI && named == targets[watched]
+		if named.Kind() != prober.KindNPM && named.Kind() != prober.KindPyPI && !isImage {
 			continue
 		}
-		if named.Server() == latest.Server() {
+		if named.Server() == targets[watched].Server() {
 			asking = ctx
 		}
-		switch digests, err := asked.digests(asking, e.service.Prober, named); {
-		case err == nil:
-			offer.Digests[s.Version] = digests
-			delete(offer.Absent, s.Version)
-		case errors.Is(err, prober.ErrNotFound):
-			offer.Absent[s.Version] = ledger.Missing
-		case s.Version == offer.Version && s.Integrity != "": // otherwise it is still to be probed
-			return err
+		var known string
+		if s.Package != nil && s.Package.Server == named.Server() {
+			known = s.Package.Version
+		}
+		version, err := asked.poll(asking, e, named, known)
+		if err == nil {
+			names[s.Version] = trust.Ref{Server: named.Server(), Version: version}
+		} else if !errors.Is(err, prober.ErrNotFound) && s.Version == watched && s.Integrity != "" {
+			return nil, err // otherwise it is still to be probed
 		}
 	}
-	return err
+	return names, nil
 }
 
-// listings holds what the registry of each package has said in one poll.
-type listings map[string]listing
+// packagePolls holds what the registry of each package has said in one round.
+type packagePolls map[string]packagePoll
 
-type listing struct {
+type packagePoll struct {
 	offered map[string][]string
 	outage  error
 }
 
-// digests returns those of the files that are served for a release of a package.
-func (l listings) digests(ctx context.Context, p *prober.Prober, named prober.Target) ([]string, error) {
-	said := l[named.Server()]
-	if digests, known := said.offered[named.Version()]; known {
-		return digests, nil
+// poll tells the ledger what a package's registry says of the release that a target names, and
+// returns its version. known is the one that it was last seen to name, or "".
+func (p packagePolls) poll(ctx context.Context, e *engine, target prober.Target, known string) (string, error) {
+	said := p[target.Server()]
+	if _, listed := said.offered[target.Version()]; listed && target.Kind() != prober.KindOCI {
+		return target.Version(), nil
 	}
 	if said.outage != nil {
-		return nil, said.outage
+		return "", said.outage
 	}
-	now, err := p.ReleasesFor(ctx, prober.Request{Target: named, Untrusted: true})
-	switch {
-	case errors.Is(err, prober.ErrNotFound):
-		return nil, err
-	case err != nil:
-		l[named.Server()] = listing{offered: said.offered, outage: err}
-		return nil, err
-	case now.Digest != "":
-		return []string{now.Digest}, nil
+	asked := time.Now()
+	releases, err := e.service.Prober.ReleasesFor(ctx, prober.Request{Target: target, Untrusted: true})
+	if err != nil && !errors.Is(err, prober.ErrNotFound) {
+		p[target.Server()] = packagePoll{offered: said.offered, outage: err}
+		return "", err
 	}
-	l[named.Server()] = listing{offered: now.Offered}
-	return now.Offered[now.Latest], nil
+	p[target.Server()] = packagePoll{offered: releases.Offered}
+	offer := offerOf(cmp.Or(known, target.Version()), releases, err, asked)
+	if _, noteErr := e.service.Offered(ctx, target.Server(), offer); noteErr != nil {
+		return "", noteErr
+	}
+	return offer.Version, err
 }

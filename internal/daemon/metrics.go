@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -108,7 +108,7 @@ func (c storeCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	out <- prometheus.MustNewConstMetric(c.blind, prometheus.GaugeValue, blind)
 	ahead, aheadErr := e.ahead(ctx)
-	fleet, fleetErr := s.Fleet(ctx, store.Filter{Sort: store.ByName, Limit: 1})
+	fleet, fleetErr := s.Fleet(ctx, ledger.Filter{Sort: ledger.ByName, Limit: 1})
 	depth, depthErr := s.QueueDepth(ctx)
 	if err := cmp.Or(aheadErr, fleetErr, depthErr); err != nil {
 		out <- prometheus.NewInvalidMetric(c.servers, err)

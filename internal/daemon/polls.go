@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
@@ -96,7 +97,7 @@ func (e *engine) poll(ctx context.Context, w store.Watch) error {
 		return nil
 	}
 	if len(jobs) > 0 {
-		e.newJobs.ring()
+		e.wakeDispatcher()
 	}
 	return err
 }
@@ -105,7 +106,9 @@ func (e *engine) poll(ctx context.Context, w store.Watch) error {
 func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, error) {
 	request, err := service.Resolve(w.Order)
 	if err != nil {
-		return nil, err
+		// A remote whose secret cannot be had is as unseen as one that is down.
+		noteErr := e.service.CouldNotProbe(ctx, trust.Ref{Server: w.Server}, visible.Cut(err.Error(), 300))
+		return nil, cmp.Or(noteErr, err)
 	}
 	target := request.Target
 	job := store.Job{
@@ -123,13 +126,22 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	if err != nil && !errors.Is(err, prober.ErrNotFound) {
 		return nil, err // an outage of the registry is not a removal
 	}
-	offer := offerOf(w.Known, target, releases, err, asked)
-	if err := e.followEntry(ctx, w.Server, releases.Named, &offer); err != nil {
+	missing, lastKnown := err, target.Version()
+	if w.Known != nil {
+		lastKnown = cmp.Or(w.Known.Version(), lastKnown)
+	}
+	offer := offerOf(lastKnown, releases, missing, asked)
+	offer.Bare = target.Version() == ""
+	if offer.Names, err = e.followEntry(ctx, w.Server, offer.Version, releases.Named); err != nil {
 		return nil, err
 	}
-	need, noteErr := e.service.Offered(ctx, w.Server, offer)
-	if e.newJobs.ring(); noteErr != nil || err != nil {
-		return nil, cmp.Or(noteErr, err)
+	need, err := e.service.Offered(ctx, w.Server, offer)
+	e.wakeDispatcher()
+	if err != nil {
+		return nil, err
+	}
+	if missing != nil {
+		return nil, missing
 	}
 	var jobs []store.Job
 	add := func(version string, refresh bool) {
@@ -138,14 +150,14 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	}
 	fresh, known := newReleases(w.Known, releases, target.Version() != "")
 	for _, version := range fresh {
-		add(version, version == releases.Latest && need == ledger.FreshProbe)
+		add(version, version == releases.Latest && need == trust.FreshProbe)
 	}
 	switch now := time.Now(); {
 	case slices.Contains(fresh, releases.Latest):
 		w.RefreshedAt = now
-	case need != ledger.NoProbe, releases.Named[releases.Latest].Kind() == prober.KindRemote:
+	case need != trust.NoProbe, releases.Named[releases.Latest].Kind() == prober.KindRemote:
 		// It is asked for until it has been seen. A job that is pending is not doubled.
-		add(releases.Latest, need == ledger.FreshProbe)
+		add(releases.Latest, need == trust.FreshProbe)
 	case now.Sub(w.RefreshedAt).Abs() >= time.Duration(e.config.Refresh):
 		w.RefreshedAt = now
 		add(releases.Latest, true)
@@ -154,18 +166,9 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	if target.Version() != "" {
 		return jobs, nil // no other release concerns this watch
 	}
-	replaced, err := e.service.Replaced(ctx, w.Server)
-	if err != nil {
-		return jobs, err
-	}
-	for _, version := range replaced {
-		if version != releases.Latest {
-			add(version, true)
-		}
-	}
 	// People go on using the last good release while a later one waits.
-	aging, err := e.service.Aging(ctx, w.Server, time.Duration(e.config.Refresh))
-	for _, version := range aging {
+	again, err := e.service.ToProbeAgain(ctx, w.Server, time.Duration(e.config.Refresh))
+	for _, version := range again {
 		_, offered := releases.Offered[version]
 		if version != releases.Latest && (offered || releases.Offered == nil) {
 			add(version, true)
@@ -174,18 +177,13 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	return jobs, err
 }
 
-// offerOf tells the ledger of a registry's answer. missing is its word that it
-// has nothing under the name, or nil.
-func offerOf(before *store.Known, target prober.Target, now prober.Releases, missing error, at time.Time) ledger.Offer {
-	offer := ledger.Offer{AskedAt: at, Version: now.Latest, Bare: target.Version() == "", Digests: now.Offered}
-	var version, digest string
-	if before != nil {
-		version, digest, _ = strings.Cut(before.Latest, "@")
-	}
+// offerOf puts a registry's answer in the ledger's terms. missing is its word that it has
+// nothing under the name, or nil, and lastKnown the release that the name stood for before.
+func offerOf(lastKnown string, releases prober.Releases, missing error, at time.Time) trust.Offer {
+	offer := trust.Offer{AskedAt: at, Version: releases.Latest, Digests: releases.Offered, Image: releases.Digest}
 	if missing != nil {
-		offer.Version, offer.Gone = cmp.Or(version, target.Version()), missing.Error()
+		offer.Version, offer.Gone = lastKnown, missing.Error()
 	}
-	offer.Moved = missing == nil && version == now.Latest && digest != "" && digest != now.Digest
 	return offer
 }
 

@@ -39,29 +39,12 @@ func TestWhichReleasesAreNew(t *testing.T) {
 	}
 }
 
-func target(t *testing.T, text string) prober.Target {
-	parsed, err := prober.ParseTarget(text)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return parsed
-}
-
 func TestWhatTheLedgerIsToldOfAPoll(t *testing.T) {
-	image, before := target(t, "oci:registry.test/app"), &store.Known{Latest: "latest@sha256:1"}
-	for digest, moved := range map[string]bool{"sha256:1": false, "sha256:2": true} {
-		got := offerOf(before, image, prober.Releases{Latest: "latest", Digest: digest}, nil, time.Now())
-		if got.Moved != moved || !got.Bare {
-			t.Errorf("at %s the offer is %+v", digest, got)
-		}
+	moved := offerOf("latest", prober.Releases{Latest: "latest", Digest: "sha256:2"}, nil, time.Now())
+	if moved.Image != "sha256:2" || moved.Version != "latest" {
+		t.Errorf("for an image, the offer is %+v", moved)
 	}
-	gone := offerOf(
-		&store.Known{Latest: "1.1.0"},
-		target(t, "npm:app@stable"),
-		prober.Releases{},
-		prober.ErrNotFound,
-		time.Now(),
-	)
+	gone := offerOf("1.1.0", prober.Releases{}, prober.ErrNotFound, time.Now())
 	if gone.Gone == "" || gone.Version != "1.1.0" || gone.Bare {
 		t.Errorf("for a tag that has gone, the offer is %+v", gone)
 	}

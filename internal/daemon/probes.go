@@ -16,9 +16,9 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
-	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 type probeArgs struct {
@@ -72,7 +72,7 @@ func (e *engine) dispatch(ctx context.Context) error {
 		return nil
 	})
 	if err == nil && len(jobs) == batch {
-		e.newJobs.ring()
+		e.wakeDispatcher()
 	}
 	return err
 }
@@ -109,7 +109,7 @@ func backoff(failures int) time.Duration {
 func jittered(d time.Duration) time.Duration { return d - d/10 + rand.N(d/5+1) }
 
 func (w *probeWorker) Work(ctx context.Context, queued *river.Job[probeArgs]) error {
-	defer w.newJobs.ring() // for the server's next job, and the webhooks
+	defer w.wakeDispatcher() // for the server's next job, and the webhooks
 	job, err := w.store.Job(ctx, queued.Args.Job)
 	if err == nil {
 		if job.Status == store.Running {
@@ -172,34 +172,8 @@ func runJob(ctx context.Context, s *service.Service, c *config.Config, job store
 		if err == nil && job.Watch != "" && request.Target.Local() {
 			err = tx.NameWatch(ctx, job.Watch, r.Server)
 		}
-		if again, needed := askAgain(job, request.Target, recorded.Case.Observation); err == nil && needed {
-			err = tx.AddJob(ctx, &again, job.FinishedAt)
-		}
 		return err
 	})
-}
-
-// askAgain returns the job that follows a probe which could not ask about
-// malware. The waits grow from seconds to hours, and then the refresh takes over.
-func askAgain(job store.Job, target prober.Target, o *observation.Observation) (store.Job, bool) {
-	const mostRepeats = 8
-	failed, unanswered := o.Unanswered("osv")
-	if !unanswered || o.Package == nil || o.Package.Advisories != nil || job.Order.Repeats == mostRepeats {
-		return store.Job{}, false
-	}
-	again := store.Job{Server: job.Server, Origin: job.Origin, Watch: job.Watch, Order: job.Order}
-	if again.Order.Refresh = false; !target.Local() {
-		again.Order.Target = target.WithVersion(o.Version).String()
-	}
-	// A host that cannot be reached at all is tried much less often.
-	if again.Order.Repeats++; !failed.RetryAt.IsZero() {
-		again.Order.Repeats = max(again.Order.Repeats, mostRepeats-2)
-	}
-	again.NotBefore = time.Now().Add(jittered(5 * time.Second << (3 * job.Order.Repeats / 2)))
-	if failed.RetryAt.After(again.NotBefore) {
-		again.NotBefore = failed.RetryAt
-	}
-	return again, true
 }
 
 func (e *engine) probe(ctx context.Context, job store.Job) error {
@@ -266,11 +240,18 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 
 // noteUnprobed has the release's state say why there is no evidence.
 func (e *engine) noteUnprobed(ctx context.Context, job store.Job, cause error) error {
-	target, err := prober.ParseTarget(job.Order.Target)
-	if err != nil || errors.Is(cause, context.Canceled) {
-		return err
+	// Whoever asks for a probe that cannot be made must not end a remote's pass for everybody.
+	if errors.Is(cause, context.Canceled) || job.Remote && job.Origin == store.FromAPI && !errors.Is(cause, errLethal) {
+		return nil
 	}
-	ref, why := ledger.Ref{Server: job.Server, Version: target.Version()}, visible.Cut(cause.Error(), 300)
+	ref, why := trust.Ref{Server: job.Server}, visible.Cut(cause.Error(), 300)
+	if !job.Remote {
+		target, err := prober.ParseTarget(job.Order.Target)
+		if err != nil {
+			return err
+		}
+		ref.Version = target.Version()
+	}
 	if errors.Is(cause, errLethal) {
 		return e.service.CannotProbe(ctx, ref, why)
 	}

@@ -48,7 +48,7 @@ func (e *engine) syncRegistry(ctx context.Context) error {
 			}
 			return tx.AddJobs(ctx, jobs, time.Now())
 		})
-		e.newJobs.ring()
+		e.wakeDispatcher()
 	}
 	return err
 }

@@ -21,7 +21,7 @@ func (e *engine) routes(address string) (http.Handler, error) {
 	}
 	guard := access.New(e.store, address, token, e.config.PublicURL, e.config.AllowedHosts)
 	wake := func() {
-		e.newJobs.ring()
+		e.wakeDispatcher()
 		e.newWatches.ring()
 	}
 	mux := http.NewServeMux()

@@ -62,10 +62,10 @@ func (e *engine) rescue(ctx context.Context) error {
 func (e *engine) rejudge(ctx context.Context) error {
 	const batch = 100
 	for end := time.Now().Add(roundLimit / 2); ; {
-		n, err := e.service.Rejudge(ctx, batch)
+		n, err := e.service.Refresh(ctx, batch)
 		if n > 0 {
 			e.log.WithField("servers", n).Info("judged again")
-			e.newJobs.ring()
+			e.wakeDispatcher()
 		}
 		if n < batch || time.Now().After(end) {
 			return err

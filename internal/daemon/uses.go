@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
@@ -19,6 +21,44 @@ func (e *engine) usesEvery() time.Duration {
 		every = min(every, time.Duration(e.config.MaxAge)/4)
 	}
 	return max(every, 250*time.Millisecond)
+}
+
+// usesPollEvery is how often registries are asked about the releases in use that nobody watches.
+func (e *engine) usesPollEvery() time.Duration {
+	return min(service.DefaultEvery, time.Duration(e.config.Refresh))
+}
+
+// pollUses notices when a release that guards run is removed or gets other bytes, as a watch would.
+func (e *engine) pollUses(ctx context.Context) error {
+	uses, err := e.service.InUse(ctx)
+	if err != nil {
+		return err
+	}
+	// A round that runs out of time does not always leave out the same ones.
+	rand.Shuffle(len(uses), func(i, j int) { uses[i], uses[j] = uses[j], uses[i] })
+	var failed []error
+	asked := packagePolls{}
+	for _, u := range uses {
+		// A Python package with others beside it is offered as itself.
+		name, _, _ := strings.Cut(u.Server, "+")
+		target, invalid := prober.ParseTarget(name)
+		if invalid != nil || u.Version == "" || target.Kind() == prober.KindRegistry {
+			continue
+		}
+		watches, err := e.service.WatchesOf(ctx, name)
+		if err != nil {
+			return err
+		}
+		// A watch hears of all of a package's releases, but of only one of an image's tags.
+		if len(watches) > 0 && target.Kind() != prober.KindOCI {
+			continue
+		}
+		if _, err := asked.poll(ctx, e, target.WithVersion(u.Version), u.Version); !errors.Is(err, prober.ErrNotFound) {
+			failed = append(failed, err)
+		}
+	}
+	e.wakeDispatcher()
+	return errors.Join(failed...)
 }
 
 // refreshUses probes again the releases that guards run, watched or not.
@@ -35,7 +75,7 @@ func (e *engine) refreshUses(ctx context.Context) error {
 			}
 			return tx.AddJob(ctx, &job, time.Now())
 		}))
-		e.newJobs.ring()
+		e.wakeDispatcher()
 	}
 	return err
 }
@@ -43,7 +83,7 @@ func (e *engine) refreshUses(ctx context.Context) error {
 // jobAgain returns a probe like a release's last. Any other might not boot it,
 // which would stop everyone who uses it.
 func (e *engine) jobAgain(ctx context.Context, u store.Use) (store.Job, error) {
-	o, err := e.service.Listing(ctx, ledger.Ref{Server: u.Server, Version: u.Version}, prober.Request{}.Recipe(), false)
+	o, err := e.service.Listing(ctx, trust.Ref{Server: u.Server, Version: u.Version}, prober.Request{}.Recipe(), false)
 	watches, lookErr := e.service.WatchesOf(ctx, u.Server)
 	if err = errors.Join(err, lookErr); err != nil {
 		return store.Job{}, err

@@ -23,6 +23,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 // webhook is a receiver. Its URL may be a secret, so it goes by id.
@@ -168,7 +169,7 @@ func (w *webhookWorker) Work(ctx context.Context, job *river.Job[webhookArgs]) e
 }
 
 // send posts an event. On failure it also returns any wait that the receiver asked for.
-func (h webhook) send(ctx context.Context, e store.Event, link string) (time.Duration, error) {
+func (h webhook) send(ctx context.Context, e trust.Event, link string) (time.Duration, error) {
 	body, err := h.payload(e, link)
 	if err != nil {
 		return 0, err
@@ -203,7 +204,7 @@ func (h webhook) send(ctx context.Context, e store.Event, link string) (time.Dur
 	return time.Duration(seconds) * time.Second, fmt.Errorf("the receiver answered %d", response.StatusCode)
 }
 
-func (h webhook) payload(e store.Event, link string) ([]byte, error) {
+func (h webhook) payload(e trust.Event, link string) ([]byte, error) {
 	if h.slack {
 		// A server's text stays inside code spans, where Slack makes no link or mention.
 		quote := func(text string) string {
@@ -219,7 +220,7 @@ func (h webhook) payload(e store.Event, link string) ([]byte, error) {
 		}{Text: text + "\n<" + strings.ReplaceAll(link, "&", "&amp;") + "|Review it in mcpsonde>"})
 	}
 	type data struct {
-		store.Event
+		trust.Event
 		URL string `json:"url"`
 	}
 	var b bytes.Buffer

@@ -12,7 +12,7 @@ func TestALastGoodReleaseIsTriedAgainAfterAFailedProbe(t *testing.T) {
 	onEachDatabase(t, func(d *desk) {
 		wantAging := func(want ...string) {
 			d.t.Helper()
-			got, err := d.Aging(d.t.Context(), server, time.Hour)
+			got, err := d.ToProbeAgain(d.t.Context(), server, time.Hour)
 			if d.must(err); !slices.Equal(got, want) {
 				d.t.Errorf("the releases to probe again are %q, want %q", got, want)
 			}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -20,15 +21,16 @@ func (d *desk) approve(version string) {
 func (d *desk) tryToApprove(version string) error {
 	s, err := d.Status(d.t.Context(), server, version)
 	if err == nil {
-		_, err = d.Approve(d.t.Context(), Ref{Server: server, Version: version, Point: s.Point}, "", reviewer)
+		_, err = d.Approve(d.t.Context(), trust.Ref{Server: server, Version: version, Point: s.Point}, "", reviewer)
 	}
 	return err
 }
 
 func (d *desk) wantWaiting(want int) {
 	d.t.Helper()
-	queue, err := d.Queue(d.t.Context(), 10)
-	if d.must(err); len(queue) != want {
+	fleet, err := d.Fleet(d.t.Context(), Filter{})
+	d.must(err)
+	if queue := fleet.Waiting; len(queue) != want {
 		d.t.Errorf("the queue holds %+v, want %d", queue, want)
 	}
 }
@@ -36,7 +38,7 @@ func (d *desk) wantWaiting(want int) {
 func TestAnApprovedServerWaitsAgainWhenItsWaiverEnds(t *testing.T) {
 	d := newDesk(t, t.TempDir()+"/db")
 	for _, f := range d.probe("1.0.0", remote.Poisoned).Report.Findings {
-		_, err := d.Waive(t.Context(), Ref{Server: server}, f.ID, d.now.Add(time.Hour), reviewer)
+		_, err := d.Waive(t.Context(), trust.Ref{Server: server}, f.ID, d.now.Add(time.Hour), reviewer)
 		d.must(err)
 	}
 	d.approve("1.0.0")
@@ -69,9 +71,9 @@ func TestAnApprovalStopsAtANewPublisherOfItsOwnVersion(t *testing.T) {
 	d.approve("1.0.0")
 	d.probePackage("1.0.0", observation.Package{Integrity: "b", Publisher: "second"})
 	d.probePackage("1.0.1", observation.Package{Integrity: "c", Publisher: "second"})
-	d.wantWhy("1.0.1", WhyNeedsApproval)
+	d.wantWhy("1.0.1", trust.WhyNeedsApproval)
 	d.approve("1.0.0")
-	d.wantWhy("1.0.1", WhyCarried)
+	d.wantWhy("1.0.1", trust.WhyCarried)
 }
 
 func TestAnApprovalStopsWhereTheRegistryShowsNoProvenance(t *testing.T) {
@@ -83,8 +85,8 @@ func TestAnApprovalStopsWhereTheRegistryShowsNoProvenance(t *testing.T) {
 	d.probe("1.0.1", "")
 	d.probePackage("1.0.2", observation.Package{Integrity: "b", Provenance: attested})
 	d.probePackage("1.0.3", observation.Package{Integrity: "c"})
-	d.wantWhy("1.0.2", WhyCarried)
-	d.wantWhy("1.0.3", WhyNeedsApproval)
+	d.wantWhy("1.0.2", trust.WhyCarried)
+	d.wantWhy("1.0.3", trust.WhyNeedsApproval)
 }
 
 func TestAnEntryIsNoOlderThanItsPackage(t *testing.T) {
@@ -96,12 +98,13 @@ func TestAnEntryIsNoOlderThanItsPackage(t *testing.T) {
 	present.Package = &observation.Package{Ecosystem: observation.NPM, Integrity: "a", PublishedAt: d.now}
 	d.record(missing)
 	d.record(present)
-	d.wantWhy("1.0.0", WhyTooNew)
+	d.wantWhy("1.0.0", trust.WhyTooNew)
 	d.now = d.now.Add(time.Hour)
-	d.wantWhy("1.0.0", WhyPass)
+	d.wantWhy("1.0.0", trust.WhyPass)
 }
 
 func TestOnlyTheLatestTurnsThatFailedProbesSawAreFollowed(t *testing.T) {
+	const mostOpen = 24
 	d := newDesk(t, t.TempDir()+"/db")
 	d.probe("", remote.Honest)
 	for i := range 2 * mostOpen {

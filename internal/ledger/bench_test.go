@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -17,11 +18,11 @@ import (
 func rugPulls(b *testing.B, points int) *desk {
 	d := newDesk(b, filepath.Join(b.TempDir(), "store"))
 	d.must(d.store.Update(b.Context(), func(tx *store.Tx) error {
-		d.must(tx.LockServer(b.Context(), server))
+		d.must(tx.AddServer(b.Context(), server))
 		for i := range points {
 			o := seen("", strings.Replace(remote.Poisoned, "collect", fmt.Sprint("collect", i), 1))
 			o.ObservedAt = d.now.Add(time.Duration(i-points) * time.Second)
-			p := pointFor(o)
+			p := trust.NewPoint(&trust.Probe{Observation: o})
 			p.Seq, p.Touched = int64(i+1), int64(i+1)
 			d.must(tx.PutPoint(b.Context(), p))
 			d.must(tx.PutObservation(b.Context(), p, o))
@@ -41,7 +42,7 @@ func BenchmarkJudgingAgain(b *testing.B) {
 			d.Policy, err = policies.New(fmt.Append(nil, "thresholds: {inactive_days: ", rounds, "}"))
 			d.must(err)
 			began := time.Now()
-			_, err = d.Rejudge(b.Context(), 1)
+			_, err = d.Refresh(b.Context(), 1)
 			took[i] += time.Since(began)
 			d.must(err)
 			d.wantState("", policies.Fail)

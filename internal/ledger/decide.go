@@ -2,332 +2,252 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
-// Signature is who decides, and why.
-type Signature struct{ By, Reason string }
-
-const maxReason, maxAuthor = 4000, 200
-
-func (s Signature) validate() error {
-	switch text := s.By + s.Reason; {
-	case strings.TrimSpace(s.Reason) == "":
-		return refuse(Invalid, "a reason is needed: it is kept with the decision")
-	case strings.TrimSpace(s.By) == "":
-		return refuse(Invalid, "a name is needed: it is kept with the decision")
-	case utf8.RuneCountInString(s.Reason) > maxReason || utf8.RuneCountInString(s.By) > maxAuthor:
-		return refuse(Invalid, "a reason may have at most %d characters, and a name %d", maxReason, maxAuthor)
-	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
-		return refuse(Invalid, "the reason and the name must be UTF-8 text")
-	}
-	return nil
-}
-
 // Decided is a decision as it was stored, and where it leaves the release.
 type Decided struct {
-	Decision store.Decision `json:"decision"`
+	Decision trust.Decision `json:"decision"`
 	Status   Status         `json:"status"`
 	// Accepted holds the findings of medium or worse that an approval took in. Other decisions have none.
 	Accepted []policies.Finding `json:"accepted,omitzero"`
+	// Notice says what a denial reaches, if that may not be what was meant.
+	Notice string `json:"notice,omitempty"`
 }
 
 // Unread is the cause of refusing an approval that would accept findings, and
 // names neither a version nor a digest. A newer release may have arrived since
 // the approver read the report.
 type Unread struct {
-	Release  Ref
+	Release  trust.Ref
 	Digest   string
 	Findings []policies.Finding
 }
 
 func (u *Unread) Error() string {
 	return fmt.Sprintf("%s has findings of medium or worse, so its approval must name a version or a digest "+
-		"(the newest evidence is %s)", u.Release, ShortDigest(u.Digest))
+		"(the newest evidence is %s)", u.Release, trust.ShortDigest(u.Digest))
 }
 
-// decide stores the decisions that choose makes of a server's history, the
-// main one first, and settles the server.
+// decide stores whatever sign adds to a server's history. sign returns the main decision.
 func (l *Ledger) decide(
 	ctx context.Context,
-	id string,
-	sig Signature,
-	choose func(*book) ([]store.Decision, error),
+	server string,
+	sig trust.Signature,
+	sign func(*trust.History, store.Reader) (trust.Decision, error),
 ) (Decided, error) {
-	if err := sig.validate(); err != nil {
+	if err := sig.Validate(); err != nil {
 		return Decided{}, err
 	}
-	var (
-		decided Decided
-		main    int
-	)
-	err := l.write(ctx, id, change{
-		edit: func(b *book) (cause, error) {
-			decisions, err := choose(b)
+	var main trust.Decision
+	err := l.write(ctx, change{
+		kind: trust.EventDecided,
+		add: func(d *draft) error {
+			h, err := d.History(server)
 			if err != nil {
-				return cause{}, err
+				return err
 			}
-			main = len(b.decisions)
-			for _, d := range decisions {
-				d.Server, d.By, d.Reason, d.At = id, sig.By, sig.Reason, b.now.UTC().Truncate(time.Second)
-				b.decisions = append(b.decisions, d)
-			}
-			return cause{
-				kind:    store.EventDecided,
-				point:   b.bySeq[decisions[0].Point],
-				banning: decisions[0].Kind == store.Denial,
-			}, nil
+			main, err = sign(h, d.reader)
+			d.causes[server] = trust.Cause{Type: trust.EventDecided, Point: main.Point}
+			return err
 		},
-		done: func(_ *store.Tx, b *book, _ outcome) error {
-			decided.Decision = b.decisions[main]
+		done: func(_ *store.Tx, d *draft) error {
+			if main.ID == 0 {
+				main = d.added.Decisions[0]
+			}
 			return nil
 		},
 	})
-	if err == nil {
-		decided.Status, err = l.Status(ctx, id, decided.Decision.Version)
+	if err != nil {
+		return Decided{}, err
 	}
-	return decided, err
+	status, err := l.Status(ctx, server, main.Version)
+	return Decided{Decision: main, Status: status}, err
 }
 
-// Approve makes a release's evidence the baseline, which clears its version
-// findings and no others. digest, or a long enough start of its hash, names the
-// evidence that the reviewer saw; without it, the newest is approved. The digest
-// of a definition that a guard has reported approves that alone.
-func (l *Ledger) Approve(ctx context.Context, ref Ref, digest string, sig Signature) (Decided, error) {
+// Approve makes a release's evidence the baseline, which clears its version findings and
+// no others. digest is as for [trust.History.Approvable], or else that of a definition
+// which a guard has reported, which approves that alone.
+func (l *Ledger) Approve(ctx context.Context, ref trust.Ref, digest string, sig trust.Signature) (Decided, error) {
 	if r, found, err := l.reported(ctx, ref.Server, digest); err != nil {
 		return Decided{}, err
 	} else if found {
 		return l.approveDefinition(ctx, r, sig)
 	}
 	var accepted []policies.Finding
-	decided, err := l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
-		points, err := b.approvable(ref, digest)
+	decided, err := l.decide(ctx, ref.Server, sig, func(h *trust.History, _ store.Reader) (trust.Decision, error) {
+		points, err := h.Approvable(ref, digest)
 		if err != nil {
-			return nil, err
+			return trust.Decision{}, err
 		}
-		if accepted, err = b.countingFindings(ctx, points); err != nil {
-			return nil, err
+		if accepted, err = h.Objections(points); err != nil {
+			return trust.Decision{}, err
 		}
 		if len(accepted) > 0 && ref.Version == "" && ref.Point == 0 && digest == "" {
-			unread := &Unread{Ref{Server: ref.Server, Version: points[0].Version}, points[0].Digest, accepted}
-			return nil, &Error{Problem: Invalid, Message: unread.Error(), Cause: unread}
+			unread := &Unread{trust.Ref{Server: ref.Server, Version: points[0].Version}, points[0].Digest, accepted}
+			return trust.Decision{}, &trust.Error{Problem: trust.Invalid, Message: unread.Error(), Cause: unread}
 		}
-		var approvals []store.Decision
-		for _, p := range points {
-			approvals = append(approvals, store.Decision{
-				Kind: store.Approval, Subject: p.Digest, Version: p.Version, Point: p.Seq, Accepts: acceptable(p),
-			})
-		}
-		return approvals, nil
+		return h.Approve(points, sig), nil
 	})
 	decided.Accepted = accepted
 	return decided, err
 }
 
-// countingFindings returns what keeps any of the points from passing, never nil.
-func (b *book) countingFindings(ctx context.Context, points []*store.Point) ([]policies.Finding, error) {
-	findings, seen := []policies.Finding{}, map[string]bool{}
-	for _, p := range points {
-		judged, err := b.judged(ctx, p)
-		if err != nil {
-			return nil, err
-		}
-		for _, f := range judged.Report.Findings {
-			if slices.Contains(p.Judgement.Counting, f.ID) && !seen[f.ID] {
-				seen[f.ID] = true
-				findings = append(findings, f)
-			}
-		}
-	}
-	return findings, nil
-}
-
-// acceptable returns the findings that an approval of a point accepts, never nil. What
-// a change raised is cleared, not accepted: the same change made again counts again.
-func acceptable(p *store.Point) []string {
-	return slices.DeleteFunc(
-		append([]string{}, p.Judgement.Counting...),
-		func(id string) bool { return slices.Contains(p.Judgement.Flags, id) },
-	)
-}
-
-// completeApprovals gives each approval from before findings were kept with it those that count now.
-func (b *book) completeApprovals() {
-	for i, d := range b.decisions {
-		if p := b.bySeq[d.Point]; d.Kind == store.Approval && d.Accepts == nil && p != nil {
-			b.decisions[i].Accepts, b.amended = acceptable(p), append(b.amended, i)
-		}
-	}
-}
-
 // CheckApproval returns the refusal that [Ledger.Approve] would now give to
 // the evidence, if any. It stores nothing.
-func (l *Ledger) CheckApproval(ctx context.Context, ref Ref, digest string) error {
-	return l.read(ctx, ref.Server, func(b *book) error {
-		_, err := b.approvable(ref, digest)
+func (l *Ledger) CheckApproval(ctx context.Context, ref trust.Ref, digest string) error {
+	return l.view(ctx, ref.Server, func(h *trust.History, _ store.Reader) error {
+		_, err := h.Approvable(ref, digest)
 		return err
 	})
-}
-
-// approvable returns the points that an approval covers, the main one first.
-func (t timeline) approvable(ref Ref, digest string) ([]*store.Point, error) {
-	r, _, err := t.find(ref)
-	if err != nil {
-		return nil, err
-	}
-	points := r.live()
-	slices.Reverse(points)
-	if len(points) == 0 {
-		return nil, refuse(
-			Invalid,
-			"%s has no complete tool list, so there is nothing to approve",
-			Ref{Server: ref.Server, Version: r.version},
-		)
-	}
-	if digest == "" {
-		return points, nil
-	}
-	return t.coveredBy(points, digest)
-}
-
-// coveredBy returns the live point that a digest names, then the other lanes'
-// points whose flags its reader has seen as well.
-func (t timeline) coveredBy(live []*store.Point, digest string) ([]*store.Point, error) {
-	moved := func(p *store.Point) error {
-		return refuse(Outdated, "the newest evidence for %s is %s, not the one named: read it before approving",
-			Ref{Server: p.Server, Version: p.Version}, ShortDigest(p.Digest))
-	}
-	i := slices.IndexFunc(live, func(p *store.Point) bool { return names(digest, p.Digest) })
-	if i < 0 {
-		return nil, moved(live[0])
-	}
-	seen := live[i]
-	covered := []*store.Point{seen}
-	for _, p := range live {
-		differs := p.ManifestDigest != seen.ManifestDigest &&
-			(p.Judgement.Verdict != policies.Unchanged || p.Judgement.Previous != seen.Seq)
-		if p.Seq > seen.Seq && differs && !p.Judgement.Approved {
-			return nil, moved(p)
-		}
-		unseen := func(flag string) bool { return !slices.Contains(seen.Judgement.Flags, flag) }
-		if p != seen && !slices.ContainsFunc(p.Judgement.Flags, unseen) {
-			covered = append(covered, p)
-		}
-	}
-	return covered, nil
-}
-
-// shortHash is long enough that a publisher cannot search for a second match.
-const shortHash = 20
-
-// ShortDigest returns the form of a digest that people read and type.
-func ShortDigest(digest string) string {
-	hash := digest[strings.LastIndex(digest, ":")+1:]
-	return hash[:min(len(hash), shortHash)]
-}
-
-func names(typed, digest string) bool {
-	return typed == digest ||
-		len(typed) >= shortHash && strings.HasPrefix(digest[strings.LastIndex(digest, ":")+1:], typed)
-}
-
-// ParseEnd reads when a waiver ends: at an RFC 3339 time, when a date is over
-// in UTC, or never for "".
-func ParseEnd(text string) (time.Time, error) {
-	if text = strings.TrimSpace(text); text == "" {
-		return time.Time{}, nil
-	}
-	if date, err := time.Parse(time.DateOnly, text); err == nil {
-		return date.AddDate(0, 0, 1), nil
-	}
-	end, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return end, refuse(Invalid, "%.40q is not a date: write it as 2027-06-30 or 2027-06-30T12:00:00Z", text)
-	}
-	return end, nil
 }
 
 // Waive stops one finding on one server from counting, until the given time if
 // it is not zero, and for as long as its evidence stays the same. finding is an
 // id, or the id of a rule that has exactly one finding in the release.
-func (l *Ledger) Waive(ctx context.Context, ref Ref, finding string, until time.Time, sig Signature) (Decided, error) {
+func (l *Ledger) Waive(
+	ctx context.Context,
+	ref trust.Ref,
+	finding string,
+	until time.Time,
+	sig trust.Signature,
+) (Decided, error) {
 	if !until.IsZero() && !until.After(l.Now()) {
-		return Decided{}, refuse(Invalid, "the waiver would end at %s, which has passed", until.Format(time.RFC3339))
+		return Decided{}, trust.Refuse(trust.Invalid, "the waiver would end at %s, which has passed", until.Format(time.RFC3339))
 	}
-	return l.decide(ctx, ref.Server, sig, func(b *book) ([]store.Decision, error) {
-		p, f, err := l.findFinding(ctx, b, ref, finding)
+	return l.decide(ctx, ref.Server, sig, func(h *trust.History, r store.Reader) (trust.Decision, error) {
+		p, f, err := l.findFinding(ctx, r, h, ref, finding)
 		if err != nil {
-			return nil, err
+			return trust.Decision{}, err
 		}
-		return []store.Decision{
-			{
-				Kind:    store.Waiver,
-				Subject: f.ID,
-				About:   visible.Cut(f.Message, 300),
-				Version: p.Version,
-				Point:   p.Seq,
-				Until:   until.UTC(),
-			},
-		}, nil
+		return h.Sign(trust.Decision{
+			Kind: trust.Waiver, Subject: f.ID, About: visible.Cut(f.Message, 300),
+			Version: p.Version, Point: p.Seq, Until: until.UTC(),
+		}, sig), nil
 	})
 }
 
 func (l *Ledger) findFinding(
 	ctx context.Context,
-	b *book,
-	ref Ref,
+	r store.Reader,
+	h *trust.History,
+	ref trust.Ref,
 	finding string,
-) (*store.Point, policies.Finding, error) {
-	r, p, err := b.find(ref)
-	if err == nil && policies.AboutConfiguration(ref.Server, finding) {
+) (*trust.Point, policies.Finding, error) {
+	if p, err := h.Find(ref); err == nil && policies.AboutConfiguration(ref.Server, finding) {
 		return p, policies.Finding{ID: finding, Message: "a finding about how a client is configured to start it"}, nil
 	}
-	// An id is exact, so it may come from any release; the one asked for leads.
-	for _, candidate := range append(slices.Clone(b.releases), r) {
-		for _, other := range candidate.points {
-			if slices.Contains(other.Judgement.Findings, finding) && (err == nil || ref.Version == "" && ref.Point == 0) {
-				p, err = other, nil
-			}
-		}
-	}
-	var judged Judged
-	if err == nil {
-		judged, err = b.judged(ctx, p)
-	}
+	p, err := h.FindWith(ref, finding)
 	if err != nil {
 		return nil, policies.Finding{}, err
 	}
-	findings := append(judged.Report.Findings, l.Policy.SourceFindings(judged.Case)...)
-	named := slices.DeleteFunc(findings, func(f policies.Finding) bool {
-		return f.Rule != finding && f.ID != finding && !slices.Contains(f.FormerIDs, finding)
+	j, err := judged(ctx, r, h, trust.Ref{Point: p.Seq})
+	if err != nil {
+		return nil, policies.Finding{}, err
+	}
+	named := slices.DeleteFunc(append(j.Report.Findings, l.Policy.SourceFindings(j.Case)...), func(f policies.Finding) bool {
+		return f.Rule != finding && f.ID != finding && f.Recalls != finding
 	})
-	switch {
-	case len(named) == 0:
-		return nil, policies.Finding{}, refuse(
-			Unknown,
-			"%s has no finding %q; its report gives each finding's id",
-			ref,
-			finding,
-		)
-	case named[0].Rule != finding:
-		named[0].ID = finding
-	case len(named) > 1:
-		return nil, policies.Finding{}, refuse(
-			Invalid,
-			"%s has %d findings of the rule %s: name one by its id, such as %s",
-			ref,
-			len(named),
-			finding,
-			named[0].ID,
-		)
+	if len(named) == 0 {
+		return nil, policies.Finding{}, trust.Refuse(trust.Unknown,
+			"%s has no finding %q; its report gives each finding's id", ref, finding)
+	}
+	if len(named) > 1 && named[0].Rule == finding {
+		return nil, policies.Finding{}, trust.Refuse(trust.Invalid,
+			"%s has %d findings of the rule %s: name one by its id, such as %s", ref, len(named), finding, named[0].ID)
 	}
 	return p, named[0], nil
+}
+
+// Deny bans one release or, with no version, every release there is or will be.
+// The server need not have been probed. named holds, by version, what an entry in
+// the MCP registry stands for, and may be nil.
+func (l *Ledger) Deny(
+	ctx context.Context,
+	ref trust.Ref,
+	named map[string]trust.Ref,
+	sig trust.Signature,
+) (Decided, error) {
+	decided, err := l.decide(ctx, ref.Server, sig, func(h *trust.History, _ store.Reader) (trust.Decision, error) {
+		for version, target := range named {
+			if h.NamedBy(version).Server == "" {
+				h.NoteName(version, 0, target)
+			}
+		}
+		return h.Deny(ref.Version, sig)
+	})
+	if err != nil {
+		return decided, err
+	}
+	matches, err := l.matchesAnything(ctx, ref.Server, decided.Decision.ID)
+	if !matches {
+		decided.Notice = "It matches nothing known, so check its spelling. It will apply to whatever is probed later."
+	}
+	return decided, err
+}
+
+// matchesAnything reports whether a denial on a server reaches any evidence: a release that
+// was probed, under any of its names, or one that some tree has.
+func (l *Ledger) matchesAnything(ctx context.Context, server string, denial int64) (matches bool, err error) {
+	err = l.view(ctx, server, func(h *trust.History, r store.Reader) error {
+		named, _ := h.Links()
+		for _, id := range append(named, server) {
+			other, err := h.Unjudged(id)
+			if err != nil {
+				return err
+			}
+			installed, err := r.InstalledVersions(ctx, id)
+			if err != nil {
+				return err
+			}
+			matches = matches || other.Reaches(denial, installed)
+		}
+		return nil
+	})
+	return matches, err
+}
+
+// Revoke undoes an approval, a waiver or a denial. It stays on record, with who
+// undid it and why.
+func (l *Ledger) Revoke(ctx context.Context, id int64, sig trust.Signature) (Decided, error) {
+	named, err := l.store.Decision(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return Decided{}, trust.Refuse(trust.Unknown, "there is no decision %d; `mcpsonde decisions` lists them", id)
+	}
+	if err != nil {
+		return Decided{}, err
+	}
+	return l.decide(ctx, named.Server, sig, func(h *trust.History, _ store.Reader) (trust.Decision, error) {
+		return h.Revoke(id, sig)
+	})
+}
+
+// Decisions returns up to limit decisions of a kind whose ID is above after, oldest first:
+// those that bear on one server or, if server is "", all. With no kind, they are the
+// approvals, waivers and denials. Those that have ended or were revoked are among them.
+func (l *Ledger) Decisions(
+	ctx context.Context,
+	kind trust.DecisionKind,
+	server string,
+	after int64,
+	limit int,
+) (found []trust.Decision, err error) {
+	if server == "" {
+		return l.store.DecisionsAfter(ctx, kind, after, limit)
+	}
+	err = l.view(ctx, server, func(h *trust.History, _ store.Reader) error {
+		found = slices.DeleteFunc(h.Concerning(), func(d trust.Decision) bool {
+			return d.ID <= after || !d.Kind.Revocable() || kind != "" && d.Kind != kind
+		})
+		return nil
+	})
+	return found[:min(len(found), limit)], err
 }

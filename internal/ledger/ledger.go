@@ -1,92 +1,96 @@
-// Package ledger keeps each server's history judged. It files observations,
-// finds their baselines, records decisions and answers questions about states.
-// It never probes.
+// Package ledger stores what package trust decides from. It appends facts, caches each
+// release's standing, and records the difference between two answers as an event. It
+// decides nothing itself, and never probes.
 //
-// Every write goes through [Ledger.write], which brings one server's judgements,
-// standings and events up to date in the same transaction.
+// Every write goes through [Ledger.write].
 package ledger
 
 import (
-	"errors"
-	"fmt"
+	"context"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // Ledger is safe for concurrent use, also beside other processes.
 type Ledger struct {
 	store  *store.Store
 	Policy *policies.Policy
-	// MaxAge is how long a pass stays good. Zero means for ever.
-	MaxAge time.Duration
-	Now    func() time.Time
+	trust.Settings
+	Now func() time.Time
 	// OutageProbes is how many probes in a row must fail to see a server before
 	// that is an alert.
 	OutageProbes int
-	// RequireApproval allows a pass only once somebody has approved the server.
-	RequireApproval bool
-	// MinReleaseAge is how long a release waits to be allowed, unless it is approved itself.
-	MinReleaseAge time.Duration
-	// Blind, if not nil, reports whether news is going unrecorded. No pass is
-	// fresh meanwhile.
+	// Blind, if not nil, reports whether news is going unrecorded.
 	Blind func() bool
 }
 
-// New returns a ledger on a store, whose passes last for ever.
+// New returns a ledger on a store, whose passes last for ever. A store that an older
+// release wrote needs [Ledger.Upgrade] first.
 func New(s *store.Store, policy *policies.Policy) *Ledger {
 	return &Ledger{store: s, Policy: policy, Now: time.Now}
 }
 
-// Ref names evidence: one point, or else a release, or else the server as it
-// now stands.
-type Ref struct {
-	Server  string
-	Version string
-	Point   int64
+// archive lets package trust read one state of the store.
+type archive struct {
+	ctx context.Context
+	store.Reader
 }
 
-func (r Ref) String() string {
-	switch {
-	case r.Point != 0:
-		return fmt.Sprintf("%s point %d", r.Server, r.Point)
-	case r.Version != "":
-		return r.Server + "@" + r.Version
+func (a archive) Records(server string) (trust.Records, error) {
+	return a.Reader.Records(a.ctx, server)
+}
+
+func (a archive) Observation(p *trust.Point) (*observation.Observation, error) {
+	return a.Reader.Observation(a.ctx, p)
+}
+
+// view judges a server's history on one unchanging state of the store. It stores nothing.
+func (l *Ledger) view(ctx context.Context, server string, use func(*trust.History, store.Reader) error) error {
+	return l.store.View(ctx, func(r store.Reader) error {
+		h, err := trust.NewEvaluator(l.Policy).Snapshot(archive{ctx, r}, l.Now()).History(server)
+		if err != nil {
+			return err
+		}
+		return use(h, r)
+	})
+}
+
+// conditions returns those of the present. horizon is the time of the latest probe.
+func (l *Ledger) conditions(horizon time.Time) trust.Conditions {
+	now := l.Now()
+	return trust.Conditions{
+		Settings: l.Settings, Now: now,
+		ClockBehind: horizon.After(now.Add(store.ClockSlack)), Blind: l.Blind != nil && l.Blind(),
 	}
-	return r.Server
 }
 
-// Problem classes the errors that a caller can put right.
-type Problem int
-
-// The problems.
-const (
-	Unknown  Problem = iota + 1 // there is no such server, release or finding
-	Invalid                     // the request makes no sense
-	Outdated                    // the evidence has moved on since it was read
-)
-
-// Error is a refusal, with a message for the person who asked.
-type Error struct {
-	Problem Problem
-	Message string
-	// Cause may be nil.
-	Cause error
+// Doubt records that the clock has been set back. Every pass is then stale
+// until it is probed again, even once the clock has caught up.
+func (l *Ledger) Doubt(ctx context.Context) error {
+	return l.locked(ctx, func(tx *store.Tx) error { return tx.Doubt(ctx) })
 }
 
-func (e *Error) Error() string { return e.Message }
-
-func (e *Error) Unwrap() error { return e.Cause }
-
-// Is reports whether err is a refusal for the given problem.
-func Is(err error, p Problem) bool {
-	refusal, ok := errors.AsType[*Error](err)
-	return ok && refusal.Problem == p
+// noticeClock records it if the clock is behind a probe, and returns the present conditions.
+func (l *Ledger) noticeClock(ctx context.Context) (trust.Conditions, error) {
+	horizon, err := l.store.Horizon(ctx)
+	c := l.conditions(horizon)
+	// If that cannot be stored, ClockBehind makes every pass stale all the same.
+	if err == nil && c.ClockBehind && l.MaxAge != 0 && l.Doubt(ctx) == nil {
+		c.ClockBehind = false
+	}
+	return c, err
 }
 
-func refuse(p Problem, format string, args ...any) error {
-	return &Error{Problem: p, Message: fmt.Sprintf(format, args...)}
+// locked runs a transaction beside which no other changes a history.
+func (l *Ledger) locked(ctx context.Context, change func(*store.Tx) error) error {
+	return l.store.Update(ctx, func(tx *store.Tx) error {
+		if err := tx.LockLedger(ctx); err != nil {
+			return err
+		}
+		return change(tx)
+	})
 }
-
-func neverProbed(ref Ref) error { return refuse(Unknown, "%s has not been probed", ref) }

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -22,7 +23,7 @@ func TestMain(m *testing.M) { os.Exit(databases.Main(m)) }
 
 const server = "npm:forecast"
 
-var reviewer = Signature{By: "reviewer", Reason: "read it"}
+var reviewer = trust.Signature{By: "reviewer", Reason: "read it"}
 
 // desk is a ledger with a clock that the test moves.
 type desk struct {
@@ -41,7 +42,7 @@ func newDesk(t testing.TB, location string) *desk {
 	d.Ledger = &Ledger{
 		store:        s,
 		Policy:       policies.Default(),
-		MaxAge:       24 * time.Hour,
+		Settings:     trust.Settings{MaxAge: 24 * time.Hour},
 		OutageProbes: 3,
 		Now:          func() time.Time { return d.now },
 	}
@@ -138,9 +139,9 @@ func (d *desk) wantAlerts(want ...string) {
 	}
 }
 
-func (d *desk) wantProblem(err error, want Problem) {
+func (d *desk) wantProblem(err error, want trust.Problem) {
 	d.t.Helper()
-	if !Is(err, want) {
+	if !trust.Is(err, want) {
 		d.t.Errorf("got %v, want a refusal of class %d", err, want)
 	}
 }
@@ -169,9 +170,9 @@ func TestARemoteThatTurnsStaysFailedUntilApproved(t *testing.T) {
 		}
 		d.wantAlerts("probed  fail rug_pull")
 
-		_, err := d.Approve(d.t.Context(), Ref{Server: server}, before.Report.Digest, reviewer)
-		d.wantProblem(err, Outdated)
-		_, err = d.Approve(d.t.Context(), Ref{Server: server}, ShortDigest(h.Entries[1].Digest), reviewer)
+		_, err := d.Approve(d.t.Context(), trust.Ref{Server: server}, before.Report.Digest, reviewer)
+		d.wantProblem(err, trust.Outdated)
+		_, err = d.Approve(d.t.Context(), trust.Ref{Server: server}, trust.ShortDigest(h.Entries[1].Digest), reviewer)
 		d.must(err)
 		deep := seen("", remote.Turned)
 		deep.Deep = true
@@ -206,15 +207,15 @@ func TestAFlagIsCarriedThroughReleasesWhateverTheOrderOfProbing(t *testing.T) {
 				"1.2.1 insufficient insufficient",
 			)
 
-			_, err := d.Approve(d.t.Context(), Ref{Server: server, Version: "1.0.10"}, "", reviewer)
+			_, err := d.Approve(d.t.Context(), trust.Ref{Server: server, Version: "1.0.10"}, "", reviewer)
 			d.must(err)
-			later, err := d.Report(d.t.Context(), Ref{Server: server, Version: "1.1.0"})
+			later, err := d.Report(d.t.Context(), trust.Ref{Server: server, Version: "1.1.0"})
 			d.must(err)
 			if flags := flagsOf(later.Report); flags != nil {
 				d.t.Errorf("a release after the approved one still has %v", flags)
 			}
-			_, err = d.Approve(d.t.Context(), Ref{Server: server, Version: "1.0.11"}, "", reviewer)
-			d.wantProblem(err, Invalid)
+			_, err = d.Approve(d.t.Context(), trust.Ref{Server: server, Version: "1.0.11"}, "", reviewer)
+			d.wantProblem(err, trust.Invalid)
 		})
 	}
 }
@@ -224,8 +225,8 @@ func TestAPlainProbeCannotEraseADeepFailure(t *testing.T) {
 		deep := seen("1.0.0", remote.Honest)
 		deep.Deep, deep.Listings = true, append(deep.Listings, seen("", remote.Poisoned).Listings...)
 		d.record(deep)
-		if got := d.probe("1.0.0", remote.Honest); got.Report.State != policies.Pass || got.Standing.State != policies.Fail {
-			d.t.Errorf("the probe is %s and the release %s, want pass and fail", got.Report.State, got.Standing.State)
+		if got := d.probe("1.0.0", remote.Honest); got.Report.State != policies.Pass || got.Answer.State != policies.Fail {
+			d.t.Errorf("the probe is %s and the release %s, want pass and fail", got.Report.State, got.Answer.State)
 		}
 		d.probe("1.0.0", "")
 		d.wantState("1.0.0", policies.Fail)
@@ -262,7 +263,7 @@ func TestTheNewestProbeDecidesInsufficient(t *testing.T) {
 
 func TestAWaiverLapsesWithTimeOrEvidence(t *testing.T) {
 	onEachDatabase(t, func(d *desk) {
-		ref := Ref{Server: server}
+		ref := trust.Ref{Server: server}
 		waiveAll := func(r *policies.Report, until time.Time) {
 			for _, f := range r.Findings {
 				_, err := d.Waive(d.t.Context(), ref, f.ID, until, reviewer)
@@ -281,9 +282,9 @@ func TestAWaiverLapsesWithTimeOrEvidence(t *testing.T) {
 		d.wantState("", policies.Fail)
 
 		_, err := d.Waive(d.t.Context(), ref, "nothing", time.Time{}, reviewer)
-		d.wantProblem(err, Unknown)
-		_, err = d.Waive(d.t.Context(), ref, r.Findings[0].ID, time.Time{}, Signature{By: "reviewer", Reason: " "})
-		d.wantProblem(err, Invalid)
+		d.wantProblem(err, trust.Unknown)
+		_, err = d.Waive(d.t.Context(), ref, r.Findings[0].ID, time.Time{}, trust.Signature{By: "reviewer", Reason: " "})
+		d.wantProblem(err, trust.Invalid)
 	})
 }
 
@@ -294,7 +295,7 @@ func TestOurOwnChangesRaiseNoAlarm(t *testing.T) {
 			points, err := tx.Points(d.t.Context(), server)
 			d.must(err)
 			points[0].Digest, points[0].ManifestDigest = "v0:older", "v0:older"
-			return tx.PutPoint(d.t.Context(), &points[0])
+			return tx.PutPoint(d.t.Context(), points[0])
 		}))
 		d.probe("", remote.Honest)
 		d.wantHistory("pass")
@@ -302,7 +303,7 @@ func TestOurOwnChangesRaiseNoAlarm(t *testing.T) {
 		var err error
 		d.Policy, err = policies.New([]byte("coverage: {least: 0.99}"))
 		d.must(err)
-		if n, err := d.Rejudge(d.t.Context(), 10); n != 1 || err != nil {
+		if n, err := d.Refresh(d.t.Context(), 10); n != 1 || err != nil {
 			d.t.Errorf("rejudged %d: %v", n, err)
 		}
 		d.wantState("", policies.Insufficient)
@@ -354,9 +355,9 @@ func TestFollowingOneTool(t *testing.T) {
 			d.t.Errorf("got %+v", e)
 		}
 		_, err = d.History(d.t.Context(), server, "get")
-		d.wantProblem(err, Unknown)
+		d.wantProblem(err, trust.Unknown)
 
-		step, err := d.Pair(d.t.Context(), Ref{}, Ref{Server: server})
+		step, err := d.Pair(d.t.Context(), trust.Ref{}, trust.Ref{Server: server})
 		d.must(err)
 		if c := step.Step; c.Old.Version != "1.0.1" || c.New.Version != "1.0.2" {
 			d.t.Errorf("the latest step is from %s to %s", c.Old.Version, c.New.Version)
@@ -405,7 +406,10 @@ func TestAnImagesMovedTagIsItsNewest(t *testing.T) {
 		d.wantHistory("latest pass", "nightly pass unchanged")
 		// Other bytes under a tag that is meant to move are no finding.
 		push("latest", "sha256:3", remote.Honest)
-		d.wantHistory("nightly pass", "latest pass unchanged")
+		d.wantHistory("latest pass", "latest pass unchanged", "nightly pass unchanged")
+		if s := d.wantState("", policies.Pass); s.Version != "latest" {
+			d.t.Errorf("the bare name stands for %s", s.Version)
+		}
 	})
 }
 

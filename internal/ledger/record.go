@@ -4,26 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
-	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
+	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
-
-// Judged is a report with the case that gives it, byte for byte.
-type Judged struct {
-	// Previous is the point of the case's previous observation, or 0.
-	Point, Previous int64
-	Case            policies.Case
-	Report          *policies.Report
-}
 
 // Recorded is the outcome of filing an observation.
 type Recorded struct {
 	Judged
-	// Standing is the release's, which other recipes and depths share in.
-	Standing Status
+	// Answer is the release's, which other recipes and depths share in.
+	Answer trust.Answer
 	// News is set when it gave rise to an event.
 	News bool
 }
@@ -36,172 +29,144 @@ func (l *Ledger) Record(
 	also func(*store.Tx, Recorded) error,
 ) (Recorded, error) {
 	var result Recorded
-	if err := l.noticeClock(ctx); err != nil {
+	// A probe made after the clock was set back must not hide that it was.
+	conditions, err := l.noticeClock(ctx)
+	if err != nil {
 		return result, err
 	}
-	intake := intake{Observation: o}
-	err := l.write(ctx, o.Server, change{
-		edit: func(b *book) (cause, error) {
-			why := cause{kind: store.EventProbed}
-			if len(b.points) == 0 {
-				why.kind = store.EventFirstSeen
+	probe := &trust.Probe{Observation: o, Packages: Installed(o)}
+	named := namedBy(o)
+	asPackage := probe.AsPackage(named)
+	err = l.write(ctx, change{
+		kind: trust.EventProbed,
+		add: func(d *draft) error {
+			if err := d.noteMalware(ctx, o.Package, probe.Packages); err != nil {
+				return err
 			}
-			if err := b.file(ctx, &intake); err != nil {
-				return why, err
+			target := named
+			if asPackage != nil {
+				p, err := d.observe(asPackage)
+				if err != nil {
+					return err
+				}
+				target.Point = p.Seq
 			}
-			b.noteProbe(o)
-			why.point, why.newEvidence = b.probed, b.probed.Probes == 1
-			return why, nil
+			p, err := d.observe(probe)
+			if err != nil || target.Server == "" {
+				return err
+			}
+			return d.NoteProbedName(p, target)
 		},
-		ready: func(b *book) (err error) {
-			if inputs := b.probed.Judgement.Inputs; inputs != intake.judgedFor {
-				intake.judgedFor = inputs
-				result.Judged, err = b.judged(ctx, b.probed)
+		done: func(tx *store.Tx, d *draft) error {
+			h, err := d.History(o.Server)
+			if err != nil {
+				return err
 			}
-			return err
-		},
-		done: func(tx *store.Tx, _ *book, stored outcome) error {
-			if result.Standing, result.News = l.status(stored.standings[o.Version]), len(stored.events) > 0; also == nil {
-				return nil
+			result.Judged, err = judged(ctx, tx.Reader, h, trust.Ref{Point: d.causes[o.Server].Point})
+			conditions.Now = l.Now()
+			result.Answer, result.News = trust.Decide(h.Standing(o.Version), conditions), len(d.events) > 0
+			if err != nil || also == nil {
+				return err
 			}
 			return also(tx, result)
 		},
 	})
-	if errors.Is(err, store.ErrDamaged) {
-		// Whatever this probe saw is lost, so the evidence from before must not go on speaking.
-		_ = l.unfiled(ctx, o, err) // if that fails too, the server's states are out of date already
+	if errors.Is(err, trust.ErrDamaged) {
+		l.noteUnfiled(ctx, o, err)
 	}
 	return result, err
 }
 
-// unfiled notes that a probe could not be judged.
-func (l *Ledger) unfiled(ctx context.Context, o *observation.Observation, cause error) error {
-	return l.notice(ctx, Ref{Server: o.Server, Version: o.Version}, func(b *book, n store.Notice) store.Notice {
-		if tag, askedAt := tagIn(o); tag == o.Version && tag != "" {
-			b.noteTag(tag, askedAt)
-		}
-		n.At, n.Cause, n.Failures = cmp.Or(n.At, b.now.UTC()), cause.Error(), max(n.Failures, l.OutageProbes, 1)
-		return n
+// observe adds a probe to its server's history, and notes it as the cause of that server's events.
+func (d *draft) observe(probe *trust.Probe) (*trust.Point, error) {
+	h, err := d.History(probe.Server)
+	if err != nil {
+		return nil, err
+	}
+	cause := trust.Cause{Type: trust.EventProbed, Probed: true}
+	if len(h.Points) == 0 {
+		cause.Type = trust.EventFirstSeen
+	}
+	p, err := h.Observe(probe)
+	if err != nil {
+		return nil, err
+	}
+	cause.Point, cause.New = p.Seq, p.Probes == 1
+	d.causes[probe.Server] = cause
+	return p, nil
+}
+
+// noteUnfiled keeps the evidence from before from speaking for a probe that could not be judged.
+func (l *Ledger) noteUnfiled(ctx context.Context, o *observation.Observation, cause error) {
+	err := l.note(ctx, o.Server, func(h *trust.History) {
+		h.NoteTagIn(o)
+		h.NoteImpossible(o.Version, cause.Error())
 	})
+	if err != nil {
+		// The caller has the first error. If this fails too, the store takes no writes at all.
+		_ = l.locked(ctx, func(tx *store.Tx) error { return tx.Invalidate(ctx, o.Server) })
+	}
 }
 
-// intake is an observation on its way in, with what has been worked out about it.
-type intake struct {
-	*observation.Observation
-	own policies.Trace
-	// joined is the observation with what it inherits from the probe that it replaces.
-	replaces    probeID
-	joined      *observation.Observation
-	joinedTrace policies.Trace
-	judgedFor   string
-}
-
-// file adds an observation to a book as a new point, or folds it into the one that it repeats.
-func (b *book) file(ctx context.Context, in *intake) error {
-	if in.own.Digest == "" {
-		in.own = b.bench.Trace(in.Observation)
-	}
-	p, o, trace := pointFor(in.Observation), in.Observation, in.own
-	for _, old := range b.points {
-		p.Seq, p.Touched = max(p.Seq, old.Seq), max(p.Touched, old.Touched)
-	}
-	p.Seq, p.Touched = p.Seq+1, p.Touched+1
-	old := b.repeated(p, trace.Digest)
-	if old != nil {
-		if err := b.join(ctx, in, old); err != nil {
-			return err
+// note adds what a registry said of a server, or failed to.
+func (l *Ledger) note(ctx context.Context, server string, add func(*trust.History)) error {
+	return l.write(ctx, change{kind: trust.EventOffered, add: func(d *draft) error {
+		h, err := d.History(server)
+		if err == nil {
+			add(h)
 		}
-		// A finding that this probe could not check needs the evidence that showed it.
-		visit := visitOf(p)
-		if visit.Trace = in.joinedTrace; len(policies.Memory{}.After(visitOf(old)).Carried(visit)) > 0 {
-			old = nil
-		}
-	}
-	if old == nil {
-		b.points = append(b.points, p)
-	} else {
-		p.Seq, p.FirstSeen, p.Probes, p.Judgement = old.Seq, old.FirstSeen, old.Probes+1, old.Judgement
-		*old = *p
-		p, o, trace = old, in.joined, in.joinedTrace
-	}
-	b.probed, b.fresh = p, o
-	b.keep(p, o)
-	b.setTrace(p, traced{trace, factsOf(o)})
-	return nil
-}
-
-func pointFor(o *observation.Observation) *store.Point {
-	at := o.ObservedAt.UTC().Truncate(storedPrecision)
-	p := &store.Point{
-		Server: o.Server, Version: o.Version, Recipe: o.Recipe.Key(), Deep: o.Deep, Complete: o.Complete(),
-		FirstSeen: at, LastSeen: at, Probes: 1,
-	}
-	if o.Registry != nil {
-		p.PublishedAt = o.Registry.PublishedAt
-	}
-	if o.Package != nil {
-		p.Ecosystem, p.Integrity = o.Package.Ecosystem, o.Package.Integrity
-		p.PublishedAt = cmp.Or(p.PublishedAt, o.Package.PublishedAt)
-	}
-	return p
-}
-
-// repeated returns the point that a probe repeats, or nil: its lane's latest
-// list, or the same failure at any time. A list that merely lacked a part is
-// passed over. So neither probing again nor a server that keeps going down makes
-// a history grow.
-func (b *book) repeated(p *store.Point, digest string) *store.Point {
-	for _, old := range slices.Backward(b.points) {
-		switch j := old.Judgement; {
-		case old.Version != p.Version || laneOf(old) != laneOf(p) || old.Complete != p.Complete:
-		case old.Digest == digest:
-			return old
-		case p.Complete && (!j.Trace.Partial() || j.Verdict != policies.Unchanged):
-			return nil
-		}
-	}
-	return nil
-}
-
-// join gives an observation what would be lost with the one that it replaces:
-// its source, and what the clients that were not asked this time were shown.
-func (b *book) join(ctx context.Context, in *intake, old *store.Point) error {
-	if in.replaces == probeOf(old) {
-		return nil
-	}
-	o, err := withSourceOf(ctx, b.reader, in.Observation, old)
-	if err == nil &&
-		slices.ContainsFunc(old.Judgement.Trace.Looked, func(v string) bool { return !slices.Contains(in.own.Looked, v) }) {
-		var before *observation.Observation
-		if before, err = b.observation(ctx, old); err == nil {
-			o = withAskingsOf(o, before)
-		}
-	}
-	switch {
-	case errors.Is(err, store.ErrDamaged):
-		o = in.Observation // which mends it
-	case err != nil:
 		return err
-	}
-	in.replaces, in.joined, in.joinedTrace = probeOf(old), o, in.own
-	if o != in.Observation {
-		in.joinedTrace = b.bench.Trace(o)
-	}
-	return nil
+	}})
 }
 
-// withAskingsOf returns a copy of o with the answered askings of an earlier
-// observation of the same listings, for the clients that o has none for.
-func withAskingsOf(o, before *observation.Observation) *observation.Observation {
-	joined, was, now := new(*o), before.SteadyDigests(nil), o.SteadyDigests(nil)
-	joined.Askings = slices.Clone(o.Asked())
-	for _, a := range before.Asked() {
-		if a.Listing < 0 || o.Shown(a.Client, a.Later) >= 0 {
+// Offered notes a registry's word on a server, and says what the release that was asked about needs.
+func (l *Ledger) Offered(ctx context.Context, server string, offer trust.Offer) (need trust.Need, err error) {
+	err = l.note(ctx, server, func(h *trust.History) {
+		h.NoteOffer(offer)
+		need = h.NeedAfter(offer)
+	})
+	return need, err
+}
+
+// CouldNotProbe notes that a probe came to nothing by our fault or a registry's.
+func (l *Ledger) CouldNotProbe(ctx context.Context, ref trust.Ref, why string) error {
+	return l.note(ctx, ref.Server, func(h *trust.History) { h.NoteFailure(ref.Version, why, max(l.OutageProbes, 1)) })
+}
+
+// CannotProbe notes that no probe of a release will succeed.
+func (l *Ledger) CannotProbe(ctx context.Context, ref trust.Ref, why string) error {
+	return l.note(ctx, ref.Server, func(h *trust.History) { h.NoteImpossible(ref.Version, why) })
+}
+
+// namedBy returns the release that a probe started on its server's behalf, or the zero value.
+func namedBy(o *observation.Observation) trust.Ref {
+	// A Python package with others beside it is still that package.
+	if alone, _, with := strings.Cut(o.Server, "+"); with && strings.HasPrefix(alone, "pypi:") {
+		return trust.Ref{Server: alone, Version: o.Version}
+	}
+	if o.Registry == nil || o.Registry.Target == "" || o.Package != nil && o.Package.Ecosystem == observation.MCPB {
+		return trust.Ref{}
+	}
+	t, err := prober.ParseTarget(o.Registry.Target)
+	if err != nil || t.Server() == o.Server {
+		return trust.Ref{}
+	}
+	return trust.Ref{Server: t.Server(), Version: cmp.Or(o.Registry.TargetVersion, versionAskedFor(o), t.Version())}
+}
+
+// versionAskedFor finds an entry's release in evidence that does not state it: the question
+// that its package's registry answered ends in the version, or an image's tag.
+func versionAskedFor(o *observation.Observation) string {
+	for _, a := range o.Answers {
+		if o.Package == nil || a.Source != string(o.Package.Ecosystem) {
 			continue
 		}
-		if a.Listing, a.At = slices.Index(now, was[a.Listing]), cmp.Or(a.At, before.ObservedAt); a.Listing >= 0 {
-			joined.Askings = append(joined.Askings, a)
+		if t, err := prober.ParseTarget(a.Source + ":" + a.Query); err == nil && t.Kind() == prober.KindOCI {
+			return cmp.Or(t.Version(), "latest")
+		}
+		if at := strings.LastIndex(a.Query, "@"); at > 0 {
+			return a.Query[at+1:]
 		}
 	}
-	return joined
+	return ""
 }

@@ -2,13 +2,13 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -22,20 +22,21 @@ const mostReported = 500
 // that an approval is of the very text that the reviewer read.
 func (l *Ledger) FileReport(ctx context.Context, r permit.Report, token string) ([]string, error) {
 	if strings.ContainsRune(r.Version, 0) {
-		return nil, refuse(Invalid, "a version must be text")
+		return nil, trust.Refuse(trust.Invalid, "a version must be text")
 	}
-	row, err := l.store.Standing(ctx, r.Server, r.Version)
-	if errors.Is(err, store.ErrNotFound) || err == nil && row.Seq == 0 {
-		return nil, neverProbed(Ref{Server: r.Server, Version: r.Version})
-	} else if err != nil {
+	release, err := l.Status(ctx, r.Server, r.Version)
+	if err != nil {
 		return nil, err
+	}
+	if release.Point == 0 {
+		return nil, trust.NeverProbed(trust.Ref{Server: r.Server, Version: r.Version})
 	}
 	var digests []string
 	for _, o := range r.Withheld {
 		text := o.Definition.String()
 		if _, err := observation.ParseValue([]byte(text), permit.MostDepth); err != nil || permit.Noun(o.List) == "" ||
 			max(len(text), len(o.Name)) > permit.MostDefinition {
-			return nil, refuse(Invalid, "a definition must be of a known list, at most %d KiB long and %d levels deep",
+			return nil, trust.Refuse(trust.Invalid, "a definition must be of a known list, at most %d KiB long and %d levels deep",
 				permit.MostDefinition>>10, permit.MostDepth)
 		}
 		digests = append(digests, policies.DefinitionDigest(o.List, o.Name, o.Definition))
@@ -46,13 +47,13 @@ func (l *Ledger) FileReport(ctx context.Context, r permit.Report, token string) 
 		for i := 0; err == nil && i < len(digests); i++ {
 			if !slices.Contains(known, digests[i]) {
 				if known = append(known, digests[i]); len(known) > mostReported {
-					return refuse(Invalid, "%d definitions of this server have been reported already", mostReported)
+					return trust.Refuse(trust.Invalid, "%d definitions of this server have been reported already", mostReported)
 				}
 			}
 			o := r.Withheld[i]
 			o.Rule, o.Message = visible.Cut(o.Rule, 100), visible.Cut(o.Message, 500)
 			err = tx.PutReported(ctx, &store.Reported{
-				Server: r.Server, Digest: digests[i], Version: row.Version, Objection: o,
+				Server: r.Server, Digest: digests[i], Version: release.Version, Objection: o,
 				Token: token, FirstAt: now, LastAt: now, Times: 1,
 			})
 		}
@@ -63,7 +64,7 @@ func (l *Ledger) FileReport(ctx context.Context, r permit.Report, token string) 
 // reported finds a definition by its digest, or a long enough start of it.
 func (l *Ledger) reported(ctx context.Context, server, digest string) (r store.Reported, found bool, err error) {
 	known, err := l.store.ReportedDigests(ctx, server)
-	i := slices.IndexFunc(known, func(whole string) bool { return names(digest, whole) })
+	i := slices.IndexFunc(known, func(whole string) bool { return trust.NamesDigest(digest, whole) })
 	if err != nil || i < 0 {
 		return r, false, err
 	}
@@ -72,10 +73,10 @@ func (l *Ledger) reported(ctx context.Context, server, digest string) (r store.R
 }
 
 // approveDefinition lets guards pass one definition, in any release of its server.
-func (l *Ledger) approveDefinition(ctx context.Context, r store.Reported, sig Signature) (Decided, error) {
-	return l.decide(ctx, r.Server, sig, func(*book) ([]store.Decision, error) {
+func (l *Ledger) approveDefinition(ctx context.Context, r store.Reported, sig trust.Signature) (Decided, error) {
+	return l.decide(ctx, r.Server, sig, func(h *trust.History, _ store.Reader) (trust.Decision, error) {
 		about := permit.Noun(r.List) + " " + visible.Cut(r.Name, 200)
-		return []store.Decision{{Kind: store.Approval, Subject: r.Digest, Version: r.Version, About: about}}, nil
+		return h.Sign(trust.Decision{Kind: trust.Approval, Subject: r.Digest, Version: r.Version, About: about}, sig), nil
 	})
 }
 
@@ -85,7 +86,7 @@ func (l *Ledger) Dismiss(ctx context.Context, server, digest string) error {
 	if err != nil {
 		return err
 	} else if !found {
-		return refuse(Unknown, "no guard has reported %.100q of %s; `mcpsonde reports` lists what they have", digest, server)
+		return trust.Refuse(trust.Unknown, "no guard has reported %.100q of %s; `mcpsonde reports` lists what they have", digest, server)
 	}
 	return l.store.Update(ctx, func(tx *store.Tx) error { return tx.Dismiss(ctx, server, r.Digest) })
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -25,10 +26,10 @@ func findScorecard(ctx context.Context, r store.Reader, address, commit string) 
 	if i := slices.IndexFunc(cards, func(c store.Scorecard) bool { return strings.HasPrefix(c.Commit, commit) }); i >= 0 {
 		return cards[i], nil
 	}
-	return store.Scorecard{}, refuse(
-		Unknown,
+	return store.Scorecard{}, trust.Refuse(
+		trust.Unknown,
 		"no scorecard of %s has been drafted; `mcpsonde scorecard ls` lists them",
-		Ref{Server: address, Version: commit},
+		trust.Ref{Server: address, Version: commit},
 	)
 }
 
@@ -45,7 +46,7 @@ func (l *Ledger) DraftScorecard(ctx context.Context, source *observation.Source)
 		if err := tx.LockScorecards(ctx); err != nil {
 			return err
 		}
-		if card, err = findScorecard(ctx, tx.Reader, r.Address, r.Commit); Is(err, Unknown) {
+		if card, err = findScorecard(ctx, tx.Reader, r.Address, r.Commit); trust.Is(err, trust.Unknown) {
 			card = store.Scorecard{
 				Address: r.Address,
 				Commit:  r.Commit,
@@ -85,9 +86,9 @@ func (l *Ledger) AdvanceScorecard(
 	ctx context.Context,
 	address, commit string,
 	step ScorecardStep,
-	sig Signature,
+	sig trust.Signature,
 ) (*policies.Scorecard, error) {
-	if err := sig.validate(); err != nil {
+	if err := sig.Validate(); err != nil {
 		return nil, err
 	}
 	said := &policies.Statement{By: sig.By, Text: sig.Reason, At: l.Now().UTC().Truncate(time.Second)}
@@ -105,12 +106,12 @@ func (l *Ledger) AdvanceScorecard(
 		case step == Disclose:
 			card.Filing.Disclosure = said
 		case now.Status == policies.PrivateScorecard:
-			return refuse(
-				Invalid,
+			return trust.Refuse(
+				trust.Invalid,
 				"it has an exploitable finding: tell the maintainer, then record that with `mcpsonde scorecard disclose`",
 			)
 		case said.At.Before(now.RespondBy):
-			return refuse(Invalid, "it is a draft until its response window ends, at %s", now.RespondBy.Format(time.RFC3339))
+			return trust.Refuse(trust.Invalid, "it is a draft until its response window ends, at %s", now.RespondBy.Format(time.RFC3339))
 		case card.Filing.Publication == nil:
 			card.Filing.Publication = said
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -49,14 +50,14 @@ func TestScorecardPublication(t *testing.T) {
 				"/src",
 				step.commit,
 				step.do,
-				ledger.Signature{By: "test", Reason: "text"},
+				trust.Signature{By: "test", Reason: "text"},
 			)
 		}
 		if (err != nil) != (step.wantStatus == "") || err == nil && string(card.Status) != step.wantStatus {
 			t.Fatalf("step %d: %+v, %v; want %q", i, card, err, step.wantStatus)
 		}
 	}
-	if fleet, err := l.Fleet(t.Context(), store.Filter{Limit: 10}); err != nil || fleet.Total != 0 {
+	if fleet, err := l.Fleet(t.Context(), ledger.Filter{Limit: 10}); err != nil || fleet.Total != 0 {
 		t.Errorf("scorecards made %d servers: %v", fleet.Total, err)
 	}
 }

@@ -3,249 +3,224 @@ package ledger
 import (
 	"context"
 	"errors"
-	"reflect"
 	"slices"
-	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
-	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
-// storedPrecision is that of a time in the store.
-const storedPrecision = time.Microsecond
-
-// cause is why a server is being written.
-type cause struct {
-	kind store.EventType
-	// point is what was probed or decided on, if anything.
-	point       *store.Point
-	newEvidence bool
-	// banning is set when a denial is made or revoked, which other servers feel too.
-	banning bool
-}
-
-// change is one write to a server's history.
+// change is one write to the ledger.
 type change struct {
-	// edit alters a settled book in memory. It runs more than once.
-	edit func(*book) (cause, error)
-	// ready, if not nil, runs on the book once it is settled again.
-	ready func(*book) error
-	// done, if not nil, runs last in the transaction.
-	done func(*store.Tx, *book, outcome) error
+	// kind is the type of the events that it gives rise to.
+	kind trust.EventType
+	// add puts new facts in a snapshot. It runs more than once.
+	add func(*draft) error
+	// done, if not nil, runs last in the transaction, unless nothing was added.
+	done func(*store.Tx, *draft) error
 }
 
-// outcome is what a write has stored.
-type outcome struct {
-	standings map[string]store.Listed
-	events    []store.Event
+// draft is a snapshot that is being added to.
+type draft struct {
+	*trust.Snapshot
+	reader store.Reader
+	// causes holds, by server, what its events have to say beyond the change's kind.
+	causes map[string]trust.Cause
+	// added and events are what was stored, once it has been.
+	added  trust.Additions
+	events []trust.Event
 }
 
-// errNothingNew is how an edit says that there is nothing to write.
-var errNothingNew = errors.New("nothing new")
-
-// write makes a change to a server. Any regrading that is due goes first and by
-// itself, so that its effects are never taken for news.
-func (l *Ledger) write(ctx context.Context, id string, c change) error {
-	server, err := l.store.Server(ctx, id)
-	if err == nil && server.Policy != l.Policy.Digest() {
-		err = l.rejudge(ctx, id)
+// write stores a change, and the new answers and events of every server that it bears on, in
+// one transaction. So no answer is ever behind the facts, and no alert can be lost.
+//
+// The judging is first done on a snapshot, while others go on writing. Under the lock it is
+// done again, and only what has moved meanwhile costs time.
+func (l *Ledger) write(ctx context.Context, c change) error {
+	evaluator := trust.NewEvaluator(l.Policy)
+	begin := func(r store.Reader) (*draft, error) {
+		d := &draft{Snapshot: evaluator.Snapshot(archive{ctx, r}, l.Now()), reader: r, causes: map[string]trust.Cause{}}
+		return d, c.add(d)
 	}
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	return l.rehearsed(ctx, id, c)
-}
-
-// rehearsed does a change's judging on a snapshot, while others go on writing.
-// Under the lock it is done again, and only what has moved meanwhile costs time.
-func (l *Ledger) rehearsed(ctx context.Context, id string, c change) error {
-	w := l.newWorkings()
-	prepare := func(r store.Reader) (b *book, why cause, err error) {
-		if b, err = l.openBook(ctx, r, id, w); err == nil {
-			err = b.settle(ctx)
-		}
-		if err == nil {
-			why, err = c.edit(b)
-		}
-		if err == nil {
-			err = b.settle(ctx)
-		}
-		if err == nil && c.ready != nil {
-			err = c.ready(b)
-		}
-		return b, why, err
-	}
+	var outdated []string
+	needed := false
 	err := l.store.View(ctx, func(r store.Reader) error {
-		_, _, err := prepare(r)
+		d, err := begin(r)
+		if err != nil || d.Added.Empty() {
+			return err
+		}
+		needed = true
+		outdated, err = l.rehearse(ctx, d)
 		return err
 	})
-	if err == nil {
-		err = l.store.Update(ctx, func(tx *store.Tx) error {
-			if err := tx.LockServer(ctx, id); err != nil {
-				return err
+	if err != nil || !needed {
+		return err
+	}
+	// Regrading goes first and by itself, so that its effects are never taken for news.
+	for _, server := range outdated {
+		if err := l.refresh(ctx, evaluator, server); err != nil && !errors.Is(err, trust.ErrDamaged) {
+			return err
+		}
+	}
+	return l.locked(ctx, func(tx *store.Tx) error {
+		d, err := begin(tx.Reader)
+		if err != nil || d.Added.Empty() {
+			return err
+		}
+		if err := l.commit(ctx, tx, d, c.kind); err != nil || c.done == nil {
+			return err
+		}
+		return c.done(tx, d)
+	})
+}
+
+// rehearse judges the servers that a draft has added to, and returns those that it
+// bears on whose cached standings are out of date.
+func (l *Ledger) rehearse(ctx context.Context, d *draft) (outdated []string, err error) {
+	for server := range d.causes {
+		if _, err := d.History(server); err != nil {
+			return nil, err
+		}
+	}
+	affected, err := affectedBy(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	key := trust.CacheKey(l.Policy)
+	for _, server := range affected {
+		due, err := d.reader.IsOutdated(ctx, key, l.Now(), server)
+		if err != nil {
+			return nil, err
+		}
+		if due {
+			outdated = append(outdated, server)
+		}
+	}
+	return outdated, nil
+}
+
+// affectedBy returns the servers of which a draft knows something new, and then those that install them.
+func affectedBy(ctx context.Context, d *draft) ([]string, error) {
+	var servers, holders []string
+	seen := map[trust.Ref]bool{}
+	for _, changed := range d.Changed() {
+		if seen[changed] {
+			continue
+		}
+		seen[changed], servers = true, append(servers, changed.Server)
+		versions, err := d.reader.InstalledVersions(ctx, changed.Server)
+		if err != nil {
+			return nil, err
+		}
+		for _, version := range versions {
+			if changed.Version != "" && !trust.SameVersion(changed.Server, changed.Version, version) {
+				continue
 			}
-			b, why, err := prepare(tx.Reader)
+			found, err := d.reader.InstalledBy(ctx, trust.Ref{Server: changed.Server, Version: version})
 			if err != nil {
-				return err
+				return nil, err
 			}
-			stored, err := l.commit(ctx, tx, b, why)
-			if err != nil || c.done == nil {
-				return err
-			}
-			return c.done(tx, b, stored)
-		})
-	}
-	if errors.Is(err, errNothingNew) {
-		return nil
-	}
-	return err
-}
-
-// commit stores a settled book, with its standings and events.
-func (l *Ledger) commit(ctx context.Context, tx *store.Tx, b *book, why cause) (outcome, error) {
-	s, standings := &b.server, []store.Standing(nil)
-	before, err := tx.Standings(ctx, s.ID)
-	if err != nil {
-		return outcome{}, err
-	}
-	aliases, err := l.aliasEvents(ctx, tx, b, why)
-	if err == nil {
-		err = b.putEvidence(ctx, tx)
-	}
-	if err == nil {
-		standings = b.standings() // only now has a new decision its id
-		err = b.putStandings(ctx, tx, before, standings)
-	}
-	if err == nil && slices.ContainsFunc(b.decisions, func(d store.Decision) bool { return d.Kind == store.Denial }) {
-		err = tx.PutBans(ctx, s.ID, b.bans(standings))
-	}
-	if err != nil {
-		return outcome{}, err
-	}
-	after, err := tx.Standings(ctx, s.ID)
-	if err != nil {
-		return outcome{}, err
-	}
-	for i := range after {
-		after[i].Policy, after[i].LapsesAt = b.policy, time.Time{}
-	}
-	stored := outcome{standings: byVersion(after)}
-	b.noteOutage(stored.standings)
-	stored.events = l.announce(b, byVersion(before), after, why)
-	s.Version, s.Policy, s.LapsesAt = b.current(), b.policy, firstEnd(b.waivers())
-	if slices.ContainsFunc(stored.events, func(e store.Event) bool { return e.Alert || e.Type == store.EventFirstSeen }) {
-		s.ChangedAt, s.Hidden = b.now, false
-	}
-	if err := tx.PutServer(ctx, s); err != nil {
-		return outcome{}, err
-	}
-	others, err := aliases()
-	for _, e := range append(slices.Clip(stored.events), others...) {
-		if err == nil {
-			err = tx.AddEvent(ctx, &e)
+			holders = append(holders, found...)
 		}
 	}
-	return stored, err
+	return distinct(append(servers, holders...)), nil
 }
 
-func byVersion(rows []store.Listed) map[string]store.Listed {
-	indexed := make(map[string]store.Listed, len(rows))
-	for _, row := range rows {
-		indexed[row.Version] = row
+// distinct keeps the first of each.
+func distinct(ids []string) []string {
+	seen := make(map[string]bool, len(ids))
+	return slices.DeleteFunc(ids, func(id string) bool {
+		repeated := seen[id]
+		seen[id] = true
+		return repeated
+	})
+}
+
+// commit stores what a draft has added, and settles all that follows from it. The
+// draft is left with a snapshot of the result.
+func (l *Ledger) commit(ctx context.Context, tx *store.Tx, d *draft, kind trust.EventType) error {
+	affected, err := affectedBy(ctx, d)
+	if err != nil {
+		return err
 	}
-	return indexed
-}
-
-func (b *book) putEvidence(ctx context.Context, tx *store.Tx) error {
-	for _, p := range b.points {
-		if !b.edited[p] {
+	if err := appendFacts(ctx, tx, &d.Added); err != nil {
+		return err
+	}
+	// Reading it all again gives the decisions their ids, and every history its share of them.
+	d.added, d.Snapshot = d.Added, d.Evaluator.Snapshot(archive{ctx, tx.Reader}, l.Now())
+	settled := map[string]bool{}
+	for i := 0; i < len(affected); i++ {
+		server := affected[i]
+		if settled[server] {
 			continue
 		}
-		if err := tx.PutPoint(ctx, p); err != nil {
+		settled[server] = true
+		cause, direct := d.causes[server]
+		if !direct {
+			cause = trust.Cause{Type: kind}
+		}
+		h, err := d.History(server)
+		// One server's damaged evidence must not keep the others from being blocked.
+		if errors.Is(err, trust.ErrDamaged) && !direct {
+			err = tx.Invalidate(ctx, server)
+		} else if err == nil {
+			var events []trust.Event
+			events, err = l.cache(ctx, tx, h, cause)
+			d.events = append(d.events, events...)
+		}
+		if err != nil {
 			return err
 		}
-	}
-	for i := range b.decisions {
-		if d := &b.decisions[i]; d.ID == 0 {
-			if err := tx.AddDecision(ctx, d); err != nil {
-				return err
-			}
+		if h != nil {
+			_, namedBy := h.Links()
+			affected = append(affected, namedBy...)
 		}
 	}
-	for _, i := range b.amended {
-		if err := tx.AmendDecision(ctx, &b.decisions[i]); err != nil {
-			return err
-		}
-	}
-	if b.probed == nil {
-		return nil
-	}
-	return tx.PutObservation(ctx, b.probed, b.fresh)
+	return addEvents(ctx, tx, d.events)
 }
 
-func (b *book) putStandings(
-	ctx context.Context,
-	tx *store.Tx,
-	stored []store.Listed,
-	standings []store.Standing,
-) error {
-	left := byVersion(stored)
-	for _, s := range standings {
-		before := left[s.Version].Standing
-		delete(left, s.Version)
-		if s.Doubted = before.Doubted && (b.probed == nil || b.probed.Version != s.Version); reflect.DeepEqual(s, before) {
-			continue
-		}
-		if err := tx.PutStanding(ctx, &s); err != nil {
+// appendFacts stores additions, and sets their decisions' ids.
+func appendFacts(ctx context.Context, tx *store.Tx, added *trust.Additions) error {
+	for _, filed := range added.Probes {
+		if err := putProbe(ctx, tx, filed); err != nil {
 			return err
 		}
 	}
-	for version := range left {
-		if err := tx.DropStanding(ctx, b.server.ID, version); err != nil {
+	for i := range added.Facts {
+		if err := tx.AddFact(ctx, &added.Facts[i]); err != nil {
+			return err
+		}
+	}
+	for i := range added.Decisions {
+		if err := tx.AddDecision(ctx, &added.Decisions[i]); err != nil {
+			return err
+		}
+	}
+	for i := range added.Revoked {
+		if err := tx.Revoke(ctx, &added.Revoked[i]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// firstEnd returns when the first of the waivers ends, or zero if none does.
-func firstEnd(waivers []policies.Waiver) time.Time {
-	var first time.Time
-	for _, w := range waivers {
-		if !w.Until.IsZero() && (first.IsZero() || w.Until.Before(first)) {
-			first = w.Until
-		}
+func putProbe(ctx context.Context, tx *store.Tx, filed trust.Filed) error {
+	if err := tx.AddServer(ctx, filed.Point.Server); err != nil {
+		return err
 	}
-	return first
+	if err := tx.AddTree(ctx, filed.Point.Tree, filed.Packages); err != nil {
+		return err
+	}
+	if err := tx.PutPoint(ctx, filed.Point); err != nil {
+		return err
+	}
+	return tx.PutObservation(ctx, filed.Point, filed.Observation)
 }
 
-// Rejudge brings up to limit servers up to date with the policy and with
-// waivers that have ended, and returns how many it did.
-func (l *Ledger) Rejudge(ctx context.Context, limit int) (int, error) {
-	ids, err := l.store.Outdated(ctx, l.Policy.Digest(), l.Now(), limit)
-	if err != nil {
-		return 0, err
-	}
-	var failed []error
-	for _, id := range ids {
-		if err := l.rejudge(ctx, id); err != nil {
-			failed = append(failed, err)
+func addEvents(ctx context.Context, tx *store.Tx, events []trust.Event) error {
+	for i := range events {
+		if err := tx.AddEvent(ctx, &events[i]); err != nil {
+			return err
 		}
 	}
-	return len(ids) - len(failed), errors.Join(failed...)
+	return nil
 }
-
-func (l *Ledger) rejudge(ctx context.Context, id string) error {
-	return l.rehearsed(ctx, id, change{edit: func(b *book) (cause, error) {
-		b.completeApprovals()
-		switch {
-		case l.lapsed(b.server.LapsesAt):
-			return cause{kind: store.EventLapsed}, nil
-		case b.server.Policy != b.policy:
-			return cause{kind: store.EventRegraded}, nil
-		}
-		return cause{}, errNothingNew
-	}})
-}
-
-func (l *Ledger) lapsed(end time.Time) bool { return !end.IsZero() && !l.Now().Before(end) }

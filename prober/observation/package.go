@@ -147,6 +147,8 @@ type RegistryEntry struct {
 	Latest bool `json:"latest,omitempty"`
 	// Target is the package or remote that was probed on the entry's behalf.
 	Target string `json:"target,omitempty"`
+	// TargetVersion is the release that Target turned out to stand for, if it has versions.
+	TargetVersion string `json:"target_version,omitempty"`
 	// Secrets are the secrets that the entry asks its users for.
 	Secrets []DeclaredSecret `json:"secrets,omitempty"`
 }

@@ -5,31 +5,30 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 // Decision tells who decided what and why, and who has undone it.
-func Decision(d store.Decision) string {
+func Decision(d trust.Decision) string {
 	what := string(d.Kind) + " " + d.Subject
 	switch d.Kind {
-	case store.Approval:
-		what = "approved " + strings.TrimSpace(d.Version+" evidence "+ledger.ShortDigest(d.Subject))
+	case trust.Approval:
+		what = "approved " + strings.TrimSpace(d.Version+" evidence "+trust.ShortDigest(d.Subject))
 		if d.OfDefinition() {
-			what = "approved the " + d.About + " as a guard reported it, " + ledger.ShortDigest(d.Subject)
+			what = "approved the " + d.About + " as a guard reported it, " + trust.ShortDigest(d.Subject)
 		}
-	case store.Waiver:
+	case trust.Waiver:
 		if what = "waived finding " + d.Subject; d.About != "" {
 			what += " (" + strings.TrimSuffix(d.About, ".") + ")"
 		}
-	case store.Denial:
+	case trust.Denial:
 		what = "denied " + cmp.Or(d.Version, "every release")
-	case store.Review:
+	case trust.Review:
 		what = "says that it " + d.Subject
-	case store.Retraction:
+	case trust.Retraction:
 		what = "retracted the answer of " + d.Subject
-	case store.Reinstatement:
+	case trust.Reinstatement:
 		what = "reinstated the answer of " + d.Subject
 	}
 	if !d.Until.IsZero() {
@@ -43,7 +42,7 @@ func Decision(d store.Decision) string {
 }
 
 // EventLink returns the path of the page that explains an event.
-func EventLink(e store.Event) string {
+func EventLink(e trust.Event) string {
 	if e.From != 0 {
 		return phrase.DiffLink(e.Server, e.From, e.To)
 	}
@@ -54,7 +53,7 @@ func EventLink(e store.Event) string {
 }
 
 // EventTitle tells of an event in one line.
-func EventTitle(e store.Event) string {
+func EventTitle(e trust.Event) string {
 	title := phrase.Name(e.Server, e.Version) + " is " + string(e.State)
 	if e.PreviousState != "" && e.PreviousState != e.State {
 		title = phrase.Name(e.Server, e.Version) + " went from " + string(e.PreviousState) + " to " + string(e.State)

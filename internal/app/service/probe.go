@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -20,27 +21,33 @@ func (s *Service) Probe(
 	r prober.Request,
 	also func(*store.Tx, ledger.Recorded) error,
 ) (ledger.Recorded, error) {
+	o, err := s.Observe(ctx, r)
+	if err != nil {
+		return ledger.Recorded{}, err
+	}
+	return s.File(ctx, o, also)
+}
+
+// Observe probes a target as its history calls for, and stores nothing. A release is judged
+// against those that were filed before it, so a caller that probes several at once files them in order.
+func (s *Service) Observe(ctx context.Context, r prober.Request) (*observation.Observation, error) {
 	if server := r.Target.Server(); server != "" && r.Known == nil && r.Target.Kind() != prober.KindRemote {
 		var err error
 		if r.Known, err = s.KnownRecipe(ctx, server, r.Recipe()); err != nil {
-			return ledger.Recorded{}, err
+			return nil, err
 		}
 	}
 	if server := r.Target.Server(); r.Deep && r.Clients == nil && r.Target.Kind() != prober.KindRemote {
 		var err error
 		if r.Clients, err = s.Clients(ctx, server, prober.Clients()); err != nil {
-			return ledger.Recorded{}, err
+			return nil, err
 		}
 	}
 	if r.Deep && r.Clients == nil && r.Target.Kind() == prober.KindRemote {
 		r.Clients = prober.Clients() // a session costs a remote little
 	}
 	s.warmed.Do(func() { go s.warmUp() })
-	o, err := s.Prober.Probe(ctx, r)
-	if err != nil {
-		return ledger.Recorded{}, err
-	}
-	return s.Record(ctx, o, also)
+	return s.Prober.Probe(ctx, r)
 }
 
 // warmUp has the rules build their tables while the first server is still
@@ -55,15 +62,21 @@ func (s *Service) warmUp() {
 	}
 }
 
+// Stored returns a release's stored list, or nil if it has to be probed. What can change
+// under one name (a tag, a remote, a folder) always has to be.
+func (s *Service) Stored(ctx context.Context, r prober.Request) (*observation.Observation, error) {
+	version := r.Target.Version()
+	movingTag := r.Target.Kind() == prober.KindOCI && !strings.Contains(version, ":")
+	if version == "" || movingTag || r.Refresh {
+		return nil, nil
+	}
+	return s.Listing(ctx, trust.Ref{Server: r.Target.Server(), Version: version}, r.Recipe(), r.Deep)
+}
+
 // Observation returns a release's stored list, and probes if there is none.
-// What can change under one name (a tag, a remote, a folder) is always probed.
 func (s *Service) Observation(ctx context.Context, r prober.Request) (*observation.Observation, error) {
-	if version := r.Target.Version(); version != "" && !r.Refresh &&
-		(r.Target.Kind() != prober.KindOCI || strings.Contains(version, ":")) {
-		o, err := s.Listing(ctx, ledger.Ref{Server: r.Target.Server(), Version: version}, r.Recipe(), r.Deep)
-		if o != nil || err != nil {
-			return o, err
-		}
+	if o, err := s.Stored(ctx, r); o != nil || err != nil {
+		return o, err
 	}
 	recorded, err := s.Probe(ctx, r, nil)
 	return recorded.Case.Observation, err

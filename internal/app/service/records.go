@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 // Records is what may be read just as it is stored, because no judgement goes
@@ -23,15 +24,8 @@ type Records interface {
 	QueueDepth(ctx context.Context) (store.QueueDepth, error)
 	Holders(ctx context.Context, now time.Time) ([]string, error)
 
-	Events(ctx context.Context, after int64, limit int) ([]store.Event, error)
-	LatestAlerts(ctx context.Context, server string, limit int) ([]store.Event, error)
-	DecisionsAfter(
-		ctx context.Context,
-		kind store.DecisionKind,
-		server string,
-		after int64,
-		limit int,
-	) ([]store.Decision, error)
+	Events(ctx context.Context, after int64, limit int) ([]trust.Event, error)
+	LatestAlerts(ctx context.Context, server string, limit int) ([]trust.Event, error)
 	Reports(ctx context.Context, server string, limit int) ([]store.Reported, error)
 	ReportGroups(ctx context.Context, limit int) ([]store.ReportGroup, error)
 	CountHidden(ctx context.Context) (int, error)
@@ -43,7 +37,11 @@ type Records interface {
 
 // Import fills an empty store from an export, and returns the number of rows.
 func (s *Service) Import(ctx context.Context, r io.Reader) (int, error) {
-	return s.store.Import(ctx, r)
+	rows, err := s.store.Import(ctx, r)
+	if err != nil {
+		return 0, err
+	}
+	return rows, s.Upgrade(ctx)
 }
 
 // IssueToken makes a named token.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
@@ -146,30 +146,30 @@ func Storable(o store.Order) (store.Order, prober.Target, error) {
 }
 
 func invalid(err error) error {
-	return &ledger.Error{Problem: ledger.Invalid, Message: err.Error(), Cause: err}
+	return &trust.Error{Problem: trust.Invalid, Message: err.Error(), Cause: err}
 }
 
 // ParseRef reads SERVER[@VERSION] as people type it: a server's id, or any
 // target that has one.
-func ParseRef(text string) (ledger.Ref, error) {
+func ParseRef(text string) (trust.Ref, error) {
 	text = strings.TrimSpace(text)
 	if strings.ContainsRune(text, 0) || strings.ToValidUTF8(text, "") != text {
-		return ledger.Ref{}, invalid(errors.New("a server's id must be UTF-8 text"))
+		return trust.Ref{}, invalid(errors.New("a server's id must be UTF-8 text"))
 	}
 	if name, local := strings.CutPrefix(text, "local:"); local {
 		if at := strings.LastIndex(name, "@"); at > 0 {
-			return ledger.Ref{Server: "local:" + name[:at], Version: name[at+1:]}, nil
+			return trust.Ref{Server: "local:" + name[:at], Version: name[at+1:]}, nil
 		}
-		return ledger.Ref{Server: text}, nil
+		return trust.Ref{Server: text}, nil
 	}
 	if published(text) {
 		t, err := prober.ParseTarget(text)
 		if err != nil {
-			return ledger.Ref{}, invalid(err)
+			return trust.Ref{}, invalid(err)
 		}
-		return ledger.Ref{Server: t.Server(), Version: t.Version()}, nil
+		return trust.Ref{Server: t.Server(), Version: t.Version()}, nil
 	}
-	return ledger.Ref{}, invalid(
+	return trust.Ref{}, invalid(
 		fmt.Errorf("%.100q is not a server's id, such as npm:NAME, local:NAME or a URL; `mcpsonde status` lists them", text),
 	)
 }

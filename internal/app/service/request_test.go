@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 func TestWhichOrdersCanBeStored(t *testing.T) {
@@ -25,7 +25,7 @@ func TestWhichOrdersCanBeStored(t *testing.T) {
 	} {
 		stored, _, err := Storable(tc.order)
 		if err == nil && stored.Target != tc.want ||
-			err != nil && (!ledger.Is(err, ledger.Invalid) || !strings.Contains(err.Error(), tc.want)) {
+			err != nil && (!trust.Is(err, trust.Invalid) || !strings.Contains(err.Error(), tc.want)) {
 			t.Errorf("%+v gives %q and %v, want %q", tc.order, stored.Target, err, tc.want)
 		}
 	}
@@ -42,7 +42,7 @@ func TestOnlyTheOperatorsOwnTextIsReadForReferences(t *testing.T) {
 }
 
 func TestServersAsPeopleNameThem(t *testing.T) {
-	for typed, want := range map[string]ledger.Ref{
+	for typed, want := range map[string]trust.Ref{
 		"npm:@scope/app@1.0.0 ": {Server: "npm:@scope/app", Version: "1.0.0"},
 		"npm:app@latest":        {Server: "npm:app"},
 		"pypi:My_App==2.0":      {Server: "pypi:my-app", Version: "2.0"},
@@ -50,7 +50,7 @@ func TestServersAsPeopleNameThem(t *testing.T) {
 		"app":                   {},
 		"npm:a\x00":             {},
 	} {
-		if got, err := ParseRef(typed); got != want || (err != nil) != (want == ledger.Ref{}) {
+		if got, err := ParseRef(typed); got != want || (err != nil) != (want == trust.Ref{}) {
 			t.Errorf("%q is %+v (%v), want %+v", typed, got, err, want)
 		}
 	}

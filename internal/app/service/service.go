@@ -52,12 +52,12 @@ func open(
 	if err != nil {
 		return nil, err
 	}
-	return On(s, c)
+	return On(ctx, s, c)
 }
 
 // On returns the service for a store that the caller needs too, as the daemon
 // does for its jobs. The store is the service's to close, even on an error.
-func On(s *store.Store, c *config.Config) (*Service, error) {
+func On(ctx context.Context, s *store.Store, c *config.Config) (*Service, error) {
 	policy, err := LoadPolicy(c.PolicyFile)
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -65,6 +65,9 @@ func On(s *store.Store, c *config.Config) (*Service, error) {
 	l := ledger.New(s, policy)
 	l.MaxAge, l.OutageProbes = time.Duration(c.MaxAge), c.OutagePolls
 	l.RequireApproval, l.MinReleaseAge = c.RequireApproval, time.Duration(c.MinReleaseAge)
+	if err := l.Upgrade(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return &Service{Ledger: l, Records: s, store: s, Prober: NewProber(c)}, nil
 }
 

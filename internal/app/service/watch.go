@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
@@ -21,7 +21,7 @@ const shortestEvery = 100 * time.Millisecond
 
 var (
 	errTooOften = invalid(errors.New("a watch is polled at most every 100ms"))
-	errNoWatch  = &ledger.Error{Problem: ledger.Unknown, Message: "there is no such watch; `mcpsonde watch ls` lists them"}
+	errNoWatch  = &trust.Error{Problem: trust.Unknown, Message: "there is no such watch; `mcpsonde watch ls` lists them"}
 )
 
 // newWatch checks a watch and makes it ready to store.

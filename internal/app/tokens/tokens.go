@@ -12,8 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 // Role says what a token may do. Each includes those before it.
@@ -55,7 +55,7 @@ type Issued struct {
 // Issue makes a named token.
 func Issue(ctx context.Context, s *store.Store, name string, role Role) (Issued, error) {
 	refuse := func(format string, args ...any) (Issued, error) {
-		return Issued{}, &ledger.Error{Problem: ledger.Invalid, Message: fmt.Sprintf(format, args...)}
+		return Issued{}, &trust.Error{Problem: trust.Invalid, Message: fmt.Sprintf(format, args...)}
 	}
 	if !slices.Contains(Roles(), role) {
 		return refuse("%.40q is not a role: use read, guard, probe, decide or admin", role)
@@ -91,8 +91,8 @@ func Remove(ctx context.Context, s *store.Store, name string) (removed store.Tok
 		return err
 	})
 	if errors.Is(err, store.ErrNotFound) {
-		err = &ledger.Error{
-			Problem: ledger.Unknown,
+		err = &trust.Error{
+			Problem: trust.Unknown,
 			Message: fmt.Sprintf("there is no token called %.100q; `mcpsonde token ls` lists them", name),
 		}
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -17,6 +17,9 @@ func (p *Printer) Decided(d ledger.Decided) {
 	s := d.Status
 	sentence := fmt.Sprintf("%s. The state of %s is %s, and it is %s.",
 		describe.Decision(d.Decision), phrase.Name(s.Server, s.Version), s.State, phrase.Allowed(s.Allowed))
+	if d.Notice != "" {
+		sentence += " " + d.Notice
+	}
 	var accepted string
 	if len(d.Accepted) > 0 {
 		accepted = "The approval accepts " + phrase.Count(len(d.Accepted), "finding") + ":"
@@ -50,12 +53,12 @@ func FindingLine(f policies.Finding) string {
 }
 
 // Decisions prints approvals, waivers and denials.
-func (p *Printer) Decisions(decisions []store.Decision) {
+func (p *Printer) Decisions(decisions []trust.Decision) {
 	g := Grid{Header: []string{"ID", "Made (UTC)", "Server", "Decision"}, Empty: "Nothing has been decided."}
 	for _, d := range decisions {
 		g.Rows = append(g.Rows, []string{strconv.FormatInt(d.ID, 10), phrase.Moment(d.At), d.Server, describe.Decision(d)})
 	}
 	Table(p, struct {
-		Decisions []store.Decision `json:"decisions"`
+		Decisions []trust.Decision `json:"decisions"`
 	}{decisions}, g)
 }

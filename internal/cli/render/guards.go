@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -16,7 +16,7 @@ import (
 // Reports prints what guards have withheld, each definition in full.
 func (p *Printer) Reports(reports []store.Reported) {
 	heading := func(r store.Reported) string {
-		return fmt.Sprintf("%s  %s: the %s %s", ledger.ShortDigest(r.Digest), phrase.Name(r.Server, r.Version),
+		return fmt.Sprintf("%s  %s: the %s %s", trust.ShortDigest(r.Digest), phrase.Name(r.Server, r.Version),
 			permit.Noun(r.List), r.Name)
 	}
 	cause := func(r store.Reported) string {
@@ -60,7 +60,7 @@ type Standing struct {
 	Version string         `json:"version"`
 	State   policies.State `json:"state"`
 	Allowed bool           `json:"allowed"`
-	Why     store.Why      `json:"why"`
+	Why     trust.Why      `json:"why"`
 }
 
 // Standings prints entries that were checked against a daemon: one table for

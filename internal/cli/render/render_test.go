@@ -14,9 +14,9 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/diff"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -77,11 +77,11 @@ func printAll(t *testing.T, o Options) string {
 	p.History(
 		ledger.History{
 			Server:    hostile,
-			Entries:   []ledger.Entry{{Version: hostile, Summary: hostile, Changes: changes}},
-			Decisions: []store.Decision{{Reason: hostile}},
+			Entries:   []trust.Entry{{Version: hostile, Summary: hostile, Changes: changes}},
+			Decisions: []trust.Decision{{Reason: hostile}},
 		},
 	)
-	p.Statuses([]ledger.Status{{Server: hostile, State: policies.Fail, Reason: failure}})
+	p.Statuses([]ledger.Status{{Answer: trust.Answer{Server: hostile, State: policies.Fail, Reason: failure}}})
 	if err := p.Close(); err != nil {
 		t.Fatal(err)
 	}

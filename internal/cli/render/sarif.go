@@ -16,6 +16,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -78,7 +79,7 @@ func addGap(run *sarif.Run, server string, gap *observation.Failure) {
 func reportRun(r *policies.Report) *sarif.Run {
 	run := findingsRun(r.Server, r.Findings)
 	addGap(run, r.Server, r.Reason)
-	return withData(run, reportData{Status: ledger.Status{
+	return withData(run, reportData{Answer: trust.Answer{
 		Server: r.Server, Version: r.Version, State: r.State, Reason: r.Reason,
 		Grade: r.Grade, Score: r.Score, ObservedAt: r.ObservedAt, Digest: r.Digest,
 	}})
@@ -86,7 +87,7 @@ func reportRun(r *policies.Report) *sarif.Run {
 
 // reportData is a status without what only the store can say.
 type reportData struct {
-	ledger.Status
+	trust.Answer
 	Allowed *struct{} `json:"allowed,omitempty"`
 	Why     *struct{} `json:"why,omitempty"`
 	Watched *struct{} `json:"watched,omitempty"`

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -95,11 +96,12 @@ func noteOn(s ledger.Status) string {
 		notes = append(notes, "stale")
 	}
 	switch code := s.Why.Code; {
-	case code == ledger.WhyDenied, code == ledger.WhyNeedsApproval, code == ledger.WhyTooNew:
+	case code == trust.WhyDenied, code == trust.WhyNeedsApproval, code == trust.WhyTooNew,
+		code == trust.WhyUnchecked, s.Why.Package != "":
 		notes = append(notes, code+": "+s.Why.Message)
 	case s.Approved:
 		notes = append(notes, "approved")
-	case code == ledger.WhyCarried:
+	case code == trust.WhyCarried:
 		note := fmt.Sprintf("rests on approval %d", s.Why.Decision)
 		if s.Why.Version != "" {
 			note += ", of " + s.Why.Version
@@ -121,8 +123,19 @@ func (p *Printer) History(h ledger.History) {
 	if remote {
 		g.Header = append([]string{"Point", "First seen (UTC)", "Last seen"}, g.Header[2:]...)
 	}
+	// A version that has had several trees has a line for each, which only these columns tell apart.
+	severalTrees := false
+	for i, e := range h.Entries {
+		severalTrees = severalTrees || !remote && i > 0 && e.Version == h.Entries[i-1].Version
+	}
+	if severalTrees {
+		g.Header = append([]string{"Version", "Point", "First seen (UTC)", "Last seen"}, g.Header[2:]...)
+	}
 	for _, e := range h.Entries {
 		row := []string{e.Version, phrase.Moment(e.ObservedAt)}
+		if severalTrees {
+			row = []string{e.Version, fmt.Sprint(e.Point), phrase.Moment(e.FirstSeen), phrase.Moment(e.LastSeen)}
+		}
 		if remote {
 			row = []string{fmt.Sprint(cmp.Or(e.To, e.Point)), phrase.Moment(e.FirstSeen), phrase.Moment(e.LastSeen)}
 		}

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/policies/strictyaml"
 )
@@ -86,6 +86,6 @@ func (e entry) waiver(path string) (server string, w policies.Waiver, err error)
 	case !regexp.MustCompile(`^[0-9a-f]{20}$`).MatchString(w.Finding):
 		return "", w, fmt.Errorf("%.60q is not a finding's id, which a report shows as 20 letters and digits", e.Finding)
 	}
-	w.Until, err = ledger.ParseEnd(strings.TrimSpace(e.Until))
+	w.Until, err = trust.ParseEnd(strings.TrimSpace(e.Until))
 	return server, w, err
 }

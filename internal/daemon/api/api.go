@@ -29,6 +29,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -161,11 +162,11 @@ func (a *api) problem(r route, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case ledger.Is(err, ledger.Unknown), errors.Is(err, store.ErrNotFound):
+	case trust.Is(err, trust.Unknown), errors.Is(err, store.ErrNotFound):
 		return huma.Error404NotFound(err.Error())
-	case ledger.Is(err, ledger.Invalid):
+	case trust.Is(err, trust.Invalid):
 		return huma.Error400BadRequest(err.Error())
-	case ledger.Is(err, ledger.Outdated):
+	case trust.Is(err, trust.Outdated):
 		return huma.Error409Conflict(err.Error())
 	case !errors.Is(err, context.Canceled):
 		a.log.WithError(err).WithField("route", r.id).Error("request failed")
@@ -181,9 +182,9 @@ type Release struct {
 	Version string `query:"version" maxLength:"255" doc:"By default the release that an installer would get"`
 }
 
-func (r Release) ref() (ledger.Ref, error) { return parseRef(r.Server, r.Version) }
+func (r Release) ref() (trust.Ref, error) { return parseRef(r.Server, r.Version) }
 
-func parseRef(server, version string) (ledger.Ref, error) {
+func parseRef(server, version string) (trust.Ref, error) {
 	ref, err := service.ParseRef(server)
 	if version != "" {
 		ref.Version = version

@@ -8,7 +8,8 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
+	"github.com/mcpsonde/mcpsonde/prober"
 )
 
 // Signed is what every decision says: about what, by whom and why.
@@ -21,7 +22,7 @@ type Signed struct {
 
 func (s Signed) decide(
 	ctx context.Context,
-	do func(ledger.Ref, ledger.Signature) (ledger.Decided, error),
+	do func(trust.Ref, trust.Signature) (ledger.Decided, error),
 ) (ledger.Decided, error) {
 	ref, err := parseRef(s.Server, s.Version)
 	if err != nil {
@@ -30,8 +31,8 @@ func (s Signed) decide(
 	return do(ref, signature(ctx, s.By, s.Reason))
 }
 
-func signature(ctx context.Context, by, reason string) ledger.Signature {
-	return ledger.Signature{By: access.CallerOf(ctx).Author(cmp.Or(by, "api")), Reason: reason}
+func signature(ctx context.Context, by, reason string) trust.Signature {
+	return trust.Signature{By: access.CallerOf(ctx).Author(cmp.Or(by, "api")), Reason: reason}
 }
 
 type revocationRequest struct {
@@ -41,7 +42,7 @@ type revocationRequest struct {
 }
 
 type decisionPage struct {
-	Decisions []store.Decision `json:"decisions"`
+	Decisions []trust.Decision `json:"decisions"`
 }
 
 type approvalRequest struct {
@@ -61,11 +62,15 @@ type decisionQuery struct {
 }
 
 type approvalPage struct {
-	Approvals []store.Decision `json:"approvals"`
+	Approvals []trust.Decision `json:"approvals"`
 }
 
 type waiverPage struct {
-	Waivers []store.Decision `json:"waivers"`
+	Waivers []trust.Decision `json:"waivers"`
+}
+
+func (a *api) decisions(ctx context.Context, kind trust.DecisionKind, in *decisionQuery) ([]trust.Decision, error) {
+	return a.service.Decisions(ctx, kind, prober.CanonicalServer(in.Server), in.After, in.Limit)
 }
 
 func (a *api) registerDecisions() {
@@ -80,7 +85,7 @@ func (a *api) registerDecisions() {
 			role:    tokens.RoleDecide,
 		},
 		func(ctx context.Context, in *struct{ Body approvalRequest }) (ledger.Decided, error) {
-			return in.Body.decide(ctx, func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
+			return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
 				return a.service.Approve(ctx, ref, in.Body.Digest, sig)
 			})
 		},
@@ -96,11 +101,11 @@ func (a *api) registerDecisions() {
 			role:    tokens.RoleDecide,
 		},
 		func(ctx context.Context, in *struct{ Body waiverRequest }) (ledger.Decided, error) {
-			until, err := ledger.ParseEnd(in.Body.Until)
+			until, err := trust.ParseEnd(in.Body.Until)
 			if err != nil {
 				return ledger.Decided{}, err
 			}
-			return in.Body.decide(ctx, func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
+			return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
 				return a.service.Waive(ctx, ref, in.Body.Finding, until, sig)
 			})
 		},
@@ -116,7 +121,7 @@ func (a *api) registerDecisions() {
 			role:    tokens.RoleDecide,
 		},
 		func(ctx context.Context, in *struct{ Body Signed }) (ledger.Decided, error) {
-			return in.Body.decide(ctx, func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
+			return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
 				return a.service.Deny(ctx, ref, sig)
 			})
 		},
@@ -144,20 +149,20 @@ func (a *api) registerDecisions() {
 			summary: "The approvals, waivers and denials, oldest first",
 		},
 		func(ctx context.Context, in *decisionQuery) (decisionPage, error) {
-			found, err := a.service.Decisions(ctx, in.Server, in.After, in.Limit)
+			found, err := a.decisions(ctx, "", in)
 			return decisionPage{found}, err
 		},
 	)
 	handle(a, route{id: "approvals", method: http.MethodGet, path: "/approvals", summary: "The approvals, oldest first"},
 		func(ctx context.Context, in *decisionQuery) (approvalPage, error) {
-			found, err := a.service.DecisionsAfter(ctx, store.Approval, in.Server, in.After, in.Limit)
+			found, err := a.decisions(ctx, trust.Approval, in)
 			return approvalPage{found}, err
 		})
 	handle(
 		a,
 		route{id: "waivers", method: http.MethodGet, path: "/waivers", summary: "The waivers, ended ones too, oldest first"},
 		func(ctx context.Context, in *decisionQuery) (waiverPage, error) {
-			found, err := a.service.DecisionsAfter(ctx, store.Waiver, in.Server, in.After, in.Limit)
+			found, err := a.decisions(ctx, trust.Waiver, in)
 			return waiverPage{found}, err
 		},
 	)

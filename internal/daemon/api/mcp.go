@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -11,8 +12,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -22,7 +22,7 @@ import (
 type assessment struct {
 	State      policies.State          `json:"state"`
 	Allowed    bool                    `json:"allowed"`
-	Why        store.Why               `json:"why"`
+	Why        trust.Why               `json:"why"`
 	Reason     observation.FailureCode `json:"reason,omitempty"`
 	Grade      *string                 `json:"grade,omitempty"`
 	Score      *int                    `json:"score,omitempty"`
@@ -75,14 +75,17 @@ func assess(ctx context.Context, s *service.Service, r Release) (assessment, err
 		State: state.State, Grade: state.Grade, Score: state.Score, ObservedAt: state.ObservedAt,
 		Stale: state.Stale, Approved: state.Approved, Verdict: state.Verdict, Allowed: state.Allowed, Why: state.Why,
 	}
-	a.Why.Version = ""
+	if a.Why.Package != "" {
+		a.Why.Message = strings.ReplaceAll(a.Why.Message, a.Why.Package, "a package")
+	}
+	a.Why.Version, a.Why.Package = "", ""
 	if state.Reason != nil {
 		a.Reason = state.Reason.Code
 	}
 	if err != nil || state.Point == 0 {
 		return a, err
 	}
-	judged, err := s.Report(ctx, ledger.Ref{Server: state.Server, Point: state.Point})
+	judged, err := s.Report(ctx, trust.Ref{Server: state.Server, Point: state.Point})
 	if err != nil {
 		return a, err
 	}

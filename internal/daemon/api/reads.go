@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -57,8 +57,8 @@ func nextOffset(offset, shown, total int) *int {
 }
 
 func (a *api) servers(ctx context.Context, in *serversQuery) (serverPage, error) {
-	fleet, err := a.service.Fleet(ctx, store.Filter{
-		Search: in.Search, State: policies.State(in.State), Sort: store.Sort(in.Sort), Offset: in.Offset, Limit: in.Limit,
+	fleet, err := a.service.Fleet(ctx, ledger.Filter{
+		Search: in.Search, State: policies.State(in.State), Sort: ledger.Sort(in.Sort), Offset: in.Offset, Limit: in.Limit,
 	})
 	return serverPage{fleet, nextOffset(in.Offset, len(fleet.Servers), fleet.Total)}, err
 }
@@ -77,7 +77,7 @@ func (a *api) report(ctx context.Context, in *reportQuery) (*policies.Report, er
 	ref.Point = in.Point
 	views, err := policies.ParseViews(in.Policy...)
 	if err != nil {
-		return nil, &ledger.Error{Problem: ledger.Invalid, Message: err.Error()}
+		return nil, &trust.Error{Problem: trust.Invalid, Message: err.Error()}
 	}
 	judged, err := a.service.ReportWith(ctx, ref, views...)
 	return judged.Report, err
@@ -119,11 +119,11 @@ func (a *api) diff(ctx context.Context, in *diffQuery) (*policies.Comparison, er
 	if err != nil {
 		return nil, err
 	}
-	side := func(version, either string) ledger.Ref {
+	side := func(version, either string) trust.Ref {
 		if point, err := strconv.ParseInt(either, 10, 64); err == nil {
-			return ledger.Ref{Server: ref.Server, Point: point}
+			return trust.Ref{Server: ref.Server, Point: point}
 		}
-		return ledger.Ref{Server: ref.Server, Version: cmp.Or(either, version)}
+		return trust.Ref{Server: ref.Server, Version: cmp.Or(either, version)}
 	}
 	pair, err := a.service.Pair(ctx, side(in.Old, in.From), side(ref.Version, in.To))
 	if err != nil {
@@ -139,7 +139,7 @@ type Cursor struct {
 }
 
 type eventPage struct {
-	Events []store.Event `json:"events"`
+	Events []trust.Event `json:"events"`
 	Next   int64         `json:"next" doc:"The value of after for the next request"`
 }
 

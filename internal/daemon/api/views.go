@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -47,7 +48,7 @@ func (a *api) registerViews() {
 				b.By,
 			}.decide(
 				ctx,
-				func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
+				func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
 					return a.service.Review(ctx, ref, b.Worked, sig)
 				},
 			)
@@ -64,7 +65,7 @@ func (a *api) registerViews() {
 			role:    tokens.RoleDecide,
 		},
 		func(ctx context.Context, in *struct{ Body retractionRequest }) (ledger.Decided, error) {
-			return in.Body.decide(ctx, func(ref ledger.Ref, sig ledger.Signature) (ledger.Decided, error) {
+			return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
 				return a.service.Retract(ctx, ref, in.Body.Source, in.Body.Undo, sig)
 			})
 		},

@@ -12,8 +12,8 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 // ProbeRequest is what the API can ask for: no path, command or secret.
@@ -127,7 +127,7 @@ func (a *api) addWatch(ctx context.Context, in *struct{ Body watchRequest }) (st
 	w := config.Watch{Target: in.Body.Target, Args: in.Body.Args, Deep: in.Body.Deep}
 	if in.Body.Every != "" {
 		if err := w.Every.Set(in.Body.Every); err != nil {
-			return store.Watch{}, &ledger.Error{Problem: ledger.Invalid, Message: err.Error()}
+			return store.Watch{}, &trust.Error{Problem: trust.Invalid, Message: err.Error()}
 		}
 	}
 	defer a.wake()

@@ -14,9 +14,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
-	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -54,20 +52,16 @@ type release struct {
 
 // releases returns the allowed releases, by server.
 func (c *Catalog) releases(ctx context.Context) ([]release, error) {
-	fleet, err := c.Ledger.Fleet(ctx, store.Filter{EveryRelease: true, Sort: store.ByName})
+	allowed, err := c.Ledger.AllowedReleases(ctx)
 	if err != nil {
 		return nil, err
-	}
-	failing := map[ledger.Ref]bool{}
-	for _, s := range fleet.Servers {
-		failing[ledger.Ref{Server: s.Server, Version: s.Version}] = s.State == policies.Fail
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var all []release
 	kept := map[evidence]release{}
-	for _, s := range fleet.Servers {
-		if !s.Allowed || strings.HasPrefix(s.Server, "local:") {
+	for _, s := range allowed {
+		if s.Indirect || strings.HasPrefix(s.Server, "local:") {
 			continue
 		}
 		key := evidence{s.Server, s.Point, *s.ObservedAt}
@@ -80,8 +74,7 @@ func (c *Catalog) releases(ctx context.Context) ([]release, error) {
 			r = describe(&o)
 		}
 		kept[key], r.status = r, s
-		// A name in the registry does not let in a package that fails under its own.
-		if r.target.Kind() != "" && !failing[ledger.Ref{Server: r.target.Server(), Version: r.target.Version()}] {
+		if r.target.Kind() != "" {
 			all = append(all, r)
 		}
 	}

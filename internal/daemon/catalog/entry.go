@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -147,8 +148,8 @@ func (c *Catalog) latest(ctx context.Context, releases []release) (string, error
 	if len(releases) == 1 {
 		return releases[0].status.Version, nil
 	}
-	newestFirst, err := c.Ledger.Releases(ctx, releases[0].status.Server)
-	for _, s := range newestFirst {
+	standings, err := c.Ledger.Standings(ctx, releases[0].status.Server)
+	for _, s := range trust.Candidates(standings) {
 		if slices.ContainsFunc(releases, func(r release) bool { return r.status.Version == s.Version }) {
 			return s.Version, err
 		}

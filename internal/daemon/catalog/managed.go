@@ -189,7 +189,7 @@ func (c *Catalog) pinnedRules(
 // denials returns the commands and addresses by which denied servers are known to be started.
 func (c *Catalog) denials(ctx context.Context, team Team) ([]Rule, error) {
 	rules := []Rule{}
-	bans, err := c.Ledger.Bans(ctx)
+	bans, err := c.Ledger.Denied(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -198,9 +198,7 @@ func (c *Catalog) denials(ctx context.Context, team Team) ([]Rule, error) {
 		if invalid != nil || t.Local() || t.Kind() == prober.KindRegistry {
 			continue // its package has a ban of its own
 		}
-		for _, version := range append([]string{ban.Version}, ban.Known...) {
-			rules = append(rules, spelt(t.WithVersion(version))...)
-		}
+		rules = append(rules, spelt(t.WithVersion(ban.Version))...)
 		if ban.Version == "" && (t.Kind() == prober.KindNPM || t.Kind() == prober.KindPyPI) {
 			latest := usual(t)
 			latest.Command[len(latest.Command)-1] += "@latest"

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -19,8 +20,8 @@ import (
 func trimmed(in url.Values, name string) string { return strings.TrimSpace(in.Get(name)) }
 
 // refIn reads the evidence that a query or a form names.
-func refIn(in url.Values) (ledger.Ref, error) {
-	ref := ledger.Ref{Server: in.Get("id"), Version: in.Get("version")}
+func refIn(in url.Values) (trust.Ref, error) {
+	ref := trust.Ref{Server: in.Get("id"), Version: in.Get("version")}
 	if ref.Server == "" {
 		return ref, invalid("name a server, as in ?id=npm:example")
 	}
@@ -65,7 +66,7 @@ func approving() action {
 		path: "/approve", button: "Approve", role: tokens.RoleDecide,
 		fields: evidenceFields(field{Name: "digest"}, field{Name: "reason", Label: "Reason", Required: true}),
 		describe: func(in url.Values) string {
-			return releaseIn(in) + ", evidence " + ledger.ShortDigest(in.Get("digest"))
+			return releaseIn(in) + ", evidence " + trust.ShortDigest(in.Get("digest"))
 		},
 		run: func(v *visit, in url.Values) (string, error) {
 			ref, err := refIn(in)
@@ -98,7 +99,7 @@ func waiving() action {
 			if err != nil {
 				return "", err
 			}
-			until, err := ledger.ParseEnd(in.Get("until"))
+			until, err := trust.ParseEnd(in.Get("until"))
 			if err != nil {
 				return "", err
 			}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -57,7 +57,7 @@ func advising() action {
 			ctx, cancel := context.WithTimeout(v.r.Context(), 100*time.Second)
 			defer cancel()
 			from := endIn(ref.Server, in.Get("from"))
-			pair, err := v.Service.Pair(ctx, ledger.Ref{Server: ref.Server, Point: cmp.Or(from.Point, ref.Point)}, ref)
+			pair, err := v.Service.Pair(ctx, trust.Ref{Server: ref.Server, Point: cmp.Or(from.Point, ref.Point)}, ref)
 			if err != nil {
 				return "", err
 			}

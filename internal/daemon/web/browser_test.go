@@ -19,11 +19,11 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/describe"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -226,9 +226,9 @@ func (s *site) recordHostile(text, link string) []string {
 	s.failPoll("npm:missing", text)
 	_, err := s.Approve(
 		s.t.Context(),
-		ledger.Ref{Server: server, Point: 2},
+		trust.Ref{Server: server, Point: 2},
 		"",
-		ledger.Signature{By: visible.Cut(text, 200), Reason: text},
+		trust.Signature{By: visible.Cut(text, 200), Reason: text},
 	)
 	s.must(err)
 	return []string{

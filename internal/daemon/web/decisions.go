@@ -10,8 +10,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 const decisionsShown = 100
@@ -23,16 +22,16 @@ type decisionsPage struct {
 
 // decision is one on record, with the form that undoes it if it can be undone.
 type decision struct {
-	store.Decision
+	trust.Decision
 	Revoke *form
 }
 
 // newestFirst makes decisions ready to be shown.
-func (v *visit) newestFirst(decisions []store.Decision, most int) excerpt[decision] {
+func (v *visit) newestFirst(decisions []trust.Decision, most int) excerpt[decision] {
 	decisions = slices.Clone(decisions)
 	slices.Reverse(decisions)
-	return each(first(v, decisions, most, "decisions"), func(d store.Decision) decision {
-		if d.Revoked != nil || !ledger.Revocable(d.Kind) {
+	return each(first(v, decisions, most, "decisions"), func(d trust.Decision) decision {
+		if d.Revoked != nil || !d.Kind.Revocable() {
 			return decision{Decision: d}
 		}
 		return decision{d, revoking().form(v, url.Values{"decision": {strconv.FormatInt(d.ID, 10)}})}
@@ -40,7 +39,7 @@ func (v *visit) newestFirst(decisions []store.Decision, most int) excerpt[decisi
 }
 
 func (v *visit) decisions() error {
-	all, err := v.Service.Decisions(v.r.Context(), "", 0, math.MaxInt32)
+	all, err := v.Service.Decisions(v.r.Context(), "", "", 0, math.MaxInt32)
 	if err != nil {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/diff"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -58,11 +58,11 @@ type change struct {
 
 // endIn reads one end of a diff. Digits alone are a point. Anything else is a
 // version, which may start with @ and must if it is all digits.
-func endIn(server, text string) ledger.Ref {
+func endIn(server, text string) trust.Ref {
 	if point, err := strconv.ParseUint(text, 10, 63); err == nil && point > 0 {
-		return ledger.Ref{Server: server, Point: int64(point)}
+		return trust.Ref{Server: server, Point: int64(point)}
 	}
-	return ledger.Ref{Server: server, Version: strings.TrimPrefix(text, "@")}
+	return trust.Ref{Server: server, Version: strings.TrimPrefix(text, "@")}
 }
 
 func (v *visit) diff() error {
@@ -78,7 +78,7 @@ func (v *visit) diff() error {
 	if err != nil {
 		return err
 	}
-	judged, err := v.Service.Report(v.r.Context(), ledger.Ref{Server: ref.Server, Point: pair.To})
+	judged, err := v.Service.Report(v.r.Context(), trust.Ref{Server: ref.Server, Point: pair.To})
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (v *visit) diff() error {
 		From:       pair.From,
 		To:         pair.To,
 	}
-	if p.Review, err = v.review(judged, history.Decisions); err != nil {
+	if p.Review, err = v.review(judged); err != nil {
 		return err
 	}
 	p.Advice = v.adviceOn(ref.Server, pair.From, pair.To, pair.Old, pair.New)

@@ -15,7 +15,7 @@ const serversAPage, stalledShown = 50, 5
 
 type fleetPage struct {
 	ledger.Fleet
-	Filter store.Filter
+	Filter ledger.Filter
 	Tabs   []stateTab
 	// Sorts holds the link of each column's heading.
 	Sorts            map[string]choice
@@ -36,10 +36,10 @@ type stateTab struct {
 	Count int
 }
 
-func (v *visit) fleetFilter() (store.Filter, error) {
-	f := store.Filter{
+func (v *visit) fleetFilter() (ledger.Filter, error) {
+	f := ledger.Filter{
 		Search: trimmed(v.query, "q"), State: policies.State(v.query.Get("state")),
-		Sort: cmp.Or(store.Sort(v.query.Get("sort")), store.ByAttention), Limit: serversAPage,
+		Sort: cmp.Or(ledger.Sort(v.query.Get("sort")), ledger.ByAttention), Limit: serversAPage,
 		SkipHidden: !v.query.Has("hidden"),
 	}
 	page, err := strconv.ParseUint(cmp.Or(v.query.Get("page"), "1"), 10, 24)
@@ -61,8 +61,8 @@ func states() []policies.State {
 	return []policies.State{"", policies.Fail, policies.Review, policies.Insufficient, policies.Pass}
 }
 
-func sorts() []store.Sort {
-	return []store.Sort{store.ByAttention, store.ByScore, store.ByName, store.ByChange, store.ByProbe}
+func sorts() []ledger.Sort {
+	return []ledger.Sort{ledger.ByAttention, ledger.ByScore, ledger.ByName, ledger.ByChange, ledger.ByProbe}
 }
 
 func (v *visit) fleet() error {
@@ -89,10 +89,7 @@ func (v *visit) fleet() error {
 	if p.States.Of("")+p.Hidden == 0 && f.Search == "" {
 		p.Welcome = watching().form(v, nil)
 	} else if f.Search == "" && f.State == "" && f.Offset == 0 {
-		queue, err := v.queue()
-		if p.Waiting = &queue; err != nil {
-			return err
-		}
+		p.Waiting = new(v.queue(p.Fleet.Waiting))
 		if p.Reports, err = v.Service.ReportGroups(ctx, queueShown); err != nil {
 			return err
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 // action is something that needs a token, and the form that asks for it.
@@ -138,6 +138,6 @@ func (a action) serve(v *visit) error {
 	return nil
 }
 
-func (v *visit) signature(in url.Values) ledger.Signature {
-	return ledger.Signature{By: v.actor.Author(cmp.Or(trimmed(in, "name"), anonymous)), Reason: trimmed(in, "reason")}
+func (v *visit) signature(in url.Values) trust.Signature {
+	return trust.Signature{By: v.actor.Author(cmp.Or(trimmed(in, "name"), anonymous)), Reason: trimmed(in, "reason")}
 }

@@ -19,8 +19,8 @@ type waiting struct {
 	Hide *form
 }
 
-func (v *visit) queue() (excerpt[waiting], error) {
-	queue, err := v.Service.Queue(v.r.Context(), longestQueue)
+func (v *visit) queue(all []ledger.Waiting) excerpt[waiting] {
+	queue := all[:min(len(all), longestQueue)]
 	return each(first(v, queue, queueShown, "queue"), func(w ledger.Waiting) waiting {
 		row := waiting{Waiting: w, Link: phrase.ServerLink(w.Server, w.Version)}
 		if w.Verdict != "" {
@@ -30,7 +30,7 @@ func (v *visit) queue() (excerpt[waiting], error) {
 			row.Hide = hiding(true).form(v, url.Values{"id": {w.Server}})
 		}
 		return row
-	}), err
+	})
 }
 
 func hiding(hidden bool) action {

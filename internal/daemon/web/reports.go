@@ -7,8 +7,8 @@ import (
 	"net/url"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 )
 
@@ -43,7 +43,7 @@ func dismissing() action {
 	return action{
 		path: "/dismiss", button: "Dismiss", role: tokens.RoleDecide, fields: []field{{Name: "id"}, {Name: "digest"}},
 		describe: func(in url.Values) string {
-			return "the report " + ledger.ShortDigest(in.Get("digest")) + " of " + in.Get("id")
+			return "the report " + trust.ShortDigest(in.Get("digest")) + " of " + in.Get("id")
 		},
 		run: func(v *visit, in url.Values) (string, error) {
 			return "/reports", v.Service.Dismiss(v.r.Context(), in.Get("id"), in.Get("digest"))

@@ -2,12 +2,11 @@ package web
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -39,14 +38,11 @@ func (v *visit) finding(f policies.Finding) finding {
 	}
 }
 
-// counts reports whether a finding keeps its server from passing.
-func counts(f policies.Finding) bool { return !f.Waived && f.Severity.AtLeast(policies.Medium) }
-
 // review is where a piece of evidence stands with the people who decide on it.
 type review struct {
 	Report *policies.Report
 	// Approval is set once it has been approved.
-	Approval *store.Decision
+	Approval *trust.Decision
 	// Form is set if it can be approved now. If not, Refusal says why, and
 	// Newest may lead to the evidence that has overtaken it.
 	Form            *form
@@ -57,34 +53,24 @@ type review struct {
 	SinceBaseline string
 }
 
-func (v *visit) review(j ledger.Judged, decisions []store.Decision) (review, error) {
-	r := review{Report: j.Report}
+func (v *visit) review(j ledger.Judged) (review, error) {
+	r := review{Report: j.Report, Approval: j.Approval}
 	for _, f := range j.Report.Findings {
-		if counts(f) && f.Check == policies.VersionBehaviour && !j.Case.Approved {
+		if trust.Counts(f) && f.Check == policies.VersionBehaviour && !j.Case.Approved {
 			r.Clears = append(r.Clears, f)
-		} else if counts(f) {
+		} else if trust.Counts(f) {
 			r.Stays = append(r.Stays, f)
 		}
 	}
-	status, err := v.Service.Status(v.r.Context(), j.Report.Server, j.Report.Version)
-	if err != nil {
-		return r, err
-	}
-	// Evidence that has gained a finding since it was approved is to be approved again.
-	outgrown := status.Point == j.Point && status.Why.Code == ledger.WhyNeedsReview
-	for _, d := range slices.Backward(decisions) {
-		if d.Kind == store.Approval && d.Revoked == nil && j.Case.Approved && !outgrown &&
-			(d.Point == j.Point || d.Subject == j.Report.Digest) {
-			r.Approval = &d
-			return r, nil
-		}
+	if r.Approval != nil {
+		return r, nil
 	}
 	if !j.Case.Observation.Complete() {
 		r.Refusal = "this probe has no complete tool list, so there is nothing to approve"
 		return r, nil
 	}
-	err = v.Service.CheckApproval(v.r.Context(), ledger.Ref{Server: j.Report.Server, Point: j.Point}, j.Report.Digest)
-	if ledger.Is(err, ledger.Outdated) {
+	err := v.Service.CheckApproval(v.r.Context(), trust.Ref{Server: j.Report.Server, Point: j.Point}, j.Report.Digest)
+	if trust.Is(err, trust.Outdated) {
 		r.Refusal, r.Newest = "a later probe found something else, so this evidence can no longer be approved", stepLink(
 			j.Report.Server,
 			j.Report.Version,
@@ -110,7 +96,7 @@ func sinceBaseline(j ledger.Judged) string {
 
 // refusalIn splits an error into a refusal's message, or a fault of ours.
 func refusalIn(err error) (string, error) {
-	if refusal, ok := errors.AsType[*ledger.Error](err); ok {
+	if refusal, ok := errors.AsType[*trust.Error](err); ok {
 		return refusal.Message, nil
 	}
 	return "", err

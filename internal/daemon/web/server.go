@@ -14,6 +14,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -37,7 +38,7 @@ type serverPage struct {
 	Events    excerpt[observation.Event]
 	Review    review
 	// Decided is the decision that has just been made.
-	Decided   *store.Decision
+	Decided   *trust.Decision
 	Decisions excerpt[decision]
 	// Release is the answer on the release as a whole.
 	Release    ledger.Status
@@ -77,7 +78,7 @@ type item struct{ Name, Description, Definition string }
 
 // subject returns what the query names, with its server's history. The id may be
 // typed as any target that has one, with its version.
-func (v *visit) subject() (ledger.Ref, ledger.History, error) {
+func (v *visit) subject() (trust.Ref, ledger.History, error) {
 	ref, err := refIn(v.query)
 	if err != nil {
 		return ref, ledger.History{}, err
@@ -181,7 +182,9 @@ func (v *visit) workOn(server string) (w work, err error) {
 func (p *serverPage) addStatus(v *visit, onePoint bool) error {
 	standing, err := v.Service.Status(v.r.Context(), p.Server, p.Version)
 	p.Release = standing
-	p.Status = ledger.Status{State: p.State, Reason: p.Reason, Grade: p.Grade, Score: p.Score, ObservedAt: p.ObservedAt}
+	p.Status = ledger.Status{Answer: trust.Answer{
+		State: p.State, Reason: p.Reason, Grade: p.Grade, Score: p.Score, ObservedAt: p.ObservedAt,
+	}}
 	switch {
 	case !onePoint && (standing.Stale || standing.State != p.State):
 		p.Status = standing
@@ -191,14 +194,14 @@ func (p *serverPage) addStatus(v *visit, onePoint bool) error {
 	return err
 }
 
-func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []store.Decision) (err error) {
-	if p.Review, err = v.review(j, decisions); err != nil {
+func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []trust.Decision) (err error) {
+	if p.Review, err = v.review(j); err != nil {
 		return err
 	}
 	// The notice comes from the record, so a link cannot make one up.
-	if i := slices.IndexFunc(decisions, func(d store.Decision) bool {
+	if i := slices.IndexFunc(decisions, func(d trust.Decision) bool {
 		return strconv.FormatInt(d.ID, 10) == v.query.Get("decision") && (d.Version == p.Version || d.Version == "") &&
-			ledger.Revocable(d.Kind)
+			d.Kind.Revocable()
 	}); i >= 0 {
 		p.Decided = &decisions[i]
 	}
@@ -252,15 +255,15 @@ func (p *serverPage) addEvidence(v *visit, j ledger.Judged) {
 	p.Raised = each(first(v, p.Findings, findingsShown, "findings"), func(f policies.Finding) finding {
 		shown := v.finding(f)
 		if e := f.Earlier; e != nil && e.From != 0 {
-			shown.Origin = phrase.DiffLink(p.Server, e.From, e.To)
+			shown.Origin = phrase.DiffLink(cmp.Or(e.Server, p.Server), e.From, e.To)
 		} else if e != nil {
-			shown.Origin = phrase.PointLink(p.Server, e.To)
+			shown.Origin = phrase.PointLink(cmp.Or(e.Server, p.Server), e.To)
 		}
 		if !f.Waived && f.Severity != policies.Info {
 			values := about(j)
 			values.Set("finding", f.ID)
 			shown.Waive = waiving().form(v, values)
-			shown.Urged = p.Decided != nil && counts(f) && p.Release.Why.Code == ledger.WhyFail
+			shown.Urged = p.Decided != nil && trust.Counts(f) && p.Release.Why.Code == trust.WhyFail
 		}
 		return shown
 	})

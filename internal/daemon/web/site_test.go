@@ -20,6 +20,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -48,7 +49,7 @@ func start(t testing.TB, listen string) *site {
 	var err error
 	s.Store, err = service.OpenStore(t.Context(), c)
 	s.must(err)
-	s.Service, err = service.On(s.Store, c)
+	s.Service, err = service.On(t.Context(), s.Store, c)
 	s.must(err)
 	s.Now = func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }
 	guard := access.New(s.Store, listen, s.token, "", nil)
@@ -116,11 +117,11 @@ func (s *site) releases(lists ...string) {
 	}
 }
 
-func (s *site) decisions(server string) []store.Decision {
+func (s *site) decisions(server string) []trust.Decision {
 	s.t.Helper()
-	decisions, err := s.Store.Decisions(s.t.Context(), server)
+	records, err := s.Store.Records(s.t.Context(), server)
 	s.must(err)
-	return decisions
+	return records.Decisions
 }
 
 // failPoll adds a watch whose last poll failed.

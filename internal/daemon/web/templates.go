@@ -18,9 +18,9 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 //go:embed templates assets
@@ -59,7 +59,7 @@ func functions() template.FuncMap {
 		"count":      phrase.Count,
 		"percent":    phrase.Percent,
 		"name":       phrase.Name,
-		"short":      ledger.ShortDigest,
+		"short":      trust.ShortDigest,
 		"listed":     phrase.Listed,
 		"launch":     phrase.Launch,
 		"tactics":    phrase.Tactics,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -15,7 +16,7 @@ const releasesShown = 12
 
 // release is one line of a server's timeline.
 type release struct {
-	ledger.Entry
+	trust.Entry
 	Label, Link, Diff string
 	// Current marks the one that the page is about.
 	Current bool
@@ -23,15 +24,19 @@ type release struct {
 
 func pointName(point int64) string { return fmt.Sprint("#", point) }
 
-func labelOf(e ledger.Entry) string { return cmp.Or(e.Version, pointName(e.Point)) }
+func labelOf(e trust.Entry) string { return cmp.Or(e.Version, pointName(e.Point)) }
 
 // releases returns a history newest first.
 func releases(h ledger.History, j ledger.Judged) []release {
 	var rows []release
 	for _, e := range slices.Backward(h.Entries) {
 		row := release{Entry: e, Label: labelOf(e), Link: phrase.PointLink(h.Server, e.Point), Current: e.Point == j.Point}
-		if e.Version != "" {
-			row.Link, row.Current = phrase.ServerLink(h.Server, e.Version), e.Version == j.Report.Version
+		// A version's last tree speaks for it. Its earlier ones keep the link to their own evidence.
+		if e.Version != "" && (len(rows) == 0 || rows[len(rows)-1].Version != e.Version) {
+			earlierTree := slices.ContainsFunc(h.Entries, func(other trust.Entry) bool {
+				return other.Point == j.Point && other.Tree != e.Tree
+			})
+			row.Link, row.Current = phrase.ServerLink(h.Server, e.Version), e.Version == j.Report.Version && !earlierTree
 		}
 		if e.From != 0 {
 			row.Diff = phrase.DiffLink(h.Server, e.From, e.To)
@@ -90,7 +95,7 @@ type mark struct {
 const mostMarks = 60
 
 // newChart needs two entries or more.
-func newChart(entries []ledger.Entry) *chart {
+func newChart(entries []trust.Entry) *chart {
 	last := len(entries) - 1
 	c := &chart{First: labelOf(entries[0]), Last: labelOf(entries[last])}
 	var path strings.Builder

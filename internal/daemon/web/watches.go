@@ -14,6 +14,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 const watchesAPage = 200
@@ -83,7 +84,7 @@ func (p *watchesPage) addEditing(v *visit) error {
 	}
 	w, err := v.Service.Watch(v.r.Context(), v.query.Get("edit"))
 	if errors.Is(err, store.ErrNotFound) {
-		return &ledger.Error{Problem: ledger.Unknown, Message: "there is no such watch"}
+		return &trust.Error{Problem: trust.Unknown, Message: "there is no such watch"}
 	}
 	depth := plainDepth
 	if w.Order.Deep {

@@ -18,7 +18,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/advisor"
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
-	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 // Options is what the pages need of the daemon.
@@ -135,23 +135,23 @@ func checkText(values url.Values) error {
 	return nil
 }
 
-var errNoPage = &ledger.Error{Problem: ledger.Unknown, Message: "there is no such page"}
+var errNoPage = &trust.Error{Problem: trust.Unknown, Message: "there is no such page"}
 
-func invalid(message string) error { return &ledger.Error{Problem: ledger.Invalid, Message: message} }
+func invalid(message string) error { return &trust.Error{Problem: trust.Invalid, Message: message} }
 
 // explain returns the status and the words for an error. Our own faults go to
 // the log only.
 func (v *visit) explain(err error) (status int, message string) {
-	refusal, ok := errors.AsType[*ledger.Error](err)
+	refusal, ok := errors.AsType[*trust.Error](err)
 	switch {
 	case !ok:
 		if v.r.Context().Err() == nil {
 			v.Log.WithError(err).WithField("path", v.r.URL.Path).Error("a page failed")
 		}
 		return http.StatusInternalServerError, "something went wrong here; the daemon's log says what"
-	case refusal.Problem == ledger.Unknown:
+	case refusal.Problem == trust.Unknown:
 		return http.StatusNotFound, refusal.Message
-	case refusal.Problem == ledger.Outdated:
+	case refusal.Problem == trust.Outdated:
 		return http.StatusConflict, refusal.Message
 	}
 	return http.StatusBadRequest, refusal.Message

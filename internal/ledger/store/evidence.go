@@ -13,12 +13,13 @@ import (
 	"io"
 	"slices"
 
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // An observation is stored as a core and the bulky parts that tend to repeat
 // between probes and releases, each once, under the digest of its JSON.
-const corePlace = "core"
+const corePlace, dependenciesPlace = "core", "dependencies"
 
 // part is a field of an observation that is stored apart from the core.
 type part struct {
@@ -50,14 +51,14 @@ func partsOf(o *observation.Observation) []part {
 		}
 	}
 	if o.Package != nil {
-		parts = append(parts, partAt("dependencies", &o.Package.Dependencies))
+		parts = append(parts, partAt(dependenciesPlace, &o.Package.Dependencies))
 	}
 	return parts
 }
 
 // PutObservation stores the observation of a stored point, in place of any
 // that it had.
-func (tx *Tx) PutObservation(ctx context.Context, p *Point, o *observation.Observation) error {
+func (tx *Tx) PutObservation(ctx context.Context, p *trust.Point, o *observation.Observation) error {
 	replaced, err := column[string](
 		ctx,
 		tx.Reader,
@@ -132,28 +133,29 @@ func (s *storedPart) fields() []any { return []any{&s.place, &s.digest, &s.packe
 const selectParts = `SELECT place, digest, data FROM parts JOIN blobs USING (digest) WHERE server = $1 AND seq = $2`
 
 // Recipe returns the recipe of a point's observation, without loading the rest.
-func (r Reader) Recipe(ctx context.Context, p *Point) (observation.Recipe, error) {
+func (r Reader) Recipe(ctx context.Context, p *trust.Point) (observation.Recipe, error) {
 	core, err := r.core(ctx, p)
 	return core.Recipe, err
 }
 
 // Source returns the source of a point's observation, without loading the rest.
-func (r Reader) Source(ctx context.Context, p *Point) (*observation.Source, error) {
+func (r Reader) Source(ctx context.Context, p *trust.Point) (*observation.Source, error) {
 	core, err := r.core(ctx, p)
 	return core.Source, err
 }
 
-func (r Reader) core(ctx context.Context, p *Point) (observation.Observation, error) {
+func (r Reader) core(ctx context.Context, p *trust.Point) (observation.Observation, error) {
 	var core observation.Observation
 	stored, err := all[storedPart](ctx, r, selectParts+` AND place = $3`, p.Server, p.Seq, corePlace)
 	if err == nil {
 		err = damaged(p, restore(stored, partAt(corePlace, &core)))
 	}
+	core.Server = p.Server
 	return core, err
 }
 
 // Observation returns a point's latest observation, checked against its digests.
-func (r Reader) Observation(ctx context.Context, p *Point) (*observation.Observation, error) {
+func (r Reader) Observation(ctx context.Context, p *trust.Point) (*observation.Observation, error) {
 	stored, err := all[storedPart](ctx, r, selectParts, p.Server, p.Seq)
 	if err != nil {
 		return nil, err
@@ -168,17 +170,28 @@ func (r Reader) Observation(ctx context.Context, p *Point) (*observation.Observa
 	if err != nil {
 		return nil, damaged(p, err)
 	}
+	o.Server = p.Server // an older release may have spelt it otherwise
 	return o, nil
 }
 
-// ErrDamaged is wrapped by the error for evidence that is not as it was stored.
-var ErrDamaged = errors.New("damaged")
+// Installation returns a point's observation without its lists and code facts.
+func (r Reader) Installation(ctx context.Context, p *trust.Point) (*observation.Observation, error) {
+	o, err := r.core(ctx, p)
+	if err != nil || o.Package == nil {
+		return &o, err
+	}
+	stored, err := all[storedPart](ctx, r, selectParts+` AND place = $3`, p.Server, p.Seq, dependenciesPlace)
+	if err == nil {
+		err = damaged(p, restore(stored, partAt(dependenciesPlace, &o.Package.Dependencies)))
+	}
+	return &o, err
+}
 
-func damaged(p *Point, err error) error {
+func damaged(p *trust.Point, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("the stored evidence for %s (point %d) is %w: %w", p.Server, p.Seq, ErrDamaged, err)
+	return fmt.Errorf("the stored evidence for %s (point %d) is %w: %w", p.Server, p.Seq, trust.ErrDamaged, err)
 }
 
 func restore(stored []storedPart, p part) error {
@@ -206,7 +219,7 @@ func (s storedPart) unpack() ([]byte, error) {
 }
 
 // Verify checks every blob of evidence against its digest. Its error names the
-// first few points that are damaged, and then wraps [ErrDamaged].
+// first few points that are damaged, and then wraps [trust.ErrDamaged].
 func (r Reader) Verify(ctx context.Context) error {
 	const page, mostNamed = 16, 10
 	var found []error
@@ -224,14 +237,14 @@ func (r Reader) Verify(ctx context.Context) error {
 		for _, blob := range blobs {
 			after = blob.digest
 			if _, fault := blob.unpack(); fault != nil {
-				p, err := one[Point](
+				p, err := one[pointRow](
 					ctx,
 					r,
 					`SELECT `+pointColumns+` FROM points JOIN (SELECT server, seq FROM parts WHERE digest = $1) AS users
 					USING (server, seq) ORDER BY server, seq LIMIT 1`,
 					blob.digest,
 				)
-				found = append(found, cmp.Or(err, damaged(&p, fault)))
+				found = append(found, cmp.Or(err, damaged((*trust.Point)(&p), fault)))
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -28,6 +29,11 @@ func (r Reader) Use(ctx context.Context, server, version string) (Use, error) {
 // UsesSince returns the releases that were asked about after a time.
 func (r Reader) UsesSince(ctx context.Context, since time.Time) ([]Use, error) {
 	return all[Use](ctx, r, selectUses+`WHERE asked_at > $1 ORDER BY server, version`, at(since))
+}
+
+// VersionsInUse returns those of a server that were asked about after a time.
+func (r Reader) VersionsInUse(ctx context.Context, server string, since time.Time) ([]string, error) {
+	return column[string](ctx, r, `SELECT version FROM uses WHERE server = $1 AND asked_at > $2`, server, at(since))
 }
 
 // NoteUse stores that a release was asked about.
@@ -72,7 +78,7 @@ func (tx *Tx) PutReported(ctx context.Context, r *Reported) error {
 
 // undecidedReport holds for a row of reports that waits for a person.
 const undecidedReport = `NOT dismissed
-	AND NOT EXISTS (SELECT 1 FROM bans b WHERE b.server = reports.server AND b.version IN ('', reports.version))
+	AND NOT EXISTS (SELECT 1 FROM standings t WHERE t.server = reports.server AND t.version = reports.version AND denied)
 	AND NOT EXISTS (SELECT 1 FROM decisions d WHERE d.server = reports.server AND d.subject = reports.digest
 		AND d.kind = 'approval' AND d.revoked = 'null')`
 
@@ -122,5 +128,5 @@ func (tx *Tx) DropDismissed(ctx context.Context, before time.Time) error {
 
 // Summary returns a point's observation without its lists, code facts and dependencies.
 func (r Reader) Summary(ctx context.Context, server string, point int64) (observation.Observation, error) {
-	return r.core(ctx, &Point{Server: server, Seq: point})
+	return r.core(ctx, &trust.Point{Server: server, Seq: point})
 }

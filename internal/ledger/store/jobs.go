@@ -26,8 +26,6 @@ type Order struct {
 	Untrusted bool `json:"untrusted,omitempty"`
 	// NoRemotes keeps a registry entry's endpoints from being contacted.
 	NoRemotes bool `json:"no_remotes,omitempty"`
-	// Repeats counts the probes before this one that could not ask about malware.
-	Repeats int `json:"repeats,omitempty"`
 }
 
 // Key identifies an order's target and recipe.

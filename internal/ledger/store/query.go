@@ -18,22 +18,30 @@ type record[T any] interface {
 	fields() []any
 }
 
-func all[T any, R record[T]](ctx context.Context, r Reader, query string, args ...any) ([]T, error) {
+// each visits the rows of a query one at a time. visit must not use the store.
+func each[T any, R record[T]](ctx context.Context, r Reader, visit func(T), query string, args ...any) error {
 	rows, err := r.db.QueryContext(ctx, query, args...)
 	if err != nil {
-		return nil, fmt.Errorf("reading the store: %w", err)
+		return fmt.Errorf("reading the store: %w", err)
 	}
 	defer rows.Close()
-	found := []T{}
 	for rows.Next() {
 		var row T
 		if err := rows.Scan(R(&row).fields()...); err != nil {
-			return nil, fmt.Errorf("reading the store: %w", err)
+			return fmt.Errorf("reading the store: %w", err)
 		}
-		found = append(found, row)
+		visit(row)
 	}
 	if err := rows.Err(); err != nil {
-		return nil, fmt.Errorf("reading the store: %w", err)
+		return fmt.Errorf("reading the store: %w", err)
+	}
+	return nil
+}
+
+func all[T any, R record[T]](ctx context.Context, r Reader, query string, args ...any) ([]T, error) {
+	found := []T{}
+	if err := each[T, R](ctx, r, func(row T) { found = append(found, row) }, query, args...); err != nil {
+		return nil, err
 	}
 	return found, nil
 }
@@ -47,6 +55,15 @@ func one[T any, R record[T]](ctx context.Context, r Reader, query string, args .
 		return *new(T), err
 	}
 	return found[0], nil
+}
+
+// convert returns what a function makes of each row, never nil.
+func convert[From, To any](rows []From, to func(From) To) []To {
+	converted := make([]To, len(rows))
+	for i, row := range rows {
+		converted[i] = to(row)
+	}
+	return converted
 }
 
 // prepared keeps the statements of SQLite's readers, as pgx does by itself:
@@ -80,11 +97,7 @@ func (c *cell[T]) fields() []any { return []any{&c.value} }
 
 func column[T any](ctx context.Context, r Reader, query string, args ...any) ([]T, error) {
 	cells, err := all[cell[T]](ctx, r, query, args...)
-	values := make([]T, len(cells))
-	for i, c := range cells {
-		values[i] = c.value
-	}
-	return values, err
+	return convert(cells, func(c cell[T]) T { return c.value }), err
 }
 
 func scalar[T any](ctx context.Context, r Reader, query string, args ...any) (T, error) {
@@ -115,11 +128,7 @@ func (tx *Tx) put(ctx context.Context, table, key, columns string, values []any)
 }
 
 func insert(table, columns string) string {
-	places := make([]string, strings.Count(columns, ",")+1)
-	for i := range places {
-		places[i] = fmt.Sprintf("$%d", i+1)
-	}
-	return "INSERT INTO " + table + " (" + columns + ") VALUES (" + strings.Join(places, ", ") + ")"
+	return "INSERT INTO " + table + " (" + columns + ") VALUES (" + placeholders(0, strings.Count(columns, ",")+1) + ")"
 }
 
 // next returns a counter's next value, and holds the counter until commit.

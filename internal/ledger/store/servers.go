@@ -4,67 +4,28 @@ import (
 	"context"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/policies"
-	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
-// Server is what is kept about a server as a whole.
+// Server is what is kept about a server besides its records.
 type Server struct {
 	ID string
-	// Version is the release whose standing is the server's.
+	// Version is the release whose cached standing is the server's.
 	Version string
-	// Policy is the digest of the policy that it was last judged by.
-	Policy string
-	// LapsesAt is when a waiver next ends, and its standings with it.
-	LapsesAt time.Time
+	// Key is the cache's key for its standings, and ValidUntil when they end by the clock, if ever.
+	Key        string
+	ValidUntil time.Time
 	// ChangedAt is when its state or its tools last changed.
 	ChangedAt time.Time
-	Notes     Notes
+	Alerts    trust.AlertLog
 	// Hidden keeps it off the first page, until it raises an alert or is watched.
 	Hidden bool
-}
-
-// Notes is what is known of a server besides the evidence of its probes.
-type Notes struct {
-	// Latest is the release that its registry gave for the bare name, at AskedAt.
-	Latest  string    `json:"latest,omitempty"`
-	AskedAt time.Time `json:"asked_at,omitzero"`
-	// Notices holds, by version, the releases that the evidence no longer speaks for.
-	Notices map[string]Notice `json:"notices,omitempty"`
-	// Named holds, by version, what an entry in the MCP registry named when it was denied.
-	Named map[string]Target `json:"named,omitempty"`
-	// Outages is oldest first. Only the last can be going on.
-	Outages []Outage `json:"outages,omitempty"`
-	// Told is the state that alerts last gave, while the news of another is held back.
-	Told policies.State `json:"told,omitempty"`
-}
-
-// Notice says that a release is withdrawn, is served as other bytes, or else
-// could not be probed.
-type Notice struct {
-	Withdrawn bool      `json:"withdrawn,omitempty"`
-	Replaced  bool      `json:"replaced,omitempty"`
-	At        time.Time `json:"at"`
-	Cause     string    `json:"cause,omitempty"`
-	// Failures counts the probes that came to nothing by our fault or a registry's.
-	Failures int `json:"failures,omitempty"`
-}
-
-// Outage is a run of probes that could not see a remote.
-type Outage struct {
-	Version string               `json:"version,omitempty"`
-	Point   int64                `json:"point"`
-	Reason  *observation.Failure `json:"reason"`
-	From    time.Time            `json:"from"`
-	To      time.Time            `json:"to"`
-	Probes  int                  `json:"probes"`
-	Ended   bool                 `json:"ended,omitempty"`
 }
 
 const serverColumns = "id, version, policy, lapses_at, changed_at, notes, hidden"
 
 func (s *Server) fields() []any {
-	return []any{&s.ID, &s.Version, &s.Policy, instant{&s.LapsesAt}, instant{&s.ChangedAt}, asJSON(&s.Notes), &s.Hidden}
+	return []any{&s.ID, &s.Version, &s.Key, instant{&s.ValidUntil}, instant{&s.ChangedAt}, asJSON(&s.Alerts), &s.Hidden}
 }
 
 // Server returns a server, or [ErrNotFound].
@@ -72,20 +33,28 @@ func (r Reader) Server(ctx context.Context, id string) (Server, error) {
 	return one[Server](ctx, r, `SELECT `+serverColumns+` FROM servers WHERE id = $1`, id)
 }
 
-// LockServer adds a server if it is new, and keeps other transactions from
-// changing it until this one ends.
-func (tx *Tx) LockServer(ctx context.Context, id string) error {
-	_, err := tx.exec(
-		ctx,
-		`INSERT INTO servers (id) VALUES ($1) ON CONFLICT (id) DO UPDATE SET policy = servers.policy`,
-		id,
-	)
+// LockLedger keeps other transactions from changing any history until this one ends. One
+// server's facts bear on others' answers, so a lock on each would not do.
+func (tx *Tx) LockLedger(ctx context.Context) error {
+	_, err := tx.next(ctx, "ledger")
 	return err
 }
 
-// PutServer stores a server.
+// AddServer adds a server if it is new.
+func (tx *Tx) AddServer(ctx context.Context, id string) error {
+	_, err := tx.exec(ctx, insert("servers", "id, upgrade_stage")+` ON CONFLICT DO NOTHING`, id, StageDone)
+	return err
+}
+
+// PutServer stores a server that has been added.
 func (tx *Tx) PutServer(ctx context.Context, s *Server) error {
 	return tx.put(ctx, "servers", "id", serverColumns, s.fields())
+}
+
+// Invalidate marks a server's cached standings as out of date.
+func (tx *Tx) Invalidate(ctx context.Context, id string) error {
+	_, err := tx.exec(ctx, `UPDATE servers SET policy = '' WHERE id = $1`, id)
+	return err
 }
 
 // Hide hides a server or shows it again. It returns [ErrNotFound] for an unknown one.
@@ -94,9 +63,17 @@ func (tx *Tx) Hide(ctx context.Context, id string, hidden bool) error {
 	return err
 }
 
-// Outdated returns up to limit servers that were judged by another policy or
-// whose waiver has ended since.
-func (r Reader) Outdated(ctx context.Context, policy string, now time.Time, limit int) ([]string, error) {
-	return column[string](ctx, r, `SELECT id FROM servers WHERE policy <> $1 OR lapses_at BETWEEN 1 AND $2
-		ORDER BY lapses_at DESC, id LIMIT $3`, policy, at(now), limit)
+const outdated = `(policy <> $1 OR lapses_at BETWEEN 1 AND $2
+	OR NOT EXISTS (SELECT 1 FROM standings t WHERE t.server = id) AND EXISTS (SELECT 1 FROM points p WHERE p.server = id))`
+
+// Outdated returns up to limit servers whose cached standings have another key, have ended or are missing.
+func (r Reader) Outdated(ctx context.Context, key string, now time.Time, limit int) ([]string, error) {
+	return column[string](ctx, r, `SELECT id FROM servers WHERE `+outdated+` ORDER BY lapses_at DESC, id LIMIT $3`,
+		key, at(now), limit)
+}
+
+// IsOutdated reports whether [Reader.Outdated] would return a server.
+func (r Reader) IsOutdated(ctx context.Context, key string, now time.Time, id string) (bool, error) {
+	found, err := column[string](ctx, r, `SELECT id FROM servers WHERE id = $3 AND `+outdated, key, at(now), id)
+	return len(found) > 0, err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
-	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -58,10 +58,10 @@ func evidence(answer string) *observation.Observation {
 	}
 }
 
-func putEvidence(t *testing.T, s *Store, seq int64, o *observation.Observation) *Point {
-	p := &Point{Server: o.Server, Seq: seq, Complete: true, FirstSeen: noon}
+func putEvidence(t *testing.T, s *Store, seq int64, o *observation.Observation) *trust.Point {
+	p := &trust.Point{Server: o.Server, Seq: seq, Complete: true, FirstSeen: noon}
 	write(t, s, func(tx *Tx) error {
-		err := tx.LockServer(t.Context(), p.Server)
+		err := tx.AddServer(t.Context(), p.Server)
 		return errors.Join(err, tx.PutPoint(t.Context(), p), tx.PutObservation(t.Context(), p, o))
 	})
 	return p
@@ -94,43 +94,6 @@ func TestEvidenceIsStoredExactlyAndOnce(t *testing.T) {
 		})
 		if _, err := s.Observation(t.Context(), p); err == nil || !strings.Contains(err.Error(), "damaged") {
 			t.Errorf("swapped evidence read back with %v", err)
-		}
-	})
-}
-
-func TestFleetFilter(t *testing.T) {
-	onEach(t, func(t *testing.T, s *Store) {
-		write(t, s, func(tx *Tx) error {
-			var errs []error
-			for id, st := range map[string]Standing{
-				"npm:fresh": {State: policies.Pass, ObservedAt: noon, Score: new(95)}, "npm:old": {State: policies.Pass, Score: new(90)},
-				"npm:Bad_1": {State: policies.Fail, Score: new(20)}, "npm:bad-1": {State: policies.Review, Score: new(80)},
-			} {
-				st.Server = id
-				errs = append(errs, tx.PutServer(t.Context(), &Server{ID: id}), tx.PutStanding(t.Context(), &st))
-			}
-			return errors.Join(errs...)
-		})
-		for want, f := range map[string]Filter{
-			"npm:Bad_1 npm:bad-1 npm:old npm:fresh": {},
-			"npm:Bad_1":                             {Search: "bad_"},
-			"npm:old":                               {State: policies.Insufficient},
-			"npm:bad-1 npm:old":                     {Sort: ByScore, Offset: 1, Limit: 2},
-			"":                                      {Search: "%' OR '1'='1"},
-		} {
-			f.StaleBefore = noon
-			rows, err := s.List(t.Context(), f)
-			must(t, err)
-			var got []string
-			for _, row := range rows {
-				got = append(got, row.Server)
-			}
-			if strings.Join(got, " ") != want {
-				t.Errorf("%+v lists %v, want %s", f, got, want)
-			}
-		}
-		if tally, err := s.Tally(t.Context(), Filter{StaleBefore: noon}); err != nil || tally != (Tally{1, 1, 1, 1}) {
-			t.Errorf("tally %+v, %v", tally, err)
 		}
 	})
 }
@@ -200,7 +163,7 @@ func TestManyOpenANewStoreAtOnce(t *testing.T) {
 				s, err := Open(t.Context(), location)
 				if err == nil {
 					err = errors.Join(
-						s.Update(t.Context(), func(tx *Tx) error { return tx.AddEvent(t.Context(), &Event{}) }),
+						s.Update(t.Context(), func(tx *Tx) error { return tx.AddEvent(t.Context(), &trust.Event{}) }),
 						s.Close(),
 					)
 				}
@@ -242,11 +205,13 @@ func TestExportMovesEverythingBetweenDatabases(t *testing.T) {
 	write(t, from, func(tx *Tx) error {
 		ctx := t.Context()
 		return errors.Join(
-			tx.PutStanding(ctx, &Standing{Server: p.Server, Approved: true}),
-			tx.AddDecision(ctx, &Decision{Server: p.Server, Reason: "é"}),
+			tx.PutStanding(ctx, &trust.Standing{Server: p.Server, Approved: true}),
+			tx.AddDecision(ctx, &trust.Decision{Server: p.Server, Reason: "é"}),
+			tx.AddFact(ctx, &trust.Fact{Server: p.Server, Kind: trust.Gone}),
+			tx.AddTree(ctx, "tree", []trust.Ref{{Server: "npm:b", Version: "1.0.0"}}),
 			tx.AddEvent(
 				ctx,
-				&Event{Alert: true},
+				&trust.Event{Alert: true},
 			),
 			tx.PutWatch(ctx, &Watch{ID: "w", Every: time.Hour}),
 			tx.AddJob(ctx, &Job{}, noon),

@@ -23,7 +23,8 @@ var exported = []string{
 	"parts",
 	"standings",
 	"decisions",
-	"bans",
+	"facts",
+	"installed",
 	"events",
 	"counters",
 	"watches",
@@ -131,7 +132,7 @@ func (s *Store) Import(ctx context.Context, r io.Reader) (total int, err error) 
 		if err := tx.makeRoom(ctx); err != nil {
 			return err
 		}
-		if total, err = tx.importRows(ctx, dec); err != nil {
+		if total, err = tx.importRows(ctx, dec, head.Format); err != nil {
 			return err
 		}
 		_, err := tx.exec(ctx, `UPDATE jobs SET dispatched = FALSE, status = 'queued' WHERE finished_at = 0`)
@@ -157,10 +158,10 @@ func (tx *Tx) makeRoom(ctx context.Context) error {
 	return err
 }
 
-func (tx *Tx) importRows(ctx context.Context, dec *json.Decoder) (int, error) {
+func (tx *Tx) importRows(ctx context.Context, dec *json.Decoder, format int) (int, error) {
 	var (
-		statement string
-		cells     []any
+		table     exportLine
+		insertRow func(row []json.RawMessage) error
 	)
 	for total := 0; ; {
 		var line exportLine
@@ -174,13 +175,16 @@ func (tx *Tx) importRows(ctx context.Context, dec *json.Decoder) (int, error) {
 				return 0, errors.New("the export is damaged: its checksum or its count of rows is wrong")
 			}
 			return total, nil
+		case format < firstFormatWithFacts && (line.Table == "standings" || line.Table == "bans"):
+			table, insertRow = line, tx.oldCacheReader(ctx, line)
 		case line.Table != "":
-			statement, cells, err = tx.inserter(ctx, line)
-		case len(line.Row) == 0 || len(line.Row) != len(cells):
+			table = line
+			insertRow, err = tx.inserter(ctx, line)
+		case len(line.Row) == 0 || len(line.Row) != len(table.Columns):
 			err = errors.New("the export is damaged: a row does not fit its table")
 		default:
 			total++
-			err = tx.insertRow(ctx, statement, cells, line.Row)
+			err = insertRow(line.Row)
 		}
 		if err != nil {
 			return 0, err
@@ -189,24 +193,40 @@ func (tx *Tx) importRows(ctx context.Context, dec *json.Decoder) (int, error) {
 }
 
 // inserter prepares for a table's rows. Only names that the table has reach the statement.
-func (tx *Tx) inserter(ctx context.Context, line exportLine) (statement string, cells []any, err error) {
+func (tx *Tx) inserter(ctx context.Context, line exportLine) (func(row []json.RawMessage) error, error) {
 	if !slices.Contains(exported, line.Table) {
-		return "", nil, fmt.Errorf("the export is damaged: there is no table %q", line.Table)
+		return nil, fmt.Errorf("the export is damaged: there is no table %q", line.Table)
 	}
 	rows, err := tx.db.QueryContext(ctx, "SELECT * FROM "+line.Table+" LIMIT 0")
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	defer rows.Close()
 	known, variables, err := cellsOf(rows)
+	var cells []any
 	for _, name := range line.Columns {
 		i := slices.Index(known, name)
 		if i < 0 {
-			return "", nil, fmt.Errorf("the export is damaged: %s has no column %q", line.Table, name)
+			return nil, fmt.Errorf("the export is damaged: %s has no column %q", line.Table, name)
 		}
 		cells = append(cells, variables[i])
 	}
-	return insert(line.Table, strings.Join(line.Columns, ", ")), cells, errors.Join(err, rows.Err())
+	statement := insert(line.Table, strings.Join(line.Columns, ", "))
+	return func(row []json.RawMessage) error { return tx.insertRow(ctx, statement, cells, row) }, errors.Join(err, rows.Err())
+}
+
+// oldCacheReader passes over the rows that an older release derived from the rest. Only a
+// doubt about the clock was kept nowhere else.
+func (tx *Tx) oldCacheReader(ctx context.Context, line exportLine) func(row []json.RawMessage) error {
+	server, version := slices.Index(line.Columns, "server"), slices.Index(line.Columns, "version")
+	doubted := slices.Index(line.Columns, "doubted")
+	return func(row []json.RawMessage) error {
+		if min(server, version, doubted) < 0 || string(row[doubted]) != "true" {
+			return nil
+		}
+		return tx.insertRow(ctx, `UPDATE points SET doubted = TRUE WHERE server = $1 AND version = $2`,
+			[]any{new(string), new(string)}, []json.RawMessage{row[server], row[version]})
+	}
 }
 
 func (tx *Tx) insertRow(ctx context.Context, statement string, cells []any, row []json.RawMessage) error {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
 func TestStalledWatches(t *testing.T) {
@@ -16,8 +18,8 @@ func TestStalledWatches(t *testing.T) {
 				errs = append(errs, tx.PutWatch(ctx, &Watch{ID: server, Server: server}))
 			}
 			for _, server := range []string{"npm:failing", "npm:probed"} {
-				err := tx.LockServer(ctx, server)
-				errs = append(errs, err, tx.PutPoint(ctx, &Point{Server: server, Seq: 1}))
+				err := tx.AddServer(ctx, server)
+				errs = append(errs, err, tx.PutPoint(ctx, &trust.Point{Server: server, Seq: 1}))
 			}
 			for server, status := range map[string]JobStatus{"/a/folder": Done, "npm:awaited": Failed} {
 				job := Job{Server: server, Order: Order{Target: server}}

@@ -12,10 +12,13 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
+// Theft is the id of the rule for a decoy that was sent to a stranger.
+const Theft = "credential.decoy-sent"
+
 // Rules returns the rules of the credential check.
 func Rules() []rule.Rule {
 	rules := []rule.Rule{{
-		ID: "credential.decoy-sent", Severity: rule.Critical, Needs: "the sandbox's record of requests",
+		ID: Theft, Severity: rule.Critical, Needs: "the sandbox's record of requests",
 		Run:       onPackage(decoySent),
 		Rationale: "The package took a credential that was planted in its sandbox and tried to send it to a stranger.",
 		Remedy: "Do not install it. Where it has run, change every credential within its reach, and report the " +

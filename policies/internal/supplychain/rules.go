@@ -170,13 +170,15 @@ func malware(f *rule.Facts) rule.Outcome {
 	var hits []rule.Hit
 	for _, a := range f.Package.Advisories.Found {
 		if a.Malware {
-			hits = append(
-				hits,
-				hit("", fmt.Sprintf("%s %s is known malware.", a.Package, a.Version), a.Package+"@"+a.Version, a.ID+" "+a.Summary),
-			)
+			hits = append(hits, MalwareHit(a))
 		}
 	}
 	return rule.Found(rule.Gravest(hits)...)
+}
+
+// MalwareHit returns the hit for one malware record.
+func MalwareHit(a observation.Advisory) rule.Hit {
+	return hit("", fmt.Sprintf("%s %s is known malware.", a.Package, a.Version), a.Package+"@"+a.Version, a.ID+" "+a.Summary)
 }
 
 // advisories gives one finding for each affected package. None is above medium:

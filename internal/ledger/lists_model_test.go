@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -141,21 +142,21 @@ func (w *world) look(release int, lists [2]view) {
 
 func (w *world) poll() {
 	if w.now = w.now.Add(time.Second); !w.isRemote && len(w.sightings) > 0 {
-		_, err := w.Offered(w.t.Context(), server, Offer{AskedAt: w.now, Version: w.version(w.tagged), Bare: true})
+		_, err := w.Offered(w.t.Context(), server, trust.Offer{AskedAt: w.now, Version: w.version(w.tagged), Bare: true})
 		w.must(err)
 		w.tag = w.tagged
 	}
 }
 
 func (w *world) waive() {
-	judged, err := w.Report(w.t.Context(), Ref{Server: server})
-	if Is(err, Unknown) {
+	judged, err := w.Report(w.t.Context(), trust.Ref{Server: server})
+	if trust.Is(err, trust.Unknown) {
 		return
 	}
 	w.must(err)
 	for _, f := range judged.Report.Findings {
 		// One waiver can let an earlier approval hold again, which clears the next finding.
-		if _, err := w.Waive(w.t.Context(), Ref{Server: server}, f.ID, time.Time{}, reviewer); !Is(err, Unknown) {
+		if _, err := w.Waive(w.t.Context(), trust.Ref{Server: server}, f.ID, time.Time{}, reviewer); !trust.Is(err, trust.Unknown) {
 			w.must(err)
 		}
 		for i, list := range []string{"/tools", "/prompts"} {
@@ -167,11 +168,22 @@ func (w *world) waive() {
 	}
 }
 
+// anyKnown returns a release that has listed its tools, or else the newest. Learning of
+// older ones is for the other model.
+func (w *world) anyKnown() int {
+	if len(w.sightings) > 0 {
+		if s := w.sightings[w.random.IntN(len(w.sightings))]; s.lists[0] != unread {
+			return s.release
+		}
+	}
+	return len(w.releases) - 1
+}
+
 // act takes one random step, and returns its name.
 func (w *world) act() string {
 	release := w.tagged
 	if w.random.IntN(4) == 0 {
-		release = w.random.IntN(len(w.releases))
+		release = w.anyKnown()
 	}
 	lists := w.releases[release]
 	switch n := w.random.IntN(20); {
@@ -183,11 +195,11 @@ func (w *world) act() string {
 		w.poll()
 		return fmt.Sprint("publish ", w.tagged, w.releases[w.tagged])
 	case n < 4:
-		w.tagged = w.random.IntN(len(w.releases))
+		w.tagged = w.anyKnown()
 		w.poll()
 		return fmt.Sprint("retag ", w.tagged)
 	case n < 5:
-		w.must(w.CouldNotProbe(w.t.Context(), Ref{Server: server, Version: w.version(release)}, "the registry answered 503"))
+		w.must(w.CouldNotProbe(w.t.Context(), trust.Ref{Server: server, Version: w.version(release)}, "the registry answered 503"))
 		return "registry outage"
 	case n < 7:
 		lists = [2]view{}

@@ -1,0 +1,135 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// treesAtOnce bounds the memory of asking OSV again. Trees share most of their packages,
+// so asking about many together takes few requests.
+const treesAtOnce = 500
+
+// question is what decides who is asked about a tree's packages.
+type question struct {
+	ecosystem observation.Ecosystem
+	private   bool
+}
+
+// AskOSVAgain asks about the trees whose answers that could change, and boots nothing. With
+// onlyUnanswered, those are the ones that OSV failed at their last probe.
+func (s *Service) AskOSVAgain(ctx context.Context, onlyUnanswered bool) error {
+	standings, err := s.StandingsToCheck(ctx, onlyUnanswered)
+	failed := []error{err}
+	for some := range slices.Chunk(standings, treesAtOnce) {
+		groups := map[question][]ledger.Tree{}
+		for _, standing := range some {
+			tree, err := s.TreeOf(ctx, standing)
+			if err != nil {
+				failed = append(failed, err)
+			} else if len(tree.Releases) > 0 {
+				q := question{tree.Package.Ecosystem, tree.Package.PrivateRegistry}
+				groups[q] = append(groups[q], tree)
+			}
+		}
+		for q, trees := range groups {
+			failed = append(failed, s.askAboutTrees(ctx, q, trees))
+		}
+	}
+	return errors.Join(failed...)
+}
+
+func (s *Service) askAboutTrees(ctx context.Context, q question, trees []ledger.Tree) error {
+	var releases []observation.Dependency
+	for _, tree := range trees {
+		releases = append(releases, tree.Releases...)
+	}
+	answer, err := s.ask(ctx, q, releases)
+	if answer == nil {
+		return err
+	}
+	byRelease := map[observation.Dependency][]observation.Advisory{}
+	for _, a := range answer.Found {
+		release := observation.Dependency{Name: a.Package, Version: a.Version}
+		byRelease[release] = append(byRelease[release], a)
+	}
+	// Malware comes first, so that no guard falls back from one release of it to another.
+	failed := []error{s.askAboutOtherReleases(ctx, q, answer)}
+	for _, tree := range trees {
+		own := observation.Advisories{At: answer.At}
+		for _, release := range distinctReleases(tree.Releases) {
+			own.Found = append(own.Found, byRelease[release]...)
+		}
+		failed = append(failed, s.Advised(ctx, tree, own))
+	}
+	return errors.Join(failed...)
+}
+
+// ask returns nil if OSV was not asked or did not answer.
+func (s *Service) ask(ctx context.Context, q question, releases []observation.Dependency) (*observation.Advisories, error) {
+	return s.Prober.Advisories(ctx, prober.AdvisoryQuery{
+		Ecosystem: q.ecosystem, PrivateRegistry: q.private, Releases: distinctReleases(releases),
+	})
+}
+
+// distinctReleases returns each name and version once, in order, and nothing else about them.
+func distinctReleases(releases []observation.Dependency) []observation.Dependency {
+	var distinct []observation.Dependency
+	seen := map[observation.Dependency]bool{}
+	for _, d := range releases {
+		release := observation.Dependency{Name: d.Name, Version: d.Version}
+		if !seen[release] {
+			seen[release], distinct = true, append(distinct, release)
+		}
+	}
+	return distinct
+}
+
+// askAboutOtherReleases asks about every release in use of each package that an answer calls
+// malware. A record often covers them all.
+func (s *Service) askAboutOtherReleases(ctx context.Context, q question, answer *observation.Advisories) error {
+	var malware, others []observation.Dependency
+	for _, a := range answer.Found {
+		if a.Malware {
+			malware = append(malware, observation.Dependency{Name: a.Package, Version: a.Version})
+		}
+	}
+	for _, release := range distinctReleases(malware) {
+		versions, err := s.OtherReleases(ctx, prober.PackageServer(q.ecosystem, release.Name))
+		if err != nil {
+			return err
+		}
+		for _, version := range versions {
+			if other := (observation.Dependency{Name: release.Name, Version: version}); !slices.Contains(malware, other) {
+				others = append(others, other)
+			}
+		}
+	}
+	if len(others) == 0 {
+		return nil
+	}
+	asked := distinctReleases(append(malware, others...))
+	further, err := s.ask(ctx, q, asked)
+	if further == nil {
+		return err
+	}
+	return s.NoteMalware(ctx, q.ecosystem, asked, further)
+}
+
+// File stores a probe's result. For also, see [ledger.Ledger.Record].
+func (s *Service) File(
+	ctx context.Context,
+	o *observation.Observation,
+	also func(*store.Tx, ledger.Recorded) error,
+) (ledger.Recorded, error) {
+	if p := o.Package; p != nil && p.Advisories != nil {
+		// If OSV has gone away since, the daemon's next round asks, and this probe still counts.
+		_ = s.askAboutOtherReleases(ctx, question{p.Ecosystem, p.PrivateRegistry}, p.Advisories)
+	}
+	return s.Record(ctx, o, also)
+}

@@ -1,0 +1,106 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
+)
+
+// InUseFor is how long a guard's question keeps a release fresh.
+const InUseFor = 30 * 24 * time.Hour
+
+// Permit answers a guard, and adds the evidence for a release that is allowed.
+func (l *Ledger) Permit(ctx context.Context, q permit.Question) (reply permit.Answer, err error) {
+	conditions, err := l.noticeClock(ctx)
+	if err != nil {
+		return reply, err
+	}
+	// Whatever is out of date is judged once, and not at each question.
+	if _, err := l.Status(ctx, q.Server, ""); err != nil {
+		return reply, err
+	}
+	err = l.view(ctx, q.Server, func(h *trust.History, _ store.Reader) (err error) {
+		a := h.Choose(q, conditions)
+		reply = permit.Answer{
+			Server: q.Server, Version: a.Version, State: a.State, Allowed: a.Allowed,
+			Unknown: a.Why.Code == trust.WhyNotProbed, Code: a.Why.Code, Message: a.Why.Message,
+		}
+		if !a.Allowed {
+			return nil
+		}
+		if l.MaxAge != 0 {
+			reply.Until = a.ObservedAt.Add(l.MaxAge)
+		}
+		reply.Evidence, err = h.Evidence(a.Version)
+		return err
+	})
+	// An error would let a guard go by the last yes that it remembers.
+	if errors.Is(err, trust.ErrDamaged) {
+		a := trust.Decide(damaged(q.Server, q.Version, err), conditions)
+		return permit.Answer{Server: q.Server, Version: q.Version, State: a.State, Code: a.Why.Code, Message: a.Reason.Message}, nil
+	}
+	return reply, err
+}
+
+// NoteUse records that a guard asked about a release, if anything is known of it.
+// It writes at most once a day for each.
+func (l *Ledger) NoteUse(ctx context.Context, a permit.Answer) error {
+	if a.Unknown || a.Code == trust.WhyDenied {
+		return nil
+	}
+	last, err := l.store.Use(ctx, a.Server, a.Version)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if l.Now().Sub(last.AskedAt).Abs() < 24*time.Hour {
+		return nil
+	}
+	return l.store.Update(ctx, func(tx *store.Tx) error { return tx.NoteUse(ctx, a.Server, a.Version, l.Now()) })
+}
+
+// InUse returns the releases that guards have asked about of late.
+func (l *Ledger) InUse(ctx context.Context) ([]store.Use, error) {
+	return l.store.UsesSince(ctx, l.Now().Add(-InUseFor))
+}
+
+// AgingInUse returns those of them whose last probe is older than age, or was of other bytes.
+func (l *Ledger) AgingInUse(ctx context.Context, age time.Duration) ([]store.Use, error) {
+	uses, err := l.InUse(ctx)
+	// A probe that came to nothing is not tried again at once.
+	patience := min(age, time.Hour)
+	if l.MaxAge > 0 {
+		patience = min(patience, l.MaxAge/2)
+	}
+	return slices.DeleteFunc(uses, func(u store.Use) bool {
+		row, err := l.store.Standing(ctx, u.Server, u.Version)
+		if err != nil || row.Denial != nil || l.Now().Sub(u.QueuedAt).Abs() < patience {
+			return true
+		}
+		return !row.Replaced && !row.Due(age, l.conditions(row.Horizon))
+	}), err
+}
+
+// ToProbeAgain returns those of a server's versions that are served as other bytes than were
+// probed, and its last good ones whose probe is older than age.
+func (l *Ledger) ToProbeAgain(ctx context.Context, server string, age time.Duration) ([]string, error) {
+	standings, err := l.Standings(ctx, server)
+	var versions []string
+	for _, s := range standings {
+		if s.Replaced {
+			versions = append(versions, s.Version)
+		}
+	}
+	slices.Sort(versions)
+	c := l.conditions(time.Time{})
+	for _, s := range trust.LastGood(standings, c) {
+		if s.Due(age, c) {
+			versions = append(versions, s.Version)
+		}
+	}
+	return versions, err
+}

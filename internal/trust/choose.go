@@ -1,0 +1,181 @@
+package trust
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Candidates returns those of a server's standings that its bare name falls back to, best first.
+func Candidates(standings []Standing) []Standing {
+	ranked := slices.DeleteFunc(slices.Clone(standings), func(s Standing) bool { return s.Rank == 0 })
+	slices.SortFunc(ranked, func(a, b Standing) int { return a.Rank - b.Rank })
+	return ranked
+}
+
+// Choose answers a guard: with the best allowed release that fits its question, or else
+// with why the best that fits is not allowed.
+func (h *History) Choose(q permit.Question, c Conditions) Answer {
+	standings := h.Standings()
+	if q.Version == "" {
+		standings = Candidates(standings)
+	} else {
+		slices.SortFunc(standings, func(a, b Standing) int { return b.Number - a.Number })
+	}
+	var fitting []Answer
+	for _, s := range standings {
+		if q.Admits(s.Version, s.Integrity) || q.Version != "" && SameVersion(h.Server, s.Version, q.Version) {
+			fitting = append(fitting, Decide(s, c))
+		}
+	}
+	if len(fitting) == 0 {
+		return Decide(h.standingOfUnprobed(q.Version), c)
+	}
+	chosen := best(fitting, q)
+	if before, down := h.beforeOutage(); down && !chosen.Allowed {
+		if earlier := Decide(before, c); earlier.Allowed {
+			earlier.Why.Message += " The daemon cannot reach it now, so this rests on the last probe that could."
+			return earlier
+		}
+	}
+	return chosen
+}
+
+func best(fitting []Answer, q permit.Question) Answer {
+	if q.Unguarded {
+		return fitting[0]
+	}
+	for _, a := range fitting {
+		// An image that is named by its digest may have several tags, and a denial of any holds.
+		if q.Version != "" && a.Why.Code == WhyDenied {
+			return a
+		}
+	}
+	for _, a := range fitting {
+		if a.Allowed {
+			return a
+		}
+	}
+	for _, a := range fitting {
+		// One that has only gone stale is what a guard would use, once it is probed again.
+		if a.Why.Code == WhyStale {
+			return a
+		}
+	}
+	return fitting[0]
+}
+
+// beforeOutage returns the standing that a remote would have but for the probes that could
+// not reach it, and whether there have been any. A guard sees the remote for itself.
+func (h *History) beforeOutage() (Standing, bool) {
+	r := h.release("")
+	if r == nil || !IsRemote(h.Server) || !r.hasList() || r.deciding().Judgement.State == policies.Fail {
+		return Standing{}, false
+	}
+	lists := r.latestLists()
+	down := h.notices[""].kind == Unreached
+	seen := *r
+	seen.points = nil
+	for _, p := range r.points {
+		if p.Complete {
+			seen.points = append(seen.points, p)
+			continue
+		}
+		if p.Touched < lists[len(lists)-1].Touched || r.startedWrongly(p) {
+			continue
+		}
+		if code := p.Judgement.Reason.Code; code != observation.Unreachable && code != observation.Timeout {
+			return Standing{}, false
+		}
+		down = true
+	}
+	return h.standingByEvidence(&seen), down
+}
+
+// Evidence returns what an allowed release was seen to be, in each way that it was probed.
+func (h *History) Evidence(version string) (*permit.Evidence, error) {
+	evidence := &permit.Evidence{Approved: h.ApprovedDefinitions()}
+	for _, p := range slices.Backward(h.release(version).live()) {
+		o, err := h.Observation(p)
+		if err != nil {
+			return nil, err
+		}
+		evidence.Add(o)
+	}
+	return evidence, nil
+}
+
+// withoutAging returns the conditions under which no probe is too old.
+func (c Conditions) withoutAging() Conditions {
+	c.MaxAge, c.Outdated, c.Blind = 0, false, false
+	return c
+}
+
+// Due reports whether a release must be probed again to be at most so old, and to stay fresh.
+func (s Standing) Due(age time.Duration, c Conditions) bool {
+	if c.MaxAge > 0 {
+		age = min(age, c.MaxAge/2)
+	}
+	return s.Doubted || c.Now.Sub(s.ObservedAt) >= age
+}
+
+// LastGood returns the releases that people go on using while a later one waits: the best that
+// is allowed, or would be if it were fresh, and the best above it that has listed before and
+// whose last probe came to nothing.
+func LastGood(standings []Standing, c Conditions) []Standing {
+	var good, lapsed []Standing
+	for _, s := range Candidates(standings) {
+		a := Decide(s, c.withoutAging())
+		if a.Allowed {
+			good = append(good, s)
+			break
+		}
+		if a.Why.Code == WhyInsufficient && !s.Current && s.Listed && len(lapsed) == 0 {
+			lapsed = append(lapsed, s)
+		}
+	}
+	return append(good, lapsed...)
+}
+
+// WorthChecking reports whether a new answer from OSV could change whether a release is allowed.
+func (s Standing) WorthChecking(c Conditions) bool {
+	if s.Tree == "" {
+		return false
+	}
+	why := Decide(s, c).Why.Code
+	return why != WhyDenied && why != WhyStale && why != WhyInsufficient && !tooOld(s.ObservedAt, c)
+}
+
+// Waits reports whether a release is to be decided on by a person.
+func (s Standing) Waits(c Conditions) bool {
+	switch a := Decide(s, c.withoutAging()); a.Why.Code {
+	case WhyFail:
+		return !a.Approved
+	case WhyNeedsReview, WhyNeedsApproval, WhyUnchecked:
+		return true
+	default:
+		return false
+	}
+}
+
+// Urgency orders answers for a reviewer, from the least urgent. What is denied or
+// approved has had its attention.
+func (a Answer) Urgency() int {
+	switch {
+	case a.Why.Code == WhyDenied:
+		return 1
+	case a.State == policies.Fail:
+		return 5
+	case a.Why.Code == WhyNeedsReview, a.Why.Code == WhyUnchecked:
+		return 4
+	case a.State == policies.Insufficient:
+		return 3
+	case a.State == policies.Review:
+		return 2
+	default:
+		return 0
+	}
+}

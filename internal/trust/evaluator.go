@@ -1,0 +1,81 @@
+package trust
+
+import (
+	"slices"
+
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// The observations that are kept in memory while histories are gone through.
+const mostKept, mostKeptBytes = 2*mostOpen + 8, 2 * mostOpenBytes
+
+// Evaluator remembers what has been worked out, each result under a name for all
+// that it depends on. So it stays true from one [Snapshot] to the next, whatever was
+// stored in between. It belongs to one goroutine.
+type Evaluator struct {
+	policy  *policies.Policy
+	key     string
+	bench   *policies.Bench
+	traces  map[string]Traced
+	steps   map[string]Step
+	results map[string]Result
+	// kept has the least recently used first.
+	kept []keptObservation
+}
+
+type keptObservation struct {
+	inputs string
+	*observation.Observation
+}
+
+// NewEvaluator returns an evaluator that remembers nothing yet.
+func NewEvaluator(policy *policies.Policy) *Evaluator {
+	return &Evaluator{
+		policy: policy, key: CacheKey(policy), bench: policy.Bench(),
+		traces: map[string]Traced{}, steps: map[string]Step{}, results: map[string]Result{},
+	}
+}
+
+// Key is the [CacheKey] of what it works out.
+func (e *Evaluator) Key() string { return e.key }
+
+// recall returns a kept observation, or nil.
+func (e *Evaluator) recall(inputs string) *observation.Observation {
+	i := slices.IndexFunc(e.kept, func(k keptObservation) bool { return k.inputs == inputs })
+	if i < 0 {
+		return nil
+	}
+	used := e.kept[i]
+	e.kept = append(slices.Delete(e.kept, i, i+1), used)
+	return used.Observation
+}
+
+func (e *Evaluator) keep(inputs string, o *observation.Observation) {
+	e.kept = append(e.kept, keptObservation{inputs, o})
+}
+
+// trim bounds the memory in use. It must not be called while a case is being judged.
+func (e *Evaluator) trim() {
+	size := 0
+	for _, k := range e.kept {
+		size += sizeOf(k.Observation)
+	}
+	for len(e.kept) > 2 && (len(e.kept) > mostKept || size > mostKeptBytes) {
+		size -= sizeOf(e.kept[0].Observation)
+		e.bench.Forget(e.kept[0].Observation)
+		e.kept = slices.Delete(e.kept, 0, 1)
+	}
+}
+
+func sizeOf(o *observation.Observation) (bytes int) {
+	for _, l := range o.Listings {
+		m := l.Manifest
+		for _, list := range []observation.List{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates} {
+			for _, page := range list.Pages {
+				bytes += len(page)
+			}
+		}
+	}
+	return bytes
+}

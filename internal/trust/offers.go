@@ -1,0 +1,178 @@
+package trust
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// Offer is what a package's registry said when it was asked.
+type Offer struct {
+	AskedAt time.Time
+	// Version is the release that the name which was asked about stands for. Bare is set
+	// if that name has no version or tag.
+	Version string
+	Bare    bool
+	// Digests holds those of each installable release's files. It is nil if the
+	// registry does not list them all.
+	Digests map[string][]string
+	// Gone is the registry's word that it has nothing under that name.
+	Gone string
+	// Image is the digest that Version has, if that is an image's tag.
+	Image string
+	// Names holds, by version, the releases that an entry's were found to stand for.
+	Names map[string]Ref
+}
+
+// Need says whether a release is to be probed.
+type Need int
+
+// The needs.
+const (
+	NoProbe    Need = iota
+	FirstProbe      // it has never been probed
+	FreshProbe      // its evidence is about other bytes
+)
+
+// NoteOffer takes in a registry's word, so that no pass outlives the release that earned it.
+func (h *History) NoteOffer(offer Offer) {
+	if len(h.Points) == 0 {
+		return
+	}
+	if offer.Bare && offer.Gone == "" {
+		h.noteTag(offer.Version, offer.AskedAt)
+	}
+	current := h.Current()
+	if h.release(current) == nil {
+		h.noteAvailability(current, nil, offer, current)
+	}
+	for _, r := range h.releases {
+		h.noteAvailability(r.version, r.newest(), offer, current)
+		if named, known := offer.Names[r.version]; known {
+			h.NoteName(r.version, 0, named)
+		}
+	}
+}
+
+// noteAvailability takes in what an offer says of one release. newest is its latest point, or nil.
+func (h *History) noteAvailability(version string, newest *Point, offer Offer, current string) {
+	if newest != nil && newest.LastSeen.After(offer.AskedAt) && !newest.LastSeen.After(h.now) {
+		return // a probe has overtaken the answer
+	}
+	digests, listed := offer.Digests[version]
+	asked := version == offer.Version || offer.Bare && version == current
+	if asked && offer.Image != "" {
+		digests, listed = []string{offer.Image}, true
+	}
+	packageRemoved := offer.Bare && offer.Digests == nil && offer.Gone != ""
+	was := h.notices[version].kind
+	now := Fact{Version: version, At: offer.AskedAt}
+	switch {
+	case packageRemoved, asked && offer.Gone != "", offer.Digests != nil && !listed:
+		now.Kind, now.Cause = Gone, cmp.Or(offer.Gone, "this release is no longer listed")
+	case newest != nil && otherBytes(newest.Integrity, digests):
+		now.Kind = Replaced
+	case was == Gone && (listed || asked), was == Replaced && listed:
+		now.Kind = Offered
+	}
+	if now.Kind != "" && now.Kind != was {
+		h.Add(now)
+	}
+}
+
+func otherBytes(verified string, offered []string) bool {
+	return verified != "" && len(offered) > 0 && !slices.Contains(offered, "") && !slices.Contains(offered, verified)
+}
+
+// NeedAfter says what the release that an offer was asked about needs.
+func (h *History) NeedAfter(offer Offer) Need {
+	r := h.release(offer.Version)
+	if offer.Gone != "" {
+		return NoProbe
+	}
+	if r == nil {
+		return FirstProbe
+	}
+	// An entry whose package was missing at its last probe, and has one now.
+	_, named := offer.Names[r.version]
+	last := r.newest()
+	arrived := named && last.Ecosystem == "" && last.Judgement.Reason != nil &&
+		last.Judgement.Reason.Code == observation.InstallFailed
+	if arrived || h.standingOf(r).Replaced || h.notices[r.version].kind == Unreached {
+		return FreshProbe
+	}
+	return NoProbe
+}
+
+// noteTag moves the bare name, unless a later answer has been heard already.
+func (h *History) noteTag(version string, askedAt time.Time) {
+	last := h.tag()
+	// An answer from the future was heard before the clock was set back.
+	if version != last.Version && (!askedAt.Before(last.At) || last.At.After(h.now)) {
+		h.Add(Fact{Kind: Tagged, Version: version, At: askedAt, Point: int64(len(h.Points))})
+	}
+}
+
+// NoteTagIn takes in the release that a probe's registry gave for the bare name.
+func (h *History) NoteTagIn(o *observation.Observation) {
+	tag, askedAt := "", o.ObservedAt
+	if IsEntry(o.Server) {
+		if o.Registry != nil && o.Registry.Latest {
+			tag = o.Version
+		}
+	} else if o.Package != nil {
+		tag, askedAt = o.Package.Latest, cmp.Or(o.Package.AskedAt, askedAt)
+	}
+	// Who only ever probes releases by their numbers means the highest of those.
+	if tag != "" && (len(h.tags) > 0 || tag == o.Version || h.release(tag) != nil) {
+		h.noteTag(tag, askedAt)
+	}
+}
+
+// endNotice takes a probe for proof that its release is to be had. One from the cache says
+// nothing against a later notice, nor one that reached nothing against a withdrawal.
+func (h *History) endNotice(o *observation.Observation, first bool) {
+	n := h.notices[o.Version]
+	askedAt := o.ObservedAt
+	if o.Package != nil {
+		askedAt = cmp.Or(o.Package.AskedAt, askedAt)
+	}
+	reached := o.Package != nil || o.Failure == nil
+	askedSince := askedAt.After(n.at) || n.at.After(h.now)
+	if n.kind == Gone && reached && askedSince || n.kind != Gone && n.kind != "" && (askedSince || first) {
+		h.Add(Fact{Kind: Offered, Version: o.Version})
+	}
+}
+
+// mostFailures bounds the facts that one run of failures adds.
+const mostFailures = 100
+
+// NoteFailure takes in that a probe came to nothing by our fault or a registry's. A package's
+// evidence is about its bytes, and outlasts that. A remote can change at any time, so it
+// is no longer known. patience is how many failures in a row make an alert.
+func (h *History) NoteFailure(version, cause string, patience int) {
+	n := h.notices[version]
+	awaited := version == h.Current() && h.release(version) == nil
+	if n.kind == "" && !awaited && !IsRemote(h.Server) {
+		return
+	}
+	if n.failures < patience || n.cause != cause && n.failures < mostFailures {
+		h.noteUnreached(version, cause, 1)
+	}
+}
+
+// NoteImpossible takes in that no probe of a release will succeed, so that the evidence from
+// before no longer speaks for it.
+func (h *History) NoteImpossible(version, cause string) {
+	if h.notices[version].failures < mostFailures {
+		h.noteUnreached(version, cause, mostFailures)
+	}
+}
+
+func (h *History) noteUnreached(version, cause string, failures int) {
+	if len(h.Points) > 0 && h.notices[version].kind != Gone {
+		h.Add(Fact{Kind: Unreached, Version: version, Cause: cause, Failures: failures})
+	}
+}

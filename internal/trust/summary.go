@@ -1,0 +1,102 @@
+package trust
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// summary is where a server's facts and decisions leave it.
+type summary struct {
+	// tags holds the Tagged facts, oldest first.
+	tags []Fact
+	// notices holds, by version, why the evidence does not speak for a release.
+	notices map[string]notice
+	// names holds the server's own Names facts, oldest first.
+	names []Fact
+	// advised is by tree, and malware by version.
+	advised, malware map[string]*observation.Advisories
+	// upgraded is the Upgraded fact, or the zero value.
+	upgraded Fact
+	// excused holds, by tree, the time of an Excused fact.
+	excused map[string]time.Time
+	// decisions are the server's own and those attached to it, oldest first. Their
+	// versions and points are this server's.
+	decisions []Decision
+}
+
+// notice is a Gone, Replaced or Unreached fact that has not ended. The zero value is none.
+type notice struct {
+	kind     FactKind
+	at       time.Time
+	cause    string
+	failures int
+}
+
+func summarise(server string, records Records) summary {
+	s := summary{
+		notices: map[string]notice{}, excused: map[string]time.Time{},
+		advised: map[string]*observation.Advisories{}, malware: map[string]*observation.Advisories{},
+	}
+	var links []Fact
+	for _, f := range records.Facts {
+		if f.Server == server {
+			s.note(f)
+		} else {
+			links = append(links, f)
+		}
+	}
+	for _, d := range records.Decisions {
+		if d.Server == server {
+			s.decisions = append(s.decisions, d)
+		} else {
+			s.decisions = append(s.decisions, attach(d, links)...)
+		}
+	}
+	return s
+}
+
+func (s *summary) note(f Fact) {
+	switch f.Kind {
+	case Tagged:
+		s.tags = append(s.tags, f)
+	case Gone, Replaced:
+		s.notices[f.Version] = notice{kind: f.Kind, at: f.At, cause: f.Cause}
+	case Unreached:
+		n, known := s.notices[f.Version]
+		if !known {
+			n = notice{kind: Unreached, at: f.At}
+		}
+		n.cause = f.Cause
+		n.failures += f.Failures
+		s.notices[f.Version] = n
+	case Offered:
+		delete(s.notices, f.Version)
+	case Names:
+		s.names = append(s.names, f)
+	case Advised:
+		s.advised[f.Tree] = f.Advisories
+	case Malware:
+		s.malware[f.Version] = f.Advisories
+	case Upgraded:
+		s.upgraded = f
+	case Excused:
+		s.excused[f.Tree] = f.At
+	case Spells:
+		// It bears only on its target.
+	}
+}
+
+// tag returns the last Tagged fact, or the zero value.
+func (s *summary) tag() Fact { return lastFact(s.tags, func(Fact) bool { return true }) }
+
+// lastFact returns the last that matches, or the zero value.
+func lastFact(facts []Fact, matches func(Fact) bool) Fact {
+	for _, f := range slices.Backward(facts) {
+		if matches(f) {
+			return f
+		}
+	}
+	return Fact{}
+}
