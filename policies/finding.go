@@ -25,11 +25,6 @@ func (p *Policy) finding(r Rule, hit rule.Hit) Finding {
 	if hit.Recalls.Rule != "" {
 		f.Recalls = findingID(hit.Recalls, hit.Evidence)
 	}
-	for _, former := range hit.Formerly {
-		if id := findingID(former, hit.Evidence); id != f.ID {
-			f.FormerIDs = append(f.FormerIDs, id)
-		}
-	}
 	return f
 }
 
@@ -64,9 +59,6 @@ func waive(results []result, waivers []Waiver, asOf time.Time) {
 			f.Waiver = inForce[f.ID]
 			if f.Waiver == nil && f.Recalls != "" {
 				f.Waiver = inForce[f.Recalls]
-			}
-			for _, id := range f.FormerIDs {
-				f.Waiver = cmp.Or(f.Waiver, inForce[id])
 			}
 			f.Waived = f.Waiver != nil
 		}

@@ -109,7 +109,6 @@ func rulesOf(wanted func(CheckID) bool) []Rule {
 func (b *Bench) examine(c Case, further ...Rule) (*rule.Facts, []result) {
 	f := b.memo.InHistory(c.Observation)
 	f.Previous, f.Open, f.Backlog, f.Approved = c.Previous, c.Open, c.Backlog, c.Approved
-	f.Waivers = len(c.Waivers) > 0
 	results := slices.Concat(
 		b.own(c.Observation),
 		b.policy.run(rulesOf(func(c CheckID) bool { return c == VersionBehaviour }), f),

@@ -38,8 +38,7 @@ type held struct {
 
 // Carried is an earlier probe's finding that still counts.
 type Carried struct {
-	Finding   Finding  `json:"finding"`
-	FormerIDs []string `json:"former_ids,omitempty"`
+	Finding Finding `json:"finding"`
 	// Dependency is set if it counts only while this dependency is installed.
 	Dependency string `json:"dependency,omitempty"`
 }
@@ -64,7 +63,7 @@ func (m Memory) Carried(v Visit) []Carried {
 			f.Message += " An earlier probe found this, and " + h.whyUnseen(v, unseen[0]) + "."
 		}
 		f.Earlier = &h.by.Earlier
-		carried = append(carried, Carried{f, h.Former, h.Dependency})
+		carried = append(carried, Carried{f, h.Dependency})
 	}
 	return carried
 }
@@ -171,7 +170,6 @@ func (r *result) carry(c Case) {
 		if f.Rule != r.rule.ID || gone || slices.ContainsFunc(r.findings, func(own Finding) bool { return own.ID == f.ID }) {
 			continue
 		}
-		f.FormerIDs = carried.FormerIDs
 		r.findings = append(r.findings, f)
 		if r.status == rule.NotApplicable {
 			r.status = rule.NotObserved

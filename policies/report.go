@@ -102,9 +102,6 @@ type Finding struct {
 	// Recalls is the id of the rug-pull that it says was taken back, if it says so.
 	// A waiver of that finding covers this one too.
 	Recalls string `json:"-"`
-	// FormerIDs are the ids that an earlier release could have given it. A
-	// waiver that names one of them covers it too.
-	FormerIDs []string `json:"-"`
 }
 
 // Earlier says where in a server's history a finding arose.

@@ -28,8 +28,6 @@ type Trace struct {
 	// Favoured holds the clients that were shown a listing of their own.
 	Favoured []string `json:"favoured,omitempty"`
 	Found    []mark   `json:"found,omitempty"`
-	// Renamed maps the ids that an earlier release gave its findings to today's.
-	Renamed map[string]string `json:"renamed,omitempty"`
 }
 
 // sight is a place where a finding can be seen, or seen to be gone.
@@ -51,9 +49,8 @@ const (
 
 // mark is a finding and the sights that showed it.
 type mark struct {
-	Finding Finding  `json:"finding"`
-	Former  []string `json:"former,omitempty"`
-	Sights  []sight  `json:"sights"`
+	Finding Finding `json:"finding"`
+	Sights  []sight `json:"sights"`
 	// Dependency is the name and version of the dependency that it is about.
 	Dependency string `json:"dependency,omitempty"`
 }
@@ -81,7 +78,7 @@ func (t Trace) saw(s sight, rule string) bool {
 // Trace runs the rules that read an observation alone.
 func (b *Bench) Trace(o *observation.Observation) Trace {
 	f := b.memo.Facts(o)
-	t := Trace{Digest: o.DigestWith(f.Steady()), Renamed: map[string]string{}}
+	t := Trace{Digest: o.DigestWith(f.Steady())}
 	if o.Complete() {
 		t.Manifest = f.Steady()[0]
 	}
@@ -96,9 +93,6 @@ func (b *Bench) Trace(o *observation.Observation) Trace {
 			t.Unobserved = append(t.Unobserved, res.rule.ID)
 		}
 		for _, finding := range res.findings {
-			for _, former := range finding.FormerIDs {
-				t.Renamed[former] = finding.ID
-			}
 			if m, ok := b.mark(f, res.rule, finding); ok {
 				t.Found = append(t.Found, m)
 			}
@@ -163,7 +157,7 @@ func added[T comparable](set []T, member T) []T {
 // mark works out where a finding was seen, from the form of its location. Those
 // too mild to change a state are followed only if an outside source gave them.
 func (b *Bench) mark(f *rule.Facts, r Rule, finding Finding) (mark, bool) {
-	m, location := mark{Finding: finding, Former: finding.FormerIDs}, ""
+	m, location := mark{Finding: finding}, ""
 	if len(finding.Evidence) > 0 {
 		location = finding.Evidence[0].Location
 	}

@@ -155,42 +155,29 @@ func Rules() (rules []rule.Rule) {
 // report gives one finding for each clause that a rule hit, in any listing, so
 // that waiving one clause cannot cover another.
 func report(f *rule.Facts, id string) rule.Outcome {
-	type source struct {
-		Hit
-		at        int
-		selective bool
-	}
 	var hits []rule.Hit
-	sources := map[string]source{}
+	places := map[string]int{}
 	for n, scan := range Scans(f) {
 		for _, h := range scan {
 			if h.Rule != id {
 				continue
 			}
-			circumstance := Selective(f, n, h)
-			if circumstance != "" {
+			if circumstance := Selective(f, n, h); circumstance != "" {
 				h.Severity, h.Message = rule.Critical, h.Message+" "+circumstance
 			}
 			key := h.Key()
-			before, seen := sources[key]
+			at, seen := places[key]
 			if !seen {
-				before.at, hits = len(hits), append(hits, rule.Hit{})
+				at = len(hits)
+				places[key] = at
+				hits = append(hits, rule.Hit{})
 			}
-			if !before.Severity.AtLeast(h.Severity) {
-				sources[key] = source{h, before.at, circumstance != ""}
-				hits[before.at] = rule.Hit{
-					Severity: h.Severity, Message: h.Message, Evidence: []rule.Evidence{h.Evidence()}, Key: key,
-				}
+			if !hits[at].Severity.AtLeast(h.Severity) {
+				hits[at] = rule.Hit{Severity: h.Severity, Message: h.Message, Evidence: []rule.Evidence{h.Evidence()}, Key: key}
 			}
 		}
 	}
-	hits = rule.Gravest(hits)
-	for i := range hits {
-		if s, ok := sources[hits[i].Key]; ok {
-			hits[i].Formerly = formerly(s.Hit, s.selective)
-		}
-	}
-	return f.OverListing(hits)
+	return f.OverListing(rule.Gravest(hits))
 }
 
 // identities holds the clauses of each listing.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/prober/capability"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -92,64 +91,4 @@ func listedIn(text string) []string {
 		}
 	}
 	return items
-}
-
-// formerly returns the identities that release 0.1.0 gave a finding about these
-// tools, which it keyed by their names alone. A waiver of a medium finding covers
-// a low one, and one of more tools covers fewer, but never the other way round.
-func (f finding) formerly(id string, all Tools, about []capability.Capability) []rule.Identity {
-	seenThen := f.tools.where(func(t Tool) bool { return !onlyByLooseNames(t, about) })
-	sets := slices.CompactFunc([][]string{f.tools.names(), seenThen.names()}, slices.Equal)
-	for _, name := range f.lookalikes(all, about) {
-		for _, names := range sets {
-			sets = append(sets, slices.Sorted(slices.Values(append([]string{name}, names...))))
-		}
-	}
-	var identities []rule.Identity
-	for _, names := range sets {
-		key := fmt.Sprintf("%q", names)
-		identities = append(identities, rule.Identity{Rule: id, Key: key})
-		if f.severity != "" {
-			identities = append(identities, rule.Identity{Rule: id, Severity: f.severity, Key: key})
-		}
-	}
-	return identities
-}
-
-// lookalikes names a few other tools with a parameter named as one of the
-// finding's is. Release 0.1.0 went by such names more, and may have counted them.
-func (f finding) lookalikes(all Tools, about []capability.Capability) []string {
-	const most = 4
-	named, inputs := map[string]bool{}, map[string]bool{}
-	for _, t := range f.tools {
-		named[t.Name] = true
-		for _, g := range t.Grants {
-			for _, input := range g.Inputs {
-				inputs[input.Name] = inputs[input.Name] || slices.Contains(about, g.Capability)
-			}
-		}
-	}
-	names := all.where(func(t Tool) bool {
-		shared := func(p observation.Member) bool { return inputs[p.Key] }
-		return !named[t.Name] && slices.ContainsFunc(t.Value.Get("inputSchema").Get("properties").Members, shared)
-	}).names()
-	return names[:min(len(names), most)]
-}
-
-// onlyByLooseNames reports whether a tool's paths all come in by names that
-// release 0.1.0 did not take for paths, so that its finding left the tool out.
-func onlyByLooseNames(t Tool, about []capability.Capability) bool {
-	looseNames := []string{"source", "destination", "src", "dest", "folder", "subfolder", "location"}
-	inputs := 0
-	for _, g := range t.Grants {
-		for _, input := range g.Inputs {
-			if !slices.Contains(about, g.Capability) {
-				continue
-			}
-			if inputs++; g.Capability == capability.Exec || !slices.Contains(looseNames, input.Name) {
-				return false
-			}
-		}
-	}
-	return inputs > 0
 }

@@ -21,8 +21,6 @@ type Facts struct {
 	Backlog int
 	// Approved is set when this very evidence is the baseline by approval.
 	Approved bool
-	// Waivers is set when there are any. Without one, no former identity can matter.
-	Waivers bool
 
 	memos []memo
 }

@@ -111,9 +111,6 @@ type Hit struct {
 	Key string
 	// Tools holds the sorted names of the tools, if the hit is about a set of them.
 	Tools []string
-	// Formerly holds the identities that an earlier release could have given
-	// these very facts, so that a waiver made then still covers them.
-	Formerly []Identity
 	// Recalls is the rug-pull that the hit says was taken back, if it says so.
 	Recalls Identity
 	// Step is the earlier step that raised it, if one did.

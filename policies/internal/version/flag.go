@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/mcpsonde/mcpsonde/diff"
-	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/permission"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/prober/capability"
@@ -44,8 +43,6 @@ type Flag struct {
 	frame, owner string
 
 	evidence rule.Evidence
-	// hit is set if the flag is about an injection.
-	hit *injection.Hit
 	// remains reports whether a later observation still has what was flagged,
 	// or cannot show that it is gone. It is nil for a Remark.
 	remains func(*later) bool

@@ -30,7 +30,7 @@ func historyOf(f *rule.Facts) history {
 	}
 	for i, open := range slices.Backward(f.Open) {
 		if open.Old.Complete() && open.New.Complete() {
-			hits.follow(&f.Open[i], newLater(now, memo.Step(open.Old, open.New)), f.Waivers)
+			hits.follow(&f.Open[i], newLater(now, memo.Step(open.Old, open.New)))
 		}
 	}
 	if f.Backlog > 0 {
@@ -42,7 +42,7 @@ func historyOf(f *rule.Facts) history {
 
 // follow adds what is left of an earlier step. Of a rug-pull that has been taken
 // back, what is left is that it happened.
-func (h history) follow(step *rule.Step, l *later, waivers bool) {
+func (h history) follow(step *rule.Step, l *later) {
 	const longestGone = 4000
 	raised, followed := byRule(l.step.Flags), new(*step)
 	followed.Gone = ""
@@ -70,13 +70,9 @@ func (h history) follow(step *rule.Step, l *later, waivers bool) {
 			id = pastRugPull
 			hit.Message = "a rug-pull" + when(" (", step.New, ")") + " has been taken back: " + hit.Message
 			hit.Recalls = rule.Identity{Rule: e.id, Severity: hit.Severity, Key: hit.Key}
-			hit.Formerly = []rule.Identity{hit.Recalls}
 			hit.Key = TakenBack(hit.Recalls).Key
 		default:
 			continue
-		}
-		if waivers {
-			hit.Formerly = append(hit.Formerly, formerly(flags)...)
 		}
 		hit.Step = followed
 		h[id] = append(h[id], hit)

@@ -57,7 +57,6 @@ func (s *Step) raiseHit(h injection.Hit, onlyDeep bool) {
 		owner:    ownerOf(h.Item),
 		evidence: h.Evidence(),
 		Identity: h.Identity,
-		hit:      &h,
 		remains: func(l *later) bool {
 			return l.blindTo(onlyDeep) || l.newHits()[h.Identity].AtLeast(rule.Medium) || l.newHits()[h.Rule].AtLeast(least)
 		},

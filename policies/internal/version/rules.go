@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/policies/internal/words"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -220,9 +219,7 @@ func byRule(flags []Flag) map[string][]Flag {
 func (s *Step) Hits() map[string]rule.Hit {
 	hits := map[string]rule.Hit{}
 	for id, flags := range byRule(s.Flags) {
-		hit := hitOf(flags, flags, "")
-		hit.Formerly = formerly(flags)
-		hits[id] = hit
+		hits[id] = hitOf(flags, flags, "")
 	}
 	return hits
 }
@@ -251,26 +248,6 @@ func hitOf(raised, present []Flag, suffix string) rule.Hit {
 func keyOf(identities []string) string {
 	slices.Sort(identities)
 	return fmt.Sprintf("%q", slices.Compact(identities))
-}
-
-// formerly returns the identities that release 0.1.0 could have given a rule's
-// flags about injections. It weighed words differently, so either rule may
-// have had them.
-func formerly(flags []Flag) (former []rule.Identity) {
-	var hits []injection.Hit
-	for _, f := range flags {
-		if f.hit == nil {
-			return nil
-		}
-		hits = append(hits, *f.hit)
-	}
-	for _, set := range injection.Refiled(hits) {
-		key := keyOf(set)
-		for _, id := range []string{injectionAdded, suspiciousWording} {
-			former = append(former, rule.Identity{Rule: id, Key: key})
-		}
-	}
-	return former
 }
 
 // tell words some flags as a few clauses, and counts the rest.
