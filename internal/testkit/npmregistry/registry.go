@@ -136,6 +136,11 @@ func (r *Registry) Tag(name, tag, version string) {
 // Remove takes a package out of the registry.
 func (r *Registry) Remove(name string) { r.change(func() { delete(r.packages, name) }) }
 
+// RemoveVersion takes one release out of the registry, and leaves the tags as they are.
+func (r *Registry) RemoveVersion(name, version string) {
+	r.change(func() { delete(r.packages[name].Versions, version) })
+}
+
 // RequireToken refuses requests that lack a bearer token.
 func (r *Registry) RequireToken(token string) { r.change(func() { r.token = token }) }
 
