@@ -58,7 +58,9 @@ func (e *Evaluator) traceOf(o *observation.Observation) Traced {
 		return t
 	}
 	t.Publisher, t.PackagedAt = p.Publisher, p.PublishedAt
-	t.Unanswered = !p.Local && o.MalwareCheck() == observation.MalwareUnanswered
+	// Any advisories may be from an earlier answer.
+	_, failed := o.Unanswered("osv")
+	t.Unanswered = failed && !p.Local
 	if p.Provenance != nil {
 		status := p.Provenance.Status
 		t.Attested = new(status == observation.ProvenanceVerified || status == observation.ProvenanceUnverified)
