@@ -92,6 +92,8 @@ type Package struct {
 	// DependencyDir gives that of a dependency, or "".
 	Dir           string
 	DependencyDir func(name string) string
+	// Members are all the packages of the tree, the probed one first. It is nil if the install failed.
+	Members []Member
 	// Secrets lie in files that are published with the package and that Dir may lack.
 	Secrets []observation.HardCodedSecret
 	// Notes keeps what is worked out from the installed tree, as long as the tree.
