@@ -131,6 +131,7 @@ func (p *Prober) observe(ctx context.Context, r Request, secrets *mask.Set, o *o
 			Deep: r.Deep, Clients: recorder.Further(r.Clients), Timeout: r.Timeout, Session: p.session(),
 		}.Observe(ctx, o)
 	}
+	o.Examination = observation.CurrentExamination
 	for name, value := range r.Env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
 			return fmt.Errorf("%q cannot be set as a variable", name)

@@ -14,6 +14,11 @@ import (
 // Format is the version of the JSON form of an [Observation].
 const Format = 1
 
+// CurrentExamination numbers the way in which this release examines a package. It
+// rises when a probe gathers new kinds of evidence. What only the more thorough of
+// two probes could have seen is no change in the server.
+const CurrentExamination = 1
+
 // Kind says what was observed.
 type Kind string
 
@@ -35,6 +40,9 @@ type Observation struct {
 	ObservedAt time.Time `json:"observed_at,omitzero"`
 	Recipe     Recipe    `json:"recipe"`
 	Deep       bool      `json:"deep,omitempty"`
+	// Examination is the [CurrentExamination] of the release that probed a package.
+	// It is 0 for a remote, a saved list, and evidence from before it was recorded.
+	Examination int `json:"examination,omitempty"`
 
 	// Failure says why the first listing is missing or incomplete.
 	Failure *Failure `json:"failure,omitempty"`
