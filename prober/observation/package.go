@@ -74,7 +74,11 @@ type Package struct {
 	Resolved     bool         `json:"resolved,omitempty"`
 	ResolvedAt   time.Time    `json:"resolved_at,omitzero"`
 	Dependencies []Dependency `json:"dependencies,omitempty"`
-	Advisories   *Advisories  `json:"advisories,omitempty"`
+	// Others are the tree's remaining packages: those for other platforms, and those within an image or bundle.
+	Others []Other `json:"others,omitempty"`
+	// Mismatches are where the registry describes a package of the tree otherwise than its tarball does.
+	Mismatches []Mismatch  `json:"mismatches,omitempty"`
+	Advisories *Advisories `json:"advisories,omitempty"`
 }
 
 // Script is a command that runs when a package is installed.
@@ -120,10 +124,12 @@ type Advisories struct {
 
 // Advisory is a published flaw in the package or in one of its dependencies.
 type Advisory struct {
-	ID      string `json:"id"`
-	Package string `json:"package"`
-	Version string `json:"version"`
-	Summary string `json:"summary,omitempty"`
+	ID string `json:"id"`
+	// Ecosystem is set where it is not the probed package's, as within an image.
+	Ecosystem Ecosystem `json:"ecosystem,omitempty"`
+	Package   string    `json:"package"`
+	Version   string    `json:"version"`
+	Summary   string    `json:"summary,omitempty"`
 	// Severity is "critical", "high", "medium", "low", or "" when unrated.
 	Severity string `json:"severity,omitempty"`
 	Malware  bool   `json:"malware,omitempty"`

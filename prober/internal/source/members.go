@@ -1,6 +1,9 @@
 package source
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -101,13 +104,67 @@ func Chain(members []Member, to Member) []string {
 	return []string{to.ID()}
 }
 
-// Rooted returns members whose folders were named from the top of a tree, with the host's paths.
-func Rooted(tree string, members []Member) []Member {
-	members = slices.Clone(members)
-	for i, m := range members {
-		if m.Dir != "" {
-			members[i].Dir = filepath.Join(tree, m.Dir)
-		}
+// Probed stands for the probed package's ID in the NeededBy of a member that is
+// yet to be enlisted. A kept tree may serve projects of several names.
+const Probed = "."
+
+// Enlist sets Members: the package itself, whose files have the digest, and then the rest.
+// Their folders are named from the top of tree, and one that is Own takes the package's name.
+func (p *Package) Enlist(digest, tree string, rest []Member) {
+	own := Member{
+		Ecosystem: p.Facts.Ecosystem, Name: p.Facts.Name, Version: p.Version, Own: true,
+		Digest: digest, Dir: p.Dir, Scripts: p.Facts.InstallScripts,
 	}
-	return members
+	p.Members = []Member{own}
+	for _, m := range rest {
+		if m.Dir != "" {
+			m.Dir = filepath.Join(tree, m.Dir)
+		}
+		if m.Own {
+			m.Name, m.Version = own.Name, own.Version
+		}
+		m.NeededBy = slices.Clone(m.NeededBy)
+		if at := slices.Index(m.NeededBy, Probed); at >= 0 {
+			m.NeededBy[at] = own.ID()
+		}
+		slices.Sort(m.NeededBy)
+		m.NeededBy = slices.Compact(m.NeededBy)
+		p.Members = append(p.Members, m)
+	}
+}
+
+// Sum computes a digest of the member's files, whose folder is named from the top of
+// tree. Python's bytecode is left out, as it holds times. It is "" if a file cannot be read.
+func (m Member) Sum(tree string) string {
+	m.Dir = filepath.Join(tree, m.Dir)
+	sum, buffer := sha256.New(), make([]byte, 64<<10)
+	for _, name := range m.Files() {
+		if path.Base(path.Dir(name)) == "__pycache__" && path.Ext(name) == ".pyc" {
+			continue
+		}
+		f, err := os.Open(filepath.Join(m.Dir, name))
+		if err != nil {
+			return ""
+		}
+		content := sha256.New()
+		_, err = io.CopyBuffer(content, struct{ io.Reader }{f}, buffer) // a File would make a buffer of its own
+		f.Close()
+		if err != nil {
+			return ""
+		}
+		fmt.Fprintf(sum, "%q %x\n", name, content.Sum(nil))
+	}
+	return fmt.Sprintf("files:%x", sum.Sum(nil))
+}
+
+// NodePackages returns the folders within a tree that are packages under some node_modules.
+func NodePackages(tree string) (places []string) {
+	// What cannot be listed cannot be loaded in a sandbox either.
+	_ = fs.WalkDir(os.DirFS(tree), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && isNestedPackage(tree, name) {
+			places = append(places, name)
+		}
+		return nil
+	})
+	return places
 }

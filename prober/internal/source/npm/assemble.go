@@ -83,14 +83,13 @@ func (j *job) assemble(ctx context.Context, p *proxy, l lock) error {
 
 // shared returns a package's files, unpacked from a tarball whose digest we checked ourselves.
 func (j *job) shared(ctx context.Context, p *proxy, entry locked) (*cache.Tree, error) {
-	at, fromProxy := strings.CutPrefix(entry.Resolved, source.ProxyURL+"/")
-	name, file, _ := strings.Cut(at, "/-/")
+	name, file := entry.origin()
 	digest, algorithm := strongest(entry.Integrity, "")
-	if !fromProxy || !validName(name) || !isTarball(file) || digest == "" {
+	if name == "" || digest == "" {
 		return nil, errUnusual
 	}
 	// The registry and the name count too, so that one package's claim cannot bring in another's files.
-	key := cache.Key(layout, "package", p.remote.of(name).String(), at, digest, fmt.Sprint(entry.Bin))
+	key := cache.Key(layout, "package", p.remote.of(name).String(), name, file, digest, fmt.Sprint(entry.Bin))
 	return j.Share(key, func(files string) error {
 		return p.spool(ctx, p.tarballAt(ctx, name, file), func(tarball *io.SectionReader) error {
 			sum := algorithm()
@@ -135,23 +134,10 @@ func linkAll(dir, tree, place string) error {
 	if _, err := os.Lstat(filepath.Join(dir, "node_modules")); err == nil {
 		return errUnusual
 	}
-	if err := mkdirAll(tree, place); err != nil {
+	if err := source.MkdirAll(tree, place); err != nil {
 		return err
 	}
 	return source.Link(dir, filepath.Join(tree, place))
-}
-
-func mkdirAll(tree, dir string) error {
-	if dir == "." {
-		return nil
-	}
-	if err := mkdirAll(tree, path.Dir(dir)); err != nil {
-		return err
-	}
-	if err := source.Mkdir(filepath.Join(tree, dir)); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
 }
 
 // linkBins puts each command in the .bin beside its package. As with npm, the first of a name wins.
@@ -167,7 +153,7 @@ func linkBins(tree string, packages map[string]locked) error {
 				return errUnusual
 			}
 			err := cmp.Or(
-				mkdirAll(tree, modules+"/.bin"),
+				source.MkdirAll(tree, modules+"/.bin"),
 				os.Symlink(".."+target[len(modules):], filepath.Join(tree, modules, ".bin", name)),
 			)
 			if err != nil && !errors.Is(err, fs.ErrExist) {

@@ -17,11 +17,14 @@ import (
 	"strings"
 	"sync"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // brief is a package's document with only what npm resolves by, which is a small
@@ -50,7 +53,10 @@ type briefEntry struct {
 	CPU           json.RawMessage `json:"cpu,omitempty"`
 	Libc          json.RawMessage `json:"libc,omitempty"`
 	Deprecated    json.RawMessage `json:"deprecated,omitempty"`
-	Dist          struct {
+	// Scripts is dropped once it has set Scripted, which is all that a registry's short document has.
+	Scripts  map[string]json.RawMessage `json:"scripts,omitempty"`
+	Scripted bool                       `json:"hasInstallScript,omitempty"`
+	Dist     struct {
 		Tarball   string `json:"tarball"`
 		Integrity string `json:"integrity,omitempty"`
 		Shasum    string `json:"shasum,omitempty"`
@@ -142,11 +148,8 @@ func (d *documents) fetch(ctx context.Context, name string, kept document) (docu
 
 func (d *documents) abridge(name string, sent []byte, doc *document) (err error) {
 	b := brief{Name: name, Tags: map[string]string{}, Versions: map[string]briefEntry{}}
-	// One odd release of long ago, which nothing may need, does not spoil the rest.
-	if err := json.Unmarshal(sent, &b); err != nil {
-		if _, odd := errors.AsType[*json.UnmarshalTypeError](err); !odd {
-			return err
-		}
+	if err := decodeAsNode(sent, &b); err != nil {
+		return err
 	}
 	elsewhere := map[string]string{}
 	for version, entry := range b.Versions {
@@ -157,6 +160,10 @@ func (d *documents) abridge(name string, sent []byte, doc *document) (err error)
 		if entry.Dist.Tarball = source.ProxyURL + at; entry.Dist.Integrity != "" {
 			entry.Dist.Shasum = ""
 		}
+		for _, name := range installEvents {
+			entry.Scripted = entry.Scripted || entry.Scripts[name] != nil
+		}
+		entry.Scripts = nil
 		b.Versions[version], doc.Native = entry, doc.Native || bytes.Contains(entry.OS, []byte("linux"))
 	}
 	if doc.body, err = json.Marshal(b); err == nil {
@@ -166,13 +173,52 @@ func (d *documents) abridge(name string, sent []byte, doc *document) (err error)
 	return err
 }
 
+// decodeAsNode reads JSON with keys that differ by case kept apart, or a "Dependencies"
+// would hide from us the "dependencies" that npm obeys. A value of an odd type is passed
+// over, so that one release of long ago, which nothing may need, does not spoil the rest.
+func decodeAsNode(text []byte, into any) error {
+	err := jsonv2.Unmarshal(text, into, jsonv1.DefaultOptionsV1(), jsonv2.MatchCaseInsensitiveNames(false))
+	if _, odd := errors.AsType[*jsonv1.UnmarshalTypeError](err); odd {
+		return nil
+	}
+	return err
+}
+
+// wasAsked reports whether a package's document was. A shrinkwrap file names tarballs without asking for any.
+func (d *documents) wasAsked(name string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.asked[name] != nil
+}
+
+// listed returns the registry's copy of a release's package.json, or nothing if npm did not go
+// by one. The whole copy is fetched only if it has install scripts, or if whole is set.
+func (d *documents) listed(ctx context.Context, name, version string, whole bool) (observation.Value, error) {
+	if !d.wasAsked(name) {
+		return observation.Value{}, nil
+	}
+	doc, err := d.get(ctx, name)
+	if err != nil {
+		return observation.Value{}, nil // then npm had the package from a shrinkwrap file
+	}
+	var releases packument
+	if err := decodeAsNode(doc.body, &releases); err != nil {
+		return observation.Value{}, err
+	}
+	entry, err := releases.entry(version)
+	if err != nil || !entry.Exists() || !whole && !entry.Get("hasInstallScript").BoolOr(false) {
+		return entry, err
+	}
+	if releases, err = d.remote.packument(ctx, name); err != nil {
+		return observation.Value{}, err
+	}
+	return releases.entry(version)
+}
+
 // tarballAt returns where the registry has the file at a path of the proxy's.
 func (d *documents) tarballAt(ctx context.Context, name, file string) string {
-	d.mu.Lock()
-	known := d.asked[name] != nil // a shrinkwrap file names tarballs without asking for their documents
-	d.mu.Unlock()
 	var elsewhere map[string]string
-	if known {
+	if d.wasAsked(name) {
 		doc, _ := d.get(ctx, name)
 		_ = json.Unmarshal(doc.Elsewhere, &elsewhere) // with no document, the usual place is tried
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"path"
@@ -27,32 +26,35 @@ const installedRecord = "node_modules/.package-lock.json"
 
 // install fills the tree as npx would: the package is the one dependency of an
 // empty project. A package that needs nothing is simply moved into place.
-func (j *job) install(ctx context.Context, m manifest, tarball string) (installed, error) {
+func (j *job) install(ctx context.Context, packed manifest, tarball string) (made installed, err error) {
 	name, files := j.pkg.Facts.Name, j.tree.Files()
-	made := installed{Name: name, Version: j.pkg.Version, Manifest: m.Without("readme", "devDependencies", "exports")}
+	made = installed{Name: name, Version: j.pkg.Version, Manifest: packed.Without("readme", "devDependencies", "exports")}
+	m, scripts := packed, packed.scripts()
+	if j.release != nil {
+		listed := manifest{j.release.Document, packed.files}
+		made.Mismatches = mismatches(name, j.pkg.Version, listed, packed)
+		m, scripts = asListed(listed, packed), scriptsOfBoth(listed, packed)
+		// These hold even if the install fails.
+		j.pkg.Facts.Mismatches, j.pkg.Facts.InstallScripts = made.Mismatches, scripts
+	}
 	made.Commands = m.commands(name, path.Join(source.AppDir, home(name)))
+	stock := &stocktaking{job: j, made: &made, own: m}
 	if len(m.needs()) > 0 {
 		j.spec.Progress(fmt.Sprintf("resolving the dependencies of %s", name))
-		if err := j.installDependencies(ctx, tarball); err != nil {
+		if stock.proxy, err = j.proxyFor(ctx, m, tarball); err != nil {
 			return made, err
 		}
-	} else if err := moveInto(files, home(name), j.pkg.Dir); err != nil {
-		return made, err
+		stock.resolution, err = j.installDependencies(ctx, stock.proxy)
+	} else {
+		err = moveInto(files, home(name), j.pkg.Dir)
 	}
-	root, err := os.OpenRoot(files)
 	if err != nil {
 		return made, err
 	}
-	defer root.Close()
-	if len(m.needs()) > 0 {
-		if err := j.readTree(root.FS(), m, &made); err != nil {
-			return made, err
-		}
+	if err := stock.take(ctx); err != nil {
+		return made, err
 	}
-	if own, err := fs.Sub(root.FS(), home(name)); err == nil {
-		m.files = own
-	}
-	made.Scripts = append(made.Scripts, m.runnable(home(name), "")...)
+	made.Scripts = append(made.Scripts, m.runnable(scripts, home(name), "")...)
 	return made, nil
 }
 
@@ -66,10 +68,10 @@ func moveInto(tree, place, dir string) error {
 	)
 }
 
-// runnable returns the install scripts with the surroundings that npm gives them.
-func (m manifest) runnable(place, dependency string) (scripts []source.Script) {
+// runnable returns install scripts with the surroundings that npm gives them.
+func (m manifest) runnable(declared []observation.Script, place, dependency string) (scripts []source.Script) {
 	dir := path.Join(source.AppDir, place)
-	for _, s := range m.scripts() {
+	for _, s := range declared {
 		scripts = append(scripts, source.Script{
 			Script:     s,
 			Dependency: dependency,
@@ -89,85 +91,54 @@ func (m manifest) runnable(place, dependency string) (scripts []source.Script) {
 	return scripts
 }
 
-// readTree records what npm put on disk. Scripts are read from each package
-// itself, as a registry need not admit to them.
-func (j *job) readTree(files fs.FS, own manifest, made *installed) error {
-	lock, err := readJSON(files, installedRecord)
-	if err != nil {
-		return fmt.Errorf("reading what npm installed (version 7 or later is needed): %w", err)
-	}
-	direct := own.needs()
-	for _, entry := range lock.Get("packages").Members {
-		_, name, _ := strings.Cut(entry.Key[max(0, strings.LastIndex(entry.Key, "node_modules/")):], "/")
-		dir, err := fs.Sub(files, entry.Key)
-		if entry.Key == home(made.Name) || err != nil || entry.Value.Get("link").BoolOr(false) {
-			continue
-		}
-		m, _ := readManifest(dir) // one without a package.json has no scripts
-		d := observation.Dependency{
-			Name: cmp.Or(
-				entry.Value.Get("name").Str(),
-				name,
-			),
-			Version:   entry.Value.Get("version").Str(),
-			Integrity: entry.Value.Get("integrity").Str(),
-			Direct: slices.Contains(direct, name) &&
-				(entry.Key == home(name) || entry.Key == path.Join(home(made.Name), home(name))),
-		}
-		scripts := m.runnable(entry.Key, d.Name)
-		d.InstallScript = len(scripts) > 0
-		made.Scripts, made.Dependencies = append(made.Scripts, scripts...), append(made.Dependencies, d)
-	}
-	slices.SortStableFunc(made.Dependencies, func(a, b observation.Dependency) int {
-		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Version, b.Version))
-	})
-	made.Dependencies = slices.CompactFunc(
-		made.Dependencies,
-		func(a, b observation.Dependency) bool { return a.Name == b.Name && a.Version == b.Version },
-	)
-	return nil
-}
-
-// installDependencies has npm decide what goes where, and puts it there from the
-// packages that all trees share. npm does that too if the tree is unusual, or if
-// anything goes wrong, so that every failure is npm's own and in its words.
-func (j *job) installDependencies(ctx context.Context, tarball string) (err error) {
+// proxyFor returns the way out for the install of a package that has this manifest.
+func (j *job) proxyFor(ctx context.Context, m manifest, tarball string) (_ *proxy, err error) {
 	remote := j.remote
 	if remote == nil {
 		if remote, err = j.registries(ctx); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	own := ownPackage{
 		name:      strings.TrimPrefix(home(j.pkg.Facts.Name), "node_modules/"),
 		tarball:   tarball,
 		integrity: j.pkg.Facts.Integrity,
+		manifest:  m,
 		local:     j.pkg.Facts.Local,
+		// npm heeds the file only if the registry says that there is one, though a mirror may not say.
+		shrinkwrap: m.has("npm-shrinkwrap.json") &&
+			(j.release == nil || j.release.Document.Get("_hasShrinkwrap").BoolOr(true)),
 	}
-	if own.manifest, err = readManifest(os.DirFS(j.pkg.Dir)); err != nil {
-		return err
-	}
-	p := newProxy(ctx, remote, j.Cache.Notes(), own, j.Unpacked)
+	return newProxy(ctx, remote, j.Cache.Notes(), own, j.Unpacked), nil
+}
+
+// installDependencies has npm decide what goes where, and puts it there from the
+// packages that all trees share. npm does that too if the tree is unusual, or if
+// anything goes wrong, so that every failure is npm's own and in its words.
+// It returns npm's resolution, which holds the packages for every platform.
+func (j *job) installDependencies(ctx context.Context, p *proxy) (lock, error) {
 	resolution, err := j.resolution(ctx, p)
 	if err != nil && !errors.Is(err, errUnusual) {
-		return err
+		return lock{}, err
 	}
 	if err == nil && j.assemble(ctx, p, resolution) == nil {
-		return writeProject(j.tree.Files(), own)
+		return resolution, writeProject(j.tree.Files(), p.own)
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("%s is too slow: the dependencies had not arrived after %s", p.Registry, j.InstallTimeout)
+		return lock{}, fmt.Errorf("%s is too slow: the dependencies had not arrived after %s", p.Registry, j.InstallTimeout)
 	}
 	// Nothing that is linked to a shared package may be left where npm can write.
 	if err := os.RemoveAll(filepath.Join(j.tree.Files(), "node_modules")); err != nil {
-		return err
+		return lock{}, err
 	}
 	j.spec.Progress("installing the dependencies of " + j.pkg.Facts.Name + " with npm")
-	return j.runNPM(
-		ctx,
-		&proxy{documents: p.documents, own: own, install: ctx, Relay: source.Relay{Registry: p.Registry, Limits: p.Limits}},
-		j.tree.Files(),
-	)
+	afresh := &proxy{
+		documents: p.documents, own: p.own, install: ctx, Relay: source.Relay{Registry: p.Registry, Limits: p.Limits},
+	}
+	if err := j.runNPM(ctx, afresh, j.tree.Files()); err != nil {
+		return lock{}, err
+	}
+	return readLock(os.DirFS(j.tree.Files()), "package-lock.json")
 }
 
 // keptLock is a resolution with the digest of each document that it rests on.

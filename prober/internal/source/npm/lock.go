@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io/fs"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -41,10 +43,39 @@ type locked struct {
 	Libc     []string        `json:"libc,omitempty"`
 	Engines  json.RawMessage `json:"engines,omitempty"`
 
+	Scripted   bool     `json:"hasInstallScript,omitempty"`
 	Link       bool     `json:"link,omitempty"`
 	InBundle   bool     `json:"inBundle,omitempty"`
 	Shrinkwrap bool     `json:"hasShrinkwrap,omitempty"`
 	Bundles    []string `json:"bundleDependencies,omitempty"`
+}
+
+// readLock reads a lock that npm wrote.
+func readLock(files fs.FS, name string) (l lock, err error) {
+	text, err := source.Head(files, name, 64<<20)
+	if err == nil {
+		err = decodeAsNode(text, &l)
+	}
+	if err != nil {
+		return l, fmt.Errorf("reading what npm installed (version 7 or later is needed): %w", err)
+	}
+	return l, nil
+}
+
+// nameAt returns the name by which the package at a place is asked for.
+func nameAt(place string) string {
+	_, name, _ := strings.Cut(place[max(0, strings.LastIndex(place, "node_modules/")):], "/")
+	return name
+}
+
+// origin returns the registry's name for a package and for its tarball, or "" if it is not from the registry.
+func (p locked) origin() (name, file string) {
+	at, fromProxy := strings.CutPrefix(p.Resolved, source.ProxyURL+"/")
+	name, file, _ = strings.Cut(at, "/-/")
+	if !fromProxy || !validName(name) || !isTarball(file) {
+		return "", ""
+	}
+	return name, file
 }
 
 // edges returns what a package asks for, and whether it can do without each.

@@ -63,13 +63,22 @@ func (m manifest) has(name string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
+// installEvents are the scripts that npm runs on installing, in its order.
+var installEvents = []string{"preinstall", "install", "postinstall"}
+
+// nativeBuild is the install script that npm gives a package with a binding.gyp.
+const nativeBuild = "node-gyp rebuild"
+
+// dependencyFields name what a package asks for. Where they repeat a name, the last decides.
+var dependencyFields = []string{"peerDependencies", "dependencies", "optionalDependencies"}
+
 // scripts returns what npm would run on installing the package.
 func (m manifest) scripts() (scripts []observation.Script) {
 	declared := m.Get("scripts")
-	for _, name := range []string{"preinstall", "install", "postinstall"} {
+	for _, name := range installEvents {
 		command := declared.Get(name).Str()
 		if name == "install" && command == "" && len(scripts) == 0 && m.Get("gypfile").BoolOr(true) && m.has("binding.gyp") {
-			command = "node-gyp rebuild"
+			command = nativeBuild
 		}
 		if command != "" {
 			scripts = append(scripts, observation.Script{Name: name, Command: command})
@@ -80,7 +89,7 @@ func (m manifest) scripts() (scripts []observation.Script) {
 
 // needs returns the names of the packages that it asks for.
 func (m manifest) needs() (names []string) {
-	for _, field := range []string{"dependencies", "optionalDependencies", "peerDependencies"} {
+	for _, field := range dependencyFields {
 		for _, member := range m.Get(field).Members {
 			names = append(names, member.Key)
 		}

@@ -26,7 +26,7 @@ import (
 
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout = "npm-1"
+	layout = "npm-2"
 	// freshFor is how long a distant registry's word on an exact version is
 	// taken without asking again.
 	freshFor = 5 * time.Minute
@@ -43,11 +43,15 @@ type Source struct {
 // installed is what was learnt in making a tree, and is kept with it.
 type installed struct {
 	Name, Version string
-	// Manifest is the tarball's package.json, which the registry's need not match.
+	// Manifest is the tarball's package.json.
 	Manifest     observation.Value
 	Commands     []source.Command
 	Scripts      []source.Script
 	Dependencies []observation.Dependency
+	Others       []observation.Other
+	Mismatches   []observation.Mismatch
+	// Members are all but the package itself.
+	Members []source.Member
 }
 
 // job is one call of Prepare.
@@ -94,11 +98,12 @@ func (j *job) drop() {
 }
 
 // treeKey holds the version and the registry, because a digest is only a claim
-// until the tarball that is served for this very release has been checked.
+// until the tarball that is served for this very release has been checked. It holds the
+// registry's copy of package.json too, which can change while the tarball does not.
 func (j *job) treeKey() string {
 	release := ""
 	if j.release != nil {
-		release = j.releaseKey(j.release.Version)
+		release = j.releaseKey(j.release.Version) + obeyed(j.release.Document)
 	}
 	return cache.Key(layout, release, j.pkg.Facts.Integrity, j.node.Key())
 }
@@ -202,7 +207,9 @@ func (j *job) recheck(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	if digest, _ := now.integrity(); now.Version != j.release.Version || digest != j.pkg.Facts.Integrity {
+	digest, _ := now.integrity()
+	if now.Version != j.release.Version || digest != j.pkg.Facts.Integrity ||
+		obeyed(now.Document) != obeyed(j.release.Document) {
 		return source.ErrStale
 	}
 	now.describe(&j.pkg.Facts)
@@ -327,7 +334,9 @@ func (j *job) use(tree installed) {
 			p.Facts.InstallScripts = append(p.Facts.InstallScripts, script.Script)
 		}
 	}
+	p.Facts.Others, p.Facts.Mismatches = tree.Others, tree.Mismatches
 	p.Dir, p.Notes = source.Within(files, home(tree.Name)), j.tree.Notes()
+	p.Enlist(p.Facts.Integrity, files, tree.Members)
 	p.DependencyDir = func(name string) string {
 		return cmp.Or(
 			source.Within(files, path.Join(home(tree.Name), "node_modules", name)),

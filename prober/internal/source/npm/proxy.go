@@ -35,11 +35,11 @@ func isTarball(file string) bool {
 }
 
 // ownPackage is the package being probed. The proxy serves it from the tarball
-// that was verified, so npm cannot be handed other bytes or other dependencies.
+// that was verified, so npm cannot be handed other bytes.
 type ownPackage struct {
 	name, tarball, integrity string
 	manifest                 manifest
-	local                    bool
+	local, shrinkwrap        bool
 }
 
 func (o ownPackage) version() string {
@@ -68,7 +68,7 @@ func (o ownPackage) entry() observation.Value {
 		text("version", o.version()),
 		observation.Member{
 			Key:   "_hasShrinkwrap",
-			Value: observation.Value{Type: observation.Bool, Text: fmt.Sprint(o.manifest.has("npm-shrinkwrap.json"))},
+			Value: observation.Value{Type: observation.Bool, Text: fmt.Sprint(o.shrinkwrap)},
 		},
 		observation.Member{
 			Key:   "dist",

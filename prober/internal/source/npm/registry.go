@@ -67,7 +67,7 @@ func (r *registries) packument(ctx context.Context, name string) (p packument, e
 	defer cancel()
 	body, err := r.document(ctx, name)
 	if err == nil {
-		err = json.Unmarshal(body, &p)
+		err = decodeAsNode(body, &p)
 	}
 	if err == nil && len(p.Versions) == 0 {
 		err = outbound.ErrNotFound
@@ -76,6 +76,15 @@ func (r *registries) packument(ctx context.Context, name string) (p packument, e
 		return p, fmt.Errorf("looking up %s in the npm registry: %w", name, err)
 	}
 	return p, nil
+}
+
+// entry returns the registry's copy of a release's package.json, or nothing if there is no such release.
+func (p packument) entry(version string) (observation.Value, error) {
+	if p.Versions[version] == nil {
+		return observation.Value{}, nil
+	}
+	doc, err := observation.ParseValue(p.Versions[version], observation.MaxDepth)
+	return doc.LastOfRepeats(), err
 }
 
 func (p packument) releases() []observation.Release {
@@ -153,7 +162,7 @@ func (r *registries) resolve(ctx context.Context, name, wanted string) (*release
 	if err != nil {
 		return nil, err
 	}
-	doc, err := observation.ParseValue(p.Versions[version], observation.MaxDepth)
+	doc, err := p.entry(version)
 	if err != nil {
 		return nil, fmt.Errorf("the npm registry's entry for %s@%s: %w", name, version, err)
 	}

@@ -1,0 +1,226 @@
+package npm
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+)
+
+// stocktaking records what a finished install holds, and what it would hold on other platforms.
+type stocktaking struct {
+	*job
+	made *installed
+	own  manifest
+	// proxy is nil, and resolution empty, for a package that needs nothing.
+	proxy      *proxy
+	resolution lock
+}
+
+// item is one package of the resolution.
+type item struct {
+	place string
+	entry locked
+	// onDisk is set if npm installed it here.
+	onDisk bool
+
+	placed
+	packed     manifest
+	specs      map[string]string
+	mismatches []observation.Mismatch
+	unread     observation.Unread
+}
+
+func (s *stocktaking) take(ctx context.Context) error {
+	items, err := s.items()
+	if err != nil {
+		return err
+	}
+	group, fetching := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	unrun := 0
+	for _, it := range items {
+		if !it.onDisk {
+			unrun++
+		}
+		number := unrun
+		group.Go(func() error { return s.read(fetching, it, number) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	own := home(s.made.Name)
+	packages := map[string]placed{own: {needs: s.own.needs()}}
+	for _, it := range items {
+		packages[it.place] = it.placed
+		s.record(it)
+	}
+	// A tarball may hold packages that it does not declare, and Node loads them all the same.
+	for _, place := range source.NodePackages(s.tree.Files()) {
+		if _, known := packages[place]; !known {
+			packages[place] = placedAt(s.tree.Files(), place)
+		}
+	}
+	s.recordForeign(s.own.specs(), own)
+	for _, it := range items {
+		s.recordForeign(it.specs, it.place)
+	}
+	s.made.Members, s.made.Others = connect(packages, own), observation.SortOthers(s.made.Others)
+	slices.SortStableFunc(s.made.Dependencies, func(a, b observation.Dependency) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Version, b.Version))
+	})
+	s.made.Dependencies = slices.CompactFunc(s.made.Dependencies, func(a, b observation.Dependency) bool {
+		return a.Name == b.Name && a.Version == b.Version
+	})
+	return nil
+}
+
+// items returns the dependencies in the order of their places.
+func (s *stocktaking) items() (items []*item, _ error) {
+	if s.proxy == nil {
+		return nil, nil
+	}
+	onDisk, err := readLock(os.DirFS(s.tree.Files()), installedRecord)
+	if err != nil {
+		return nil, err
+	}
+	all := map[string]locked{}
+	maps.Copy(all, s.resolution.Packages)
+	maps.Copy(all, onDisk.Packages)
+	for _, place := range slices.Sorted(maps.Keys(all)) {
+		if place != "" && place != home(s.made.Name) && !all[place].Link {
+			there := source.Within(s.tree.Files(), place) != ""
+			_, listed := onDisk.Packages[place]
+			items = append(items, &item{place: place, entry: all[place], onDisk: there && listed})
+		}
+	}
+	return items, nil
+}
+
+// read fills in an item. Scripts are read from the package itself as well as from the
+// registry's copy of it, as neither need admit to them. number counts those that are not on disk.
+func (s *stocktaking) read(ctx context.Context, it *item, number int) (err error) {
+	it.Member = source.Member{
+		Ecosystem: observation.NPM, Name: cmp.Or(it.entry.Name, nameAt(it.place)), Version: it.entry.Version, Dir: it.place,
+	}
+	it.needs = slices.Sorted(maps.Keys(it.entry.edges()))
+	if !it.onDisk {
+		it.Dir, it.NotRun = path.Join(source.UnrunDir, strconv.Itoa(number)), "it is for other platforms"
+		if it.unread, err = s.fetch(ctx, it, number); err != nil {
+			return fmt.Errorf("fetching %s from %s: %w", it.ID(), s.proxy.Registry, err)
+		}
+	}
+	if it.unread != "" {
+		it.Dir = ""
+		return nil
+	}
+	it.packed = manifestAt(filepath.Join(s.tree.Files(), it.Dir))
+	listed := manifest{files: it.packed.files}
+	if name, _ := it.entry.origin(); name != "" && !it.entry.InBundle {
+		// Only the whole copy says whether a binding.gyp is to be built.
+		listed.Value, err = s.proxy.listed(ctx, name, it.Version, it.packed.has("binding.gyp"))
+		if it.onDisk {
+			it.Digest, _ = strongest(it.entry.Integrity, "")
+		}
+	}
+	if it.Digest == "" {
+		it.Digest = it.Sum(s.tree.Files())
+	}
+	it.Scripts, it.specs = scriptsOfBoth(listed, it.packed), asListed(listed, it.packed).specs()
+	it.mismatches = mismatches(it.Name, it.Version, listed, it.packed)
+	return err
+}
+
+// fetch puts the files of a package for another platform where they can be read.
+func (s *stocktaking) fetch(ctx context.Context, it *item, number int) (observation.Unread, error) {
+	name, file := it.entry.origin()
+	digest, algorithm := strongest(it.entry.Integrity, "")
+	switch {
+	case name == "" && it.entry.Resolved != "":
+		return observation.UnreadForeign, nil
+	case name == "":
+		return observation.UnreadMissing, nil
+	case digest == "":
+		return observation.UnreadMalformed, nil
+	case number > source.MostUnrun:
+		return observation.UnreadLarge, nil
+	}
+	shared, unread, err := s.FetchUnrun(ctx, source.Unrun{
+		Key:    cache.Key(layout, "unrun", s.proxy.remote.of(name).String(), name, file, digest),
+		Client: s.proxy.remote.client, URL: s.proxy.tarballAt(ctx, name, file), Largest: source.LargestUnrun,
+		Save: func(response *http.Response, to string, limits archive.Limits) error {
+			sum := algorithm()
+			err := source.Save(to, sum, response.Body, limits)
+			if err == nil && !strings.HasSuffix(digest, "-"+base64.StdEncoding.EncodeToString(sum.Sum(nil))) {
+				return fmt.Errorf("it does not match the registry's own digest %.140s", digest)
+			}
+			return err
+		},
+		Unpack: func(packed, dir string) error { return archive.Unpack(packed, dir, s.Unpacked) },
+	})
+	if shared == nil {
+		return unread, err
+	}
+	defer shared.Close()
+	if err := source.MkdirAll(s.tree.Files(), it.Dir); err != nil {
+		return "", err
+	}
+	return "", source.Link(shared.Files(), filepath.Join(s.tree.Files(), it.Dir))
+}
+
+// record adds an item to the evidence.
+func (s *stocktaking) record(it *item) {
+	made := s.made
+	for _, m := range it.mismatches {
+		if !slices.Contains(made.Mismatches, m) {
+			made.Mismatches = append(made.Mismatches, m)
+		}
+	}
+	if !it.onDisk {
+		made.Others = append(made.Others, observation.Other{
+			Kind: observation.OtherPlatform, Ecosystem: observation.NPM, Name: it.Name, Version: it.Version,
+			Integrity: it.entry.Integrity, Unread: it.unread,
+			InstallScript: len(it.Scripts) > 0 || it.unread != "" && it.entry.Scripted,
+		})
+		return
+	}
+	name := nameAt(it.place)
+	made.Scripts = append(made.Scripts, it.packed.runnable(it.Scripts, it.place, it.Name)...)
+	made.Dependencies = append(made.Dependencies, observation.Dependency{
+		Name: it.Name, Version: it.Version, Integrity: it.entry.Integrity, InstallScript: len(it.Scripts) > 0,
+		Direct: slices.Contains(s.own.needs(), name) &&
+			(it.place == home(name) || it.place == path.Join(home(made.Name), home(name))),
+	})
+}
+
+// recordForeign notes what a package takes from git or a URL. If that is optional, npm
+// drops it here without a word, and installs it wherever there is a network.
+func (s *stocktaking) recordForeign(specs map[string]string, from string) {
+	for name, spec := range specs {
+		if !isForeign(spec) || strings.HasPrefix(spec, "file:") || strings.HasPrefix(spec, "workspace:") {
+			continue
+		}
+		if s.resolution.Packages[path.Join(from, "node_modules", name)].InBundle {
+			continue
+		}
+		s.made.Others = append(s.made.Others, observation.Other{
+			Kind: observation.OtherPlatform, Ecosystem: observation.NPM, Name: fmt.Sprintf("%.214s", name),
+			File: source.Foreign(spec), Unread: observation.UnreadForeign,
+		})
+	}
+}
