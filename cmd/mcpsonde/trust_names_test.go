@@ -115,7 +115,7 @@ func TestADenialThatMatchesNothingKnownSaysSo(t *testing.T) {
 	}
 }
 
-func TestWhatARemoteShowedStaysWhenItsNamesakeIsApproved(t *testing.T) {
+func TestWhatARemoteShowedStaysUntilThatOneIsSeenOtherwise(t *testing.T) {
 	t.Parallel()
 	const idOfA, idOfB = "q7RwZk9Lm4Tb2XcV8nHs5JdY", "f3GaUe6PiO1Kq7RwZk9Lm4Tb"
 	m, tenants, poisoned := newTeam(t, ""), http.NewServeMux(), remote.Start(t, remote.Poisoned)
@@ -128,6 +128,10 @@ func TestWhatARemoteShowedStaysWhenItsNamesakeIsApproved(t *testing.T) {
 	wantProbe(t, m.Host, policies.Fail, b)
 	m.try("approve", a, "--digest", m.probe(a).Digest)
 	m.wantBlocked(b, "fail")
+
+	poisoned.Serve(remote.Honest)
+	m.try("approve", b, "--digest", m.probe(b).Digest)
+	m.wantAllowed(b)
 }
 
 func TestNothingBadLetsInAReleaseThatWaitsForReview(t *testing.T) {
