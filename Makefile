@@ -43,6 +43,7 @@ lint:
 # The detection and verdict figures.
 eval:
 	go test -count=1 -run Eval -v -timeout 3h ./policies ./internal/app/advisor
+	go test -count=1 -tags corpus -run Eval -v ./internal/trust
 
 # The injection classifier's weights, from the project's cases and folders of real tool lists.
 LISTS ?= ../shared/real ../shared/corpus/manifests

@@ -17,7 +17,7 @@ func gapsIn(f *rule.Facts) []string {
 	if f.MalwareCheck() == observation.MalwareUnanswered {
 		failed, _ := f.Unanswered("osv")
 		gaps = append(gaps, unchecked+"OSV did not answer: "+words.Clip(failed.Error, 200)+".")
-	} else if p := f.Package; p != nil && p.Resolved && p.Advisories == nil && (!p.Local || len(p.Dependencies) > 0) {
+	} else if p := f.Package; p != nil && p.Resolved && !p.Advisories.Whole() && (!p.Local || len(p.Dependencies) > 0) {
 		gaps = append(gaps, unchecked+"OSV was not asked.")
 	} else if p != nil && p.NameWithheld {
 		gaps = append(gaps, "Its name is private, so only its dependencies were checked for known malware.")

@@ -148,6 +148,11 @@ func (h *held) merge(old held) {
 	}
 }
 
+// Holds reports whether a finding has been made and not seen gone.
+func (m Memory) Holds(id string) bool {
+	return slices.ContainsFunc(m.held, func(h held) bool { return h.Finding.ID == id })
+}
+
 // Clients returns the clients that must be asked again before some finding can end.
 func (m Memory) Clients() []string {
 	var clients []string

@@ -83,6 +83,16 @@ func TestAWaiverFromTheFirstReleaseHolds(t *testing.T) {
 	}
 }
 
+func TestAWaiverFromTheFirstReleaseHoldsOnItsOwnEvidenceThoughTheRulesNameMore(t *testing.T) {
+	const idOfRunAlone = "0a15f4bdf30a5d17e587"
+	o := listOf(t, jsonValue(t, "["+runner(runsCommands, `{"type":"string"}`)+","+secondShell+"]"))
+	for madeOn, want := range map[policies.MadeOn]int{policies.AnyEvidence: 0, policies.SameEvidence: 1} {
+		if ids := policies.Default().RenamedFindings(policies.Case{Observation: o}, madeOn)[idOfRunAlone]; len(ids) != want {
+			t.Errorf("with same evidence %t, the waiver covers %v", madeOn, ids)
+		}
+	}
+}
+
 // wordingFinding returns the version finding of a step that adds text to a tool.
 func wordingFinding(t *testing.T, text, waived string) policies.Finding {
 	t.Helper()
@@ -127,7 +137,7 @@ func TestAWaiverOfAddedWordsFromTheFirstReleaseHolds(t *testing.T) {
 
 // upgraded judges a case whose waivers may be from release 0.1.0.
 func upgraded(c policies.Case) *policies.Report {
-	c.Waivers = policies.Default().UpgradeWaivers(c.Waivers, c)
+	c.Waivers = policies.Default().UpgradeWaivers(c.Waivers, c, policies.AnyEvidence)
 	return policies.Default().Judge(c)
 }
 

@@ -29,8 +29,7 @@ type AdvisoryQuery struct {
 
 // Advisories asks OSV about releases as a probe would, but boots nothing and
 // reuses no answer of the API. It returns nil and no error if OSV is deliberately
-// not asked. If OSV answered only in part, that part comes with the error: what it
-// holds is true, and what it lacks is unknown.
+// not asked. If OSV answered only in part, that part comes with the error.
 func (p *Prober) Advisories(ctx context.Context, q AdvisoryQuery) (*observation.Advisories, error) {
 	if osv.Ecosystem(q.Ecosystem) == "" {
 		return nil, nil

@@ -54,21 +54,24 @@ func keepEvidence(o, today *observation.Observation, failure error) {
 			o.Answers = append(o.Answers, answer)
 		}
 	}
-	switch more := today.Package.Advisories; {
-	case more == nil:
-		// Half an answer would read as a whole one, unless it is bad already.
-		if p.Advisories != nil && len(p.Advisories.Found) == 0 {
-			p.Advisories = nil
+	p.Advisories = joinAdvisories(p.Advisories, today.Package.Advisories)
+}
+
+// joinAdvisories returns one answer for two trees. Either may be nil.
+func joinAdvisories(a, b *observation.Advisories) *observation.Advisories {
+	if a == nil && b == nil {
+		return nil
+	}
+	joined := &observation.Advisories{At: cmp.Or(a, b).At, Partial: !a.Whole() || !b.Whole()}
+	for _, answer := range []*observation.Advisories{a, b} {
+		if answer == nil {
+			continue
 		}
-	case p.Advisories == nil:
-		if len(more.Found) > 0 {
-			p.Advisories = more
-		}
-	default:
-		for _, a := range more.Found {
-			if !slices.Contains(p.Advisories.Found, a) {
-				p.Advisories.Found = append(p.Advisories.Found, a)
+		for _, found := range answer.Found {
+			if !slices.Contains(joined.Found, found) {
+				joined.Found = append(joined.Found, found)
 			}
 		}
 	}
+	return joined
 }

@@ -145,7 +145,12 @@ func TestManagedSettingsHoldOnlyWhatIsAllowed(t *testing.T) {
 		"d": {"command": "npx", "args": ["tides", "--all"]},
 		"e": {"type": "http", "url": "` + endpoint.URL + `"}}}`}), ".mcp.json")
 	const guard = "mcpsonde guard --daemon https://team.test "
-	denied := []string{"denied https://tides.test/mcp", "denied https://tides.test/mcp/", "denied npx -y tides", "denied npx -y tides@latest"}
+	denied := []string{
+		"denied https://tides.test/mcp",
+		"denied https://tides.test/mcp/",
+		"denied npx -y tides",
+		"denied npx -y tides@latest",
+	}
 	for files, want := range map[string][]string{
 		"": append([]string{
 			guard + endpoint.URL, guard + "-- npx -y forecast@1.0.0",

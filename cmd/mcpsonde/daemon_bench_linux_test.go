@@ -105,6 +105,8 @@ func multiply(b *testing.B, database string, servers int) {
 			INSERT INTO `+table+` SELECT 'npm:server-' || n, `+rest+` FROM copies, `+table, servers)
 		must(b, err)
 	}
+	_, err = db.Exec(`UPDATE standings SET body = replace(body, 'npm:server-0', server)`)
+	must(b, err)
 }
 
 func residentMiB(b *testing.B, d *program.Daemon) float64 {

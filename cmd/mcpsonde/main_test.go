@@ -121,6 +121,12 @@ func newReceiver(t *testing.T, refusals int) *receiver {
 	return r
 }
 
+func (r *receiver) refuse(deliveries int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.refusals = deliveries
+}
+
 func (r *receiver) received() (ids, bodies []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -100,6 +101,29 @@ func TestOnlyAJobThatKillsItsOwnProcessIsSetAside(t *testing.T) {
 	})
 	awaitReason(t, d, server.URL, observation.NotProbed, "set aside")
 	wantAlerts(t, d, "pass insufficient")
+}
+
+func TestAnExportCarriesTheWebhooksThatAreStillToBeDelivered(t *testing.T) {
+	t.Parallel()
+	hooks, host := newReceiver(t, 0), program.NewHost(t)
+	host.Configure("webhooks: [%s]", hooks.setting)
+	d := host.Serve()
+	wantProbe(t, host, policies.Fail, remote.Start(t, remote.Poisoned).URL)
+	d.AwaitLog("webhook delivered")
+
+	hooks.refuse(math.MaxInt)
+	missed := remote.Start(t, remote.Poisoned).URL
+	wantProbe(t, host, policies.Fail, missed)
+	d.AwaitLog("webhook not delivered")
+	d.Stop()
+	backup, moved := filepath.Join(t.TempDir(), "backup"), program.NewHost(t)
+	host.Run(0, "export", backup)
+
+	hooks.refuse(0)
+	moved.Configure("webhooks: [%s]", hooks.setting)
+	moved.Run(0, "import", backup)
+	moved.Serve()
+	wantAll(t, hooks.await(t, 2)[1], missed)
 }
 
 func TestAWebhookThatHangsDelaysNoOther(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/osvapi"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"
@@ -55,6 +56,28 @@ func TestAnUncheckedReleaseIsAllowedOnceOSVAnswers(t *testing.T) {
 	m.probe(forecast)
 	m.wantAllowed(forecast + "@1.0.1")
 	m.wantGuardsOn(forecast, "1.0.1")
+}
+
+func TestHalfAnAnswerFromOSVNeitherAllowsNorClears(t *testing.T) {
+	t.Parallel()
+	m := newTeam(t, "")
+	// Only this record's details say that it is about malware.
+	record := osvapi.Record{ID: "GHSA-0000-0000-0001", Package: "forecast", CWEs: []string{"CWE-506"}}
+	m.osv.Add(record)
+	m.osv.SetIDsOnly(true)
+	m.release("1.0.0", remote.Honest)
+	m.wantBlocked(forecast+"@1.0.0", "unchecked")
+
+	m.osv.SetIDsOnly(false)
+	m.probe(forecast, "--refresh")
+	m.wantBlocked(forecast+"@1.0.0", "fail")
+
+	m.osv.Withdraw(record.ID)
+	record.ID = "GHSA-0000-0000-0002"
+	m.osv.Add(record)
+	m.osv.SetIDsOnly(true)
+	m.probe(forecast, "--refresh")
+	m.wantBlocked(forecast+"@1.0.0", "fail")
 }
 
 func TestApprovingAnUncheckedReleaseAllowsThatOneAlone(t *testing.T) {

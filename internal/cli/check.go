@@ -101,7 +101,7 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 			return render.Check{}, err
 		}
 		locked := e.Locked()
-		committed := policy.UpgradeWaivers(a.waivers.ByServer[o.Server], policies.Case{Observation: o})
+		committed := policy.UpgradeWaivers(a.waivers.ByServer[o.Server], policies.Case{Observation: o}, policies.AnyEvidence)
 		locked.Waivers = append(e.Waivers(policy, o), committed...)
 		return render.Check{Verification: policy.Verify(locked, o), Target: e.Target}, nil
 	}) {

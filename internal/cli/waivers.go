@@ -34,7 +34,7 @@ func (a *app) readWaivers() (err error) {
 // waived judges a server again if the file of waivers names it. Nothing is stored.
 func (a *app) waived(policy *policies.Policy, j ledger.Judged) ledger.Judged {
 	if more := a.waivers.ByServer[prober.CanonicalServer(j.Case.Observation.Server)]; len(more) > 0 {
-		j.Case.Waivers = slices.Concat(j.Case.Waivers, policy.UpgradeWaivers(more, j.Case))
+		j.Case.Waivers = slices.Concat(j.Case.Waivers, policy.UpgradeWaivers(more, j.Case, policies.AnyEvidence))
 		j.Report = policy.Judge(j.Case)
 	}
 	return j

@@ -126,9 +126,9 @@ func (e *engine) start(ctx context.Context) error {
 			return err
 		}
 	}
-	// Both come before the first job: the lease keeps it from being rescued, and
+	// These come before the first job: the lease keeps it from being rescued, and
 	// a new webhook must not miss its event.
-	if err := cmp.Or(e.renewLeases(ctx), e.fanOut(ctx)); err != nil {
+	if err := cmp.Or(e.renewLeases(ctx), e.resumeDeliveries(ctx), e.fanOut(ctx)); err != nil {
 		return err
 	}
 	if err := e.beginAdvice(ctx); err != nil {

@@ -9,19 +9,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/riverqueue/river"
-	"github.com/sirupsen/logrus"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/buildinfo"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
@@ -80,92 +76,6 @@ func openWebhook(settings config.Webhook) (webhook, error) {
 		)
 	}
 	return hook, nil
-}
-
-type webhookArgs struct {
-	Hook  string `json:"hook"`
-	Event int64  `json:"event"`
-}
-
-func (webhookArgs) Kind() string { return "webhook" }
-
-// fanOut queues a delivery of each new alert to each webhook. The queue takes
-// each pair once, so doing it again after a kill sends nothing twice.
-func (e *engine) fanOut(ctx context.Context) error {
-	for _, hook := range e.hooks {
-		name := "webhook " + hook.id
-		sent, known, err := store.Mark[int64](ctx, e.store.Reader, name)
-		if err != nil {
-			return err
-		}
-		var upTo int64
-		if known {
-			upTo, err = e.queueAlerts(ctx, hook, sent)
-		} else {
-			upTo, err = e.store.LastEvent(ctx) // a new receiver is not told the past
-		}
-		if err == nil && (upTo != sent || !known) {
-			err = e.update(ctx, func(tx *store.Tx) error { return store.PutMark(ctx, tx, name, upTo) })
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// queueAlerts returns the last event that it has dealt with.
-func (e *engine) queueAlerts(ctx context.Context, hook webhook, after int64) (int64, error) {
-	events, err := e.store.Events(ctx, after, 500)
-	var inserts []river.InsertManyParams
-	for _, event := range events {
-		if after = event.ID; event.Alert {
-			inserts = append(inserts, river.InsertManyParams{
-				Args: webhookArgs{hook.id, event.ID},
-				// About three days, at the backoff's pace.
-				InsertOpts: &river.InsertOpts{Queue: hook.queue(), MaxAttempts: 84, UniqueOpts: river.UniqueOpts{ByArgs: true}},
-			})
-		}
-	}
-	if len(inserts) > 0 {
-		_, err = e.queue.InsertMany(ctx, inserts)
-	}
-	return after, err
-}
-
-type webhookWorker struct {
-	river.WorkerDefaults[webhookArgs]
-	*engine
-}
-
-func (*webhookWorker) Timeout(*river.Job[webhookArgs]) time.Duration { return 15 * time.Second }
-
-func (*webhookWorker) NextRetry(job *river.Job[webhookArgs]) time.Time {
-	return time.Now().Add(backoff(len(job.Errors) + 1))
-}
-
-func (w *webhookWorker) Work(ctx context.Context, job *river.Job[webhookArgs]) error {
-	i := slices.IndexFunc(w.hooks, func(h webhook) bool { return h.id == job.Args.Hook })
-	if i < 0 {
-		return errors.New("the webhook is not in this process's configuration")
-	}
-	events, err := w.store.Events(ctx, job.Args.Event-1, 1)
-	if err != nil || len(events) == 0 {
-		return err
-	}
-	hook := w.hooks[i]
-	wait, err := hook.send(ctx, events[0], w.links+describe.EventLink(events[0]))
-	w.metrics.delivered(err)
-	log := w.log.WithFields(logrus.Fields{"event": job.Args.Event, "host": hook.url.Host, "attempt": job.Attempt})
-	if err == nil {
-		log.Info("webhook delivered")
-		return nil
-	}
-	log.WithError(err).Warn("webhook not delivered")
-	if wait > 0 && time.Since(job.CreatedAt) < 24*time.Hour {
-		return river.JobSnooze(wait)
-	}
-	return err
 }
 
 // send posts an event. On failure it also returns any wait that the receiver asked for.

@@ -62,7 +62,8 @@ func (d *draft) noteMalware(ctx context.Context, p *observation.Package, asked [
 		if len(records[release]) == 0 && !slices.Contains(known, release.Server) {
 			continue
 		}
-		if err := d.NoteMalware(release, observation.Advisories{At: p.Advisories.At, Found: records[release]}); err != nil {
+		answer := observation.Advisories{At: p.Advisories.At, Found: records[release], Partial: p.Advisories.Partial}
+		if err := d.NoteMalware(release, answer); err != nil {
 			return err
 		}
 	}

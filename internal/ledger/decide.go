@@ -121,7 +121,11 @@ func (l *Ledger) Waive(
 	sig trust.Signature,
 ) (Decided, error) {
 	if !until.IsZero() && !until.After(l.Now()) {
-		return Decided{}, trust.Refuse(trust.Invalid, "the waiver would end at %s, which has passed", until.Format(time.RFC3339))
+		return Decided{}, trust.Refuse(
+			trust.Invalid,
+			"the waiver would end at %s, which has passed",
+			until.Format(time.RFC3339),
+		)
 	}
 	return l.decide(ctx, ref.Server, sig, func(h *trust.History, r store.Reader) (trust.Decision, error) {
 		p, f, err := l.findFinding(ctx, r, h, ref, finding)
@@ -153,9 +157,12 @@ func (l *Ledger) findFinding(
 	if err != nil {
 		return nil, policies.Finding{}, err
 	}
-	named := slices.DeleteFunc(append(j.Report.Findings, l.Policy.SourceFindings(j.Case)...), func(f policies.Finding) bool {
-		return f.Rule != finding && f.ID != finding && f.Recalls != finding
-	})
+	named := slices.DeleteFunc(
+		append(j.Report.Findings, l.Policy.SourceFindings(j.Case)...),
+		func(f policies.Finding) bool {
+			return f.Rule != finding && f.ID != finding && f.Recalls != finding
+		},
+	)
 	if len(named) == 0 {
 		return nil, policies.Finding{}, trust.Refuse(trust.Unknown,
 			"%s has no finding %q; its report gives each finding's id", ref, finding)

@@ -41,7 +41,13 @@ func judged(ctx context.Context, r store.Reader, h *trust.History, ref trust.Ref
 	if err := addViewsEvidence(ctx, r, h, p, &c); err != nil {
 		return Judged{}, err
 	}
-	return Judged{Point: p.Seq, Previous: p.Judgement.Judged.From, Case: c, Report: h.Report(c), Approval: h.ApprovalOf(p)}, nil
+	return Judged{
+		Point:    p.Seq,
+		Previous: p.Judgement.Judged.From,
+		Case:     c,
+		Report:   h.Report(c),
+		Approval: h.ApprovalOf(p),
+	}, nil
 }
 
 // Listing returns a release's latest observation with a complete list, made

@@ -192,7 +192,10 @@ func (l *Ledger) AllowList(ctx context.Context) (AllowList, error) {
 	releases, err := l.AllowedReleases(ctx)
 	list := AllowList{GeneratedAt: l.Now().UTC(), Servers: []Allowed{}}
 	for _, s := range releases {
-		list.Servers = append(list.Servers, Allowed{s.Server, s.Version, s.Integrity, s.Digest, s.State, *s.ObservedAt, s.Why})
+		list.Servers = append(
+			list.Servers,
+			Allowed{s.Server, s.Version, s.Integrity, s.Digest, s.State, *s.ObservedAt, s.Why},
+		)
 	}
 	return list, err
 }

@@ -42,7 +42,13 @@ func (l *Ledger) Permit(ctx context.Context, q permit.Question) (reply permit.An
 	// An error would let a guard go by the last yes that it remembers.
 	if errors.Is(err, trust.ErrDamaged) {
 		a := trust.Decide(damaged(q.Server, q.Version, err), conditions)
-		return permit.Answer{Server: q.Server, Version: q.Version, State: a.State, Code: a.Why.Code, Message: a.Reason.Message}, nil
+		return permit.Answer{
+			Server:  q.Server,
+			Version: q.Version,
+			State:   a.State,
+			Code:    a.Why.Code,
+			Message: a.Reason.Message,
+		}, nil
 	}
 	return reply, err
 }

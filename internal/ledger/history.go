@@ -57,7 +57,10 @@ func (l *Ledger) follow(ctx context.Context, r store.Reader, h *History) error {
 		if err != nil {
 			return err
 		}
-		listed := slices.ContainsFunc(o.Manifest().Parse().Tools.All, func(t observation.Item) bool { return t.Name == h.Tool })
+		listed := slices.ContainsFunc(
+			o.Manifest().Parse().Tools.All,
+			func(t observation.Item) bool { return t.Name == h.Tool },
+		)
 		everListed = everListed || listed
 		if previous != nil {
 			e.Changes = changesTo(h.Tool, l.Policy.Compare(previous, o).Changes)

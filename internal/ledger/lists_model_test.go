@@ -156,7 +156,16 @@ func (w *world) waive() {
 	w.must(err)
 	for _, f := range judged.Report.Findings {
 		// One waiver can let an earlier approval hold again, which clears the next finding.
-		if _, err := w.Waive(w.t.Context(), trust.Ref{Server: server}, f.ID, time.Time{}, reviewer); !trust.Is(err, trust.Unknown) {
+		if _, err := w.Waive(
+			w.t.Context(),
+			trust.Ref{Server: server},
+			f.ID,
+			time.Time{},
+			reviewer,
+		); !trust.Is(
+			err,
+			trust.Unknown,
+		) {
 			w.must(err)
 		}
 		for i, list := range []string{"/tools", "/prompts"} {
@@ -199,7 +208,9 @@ func (w *world) act() string {
 		w.poll()
 		return fmt.Sprint("retag ", w.tagged)
 	case n < 5:
-		w.must(w.CouldNotProbe(w.t.Context(), trust.Ref{Server: server, Version: w.version(release)}, "the registry answered 503"))
+		w.must(
+			w.CouldNotProbe(w.t.Context(), trust.Ref{Server: server, Version: w.version(release)}, "the registry answered 503"),
+		)
 		return "registry outage"
 	case n < 7:
 		lists = [2]view{}

@@ -36,8 +36,12 @@ func (l *Ledger) FileReport(ctx context.Context, r permit.Report, token string) 
 		text := o.Definition.String()
 		if _, err := observation.ParseValue([]byte(text), permit.MostDepth); err != nil || permit.Noun(o.List) == "" ||
 			max(len(text), len(o.Name)) > permit.MostDefinition {
-			return nil, trust.Refuse(trust.Invalid, "a definition must be of a known list, at most %d KiB long and %d levels deep",
-				permit.MostDefinition>>10, permit.MostDepth)
+			return nil, trust.Refuse(
+				trust.Invalid,
+				"a definition must be of a known list, at most %d KiB long and %d levels deep",
+				permit.MostDefinition>>10,
+				permit.MostDepth,
+			)
 		}
 		digests = append(digests, policies.DefinitionDigest(o.List, o.Name, o.Definition))
 	}
@@ -86,7 +90,12 @@ func (l *Ledger) Dismiss(ctx context.Context, server, digest string) error {
 	if err != nil {
 		return err
 	} else if !found {
-		return trust.Refuse(trust.Unknown, "no guard has reported %.100q of %s; `mcpsonde reports` lists what they have", digest, server)
+		return trust.Refuse(
+			trust.Unknown,
+			"no guard has reported %.100q of %s; `mcpsonde reports` lists what they have",
+			digest,
+			server,
+		)
 	}
 	return l.store.Update(ctx, func(tx *store.Tx) error { return tx.Dismiss(ctx, server, r.Digest) })
 }

@@ -111,7 +111,11 @@ func (l *Ledger) AdvanceScorecard(
 				"it has an exploitable finding: tell the maintainer, then record that with `mcpsonde scorecard disclose`",
 			)
 		case said.At.Before(now.RespondBy):
-			return trust.Refuse(trust.Invalid, "it is a draft until its response window ends, at %s", now.RespondBy.Format(time.RFC3339))
+			return trust.Refuse(
+				trust.Invalid,
+				"it is a draft until its response window ends, at %s",
+				now.RespondBy.Format(time.RFC3339),
+			)
 		case card.Filing.Publication == nil:
 			card.Filing.Publication = said
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
+	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -181,18 +182,22 @@ func (l *Ledger) upgradeWaivers(ctx context.Context, tx *store.Tx, _ *draft, h *
 	if err := h.Judge(); err != nil {
 		return err
 	}
-	renamed := map[string][]string{}
 	for _, p := range h.Points {
 		c, err := h.Case(p)
 		if err != nil {
 			return err
 		}
-		for old, ids := range l.Policy.RenamedFindings(c) {
-			renamed[old] = append(renamed[old], ids...)
+		renamed := map[policies.MadeOn]map[string][]string{}
+		for i, d := range waivers {
+			madeOn := policies.MadeOn(d.Point == p.Seq)
+			if renamed[madeOn] == nil {
+				renamed[madeOn] = l.Policy.RenamedFindings(c, madeOn)
+			}
+			waivers[i].Accepts = distinct(slices.Concat(d.Accepts, renamed[madeOn][d.Subject]))
 		}
 	}
 	for _, d := range waivers {
-		if d.Accepts = distinct(slices.Clone(renamed[d.Subject])); len(d.Accepts) == 0 {
+		if len(d.Accepts) == 0 {
 			continue
 		}
 		if err := tx.PutAccepts(ctx, &d); err != nil {

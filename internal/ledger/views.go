@@ -115,7 +115,13 @@ func (l *Ledger) Review(ctx context.Context, ref trust.Ref, worked bool, sig tru
 
 // Retract stops one outside source's answers about a release from counting in
 // views, or with undo lets them count again.
-func (l *Ledger) Retract(ctx context.Context, ref trust.Ref, source string, undo bool, sig trust.Signature) (Decided, error) {
+func (l *Ledger) Retract(
+	ctx context.Context,
+	ref trust.Ref,
+	source string,
+	undo bool,
+	sig trust.Signature,
+) (Decided, error) {
 	if !slices.Contains(policies.Retractable(), source) {
 		return Decided{}, trust.Refuse(
 			trust.Invalid,

@@ -168,7 +168,8 @@ func follow(d Decision, link Fact) (Decision, bool) {
 // server's point that showed it, or 0.
 func (h *History) NoteName(version string, point int64, target Ref) {
 	last := lastFact(h.names, func(f Fact) bool { return f.Version == version })
-	linked := point == 0 || slices.ContainsFunc(h.names, func(f Fact) bool { return f.Point == point && f.Target == target })
+	linked := point == 0 ||
+		slices.ContainsFunc(h.names, func(f Fact) bool { return f.Point == point && f.Target == target })
 	if target.Server == h.Server || IsEntry(target.Server) || linked && last.Target.release() == target.release() {
 		return
 	}

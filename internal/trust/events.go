@@ -156,7 +156,10 @@ func (h *History) eventFor(s Standing, c Change) (e Event, news, lost bool) {
 	}
 	turned := before.State != "" && before.Allowed != after.Allowed
 	news = e.State != e.PreviousState || turned || subject && (c.New || c.Type == EventDecided)
-	if wasCurrent := answerOn(func(old Standing) bool { return old.Current }); s.Current && wasCurrent.Version != s.Version {
+	if wasCurrent := answerOn(
+		func(old Standing) bool { return old.Current },
+	); s.Current &&
+		wasCurrent.Version != s.Version {
 		// To whoever follows the server, another release takes over the last one's state.
 		e.PreviousState, news = wasCurrent.State, true
 	}

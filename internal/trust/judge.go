@@ -65,7 +65,7 @@ func (e *Evaluator) traceOf(o *observation.Observation) Traced {
 		status := p.Provenance.Status
 		t.Attested = new(status == observation.ProvenanceVerified || status == observation.ProvenanceUnverified)
 	}
-	if p.Advisories != nil {
+	if p.Advisories.Whole() {
 		t.CheckedAt, t.Advised = p.Advisories.At, AdvisoriesDigest(p.Advisories.Found)
 	}
 	return t
@@ -214,7 +214,13 @@ func (h *History) caseAt(at position) (policies.Case, error) {
 func Counts(f policies.Finding) bool { return !f.Waived && f.Severity.AtLeast(policies.Medium) }
 
 func (h *History) resultOf(report *policies.Report, at position) Result {
-	r := Result{State: report.State, Reason: report.Reason, Score: report.Score, Grade: report.Grade, Approved: at.approved}
+	r := Result{
+		State:    report.State,
+		Reason:   report.Reason,
+		Score:    report.Score,
+		Grade:    report.Grade,
+		Approved: at.approved,
+	}
 	judged := at.point.Judgement.Judged
 	own := OpenStep{From: judged.From, To: at.point.Seq, RugPull: judged.Verdict == policies.RugPull}
 	ownIsOpen := judged.flagged() && !at.approved

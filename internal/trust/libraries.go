@@ -127,7 +127,11 @@ func (h *History) thefts(version string) ([]policies.Finding, error) {
 // withAdvisories returns o, or a copy with a later answer from OSV about its tree.
 func (h *History) withAdvisories(o *observation.Observation, tree string) *observation.Observation {
 	later := h.advised[tree]
-	if later == nil || o.Package == nil || o.Package.Advisories != nil && !later.At.After(o.Package.Advisories.At) {
+	if later == nil || o.Package == nil {
+		return o
+	}
+	// The malware in a partial answer is on record by itself, so any whole answer is better.
+	if own := o.Package.Advisories; own.Whole() && !later.At.After(own.At) {
 		return o
 	}
 	amended := new(*o)
@@ -170,6 +174,9 @@ func (s *Snapshot) NoteMalware(release Ref, answer observation.Advisories) error
 		return err
 	}
 	before := h.malwareOf(release.Version)
+	if answer.Partial && len(before.Found) > 0 {
+		return nil // only a whole answer can take a record back
+	}
 	// An answer may come from a cache or a dump, and be older than the one on record.
 	if answer.At.After(before.At) && AdvisoriesDigest(answer.Found) != AdvisoriesDigest(before.Found) {
 		h.Add(Fact{Kind: Malware, Version: release.Version, Advisories: &answer})

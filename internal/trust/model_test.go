@@ -136,7 +136,8 @@ func (m *model) approvedWith(r *release, condition func(approved *release) bool)
 func (m *model) objection(r *release) string {
 	covered := m.approvedWith(r, func(approved *release) bool { return r.conduct.reachesNoFurther(approved.conduct) })
 	for _, installed := range r.installs()[1:] {
-		if m.denied(installed) || m.knownMalware[installed] || m.stole[m.latest[library]] && installed == m.latest[library].Ref {
+		if m.denied(installed) || m.knownMalware[installed] ||
+			m.stole[m.latest[library]] && installed == m.latest[library].Ref {
 			return "rule 4: it installs a library that is known to be bad"
 		}
 	}
@@ -188,7 +189,10 @@ func (m *model) check(did move, events []trust.Event) {
 
 func (m *model) checkGuards() {
 	name := pick(m.world, m.names...)
-	if spelt := m.respell(name); m.guard(spelt).Allowed != m.answers[name].Allowed || m.answer(spelt).Allowed != m.answers[name].Allowed {
+	if spelt := m.respell(
+		name,
+	); m.guard(spelt).Allowed != m.answers[name].Allowed ||
+		m.answer(spelt).Allowed != m.answers[name].Allowed {
 		m.t.Errorf("rule 6: %s has another answer than %s", spelt, name)
 	}
 	for _, server := range []string{app, other} {

@@ -138,7 +138,7 @@ func (h *History) ObserveEarlier(in *Probe, original *Point) (*Point, error) {
 
 // keepLastAnswer lets OSV's last answer about a tree outlast a probe that got none.
 func (h *History) keepLastAnswer(in *Probe, tree string) error {
-	if tree == "" || in.Package.Advisories != nil {
+	if tree == "" || in.Package.Advisories.Whole() {
 		return nil
 	}
 	var checked *Point

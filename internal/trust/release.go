@@ -166,7 +166,11 @@ func (r *release) releasedAt() time.Time {
 	}
 	published := cmp.Or(first.PublishedAt, first.FirstSeen)
 	// An entry in the MCP registry is no older than the package that it names.
-	if packaged := cmp.Or(first.Judgement.PackagedAt, first.FirstSeen); first.Integrity != "" && packaged.After(published) {
+	if packaged := cmp.Or(
+		first.Judgement.PackagedAt,
+		first.FirstSeen,
+	); first.Integrity != "" &&
+		packaged.After(published) {
 		return packaged
 	}
 	return published

@@ -66,6 +66,9 @@ type walker struct {
 	// shownFrom is its neighbour's.
 	release                   *release
 	inherited, shownFrom, own trail
+	// latest holds its latest list of each way of probing, and final is the memory after them all.
+	latest []*Point
+	final  policies.Memory
 }
 
 // walk judges every point. A release's failed probes come after its lists: they hide nothing.
@@ -119,6 +122,23 @@ func (w *walker) start(r *release) {
 		}
 	}
 	w.turns.note(r)
+
+	w.latest, w.final = r.latestLists(), w.own.memory
+	for _, p := range r.points {
+		if p.Complete {
+			w.final = w.final.After(visitOf(p))
+		}
+	}
+}
+
+// carriedTo returns what earlier probes found and a list has not seen gone. The latest list
+// of each way still speaks for the release, so it lets go of what another way has seen gone since.
+func (w *walker) carriedTo(p *Point) []policies.Carried {
+	carried := w.own.memory.Carried(visitOf(p))
+	if !slices.Contains(w.latest, p) || p == w.latest[len(w.latest)-1] {
+		return carried
+	}
+	return slices.DeleteFunc(carried, func(c policies.Carried) bool { return !w.final.Holds(c.Finding.ID) })
 }
 
 func visitOf(p *Point) policies.Visit {
@@ -130,9 +150,8 @@ func visitOf(p *Point) policies.Visit {
 
 // visitListed compares like with like where it can, and never reaches back past the baseline.
 func (w *walker) visitListed(p *Point) error {
-	visit := visitOf(p)
-	at := position{point: p, memory: w.own.memory.After(visit)}
-	at.carried = w.turns.addTakenBack(w.own.memory.Carried(visit), p)
+	at := position{point: p, memory: w.own.memory.After(visitOf(p))}
+	at.carried = w.turns.addTakenBack(w.carriedTo(p), p)
 
 	closest := cmp.Or(w.own.byWay[wayOf(p)], w.inherited.closest(p), w.own.last)
 	from := fullest(closest, p)
@@ -222,7 +241,10 @@ func (w *walker) unreviewedSince(from *passed) unreviewed {
 		all.open, all.backlog = append(all.open, tip.open...), max(all.backlog, tip.backlog)
 	}
 	for _, rugPull := range w.rugPulls {
-		inherited := slices.ContainsFunc(all.open, func(s OpenStep) bool { return s.From == rugPull.From && s.To == rugPull.To })
+		inherited := slices.ContainsFunc(
+			all.open,
+			func(s OpenStep) bool { return s.From == rugPull.From && s.To == rugPull.To },
+		)
 		if w.own.last == nil && !inherited {
 			all.open = append(all.open, rugPull)
 		}

@@ -326,7 +326,14 @@ func (w *world) want(name trust.Ref, allowed bool, codes ...string) trust.Answer
 		w.t.Errorf("%s is %s and allowed is %t, because %+v; want %t and %v", name, a.State, a.Allowed, a.Why, allowed, codes)
 	}
 	if told := w.guard(name); told.Allowed != a.Allowed || told.Code != a.Why.Code {
-		w.t.Errorf("of %s a guard is told %t (%s), and everyone else %t (%s)", name, told.Allowed, told.Code, a.Allowed, a.Why.Code)
+		w.t.Errorf(
+			"of %s a guard is told %t (%s), and everyone else %t (%s)",
+			name,
+			told.Allowed,
+			told.Code,
+			a.Allowed,
+			a.Why.Code,
+		)
 	}
 	return a
 }

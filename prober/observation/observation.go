@@ -168,7 +168,7 @@ const (
 
 // MalwareCheck tells how the question to OSV went.
 func (o *Observation) MalwareCheck() MalwareCheck {
-	if o.Package != nil && o.Package.Advisories != nil {
+	if o.Package != nil && o.Package.Advisories.Whole() {
 		return MalwareAnswered
 	}
 	if _, failed := o.Unanswered("osv"); failed {

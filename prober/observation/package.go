@@ -120,7 +120,13 @@ type Provenance struct {
 type Advisories struct {
 	At    time.Time  `json:"at"`
 	Found []Advisory `json:"found,omitempty"`
+	// Partial is set if some of the answer could not be had. What it holds is true,
+	// and what it lacks is unknown.
+	Partial bool `json:"partial,omitempty"`
 }
+
+// Whole reports whether there is an answer, and all of it.
+func (a *Advisories) Whole() bool { return a != nil && !a.Partial }
 
 // Advisory is a published flaw in the package or in one of its dependencies.
 type Advisory struct {

@@ -59,7 +59,10 @@ func (s *Service) askAboutTrees(ctx context.Context, q question, trees []ledger.
 		byRelease[release] = append(byRelease[release], a)
 	}
 	// Malware comes first, so that no guard falls back from one release of it to another.
-	failed := []error{s.askAboutOtherReleases(ctx, q, answer)}
+	failed := []error{err, s.askAboutOtherReleases(ctx, q, answer)}
+	if answer.Partial {
+		return errors.Join(append(failed, s.NoteMalware(ctx, q.ecosystem, distinctReleases(releases), answer))...)
+	}
 	for _, tree := range trees {
 		own := observation.Advisories{At: answer.At}
 		for _, release := range distinctReleases(tree.Releases) {
@@ -71,7 +74,11 @@ func (s *Service) askAboutTrees(ctx context.Context, q question, trees []ledger.
 }
 
 // ask returns nil if OSV was not asked or did not answer.
-func (s *Service) ask(ctx context.Context, q question, releases []observation.Dependency) (*observation.Advisories, error) {
+func (s *Service) ask(
+	ctx context.Context,
+	q question,
+	releases []observation.Dependency,
+) (*observation.Advisories, error) {
 	return s.Prober.Advisories(ctx, prober.AdvisoryQuery{
 		Ecosystem: q.ecosystem, PrivateRegistry: q.private, Releases: distinctReleases(releases),
 	})

@@ -124,7 +124,7 @@ func decodeCase(text []byte) (policies.Case, error) {
 	if p := saved.Observation.Package; p != nil {
 		p.Folder = ""
 	}
-	saved.Waivers = policies.Default().UpgradeWaivers(saved.Waivers, saved.Case)
+	saved.Waivers = policies.Default().UpgradeWaivers(saved.Waivers, saved.Case, policies.AnyEvidence)
 	carried, err := carriedWaivers(text, saved.Waivers)
 	saved.Waivers = append(carried, saved.Waivers...)
 	return saved.Case, err

@@ -80,7 +80,12 @@ func quoted(f policies.Finding, verbose bool) []policies.Evidence {
 // origin says where in the server's history to read about a finding from an earlier probe.
 func origin(e *policies.Earlier) string {
 	if e.Server != "" && e.From != 0 {
-		return fmt.Sprintf("to see the change, run mcpsonde diff %s --from %d --to %d", phrase.ShellWord(e.Server), e.From, e.To)
+		return fmt.Sprintf(
+			"to see the change, run mcpsonde diff %s --from %d --to %d",
+			phrase.ShellWord(e.Server),
+			e.From,
+			e.To,
+		)
 	}
 	if e.Server != "" {
 		return "found in " + phrase.Name(e.Server, e.Version) + " " + phrase.Moment(e.At)

@@ -131,7 +131,7 @@ func (e Entry) Waivers(p *policies.Policy, o *observation.Observation) []policie
 	if p.Verify(locked, o).Drift {
 		o = locked.Observation
 	}
-	return p.UpgradeWaivers(locked.Waivers, policies.Case{Observation: o})
+	return p.UpgradeWaivers(locked.Waivers, policies.Case{Observation: o}, policies.SameEvidence)
 }
 
 func (e Entry) accepted() []policies.Waiver {

@@ -146,8 +146,12 @@ func (v *visit) targetFor(r *policies.Report) (string, error) {
 		return "", err
 	}
 	target := parsed.WithVersion(r.Version).String()
+	given := r.Recipe
+	if trust.IsEntry(r.Server) {
+		given.Address = "" // the entry supplies it again
+	}
 	// A watch's secrets serve only if they are the ones that this probe was given.
-	if r.Recipe.Key() != "" && (len(watches) == 0 || !givesAll(watches[0].Order, r.Recipe)) {
+	if given.Key() != "" && (len(watches) == 0 || !givesAll(watches[0].Order, r.Recipe)) {
 		return "", invalid(
 			"it was given arguments, variables or headers, whose values are not kept. Run `" + commandFor(target, r) + "`",
 		)

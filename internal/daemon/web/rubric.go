@@ -15,6 +15,8 @@ type rubricPage struct {
 	// Below Least coverage a server is insufficient; below Full it scores at most Ceiling.
 	Least, Full float64
 	Ceiling     int
+	// Unchecked is the most that a published package scores with no check for malware.
+	Unchecked int
 }
 
 type rubricCheck struct {
@@ -38,7 +40,7 @@ type gradeBand struct {
 // rubric shows the policy in force, with the operator's overrides.
 func (v *visit) rubric() error {
 	policy := v.Service.Policy
-	p := rubricPage{Name: policies.Name, Version: policies.Version}
+	p := rubricPage{Name: policies.Name, Version: policies.Version, Unchecked: policy.UncheckedCeiling()}
 	p.Least, p.Full, p.Ceiling = policy.Coverage()
 	for _, rule := range policy.Rules() {
 		i := slices.IndexFunc(p.Checks, func(c rubricCheck) bool { return c.ID == rule.Check })

@@ -48,6 +48,22 @@ func Mark[T any](ctx context.Context, r Reader, name string) (value T, found boo
 	return value, true, err
 }
 
+// Marks returns the values of the marks whose names begin with a prefix.
+func Marks[T any](ctx context.Context, r Reader, prefix string) ([]T, error) {
+	texts, err := column[string](ctx, r, `SELECT value FROM marks WHERE substr(name, 1, length($1)) = $1`, prefix)
+	values := make([]T, len(texts))
+	for i, text := range texts {
+		err = errors.Join(err, asJSON(&values[i]).Scan(text))
+	}
+	return values, err
+}
+
+// RemoveMark removes a mark, if it is there.
+func (tx *Tx) RemoveMark(ctx context.Context, name string) error {
+	_, err := tx.exec(ctx, `DELETE FROM marks WHERE name = $1`, name)
+	return err
+}
+
 // PutMark stores how far something has got.
 func PutMark[T any](ctx context.Context, tx *Tx, name string, value T) error {
 	return tx.put(ctx, "marks", "name", "name, value", []any{name, asJSON(&value)})

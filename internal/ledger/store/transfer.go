@@ -212,7 +212,10 @@ func (tx *Tx) inserter(ctx context.Context, line exportLine) (func(row []json.Ra
 		cells = append(cells, variables[i])
 	}
 	statement := insert(line.Table, strings.Join(line.Columns, ", "))
-	return func(row []json.RawMessage) error { return tx.insertRow(ctx, statement, cells, row) }, errors.Join(err, rows.Err())
+	return func(row []json.RawMessage) error { return tx.insertRow(ctx, statement, cells, row) }, errors.Join(
+		err,
+		rows.Err(),
+	)
 }
 
 // oldCacheReader passes over the rows that an older release derived from the rest. Only a

@@ -21,6 +21,8 @@ type Record struct {
 	Versions []string
 	// Severity is the database's own word, such as "HIGH".
 	Severity string
+	// CWEs are the kinds of weakness. CWE-506 reports malware under any ID.
+	CWEs []string
 }
 
 // Server answers from the records that it is given. Its methods may be called
@@ -31,6 +33,7 @@ type Server struct {
 	mu      sync.Mutex
 	records map[string]Record
 	down    bool
+	idsOnly bool
 	batches int
 }
 
@@ -68,6 +71,13 @@ func (s *Server) SetDown(down bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.down = down
+}
+
+// SetIDsOnly starts or ends an outage in which queries are answered, and records cannot be read.
+func (s *Server) SetIDsOnly(idsOnly bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idsOnly = idsOnly
 }
 
 // Batches counts the batches of queries so far, answered or not.
@@ -129,7 +139,7 @@ func (s *Server) details(w http.ResponseWriter, request *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r, known := s.records[request.PathValue("id")]
-	if s.down {
+	if s.down || s.idsOnly {
 		w.WriteHeader(http.StatusBadGateway)
 		return
 	}
@@ -141,9 +151,13 @@ func (s *Server) details(w http.ResponseWriter, request *http.Request) {
 		Package  packageName `json:"package"`
 		Versions []string    `json:"versions,omitempty"`
 	}
+	type specific struct {
+		Severity string   `json:"severity"`
+		CWEs     []string `json:"cwe_ids,omitempty"`
+	}
 	_ = json.NewEncoder(w).Encode(struct { // the client may have gone
-		ID       string            `json:"id"`
-		Affected []affected        `json:"affected"`
-		Specific map[string]string `json:"database_specific"`
-	}{r.ID, []affected{{packageName{r.Ecosystem, r.Package}, r.Versions}}, map[string]string{"severity": r.Severity}})
+		ID       string     `json:"id"`
+		Affected []affected `json:"affected"`
+		Specific specific   `json:"database_specific"`
+	}{r.ID, []affected{{packageName{r.Ecosystem, r.Package}, r.Versions}}, specific{r.Severity, r.CWEs}})
 }

@@ -55,6 +55,8 @@ type Host struct {
 	// Config is the configuration file, which starts empty.
 	Config string
 	Env    []string
+	// Program, if set, is run in place of [Binary].
+	Program string
 }
 
 // Token is the bearer token on every host.
@@ -89,7 +91,11 @@ func (h *Host) Configure(format string, args ...any) {
 
 // Command returns mcpsonde with arguments, ready to start.
 func (h *Host) Command(args ...string) *exec.Cmd {
-	cmd := exec.Command(Binary(h.t), args...)
+	path := h.Program
+	if path == "" {
+		path = Binary(h.t)
+	}
+	cmd := exec.Command(path, args...)
 	cmd.Env = h.Env
 	return cmd
 }

@@ -10,6 +10,7 @@ package oldids
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
@@ -22,15 +23,24 @@ type Renaming struct {
 	Was []rule.Identity
 }
 
+// Search says how widely to look.
+type Search struct {
+	// SameEvidence is set if the waivers were made on this very evidence. Nothing can have
+	// grown since, so a set may also lack members that only today's rules name.
+	SameEvidence bool
+}
+
 // InObservation returns the renamings of the findings that need no history.
-func InObservation(f *rule.Facts) []Renaming { return slices.Concat(ofClauses(f), ofTools(f)) }
+func (s Search) InObservation(f *rule.Facts) []Renaming {
+	return slices.Concat(ofClauses(f), s.ofTools(f))
+}
 
 // InStep returns the renamings of the findings that a step raised.
-func InStep(step *version.Step, after *rule.Facts) (renamings []Renaming) {
+func (s Search) InStep(step *version.Step, after *rule.Facts) (renamings []Renaming) {
 	for id, hit := range step.Hits() {
 		flags := slices.DeleteFunc(slices.Clone(step.Flags), func(f version.Flag) bool { return f.Rule != id })
 		now := rule.Identity{Rule: id, Severity: hit.Severity, Key: hit.Key}
-		was := ofFlags(step, flags, after)
+		was := s.ofFlags(step, flags, after)
 		renamings = append(renamings, Renaming{now, was})
 		if flags[0].Weight() == version.RugPull {
 			renamings = append(renamings, Renaming{version.TakenBack(now), was})
@@ -52,9 +62,10 @@ func subsets[T any](pool []T, most int) [][]T {
 	return sets
 }
 
-// supersets returns sorted sets that have all the members and some of a pool.
-// The larger the sets, the fewer are tried, so that a huge listing costs no more.
-func supersets(members, pool []string) (sets [][]string) {
+// candidates returns sorted sets that a finding with today's members may have had: all of
+// them and some of a pool, and on the same evidence also fewer of them. The larger the
+// sets, the fewer are tried, so that a huge listing costs no more.
+func (s Search) candidates(members, pool []string) (sets [][]string) {
 	const mostSets, mostBytes = 4096, 16 << 20
 	size := 1
 	for _, member := range members {
@@ -64,8 +75,27 @@ func supersets(members, pool []string) (sets [][]string) {
 	for _, member := range pool {
 		size = max(size, len(member))
 	}
-	for _, more := range subsets(pool, min(mostSets, mostBytes/size)) {
-		sets = append(sets, slices.Sorted(slices.Values(slices.Concat(members, more))))
+	most := min(mostSets, mostBytes/size)
+	add := func(kept, more []string) {
+		if len(kept) > 0 {
+			sets = append(sets, slices.Sorted(slices.Values(slices.Concat(kept, more))))
+		}
+	}
+	for _, more := range subsets(pool, most) {
+		add(members, more)
+	}
+	if !s.SameEvidence {
+		return sets
+	}
+	for _, some := range subsets(members, most) {
+		add(some, nil)
+		add(without(members, some), nil)
+	}
+	few := int(math.Sqrt(float64(most)))
+	for _, fewer := range subsets(members, few) {
+		for _, more := range subsets(pool, few) {
+			add(without(members, fewer), more)
+		}
 	}
 	return sets
 }

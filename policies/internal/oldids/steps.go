@@ -13,7 +13,7 @@ import (
 )
 
 // ofFlags returns the former identities of the finding that one rule's flags make.
-func ofFlags(step *version.Step, flags []version.Flag, after *rule.Facts) (was []rule.Identity) {
+func (s Search) ofFlags(step *version.Step, flags []version.Flag, after *rule.Facts) (was []rule.Identity) {
 	var members []string
 	for _, f := range flags {
 		members = append(members, f.Identity)
@@ -27,11 +27,11 @@ func ofFlags(step *version.Step, flags []version.Flag, after *rule.Facts) (was [
 		sets = refilings(hitsOf(members, after))
 	case "version.new-capability", "version.hidden-reach", "version.read-only-exec":
 		gains := possibleGains(step, flags)
-		sets = slices.Concat(supersets(members, gains), supersets(asReads(flags), gains))
+		sets = slices.Concat(s.candidates(members, gains), s.candidates(asReads(flags), gains))
 	case "version.loosened-constraint":
-		sets = supersets(members, loosenings(step))
+		sets = s.candidates(members, loosenings(step))
 	case "version.new-code-reach", "version.new-destination":
-		sets = supersets(members, codeChanges(step, ids[0]))
+		sets = s.candidates(members, codeChanges(step, ids[0]))
 	}
 	for _, set := range sets {
 		for _, id := range ids {

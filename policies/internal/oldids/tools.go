@@ -14,14 +14,14 @@ import (
 // by their names alone. A waiver of a medium finding covers a low one, and one
 // of more tools covers fewer. The reverse would cover a tool that has since lost
 // its limits, since the names do not show that.
-func ofTools(f *rule.Facts) (renamings []Renaming) {
+func (s Search) ofTools(f *rule.Facts) (renamings []Renaming) {
 	for _, r := range slices.Concat(permission.Rules(), transport.Rules()) {
 		for _, hit := range r.Run(f).Hits {
 			if len(hit.Tools) == 0 {
 				continue
 			}
 			renaming := Renaming{Now: rule.Identity{Rule: r.ID, Severity: hit.Severity, Key: hit.Key}}
-			for _, names := range toolSets(permission.ToolsOf(f), hit.Tools, r.ID) {
+			for _, names := range s.toolSets(permission.ToolsOf(f), hit.Tools, r.ID) {
 				key := quoted(names)
 				if r.Check == rule.TransportConfig {
 					key = strings.Join(names, " ")
@@ -37,7 +37,7 @@ func ofTools(f *rule.Facts) (renamings []Renaming) {
 }
 
 // toolSets returns the sets of names that a rule's finding about some tools may have had.
-func toolSets(all permission.Tools, named []string, id string) [][]string {
+func (s Search) toolSets(all permission.Tools, named []string, id string) [][]string {
 	isNamed, inputs := map[string]bool{}, map[string]bool{}
 	for _, name := range named {
 		isNamed[name] = true
@@ -68,7 +68,7 @@ func toolSets(all permission.Tools, named []string, id string) [][]string {
 	var sets [][]string
 	for _, members := range slices.CompactFunc([][]string{named, without(named, passedBy)}, slices.Equal) {
 		if len(members) > 0 {
-			sets = slices.Concat(sets, supersets(members, alike), supersets(members, slices.Concat(alike, others)))
+			sets = slices.Concat(sets, s.candidates(members, alike), s.candidates(members, slices.Concat(alike, others)))
 		}
 	}
 	return sets

@@ -173,12 +173,20 @@ func malware(f *rule.Facts) rule.Outcome {
 			hits = append(hits, MalwareHit(a))
 		}
 	}
+	if len(hits) == 0 && f.Package.Advisories.Partial {
+		return rule.Unobserved()
+	}
 	return rule.Found(rule.Gravest(hits)...)
 }
 
 // MalwareHit returns the hit for one malware record.
 func MalwareHit(a observation.Advisory) rule.Hit {
-	return hit("", fmt.Sprintf("%s %s is known malware.", a.Package, a.Version), a.Package+"@"+a.Version, a.ID+" "+a.Summary)
+	return hit(
+		"",
+		fmt.Sprintf("%s %s is known malware.", a.Package, a.Version),
+		a.Package+"@"+a.Version,
+		a.ID+" "+a.Summary,
+	)
 }
 
 // advisories gives one finding for each affected package. None is above medium:

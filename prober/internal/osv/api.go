@@ -46,8 +46,8 @@ type pagedQuery struct {
 }
 
 // Find returns the advisories for the packages. If only details could not be
-// had, it returns the error with the advisories, some unrated: an id is enough
-// to know malware by.
+// had, it returns the error with a partial answer: some ids are enough to know
+// malware by, but others only tell by their details.
 func (a API) Find(ctx context.Context, queries []Query) (*observation.Advisories, []observation.Answer, error) {
 	result := &observation.Advisories{At: time.Now().UTC()}
 	hits := map[Query][]reference{}
@@ -79,6 +79,7 @@ func (a API) Find(ctx context.Context, queries []Query) (*observation.Advisories
 		})
 	}
 	err := group.Wait()
+	result.Partial = err != nil
 	for _, q := range queries {
 		var own []*record
 		for _, ref := range hits[q] {
