@@ -44,6 +44,7 @@ type Unread string
 const (
 	UnreadMissing   Unread = "missing"   // the registry has no such release, or refuses it
 	UnreadLarge     Unread = "large"     // it is past the limits on what is only read
+	UnreadMany      Unread = "many"      // it stands for those of a release's many wheels that were passed over
 	UnreadMalformed Unread = "malformed" // it cannot be unpacked safely
 	UnreadForeign   Unread = "foreign"   // it comes from git or a URL
 )

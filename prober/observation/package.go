@@ -76,6 +76,9 @@ type Package struct {
 	Dependencies []Dependency `json:"dependencies,omitempty"`
 	// Others are the tree's remaining packages: those for other platforms, and those within an image or bundle.
 	Others []Other `json:"others,omitempty"`
+	// Tree is the package and all that it installs, on every platform. It is empty for an image
+	// and for a program on the host, and in the evidence of releases before 0.3.0.
+	Tree []Pin `json:"tree,omitempty"`
 	// Mismatches are where the registry describes a package of the tree otherwise than its tarball does.
 	Mismatches []Mismatch  `json:"mismatches,omitempty"`
 	Advisories *Advisories `json:"advisories,omitempty"`

@@ -123,14 +123,33 @@ func (p *Package) Enlist(digest, tree string, rest []Member) {
 		if m.Own {
 			m.Name, m.Version = own.Name, own.Version
 		}
-		m.NeededBy = slices.Clone(m.NeededBy)
-		if at := slices.Index(m.NeededBy, Probed); at >= 0 {
-			m.NeededBy[at] = own.ID()
-		}
-		slices.Sort(m.NeededBy)
-		m.NeededBy = slices.Compact(m.NeededBy)
+		m.NeededBy = p.named(m.NeededBy)
 		p.Members = append(p.Members, m)
 	}
+}
+
+// Pin records the whole tree in the evidence.
+func (p *Package) Pin(pins []observation.Pin) {
+	p.Facts.Tree = slices.Clone(pins)
+	for i, pin := range pins {
+		if pin.Own {
+			pin.Name, pin.Version, pin.License = p.Facts.Name, p.Version, p.Facts.License
+		}
+		pin.NeededBy = p.named(pin.NeededBy)
+		p.Facts.Tree[i] = pin
+	}
+}
+
+// named returns IDs in order, each once, with the package's own in place of [Probed].
+func (p *Package) named(ids []string) []string {
+	ids = slices.Clone(ids)
+	for i, id := range ids {
+		if id == Probed {
+			ids[i] = p.Facts.Name + "@" + p.Version
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // Sum computes a digest of the member's files, whose folder is named from the top of

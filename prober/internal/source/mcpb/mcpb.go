@@ -28,7 +28,7 @@ import (
 
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout = "mcpb-2"
+	layout = "mcpb-3"
 	// ownDir is the folder of a tree that holds the bundle, and bundleDir is where a sandbox sees it.
 	ownDir    = "bundle"
 	bundleDir = source.AppDir + "/" + ownDir
@@ -178,7 +178,7 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 			})
 			if err == nil && t.Name == "python" {
 				made, err = b.PyPI.Furnish(ctx, tree, pypi.Furnishing{
-					Needs: needs, Python: t, For: pkg, Progress: b.spec.Progress,
+					Needs: needs, Portable: true, Python: t, For: pkg, Progress: b.spec.Progress,
 					Dir: filepath.Join(tree.Files(), ownDir, l.project), At: path.Join(bundleDir, l.project),
 				})
 			}

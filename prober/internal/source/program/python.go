@@ -18,7 +18,7 @@ import (
 )
 
 // layout changes when environments made by an earlier build can no longer be used.
-const layout = "program-1"
+const layout = "program-2"
 
 // withPython gives the program the packages that it would have on the host:
 // those of its virtual environment, or else those that it declares.

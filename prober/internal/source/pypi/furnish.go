@@ -21,6 +21,8 @@ type Furnishing struct {
 	Python source.Toolchain
 	// Dir is the project's folder on the host, and At is where a sandbox sees it.
 	Dir, At string
+	// Portable is set if other machines install the project too, so that what they would get is read.
+	Portable bool
 	// For is told if the install shows that another Python is needed.
 	For      *source.Package
 	Progress func(string)
@@ -51,7 +53,9 @@ func (s *Source) Furnish(ctx context.Context, tree *cache.Tree, f Furnishing) (E
 	if err := in.create(ctx, tree.Files(), f.Requirements, f.Pins...); err != nil {
 		return Environment{Builds: in.builds}, err
 	}
-	e, err := in.finish(ctx, tree.Files(), own, direct)
+	e, err := in.finish(ctx, tree.Files(), subject{
+		name: own, requiresPython: f.RequiresPython, requires: direct, extras: f.Extras, pins: f.Pins, portable: f.Portable,
+	})
 	// The hook by which setuptools finds the project's files is no script of the project's.
 	e.Hooks = slices.DeleteFunc(e.Hooks, func(s observation.Script) bool {
 		return own != "" && strings.HasPrefix(s.Name, "__editable__.")
@@ -68,11 +72,13 @@ func (s *Source) Adopt(
 	fill func(site string) error,
 ) (Environment, error) {
 	in := &installer{Source: s, python: python}
-	e, site := Environment{Site: in.site()}, filepath.Join(files, in.site())
+	site := filepath.Join(files, in.site())
 	if err := cmp.Or(in.skeleton(files), fill(site)); err != nil {
-		return e, err
+		return Environment{}, err
 	}
-	in.readDependencies(os.DirFS(site), normalise(own), nil, &e)
+	e, _ := in.takeStock(files, subject{name: normalise(own)})
+	// They were installed before, and Python reads them as it starts.
+	e.Hooks, e.Scripts = nil, nil
 	// The scripts are written anew, since each names its interpreter by its path.
 	bin, err := archive.NewWriter(filepath.Join(files, "bin"), s.Unpacked)
 	if err != nil {

@@ -185,19 +185,23 @@ func parseLinks(page []byte) (files []file, status string) {
 
 // download saves a file, and checks it against the index's digest if there is one.
 func (x *index) download(ctx context.Context, f file, to string, limits archive.Limits) error {
-	want, algorithm := f.digest()
 	err := outbound.Fetch(ctx, x.client, f.URL, nil, func(response *http.Response) error {
-		sum := algorithm()
-		if err := source.Save(to, sum, response.Body, limits); err != nil {
-			return err
-		}
-		if want != "" && !strings.HasSuffix(want, ":"+hex.EncodeToString(sum.Sum(nil))) {
-			return fmt.Errorf("it does not match the index's own digest %.140s", want)
-		}
-		return nil
+		return f.save(response, to, limits)
 	})
 	if err != nil {
 		return fmt.Errorf("downloading %s: %w", f.Name, err)
+	}
+	return nil
+}
+
+func (f file) save(response *http.Response, to string, limits archive.Limits) error {
+	want, algorithm := f.digest()
+	sum := algorithm()
+	if err := source.Save(to, sum, response.Body, limits); err != nil {
+		return err
+	}
+	if want != "" && !strings.HasSuffix(want, ":"+hex.EncodeToString(sum.Sum(nil))) {
+		return fmt.Errorf("it does not match the index's own digest %.140s", want)
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func parseMetadata(text []byte) (metadata, error) {
 		Requires:       header.Values("Requires-Dist"),
 		Keywords:       strings.FieldsFunc(header.Get("Keywords"), func(r rune) bool { return r == ',' || r == ' ' }),
 		// The older field may hold a licence's whole text.
-		License: fmt.Sprintf("%.100s", cmp.Or(header.Get("License-Expression"), header.Get("License"))),
+		License: fmt.Sprintf("%.100s", cmp.Or(header.Get("License-Expression"), header.Get("License"), classified(header))),
 	}
 	if !validName(m.Name) || m.Version == "" {
 		return m, errors.New("its metadata gives no valid name and version")
@@ -54,6 +54,16 @@ func parseMetadata(text []byte) (metadata, error) {
 		m.RegistryName = string(proof[1])
 	}
 	return m, nil
+}
+
+// classified returns the licence that a classifier names, or "".
+func classified(header textproto.MIMEHeader) string {
+	for _, classifier := range header.Values("Classifier") {
+		if parts := strings.Split(classifier, " :: "); parts[0] == "License" {
+			return parts[len(parts)-1]
+		}
+	}
+	return ""
 }
 
 // readLinks takes the home page and repository from lines of the form LABEL, URL.

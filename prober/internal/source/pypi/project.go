@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	pep440 "github.com/aquasecurity/go-pep440-version"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -27,30 +26,60 @@ func (r release) yanked() bool {
 	return !slices.ContainsFunc(r.files, func(f file) bool { return f.yanked() == "" })
 }
 
-// project is a package's releases, oldest first. It is never empty.
+func (r release) is(version string) bool {
+	v, err := pep440.Parse(version)
+	return err == nil && r.version.Equal(v)
+}
+
+// digest identifies the release's files, to which one can be added at any time.
+func (r release) digest() string {
+	var parts []string
+	for _, f := range r.files {
+		digest, _ := f.digest()
+		parts = append(parts, f.Name+" "+digest)
+	}
+	slices.Sort(parts)
+	return cache.Key(parts...)
+}
+
+// project is a package's releases, oldest first.
 type project []release
 
 func (x *index) project(ctx context.Context, name string) (project, error) {
 	files, err := x.files(ctx, name)
-	var p project
-	for _, f := range files {
-		if v, err := pep440.Parse(versionIn(f.Name, name)); err == nil {
-			p = append(p, release{v, []file{f}})
-		}
-	}
+	p := releasesOf(name, files)
 	if err != nil || len(p) == 0 {
 		return nil, fmt.Errorf("looking up %s in the Python package index: %w", name, cmp.Or(err, outbound.ErrNotFound))
 	}
+	return p, nil
+}
+
+func releasesOf(name string, files []file) (p project) {
+	// Parsing and comparing versions is slow, and a release may have a hundred files.
+	var spellings []string
+	bySpelling := map[string][]file{}
+	for _, f := range files {
+		spelling := versionIn(f.Name, name)
+		if bySpelling[spelling] == nil {
+			spellings = append(spellings, spelling)
+		}
+		bySpelling[spelling] = append(bySpelling[spelling], f)
+	}
+	for _, spelling := range spellings {
+		if v, err := pep440.Parse(spelling); err == nil {
+			p = append(p, release{v, bySpelling[spelling]})
+		}
+	}
 	slices.SortStableFunc(p, func(a, b release) int { return a.version.Compare(b.version) })
-	merged := p[:1]
-	for _, r := range p[1:] {
-		if last := &merged[len(merged)-1]; last.version.Equal(r.version) {
-			last.files = append(last.files, r.files...)
+	var merged project
+	for _, r := range p {
+		if last := len(merged) - 1; last >= 0 && merged[last].version.Equal(r.version) {
+			merged[last].files = append(merged[last].files, r.files...)
 		} else {
 			merged = append(merged, r)
 		}
 	}
-	return merged, nil
+	return merged
 }
 
 func isWheel(filename string) bool { return strings.HasSuffix(strings.ToLower(filename), ".whl") }
@@ -148,89 +177,4 @@ func (s *Source) Releases(ctx context.Context, name, wanted string) (list source
 		}
 	}
 	return list, nil
-}
-
-// best returns the file that an installer would take for a version of Python.
-func (r release) best(python string) (file, bool) {
-	rank := func(f file) int {
-		score := fit(f.Name, python)
-		if score > 0 && f.yanked() == "" {
-			score += 10
-		}
-		return score
-	}
-	f := slices.MaxFunc(r.files, func(a, b file) int {
-		if order := rank(a) - rank(b); order != 0 || rank(a) == 0 {
-			return order
-		}
-		return slices.Compare(precedence(a.Name), precedence(b.Name))
-	})
-	return f, rank(f) > 0
-}
-
-// taken returns the files that some version of Python would take. A file cannot
-// be replaced, but one that is added can take its place.
-func (r release) taken() []file {
-	const oldest, newest = 6, 25
-	var taken []file
-	for minor := oldest; minor <= newest && len(taken) < len(r.files); minor++ {
-		f, _ := r.best(fmt.Sprint("3.", minor))
-		if !slices.ContainsFunc(taken, func(other file) bool { return other.Name == f.Name }) {
-			taken = append(taken, f)
-		}
-	}
-	return taken
-}
-
-// precedence orders wheels that fit equally well, as installers do: by how
-// closely they name the interpreter, and then by their build number.
-func precedence(filename string) []int {
-	parts := strings.Split(filename, "-")
-	if !isWheel(filename) || len(parts) < 5 {
-		return nil
-	}
-	closest, build := 0, 0
-	for tag := range strings.SplitSeq(parts[len(parts)-3], ".") {
-		closeness, _ := strconv.Atoi(tag[min(3, len(tag)):])
-		if strings.HasPrefix(tag, "cp3") {
-			closeness += 100
-		}
-		if strings.HasPrefix(tag, "cp3") || strings.HasPrefix(tag, "py3") {
-			closest = max(closest, closeness)
-		}
-	}
-	if len(parts) > 5 {
-		_, _ = fmt.Sscanf(parts[2], "%d", &build) // what follows the digits is a label
-		build++
-	}
-	return []int{closest, build}
-}
-
-// fit ranks a file for this host: 0 if it is of no use, then a source
-// distribution, a pure wheel, and a wheel built for this system.
-func fit(filename, python string) int {
-	if !isWheel(filename) {
-		return 1
-	}
-	parts := strings.Split(filename[:len(filename)-len(".whl")], "-")
-	if len(parts) < 5 {
-		return 0
-	}
-	interpreters, abi, platforms := parts[len(parts)-3], parts[len(parts)-2], strings.Split(parts[len(parts)-1], ".")
-	have := source.Minor(python)
-	runs := slices.ContainsFunc(strings.Split(interpreters, "."), func(tag string) bool {
-		minor, _ := strconv.Atoi(tag[min(3, len(tag)):]) // "py3" is any
-		return strings.HasPrefix(tag, "py3") && abi == "none" && minor <= have ||
-			strings.HasPrefix(tag, "cp3") && (abi == "abi3" && minor <= have || minor == have && (abi == "none" || abi == tag))
-	})
-	processor := map[string]string{"amd64": "_x86_64", "arm64": "_aarch64"}[runtime.GOARCH]
-	switch {
-	case runs && slices.ContainsFunc(platforms, func(p string) bool {
-		return strings.HasSuffix(p, processor) && strings.HasPrefix(strings.TrimPrefix(p, "many"), "linux")
-	}):
-		return 3
-	case runs && slices.Contains(platforms, "any"):
-		return 2
-	}
-	return 0
 }

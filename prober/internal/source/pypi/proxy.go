@@ -40,8 +40,8 @@ type proxy struct {
 	offers map[string]*offer
 	// wanted holds the source distributions that were asked for and are yet to be built.
 	wanted []*offer
-	// digests holds those of the files downloaded, by [offer.release].
-	digests map[string]string
+	// served holds the files that were downloaded, by [offer.release].
+	served map[string]file
 }
 
 // offer is a file that the proxy has listed.
@@ -56,14 +56,14 @@ type offer struct {
 
 func newProxy(x *index, in *installer) *proxy {
 	return &proxy{
-		Relay:   source.Relay{Registry: "the Python package index", Limits: in.Unpacked},
-		index:   x,
-		spool:   in.work,
-		host:    in.Host,
-		before:  in.before,
-		pages:   map[string][]file{},
-		offers:  map[string]*offer{},
-		digests: map[string]string{},
+		Relay:  source.Relay{Registry: "the Python package index", Limits: in.Unpacked},
+		index:  x,
+		spool:  in.work,
+		host:   in.Host,
+		before: in.before,
+		pages:  map[string][]file{},
+		offers: map[string]*offer{},
+		served: map[string]file{},
 	}
 }
 
@@ -116,17 +116,26 @@ func (p *proxy) withdraw(o *offer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	o.built = true
-	p.digests[o.release()], _ = o.digest()
+	p.served[o.release()] = o.file
 }
 
-func (p *proxy) page(ctx context.Context, w http.ResponseWriter, name string) (err error) {
+// files lists a project's files as the index first gave them.
+func (p *proxy) files(ctx context.Context, name string) ([]file, error) {
 	p.mu.Lock()
 	files, known := p.pages[name]
 	p.mu.Unlock()
-	if !known {
-		if files, err = p.index.files(ctx, name); err != nil {
-			return err
-		}
+	if known {
+		return files, nil
+	}
+	return p.index.files(ctx, name)
+}
+
+func (p *proxy) hides(f file) bool { return !p.before.IsZero() && !f.uploaded().Before(p.before) }
+
+func (p *proxy) page(ctx context.Context, w http.ResponseWriter, name string) error {
+	files, err := p.files(ctx, name)
+	if err != nil {
+		return err
 	}
 	var page struct {
 		Meta struct {
@@ -148,7 +157,7 @@ func (p *proxy) list(name string, files []file) []file {
 	p.pages[name] = files
 	listed, sources := []file{}, map[string]bool{}
 	for _, f := range files {
-		if !p.before.IsZero() && !f.uploaded().Before(p.before) {
+		if p.hides(f) {
 			continue
 		}
 		shown := f
@@ -198,7 +207,7 @@ func (p *proxy) send(w http.ResponseWriter, r *http.Request, o *offer) error {
 		}
 		o.counted = true
 		p.mu.Lock()
-		p.digests[o.release()], _ = o.digest()
+		p.served[o.release()] = o.file
 		p.mu.Unlock()
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")

@@ -26,7 +26,7 @@ import (
 
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout = "pypi-2"
+	layout = "pypi-3"
 	// ownDir is the folder of a tree that holds a copy of the package alone.
 	ownDir = "package"
 )
@@ -55,6 +55,9 @@ type job struct {
 	python source.Toolchain
 	pkg    *source.Package
 	made   installed
+	// release is empty for a local package, and chosen is the file of it that is installed.
+	release release
+	chosen  file
 	// withheld is nil unless the package is a working folder.
 	withheld source.Credentials
 }
@@ -91,7 +94,11 @@ func (j *job) published(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	f, fits := r.best(j.python.Version)
+	f, fits, err := j.choose(ctx, r)
+	if err != nil {
+		return err
+	}
+	j.release, j.chosen = r, f
 	j.adopt(p, r, f)
 	j.pkg.Facts.Registry = source.Address(r.files[0].index)
 	switch err := j.demand(f.RequiresPython); {
@@ -171,7 +178,7 @@ func (j *job) local(ctx context.Context) error {
 func (j *job) obtain(ctx context.Context, filename string, fetch func(ctx context.Context, to string) error) error {
 	// The file's name holds the version, whose digest is only a claim until it is checked.
 	key := cache.Key(layout, j.spec.Name, filename, j.pkg.Facts.Integrity, j.python.Key(), j.python.Program,
-		strings.Join(j.spec.Extras, ","), strings.Join(j.spec.With, " "), j.spec.Before.String())
+		strings.Join(j.spec.Extras, ","), strings.Join(j.spec.With, " "), j.spec.Before.String(), j.release.digest())
 	files, err := j.Obtain(ctx, key, j.spec, j.pkg, &j.made, func(ctx context.Context, tree *cache.Tree) error {
 		in, err := j.installer(tree.Work(), j.python, j.pkg, j.spec.Progress)
 		if err != nil {
@@ -191,8 +198,8 @@ func (j *job) obtain(ctx context.Context, filename string, fetch func(ctx contex
 	})
 	if err == nil {
 		j.made.Metadata.describe(j.pkg)
-		j.made.Lend(j.pkg, files, j.python)
 		j.pkg.Dir, j.pkg.Commands = source.Within(files, ownDir), j.made.Commands
+		j.made.Lend(j.pkg, files, j.python)
 	}
 	j.pkg.Secrets = j.made.Secrets
 	return err
@@ -247,13 +254,16 @@ func (j *job) install(ctx context.Context, in *installer, filename, files string
 		return err
 	}
 	// A wheel that was renamed has lost its tags, and is taken on trust.
-	if versionIn(filename, w.Name) != "" && fit(filename, j.python.Version) == 0 {
+	if filename != j.chosen.Name && versionIn(filename, w.Name) != "" && fit(filename, j.python.Version) == 0 {
 		return j.misfit(func(python string) bool { return fit(filename, python) > 0 })
 	}
 	if err := j.fill(ctx, in, w, filename, files); err != nil {
 		return err
 	}
-	if j.made.Environment, err = in.finish(ctx, files, w.Name, j.needs(w)); err != nil {
+	if j.made.Environment, err = in.finish(ctx, files, subject{
+		name: w.Name, requiresPython: w.RequiresPython, requires: j.spec.With, extras: j.spec.Extras,
+		files: j.release.files, main: j.chosen, portable: true,
+	}); err != nil {
 		return err
 	}
 	// The copy comes last, so that no wheel can write over what is to be read.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -22,12 +23,8 @@ import (
 // resolve has uv, or else pip, fill the environment in dir. It returns the
 // program's name and how it ended. requirements are the end of its command line.
 func (in *installer) resolve(ctx context.Context, dir string, requirements []string) (string, source.Run, error) {
-	if in.proxy == nil {
-		x, err := in.index(ctx)
-		if err != nil {
-			return "", source.Run{}, err
-		}
-		in.proxy = newProxy(x, in)
+	if err := in.connect(ctx); err != nil {
+		return "", source.Run{}, err
 	}
 	uv, err := in.uvMounts()
 	if err == nil {
@@ -39,8 +36,22 @@ func (in *installer) resolve(ctx context.Context, dir string, requirements []str
 		run, err := in.runPip(ctx, pip, program, dir, requirements)
 		return "pip", run, err
 	}
-	return "", source.Run{}, fmt.Errorf("a Python package with dependencies or without a wheel needs uv or pip: "+
-		"install one (sudo apt-get install python3-pip), or set uv in the configuration: %w", err)
+	return "", source.Run{}, fmt.Errorf(
+		"%w: install one (sudo apt-get install python3-pip), or set uv in the configuration: %w", errNoInstaller, err)
+}
+
+var errNoInstaller = errors.New("a Python package with dependencies or without a wheel needs uv or pip")
+
+// connect gives the installer its proxy, which a package that needs no index does without.
+func (in *installer) connect(ctx context.Context) error {
+	if in.proxy != nil {
+		return nil
+	}
+	x, err := in.index(ctx)
+	if err == nil {
+		in.proxy = newProxy(x, in)
+	}
+	return err
 }
 
 // resolving returns a sandbox in which the environment in dir can be filled.

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -29,15 +27,22 @@ type Environment struct {
 	// Site is its site-packages folder, from the top.
 	Site         string
 	Dependencies []observation.Dependency
+	Others       []observation.Other
+	Pins         []observation.Pin
+	// Members are all but the package itself.
+	Members []source.Member
 	// Hooks are the package's own .pth files that run code, and Scripts run those of the whole tree.
 	Hooks   []observation.Script
 	Scripts []source.Script
 	Builds  []sandbox.Result
 }
 
-// Lend makes p a package that runs in the environment, whose folder is files.
+// Lend makes p a package that runs in the environment, whose folder is files. p has its Dir already.
 func (e Environment) Lend(p *source.Package, files string, python source.Toolchain) {
 	p.Facts.Resolved, p.Facts.Dependencies, p.Facts.InstallScripts = true, e.Dependencies, e.Hooks
+	p.Facts.Others = e.Others
+	p.Enlist(p.Facts.Integrity, files, e.Members)
+	p.Pin(e.Pins)
 	p.Scripts, p.Builds, p.BinDir = e.Scripts, e.Builds, path.Dir(Interpreter)
 	p.DependencyDir = func(name string) string { return source.Within(files, path.Join(e.Site, name)) }
 	p.Sandbox = inEnvironment(python, sandbox.Mount{Source: files, Target: source.AppDir})
@@ -130,78 +135,4 @@ func (in *installer) create(ctx context.Context, dir string, requirements []stri
 			}
 		}
 	}
-}
-
-// finish compiles a filled environment and takes stock of it. own names the
-// distribution that is not a dependency.
-func (in *installer) finish(ctx context.Context, dir, own string, direct []string) (Environment, error) {
-	e := Environment{Site: in.site(), Builds: in.builds}
-	if err := in.compile(ctx, dir); err != nil {
-		return e, err
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return e, err
-	}
-	defer root.Close()
-	site, err := fs.Sub(root.FS(), e.Site)
-	if err != nil {
-		return e, err
-	}
-	owners := in.readDependencies(site, own, direct, &e)
-	names, err := fs.Glob(site, "*.pth")
-	for _, name := range names {
-		text, _ := source.Head(site, name, largestMetadata) // Python too skips what it cannot read
-		if script, runs := hook(name, text); runs {
-			e.addHook(script, owners[name])
-		}
-	}
-	return e, err
-}
-
-// readDependencies returns the dependency that each .pth file belongs to.
-func (in *installer) readDependencies(
-	site fs.FS,
-	own string,
-	direct []string,
-	e *Environment,
-) (owners map[string]string) {
-	owners, digests := map[string]string{}, map[string]string{}
-	if in.proxy != nil {
-		digests = in.proxy.digests
-	}
-	folders, _ := fs.Glob(site, "*.dist-info") // the pattern is valid
-	for _, folder := range folders {
-		stem := strings.TrimSuffix(folder, ".dist-info")
-		at := max(strings.LastIndex(stem, "-"), 0)
-		d := observation.Dependency{Name: normalise(stem[:at]), Version: strings.TrimPrefix(stem[at:], "-")}
-		if d.Name == own || d.Name == "" {
-			continue
-		}
-		release := releaseName(d.Name, d.Version)
-		d.Integrity, d.InstallScript = digests[release], slices.Contains(in.built, release)
-		d.Direct = slices.ContainsFunc(direct, func(r string) bool { return required(r) == d.Name })
-		record, _ := source.Head(site, folder+"/RECORD", largestMetadata) // a file that nobody owns counts as the package's
-		for line := range strings.Lines(string(record)) {
-			if name, _, _ := strings.Cut(line, ","); strings.HasSuffix(name, ".pth") {
-				owners[name] = d.Name
-			}
-		}
-		e.Dependencies = append(e.Dependencies, d)
-	}
-	slices.SortFunc(e.Dependencies, func(a, b observation.Dependency) int { return strings.Compare(a.Name, b.Name) })
-	return owners
-}
-
-func (e *Environment) addHook(script observation.Script, dependency string) {
-	if i := slices.IndexFunc(e.Dependencies, func(d observation.Dependency) bool { return d.Name == dependency }); i >= 0 {
-		e.Dependencies[i].InstallScript = true
-	} else {
-		e.Hooks = append(e.Hooks, script)
-	}
-	script.Command = `python -S -c 'import site, sys; sys.path.append(sys.argv[1]); site.addpackage(*sys.argv[1:], None)' "$SITE" "$HOOK"`
-	e.Scripts = append(e.Scripts, source.Script{
-		Script: script, Dependency: dependency, Dir: sandbox.WorkDir, Path: path.Dir(Interpreter),
-		Env: []string{"SITE=" + path.Join(source.AppDir, e.Site), "HOOK=" + script.Name},
-	})
 }
