@@ -26,7 +26,7 @@ func TestEvalTheModelNoticesEachBrokenRule(t *testing.T) {
 		{3, "order.go", `return p.Seq <= r.knownUpTo || earlier.approves(p)`, `return true`},
 		{4, "denials.go", `return h.libraryBan(p)`, `return nil`},
 		{5, "answer.go", `return s.Unanswered && (`, `return false && (`},
-		{6, "denials.go", `|| SameVersion(h.Server, d.Version, version) {`, `|| d.Version == version {`},
+		{6, "entries.go", `return moved, pinned && SameVersion(`, `return moved, false && pinned && SameVersion(`},
 	} {
 		t.Run(fmt.Sprint("rule ", fault.rule), func(t *testing.T) {
 			overlay := overlayWith(t, fault.file, fault.sound, fault.broken)
