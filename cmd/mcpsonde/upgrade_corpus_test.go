@@ -4,6 +4,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -66,10 +69,11 @@ func TestCorpusUpgrade(t *testing.T) {
 				host.Run(0, "export", backup)
 
 				host.Program = ""
-				m.wantUpgraded(r, before, alerts)
+				m.wantUpgraded(r, before)
+				m.wantProbedAgain(before, alerts)
 				host.Env = append(host.Env, "MCPSONDE_DATABASE="+databases.SQLite(t))
 				host.Run(0, "import", backup)
-				m.wantUpgraded(r, before, alerts)
+				m.wantUpgraded(r, before)
 			})
 		})
 	}
@@ -78,6 +82,8 @@ func TestCorpusUpgrade(t *testing.T) {
 const (
 	// unawareHolder was probed before OSV knew that its library is malware.
 	unawareHolder = "npm:tides@1.0.0"
+	// givenAKey cannot be probed again by the daemon.
+	givenAKey = "npm:keyed@1.0.0"
 	// takenBack follows a poisoned release.
 	takenBack = "npm:pulled@1.0.2"
 )
@@ -124,9 +130,12 @@ func (m *team) keepStore(r earlierRelease) (releases []string) {
 	m.osv.Add(malwareInLib)
 	m.probe("npm:winds")
 
+	publish(m.t, m.npm, "keyed", "1.0.0", remote.Honest)
+	m.probe(givenAKey, "--env", "API_KEY=a-key-for-tests")
+
 	m.osv.SetDown(true)
 	probe("unasked", "1.0.0", remote.Honest)
-	return append(releases, unawareHolder, "npm:winds@1.0.0")
+	return append(releases, givenAKey, unawareHolder, "npm:winds@1.0.0")
 }
 
 func (m *team) answersOn(releases []string) map[string]storedAnswer {
@@ -137,7 +146,7 @@ func (m *team) answersOn(releases []string) map[string]storedAnswer {
 	return answers
 }
 
-func (m *team) wantUpgraded(r earlierRelease, before map[string]storedAnswer, alerts string) {
+func (m *team) wantUpgraded(r earlierRelease, before map[string]storedAnswer) {
 	m.t.Helper()
 	for release, want := range before {
 		got := printed[storedAnswer](m.t, m.Host, "status", release)
@@ -154,10 +163,31 @@ func (m *team) wantUpgraded(r earlierRelease, before map[string]storedAnswer, al
 			m.t.Errorf("%s: %s", release, diff)
 		}
 	}
+	wantAll(m.t, m.Run(0, "decisions", "--format", "json"), "9999-12-31")
+}
+
+// wantProbedAgain starts today's daemon, which must renew the evidence and find nothing to tell.
+func (m *team) wantProbedAgain(before map[string]storedAnswer, alerts string) {
+	m.t.Helper()
+	m.osv.SetDown(false)
+	upgraded := m.answersOn(slices.Collect(maps.Keys(before)))
 	m.daemon = m.Serve()
-	defer m.daemon.Stop()
-	wantAlerts(m.t, m.daemon, alerts)
-	if !slices.ContainsFunc(m.decisions(), func(d madeDecision) bool { return d.Kind == "waiver" }) {
-		m.t.Error("the waivers are gone")
+	type renewal struct {
+		Allowed     bool
+		OldEvidence *struct{ Obstacle string } `json:"old_evidence"`
 	}
+	for release, was := range upgraded {
+		var now renewal
+		program.Eventually(m.t, release+" has been probed again", func() bool {
+			now = printed[renewal](m.t, m.Host, "status", release)
+			return !was.Allowed || now.OldEvidence == nil || now.OldEvidence.Obstacle != ""
+		})
+		if now.Allowed != was.Allowed || was.Allowed && (now.OldEvidence != nil) != (release == givenAKey) {
+			m.t.Errorf("%s was %+v, and is now %+v with %+v", release, was, now, now.OldEvidence)
+		}
+	}
+	wantAll(m.t, m.Run(0, "status", givenAKey), "cannot probe it again")
+	_, page := m.daemon.Do(http.MethodGet, "/", "")
+	wantAll(m.t, page, "cannot probe it again")
+	wantAlerts(m.t, m.daemon, alerts)
 }

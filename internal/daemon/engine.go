@@ -156,6 +156,7 @@ func (e *engine) start(ctx context.Context) error {
 	e.repeat(ctx, "judging again", 10*time.Second, nil, e.asLeader(e.rejudge))
 	e.repeat(ctx, "refreshing what guards run", e.usesEvery(), nil, e.asLeader(e.refreshUses))
 	e.repeat(ctx, "polling what guards run", e.usesPollEvery(), nil, e.asLeader(e.pollUses))
+	e.repeat(ctx, "probing old evidence again", 10*time.Second, nil, e.asLeader(e.reexamine(ctx)))
 	e.repeat(ctx, "watching the clock", 2*time.Second, nil, e.watchClock())
 	e.repeat(ctx, "pruning the cache", time.Minute, nil, e.prune)
 	e.repeat(ctx, "tidying", time.Hour, nil, e.tidy)

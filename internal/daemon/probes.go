@@ -78,10 +78,10 @@ func (e *engine) dispatch(ctx context.Context) error {
 }
 
 // priority puts whoever is waiting for an answer before the watches, and those
-// before a sweep of a whole registry.
+// before a sweep of a whole registry or store.
 func priority(o store.Origin) int {
 	switch o {
-	case store.FromRegistry:
+	case store.FromRegistry, store.FromUpgrade:
 		return 3
 	case store.FromWatch:
 		return 2
@@ -254,6 +254,10 @@ func (e *engine) noteUnprobed(ctx context.Context, job store.Job, cause error) e
 	}
 	if errors.Is(cause, errLethal) {
 		return e.service.CannotProbe(ctx, ref, why)
+	}
+	// One that keeps failing is worth a person's attention long before it is given up.
+	if job.Origin == store.FromUpgrade && (job.Status == store.Failed || job.Failures > e.config.OutagePolls) {
+		return e.service.CannotRepeat(ctx, ref, why)
 	}
 	return e.service.CouldNotProbe(ctx, ref, why)
 }

@@ -65,7 +65,7 @@ func (e *engine) pollUses(ctx context.Context) error {
 func (e *engine) refreshUses(ctx context.Context) error {
 	uses, err := e.service.AgingInUse(ctx, time.Duration(e.config.Refresh))
 	for _, u := range uses {
-		job, refused := e.jobAgain(ctx, u)
+		job, refused := e.jobAgain(ctx, trust.Ref{Server: u.Server, Version: u.Version})
 		if refused != nil {
 			e.log.WithError(refused).WithField("server", u.Server).Warn("a guard uses it, but it cannot be kept fresh")
 		}
@@ -81,15 +81,15 @@ func (e *engine) refreshUses(ctx context.Context) error {
 }
 
 // jobAgain returns a probe like a release's last. Any other might not boot it,
-// which would stop everyone who uses it.
-func (e *engine) jobAgain(ctx context.Context, u store.Use) (store.Job, error) {
-	o, err := e.service.Listing(ctx, trust.Ref{Server: u.Server, Version: u.Version}, prober.Request{}.Recipe(), false)
+// which would stop everyone who uses it. If there can be none, the error is a refusal.
+func (e *engine) jobAgain(ctx context.Context, u trust.Ref) (store.Job, error) {
+	o, err := e.service.Listing(ctx, u, prober.Request{}.Recipe(), false)
 	watches, lookErr := e.service.WatchesOf(ctx, u.Server)
 	if err = errors.Join(err, lookErr); err != nil {
 		return store.Job{}, err
 	}
 	if o == nil {
-		return store.Job{}, errors.New("it has never listed its tools")
+		return store.Job{}, trust.Refuse(trust.Invalid, "it has never listed its tools")
 	}
 	name, recipe := u.Server, o.Recipe
 	if strings.HasPrefix(name, "pypi:") {
@@ -103,12 +103,12 @@ func (e *engine) jobAgain(ctx context.Context, u store.Use) (store.Job, error) {
 	args, deep := recipe.Args, &o.Deep
 	switch {
 	case err != nil:
-		return store.Job{}, err
+		return store.Job{}, trust.Refuse(trust.Invalid, "%v", err)
 	case len(watches) > 0:
 		args, deep = nil, nil // the watch says how
 	case len(recipe.Env)+len(recipe.Headers) > 0, o.Remote != nil && len(o.Remote.URLSecrets) > 0,
 		strings.Contains(fmt.Sprint(args), "[masked]"):
-		return store.Job{}, errors.New("it was probed with values that are not kept, so watch it with them")
+		return store.Job{}, trust.Refuse(trust.Invalid, "it was probed with values that are not kept, so watch it with them")
 	}
 	job, err := e.service.JobFor(ctx, target.WithVersion(u.Version).String(), args, deep)
 	job.Origin, job.Order.Refresh = store.FromGuard, !job.Remote

@@ -116,7 +116,11 @@ func (l *Ledger) Fleet(ctx context.Context, f Filter) (Fleet, error) {
 			fleet.Servers = append(fleet.Servers, s)
 		}
 		if !row.Hidden && row.Waits(c) {
-			fleet.Waiting = append(fleet.Waiting, Waiting{s, row.WaitingSince, cmp.Or(row.Headline, s.Why.Message)})
+			headline := cmp.Or(row.Headline, s.Why.Message)
+			if s.Allowed && s.OldEvidence != nil {
+				headline = s.OldEvidence.Message()
+			}
+			fleet.Waiting = append(fleet.Waiting, Waiting{s, row.WaitingSince, headline})
 		}
 	})
 	slices.SortFunc(fleet.Waiting, func(a, b Waiting) int {

@@ -138,6 +138,11 @@ func (l *Ledger) CannotProbe(ctx context.Context, ref trust.Ref, why string) err
 	return l.note(ctx, ref.Server, func(h *trust.History) { h.NoteImpossible(ref.Version, why) })
 }
 
+// CannotRepeat notes that the daemon cannot make a release's last probe again.
+func (l *Ledger) CannotRepeat(ctx context.Context, ref trust.Ref, why string) error {
+	return l.note(ctx, ref.Server, func(h *trust.History) { h.NoteUnrepeatable(ref.Version, why) })
+}
+
 // namedBy returns the release that a probe started on its server's behalf, or the zero value.
 func namedBy(o *observation.Observation) trust.Ref {
 	// A Python package with others beside it is still that package.

@@ -39,6 +39,25 @@ func (l *Ledger) Upgrade(ctx context.Context) error {
 	return nil
 }
 
+// WithOldEvidence returns the releases that may be relied on and that an earlier mcpsonde
+// examined less thoroughly, the current ones first.
+func (l *Ledger) WithOldEvidence(ctx context.Context) ([]trust.Ref, error) {
+	var current, others []trust.Ref
+	err := l.eachStanding(ctx, "", true, func(row store.Cached, c trust.Conditions) {
+		// An entry's probe is filed under its package too.
+		if row.OldEvidence == nil || row.Indirect || !row.WorthChecking(c) {
+			return
+		}
+		release := trust.Ref{Server: row.Server, Version: row.Version}
+		if row.Current {
+			current = append(current, release)
+		} else {
+			others = append(others, release)
+		}
+	})
+	return append(current, others...), err
+}
+
 // amend stores what add puts in a server's history, and caches nothing. The history is not
 // judged, since damaged evidence must not keep a store from opening.
 func (l *Ledger) amend(ctx context.Context, tx *store.Tx, server string, add func(*draft, *trust.History) error) error {

@@ -30,6 +30,8 @@ type Answer struct {
 	Digest    string `json:"digest,omitempty"`
 	Point     int64  `json:"point,omitempty"`
 	Integrity string `json:"integrity,omitempty"`
+
+	OldEvidence *OldEvidence `json:"old_evidence,omitempty"`
 }
 
 // Why says why a release is allowed or is not.
@@ -194,6 +196,7 @@ func describe(s Standing, c Conditions) Answer {
 	a := Answer{
 		Server: s.Server, Version: s.Version, State: s.State, Reason: s.Reason, Grade: s.Grade, Score: s.Score,
 		Verdict: s.Verdict, Approved: s.Approved, Digest: s.Digest, Point: s.Point, Integrity: s.Integrity,
+		OldEvidence: s.OldEvidence,
 	}
 	if s.Point != 0 {
 		a.ObservedAt = &s.ObservedAt

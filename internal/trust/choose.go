@@ -157,7 +157,7 @@ func (s Standing) Waits(c Conditions) bool {
 	case WhyNeedsReview, WhyNeedsApproval, WhyUnchecked:
 		return true
 	default:
-		return false
+		return a.Allowed && s.OldEvidence != nil && s.OldEvidence.Obstacle != ""
 	}
 }
 

@@ -78,6 +78,8 @@ const (
 	Upgraded FactKind = "upgraded"
 	// Excused: such a release allowed Tree with no answer from OSV, which counts as an answer given then.
 	Excused FactKind = "excused"
+	// Unrepeatable: the daemon cannot make Version's last probe again, for Cause.
+	Unrepeatable FactKind = "unrepeatable"
 )
 
 // Fact is something that was learnt about a server, other than a probe's evidence.
@@ -118,6 +120,8 @@ type Traced struct {
 	Attested  *bool  `json:"attested,omitempty"`
 	// PackagedAt is when the package was published, which an entry that names it may precede.
 	PackagedAt time.Time `json:"packaged_at,omitzero"`
+	// OldEvidence is set for a package that was examined less thoroughly than it would be today.
+	OldEvidence bool `json:"old_evidence,omitempty"`
 	// Unanswered is set if OSV should have answered the probe and did not.
 	Unanswered bool `json:"unanswered,omitempty"`
 	// CheckedAt is when OSV last answered about the tree, and Advised identifies what it said.

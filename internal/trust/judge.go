@@ -58,6 +58,7 @@ func (e *Evaluator) traceOf(o *observation.Observation) Traced {
 		return t
 	}
 	t.Publisher, t.PackagedAt = p.Publisher, p.PublishedAt
+	t.OldEvidence = !p.Local && o.Complete() && o.Examination < observation.CurrentExamination
 	// Any advisories may be from an earlier answer.
 	_, failed := o.Unanswered("osv")
 	t.Unanswered = failed && !p.Local

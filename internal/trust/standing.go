@@ -40,6 +40,9 @@ type Standing struct {
 	// Replaced is set if the registry now offers other bytes than were probed.
 	Replaced bool `json:"replaced,omitempty"`
 
+	// OldEvidence is set until an earlier release of mcpsonde's probe has been made again.
+	OldEvidence *OldEvidence `json:"old_evidence,omitempty"`
+
 	ObservedAt time.Time `json:"observed_at,omitzero"`
 	// Doubted is set when the clock has been put back since then.
 	Doubted bool `json:"doubted,omitempty"`
@@ -64,6 +67,27 @@ type Standing struct {
 
 	// Package is the standing of what an entry in the MCP registry names.
 	Package *Standing `json:"package,omitempty"`
+}
+
+// OldEvidence marks a release that was examined less thoroughly than it would be today.
+type OldEvidence struct {
+	// Obstacle says why the daemon cannot probe it again by itself, or is "".
+	Obstacle string `json:"obstacle,omitempty"`
+}
+
+// Message says what is to be done about it.
+func (o OldEvidence) Message() string {
+	if o.Obstacle == "" {
+		return "An earlier mcpsonde examined less of it. A running daemon probes it again."
+	}
+	return "An earlier mcpsonde examined less of it, and the daemon cannot probe it again: " + o.Obstacle + "."
+}
+
+// NoteUnrepeatable takes in that the daemon cannot make a release's last probe again.
+func (h *History) NoteUnrepeatable(version, cause string) {
+	if h.unrepeatable[version] != cause {
+		h.Add(Fact{Kind: Unrepeatable, Version: version, Cause: cause})
+	}
 }
 
 // NotProbed is the reason that a server or release has no evidence at all.
@@ -179,6 +203,9 @@ func (h *History) standingByEvidence(r *release) Standing {
 	}
 	s.Approved = j.Approved && (r.grant != nil || s.State == policies.Pass || s.Denial != nil)
 	s.TreeApproved = slices.ContainsFunc(r.approvals, func(d Decision) bool { return h.bySeq[d.Point].Tree == s.Tree })
+	if newest.Judgement.OldEvidence {
+		s.OldEvidence = &OldEvidence{Obstacle: h.unrepeatable[r.version]}
+	}
 	if s.Unanswered && s.CheckedAt.IsZero() {
 		s.CheckedAt = h.excused[s.Tree]
 	}

@@ -21,6 +21,8 @@ type summary struct {
 	upgraded Fact
 	// excused holds, by tree, the time of an Excused fact.
 	excused map[string]time.Time
+	// unrepeatable holds, by version, the cause of an Unrepeatable fact.
+	unrepeatable map[string]string
 	// decisions are the server's own and those attached to it, oldest first. Their
 	// versions and points are this server's.
 	decisions []Decision
@@ -36,7 +38,7 @@ type notice struct {
 
 func summarise(server string, records Records) summary {
 	s := summary{
-		notices: map[string]notice{}, excused: map[string]time.Time{},
+		notices: map[string]notice{}, excused: map[string]time.Time{}, unrepeatable: map[string]string{},
 		advised: map[string]*observation.Advisories{}, malware: map[string]*observation.Advisories{},
 	}
 	var links []Fact
@@ -83,6 +85,8 @@ func (s *summary) note(f Fact) {
 		s.upgraded = f
 	case Excused:
 		s.excused[f.Tree] = f.At
+	case Unrepeatable:
+		s.unrepeatable[f.Version] = f.Cause
 	case Spells:
 		// It bears only on its target.
 	}

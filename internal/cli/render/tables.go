@@ -110,6 +110,9 @@ func noteOn(s ledger.Status) string {
 	case s.Verdict == policies.RugPull || s.Verdict == policies.NewPermission:
 		notes = append(notes, string(s.Verdict))
 	}
+	if s.OldEvidence != nil && s.Allowed {
+		notes = append(notes, s.OldEvidence.Message())
+	}
 	return strings.Join(notes, "; ")
 }
 

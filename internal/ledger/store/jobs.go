@@ -45,6 +45,7 @@ const (
 	FromWatch    Origin = "watch"
 	FromRegistry Origin = "registry"
 	FromGuard    Origin = "guard"
+	FromUpgrade  Origin = "upgrade"
 )
 
 // JobStatus says how far a job has got.
