@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
@@ -156,6 +157,11 @@ type Package struct {
 	Toolchain    string                   `json:"toolchain,omitempty"`
 	Repository   string                   `json:"repository,omitempty"`
 	Dependencies []observation.Dependency `json:"dependencies,omitempty"`
+	// Publisher and License are "" where the registry or the package does not say.
+	Publisher string `json:"publisher,omitempty"`
+	License   string `json:"license,omitempty"`
+	// DependencyCount counts those for other platforms, and within an image, too. It is nil if the tree is not known.
+	DependencyCount *int `json:"dependency_count,omitempty"`
 }
 
 // describe fills in the parts of a report that are facts rather than judgement.
@@ -186,9 +192,22 @@ func describe(f *rule.Facts) *Report {
 		r.Behaviour = &Behaviour{b.Outline(), *b}
 	}
 	if p := f.Package; p != nil {
-		r.Package = &Package{p.Ecosystem, p.Name, p.Integrity, p.Toolchain, p.Repository, p.Dependencies}
+		r.Package = packageOf(p, f.PackageVersion())
 	}
 	return r
+}
+
+func packageOf(p *observation.Package, version string) *Package {
+	described := &Package{
+		Ecosystem: p.Ecosystem, Name: p.Name, Integrity: p.Integrity, Toolchain: p.Toolchain, Repository: p.Repository,
+		Dependencies: p.Dependencies, Publisher: p.Publisher, License: p.License,
+	}
+	own := observation.Component{Ecosystem: p.Ecosystem, Name: p.Name, Version: version}
+	others := slices.DeleteFunc(p.Components(version), func(c observation.Component) bool { return c == own })
+	if p.Resolved || len(others) > 0 {
+		described.DependencyCount = new(len(others))
+	}
+	return described
 }
 
 func itemValues(items observation.Items) []observation.Value {

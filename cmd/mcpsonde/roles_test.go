@@ -29,7 +29,7 @@ func leastRoles() map[string]tokens.Role {
 		tokens.RoleRead: `GET /metrics, POST /mcp, GET /api/v1/openapi.json, GET /api/v1/state, GET /api/v1/servers, GET /api/v1/report,
 			GET /api/v1/history, GET /api/v1/diff, GET /api/v1/events, GET /api/v1/allowlist, GET /api/v1/badge.svg,
 			GET /api/v1/probes/{id}, GET /api/v1/watches, GET /api/v1/approvals, GET /api/v1/waivers, GET /api/v1/decisions,
-			GET /api/v1/scorecards, GET /{$}, GET /server, GET /diff, GET /watches, GET /decisions, GET /rubric,
+			GET /api/v1/scorecards, GET /{$}, GET /server, GET /diff, GET /watches, GET /decisions, GET /rubric, GET /sbom,
 			GET /feed.atom, POST /sign-in, GET /api/v1/guard, GET /api/v1/guard/reports, GET /reports`,
 		tokens.RoleGuard: "POST /api/v1/probes, POST /api/v1/guard/reports",
 		tokens.RoleProbe: "POST /api/v1/watches, DELETE /api/v1/watches/{id}, POST /probe, POST /advise, POST /watch, POST /edit-watch, POST /unwatch",

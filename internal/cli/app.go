@@ -54,7 +54,13 @@ type globalFlags struct {
 
 func (f *globalFlags) register(root *cobra.Command) {
 	set := root.PersistentFlags()
-	set.StringVarP(&f.format, "format", "f", "text", "`FORMAT` of results: text, json, markdown or sarif")
+	set.StringVarP(
+		&f.format,
+		"format",
+		"f",
+		"text",
+		"`FORMAT` of results: text, json, markdown or sarif; for probe and score, also cyclonedx",
+	)
 	set.BoolVar(&f.singleRun, "sarif-single-run", false, "write SARIF as one run without waived results, as GitHub needs")
 	set.StringVar(&f.configFile, "config", "", "configuration `FILE` (default ~/.config/mcpsonde/config.yaml)")
 	set.StringVar(&f.dataDir, "data-dir", "", "`FOLDER` for history and packages (default ~/.local/share/mcpsonde)")
@@ -66,7 +72,7 @@ func (f *globalFlags) register(root *cobra.Command) {
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "show what is otherwise folded")
 	set.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress or advice")
 	for name, values := range map[string][]string{
-		"format": {"text", "json", "markdown", "sarif"}, "sandbox": {"embedded", "containerd"}, "fail-on": {"fail", "review"},
+		"format": {"text", "json", "markdown", "sarif", "cyclonedx"}, "sandbox": {"embedded", "containerd"}, "fail-on": {"fail", "review"},
 	} {
 		_ = root.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 	}
@@ -93,10 +99,13 @@ func (f *globalFlags) load(own ...func(*config.Config)) (*config.Config, error) 
 	})
 }
 
-func (a *app) configure() error {
+func (a *app) configure(cmd *cobra.Command) error {
 	format, err := render.ParseFormat(a.flags.format)
 	if err != nil {
 		return err
+	}
+	if format == render.CycloneDX && cmd.Name() != "probe" && cmd.Name() != "score" {
+		return errors.New("--format cyclonedx is for probe and score")
 	}
 	if a.flags.singleRun && format != render.SARIF {
 		return errors.New("--sarif-single-run needs --format sarif")

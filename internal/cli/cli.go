@@ -48,7 +48,7 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use: "mcpsonde", Short: "Tell whether to trust an MCP server", Long: introduction, Version: buildinfo.Version(),
 		SilenceUsage: true, SilenceErrors: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error { return a.configure() },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.configure(cmd) },
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err.Error()) })
 	a.flags.register(root)

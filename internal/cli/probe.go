@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/sbom"
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
@@ -110,13 +111,25 @@ func (a *app) report(ctx context.Context, policy *policies.Policy, j ledger.Judg
 	if j.Report == nil || j.Report.PolicyDigest != policy.Digest() {
 		j.Report = policy.Judge(j.Case)
 	}
+	a.outcome.state(j.Report.State)
+	if a.printer.Format == render.CycloneDX {
+		a.fail(a.printSBOM(j.Case.Observation))
+		return
+	}
 	j.Report.Views = policy.Views(j.Case, a.views.asked...)
 	var folder string
 	if p := j.Case.Observation.Package; p != nil {
 		folder = p.Folder
 	}
 	a.printer.ReportOf(j.Report, folder, a.advice(ctx, nil, j.Case.Observation))
-	a.outcome.state(j.Report.State)
+}
+
+func (a *app) printSBOM(o *observation.Observation) error {
+	document, err := sbom.Of(o)
+	if err == nil {
+		a.printer.SBOM(document)
+	}
+	return err
 }
 
 // nextSteps tells a person what the report alone does not.

@@ -148,7 +148,7 @@ func (h *History) Add(f Fact) {
 	f.At = f.At.UTC()
 	h.Facts = append(h.Facts, f)
 	h.Added.Facts = append(h.Added.Facts, f)
-	h.summary.note(f)
+	h.note(f)
 	h.judged = false
 }
 

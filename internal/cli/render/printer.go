@@ -4,6 +4,7 @@ package render
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -22,11 +23,13 @@ const (
 	JSON     Format = "json"
 	Markdown Format = "markdown"
 	SARIF    Format = "sarif"
+	// CycloneDX is only for the tree of a report.
+	CycloneDX Format = "cyclonedx"
 )
 
 // ParseFormat checks a format's name.
 func ParseFormat(name string) (Format, error) {
-	if !slices.Contains([]Format{Text, JSON, Markdown, SARIF}, Format(name)) {
+	if !slices.Contains([]Format{Text, JSON, Markdown, SARIF, CycloneDX}, Format(name)) {
 		return "", fmt.Errorf("there is no format %q: use text, json, markdown or sarif", name)
 	}
 	return Format(name), nil
@@ -85,7 +88,7 @@ func show[T any](p *Printer, v view[T]) {
 		v.text(&terminal{Options: p.Options, b: &b})
 	case p.Format == Markdown:
 		v.markdown(&page{verbose: p.Verbose, b: &b})
-	case p.Format == JSON:
+	case p.Format == JSON, p.Format == CycloneDX:
 		p.fail(visible.WriteJSON(&b, v.data))
 	case v.sarif != nil:
 		run := v.sarif()
@@ -116,6 +119,9 @@ func (p *Printer) Close() error {
 	}
 	return p.err
 }
+
+// SBOM prints a CycloneDX document.
+func (p *Printer) SBOM(document json.RawMessage) { show(p, view[json.RawMessage]{data: document}) }
 
 // Message prints one sentence, or data in the formats that programs read.
 func Message[T any](p *Printer, data T, sentence string) {

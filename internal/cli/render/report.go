@@ -127,6 +127,7 @@ func lastLines(text string, n int) []string {
 }
 
 func (t *terminal) facts(r *policies.Report) {
+	t.labelled("Package", plain(phrase.Package(r.Package)))
 	if r.Manifest.Tools != nil {
 		t.labelled("Lists", plain(phrase.Listed(r.Manifest)))
 		var reaches []span
@@ -193,7 +194,11 @@ func (m *page) report(r *policies.Report) {
 	}
 	m.table([]string{"Check", "Weight", "Score", "State", "Coverage"}, rows)
 
-	m.printf("\n- **Lists** %s\n", prose(phrase.Listed(r.Manifest)))
+	m.printf("\n")
+	if about := phrase.Package(r.Package); about != "" {
+		m.printf("- **Package** %s\n", prose(about))
+	}
+	m.printf("- **Lists** %s\n", prose(phrase.Listed(r.Manifest)))
 	for _, p := range r.Permissions {
 		m.printf("- **Reaches** %s\n", prose(phrase.Reach(p, 10)))
 	}

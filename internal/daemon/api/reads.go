@@ -23,7 +23,7 @@ func (a *api) registerReads() {
 		},
 	)
 	handle(a, get("servers", "/servers", "The servers, each at its current release"), a.servers)
-	handle(a, get("report", "/report", "The full report of a release or point"), a.report)
+	a.registerReport(get("report", "/report", "The full report of a release or point, or its tree as an SBOM"))
 	handle(a, get("history", "/history", "A server's releases, oldest first"), a.history)
 	handle(a, get("diff", "/diff", "The verdict on two releases or points of a server"), a.diff)
 	handle(a, get("events", "/events", "What has happened, oldest first"), a.events)
@@ -61,26 +61,6 @@ func (a *api) servers(ctx context.Context, in *serversQuery) (serverPage, error)
 		Search: in.Search, State: policies.State(in.State), Sort: ledger.Sort(in.Sort), Offset: in.Offset, Limit: in.Limit,
 	})
 	return serverPage{fleet, nextOffset(in.Offset, len(fleet.Servers), fleet.Total)}, err
-}
-
-type reportQuery struct {
-	Release
-	Point  int64    `query:"point" minimum:"0" doc:"A point from the history, instead of a version"`
-	Policy []string `query:"policy,explode" doc:"Adds controls, coverage, quality, scorecard or all under views; repeated or with commas"`
-}
-
-func (a *api) report(ctx context.Context, in *reportQuery) (*policies.Report, error) {
-	ref, err := in.ref()
-	if err != nil {
-		return nil, err
-	}
-	ref.Point = in.Point
-	views, err := policies.ParseViews(in.Policy...)
-	if err != nil {
-		return nil, &trust.Error{Problem: trust.Invalid, Message: err.Error()}
-	}
-	judged, err := a.service.ReportWith(ctx, ref, views...)
-	return judged.Report, err
 }
 
 type historyQuery struct {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -91,6 +92,30 @@ func Doings(b *policies.Behaviour) []string {
 		return []string{"no host contacted, decoy read or program started"}
 	}
 	return phrases
+}
+
+// Package tells who published a package, under what licence, and with how many dependencies. p may be nil.
+func Package(p *policies.Package) string {
+	if p == nil {
+		return ""
+	}
+	var parts []string
+	if p.Publisher != "" {
+		parts = append(parts, "published by "+visible.Cut(p.Publisher, 100))
+	}
+	if p.License != "" {
+		parts = append(parts, "licence "+visible.Cut(p.License, 100))
+	}
+	switch count := p.DependencyCount; {
+	case count == nil:
+	case *count == 0:
+		parts = append(parts, "no dependencies")
+	case *count == 1:
+		parts = append(parts, "1 dependency")
+	default:
+		parts = append(parts, fmt.Sprint(*count, " dependencies"))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // Launch tells how the server was run or reached.
