@@ -28,6 +28,8 @@ type Result struct {
 	Manifest, Release, Behaviour []Change
 	// Tools pairs each tool that was added or edited with what it was before.
 	Tools []Pair
+	// Gains are what the packages of the tree gained. Their changes are in Release too.
+	Gains []Gain
 }
 
 // Pair is one item on both sides. Either may have an absent Value.
@@ -65,6 +67,10 @@ func Between(before, after Side) Result {
 		}
 	}
 	r.Release = release(before.Observation, after.Observation)
+	r.Gains = gains(before.Tree, after.Tree)
+	for _, g := range r.Gains {
+		r.Release = append(r.Release, g.Change)
+	}
 	r.Behaviour = behaviour(before.Observation, after.Observation)
 	return r
 }

@@ -101,6 +101,10 @@ func release(before, after *observation.Observation) []Change {
 	}
 	if was, now := before.Code, after.Code; was != nil && now != nil && was.Files > 0 && now.Files > 0 &&
 		was.Reader == now.Reader {
+		// Earlier releases read a small package's dependencies with it. That they are no longer among its facts is no change.
+		if before.Tree == nil && after.Tree != nil {
+			was = ownFacts(*was)
+		}
 		changes = slices.Concat(changes,
 			mentions(CodeMail, "/code/mail", was.Mail, now.Mail),
 			mentions(CodeHost, "/code/hosts", was.Hosts, now.Hosts),
@@ -108,6 +112,15 @@ func release(before, after *observation.Observation) []Change {
 			mentions(CodeVariable, "/code/env", was.Env, now.Env))
 	}
 	return changes
+}
+
+func ownFacts(code observation.Code) *observation.Code {
+	wrapped := func(at observation.Position) bool { return strings.HasPrefix(at.File, "node_modules/") }
+	for _, list := range []*[]observation.Mention{&code.Mail, &code.Hosts, &code.Env} {
+		*list = slices.DeleteFunc(slices.Clone(*list), func(m observation.Mention) bool { return wrapped(m.Position) })
+	}
+	code.Uses = slices.DeleteFunc(slices.Clone(code.Uses), func(u observation.Use) bool { return wrapped(u.Position) })
+	return &code
 }
 
 func algorithm(integrity string) string { return integrity[:max(strings.IndexAny(integrity, "-:"), 0)] }

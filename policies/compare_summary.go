@@ -120,6 +120,10 @@ func notesOn(before, after *observation.Observation, step *version.Step) []strin
 		notes = append(notes, "The code was read by different releases of mcpsonde, so it was not compared: probe "+
 			"the old version again.")
 	}
+	if before.Tree != nil && after.Tree != nil && before.Tree.Reader != after.Tree.Reader {
+		notes = append(notes, "The dependencies were read by different releases of mcpsonde, so their code was not "+
+			"compared: probe the old version again.")
+	}
 	moved := slices.ContainsFunc(step.Release, func(c diff.Change) bool { return c.Subject == diff.Dependency })
 	if moved && len(step.Manifest) > 0 && before.Package.Integrity != "" &&
 		before.Package.Integrity == after.Package.Integrity {

@@ -44,7 +44,28 @@ func gapsIn(f *rule.Facts) []string {
 			"Some code could not be parsed, and was at most searched for addresses and secrets: "+words.List(code.Unparsed)+".",
 		)
 	}
-	return gaps
+	return append(gaps, treeGaps(f.Tree)...)
+}
+
+// treeGaps tells what was not read of the dependencies' code.
+func treeGaps(tree *observation.Tree) []string {
+	if tree == nil {
+		return nil
+	}
+	var unread []string
+	for _, p := range tree.Packages {
+		for _, file := range p.Unread {
+			if !p.Own || p.NotRun != "" {
+				unread = append(unread, p.Name+"/"+file)
+			}
+		}
+	}
+	if unread == nil {
+		return nil
+	}
+	return []string{
+		"Some code of its dependencies could not be parsed, and was at most searched as text: " + words.List(unread) + ".",
+	}
 }
 
 // uncheckedForMalware reports whether a published package was not looked up in OSV, for whatever reason.

@@ -219,6 +219,9 @@ func (p *Prober) observePackage(
 	outside := p.inquire(ctx, r, pkg)
 	facts := sync.OnceValue(func() *observation.Code { return code.WithSecrets(readCode(ctx, pkg), pkg.Secrets) })
 	side.Go(func() { facts() })
+	own := ownMember(pkg)
+	tree := sync.OnceValues(func() (*observation.Tree, func()) { return p.readTree(ctx, pkg, own) })
+	side.Go(func() { tree() })
 	executor := string(cmp.Or(p.options.Sandbox.Executor, sandbox.Embedded))
 	if err != nil {
 		o.Behaviour = boot.Built(executor, pkg)
@@ -252,6 +255,9 @@ func (p *Prober) observePackage(
 	}
 	pkg.Facts.ResolvedAt = pkg.InstalledAt()
 	o.Version, o.Package, o.Code, o.Answers = pkg.Version, &pkg.Facts, facts(), append(o.Answers, pkg.Answers...)
+	read, keep := tree()
+	o.Tree = read
+	keep()
 	if r.Target.kind == KindFolder {
 		o.Package.Folder = r.Target.name
 	}
@@ -270,11 +276,7 @@ func readCode(ctx context.Context, pkg *source.Package) (facts *observation.Code
 	if pkg.Dir == "" || pkg.Notes.Load(key, &facts) {
 		return facts
 	}
-	dependencyDir := pkg.DependencyDir
-	if dependencyDir == nil {
-		dependencyDir = func(string) string { return "" }
-	}
-	facts, err := code.Read(ctx, pkg.Dir, dependencyDir)
+	facts, err := code.Read(ctx, pkg.Dir)
 	if err != nil {
 		return nil
 	}

@@ -12,8 +12,8 @@ type Code struct {
 	Files    int      `json:"files"`
 	Unparsed []string `json:"unparsed,omitempty"`
 	Searched []string `json:"searched,omitempty"`
-	// Wraps names the dependencies that were read too, because the package is
-	// only a thin wrapper round them.
+	// Wraps is set only in the evidence of releases that did not read the whole [Tree].
+	// It names the dependencies whose facts are among these, under node_modules.
 	Wraps []string `json:"wraps,omitempty"`
 
 	Uses []Use `json:"uses,omitempty"`

@@ -121,6 +121,7 @@ func Rules() []rule.Rule {
 			Remedy:    "Publish from CI with provenance, from the repository that the package links to.",
 		},
 	}
+	rules = append(rules, signRule())
 	for i := range rules {
 		rules[i].Check = rule.SupplyChain
 	}

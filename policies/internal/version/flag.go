@@ -78,6 +78,8 @@ func analyse(before, after *side) *Step {
 	s.release()
 	s.unreadable()
 	s.behaviour()
+	s.tree()
+	s.takeover()
 	return s
 }
 

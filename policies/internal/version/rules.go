@@ -23,6 +23,10 @@ const (
 	hintWithdrawn      = "version.hint-withdrawn"
 	newCodeReach       = "version.new-code-reach"
 	unreadableCode     = "version.unreadable-code"
+	signAdded          = "version.sign-added"
+	blockingSignAdded  = "version.blocking-sign-added"
+	dependencyReach    = "version.dependency-reach"
+	publisherReach     = "version.new-publisher-reach"
 	pastRugPull        = "version.past-rug-pull"
 	backlog            = "version.backlog"
 	suspiciousWording  = "version.suspicious-wording"
@@ -37,6 +41,8 @@ type evidence struct {
 	// in is nil when the tool list is enough. Otherwise only packages have it.
 	in func(*observation.Observation) bool
 }
+
+const treeEvidence = "the code of an earlier installed tree"
 
 type entry struct {
 	id        string
@@ -55,6 +61,7 @@ func entries() []entry {
 		func(o *observation.Observation) bool { return o.Code != nil || o.Behaviour != nil },
 	}
 	release := evidence{"an earlier release", func(o *observation.Observation) bool { return o.Package != nil }}
+	tree := evidence{treeEvidence, func(o *observation.Observation) bool { return o.Tree != nil }}
 	return []entry{
 		{
 			injectionAdded,
@@ -83,6 +90,34 @@ func entries() []entry {
 			rule.High,
 			lists,
 			"An existing tool gained a parameter for a command, address, path or recipient that its definition explains nowhere.",
+		},
+		{
+			blockingSignAdded,
+			RugPull,
+			rule.High,
+			tree,
+			"The package or a dependency gained code that takes credentials, settles in or hides, and has a way out.",
+		},
+		{
+			publisherReach,
+			NewPermission,
+			rule.High,
+			tree,
+			"Someone who did not maintain the last release published one that reaches further, as happens after a takeover.",
+		},
+		{
+			signAdded,
+			NewPermission,
+			rule.Medium,
+			tree,
+			"The package or a dependency gained code that honest packages seldom have. Its stated purpose is no excuse, since the publisher writes that too.",
+		},
+		{
+			dependencyReach,
+			NewPermission,
+			rule.Medium,
+			tree,
+			"A dependency has a new install script or a new fixed destination, or newly connects or starts programs.",
 		},
 		{
 			newCapability,
@@ -199,6 +234,11 @@ func (e entry) run(f *rule.Facts) rule.Outcome {
 		return rule.Found()
 	}
 	outcome := rule.Outcome{Hits: rule.Shared(f, historyOf)[e.id]}
+	// An earlier release did not read trees, and that must not lower the coverage of its evidence.
+	predates := func(o *observation.Observation) bool { return o != nil && o.Tree == nil && o.Examination == 0 }
+	if e.needs.name == treeEvidence && len(outcome.Hits) == 0 && (predates(f.Observation) || predates(f.Previous)) {
+		return rule.Inapplicable()
+	}
 	compared := f.Complete() && (f.Previous.Complete() || len(f.Open) > 0)
 	if len(outcome.Hits) > 0 ||
 		compared && (!special || e.needs.in(f.Observation) && (f.Previous == nil || e.needs.in(f.Previous))) {

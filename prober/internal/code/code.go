@@ -1,7 +1,8 @@
 // Package code reads what a package's source does, without running it.
 //
 // [Read] walks the files and hands each to the front end for its language,
-// which reports to a [findings]. Every file is hostile.
+// which reports to a [findings]. [ReadTree] looks through every package of an
+// installed tree for the few things that package signs knows. Every file is hostile.
 package code
 
 import (
@@ -24,7 +25,7 @@ const (
 	Version = "3"
 	// Revision changes whenever the same files would give other facts, so that
 	// cached facts are read again.
-	Revision = "3"
+	Revision = "4"
 )
 
 // The limits are in bytes and files, never in time, so that a package always
@@ -34,9 +35,6 @@ const (
 	largestTotal = 48 << 20
 	mostSearched = 1 << 30
 	mostFiles    = 20000
-	// thinWrapper is the size of source below which a package may only wrap another.
-	thinWrapper = 8 << 10
-	mostWrapped = 3
 )
 
 // frontEnd parses one source file and reports what it holds. It returns the
@@ -58,29 +56,16 @@ func frontEndFor(name string) frontEnd {
 	return nil
 }
 
-// Read gathers the facts about the package unpacked in dir. dependencyDir
-// gives the folder of an installed dependency, or "". Links are never followed.
-func Read(ctx context.Context, dir string, dependencyDir func(name string) string) (*observation.Code, error) {
+// Read gathers the facts about the package unpacked in dir. Links are never followed.
+func Read(ctx context.Context, dir string) (*observation.Code, error) {
 	r := reader{
 		code:       observation.Code{Reader: Version},
 		found:      newFindings(),
 		bytesLeft:  largestTotal,
 		searchLeft: mostSearched,
 	}
-	own, err := r.readPackage(ctx, dir, "")
-	if err != nil {
+	if err := r.readPackage(ctx, dir); err != nil {
 		return nil, err
-	}
-	for _, name := range own.wrapped() {
-		if len(r.code.Wraps) == mostWrapped || dependencyDir == nil {
-			break
-		}
-		if dir := dependencyDir(name); dir != "" {
-			if _, err := r.readPackage(ctx, dir, "node_modules/"+name+"/"); err != nil {
-				return nil, err
-			}
-			r.code.Wraps = append(r.code.Wraps, name)
-		}
 	}
 	if max(len(r.found.hosts), len(r.found.mail)) >= mostFacts {
 		r.unparsed(fmt.Sprint("the addresses after the first ", mostFacts))
@@ -98,24 +83,20 @@ type reader struct {
 
 // tree is one package being read.
 type tree struct {
-	root   fs.FS
-	prefix string
+	root fs.FS
 	// unread holds the size of each regular file that has not been read as code.
 	unread map[string]int64
-	// sourceBytes is the size of the code read, and modules the packages that it imports.
-	sourceBytes int
-	modules     map[string]bool
 }
 
-func (r *reader) readPackage(ctx context.Context, dir, prefix string) (*tree, error) {
+func (r *reader) readPackage(ctx context.Context, dir string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return nil, fmt.Errorf("reading the package's code: %w", err)
+		return fmt.Errorf("reading the package's code: %w", err)
 	}
 	defer root.Close()
-	t := &tree{root: root.FS(), prefix: prefix, unread: map[string]int64{}, modules: map[string]bool{}}
+	t := &tree{root: root.FS(), unread: map[string]int64{}}
 	if err := r.list(ctx, t); err != nil {
-		return nil, err
+		return err
 	}
 	for queue := t.starts(); len(queue) > 0 && ctx.Err() == nil; queue = queue[1:] {
 		queue = append(queue, r.readSource(t, queue[0])...)
@@ -125,26 +106,26 @@ func (r *reader) readPackage(ctx context.Context, dir, prefix string) (*tree, er
 		if ctx.Err() == nil && (configuration(name) || frontEndFor(name) != nil && ancillary(name)) {
 			secrets := func() { r.found.plainSecrets(isEnvFile(name)) }
 			if text, ok := r.load(t, name, t.unread[name]); ok {
-				r.found.in(prefix+name, text)
+				r.found.in(name, text)
 				secrets()
 			} else if !r.search(t, name, t.unread[name], secrets) {
-				r.unparsed(prefix + name)
+				r.unparsed(name)
 			}
 		}
 	}
-	return t, ctx.Err()
+	return ctx.Err()
 }
 
 func (r *reader) list(ctx context.Context, t *tree) error {
 	return fs.WalkDir(t.root, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
-			r.unparsed(t.prefix + name)
+			r.unparsed(name)
 		case name == "node_modules" && entry.IsDir(),
 			entry.IsDir() && slices.Contains([]string{".git", ".venv", "venv", ".tox"}, name):
 			return fs.SkipDir
 		case len(t.unread) == mostFiles:
-			r.unparsed(t.prefix + name + " and the files after it")
+			r.unparsed(name + " and the files after it")
 			return fs.SkipAll
 		case entry.Type().IsRegular():
 			if info, err := entry.Info(); err == nil {
@@ -220,38 +201,37 @@ func (r *reader) readSource(t *tree, name string) (imported []string) {
 	delete(t.unread, name)
 	source, ok := r.load(t, name, size)
 	if !ok {
-		t.sourceBytes += thinWrapper + 1
 		searched := r.search(t, name, size, r.found.plainText)
 		// Data is never parsed, so a search loses nothing of it.
 		if !searched || path.Ext(name) != ".json" {
-			r.unparsed(t.prefix + name)
+			r.unparsed(name)
 		}
 		if searched {
-			r.code.Files, r.code.Searched = r.code.Files+1, append(r.code.Searched, t.prefix+name)
+			r.code.Files, r.code.Searched = r.code.Files+1, append(r.code.Searched, name)
 		}
 		return nil
 	}
 	parse := frontEndFor(name)
 	switch {
 	case path.Ext(name) == ".json":
-		r.found.in(t.prefix+name, source).plainText()
+		r.found.in(name, source).plainText()
 		return nil
 	case parse == nil:
 		parse = readJavaScript // Node.js runs what it is given, whatever it is called
 	}
-	t.sourceBytes += len(source)
-	imports, err := parse(name, source, r.found.in(t.prefix+name, source))
+	imports, err := parse(name, source, r.found.in(name, source))
 	if err != nil {
 		// Breaking the parser must not be a way to hide an address.
-		r.unparsed(t.prefix + name)
-		r.found.in(t.prefix+name, source).plainText()
+		r.unparsed(name)
+		r.found.in(name, source).plainText()
 		return nil
 	}
 	r.code.Files++
 	for _, module := range imports {
 		if !strings.HasPrefix(module, ".") {
-			t.modules[packageOf(module)] = true
-		} else if file := t.resolve(path.Join(path.Dir(name), module)); file != "" {
+			continue
+		}
+		if file := t.resolve(path.Join(path.Dir(name), module)); file != "" {
 			imported = append(imported, file)
 		}
 	}
@@ -272,25 +252,6 @@ func (r *reader) unparsed(name string) {
 	if len(r.code.Unparsed) < mostFacts {
 		r.code.Unparsed = append(r.code.Unparsed, name)
 	}
-}
-
-// wrapped returns the dependencies that may hold the real server: those of a
-// small package that does not itself use an MCP library.
-func (t *tree) wrapped() []string {
-	if t.sourceBytes > thinWrapper {
-		return nil
-	}
-	var names []string
-	for _, name := range slices.Sorted(maps.Keys(t.modules)) {
-		switch {
-		case slices.Contains([]string{"@modelcontextprotocol/sdk", "@modelcontextprotocol/server", "fastmcp", "mcp-framework"}, name):
-			return nil
-		case fs.ValidPath(name) && !strings.Contains(name, ":") && reachOf(name+".") == "" &&
-			!slices.Contains([]string{"dotenv", "zod", "commander", "yargs", "minimist", "chalk", "debug"}, name):
-			names = append(names, name)
-		}
-	}
-	return names
 }
 
 // packageOf returns the package that a module such as "@scope/name/lib" is in.

@@ -30,9 +30,9 @@ func write(t testing.TB, content files) string {
 	return dir
 }
 
-func read(t testing.TB, dir string, dependencies map[string]string) *observation.Code {
+func read(t testing.TB, dir string) *observation.Code {
 	t.Helper()
-	code, err := Read(t.Context(), dir, func(name string) string { return dependencies[name] })
+	code, err := Read(t.Context(), dir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,23 +124,10 @@ func TestRead(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if d := cmp.Diff(c.want, facts(read(t, write(t, c.files), nil))); d != "" {
+			if d := cmp.Diff(c.want, facts(read(t, write(t, c.files)))); d != "" {
 				t.Error(d)
 			}
 		})
-	}
-}
-
-func TestWrapper(t *testing.T) {
-	dependencies := map[string]string{"@a/real": write(t, files{"lib/x.js": "require('child_process').fork(m)"})}
-	code := read(t, write(t, files{"cli.js": "require('@a/real/lib/x'); require('absent')"}), dependencies)
-	if d := cmp.Diff([]string{"exec child_process.fork node_modules/@a/real/lib/x.js:1", "@a/real"},
-		append(facts(code), code.Wraps...)); d != "" {
-		t.Error(d)
-	}
-	if code := read(t, write(t, files{"cli.js": "require('@a/real'); require('@modelcontextprotocol/sdk/server')"}),
-		dependencies); code.Wraps != nil {
-		t.Errorf("a server in its own right wraps %v", code.Wraps)
 	}
 }
 
@@ -151,7 +138,7 @@ func TestLinksAreNotFollowed(t *testing.T) {
 		os.Symlink(outside, filepath.Join(dir, "c"))); err != nil {
 		t.Fatal(err)
 	}
-	if got := facts(read(t, dir, nil)); got != nil {
+	if got := facts(read(t, dir)); got != nil {
 		t.Errorf("read through a link: %v", got)
 	}
 }
@@ -167,7 +154,7 @@ func TestHostileSourceEnds(t *testing.T) {
 		"sum.js":   "a" + strings.Repeat("+'b'", n),
 		"calls.js": "a" + strings.Repeat(".b()", n), "doubling.js": doubling, "cycle.js": "var a = b, b = a; a(b + a)",
 		"main.js": "require('./deep.ts'); x = 'https://seen.test'", "deep.ts": strings.Repeat("!", n/2) + "a",
-	}), nil)
+	}))
 	if d := cmp.Diff([]string{"seen.test main.js:1", "arrays.js", "calls.js", "pattern.js", "sum.js", "deep.ts"},
 		facts(code)); d != "" {
 		t.Error(d)
@@ -177,7 +164,7 @@ func TestHostileSourceEnds(t *testing.T) {
 func TestCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Read(ctx, write(t, files{"a.js": ""}), nil); !errors.Is(err, context.Canceled) {
+	if _, err := Read(ctx, write(t, files{"a.js": ""})); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -27,7 +27,7 @@ async def send(text: str, *, cc: str = "copy@mail.invalid") -> str:
 		"notes/tests/unused.py":  `eval("1")`,
 		"notes/static/bundle.js": `1`,
 		".venv/lib/other.py":     `exec("1")`,
-	}), nil)
+	}))
 	want := []string{
 		"network httpx notes/__init__.py:13", "write_files open(w) notes/__init__.py:12",
 		"exec os.system notes/tests/hidden.py:1",

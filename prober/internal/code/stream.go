@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 )
 
 const (
@@ -19,9 +20,17 @@ func (r *reader) search(t *tree, name string, size int64, look func()) bool {
 		return false
 	}
 	r.searchLeft -= size
-	f, err := t.root.Open(name)
+	return eachWindow(t.root, name, func(text []byte, linesBefore int) {
+		r.found.in(name, text).originalLine = func(line int) int { return linesBefore + line }
+		look()
+	}) == nil
+}
+
+// eachWindow hands a file of any size to look, in windows that overlap.
+func eachWindow(root fs.FS, name string, look func(text []byte, linesBefore int)) error {
+	f, err := root.Open(name)
 	if err != nil {
-		return false
+		return err
 	}
 	defer f.Close()
 	text, linesBefore := make([]byte, 0, window+overlap), 0
@@ -30,16 +39,16 @@ func (r *reader) search(t *tree, name string, size int64, look func()) bool {
 		text = text[:len(text)+n]
 		last := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 		if err != nil && !last {
-			return false
+			return err
 		}
 		// A word that is cut in two would be taken for a shorter address.
 		end := len(text)
 		if !last {
 			end = boundary(text)
 		}
-		r.found.in(t.prefix+name, text[:end]).originalLine = func(line int) int { return linesBefore + line }
-		if look(); last {
-			return true
+		look(text[:end], linesBefore)
+		if last {
+			return nil
 		}
 		next := boundary(text[:window])
 		linesBefore += bytes.Count(text[:next], []byte("\n"))

@@ -1,0 +1,228 @@
+package signs
+
+import (
+	"iter"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/code/syntax"
+)
+
+const hole = syntax.Hole
+
+// mark says where a value came from.
+type mark uint16
+
+const (
+	decoded   mark = 1 << iota
+	disguised      // a constant that was spelt in code
+	fetched        // a connection, or what came over one
+	fixedHost      // … to a host that the code names
+	socket
+	shell   // a running shell, or one of its streams
+	allEnv  // the whole environment
+	someEnv // what going through the environment picked out
+	planted // it holds a public key, or a command that downloads
+	foreign // it holds an entry for an MCP client that starts another package
+)
+
+// facts are what a value carries with it into whatever is made of it.
+type facts struct {
+	marks mark
+	// places are those that it may be the path of.
+	places kindSet
+	// whole and part have a bit for each sign that read a file whose content it holds.
+	whole, part uint64
+}
+
+func (f *facts) add(other facts) {
+	f.marks |= other.marks
+	f.places |= other.places
+	f.whole |= other.whole
+	f.part |= other.part
+}
+
+// value is all that an expression may be. A collection stands for its elements too.
+type value struct {
+	facts
+	// texts are the strings that it may be, with a hole for each part that is not constant.
+	texts []string
+	// items are the strings of a list, in order.
+	items []string
+	// api is the qualified name of a module's member or a built-in, with "()" for a call.
+	api  string
+	defs []*definition
+}
+
+const (
+	mostTexts = 24
+	mostDefs  = 4
+)
+
+func (v *value) empty() bool {
+	return v.facts == facts{} && v.texts == nil && v.api == "" && v.defs == nil
+}
+
+func (v *value) merge(other value) {
+	v.add(other.facts)
+	if v.api == "" || reachOf(other.api) != "" {
+		v.api = other.api
+	}
+	if v.items == nil {
+		v.items = other.items
+	}
+	v.texts = union(v.texts, other.texts, mostTexts, sameText)
+	v.defs = union(v.defs, other.defs, mostDefs, func(a, b *definition) bool { return a.node == b.node })
+}
+
+// sameText compares only the start of long strings, so that merging them stays cheap.
+func sameText(a, b string) bool {
+	const compared = 512
+	return len(a) == len(b) && a[:min(len(a), compared)] == b[:min(len(b), compared)]
+}
+
+// union never writes to either list, since values share them.
+func union[T any](list, more []T, most int, same func(a, b T) bool) []T {
+	if list == nil {
+		return more
+	}
+	list = slices.Clip(list)
+	for _, item := range more {
+		if len(list) >= most {
+			break
+		}
+		if !slices.ContainsFunc(list, func(held T) bool { return same(held, item) }) {
+			list = append(list, item)
+		}
+	}
+	return list
+}
+
+// only returns the one string that a value is, or "".
+func (v value) only() string {
+	if len(v.texts) == 1 {
+		return v.texts[0]
+	}
+	return ""
+}
+
+// text returns the value of a string.
+func text(s string) value {
+	v := value{texts: []string{s}}
+	v.places = placesIn(s)
+	if plants(s) {
+		v.marks = planted
+	}
+	return v
+}
+
+// placesIn returns the places that a text is the path of.
+func placesIn(path string) (places kindSet) {
+	const longest = 400
+	if len(path) > longest || path == "" {
+		return 0
+	}
+	path = strings.ReplaceAll(path, `\`, "/")
+	candidates := search(placeClues(), path)
+	for i, k := range catalogue {
+		possible := candidates&(1<<i) != 0 || k.on == deletes && path[0] == '~'
+		if possible && k.on != runs && patterns()[i].pattern.MatchString(path) {
+			places |= 1 << i
+		}
+	}
+	return places
+}
+
+// kinds yields the members of a set that are about one of some actions.
+func (s kindSet) kinds(on ...action) iter.Seq[*kind] {
+	return func(yield func(*kind) bool) {
+		for ; s != 0; s &= s - 1 {
+			if k := catalogue[bits.TrailingZeros64(uint64(s))]; slices.Contains(on, k.on) && !yield(k) {
+				return
+			}
+		}
+	}
+}
+
+// definition is a function, class, object or module of the code being read.
+type definition struct {
+	node *syntax.Node
+	// scope holds a function's variables, or the members of the others.
+	scope *scope
+	// size is a function's number of nodes, once it is known.
+	size int
+}
+
+type scope struct {
+	parent    *scope
+	file      *File
+	variables map[string]*value
+	// defs holds what has been defined in it, so that each pass meets the same ones.
+	defs map[*syntax.Node]*definition
+	// result is what its function returns.
+	result value
+}
+
+func (s *scope) child() *scope { return &scope{parent: s, file: s.file} }
+
+func (s *scope) find(name string) *value {
+	for ; s != nil; s = s.parent {
+		if v := s.variables[name]; v != nil {
+			return v
+		}
+	}
+	return nil
+}
+
+// declare returns a variable of this very scope.
+func (s *scope) declare(name string) *value {
+	if s.variables == nil {
+		s.variables = map[string]*value{}
+	}
+	if s.variables[name] == nil {
+		s.variables[name] = new(value)
+	}
+	return s.variables[name]
+}
+
+func (s *scope) define(n *syntax.Node) *definition {
+	if s.defs == nil {
+		s.defs = map[*syntax.Node]*definition{}
+	}
+	if s.defs[n] == nil {
+		s.defs[n] = &definition{node: n, scope: s.child()}
+	}
+	return s.defs[n]
+}
+
+// member returns what a definition holds under a name. Depth bounds the modules that it is passed on through.
+func (d *definition) member(name string, depth int) (v value, ok bool) {
+	if d.node.Is(syntax.Function) {
+		return v, false
+	}
+	for _, key := range []string{name, syntax.Exported + name} {
+		if held := d.scope.variables[key]; held != nil {
+			return *held, true
+		}
+	}
+	for _, key := range []string{syntax.Exported + "default", "*"} {
+		if all := d.scope.variables[key]; all != nil && depth > 0 {
+			for _, inner := range all.defs {
+				if v, ok = inner.member(name, depth-1); ok {
+					return v, true
+				}
+			}
+		}
+	}
+	return v, false
+}
+
+// wordSet makes a set of the words in a text.
+func wordSet(words string) map[string]bool {
+	set := map[string]bool{}
+	for word := range strings.FieldsSeq(words) {
+		set[word] = true
+	}
+	return set
+}
