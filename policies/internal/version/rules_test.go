@@ -176,6 +176,11 @@ var turns = []struct {
 
 func TestEachRuleAndItsLookAlike(t *testing.T) {
 	fired := map[string]bool{pastRugPull: true, backlog: true} // these two need a history
+	for _, c := range treeSteps() {
+		for id := range strings.FieldsSeq(c.want) {
+			fired[id] = true
+		}
+	}
 	for i, c := range turns {
 		fired[c.rule] = true
 		hits, _ := judge(release("1.1.0", c.turned), release("1.0.0"), false)

@@ -55,15 +55,18 @@ func unparsed(p *treePackage)  { p.Unread = []string{"big.js"} }
 
 func publishedBy(name string) edit { return func(o *evidenceOf) { o.Package.Publisher = name } }
 
-func TestTreeSteps(t *testing.T) {
+type treeStep struct {
+	before, after []edit
+	// want holds the rules that it fires, in order.
+	want string
+}
+
+func treeSteps() map[string]treeStep {
 	plain, none := installing(pad("1")), installing()
 	starts := func(p *treePackage) { p.Uses = []observation.Use{{API: "child_process.exec", Reach: "exec"}} }
 	otherWheel := func(p *treePackage) { p.Own, p.NotRun = true, "it is for other systems" }
 	team := func(o *evidenceOf) { o.Package.Maintainers = []string{"a", "b"} }
-	for name, c := range map[string]struct {
-		before, after []edit
-		want          string
-	}{
+	return map[string]treeStep{
 		"a plain new dependency":       {[]edit{none}, []edit{installing(pad("1", connected))}, ""},
 		"one that moves":               {[]edit{installing(pad("1", scripted, connected, unparsed, signed("fetch", "", "")))}, []edit{installing(pad("2", scripted, connected, unparsed, signed("fetch", "", "")))}, ""},
 		"one that arrives with a sign": {[]edit{none}, []edit{installing(pad("1", signed("", "", "")))}, signAdded},
@@ -83,7 +86,11 @@ func TestTreeSteps(t *testing.T) {
 		"a stranger with new reach":    {[]edit{plain}, []edit{installing(pad("2", scripted)), publishedBy("b")}, dependencyReach + " " + publisherReach + " " + originChanged},
 		"a stranger with none":         {[]edit{plain}, []edit{plain, publishedBy("b")}, originChanged},
 		"a maintainer with new reach":  {[]edit{plain, team}, []edit{installing(pad("2", scripted)), publishedBy("b")}, dependencyReach + " " + originChanged},
-	} {
+	}
+}
+
+func TestTreeSteps(t *testing.T) {
+	for name, c := range treeSteps() {
 		// A refresh of one version is a step like any other.
 		for _, version := range []string{"1", "2"} {
 			step := Analyse(release("1", c.before...), release(version, c.after...))
