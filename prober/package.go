@@ -120,7 +120,7 @@ func (p *Prober) ReleasesFor(ctx context.Context, r Request) (Releases, error) {
 		return Releases{}, fmt.Errorf("a target of kind %s has no list of releases", t.kind)
 	}
 	list, err := from.Releases(ctx, t.name, t.version)
-	return Releases{All: list.All, Latest: list.Latest, Digest: list.Digest, Offered: list.Offered}, err
+	return Releases{All: list.All, Latest: list.Latest, Digest: list.Digest, Offered: list.Offered, Tags: list.Tags}, err
 }
 
 // observe fills in o. The server's failure comes back as a [fault.Error].

@@ -130,6 +130,8 @@ type Releases struct {
 	// Offered holds every version that can be installed, yanked ones too, with the
 	// digests of the files that installers take. It is nil where a registry does not list them all.
 	Offered map[string][]string
+	// Tags holds the version that each of npm's tags other than latest names. Other registries have none.
+	Tags map[string]string
 	// Named holds the package or remote that each version of an entry in the MCP registry is probed as.
 	Named map[string]Target
 }

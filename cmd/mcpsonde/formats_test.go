@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,6 +20,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -125,6 +127,11 @@ func contents(t *testing.T, location string) string {
 	for _, w := range watches {
 		fmt.Fprintf(&b, "watch on %s every %s with %v\n", w.Order.Target, w.Every, w.Order.Env)
 	}
+	launches, err := s.Launches(t.Context(), store.LaunchQuery{Limit: 100})
+	must(t, err)
+	for _, l := range launches {
+		fmt.Fprintf(&b, "launch of %s %q, tree %q, by %s on %s at %s\n", l.Server, l.Version, l.Tree, l.Token, l.Host, l.At)
+	}
 	return b.String()
 }
 
@@ -140,6 +147,8 @@ func keep(t *testing.T) {
 	host.Run(0, "watch", "add", endpoint.URL, "--every", "1h")
 	d := host.Serve()
 	awaitState(t, d, endpoint.URL, "", policies.Pass)
+	program.Call[permit.Launch](d, http.StatusCreated, http.MethodPost, "/guard/launches",
+		`{"nonce": "0123456789abcdef", "server": "npm:forecast", "version": "1.0.0", "tree": "t", "host": "laptop"}`)
 	d.Stop()
 	host.Run(0, "watch", "add", "npm:forecast", "--env", "KEY=${credential:forecast}")
 

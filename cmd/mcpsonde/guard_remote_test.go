@@ -130,7 +130,8 @@ func TestAGuardOutlastsAnOutageButNotARefusal(t *testing.T) {
 	team.Configure("require_approval: true")
 	wantProbe(t, team, policies.Pass, endpoint.URL)
 	d, user := team.Serve(), laptop(t, team)
-	guard := []string{"guard", "--daemon", d.URL, endpoint.URL}
+	front := startFront(t, d)
+	guard := []string{"guard", "--daemon", front.URL, endpoint.URL}
 	wantSession := func(said string, flags ...string) {
 		t.Helper()
 		s := startSession(t, user.Command(append(guard, flags...)...))
@@ -158,7 +159,8 @@ func TestAGuardOutlastsAnOutageButNotARefusal(t *testing.T) {
 	wantRefusal(t, laptop(t, nil).Command(guard...), 1, "has not allowed it here before")
 
 	team.Run(0, "deny", endpoint.URL, "--reason", "no")
-	d = team.Start("serve", "--listen", strings.TrimPrefix(d.URL, "http://"))
+	d = team.Serve()
+	front.serve(d)
 	wantRefusal(t, user.Command(guard...), 1, "denied")
 	d.Stop()
 	wantRefusal(t, user.Command(guard...), 1, "has not allowed it here before")

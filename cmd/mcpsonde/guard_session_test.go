@@ -6,12 +6,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -203,4 +208,41 @@ func (w *weather) calls() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return strings.Join(slices.Compact(w.called), " ")
+}
+
+// front is a proxy whose address stays the same while the daemon behind it comes and goes.
+type front struct {
+	*httptest.Server
+	daemon atomic.Pointer[url.URL]
+	// status, if it is set, answers each request but a launch's question in the daemon's place.
+	status atomic.Int32
+	// rechecks counts the questions of running sessions that have been answered.
+	rechecks atomic.Int32
+}
+
+func startFront(t testing.TB, d *program.Daemon) *front {
+	f := &front{}
+	f.serve(d)
+	proxy := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(f.daemon.Load()) },
+		// A daemon that is down gives no HTTP answer.
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+	}
+	f.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/api/v1/guard/session" {
+			defer f.rechecks.Add(1)
+		}
+		if status := f.status.Load(); status != 0 && r.URL.Path != "/api/v1/guard" {
+			w.WriteHeader(int(status))
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(f.Close)
+	return f
+}
+
+func (f *front) serve(d *program.Daemon) {
+	address, _ := url.Parse(d.URL) // the daemon has logged it
+	f.daemon.Store(address)
 }

@@ -77,6 +77,7 @@ func (a *app) root() *cobra.Command {
 			a.checkCommand(),
 			a.guardCommand(),
 			a.reportsCommand(),
+			a.launchesCommand(),
 		}},
 		{"Keep watch", []*cobra.Command{
 			a.watchCommand(),

@@ -176,7 +176,7 @@ func (l *locker) wanted(ctx context.Context, args, serverArgs []string) (entries
 					policies.Insufficient,
 				},
 			)
-		} else if s.Request.Target, err = inRange(ctx, l.prober, s); err != nil {
+		} else if s.Request.Target, err = s.InRange(ctx, l.prober); err != nil {
 			l.fail(about(s.Request.Target, err))
 		} else {
 			add(storableOrder(s), s.Request.Program)

@@ -141,7 +141,7 @@ func (a *app) probeConfigured(
 		key := fmt.Sprintf("%#v %q %q %q %q %q", r.Target, s.Range, r.Args, r.Env, r.Headers, r.Program)
 		probe, _ := once.LoadOrStore(key, sync.OnceValues(func() (none clientconfig.Probed, err error) {
 			r.Deep, r.Timeout, r.Progress = flags.deep, time.Duration(flags.timeout), func(step string) { a.note("%s", step) }
-			if r.Target, err = inRange(ctx, a.opened.Prober, s); err != nil {
+			if r.Target, err = s.InRange(ctx, a.opened.Prober); err != nil {
 				return none, err
 			}
 			recorded, err := a.opened.Probe(ctx, r, nil)
@@ -188,23 +188,6 @@ func (a *app) probeConfigured(
 	}
 	a.printer.Scan(results)
 	return nil
-}
-
-// inRange returns an entry's target at the version that its client would install.
-func inRange(ctx context.Context, p *prober.Prober, s clientconfig.Server) (prober.Target, error) {
-	target := s.Request.Target
-	if s.Range == "" {
-		return target, nil
-	}
-	releases, err := p.Releases(ctx, target)
-	if err != nil {
-		return target, err
-	}
-	version := s.Pick(releases)
-	if version == "" {
-		return target, fmt.Errorf("no release matches %q", s.Range)
-	}
-	return target.WithVersion(version), nil
 }
 
 // storableOrder returns what may be kept of an entry, which is all but its secrets.

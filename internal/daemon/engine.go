@@ -159,7 +159,7 @@ func (e *engine) start(ctx context.Context) error {
 	e.repeat(ctx, "probing old evidence again", 10*time.Second, nil, e.asLeader(e.reexamine(ctx)))
 	e.repeat(ctx, "watching the clock", 2*time.Second, nil, e.watchClock())
 	e.repeat(ctx, "pruning the cache", time.Minute, nil, e.prune)
-	e.repeat(ctx, "tidying", time.Hour, nil, e.tidy)
+	e.repeat(ctx, "tidying", e.tidyEvery(), nil, e.tidy)
 	if !e.config.Offline || e.config.OSVDump != "" {
 		e.repeat(ctx, "asking OSV", min(e.advisoriesEvery(), 2*time.Second), nil, e.asLeader(e.askOSV(ctx)))
 	}

@@ -181,6 +181,7 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 // nothing under the name, or nil, and lastKnown the release that the name stood for before.
 func offerOf(lastKnown string, releases prober.Releases, missing error, at time.Time) trust.Offer {
 	offer := trust.Offer{AskedAt: at, Version: releases.Latest, Digests: releases.Offered, Image: releases.Digest}
+	offer.Tags = releases.Tags
 	if missing != nil {
 		offer.Version, offer.Gone = lastKnown, missing.Error()
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
@@ -148,6 +149,9 @@ func (e *engine) interval(ctx context.Context, job store.Job) time.Duration {
 // runJob probes, and ends the job in the transaction that files the result.
 func runJob(ctx context.Context, s *service.Service, c *config.Config, job store.Job) (ledger.Recorded, error) {
 	request, err := service.Resolve(job.Order)
+	if err == nil {
+		request.Target, err = clientconfig.Server{Request: request, Range: job.Order.Range}.InRange(ctx, s.Prober)
+	}
 	if err == nil && job.Origin == store.FromWatch && job.Order.Deep {
 		request.Clients, err = s.Clients(ctx, job.Server, prober.Clients())
 	}

@@ -83,7 +83,12 @@ func (e *engine) prune(context.Context) error {
 	return err
 }
 
-// tidy drops the jobs that ended long ago.
+// tidyEvery lets no launch outlast its retention by much.
+func (e *engine) tidyEvery() time.Duration {
+	return max(min(time.Hour, time.Duration(e.config.Retention.Launches)), time.Second)
+}
+
+// tidy drops what has outlasted its retention.
 func (e *engine) tidy(ctx context.Context) error {
 	keep := e.config.Retention
 	return e.update(ctx, func(tx *store.Tx) error {
@@ -91,6 +96,9 @@ func (e *engine) tidy(ctx context.Context) error {
 			return err
 		}
 		if err := tx.DropDismissed(ctx, time.Now().Add(-ledger.InUseFor)); err != nil {
+			return err
+		}
+		if err := tx.DropLaunches(ctx, time.Now().Add(-time.Duration(keep.Launches))); err != nil {
 			return err
 		}
 		return tx.DropJobs(ctx, time.Now().Add(-time.Duration(keep.Probes)))

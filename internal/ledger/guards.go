@@ -36,6 +36,7 @@ func (l *Ledger) Permit(ctx context.Context, q permit.Question) (reply permit.An
 		if l.MaxAge != 0 {
 			reply.Until = a.ObservedAt.Add(l.MaxAge)
 		}
+		reply.Tree = h.Standing(a.Version).Tree
 		reply.Evidence, err = h.Evidence(a.Version)
 		return err
 	})

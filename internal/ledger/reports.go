@@ -14,7 +14,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// mostReported bounds what guards can have stored about one server.
+// mostReported bounds how many of one server's definitions can wait for a person.
 const mostReported = 500
 
 // FileReport puts what a guard withheld in the review queue, and returns each
@@ -47,19 +47,23 @@ func (l *Ledger) FileReport(ctx context.Context, r permit.Report, token string) 
 	}
 	now := l.Now().UTC().Truncate(time.Second)
 	return digests, l.store.Update(ctx, func(tx *store.Tx) error {
-		known, err := tx.ReportedDigests(ctx, r.Server)
-		for i := 0; err == nil && i < len(digests); i++ {
-			if !slices.Contains(known, digests[i]) {
-				if known = append(known, digests[i]); len(known) > mostReported {
-					return trust.Refuse(trust.Invalid, "%d definitions of this server have been reported already", mostReported)
-				}
-			}
-			o := r.Withheld[i]
+		before, err := tx.CountWaitingReports(ctx, r.Server)
+		if err != nil {
+			return err
+		}
+		for i, o := range r.Withheld {
 			o.Rule, o.Message = visible.Cut(o.Rule, 100), visible.Cut(o.Message, 500)
-			err = tx.PutReported(ctx, &store.Reported{
+			err := tx.PutReported(ctx, &store.Reported{
 				Server: r.Server, Digest: digests[i], Version: release.Version, Objection: o,
 				Token: token, FirstAt: now, LastAt: now, Times: 1,
 			})
+			if err != nil {
+				return err
+			}
+		}
+		after, err := tx.CountWaitingReports(ctx, r.Server)
+		if err == nil && after > max(before, mostReported) {
+			return trust.Refuse(trust.Invalid, "at most %d definitions of a server can wait for a decision", mostReported)
 		}
 		return err
 	})

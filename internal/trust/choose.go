@@ -19,17 +19,9 @@ func Candidates(standings []Standing) []Standing {
 // Choose answers a guard: with the best allowed release that fits its question, or else
 // with why the best that fits is not allowed.
 func (h *History) Choose(q permit.Question, c Conditions) Answer {
-	standings := h.Standings()
-	if q.Version == "" {
-		standings = Candidates(standings)
-	} else {
-		slices.SortFunc(standings, func(a, b Standing) int { return b.Number - a.Number })
-	}
 	var fitting []Answer
-	for _, s := range standings {
-		if q.Admits(s.Version, s.Integrity) || q.Version != "" && SameVersion(h.Server, s.Version, q.Version) {
-			fitting = append(fitting, Decide(s, c))
-		}
+	for _, s := range h.fitting(q) {
+		fitting = append(fitting, Decide(s, c))
 	}
 	if len(fitting) == 0 {
 		return Decide(h.standingOfUnprobed(q.Version), c)
@@ -42,6 +34,28 @@ func (h *History) Choose(q permit.Question, c Conditions) Answer {
 		}
 	}
 	return chosen
+}
+
+// fitting returns the standings that a question may be answered with, best first.
+func (h *History) fitting(q permit.Question) []Standing {
+	if tag := q.Tag(); tag != "" {
+		return h.holdersOf(tag)
+	}
+	standings := slices.DeleteFunc(h.Standings(), func(s Standing) bool {
+		sameVersion := q.Version != "" && SameVersion(h.Server, s.Version, q.Version)
+		return !sameVersion && !q.Admits(s.Version, s.Integrity)
+	})
+	if q.Version == "" && q.Range == "" {
+		return Candidates(standings)
+	}
+	slices.SortFunc(standings, func(a, b Standing) int { return b.Number - a.Number })
+	latestFits := slices.ContainsFunc(standings, func(s Standing) bool { return s.Current })
+	if q.Version != "" || !latestFits {
+		return standings
+	}
+	// Within a range, npm takes the latest if that fits, and otherwise the highest.
+	preferred := Candidates(standings)
+	return append(preferred, slices.DeleteFunc(standings, func(s Standing) bool { return s.Rank != 0 })...)
 }
 
 func best(fitting []Answer, q permit.Question) Answer {

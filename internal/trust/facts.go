@@ -54,6 +54,8 @@ type FactKind string
 const (
 	// Tagged: the bare name stands for Version. Point is the last one from before.
 	Tagged FactKind = "tagged"
+	// NamedTag: npm's Tag stands for Version, or is gone if there is none.
+	NamedTag FactKind = "named_tag"
 	// Gone: the registry no longer has Version, for Cause.
 	Gone FactKind = "gone"
 	// Replaced: the registry serves Version as other bytes than were probed.
@@ -88,6 +90,7 @@ type Fact struct {
 	Kind       FactKind                `json:"kind"`
 	At         time.Time               `json:"at"`
 	Version    string                  `json:"version,omitempty"`
+	Tag        string                  `json:"tag,omitempty"`
 	Point      int64                   `json:"point,omitempty"`
 	Target     Ref                     `json:"target,omitzero"`
 	Cause      string                  `json:"cause,omitempty"`

@@ -18,6 +18,8 @@ type Offer struct {
 	// Digests holds those of each installable release's files. It is nil if the
 	// registry does not list them all.
 	Digests map[string][]string
+	// Tags holds the version that each of npm's tags other than latest names. It is nil if that is not known.
+	Tags map[string]string
 	// Gone is the registry's word that it has nothing under that name.
 	Gone string
 	// Image is the digest that Version has, if that is an image's tag.
@@ -44,6 +46,7 @@ func (h *History) NoteOffer(offer Offer) {
 	if offer.Bare && offer.Gone == "" {
 		h.noteTag(offer.Version, offer.AskedAt)
 	}
+	h.noteOfferedTags(offer)
 	current := h.Current()
 	if h.release(current) == nil {
 		h.noteAvailability(current, nil, offer, current)
@@ -109,13 +112,13 @@ func (h *History) NeedAfter(offer Offer) Need {
 // noteTag moves the bare name, unless a later answer has been heard already.
 func (h *History) noteTag(version string, askedAt time.Time) {
 	last := h.tag()
-	// An answer from the future was heard before the clock was set back.
-	if version != last.Version && (!askedAt.Before(last.At) || last.At.After(h.now)) {
+	if version != last.Version && !h.overtakes(last, askedAt) {
 		h.Add(Fact{Kind: Tagged, Version: version, At: askedAt, Point: int64(len(h.Points))})
 	}
 }
 
-// NoteTagIn takes in the release that a probe's registry gave for the bare name.
+// NoteTagIn takes in the release that a probe's registry gave for the bare name, and the
+// other tags of the release that was probed.
 func (h *History) NoteTagIn(o *observation.Observation) {
 	tag, askedAt := "", o.ObservedAt
 	if IsEntry(o.Server) {
@@ -124,6 +127,9 @@ func (h *History) NoteTagIn(o *observation.Observation) {
 		}
 	} else if o.Package != nil {
 		tag, askedAt = o.Package.Latest, cmp.Or(o.Package.AskedAt, askedAt)
+		for _, named := range o.Package.Tags {
+			h.noteNamedTag(named, o.Version, askedAt)
+		}
 	}
 	// Who only ever probes releases by their numbers means the highest of those.
 	if tag != "" && (len(h.tags) > 0 || tag == o.Version || h.release(tag) != nil) {

@@ -11,6 +11,8 @@ import (
 type summary struct {
 	// tags holds the Tagged facts, oldest first.
 	tags []Fact
+	// namedTags holds the NamedTag facts by tag, oldest first.
+	namedTags map[string][]Fact
 	// notices holds, by version, why the evidence does not speak for a release.
 	notices map[string]notice
 	// names holds the server's own Names facts, oldest first.
@@ -38,8 +40,12 @@ type notice struct {
 
 func summarise(server string, records Records) summary {
 	s := summary{
-		notices: map[string]notice{}, excused: map[string]time.Time{}, unrepeatable: map[string]string{},
-		advised: map[string]*observation.Advisories{}, malware: map[string]*observation.Advisories{},
+		notices:      map[string]notice{},
+		excused:      map[string]time.Time{},
+		namedTags:    map[string][]Fact{},
+		unrepeatable: map[string]string{},
+		advised:      map[string]*observation.Advisories{},
+		malware:      map[string]*observation.Advisories{},
 	}
 	var links []Fact
 	for _, f := range records.Facts {
@@ -63,6 +69,8 @@ func (s *summary) note(f Fact) {
 	switch f.Kind {
 	case Tagged:
 		s.tags = append(s.tags, f)
+	case NamedTag:
+		s.namedTags[f.Tag] = append(s.namedTags[f.Tag], f)
 	case Gone, Replaced:
 		s.notices[f.Version] = notice{kind: f.Kind, at: f.At, cause: f.Cause}
 	case Unreached:

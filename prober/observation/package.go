@@ -48,6 +48,8 @@ type Package struct {
 	// DeclaredTools are the tool names that a bundle's manifest promises.
 	DeclaredTools []string `json:"declared_tools,omitempty"`
 
+	// Tags are those of npm's, other than latest, that named this release at AskedAt.
+	Tags []string `json:"tags,omitempty"`
 	// Latest is the release that the bare name stood for when the registry was
 	// asked, at AskedAt. It is "" where the registry did not say.
 	Latest  string    `json:"latest,omitempty"`

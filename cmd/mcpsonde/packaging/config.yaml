@@ -52,6 +52,7 @@
 #  cache_bytes: 10737418240
 #  cache_age: 30d
 #  probes: 1d                         # how long a finished job can be asked about
+#  launches: 90d                      # how long it is on record who started a server
 
 ## Storage.
 #data_dir: /var/lib/mcpsonde

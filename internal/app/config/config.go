@@ -71,7 +71,9 @@ func defaults() Config {
 			Listen: "127.0.0.1:7474", Workers: min(runtime.NumCPU(), 8), RemoteWorkers: 16, LogLevel: "info",
 			Refresh: Duration(day), OutagePolls: 3,
 			RegistrySync: RegistrySync{Every: Duration(time.Hour)},
-			Retention:    Retention{CacheBytes: 10 << 30, CacheAge: Duration(30 * day), Probes: Duration(day)},
+			Retention: Retention{
+				CacheBytes: 10 << 30, CacheAge: Duration(30 * day), Probes: Duration(day), Launches: Duration(90 * day),
+			},
 		},
 	}
 }

@@ -73,6 +73,8 @@ type Retention struct {
 	CacheAge   Duration `yaml:"cache_age"`
 	// Probes is how long the record of a finished job stays.
 	Probes Duration `yaml:"probes"`
+	// Launches is how long the record of a guard's launch stays.
+	Launches Duration `yaml:"launches"`
 }
 
 func (d Daemon) validate() error {

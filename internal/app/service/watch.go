@@ -259,6 +259,17 @@ func (s *Service) JobFor(ctx context.Context, target string, args []string, deep
 	return store.Job{Server: parsed.Server(), Remote: remote, Origin: store.FromAPI, Order: order}, nil
 }
 
+// WithRange returns an order for the release that an installer would take from a range.
+func WithRange(order store.Order, versions string) (store.Order, error) {
+	target, err := prober.ParseTarget(order.Target)
+	ranged := target.Kind() == prober.KindNPM || target.Kind() == prober.KindPyPI
+	if err != nil || !ranged || target.Version() != "" {
+		return order, invalid(errors.New("a range goes with an npm or Python package that names no version"))
+	}
+	order.Range = versions
+	return order, nil
+}
+
 // guard refuses at once what the address guard is sure to refuse when it dials.
 func (s *Service) guard(t prober.Target) error {
 	if err := s.Prober.CheckAddress(t); err != nil {

@@ -22,7 +22,7 @@ type Role string
 // The roles.
 const (
 	RoleRead   Role = "read"   // read everything
-	RoleGuard  Role = "guard"  // queue a package's probe and send a guard's reports, at a bounded rate
+	RoleGuard  Role = "guard"  // queue a package's probe and send a guard's records, at a bounded rate
 	RoleProbe  Role = "probe"  // queue any probe, and manage watches
 	RoleDecide Role = "decide" // approve, waive, deny and revoke
 	RoleAdmin  Role = "admin"  // manage tokens

@@ -53,6 +53,21 @@ func (p *Printer) Reports(reports []store.Reported) {
 	})
 }
 
+// Launches prints who started what.
+func (p *Printer) Launches(launches []store.Launch) {
+	g := Grid{Header: []string{"Started (UTC)", "Token", "Host", "Server", "Tree"}, Empty: "No launch is on record."}
+	for _, l := range launches {
+		tree := cmp.Or(trust.ShortDigest(l.Tree), "-")
+		if l.Audit {
+			tree = "not pinned (audit)"
+		}
+		g.Rows = append(g.Rows, []string{phrase.Moment(l.At), l.Token, l.Host, phrase.Name(l.Server, l.Version), tree})
+	}
+	Table(p, struct {
+		Launches []store.Launch `json:"launches"`
+	}{launches}, g)
+}
+
 // Standing is an entry of a client's configuration, with a team's answer on it.
 type Standing struct {
 	clientconfig.Listed

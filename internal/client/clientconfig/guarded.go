@@ -82,7 +82,21 @@ func (s Server) Question() permit.Question {
 		return l.Question()
 	}
 	t := s.Request.Target
-	return permit.Question{Server: t.Server(), Version: t.Version(), Range: s.Range, Unguarded: !s.Guarded}
+	q := permit.Question{Server: t.Server(), Range: s.rangeOrTag(), Unguarded: !s.Guarded}
+	npmLatest := t.Kind() == prober.KindNPM && t.Version() == "latest"
+	if q.Range == "" && !npmLatest {
+		q.Version = t.Version()
+	}
+	return q
+}
+
+// rangeOrTag returns the range or the npm tag that an entry names. It is "" for latest, which is the default.
+func (s Server) rangeOrTag() string {
+	t := s.Request.Target
+	if t.Kind() != prober.KindNPM || s.Range != "" || t.Version() == "latest" {
+		return s.Range
+	}
+	return permit.Question{Server: t.Server(), Range: t.Version()}.Tag()
 }
 
 // Beyond says what an entry's command would run that the evidence does not cover,

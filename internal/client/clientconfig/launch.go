@@ -18,7 +18,7 @@ import (
 // Launch is a command that does nothing but start one published package.
 type Launch struct {
 	Target prober.Target
-	// Range is as in [Server]. Bin is set if the command names a program apart from the package.
+	// Range is as in [permit.Question]. Bin is set if the command names a program apart from the package.
 	Range, Bin string
 	// Assigned holds the NAME=VALUE words before the launcher.
 	Assigned []string
@@ -95,8 +95,8 @@ func ParseLaunch(words []string) (*Launch, error) {
 	case hasVariable(l.words[l.spec]):
 		return nil, errors.New("its package is named by a variable")
 	}
-	// Any tag of npm's can be moved, while an image's tag may choose a variant.
-	l.Target, l.Range = s.Request.Target, s.Range
+	// A tag of npm's is asked about as a range is, while an image's tag may choose a variant.
+	l.Target, l.Range = s.Request.Target, s.rangeOrTag()
 	if l.unpinned = s.Unpinned && (kind != prober.KindOCI || l.Target.Version() == ""); l.unpinned {
 		l.Target = l.Target.WithVersion("")
 	}

@@ -2,14 +2,13 @@ package clientconfig
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
-	pep440 "github.com/aquasecurity/go-pep440-version"
-
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -187,16 +186,29 @@ func isURL(text string) bool {
 // Pick returns the release within Range that an installer would take, or "": the
 // registry's latest if that fits, and otherwise the newest.
 func (s Server) Pick(releases prober.Releases) string {
-	npm, npmErr := semver.NewConstraint(s.Range)
-	python, pythonErr := pep440.NewSpecifiers(s.Range)
+	q := permit.Question{Server: s.Request.Target.Server(), Range: s.Range}
 	for _, r := range slices.Backward(append(slices.Clip(releases.All), observation.Release{Version: releases.Latest})) {
-		if s.Request.Target.Kind() == prober.KindPyPI {
-			if v, err := pep440.Parse(r.Version); err == nil && pythonErr == nil && !v.IsPreRelease() && python.Check(v) {
-				return r.Version
-			}
-		} else if v, err := semver.NewVersion(r.Version); err == nil && npmErr == nil && npm.Check(v) {
+		skipped := s.Request.Target.Kind() == prober.KindPyPI && observation.Prerelease(observation.PyPI, r.Version)
+		if !skipped && q.Admits(r.Version, "") {
 			return r.Version
 		}
 	}
 	return ""
+}
+
+// InRange returns an entry's target at the version that its client would install.
+func (s Server) InRange(ctx context.Context, p *prober.Prober) (prober.Target, error) {
+	target := s.Request.Target
+	if s.Range == "" {
+		return target, nil
+	}
+	releases, err := p.ReleasesFor(ctx, s.Request)
+	if err != nil {
+		return target, err
+	}
+	version := s.Pick(releases)
+	if version == "" {
+		return target, fmt.Errorf("no release matches %q: %w", s.Range, prober.ErrNotFound)
+	}
+	return target.WithVersion(version), nil
 }

@@ -39,14 +39,32 @@ const (
 	mostAnswer = 128 << 20
 )
 
-func (d *Daemon) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, askLimit)
+// errImpostor is for a network's sign-in page, which answers in the daemon's place.
+var errImpostor = fmt.Errorf("%w (something else answered)", errAway)
+
+// statusError is an answer of the daemon's other than a success.
+type statusError struct {
+	error
+	status int
+}
+
+func (e statusError) Unwrap() error { return e.error }
+
+// statusOf returns the HTTP status behind an error, or 0.
+func statusOf(err error) int {
+	e, _ := errors.AsType[statusError](err)
+	return e.status
+}
+
+func (d *Daemon) call(ctx context.Context, limit time.Duration, method, path string, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, d.URL+"/api/v1"+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	if request.Header.Set("Content-Type", "application/json"); d.Token != "" {
+	request.Header.Set("Content-Type", "application/json")
+	if d.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+d.Token)
 	}
 	response, err := d.Client.Do(request)
@@ -55,19 +73,25 @@ func (d *Daemon) call(ctx context.Context, method, path string, body []byte) ([]
 	}
 	defer response.Body.Close()
 	reply, err := io.ReadAll(io.LimitReader(response.Body, mostAnswer))
-	switch status := response.StatusCode; {
-	case err != nil:
+	if err != nil {
 		return nil, fmt.Errorf("%w (%s)", errAway, cause(err))
-	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
-		return nil, fmt.Errorf("%w (HTTP %d)", errAway, status)
-	case status == http.StatusUnauthorized:
-		return nil, errors.New("the daemon wants a valid token: set MCPSONDE_TOKEN, or give --token-file")
-	case status/100 != 2:
-		var problem struct{ Detail string }
-		_ = json.Unmarshal(reply, &problem) // the status is enough
-		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the daemon answered HTTP %d %.200s", status, problem.Detail)))
+	}
+	if status := response.StatusCode; status/100 != 2 {
+		return nil, statusError{explainStatus(status, reply), status}
 	}
 	return reply, nil
+}
+
+func explainStatus(status int, reply []byte) error {
+	switch {
+	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
+		return fmt.Errorf("%w (HTTP %d)", errAway, status)
+	case status == http.StatusUnauthorized:
+		return errors.New("the daemon wants a valid token: set MCPSONDE_TOKEN, or give --token-file")
+	}
+	var problem struct{ Detail string }
+	_ = json.Unmarshal(reply, &problem) // the status is enough
+	return errors.New(strings.TrimSpace(fmt.Sprintf("the daemon answered HTTP %d %.200s", status, problem.Detail)))
 }
 
 // Current asks the daemon itself, and leaves no trace there or here.
@@ -81,20 +105,15 @@ func (d *Daemon) current(ctx context.Context, q permit.Question, launching bool)
 	query := url.Values{"server": {q.Server}, "version": {q.Version}, "range": {q.Range}}
 	query.Set("launching", fmt.Sprint(launching))
 	query.Set("unguarded", fmt.Sprint(q.Unguarded))
-	reply, err := d.call(ctx, http.MethodGet, "/guard?"+query.Encode(), nil)
-	// A network's sign-in page answers in the daemon's place.
+	reply, err := d.call(ctx, askLimit, http.MethodGet, "/guard?"+query.Encode(), nil)
 	if err == nil && (json.Unmarshal(reply, &a) != nil || a.Server == "") {
-		return permit.Answer{}, nil, fmt.Errorf("%w (something else answered)", errAway)
+		return permit.Answer{}, nil, errImpostor
 	}
 	return a, reply, err
 }
 
 // Ask implements [Authority].
 func (d *Daemon) Ask(ctx context.Context, q permit.Question) (permit.Answer, error) {
-	hashed := func(text string) string {
-		sum := sha256.Sum256([]byte(text))
-		return hex.EncodeToString(sum[:16])
-	}
 	dir := filepath.Join(d.Memory, hashed(d.URL+" "+q.Server))
 	file := filepath.Join(dir, hashed(q.Version+" "+q.Range)+".json")
 	a, reply, err := d.current(ctx, q, true)
@@ -105,15 +124,21 @@ func (d *Daemon) Ask(ctx context.Context, q permit.Question) (permit.Answer, err
 		// No earlier yes about the server may outlive this no, however it was asked for.
 		_ = os.RemoveAll(dir)
 	default:
-		if err := remember(file, reply); err != nil {
+		if err := writeAtomically(file, reply); err != nil {
 			d.Say("could not keep the daemon's answer for when it is away: " + err.Error())
 		}
 	}
 	return a, err
 }
 
-// remember replaces a file in one step. Its time is that of the answer.
-func remember(file string, answer []byte) error {
+// hashed makes a file's name of any text.
+func hashed(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:16])
+}
+
+// writeAtomically replaces a file in one step.
+func writeAtomically(file string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
 		return err
 	}
@@ -122,12 +147,14 @@ func remember(file string, answer []byte) error {
 		return err
 	}
 	defer os.Remove(f.Name())
-	if _, err = f.Write(answer); errors.Join(err, f.Close()) != nil {
+	_, err = f.Write(content)
+	if errors.Join(err, f.Close()) != nil {
 		return errors.New("the disk may be full")
 	}
 	return os.Rename(f.Name(), file)
 }
 
+// recall returns a remembered answer. Its age is that of its file.
 func (d *Daemon) recall(file string, away error) (permit.Answer, error) {
 	var a permit.Answer
 	text, unread := os.ReadFile(file)
@@ -145,7 +172,7 @@ func (d *Daemon) recall(file string, away error) (permit.Answer, error) {
 }
 
 // Remedy implements [Authority]. It queues a package that nobody has probed.
-func (d *Daemon) Remedy(ctx context.Context, a permit.Answer, target prober.Target) string {
+func (d *Daemon) Remedy(ctx context.Context, q permit.Question, a permit.Answer, target prober.Target) string {
 	if !a.Unknown {
 		return "Ask whoever runs " + d.URL + " to review it."
 	}
@@ -154,17 +181,19 @@ func (d *Daemon) Remedy(ctx context.Context, a permit.Answer, target prober.Targ
 		return advice
 	}
 	order := fmt.Appendf(nil, `{"target":%s}`, quoted(target.String()))
-	if _, err := d.call(ctx, http.MethodPost, "/probes", order); err != nil {
+	if q.Range != "" && q.Tag() == "" {
+		order = fmt.Appendf(nil, `{"target":%s,"range":%s}`, quoted(target.String()), quoted(q.Range))
+	}
+	if _, err := d.call(ctx, askLimit, http.MethodPost, "/probes", order); err != nil {
 		return fmt.Sprintf("It could not be queued, because %v. %s", err, advice)
 	}
 	return "It has been queued for a probe, so try again in a few minutes."
 }
 
-// Report implements [Authority]. Without a token it sends nothing.
-func (d *Daemon) Report(ctx context.Context, r permit.Report) error {
-	body, err := json.Marshal(r)
-	if err == nil && d.Token != "" {
-		_, err = d.call(ctx, http.MethodPost, "/guard/reports", body)
+// OpenOutbox implements [Authority]. Without a token nothing is sent.
+func (d *Daemon) OpenOutbox() *Outbox {
+	if d.Token == "" {
+		return nil
 	}
-	return err
+	return openOutbox(d, filepath.Join(d.Memory, hashed(d.URL)+".outbox"))
 }

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"slices"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -28,9 +28,9 @@ type Authority interface {
 	// Ask fails only when there is no answer to be had.
 	Ask(ctx context.Context, q permit.Question) (permit.Answer, error)
 	// Remedy does what can be done about a refusal, and says what is left to the user.
-	Remedy(ctx context.Context, a permit.Answer, target prober.Target) string
-	// Report passes on what was withheld, if there is anyone to tell.
-	Report(ctx context.Context, r permit.Report) error
+	Remedy(ctx context.Context, q permit.Question, a permit.Answer, target prober.Target) string
+	// OpenOutbox returns the way to tell of launches and of what was withheld, or nil if there is nobody to tell.
+	OpenOutbox() *Outbox
 }
 
 // Guard is one run of a server behind the guard.
@@ -65,8 +65,9 @@ const (
 // clearance is what may be started.
 type clearance struct {
 	permit.Answer
-	words []string
-	env   environment
+	question permit.Question
+	words    []string
+	env      environment
 }
 
 func (g *Guard) say(text string) {
@@ -95,12 +96,17 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 		c.words, c.env = g.Command, environment(g.Env).forServer()
 	}
 	go shedStartUp()
-	var reports sync.WaitGroup
-	defer reports.Wait()
+	outbox := g.Authority.OpenOutbox()
+	defer outbox.close()
 	p := &proxy{
 		audit: g.Audit, mask: g.masker(), say: g.say, client: lineWriter{to: g.Stdout},
 		ended: make(chan struct{}), waiting: map[string]waiter{}, said: map[string]map[string]bool{},
-		report: func(withheld []policies.Objection) { reports.Go(func() { g.report(c.Answer, withheld) }) },
+		started: func() { g.recordLaunch(outbox, c) },
+		report: func(withheld []policies.Objection) {
+			for _, r := range reportsOf(c.Answer, withheld) {
+				outbox.add(reportRecord, r)
+			}
+		},
 	}
 	if c.Evidence != nil {
 		// The evidence is parsed while the server starts.
@@ -119,6 +125,7 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 		headers.Set(name, value)
 	}
 	r := &remote{client: withCookies(*g.Client, headers), address: g.Address, headers: headers}
+	p.started()
 	return Exit{}, p.runRemote(ctx, r, g.Stdin)
 }
 
@@ -129,8 +136,9 @@ func (g *Guard) clear(ctx context.Context) (clearance, *refusal) {
 		if err != nil {
 			return clearance{}, &refusal{notAllowed, err.Error()}
 		}
-		answer, refused := g.ask(ctx, permit.Question{Server: target.Server()}, target)
-		return clearance{Answer: answer}, refused
+		q := permit.Question{Server: target.Server()}
+		answer, refused := g.ask(ctx, q, target)
+		return clearance{Answer: answer, question: q}, refused
 	}
 	changed := func(err error) *refusal {
 		return &refusal{notAllowed, "The command was not run, because " + err.Error() +
@@ -144,11 +152,12 @@ func (g *Guard) clear(ctx context.Context) (clearance, *refusal) {
 		return clearance{}, changed(err)
 	}
 	c := clearance{env: append(environment(g.Env).forServer(), environment(l.Assigned).forServer()...)}
+	c.question = l.Question()
 	if err := c.env.loadedCode(l); err != nil {
 		return c, changed(err)
 	}
 	var refused *refusal
-	if c.Answer, refused = g.ask(ctx, l.Question(), l.Target); refused != nil {
+	if c.Answer, refused = g.ask(ctx, c.question, l.Target); refused != nil {
 		return c, refused
 	}
 	if err = cmp.Or(l.Unprobed(c.Evidence), shadowed(c.Answer)); err == nil {
@@ -178,24 +187,37 @@ func (g *Guard) ask(ctx context.Context, q permit.Question, target prober.Target
 	if a.Unknown {
 		status = unknown
 	}
-	remedy := g.Authority.Remedy(ctx, a, target)
+	if tag := q.Tag(); tag != "" {
+		target = target.WithVersion(tag)
+	}
+	remedy := g.Authority.Remedy(ctx, q, a, target)
 	return a, &refusal{status, fmt.Sprintf("%s is not allowed. %s %s", name, a.Message, remedy)}
 }
 
+// What an answer may put into a command.
+var (
+	plainVersionText = regexp.MustCompile(`^[A-Za-z0-9.+_!-]+$`)
+	plainImageTag    = regexp.MustCompile(`^[A-Za-z0-9.+_!:-]+$`)
+	plainDigest      = regexp.MustCompile(`^[A-Za-z0-9+/=:-]*$`)
+)
+
 // usable keeps an answer from putting anything but a version into a command.
 func usable(q permit.Question, a permit.Answer) error {
-	plain := func(text, more string) bool {
-		return !strings.ContainsFunc(text, func(r rune) bool {
-			return (r|0x20 < 'a' || r|0x20 > 'z') && (r < '0' || r > '9') && !strings.ContainsRune(more, r)
-		})
+	e := a.Evidence
+	if e == nil || len(e.Manifests) == 0 {
+		return errors.New("what allows it holds no evidence")
 	}
-	more := ".+_!-"
-	if strings.HasPrefix(q.Server, "oci:") {
-		more += ":"
+	plain := plainVersionText.MatchString(a.Version)
+	switch {
+	case strings.HasPrefix(q.Server, "oci:"):
+		plain = plainImageTag.MatchString(a.Version)
+	case strings.HasPrefix(q.Server, "http"):
+		plain = plain || a.Version == ""
 	}
-	if e := a.Evidence; e == nil || len(e.Manifests) == 0 || !q.Admits(a.Version, e.Integrity) ||
-		!plain(a.Version, more) || !plain(e.Integrity, "+/=:-") || a.Version == "" && !strings.HasPrefix(q.Server, "http") {
-		return errors.New("what allows it names no release, or holds no evidence")
+	// Only the authority knows which release a tag names.
+	fits := q.Tag() != "" || q.Admits(a.Version, e.Integrity)
+	if !plain || !fits || !plainDigest.MatchString(e.Integrity) {
+		return errors.New("what allows it names no release")
 	}
 	return nil
 }
@@ -243,36 +265,4 @@ func (g *Guard) masker() func([]byte) []byte {
 		return r.Masker()
 	})
 	return func(document []byte) []byte { return masker()(document) }
-}
-
-// report sends definitions on in reports that keep within the daemon's limits.
-func (g *Guard) report(a permit.Answer, withheld []policies.Objection) {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
-	defer cancel()
-	var shown []policies.Objection
-	for _, o := range withheld {
-		// A key of the server's own may be in it. What is changed here can be read, but not approved.
-		if o.Definition = redacted(o.Definition); len(o.Definition.String()) > permit.MostDefinition {
-			o.Definition = observation.Text("(too large to report)")
-		}
-		o.Name, o.Message = visible.Cut(observation.RedactSecrets(o.Name), 4000), observation.RedactSecrets(o.Message)
-		shown = append(shown, o)
-	}
-	for some := range slices.Chunk(shown, permit.MostReported) {
-		if err := g.Authority.Report(ctx, permit.Report{Server: a.Server, Version: a.Version, Withheld: some}); err != nil {
-			g.say("could not report what was withheld: " + err.Error())
-			return
-		}
-	}
-}
-
-func redacted(v observation.Value) observation.Value {
-	out := observation.Value{Type: v.Type, Text: observation.RedactSecrets(v.Text)}
-	for _, item := range v.Items {
-		out.Items = append(out.Items, redacted(item))
-	}
-	for _, m := range v.Members {
-		out.Members = append(out.Members, observation.Member{Key: m.Key, Value: redacted(m.Value)})
-	}
-	return out
 }

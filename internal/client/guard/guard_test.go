@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"context"
 	"slices"
 	"testing"
 
@@ -9,21 +8,22 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
-// listener is an authority that notes the size of each report.
-type listener struct {
-	Lock
-	sizes []int
-}
-
-func (l *listener) Report(_ context.Context, r permit.Report) error {
-	l.sizes = append(l.sizes, len(r.Withheld))
-	return nil
-}
-
 func TestAllThatAPageWithholdsIsReported(t *testing.T) {
-	var l listener
-	(&Guard{Authority: &l}).report(permit.Answer{}, make([]policies.Objection, 120))
-	if !slices.Equal(l.sizes, []int{50, 50, 20}) {
-		t.Errorf("the reports hold %v definitions", l.sizes)
+	var sizes []int
+	for _, r := range reportsOf(permit.Answer{}, make([]policies.Objection, 120)) {
+		sizes = append(sizes, len(r.Withheld))
+	}
+	if !slices.Equal(sizes, []int{50, 50, 20}) {
+		t.Errorf("the reports hold %v definitions", sizes)
+	}
+}
+
+func TestAnAnswerPutsOnlyAVersionIntoACommand(t *testing.T) {
+	q := permit.Question{Server: "npm:words", Range: "next"}
+	for version, want := range map[string]bool{"1.0.0-rc.1+b": true, "": false, "1.0.0\n": false, "npm:other": false} {
+		a := permit.Answer{Version: version, Evidence: wordsEvidence()}
+		if err := usable(q, a); (err == nil) != want {
+			t.Errorf("for the version %q: %v", version, err)
+		}
 	}
 }

@@ -22,9 +22,9 @@ func (l Lock) Ask(_ context.Context, q permit.Question) (permit.Answer, error) {
 }
 
 // Remedy implements [Authority].
-func (l Lock) Remedy(_ context.Context, _ permit.Answer, target prober.Target) string {
+func (l Lock) Remedy(_ context.Context, _ permit.Question, _ permit.Answer, target prober.Target) string {
 	return fmt.Sprintf("Add it with `mcpsonde lock --file %s %s`, and have the file reviewed.", l, target)
 }
 
-// Report implements [Authority]. A file has nobody to tell.
-func (Lock) Report(context.Context, permit.Report) error { return nil }
+// OpenOutbox implements [Authority]. A file has nobody to tell.
+func (Lock) OpenOutbox() *Outbox { return nil }

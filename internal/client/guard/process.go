@@ -57,6 +57,7 @@ func (p *proxy) runProcess(words, env []string, input io.Reader, stderr *os.File
 		return Exit{}, fmt.Errorf("the server could not be started: %w", err)
 	}
 	p.toServer = (&lineWriter{to: stdin}).write
+	p.started()
 	go func() {
 		if err := p.readClient(input); err != nil {
 			p.say("stopped reading from the client: " + err.Error())

@@ -25,6 +25,8 @@ type proxy struct {
 	mask   func(document []byte) []byte
 	say    func(text string)
 	report func([]policies.Objection)
+	// started is called once the server runs.
+	started func()
 
 	client   lineWriter
 	toServer func(line []byte)

@@ -33,14 +33,18 @@ type bench struct {
 	log                bytes.Buffer
 }
 
-// idleBench leaves it to the caller to relay what the client sends.
-func idleBench(t *testing.T, audit bool) (*bench, io.Reader) {
-	evidence := permit.Evidence{Manifests: []observation.Manifest{{
+func wordsEvidence() *permit.Evidence {
+	return &permit.Evidence{Manifests: []observation.Manifest{{
 		Opening: observation.Raw(`{"instructions":"Be brief.","serverInfo":{"name":"words"}}`),
 		Tools: observation.List{
 			Status: observation.ListComplete, Pages: []observation.Raw{observation.Raw(`{"tools":[` + count + `]}`)},
 		},
 	}}}
+}
+
+// idleBench leaves it to the caller to relay what the client sends.
+func idleBench(t *testing.T, audit bool) (*bench, io.Reader) {
+	evidence := wordsEvidence()
 	b := &bench{t: t, atClient: make(chan string, 100), atServer: make(chan string, 100)}
 	b.proxy = &proxy{
 		screen: sync.OnceValue(func() policies.Screen { return evidence.Screen(false) }), audit: audit,

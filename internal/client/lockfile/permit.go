@@ -13,7 +13,7 @@ import (
 func (f *File) Answer(q permit.Question) permit.Answer {
 	var fitting []Entry
 	for _, e := range f.Servers {
-		if e.Server == q.Server && q.Admits(e.Version, e.Integrity) {
+		if e.answers(q) {
 			fitting = append(fitting, e)
 		}
 	}
@@ -36,6 +36,18 @@ func (f *File) Answer(q permit.Question) permit.Answer {
 		}
 	}
 	return a
+}
+
+// answers reports whether a question asks about the entry. For a tag, that is the entry which was locked by it.
+func (e Entry) answers(q permit.Question) bool {
+	if e.Server != q.Server {
+		return false
+	}
+	if tag := q.Tag(); tag != "" {
+		target, err := prober.ParseTarget(e.Target)
+		return err == nil && target.Version() == tag
+	}
+	return q.Admits(e.Version, e.Integrity)
 }
 
 func (e Entry) addTo(evidence *permit.Evidence) {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -42,7 +43,7 @@ type api struct {
 	log     logrus.FieldLogger
 	// wake tells the daemon that there is new work.
 	wake func()
-	// guards holds a *rate.Limiter for each guard token, by name.
+	// guards holds a *rate.Limiter for each limiterKey.
 	guards sync.Map
 }
 
@@ -58,6 +59,7 @@ func New(s *service.Service, log logrus.FieldLogger, wake func()) http.Handler {
 	a.registerBadge()
 	a.registerTokens()
 	a.registerGuards()
+	a.registerLaunches()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Every body is JSON, whatever curl -d calls it. The token, which no
 		// browser adds by itself, is what stops cross-site forms.
@@ -107,7 +109,21 @@ type route struct {
 	status int
 	// role is the least that may call it. Left out, it is read for a GET and admin for the rest.
 	role tokens.Role
+	// allowance bounds a guard token's requests, if they change anything.
+	allowance allowance
 }
+
+// allowance is how many requests a token may send at once, and then each second.
+type allowance struct{ atOnce, perSecond int }
+
+var (
+	// A probe costs the daemon seconds.
+	probeAllowance = allowance{atOnce: 30, perSecond: 1}
+	// A whole team's guards start within minutes of each other, and a record costs one row.
+	recordAllowance = allowance{atOnce: 5000, perSecond: 5}
+)
+
+type limiterKey struct{ token, route string }
 
 // handle registers a route whose answer is JSON.
 func handle[In, Out any](a *api, r route, answer func(context.Context, *In) (Out, error)) {
@@ -137,13 +153,14 @@ func (a *api) operation(r route) huma.Operation {
 			_ = huma.WriteErr(a.huma, ctx, http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN")
 		case !caller.Role.Includes(role):
 			_ = huma.WriteErr(a.huma, ctx, http.StatusForbidden, caller.Lacks(role))
-		case caller.Role == tokens.RoleGuard && r.method != http.MethodGet && !a.limiterOf(caller).Allow():
+		case caller.Role == tokens.RoleGuard && r.method != http.MethodGet && !a.limiterOf(caller, r).Allow():
 			ctx.SetHeader("Retry-After", "1")
 			_ = huma.WriteErr(
 				a.huma,
 				ctx,
 				http.StatusTooManyRequests,
-				"a guard token may send 30 requests at once, and then one a second",
+				fmt.Sprintf("a guard token may send %d such requests at once, and then %d a second",
+					r.allowance.atOnce, r.allowance.perSecond),
 			)
 		default:
 			next(ctx)
@@ -152,8 +169,9 @@ func (a *api) operation(r route) huma.Operation {
 	return op
 }
 
-func (a *api) limiterOf(c access.Caller) *rate.Limiter {
-	limiter, _ := a.guards.LoadOrStore(c.Name, rate.NewLimiter(1, 30))
+func (a *api) limiterOf(c access.Caller, r route) *rate.Limiter {
+	fresh := rate.NewLimiter(rate.Limit(r.allowance.perSecond), r.allowance.atOnce)
+	limiter, _ := a.guards.LoadOrStore(limiterKey{c.Name, r.id}, fresh)
 	return limiter.(*rate.Limiter)
 }
 

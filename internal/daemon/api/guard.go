@@ -15,7 +15,7 @@ import (
 type guardQuery struct {
 	Server    string `query:"server" required:"true" maxLength:"4096" doc:"The server's id, such as npm:example"`
 	Version   string `query:"version" maxLength:"255" doc:"By default the newest release that is allowed"`
-	Range     string `query:"range" maxLength:"255" doc:"The releases to choose among, such as ^1.2"`
+	Range     string `query:"range" maxLength:"255" doc:"The releases to choose among, such as ^1.2, or a tag of npm's"`
 	Unguarded bool   `query:"unguarded" doc:"Ask about the newest release that fits, allowed or not"`
 	Launching bool   `query:"launching" doc:"Have the release kept fresh for 30 days"`
 }
@@ -44,7 +44,7 @@ func (a *api) registerGuards() {
 	}, a.permit)
 	post := route{
 		id: "guard-report", method: http.MethodPost, path: "/guard/reports", summary: "Report what a guard withheld",
-		status: http.StatusAccepted, role: tokens.RoleGuard,
+		status: http.StatusAccepted, role: tokens.RoleGuard, allowance: recordAllowance,
 	}
 	operation := a.operation(post)
 	operation.MaxBodyBytes = permit.MostReportBytes

@@ -19,6 +19,7 @@ import (
 // ProbeRequest is what the API can ask for: no path, command or secret.
 type ProbeRequest struct {
 	Target string   `json:"target" maxLength:"4096" doc:"A package or an http(s) URL" example:"npm:example@1.2.3"`
+	Range  string   `json:"range,omitempty" maxLength:"255" doc:"For a package with no version, a range such as ^1.2"`
 	Args   []string `json:"args,omitempty" maxItems:"100" doc:"Arguments for a package; by default those of the server's watch"`
 	Deep   *bool    `json:"deep,omitempty" doc:"By default as the server's watch, else true"`
 }
@@ -30,12 +31,13 @@ type accepted struct {
 
 func (a *api) registerProbes() {
 	post := route{
-		id:      "probe",
-		method:  http.MethodPost,
-		path:    "/probes",
-		summary: "Queue a probe, or join the same one if it is pending",
-		status:  http.StatusAccepted,
-		role:    tokens.RoleGuard,
+		id:        "probe",
+		method:    http.MethodPost,
+		path:      "/probes",
+		summary:   "Queue a probe, or join the same one if it is pending",
+		status:    http.StatusAccepted,
+		role:      tokens.RoleGuard,
+		allowance: probeAllowance,
 	}
 	huma.Register(
 		a.huma,
@@ -49,6 +51,9 @@ func (a *api) registerProbes() {
 					)
 				}
 				job.Order.NoRemotes = job.Order.NoRemotes || job.Order.Untrusted
+			}
+			if err == nil && in.Body.Range != "" {
+				job.Order, err = service.WithRange(job.Order, in.Body.Range)
 			}
 			if err == nil {
 				job, err = a.service.Enqueue(ctx, job)

@@ -76,11 +76,14 @@ func (tx *Tx) PutReported(ctx context.Context, r *Reported) error {
 	return err
 }
 
-// undecidedReport holds for a row of reports that waits for a person.
-const undecidedReport = `NOT dismissed
-	AND NOT EXISTS (SELECT 1 FROM standings t WHERE t.server = reports.server AND t.version = reports.version AND denied)
+// openReport holds for a row of reports that nobody has dismissed or approved.
+const openReport = `NOT dismissed
 	AND NOT EXISTS (SELECT 1 FROM decisions d WHERE d.server = reports.server AND d.subject = reports.digest
 		AND d.kind = 'approval' AND d.revoked = 'null')`
+
+// undecidedReport holds for one that waits for a person, because its release is not denied either.
+const undecidedReport = openReport + `
+	AND NOT EXISTS (SELECT 1 FROM standings t WHERE t.server = reports.server AND t.version = reports.version AND denied)`
 
 // Reports returns up to limit definitions that wait for a person, about one server
 // or, if server is "", about any. The oldest are first.
@@ -102,6 +105,11 @@ func (g *ReportGroup) fields() []any { return []any{&g.Server, &g.Token, &g.Coun
 func (r Reader) ReportGroups(ctx context.Context, limit int) ([]ReportGroup, error) {
 	return all[ReportGroup](ctx, r, `SELECT server, token, count(*), min(first_at) FROM reports WHERE `+undecidedReport+`
 		GROUP BY server, token ORDER BY 4, 1, 2 LIMIT $1`, limit)
+}
+
+// CountWaitingReports counts those of a server's definitions that nobody has dismissed or approved.
+func (r Reader) CountWaitingReports(ctx context.Context, server string) (int, error) {
+	return scalar[int](ctx, r, `SELECT count(*) FROM reports WHERE server = $1 AND `+openReport, server)
 }
 
 // ReportedDigests returns the digest of each of a server's definitions, decided or not.

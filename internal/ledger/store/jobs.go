@@ -19,6 +19,8 @@ type Order struct {
 	Deep    bool              `json:"deep"`
 	Timeout time.Duration     `json:"timeout_ns,omitempty"`
 	Refresh bool              `json:"refresh,omitempty"`
+	// Range, if set, chooses the release of a Target that names none, when the probe begins.
+	Range string `json:"range,omitempty"`
 	// Program is as in a prober's request.
 	Program string `json:"program,omitempty"`
 	// Untrusted marks an order from the API or a registry, which the address
@@ -30,7 +32,7 @@ type Order struct {
 
 // Key identifies an order's target and recipe.
 func (o Order) Key() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q%s", o.Target, o.Args, o.Env, o.Headers, o.Program))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q%s", o.Target+o.Range, o.Args, o.Env, o.Headers, o.Program))
 	return fmt.Sprintf("%x", sum[:8])
 }
 

@@ -34,6 +34,7 @@ var exported = []string{
 	"tokens",
 	"uses",
 	"reports",
+	"launches",
 }
 
 // An export is gzipped JSON lines: a head, then for each table a line that

@@ -17,7 +17,7 @@ import (
 type Question struct {
 	Server string
 	// Version names one release. Without it the answer is about the newest that
-	// is allowed, and is within Range if there is one.
+	// is allowed, and is within Range if there is one. Range may also be a tag of npm's.
 	Version, Range string
 	// Unguarded asks about the newest release that fits, allowed or not, since
 	// that is what a launcher with no guard would run.
@@ -37,6 +37,8 @@ type Answer struct {
 	Message string `json:"message"`
 	// Until is when the evidence becomes too old, if it ever does.
 	Until time.Time `json:"until,omitzero"`
+	// Tree identifies the installed tree that is allowed, if the daemon knows one.
+	Tree string `json:"tree,omitempty"`
 	// Evidence is set when the release is allowed.
 	Evidence *Evidence `json:"evidence,omitempty"`
 }
@@ -147,6 +149,17 @@ type Report struct {
 	Server   string               `json:"server" maxLength:"4096"`
 	Version  string               `json:"version,omitempty" maxLength:"255"`
 	Withheld []policies.Objection `json:"withheld" minItems:"1" maxItems:"50"`
+}
+
+// Launch tells the daemon that a guard has started a server.
+type Launch struct {
+	// Nonce is random, so that a launch which is sent again counts once.
+	Nonce   string `json:"nonce" minLength:"16" maxLength:"64"`
+	Server  string `json:"server" maxLength:"4096"`
+	Version string `json:"version,omitempty" maxLength:"255"`
+	Tree    string `json:"tree,omitempty" maxLength:"255"`
+	Host    string `json:"host" maxLength:"255"`
+	Audit   bool   `json:"audit,omitempty"`
 }
 
 // Noun names what a list holds. It is "" for a path that is no list's.

@@ -43,6 +43,8 @@ type Releases struct {
 	Latest, Digest string
 	// Offered is nil, or holds for every installable version the digests of the files that installers take.
 	Offered map[string][]string
+	// Tags is nil, or holds the version that each tag other than latest names.
+	Tags map[string]string
 }
 
 // Host is what the prober lends to every source.

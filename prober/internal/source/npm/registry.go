@@ -39,7 +39,7 @@ type packument struct {
 type release struct {
 	Version, Latest               string
 	Document                      observation.Value
-	Maintainers                   []string
+	Maintainers, Tags             []string
 	PublishedAt, FirstPublishedAt time.Time
 	At                            time.Time
 }
@@ -134,7 +134,18 @@ func (s *Source) Releases(ctx context.Context, name, wanted string) (source.Rele
 		return source.Releases{}, err
 	}
 	version, err := p.pick(name, wanted)
-	return source.Releases{All: p.releases(), Latest: version, Offered: p.offered()}, err
+	return source.Releases{All: p.releases(), Latest: version, Offered: p.offered(), Tags: p.namedTags()}, err
+}
+
+// namedTags returns the version that each tag other than latest names.
+func (p packument) namedTags() map[string]string {
+	tags := map[string]string{}
+	for tag, version := range p.Tags {
+		if tag != "latest" && p.Versions[version] != nil {
+			tags[tag] = version
+		}
+	}
+	return tags
 }
 
 func (p packument) offered() map[string][]string {
@@ -173,6 +184,12 @@ func (r *registries) resolve(ctx context.Context, name, wanted string) (*release
 		PublishedAt: p.published(version),
 		At:          time.Now().UTC(),
 	}
+	for tag, named := range p.namedTags() {
+		if named == version {
+			found.Tags = append(found.Tags, tag)
+		}
+	}
+	slices.Sort(found.Tags)
 	// A release's own list says who could publish at the time.
 	if found.Maintainers = people(doc.Get("maintainers")); len(found.Maintainers) == 0 {
 		found.Maintainers = people(p.Maintainers)
@@ -202,7 +219,7 @@ func people(list observation.Value) (names []string) {
 func (r *release) describe(facts *observation.Package) {
 	doc, dist := r.Document, r.Document.Get("dist")
 	facts.PublishedAt, facts.FirstPublishedAt, facts.Maintainers = r.PublishedAt, r.FirstPublishedAt, r.Maintainers
-	facts.Latest, facts.AskedAt = r.Latest, r.At
+	facts.Latest, facts.Tags, facts.AskedAt = r.Latest, r.Tags, r.At
 	facts.Publisher = textOr(doc.Get("_npmUser"), "name")
 	facts.TrustedPublisher = doc.Get("_npmUser").Get("trustedPublisher").Type == observation.Object
 	facts.Commit, facts.Deprecated = doc.Get("gitHead").Str(), doc.Get("deprecated").Str()
