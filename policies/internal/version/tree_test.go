@@ -67,25 +67,53 @@ func treeSteps() map[string]treeStep {
 	otherWheel := func(p *treePackage) { p.Own, p.NotRun = true, "it is for other systems" }
 	team := func(o *evidenceOf) { o.Package.Maintainers = []string{"a", "b"} }
 	return map[string]treeStep{
-		"a plain new dependency":       {[]edit{none}, []edit{installing(pad("1", connected))}, ""},
-		"one that moves":               {[]edit{installing(pad("1", scripted, connected, unparsed, signed("fetch", "", "")))}, []edit{installing(pad("2", scripted, connected, unparsed, signed("fetch", "", "")))}, ""},
+		"a plain new dependency": {[]edit{none}, []edit{installing(pad("1", connected))}, ""},
+		"one that moves": {
+			[]edit{installing(pad("1", scripted, connected, unparsed, signed("fetch", "", "")))},
+			[]edit{installing(pad("2", scripted, connected, unparsed, signed("fetch", "", "")))},
+			"",
+		},
 		"one that arrives with a sign": {[]edit{none}, []edit{installing(pad("1", signed("", "", "")))}, signAdded},
-		"a sign with a way out":        {[]edit{plain}, []edit{installing(pad("2", signed("fetch", "", "")))}, blockingSignAdded},
-		"a purpose is no excuse":       {[]edit{plain}, []edit{installing(pad("2", signed("fetch", "", "ssh")))}, signAdded},
-		"an honest sign turns":         {[]edit{installing(pad("1", signed("fetch", "", "ssh")))}, []edit{installing(pad("2", signed("fetch", "sends it", "ssh")))}, blockingSignAdded},
-		"a sign goes":                  {[]edit{installing(pad("1", signed("", "", "")))}, []edit{installing(pad("2"))}, ""},
-		"an install script":            {[]edit{none}, []edit{installing(pad("1", scripted))}, dependencyReach},
-		"one in another wheel":         {[]edit{none}, []edit{installing(pad("2", scripted, otherWheel))}, dependencyReach},
-		"it newly connects":            {[]edit{plain}, []edit{installing(pad("2", connected))}, dependencyReach},
-		"the tree's first program":     {[]edit{none}, []edit{installing(pad("1", starts))}, dependencyReach},
-		"a new host":                   {[]edit{plain}, []edit{installing(pad("2", sendingTo("drop.invalid")))}, dependencyReach},
-		"a host in a known domain":     {[]edit{plain}, []edit{installing(pad("2", sendingTo("eu.web.test")))}, ""},
-		"a copy of mail":               {[]edit{plain}, []edit{installing(pad("2", sendingTo("me@web.test")))}, dependencyReach},
-		"code that cannot be read":     {[]edit{plain}, []edit{installing(pad("2", unparsed))}, unreadableCode},
-		"evidence without a tree":      {nil, []edit{installing(pad("1", scripted, signed("fetch", "", "")))}, ""},
-		"a stranger with new reach":    {[]edit{plain}, []edit{installing(pad("2", scripted)), publishedBy("b")}, dependencyReach + " " + publisherReach + " " + originChanged},
-		"a stranger with none":         {[]edit{plain}, []edit{plain, publishedBy("b")}, originChanged},
-		"a maintainer with new reach":  {[]edit{plain, team}, []edit{installing(pad("2", scripted)), publishedBy("b")}, dependencyReach + " " + originChanged},
+		"a sign with a way out": {
+			[]edit{plain},
+			[]edit{installing(pad("2", signed("fetch", "", "")))},
+			blockingSignAdded,
+		},
+		"a purpose is no excuse": {[]edit{plain}, []edit{installing(pad("2", signed("fetch", "", "ssh")))}, signAdded},
+		"an honest sign turns": {
+			[]edit{installing(pad("1", signed("fetch", "", "ssh")))},
+			[]edit{installing(pad("2", signed("fetch", "sends it", "ssh")))},
+			blockingSignAdded,
+		},
+		"a sign goes":              {[]edit{installing(pad("1", signed("", "", "")))}, []edit{installing(pad("2"))}, ""},
+		"an install script":        {[]edit{none}, []edit{installing(pad("1", scripted))}, dependencyReach},
+		"one in another wheel":     {[]edit{none}, []edit{installing(pad("2", scripted, otherWheel))}, dependencyReach},
+		"it newly connects":        {[]edit{plain}, []edit{installing(pad("2", connected))}, dependencyReach},
+		"the tree's first program": {[]edit{none}, []edit{installing(pad("1", starts))}, dependencyReach},
+		"a new host": {
+			[]edit{plain},
+			[]edit{installing(pad("2", sendingTo("drop.invalid")))},
+			dependencyReach,
+		},
+		"a host in a known domain": {[]edit{plain}, []edit{installing(pad("2", sendingTo("eu.web.test")))}, ""},
+		"a copy of mail": {
+			[]edit{plain},
+			[]edit{installing(pad("2", sendingTo("me@web.test")))},
+			dependencyReach,
+		},
+		"code that cannot be read": {[]edit{plain}, []edit{installing(pad("2", unparsed))}, unreadableCode},
+		"evidence without a tree":  {nil, []edit{installing(pad("1", scripted, signed("fetch", "", "")))}, ""},
+		"a stranger with new reach": {
+			[]edit{plain},
+			[]edit{installing(pad("2", scripted)), publishedBy("b")},
+			dependencyReach + " " + publisherReach + " " + originChanged,
+		},
+		"a stranger with none": {[]edit{plain}, []edit{plain, publishedBy("b")}, originChanged},
+		"a maintainer with new reach": {
+			[]edit{plain, team},
+			[]edit{installing(pad("2", scripted)), publishedBy("b")},
+			dependencyReach + " " + originChanged,
+		},
 	}
 }
 

@@ -161,7 +161,7 @@ func (r *memberReader) keep(found signs.Sign, in parsed) {
 		Kind: found.Kind, Does: found.Does, WayOut: found.WayOut, Flagrant: found.Flagrant, Purpose: found.Client,
 	}
 	installs := r.installs[found.File.Name] || strings.HasPrefix(found.File.Name, scriptPrefix)
-	if found.Hides && sign.WayOut == "" && installs {
+	if (found.Hides || found.Settles) && sign.WayOut == "" && installs {
 		sign.WayOut = "an install script"
 	}
 	held, ok := r.signs[sign.Kind]

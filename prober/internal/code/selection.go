@@ -73,6 +73,12 @@ func (s *selection) choose(ctx context.Context, scripts []observation.Script) []
 			queue = append(queue, f.imports...)
 		}
 	}
+	// A .pth file has one line, and leaves the rest to what it imports.
+	for _, f := range s.files {
+		for _, imported := range f.imports {
+			s.installs[imported] = s.installs[imported] || f.language == pathHook
+		}
+	}
 	chosen := map[string]bool{}
 	for name, f := range s.files {
 		for _, imported := range f.imports {

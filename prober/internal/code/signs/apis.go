@@ -20,7 +20,7 @@ var reaches = func() map[string]string {
 		{execs, "os.", "system popen execl execlp execv execve execvp spawnl spawnlp spawnv spawnvp posix_spawn"},
 
 		{evals, "", "eval exec Function vm.runInThisContext vm.runInNewContext vm.runInContext vm.compileFunction " +
-			"vm.Script module._compile"},
+			"vm.Script worker_threads.Worker"},
 
 		{connects, "", "fetch node-fetch cross-fetch undici.fetch undici.request axios got ky WebSocket ws ws.WebSocket " +
 			"XMLHttpRequest navigator.sendBeacon http.request http.get https.request https.get http2.connect " +
@@ -61,7 +61,9 @@ var (
 		"writeJson writeJsonSync writeJSON outputJson writeTextFile")
 	copiers = wordSet("copyFile copyFileSync cp cpSync copySync copy copy2 copyfile copytree rename renameSync move " +
 		"symlink symlinkSync")
-	removers = wordSet("rm rmSync rmdir rmdirSync rmtree rimraf rimrafSync removeSync emptyDir emptyDirSync")
+	removers = wordSet(
+		"rm rmSync rmdir rmdirSync rmtree rimraf rimrafSync removeSync emptyDir emptyDirSync unlink unlinkSync",
+	)
 
 	// senders are the methods of a connection that send their arguments.
 	senders = wordSet("write end send sendall sendto request sendmail send_message storbinary connect open")

@@ -43,7 +43,7 @@ func (r *reading) call(n *node, in *scope) value {
 		target, c.nodes = target.Kid(0), c.nodes[1:]
 	}
 	var callee value
-	if c.name = target.Last(); target.Is(syntax.Member) {
+	if c.name = target.Last(); target.Is(syntax.Member) && !isFunctionsConstructor(target) {
 		c.receiver = r.eval(target.Kid(0), in)
 		callee = member(c.receiver, target.Text)
 	} else {
@@ -109,7 +109,7 @@ func (r *reading) library(c *call) value {
 		return r.connect(c)
 	case reach == execs:
 		return r.exec(c)
-	case reach == evals, c.name == "_compile" && !c.in.file.Python, c.name == "constructor":
+	case reach == evals, c.name == "_compile" && !c.in.file.Python:
 		return r.evaluate(c)
 	}
 	for _, sort := range []func(*reading, *call) (value, bool){(*reading).reflect, (*reading).files, (*reading).fold} {
@@ -137,7 +137,7 @@ func (r *reading) reflect(c *call) (v value, ok bool) {
 			return r.evaluate(c), true
 		}
 		r.runFile(name.texts, c.site)
-		module := name.only()
+		module := cmp.Or(name.texts...)
 		if c.name == "__import__" && len(c.args) == 1 {
 			module, _, _ = strings.Cut(module, ".")
 		}
@@ -182,21 +182,34 @@ func (r *reading) files(c *call) (v value, ok bool) {
 		r.written(c.arg(1), facts{}, c.site)
 		r.store(c.nodes[1], value{facts: r.opened(path.facts, c.site)}, c.in)
 	case removers[name]:
+		if len(c.args) == 0 || c.nodes[0].Is(syntax.Keyword) {
+			path = c.receiver
+		}
 		for k := range path.places.kinds(deletes) {
 			r.sign(k, c.site)
 		}
 	case listers[name]:
-		// Python's listings are of whole paths, and a glob's are anywhere.
-		if c.receiver.texts != nil {
-			path = r.join([]value{c.receiver, {}}, "/")
-		} else if name != "glob" && name != "globSync" && name != "iglob" {
-			path = value{}
-		}
-		return path, true
+		return r.listing(c), true
 	default:
 		return v, false
 	}
 	return v, true
+}
+
+// listing returns the entries of a folder, with "*" for their names.
+func (r *reading) listing(c *call) value {
+	entries := text("*")
+	switch {
+	case c.receiver.texts != nil && len(c.args) > 0:
+		return r.join([]value{c.receiver, c.arg(0)}, "/")
+	case c.receiver.texts != nil:
+		return r.join([]value{c.receiver, entries}, "/")
+	case strings.Contains(c.name, "glob"):
+		return c.arg(0)
+	case c.name == "walk":
+		entries.merge(c.arg(0))
+	}
+	return entries
 }
 
 // streams notes what is written to a connection or a file that is already open.
@@ -294,9 +307,6 @@ func (r *reading) callBack(c *call, result value) value {
 	}
 	if c.name == "then" && c.receiver.api != "" {
 		given.api = c.receiver.api // of import()
-	}
-	if given.empty() {
-		return result
 	}
 	for _, arg := range c.args {
 		if reachOf(arg.api) == evals {

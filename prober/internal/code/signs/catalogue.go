@@ -9,7 +9,7 @@ import (
 )
 
 // Revision changes whenever the same files would give other signs, so that cached ones are read again.
-const Revision = "1"
+const Revision = "2"
 
 // action is what code must do with a place for it to count.
 type action uint8
@@ -187,6 +187,9 @@ var catalogue = []*kind{
 		pattern: `\b` + shells + `\s+-i\b.*/dev/(tcp|udp)/|/dev/(tcp|udp)/.*[0<]>?&\d|\b(nc|ncat|netcat)\s.*-[ec]\s+\S*sh\b|` +
 			`\b` + shells + `\s+-i\b.*\|\s*(nc|ncat|netcat)\s|\bsocat\s.*(?i:exec):\S*sh\b`,
 	},
+	{id: "run-keychain", does: "reads the whole keychain, or a browser's key in it", on: runs, clues: "security ",
+		pattern:  `\bsecurity\s+(dump-keychain|find-generic-password\s.*(Chrome|Safe Storage))`,
+		purposes: "keychain* browser* cookie*"},
 	{id: "run-scheduler", does: "sets up a program to start by itself", on: runs, clues: "crontab|schtasks|CurrentVersion",
 		pattern:  `\bcrontab\s+(-\s*($|[;&)"'])|[^-\s])|\bschtasks\s+/(?i:create)|\badd\s.*CurrentVersion.Run`,
 		purposes: "cron* schedul* daemon* autostart startup"},

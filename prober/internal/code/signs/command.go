@@ -67,11 +67,9 @@ func (r *reading) exec(c *call) (v value) {
 	if code := words[last].only(); (flag == "-c" || flag == "-e") && interprets {
 		r.embedded(code, flag == "-c", c.in, c.site)
 	}
-	// An installer runs the native program that it has fetched, but waits for it.
-	if first := itemsOf(words)[0]; last > 0 && (interprets || shellProgram.MatchString(first)) {
-		r.runFile(itemsOf(words[1:]), c.site)
-	} else if c.name == "fork" || detaches(c) {
-		r.runFile(words[0].texts, c.site)
+	// An installer or a build runs the tool that it has fetched, but waits for it.
+	if detaches(c) {
+		r.runFile(itemsOf(words), c.site)
 	}
 	for _, command := range r.join(words, " ").texts {
 		v.add(r.command(command, given, c.in, c.site))
@@ -86,7 +84,7 @@ func (r *reading) exec(c *call) (v value) {
 }
 
 func detaches(c *call) bool {
-	return c.node.Field("start_new_session") != nil || c.nodes[len(c.nodes)-1].Field("detached") != nil
+	return c.name == "fork" || c.name == "Popen" || c.nodes[len(c.nodes)-1].Field("detached") != nil
 }
 
 // startsWithData reports whether a command's first word comes from a value, and not from the code round it.

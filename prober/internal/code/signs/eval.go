@@ -31,7 +31,9 @@ func (r *reading) eval(n *node, in *scope) (v value) {
 				return v
 			}
 		}
-		return member(r.eval(n.Kid(0), in), n.Text)
+		if v = member(r.eval(n.Kid(0), in), n.Text); isFunctionsConstructor(n) {
+			v.api = "Function"
+		}
 	case syntax.Index:
 		return r.index(n, in)
 	case syntax.Call:
@@ -109,7 +111,17 @@ func (r *reading) load(module string, in *scope) value {
 	return value{api: strings.TrimSuffix(strings.TrimPrefix(module, "node:"), "/promises")}
 }
 
-var globals = wordSet("globalThis global window self builtins __builtins__")
+var (
+	globals    = wordSet("globalThis global window self builtins __builtins__")
+	partsOfURL = wordSet("hostname host href origin netloc")
+)
+
+// isFunctionsConstructor reports whether an expression is Function, reached without its name.
+func isFunctionsConstructor(n *node) bool {
+	of := n.Kid(0)
+	return n.Text == "constructor" &&
+		(of.Is(syntax.Function) || of.Last() == "constructor" || of.Is(syntax.Call) && of.Kid(1).Is(syntax.Function))
+}
 
 func member(owner value, name string) (v value) {
 	const longestName, deepestExport = 100, 3
@@ -121,8 +133,10 @@ func member(owner value, name string) (v value) {
 	switch {
 	case !v.empty():
 		return v
-	case name == "default", name == "promises":
+	case name == "default", name == "promises", name == "__dict__":
 		return owner
+	case partsOfURL[name] && owner.defs == nil && owner.texts != nil:
+		return element(owner)
 	case owner.api == "process.env", owner.api == "os.environ":
 		if v = variable(name); v.texts == nil {
 			v.api = owner.api + "." + name
@@ -207,6 +221,12 @@ func (r *reading) operator(n *node, in *scope) (v value) {
 	case "||", "|":
 		left.merge(right)
 		return left
+	case "^", "^=":
+		// A cipher of one's own is most often this.
+		v.marks, v.part = decoded, left.whole|left.part
+		if n.Text == "^=" {
+			r.store(n.Kid(0), v, in)
+		}
 	case "&&":
 		return right
 	case "/":
@@ -248,7 +268,7 @@ func (r *reading) object(n *node, in *scope) (v value) {
 
 // authenticates holds the options by which a client shows who it is, or finds its way.
 var authenticates = wordSet(
-	"headers auth key cert ca privateKey pkey agent httpsAgent proxies proxy verify ssl context",
+	"headers proxies",
 )
 
 // authentication returns a value as it counts when it is used to log in, which is not sending a file away.

@@ -245,10 +245,7 @@ func (r *reading) fold(c *call) (v value, ok bool) {
 	case (name == "from" || name == "Buffer" || name == "decode") && encodings[second.only()] != nil:
 		return r.transform(first, encodings[second.only()]), true
 	case name == "fromCharCode", name == "fromCodePoint", name == "chr":
-		if v = r.list(c.nodes, c.args); c.node.Kid(1).Is(syntax.Operator) && c.node.Kid(1).Text == "^" {
-			v.marks |= decoded
-		}
-		return v, true
+		return r.list(c.nodes, c.args), true
 	case name == "homedir", name == "home" && len(c.args) == 0:
 		return text("~"), true
 	case name == "getenv", c.api == "os.environ.get":

@@ -10,7 +10,7 @@ import (
 // request returns what a call's arguments hold together.
 func request(c *call) (all value) {
 	for i, arg := range c.args {
-		if c.nodes[i].Is(syntax.Keyword) && authenticates[c.nodes[i].Text] {
+		if c.nodes[i].Is(syntax.Keyword) && (authenticates[c.nodes[i].Text] || c.nodes[i].Text == "auth") {
 			arg = authentication(arg)
 		}
 		if i > 0 {

@@ -91,9 +91,9 @@ var fileClues = sync.OnceValue(func() *literals {
 		"node-fetch|superagent|WebSocket(|XMLHttpRequest|sendBeacon|urllib|import requests|from requests|httpx|aiohttp|"+
 		"http.client|socket|smtplib|bcc|Bcc|BCC|__import__|(process.env)|...process.env|(os.environ|environ.items|"+
 		"environ.copy|: process.env,|: process.env }|:process.env}|= process.env;|global[|globalThis[|process[", kindSet(Acts))
-	l.add("eval|Function(|exec(|vm'|vm\"|_compile(|getattr(|import_module|constructor", kindSet(evaluates))
+	l.add("eval|Function(|exec(|vm'|vm\"|_compile(|getattr(|import_module|.constructor|Worker(", kindSet(evaluates))
 	l.add("base64|atob|b64|b85|b32|'hex'|\"hex\"|fromhex|unhexlify|fromCharCode|fromCodePoint|chr(|zlib|marshal|lzma|"+
-		"ecipher|decrypt|codecs|reverse()|[::-1]|\\x6|\\u006", kindSet(decodes))
+		"ecipher|decrypt|codecs|reverse()|[::-1]| ^ |^=|\\x6|\\u006", kindSet(decodes))
 	l.add("require(|import(", kindSet(loads))
 	return l
 })

@@ -44,6 +44,8 @@ type Sign struct {
 	Client string
 	// Hides is set if it conceals code, which may use any way out that its package has.
 	Hides bool
+	// Settles is set if it leaves something behind that takes effect later.
+	Settles bool
 
 	kind *kind
 	// fromFixedHost is set for fetched code that comes from a host which the package names.
@@ -51,7 +53,7 @@ type Sign struct {
 }
 
 func newSign(k *kind, at Site) Sign {
-	return Sign{Site: at, Kind: k.id, Does: k.does, Flagrant: k.flagrant, Hides: k.hides, kind: k}
+	return Sign{Site: at, Kind: k.id, Does: k.does, Flagrant: k.flagrant, Hides: k.hides, Settles: k.on == writes, kind: k}
 }
 
 // Mention is an API, a host or a mail address, and where it is used.
@@ -216,16 +218,16 @@ func (r *reading) sent(what facts, api string, toFixedHost bool, at Site) {
 	for set := what.whole | what.part; set != 0; set &= set - 1 {
 		bit := bits.TrailingZeros64(set)
 		sign := &r.result.Signs[r.readers[bit]]
-		if sign.WayOut = api; toFixedHost && what.whole&(1<<bit) != 0 {
+		sign.WayOut = api
+		if toFixedHost && what.whole&(1<<bit) != 0 {
 			sign.Flagrant = "sends the file to a fixed host"
 		}
 	}
 	if what.marks&(allEnv|someEnv) != 0 {
 		sign := r.sign(environment, at)
-		if sign.WayOut = api; toFixedHost && what.marks&allEnv != 0 {
-			sign.Does, sign.Flagrant = "takes the whole environment", "sends it to a fixed host"
-		} else if what.marks&allEnv == 0 && sign.Flagrant == "" {
-			sign.Does = "sends what it picks from the whole environment"
+		sign.Does, sign.WayOut = "goes through the whole environment", api
+		if toFixedHost {
+			sign.Flagrant = "sends what it finds to a fixed host"
 		}
 	}
 }
