@@ -98,6 +98,11 @@ func release(before, after *observation.Observation) []Change {
 			changes = append(changes, tables(Dependency, "/package/dependencies", tableOf(was.Dependencies, version),
 				tableOf(now.Dependencies, version))...)
 		}
+		// Evidence from before these were looked for has none.
+		if before.Examination > 0 && after.Examination > 0 && was.Resolved == now.Resolved &&
+			before.Complete() && after.Complete() {
+			changes = append(changes, tables(Dependency, "/package/others", othersIn(was), othersIn(now))...)
+		}
 	}
 	if was, now := before.Code, after.Code; was != nil && now != nil && was.Files > 0 && now.Files > 0 &&
 		was.Reader == now.Reader {
@@ -121,6 +126,14 @@ func ownFacts(code observation.Code) *observation.Code {
 	}
 	code.Uses = slices.DeleteFunc(slices.Clone(code.Uses), func(u observation.Use) bool { return wrapped(u.Position) })
 	return &code
+}
+
+// othersIn returns the versions of the packages that are for other platforms, or within an image or a bundle.
+func othersIn(p *observation.Package) table {
+	others := slices.DeleteFunc(slices.Clone(p.Others), func(o observation.Other) bool {
+		return o.Kind == observation.OtherWheel || o.Kind == observation.OtherInstaller
+	})
+	return tableOf(others, func(o observation.Other) (string, string) { return o.Name, o.Version })
 }
 
 func algorithm(integrity string) string { return integrity[:max(strings.IndexAny(integrity, "-:"), 0)] }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/policies/internal/words"
@@ -17,10 +18,13 @@ func gapsIn(f *rule.Facts) []string {
 	if f.MalwareCheck() == observation.MalwareUnanswered {
 		failed, _ := f.Unanswered("osv")
 		gaps = append(gaps, unchecked+"OSV did not answer: "+words.Clip(failed.Error, 200)+".")
-	} else if p := f.Package; p != nil && p.Resolved && !p.Advisories.Whole() && (!p.Local || len(p.Dependencies) > 0) {
+	} else if p := f.Package; p != nil && hasPackages(p) && !p.Advisories.Whole() {
 		gaps = append(gaps, unchecked+"OSV was not asked.")
 	} else if p != nil && p.NameWithheld {
 		gaps = append(gaps, "Its name is private, so only its dependencies were checked for known malware.")
+	}
+	if f.Package != nil {
+		gaps = append(gaps, notRunIn(f.Package)...)
 	}
 	if !f.Complete() {
 		return gaps
@@ -66,6 +70,45 @@ func treeGaps(tree *observation.Tree) []string {
 	return []string{
 		"Some code of its dependencies could not be parsed, and was at most searched as text: " + words.List(unread) + ".",
 	}
+}
+
+// hasPackages holds for a tree with something in it that OSV could be asked about.
+func hasPackages(p *observation.Package) bool {
+	return len(p.Others) > 0 || p.Resolved && (!p.Local || len(p.Dependencies) > 0)
+}
+
+// notRunIn tells what only other machines install, and so was read at most.
+func notRunIn(p *observation.Package) (gaps []string) {
+	var read, wheels, unread []string
+	for _, o := range p.Others {
+		name := strings.TrimSpace(o.Name + " " + o.Version)
+		switch {
+		case !o.NotRun(), o.Unread == observation.UnreadMany:
+		case o.Unread != "":
+			unread = added(unread, cmp.Or(o.File, name)+" ("+unreadBecause[o.Unread]+")")
+		case o.Kind == observation.OtherWheel:
+			wheels = added(wheels, o.Name)
+		default:
+			read = added(read, name)
+		}
+	}
+	if len(read) > 0 {
+		gaps = append(gaps, "Packages for other platforms were read but not run: "+words.List(read)+".")
+	}
+	if len(wheels) > 0 {
+		gaps = append(gaps, "Other wheels of "+words.List(wheels)+" were read but not run.")
+	}
+	if len(unread) > 0 {
+		gaps = append(gaps, "Some code for other platforms was neither read nor run: "+words.List(unread)+".")
+	}
+	return gaps
+}
+
+var unreadBecause = map[observation.Unread]string{
+	observation.UnreadMissing:   "the registry lacks it",
+	observation.UnreadLarge:     "too large",
+	observation.UnreadMalformed: "it cannot be unpacked",
+	observation.UnreadForeign:   "outside the registry",
 }
 
 // uncheckedForMalware reports whether a published package was not looked up in OSV, for whatever reason.

@@ -162,6 +162,8 @@ type Package struct {
 	License   string `json:"license,omitempty"`
 	// DependencyCount counts those for other platforms, and within an image, too. It is nil if the tree is not known.
 	DependencyCount *int `json:"dependency_count,omitempty"`
+	// Others are for other platforms, or came within an image or a bundle.
+	Others []observation.Other `json:"others,omitempty"`
 }
 
 // describe fills in the parts of a report that are facts rather than judgement.
@@ -200,7 +202,7 @@ func describe(f *rule.Facts) *Report {
 func packageOf(p *observation.Package, version string) *Package {
 	described := &Package{
 		Ecosystem: p.Ecosystem, Name: p.Name, Integrity: p.Integrity, Toolchain: p.Toolchain, Repository: p.Repository,
-		Dependencies: p.Dependencies, Publisher: p.Publisher, License: p.License,
+		Dependencies: p.Dependencies, Others: p.Others, Publisher: p.Publisher, License: p.License,
 	}
 	own := observation.Component{Ecosystem: p.Ecosystem, Name: p.Name, Version: version}
 	others := slices.DeleteFunc(p.Components(version), func(c observation.Component) bool { return c == own })

@@ -184,11 +184,17 @@ func (b *Bench) mark(f *rule.Facts, r Rule, finding Finding) (mark, bool) {
 }
 
 func dependsOn(o *observation.Observation, release string) bool {
-	return o.Package != nil &&
-		slices.ContainsFunc(
-			o.Package.Dependencies,
-			func(d observation.Dependency) bool { return d.Name+"@"+d.Version == release },
-		)
+	p := o.Package
+	if p == nil {
+		return false
+	}
+	return slices.ContainsFunc(
+		p.Dependencies,
+		func(d observation.Dependency) bool { return d.Name+"@"+d.Version == release },
+	) ||
+		slices.ContainsFunc(p.Others, func(d observation.Other) bool {
+			return d.Kind != observation.OtherWheel && d.Name+"@"+d.Version == release
+		})
 }
 
 // shownTo returns the sights of a finding in a listing, the plain client's first.

@@ -20,10 +20,10 @@ const advisoriesFresh = time.Hour
 
 // AdvisoryQuery names releases to ask OSV about.
 type AdvisoryQuery struct {
+	// Ecosystem is that of the trees which held them. An advisory names its own only where that differs.
 	Ecosystem observation.Ecosystem
-	// Releases need only their Name and Version.
-	Releases []observation.Dependency
-	// PrivateRegistry is that of the [observation.Package] whose tree held them.
+	Releases  []observation.Component
+	// PrivateRegistry is set if those trees have private names.
 	PrivateRegistry bool
 }
 
@@ -31,32 +31,65 @@ type AdvisoryQuery struct {
 // reuses no answer of the API. It returns nil and no error if OSV is deliberately
 // not asked. If OSV answered only in part, that part comes with the error.
 func (p *Prober) Advisories(ctx context.Context, q AdvisoryQuery) (*observation.Advisories, error) {
-	if osv.Ecosystem(q.Ecosystem) == "" {
-		return nil, nil
+	var results []osvResult
+	for _, e := range advised {
+		if !slices.ContainsFunc(q.Releases, func(c observation.Component) bool { return c.Ecosystem == e }) {
+			continue
+		}
+		withheld, privateRegistry := p.privacy(ctx, e)
+		// Evidence that is older than the field says false for a private registry too.
+		route := p.osvRoute(q.PrivateRegistry || privateRegistry)
+		question := osvQuestion{queries: osvQueries(e, q.Releases, withheld), refresh: true, progress: func(string) {}}
+		if route == osvNotAsked || len(question.queries) == 0 {
+			continue
+		}
+		result, err := p.askAgain(ctx, route, question)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, within(q.Ecosystem, e, result))
 	}
-	withheld, privateRegistry := p.privacy(ctx, q.Ecosystem)
-	// Evidence that is older than the field says false for a private registry too.
-	route := p.osvRoute(q.PrivateRegistry || privateRegistry)
-	question := osvQuestion{
-		queries: osvQueries(q.Ecosystem, q.Releases, withheld), refresh: true, progress: func(string) {},
-	}
-	if route == osvNotAsked || len(question.queries) == 0 {
-		return nil, nil
-	}
-	if route == osvAPI {
-		var stop func()
-		ctx, stop = optional.OnceReached(ctx)
-		defer stop()
-	}
-	result, err := p.askOSV(ctx, route, question)
-	if err != nil {
-		return nil, err
-	}
+	result := joinResults(results)
 	asked := observation.Observation{Answers: result.Answers}
 	if failure, failed := asked.Unanswered(osv.Source); failed {
 		return result.Value, fmt.Errorf("OSV did not answer: %s", failure.Error)
 	}
 	return result.Value, nil
+}
+
+func (p *Prober) askAgain(ctx context.Context, route osvRoute, q osvQuestion) (osvResult, error) {
+	if route == osvAPI {
+		var stop func()
+		ctx, stop = optional.OnceReached(ctx)
+		defer stop()
+	}
+	return p.askOSV(ctx, route, q)
+}
+
+// advised are the ecosystems that OSV is asked about.
+var advised = []observation.Ecosystem{observation.NPM, observation.PyPI}
+
+// within returns an answer about packages of one ecosystem as a tree of another holds it.
+func within(tree, e observation.Ecosystem, r osvResult) osvResult {
+	if r.Value == nil || tree == e {
+		return r
+	}
+	r.Value = new(*r.Value)
+	r.Value.Found = slices.Clone(r.Value.Found)
+	for i := range r.Value.Found {
+		r.Value.Found[i].Ecosystem = e
+	}
+	return r
+}
+
+func joinResults(results []osvResult) (joined osvResult) {
+	for i, r := range results {
+		if i > 0 {
+			r.Value, r.Answers = joinAdvisories(joined.Value, r.Value), slices.Concat(joined.Answers, r.Answers)
+		}
+		joined = r
+	}
+	return joined
 }
 
 // privacy returns what today's settings say of an ecosystem: which names must not
@@ -107,13 +140,13 @@ type osvQuestion struct {
 	progress func(string)
 }
 
-// osvQueries returns each release once, in the order given, but for those whose name is withheld.
-func osvQueries(e observation.Ecosystem, releases []observation.Dependency, withheld func(string) bool) []osv.Query {
+// osvQueries returns each release of an ecosystem once, in the order given, but for those whose name is withheld.
+func osvQueries(e observation.Ecosystem, releases []observation.Component, withheld func(string) bool) []osv.Query {
 	var queries []osv.Query
 	ecosystem, seen := osv.Ecosystem(e), map[osv.Query]bool{}
-	for _, d := range releases {
-		query := osv.Query{Package: osv.Package{Ecosystem: ecosystem, Name: d.Name}, Version: d.Version}
-		if d.Version != "" && !seen[query] && !withheld(d.Name) {
+	for _, c := range releases {
+		query := osv.Query{Package: osv.Package{Ecosystem: ecosystem, Name: c.Name}, Version: c.Version}
+		if c.Ecosystem == e && c.Version != "" && !seen[query] && !withheld(c.Name) {
 			seen[query] = true
 			queries = append(queries, query)
 		}
@@ -121,22 +154,49 @@ func osvQueries(e observation.Ecosystem, releases []observation.Dependency, with
 	return queries
 }
 
-// treeQuestion asks about the public packages of the probed tree.
-func (q *inquiry) treeQuestion(r Request) osvQuestion {
-	all := q.facts.Dependencies
-	if !q.facts.Local {
-		all = slices.Concat([]observation.Dependency{{Name: q.facts.Name, Version: q.pkg.Version}}, all)
+// mayNeedDump holds for an image or a bundle with packages, on a host that has a private registry.
+func (q *inquiry) mayNeedDump(ctx context.Context) bool {
+	if slices.Contains(advised, q.facts.Ecosystem) || len(q.facts.Components("")) == 0 {
+		return false
 	}
-	queries := osvQueries(q.facts.Ecosystem, all, q.private)
-	var parts []string
-	for _, query := range queries {
-		parts = append(parts, query.Package.Ecosystem, query.Package.Name, query.Version)
+	return slices.ContainsFunc(advised, func(e observation.Ecosystem) bool {
+		_, privateRegistry := q.privacy(ctx, e)
+		return privateRegistry
+	})
+}
+
+// askAboutTree asks about the public packages of the probed tree.
+func (q *inquiry) askAboutTree(ctx context.Context, route osvRoute, r Request) (osvResult, error) {
+	all, tree := q.facts.Components(q.pkg.Version), q.facts.Ecosystem
+	var results []osvResult
+	for _, e := range advised {
+		withheld, via := q.private, route
+		if e != tree && slices.ContainsFunc(all, func(c observation.Component) bool { return c.Ecosystem == e }) {
+			// An image or a bundle may have been built with the registry that this host uses.
+			var privateRegistry bool
+			withheld, privateRegistry = q.privacy(ctx, e)
+			via = q.osvRoute(privateRegistry || q.facts.HasPrivateNames())
+		}
+		question := osvQuestion{queries: osvQueries(e, all, withheld), refresh: r.Refresh, progress: r.Progress}
+		knownEmpty := e == tree && q.facts.Resolved && len(all) == 0
+		if len(question.queries) == 0 && !knownEmpty {
+			continue
+		}
+		var parts []string
+		for _, query := range question.queries {
+			parts = append(parts, query.Package.Ecosystem, query.Package.Name, query.Version)
+		}
+		question.key = cache.Key(parts...)
+		result, err := q.askOSV(ctx, via, question)
+		if err != nil {
+			return result, err
+		}
+		results = append(results, within(tree, e, result))
 	}
-	knownEmpty := q.facts.Resolved && len(all) == 0
-	return osvQuestion{
-		queries: queries, key: cache.Key(parts...), refresh: r.Refresh, progress: r.Progress,
-		moot: osv.Ecosystem(q.facts.Ecosystem) == "" || len(queries) == 0 && !knownEmpty,
+	if len(results) == 0 {
+		return q.askOSV(ctx, route, osvQuestion{moot: true})
 	}
+	return joinResults(results), nil
 }
 
 type osvResult = optional.Result[observation.Advisories]

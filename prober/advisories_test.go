@@ -19,7 +19,7 @@ func (s *sources) advisories(t *testing.T, private bool, names ...string) (*obse
 	defer p.Close()
 	q := prober.AdvisoryQuery{Ecosystem: observation.NPM, PrivateRegistry: private}
 	for _, name := range names {
-		q.Releases = append(q.Releases, observation.Dependency{Name: name, Version: "1.0.0"})
+		q.Releases = append(q.Releases, observation.Component{Ecosystem: observation.NPM, Name: name, Version: "1.0.0"})
 	}
 	return p.Advisories(t.Context(), q)
 }

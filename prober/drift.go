@@ -49,6 +49,7 @@ func keepEvidence(o, today *observation.Observation, failure error) {
 	}
 	slices.SortStableFunc(p.Dependencies, order)
 	p.Dependencies = slices.CompactFunc(p.Dependencies, func(a, b observation.Dependency) bool { return order(a, b) == 0 })
+	p.Others = observation.SortOthers(slices.Concat(p.Others, today.Package.Others))
 	for _, answer := range today.Answers {
 		if answer.Source == "osv" {
 			o.Answers = append(o.Answers, answer)

@@ -45,13 +45,15 @@ type inquiry struct {
 func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *inquiry {
 	q := &inquiry{Prober: p, pkg: pkg, facts: pkg.Facts, group: optional.NewGroup(ctx)}
 	online := !p.options.Offline
-	switch route := p.osvRoute(q.facts.PrivateRegistry); route {
-	case osvAPI:
-		q.group.Insist(func(ctx context.Context) { q.advisories, q.mistakes[0] = p.askOSV(ctx, route, q.treeQuestion(r)) })
-	case osvOwnDump, osvPublishedDump:
+	route := p.osvRoute(q.facts.HasPrivateNames())
+	ask := func(ctx context.Context) { q.advisories, q.mistakes[0] = q.askAboutTree(ctx, route, r) }
+	switch {
+	case route == osvNotAsked:
+	case route == osvAPI && !q.mayNeedDump(ctx):
+		q.group.Insist(ask)
+	default:
 		// Going without a dump would leave malware unchecked, so it is waited for, its download too.
-		q.group.Go(func(context.Context) { q.advisories, q.mistakes[0] = p.askOSV(ctx, route, q.treeQuestion(r)) })
-	case osvNotAsked:
+		q.group.Go(func(context.Context) { ask(ctx) })
 	}
 	if claim := q.facts.Provenance; online && claim != nil && claim.Status == observation.ProvenanceUnverified &&
 		pkg.Attestations != nil {

@@ -12,29 +12,25 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// Releases returns the releases that a probe installed, by the names that their registry
-// has for them. A published package is the first of them itself.
-func Releases(o *observation.Observation) []observation.Dependency {
-	p := o.Package
-	if p == nil || prober.PackageServer(p.Ecosystem, p.Name) == "" && !p.Local {
+// Releases returns the releases of a probe's tree, run or not, by the names that their
+// registry has for them. A published package is the first of them itself.
+func Releases(o *observation.Observation) []observation.Component {
+	if o.Package == nil {
 		return nil
 	}
-	if p.Local {
-		return p.Dependencies
-	}
-	own := observation.Dependency{Name: p.Name, Version: cmp.Or(namedBy(o).Version, o.Version)}
-	return append([]observation.Dependency{own}, p.Dependencies...)
+	return o.Package.Components(cmp.Or(namedBy(o).Version, o.Version))
 }
 
 // Installed returns the same releases by their server ids.
-func Installed(o *observation.Observation) []trust.Ref {
-	var installed []trust.Ref
-	for _, d := range Releases(o) {
-		if server := prober.PackageServer(o.Package.Ecosystem, d.Name); server != "" && d.Version != "" {
-			installed = append(installed, trust.Ref{Server: server, Version: d.Version})
+func Installed(o *observation.Observation) []trust.Ref { return refsOf(Releases(o)) }
+
+func refsOf(releases []observation.Component) (refs []trust.Ref) {
+	for _, c := range releases {
+		if c.Version != "" {
+			refs = append(refs, trust.Ref{Server: prober.PackageServer(c.Ecosystem, c.Name), Version: c.Version})
 		}
 	}
-	return installed
+	return refs
 }
 
 // noteMalware adds what OSV's answer about a package's tree says of each release in it.
@@ -44,8 +40,9 @@ func (d *draft) noteMalware(ctx context.Context, p *observation.Package, asked [
 	}
 	records := map[trust.Ref][]observation.Advisory{}
 	for _, a := range p.Advisories.Found {
-		release := trust.Ref{Server: prober.PackageServer(p.Ecosystem, a.Package), Version: a.Version}
+		release := trust.Ref{Server: prober.PackageServer(a.About(p.Ecosystem).Ecosystem, a.Package), Version: a.Version}
 		if a.Malware && release.Server != "" {
+			a.Ecosystem = "" // the record is now the package's own
 			records[release] = append(records[release], a)
 		}
 	}
@@ -75,7 +72,7 @@ type Tree struct {
 	standing trust.Standing
 	// Package holds the tree's dependencies, and Releases all that is to be asked about.
 	Package   observation.Package
-	Releases  []observation.Dependency
+	Releases  []observation.Component
 	installed []trust.Ref
 }
 
@@ -151,11 +148,11 @@ func (l *Ledger) OtherReleases(ctx context.Context, pkg string) ([]string, error
 func (l *Ledger) NoteMalware(
 	ctx context.Context,
 	ecosystem observation.Ecosystem,
-	asked []observation.Dependency,
+	asked []observation.Component,
 	answer *observation.Advisories,
 ) error {
-	p := &observation.Package{Ecosystem: ecosystem, Local: true, Dependencies: asked, Advisories: answer}
-	releases := Installed(&observation.Observation{Package: p})
+	p := &observation.Package{Ecosystem: ecosystem, Advisories: answer}
+	releases := refsOf(asked)
 	return l.write(ctx, change{kind: trust.EventAdvised, add: func(d *draft) error {
 		return d.noteMalware(ctx, p, releases)
 	}})

@@ -145,6 +145,15 @@ func (o *Observation) DigestWith(steady []string) string {
 		for _, d := range p.Dependencies {
 			parts = append(parts, d.Name, d.Version, d.Integrity)
 		}
+		// What lies within an image or a bundle is covered by its own digest.
+		for _, other := range p.Others {
+			if other.NotRun() {
+				parts = append(parts, "not run", other.Name, other.Version, other.Integrity, other.File)
+			}
+		}
+		for _, m := range p.Mismatches {
+			parts = append(parts, "mismatch", m.Package, string(m.Field), m.Key, m.Registry)
+		}
 	}
 	outline := o.Behaviour.Outline()
 	for _, set := range [][]string{

@@ -13,6 +13,8 @@ type Other struct {
 	// Version is "" if no release could be found.
 	Version   string `json:"version,omitempty"`
 	Integrity string `json:"integrity,omitempty"`
+	// License is set for what came within an image or a bundle. The others have a [Pin].
+	License string `json:"license,omitempty"`
 	// File is the name of a wheel, or the address of what is not in the registry.
 	File string `json:"file,omitempty"`
 	// InstallScript is set if it runs code on being installed. For an [OtherWheel]
@@ -106,8 +108,12 @@ func (p *Package) Components(version string) []Component {
 	if !p.Local {
 		add(Component{p.Ecosystem, p.Name, version})
 	}
+	installer := p.Ecosystem
+	if installer == MCPB {
+		installer = PyPI // only uv installs anything for a bundle
+	}
 	for _, d := range p.Dependencies {
-		add(Component{p.Ecosystem, d.Name, d.Version})
+		add(Component{installer, d.Name, d.Version})
 	}
 	for _, o := range p.Others {
 		if o.Kind != OtherWheel && o.Version != "" {
@@ -116,6 +122,9 @@ func (p *Package) Components(version string) []Component {
 	}
 	return all
 }
+
+// HasPrivateNames reports whether any name in the tree may be private.
+func (p *Package) HasPrivateNames() bool { return p.PrivateRegistry || p.PrivateContents }
 
 // About returns the release that an advisory names, in a tree of the given ecosystem.
 func (a Advisory) About(tree Ecosystem) Component {

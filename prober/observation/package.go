@@ -30,6 +30,9 @@ type Package struct {
 	// PrivateRegistry is set when the default registry takes credentials, so that
 	// any name in the tree may be private. Advisories then come from a dump.
 	PrivateRegistry bool `json:"private_registry,omitempty"`
+	// PrivateContents is set for an image whose registry was given credentials, so
+	// that the same holds for the packages in it.
+	PrivateContents bool `json:"private_contents,omitempty"`
 	// NameWithheld is set when its own name is private, so that Advisories can
 	// speak only of its dependencies.
 	NameWithheld bool `json:"name_withheld,omitempty"`

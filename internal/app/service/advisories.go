@@ -33,7 +33,7 @@ func (s *Service) AskOSVAgain(ctx context.Context, onlyUnanswered bool) error {
 			if err != nil {
 				failed = append(failed, err)
 			} else if len(tree.Releases) > 0 {
-				q := question{tree.Package.Ecosystem, tree.Package.PrivateRegistry}
+				q := question{tree.Package.Ecosystem, tree.Package.HasPrivateNames()}
 				groups[q] = append(groups[q], tree)
 			}
 		}
@@ -45,7 +45,7 @@ func (s *Service) AskOSVAgain(ctx context.Context, onlyUnanswered bool) error {
 }
 
 func (s *Service) askAboutTrees(ctx context.Context, q question, trees []ledger.Tree) error {
-	var releases []observation.Dependency
+	var releases []observation.Component
 	for _, tree := range trees {
 		releases = append(releases, tree.Releases...)
 	}
@@ -53,9 +53,9 @@ func (s *Service) askAboutTrees(ctx context.Context, q question, trees []ledger.
 	if answer == nil {
 		return err
 	}
-	byRelease := map[observation.Dependency][]observation.Advisory{}
+	byRelease := map[observation.Component][]observation.Advisory{}
 	for _, a := range answer.Found {
-		release := observation.Dependency{Name: a.Package, Version: a.Version}
+		release := a.About(q.ecosystem)
 		byRelease[release] = append(byRelease[release], a)
 	}
 	// Malware comes first, so that no guard falls back from one release of it to another.
@@ -77,19 +77,18 @@ func (s *Service) askAboutTrees(ctx context.Context, q question, trees []ledger.
 func (s *Service) ask(
 	ctx context.Context,
 	q question,
-	releases []observation.Dependency,
+	releases []observation.Component,
 ) (*observation.Advisories, error) {
 	return s.Prober.Advisories(ctx, prober.AdvisoryQuery{
 		Ecosystem: q.ecosystem, PrivateRegistry: q.private, Releases: distinctReleases(releases),
 	})
 }
 
-// distinctReleases returns each name and version once, in order, and nothing else about them.
-func distinctReleases(releases []observation.Dependency) []observation.Dependency {
-	var distinct []observation.Dependency
-	seen := map[observation.Dependency]bool{}
-	for _, d := range releases {
-		release := observation.Dependency{Name: d.Name, Version: d.Version}
+// distinctReleases returns each release once, in order.
+func distinctReleases(releases []observation.Component) []observation.Component {
+	var distinct []observation.Component
+	seen := map[observation.Component]bool{}
+	for _, release := range releases {
 		if !seen[release] {
 			seen[release], distinct = true, append(distinct, release)
 		}
@@ -100,19 +99,21 @@ func distinctReleases(releases []observation.Dependency) []observation.Dependenc
 // askAboutOtherReleases asks about every release in use of each package that an answer calls
 // malware. A record often covers them all.
 func (s *Service) askAboutOtherReleases(ctx context.Context, q question, answer *observation.Advisories) error {
-	var malware, others []observation.Dependency
+	var malware, others []observation.Component
 	for _, a := range answer.Found {
 		if a.Malware {
-			malware = append(malware, observation.Dependency{Name: a.Package, Version: a.Version})
+			malware = append(malware, a.About(q.ecosystem))
 		}
 	}
 	for _, release := range distinctReleases(malware) {
-		versions, err := s.OtherReleases(ctx, prober.PackageServer(q.ecosystem, release.Name))
+		versions, err := s.OtherReleases(ctx, prober.PackageServer(release.Ecosystem, release.Name))
 		if err != nil {
 			return err
 		}
 		for _, version := range versions {
-			if other := (observation.Dependency{Name: release.Name, Version: version}); !slices.Contains(malware, other) {
+			other := release
+			other.Version = version
+			if !slices.Contains(malware, other) {
 				others = append(others, other)
 			}
 		}
@@ -136,7 +137,7 @@ func (s *Service) File(
 ) (ledger.Recorded, error) {
 	if p := o.Package; p != nil && p.Advisories != nil {
 		// If OSV has gone away since, the daemon's next round asks, and this probe still counts.
-		_ = s.askAboutOtherReleases(ctx, question{p.Ecosystem, p.PrivateRegistry}, p.Advisories)
+		_ = s.askAboutOtherReleases(ctx, question{p.Ecosystem, p.HasPrivateNames()}, p.Advisories)
 	}
 	return s.Record(ctx, o, also)
 }

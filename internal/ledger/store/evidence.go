@@ -53,6 +53,9 @@ func partsOf(o *observation.Observation) []part {
 	if o.Package != nil {
 		parts = append(parts, partAt(dependenciesPlace, &o.Package.Dependencies))
 	}
+	if o.Package != nil && o.Examination > 0 {
+		parts = append(parts, partAt("tree", &o.Package.Tree))
+	}
 	return parts
 }
 

@@ -70,6 +70,7 @@ type file struct {
 	Hashes   map[string]string `json:"hashes"`
 	Yanked   string            `json:"yanked,omitempty"`
 	Uploaded string            `json:"upload-time"`
+	Python   string            `json:"requires-python,omitempty"`
 	content  []byte
 }
 
@@ -110,6 +111,17 @@ func (x *Index) Add(project, filename string, content []byte, yanked string) {
 		Uploaded: fmt.Sprintf("2025-01-%02dT00:00:00Z", len(x.projects[project])+1),
 		content:  content,
 	})
+}
+
+// RequirePython sets the versions of Python that the JSON form lists for a file.
+func (x *Index) RequirePython(project, filename, versions string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, f := range x.projects[project] {
+		if f.Name == filename {
+			f.Python = versions
+		}
+	}
 }
 
 // Intercept lets f see each request first, and answer it by returning true.

@@ -29,7 +29,7 @@ func Rules() []rule.Rule {
 			Needs:    "an advisory database",
 			Run:      onPackage(advisories),
 			Range: []rule.Grading{
-				{Severity: rule.Low, When: "the advisory is rated below high, or not at all"},
+				{Severity: rule.Low, When: "the advisory is rated below high or not at all, or is about an image's own npm or pip"},
 				{Severity: rule.Medium, When: "it is rated high or critical"},
 			},
 			Rationale: "A published flaw affects a version in the installed tree. The server may or may not reach the flawed code.",
@@ -122,6 +122,7 @@ func Rules() []rule.Rule {
 		},
 	}
 	rules = append(rules, signRule())
+	rules = append(rules, installerRules()...)
 	for i := range rules {
 		rules[i].Check = rule.SupplyChain
 	}
@@ -212,7 +213,7 @@ func advisories(f *rule.Facts) rule.Outcome {
 		h.Key += " " + a.ID
 		excerpt, _ := rule.Excerpt(fmt.Sprintf("%s (%s) %s", a.ID, cmp.Or(a.Severity, "unrated"), a.Summary), "")
 		evidence := []rule.Evidence{{Location: a.Package + "@" + a.Version, Excerpt: excerpt}}
-		if rule.Severity(a.Severity).AtLeast(rule.High) {
+		if rule.Severity(a.Severity).AtLeast(rule.High) && !isInstaller(f.Package, a.About(f.Package.Ecosystem)) {
 			h.Severity, h.Message = rule.Medium, a.Package+" has a serious published advisory."
 			h.Evidence, evidence = evidence, h.Evidence
 		}

@@ -122,6 +122,7 @@ func TestRules(t *testing.T) {
 	add("typosquat", "young", lasting("naxt-devtools-mcp", "naxt-devtools-mcp", 40), rule.Medium)
 	add("typosquat", "another's repository", lasting("naxt-devtools-mcp", "next-devtools-mcp", 400), rule.Medium)
 	add("typosquat", "an old look-alike", lasting("next-devt0ols-mcp", "next-devt0ols-mcp", 400), rule.Medium)
+	addInstallerCases(add)
 	ruletest.Check(t, Rules(), append(cases, signCases()...))
 }
 

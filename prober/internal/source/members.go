@@ -26,6 +26,9 @@ type Member struct {
 	// and folders in it that are the member's, and are nil if all are. See [Member.Files].
 	Dir   string   `json:",omitempty"`
 	Paths []string `json:",omitempty"`
+	// Except are the files and folders in it that belong to other members.
+	Except  []string `json:",omitempty"`
+	License string   `json:",omitempty"`
 	// NeededBy holds the [Member.ID] of each member that depends on it, sorted.
 	NeededBy []string             `json:",omitempty"`
 	Scripts  []observation.Script `json:",omitempty"`
@@ -47,6 +50,10 @@ func (m Member) Files() (names []string) {
 	if tops == nil {
 		tops = []string{"."}
 	}
+	except := map[string]bool{}
+	for _, name := range m.Except {
+		except[name] = true
+	}
 	for _, top := range tops {
 		// What cannot be listed cannot be loaded in a sandbox either.
 		_ = filepath.WalkDir(filepath.Join(m.Dir, top), func(file string, entry fs.DirEntry, err error) error {
@@ -57,7 +64,10 @@ func (m Member) Files() (names []string) {
 			if entry.IsDir() && m.Ecosystem != observation.PyPI && isNestedPackage(m.Dir, name) {
 				return fs.SkipDir
 			}
-			if entry.Type().IsRegular() {
+			if entry.IsDir() && except[name] {
+				return fs.SkipDir
+			}
+			if entry.Type().IsRegular() && !except[name] {
 				names = append(names, name)
 			}
 			return nil
@@ -116,12 +126,17 @@ func (p *Package) Enlist(digest, tree string, rest []Member) {
 		Digest: digest, Dir: p.Dir, Scripts: p.Facts.InstallScripts,
 	}
 	p.Members = []Member{own}
+	p.EnlistMore(tree, rest)
+}
+
+// EnlistMore adds to the members of a package that has been enlisted.
+func (p *Package) EnlistMore(tree string, rest []Member) {
 	for _, m := range rest {
 		if m.Dir != "" {
 			m.Dir = filepath.Join(tree, m.Dir)
 		}
 		if m.Own {
-			m.Name, m.Version = own.Name, own.Version
+			m.Name, m.Version = p.Facts.Name, p.Version
 		}
 		m.NeededBy = p.named(m.NeededBy)
 		p.Members = append(p.Members, m)

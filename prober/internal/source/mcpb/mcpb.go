@@ -21,6 +21,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source/inside"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source/pypi"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
@@ -28,7 +29,7 @@ import (
 
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout = "mcpb-3"
+	layout = "mcpb-4"
 	// ownDir is the folder of a tree that holds the bundle, and bundleDir is where a sandbox sees it.
 	ownDir    = "bundle"
 	bundleDir = source.AppDir + "/" + ownDir
@@ -164,7 +165,10 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 	if err != nil {
 		return pkg, err
 	}
-	var made pypi.Environment
+	var made struct {
+		pypi.Environment
+		Contents inside.Contents
+	}
 	files, err := b.Obtain(
 		ctx,
 		cache.Key(layout, b.digest, t.Name, t.Key(), t.Program),
@@ -176,8 +180,11 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 				// A zip made on Windows marks nothing as executable.
 				return path.Join(ownDir, name), path.Join(bundleDir, name) == l.args[0]
 			})
+			if err == nil {
+				made.Contents = inside.List(tree.Files(), ownDir, ownDir)
+			}
 			if err == nil && t.Name == "python" {
-				made, err = b.PyPI.Furnish(ctx, tree, pypi.Furnishing{
+				made.Environment, err = b.PyPI.Furnish(ctx, tree, pypi.Furnishing{
 					Needs: needs, Portable: true, Python: t, For: pkg, Progress: b.spec.Progress,
 					Dir: filepath.Join(tree.Files(), ownDir, l.project), At: path.Join(bundleDir, l.project),
 				})
@@ -192,7 +199,10 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 	pkg.DependencyDir = func(name string) string { return source.Within(pkg.Dir, path.Join("node_modules", name)) }
 	if t.Name == "python" {
 		made.Lend(pkg, files, t)
+	} else {
+		pkg.Enlist(b.digest, files, nil)
 	}
+	made.Contents.Lend(pkg, files)
 	// uv works in the folder that it is given, where a server may also write.
 	if dir := inBundle(l.uv.Directory); l.uv.Directory != "" && source.Within(pkg.Dir, dir) != "" {
 		pkg.Sandbox.Dir = path.Join(bundleDir, dir)
@@ -201,7 +211,7 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 			sandbox.Mount{Source: pkg.Dir, Target: bundleDir, Mode: sandbox.Scratch},
 		)
 	}
-	// What a bundle carries within itself is in no list.
+	// What a bundle carries within itself is among its Others.
 	pkg.Facts.Resolved = b.kind() == "uv" || l.uv.Command != nil
 	pkg.Sandbox.Env = append(pkg.Sandbox.Env, l.env...)
 	pkg.Commands = []source.Command{{Name: pkg.Facts.Name, Args: l.args}}

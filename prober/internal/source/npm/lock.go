@@ -15,6 +15,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // errUnusual is for a tree that only npm itself can be trusted to build.
@@ -26,28 +27,14 @@ type lock struct {
 }
 
 type locked struct {
-	Name      string            `json:"name,omitempty"`
-	Version   string            `json:"version,omitempty"`
-	Resolved  string            `json:"resolved,omitempty"`
-	Integrity string            `json:"integrity,omitempty"`
-	Bin       map[string]string `json:"bin,omitempty"`
+	Name      string `json:"name,omitempty"`
+	Version   string `json:"version,omitempty"`
+	Resolved  string `json:"resolved,omitempty"`
+	Integrity string `json:"integrity,omitempty"`
+	observation.LockEntry
 
-	Needs     map[string]string                  `json:"dependencies,omitempty"`
-	Wants     map[string]string                  `json:"optionalDependencies,omitempty"`
-	Peers     map[string]string                  `json:"peerDependencies,omitempty"`
-	PeersMeta map[string]struct{ Optional bool } `json:"peerDependenciesMeta,omitempty"`
-
-	Optional bool            `json:"optional,omitempty"`
-	OS       []string        `json:"os,omitempty"`
-	CPU      []string        `json:"cpu,omitempty"`
-	Libc     []string        `json:"libc,omitempty"`
-	Engines  json.RawMessage `json:"engines,omitempty"`
-
-	Scripted   bool     `json:"hasInstallScript,omitempty"`
-	Link       bool     `json:"link,omitempty"`
-	InBundle   bool     `json:"inBundle,omitempty"`
-	Shrinkwrap bool     `json:"hasShrinkwrap,omitempty"`
-	Bundles    []string `json:"bundleDependencies,omitempty"`
+	Link       bool `json:"link,omitempty"`
+	Shrinkwrap bool `json:"hasShrinkwrap,omitempty"`
 }
 
 // readLock reads a lock that npm wrote.
@@ -152,12 +139,19 @@ func (on platform) fits(p locked) (bool, error) {
 		return false, nil
 	}
 	var engines struct{ Node, NPM string }
-	unreadable := json.Unmarshal([]byte(cmp.Or(string(p.Engines), "{}")), &engines)
+	unreadable := json.Unmarshal([]byte(cmp.Or(enginesOf(p), "{}")), &engines)
 	wanted, err := semver.NewConstraint(cmp.Or(engines.Node, "*"))
 	if unreadable != nil || err != nil || engines.NPM != "" || on.node == nil || !wanted.Check(on.node) {
 		return false, errUnusual
 	}
 	return true, nil
+}
+
+func enginesOf(p locked) string {
+	if !p.Engines.Exists() {
+		return ""
+	}
+	return p.Engines.String()
 }
 
 // installable returns the packages that npm would put on disk: all but the

@@ -2,6 +2,7 @@ package npm
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -29,12 +30,25 @@ func manifestAt(dir string) manifest {
 // placedAt describes the package in a folder of a tree by its own word.
 func placedAt(tree, place string) placed {
 	m := manifestAt(filepath.Join(tree, place))
-	member := source.Member{
-		Ecosystem: observation.NPM, Name: cmp.Or(m.Get("name").Str(), nameAt(place)), Version: m.Get("version").Str(),
-		Dir: place, Scripts: m.scripts(),
-	}
+	member := m.member(place)
 	member.Digest = member.Sum(tree)
 	return placed{member, m.needs()}
+}
+
+func (m manifest) member(place string) source.Member {
+	return source.Member{
+		Ecosystem: observation.NPM, Name: cmp.Or(m.Get("name").Str(), nameAt(place)), Version: m.Get("version").Str(),
+		Dir: place, Scripts: m.scripts(), License: m.license(),
+	}
+}
+
+func (m manifest) license() string { return fmt.Sprintf("%.100s", textOr(m.Get("license"), "type")) }
+
+// Identify names the package in a folder of a tree, and reports whether it may be a published one.
+func Identify(tree, place string) (_ source.Member, published bool) {
+	m := manifestAt(filepath.Join(tree, place))
+	member := m.member(place)
+	return member, validName(member.Name) && !m.Get("private").BoolOr(false)
 }
 
 // Members describes the packages at some places of a tree that was installed by somebody
@@ -48,11 +62,8 @@ func Members(tree, own string, places []string) []source.Member {
 	return connect(packages, own)
 }
 
-// IsPrivate reports whether the package in a folder says that it is never published.
-func IsPrivate(dir string) bool { return manifestAt(dir).Get("private").BoolOr(false) }
-
-// connect returns the packages, but for the one at own, each with those that need it. Copies of one package become one.
-func connect(packages map[string]placed, own string) []source.Member {
+// dependents returns, for each place, the IDs of the packages that load what is there.
+func dependents(packages map[string]placed, own string) map[string][]string {
 	places := slices.Sorted(maps.Keys(packages))
 	tree, byName := lock{Packages: map[string]locked{}}, map[string]string{}
 	for _, place := range places {
@@ -70,9 +81,13 @@ func connect(packages map[string]placed, own string) []source.Member {
 			neededBy[to] = append(neededBy[to], id)
 		}
 	}
-	var members []source.Member
-	first := map[string]int{}
-	for _, place := range places {
+	return neededBy
+}
+
+// connect returns the packages, but for the one at own, each with those that need it. Copies of one package become one.
+func connect(packages map[string]placed, own string) (members []source.Member) {
+	neededBy, first := dependents(packages, own), map[string]int{}
+	for _, place := range slices.Sorted(maps.Keys(packages)) {
 		if place == own {
 			continue
 		}

@@ -26,7 +26,7 @@ import (
 
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout = "npm-2"
+	layout = "npm-3"
 	// freshFor is how long a distant registry's word on an exact version is
 	// taken without asking again.
 	freshFor = 5 * time.Minute
@@ -50,6 +50,7 @@ type installed struct {
 	Dependencies []observation.Dependency
 	Others       []observation.Other
 	Mismatches   []observation.Mismatch
+	Pins         []observation.Pin
 	// Members are all but the package itself.
 	Members []source.Member
 }
@@ -337,6 +338,7 @@ func (j *job) use(tree installed) {
 	p.Facts.Others, p.Facts.Mismatches = tree.Others, tree.Mismatches
 	p.Dir, p.Notes = source.Within(files, home(tree.Name)), j.tree.Notes()
 	p.Enlist(p.Facts.Integrity, files, tree.Members)
+	p.Pin(tree.Pins)
 	p.DependencyDir = func(name string) string {
 		return cmp.Or(
 			source.Within(files, path.Join(home(tree.Name), "node_modules", name)),

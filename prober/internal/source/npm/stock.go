@@ -80,6 +80,7 @@ func (s *stocktaking) take(ctx context.Context) error {
 	for _, it := range items {
 		s.recordForeign(it.specs, it.place)
 	}
+	s.pin(items, dependents(packages, own))
 	s.made.Members, s.made.Others = connect(packages, own), observation.SortOthers(s.made.Others)
 	slices.SortStableFunc(s.made.Dependencies, func(a, b observation.Dependency) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Version, b.Version))
@@ -130,6 +131,7 @@ func (s *stocktaking) read(ctx context.Context, it *item, number int) (err error
 		return nil
 	}
 	it.packed = manifestAt(filepath.Join(s.tree.Files(), it.Dir))
+	it.License = it.packed.license()
 	listed := manifest{files: it.packed.files}
 	if name, _ := it.entry.origin(); name != "" && !it.entry.InBundle {
 		// Only the whole copy says whether a binding.gyp is to be built.
@@ -206,6 +208,38 @@ func (s *stocktaking) record(it *item) {
 		Direct: slices.Contains(s.own.needs(), name) &&
 			(it.place == home(name) || it.place == path.Join(home(made.Name), home(name))),
 	})
+}
+
+// pin records every package that "npm ci" would have to know of.
+func (s *stocktaking) pin(items []*item, neededBy map[string][]string) {
+	own := home(s.made.Name)
+	entry := s.resolution.Packages[own].LockEntry
+	// The resolution may have been made for another release with the same needs.
+	entry.Bin, entry.Scripted = s.own.bins(), len(s.pkg.Facts.InstallScripts) > 0
+	s.made.Pins = []observation.Pin{
+		{Own: true, Digests: []string{s.pkg.Facts.Integrity}, Place: own, Lock: portable(entry)},
+	}
+	for _, it := range items {
+		entry := it.entry.LockEntry
+		entry.Scripted = entry.Scripted || len(it.Scripts) > 0
+		s.made.Pins = append(s.made.Pins, observation.Pin{
+			Name: it.Name, Version: it.Version, Digests: strings.Fields(it.entry.Integrity), License: it.License,
+			NeededBy: neededBy[it.place], NotRun: !it.onDisk, Place: it.place, Lock: portable(entry),
+		})
+	}
+}
+
+// portable returns an entry with no secret in the address of a dependency.
+func portable(entry observation.LockEntry) *observation.LockEntry {
+	for _, specs := range []*map[string]string{&entry.Needs, &entry.Wants, &entry.Peers} {
+		*specs = maps.Clone(*specs)
+		for name, spec := range *specs {
+			if isForeign(spec) {
+				(*specs)[name] = source.Foreign(spec)
+			}
+		}
+	}
+	return &entry
 }
 
 // recordForeign notes what a package takes from git or a URL. If that is optional, npm

@@ -23,6 +23,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source/inside"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
 )
@@ -60,7 +61,29 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package
 	if err != nil {
 		return nil, err
 	}
-	return s.unpack(ctx, r, spec, found)
+	pkg, err := s.unpack(ctx, r, spec, found)
+	if err == nil {
+		pkg.Facts.PrivateContents = r.keys.used.Load()
+		listContents(pkg)
+	}
+	return pkg, err
+}
+
+// listContents adds the npm and Python packages in an unpacked image.
+func listContents(pkg *source.Package) {
+	files := pkg.Sandbox.Image
+	var contents inside.Contents
+	key := cache.Key(layout, "contents")
+	if !pkg.Notes.Load(key, &contents) {
+		own := "."
+		if pkg.Dir != "" {
+			own = pkg.Sandbox.Dir[1:]
+		}
+		contents = inside.List(files, ".", own)
+		_ = pkg.Notes.Save(key, contents) // it only saves time
+	}
+	pkg.Enlist(pkg.Facts.Integrity, files, nil)
+	contents.Lend(pkg, files)
 }
 
 // Toolchain unpacks the image that supplies an interpreter. Its registry is

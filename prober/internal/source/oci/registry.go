@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
@@ -39,6 +40,21 @@ const (
 type repository struct {
 	name.Repository
 	puller *remote.Puller
+	keys   *watchedKeys
+}
+
+// watchedKeys notes whether a registry was given credentials. If so, the names in its images may be private.
+type watchedKeys struct {
+	authn.Keychain
+	used atomic.Bool
+}
+
+func (k *watchedKeys) Resolve(target authn.Resource) (authn.Authenticator, error) {
+	found, err := k.Keychain.Resolve(target)
+	if err == nil && found != authn.Anonymous {
+		k.used.Store(true)
+	}
+	return found, err
 }
 
 func loopback(host string) bool {
@@ -52,9 +68,9 @@ func (s *Source) repository(path string) (*repository, error) {
 		return nil, err
 	}
 	var trusted []*url.URL
-	var keys authn.Keychain = storedKeys{}
+	keys := &watchedKeys{Keychain: storedKeys{}}
 	if !s.Untrusted {
-		trusted, keys = []*url.URL{
+		trusted, keys.Keychain = []*url.URL{
 			{Scheme: "https", Host: repo.RegistryStr()},
 			{Scheme: "http", Host: repo.RegistryStr()},
 		}, authn.DefaultKeychain
@@ -76,7 +92,7 @@ func (s *Source) repository(path string) (*repository, error) {
 			return response, err
 		})),
 	)
-	return &repository{repo, puller}, err
+	return &repository{repo, puller, keys}, err
 }
 
 // storedKeys gives the credentials written in Docker's configuration, and never

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source/npm"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -54,6 +55,7 @@ func (p *project) addNodeModules() []observation.Dependency {
 			}
 			p.add(real)
 			seen[real], queue = true, append(queue, real)
+			p.packages = append(p.packages, real)
 			if m := readManifest(real); !isMember {
 				found = append(found, observation.Dependency{
 					Name: cmp.Or(m.Get("name").Str(), name.name), Version: m.Get("version").Str(), Direct: queue[0] == p.own,
@@ -67,6 +69,18 @@ func (p *project) addNodeModules() []observation.Dependency {
 	return slices.CompactFunc(found, func(a, b observation.Dependency) bool {
 		return a.Name == b.Name && a.Version == b.Version
 	})
+}
+
+// enlistPackages makes members of the packages that the project depends on.
+func (j *job) enlistPackages(pkg *source.Package) {
+	inCopy := func(dir string) string { return filepath.Clean("./" + strings.TrimPrefix(dir, j.root)) }
+	var places []string
+	for _, dir := range j.packages {
+		if source.Within(j.tree.Files(), inCopy(dir)) != "" {
+			places = append(places, inCopy(dir))
+		}
+	}
+	pkg.Enlist(j.digest, j.tree.Files(), npm.Members(j.tree.Files(), inCopy(j.own), places))
 }
 
 // scriptsNamed returns the scripts that npm runs for these arguments.

@@ -94,6 +94,7 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (pkg *source.Pac
 		})
 	default:
 		pkg = j.describe(source.Toolchain{})
+		pkg.Enlist(j.digest, j.tree.Files(), nil)
 		j.lend(pkg, "")
 	}
 	if pkg == nil {
@@ -201,6 +202,7 @@ func (j *job) withNode(node source.Toolchain) (*source.Package, error) {
 		}
 		return ""
 	}
+	j.enlistPackages(pkg)
 	pkg.Sandbox = node.In(sandbox.Config{Env: npm.Environment()})
 	var bin string
 	for _, dir := range slices.Compact([]string{j.own, j.root}) {

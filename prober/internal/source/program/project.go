@@ -18,6 +18,8 @@ type project struct {
 	// parts are the files and folders to show, all within root.
 	root  string
 	parts []string
+	// packages are the folders of the npm packages that it depends on.
+	packages []string
 }
 
 // within reports whether a clean path is dir or lies under it.

@@ -18,7 +18,6 @@ import (
 type Distribution struct {
 	// Member lacks its Digest and NeededBy.
 	source.Member
-	License string
 	// Direct is set if it was installed from a folder or an address, and not from an index.
 	Direct   bool
 	requires []requirement
@@ -53,9 +52,10 @@ func ReadSite(tree, site string) (all []Distribution, unclaimed []string) {
 		all = append(all, Distribution{
 			Member: source.Member{
 				Ecosystem: observation.PyPI, Name: normalise(stem[:at]), Version: stem[at+1:], Dir: site, Paths: []string{},
+				License: m.License,
 			},
-			License: m.License, requires: parseRequirements(m.Requires),
-			Direct: readRegular(dir, entry.Name()+"/direct_url.json", 1) != nil,
+			requires: parseRequirements(m.Requires),
+			Direct:   readRegular(dir, entry.Name()+"/direct_url.json", 1) != nil,
 		})
 	}
 	// A folder that one distribution writes to is all its own, whatever its list leaves out.

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/ociregistry"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/osvapi"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+)
+
+// withLibForMacOS has a server allowed that installs lib 1.0.1 on macOS alone.
+func (m *team) withLibForMacOS() {
+	m.t.Helper()
+	m.npm.Publish("lib", "1.0.1", npmregistry.Files{"package.json": `{"os": ["darwin"]}`, "index.js": ""})
+	files := holding(m.t, remote.Honest, "1.0.1")
+	files["package.json"] = strings.Replace(files["package.json"], `"dependencies"`, `"optionalDependencies"`, 1)
+	m.npm.Publish("forecast", "1.0.0", files)
+	report := m.probe(forecast)
+	if gaps := strings.Join(report.Gaps, " "); !strings.Contains(gaps, "read but not run: lib 1.0.1") {
+		m.t.Errorf("the report says %q", gaps)
+	}
+	m.wantAllowed(forecast, "pass")
+}
+
+func TestDenyingAPackageForAnotherPlatformBlocksItsTree(t *testing.T) {
+	t.Parallel()
+	m := newTeam(t, "")
+	m.withLibForMacOS()
+	m.decide("deny", "npm:lib@1.0.1")
+	if s := m.wantBlocked(forecast); s.Why.Package != "npm:lib@1.0.1" {
+		t.Errorf("why: %+v", s.Why)
+	}
+}
+
+func TestLaterMalwareBlocksAnImageAndATreeForAnotherPlatform(t *testing.T) {
+	t.Parallel()
+	m, registry := newTeam(t, "refresh: 1s"), ociregistry.New(t)
+	m.withLibForMacOS()
+	registry.Push(
+		"notes:1.0.0",
+		ociregistry.Server(t, v1.Config{Entrypoint: []string{"/serve", "count"}}, ociregistry.Tar(t,
+			ociregistry.Entry{Name: "app/node_modules/left/package.json", Content: `{"version": "1.0.0"}`},
+			ociregistry.Entry{Name: "venv/site-packages/words-2.dist-info/METADATA"})),
+	)
+	image := "oci:" + registry.Host + "/notes"
+	m.probe(image + ":1.0.0")
+	m.wantAllowed(image, "pass")
+	m.osv.Add(malwareInLib)
+	m.osv.Add(osvapi.Record{ID: "MAL-3", Ecosystem: "PyPI", Package: "words"})
+	for server, culprit := range map[string]string{forecast: "npm:lib@1.0.1", image: "pypi:words@2"} {
+		m.awaitBlocked(server, "1.0.0")
+		if s := m.wantBlocked(server); s.Why.Package != culprit {
+			t.Errorf("%s: %+v", server, s.Why)
+		}
+	}
+}
