@@ -80,10 +80,13 @@ func hasPackages(p *observation.Package) bool {
 // notRunIn tells what only other machines install, and so was read at most.
 func notRunIn(p *observation.Package) (gaps []string) {
 	var read, wheels, unread []string
+	opening := "The other wheels of "
 	for _, o := range p.Others {
 		name := strings.TrimSpace(o.Name + " " + o.Version)
 		switch {
-		case !o.NotRun(), o.Unread == observation.UnreadMany:
+		case !o.NotRun():
+		case o.Unread == observation.UnreadMany:
+			opening = "Some of the other wheels of "
 		case o.Unread != "":
 			unread = added(unread, cmp.Or(o.File, name)+" ("+unreadBecause[o.Unread]+")")
 		case o.Kind == observation.OtherWheel:
@@ -96,7 +99,7 @@ func notRunIn(p *observation.Package) (gaps []string) {
 		gaps = append(gaps, "Packages for other platforms were read but not run: "+words.List(read)+".")
 	}
 	if len(wheels) > 0 {
-		gaps = append(gaps, "Other wheels of "+words.List(wheels)+" were read but not run.")
+		gaps = append(gaps, opening+words.List(wheels)+" were read but not run.")
 	}
 	if len(unread) > 0 {
 		gaps = append(gaps, "Some code for other platforms was neither read nor run: "+words.List(unread)+".")

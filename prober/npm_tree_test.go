@@ -128,7 +128,13 @@ func TestNPMPackagesForOtherPlatformsAreFetchedOnceAndLookedUp(t *testing.T) {
 	r := npmregistry.New(t)
 	publishPortable(t, r)
 	r.Publish("huge", "1.0.0", npmregistry.Files{"package.json": `{"os": ["win32"]}`, "blob": noise(33 << 20)})
-	r.Publish("wide", "1.0.0", namedByLibrary(t, "", `, "optionalDependencies": {"huge": "1"}`))
+	r.Publish("exotic", "1.0.0", npmregistry.Files{"package.json": `{"os": ["aix"]}`, "blob": noise(2 << 20)})
+	r.Publish("fair", "1.0.0", npmregistry.Files{"package.json": `{"os": ["darwin"]}`, "blob": noise(2 << 20)})
+	r.Publish(
+		"wide",
+		"1.0.0",
+		namedByLibrary(t, "", `, "optionalDependencies": {"huge": "1", "exotic": "1", "fair": "1"}`),
+	)
 	dump := fixture.Write(t, map[string]string{
 		"MAL-1.json": `{"id":"MAL-1","affected":[{"package":{"ecosystem":"npm","name":"keychain"},"versions":["1.0.0"]}]}`,
 	})
@@ -139,7 +145,8 @@ func TestNPMPackagesForOtherPlatformsAreFetchedOnceAndLookedUp(t *testing.T) {
 		t.Errorf("advisories %+v", a)
 	}
 	o = mustProbe(t, p, "npm:wide", prober.Request{})
-	wantLines(t, "others", othersIn(o)[:1], "other_platform huge 1.0.0 large")
+	wantLines(t, "others", othersIn(o)[:3],
+		"other_platform exotic 1.0.0 large", "other_platform fair 1.0.0", "other_platform huge 1.0.0 large")
 	if asked := strings.Join(r.Requests(), " "); strings.Count(asked, "mac-1.0.0.tgz") != 1 {
 		t.Errorf("the registry was asked for %s", asked)
 	}

@@ -74,6 +74,22 @@ func TestAWheelThatIsAddedLaterIsRead(t *testing.T) {
 	}
 }
 
+func TestWhatOnlyAnotherSystemTakesOfADependencyIsRead(t *testing.T) {
+	index := pyindex.New(t, false)
+	// macOS builds the source of release 1, and Windows alone has a release 2.
+	addTagged(t, index, words("1"), "py3-none-manylinux_2_5_*")
+	index.Add("words", "words-1.tar.gz", npmregistry.Tarball(t, npmregistry.Files{"setup.py": sendsKey}), "")
+	addTagged(t, index, words("2"), "py3-none-win_amd64")
+	w := pyindex.Server(t, "acme", "1", "import words", "words.name")
+	w.Metadata = "Requires-Dist: words"
+	index.Publish(w)
+	o := mustProbe(t, pythonProber(t, index), "pypi:acme", prober.Request{})
+	wantTools(t, o, "v1")
+	wantLines(t, "others", othersIn(o), "other_wheel words 1", "other_platform words 2")
+	wantLines(t, "markers", []string{o.Package.Tree[1].Marker, o.Package.Tree[2].Marker},
+		`sys_platform not in "win32"`, `sys_platform in "win32"`)
+}
+
 // publishForManyMachines publishes "acme", whose tree differs by system and by version of Python.
 func publishForManyMachines(t *testing.T, index *pyindex.Index, built map[string][]byte) {
 	add := func(w pyindex.Wheel, requiresPython string) {

@@ -128,15 +128,23 @@ func notRun(f *rule.Facts) rule.Outcome {
 	return rule.Found(rule.Gravest(hits)...)
 }
 
-// isInstaller holds for a release that an image has only as npm, pip or the like, which the server does not load.
-func isInstaller(p *observation.Package, release observation.Component) (only bool) {
+// isAside holds for a release whose flaws the publisher can do nothing about: an image's
+// own npm or pip, and what other machines get in place of a release that is installed here.
+func isAside(p *observation.Package, release observation.Component) (aside bool) {
+	replaces := false
+	for _, d := range p.Dependencies {
+		if d.Name == release.Name && d.Version == release.Version {
+			return false
+		}
+		replaces = replaces || d.Name == release.Name
+	}
 	for _, o := range p.Others {
 		if o.Ecosystem == release.Ecosystem && o.Name == release.Name && o.Version == release.Version {
-			if o.Kind != observation.OtherInstaller {
+			if o.Kind == observation.OtherInside {
 				return false
 			}
-			only = true
+			aside = aside || o.Kind == observation.OtherInstaller || replaces
 		}
 	}
-	return only
+	return aside
 }

@@ -55,4 +55,10 @@ func addInstallerCases(add func(id, name string, o *observation.Observation, wan
 		o.Package.Others = []other{{Kind: kind, Ecosystem: observation.NPM, Name: "tar"}}
 		add("advisory", string(kind), o, want)
 	}
+	for installed, want := range map[string]rule.Severity{"tar": rule.Low, "another": rule.Medium} {
+		o := advised(observation.Advisory{Package: "tar", Version: "1", Severity: "high"})
+		o.Package.Others = []other{{Kind: platform, Ecosystem: observation.NPM, Name: "tar", Version: "1"}}
+		o.Package.Dependencies = []observation.Dependency{{Name: installed, Version: "2"}}
+		add("advisory", "for another platform, beside "+installed, o, want)
+	}
 }

@@ -29,7 +29,11 @@ func Rules() []rule.Rule {
 			Needs:    "an advisory database",
 			Run:      onPackage(advisories),
 			Range: []rule.Grading{
-				{Severity: rule.Low, When: "the advisory is rated below high or not at all, or is about an image's own npm or pip"},
+				{
+					Severity: rule.Low,
+					When: "the advisory is rated below high or not at all, or is about an image's own npm or pip, " +
+						"or about a release that only another Python would take in place of the installed one",
+				},
 				{Severity: rule.Medium, When: "it is rated high or critical"},
 			},
 			Rationale: "A published flaw affects a version in the installed tree. The server may or may not reach the flawed code.",
@@ -204,16 +208,20 @@ func advisories(f *rule.Facts) rule.Outcome {
 		if a.Malware {
 			continue
 		}
-		at, ok := index[a.Package]
+		key, aside := a.Package, isAside(f.Package, a.About(f.Package.Ecosystem))
+		if aside {
+			key += " aside"
+		}
+		at, ok := index[key]
 		if !ok {
-			at, index[a.Package] = len(hits), len(hits)
-			hits = append(hits, rule.Hit{Severity: rule.Low, Key: a.Package, Message: a.Package + " has a published advisory."})
+			at, index[key] = len(hits), len(hits)
+			hits = append(hits, rule.Hit{Severity: rule.Low, Key: key, Message: a.Package + " has a published advisory."})
 		}
 		h := &hits[at]
 		h.Key += " " + a.ID
 		excerpt, _ := rule.Excerpt(fmt.Sprintf("%s (%s) %s", a.ID, cmp.Or(a.Severity, "unrated"), a.Summary), "")
 		evidence := []rule.Evidence{{Location: a.Package + "@" + a.Version, Excerpt: excerpt}}
-		if rule.Severity(a.Severity).AtLeast(rule.High) && !isInstaller(f.Package, a.About(f.Package.Ecosystem)) {
+		if rule.Severity(a.Severity).AtLeast(rule.High) && !aside {
 			h.Severity, h.Message = rule.Medium, a.Package+" has a serious published advisory."
 			h.Evidence, evidence = evidence, h.Evidence
 		}

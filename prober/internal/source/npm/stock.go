@@ -164,7 +164,7 @@ func (s *stocktaking) fetch(ctx context.Context, it *item, number int) (observat
 	}
 	shared, unread, err := s.FetchUnrun(ctx, source.Unrun{
 		Key:    cache.Key(layout, "unrun", s.proxy.remote.of(name).String(), name, file, digest),
-		Client: s.proxy.remote.client, URL: s.proxy.tarballAt(ctx, name, file), Largest: source.LargestUnrun,
+		Client: s.proxy.remote.client, URL: s.proxy.tarballAt(ctx, name, file), Largest: it.largest(),
 		Save: func(response *http.Response, to string, limits archive.Limits) error {
 			sum := algorithm()
 			err := source.Save(to, sum, response.Body, limits)
@@ -183,6 +183,20 @@ func (s *stocktaking) fetch(ctx context.Context, it *item, number int) (observat
 		return "", err
 	}
 	return "", source.Link(shared.Files(), filepath.Join(s.tree.Files(), it.Dir))
+}
+
+// largest bounds the download of a package for another platform. A compiler
+// has a native program for each of two dozen, on most of which no client runs.
+func (it *item) largest() int64 {
+	const largestRare = 1 << 20
+	admitsAny := func(list []string, values ...string) bool {
+		return slices.ContainsFunc(values, func(value string) bool { return admits(list, value) })
+	}
+	common := admitsAny(it.entry.OS, "darwin", "win32", "linux") && admitsAny(it.entry.CPU, "x64", "arm64")
+	if common || it.entry.Scripted {
+		return source.LargestUnrun
+	}
+	return largestRare
 }
 
 // record adds an item to the evidence.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -307,34 +306,37 @@ func (s *survey) candidates(p project, r requirement, minor int) (all []release)
 	return all
 }
 
-// marker returns where a release is installed, among the given versions of Python.
+// marker returns where a release is installed, among the given versions of Python, which are in order.
 func (n *node) marker(minors []int) string {
-	pythons := map[condition]condition{}
-	count := map[condition]int{}
-	for _, minor := range minors {
-		where := never
-		for _, w := range n.ways[use{minor: minor}] {
-			all := always
-			for _, c := range w {
-				all = all.and(c)
-			}
-			where = where.or(all)
-		}
-		this := condition(fmt.Sprintf(`python_version == "3.%d"`, minor))
-		if count[where]++; count[where] > 1 {
-			this = pythons[where].or(this)
-		}
-		pythons[where] = this
-	}
 	marker := never
-	for _, where := range slices.Sorted(maps.Keys(pythons)) {
-		if count[where] == len(minors) {
-			pythons[where] = always
+	for start, end := 0, 0; start < len(minors); start = end {
+		where := n.where(minors[start])
+		for end < len(minors) && n.where(minors[end]) == where {
+			end++
 		}
-		marker = marker.or(pythons[where].and(where))
+		if start > 0 {
+			where = where.and(condition(fmt.Sprintf(`python_version >= "3.%d"`, minors[start])))
+		}
+		if end < len(minors) {
+			where = where.and(condition(fmt.Sprintf(`python_version < "3.%d"`, minors[end])))
+		}
+		marker = marker.or(where)
 	}
 	if marker == never {
 		return "" // the installer took it for a reason that was not followed here
 	}
 	return string(marker)
+}
+
+// where returns the condition under which a release is installed on a version of Python.
+func (n *node) where(minor int) condition {
+	where := never
+	for _, w := range n.ways[use{minor: minor}] {
+		all := always
+		for _, c := range w {
+			all = all.and(c)
+		}
+		where = where.or(all)
+	}
+	return where
 }

@@ -26,7 +26,7 @@ import (
 
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout = "pypi-3"
+	layout = "pypi-4"
 	// ownDir is the folder of a tree that holds a copy of the package alone.
 	ownDir = "package"
 )

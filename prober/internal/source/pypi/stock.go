@@ -56,6 +56,7 @@ func (in *installer) takeStock(dir string, of subject) (Environment, *survey) {
 		projects: map[string]project{}, picks: map[string][]pick{}, specs: specifiers{},
 	}
 	all, unclaimed := ReadSite(dir, e.Site)
+	s.root.Name = of.name
 	if at := slices.IndexFunc(all, func(d Distribution) bool { return d.Name == of.name }); at >= 0 {
 		s.root.Distribution = all[at]
 	}

@@ -100,6 +100,9 @@ func (s *survey) readRelease(ctx context.Context, name string, r release) (*node
 	if err != nil {
 		return nil, err
 	}
+	if isSource(n.main.Name) {
+		read.scripts = []observation.Script{builtFromSource}
+	}
 	n.Dir, n.Scripts, n.License, n.requires = read.dir, read.scripts, read.License, parseRequirements(read.Requires)
 	if n.Dir != "" {
 		n.Digest = n.Sum(s.tree)
@@ -108,19 +111,37 @@ func (s *survey) readRelease(ctx context.Context, name string, r release) (*node
 	return n, s.readOtherWheels(ctx, n)
 }
 
-// readOtherWheels reads what a release's other wheels add to its main one: Python, and requirements.
-func (s *survey) readOtherWheels(ctx context.Context, n *node) error {
+// filesToRead returns those of a release that are worth their cost, and the most that each may
+// weigh. It notes among the release's others that any were passed over.
+func (n *node) filesToRead(own bool) (files []file, largest int64) {
 	wheels, usual := mostUsedFirst(n.files)
 	most, largest := mostOwnWheels, int64(source.LargestUnrun)
-	if n != s.root && len(wheels) > fewWheels {
+	if !own && len(wheels) > fewWheels {
 		most, largest = min(usual, mostOwnWheels), largestNative
 	}
 	if len(wheels) > most {
-		n.others = append(n.others, observation.Other{
+		rest := observation.Other{
 			Kind: observation.OtherWheel, Ecosystem: observation.PyPI, Name: n.Name, Version: n.Version,
 			Unread: observation.UnreadMany,
-		})
+		}
+		// No honest release has that many pure wheels.
+		if systemOf(wheels[most].Name) == "" {
+			rest.File, rest.Unread = wheels[most].Name, observation.UnreadLarge
+		}
+		n.others, wheels = append(n.others, rest), wheels[:most]
 	}
+	// A system that has no wheel builds the source distribution.
+	systems, anySystem := release{files: wheels}.systems()
+	served := anySystem || slices.Contains(systems, "darwin") && slices.Contains(systems, "win32")
+	if at := slices.IndexFunc(n.files, func(f file) bool { return isSource(f.Name) }); at >= 0 && !served {
+		return append(wheels, n.files[at]), largest
+	}
+	return wheels, largest
+}
+
+// readOtherWheels reads what a release's other wheels add to its main one: Python, and requirements.
+func (s *survey) readOtherWheels(ctx context.Context, n *node) error {
+	files, largest := n.filesToRead(n == s.root)
 	seen := map[string]bool{}
 	isNew := func(name string, text []byte) bool {
 		text = withoutReturns(text)
@@ -134,7 +155,7 @@ func (s *survey) readOtherWheels(ctx context.Context, n *node) error {
 			!bytes.Equal(withoutReturns(readRegular(base, path.Base(name), s.Unpacked.Bytes)), text)
 	}
 	known := slices.Clone(n.requires)
-	for _, f := range wheels[:min(most, len(wheels))] {
+	for _, f := range files {
 		if f.Name == n.main.Name {
 			continue
 		}
@@ -146,7 +167,7 @@ func (s *survey) readOtherWheels(ctx context.Context, n *node) error {
 		if read.dir != "" {
 			m := source.Member{
 				Ecosystem: observation.PyPI, Name: n.Name, Version: n.Version, Own: n == s.root,
-				Dir: read.dir, Scripts: read.scripts, NotRun: "it is in another wheel, " + f.Name,
+				Dir: read.dir, Scripts: read.scripts, NotRun: "it is in another file of the release, " + f.Name,
 			}
 			m.Digest = m.Sum(s.tree)
 			n.further = append(n.further, m)
@@ -193,9 +214,6 @@ func (s *survey) readFile(
 	ctx context.Context, f file, largest int64, keep func(name string, text []byte) bool,
 ) (read reading, err error) {
 	read.file = f
-	if isSource(f.Name) {
-		read.scripts = []observation.Script{builtFromSource}
-	}
 	if s.fetched.Add(1) > source.MostUnrun {
 		read.unread = observation.UnreadLarge
 		return read, nil
