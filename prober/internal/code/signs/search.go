@@ -228,6 +228,9 @@ func Mentioned(source []byte) (found []Sign) {
 			continue
 		}
 		for k := range (placesIn(text) &^ seen).kinds(reads, writes) {
+			if k == processEnvironment {
+				continue
+			}
 			sign := newSign(k, Site{At: span[0]})
 			sign.Does = "has code that cannot be parsed and that seemingly " + k.does
 			found = append(found, sign)

@@ -173,6 +173,10 @@ func (r *reading) sign(k *kind, at Site) *Sign {
 // opened notes that a file is read, and returns the facts of its content.
 func (r *reading) opened(path facts, at Site) (content facts) {
 	for k := range path.places.kinds(reads) {
+		if k == processEnvironment {
+			content.marks |= allEnv
+			continue
+		}
 		r.sign(k, at)
 		r.noteDisguise(path, at)
 		i := r.signAt[signKey{k, at}]
