@@ -30,12 +30,13 @@ func leastRoles() map[string]tokens.Role {
 			GET /api/v1/history, GET /api/v1/diff, GET /api/v1/events, GET /api/v1/allowlist, GET /api/v1/badge.svg,
 			GET /api/v1/probes/{id}, GET /api/v1/watches, GET /api/v1/approvals, GET /api/v1/waivers, GET /api/v1/decisions,
 			GET /api/v1/scorecards, GET /{$}, GET /server, GET /diff, GET /watches, GET /decisions, GET /rubric, GET /sbom,
-			GET /feed.atom, POST /sign-in, GET /api/v1/guard, GET /api/v1/guard/reports, GET /reports`,
-		tokens.RoleGuard: "POST /api/v1/probes, POST /api/v1/guard/reports",
+			GET /feed.atom, POST /sign-in, GET /api/v1/guard, GET /api/v1/guard/reports, GET /reports,
+			GET /api/v1/guard/session`,
+		tokens.RoleGuard: "POST /api/v1/probes, POST /api/v1/guard/reports, POST /api/v1/guard/launches",
 		tokens.RoleProbe: "POST /api/v1/watches, DELETE /api/v1/watches/{id}, POST /probe, POST /advise, POST /watch, POST /edit-watch, POST /unwatch",
 		tokens.RoleDecide: `POST /api/v1/approvals, POST /api/v1/waivers, POST /api/v1/denials, POST /api/v1/revocations,
 			POST /api/v1/reviews, POST /api/v1/retractions, POST /approve, POST /waive, POST /deny, POST /revoke,
-			POST /hide, POST /unhide, POST /api/v1/guard/dismissals, POST /dismiss`,
+			POST /hide, POST /unhide, POST /api/v1/guard/dismissals, POST /dismiss, POST /deny-tool, GET /api/v1/launches`,
 		tokens.RoleAdmin: "GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name}",
 	} {
 		for pattern := range strings.SplitSeq(patterns, ",") {

@@ -129,18 +129,28 @@ name of a rule that has just one finding. A later waiver replaces an earlier.`,
 }
 
 func (a *app) denyCommand() *cobra.Command {
+	var tool string
 	cmd := &cobra.Command{
 		Use:   "deny SERVER[@VERSION] --reason TEXT",
-		Short: "Ban a server or one release, so that it fails",
+		Short: "Ban a server, one release or one tool",
 		Long: `Make a server fail, whatever its score. With no version this covers every
 release, future ones too, and the server need not have been probed. It also
 covers the server's other names, such as its name in the MCP registry. Denying
-a library blocks every server that installs it.`,
+a library blocks every server that installs it.
+
+With --tool, guards withhold that one tool in every release, and the server's
+state does not change.`,
 		Example: "  mcpsonde deny npm:example --reason 'Sends queries to a vendor that we have no contract with'\n" +
-			"  mcpsonde deny npm:example-lib@1.3.1 --reason 'This release was hijacked'",
+			"  mcpsonde deny npm:example-lib@1.3.1 --reason 'This release was hijacked'\n" +
+			"  mcpsonde deny npm:example-browser --tool run_code --reason 'Runs any code'",
 		Args: arguments(1, 1),
 	}
+	cmd.Flags().StringVar(&tool, "tool", "", "deny only the tool with this `NAME`")
 	a.decision(cmd, func(s *service.Service, ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
+		// An empty name, as from a variable that is not set, must not ban the whole server.
+		if cmd.Flags().Changed("tool") {
+			return s.DenyTool(cmd.Context(), ref, tool, sig)
+		}
 		return s.Deny(cmd.Context(), ref, sig)
 	})
 	return cmd

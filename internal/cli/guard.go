@@ -55,7 +55,8 @@ func (a *app) guardCommand() *cobra.Command {
 		Long: `Stand between an MCP client and a server. The server starts only if it is allowed,
 and an unpinned package is held to its newest allowed release. While it runs, any
 tool, prompt, resource or instruction that would be a rug-pull or a new permission
-is kept from the client. The guard is no sandbox.
+is kept from the client, and so is a tool that is denied. A denial, a revocation or
+a malware record stops the server within a minute. The guard is no sandbox.
 
 Exit status: the server's own; 1 it is not allowed; 3 it is unknown.`,
 		Example: `  mcpsonde guard --daemon https://mcpsonde.example.com -- npx -y tavily-mcp
@@ -63,7 +64,7 @@ Exit status: the server's own; 1 it is not allowed; 3 it is unknown.`,
   mcpsonde guard wrap .mcp.json --daemon https://mcpsonde.example.com --write`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			g := guard.Guard{
-				Strict: flags.strict, Audit: flags.audit,
+				Strict: flags.strict, Audit: flags.audit, RecheckEvery: time.Duration(a.config.GuardRecheck),
 				Env: os.Environ(), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr,
 			}
 			switch dash := cmd.ArgsLenAtDash(); {
@@ -148,7 +149,8 @@ func (a *app) teamDaemon(f guardFlags) (*guard.Daemon, error) {
 		Say: func(text string) { a.say("mcpsonde guard: " + text) },
 	}
 	if f.tokenFile != "" {
-		if d.Token, err = config.Secret("file", f.tokenFile); err != nil {
+		d.ReadToken = func() (string, error) { return config.Secret("file", f.tokenFile) }
+		if d.Token, err = d.ReadToken(); err != nil {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
 	}

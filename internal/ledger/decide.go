@@ -184,11 +184,7 @@ func (l *Ledger) Deny(
 	sig trust.Signature,
 ) (Decided, error) {
 	decided, err := l.decide(ctx, ref.Server, sig, func(h *trust.History, _ store.Reader) (trust.Decision, error) {
-		for version, target := range named {
-			if h.NamedBy(version).Server == "" {
-				h.NoteName(version, 0, target)
-			}
-		}
+		noteNames(h, named)
 		return h.Deny(ref.Version, sig)
 	})
 	if err != nil {
@@ -199,6 +195,61 @@ func (l *Ledger) Deny(
 		decided.Notice = "It matches nothing known, so check its spelling. It will apply to whatever is probed later."
 	}
 	return decided, err
+}
+
+// noteNames takes in what an entry's releases stand for, where that is not known yet.
+func noteNames(h *trust.History, named map[string]trust.Ref) {
+	for version, target := range named {
+		if h.NamedBy(version).Server == "" {
+			h.NoteName(version, 0, target)
+		}
+	}
+}
+
+// DenyTool has guards withhold one tool, in every release. named is as for [Ledger.Deny].
+func (l *Ledger) DenyTool(
+	ctx context.Context,
+	ref trust.Ref,
+	tool string,
+	named map[string]trust.Ref,
+	sig trust.Signature,
+) (Decided, error) {
+	decided, err := l.decide(ctx, ref.Server, sig, func(h *trust.History, _ store.Reader) (trust.Decision, error) {
+		noteNames(h, named)
+		return h.DenyTool(ref.Version, tool, sig)
+	})
+	if err != nil {
+		return decided, err
+	}
+	// The decision stands even if the evidence cannot be read.
+	if listed, err := l.listsTool(ctx, ref.Server, tool); err == nil && !listed {
+		decided.Notice = "Its latest tool list has no tool of exactly that name, so check the spelling. " +
+			"Guards will withhold one whenever it appears."
+	}
+	return decided, nil
+}
+
+// listsTool reports whether the last tool list that a server gave has a tool.
+func (l *Ledger) listsTool(ctx context.Context, server, tool string) (listed bool, err error) {
+	err = l.view(ctx, server, func(h *trust.History, _ store.Reader) error {
+		for _, p := range slices.Backward(h.InOrderOfVersions()) {
+			if !p.Complete {
+				continue
+			}
+			o, err := h.Observation(p)
+			if err != nil {
+				return err
+			}
+			for _, listing := range o.Listings {
+				for _, item := range listing.Manifest.Parse().Tools.All {
+					listed = listed || item.Name == tool
+				}
+			}
+			break
+		}
+		return nil
+	})
+	return listed, err
 }
 
 // matchesAnything reports whether a denial on a server reaches any evidence: a release that

@@ -36,7 +36,7 @@ func (l *Ledger) Permit(ctx context.Context, q permit.Question) (reply permit.An
 		if l.MaxAge != 0 {
 			reply.Until = a.ObservedAt.Add(l.MaxAge)
 		}
-		reply.Tree = h.Standing(a.Version).Tree
+		reply.At, reply.Tree, reply.DeniedTools = conditions.Now.UTC(), h.Standing(a.Version).Tree, h.DeniedTools()
 		reply.Evidence, err = h.Evidence(a.Version)
 		return err
 	})
@@ -52,6 +52,22 @@ func (l *Ledger) Permit(ctx context.Context, q permit.Question) (reply permit.An
 		}, nil
 	}
 	return reply, err
+}
+
+// Recheck tells a guard what now holds for a session that it is running.
+func (l *Ledger) Recheck(ctx context.Context, session permit.Session) (permit.Update, error) {
+	update := permit.Update{Server: session.Server}
+	// Whatever is out of date is judged once, and not at each question.
+	if _, err := l.Status(ctx, session.Server, ""); err != nil {
+		return update, err
+	}
+	err := l.view(ctx, session.Server, func(h *trust.History, _ store.Reader) error {
+		why, stop := h.MustStop(session, l.conditions(time.Time{}))
+		update.Stop, update.Code, update.Message = stop, why.Code, why.Message
+		update.DeniedTools, update.Approved = h.DeniedTools(), h.ApprovedDefinitions()
+		return nil
+	})
+	return update, err
 }
 
 // NoteUse records that a guard asked about a release, if anything is known of it.

@@ -18,6 +18,8 @@ const (
 	Approval DecisionKind = "approval" // the digest of the evidence
 	Waiver   DecisionKind = "waiver"   // a finding's id
 	Denial   DecisionKind = "denial"   // the server's id, with the version if it is of one release
+	// ToolDenial is no ban: see tools.go.
+	ToolDenial DecisionKind = "tool_denial" // the tool's name
 
 	Review        DecisionKind = "review"        // "worked" or "failed"
 	Retraction    DecisionKind = "retraction"    // an outside source's name
@@ -25,7 +27,9 @@ const (
 )
 
 // Revocable reports whether a kind of decision can be undone. The others are replaced by a later one.
-func (k DecisionKind) Revocable() bool { return k == Approval || k == Waiver || k == Denial }
+func (k DecisionKind) Revocable() bool {
+	return k == Approval || k == Waiver || k == Denial || k == ToolDenial
+}
 
 // Decision is something that an operator put on record. None is ever removed.
 type Decision struct {

@@ -8,6 +8,8 @@
 //  2. [History.Standings] sums up each release in a [Standing], which can be cached.
 //  3. [Decide] applies the team's settings and the time to a standing.
 //
+// A session that is already running ends by a narrower rule, in sessions.go.
+//
 // Start at answer.go. Six rules hold throughout, and rules_test.go tests each:
 //
 //  1. Evidence belongs to the bytes, whatever name led to them (entries.go).

@@ -148,10 +148,10 @@ func follow(d Decision, link Fact) (Decision, bool) {
 	switch {
 	case link.Kind == Spells:
 		moved.Version = d.Version
-		return moved, d.Kind == Denial
+		return moved, d.Kind == Denial || d.Kind == ToolDenial
 	case strings.HasPrefix(d.Server, link.Target.Server+"+"):
 		return moved, false // the fault may lie with what is installed beside the package
-	case d.Kind == Denial && d.Version == "":
+	case d.Kind == ToolDenial, d.Kind == Denial && d.Version == "":
 		moved.Version, moved.Point = "", 0
 		return moved, true
 	case d.Kind == Denial:

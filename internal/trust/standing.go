@@ -107,7 +107,9 @@ func Unprobed(server, version string) Standing {
 // Standings returns that of each probed release, and of the current one if it has no
 // evidence. A server that nobody has probed or decided on has none.
 func (h *History) Standings() []Standing {
-	ownDecision := slices.ContainsFunc(h.decisions, func(d Decision) bool { return d.Server == h.Server })
+	ownDecision := slices.ContainsFunc(h.decisions, func(d Decision) bool {
+		return d.Server == h.Server && d.Kind != ToolDenial
+	})
 	if len(h.Points) == 0 && !ownDecision {
 		return nil
 	}

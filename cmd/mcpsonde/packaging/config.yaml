@@ -65,6 +65,7 @@
 #policy_file: policy.yaml
 #require_approval: false              # true allows even a pass only once the server has been approved
 #min_release_age: 3d                  # a release waits this long, unless it is approved; default: no wait
+#guard_recheck: 20s                   # how often a guard on this host asks for new decisions
 
 ## The sandbox.
 #sandbox: embedded                    # or containerd, which needs root

@@ -32,6 +32,8 @@ type Config struct {
 	// RequireApproval and MinReleaseAge narrow what is allowed. They change no state.
 	RequireApproval bool     `yaml:"require_approval"`
 	MinReleaseAge   Duration `yaml:"min_release_age"`
+	// GuardRecheck is how often a guard on this host asks whether its session may go on.
+	GuardRecheck Duration `yaml:"guard_recheck"`
 
 	Sandbox           string `yaml:"sandbox"`
 	ContainerdAddress string `yaml:"containerd_address"`
@@ -66,7 +68,8 @@ type Config struct {
 func defaults() Config {
 	return Config{
 		FailOn: "fail", MaxAge: Duration(7 * day), Sandbox: "embedded", Limits: prober.DefaultLimits(),
-		Advisor: Advisor{AdvisorTimeout: Duration(time.Minute), AdvisorBudget: 200_000},
+		GuardRecheck: Duration(20 * time.Second),
+		Advisor:      Advisor{AdvisorTimeout: Duration(time.Minute), AdvisorBudget: 200_000},
 		Daemon: Daemon{
 			Listen: "127.0.0.1:7474", Workers: min(runtime.NumCPU(), 8), RemoteWorkers: 16, LogLevel: "info",
 			Refresh: Duration(day), OutagePolls: 3,
@@ -132,6 +135,8 @@ func (c *Config) validate() error {
 	switch {
 	case c.FailOn != "fail" && c.FailOn != "review":
 		return invalid("fail_on", "is %q: use fail or review", c.FailOn)
+	case c.GuardRecheck < Duration(100*time.Millisecond) || c.GuardRecheck > Duration(45*time.Second):
+		return invalid("guard_recheck", "must be from 100ms to 45s")
 	case c.Sandbox != "embedded" && c.Sandbox != "containerd":
 		return invalid("sandbox", "is %q: use embedded or containerd", c.Sandbox)
 	}

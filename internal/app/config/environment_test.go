@@ -35,7 +35,7 @@ func TestEverySettingIsReadFromItsVariable(t *testing.T) {
 			case int, int64:
 				inVariable = "77"
 			case Duration, time.Duration:
-				inVariable = "77m"
+				inVariable = "17s"
 			case []string:
 				inVariable, inFile = "a.test, b.test", "[a.test, b.test]"
 			case []Watch, []Webhook, map[string]string:

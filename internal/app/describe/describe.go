@@ -24,6 +24,8 @@ func Decision(d trust.Decision) string {
 		}
 	case trust.Denial:
 		what = "denied " + cmp.Or(d.Version, "every release")
+	case trust.ToolDenial:
+		what = "denied the tool " + d.Subject + " in every release"
 	case trust.Review:
 		what = "says that it " + d.Subject
 	case trust.Retraction:

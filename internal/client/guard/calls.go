@@ -61,7 +61,7 @@ func useOf(m message) (use, error) {
 
 // mustList reports whether the session has not shown enough to judge a call by.
 func (p *proxy) mustList(call use) bool {
-	if call.lists == nil || p.audit {
+	if call.lists == nil || p.audit || p.isStopped() || p.isDenied(call.lists[0], call.name) {
 		return false
 	}
 	p.mu.Lock()
@@ -76,7 +76,7 @@ func (p *proxy) mustList(call use) bool {
 
 // refusalOf returns the reply to a call that must not reach the server, or nil.
 func (p *proxy) refusalOf(m message, call use) []byte {
-	if call.lists == nil || p.screen == nil {
+	if call.lists == nil || p.evidence == nil {
 		return nil
 	}
 	refuse := func(code int, why string) []byte {
@@ -84,7 +84,8 @@ func (p *proxy) refusalOf(m message, call use) []byte {
 		if call.lists[0] == resources {
 			shown = []byte("a resource") // its address is an argument
 		}
-		if p.tell("refused", "refuse", fmt.Sprintf("%s of %.200s: %s", m.method, shown, why)); p.audit {
+		p.tell("refused", "refuse", fmt.Sprintf("%s of %.200s: %s", m.method, shown, why))
+		if p.audit {
 			return nil
 		}
 		// The reason may quote the server, so it is not for the model.
@@ -100,6 +101,13 @@ func (p *proxy) refusalOf(m message, call use) []byte {
 				return refuse(codeInternal, "the server's list could not be read: "+err.Error())
 			}
 		}
+	}
+	if p.isDenied(call.lists[0], call.name) {
+		p.tell("refused", "refuse", fmt.Sprintf("a call of the tool %.200s: your team has denied it", call.name))
+		if p.audit {
+			return nil
+		}
+		return errorReply(m.id, codeNotAllowed, "mcpsonde guard withheld this tool, because your team has denied it.")
 	}
 	objection, listed := p.standingOf(call)
 	switch {

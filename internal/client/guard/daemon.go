@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
@@ -24,19 +25,25 @@ import (
 type Daemon struct {
 	// URL has no trailing slash.
 	URL, Token string
-	Client     *http.Client
+	// ReadToken, if it is set, reads the token again after the daemon has refused it.
+	ReadToken func() (string, error)
+	Client    *http.Client
 	// Memory is a folder for the last answers. Grace is how long one stands in for the daemon.
 	Memory string
 	Grace  time.Duration
 	Say    func(text string)
+
+	// replacement is the token that ReadToken last gave.
+	replacement atomic.Pointer[string]
 }
 
 // errAway is wrapped by the error for a daemon that gave no answer, as opposed to refusing one.
 var errAway = errors.New("the daemon could not be reached")
 
 const (
-	askLimit   = 3 * time.Second
-	mostAnswer = 128 << 20
+	askLimit     = 3 * time.Second
+	recheckLimit = 10 * time.Second
+	mostAnswer   = 128 << 20
 )
 
 // errImpostor is for a network's sign-in page, which answers in the daemon's place.
@@ -64,8 +71,12 @@ func (d *Daemon) call(ctx context.Context, limit time.Duration, method, path str
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if d.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+d.Token)
+	token := d.Token
+	if replacement := d.replacement.Load(); replacement != nil {
+		token = *replacement
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	response, err := d.Client.Do(request)
 	if err != nil {
@@ -75,6 +86,11 @@ func (d *Daemon) call(ctx context.Context, limit time.Duration, method, path str
 	reply, err := io.ReadAll(io.LimitReader(response.Body, mostAnswer))
 	if err != nil {
 		return nil, fmt.Errorf("%w (%s)", errAway, cause(err))
+	}
+	if response.StatusCode == http.StatusUnauthorized && d.ReadToken != nil {
+		if replacement, err := d.ReadToken(); err == nil {
+			d.replacement.Store(&replacement)
+		}
 	}
 	if status := response.StatusCode; status/100 != 2 {
 		return nil, statusError{explainStatus(status, reply), status}
@@ -105,6 +121,7 @@ func (d *Daemon) current(ctx context.Context, q permit.Question, launching bool)
 	query := url.Values{"server": {q.Server}, "version": {q.Version}, "range": {q.Range}}
 	query.Set("launching", fmt.Sprint(launching))
 	query.Set("unguarded", fmt.Sprint(q.Unguarded))
+	query.Set("withholds_tools", "true")
 	reply, err := d.call(ctx, askLimit, http.MethodGet, "/guard?"+query.Encode(), nil)
 	if err == nil && (json.Unmarshal(reply, &a) != nil || a.Server == "") {
 		return permit.Answer{}, nil, errImpostor
@@ -114,7 +131,7 @@ func (d *Daemon) current(ctx context.Context, q permit.Question, launching bool)
 
 // Ask implements [Authority].
 func (d *Daemon) Ask(ctx context.Context, q permit.Question) (permit.Answer, error) {
-	dir := filepath.Join(d.Memory, hashed(d.URL+" "+q.Server))
+	dir := d.memoryOf(q.Server)
 	file := filepath.Join(dir, hashed(q.Version+" "+q.Range)+".json")
 	a, reply, err := d.current(ctx, q, true)
 	switch {
@@ -124,11 +141,54 @@ func (d *Daemon) Ask(ctx context.Context, q permit.Question) (permit.Answer, err
 		// No earlier yes about the server may outlive this no, however it was asked for.
 		_ = os.RemoveAll(dir)
 	default:
+		d.rememberDefinitions(q.Server, a.Definitions())
 		if err := writeAtomically(file, reply); err != nil {
 			d.Say("could not keep the daemon's answer for when it is away: " + err.Error())
 		}
 	}
 	return a, err
+}
+
+// Recheck implements [Authority].
+func (d *Daemon) Recheck(ctx context.Context, s permit.Session) (permit.Update, error) {
+	query := url.Values{
+		"server": {s.Server}, "version": {s.Version}, "tree": {s.Tree}, "since": {s.Since.UTC().Format(time.RFC3339)},
+	}
+	reply, err := d.call(ctx, recheckLimit, http.MethodGet, "/guard/session?"+query.Encode(), nil)
+	if err != nil {
+		return permit.Update{}, err
+	}
+	var update permit.Update
+	if json.Unmarshal(reply, &update) != nil || update.Server == "" {
+		return permit.Update{}, errImpostor
+	}
+	if update.Stop {
+		// A client restarts a server that has ended, and the daemon may be away by then.
+		_ = os.RemoveAll(d.memoryOf(s.Server))
+	} else {
+		d.rememberDefinitions(s.Server, update.Definitions)
+	}
+	return update, nil
+}
+
+// memoryOf returns the folder of a server's remembered answers.
+func (d *Daemon) memoryOf(server string) string {
+	return filepath.Join(d.Memory, hashed(d.URL+" "+server))
+}
+
+// definitionsFile holds the last word on a server's definitions, which is later than most of its answers.
+const definitionsFile = "definitions.json"
+
+func (d *Daemon) rememberDefinitions(server string, definitions permit.Definitions) {
+	file := filepath.Join(d.memoryOf(server), definitionsFile)
+	content, _ := json.Marshal(definitions) // it holds only strings
+	if known, err := os.ReadFile(file); err == nil && bytes.Equal(known, content) {
+		return
+	}
+	if writeAtomically(file, content) != nil {
+		// An answer that would show a denied tool again is worse than none.
+		_ = os.RemoveAll(filepath.Dir(file))
+	}
 }
 
 // hashed makes a file's name of any text.
@@ -166,6 +226,11 @@ func (d *Daemon) recall(file string, away error) (permit.Answer, error) {
 	age := time.Since(info.ModTime())
 	if age < -time.Minute || age >= d.Grace || !a.Until.IsZero() && time.Now().After(a.Until) {
 		return permit.Answer{}, fmt.Errorf("%w, and its last answer is too old. Try again when it is back", away)
+	}
+	var latest permit.Definitions
+	text, err = os.ReadFile(filepath.Join(filepath.Dir(file), definitionsFile))
+	if err == nil && json.Unmarshal(text, &latest) == nil && a.Evidence != nil {
+		a.DeniedTools, a.Evidence.Approved = latest.DeniedTools, latest.Approved
 	}
 	d.Say(fmt.Sprintf("%v, so its answer of %s ago is used", away, age.Round(time.Second)))
 	return a, nil

@@ -29,6 +29,8 @@ type Authority interface {
 	Ask(ctx context.Context, q permit.Question) (permit.Answer, error)
 	// Remedy does what can be done about a refusal, and says what is left to the user.
 	Remedy(ctx context.Context, q permit.Question, a permit.Answer, target prober.Target) string
+	// Recheck says what now holds for a session that was allowed.
+	Recheck(ctx context.Context, s permit.Session) (permit.Update, error)
 	// OpenOutbox returns the way to tell of launches and of what was withheld, or nil if there is nobody to tell.
 	OpenOutbox() *Outbox
 }
@@ -43,6 +45,8 @@ type Guard struct {
 	Client  *http.Client
 	// Strict withholds every difference, and Audit only says what would be done.
 	Strict, Audit bool
+	// RecheckEvery is how often the authority is asked whether the session may go on.
+	RecheckEvery time.Duration
 
 	Env    []string
 	Stdin  io.Reader
@@ -100,7 +104,8 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 	defer outbox.close()
 	p := &proxy{
 		audit: g.Audit, mask: g.masker(), say: g.say, client: lineWriter{to: g.Stdout},
-		ended: make(chan struct{}), waiting: map[string]waiter{}, said: map[string]map[string]bool{},
+		ended: make(chan struct{}), stopped: make(chan struct{}),
+		waiting: map[string]waiter{}, said: map[string]map[string]bool{}, announces: map[string]bool{},
 		started: func() { g.recordLaunch(outbox, c) },
 		report: func(withheld []policies.Objection) {
 			for _, r := range reportsOf(c.Answer, withheld) {
@@ -110,8 +115,12 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 	}
 	if c.Evidence != nil {
 		// The evidence is parsed while the server starts.
-		p.screen = sync.OnceValue(func() policies.Screen { return c.Evidence.Screen(g.Strict) })
-		go p.screen()
+		p.evidence = sync.OnceValue(func() policies.Screen { return c.Evidence.Screen(g.Strict) })
+		go p.evidence()
+		p.decided.definitions = c.Definitions()
+		following, stopFollowing := context.WithCancel(ctx)
+		defer stopFollowing()
+		go g.followDecisions(following, p, c.Session())
 	}
 	if len(g.Command) > 0 {
 		exit, err := p.runProcess(c.words, c.env, g.Stdin, g.Stderr)
@@ -126,7 +135,7 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 	}
 	r := &remote{client: withCookies(*g.Client, headers), address: g.Address, headers: headers}
 	p.started()
-	return Exit{}, p.runRemote(ctx, r, g.Stdin)
+	return p.runRemote(ctx, r, g.Stdin)
 }
 
 // clear decides whether the server may start, and how.

@@ -73,7 +73,20 @@ func (l *list) join(first bool) pass {
 	return l.now
 }
 
-// outdate notes that a family of lists, such as "resources", has changed.
+// families holds the names by which changes to the lists are announced.
+var families = []string{"tools", "prompts", "resources"}
+
+// announce has the client read a family of lists again, if it has read them and can be told.
+func (p *proxy) announce(family string) {
+	p.mu.Lock()
+	expected := p.announces[family]
+	p.mu.Unlock()
+	if expected && !p.audit {
+		p.client.write(fmt.Appendf(nil, `{"jsonrpc":"2.0","method":"notifications/%s/list_changed"}`, family))
+	}
+}
+
+// outdate notes that a family of lists has changed.
 func (p *proxy) outdate(family string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -140,6 +153,12 @@ func (p *proxy) judgePage(page *observation.Value, raw jsontext.Value, k kind, a
 		why[o.Name] = o.Message
 	}
 
+	var denied []string
+	defer func() {
+		for _, name := range denied {
+			p.tell("withheld", "withhold", fmt.Sprintf("the tool %.200s: your team has denied it", name))
+		}
+	}()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l, kept := &p.lists[k], listed
@@ -153,7 +172,9 @@ func (p *proxy) judgePage(page *observation.Value, raw jsontext.Value, k kind, a
 		if was := l.items[name]; was.seen.number >= at.number {
 			now.objection = cmp.Or(now.objection, was.objection)
 		}
-		if now.objection == "" {
+		if p.isDenied(k, name) {
+			denied = append(denied, name)
+		} else if now.objection == "" {
 			kept.Items = append(kept.Items, v)
 		}
 		if k == tools && strings.Contains(v.String(), `"x-mcp-header"`) {

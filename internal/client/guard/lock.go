@@ -21,6 +21,16 @@ func (l Lock) Ask(_ context.Context, q permit.Question) (permit.Answer, error) {
 	return file.Answer(q), nil
 }
 
+// Recheck implements [Authority]. Only taking the server out of the file stops it: locking
+// another release does not.
+func (l Lock) Recheck(ctx context.Context, s permit.Session) (permit.Update, error) {
+	a, err := l.Ask(ctx, permit.Question{Server: s.Server})
+	if err != nil {
+		return permit.Update{}, err
+	}
+	return permit.Update{Server: s.Server, Stop: a.Unknown, Code: a.Code, Message: a.Message}, nil
+}
+
 // Remedy implements [Authority].
 func (l Lock) Remedy(_ context.Context, _ permit.Question, _ permit.Answer, target prober.Target) string {
 	return fmt.Sprintf("Add it with `mcpsonde lock --file %s %s`, and have the file reviewed.", l, target)

@@ -58,7 +58,9 @@ func (p *proxy) runProcess(words, env []string, input io.Reader, stderr *os.File
 	}
 	p.toServer = (&lineWriter{to: stdin}).write
 	p.started()
+	inputEnded := make(chan struct{})
 	go func() {
+		defer close(inputEnded)
 		if err := p.readClient(input); err != nil {
 			p.say("stopped reading from the client: " + err.Error())
 		}
@@ -72,14 +74,34 @@ func (p *proxy) runProcess(words, env []string, input io.Reader, stderr *os.File
 			_ = cmd.Process.Kill()
 		}
 	}()
+	exited := make(chan struct{})
 	go func() {
-		for s := range signals {
-			_ = cmd.Process.Signal(s) // it may just have ended
-		}
+		defer close(exited)
+		_ = cmd.Wait() // its state says all
 	}()
-	_ = cmd.Wait() // its state says all
+	for running := true; running; {
+		select {
+		case s := <-signals:
+			_ = cmd.Process.Signal(s) // it may just have ended
+		case <-exited:
+			running = false
+		case <-p.stopped:
+			terminate(cmd.Process, func() { stdin.Close() })
+			<-exited
+			running = false
+		}
+	}
 	rest.finish()
 	<-p.ended
+	p.replying.Wait()
+	if p.isStopped() {
+		// The guard stays, so that each further call is told the reason.
+		select {
+		case <-inputEnded:
+		case <-signals:
+		}
+		return Exit{Status: notAllowed}, nil
+	}
 	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return exitBy(status.Signal()), nil
 	}

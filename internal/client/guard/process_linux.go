@@ -3,6 +3,7 @@ package guard
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 )
@@ -27,4 +28,25 @@ func shedStartUp() {
 			_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, start, end-start, syscall.MADV_DONTNEED)
 		}
 	}
+}
+
+// childrenByParent lists the ids of this host's processes.
+func childrenByParent() map[int][]int {
+	children := map[int][]int{}
+	entries, _ := os.ReadDir("/proc") // without it, only the server itself is ended
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		content, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // it may just have ended
+		// The state and the parent follow the name, which is in brackets and may hold anything.
+		stat := string(content)
+		var state string
+		var parent int
+		if _, err := fmt.Sscan(stat[strings.LastIndex(stat, ")")+1:], &state, &parent); err == nil {
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	return children
 }

@@ -14,17 +14,19 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
 // proxy relays the messages of one session.
 type proxy struct {
-	// screen is nil when there is nothing to compare with, which only an audit allows.
-	screen func() policies.Screen
-	audit  bool
-	mask   func(document []byte) []byte
-	say    func(text string)
-	report func([]policies.Objection)
+	// evidence is nil when there is nothing to compare with, which only an audit allows.
+	evidence func() policies.Screen
+	audit    bool
+	mask     func(document []byte) []byte
+	say      func(text string)
+	report   func([]policies.Objection)
 	// started is called once the server runs.
 	started func()
 
@@ -32,12 +34,19 @@ type proxy struct {
 	toServer func(line []byte)
 	// ended is closed once the server can answer no more.
 	ended chan struct{}
+	// stopped is closed when a decision ends the session.
+	stopped chan struct{}
+	decided decisions
+	// replying counts the replies that are being made away from the reader of the server.
+	replying sync.WaitGroup
 
-	// mu guards waiting, the lists and said.
+	// mu guards waiting, the lists, announces and said.
 	mu sync.Mutex
 	// waiting holds the requests that the server has not answered, by their keys.
 	waiting map[string]waiter
 	lists   [4]list
+	// announces holds the families of lists that the client has read in a session.
+	announces map[string]bool
 	// said holds what has come up, by its topic.
 	said map[string]map[string]bool
 
@@ -49,6 +58,7 @@ type proxy struct {
 
 // waiter is a request on its way.
 type waiter struct {
+	id     jsontext.Value
 	method string
 	// pass says which reading of a list the request belongs to.
 	pass pass
@@ -205,12 +215,7 @@ func (p *proxy) admit(m message, call use, unreadable error) bool {
 	if unreadable == nil && m.isRequest() && !p.expect(m) {
 		unreadable = errors.New("its id is that of a request which is still open")
 	} else if unreadable == nil {
-		refusal := p.refusalOf(m, call)
-		if refusal != nil && m.isRequest() {
-			p.take(m.key())
-			p.client.write(refusal)
-		}
-		return refusal == nil
+		return p.permits(m, call)
 	}
 	if p.tell("refused", "refuse", "a message from the client: "+unreadable.Error()); p.audit {
 		return true
@@ -224,6 +229,24 @@ func (p *proxy) admit(m message, call use, unreadable error) bool {
 	return false
 }
 
+// permits reports whether a message may reach the server, and answers an open request that may not.
+func (p *proxy) permits(m message, call use) bool {
+	refusal := p.stopRefusal(m.id)
+	if refusal == nil {
+		refusal = p.refusalOf(m, call)
+	}
+	if refusal == nil {
+		return true
+	}
+	if m.isRequest() {
+		// A stop in the meantime has answered it.
+		if _, open := p.take(m.key()); open {
+			p.client.write(refusal)
+		}
+	}
+	return false
+}
+
 // expect notes a request. It is false if its id is taken.
 func (p *proxy) expect(m message) bool {
 	p.mu.Lock()
@@ -232,8 +255,12 @@ func (p *proxy) expect(m message) bool {
 	if _, taken := p.waiting[key]; taken {
 		return false
 	}
-	w := waiter{method: m.method}
+	w := waiter{id: m.id.Clone(), method: m.method}
 	if kind, isList := kindListedBy(m.method); isList {
+		// With no session, a client hears of changes only on a subscription of its own.
+		if family, _, _ := strings.Cut(m.method, "/"); statelessVersion(m.params) == "" {
+			p.announces[family] = true
+		}
 		params, _ := members(m.params, "cursor") // without parameters it is the first page
 		w.pass = p.lists[kind].join(params[0].Kind() != '"')
 	}
@@ -251,6 +278,9 @@ func (p *proxy) take(key string) (waiter, bool) {
 
 // fromServer passes a line on to the client, less what is withheld.
 func (p *proxy) fromServer(line []byte) {
+	if p.isStopped() {
+		return
+	}
 	parts, batch := split(line)
 	var kept [][]byte
 	for _, part := range parts {
@@ -278,7 +308,7 @@ func (p *proxy) screened(raw []byte) []byte {
 		p.tell("dropped", "drop", "a reply from the server to no open request")
 		return nil
 	}
-	if err == nil && m.result != nil && p.screen != nil {
+	if err == nil && m.result != nil && p.evidence != nil {
 		raw, err = p.judged(m, w)
 	}
 	if err != nil {

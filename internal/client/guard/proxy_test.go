@@ -47,11 +47,12 @@ func idleBench(t *testing.T, audit bool) (*bench, io.Reader) {
 	evidence := wordsEvidence()
 	b := &bench{t: t, atClient: make(chan string, 100), atServer: make(chan string, 100)}
 	b.proxy = &proxy{
-		screen: sync.OnceValue(func() policies.Screen { return evidence.Screen(false) }), audit: audit,
+		evidence: sync.OnceValue(func() policies.Screen { return evidence.Screen(false) }), audit: audit,
 		mask: (&Guard{Command: []string{"npx"}, Env: []string{"API_KEY=q8Zr2LmX9vB4nK7tW1yH"}}).masker(),
 		say:  b.note, report: func(o []policies.Objection) { b.note(fmt.Sprint(o)) },
 		client: lineWriter{to: b}, toServer: func(line []byte) { b.atServer <- string(line) },
 		ended: make(chan struct{}), waiting: map[string]waiter{}, said: map[string]map[string]bool{},
+		announces: map[string]bool{},
 	}
 	var output io.Reader
 	output, b.input = io.Pipe()
@@ -355,7 +356,7 @@ func TestAPasswordThatIsAnOrdinaryWordWithholdsNothing(t *testing.T) {
 	b := newBench(t, false)
 	strict := b.screen()
 	strict.Strict = true
-	b.screen = func() policies.Screen { return strict }
+	b.evidence = func() policies.Screen { return strict }
 	b.mask = func(text []byte) []byte {
 		return []byte(strings.NewReplacer("count", "[masked]", "brief", "[masked]").Replace(string(text)))
 	}

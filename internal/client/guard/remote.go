@@ -53,23 +53,38 @@ var (
 )
 
 // runRemote relays until the client's input ends, or ctx does.
-func (p *proxy) runRemote(ctx context.Context, r *remote, input io.Reader) error {
+func (p *proxy) runRemote(ctx context.Context, r *remote, input io.Reader) (Exit, error) {
 	r.proxy, r.open, p.toServer = p, map[string]*exchange{}, r.send
 	r.life, r.end = context.WithCancelCause(ctx)
+	inputEnded := make(chan struct{})
 	go func() {
 		err := p.readClient(input)
+		close(inputEnded)
 		defer time.AfterFunc(listLimit, func() { r.end(errInputEnded) }).Stop()
 		r.calls.Wait()
 		r.end(errors.Join(err, errInputEnded))
 	}()
-	<-r.life.Done()
+	select {
+	case <-r.life.Done():
+	case <-p.stopped:
+		r.end(nil)
+	}
 	close(p.ended)
 	r.leave()
+	p.replying.Wait()
+	if p.isStopped() {
+		// The guard stays, so that each further call is told the reason.
+		select {
+		case <-inputEnded:
+		case <-ctx.Done():
+		}
+		return Exit{Status: notAllowed}, nil
+	}
 	cause := context.Cause(r.life)
 	if ctx.Err() == nil && (!errors.Is(cause, errInputEnded) || errors.Is(cause, errTooLong)) {
-		return cause
+		return Exit{}, cause
 	}
-	return nil
+	return Exit{}, nil
 }
 
 // leave tells the server that the session is over.

@@ -20,7 +20,7 @@ func remoteBench(t *testing.T, headers http.Header, respond func(http.ResponseWr
 	}))
 	b, input := idleBench(t, false)
 	r := &remote{client: withCookies(*endpoint.Client(), headers), address: endpoint.URL + "/a/mcp", headers: headers}
-	go func() { _ = b.runRemote(t.Context(), r, input) }()
+	go func() { _, _ = b.runRemote(t.Context(), r, input) }()
 	t.Cleanup(endpoint.Close)
 	return b
 }

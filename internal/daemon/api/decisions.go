@@ -50,6 +50,11 @@ type approvalRequest struct {
 	Digest string `json:"digest,omitempty" doc:"The evidence that was reviewed; 409 if newer evidence differs"`
 }
 
+type denialRequest struct {
+	Signed
+	Tool *string `json:"tool,omitempty" doc:"Deny only the tool of this name, in every release. No state changes"`
+}
+
 type waiverRequest struct {
 	Signed
 	Finding string `json:"finding" doc:"The finding's id"`
@@ -116,12 +121,15 @@ func (a *api) registerDecisions() {
 			id:      "deny",
 			method:  http.MethodPost,
 			path:    "/denials",
-			summary: "Ban a release or, with no version, every release",
+			summary: "Ban a release or, with no version, every release; or deny one tool",
 			status:  http.StatusCreated,
 			role:    tokens.RoleDecide,
 		},
-		func(ctx context.Context, in *struct{ Body Signed }) (ledger.Decided, error) {
+		func(ctx context.Context, in *struct{ Body denialRequest }) (ledger.Decided, error) {
 			return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
+				if in.Body.Tool != nil {
+					return a.service.DenyTool(ctx, ref, *in.Body.Tool, sig)
+				}
 				return a.service.Deny(ctx, ref, sig)
 			})
 		},

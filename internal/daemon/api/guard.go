@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -13,11 +14,18 @@ import (
 )
 
 type guardQuery struct {
-	Server    string `query:"server" required:"true" maxLength:"4096" doc:"The server's id, such as npm:example"`
-	Version   string `query:"version" maxLength:"255" doc:"By default the newest release that is allowed"`
-	Range     string `query:"range" maxLength:"255" doc:"The releases to choose among, such as ^1.2, or a tag of npm's"`
-	Unguarded bool   `query:"unguarded" doc:"Ask about the newest release that fits, allowed or not"`
-	Launching bool   `query:"launching" doc:"Have the release kept fresh for 30 days"`
+	Server         string `query:"server" required:"true" maxLength:"4096" doc:"The server's id, such as npm:example"`
+	Version        string `query:"version" maxLength:"255" doc:"By default the newest release that is allowed"`
+	Range          string `query:"range" maxLength:"255" doc:"The releases to choose among, such as ^1.2, or a tag of npm's"`
+	Unguarded      bool   `query:"unguarded" doc:"Ask about the newest release that fits, allowed or not"`
+	Launching      bool   `query:"launching" doc:"Have the release kept fresh for 30 days"`
+	WithholdsTools bool   `query:"withholds_tools" doc:"The guard obeys denied_tools. Without it, a launch with any is refused"`
+}
+
+type sessionQuery struct {
+	Release
+	Tree  string    `query:"tree" maxLength:"255" doc:"As in the answer that allowed it"`
+	Since time.Time `query:"since" doc:"The at of that answer"`
 }
 
 type guardReportQuery struct {
@@ -42,6 +50,19 @@ func (a *api) registerGuards() {
 	handle(a, route{
 		id: "guard", method: http.MethodGet, path: "/guard", summary: "Which release may be run, with its evidence",
 	}, a.permit)
+	handle(a, route{
+		id: "guard-session", method: http.MethodGet, path: "/guard/session",
+		summary: "Whether a running server must stop, and which of its tools are denied",
+	}, func(ctx context.Context, in *sessionQuery) (permit.Update, error) {
+		ref, err := in.ref()
+		if err != nil {
+			return permit.Update{}, err
+		}
+		return a.service.Recheck(
+			ctx,
+			permit.Session{Server: ref.Server, Version: ref.Version, Tree: in.Tree, Since: in.Since},
+		)
+	})
 	post := route{
 		id: "guard-report", method: http.MethodPost, path: "/guard/reports", summary: "Report what a guard withheld",
 		status: http.StatusAccepted, role: tokens.RoleGuard, allowance: recordAllowance,
@@ -83,6 +104,9 @@ func (a *api) permit(ctx context.Context, in *guardQuery) (permit.Answer, error)
 	}
 	q := permit.Question{Server: ref.Server, Version: ref.Version, Range: in.Range, Unguarded: in.Unguarded}
 	answer, err := a.service.Permit(ctx, q)
+	if in.Launching && !in.WithholdsTools {
+		answer = answer.ForOldGuard()
+	}
 	if err == nil && in.Launching {
 		// The answer stands without it.
 		if err := a.service.NoteUse(ctx, answer); err != nil {

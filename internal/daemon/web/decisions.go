@@ -72,6 +72,25 @@ func denying() action {
 	}
 }
 
+func denyingTool() action {
+	return action{
+		path: "/deny-tool", button: "Deny the tool", role: tokens.RoleDecide,
+		fields: []field{
+			{Name: "id"},
+			{Name: "tool", Label: "Tool", Example: "its exact name", Required: true},
+			{Name: "reason", Label: "Reason", Required: true},
+		},
+		describe: func(in url.Values) string { return in.Get("id") },
+		run: func(v *visit, in url.Values) (string, error) {
+			ref, err := service.ParseRef(in.Get("id"))
+			if err != nil {
+				return "", err
+			}
+			return outcome(v.Service.DenyTool(v.r.Context(), ref, trimmed(in, "tool"), v.signature(in)))
+		},
+	}
+}
+
 func revoking() action {
 	return action{
 		path: "/revoke", button: "Revoke", role: tokens.RoleDecide,

@@ -137,3 +137,15 @@ func TestBrowserDeniesAndRevokesByKeyboardAlone(t *testing.T) {
 	b.fill("reason", "a mistake")
 	b.enter("Revoked", "a mistake", "It is now pass, and allowed")
 }
+
+func TestAToolIsDeniedOnItsServersPage(t *testing.T) {
+	s := local(t)
+	s.signIn()
+	s.releases(remote.Honest)
+	const marked = `get_forecast</code> <span class="word fail">denied`
+	page := s.get(phrase.ServerLink(forecast, "")).without(marked).
+		submit("/deny-tool", "tool", "get_forecast", "reason", "costly").follow().
+		want(http.StatusOK, "Tool denied", "denied the tool get_forecast in every release: costly", "and allowed",
+			"get_forecast denied")
+	page.submit("/revoke", "reason", "paid for").follow().want(http.StatusOK, "Revoked").without(marked)
+}

@@ -41,8 +41,10 @@ type serverPage struct {
 	Decided   *trust.Decision
 	Decisions excerpt[decision]
 	// Release is the answer on the release as a whole.
-	Release    ledger.Status
-	Deny, Hide *form
+	Release              ledger.Status
+	Deny, DenyTool, Hide *form
+	// DeniedTools holds the names of those that guards withhold.
+	DeniedTools map[string]bool
 	// Step is the timeline's line for this release.
 	Step     release
 	Releases excerpt[release]
@@ -208,7 +210,11 @@ func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []trust.Dec
 	p.Decisions = v.newestFirst(decisions, releasesShown)
 	named := url.Values{"id": {p.Server}}
 	if p.Denial == nil {
-		p.Deny = denying().form(v, named)
+		p.Deny, p.DenyTool = denying().form(v, named), denyingTool().form(v, named)
+	}
+	p.DeniedTools = map[string]bool{}
+	for _, name := range trust.DeniedTools(decisions) {
+		p.DeniedTools[name] = true
 	}
 	if len(p.Work.Watches) == 0 {
 		p.Hide = hiding(!p.Release.Hidden).form(v, named)

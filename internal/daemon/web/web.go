@@ -57,7 +57,7 @@ func routes() []route {
 		{"POST /sign-out", (*visit).signOut},
 	}
 	for _, a := range []action{
-		signingIn(), approving(), waiving(), denying(), revoking(), hiding(true), hiding(false),
+		signingIn(), approving(), waiving(), denying(), denyingTool(), revoking(), hiding(true), hiding(false),
 		advising(), probing(), watching(), editingWatch(), unwatching(), dismissing(),
 	} {
 		all = append(all, route{"POST " + a.path, a.serve})

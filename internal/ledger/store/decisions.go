@@ -53,8 +53,8 @@ func (r Reader) DecisionsAfter(
 	after int64,
 	limit int,
 ) ([]trust.Decision, error) {
-	return r.decisions(ctx, `(kind = $1 OR $1 = '' AND kind IN ('approval', 'waiver', 'denial')) AND id > $2
-		ORDER BY id LIMIT $3`, kind, after, limit)
+	return r.decisions(ctx, `(kind = $1 OR $1 = '' AND kind IN ('approval', 'waiver', 'denial', 'tool_denial'))
+		AND id > $2 ORDER BY id LIMIT $3`, kind, after, limit)
 }
 
 // DeniedServers returns those that a denial in force was made on.

@@ -37,6 +37,10 @@ type Answer struct {
 	Message string `json:"message"`
 	// Until is when the evidence becomes too old, if it ever does.
 	Until time.Time `json:"until,omitzero"`
+	// At is when the daemon gave the answer, by its own clock.
+	At time.Time `json:"at,omitzero"`
+	// DeniedTools names the tools that must be withheld.
+	DeniedTools []string `json:"denied_tools,omitempty"`
 	// Tree identifies the installed tree that is allowed, if the daemon knows one.
 	Tree string `json:"tree,omitempty"`
 	// Evidence is set when the release is allowed.
