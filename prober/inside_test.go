@@ -83,3 +83,36 @@ func TestNoNameInAnImageFromAPrivateRegistryIsSent(t *testing.T) {
 		t.Errorf("of a public image, OSV heard %s", s.asked())
 	}
 }
+
+func TestThePackagesThatOthersInstalledAreRead(t *testing.T) {
+	const opensKey = `require("fs").readFileSync(require("os").homedir() + "/.ssh/id_ed25519")`
+	files := map[string]string{
+		"package.json":                    `{"name": "notes", "version": "1.2.0", "dependencies": {"left": "1"}}`,
+		"node_modules/left/package.json":  `{"name": "left", "version": "1.0.0", "dependencies": {"right": "1"}}`,
+		"node_modules/right/package.json": `{"name": "right", "version": "1.0.0"}`,
+		"node_modules/right/index.js":     opensKey,
+		"server.js":                       `require("./serve").serve([]);`,
+		"serve.js":                        fixture.Helper(t, "serve.js"),
+	}
+	var layer []layerEntry
+	for name, content := range files {
+		layer = append(layer, layerEntry{Name: "app/" + name, Content: content})
+	}
+	registry, config := ociregistry.New(t), serving("count")
+	config.WorkingDir = "/app"
+	registry.Push("notes:1.2.0", ociregistry.Server(t, config, ociregistry.Tar(t, layer...)))
+	p := newProber(t, prober.Options{})
+	for kind, o := range map[string]*observation.Observation{
+		"an image":  mustProbe(t, p, "oci:"+registry.Host+"/notes:1.2.0", prober.Request{}),
+		"a bundle":  mustProbe(t, p, fixture.File(t, "notes.mcpb", bundle(t, shellServer, files)), prober.Request{}),
+		"a program": run(t, p, plant(t, files), "node", "server.js"),
+	} {
+		var chains []string
+		for _, member := range o.Tree.Packages {
+			if len(member.Signs) > 0 {
+				chains = append(chains, strings.Join(member.Chain, " "))
+			}
+		}
+		wantLines(t, "the signs in "+kind, chains, o.Package.Name+"@1.2.0 left@1.0.0 right@1.0.0")
+	}
+}

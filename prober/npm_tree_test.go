@@ -85,7 +85,9 @@ func TestWhatOnlyTheRegistrysManifestSaysIsObeyedAndRecorded(t *testing.T) {
 
 func TestWhatNPMNormalisesOnPublishingIsNoMismatch(t *testing.T) {
 	r := npmregistry.New(t)
-	r.Publish("extra", "1.0.0", library("extra"))
+	r.Publish("old", "1.0.0", library("old"))
+	r.Publish("extra", "1.0.0", npmregistry.Files{"package.json": `{"dependencies": ["old >=1"]}`})
+	r.Amend("extra", "1.0.0", npmregistry.Fields{"dependencies": npmregistry.Fields{"old": ">=1"}})
 	files := library("plain")
 	files["package.json"] = `{"directories": {"bin": "./tools"}, "optionalDependencies": {"extra": ""},
 		"scripts": {"postinstall": "./node_modules/.bin/true"}}`

@@ -93,7 +93,7 @@ func factsOf(p *observation.Package) map[string]packageFacts {
 	facts := map[string]packageFacts{}
 	for _, o := range p.Others {
 		if o.Kind != observation.OtherWheel {
-			facts[o.Name+"@"+o.Version] = packageFacts{integrity: o.Integrity, otherPlatform: o.NotRun()}
+			facts[o.Name+"@"+o.Version] = packageFacts{integrity: o.Integrity, license: o.License, otherPlatform: o.NotRun()}
 		}
 	}
 	for _, d := range p.Dependencies {

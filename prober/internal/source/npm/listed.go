@@ -93,6 +93,13 @@ func (m manifest) specs() map[string]string {
 		for _, member := range m.Get(field).Members {
 			specs[member.Key] = cmp.Or(strings.TrimSpace(member.Value.Str()), "*")
 		}
+		// Old packages have a list such as ["a", "b >=1"], which npm publishes as an object.
+		for _, item := range m.Get(field).Items {
+			line := strings.TrimSpace(item.Str()) + " "
+			if end := strings.IndexAny(line[1:], "@<>= ") + 1; end > 0 {
+				specs[line[:end]] = cmp.Or(strings.TrimSpace(strings.TrimPrefix(line[end:], "@")), "*")
+			}
+		}
 	}
 	return specs
 }

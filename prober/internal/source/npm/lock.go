@@ -139,19 +139,15 @@ func (on platform) fits(p locked) (bool, error) {
 		return false, nil
 	}
 	var engines struct{ Node, NPM string }
-	unreadable := json.Unmarshal([]byte(cmp.Or(enginesOf(p), "{}")), &engines)
+	var unreadable error
+	if p.Engines.Exists() {
+		unreadable = json.Unmarshal([]byte(p.Engines.String()), &engines)
+	}
 	wanted, err := semver.NewConstraint(cmp.Or(engines.Node, "*"))
 	if unreadable != nil || err != nil || engines.NPM != "" || on.node == nil || !wanted.Check(on.node) {
 		return false, errUnusual
 	}
 	return true, nil
-}
-
-func enginesOf(p locked) string {
-	if !p.Engines.Exists() {
-		return ""
-	}
-	return p.Engines.String()
 }
 
 // installable returns the packages that npm would put on disk: all but the

@@ -22,6 +22,8 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
+const forOtherPlatforms = "it is for other platforms"
+
 // stocktaking records what a finished install holds, and what it would hold on other platforms.
 type stocktaking struct {
 	*job
@@ -73,7 +75,11 @@ func (s *stocktaking) take(ctx context.Context) error {
 	// A tarball may hold packages that it does not declare, and Node loads them all the same.
 	for _, place := range source.NodePackages(s.tree.Files()) {
 		if _, known := packages[place]; !known {
-			packages[place] = placedAt(s.tree.Files(), place)
+			stowed := placedAt(s.tree.Files(), place)
+			if strings.HasPrefix(place, source.UnrunDir+"/") {
+				stowed.NotRun = forOtherPlatforms
+			}
+			packages[place] = stowed
 		}
 	}
 	s.recordForeign(s.own.specs(), own)
@@ -121,7 +127,7 @@ func (s *stocktaking) read(ctx context.Context, it *item, number int) (err error
 	}
 	it.needs = slices.Sorted(maps.Keys(it.entry.edges()))
 	if !it.onDisk {
-		it.Dir, it.NotRun = path.Join(source.UnrunDir, strconv.Itoa(number)), "it is for other platforms"
+		it.Dir, it.NotRun = path.Join(source.UnrunDir, strconv.Itoa(number)), forOtherPlatforms
 		if it.unread, err = s.fetch(ctx, it, number); err != nil {
 			return fmt.Errorf("fetching %s from %s: %w", it.ID(), s.proxy.Registry, err)
 		}
