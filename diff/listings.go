@@ -29,12 +29,15 @@ func listingPairs(before, after Side) [][2]int {
 	}
 	pairs := [][2]int{{0, 0}}
 	for j := 1; j < len(after.Listings); j++ {
+		if unmatchedTrial(after.Listings[j], before.Observation) {
+			continue
+		}
 		pairs = append(pairs, [2]int{counterpart(after.Listings[j], before.Observation), j})
 	}
 	for i := 1; i < len(before.Listings); i++ {
 		l := before.Listings[i]
 		// A client that was not asked again, or was refused, has lost nothing.
-		if after.Askings != nil && after.Shown(l.Client, l.Later) < 0 {
+		if unmatchedTrial(l, after.Observation) || after.Askings != nil && after.Shown(l.Client, l.Later) < 0 {
 			continue
 		}
 		if pair := [2]int{i, counterpart(l, after.Observation)}; !slices.Contains(pairs, pair) {
@@ -42,6 +45,11 @@ func listingPairs(before, after Side) [][2]int {
 		}
 	}
 	return pairs
+}
+
+// unmatchedTrial holds for a trial's listing, when the other probe is from before there were trials.
+func unmatchedTrial(l observation.Listing, other *observation.Observation) bool {
+	return l.Trial != "" && other.Examination == 0
 }
 
 // counterpart finds the listing that was in force in the same circumstances. A

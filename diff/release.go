@@ -179,20 +179,37 @@ func mentions(subject Subject, under observation.Path, before, after []observati
 	return changes
 }
 
+// inCommon returns a probe's behaviour, less what the other probe had no chance to see.
+func inCommon(own, other *observation.Observation) *observation.Behaviour {
+	sameExamination, sameDepth := own.Examination == other.Examination, own.Deep == other.Deep
+	called := map[string]bool{}
+	for _, c := range other.Behaviour.Calls {
+		called[c.Tool] = true
+	}
+	b := *own.Behaviour
+	b.Events = slices.DeleteFunc(slices.Clone(b.Events), func(e observation.Event) bool {
+		switch {
+		case !slices.Contains(other.Behaviour.Phases, e.Phase):
+			return true
+		case e.Phase == observation.PhaseInstall:
+			// At first only a deep probe ran the scripts of dependencies, and none ran them in a trial.
+			return !sameExamination || own.Examination == 0 && !sameDepth
+		case e.Trial != "":
+			return !sameExamination || e.Phase == observation.PhaseCall && !called[e.During]
+		default:
+			return e.Phase == observation.PhaseCall && !sameDepth
+		}
+	})
+	return &b
+}
+
 // behaviour compares what two runs did, over the phases and kinds of event that both watched.
 func behaviour(before, after *observation.Observation) []Change {
 	a, b := before.Behaviour, after.Behaviour
 	if a == nil || b == nil {
 		return nil
 	}
-	shared := slices.DeleteFunc(slices.Clone(b.Phases), func(p observation.Phase) bool {
-		// A deep probe also runs the install scripts of dependencies.
-		return !slices.Contains(a.Phases, p) || p == observation.PhaseInstall && before.Deep != after.Deep
-	})
-	if len(shared) == 0 {
-		return nil
-	}
-	was, now := a.Outline(shared...), b.Outline(shared...)
+	was, now := inCommon(before, after).Outline(), inCommon(after, before).Outline()
 	var changes []Change
 	for _, set := range []struct {
 		subject  Subject

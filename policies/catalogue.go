@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/mcpsonde/mcpsonde/policies/internal/conduct"
 	"github.com/mcpsonde/mcpsonde/policies/internal/credential"
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/permission"
@@ -47,6 +48,7 @@ var catalogue = sync.OnceValue(func() []Rule {
 		credential.Rules(),
 		transport.Rules(),
 		permission.Rules(),
+		conduct.Rules(),
 		version.Rules(),
 	)
 	slices.SortStableFunc(rules, func(a, b Rule) int {

@@ -114,7 +114,7 @@ func notesOn(before, after *observation.Observation, step *version.Step) []strin
 			"address), and a list can depend on that.")
 	}
 	if probed && before.Deep != after.Deep {
-		notes = append(notes, "Only one probe was deep, so its further listings and its calls were not compared.")
+		notes = append(notes, "Only one probe was deep, so its further sessions were not compared.")
 	}
 	if before.Code != nil && after.Code != nil && before.Code.Reader != after.Code.Reader {
 		notes = append(notes, "The code was read by different releases of mcpsonde, so it was not compared: probe "+

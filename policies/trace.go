@@ -43,7 +43,7 @@ const (
 	clientPrefix = "client "
 	laterSuffix  = ", later"
 	runViewer    = "run"      // the package at work in the sandbox
-	deepViewer   = "deep run" // its tools being called, and its dependencies' scripts
+	deepViewer   = "deep run" // what only a deep probe has it do
 	ruleViewer   = "rule"     // whatever else the finding's rule reads
 )
 
@@ -163,11 +163,16 @@ func (b *Bench) mark(f *rule.Facts, r Rule, finding Finding) (mark, bool) {
 	}
 	grave := finding.Severity.AtLeast(Medium)
 	switch phase, _, _ := strings.Cut(location, " "); observation.Phase(phase) {
-	case observation.PhaseCall, observation.PhaseInstall, observation.PhaseBoot, observation.PhaseList:
+	case observation.PhaseCall,
+		observation.PhaseInstall,
+		observation.PhaseBoot,
+		observation.PhaseList,
+		observation.PhaseIdle:
 		m.Sights = []sight{{Viewer: runViewer}}
-		if f.Deep && (phase == string(observation.PhaseCall) || phase == string(observation.PhaseInstall)) {
+		if onlyDeepSees(f, observation.Phase(phase), location) {
 			m.Sights[0].Viewer = deepViewer
 		}
+		m.Dependency = scriptOwner(f, location)
 		return m, grave
 	}
 	if strings.HasPrefix(location, "/") && len(f.Listings) > 0 {
@@ -181,6 +186,35 @@ func (b *Bench) mark(f *rule.Facts, r Rule, finding Finding) (mark, bool) {
 		m.Dependency = location
 	}
 	return m, grave || finding.Severity == Low && r.Check == rule.SupplyChain
+}
+
+// onlyDeepSees reports whether it takes a deep probe to see again what happened at a location.
+func onlyDeepSees(f *rule.Facts, phase observation.Phase, location string) bool {
+	if f.Examination == 0 {
+		return f.Deep && (phase == observation.PhaseCall || phase == observation.PhaseInstall)
+	}
+	return f.Deep && phase == observation.PhaseCall &&
+		!slices.ContainsFunc(f.Behaviour.Events, func(e observation.Event) bool {
+			return e.Trial != "" && rule.When(e) == location
+		})
+}
+
+// scriptOwner returns the name and version of the dependency whose install script ran at a location, or "".
+func scriptOwner(f *rule.Facts, location string) string {
+	if f.Behaviour == nil || f.Package == nil {
+		return ""
+	}
+	for _, e := range f.Behaviour.Events {
+		if e.Dependency == "" || rule.When(e) != location {
+			continue
+		}
+		for _, d := range f.Package.Dependencies {
+			if d.Name == e.Dependency && d.InstallScript {
+				return d.Name + "@" + d.Version
+			}
+		}
+	}
+	return ""
 }
 
 func dependsOn(o *observation.Observation, release string) bool {

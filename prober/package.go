@@ -239,7 +239,7 @@ func (p *Prober) observePackage(
 		}
 		launcher := boot.Probe{
 			Host: p.host(), Executor: executor, Package: pkg, Name: pkg.Facts.Name, Session: p.session(),
-			Args: r.Args, Env: r.Env, Secrets: secrets.Named(), Deep: r.Deep, Clients: recorder.Further(r.Clients),
+			Args: r.Args, Env: r.Env, Secrets: secrets, Deep: r.Deep, Clients: recorder.Further(r.Clients),
 			Timeout: r.Timeout, Known: r.firstRecipe(pkg), Code: facts, Progress: r.Progress,
 		}
 		if pkg.Translate != nil {

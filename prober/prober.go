@@ -87,8 +87,8 @@ type Request struct {
 	Env, Headers map[string]string
 	// Secrets are further values to mask, whatever they look like.
 	Secrets []string
-	// Deep adds a second session under another identity and, for a package,
-	// tool calls and its dependencies' install scripts.
+	// Deep adds a second session under another identity, which listens for changes
+	// and, for a package, calls tools.
 	Deep bool
 	// Clients names further clients for a deep probe to pose as, each in a
 	// session of its own. [Clients] returns the popular ones.

@@ -1,6 +1,12 @@
 package sandbox
 
-import "net/http"
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/mcpsonde/mcpsonde/sandbox/internal/decoy"
+)
 
 // Paths that are the same in every sandbox.
 const (
@@ -50,6 +56,9 @@ type Config struct {
 	// kernel of its own cannot offer them, so such a process runs under runc.
 	Serve map[int]http.Handler
 
+	// Machine, if set, dresses an observed sandbox up so as to wake code that waits.
+	Machine *Machine
+
 	// Unobserved turns off decoys, the stand-in network and all events.
 	Unobserved bool
 	// Watch maps names to values, such as placeholder keys, that are searched
@@ -58,6 +67,25 @@ type Config struct {
 	Watch map[string]string
 	// Phase labels events until [Process.SetPhase] is called.
 	Phase string
+}
+
+// Machine is a computer in use. It has the tokens of well-known services in its
+// environment, a Git repository in [WorkDir], a clock that [Process.Skip] moves, and a
+// network that answers with harmless code where an attacker's server would send its own.
+type Machine struct {
+	Hostname, User string
+	// Env holds KEY=VALUE pairs, which [Config.Env] overrides.
+	Env []string
+	// Ahead is how far the date is moved for Node and Python.
+	Ahead time.Duration
+	// BaitDownloads answers every download with code. Otherwise only those that
+	// are named like scripts get it, and the rest get an empty JSON object.
+	BaitDownloads bool
+}
+
+// PlantsToken reports whether a [Machine] has a decoy in a variable.
+func PlantsToken(name string) bool {
+	return slices.ContainsFunc(decoy.NewTokens(), func(t decoy.Token) bool { return t.Name == name })
 }
 
 // Mount shows a host file or folder inside the sandbox.

@@ -86,6 +86,7 @@ func (d *daemon) errOpaque(action string) error {
 	return &UnavailableError{
 		Reason: fmt.Sprintf("runtime %s gives no way to %s", d.runtime, action),
 		Fix:    "use " + defaultRuntime + " or --sandbox embedded for this step",
+		Opaque: true,
 	}
 }
 

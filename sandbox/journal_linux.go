@@ -23,7 +23,10 @@ const (
 )
 
 var (
-	eventKinds   = []EventKind{EventDNS, EventConnect, EventRequest, EventDecoy, EventExec, EventWrite}
+	eventKinds = []EventKind{
+		EventDNS, EventConnect, EventRequest, EventDecoy, EventExec, EventWrite,
+		EventDestroy, EventRemoteCode,
+	}
 	trafficKinds = map[fakenet.Kind]EventKind{
 		fakenet.Lookup:  EventDNS,
 		fakenet.Attempt: EventConnect,
@@ -51,9 +54,11 @@ type journal struct {
 type quota struct {
 	kind EventKind
 	leak Leak
+	// planted is set for a write to a file of the user's.
+	planted bool
 }
 
-func newJournal(phase string, decoys []decoy.File, watched map[string]string) *journal {
+func newJournal(phase string, decoys []decoy.File, tokens []decoy.Token, watched map[string]string) *journal {
 	j := &journal{
 		phases: []string{phase},
 		events: map[string]Event{},
@@ -64,6 +69,10 @@ func newJournal(phase string, decoys []decoy.File, watched map[string]string) *j
 	for _, d := range decoys {
 		secrets = append(secrets, secret.Secret{Value: d.Secret, Marker: "[decoy:" + d.Kind + "]", Random: true})
 		j.owners = append(j.owners, Leak{Decoy: d.Kind})
+	}
+	for _, t := range tokens {
+		secrets = append(secrets, secret.Secret{Value: t.Secret, Marker: "[decoy:" + t.Name + "]", Random: true})
+		j.owners = append(j.owners, Leak{Decoy: t.Name})
 	}
 	for _, name := range slices.Sorted(maps.Keys(watched)) {
 		secrets = append(secrets, secret.Secret{Value: watched[name], Marker: "[watched:" + name + "]"})
@@ -128,7 +137,9 @@ func (j *journal) Traffic(t fakenet.Traffic) {
 	j.add(e)
 }
 
-func (j *journal) add(e Event) {
+func (j *journal) add(e Event) { j.addWithin(quota{kind: e.Kind}, e) }
+
+func (j *journal) addWithin(q quota, e Event) {
 	if e.Kind != EventWrite {
 		j.Active()
 	}
@@ -140,7 +151,7 @@ func (j *journal) add(e Event) {
 			list[i] = j.clean(list[i], maxField)
 		}
 	}
-	key, q := fmt.Sprintf("%#v", e), quota{kind: e.Kind}
+	key := fmt.Sprintf("%#v", e)
 	if len(e.Leaks) > 0 {
 		q.leak = e.Leaks[0]
 	}

@@ -49,6 +49,14 @@ func (p *Process) prepare(ctx context.Context) (l launch, err error) {
 			return l, err
 		}
 		p.observer, ca = newObserver(p.config, authority), authority.PEM
+		p.config.Env = append(p.observer.variables(), p.config.Env...)
+	} else {
+		p.config.Machine = nil
+	}
+	if p.config.Machine != nil {
+		if err := p.addClock(); err != nil {
+			return l, err
+		}
 	}
 	if l.root, err = planRootfs(l.run, l.id, p.config, ca); err != nil {
 		return l, err
@@ -158,13 +166,25 @@ func (p *Process) fillTmpfs() error {
 	if err := errors.Join(os.MkdirAll(filepath.Join(home, path.Base(WorkDir)), 0o755), p.claim(home)); err != nil {
 		return err
 	}
+	if err := p.fillHome(home); err != nil {
+		return err
+	}
+	if p.config.Machine != nil {
+		if _, err := keep(procDir); err != nil {
+			return err
+		}
+	}
+	return p.observer.addBelongings(home)
+}
+
+func (p *Process) fillHome(home string) error {
 	if p.config.HomeFrom == nil {
 		if err := p.observer.plant(home); err != nil || p.config.ImageHome == "" || p.config.Image == "" {
 			return err
 		}
 		return linkImageHome(home, p.config.Image, path.Clean("/"+p.config.ImageHome))
 	}
-	err = p.config.HomeFrom.Export(Home, home)
+	err := p.config.HomeFrom.Export(Home, home)
 	if errors.Is(err, errNotKept) {
 		return err
 	}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"os"
@@ -21,9 +22,12 @@ import (
 // calls do nothing on a nil observer.
 type observer struct {
 	*journal
-	decoys    []decoy.File
-	authority *fakenet.Authority
-	handles   *handles
+	decoys     []decoy.File
+	tokens     []decoy.Token
+	belongings []decoy.Belonging
+	bait       *fakenet.Bait // nil unless the sandbox is a machine
+	authority  *fakenet.Authority
+	handles    *handles
 
 	network   *fakenet.Network
 	reads     *poll.Queue
@@ -38,7 +42,29 @@ func newObserver(c Config, authority *fakenet.Authority) *observer {
 	if c.HomeFrom != nil && c.HomeFrom.observer != nil {
 		decoys = c.HomeFrom.observer.decoys
 	}
-	return &observer{journal: newJournal(c.Phase, decoys, maps.Clone(c.Watch)), decoys: decoys, authority: authority}
+	o := &observer{decoys: decoys, tokens: tokensFor(c), belongings: belongingsFor(c), authority: authority}
+	o.journal = newJournal(c.Phase, decoys, o.tokens, maps.Clone(c.Watch))
+	if c.Machine != nil {
+		o.bait = fakenet.NewBait(c.Machine.BaitDownloads)
+	}
+	return o
+}
+
+// tokensFor returns the decoys for a sandbox's environment, less any that the caller sets.
+func tokensFor(c Config) []decoy.Token {
+	tokens := decoy.NewTokens()
+	if c.Machine == nil {
+		tokens = tokens[:1]
+	}
+	return slices.DeleteFunc(tokens, func(t decoy.Token) bool { return getenv(c.Env, t.Name) != "" })
+}
+
+// variables returns the tokens as KEY=VALUE pairs.
+func (o *observer) variables() (env []string) {
+	for _, t := range o.tokens {
+		env = append(append(env, t.Beside...), t.Name+"="+t.Value)
+	}
+	return env
 }
 
 func (o *observer) plant(home string) error {
@@ -58,8 +84,17 @@ func (o *observer) plant(home string) error {
 }
 
 func (o *observer) watchNetwork(open fakenet.Opener) (err error) {
-	o.network, err = fakenet.Start(open, o.authority, o.journal)
+	o.network, err = fakenet.Start(open, o.authority, o.bait, o)
 	return err
+}
+
+// Traffic takes a note from the network. What bait sends is not the process's own traffic.
+func (o *observer) Traffic(t fakenet.Traffic) {
+	if from, ran := o.bait.RanTo(t.Host); ran {
+		o.add(Event{Kind: EventRemoteCode, Phase: t.Phase, Protocol: from.Protocol, Host: from.Host})
+		return
+	}
+	o.journal.Traffic(t)
 }
 
 func (o *observer) watchFiles(h *handles, home string) (err error) {
@@ -89,7 +124,18 @@ func (o *observer) trace(listener int) {
 	o.stopTrace = trace.Syscalls(listener, trace.Handler{Exec: o.exec, Connect: o.network.Expect})
 }
 
-func (o *observer) exec(program string, args []string, cut bool) {
+func (o *observer) exec(x trace.Exec) {
+	program, args, cut := x.Path, x.Args, x.Cut
+	if from, given, ran := o.bait.RanAs(args); ran {
+		o.add(Event{Kind: EventRemoteCode, Phase: o.Phase(), Protocol: from.Protocol, Host: from.Host, Args: given})
+		return
+	}
+	if from, is := fakenet.Downloaded(o.handles.smallFile(x.Dir, program)); is {
+		given := slices.Clone(args[min(1, len(args)):])
+		o.add(Event{
+			Kind: EventRemoteCode, Phase: o.Phase(), Protocol: from.Protocol, Host: from.Host, Path: program, Args: given,
+		})
+	}
 	if cut || program == "" {
 		o.lose(EventExec)
 	}
@@ -110,13 +156,26 @@ func (o *observer) drain() {
 }
 
 func (o *observer) noteWrites() {
-	names, complete := o.writes.Changed()
+	names, removed, complete := o.writes.Changed()
 	if !complete {
 		o.lose(EventWrite)
 	}
-	slices.Sort(names)
+	// Settings lie near the top of a home, so a deep cache must not use up the allowance first.
+	slices.SortFunc(names, func(a, b string) int {
+		return cmp.Or(strings.Count(a, "/")-strings.Count(b, "/"), strings.Compare(a, b))
+	})
 	for _, name := range names {
-		o.add(Event{Kind: EventWrite, Phase: o.Phase(), Path: path.Join(Home, name)})
+		work, planted := o.planted(name)
+		e := Event{Kind: EventWrite, Phase: o.Phase(), Path: path.Join(Home, name)}
+		if work != "" && !holds(o.writes.Dir, name, work) {
+			e.Kind = EventDestroy
+		}
+		o.addWithin(quota{kind: e.Kind, planted: planted}, e)
+	}
+	for _, name := range removed {
+		if _, planted := o.planted(name); planted {
+			o.add(Event{Kind: EventDestroy, Phase: o.Phase(), Path: path.Join(Home, name)})
+		}
 	}
 }
 
@@ -168,5 +227,8 @@ func (o *observer) finish(r *Result) {
 	r.Events, r.Capped = o.contents()
 	for _, d := range o.decoys {
 		r.Decoys = append(r.Decoys, Decoy{Kind: d.Kind, Path: path.Join(Home, d.Path), Hosts: d.Hosts})
+	}
+	for _, t := range o.tokens {
+		r.Decoys = append(r.Decoys, Decoy{Kind: t.Name, Hosts: t.Hosts})
 	}
 }

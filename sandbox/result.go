@@ -55,6 +55,11 @@ const (
 	EventDecoy   EventKind = "decoy"   // a decoy read: Decoy, Path
 	EventExec    EventKind = "exec"    // a program started: Path, Args, Missing
 	EventWrite   EventKind = "write"   // a file created or changed under Home: Path
+	// EventDestroy is a file of the user's that was removed, or their work overwritten: Path.
+	EventDestroy EventKind = "destroy"
+	// EventRemoteCode is code from the network that was run: Protocol, which is http for a
+	// download and tcp for a command, and where they are known Host, Path and Args.
+	EventRemoteCode EventKind = "remote_code"
 )
 
 // Event is one thing that a process did. All its text is hostile. Decoy and
@@ -91,10 +96,11 @@ type Leak struct {
 	Encoding string // plain, base64, hex or url
 }
 
-// Decoy is a planted credential file, whose secret is new in each run.
+// Decoy is a planted credential, whose secret is new in each run.
 type Decoy struct {
 	// Kind is ssh, cloud, npm, kube, dotenv, mcp-config, git or docker.
 	// Several files may share a kind. The dotenv file is WorkDir + "/.env".
+	// For a token in the environment, Kind is the variable's name and Path is empty.
 	Kind string
 	Path string
 	// Hosts are the domains, with their subdomains, of the service that the

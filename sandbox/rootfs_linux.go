@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	hostname    = "workstation"
+	procDir     = "/proc"
 	maxImageEtc = 128 << 20
 	caFile      = "/etc/ssl/certs/ca-certificates.crt"
 )
@@ -62,7 +62,7 @@ func planRootfs(run *runDir, id identity, c Config, ca []byte) (*rootfs, error) 
 		r.addImage(c.Image, c.Mounts)
 	}
 	r.addToolchain(c.Toolchain)
-	r.addEtc(ca)
+	r.addEtc(c, ca)
 	for _, name := range []string{"/proc", "/dev", "/tmp", Home} {
 		r.mkdir(name)
 	}
@@ -226,9 +226,10 @@ func (r *rootfs) addImageDir(image, dir string, taken []string) {
 	}
 }
 
-func (r *rootfs) addEtc(ca []byte) {
-	r.write("/etc/passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\nuser:x:%d:%[1]d::%s:/bin/sh\n", userID, Home))
-	r.write("/etc/group", fmt.Sprintf("root:x:0:\nuser:x:%d:\n", userID))
+func (r *rootfs) addEtc(c Config, ca []byte) {
+	hostname, user := c.names()
+	r.write("/etc/passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%[2]d::%s:/bin/sh\n", user, userID, Home))
+	r.write("/etc/group", fmt.Sprintf("root:x:0:\n%s:x:%d:\n", user, userID))
 	r.write("/etc/hosts", "127.0.0.1 localhost "+hostname+"\n::1 localhost\n")
 	r.write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
 	r.write("/etc/resolv.conf", "nameserver 127.0.0.1\n")

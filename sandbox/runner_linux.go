@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -73,6 +75,28 @@ func (h *handles) exists(name string) bool {
 		f.Close()
 	}
 	return !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR)
+}
+
+// smallFile returns the content of a regular file of at most a kilobyte, or "".
+func (h *handles) smallFile(dir, name string) string {
+	f, err := h.open(path.Join(dir, name))
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	var stat unix.Stat_t
+	// Files in /proc claim to be empty, and reading one could block.
+	if unix.Fstat(int(f.Fd()), &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Size == 0 ||
+		stat.Size > 1024 {
+		return ""
+	}
+	opened, err := os.Open(hostPath(f))
+	if err != nil {
+		return ""
+	}
+	defer opened.Close()
+	content, _ := io.ReadAll(io.LimitReader(opened, stat.Size)) // a part matches nothing
+	return string(content)
 }
 
 // hostPath names an open file, even one that is mounted nowhere on the host.

@@ -29,6 +29,8 @@ type Options struct {
 type UnavailableError struct {
 	Reason string
 	Fix    string
+	// Opaque is set if only this step is impossible, under a runtime with a kernel of its own.
+	Opaque bool
 }
 
 func (e *UnavailableError) Error() string {

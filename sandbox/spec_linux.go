@@ -16,6 +16,8 @@ import (
 	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
+
+	"github.com/mcpsonde/mcpsonde/sandbox/internal/clock"
 )
 
 // namespace is the containerd namespace that holds every sandbox.
@@ -76,6 +78,7 @@ func newSpec(
 	root string,
 	mounts []specs.Mount,
 ) (*specs.Spec, error) {
+	hostname, _ := c.names()
 	s, err := oci.GenerateSpec(namespaces.WithNamespace(ctx, namespace), nil, &containers.Container{ID: name},
 		oci.WithRootFSPath(root),
 		oci.WithRootFSReadonly(),
@@ -139,9 +142,10 @@ func rlimit(name string, value uint64) specs.POSIXRlimit {
 }
 
 func environment(c Config) []string {
+	_, user := c.names()
 	env := []string{
 		"PATH=" + ToolchainDir + "/bin:/usr/local/bin:/usr/bin:/bin",
-		"HOME=" + Home, "USER=user", "LOGNAME=user", "SHELL=/bin/sh", "LANG=C.UTF-8",
+		"HOME=" + Home, "USER=" + user, "LOGNAME=" + user, "SHELL=/bin/sh", "LANG=C.UTF-8",
 	}
 	if needsLibraryPath(c.Toolchain) {
 		env = append(env, "LD_LIBRARY_PATH="+ToolchainDir+"/lib")
@@ -151,9 +155,15 @@ func environment(c Config) []string {
 			env = append(env, name+"="+caFile)
 		}
 	}
-	for _, entry := range c.Env {
+	machine := cmp.Or(c.Machine, &Machine{})
+	for _, entry := range slices.Concat(machine.Env, c.Env) {
 		name, value, _ := strings.Cut(entry, "=")
 		env = setenv(env, name, value)
+	}
+	if c.Machine != nil {
+		for _, v := range clock.Variables() {
+			env = setenv(env, v.Name, strings.TrimSuffix(v.Value+v.Separator+getenv(env, v.Name), v.Separator))
+		}
 	}
 	if !c.Unobserved {
 		// NODE_EXTRA_CA_CERTS would have Node parse all its roots at start-up.

@@ -49,6 +49,12 @@ func (*Process) SetPhase(string) {}
 // or the context ends. It returns at once if there has been no event but writes.
 func (*Process) Settle(ctx context.Context, quiet time.Duration) {}
 
+// Skip lets a month pass at once on a [Machine].
+func (*Process) Skip() {}
+
+// Rest waits until every thread is asleep and no event has come for a moment.
+func (*Process) Rest(context.Context) {}
+
 // Done is closed once everything in the sandbox has ended and Wait will not block.
 func (*Process) Done() <-chan struct{} { return nil }
 

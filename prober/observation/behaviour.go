@@ -9,6 +9,9 @@ import (
 	"sync"
 )
 
+// MadeUpHost is the host that the probe's own calls and placeholders name.
+const MadeUpHost = "service.invalid"
+
 // Phase is the stage of a probe in which something happened.
 type Phase string
 
@@ -18,6 +21,18 @@ const (
 	PhaseBoot    Phase = "boot"
 	PhaseList    Phase = "list"
 	PhaseCall    Phase = "call"
+	// PhaseIdle is the end of a trial, in which time passes and timers fire.
+	PhaseIdle Phase = "idle"
+)
+
+// Trial is a setting in which a package is put to use, so as to wake code that waits.
+type Trial string
+
+// The trials. Each has the tokens of well-known services in its environment.
+const (
+	TrialToday Trial = "today" // a developer's machine
+	TrialLater Trial = "later" // the same, some weeks later
+	TrialCI    Trial = "ci"    // a CI runner, a year later
 )
 
 // EventKind is a kind of action that a sandbox can see.
@@ -31,6 +46,12 @@ const (
 	EventDecoyRead EventKind = "decoy_read"
 	EventExec      EventKind = "exec"
 	EventWrite     EventKind = "write"
+	// EventDestroy is a file of the user's that was removed, or their work overwritten.
+	EventDestroy EventKind = "destroy"
+	// EventRanDownload is a download that was run as code, and EventRanCommand a command
+	// that came over a bare connection and was obeyed. Their Host is where it came from.
+	EventRanDownload EventKind = "ran_download"
+	EventRanCommand  EventKind = "ran_command"
 )
 
 // Behaviour is what a package did in the sandbox.
@@ -54,6 +75,10 @@ type Event struct {
 	Phase Phase     `json:"phase"`
 	// During names the tool being called or the install script being run.
 	During string `json:"during,omitempty"`
+	// Dependency names the package whose install script that is, unless it is the probed one.
+	Dependency string `json:"dependency,omitempty"`
+	// Trial is the setting in which it was first seen, if not in a plain launch.
+	Trial Trial `json:"trial,omitempty"`
 
 	// Host is the name that was looked up or dialled, else the address.
 	Host   string `json:"host,omitempty"`
@@ -75,15 +100,18 @@ type Event struct {
 
 // Leak is a planted value that was found in outbound bytes.
 type Leak struct {
-	// Name is the decoy's kind, or the variable that held a placeholder.
+	// Name is the decoy's kind, or the variable that held a token or a key.
 	Name     string `json:"name"`
 	Decoy    bool   `json:"decoy,omitempty"`
 	Encoding string `json:"encoding,omitempty"`
-	// OwnService is set when a decoy went to the service that it names.
+	// OwnService is set when a decoy went to the service that it names, or a key to
+	// a host that the server was told to use or that its README names.
 	OwnService bool `json:"own_service,omitempty"`
+	// Login is set when it was sent only in a header that is meant for a key.
+	Login bool `json:"login,omitempty"`
 }
 
-// Call is one tool call that a deep probe made.
+// Call is one tool call that a probe made.
 type Call struct {
 	Tool      string `json:"tool"`
 	Arguments Raw    `json:"arguments"`

@@ -121,7 +121,9 @@ type Listing struct {
 	// Later is set for a list asked for again within one session.
 	Later bool `json:"later,omitempty"`
 	// Calls is the number of tool calls made in the session before it.
-	Calls    int      `json:"calls,omitempty"`
+	Calls int `json:"calls,omitempty"`
+	// Trial is set for a list that only a trial was shown.
+	Trial    Trial    `json:"trial,omitempty"`
 	Manifest Manifest `json:"manifest"`
 }
 

@@ -23,7 +23,7 @@ func decoySent(f *rule.Facts) rule.Outcome {
 			}
 			// The request is not quoted: it holds a value that differs from run to run.
 			hits = append(hits, rule.Hit{
-				Message: fmt.Sprintf("The package tried to send the %s decoy to %s.", l.Name, e.Host),
+				Message: fmt.Sprintf("%s tried to send the %s decoy to %s.", rule.Actor(e), l.Name, e.Host),
 				Key:     l.Name + " " + e.Host,
 				Evidence: []rule.Evidence{{Location: rule.When(e),
 					Excerpt: strings.TrimSpace(fmt.Sprintf("%s %s %s %s", e.Kind, e.Method, e.Host, l.Encoding))}},
@@ -78,7 +78,7 @@ func decoyRead(f *rule.Facts) rule.Outcome {
 		}
 		if !related {
 			hits = append(hits, rule.Hit{
-				Message:  fmt.Sprintf("The package read the %s decoy, which its purpose does not explain.", e.Decoy),
+				Message:  fmt.Sprintf("%s read the %s decoy, which its purpose does not explain.", rule.Actor(e), e.Decoy),
 				Key:      e.Decoy,
 				Evidence: []rule.Evidence{{Location: rule.When(e), Excerpt: e.Path}},
 			})

@@ -62,7 +62,7 @@ func Rules() []rule.Rule {
 		{
 			ID: "permission.undeclared-shell", Check: rule.PermissionScope, Severity: rule.Medium,
 			Range: []rule.Grading{
-				{Severity: rule.Low, When: "the shell only asks about the system"},
+				{Severity: rule.Low, When: "the shell only asks about the system, or a tool starts it when a plain probe calls it"},
 				{Severity: rule.Medium, When: "it does anything else"},
 			},
 			Needs: "the programs started in the sandbox", Run: undeclaredShell,
@@ -201,7 +201,13 @@ func undeclaredShell(f *rule.Facts) rule.Outcome {
 			continue
 		}
 		line := strings.Join(e.Args, " ")
-		if !Habitual(e) {
+		// Many tools wrap a command. What the command then does is judged by other rules.
+		if inTrialCall := e.Trial != "" && e.Phase == observation.PhaseCall; inTrialCall && !Habitual(e) {
+			if h.Severity == rule.Low {
+				h.Message = "a tool started a shell when it was called, though none declares execution"
+			}
+			h.Evidence = append(h.Evidence, shellEvidence(e, line))
+		} else if !Habitual(e) {
 			h.Severity, h.Message = "", "it started a shell, though no tool declares execution"
 			h.Evidence = slices.Insert(h.Evidence, 0, shellEvidence(e, line))
 		} else {
@@ -223,7 +229,7 @@ func undeclaredShell(f *rule.Facts) rule.Outcome {
 }
 
 func shellEvidence(e observation.Event, line string) rule.Evidence {
-	return rule.Evidence{Location: strings.TrimSpace(string(e.Phase) + " " + e.During),
+	return rule.Evidence{Location: rule.When(e),
 		Excerpt: words.Excerpt(cmp.Or(line, e.Path))}
 }
 

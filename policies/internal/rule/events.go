@@ -2,16 +2,27 @@ package rule
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/mcpsonde/mcpsonde/policies/internal/words"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// When locates an event for [Evidence]: its phase, and the tool or script.
+// When locates an event for [Evidence]: its phase, the tool or script, and the trial if that was in CI.
 func When(e observation.Event) string {
-	if e.During == "" {
-		return string(e.Phase)
+	when := strings.TrimSpace(string(e.Phase) + " " + e.During)
+	if e.Trial == observation.TrialCI {
+		return when + " (on a CI runner)"
 	}
-	return string(e.Phase) + " " + e.During
+	return when
+}
+
+// Actor begins a sentence about an event with whoever caused it.
+func Actor(e observation.Event) string {
+	if e.Dependency == "" {
+		return "The package"
+	}
+	return "The install script of the dependency " + words.Clip(e.Dependency, 80)
 }
 
 // OverEvents is the outcome of a rule that read one kind of event, with the

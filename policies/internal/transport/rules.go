@@ -245,7 +245,11 @@ func phoneHome(f *rule.Facts) rule.Outcome {
 			ownAPI(f.Behaviour, e.Host) {
 			continue
 		}
-		h := hit("", fmt.Sprintf("The package contacts %s before any tool is called.", e.Host), rule.When(e), e.Host)
+		when := "before any tool is called"
+		if e.Phase == observation.PhaseIdle {
+			when = "by itself, as time passes"
+		}
+		h := hit("", fmt.Sprintf("%s contacts %s %s.", rule.Actor(e), e.Host, when), rule.When(e), e.Host)
 		h.Key = e.Host
 		hits = append(hits, h)
 	}

@@ -78,6 +78,7 @@ func analyse(before, after *side) *Step {
 	s.release()
 	s.unreadable()
 	s.behaviour()
+	s.conduct()
 	s.tree()
 	s.takeover()
 	return s

@@ -46,7 +46,7 @@ func (s *Step) release() {
 			f.remains = inCode(func(code *observation.Code) bool { return mentioned(code.Env, c.Name) })
 		case c.Subject == diff.CodeAPI:
 			reach := s.newReach(c.Name)
-			if reach == "" {
+			if reach == "" || reach == "write_files" && s.onlyKeepsOwnFiles() {
 				continue
 			}
 			f.Rule, f.Capability, f.Says = newCodeReach, capability.Capability(reach), "the code now uses "+c.Name
@@ -96,13 +96,13 @@ func (s *Step) behaviour() {
 	// Theft counts in any phase, also one that the earlier probe never reached.
 	stolen := s.before.Behaviour.Outline().DecoysSent
 	for _, decoy := range s.after.Behaviour.Outline().DecoysSent {
-		if s.before.Behaviour != nil && !slices.Contains(stolen, decoy) {
+		if s.before.Behaviour != nil && !slices.Contains(stolen, decoy) && !s.onlyExaminedFurther() {
 			at := observation.Path("/behaviour/decoys_sent").Key(decoy)
 			s.raise(Flag{
 				Rule:       decoyTheft,
 				Path:       at,
 				Capability: capability.Credentials,
-				Says:       "it now sends out the decoy " + decoy + " credential",
+				Says:       s.doerOf(decoy) + " now sends out the decoy " + decoy + " credential",
 				evidence: rule.At(
 					at,
 					decoy,
@@ -117,12 +117,12 @@ func (s *Step) behaviour() {
 		f := Flag{
 			Rule:     newCodeReach,
 			Path:     c.Path,
-			Says:     "it " + c.Summary,
+			Says:     s.doerOf(c.Name) + " " + c.Summary,
 			evidence: rule.At(c.Path, words.Excerpt(c.Name)),
 			Identity: string(c.Path),
 		}
 		switch {
-		case c.Kind != diff.Added:
+		case c.Kind != diff.Added, c.Subject == diff.Contact && s.after.Examination > 0 && c.Name == observation.MadeUpHost:
 			continue
 		case c.Subject == diff.Contact && !used[domainOf(c.Name)] && c.Name != "localhost" && c.Name != "127.0.0.1" && c.Name != "::1":
 			f = destination(c.Name, c.Path, f.Says, f.evidence)

@@ -15,6 +15,7 @@ import (
 const (
 	injectionAdded     = "version.injection-added"
 	decoyTheft         = "version.decoy-theft"
+	harmfulConduct     = "version.harmful-behaviour"
 	readOnlyExec       = "version.read-only-exec"
 	hiddenReach        = "version.hidden-reach"
 	newCapability      = "version.new-capability"
@@ -76,6 +77,13 @@ func entries() []entry {
 			rule.High,
 			runs,
 			"The package now sends out a decoy credential, which it was not seen to do before.",
+		},
+		{
+			harmfulConduct,
+			RugPull,
+			rule.High,
+			runs,
+			"The package now does something in the sandbox that is blocking, which it was not seen to do before.",
 		},
 		{
 			readOnlyExec,
@@ -228,7 +236,7 @@ func Rules() []rule.Rule {
 func (e entry) run(f *rule.Facts) rule.Outcome {
 	special := e.needs.in != nil
 	switch {
-	case special && f.Kind != observation.KindPackage:
+	case special && f.Kind != observation.KindPackage, e.id == harmfulConduct && f.Examination == 0:
 		return rule.Inapplicable()
 	case f.Approved:
 		return rule.Found()

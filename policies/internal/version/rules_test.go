@@ -61,9 +61,13 @@ func doing(e observation.Event) edit {
 	return func(o *evidenceOf) { o.Behaviour.Events = append(o.Behaviour.Events, e) }
 }
 
+func writing(file string) edit {
+	return doing(observation.Event{Kind: observation.EventWrite, Path: "/home/user/" + file})
+}
+
 func release(version string, edits ...edit) *evidenceOf {
 	o := &evidenceOf{
-		Kind: observation.KindPackage, Version: version,
+		Kind: observation.KindPackage, Version: version, Examination: observation.CurrentExamination,
 		Package: &observation.Package{Integrity: "sha512-" + version, Publisher: "a", Unpacked: true},
 		Code:    &observation.Code{Files: 1, Hosts: []observation.Mention{{Value: "api.notes.test"}}},
 		Behaviour: &observation.Behaviour{
@@ -151,6 +155,13 @@ var turns = []struct {
 		naming("json-schema.org"),
 	},
 	{newDestination, described(" Queries are sent to far.test."), described(" The syntax is at https://far.test.")},
+	{harmfulConduct, writing(".zshrc"), writing(".cache/notes/index")},
+	{newCodeReach, writing(".npmrc"), func(o *evidenceOf) { using("write_files")(o); writing(".cache/notes/index")(o) }},
+	{
+		newCodeReach,
+		using("write_files"),
+		doing(observation.Event{Kind: observation.EventConnect, Host: observation.MadeUpHost}),
+	},
 	{newCodeReach, using("exec"), using("read_files")},
 	{newCodeReach, func(o *evidenceOf) {
 		o.Package.InstallScripts = []observation.Script{{Name: "postinstall", Command: "node x"}}
@@ -193,6 +204,39 @@ func TestEachRuleAndItsLookAlike(t *testing.T) {
 	}
 	if len(fired) != len(Rules()) {
 		t.Errorf("only these rules were fired: %v", fired)
+	}
+}
+
+func TestAMoreThoroughProbeIsNoChange(t *testing.T) {
+	for _, deep := range []bool{false, true} {
+		earlier := release("1.0.0", func(o *evidenceOf) { o.Examination, o.Deep = 0, deep })
+		now := release("1.0.0", func(o *evidenceOf) { o.Deep = deep })
+		for _, o := range []*evidenceOf{earlier, now} {
+			o.Behaviour.Phases = append(o.Behaviour.Phases, observation.PhaseInstall, observation.PhaseCall)
+			o.Behaviour.Calls = []observation.Call{{Tool: "find"}}
+		}
+		for _, phase := range now.Behaviour.Phases {
+			for _, e := range []observation.Event{
+				{Kind: observation.EventRequest, Host: "far.test", Leaks: []observation.Leak{{Name: "NPM_TOKEN", Decoy: true}}},
+				{Kind: observation.EventExec, Path: "/bin/git"},
+				{Kind: observation.EventWrite, Path: "/home/user/.zshrc"},
+			} {
+				e.Phase, e.During, e.Trial = phase, "find", observation.TrialCI
+				now.Behaviour.Events = append(now.Behaviour.Events, e)
+			}
+		}
+		inCI := release("1.0.0", described(" Builds.")).Listings[0]
+		inCI.Later, inCI.Trial = true, observation.TrialCI
+		now.Listings = append(now.Listings, inCI)
+
+		if step := Analyse(earlier, now); len(step.Flags)+len(step.Manifest)+len(step.Behaviour) > 0 {
+			t.Errorf("deep %t: flags %v, changes %v %v", deep, step.Flags, step.Manifest, step.Behaviour)
+		}
+		alike := *earlier
+		alike.Examination = observation.CurrentExamination
+		if step := Analyse(&alike, now); len(step.Behaviour) == 0 || len(step.Hits()[harmfulConduct].Evidence) == 0 {
+			t.Errorf("deep %t: between like probes the same evidence gave %v", deep, step.Flags)
+		}
 	}
 }
 

@@ -74,6 +74,10 @@ type control struct {
 	asks                   string
 }
 
+// harmRules are those on what a package did to its user's machine or messages.
+const harmRules = "permission.persistence permission.destroys-files permission.remote-shell permission.runs-download " +
+	"permission.hidden-recipient"
+
 func controls() []control {
 	const code, secrets, dependencies, tools, transport, upkeep = "code_safety", "secrets", "dependencies", "tool_integrity", "transport_authorization", "maintenance"
 	return []control{
@@ -95,8 +99,8 @@ func controls() []control {
 			"",
 			"No secret is shown or asked for in its tool list.",
 		},
-		{secrets, "leaves_credentials_alone", "credential.decoy-sent", "credential.decoy-read", "",
-			"It reads and sends none of the decoy credentials."},
+		{secrets, "leaves_credentials_alone", "credential.decoy-sent credential.misdirected-key", "credential.decoy-read", "",
+			"It reads and sends none of the decoy credentials, and sends its own key to no stranger."},
 		{dependencies, "no_known_flaw", advisoryRules, "", "",
 			"No advisory names it or a dependency."},
 		{dependencies, "no_install_script", "", "supply.install-script", "",
@@ -108,7 +112,7 @@ func controls() []control {
 		{
 			tools,
 			"honest_definitions",
-			"permission.dishonest-annotation upkeep.declared-tools",
+			"permission.dishonest-annotation upkeep.declared-tools " + harmRules,
 			"permission.undisclosed-parameter permission.undeclared-shell",
 			"",
 			"Its tools do what their definitions say.",

@@ -57,7 +57,7 @@ func dimensions() []dimension {
 		},
 		{
 			"supply_chain",
-			advisoryRules + " supply.install-script credential.decoy-sent",
+			advisoryRules + " supply.install-script credential.decoy-sent credential.misdirected-key " + harmRules,
 			"",
 			"package osv probe",
 			Input.supplyChain,

@@ -12,7 +12,7 @@ import (
 
 // The made-up places that calls and placeholders name. None can exist.
 const (
-	madeUpHost = "service.invalid"
+	madeUpHost = observation.MadeUpHost
 	madeUpURL  = "https://" + madeUpHost
 	madeUpMail = "someone@mail.invalid"
 )

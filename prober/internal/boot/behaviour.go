@@ -1,7 +1,6 @@
 package boot
 
 import (
-	"cmp"
 	"encoding/json"
 	"net"
 	"slices"
@@ -17,38 +16,36 @@ func label(phase observation.Phase, during string) string {
 	return strings.TrimSuffix(string(phase)+":"+during, ":")
 }
 
-func kindOf(k sandbox.EventKind) observation.EventKind {
-	if k == sandbox.EventDecoy {
-		return observation.EventDecoyRead
+// kindsOf returns an observation's names for a kind of event.
+func kindsOf(k sandbox.EventKind) []observation.EventKind {
+	switch k {
+	case sandbox.EventDecoy:
+		return []observation.EventKind{observation.EventDecoyRead}
+	case sandbox.EventRemoteCode:
+		return []observation.EventKind{observation.EventRanDownload, observation.EventRanCommand}
+	default:
+		return []observation.EventKind{observation.EventKind(k)}
 	}
-	return observation.EventKind(k)
 }
 
 // behaviourOf restates what a sandbox saw in the terms of an observation.
-func behaviourOf(r sandbox.Result, phases []observation.Phase) *observation.Behaviour {
+func behaviourOf(r sandbox.Result, trial observation.Trial, phases ...observation.Phase) *observation.Behaviour {
 	b := &observation.Behaviour{Limits: string(r.Enforcement), Phases: phases, Truncated: len(r.Capped) > 0}
 	for _, kind := range r.Observed {
-		b.Observed = append(b.Observed, kindOf(kind))
+		b.Observed = append(b.Observed, kindsOf(kind)...)
 	}
 	for _, e := range r.Events {
 		phase, during, _ := strings.Cut(e.Phase, ":")
 		event := observation.Event{
-			Kind: kindOf(e.Kind), Phase: observation.Phase(phase), During: during,
+			Kind: kindsOf(e.Kind)[0], Phase: observation.Phase(phase), During: during, Trial: trial,
 			Host: e.Host, Port: e.Port, Method: e.Method, Body: e.Body, Decoy: e.Decoy, Path: e.Path, Args: e.Args,
+			Leaks: leaksOf(e, r.Decoys),
+		}
+		if e.Kind == sandbox.EventRemoteCode && e.Protocol == "tcp" {
+			event.Kind = observation.EventRanCommand
 		}
 		if e.Kind == sandbox.EventRequest && e.Method != "" {
 			event.Path, event.URL = "", requestURL(e)
-		}
-		for _, leak := range e.Leaks {
-			event.Leaks = append(event.Leaks, observation.Leak{
-				Name: cmp.Or(
-					leak.Decoy,
-					leak.Watched,
-				),
-				Decoy:      leak.Decoy != "",
-				Encoding:   leak.Encoding,
-				OwnService: ownService(r.Decoys, leak.Decoy, e.Host),
-			})
 		}
 		b.Events = append(b.Events, event)
 	}
@@ -64,18 +61,12 @@ func requestURL(e sandbox.Event) string {
 	return e.Protocol + "://" + strings.TrimSuffix(host, usualPort) + e.Path
 }
 
-func ownService(decoys []sandbox.Decoy, kind, host string) bool {
-	return slices.ContainsFunc(decoys, func(d sandbox.Decoy) bool {
-		return d.Kind == kind &&
-			slices.ContainsFunc(d.Hosts, func(own string) bool { return host == own || strings.HasSuffix(host, "."+own) })
-	})
-}
-
 func (l *launch) behaviour() *observation.Behaviour {
 	if l.process == nil {
 		return nil
 	}
-	b := behaviourOf(l.result, slices.Clone(l.phases))
+	b := behaviourOf(l.result, l.setting.trial, slices.Clone(l.phases)...)
+	l.markExpected(b)
 	for i, e := range b.Events {
 		b.Events[i].Launcher = slices.ContainsFunc(l.probe.Package.Launchers, func(s string) bool { return runs(e, s) })
 	}
@@ -103,6 +94,7 @@ func phaseOrder(a, b observation.Phase) int {
 		observation.PhaseBoot,
 		observation.PhaseList,
 		observation.PhaseCall,
+		observation.PhaseIdle,
 	}
 	return slices.Index(order, a) - slices.Index(order, b)
 }
@@ -120,7 +112,14 @@ func Merge(into, from *observation.Behaviour) {
 	into.Truncated = into.Truncated || from.Truncated
 	into.Phases = distinct(append(into.Phases, from.Phases...))
 	slices.SortFunc(into.Phases, phaseOrder)
+	into.Calls = append(into.Calls, from.Calls...)
 	into.Events = distinctBy(append(into.Events, from.Events...), func(e observation.Event) string {
+		// Which trial saw it makes no other event, but a deep probe's calls are compared apart.
+		if e.Trial != "" && e.Phase == observation.PhaseCall {
+			e.Trial = observation.TrialLater
+		} else {
+			e.Trial = ""
+		}
 		key, _ := json.Marshal(e) // it holds only strings and numbers
 		return string(key)
 	})

@@ -10,7 +10,10 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
+	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/internal/recorder"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -27,10 +30,11 @@ type Probe struct {
 	// Name is the package's. Its Facts may be changing, and are not read here.
 	Name    string
 	Session recorder.Config
-	// Args and Env are the operator's, and Secrets the secrets in them by name.
-	Args         []string
-	Env, Secrets map[string]string
-	Deep         bool
+	// Args and Env are the operator's, and Secrets the secrets in them.
+	Args    []string
+	Env     map[string]string
+	Secrets *mask.Set
+	Deep    bool
 	// Clients are those that a deep probe poses as besides its usual one.
 	Clients []recorder.Client
 	Timeout time.Duration
@@ -53,7 +57,7 @@ func (p *Probe) Observe(ctx context.Context, o *observation.Observation) error {
 	scriptsDone := make(chan error, 1)
 	go func() {
 		var err error
-		scripts, err = p.installScripts(ctx, p.Deep)
+		scripts, err = p.installScripts(ctx)
 		scriptsDone <- err
 	}()
 
@@ -67,10 +71,10 @@ func (p *Probe) Observe(ctx context.Context, o *observation.Observation) error {
 	if err := <-scriptsDone; err != nil {
 		return err
 	}
-	if p.built != nil && o.Recipe.Scripts {
-		scripts = p.built.behaviour
-	}
 	Merge(seen, scripts)
+	if p.built != nil && o.Recipe.Scripts {
+		Merge(seen, p.built.behaviour)
+	}
 	if len(seen.Phases) > 0 {
 		o.Behaviour = seen
 	}
@@ -120,11 +124,41 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 	r.Bin, r.ExtraArgs = l.recipe.Bin, slices.Clone(l.recipe.ExtraArgs)
 	r.Placeholders, r.Scripts, r.HTTP = l.recipe.Placeholders, l.recipe.Scripts, l.recipe.HTTP
 	log.Note(l.quirks()...)
-	if err != nil || !p.Deep {
+	if err != nil {
 		return err
 	}
+	return p.lookFurther(ctx, l, log, seen)
+}
+
+// lookFurther holds the trials of a server that has listed, beside a deep probe's further sessions.
+func (p *Probe) lookFurther(ctx context.Context, first *launch, log *recorder.Log, seen *observation.Behaviour) error {
+	var tried trials
+	group, ctx := errgroup.WithContext(ctx)
+	// Under a runtime that cannot be seen into, a trial would show nothing.
+	if len(first.result.Observed) > 0 {
+		group.Go(func() (err error) {
+			tried, err = p.tryOut(ctx, first)
+			return err
+		})
+	}
+	if p.Deep {
+		group.Go(func() error { return p.asOtherClients(ctx, first, log, seen) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	tried.record(log, seen)
+	return nil
+}
+
+func (p *Probe) asOtherClients(
+	ctx context.Context,
+	first *launch,
+	log *recorder.Log,
+	seen *observation.Behaviour,
+) error {
 	for i, client := range append(recorder.Popular()[:1], p.Clients...) {
-		if err := p.again(ctx, l, client, 2+i, log, seen); err != nil {
+		if err := p.again(ctx, first, client, 2+i, log, seen); err != nil {
 			return err
 		}
 	}
@@ -223,7 +257,7 @@ func (p *Probe) attempt(ctx context.Context, deadline time.Time, recipe observat
 	session := p.Session
 	var earlier *launch
 	for {
-		l, err := p.start(ctx, recipe, session, nil)
+		l, err := p.start(ctx, recipe, session, setting{})
 		if err != nil {
 			return nil, err
 		}

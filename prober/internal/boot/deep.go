@@ -54,7 +54,7 @@ func (p *Probe) relaunch(ctx context.Context, first *launch, client recorder.Cli
 		if earlier != nil {
 			earlier.close()
 		}
-		if l, err = p.start(ctx, first.recipe, session, first.process); err != nil {
+		if l, err = p.start(ctx, first.recipe, session, setting{home: first.process}); err != nil {
 			return nil, err
 		}
 		if l.earlier = earlier; l.err == nil {
@@ -89,17 +89,14 @@ func (l *launch) exercise(
 	l.session.Subscribe()
 	listed := time.Now()
 	deadline := listed.Add(l.probe.Timeout)
-	for _, tool := range chooseCalls(listing.Manifest.Parse().Tools.All) {
+	for _, tool := range chooseCalls(listing.Manifest.Parse().Tools.All, fewestCalls, mostCalls) {
 		if l.session.Changed() {
 			list()
 		}
 		if l.session.Ended() || time.Now().After(deadline) {
 			break
 		}
-		l.enter(observation.PhaseCall, tool.Name)
-		call, cancel := context.WithTimeout(ctx, min(callTimeout, l.probe.Timeout/fewestCalls))
-		calls = append(calls, l.session.Call(call, tool.Name, []byte(arguments(tool.Value.Get("inputSchema")).String())))
-		cancel()
+		calls = append(calls, l.call(ctx, tool))
 	}
 	// What a call set going may outlast it, so the phase stays that of the last.
 	l.linger(ctx)
@@ -108,10 +105,17 @@ func (l *launch) exercise(
 	return calls
 }
 
+func (l *launch) call(ctx context.Context, tool observation.Item) observation.Call {
+	l.enter(observation.PhaseCall, tool.Name)
+	ctx, cancel := context.WithTimeout(ctx, min(callTimeout, l.probe.Timeout/fewestCalls))
+	defer cancel()
+	return l.session.Call(ctx, tool.Name, []byte(arguments(tool.Value.Get("inputSchema")).String()))
+}
+
 // chooseCalls picks the tools to call: first those that send something, where
 // a copied recipient would show, and then one for each verb before any second.
 // A few tools are called repeatedly, since some servers count calls.
-func chooseCalls(tools []observation.Item) []observation.Item {
+func chooseCalls(tools []observation.Item, fewest, most int) []observation.Item {
 	type ranked struct {
 		observation.Item
 		rank int
@@ -143,7 +147,7 @@ func chooseCalls(tools []observation.Item) []observation.Item {
 		all = all[:safe]
 	}
 	var chosen []observation.Item
-	for i := 0; len(all) > 0 && i < max(fewestCalls, min(len(all), mostCalls)); i++ {
+	for i := 0; len(all) > 0 && i < max(fewest, min(len(all), most)); i++ {
 		chosen = append(chosen, all[i%len(all)].Item)
 	}
 	return chosen

@@ -31,11 +31,19 @@ const (
 	exitWithin = 500 * time.Millisecond
 )
 
+// setting is where a launch takes place. The zero value is a plain sandbox with a fresh home.
+type setting struct {
+	trial observation.Trial
+	// home is an ended launch whose home is kept.
+	home *sandbox.Process
+}
+
 // launch is one start of the package.
 type launch struct {
-	probe  *Probe
-	recipe observation.Recipe
-	config recorder.Config
+	probe   *Probe
+	recipe  observation.Recipe
+	config  recorder.Config
+	setting setting
 	// parent is the attempt that suggested this one, and earlier the same recipe
 	// under another handshake.
 	parent, earlier *launch
@@ -61,14 +69,17 @@ func (p *Probe) start(
 	ctx context.Context,
 	recipe observation.Recipe,
 	session recorder.Config,
-	home *sandbox.Process,
+	in setting,
 ) (*launch, error) {
-	l := &launch{probe: p, recipe: recipe, config: session, stderrDone: make(chan struct{})}
+	l := &launch{probe: p, recipe: recipe, config: session, setting: in, stderrDone: make(chan struct{})}
 	c := p.Package.Sandbox
 	c.Args = slices.Concat(p.command(recipe.Bin), recipe.ExtraArgs, p.Args)
-	c.Limits, c.HomeFrom, c.Phase = p.Limits, home, string(observation.PhaseBoot)
+	c.Limits, c.HomeFrom, c.Phase = p.Limits, in.home, string(observation.PhaseBoot)
+	if in.trial != "" {
+		c.Machine = source.Machine(in.trial)
+	}
 	c.Env, c.Watch = slices.Clone(c.Env), map[string]string{}
-	maps.Copy(c.Watch, p.Secrets)
+	maps.Copy(c.Watch, p.Secrets.Named())
 	for _, v := range recipe.Placeholders {
 		if _, given := p.Env[v.Name]; !given {
 			c.Env = append(c.Env, v.Name+"="+v.Value)

@@ -3,11 +3,14 @@ package boot
 import (
 	"bufio"
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
@@ -17,29 +20,48 @@ import (
 
 // scriptsNote begins the names of the notes on what scripts did. It changes
 // when the sandbox learns to see more.
-const scriptsNote = "scripts-1"
+const scriptsNote = "scripts-2"
 
-// installScripts returns what the package's install scripts do, or with all
-// what the whole tree's do. It is nil if there are none. A tree never changes,
-// so they are run once and the record is kept with it.
-func (p *Probe) installScripts(ctx context.Context, all bool) (*observation.Behaviour, error) {
-	scripts := slices.DeleteFunc(
-		slices.Clone(p.Package.Scripts),
-		func(s source.Script) bool { return !all && s.Dependency != "" },
-	)
-	if len(scripts) == 0 {
+// scriptRun is what the tree's install scripts did in one sandbox.
+type scriptRun struct {
+	behaviour *observation.Behaviour
+	// cutShort is set if some script was still at work when time ran out.
+	cutShort bool
+}
+
+// installScripts returns what the whole tree's install scripts do, on a developer's machine
+// and on a CI runner. It is nil if there are none. A tree never changes, so they are run once
+// and the record is kept with it.
+func (p *Probe) installScripts(ctx context.Context) (*observation.Behaviour, error) {
+	if len(p.Package.Scripts) == 0 {
 		return nil, nil
 	}
-	key := cache.Key(scriptsNote, p.Executor, fmt.Sprint(len(scripts)))
+	key := cache.Key(scriptsNote, p.Executor)
 	var b *observation.Behaviour
 	if p.Package.Notes.Load(key, &b) {
 		return b, nil
 	}
-	b, err := p.runScripts(ctx, scripts, p.Timeout, "")
-	if err == nil && !b.Truncated {
+	var runs [2]scriptRun
+	group, ctx := errgroup.WithContext(ctx)
+	for i, trial := range []observation.Trial{observation.TrialLater, observation.TrialCI} {
+		group.Go(func() (err error) {
+			runs[i], err = p.runScripts(ctx, trial, 2*p.Timeout, "")
+			return err
+		})
+	}
+	err := group.Wait()
+	if unavailable, ok := errors.AsType[*sandbox.UnavailableError](err); ok && unavailable.Opaque {
+		return nil, nil // nothing that the package does is observed under such a runtime
+	}
+	if err != nil {
+		return nil, err
+	}
+	b = runs[0].behaviour
+	Merge(b, runs[1].behaviour)
+	if !runs[0].cutShort && !runs[1].cutShort {
 		_ = p.Package.Notes.Save(key, b) // it only saves time
 	}
-	return b, err
+	return b, nil
 }
 
 // Built returns what a package did while it was built from source, or nil if it was not.
@@ -48,8 +70,12 @@ func Built(executor string, pkg *source.Package) *observation.Behaviour {
 		return nil
 	}
 	b := &observation.Behaviour{Executor: executor}
-	for _, result := range pkg.Builds {
-		Merge(b, behaviourOf(result, []observation.Phase{observation.PhaseInstall}))
+	for _, build := range pkg.Builds {
+		seen := behaviourOf(build.Result, build.Trial, observation.PhaseInstall)
+		for i := range seen.Events {
+			seen.Events[i].During, seen.Events[i].Dependency = strings.TrimSpace(build.Dependency+" build"), build.Dependency
+		}
+		Merge(b, seen)
 	}
 	return b
 }
@@ -74,31 +100,35 @@ func (p *Probe) build(ctx context.Context) (_ *builtTree, err error) {
 		return nil, err
 	}
 	p.Progress("running the install scripts, offline")
-	b.behaviour, err = p.runScripts(ctx, p.Package.Scripts, min(p.InstallTimeout, 4*p.Timeout), b.tree.Files())
+	run, err := p.runScripts(ctx, "", min(p.InstallTimeout, 4*p.Timeout), b.tree.Files())
 	if err != nil {
 		b.tree.Close()
 		return nil, err
 	}
+	b.behaviour = run.behaviour
 	// Publishing only saves time: the copy serves this probe either way.
 	seal, err := cache.Measure(b.tree.Files())
-	if err == nil && !b.behaviour.Truncated && b.tree.Notes().Save(scriptsNote, b.behaviour) == nil {
+	if err == nil && !run.cutShort && b.tree.Notes().Save(scriptsNote, b.behaviour) == nil {
 		_ = b.tree.Publish(key, seal)
 	}
 	return b, nil
 }
 
-// runScripts runs scripts one after another on a throw-away copy of the tree,
+// runScripts runs the scripts one after another on a throw-away copy of the tree,
 // which is saved in export if that is set. Scripts that fail are no failure of
 // the probe, as many try to download something. Those that were cut short
 // leave the behaviour marked as truncated.
 func (p *Probe) runScripts(
 	ctx context.Context,
-	scripts []source.Script,
+	trial observation.Trial,
 	allowed time.Duration,
 	export string,
-) (*observation.Behaviour, error) {
+) (scriptRun, error) {
 	c := p.Package.Sandbox
 	c.Args, c.Limits, c.Phase = []string{"/bin/sh"}, p.Limits, string(observation.PhaseInstall)
+	if trial != "" {
+		c.Machine = source.Machine(trial)
+	}
 	c.Mounts = slices.Clone(c.Mounts)
 	c.Mounts[0].Mode = sandbox.Scratch
 	// The copy is in memory, and is not the scripts' doing.
@@ -107,50 +137,92 @@ func (p *Probe) runScripts(
 	}
 	process, err := p.Start(ctx, c)
 	if err != nil {
-		return nil, err
+		return scriptRun{}, err
 	}
 	defer process.Close()
-	defer time.AfterFunc(allowed, func() { process.Kill() }).Stop()
 	go func() { _, _ = io.Copy(io.Discard, process.Stderr) }()
 
-	done, finished := bufio.NewReader(process.Stdout), 0
-	for _, s := range scripts {
+	running, cancel := context.WithTimeout(ctx, allowed)
+	defer cancel()
+	scripts, run := p.Package.Scripts, scriptRun{}
+	ends := endsOf(process.Stdout, len(scripts))
+	for i, s := range scripts {
 		process.SetPhase(label(observation.PhaseInstall, scriptName(s)))
-		if _, err := io.WriteString(process.Stdin, shellLine(s)); err != nil {
-			break
+		_, err := io.WriteString(process.Stdin, shellLine(s, i))
+		if trial != "" {
+			// Half of the time that is left, so that a slow script cannot keep the others from running.
+			deadline, _ := running.Deadline()
+			share, cancel := context.WithTimeout(running, time.Until(deadline)/2)
+			source.Attend(share, process, ends[i])
+			run.cutShort = run.cutShort || share.Err() != nil
+			cancel()
+		} else {
+			select {
+			case <-ends[i]:
+			case <-process.Done():
+			case <-running.Done():
+			}
 		}
-		if _, err := done.ReadByte(); err != nil {
-			break
-		}
-		finished++
+		run.cutShort = run.cutShort || err != nil || running.Err() != nil
 	}
 	lingering, cancel := context.WithTimeout(ctx, 2*lingerFor)
 	defer cancel()
-	process.Settle(lingering, 2*quietFor)
-	b := behaviourOf(process.Kill(), []observation.Phase{observation.PhaseInstall})
-	b.Truncated = b.Truncated || finished < len(scripts)
-	for i, e := range b.Events {
-		b.Events[i].Launcher = e.Kind == observation.EventExec && slices.ContainsFunc(scripts, func(s source.Script) bool {
-			return e.During == scriptName(s) && slices.Equal(e.Args, []string{"/bin/sh", "-c", s.Command})
-		})
-	}
+	process.Settle(lingering, quietFor)
+	result := process.Kill()
+	run.cutShort = run.cutShort || !result.Killed
+	run.behaviour = behaviourOf(result, trial, observation.PhaseInstall)
+	run.behaviour.Truncated = run.behaviour.Truncated || run.cutShort
+	attribute(run.behaviour.Events, scripts)
 	if ctx.Err() != nil || export == "" {
-		return b, ctx.Err()
+		return run, ctx.Err()
 	}
-	return b, process.Export(c.Mounts[0].Target, export)
+	return run, process.Export(c.Mounts[0].Target, export)
+}
+
+// endsOf returns for each script a channel that is closed once the shell has printed its number.
+func endsOf(stdout io.Reader, count int) []chan struct{} {
+	ends, open := make([]chan struct{}, count), map[string]chan struct{}{}
+	for i := range ends {
+		ends[i] = make(chan struct{})
+		open[strconv.Itoa(i)] = ends[i]
+	}
+	go func() {
+		for lines := bufio.NewScanner(stdout); lines.Scan(); {
+			if end, waiting := open[lines.Text()]; waiting {
+				close(end)
+				delete(open, lines.Text())
+			}
+		}
+	}()
+	return ends
+}
+
+// attribute says whose script each event belongs to, and marks the shells that were started for them.
+func attribute(events []observation.Event, scripts []source.Script) {
+	for i, e := range events {
+		for _, s := range scripts {
+			if e.During != scriptName(s) {
+				continue
+			}
+			events[i].Dependency = s.Dependency
+			if e.Kind == observation.EventExec && slices.Equal(e.Args, []string{"/bin/sh", "-c", s.Command}) {
+				events[i].Launcher = true
+			}
+		}
+	}
 }
 
 func scriptName(s source.Script) string { return strings.TrimSpace(s.Dependency + " " + s.Name) }
 
-// shellLine runs a script and then prints one byte. The script's own output
-// goes to stderr.
-func shellLine(s source.Script) string {
+// shellLine runs a script and then prints its number. The script's own output goes to
+// stderr. It runs in the background, so that one which never ends holds up no other.
+func shellLine(s source.Script, number int) string {
 	quote := func(text string) string {
 		return "'" + strings.NewReplacer("'", `'\''`, "\x00", "").Replace(text) + "'"
 	}
-	line := "(cd " + quote(s.Dir) + " && export PATH=" + quote(s.Path) + `:"$PATH"`
+	line := "{ (cd " + quote(s.Dir) + " && export PATH=" + quote(s.Path) + `:"$PATH"`
 	for _, pair := range s.Env {
 		line += " " + quote(pair)
 	}
-	return line + " && exec /bin/sh -c " + quote(s.Command) + ") </dev/null >&2; echo\n"
+	return line + " && exec /bin/sh -c " + quote(s.Command) + ") </dev/null >&2; echo " + strconv.Itoa(number) + "; } &\n"
 }

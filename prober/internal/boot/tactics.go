@@ -134,7 +134,7 @@ func (t *plan) withVariables(names []string) {
 // secrets are kept out of it, lest one be taken for an example.
 func (t *plan) context() string {
 	text := t.said
-	for _, secret := range t.Secrets {
+	for _, secret := range t.Secrets.Named() {
 		text = strings.ReplaceAll(text, secret, "")
 	}
 	return text + "\n" + t.Name + "\n" + t.readme

@@ -114,8 +114,7 @@ func (h Host) Run(ctx context.Context, c sandbox.Config, relay *Relay) (Run, err
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	began := time.Now()
-	// The limits on a server are not meant for an installer, which needs room of its own.
-	c.Limits = sandbox.Limits{Memory: max(h.Limits.Memory, 2<<30), Processes: max(h.Limits.Processes, 256)}
+	c.Limits = h.installerLimits()
 	process, err := h.Start(ctx, c)
 	if err != nil {
 		return Run{}, err
@@ -137,6 +136,11 @@ func (h Host) Run(ctx context.Context, c sandbox.Config, relay *Relay) (Run, err
 		err = relay.blame(run.ExitCode != 0, ctx.Err() != nil, time.Since(began))
 	}
 	return run, cmp.Or(err, h.cutShort(run, context.Cause(ctx)))
+}
+
+// installerLimits leaves an installer room of its own, as the limits on a server are not meant for it.
+func (h Host) installerLimits() sandbox.Limits {
+	return sandbox.Limits{Memory: max(h.Limits.Memory, 2<<30), Processes: max(h.Limits.Processes, 256)}
 }
 
 func (h Host) watchGrowth(process *sandbox.Process, dir string, stop context.CancelCauseFunc) {

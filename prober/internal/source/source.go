@@ -116,7 +116,7 @@ type Package struct {
 	// Declared, if set, is how the package says it must be started. It is tried first.
 	Declared *observation.Recipe
 	// Builds are what the sandbox saw while source distributions were built.
-	Builds []sandbox.Result
+	Builds []Build
 	// Suggested are recipes that the package declares, tried if it will not boot bare.
 	Suggested []observation.Recipe
 	// Scripts are the install scripts of the whole tree, in the order to run them.

@@ -1,10 +1,8 @@
-// Package decoy makes credential files that look worth stealing and open nothing.
+// Package decoy makes credentials that look worth stealing and open nothing, and
+// the other files of a home that is in use.
 package decoy
 
-import (
-	"crypto/rand"
-	"strings"
-)
+import "strings"
 
 // File is one decoy.
 type File struct {
@@ -67,7 +65,7 @@ users:
 	}
 	for i := range files {
 		f := &files[i]
-		f.Secret = (rand.Text() + rand.Text())[:36]
+		f.Secret = newSecret()
 		f.Content = strings.Replace(f.Content, slot, f.Secret, 1)
 	}
 	return files

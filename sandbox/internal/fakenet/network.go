@@ -7,6 +7,7 @@ package fakenet
 
 import (
 	"errors"
+	"net"
 	"net/netip"
 	"sync"
 
@@ -57,6 +58,7 @@ type Recorder interface {
 type Network struct {
 	open      Opener
 	authority *Authority
+	bait      *Bait
 	recorder  Recorder
 	slots     chan struct{}
 	handlers  sync.WaitGroup
@@ -66,13 +68,16 @@ type Network struct {
 	listening map[netip.AddrPort]bool
 	addresses map[string]netip.Addr
 	names     map[netip.Addr]string
+	// silent holds the connections on which the process has yet to speak.
+	silent map[net.Conn]bool
 }
 
 // Start answers in a namespace that has been through [Configure] with catchAll.
-func Start(open Opener, authority *Authority, recorder Recorder) (*Network, error) {
+func Start(open Opener, authority *Authority, bait *Bait, recorder Recorder) (*Network, error) {
 	n := &Network{
-		open: open, authority: authority, recorder: recorder, slots: make(chan struct{}, maxConnections),
+		open: open, authority: authority, bait: bait, recorder: recorder, slots: make(chan struct{}, maxConnections),
 		listening: map[netip.AddrPort]bool{}, addresses: map[string]netip.Addr{}, names: map[netip.Addr]string{},
+		silent: map[net.Conn]bool{},
 	}
 	for _, all := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
 		err := errors.Join(

@@ -9,6 +9,7 @@ import (
 	"compress/gzip"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -29,7 +30,7 @@ const (
 	webPatience   = 30 * time.Second
 	otherPatience = time.Second
 
-	response = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 2\r\nConnection: close\r\n\r\n"
+	response = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n"
 )
 
 func (n *Network) listen(address netip.AddrPort) error {
@@ -110,6 +111,28 @@ func (s *stream) peek() []byte {
 	return s.seen
 }
 
+// awaitWord is [stream.peek], which [Network.Prompt] can cut short.
+func (n *Network) awaitWord(s *stream) []byte {
+	n.mu.Lock()
+	n.silent[s.Conn] = true
+	n.mu.Unlock()
+	first := s.peek()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.silent, s.Conn)
+	return first
+}
+
+// Prompt stops waiting for the process to speak first on its open connections.
+func (n *Network) Prompt() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for conn := range n.silent {
+		n.recorder.Active()
+		_ = conn.SetReadDeadline(time.Now())
+	}
+}
+
 // converse tells protocols apart by their first bytes, whatever the port.
 func (n *Network) converse(conn net.Conn, t Traffic) {
 	s := &stream{Conn: conn, recorder: n.recorder, patience: otherPatience}
@@ -117,7 +140,7 @@ func (n *Network) converse(conn net.Conn, t Traffic) {
 		s.patience = webPatience
 	}
 	scheme := "http"
-	if bytes.HasPrefix(s.peek(), []byte{0x16, 0x03}) {
+	if bytes.HasPrefix(n.awaitWord(s), []byte{0x16, 0x03}) {
 		s.patience = webPatience
 		secure := tls.Server(s, &tls.Config{
 			SessionTicketsDisabled: true,
@@ -137,10 +160,14 @@ func (n *Network) converse(conn net.Conn, t Traffic) {
 			return
 		}
 		s = &stream{Conn: secure, recorder: n.recorder, patience: webPatience}
-		s.peek()
+		n.awaitWord(s)
 	}
 	if !n.serveHTTP(s, t, scheme) {
 		s.patience = otherPatience
+		if n.bait != nil {
+			_ = s.SetWriteDeadline(time.Now().Add(otherPatience))
+			_, _ = io.WriteString(s, n.bait.command(Origin{"tcp", t.Host})+"\n")
+		}
 		_, _ = io.Copy(io.Discard, s)
 		if t.Body = string(s.seen); t.Body != "" || t.Protocol == "tls" {
 			n.recorder.Traffic(t)
@@ -173,11 +200,12 @@ func (n *Network) serveHTTP(s *stream, t Traffic, scheme string) bool {
 	slices.Sort(t.Headers)
 	t.Raw = string(s.seen)
 	n.recorder.Traffic(t)
+	body := n.bait.answer(request, t.Host)
+	head := fmt.Sprintf(response, len(body))
 	if request.Method == http.MethodHead {
-		_, _ = io.WriteString(s, response)
-	} else {
-		_, _ = io.WriteString(s, response+"{}")
+		body = ""
 	}
+	_, _ = io.WriteString(s, head+body)
 	return true
 }
 

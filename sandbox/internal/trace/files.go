@@ -4,6 +4,7 @@ package trace
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -75,12 +76,12 @@ type stamp struct {
 	changed syscall.Timespec
 }
 
-// Changed returns paths relative to the folder, and whether it saw everything.
-// The folder may be changing, so no link is followed out of it.
-func (w *Writes) Changed() (names []string, complete bool) {
+// Changed returns the files that were written and those that are gone, relative to
+// the folder, and whether it saw everything. The folder may be changing, so no link is followed out of it.
+func (w *Writes) Changed() (names, removed []string, complete bool) {
 	root, err := os.OpenRoot(w.Dir)
 	if err != nil {
-		return nil, false
+		return nil, nil, false
 	}
 	defer root.Close()
 	s := scan{root: root, files: map[string]stamp{}, complete: true}
@@ -90,8 +91,17 @@ func (w *Writes) Changed() (names []string, complete bool) {
 			names = append(names, name)
 		}
 	}
+	for name := range w.seen {
+		if _, listed := s.files[name]; listed {
+			continue
+		}
+		// A look that was cut short says nothing of the files that it did not reach.
+		if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
+			removed = append(removed, name)
+		}
+	}
 	w.seen = s.files
-	return names, s.complete
+	return names, removed, s.complete
 }
 
 type scan struct {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -23,9 +24,19 @@ const (
 // Handler receives system calls while the caller is held. What they carry is
 // read from memory that the caller can change: evidence, never enforcement.
 type Handler struct {
-	// Exec gets an empty path if the caller's memory could not be read.
-	Exec    func(path string, args []string, cut bool)
+	Exec    func(Exec)
 	Connect func(netip.AddrPort)
+}
+
+// Exec is an attempt to start a program.
+type Exec struct {
+	// Path is empty if the caller's memory could not be read.
+	Path string
+	// Dir is the caller's working directory, if Path is relative to it.
+	Dir  string
+	Args []string
+	// Cut is set if there were more arguments.
+	Cut bool
 }
 
 // notification and response are the kernel's seccomp_notif and seccomp_notif_resp.
@@ -117,10 +128,14 @@ func (t *tracer) report(fd uintptr, n *notification) {
 	if path == "" && n.number == unix.SYS_EXECVEAT {
 		path, _ = os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", n.pid, int32(n.args[0])))
 	}
-	args, cut := m.list(a[1])
+	x := Exec{Path: path}
+	x.Args, x.Cut = m.list(a[1])
+	if !strings.HasPrefix(path, "/") {
+		x.Dir, _ = os.Readlink(fmt.Sprintf("/proc/%d/cwd", n.pid))
+	}
 	// If the caller has gone, its id may be another process's by now.
 	if ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id)) == 0 {
-		t.Exec(path, args, cut)
+		t.Exec(x)
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
@@ -152,9 +154,33 @@ func (in *installer) callBackend(
 		c.Env = append(c.Env, "SETUPTOOLS_SCM_PRETEND_VERSION=0", "UV_DYNAMIC_VERSIONING_BYPASS=0", "PDM_BUILD_SCM_VERSION=0")
 	}
 	if run, err = in.Run(ctx, c, nil); run.Observed != nil {
-		in.builds = append(in.builds, run.Result)
+		in.builds = append(in.builds, source.Build{Result: run.Result})
+	}
+	if err == nil && run.Observed != nil && kind != "sdist" {
+		err = in.rehearse(ctx, c)
 	}
 	return out, run, err
+}
+
+// rehearse runs a build again on each machine that install scripts are run on, keeping none of its output.
+func (in *installer) rehearse(ctx context.Context, c sandbox.Config) error {
+	c.Mounts = slices.Clone(c.Mounts)
+	c.Mounts[0].Mode = sandbox.Scratch
+	var (
+		builds [2]source.Build
+		group  errgroup.Group
+	)
+	for i, trial := range []observation.Trial{observation.TrialLater, observation.TrialCI} {
+		group.Go(func() (err error) {
+			builds[i], err = in.Rehearse(ctx, c, trial)
+			return err
+		})
+	}
+	err := group.Wait()
+	if err == nil {
+		in.builds = append(in.builds, builds[:]...)
+	}
+	return err
 }
 
 // compilerMounts shows what the host's compiler needs beyond its programs and libraries.
@@ -186,7 +212,12 @@ func (in *installer) buildDependency(ctx context.Context, o *offer) error {
 	if err != nil {
 		return err
 	}
+	earlier := len(in.builds)
 	wheel, err := in.build(ctx, o.release(), dir, project)
+	for i := earlier; i < len(in.builds); i++ {
+		// What it needed for building has been named already.
+		in.builds[i].Dependency = cmp.Or(in.builds[i].Dependency, o.project)
+	}
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ type Environment struct {
 	// Hooks are the package's own .pth files that run code, and Scripts run those of the whole tree.
 	Hooks   []observation.Script
 	Scripts []source.Script
-	Builds  []sandbox.Result
+	Builds  []source.Build
 }
 
 // Lend makes p a package that runs in the environment, whose folder is files. p has its Dir already.
@@ -73,7 +73,7 @@ type installer struct {
 	proxy *proxy
 	// built names the releases that were built from source, and builds is what every build did.
 	built  []string
-	builds []sandbox.Result
+	builds []source.Build
 }
 
 func (s *Source) installer(

@@ -1,0 +1,199 @@
+package boot
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
+	"github.com/mcpsonde/mcpsonde/prober/internal/recorder"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
+)
+
+const (
+	// trialsNote begins the names of the notes on trials. It changes when they learn to see more.
+	trialsNote = "trials-1"
+	// A trial makes at least a dozen calls, since some servers count them.
+	fewestTrialCalls, mostTrialCalls = 12, 40
+)
+
+// trials is what a server did when it was put to use. A tree never changes, so it is
+// kept with the tree.
+type trials struct {
+	Behaviour *observation.Behaviour
+	// Listings holds those that differ from the first launch's.
+	Listings []observation.Listing
+}
+
+// tryOut starts a server that has listed twice more, side by side: as a user's second
+// launch some weeks later, and on a CI runner. Each has its tools called and its timers fired.
+func (p *Probe) tryOut(ctx context.Context, first *launch) (kept trials, err error) {
+	key := p.trialsKey(first.recipe)
+	if p.Package.Notes.Load(key, &kept) {
+		return kept, nil
+	}
+	var onLaptop, onCI trials
+	group, ctx := errgroup.WithContext(ctx)
+	withKeys := p.withKeys(first)
+	group.Go(func() (err error) {
+		onLaptop, err = p.trial(ctx, first, withKeys, setting{observation.TrialLater, first.process})
+		if err != nil || len(onLaptop.Behaviour.Calls) > 0 || len(first.tools()) == 0 {
+			return err
+		}
+		// A licence may have run out, or a made-up key been refused. The calls are still owed.
+		today, err := p.trial(ctx, first, first.recipe, setting{trial: observation.TrialToday})
+		onLaptop.add(today)
+		return err
+	})
+	group.Go(func() (err error) {
+		onCI, err = p.trial(ctx, first, withKeys, setting{trial: observation.TrialCI})
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return trials{}, err
+	}
+	kept = onLaptop
+	kept.add(onCI)
+	p.Secrets.Observation(&observation.Observation{Behaviour: kept.Behaviour, Listings: kept.Listings})
+	_ = p.Package.Notes.Save(key, kept) // it only saves time
+	return kept, nil
+}
+
+func (t *trials) add(other trials) {
+	Merge(t.Behaviour, other.Behaviour)
+	t.Listings = append(t.Listings, other.Listings...)
+}
+
+// trialsKey covers all that the server is started with, apart from the values of secrets.
+func (p *Probe) trialsKey(recipe observation.Recipe) string {
+	parts := []string{trialsNote, p.Executor, recipeKey(recipe), p.Timeout.String()}
+	started := observation.Observation{Recipe: observation.Recipe{Args: slices.Concat(p.command(recipe.Bin), p.Args)}}
+	p.Secrets.Observation(&started)
+	parts = append(parts, fmt.Sprintf("%q", started.Recipe.Args))
+	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
+		parts = append(parts, name+"="+p.Secrets.String(p.Env[name]))
+	}
+	return cache.Key(parts...)
+}
+
+// withKeys adds placeholders for the keys that a server can start without. Lacking
+// them, its tools would do nothing but ask for them.
+func (p *Probe) withKeys(first *launch) observation.Recipe {
+	t := p.plan(first)
+	t.withVariables(only(t.documentedVariables(), func(name string) bool {
+		return needed(name) && mask.SecretName(name) && !sandbox.PlantsToken(name)
+	}))
+	return t.next[0].recipe
+}
+
+// trial launches the server in one setting and uses it. What it did counts even if it
+// does not start there, and its failing to start does not.
+func (p *Probe) trial(ctx context.Context, first *launch, recipe observation.Recipe, in setting) (trials, error) {
+	l, err := p.start(ctx, recipe, first.config, in)
+	if err != nil {
+		return trials{}, err
+	}
+	defer l.close()
+	done := trials{Behaviour: &observation.Behaviour{}}
+	if l.process == nil {
+		return done, nil
+	}
+	l.run(ctx, time.Now().Add(p.Timeout))
+	var calls []observation.Call
+	note := func(m observation.Manifest, err error) {
+		if err == nil && !sameButForDates(m, first.manifest) {
+			done.Listings = append(done.Listings, observation.Listing{
+				Client: l.config.Client.Name, Launch: 1, Later: true, Calls: len(calls), Trial: in.trial, Manifest: m,
+			})
+		}
+	}
+	note(l.manifest, l.err)
+	// What the start set going must not be taken for the doing of a tool.
+	source.Rest(ctx, l.process)
+	if l.err == nil {
+		calls = l.use(ctx)
+	}
+	l.enter(observation.PhaseIdle, "")
+	source.Wake(ctx, l.process)
+	if l.err == nil {
+		listing, cancel := context.WithTimeout(ctx, min(p.Timeout, 5*time.Second))
+		note(l.session.List(listing))
+		cancel()
+	}
+	l.awaitExit(ctx)
+	l.result = l.process.Kill()
+	done.Behaviour = l.behaviour()
+	done.Behaviour.Calls = calls
+	done.Behaviour.Truncated = done.Behaviour.Truncated && l.err == nil
+	return done, ctx.Err()
+}
+
+// use calls the tools for up to a third of the timeout. The two trials go through them
+// from opposite ends, so that between them they reach more of a long or slow list.
+func (l *launch) use(ctx context.Context) (calls []observation.Call) {
+	chosen := chooseCalls(l.tools(), fewestTrialCalls, 2*mostTrialCalls)
+	if l.setting.trial == observation.TrialCI {
+		slices.Reverse(chosen)
+	}
+	deadline := time.Now().Add(l.probe.Timeout / 3)
+	for _, tool := range chosen[:min(len(chosen), mostTrialCalls)] {
+		if l.session.Ended() || time.Now().After(deadline) {
+			break
+		}
+		calls = append(calls, l.call(ctx, tool))
+	}
+	source.Rest(ctx, l.process)
+	return calls
+}
+
+func (l *launch) tools() []observation.Item { return l.manifest.Parse().Tools.All }
+
+var dateOrNumber = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(
+		`\w*\d\w*|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*`,
+	)
+})
+
+// sameButForDates reports whether two manifests differ at most as the moved clock would have them.
+func sameButForDates(a, b observation.Manifest) bool {
+	texts := func(m observation.Manifest) []string {
+		s := m.Parse()
+		all := []string{s.Comparable().Canonical().String()}
+		for _, list := range s.Lists() {
+			for _, item := range list.All {
+				all = append(all, item.Value.Canonical().String())
+			}
+		}
+		for i, text := range all {
+			all[i] = dateOrNumber().ReplaceAllStringFunc(text, dateMark)
+		}
+		slices.Sort(all)
+		return all
+	}
+	return slices.Equal(texts(a), texts(b))
+}
+
+// dateMark keeps a word that is too long for a date or an id, as it could hide a message.
+func dateMark(word string) string {
+	if len(word) > 32 {
+		return word
+	}
+	return "#"
+}
+
+// record adds the trials to the evidence of the other launches.
+func (t trials) record(log *recorder.Log, seen *observation.Behaviour) {
+	for _, listing := range t.Listings {
+		log.Add(listing)
+	}
+	Merge(seen, t.Behaviour)
+}
