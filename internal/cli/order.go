@@ -25,7 +25,7 @@ type orderFlags struct {
 
 func (f *orderFlags) register(cmd *cobra.Command, deep bool) {
 	set := cmd.Flags()
-	set.BoolVar(&f.deep, "deep", deep, "also boot again as another client, call tools in the sandbox, and list again")
+	set.BoolVar(&f.deep, "deep", deep, "also pose as other clients, and listen for changes to the lists")
 	set.StringArrayVarP(&f.env, "env", "e", nil, "give a package the variable `K=V`; V may be ${env:NAME} or ${file:PATH}")
 	set.StringArrayVarP(
 		&f.headers,

@@ -27,6 +27,7 @@ func (a *app) probeCommand() *cobra.Command {
 		Short: "Boot or connect to servers, then record and grade them",
 		Long: `Boot each package in a sandbox, or connect to each endpoint, then record what
 it lists and does, grade it against its history and store the result.
+The first probe of a package also runs every install script and calls its tools.
 
 A target is npm:NAME[@VERSION], pypi:NAME[@VERSION], oci:REF, registry:NAME, a
 package URL, an http(s) URL, or a folder, .tgz, .whl, .mcpb or server.json.

@@ -236,7 +236,10 @@ func Rules() []rule.Rule {
 func (e entry) run(f *rule.Facts) rule.Outcome {
 	special := e.needs.in != nil
 	switch {
-	case special && f.Kind != observation.KindPackage, e.id == harmfulConduct && f.Examination == 0:
+	case special && f.Kind != observation.KindPackage:
+		return rule.Inapplicable()
+	// One more rule must not move the coverage of evidence from an earlier release.
+	case e.id == harmfulConduct && f.Examination == 0 && len(rule.Shared(f, historyOf)[e.id]) == 0:
 		return rule.Inapplicable()
 	case f.Approved:
 		return rule.Found()
