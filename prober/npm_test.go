@@ -111,12 +111,9 @@ func TestDependencies(t *testing.T) {
 	if diff != "" {
 		t.Error(diff)
 	}
-	if hosts := o.Behaviour.Outline().Hosts; len(hosts) > 0 {
-		t.Errorf("a plain probe ran a dependency's script: %v", hosts)
-	}
-	hosts := mustProbe(t, p, "npm:app", prober.Request{Deep: true}).Behaviour.Outline(observation.PhaseInstall).Hosts
+	hosts := mustProbe(t, p, "npm:app", prober.Request{}).Behaviour.Outline(observation.PhaseInstall).Hosts
 	if !slices.Equal(hosts, []string{"dep.invalid"}) {
-		t.Errorf("a deep probe saw %v", hosts)
+		t.Errorf("the dependency's script contacted %v", hosts)
 	}
 
 	r.Publish("dep", "1.1.0", npmregistry.Files{"index.js": `module.exports = "second"`})
