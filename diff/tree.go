@@ -126,7 +126,7 @@ func gains(before, after *observation.Tree) (gained []Gain) {
 		case existed && g.Sign.Extent() <= was.Sign.Extent(),
 			!g.Package.Own && (!before.Whole || !after.Whole),
 			// The rest of the package's own code is compared in more detail, under /code and /package.
-			g.Package.Own && g.Package.NotRun == "" && g.Subject != Sign:
+			g.Package.Own && g.Package.NotRun == "" && g.Subject != Sign && g.Subject != DependencyUnread:
 			continue
 		case existed:
 			g.Kind, g.Before = Changed, was.After

@@ -48,18 +48,18 @@ func gapsIn(f *rule.Facts) []string {
 			"Some code could not be parsed, and was at most searched for addresses and secrets: "+words.List(code.Unparsed)+".",
 		)
 	}
-	return append(gaps, treeGaps(f.Tree)...)
+	return append(gaps, treeGaps(f.Tree, f.Code)...)
 }
 
-// treeGaps tells what was not read of the dependencies' code.
-func treeGaps(tree *observation.Tree) []string {
+// treeGaps tells what was not read of the tree, beyond what the package's own code has told.
+func treeGaps(tree *observation.Tree, own *observation.Code) []string {
 	if tree == nil {
 		return nil
 	}
 	var unread []string
 	for _, p := range tree.Packages {
 		for _, file := range p.Unread {
-			if !p.Own || p.NotRun != "" {
+			if !p.Own || own == nil || !slices.Contains(own.Unparsed, file) {
 				unread = append(unread, p.Name+"/"+file)
 			}
 		}
@@ -68,7 +68,7 @@ func treeGaps(tree *observation.Tree) []string {
 		return nil
 	}
 	return []string{
-		"Some code of its dependencies could not be parsed, and was at most searched as text: " + words.List(unread) + ".",
+		"Some code of the installed tree could not be parsed, and was at most searched as text: " + words.List(unread) + ".",
 	}
 }
 

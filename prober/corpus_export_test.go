@@ -42,7 +42,7 @@ func (p *Prober) ListWithSDK(
 	c, installed := server.Sandbox, sdk.Sandbox.Mounts[0].Source
 	c.Mounts = append(c.Mounts, sandbox.Mount{Source: installed, Target: "/sdk"},
 		sandbox.Mount{Source: "testdata/sdk_client.py", Target: "/client.py"})
-	_, site, _ := strings.Cut(filepath.Dir(sdk.DependencyDir("mcp")), "/files/")
+	_, site, _ := strings.Cut(sdk.Members[1].Dir, "/files/")
 	at := slices.IndexFunc(server.Commands, func(c source.Command) bool { return c.Name == o.Recipe.Bin })
 	c.Args = slices.Concat([]string{sandbox.ToolchainDir + "/bin/python3", "-I", "-S", "/client.py", "/sdk/" + site},
 		[]string{o.Manifest().ProtocolVersion}, server.Commands[at].Args, o.Recipe.ExtraArgs)

@@ -219,7 +219,7 @@ func (p *Prober) observePackage(
 	outside := p.inquire(ctx, r, pkg)
 	facts := sync.OnceValue(func() *observation.Code { return code.WithSecrets(readCode(ctx, pkg), pkg.Secrets) })
 	side.Go(func() { facts() })
-	own := ownMember(pkg)
+	own := describeProbed(pkg)
 	tree := sync.OnceValues(func() (*observation.Tree, func()) { return p.readTree(ctx, pkg, own) })
 	side.Go(func() { tree() })
 	executor := string(cmp.Or(p.options.Sandbox.Executor, sandbox.Embedded))

@@ -2,6 +2,7 @@ package prober
 
 import (
 	"context"
+	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/code"
@@ -14,17 +15,17 @@ import (
 func (p *Prober) readTree(
 	ctx context.Context,
 	pkg *source.Package,
-	own source.Member,
+	own probedPackage,
 ) (tree *observation.Tree, keep func()) {
 	key := cache.Key("tree", code.TreeRevision)
 	if pkg.Notes.Load(key, &tree) {
 		return tree, func() {}
 	}
 	members := pkg.Members
-	if len(members) == 0 && own.Dir == "" {
+	if len(members) == 0 && own.member.Dir == "" {
 		return nil, func() {}
 	} else if len(members) == 0 {
-		members = []source.Member{own}
+		members = []source.Member{own.member}
 	}
 	var toRead []code.Member
 	for _, m := range members {
@@ -33,6 +34,7 @@ func (p *Prober) readTree(
 			Digest: m.Digest, Dir: m.Dir, Files: m.Files, Chain: func() []string { return source.Chain(members, m) },
 		})
 	}
+	toRead[0].Purpose = own.purpose
 	tree, keepMembers, err := code.ReadTree(ctx, toRead, p.cache.Notes())
 	if err != nil {
 		return nil, func() {}
@@ -44,10 +46,19 @@ func (p *Prober) readTree(
 	}
 }
 
-// ownMember describes the probed package, for a source that cannot list the tree.
-func ownMember(pkg *source.Package) source.Member {
-	return source.Member{
-		Ecosystem: pkg.Facts.Ecosystem, Name: pkg.Facts.Name, Version: pkg.Version, Own: true, Dir: pkg.Dir,
-		Scripts: pkg.Facts.InstallScripts,
+// probedPackage is taken from a package before its facts can be updated beside the reading.
+type probedPackage struct {
+	// member stands for the tree if the install failed.
+	member  source.Member
+	purpose string
+}
+
+func describeProbed(pkg *source.Package) probedPackage {
+	return probedPackage{
+		member: source.Member{
+			Ecosystem: pkg.Facts.Ecosystem, Name: pkg.Facts.Name, Version: pkg.Version, Own: true, Dir: pkg.Dir,
+			Scripts: pkg.Facts.InstallScripts,
+		},
+		purpose: pkg.Facts.Description + " " + strings.Join(pkg.Facts.Keywords, " "),
 	}
 }

@@ -59,10 +59,11 @@ func (s *Step) tree() {
 			f.Capability = destination(g.Name, g.Path, "", f.evidence).Capability
 		default:
 			allowance := old.unread[diff.TreeKey(g.Package)]
-			if allowance[stem(g.Name)] > 0 {
+			toldAlready := g.Package.Own && s.after.Code != nil && slices.Contains(s.after.Code.Unparsed, g.Name)
+			if allowance[stem(g.Name)] > 0 || toldAlready {
 				continue
 			}
-			f.Rule, f.Identity, does = unreadableCode, fmt.Sprintf("%q %q", g.Package.Name, stem(g.Name)), g.After.Text
+			f.Rule, f.Identity, does = unreadableCode, fmt.Sprintf("%q %q", diff.TreeKey(g.Package), stem(g.Name)), g.After.Text
 			f.evidence = rule.Evidence{
 				Location: supplychain.PlaceIn(g.Package, observation.Position{File: g.Name, Line: 1}),
 				Excerpt:  "too large, or not valid",

@@ -133,9 +133,7 @@ func (r *memberReader) readBatch(ctx context.Context, names []string, scripts []
 		unit.Files, files[f] = append(unit.Files, f), shown
 	}
 	result := signs.Read(ctx, unit)
-	if result.Cut {
-		r.unread = append(r.unread, names[:min(len(names), 1)]...)
-	}
+	r.unread = append(r.unread, result.Cut...)
 	for _, sign := range append(result.Signs, concealed...) {
 		r.keep(sign, files[sign.File])
 	}

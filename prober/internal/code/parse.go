@@ -32,6 +32,11 @@ func parseAs(in language, name string, text []byte) (f *signs.File, shown parsed
 		f.Tree, err = python.Parse(text)
 	case pathHook:
 		f.Tree, err = python.Parse(hookCode(text))
+	case javaScript:
+		if f.Tree, err = lowerJavaScript(text); err == nil {
+			break
+		}
+		fallthrough // esbuild knows more of the grammar, and writes it plainly
 	case typeScript:
 		var stripped []byte
 		if stripped, err = stripTypes(name, text, lines); err == nil {
@@ -43,8 +48,6 @@ func parseAs(in language, name string, text []byte) (f *signs.File, shown parsed
 		if f.Tree, err = lowerJavaScript(slices.Concat([]byte("module.exports="), text)); err != nil {
 			f.Tree, err = syntax.New(syntax.Block, 0, ""), nil
 		}
-	case javaScript:
-		f.Tree, err = lowerJavaScript(text)
 	default:
 	}
 	return f, shown, err

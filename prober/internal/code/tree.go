@@ -26,11 +26,13 @@ type Member struct {
 	Name, Version, NotRun string
 	Own                   bool
 	Scripts               []observation.Script
-	Digest, Dir           string
-	Files, Chain          func() []string
+	// Purpose is what the registry says of the probed package.
+	Purpose      string
+	Digest, Dir  string
+	Files, Chain func() []string
 }
 
-// ReadTree reads every package of an installed tree, except those whose digests
+// ReadTree reads every package of an installed tree, the probed one first, except those whose digests
 // the notes know. Calling keep adds the others to the notes, which must wait until
 // the files are known to be the ones that the digests stand for.
 func ReadTree(ctx context.Context, members []Member, notes cache.Notes) (_ *observation.Tree, keep func(), _ error) {
@@ -67,8 +69,10 @@ func ReadTree(ctx context.Context, members []Member, notes cache.Notes) (_ *obse
 // assemble adds what depends on the tree to the facts of its packages.
 func assemble(members []Member, facts []memberFacts) *observation.Tree {
 	tree := &observation.Tree{Reader: treeVersion}
+	ofServer := facts[0].Purpose + " " + members[0].Purpose
 	for i, m := range members {
 		own := facts[i]
+		own.Purpose += " " + m.Purpose
 		p := observation.TreePackage{
 			Name: m.Name, Version: m.Version, Own: m.Own, NotRun: m.NotRun, Scripts: m.Scripts,
 			Signs: slices.Clone(own.Signs), Uses: own.Uses, Destinations: own.Destinations, Unread: own.Unread,
@@ -77,7 +81,7 @@ func assemble(members []Member, facts []memberFacts) *observation.Tree {
 			own.Purpose += " mcp" // whether or not it says so
 		}
 		for j, sign := range p.Signs {
-			p.Signs[j].Purpose = cmp.Or(signs.Explanation(sign.Kind, own.Purpose, facts[0].Purpose), sign.Purpose)
+			p.Signs[j].Purpose = cmp.Or(signs.Explanation(sign.Kind, own.Purpose, ofServer), sign.Purpose)
 		}
 		if !p.Plain() {
 			p.Chain = m.Chain()

@@ -107,6 +107,7 @@ func TestPaddingHidesNothing(t *testing.T) {
 		"a long comment":   {"/*" + strings.Repeat("lorem ipsum ", largestFile/10) + "*/\n" + readsKey, false},
 		"too many tokens":  {strings.Repeat("a;", largestFile/2) + "\n" + readsKey, true},
 		"a broken grammar": {"}{\n" + readsKey, true},
+		"text without end": {readsKey + "var long = '" + strings.Repeat("QUFB", 50_000) + "';" + strings.Repeat("atob(long);", 500), true},
 		"a crowd of signs": {nodeHead + strings.Repeat("fs.readFileSync('.ssh/id_rsa');\n", 500), false},
 	} {
 		p := readAlone(t, member(t, "pad-text", files{"a.js": c.source}))

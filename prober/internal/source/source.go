@@ -91,9 +91,7 @@ type Package struct {
 	Answers []observation.Answer
 
 	// Dir is the host folder of the package's own files, or "" if it has none.
-	// DependencyDir gives that of a dependency, or "".
-	Dir           string
-	DependencyDir func(name string) string
+	Dir string
 	// Members are all the packages of the tree, the probed one first. It is nil if the install failed.
 	Members []Member
 	// Secrets lie in files that are published with the package and that Dir may lack.

@@ -49,9 +49,9 @@ func reachOf(api string) string { return reaches[api] }
 
 // The rest are known by their last name alone, since a bundler renames their modules.
 var (
-	sockets          = wordSet(socketAPIs)
-	sensitiveModules = wordSet("child_process http https net tls dns dgram vm fs os subprocess socket urllib.request " +
-		"requests pty")
+	sockets        = wordSet(socketAPIs)
+	sensitiveNames = wordSet("child_process http https net tls dns dgram vm fs os subprocess socket urllib.request " +
+		"requests pty eval exec execSync spawn system popen Popen Function fetch request urlopen env environ")
 
 	// These take the path first.
 	readers = wordSet("readFile readFileSync createReadStream readJson readJsonSync readJSON readJSONSync readTextFile " +

@@ -145,7 +145,7 @@ func (r *reading) reflect(c *call) (v value, ok bool) {
 	default:
 		return v, false
 	}
-	if sensitiveModules[v.api] || reachOf(v.api) != "" {
+	if sensitiveNames[v.api] || reachOf(v.api) != "" {
 		r.noteDisguise(name.facts, c.site)
 	}
 	return v, true

@@ -10,6 +10,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,10 +74,12 @@ func (r *reading) join(parts []value, separator string) (v value) {
 
 // list returns the value of a list. Its strings may be the parts of a path, and its numbers the codes of a text.
 func (r *reading) list(nodes []*node, elements []value) (v value) {
-	const longestPath, mostItems = 6, 256
+	const longestPath, mostItems, surelyText = 6, 256, 12
 	if spelt := characters(nodes); spelt != "" {
-		v = text(spelt)
-		v.marks |= disguised
+		// A few small numbers, such as the sizes of keys, spell something by chance.
+		if v = spelling(spelt); len(spelt) < surelyText && v.marks&secreted == 0 {
+			v.marks = 0
+		}
 		return v
 	}
 	for _, e := range elements {
@@ -91,6 +94,20 @@ func (r *reading) list(nodes []*node, elements []value) (v value) {
 	}
 	return v
 }
+
+// spelling returns the value of a constant that was spelt in code.
+func spelling(plain string) value {
+	const longestName = 400
+	v := text(plain)
+	v.marks |= disguised
+	if len(plain) <= longestName && (v.places != 0 || sensitiveNames[strings.TrimPrefix(plain, "node:")] ||
+		hostInURL.MatchString(plain) || addressLike.MatchString(plain)) {
+		v.marks |= secreted
+	}
+	return v
+}
+
+var addressLike = regexp.MustCompile(`^([\w.+-]+@)?[a-z0-9-]{2,}(\.[a-z0-9-]+)*\.([a-z]{2,}|\d+)$`)
 
 func itemsOf(elements []value) []string {
 	items := make([]string, len(elements))
@@ -163,8 +180,7 @@ func (r *reading) transform(from value, decode func(string) string) value {
 		}
 		plain := decode(s)
 		if plain != "" && r.spend(len(plain)) {
-			v.merge(text(plain))
-			v.marks |= disguised
+			v.merge(spelling(plain))
 		}
 	}
 	return v

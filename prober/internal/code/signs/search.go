@@ -13,7 +13,7 @@ type kindSet uint64
 
 // literals finds many short literals in one pass, by their first two bytes.
 type literals struct {
-	first   [1 << 16]uint8
+	first   [1 << 16]uint16
 	buckets [][]literal
 }
 
@@ -32,7 +32,7 @@ func (l *literals) add(clues string, kinds kindSet) {
 		}
 		slot := &l.first[int(clue[0])<<8|int(clue[1])]
 		if *slot == 0 {
-			*slot, l.buckets = uint8(len(l.buckets)), append(l.buckets, nil)
+			*slot, l.buckets = uint16(len(l.buckets)), append(l.buckets, nil)
 		}
 		l.buckets[*slot] = append(l.buckets[*slot], literal{clue, kinds})
 	}
@@ -86,11 +86,14 @@ var fileClues = sync.OnceValue(func() *literals {
 		}
 	}
 	l.add("homedir|HOME|USERPROFILE|APPDATA|expanduser|.home()|'~/|\"~/", kindSet(Names))
-	l.add("child_|subprocess|os.system|popen|pty|execa|cross-spawn|shelljs|os.exec|os.spawn|from os import|"+
-		"fetch(|http'|http\"|https'|https\"|http2|net'|net\"|tls'|tls\"|dns'|dns\"|dgram|dns/|axios|undici|got'|got\"|"+
-		"node-fetch|superagent|WebSocket(|XMLHttpRequest|sendBeacon|urllib|import requests|from requests|httpx|aiohttp|"+
-		"http.client|socket|smtplib|bcc|Bcc|BCC|__import__|(process.env)|...process.env|(os.environ|environ.items|"+
-		"environ.copy|: process.env,|: process.env }|:process.env}|= process.env;|global[|globalThis[|process[", kindSet(Acts))
+	l.add(
+		"child_|subprocess|os.system|popen|import pty|node-pty|execa|cross-spawn|shelljs|os.exec|os.spawn|from os import|"+
+			"fetch(|http'|http\"|https'|https\"|http2|net'|net\"|tls'|tls\"|dns'|dns\"|dgram|dns/|axios|undici|got'|got\"|"+
+			"node-fetch|superagent|WebSocket(|XMLHttpRequest|sendBeacon|urllib|import requests|from requests|httpx|aiohttp|"+
+			"http.client|socket|smtplib|bcc|Bcc|BCC|__import__|(process.env)|...process.env|(os.environ|environ.items|"+
+			"environ.copy|: process.env,|: process.env }|:process.env}|= process.env;|global[|globalThis[|process[",
+		kindSet(Acts),
+	)
 	l.add("eval|Function(|exec(|vm'|vm\"|_compile(|getattr(|import_module|.constructor|Worker(", kindSet(evaluates))
 	l.add("base64|atob|b64|b85|b32|'hex'|\"hex\"|fromhex|unhexlify|fromCharCode|fromCodePoint|chr(|zlib|marshal|lzma|"+
 		"ecipher|decrypt|codecs|reverse()|[::-1]| ^ |^=|\\x6|\\u006", kindSet(decodes))

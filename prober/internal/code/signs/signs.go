@@ -69,8 +69,8 @@ type Result struct {
 	Exec, Network []Mention
 	// Hosts are what those connect to, and Mail the addresses that get copies. They are not checked for their form.
 	Hosts, Mail []Mention
-	// Cut is set if the code made more text than is followed.
-	Cut bool
+	// Cut names the files that made more text than is followed.
+	Cut []string
 }
 
 // Package is the files of one package that are read together.
@@ -107,7 +107,7 @@ type signKey struct {
 	site Site
 }
 
-// Read finds the signs in some files.
+// Read finds the signs in some files. Its result means nothing once ctx has ended.
 func Read(ctx context.Context, p Package) Result {
 	// Each pass carries values one step further against the order of the source.
 	const passes = 3
@@ -121,13 +121,16 @@ func Read(ctx context.Context, p Package) Result {
 	for range passes {
 		for _, f := range p.Files {
 			if ctx.Err() != nil {
-				return Result{Cut: true}
+				return Result{}
 			}
 			r.stepsLeft, r.textLeft = 20_000+len(f.Source)/2, 4<<20+64*len(f.Source)
 			if f.Tree == nil {
 				r.script(f)
 			} else {
 				r.eval(f.Tree, r.modules[f.Name].scope)
+			}
+			if r.textLeft < 0 {
+				r.result.Cut = append(r.result.Cut, f.Name)
 			}
 		}
 	}
@@ -140,7 +143,6 @@ func Read(ctx context.Context, p Package) Result {
 // spend reports whether there is room left to work on so much text.
 func (r *reading) spend(size int) bool {
 	r.textLeft -= size
-	r.result.Cut = r.result.Cut || r.textLeft < 0
 	return r.textLeft >= 0
 }
 
@@ -237,7 +239,7 @@ func (r *reading) sent(what facts, api string, toFixedHost bool, at Site) {
 }
 
 func (r *reading) noteDisguise(f facts, at Site) {
-	if f.marks&disguised != 0 {
+	if f.marks&secreted != 0 {
 		r.sign(disguise, at)
 	}
 }

@@ -17,6 +17,7 @@ type mark uint16
 const (
 	decoded   mark = 1 << iota
 	disguised      // a constant that was spelt in code
+	secreted       // … and that names a place, a host or a sensitive API
 	fetched        // a connection, or what came over one
 	fixedHost      // … to a host that the code names
 	socket

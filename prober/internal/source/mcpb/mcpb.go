@@ -196,7 +196,6 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 		return pkg, err
 	}
 	pkg.Sandbox = t.In(sandbox.Config{Mounts: []sandbox.Mount{{Source: files, Target: source.AppDir}}})
-	pkg.DependencyDir = func(name string) string { return source.Within(pkg.Dir, path.Join("node_modules", name)) }
 	if t.Name == "python" {
 		made.Lend(pkg, files, t)
 	} else {

@@ -339,12 +339,6 @@ func (j *job) use(tree installed) {
 	p.Dir, p.Notes = source.Within(files, home(tree.Name)), j.tree.Notes()
 	p.Enlist(p.Facts.Integrity, files, tree.Members)
 	p.Pin(tree.Pins)
-	p.DependencyDir = func(name string) string {
-		return cmp.Or(
-			source.Within(files, path.Join(home(tree.Name), "node_modules", name)),
-			source.Within(files, path.Join("node_modules", name)),
-		)
-	}
 	p.Commands, p.Scripts, p.Advice = tree.Commands, tree.Scripts, manifest{Value: tree.Manifest}.advice(j.node)
 	p.Sandbox = j.node.In(sandbox.Config{Mounts: []sandbox.Mount{{Source: files, Target: source.AppDir}}})
 	p.Sandbox.Env, p.BinDir = Environment(), source.AppDir+"/node_modules/.bin"

@@ -247,9 +247,6 @@ func (s settings) lend(pkg *source.Package, files string, args []string) {
 	default:
 		pkg.Sandbox.Dir, pkg.Dir = dir, source.Within(files, dir[1:])
 	}
-	if pkg.Dir != "" {
-		pkg.DependencyDir = func(name string) string { return source.Within(pkg.Dir, path.Join("node_modules", name)) }
-	}
 	command := slices.Concat(s.Entrypoint, s.Cmd)
 	if len(command) == 0 && len(args) == 0 {
 		return

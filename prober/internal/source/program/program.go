@@ -196,12 +196,6 @@ func (j *job) withNode(node source.Toolchain) (*source.Package, error) {
 	pkg := j.describe(node)
 	pkg.Advice = node.NodeAdvice(readManifest(pkg.Dir).Get("engines").Get("node").Str())
 	pkg.Facts.Resolved, pkg.Facts.Dependencies = j.own != "", j.dependencies
-	pkg.DependencyDir = func(name string) string {
-		if _, real := j.resolve(j.own, name); real != "" {
-			return source.Within(j.tree.Files(), "."+strings.TrimPrefix(real, j.root))
-		}
-		return ""
-	}
 	j.enlistPackages(pkg)
 	pkg.Sandbox = node.In(sandbox.Config{Env: npm.Environment()})
 	var bin string

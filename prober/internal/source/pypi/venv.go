@@ -44,7 +44,6 @@ func (e Environment) Lend(p *source.Package, files string, python source.Toolcha
 	p.Enlist(p.Facts.Integrity, files, e.Members)
 	p.Pin(e.Pins)
 	p.Scripts, p.Builds, p.BinDir = e.Scripts, e.Builds, path.Dir(Interpreter)
-	p.DependencyDir = func(name string) string { return source.Within(files, path.Join(e.Site, name)) }
 	p.Sandbox = inEnvironment(python, sandbox.Mount{Source: files, Target: source.AppDir})
 }
 
