@@ -30,6 +30,7 @@ func leastRoles() map[string]tokens.Role {
 			GET /api/v1/history, GET /api/v1/diff, GET /api/v1/events, GET /api/v1/allowlist, GET /api/v1/badge.svg,
 			GET /api/v1/probes/{id}, GET /api/v1/watches, GET /api/v1/approvals, GET /api/v1/waivers, GET /api/v1/decisions,
 			GET /api/v1/scorecards, GET /{$}, GET /server, GET /diff, GET /watches, GET /decisions, GET /rubric, GET /sbom,
+			GET /dependents, GET /api/v1/dependents,
 			GET /feed.atom, POST /sign-in, GET /api/v1/guard, GET /api/v1/guard/reports, GET /reports,
 			GET /api/v1/guard/session`,
 		tokens.RoleGuard: "POST /api/v1/probes, POST /api/v1/guard/reports, POST /api/v1/guard/launches",

@@ -64,6 +64,7 @@ func (a *app) root() *cobra.Command {
 			a.diffCommand(),
 			a.historyCommand(),
 			a.statusCommand(),
+			a.dependentsCommand(),
 		}},
 		{"Decide", []*cobra.Command{
 			a.approveCommand(),

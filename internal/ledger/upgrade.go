@@ -163,7 +163,7 @@ func upgradePoint(ctx context.Context, tx *store.Tx, d *draft, h *trust.History,
 	if p.Tree = probe.Tree(); p.Tree == "" {
 		return nil
 	}
-	if err := tx.AddTree(ctx, p.Tree, probe.Packages); err != nil {
+	if err := addTree(ctx, tx, p.Tree, o); err != nil {
 		return err
 	}
 	if err := tx.PutPoint(ctx, p); err != nil {

@@ -207,7 +207,7 @@ func putProbe(ctx context.Context, tx *store.Tx, filed trust.Filed) error {
 	if err := tx.AddServer(ctx, filed.Point.Server); err != nil {
 		return err
 	}
-	if err := tx.AddTree(ctx, filed.Point.Tree, filed.Packages); err != nil {
+	if err := addTree(ctx, tx, filed.Point.Tree, filed.Observation); err != nil {
 		return err
 	}
 	if err := tx.PutPoint(ctx, filed.Point); err != nil {

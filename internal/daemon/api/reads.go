@@ -26,6 +26,7 @@ func (a *api) registerReads() {
 	a.registerReport(get("report", "/report", "The full report of a release or point, or its tree as an SBOM"))
 	handle(a, get("history", "/history", "A server's releases, oldest first"), a.history)
 	handle(a, get("diff", "/diff", "The verdict on two releases or points of a server"), a.diff)
+	handle(a, get("dependents", "/dependents", "The releases that hold or held a library"), a.dependents)
 	handle(a, get("events", "/events", "What has happened, oldest first"), a.events)
 	handle(
 		a,

@@ -27,6 +27,8 @@ type fleetPage struct {
 	Waiting *excerpt[waiting]
 	// Reports is the part of that queue which guards have sent.
 	Reports []store.ReportGroup
+	// Libraries are those that the search may mean.
+	Libraries []heldLibrary
 	// Welcome is set while nothing at all has been probed.
 	Welcome *form
 }
@@ -93,6 +95,9 @@ func (v *visit) fleet() error {
 		if p.Reports, err = v.Service.ReportGroups(ctx, queueShown); err != nil {
 			return err
 		}
+	}
+	if f.Search != "" {
+		p.Libraries = v.holdersOf(f.Search)
 	}
 	p.addLinks(v)
 	return show(v, http.StatusOK, "fleet", "Servers", p)

@@ -62,6 +62,7 @@ func functions() template.FuncMap {
 		"short":      trust.ShortDigest,
 		"listed":     phrase.Listed,
 		"launch":     phrase.Launch,
+		"through":    phrase.Through,
 		"tactics":    phrase.Tactics,
 		"doings":     phrase.Doings,
 		"decision":   describe.Decision,

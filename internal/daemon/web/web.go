@@ -46,6 +46,7 @@ func routes() []route {
 		{"GET /{$}", reading((*visit).fleet)},
 		{"GET /server", reading((*visit).server)},
 		{"GET /diff", reading((*visit).diff)},
+		{"GET /dependents", reading((*visit).dependents)},
 		{"GET /sbom", reading((*visit).sbom)},
 		{"GET /watches", reading((*visit).watches)},
 		{"GET /decisions", reading((*visit).decisions)},

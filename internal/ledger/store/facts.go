@@ -73,26 +73,6 @@ func placeholders(after, count int) string {
 	return strings.Join(places, ", ")
 }
 
-// AddTree stores the packages of a tree, unless it is known.
-func (tx *Tx) AddTree(ctx context.Context, tree string, packages []trust.Ref) error {
-	known, err := column[string](ctx, tx.Reader, `SELECT tree FROM installed WHERE tree = $1 LIMIT 1`, tree)
-	if err != nil || len(known) > 0 || tree == "" {
-		return err
-	}
-	for some := range slices.Chunk(packages, rowsAtOnce) {
-		rows, values := make([]string, len(some)), []any{tree}
-		for i, p := range some {
-			rows[i] = "($1, " + placeholders(len(values), 2) + ")"
-			values = append(values, p.Server, p.Version)
-		}
-		statement := `INSERT INTO installed (tree, package, version) VALUES ` + strings.Join(rows, ", ")
-		if _, err := tx.exec(ctx, statement+` ON CONFLICT DO NOTHING`, values...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // KnownServers returns those of some ids that anything is on record about.
 func (r Reader) KnownServers(ctx context.Context, ids []string) (known []string, err error) {
 	for some := range slices.Chunk(ids, rowsAtOnce) {

@@ -32,8 +32,9 @@ const (
 	watched       = `EXISTS (SELECT 1 FROM watches w WHERE w.server = s.id)`
 	hidden        = `(hidden AND NOT ` + watched + `)`
 	fromCached    = ` FROM servers s JOIN standings t ON t.server = s.id `
-	selectCached  = `SELECT body, observed_at, doubted, policy, lapses_at, changed_at, (` + selectHorizon + `), ` +
-		watched + `, ` + hidden + fromCached
+	cachedColumns = `body, observed_at, t.doubted, policy, lapses_at, changed_at, (` + selectHorizon + `), ` +
+		watched + `, ` + hidden
+	selectCached = `SELECT ` + cachedColumns + fromCached
 )
 
 // Standing returns a release's standing, or the server's own if version is "". It

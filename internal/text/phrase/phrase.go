@@ -118,6 +118,20 @@ func Package(p *policies.Package) string {
 	return strings.Join(parts, ", ")
 }
 
+// Through tells what brought a library into a tree, given the path from the probed package to it.
+func Through(path []string) string {
+	switch len(path) {
+	case 0:
+		return "not recorded"
+	case 1:
+		return "the server itself"
+	case 2:
+		return "directly"
+	default:
+		return strings.Join(path[1:len(path)-1], " > ")
+	}
+}
+
 // Launch tells how the server was run or reached.
 func Launch(r *policies.Report) string {
 	var parts []string
