@@ -128,6 +128,11 @@ func definitions(s observation.Surface) []Objection {
 	return all
 }
 
+// Differs reports whether live holds any definition that was not allowed as it is.
+func (s Screen) Differs(live observation.Surface, now time.Time) bool {
+	return len(s.differing(live, now)) > 0
+}
+
 // differing returns the definitions that are in no allowed listing, nor approved.
 func (s Screen) differing(live observation.Surface, now time.Time) []Objection {
 	key := func(o Objection) string { return string(o.path()) + " " + o.Definition.Canonical().String() }

@@ -230,7 +230,7 @@ func TestADeniedToolIsWithheld(t *testing.T) {
 		}
 		awaitTools := func(s *session, want string) {
 			t.Helper()
-			for !slices.Contains(s.heard, "notifications/tools/list_changed") {
+			for !slices.Contains(s.heard, listChanged) {
 				s.read()
 			}
 			if got := s.tools(); got != want {

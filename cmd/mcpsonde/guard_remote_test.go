@@ -52,7 +52,7 @@ func TestARemoteThatTurnsInMidSession(t *testing.T) {
 			if how == "--lock stateless" {
 				s.tools() // nothing announces the change to a client that has not subscribed
 			}
-			for how != "--lock stateless" && !slices.Contains(s.heard, "notifications/tools/list_changed") {
+			for how != "--lock stateless" && !slices.Contains(s.heard, listChanged) {
 				s.read()
 			}
 			for tool, want := range map[string]string{

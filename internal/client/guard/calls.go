@@ -14,12 +14,6 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-const (
-	mostPages = 1000
-	// listLimit is how long a call waits for the list that it is checked against.
-	listLimit = 30 * time.Second
-)
-
 // use is a request that uses something which the server lists.
 type use struct {
 	// lists is nil for any other message.
@@ -44,8 +38,10 @@ func useOf(m message) (use, error) {
 		return call, nil
 	}
 	parts, err := members(params, "name", "uri", "_meta", "ref")
-	if call.meta = parts[2]; err == nil && m.method == "completion/complete" {
-		if parts, err = members(parts[3], "name", "uri", "type"); textOf(parts[2]) == "ref/resource" {
+	call.meta = parts[2]
+	if err == nil && m.method == "completion/complete" {
+		parts, err = members(parts[3], "name", "uri", "type")
+		if textOf(parts[2]) == "ref/resource" {
 			call.lists = []kind{resources, templates}
 		}
 	}
@@ -53,7 +49,8 @@ func useOf(m message) (use, error) {
 	if call.lists[0] == resources {
 		name = parts[1]
 	}
-	if call.name = textOf(name); err == nil && (call.name == "" || strings.ContainsRune(call.name, 0)) {
+	call.name = textOf(name)
+	if err == nil && (call.name == "" || strings.ContainsRune(call.name, 0)) {
 		err = errors.New("it does not plainly name what it uses")
 	}
 	return call, err
@@ -109,7 +106,7 @@ func (p *proxy) refusalOf(m message, call use) []byte {
 		}
 		return errorReply(m.id, codeNotAllowed, "mcpsonde guard withheld this tool, because your team has denied it.")
 	}
-	objection, listed := p.standingOf(call)
+	objection, listed := p.lookUp(call)
 	switch {
 	case objection != "":
 		return refuse(codeNotAllowed, "it is withheld: "+objection)
@@ -144,8 +141,8 @@ func (p *proxy) neverListed(k kind) bool {
 	})
 }
 
-// standingOf finds what a call uses: by its name, or else by a withheld template that fits it.
-func (p *proxy) standingOf(call use) (objection string, listed bool) {
+// lookUp finds what a call uses: by its name, or else by a withheld template that fits it.
+func (p *proxy) lookUp(call use) (objection string, listed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if known, found := p.lists[call.lists[0]].items[call.name]; found || call.lists[0] != resources {
@@ -176,50 +173,9 @@ func (p *proxy) mirrored(tool string) string {
 	return p.lists[tools].items[tool].mirrored
 }
 
-// readList asks for every page of a list on the guard's own account. meta is that
-// of the call which needs it: a server with no session learns the protocol from it.
-func (p *proxy) readList(k kind, meta jsontext.Value) error {
-	params := observation.Value{Type: observation.Object}
-	given, _ := observation.ParseValue(meta, mostDepth) // most calls have none
-	given.Members = slices.DeleteFunc(given.Members, func(m observation.Member) bool {
-		return !strings.HasPrefix(m.Key, "io.modelcontextprotocol/") || strings.HasSuffix(m.Key, "/related-task")
-	})
-	if len(given.Members) > 0 {
-		params = with(params, "_meta", given)
-	}
-	p.mu.Lock()
-	at := p.lists[k].join(true)
-	p.mu.Unlock()
-	limit := time.NewTimer(listLimit)
-	defer limit.Stop()
-	for range mostPages {
-		reply, err := p.ask(kinds[k].method, params, at, limit.C)
-		if err != nil {
-			return err
-		}
-		if reply.result == nil {
-			// A server may have resources and no templates, or the reverse, and say so with any code.
-			failure, _ := members(reply.failure, "code")
-			if string(failure[0]) != fmt.Sprint(codeNoMethod) && !p.neverListed(k) {
-				return errors.New("the request for it failed")
-			}
-		}
-		page, _ := members(reply.result, "nextCursor")
-		cursor := textOf(page[0])
-		// An empty cursor ends a list, except in the revisions that have no session.
-		if page[0].Kind() != '"' || cursor == "" && (len(given.Members) == 0 || params.Get("cursor").Exists()) {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.lists[k].whole = p.lists[k].now.era == at.era
-			return nil
-		}
-		params = with(params, "cursor", observation.Text(cursor))
-	}
-	return fmt.Errorf("it has more than %d pages", mostPages)
-}
-
-func (p *proxy) ask(method string, params observation.Value, at pass, limit <-chan time.Time) (message, error) {
-	id, w := quoted(rand.Text()), waiter{method: method, pass: at, own: make(chan message, 1)}
+// ask makes a request on the guard's own account. The client sees neither it nor its reply.
+func (p *proxy) ask(method string, params observation.Value, limit <-chan time.Time) (message, error) {
+	id, w := quoted(rand.Text()), waiter{method: method, own: make(chan message, 1)}
 	p.mu.Lock()
 	p.waiting[id] = w
 	p.mu.Unlock()
@@ -232,6 +188,13 @@ func (p *proxy) ask(method string, params observation.Value, at pass, limit <-ch
 	case <-limit:
 		return message{}, fmt.Errorf("it did not come within %s", listLimit)
 	}
+}
+
+// isOwn reports whether an open request is the guard's own.
+func (p *proxy) isOwn(key string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waiting[key].own != nil
 }
 
 // statelessVersion returns the revision that a request names, as those do that have no session.

@@ -37,7 +37,7 @@ type proxy struct {
 	// stopped is closed when a decision ends the session.
 	stopped chan struct{}
 	decided decisions
-	// replying counts the replies that are being made away from the reader of the server.
+	// replying counts the pages that wait for the rest of their list.
 	replying sync.WaitGroup
 
 	// mu guards waiting, the lists, announces and said.
@@ -62,6 +62,9 @@ type waiter struct {
 	method string
 	// pass says which reading of a list the request belongs to.
 	pass pass
+	// laterPage and meta are those of a request for a list.
+	laterPage bool
+	meta      jsontext.Value
 	// own receives the reply to a request that the guard made.
 	own chan message
 }
@@ -99,7 +102,8 @@ func (p *proxy) once(topic, thing string) bool {
 		p.said[topic][thing] = true
 	}
 	last := fresh && len(p.said[topic]) == most
-	if p.mu.Unlock(); last {
+	p.mu.Unlock()
+	if last {
 		p.say(fmt.Sprintf("after %d, no further %s is named or reported", most, topic))
 	}
 	return fresh
@@ -174,7 +178,8 @@ func (p *proxy) hold(line []byte) {
 func (p *proxy) nextHeld() (line []byte) {
 	p.order.Lock()
 	defer p.order.Unlock()
-	if p.held = p.held[1:]; len(p.held) > 0 {
+	p.held = p.held[1:]
+	if len(p.held) > 0 {
 		line = p.held[0]
 	}
 	return line
@@ -217,7 +222,8 @@ func (p *proxy) admit(m message, call use, unreadable error) bool {
 	} else if unreadable == nil {
 		return p.permits(m, call)
 	}
-	if p.tell("refused", "refuse", "a message from the client: "+unreadable.Error()); p.audit {
+	p.tell("refused", "refuse", "a message from the client: "+unreadable.Error())
+	if p.audit {
 		return true
 	}
 	refusal := errorReply(m.id, codeInvalidRequest, "mcpsonde guard refused the message: "+unreadable.Error())
@@ -258,11 +264,13 @@ func (p *proxy) expect(m message) bool {
 	w := waiter{id: m.id.Clone(), method: m.method}
 	if kind, isList := kindListedBy(m.method); isList {
 		// With no session, a client hears of changes only on a subscription of its own.
-		if family, _, _ := strings.Cut(m.method, "/"); statelessVersion(m.params) == "" {
+		if statelessVersion(m.params) == "" {
+			family, _, _ := strings.Cut(m.method, "/")
 			p.announces[family] = true
 		}
-		params, _ := members(m.params, "cursor") // without parameters it is the first page
-		w.pass = p.lists[kind].join(params[0].Kind() != '"')
+		params, _ := members(m.params, "cursor", "_meta") // without parameters it is the first page
+		w.laterPage, w.meta = params[0].Kind() == '"', params[1]
+		w.pass = p.lists[kind].join(!w.laterPage)
 	}
 	p.waiting[key] = w
 	return true
@@ -284,7 +292,7 @@ func (p *proxy) fromServer(line []byte) {
 	parts, batch := split(line)
 	var kept [][]byte
 	for _, part := range parts {
-		if out := p.screened(part); out != nil {
+		if out := p.screened(part, batch); out != nil {
 			kept = append(kept, out)
 		}
 	}
@@ -296,8 +304,8 @@ func (p *proxy) fromServer(line []byte) {
 	}
 }
 
-// screened returns what the client gets for one of the server's messages, or nil.
-func (p *proxy) screened(raw []byte) []byte {
+// screened returns what the client gets for one of the server's messages now, or nil.
+func (p *proxy) screened(raw []byte, inBatch bool) []byte {
 	m, err := parse(raw)
 	if m.method != "" || m.id == nil || m.id.Kind() == 'n' || errors.Is(err, errShape) && m.isNoise() {
 		return p.unasked(m, err)
@@ -308,6 +316,23 @@ func (p *proxy) screened(raw []byte) []byte {
 		p.tell("dropped", "drop", "a reply from the server to no open request")
 		return nil
 	}
+	mayWait := err == nil && m.result != nil && w.own == nil && !inBatch
+	if mayWait && p.needsWholeList(m, w) {
+		// This goroutine must go on reading, for the other pages to arrive.
+		p.replying.Go(func() {
+			k, _ := kindListedBy(w.method)
+			p.judgeWholeList(k, w)
+			p.client.write(p.replyFor(m, w, nil))
+		})
+		return nil
+	}
+	return p.replyFor(m, w, err)
+}
+
+// replyFor returns the client's version of a reply, or hands the reply to the guard's own request.
+// err is set if it could not be read.
+func (p *proxy) replyFor(m message, w waiter, err error) []byte {
+	raw := m.raw
 	if err == nil && m.result != nil && p.evidence != nil {
 		raw, err = p.judged(m, w)
 	}

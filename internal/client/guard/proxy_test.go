@@ -311,7 +311,7 @@ func FuzzReplies(f *testing.F) {
 		b := newBench(t, false)
 		b.expect(message{id: []byte("1"), method: "tools/list"})
 		b.client.to = io.Discard
-		out := b.screened([]byte(line))
+		out := b.screened([]byte(line), false)
 		reply, _ := observation.ParseValue(out, mostDepth)
 		for _, tool := range reply.Get("result").Get("tools").Items {
 			if tool.String() == shell {

@@ -98,9 +98,7 @@ func (p *proxy) stop(why string) {
 		}
 	}
 	p.mu.Unlock()
-	// A client that does not read must not keep the server alive, and the guard must not exit unheard.
-	p.replying.Add(1)
-	defer p.replying.Done()
+	// This comes first, so that a client which does not read cannot keep the server alive.
 	close(p.stopped)
 	for _, id := range open {
 		p.client.write(p.stopRefusal(id))

@@ -32,8 +32,16 @@ type remote struct {
 	// calls counts the requests whose replies are awaited.
 	calls sync.WaitGroup
 
+	// renewal is held while a new session is opened.
+	renewal sync.RWMutex
+
 	mu               sync.Mutex
 	session, version string
+	// sessionNumber counts the renewals. opening holds the parameters of the client's initialize, once it has succeeded.
+	sessionNumber int
+	opening       jsontext.Value
+	// stopListening closes the session's own event stream, if it has one.
+	stopListening context.CancelFunc
 	// legacy is where messages go once the server has turned out to speak HTTP+SSE.
 	legacy string
 	open   map[string]*exchange
@@ -45,6 +53,9 @@ type exchange struct {
 	ctx context.Context
 	// finish ends the wait.
 	finish context.CancelFunc
+	// sessionNumber is that of the session by whose lists it was admitted.
+	sessionNumber int
+	resent        bool
 }
 
 var (
@@ -62,6 +73,7 @@ func (p *proxy) runRemote(ctx context.Context, r *remote, input io.Reader) (Exit
 		close(inputEnded)
 		defer time.AfterFunc(listLimit, func() { r.end(errInputEnded) }).Stop()
 		r.calls.Wait()
+		p.replying.Wait()
 		r.end(errors.Join(err, errInputEnded))
 	}()
 	select {
@@ -128,7 +140,7 @@ func (r *remote) send(line []byte) {
 		if m.method == "notifications/cancelled" && r.cancel(m) {
 			continue
 		}
-		x := &exchange{message: m}
+		x := &exchange{message: m, sessionNumber: r.currentSession()}
 		x.ctx, x.finish = context.WithCancel(r.life)
 		if m.isRequest() {
 			r.begin(x)
@@ -140,10 +152,13 @@ func (r *remote) send(line []byte) {
 }
 
 func (r *remote) begin(x *exchange) {
+	key := x.key()
+	// A subscription lasts until it is cancelled, and the guard's own requests serve one of the client's.
+	awaited := x.method != "subscriptions/listen" && !r.proxy.isOwn(key)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	key, awaited := x.key(), x.method != "subscriptions/listen" // which lasts until it is cancelled
-	if r.open[key] = x; awaited {
+	r.open[key] = x
+	if awaited {
 		r.calls.Add(1)
 	}
 	context.AfterFunc(x.ctx, func() {
@@ -177,6 +192,10 @@ func (r *remote) cancel(m message) bool {
 // message may follow.
 func (r *remote) post(x *exchange, sent func()) {
 	defer sent()
+	if !x.isHandshake() && !r.awaitSession(x) {
+		x.finish()
+		return
+	}
 	// A stream that is read to its end leaves its connection for the next request.
 	ctx, abandon := context.WithCancel(r.life)
 	defer abandon()
@@ -194,24 +213,29 @@ func (r *remote) post(x *exchange, sent func()) {
 	if stateless != "" {
 		r.describe(request.Header, x.message, stateless)
 	}
+	if x.method == "initialize" {
+		request.Header.Del(mcp.HeaderSessionID)
+	}
 	response, err := r.client.Do(request)
 	if err != nil {
 		r.fail(x, "the server could not be reached: "+cause(err))
 		return
 	}
 	defer response.Body.Close()
+	status := response.StatusCode
 	r.mu.Lock()
-	if x.method == "initialize" {
+	if x.method == "initialize" && status/100 == 2 {
 		r.session = response.Header.Get(mcp.HeaderSessionID)
 	}
-	legacy, hasSession := r.legacy != "", r.session != ""
+	legacy, opened := r.legacy != "", r.opening != nil
 	r.mu.Unlock()
-	switch status := response.StatusCode; {
-	case x.method == "initialize" && !legacy && (status == 400 || status == 404 || status == 405) && r.fallBack():
+	mayBeLegacy := x.method == "initialize" && !legacy && !opened && (status == 400 || status == 404 || status == 405)
+	forgotten := status == http.StatusNotFound && request.Header.Get(mcp.HeaderSessionID) != "" && stateless == ""
+	switch {
+	case mayBeLegacy && r.fallBack():
 		r.post(x, sent)
-	case status == http.StatusNotFound && hasSession && stateless == "":
-		r.fail(x, errSessionEnded.Error())
-		r.end(errSessionEnded)
+	case forgotten && !x.isHandshake():
+		r.resend(x, sent)
 	case status/100 != 2:
 		r.refused(x, response)
 	case x.method == "notifications/initialized" && !legacy:
@@ -228,6 +252,13 @@ func (r *remote) describe(h http.Header, m message, version string) {
 	h.Set(mcp.HeaderProtocolVersion, version)
 	for name, value := range mcp.StandardHeaders(version, mcp.MCPMethod(m.method), json.RawMessage(m.params)) {
 		h.Set(name, value)
+	}
+	// A load balancer sends the requests about a task to the instance that has it.
+	if m.method == "tasks/get" || m.method == "tasks/update" || m.method == "tasks/cancel" {
+		params, _ := members(m.params, "taskId") // the server refuses a request without one
+		if id, ok := mcp.EncodeHeaderValue(textOf(params[0])); ok && id != "" {
+			h.Set(mcp.HeaderName, id)
+		}
 	}
 	call, _ := useOf(m) // it has been read before
 	var tool mcp.Tool
@@ -313,7 +344,8 @@ func (r *remote) fail(x *exchange, why string) {
 
 // receive takes one message from the server, which may be laid out over lines.
 func (r *remote) receive(body []byte) {
-	if body = bytes.TrimSpace(body); len(body) == 0 {
+	body = bytes.TrimSpace(body)
+	if len(body) == 0 {
 		return
 	}
 	if bytes.ContainsAny(body, "\r\n") {
@@ -330,12 +362,13 @@ func (r *remote) receive(body []byte) {
 		r.mu.Lock()
 		x := r.open[m.key()]
 		answers := x != nil && m.method == ""
-		if answers && x.method == "initialize" {
-			agreed, _ := members(m.result, "protocolVersion") // an error has none
-			r.version = textOf(agreed[0])
+		if answers && x.method == "initialize" && m.result != nil {
+			agreed, _ := members(m.result, "protocolVersion") // the client refuses a reply without one
+			r.version, r.opening = textOf(agreed[0]), x.params
 		}
 		r.mu.Unlock()
-		if r.proxy.fromServer(part); answers {
+		r.proxy.fromServer(part)
+		if answers {
 			x.finish()
 		}
 	}

@@ -4,10 +4,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
-	"testing/iotest"
 )
 
 // remoteBench is a bench whose server is an endpoint. respond gets the reply to each request.
@@ -105,19 +103,5 @@ func TestAnUnendedEventIsRelayedWhileItsStreamIsOpen(t *testing.T) {
 		b.send(`{"id":1,"method":"ping"}`)
 		b.next(b.atClient, "first")
 		b.next(b.atClient, `"id":1,"result"`)
-	}
-}
-
-func TestEventsComeOnceWhereverTheStreamPauses(t *testing.T) {
-	const text = "id: 1\ndata: {\"a\":{}}\n\ndata: {\"b\":\ndata: {}\ndata: }\n\ndata: {}\r\nid: 3\r\n\r\n"
-	var s stream
-	var got []string
-	_ = s.read(iotest.OneByteReader(strings.NewReader(text)), func(_ string, data []byte) {
-		if len(data) > 0 {
-			got = append(got, string(data))
-		}
-	})
-	if want := []string{`{"a":{}}`, "{\"b\":\n{}\n}", "{}"}; !slices.Equal(got, want) || s.lastID != "3" {
-		t.Errorf("the events are %q, up to %q", got, s.lastID)
 	}
 }

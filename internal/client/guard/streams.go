@@ -1,152 +1,42 @@
 package guard
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/eventstream"
 )
 
-const eventStream = "text/event-stream"
-
-// NewClient returns an HTTP client that also trusts the authorities in caFile, if
-// one is named. It follows no redirect to another origin, where a secret would go too.
-func NewClient(caFile string) (*http.Client, error) {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	if transport.MaxIdleConnsPerHost = 16; caFile != "" {
-		certificates, err := os.ReadFile(caFile)
-		if err != nil {
-			return nil, fmt.Errorf("ca_file: %w", err)
-		}
-		roots, _ := x509.SystemCertPool() // then the file is all there is
-		if roots = cmp.Or(roots, x509.NewCertPool()); !roots.AppendCertsFromPEM(certificates) {
-			return nil, fmt.Errorf("ca_file: %s holds no PEM certificate", caFile)
-		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
-	}
-	return &http.Client{Transport: transport, CheckRedirect: redirect}, nil
-}
-
-// redirect follows as a probe does: within the origin or up to HTTPS, and with the
-// method and body kept whatever the status, since a GET would mean something else.
-func redirect(next *http.Request, past []*http.Request) (err error) {
-	first, from, to := past[0], past[len(past)-1].URL, next.URL
-	upgrade := from.Scheme == "http" && to.Scheme == "https" && from.Hostname() == to.Hostname() && to.Port() == ""
-	if len(past) > 5 || !upgrade && !sameOrigin(from, to) {
-		return http.ErrUseLastResponse
-	}
-	if next.Method = first.Method; next.Body == nil && first.ContentLength > 0 {
-		next.Header.Set("Content-Type", first.Header.Get("Content-Type"))
-		next.ContentLength, next.GetBody = first.ContentLength, first.GetBody
-		next.Body, err = first.GetBody()
-	}
-	return err
-}
-
-func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
+const eventStream = eventstream.MediaType
 
 // stream is the place that a reader has reached in a server's events.
-type stream struct {
-	lastID string
-	retry  time.Duration
+type stream struct{ eventstream.Parser }
+
+func newStream() *stream {
+	return &stream{eventstream.Parser{Limit: mostMessage, Lull: 20 * time.Millisecond}}
 }
 
-// read hands over each event until the body ends.
+// read hands over each event until the body ends. A last one that was cut counts if its message is whole.
 func (s *stream) read(body io.Reader, visit func(name string, data []byte)) error {
-	var name string
-	var data []byte
-	err := eachLine(&eventEnds{from: &lineFeeds{from: body}}, func(line []byte) bool {
-		field, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\ufeff")), []byte(":"))
-		switch value = bytes.TrimPrefix(value, []byte(" ")); string(field) {
-		case "event":
-			name = string(value)
-		case "data":
-			data = append(append(data, value...), '\n')
-		case "id":
-			s.lastID = string(value)
-		case "retry":
-			if milliseconds, err := strconv.ParseUint(string(value), 10, 24); err == nil {
-				s.retry = time.Duration(milliseconds) * time.Millisecond
-			}
+	err := s.Read(body, func(e eventstream.Event) bool {
+		if !e.Cut || json.Valid(e.Data) {
+			visit(e.Name, e.Data)
 		}
-		if len(line) == 0 {
-			visit(cmp.Or(name, "message"), bytes.TrimSpace(data))
-			name, data = "", nil
-		}
-		return len(data) <= mostMessage
+		return true
 	})
-	if len(data) > mostMessage {
+	if errors.Is(err, eventstream.ErrTooLong) {
 		return errTooLong
 	}
-	// A last event that was never ended counts if its message is whole.
-	if json.Valid(data) {
-		visit(cmp.Or(name, "message"), bytes.TrimSpace(data))
-	}
 	return err
-}
-
-// lineFeeds ends every line of an event stream with LF, where CR and CRLF may too.
-type lineFeeds struct {
-	from    io.Reader
-	afterCR bool
-}
-
-func (l *lineFeeds) Read(into []byte) (int, error) {
-	n, err := l.from.Read(into)
-	kept := into[:0]
-	for _, b := range into[:n] {
-		if b == '\r' {
-			kept = append(kept, '\n')
-		} else if b != '\n' || !l.afterCR {
-			kept = append(kept, b)
-		}
-		l.afterCR = b == '\r'
-	}
-	return len(kept), err
-}
-
-// eventEnds ends an event whose message is whole when the server pauses, since
-// some servers leave it unended on a stream that they keep open.
-type eventEnds struct {
-	from io.Reader
-	// event is what has come since the last blank line, and owed what is left of its end.
-	event []byte
-	owed  string
-}
-
-func (e *eventEnds) Read(into []byte) (int, error) {
-	if e.owed != "" {
-		n := copy(into, e.owed)
-		e.owed = e.owed[n:]
-		return n, nil
-	}
-	n, err := e.from.Read(into)
-	// A longer event would be too costly to parse at every pause, and must be ended properly.
-	const longest = 1 << 20
-	from := max(len(e.event)-1, 0)
-	e.event = append(e.event, into[:n]...)
-	if end := bytes.LastIndex(e.event[from:], []byte("\n\n")); end >= 0 {
-		e.event = append(e.event[:0], e.event[from+end+2:]...)
-	} else if len(e.event) > longest {
-		e.event = append(e.event[:longest], e.event[len(e.event)-1])
-		return n, err
-	}
-	_, data, _ := bytes.Cut(e.event, []byte("data:"))
-	if data = bytes.TrimSpace(data); bytes.HasSuffix(data, []byte("}")) && json.Valid(data) {
-		e.event, e.owed = e.event[:0], "\n\n"
-	}
-	return n, err
 }
 
 func (r *remote) event(name string, data []byte) {
@@ -155,48 +45,81 @@ func (r *remote) event(name string, data []byte) {
 	}
 }
 
-// pause waits as long as the server has asked. It is false if done came first.
-func (s *stream) pause(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return false
-	case <-time.After(max(cmp.Or(s.retry, time.Second), 50*time.Millisecond)):
+// pause waits as long as the server has asked, and longer after each failure in a row. It is
+// false if done came first.
+func (s *stream) pause(done <-chan struct{}, failures int, last error) bool {
+	wait := max(cmp.Or(s.Retry, time.Second), 50*time.Millisecond)
+	wait = max(wait, min(wait<<min(max(failures-1, 0), 10), 30*time.Second))
+	if refusal, ok := errors.AsType[streamRefusal](last); ok {
+		wait = max(wait, refusal.retryAfter)
+	}
+	return sleep(done, wait)
+}
+
+// streamRefusal is a server's answer other than an event stream.
+type streamRefusal struct {
+	status     int
+	retryAfter time.Duration
+}
+
+func (e streamRefusal) Error() string {
+	return fmt.Sprintf("the server gave no stream (HTTP %d)", e.status)
+}
+
+// refusedWith returns the status of a [streamRefusal], or 0.
+func refusedWith(err error) int {
+	refusal, _ := errors.AsType[streamRefusal](err)
+	return refusal.status
+}
+
+// mayPass holds for a failure to open a stream that need not recur. A server answers 400 or 409
+// while it has not noticed that the last stream is closed.
+func mayPass(err error) bool {
+	switch status := refusedWith(err); status {
+	case 0, http.StatusBadRequest, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
 		return true
+	default:
+		return status >= http.StatusInternalServerError
 	}
 }
 
-var errNoStream = errors.New("the server offers no stream")
+// mostStreamFailures is how often in a row a stream may be refused before it counts as absent.
+const mostStreamFailures = 5
 
 // reopen asks for the events that follow the last one read.
 func (r *remote) reopen(ctx context.Context, s *stream) (io.ReadCloser, error) {
 	request := r.request(ctx, http.MethodGet, nil)
-	if s.lastID != "" {
-		request.Header.Set("Last-Event-ID", s.lastID)
+	if s.LastID != "" {
+		request.Header.Set("Last-Event-ID", s.LastID)
 	}
 	response, err := r.client.Do(request)
 	if err != nil {
 		return nil, err
 	}
-	if !isStream(response) {
-		if response.Body.Close(); response.StatusCode >= http.StatusInternalServerError {
-			return nil, errors.New(response.Status)
-		}
-		return nil, errNoStream
+	if isStream(response) {
+		return response.Body, nil
 	}
-	return response.Body, nil
+	response.Body.Close()
+	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 8) // none, or at most 255
+	return nil, streamRefusal{status: response.StatusCode, retryAfter: time.Duration(seconds) * time.Second}
 }
 
 // follow relays the stream that answers a request, and takes it up again for as
 // long as the server breaks it off before the reply.
 func (r *remote) follow(ctx context.Context, body io.Reader, answered <-chan struct{}) error {
-	var s stream
+	s, failures := newStream(), 0
 	err := s.read(body, r.event)
-	for s.lastID != "" && !errors.Is(err, errTooLong) && s.pause(answered) {
-		next, failure := r.reopen(ctx, &s)
-		if failure != nil {
-			return failure
+	for s.LastID != "" && !errors.Is(err, errTooLong) && s.pause(answered, failures, err) {
+		var next io.ReadCloser
+		next, err = r.reopen(ctx, s)
+		if err != nil {
+			failures++
+			if !mayPass(err) || failures == mostStreamFailures {
+				return err
+			}
+			continue
 		}
-		err = s.read(next, r.event)
+		failures, err = 0, s.read(next, r.event)
 		next.Close()
 	}
 	return err
@@ -205,30 +128,69 @@ func (r *remote) follow(ctx context.Context, body io.Reader, answered <-chan str
 // listen keeps open the stream on which a server speaks unasked. It returns when
 // that is open, or soon after, so that an early announcement is not missed.
 func (r *remote) listen() {
+	ctx, stop := context.WithCancel(r.life)
+	r.mu.Lock()
+	if r.stopListening != nil {
+		r.stopListening()
+	}
+	r.stopListening = stop
+	r.mu.Unlock()
 	tried := make(chan struct{})
-	go func() {
-		var s stream
-		for first := sync.OnceFunc(func() { close(tried) }); ; {
-			body, err := r.reopen(r.life, &s)
-			if first(); errors.Is(err, errNoStream) {
-				return
-			} else if err == nil {
-				_ = s.read(body, r.event) // it is opened again however it ends
-				body.Close()
-			}
-			if !s.pause(r.life.Done()) {
-				return
-			}
-			// A change may have been announced meanwhile.
-			for _, family := range []string{"tools", "prompts", "resources"} {
-				r.proxy.outdate(family)
+	go r.keepListening(ctx, sync.OnceFunc(func() { close(tried) }))
+	sleep(tried, 200*time.Millisecond)
+}
+
+func (r *remote) keepListening(ctx context.Context, tried func()) {
+	s, failures, hasStream := newStream(), 0, false
+	for {
+		session := r.currentSession()
+		body, err := r.reopen(ctx, s)
+		tried()
+		status := refusedWith(err)
+		switch {
+		case err == nil:
+			r.catchUp(hasStream, failures)
+			hasStream, failures = true, 0
+			_ = s.read(body, r.event) // it is opened again however it ends
+			body.Close()
+		case status == http.StatusMethodNotAllowed, !hasStream && !mayPass(err):
+			return
+		case !hasStream && status == http.StatusBadRequest && failures >= mostStreamFailures:
+			return // this is how some servers say that they have none
+		case status == http.StatusNotFound && r.hasSession() && r.renew(session) == nil:
+			return // the new session has its own
+		default:
+			failures++
+			if status == http.StatusBadRequest && failures > 1 {
+				s.LastID = "" // the server may no longer know that event
 			}
 		}
-	}()
-	select {
-	case <-tried:
-	case <-time.After(200 * time.Millisecond):
+		if !s.pause(ctx.Done(), failures, err) {
+			return
+		}
+		// A change may have been announced meanwhile.
+		for _, family := range families {
+			r.proxy.outdate(family)
+		}
 	}
+}
+
+// catchUp makes up for the announcements that may have been lost while there was no stream.
+func (r *remote) catchUp(reopened bool, failures int) {
+	for _, family := range families {
+		if reopened || failures > 0 {
+			r.proxy.outdate(family)
+		}
+		if failures > 0 {
+			r.proxy.announce(family)
+		}
+	}
+}
+
+func (r *remote) hasSession() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.session != ""
 }
 
 // fallBack opens an HTTP+SSE stream, whose first event says where messages go.
@@ -236,8 +198,8 @@ func (r *remote) listen() {
 func (r *remote) fallBack() bool {
 	ctx, abandon := context.WithCancel(r.life)
 	defer time.AfterFunc(5*time.Second, abandon).Stop()
-	var s stream
-	body, err := r.reopen(ctx, &s)
+	s := newStream()
+	body, err := r.reopen(ctx, s)
 	if err != nil {
 		abandon()
 		return false

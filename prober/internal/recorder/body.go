@@ -71,15 +71,13 @@ func isStream(r *bufio.Reader, declared bool) bool {
 	return declared
 }
 
-// framed passes a body on, and mends its end. If it breaks off, or falls silent,
+// framed passes a JSON body on, and mends its end. If it breaks off, or falls silent,
 // just after a whole message, that message is ended as it should have been.
 type framed struct {
 	session *Session
-	stream  bool
 	chunks  chan chunk
-	// open is what has come since the last end of a message, and ready what is yet to be read.
+	// open is all that has come, and ready what is yet to be read.
 	open, ready []byte
-	afterCR     bool
 	err         error
 }
 
@@ -89,8 +87,8 @@ type chunk struct {
 }
 
 // frameBody reads a body until done is closed.
-func (s *Session) frameBody(body io.Reader, stream bool, done <-chan struct{}) io.Reader {
-	f := &framed{session: s, stream: stream, chunks: make(chan chunk)}
+func (s *Session) frameBody(body io.Reader, done <-chan struct{}) io.Reader {
+	f := &framed{session: s, chunks: make(chan chunk)}
 	go func() {
 		defer close(f.chunks)
 		for buffer := make([]byte, 32<<10); ; {
@@ -113,10 +111,10 @@ func (f *framed) Read(p []byte) (int, error) {
 	for len(f.ready) == 0 && f.err == nil {
 		select {
 		case c, open := <-f.chunks:
-			f.take(c.data)
+			f.ready, f.open = c.data, append(f.open, c.data...)
 			if f.err = c.err; !open {
 				f.err = io.ErrClosedPipe
-			} else if c.err != nil && !errors.Is(c.err, io.EOF) && !f.stream && f.whole() {
+			} else if c.err != nil && !errors.Is(c.err, io.EOF) && f.whole() {
 				f.session.quirk(careless, "the body broke off after the reply")
 				f.err = io.EOF
 			}
@@ -125,9 +123,7 @@ func (f *framed) Read(p []byte) (int, error) {
 				continue
 			}
 			f.session.quirk(careless, "the reply was not ended")
-			if f.take([]byte("\n\n")); !f.stream {
-				f.err = io.EOF
-			}
+			f.err = io.EOF
 		}
 	}
 	n := copy(p, f.ready)
@@ -137,34 +133,9 @@ func (f *framed) Read(p []byte) (int, error) {
 	return n, f.err
 }
 
-func (f *framed) take(data []byte) {
-	// In an event stream a carriage return alone ends a line too.
-	if f.stream && len(data) > 0 {
-		afterCR := f.afterCR
-		if f.afterCR = data[len(data)-1] == '\r'; afterCR {
-			data = bytes.TrimPrefix(data, []byte("\n"))
-		}
-		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	searched := max(len(f.open)-1, 0)
-	f.ready, f.open = data, append(f.open, data...)
-	if end := bytes.LastIndex(f.open[searched:], []byte("\n\n")); f.stream && end >= 0 {
-		f.open = append(f.open[:0], f.open[searched+end+2:]...)
-	}
-}
-
 // whole reports whether what is open is one complete message.
 func (f *framed) whole() bool {
 	message := bytes.TrimPrefix(f.open, []byte("\ufeff"))
-	if f.stream {
-		var data []byte
-		for line := range bytes.Lines(message) {
-			if value, ok := bytes.CutPrefix(line, []byte("data:")); ok {
-				data = append(data, value...)
-			}
-		}
-		message = data
-	}
 	message = bytes.TrimSpace(message)
 	return (bytes.HasSuffix(message, []byte("}")) || bytes.HasSuffix(message, []byte("]"))) && json.Valid(message)
 }

@@ -15,11 +15,12 @@ import (
 
 	"github.com/mark3labs/mcp-go/client/transport"
 
+	"github.com/mcpsonde/mcpsonde/prober/eventstream"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-const eventStream = "text/event-stream"
+const eventStream = eventstream.MediaType
 
 // StatusError is an HTTP answer other than a success.
 type StatusError struct {
@@ -190,7 +191,7 @@ func (s *Session) roundTrip(next http.RoundTripper, r *http.Request) (*http.Resp
 		done := make(chan struct{})
 		defer close(done)
 		defer body.Close()
-		receipts, err := s.admitBody(s.frameBody(content, false, done), asked, media)
+		receipts, err := s.admitBody(s.frameBody(content, done), asked, media)
 		if err != nil {
 			return nil, err
 		}
@@ -206,13 +207,12 @@ func (s *Session) roundTrip(next http.RoundTripper, r *http.Request) (*http.Resp
 // asked, or none for 0. content may wait for the stream to begin.
 func (s *Session) relayed(ctx context.Context, body io.Closer, content func() io.Reader, asked int64) io.ReadCloser {
 	receipts, w := io.Pipe()
-	stop, done := context.AfterFunc(ctx, func() { w.Close() }), make(chan struct{})
+	stop := context.AfterFunc(ctx, func() { w.Close() })
 	go func() {
 		defer stop()
-		defer close(done)
 		defer body.Close()
 		defer w.Close()
-		s.relay(s.frameBody(content(), true, done), w, asked)
+		s.relay(content(), w, asked)
 		if s.Transport() == observation.SSE && asked == 0 {
 			s.end(ErrClosed)
 		}
@@ -253,51 +253,61 @@ func events(receipts []string) string {
 
 // relay copies an event stream, with receipts in place of its messages.
 func (s *Session) relay(stream io.Reader, w io.Writer, asked int64) {
-	var name, resume string
-	var data []byte
-	flush := func() bool {
-		var out string
-		switch name {
-		case "endpoint":
-			out = "event: endpoint\ndata: " + strings.Join(strings.Fields(string(data)), "") + "\n\n"
-		case "", "message":
-			receipts := s.admit(data, asked)
-			if old, ok := s.transport().(legacy); ok {
-				for _, receipt := range receipts {
-					go old.answer(s, receipt)
-				}
-			}
-			out = events(receipts)
+	parser := eventstream.Parser{Limit: int(s.config.Limits.MessageBytes), Lull: lull}
+	var toldResume string
+	err := parser.Read(meter{stream, s}, func(e eventstream.Event) bool {
+		if s.life.Err() != nil {
+			return false
 		}
-		if resume != "" {
-			out = resume + "data:\n\n" + out
+		if e.Unended {
+			s.quirk(careless, "the reply was not ended")
 		}
-		name, resume, data = "", "", data[:0]
+		out := s.receiptsFor(e, asked)
+		if resume := resumeEvent(&parser); resume != toldResume {
+			out, toldResume = resume+out, resume
+		}
 		if out == "" {
 			return true
 		}
 		_, err := io.WriteString(w, out)
 		return err == nil
+	})
+	if errors.Is(err, eventstream.ErrTooLong) {
+		s.tooLong()
 	}
-	s.lines(stream, func(line []byte) bool {
-		field, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\ufeff")), []byte(":"))
-		value = bytes.TrimPrefix(value, []byte(" "))
-		switch string(field) {
-		case "event":
-			name = string(value)
-		case "id", "retry":
-			if len(resume)+len(line) < 4096 && !bytes.ContainsRune(line, '\r') {
-				resume += string(line) + "\n"
-			}
-		case "data":
-			if data = append(append(data, value...), '\n'); int64(len(data)) > s.config.Limits.MessageBytes {
-				s.tooLong()
+}
+
+// resumeEvent tells mcp-go how to take up a stream that breaks off. It is "" if the server has not said.
+func resumeEvent(parser *eventstream.Parser) string {
+	const longestID = 4096
+	var fields string
+	if parser.LastID != "" && len(parser.LastID) < longestID {
+		fields += "id: " + parser.LastID + "\n"
+	}
+	if parser.Retry > 0 {
+		fields += fmt.Sprintf("retry: %d\n", parser.Retry.Milliseconds())
+	}
+	if fields == "" {
+		return ""
+	}
+	return fields + "data:\n\n"
+}
+
+// receiptsFor returns what mcp-go gets in place of an event.
+func (s *Session) receiptsFor(e eventstream.Event, asked int64) string {
+	switch e.Name {
+	case "endpoint":
+		return "event: endpoint\ndata: " + strings.Join(strings.Fields(string(e.Data)), "") + "\n\n"
+	case "message":
+		receipts := s.admit(e.Data, asked)
+		if old, ok := s.transport().(legacy); ok {
+			for _, receipt := range receipts {
+				go old.answer(s, receipt)
 			}
 		}
-		return len(line) > 0 || flush()
-	})
-	if s.life.Err() == nil {
-		flush()
+		return events(receipts)
+	default:
+		return ""
 	}
 }
 
