@@ -120,6 +120,57 @@ func TestADecisionStopsARunningPackage(t *testing.T) {
 	}
 }
 
+func TestOSVIsAskedAboutAnEarlierTreeThatStillRuns(t *testing.T) {
+	t.Parallel()
+	need.Program(t, "npx")
+	databases.Each(t, func(t *testing.T, database string) {
+		world, team := withOutside(t, "MCPSONDE_DATABASE="+database)
+		publishLib(world.npm, "1.0.1")
+		publishLingering(t, world.npm, "1.0.0")
+		wantProbe(t, team, policies.Pass, forecast)
+		d := team.Serve()
+		front, user := startFront(t, d), laptop(t, team, recheckOften, "npm_config_registry="+world.npm.URL)
+		s := startSession(t, user.Command("guard", "--daemon", front.URL, "--", "npx", "-y", "forecast"))
+		s.open()
+		program.Eventually(t, "the launch is on record", func() bool { return len(launchesOf(t, team)) == 1 })
+		publishLib(world.npm, "1.0.2")
+		wantProbe(t, team, policies.Pass, forecast, "--refresh")
+
+		// A daemon asks OSV when it starts, and then each hour.
+		d.Stop()
+		world.osv.Add(malwareInLib)
+		front.serve(team.Serve())
+		s.awaitStop("npm:lib@1.0.1, which is known to be malicious")
+		wantStatus(t, team, forecast, policies.Pass)
+	})
+}
+
+func TestDenyingAnApprovedReleaseStopsThoseThatRestOnIt(t *testing.T) {
+	t.Parallel()
+	m := newTeam(t, "require_approval: true")
+	m.release("1.0.0", remote.Honest)
+	m.decide("approve", forecast+"@1.0.0")
+	m.release("1.0.1", remote.Honest)
+	a := program.Get[permit.Answer](m.daemon, "/guard?server=npm:forecast")
+	query := url.Values{
+		"server":  {forecast},
+		"version": {a.Version},
+		"tree":    {a.Tree},
+		"since":   {a.At.Format(time.RFC3339)},
+	}
+	recheck := func() permit.Update { return program.Get[permit.Update](m.daemon, "/guard/session?"+query.Encode()) }
+
+	m.release("1.0.2", remote.Honest)
+	m.decide("revoke", m.decide("approve", forecast+"@1.0.2"))
+	if update := recheck(); update.Stop || a.Version != "1.0.1" {
+		t.Errorf("after another release's approval is revoked, %s is told %+v", a.Version, update)
+	}
+	m.decide("deny", forecast+"@1.0.0")
+	if update := recheck(); !update.Stop || update.Code != "needs_approval" {
+		t.Errorf("after the denial, it is told %+v", update)
+	}
+}
+
 func TestNewerReleasesAndOutagesStopNothing(t *testing.T) {
 	t.Parallel()
 	need.Program(t, "npx")

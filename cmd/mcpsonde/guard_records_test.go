@@ -141,31 +141,46 @@ func TestTwoHundredGuardsShareAToken(t *testing.T) {
 	t.Parallel()
 	endpoint, team := remote.Start(t, remote.Honest), program.NewHost(t)
 	wantProbe(t, team, policies.Pass, endpoint.URL)
+	d, user := team.Serve(), laptop(t, team)
+	endpoint.Serve(remote.Poisoned)
+	for range 20 {
+		var guards []*session
+		for range 10 {
+			guards = append(guards, startSession(t, user.Command("guard", "--daemon", d.URL, endpoint.URL)))
+		}
+		for _, s := range guards {
+			s.open()
+			s.tools()
+		}
+		for _, s := range guards {
+			s.end()
+		}
+	}
+	launches, reports := launchesOf(t, team), reportsOf(t, team)
+	if len(launches) != 200 || len(reports) != 1 || reports[0].Times < 200 {
+		t.Errorf("%d launches are on record, and the reports %+v", len(launches), reports)
+	}
+}
+
+func TestDismissedReportsLeaveRoomForOthers(t *testing.T) {
+	t.Parallel()
+	databases.Each(t, testDismissedReportsLeaveRoom)
+}
+
+func testDismissedReportsLeaveRoom(t *testing.T, database string) {
+	endpoint, team := remote.Start(t, remote.Honest), program.NewHost(t, "MCPSONDE_DATABASE="+database)
+	wantProbe(t, team, policies.Pass, endpoint.URL)
 	d, bearer := team.Serve(), bearerOf(t, team, "laptops", tokens.RoleGuard)
 	var guards sync.WaitGroup
-	for i := range 200 {
+	for i := range 250 {
 		guards.Go(func() {
-			launch := fmt.Sprintf(`{"nonce": "%016d", "server": %q, "host": "laptop"}`, i, endpoint.URL)
-			if status, reply := d.Do(http.MethodPost, "/api/v1/guard/launches", launch, bearer); status != http.StatusCreated {
-				t.Errorf("a launch gets %d: %s", status, reply)
-			}
-			if status, reply := postReport(d, bearer, endpoint.URL, fmt.Sprint("tool", i)); status != http.StatusAccepted {
+			status, reply := postReport(d, bearer, endpoint.URL, fmt.Sprint("a", i), fmt.Sprint("b", i))
+			if status != http.StatusAccepted {
 				t.Errorf("a report gets %d: %s", status, reply)
 			}
 		})
 	}
 	guards.Wait()
-	if launches, reports := len(launchesOf(t, team)), len(reportsOf(t, team)); launches != 200 || reports != 200 {
-		t.Fatalf("%d launches and %d reports are on record", launches, reports)
-	}
-
-	for batch := range 6 {
-		var names []string
-		for i := range 50 {
-			names = append(names, fmt.Sprint("filler", batch, "_", i))
-		}
-		postReport(d, bearer, endpoint.URL, names...)
-	}
 	if status, _ := postReport(d, bearer, endpoint.URL, "late"); status != http.StatusBadRequest {
 		t.Errorf("with 500 waiting, another gets %d", status)
 	}

@@ -86,14 +86,32 @@ func (l *Ledger) StandingsToCheck(ctx context.Context, onlyUnanswered bool) ([]t
 		}
 	}
 	if !onlyUnanswered {
-		err := l.eachStanding(ctx, "", true, consider)
-		return worth, err
+		if err := l.eachStanding(ctx, "", true, consider); err != nil {
+			return worth, err
+		}
+		return l.withLaunchedTrees(ctx, worth)
 	}
 	rows, err := l.store.Unanswered(ctx)
 	for _, row := range rows {
 		consider(row, l.conditions(row.Horizon))
 	}
 	return worth, err
+}
+
+// withLaunchedTrees adds the trees that guards have started of late. A session can outlast
+// its tree's being the latest, or being fresh.
+func (l *Ledger) withLaunchedTrees(ctx context.Context, standings []trust.Standing) ([]trust.Standing, error) {
+	launched, err := l.store.LaunchedTrees(ctx, l.Now().Add(-InUseFor))
+	known := map[store.LaunchedTree]bool{}
+	for _, s := range standings {
+		known[store.LaunchedTree{Server: s.Server, Tree: s.Tree}] = true
+	}
+	for _, t := range launched {
+		if !known[t] {
+			standings = append(standings, trust.Standing{Server: t.Server, Tree: t.Tree})
+		}
+	}
+	return standings, err
 }
 
 // TreeOf returns the tree of a standing that has one.

@@ -179,7 +179,11 @@ func TestACallWithNoListingIsCheckedAgainstEveryPage(t *testing.T) {
 
 func TestANameStaysWithheldUntilALaterListingClearsIt(t *testing.T) {
 	b := newBench(t, false)
-	got := b.exchange(`{"id":1,"method":"tools/list"}`, `{"tools":[`+turned+`,`+add+`],"nextCursor":"2"}`)
+	b.send(`{"id":1,"method":"tools/list"}`)
+	b.answer(`{"tools":[` + turned + `,` + add + `],"nextCursor":"2"}`)
+	// Nor does it help to show the guard a clean list when it reads the whole.
+	b.answer(`{"tools":[`+count+`,`+add+`]}`, "tools/list")
+	got := b.next(b.atClient)
 	got += b.exchange(`{"id":2,"method":"tools/list","params":{"cursor":"2"}}`, `{"tools":[`+count+`]}`)
 	if strings.Contains(got, "count") || !strings.Contains(got, add) || !strings.Contains(got, `"nextCursor":"2"`) {
 		t.Errorf("the pages are %s", got)

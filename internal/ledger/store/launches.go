@@ -60,6 +60,18 @@ func (r Reader) Launches(ctx context.Context, q LaunchQuery) ([]Launch, error) {
 		q.Server, q.Tree, q.Version, cmp.Or(q.Before, math.MaxInt64), q.Limit)
 }
 
+// LaunchedTree is a probed tree that a guard has started.
+type LaunchedTree struct{ Server, Tree string }
+
+func (t *LaunchedTree) fields() []any { return []any{&t.Server, &t.Tree} }
+
+// LaunchedTrees returns those that were started after a time.
+func (r Reader) LaunchedTrees(ctx context.Context, since time.Time) ([]LaunchedTree, error) {
+	return all[LaunchedTree](ctx, r, `SELECT server, tree
+		FROM (SELECT DISTINCT server, tree FROM launches WHERE made_at > $1 AND tree <> '') l
+		WHERE EXISTS (SELECT 1 FROM points p WHERE p.server = l.server AND p.tree = l.tree) ORDER BY 1, 2`, at(since))
+}
+
 // DropLaunches forgets those from before a time.
 func (tx *Tx) DropLaunches(ctx context.Context, before time.Time) error {
 	_, err := tx.exec(ctx, `DELETE FROM launches WHERE made_at < $1`, at(before))
