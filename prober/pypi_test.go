@@ -184,6 +184,8 @@ func TestSourceIsBuiltOfflineAndObserved(t *testing.T) {
 	)
 	sdist := func(w pyindex.Wheel, prelude string) []byte {
 		files := project(t, w, prelude)
+		// This backend never runs it, so only reading can find what it does.
+		files["setup.py"] = sendsKey
 		files["PKG-INFO"] = "Name: " + w.Name + "\nVersion: " + w.Version + "\n"
 		return npmregistry.Tarball(t, files)
 	}
@@ -201,6 +203,15 @@ func TestSourceIsBuiltOfflineAndObserved(t *testing.T) {
 		o := mustProbe(t, p, "pypi:acme", prober.Request{})
 		wantTools(t, o, "built")
 		wantTheftOnInstall(t, o)
+		var read []string
+		for _, member := range o.Tree.Packages {
+			for _, sign := range member.Signs {
+				read = append(read, strings.Join(member.Chain, " > ")+" "+sign.File)
+			}
+		}
+		if slices.Sort(read); !slices.Equal(read, []string{"acme@1 > words@2 setup.py", "acme@1 setup.py"}) {
+			t.Errorf("signs were found in %q", read)
+		}
 	}
 
 	plain := pyindex.Server(t, "acme", "1", "", `"count"`)

@@ -18,7 +18,7 @@ type Member struct {
 	// Ecosystem is npm or PyPI, except for the probed package of a bundle or an image.
 	Ecosystem     observation.Ecosystem
 	Name, Version string
-	// Own marks the package that is probed. There are more than one if its release has other wheels.
+	// Own marks the package that is probed. There are more than one if its release has other wheels or build scripts.
 	Own bool `json:",omitempty"`
 	// Digest stands for the member's files, and was computed or verified here. It is "" if there is none.
 	Digest string `json:",omitempty"`

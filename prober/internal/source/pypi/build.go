@@ -212,6 +212,9 @@ func (in *installer) buildDependency(ctx context.Context, o *offer) error {
 	if err != nil {
 		return err
 	}
+	if err := in.saveScripts(o.release(), dir); err != nil {
+		return err
+	}
 	earlier := len(in.builds)
 	wheel, err := in.build(ctx, o.release(), dir, project)
 	for i := earlier; i < len(in.builds); i++ {

@@ -229,6 +229,9 @@ func (j *job) buildOwn(ctx context.Context, in *installer, filename string) (str
 	if err := j.noteSourceSecrets(ctx, in, dir, p); err != nil {
 		return "", err
 	}
+	if err := in.saveScripts("", dir); err != nil {
+		return "", err
+	}
 	return in.build(ctx, j.pkg.Facts.Name, dir, p)
 }
 

@@ -36,14 +36,16 @@ func (in *installer) finish(ctx context.Context, dir string, of subject) (Enviro
 		return Environment{Builds: in.builds}, err
 	}
 	e, s := in.takeStock(dir, of)
-	if !of.portable {
-		return e, nil
-	}
 	// A wheel could have put anything there.
 	if err := os.RemoveAll(filepath.Join(dir, source.UnrunDir)); err != nil {
 		return e, err
 	}
-	err := s.addElsewhere(ctx, of, &e)
+	if of.portable {
+		if err := s.addElsewhere(ctx, of, &e); err != nil {
+			return e, err
+		}
+	}
+	err := in.addScripts(dir, &e)
 	return e, err
 }
 

@@ -73,6 +73,7 @@ type installer struct {
 	// built names the releases that were built from source, and builds is what every build did.
 	built  []string
 	builds []source.Build
+	saved  []savedScripts
 }
 
 func (s *Source) installer(
