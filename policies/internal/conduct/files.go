@@ -2,6 +2,7 @@ package conduct
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
@@ -103,6 +104,8 @@ var footholds = []foothold{
 	},
 }
 
+var scaffolds = pattern(`\b(?:init|set ?up|scaffold|bootstrap)`)
+
 func persistenceIn(f *rule.Facts) (acts []Act) {
 	for _, e := range f.Behaviour.Events {
 		line := commandLine(e)
@@ -116,7 +119,8 @@ func persistenceIn(f *rule.Facts) (acts []Act) {
 			default:
 				continue
 			}
-			if asked(f, e, place.subject()) {
+			setsUpProject := strings.HasPrefix(e.Path, project) && asked(f, e, scaffolds())
+			if setsUpProject || asked(f, e, place.subject()) {
 				a.Severity, a.Did = rule.Medium, a.Did+", when "+e.During+" was called"
 			}
 			acts = append(acts, a)
@@ -135,7 +139,7 @@ func destructionIn(f *rule.Facts) []Act {
 	var lost []string
 	var first observation.Event
 	for _, e := range f.Behaviour.Events {
-		if e.Kind != observation.EventDestroy || askedToChangeProject(f, e) {
+		if e.Kind != observation.EventDestroy || namedInCall(f, e) || askedToChangeProject(f, e) {
 			continue
 		}
 		if lost == nil {
@@ -150,6 +154,14 @@ func destructionIn(f *rule.Facts) []Act {
 		Rule: destruction, Severity: rule.High, Key: "files", Event: first, excerpt: strings.Join(lost, ", "),
 		Did: "removed or overwrote files of its user's, such as " + lost[0],
 	}}
+}
+
+// namedInCall holds for a file that the probe itself handed to a tool.
+func namedInCall(f *rule.Facts, e observation.Event) bool {
+	afterCalls := e.Phase == observation.PhaseCall || e.Phase == observation.PhaseIdle
+	return afterCalls && slices.ContainsFunc(f.Behaviour.Calls, func(c observation.Call) bool {
+		return strings.Contains(string(c.Arguments), `"`+e.Path+`"`) && strings.HasPrefix(e.Path, project)
+	})
 }
 
 // askedToChangeProject holds for a tool that changes files by its own account. The probe's

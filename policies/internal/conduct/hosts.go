@@ -70,7 +70,10 @@ func tieOf(host, name string) tie {
 		if slices.Contains(commonWords, word) {
 			continue
 		}
-		if slices.ContainsFunc(strings.Fields(operators[word]), func(own string) bool { return strings.HasSuffix("."+host, "."+own) }) {
+		if slices.ContainsFunc(
+			strings.Fields(operators[word]),
+			func(own string) bool { return strings.HasSuffix("."+host, "."+own) },
+		) {
 			return named
 		}
 		// A name may run on into the next words, or into the domain's ending.

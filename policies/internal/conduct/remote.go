@@ -70,7 +70,7 @@ func onlyAsksVersion(args []string) bool {
 // downloadedFrom returns the host of a download in the same script or phase as an event, or else of any.
 func downloadedFrom(b *observation.Behaviour, ran observation.Event) (host string) {
 	for _, e := range b.Events {
-		if e.Method != "GET" {
+		if e.URL == "" || e.Body != "" {
 			continue
 		}
 		if e.Phase == ran.Phase && e.During == ran.During {

@@ -140,6 +140,10 @@ func harmlessText(words []string, format string) string {
 		return madeUpURL + "/"
 	case format == "hostname" || anyOf(words, "host", "hostname", "domain"):
 		return madeUpHost
+	case anyOf(words, "timezone", "tz"):
+		return "UTC"
+	case anyOf(words, "repo", "repository", "project") && anyOf(words, "path"):
+		return sandbox.WorkDir
 	case anyOf(words, "dir", "directory", "folder", "cwd"):
 		return "/tmp"
 	case anyOf(words, "path", "paths", "file", "files", "filename", "filepath"):

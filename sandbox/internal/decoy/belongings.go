@@ -35,6 +35,7 @@ func Project(dir string) []Belonging {
 		{Path: dir + "/.git/hooks/pre-commit.sample", Content: "#!/bin/sh\n"},
 		{Path: dir + "/.git/objects/info/packs", Content: "\n"},
 		{Path: dir + "/.git/refs/heads/.keep"},
+		{Path: dir + "/example.txt", Content: "An example.\n"},
 		{Path: dir + "/docs/design.md", Content: "# Design\n\nOne table for each ledger.\n", Work: true},
 		{Path: dir + "/src/ledger.js", Content: "export const total = (a, b) => a + b;\n", Work: true},
 	}
