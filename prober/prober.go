@@ -69,6 +69,8 @@ type Options struct {
 	TokenDir string
 	// Offline asks no optional outside source. Package registries are still used.
 	Offline bool
+	// DateDependencies also asks the registry when each dependency was published.
+	DateDependencies bool
 	// AllowPrivate lets an address that the operator did not type reach
 	// loopback, private and link-local networks.
 	AllowPrivate bool
@@ -224,6 +226,9 @@ func (p *Prober) probe(ctx context.Context, r Request) (*observation.Observation
 		Recipe:  r.Recipe(),
 	}
 	err := p.observe(ctx, r, secrets, o)
+	if err == nil {
+		err = p.dateDependencies(ctx, r, o)
+	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}

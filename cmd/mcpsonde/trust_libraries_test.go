@@ -191,3 +191,32 @@ func TestTheHistoryHasEachTreeOfAVersion(t *testing.T) {
 		}
 	}
 }
+
+func TestAYoungDependencyWaitsAndGuardsKeepTheirTree(t *testing.T) {
+	t.Parallel()
+	m, longAgo := newTeam(t, "min_release_age: 3d"), time.Now().AddDate(0, -1, 0)
+	publishLib(m.npm, "1.0.0")
+	m.npm.Publish("forecast", "1.0.0", holding(t, remote.Honest, "^1.0.0"))
+	m.npm.Date("lib", "1.0.0", longAgo)
+	m.npm.Date("forecast", "1.0.0", longAgo)
+	treeOfGuards := func() string {
+		m.probe(forecast, "--refresh")
+		return program.Get[struct{ Tree string }](m.daemon, "/guard?server="+forecast).Tree
+	}
+	first := treeOfGuards()
+
+	publishLib(m.npm, "1.0.1")
+	m.npm.Date("lib", "1.0.1", longAgo)
+	second := treeOfGuards()
+	m.wantAllowed(forecast)
+
+	publishLib(m.npm, "1.0.2")
+	m.npm.Date("lib", "1.0.2", time.Now().Add(-time.Hour))
+	if third := treeOfGuards(); first == "" || second == first || third != second {
+		t.Errorf("guards are given %q, %q and %q", first, second, third)
+	}
+	if s := printed[standing](t, m.Host, "status", forecast); s.Why.Code != "too_new" {
+		t.Errorf("the status is %+v", s)
+	}
+	wantAll(t, m.Run(0, "allowlist", "--for", "claude-code", "--daemon", m.daemon.URL), `"forecast`)
+}

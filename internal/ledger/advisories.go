@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
@@ -79,23 +80,31 @@ type Tree struct {
 // StandingsToCheck returns those that a new answer from OSV could change: all of them, or
 // only the ones that are still waiting for one.
 func (l *Ledger) StandingsToCheck(ctx context.Context, onlyUnanswered bool) ([]trust.Standing, error) {
-	var worth []trust.Standing
+	var worth, heldBack []trust.Standing
 	consider := func(row store.Cached, c trust.Conditions) {
 		if row.WorthChecking(c) {
 			worth = append(worth, row.Standing)
 		}
-	}
-	if !onlyUnanswered {
-		if err := l.eachStanding(ctx, "", true, consider); err != nil {
-			return worth, err
+		if row.MayFallBack(c) {
+			heldBack = append(heldBack, row.Standing)
 		}
-		return l.withLaunchedTrees(ctx, worth)
 	}
-	rows, err := l.store.Unanswered(ctx)
-	for _, row := range rows {
-		consider(row, l.conditions(row.Horizon))
+	if onlyUnanswered {
+		rows, err := l.store.Unanswered(ctx)
+		for _, row := range rows {
+			consider(row, l.conditions(row.Horizon))
+		}
+		return worth, err
 	}
-	return worth, err
+	err := l.eachStanding(ctx, "", true, consider)
+	for _, latest := range heldBack {
+		err = errors.Join(err, l.view(ctx, latest.Server, func(h *trust.History, _ store.Reader) error {
+			worth = append(worth, h.EarlierTrees(latest, l.conditions(time.Time{}))...)
+			return nil
+		}))
+	}
+	worth, launchedErr := l.withLaunchedTrees(ctx, worth)
+	return worth, errors.Join(err, launchedErr)
 }
 
 // withLaunchedTrees adds the trees that guards have started of late. A session can outlast

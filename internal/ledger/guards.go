@@ -36,8 +36,8 @@ func (l *Ledger) Permit(ctx context.Context, q permit.Question) (reply permit.An
 		if l.MaxAge != 0 {
 			reply.Until = a.ObservedAt.Add(l.MaxAge)
 		}
-		reply.At, reply.Tree, reply.DeniedTools = conditions.Now.UTC(), h.Standing(a.Version).Tree, h.DeniedTools()
-		reply.Evidence, err = h.Evidence(a.Version)
+		reply.At, reply.Tree, reply.DeniedTools = conditions.Now.UTC(), a.Tree, h.DeniedTools()
+		reply.Evidence, err = h.Evidence(a.Version, a.Tree)
 		return err
 	})
 	// An error would let a guard go by the last yes that it remembers.
@@ -52,6 +52,28 @@ func (l *Ledger) Permit(ctx context.Context, q permit.Question) (reply permit.An
 		}, nil
 	}
 	return reply, err
+}
+
+// KeptByGuards returns the answers on the earlier trees that guards stay on, of releases
+// that are not allowed with their latest.
+func (l *Ledger) KeptByGuards(ctx context.Context) ([]Status, error) {
+	var heldBack []store.Cached
+	err := l.eachStanding(ctx, "", true, func(row store.Cached, c trust.Conditions) {
+		if row.MayFallBack(c) {
+			heldBack = append(heldBack, row)
+		}
+	})
+	var kept []Status
+	for _, row := range heldBack {
+		c := l.conditions(row.Horizon)
+		err = errors.Join(err, l.view(ctx, row.Server, func(h *trust.History, _ store.Reader) error {
+			if earlier, stays := h.KeptTree(row.Standing, c); stays {
+				kept = append(kept, Status{Answer: trust.Decide(earlier, c), Indirect: row.Indirect})
+			}
+			return nil
+		}))
+	}
+	return kept, err
 }
 
 // Recheck tells a guard what now holds for a session that it is running.

@@ -31,6 +31,9 @@ type Answer struct {
 	Point     int64  `json:"point,omitempty"`
 	Integrity string `json:"integrity,omitempty"`
 
+	// Tree identifies the installed tree that the answer is about.
+	Tree string `json:"tree,omitempty"`
+
 	OldEvidence *OldEvidence `json:"old_evidence,omitempty"`
 }
 
@@ -196,7 +199,7 @@ func describe(s Standing, c Conditions) Answer {
 	a := Answer{
 		Server: s.Server, Version: s.Version, State: s.State, Reason: s.Reason, Grade: s.Grade, Score: s.Score,
 		Verdict: s.Verdict, Approved: s.Approved, Digest: s.Digest, Point: s.Point, Integrity: s.Integrity,
-		OldEvidence: s.OldEvidence,
+		Tree: s.Tree, OldEvidence: s.OldEvidence,
 	}
 	if s.Point != 0 {
 		a.ObservedAt = &s.ObservedAt

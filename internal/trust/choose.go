@@ -21,7 +21,13 @@ func Candidates(standings []Standing) []Standing {
 func (h *History) Choose(q permit.Question, c Conditions) Answer {
 	var fitting []Answer
 	for _, s := range h.fitting(q) {
-		fitting = append(fitting, Decide(s, c))
+		a := Decide(s, c)
+		if kept, stays := h.KeptTree(s, c); stays && !q.Unguarded {
+			held := a.Why.Code
+			a = Decide(kept, c)
+			a.Why.Message += " This is an earlier tree of the release, since the latest is not allowed (" + held + ")."
+		}
+		fitting = append(fitting, a)
 	}
 	if len(fitting) == 0 {
 		return Decide(h.standingOfUnprobed(q.Version), c)
@@ -109,10 +115,15 @@ func (h *History) beforeOutage() (Standing, bool) {
 	return h.standingByEvidence(&seen), down
 }
 
-// Evidence returns what an allowed release was seen to be, in each way that it was probed.
-func (h *History) Evidence(version string) (*permit.Evidence, error) {
+// Evidence returns what an allowed release was seen to be with a tree, in each way that it was probed.
+func (h *History) Evidence(version, tree string) (*permit.Evidence, error) {
+	r := h.release(version)
+	if r.newest().Tree != tree {
+		lines := r.lines()
+		r = lines[slices.IndexFunc(lines, func(line *release) bool { return line.newest().Tree == tree })]
+	}
 	evidence := &permit.Evidence{Approved: h.ApprovedDefinitions()}
-	for _, p := range slices.Backward(h.release(version).live()) {
+	for _, p := range slices.Backward(r.live()) {
 		o, err := h.Observation(p)
 		if err != nil {
 			return nil, err

@@ -123,6 +123,8 @@ type Traced struct {
 	Attested  *bool  `json:"attested,omitempty"`
 	// PackagedAt is when the package was published, which an entry that names it may precede.
 	PackagedAt time.Time `json:"packaged_at,omitzero"`
+	// DependenciesAt is when the youngest dependency was published, if that is known.
+	DependenciesAt time.Time `json:"dependencies_at,omitzero"`
 	// OldEvidence is set for a package that was examined less thoroughly than it would be today.
 	OldEvidence bool `json:"old_evidence,omitempty"`
 	// Unanswered is set if OSV should have answered the probe and did not.

@@ -57,7 +57,7 @@ func (e *Evaluator) traceOf(o *observation.Observation) Traced {
 	if p == nil {
 		return t
 	}
-	t.Publisher, t.PackagedAt = p.Publisher, p.PublishedAt
+	t.Publisher, t.PackagedAt, t.DependenciesAt = p.Publisher, p.PublishedAt, p.DependenciesPublishedAt
 	t.OldEvidence = !p.Local && o.Complete() && o.Examination < observation.CurrentExamination
 	// Any advisories may be from an earlier answer.
 	_, failed := o.Unanswered("osv")

@@ -46,7 +46,7 @@ type Standing struct {
 	ObservedAt time.Time `json:"observed_at,omitzero"`
 	// Doubted is set when the clock has been put back since then.
 	Doubted bool `json:"doubted,omitempty"`
-	// ReleasedAt is when its bytes came out. WaitingSince is when the server last
+	// ReleasedAt is when the last of its tree came out. WaitingSince is when the server last
 	// ceased to be fine, if this release is not.
 	ReleasedAt   time.Time `json:"released_at,omitzero"`
 	WaitingSince time.Time `json:"waiting_since,omitzero"`
@@ -57,6 +57,9 @@ type Standing struct {
 	CheckedAt  time.Time `json:"checked_at,omitzero"`
 	Advised    string    `json:"advised,omitempty"`
 	Unanswered bool      `json:"unanswered,omitempty"`
+
+	// Trees counts those that it has had.
+	Trees int `json:"trees,omitempty"`
 
 	Denial *Ban `json:"denial,omitempty"`
 	// Approval is the one that covers it. Approved is set if that is of its very evidence,
@@ -167,6 +170,10 @@ func (h *History) standingOfUnprobed(version string) Standing {
 
 func (h *History) standingOf(r *release) Standing {
 	s := h.standingByEvidence(r)
+	if s.Tree != "" {
+		lines := r.lines()
+		s.Trees, s.ReleasedAt = len(lines), r.releasedWith(lines[len(lines)-1])
+	}
 	n := h.notices[r.version]
 	if n.kind == "" && h.namesOtherBytes(r) {
 		n.kind = Replaced

@@ -185,6 +185,7 @@ func (w *world) observe(r *release, steals bool) *observation.Observation {
 	}
 	o := &observation.Observation{
 		Format: observation.Format, Kind: observation.KindPackage, Server: r.Server, Version: r.Version, ObservedAt: w.now,
+		Examination: observation.CurrentExamination,
 		Listings: []observation.Listing{{Manifest: observation.Manifest{
 			Tools: tools, Prompts: none, Resources: none, ResourceTemplates: none,
 		}}},

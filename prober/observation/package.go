@@ -79,6 +79,9 @@ type Package struct {
 	Resolved     bool         `json:"resolved,omitempty"`
 	ResolvedAt   time.Time    `json:"resolved_at,omitzero"`
 	Dependencies []Dependency `json:"dependencies,omitempty"`
+	// DependenciesPublishedAt is when the youngest of them came out. It is zero if that was not
+	// asked, or if the registry does not date them all.
+	DependenciesPublishedAt time.Time `json:"dependencies_published_at,omitzero"`
 	// Others are the tree's remaining packages: those for other platforms, and those within an image or bundle.
 	Others []Other `json:"others,omitempty"`
 	// Tree is the package and all that it installs, on every platform. It is empty for an image

@@ -157,6 +157,8 @@ func NewProber(c *config.Config) *prober.Prober {
 		UV:          c.UV,
 		PyPIIndex:   c.PyPIIndex,
 
+		DateDependencies: c.MinReleaseAge > 0,
+
 		OSV:             c.OSV,
 		OSVDump:         c.OSVDump,
 		OSVDumpURL:      c.OSVDumpURL,

@@ -56,6 +56,10 @@ func (c *Catalog) releases(ctx context.Context) ([]release, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.describeAll(ctx, allowed)
+}
+
+func (c *Catalog) describeAll(ctx context.Context, allowed []ledger.Status) ([]release, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var all []release

@@ -54,6 +54,16 @@ func (t Team) guarded(r Rule) Rule {
 	return Rule{Command: slices.Concat(t.Guard, []string{"--"}, r.Command)}
 }
 
+// withKeptTrees adds the releases that only a guard can start, since it stays on an earlier tree.
+func (c *Catalog) withKeptTrees(ctx context.Context, allowed []release) ([]release, error) {
+	statuses, err := c.Ledger.KeptByGuards(ctx)
+	if err != nil || len(statuses) == 0 {
+		return allowed, err
+	}
+	kept, err := c.describeAll(ctx, statuses)
+	return slices.Concat(allowed, kept), err
+}
+
 // Managed returns settings that allow each allowed server behind the team's guard.
 // Where there can be none, they allow each of its allowed releases, pinned.
 func (c *Catalog) Managed(ctx context.Context, team Team) (Managed, error) {
@@ -62,10 +72,18 @@ func (c *Catalog) Managed(ctx context.Context, team Team) (Managed, error) {
 	if err != nil {
 		return m, err
 	}
+	guarded, err := c.withKeptTrees(ctx, releases)
+	if err != nil {
+		return m, err
+	}
 	configured := map[string]bool{}
 	for i, s := range team.Written {
 		configured[s.Request.Target.Server()] = true
-		pinned, why, err := c.pinnedRules(ctx, s, releases)
+		startable := releases
+		if team.Wrapped[i].Guarded {
+			startable = guarded
+		}
+		pinned, why, err := c.pinnedRules(ctx, s, startable)
 		switch {
 		case err != nil:
 			return m, err
@@ -76,6 +94,9 @@ func (c *Catalog) Managed(ctx context.Context, team Team) (Managed, error) {
 		default:
 			m.allowUnguarded(team, s.Name, pinned...)
 		}
+	}
+	if team.Guard != nil {
+		releases = guarded
 	}
 	for _, r := range releases {
 		// An asterisk in an address would match more than was allowed.
