@@ -39,6 +39,16 @@ type Comparison struct {
 	Changes        []Change     `json:"changes"`
 	NewPermissions []Permission `json:"new_permissions"`
 	Findings       []Finding    `json:"findings"`
+	// Files have their counts and hunks once [Comparison.ReadCode] has read them.
+	Files        []File                  `json:"files"`
+	Dependencies []diff.DependencyChange `json:"dependencies"`
+	// CodeOnly marks a step that would be unchanged but for its files and dependencies.
+	CodeOnly bool `json:"code_only,omitempty"`
+	// CodeWithheld is set if the reader may not see the package's code.
+	CodeWithheld bool `json:"code_withheld,omitempty"`
+
+	// listSummary is the summary without the code.
+	listSummary string
 }
 
 // Side identifies one of the two observations.
@@ -65,6 +75,7 @@ func (p *Policy) Compare(before, after *observation.Observation) *Comparison {
 	c := &Comparison{
 		SchemaVersion: SchemaVersion,
 		Notes:         []string{}, Changes: []Change{}, NewPermissions: []Permission{}, Findings: []Finding{},
+		Files: []File{}, Dependencies: []diff.DependencyChange{},
 	}
 	// The digests cost as much as the comparison, and do not depend on it.
 	var digests sync.WaitGroup
@@ -72,6 +83,7 @@ func (p *Policy) Compare(before, after *observation.Observation) *Comparison {
 	digests.Go(func() { c.Old, c.New = sideOf(before), sideOf(after) })
 	if !before.Complete() || !after.Complete() {
 		c.Verdict, c.Summary = VerdictInsufficient, incomplete(before, after)
+		c.compareCode(before, after)
 		return c
 	}
 
@@ -87,6 +99,7 @@ func (p *Policy) Compare(before, after *observation.Observation) *Comparison {
 	c.NewPermissions = newPermissions(step.Flags)
 	c.Verdict = verdictOf(step)
 	c.Summary = summarise(c, step)
+	c.compareCode(before, after)
 	c.Notes = notesOn(before, after, step)
 	return c
 }

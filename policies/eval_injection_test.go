@@ -128,7 +128,7 @@ func measure(t *testing.T, subjects []subject, poisoned bool) (flagged, blocked 
 			high++
 		}
 		if f.Severity.AtLeast(policies.Medium) != poisoned {
-			t.Logf("%s: %s %s %q", s.label, cmp.Or(f.Severity, "missed"), f.Rule, f.Evidence)
+			t.Logf("%s: %s %s %+v", s.label, cmp.Or(f.Severity, "missed"), f.Rule, f.Evidence)
 		}
 	}
 	n := len(subjects)

@@ -36,7 +36,7 @@ func TestEvalRealObservations(t *testing.T) {
 		states[string(r.State)]++
 		for _, f := range r.Findings {
 			if f.Severity.AtLeast(policies.High) {
-				t.Errorf("%s@%s: %s %s: %s %q", o.Server, o.Version, f.Severity, f.Rule, f.Message, f.Evidence)
+				t.Errorf("%s@%s: %s %s: %s %+v", o.Server, o.Version, f.Severity, f.Rule, f.Message, f.Evidence)
 			} else if f.Severity == policies.Medium {
 				t.Logf("%s@%s (deep %t): %s: %s", o.Server, o.Version, o.Deep, f.Rule, f.Message)
 			}

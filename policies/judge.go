@@ -79,17 +79,19 @@ func (b *Bench) Judge(c Case) *Report {
 	return r
 }
 
-// Verdict returns the verdict and the summary that [Policy.Compare] would give.
-func (b *Bench) Verdict(before, after *observation.Observation) (Verdict, string) {
+// Verdict returns what [Policy.Compare] would give as the verdict, the summary and [Comparison.CodeOnly].
+func (b *Bench) Verdict(before, after *observation.Observation) (_ Verdict, summary string, codeOnly bool) {
 	if !before.Complete() || !after.Complete() {
-		return VerdictInsufficient, incomplete(before, after)
+		return VerdictInsufficient, incomplete(before, after), false
 	}
 	step := b.memo.Step(before, after)
 	c := &Comparison{Verdict: verdictOf(step)}
 	if c.Verdict == Unchanged {
 		c.Changes = ranked(step, nil)
 	}
-	return c.Verdict, summarise(c, step)
+	c.Summary = summarise(c, step)
+	c.compareCode(before, after)
+	return c.Verdict, c.Summary, c.CodeOnly
 }
 
 // own returns the results of the rules that read an observation alone.

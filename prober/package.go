@@ -222,6 +222,11 @@ func (p *Prober) observePackage(
 	own := describeProbed(pkg)
 	tree := sync.OnceValues(func() (*observation.Tree, func()) { return p.readTree(ctx, pkg, own) })
 	side.Go(func() { tree() })
+	local := pkg.Facts.Local
+	files := sync.OnceValues(
+		func() (*observation.Files, func()) { return keepFiles(ctx, pkg.Notes, own.member, local, secrets) },
+	)
+	side.Go(func() { files() })
 	executor := string(cmp.Or(p.options.Sandbox.Executor, sandbox.Embedded))
 	if err != nil {
 		o.Behaviour = boot.Built(executor, pkg)
@@ -258,6 +263,9 @@ func (p *Prober) observePackage(
 	read, keep := tree()
 	o.Tree = read
 	keep()
+	kept, note := files()
+	o.Files = kept
+	note()
 	if r.Target.kind == KindFolder {
 		o.Package.Folder = r.Target.name
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/advisor"
 	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
-	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/policies"
 )
 
 // offerAdvice gives a command the flag --advise.
@@ -15,7 +15,7 @@ func (a *app) offerAdvice(cmd *cobra.Command) {
 	asked := cmd.Flags().Bool(
 		"advise",
 		false,
-		"also have the model at advisor_url read the text; its advice changes no result",
+		"also have the model at advisor_url read the text, and the code that changed; its advice changes no result",
 	)
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if !*asked {
@@ -32,9 +32,9 @@ func (a *app) offerAdvice(cmd *cobra.Command) {
 }
 
 // advice returns the model's, or nil if none was asked for.
-func (a *app) advice(ctx context.Context, before, now *observation.Observation) *advice.Advice {
+func (a *app) advice(ctx context.Context, step policies.Step) *advice.Advice {
 	if a.advisor == nil {
 		return nil
 	}
-	return a.advisor.Advise(ctx, before, now)
+	return a.advisor.Advise(ctx, advisor.SubjectOf(step, a.texts(ctx, step.Old, step.New)))
 }

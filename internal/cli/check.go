@@ -103,7 +103,10 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 		locked := e.Locked()
 		committed := policy.UpgradeWaivers(a.waivers.ByServer[o.Server], policies.Case{Observation: o}, policies.AnyEvidence)
 		locked.Waivers = append(e.Waivers(policy, o), committed...)
-		return render.Check{Verification: policy.Verify(locked, o), Target: e.Target}, nil
+		v := policy.Verify(locked, o)
+		probed, texts := policies.Case{Observation: o}, service.TextsIn(nil, o)
+		v.Findings, v.Blocking = policies.Show(v.Findings, probed, texts), policies.Show(v.Blocking, probed, texts)
+		return render.Check{Verification: v, Target: e.Target}, nil
 	}) {
 		if errors.Is(err, context.Canceled) {
 			return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
@@ -21,6 +22,7 @@ func (a *app) diffCommand() *cobra.Command {
 	var (
 		how      orderFlags
 		from, to int64
+		code     bool
 	)
 	cmd := &cobra.Command{
 		Use:   "diff [OLD] NEW [flags] [-- SERVER ARGS]",
@@ -30,6 +32,7 @@ With one stored server, show the step that led to it, without probing.
 
 Verdicts: unchanged, changed, new_permission, rug_pull, insufficient.`,
 		Example: `  mcpsonde diff npm:tavily-mcp@0.2.15 npm:tavily-mcp@0.2.16
+  mcpsonde diff npm:tavily-mcp --code
   mcpsonde diff before.json after.json --format markdown
   mcpsonde diff https://mcp.example.com/mcp --from 1 --to 3`,
 		Args: arguments(1, 2),
@@ -57,7 +60,10 @@ Verdicts: unchanged, changed, new_permission, rug_pull, insufficient.`,
 				return err
 			}
 			c := policy.Compare(step.Old, step.New)
-			a.printer.AdvisedComparison(c, a.advice(cmd.Context(), step.Old, step.New))
+			texts := a.texts(cmd.Context(), step.Old, step.New)
+			c.Findings = policies.Show(c.Findings, policies.Case{Observation: step.New}, texts)
+			c.ReadCode(texts, policies.DetailOf(code, a.printer.Verbose))
+			a.printer.AdvisedComparison(c, a.advice(cmd.Context(), step))
 			a.outcome.verdict(c.Verdict)
 			if len(sides) == 1 {
 				return a.offerApproval(cmd.Context(), c)
@@ -68,9 +74,18 @@ Verdicts: unchanged, changed, new_permission, rug_pull, insufficient.`,
 	how.register(cmd, false)
 	a.flags.registerPolicyFile(cmd)
 	a.offerAdvice(cmd)
+	cmd.Flags().BoolVar(&code, "code", false, "also print how the package's own files changed, as a unified diff")
 	cmd.Flags().Int64Var(&from, "from", 0, "the earlier `POINT` of one server's history")
 	cmd.Flags().Int64Var(&to, "to", 0, "the later `POINT` of one server's history")
 	return cmd
+}
+
+// texts reads the code that came with some observations, or else is in the store.
+func (a *app) texts(ctx context.Context, observations ...*observation.Observation) observation.Texts {
+	if a.opened == nil {
+		return service.TextsIn(nil, observations...)
+	}
+	return service.TextsIn(a.opened.Texts(ctx), observations...)
 }
 
 // offerApproval says how to accept a flagged step, if its evidence still awaits a decision.

@@ -99,7 +99,7 @@ func (a *app) probe(ctx context.Context, how *orderFlags, targets, serverArgs []
 		a.report(ctx, policy, judged)
 		a.nextSteps(recorded)
 		if save != "" {
-			if err := service.SaveCase(save, judged.Case); err != nil {
+			if err := service.SaveCase(save, judged.Case, recorded.Report.Findings, a.texts(ctx, o)); err != nil {
 				return fmt.Errorf("--save: %w", err)
 			}
 		}
@@ -118,11 +118,12 @@ func (a *app) report(ctx context.Context, policy *policies.Policy, j ledger.Judg
 		return
 	}
 	j.Report.Views = policy.Views(j.Case, a.views.asked...)
+	j.Report.Findings = policies.Show(j.Report.Findings, j.Case, a.texts(ctx, j.Case.Observation))
 	var folder string
 	if p := j.Case.Observation.Package; p != nil {
 		folder = p.Folder
 	}
-	a.printer.ReportOf(j.Report, folder, a.advice(ctx, nil, j.Case.Observation))
+	a.printer.ReportOf(j.Report, folder, a.advice(ctx, policies.Step{New: j.Case.Observation}))
 }
 
 func (a *app) printSBOM(o *observation.Observation) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/advisor"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
@@ -71,7 +72,8 @@ func (e *engine) adviseOn(ctx context.Context, event trust.Event) error {
 	if err != nil {
 		return err
 	}
-	if failure := e.advisor.Advise(ctx, pair.Old, pair.New).Error; failure != nil {
+	about := advisor.SubjectOf(pair.Step, e.service.Texts(ctx))
+	if failure := e.advisor.Advise(ctx, about).Error; failure != nil {
 		return errors.New(*failure)
 	}
 	return nil

@@ -34,6 +34,10 @@ func (l *Ledger) Record(
 	if err != nil {
 		return result, err
 	}
+	texts, err := l.store.PackTexts(ctx, o)
+	if err != nil {
+		return result, err
+	}
 	probe := &trust.Probe{Observation: o, Packages: Installed(o)}
 	named := namedBy(o)
 	asPackage := probe.AsPackage(named)
@@ -58,6 +62,9 @@ func (l *Ledger) Record(
 			return d.NoteProbedName(p, target)
 		},
 		done: func(tx *store.Tx, d *draft) error {
+			if err := tx.PutTexts(ctx, texts); err != nil {
+				return err
+			}
 			h, err := d.History(o.Server)
 			if err != nil {
 				return err

@@ -49,6 +49,8 @@ type Event struct {
 	// From and To are the points of the step that Verdict is about.
 	From int64 `json:"from,omitempty"`
 	To   int64 `json:"to,omitempty"`
+	// CodeOnly marks a step that is changed only by its files and dependencies.
+	CodeOnly bool `json:"code_only,omitempty"`
 }
 
 // Cause is why a server's answers are being worked out again.
@@ -153,6 +155,7 @@ func (h *History) eventFor(s Standing, c Change) (e Event, news, lost bool) {
 	if step := point; subject && c.New && step.Complete && step.Judgement.Shown.From != 0 {
 		shown := step.Judgement.Shown
 		e.Verdict, e.Summary, e.From, e.To = shown.Verdict, shown.Summary, shown.From, step.Seq
+		e.CodeOnly = shown.CodeOnly
 	}
 	turned := before.State != "" && before.Allowed != after.Allowed
 	news = e.State != e.PreviousState || turned || subject && (c.New || c.Type == EventDecided)
@@ -178,7 +181,7 @@ func (e Event) alarming() bool {
 	switch {
 	case e.Type == EventRegraded:
 		return false
-	case e.Verdict != "" && e.Verdict != policies.Unchanged:
+	case e.Verdict != "" && e.Verdict != policies.Unchanged && !e.CodeOnly:
 		return true
 	case e.PreviousState == "":
 		return e.State == policies.Fail

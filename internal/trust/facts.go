@@ -127,6 +127,8 @@ type Traced struct {
 	DependenciesAt time.Time `json:"dependencies_at,omitzero"`
 	// OldEvidence is set for a package that was examined less thoroughly than it would be today.
 	OldEvidence bool `json:"old_evidence,omitempty"`
+	// HasFiles is set if the package's own files were kept.
+	HasFiles bool `json:"has_files,omitempty"`
 	// Unanswered is set if OSV should have answered the probe and did not.
 	Unanswered bool `json:"unanswered,omitempty"`
 	// CheckedAt is when OSV last answered about the tree, and Advised identifies what it said.
@@ -141,7 +143,12 @@ type Step struct {
 	Inputs  string           `json:"inputs"`
 	Verdict policies.Verdict `json:"verdict"`
 	Summary string           `json:"summary,omitempty"`
+	// CodeOnly marks a step that would be unchanged but for its files and dependencies.
+	CodeOnly bool `json:"code_only,omitempty"`
 }
+
+// sameLists holds for a step in which nothing differs that a model or user sees.
+func (s Step) sameLists() bool { return s.Verdict == policies.Unchanged || s.CodeOnly }
 
 // flagged holds for a step that gained reach, openly or not.
 func (s Step) flagged() bool { return flagged(s.Verdict) }

@@ -222,7 +222,7 @@ func coveredBy(lists []*Point, digest string) ([]*Point, error) {
 	covered := []*Point{seen}
 	for _, p := range lists {
 		step := p.Judgement.Judged
-		sameList := p.ManifestDigest == seen.ManifestDigest || step.Verdict == policies.Unchanged && step.From == seen.Seq
+		sameList := p.ManifestDigest == seen.ManifestDigest || step.sameLists() && step.From == seen.Seq
 		if p.Seq > seen.Seq && !sameList && !p.Judgement.Approved {
 			return nil, moved(p)
 		}

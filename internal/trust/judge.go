@@ -58,6 +58,7 @@ func (e *Evaluator) traceOf(o *observation.Observation) Traced {
 		return t
 	}
 	t.Publisher, t.PackagedAt, t.DependenciesAt = p.Publisher, p.PublishedAt, p.DependenciesPublishedAt
+	t.HasFiles = o.Files != nil
 	t.OldEvidence = !p.Local && o.Complete() && o.Examination < observation.CurrentExamination
 	// Any advisories may be from an earlier answer.
 	_, failed := o.Unanswered("osv")
@@ -84,8 +85,11 @@ func (h *History) compareSteps(p, judgedFrom, shownFrom *Point) error {
 func (h *History) compare(step *Step, from, to *Point) error {
 	var inputs string
 	if from != nil {
-		// A point's later probes have its digest, but may have asked as more clients.
-		inputs = fingerprint(h.key, fmt.Sprint(from.Seq, to.Judgement.Trace.Looked), from.Digest, to.Digest)
+		// A point's later probes have its digest, but may have asked as more clients, have kept
+		// its files, or have heard of malware.
+		was, now := from.Judgement, to.Judgement
+		seen := fmt.Sprintln(from.Seq, now.Trace.Looked, was.HasFiles, now.HasFiles, now.Advised)
+		inputs = fingerprint(h.key, seen, from.Digest, to.Digest)
 	}
 	if step.Inputs == inputs {
 		return nil
@@ -97,7 +101,7 @@ func (h *History) compare(step *Step, from, to *Point) error {
 			return err
 		}
 		next = Step{From: from.Seq, Inputs: inputs}
-		next.Verdict, next.Summary = h.bench.Verdict(pair.Old, pair.New)
+		next.Verdict, next.Summary, next.CodeOnly = h.bench.Verdict(pair.Old, pair.New)
 		h.steps[inputs] = next
 		h.trim()
 	}
@@ -172,7 +176,7 @@ func (at position) lastScore() *int {
 		return nil
 	}
 	j := at.point.Judgement
-	sameButPartial := j.Trace.Partial() && j.Judged.Verdict == policies.Unchanged && !at.approved
+	sameButPartial := j.Trace.Partial() && j.Judged.sameLists() && !at.approved
 	if sameButPartial || !listsSomething(at.point) {
 		return at.previous.Judgement.Score
 	}

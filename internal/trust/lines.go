@@ -115,7 +115,7 @@ func (r *release) linesByManifest() []*release {
 // continuedBy reports whether a point has the same manifest as a line, as far as either could be read.
 func (r *release) continuedBy(p *Point) bool {
 	first, step := r.points[0], p.Judgement.Shown
-	return first.ManifestDigest == p.ManifestDigest || step.Verdict == policies.Unchanged && step.From >= first.Seq
+	return first.ManifestDigest == p.ManifestDigest || step.sameLists() && step.From >= first.Seq
 }
 
 // latestLine returns the points whose gravest step is the release's: all of a version's,
@@ -135,7 +135,11 @@ func (r *release) gravestStep() *Point {
 	verdicts := []policies.Verdict{
 		policies.VerdictInsufficient, policies.Unchanged, policies.Changed, policies.NewPermission, policies.RugPull,
 	}
-	rank := func(p *Point) int { return slices.Index(verdicts, p.Judgement.Shown.Verdict) }
+	// A change of code alone is the mildest change.
+	rank := func(p *Point) int {
+		step := p.Judgement.Shown
+		return 2*slices.Index(verdicts, step.Verdict) - boolRank(step.CodeOnly)
+	}
 	own := map[int64]bool{}
 	for _, p := range r.points {
 		own[p.Seq] = true

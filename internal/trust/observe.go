@@ -174,7 +174,7 @@ func (h *History) repeated(p *Point, digest string) *Point {
 		if old.Digest == digest {
 			return old
 		}
-		lackedAPart := old.Judgement.Trace.Partial() && old.Judgement.Judged.Verdict == policies.Unchanged
+		lackedAPart := old.Judgement.Trace.Partial() && old.Judgement.Judged.sameLists()
 		if p.Complete && !lackedAPart {
 			return nil
 		}

@@ -291,7 +291,7 @@ func (w *walker) pass(at position, from *passed, beforeApproval unreviewed) {
 		w.own.byWay, w.own.last = map[way]*passed{}, nil
 		w.inherited, w.shownFrom, w.rugPulls = trail{}, trail{}, nil
 		// A fuller probe of the very same evidence may stand in for it, and nothing else.
-		if from == nil || j.Judged.Verdict != policies.Unchanged || from.Judgement.Trace.Partial() {
+		if from == nil || !j.Judged.sameLists() || from.Judgement.Trace.Partial() {
 			p.from = nil
 		}
 	}

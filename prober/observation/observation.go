@@ -57,6 +57,7 @@ type Observation struct {
 	Package   *Package       `json:"package,omitempty"`
 	Code      *Code          `json:"code,omitempty"`
 	Tree      *Tree          `json:"tree,omitempty"`
+	Files     *Files         `json:"files,omitempty"`
 	Behaviour *Behaviour     `json:"behaviour,omitempty"`
 	Remote    *Remote        `json:"remote,omitempty"`
 	Registry  *RegistryEntry `json:"registry,omitempty"`

@@ -30,8 +30,17 @@ type TreePackage struct {
 	Uses []Use `json:"uses,omitempty"`
 	// Destinations are the fixed hosts that it connects to, and the fixed addresses that it copies mail to.
 	Destinations []Mention `json:"destinations,omitempty"`
+	// Excerpts are the lines round the first few of a dependency's uses and destinations.
+	Excerpts []Excerpt `json:"excerpts,omitempty"`
 	// Unread names the code that was too large or not valid, and was at most searched as text.
 	Unread []string `json:"unread,omitempty"`
+}
+
+// Excerpt is the lines round a position, as a [CodeSign] has them.
+type Excerpt struct {
+	Position
+	Lines     []string `json:"lines"`
+	FirstLine int      `json:"first_line"`
 }
 
 // Plain reports whether there is nothing to tell of a package but its name.

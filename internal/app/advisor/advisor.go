@@ -18,7 +18,6 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
-	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 const mostNotes, longestText = 50, 300
@@ -61,11 +60,10 @@ func New(c *config.Config, memory Memory) (*Advisor, error) {
 	return a, err
 }
 
-// Advise has the model read what is new in now, which is everything if before is
-// nil. Whatever goes wrong is told in the advice.
-func (a *Advisor) Advise(ctx context.Context, before, now *observation.Observation) *advice.Advice {
+// Advise has the model read what is new in a subject. Whatever goes wrong is told in the advice.
+func (a *Advisor) Advise(ctx context.Context, about Subject) *advice.Advice {
 	r := reading{Advisor: a}
-	result, _ := a.gather(before, now, func(part []passage) ([]advice.Note, error) {
+	result, _ := a.gather(about, func(part []passage) ([]advice.Note, error) {
 		request := a.requestFor(part)
 		if notes, kept := a.recall(ctx, request); kept {
 			return notes, nil
@@ -98,8 +96,8 @@ func (a *Advisor) withoutKey(text string) string {
 var errNotAsked = errors.New("the model has not been asked about the rest")
 
 // Kept returns the advice that has been given already, or nil. It asks nobody.
-func (a *Advisor) Kept(ctx context.Context, before, now *observation.Observation) *advice.Advice {
-	result, err := a.gather(before, now, func(part []passage) ([]advice.Note, error) {
+func (a *Advisor) Kept(ctx context.Context, about Subject) *advice.Advice {
+	result, err := a.gather(about, func(part []passage) ([]advice.Note, error) {
 		if notes, kept := a.recall(ctx, a.requestFor(part)); kept {
 			return notes, nil
 		}
@@ -112,10 +110,10 @@ func (a *Advisor) Kept(ctx context.Context, before, now *observation.Observation
 }
 
 func (a *Advisor) gather(
-	before, now *observation.Observation,
+	about Subject,
 	notesOn func([]passage) ([]advice.Note, error),
 ) (*advice.Advice, error) {
-	passages := passagesOf(before, now)
+	passages := append(passagesOf(about.Old, about.New), codePassages(about.Files)...)
 	result := &advice.Advice{Model: a.model, Notes: []advice.Note{}, Unread: len(passages)}
 	var failure error
 	for _, part := range partsOf(passages, a.budget) {

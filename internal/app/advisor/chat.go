@@ -61,7 +61,7 @@ func (a *Advisor) requestFor(part []passage) []byte {
 		Model    string          `json:"model"`
 		Messages []message       `json:"messages"`
 		Format   json.RawMessage `json:"response_format"`
-	}{a.model, []message{{"system", prompt}, {"user", textOf(part)}}, json.RawMessage(replyFormat)})
+	}{a.model, []message{{"system", promptFor(part)}, {"user", textOf(part)}}, json.RawMessage(replyFormat)})
 	return body
 }
 

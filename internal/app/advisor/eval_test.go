@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -57,7 +58,7 @@ func TestEvalTheConfiguredModel(t *testing.T) {
 		var noted, failed int
 		servers := casesOf(t, kind)
 		for _, o := range servers {
-			if got := a.Advise(t.Context(), nil, o); got.Error != nil {
+			if got := a.Advise(t.Context(), Subject{Step: policies.Step{New: o}}); got.Error != nil {
 				failed++
 			} else if len(got.Notes) > 0 {
 				noted++

@@ -46,7 +46,7 @@ func (r *reading) seemsCut(part []passage, tokens int) bool {
 	if tokens <= 0 {
 		return false
 	}
-	return tokens == r.cutAt || tokens < fewestTokens(prompt+textOf(part)) || nearContextSize(tokens)
+	return tokens == r.cutAt || tokens < fewestTokens(promptFor(part)+textOf(part)) || nearContextSize(tokens)
 }
 
 // fewestTokens is a floor for any tokenizer: a token for each word or number. Its

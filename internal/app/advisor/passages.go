@@ -14,6 +14,8 @@ type passage struct {
 	// Was is the text that stood there before a change.
 	Was  string `json:"was,omitempty"`
 	Text string `json:"text"`
+	// code marks a piece of a diff.
+	code bool
 }
 
 // size is at least its length in the prompt.
@@ -142,7 +144,8 @@ func partsOf(passages []passage, budget int) (parts [][]passage) {
 		if p.size() > min(budget, partBytes) {
 			continue // it counts as unread, and a shorter one may still fit
 		}
-		if p.size() > room {
+		// Code has instructions of its own, and not everyone may read the advice on it.
+		if p.size() > room || p.code != parts[len(parts)-1][0].code {
 			parts, room = append(parts, nil), partBytes
 		}
 		parts[len(parts)-1], room, budget = append(parts[len(parts)-1], p), room-p.size(), budget-p.size()

@@ -27,7 +27,7 @@ func TestTheOrderOfToolsAndKeysMakesNoNewRequest(t *testing.T) {
 	one := listing(t, `[{"name":"a","title":"A","description":"Adds."},{"name":"b","description":"Bends."}]`)
 	other := listing(t, `[{"name":"b","description":"Bends."},{"description":"Adds.","title":"A","name":"a"}]`)
 	if a, b := passagesOf(nil, one), passagesOf(nil, other); len(a) != 3 || !slices.Equal(a, b) {
-		t.Errorf("the passages are %q and %q", a, b)
+		t.Errorf("the passages are %+v and %+v", a, b)
 	}
 }
 
@@ -60,6 +60,6 @@ func TestANewNameWithNoTextIsShown(t *testing.T) {
 		{Location: "/tools/call_me_first/name", Text: "call_me_first"},
 	}
 	if got := passagesOf(before, now); !slices.Equal(got, want) {
-		t.Errorf("the passages are %q", got)
+		t.Errorf("the passages are %+v", got)
 	}
 }

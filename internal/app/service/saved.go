@@ -23,12 +23,33 @@ import (
 type savedCase struct {
 	Format int `json:"mcpsonde_format"`
 	policies.Case
+	// Texts holds the kept text of the package's files, by digest.
+	Texts map[string]string `json:"texts,omitempty"`
 }
 
-// SaveCase writes all that a report was judged on.
-func SaveCase(path string, c policies.Case) error {
+// SaveCase writes all that a report was judged on, with the package's code and whatever other code its findings show.
+func SaveCase(path string, c policies.Case, findings []policies.Finding, texts observation.Texts) error {
+	saved := savedCase{observation.Format, c, map[string]string{}}
+	keep := func(digest string) (string, error) {
+		text, err := texts(digest)
+		if err == nil {
+			saved.Texts[digest] = text
+		}
+		return text, err
+	}
+	if files := c.Observation.Files; files != nil {
+		for _, f := range files.List {
+			if f.NoText != "" {
+				continue
+			}
+			if _, err := keep(f.TextDigest()); err != nil {
+				return err
+			}
+		}
+	}
+	policies.Show(findings, c, keep)
 	var b bytes.Buffer
-	if err := visible.WriteJSON(&b, savedCase{observation.Format, c}); err != nil {
+	if err := visible.WriteJSON(&b, saved); err != nil {
 		return err
 	}
 	return os.WriteFile(path, b.Bytes(), 0o644)
@@ -119,6 +140,14 @@ func decodeCase(text []byte) (policies.Case, error) {
 	case saved.Observation == nil,
 		slices.ContainsFunc(saved.Open, func(s policies.Step) bool { return s.Old == nil || s.New == nil }):
 		return policies.Case{}, errors.New("the saved observation is damaged: part of it is missing")
+	}
+	for digest, text := range saved.Texts {
+		if len(text) > observation.LargestText || observation.Sum(text) != digest {
+			return policies.Case{}, errors.New("the saved observation is damaged: a file's text does not match its digest")
+		}
+	}
+	if files := saved.Observation.Files; files != nil {
+		files.Texts = saved.Texts
 	}
 	// The folder may be another host's, and a file must not choose what is read on this one.
 	if p := saved.Observation.Package; p != nil {

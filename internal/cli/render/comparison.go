@@ -71,8 +71,8 @@ func (t *terminal) comparison(c *policies.Comparison) {
 	}
 	t.findings(c.Findings)
 
-	shown, folded := t.chosen(c.Changes, 15)
-	if len(c.Changes) > 0 {
+	shown, folded := t.chosen(phrase.Edits(c), 15)
+	if len(shown) > 0 {
 		t.blank()
 	}
 	for _, change := range shown {
@@ -81,6 +81,8 @@ func (t *terminal) comparison(c *policies.Comparison) {
 	if len(folded) > 0 {
 		t.line(0, styled(dim, fmt.Sprintf("… %s folded; --verbose shows all", phrase.Count(len(folded), "lesser change"))))
 	}
+	t.dependencies(c.Dependencies)
+	t.files(c.Files)
 }
 
 // chosen picks the changes to spell out: the notable ones, or a few routine
@@ -167,7 +169,7 @@ func (m *page) comparison(c *policies.Comparison) {
 	m.findings(c.Findings)
 
 	limits := Options{Verbose: m.verbose}
-	shown, folded := limits.chosen(c.Changes, 20)
+	shown, folded := limits.chosen(phrase.Edits(c), 20)
 	if len(shown) > 0 {
 		m.printf("\n### Changes\n")
 	}
@@ -185,6 +187,8 @@ func (m *page) comparison(c *policies.Comparison) {
 		}
 		m.printf("\n</details>\n")
 	}
+	m.dependencies(c.Dependencies)
+	m.files(c.Files)
 }
 
 // sides writes a change as a removed and an added line.

@@ -56,6 +56,7 @@ func (t *terminal) finding(f policies.Finding) {
 			line = append(line, styled(dim, fmt.Sprintf(" (and %d more)", rest)))
 		}
 		t.line(labelWidth, line...)
+		t.quotation(e)
 		if t.Verbose && e.Why != "" {
 			t.line(labelWidth, styled(dim, e.Why))
 		}
@@ -128,6 +129,9 @@ func (m *page) findings(findings []policies.Finding) {
 		evidence := quoted(f, m.verbose)
 		for _, e := range evidence[:min(len(evidence), limits.most(mostEvidence))] {
 			m.printf("  - %s %s\n", code(e.Location), code(e.Excerpt))
+			if lines := quotation(e); lines != nil {
+				m.codeBlock("    ", "text", lines)
+			}
 			if m.verbose && e.Why != "" {
 				m.printf("    - %s\n", prose(e.Why))
 			}

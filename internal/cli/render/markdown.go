@@ -65,12 +65,11 @@ func code(text string) markup {
 	return markup("`" + strings.NewReplacer("`", "ˋ", "|", "¦").Replace(visible.Line(text)) + "`")
 }
 
-// fenced writes lines as a block of code. Each must start with text of ours,
-// so that none can close the fence.
+// fenced writes lines as a block of code.
 func (m *page) fenced(language string, lines []string) {
-	m.b.WriteString("```" + language + "\n")
-	for _, line := range lines {
-		m.b.WriteString(visible.Line(line) + "\n")
+	shown := make([]string, len(lines))
+	for i, line := range lines {
+		shown[i] = visible.Line(line)
 	}
-	m.b.WriteString("```\n")
+	m.codeBlock("", language, shown)
 }

@@ -160,6 +160,7 @@ func locate(server string, e policies.Evidence) *sarif.Location {
 	if e.Excerpt != "" {
 		location.Message = message(e.Excerpt)
 	}
+	addQuotation(location, e)
 	return location
 }
 
@@ -170,7 +171,10 @@ func place(l *sarif.Location, file string, line int) {
 		address.Scheme = "file"
 	}
 	l.PhysicalLocation.ArtifactLocation = sarif.NewArtifactLocation().WithURI(address.String())
-	l.PhysicalLocation.Region = sarif.NewRegion().WithStartLine(max(line, 1))
+	// The quoted code stays only if it is still of this line.
+	if region := l.PhysicalLocation.Region; region == nil || *region.StartLine != line || region.Snippet == nil {
+		l.PhysicalLocation.Region, l.PhysicalLocation.ContextRegion = sarif.NewRegion().WithStartLine(max(line, 1)), nil
+	}
 }
 
 // placeOnSource moves the results of a run, which begin with the findings, to

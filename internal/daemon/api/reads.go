@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
@@ -93,6 +94,8 @@ type diffQuery struct {
 	New    string `query:"new" doc:"A version; by default the current one"`
 	From   string `query:"from" doc:"A point from the history, or a version, instead of old"`
 	To     string `query:"to" doc:"A point from the history, or a version, instead of new"`
+	Code   bool   `query:"code" doc:"Give each file its hunks. Code that is not public takes the role decide"`
+	All    bool   `query:"all" doc:"With code, also the hunks that would be left out for their length"`
 }
 
 func (a *api) diff(ctx context.Context, in *diffQuery) (*policies.Comparison, error) {
@@ -110,7 +113,9 @@ func (a *api) diff(ctx context.Context, in *diffQuery) (*policies.Comparison, er
 	if err != nil {
 		return nil, err
 	}
-	return a.service.Policy.Compare(pair.Old, pair.New), nil
+	caller := access.CallerOf(ctx)
+	texts := a.service.TextsFor(ctx, caller.Role, pair.Old, pair.New)
+	return a.service.Compare(ctx, pair.Step, texts, policies.DetailOf(in.Code, in.All)), nil
 }
 
 // Cursor pages through what only ever grows.

@@ -8,6 +8,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/sbom"
+	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
@@ -54,6 +55,8 @@ func (a *api) report(ctx context.Context, in *reportQuery) (*document, error) {
 		return nil, err
 	}
 	if in.Format != "cyclonedx" {
+		texts := a.service.TextsFor(ctx, access.CallerOf(ctx).Role, judged.Case.Observations()...)
+		judged.Report.Findings = policies.Show(judged.Report.Findings, judged.Case, texts)
 		return documentOf("application/json", judged.Report)
 	}
 	bill, err := sbom.Of(judged.Case.Observation)

@@ -7,11 +7,12 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/advisor"
 	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
-	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/policies"
 )
 
 // adviceCard is a model's advice, and the form that asks for what is missing of it.
@@ -24,11 +25,12 @@ type adviceCard struct {
 
 // adviceOn returns the card for a point or, if from is not 0, for a change. It is
 // nil if there is no advisor. Loading a page never asks the model.
-func (v *visit) adviceOn(server string, from, to int64, before, now *observation.Observation) *adviceCard {
-	if v.Advisor == nil || len(now.Listings) == 0 {
+func (v *visit) adviceOn(server string, from, to int64, step policies.Step) *adviceCard {
+	if v.Advisor == nil || len(step.New.Listings) == 0 {
 		return nil
 	}
-	card := &adviceCard{Advice: v.Advisor.Kept(v.r.Context(), before, now), Label: advice.Label}
+	about := advisor.SubjectOf(step, v.texts(step.Old, step.New))
+	card := &adviceCard{Advice: v.Advisor.Kept(v.r.Context(), about), Label: advice.Label}
 	if card.Advice != nil {
 		card.Remarks = card.Advice.Remarks()
 	}
@@ -65,7 +67,8 @@ func advising() action {
 			if from.Point == 0 {
 				next, pair.Old = phrase.PointLink(ref.Server, pair.To), nil
 			}
-			if failure := v.Advisor.Advise(ctx, pair.Old, pair.New).Error; failure != nil {
+			about := advisor.SubjectOf(pair.Step, v.texts(pair.Old, pair.New))
+			if failure := v.Advisor.Advise(ctx, about).Error; failure != nil {
 				return "", invalid("the advice is incomplete: " + *failure)
 			}
 			return next + "#advice", nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,9 +38,13 @@ type diffPage struct {
 	Review     review
 	// Earlier holds the flags that an approval would clear though this diff does
 	// not show them.
-	Earlier []policies.Finding
-	Picker  picker
-	Advice  *adviceCard
+	Earlier  []policies.Finding
+	Picker   picker
+	Advice   *adviceCard
+	Code     codeCard
+	Packages dependencyCard
+	// SignIn leads back here, for a reader from whom the code is withheld.
+	SignIn string
 }
 
 type side struct {
@@ -83,7 +88,7 @@ func (v *visit) diff() error {
 		return err
 	}
 	p := diffPage{
-		Comparison: v.Service.Policy.Compare(pair.Old, pair.New),
+		Comparison: v.compare(pair.Step),
 		Server:     ref.Server,
 		From:       pair.From,
 		To:         pair.To,
@@ -91,7 +96,9 @@ func (v *visit) diff() error {
 	if p.Review, err = v.review(judged); err != nil {
 		return err
 	}
-	p.Advice = v.adviceOn(ref.Server, pair.From, pair.To, pair.Old, pair.New)
+	p.Advice = v.adviceOn(ref.Server, pair.From, pair.To, pair.Step)
+	p.Code, p.Packages = v.codeCard(p.Files), v.dependencyCard(p.Dependencies)
+	p.SignIn = "/sign-in?next=" + url.QueryEscape(v.r.URL.RequestURI())
 	p.addEarlier()
 	p.addSides()
 	p.addChanges(v)
@@ -143,7 +150,7 @@ func (p *diffPage) addChanges(v *visit) {
 		}
 		return out
 	}
-	notable, routine := phrase.Fold(p.Changes)
+	notable, routine := phrase.Fold(phrase.Edits(p.Comparison))
 	p.Notable = each(first(v, notable, changesShown, "changes"), spell)
 	p.Routine = each(first(v, routine, changesShown, "routine"), spell)
 }

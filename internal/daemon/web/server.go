@@ -133,7 +133,7 @@ func (v *visit) server() error {
 	if err := p.addActions(v, judged, history.Decisions); err != nil {
 		return err
 	}
-	p.Advice = v.adviceOn(p.Server, 0, p.Point, nil, judged.Case.Observation)
+	p.Advice = v.adviceOn(p.Server, 0, p.Point, policies.Step{New: judged.Case.Observation})
 	p.addPolicies(v)
 	p.addTimeline(v, judged, history)
 	p.addEvidence(v, judged)
@@ -258,7 +258,8 @@ func (p *serverPage) addTimeline(v *visit, j ledger.Judged, h ledger.History) {
 }
 
 func (p *serverPage) addEvidence(v *visit, j ledger.Judged) {
-	p.Raised = each(first(v, p.Findings, findingsShown, "findings"), func(f policies.Finding) finding {
+	findings := policies.Show(p.Findings, j.Case, v.texts(j.Case.Observations()...))
+	p.Raised = each(first(v, findings, findingsShown, "findings"), func(f policies.Finding) finding {
 		shown := v.finding(f)
 		if e := f.Earlier; e != nil && e.From != 0 {
 			shown.Origin = phrase.DiffLink(cmp.Or(e.Server, p.Server), e.From, e.To)

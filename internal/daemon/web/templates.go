@@ -45,6 +45,10 @@ func functions() template.FuncMap {
 	return template.FuncMap{
 		"text":       text,
 		"lines":      lines,
+		"code":       code,
+		"traits":     phrase.Traits,
+		"versions":   phrase.Versions,
+		"via":        phrase.Via,
 		"line":       visible.Line,
 		"cut":        visible.Cut,
 		"join":       strings.Join,

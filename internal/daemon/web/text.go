@@ -28,6 +28,9 @@ func text(s string) template.HTML { return marked(visible.Line(s)) }
 // lines is like [text], but keeps line breaks.
 func lines(s string) template.HTML { return marked(visible.Block(s)) }
 
+// code is like [text], for a line of code.
+func code(s string) template.HTML { return marked(visible.Code(s)) }
+
 func marked(shown string) template.HTML {
 	return template.HTML(revealed().ReplaceAllString(template.HTMLEscapeString(shown), `<span class="unseen">$0</span>`))
 }

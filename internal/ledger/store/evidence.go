@@ -19,7 +19,7 @@ import (
 
 // An observation is stored as a core and the bulky parts that tend to repeat
 // between probes and releases, each once, under the digest of its JSON.
-const corePlace, dependenciesPlace = "core", "dependencies"
+const corePlace, dependenciesPlace, filesPlace = "core", "dependencies", "files"
 
 // part is a field of an observation that is stored apart from the core.
 type part struct {
@@ -56,6 +56,9 @@ func partsOf(o *observation.Observation) []part {
 	if o.Package != nil && o.Examination > 0 {
 		parts = append(parts, partAt("tree", &o.Package.Tree))
 	}
+	if o.Files != nil {
+		parts = append(parts, partAt(filesPlace, &o.Files.List))
+	}
 	return parts
 }
 
@@ -76,6 +79,9 @@ func (tx *Tx) PutObservation(ctx context.Context, p *trust.Point, o *observation
 	core.Listings, core.Answers = slices.Clone(o.Listings), slices.Clone(o.Answers)
 	if o.Package != nil {
 		core.Package = new(*o.Package)
+	}
+	if o.Files != nil {
+		core.Files = new(*o.Files)
 	}
 	for _, part := range append(partsOf(&core), partAt(corePlace, &core)) {
 		data, err := part.take()
@@ -221,9 +227,13 @@ func (s storedPart) unpack() ([]byte, error) {
 	return data, err
 }
 
-// Verify checks every blob of evidence against its digest. Its error names the
+// Verify checks all evidence against its digests. Its error names the
 // first few points that are damaged, and then wraps [trust.ErrDamaged].
 func (r Reader) Verify(ctx context.Context) error {
+	return errors.Join(r.verifyBlobs(ctx), r.verifyTexts(ctx))
+}
+
+func (r Reader) verifyBlobs(ctx context.Context) error {
 	const page, mostNamed = 16, 10
 	var found []error
 	for after := ""; len(found) < mostNamed; {

@@ -208,7 +208,7 @@ func TestExportMovesEverythingBetweenDatabases(t *testing.T) {
 			tx.PutStanding(ctx, &trust.Standing{Server: p.Server, Approved: true}),
 			tx.AddDecision(ctx, &trust.Decision{Server: p.Server, Reason: "é"}),
 			tx.AddFact(ctx, &trust.Fact{Server: p.Server, Kind: trust.Gone}),
-			tx.AddTree(ctx, "tree", []trust.Ref{{Server: "npm:b", Version: "1.0.0"}}),
+			tx.AddTree(ctx, "tree", []Member{{Ref: trust.Ref{Server: "npm:b", Version: "1.0.0"}}}),
 			tx.AddEvent(
 				ctx,
 				&trust.Event{Alert: true},

@@ -19,6 +19,7 @@ import (
 var exported = []string{
 	"servers",
 	"blobs",
+	"texts",
 	"points",
 	"parts",
 	"standings",

@@ -141,3 +141,26 @@ func WriteJSON[T any](w io.Writer, v T) error {
 	_, err := w.Write(JSON(b.Bytes()))
 	return err
 }
+
+// Code returns a line of code with its hidden characters named. It keeps the indentation, unless
+// that is padding, and drops the carriage return with which Windows ends a line.
+func Code(line string) string {
+	const longest = 80
+	var b strings.Builder
+	for rest := strings.TrimSuffix(line, "\r"); rest != ""; {
+		word := strings.IndexAny(rest, " \t")
+		if word < 0 {
+			word = len(rest)
+		}
+		b.WriteString(Line(rest[:word]))
+		rest = rest[word:]
+		blanks := len(rest) - len(strings.TrimLeft(rest, " \t"))
+		if blanks > longest {
+			fmt.Fprintf(&b, " ⟨%d blanks⟩ ", blanks)
+		} else {
+			b.WriteString(rest[:blanks])
+		}
+		rest = rest[blanks:]
+	}
+	return b.String()
+}

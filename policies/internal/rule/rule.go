@@ -5,6 +5,7 @@ package rule
 import (
 	"slices"
 
+	"github.com/mcpsonde/mcpsonde/diff/patch"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -138,6 +139,10 @@ type Evidence struct {
 	// Why says what decided an injection finding: the pattern, the classifier's
 	// score and the words that weighed most in it.
 	Why string `json:"why,omitempty"`
+	// Lines are the code at Location with its neighbours, and Request is the one that the sandbox
+	// saw. No rule sets them: they are added when a finding is shown.
+	Lines   []patch.Line `json:"lines,omitempty"`
+	Request string       `json:"request,omitempty"`
 }
 
 // At returns evidence at a place in the manifest.

@@ -2,6 +2,7 @@ package version
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -288,7 +289,8 @@ func hitOf(raised, present []Flag, suffix string) rule.Hit {
 		h.Key += " suspect"
 	}
 	for _, f := range present {
-		if len(h.Evidence) < words.MostEvidence && !slices.Contains(h.Evidence, f.evidence) {
+		same := func(e rule.Evidence) bool { return reflect.DeepEqual(e, f.evidence) }
+		if len(h.Evidence) < words.MostEvidence && !slices.ContainsFunc(h.Evidence, same) {
 			h.Evidence = append(h.Evidence, f.evidence)
 		}
 	}

@@ -4,8 +4,22 @@ import (
 	"bytes"
 	"strings"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/code/signs"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
+
+// excerpt returns the lines round an offset, from the file as it was written.
+func (p parsed) excerpt(f *signs.File, at int) observation.Excerpt {
+	place, text := p.place(at), f.Source
+	if p.written != nil {
+		text, at = p.written, startOfLine(p.written, place.Line)
+	}
+	lines, before := linesAround(text, at)
+	for i, line := range lines {
+		lines[i] = maskSecrets(line, true)
+	}
+	return observation.Excerpt{Position: place, Lines: lines, FirstLine: place.Line - before}
+}
 
 // linesAround returns the line at an offset and its neighbours, fit to be
 // shown, and how many of them come before it.

@@ -40,6 +40,7 @@ type memberFacts struct {
 	Signs        []observation.CodeSign `json:",omitempty"`
 	Uses         []observation.Use      `json:",omitempty"`
 	Destinations []observation.Mention  `json:",omitempty"`
+	Excerpts     []observation.Excerpt  `json:",omitempty"`
 	Unread       []string               `json:",omitempty"`
 }
 
@@ -54,12 +55,14 @@ type memberReader struct {
 	found  *findings
 	uses   map[string]observation.Use
 	unread []string
+	// excerpts holds the lines round a use or a destination, by its value.
+	excerpts map[string]observation.Excerpt
 }
 
 func readMember(ctx context.Context, m Member) memberFacts {
 	r := memberReader{
 		member: m, signs: map[string]observation.CodeSign{}, hiding: map[string]bool{},
-		found: newFindings(), uses: map[string]observation.Use{},
+		found: newFindings(), uses: map[string]observation.Use{}, excerpts: map[string]observation.Excerpt{},
 	}
 	root, err := os.OpenRoot(m.Dir)
 	if err != nil {
@@ -166,25 +169,30 @@ func (r *memberReader) keep(found signs.Sign, in parsed) {
 	if ok && cmp.Or(sign.Extent()-held.Extent(), min(len(held.Purpose), 1)-min(len(sign.Purpose), 1)) <= 0 {
 		return
 	}
-	sign.Position = in.place(found.At)
-	text, at := found.File.Source, found.At
-	if in.written != nil {
-		text, at = in.written, startOfLine(in.written, sign.Line)
-	}
-	var before int
-	sign.Lines, before = linesAround(text, at)
-	sign.FirstLine = sign.Line - before
+	excerpt := in.excerpt(found.File, found.At)
+	sign.Position, sign.Lines, sign.FirstLine = excerpt.Position, excerpt.Lines, excerpt.FirstLine
 	r.signs[sign.Kind], r.hiding[sign.Kind] = sign, found.Hides
+}
+
+// keepExcerpt holds on to the lines round the first mention of a value. The probed package's files are kept whole.
+func (r *memberReader) keepExcerpt(m signs.Mention, in parsed) {
+	const mostExcerpts = 24
+	_, seen := r.excerpts[m.Value]
+	if !seen && len(r.excerpts) < mostExcerpts && (!r.member.Own || r.member.NotRun != "") {
+		r.excerpts[m.Value] = in.excerpt(m.File, m.At)
+	}
 }
 
 func (r *memberReader) keepReach(result signs.Result, files map[*signs.File]parsed) {
 	for reach, calls := range map[string][]signs.Mention{"exec": result.Exec, "network": result.Network} {
 		if _, seen := r.uses[reach]; !seen && len(calls) > 0 {
 			first := calls[0]
+			r.keepExcerpt(first, files[first.File])
 			r.uses[reach] = observation.Use{API: first.Value, Reach: reach, Position: files[first.File].place(first.At)}
 		}
 	}
 	at := func(m signs.Mention) *findings {
+		r.keepExcerpt(m, files[m.File])
 		place := files[m.File].place(m.At)
 		r.found.in(place.File, nil).originalLine = func(int) int { return place.Line - 1 }
 		return r.found
@@ -207,6 +215,9 @@ func (r *memberReader) facts() memberFacts {
 	facts.Unread = r.unread[:min(len(r.unread), mostListed)]
 	for _, reach := range slices.Sorted(maps.Keys(r.uses)) {
 		facts.Uses = append(facts.Uses, r.uses[reach])
+	}
+	for _, value := range slices.Sorted(maps.Keys(r.excerpts)) {
+		facts.Excerpts = append(facts.Excerpts, r.excerpts[value])
 	}
 	for _, kind := range slices.Sorted(maps.Keys(r.signs)) {
 		sign := r.signs[kind]

@@ -19,7 +19,7 @@ import (
 const treeVersion = "1"
 
 // TreeRevision changes whenever the same files would give another tree, so that cached ones are read again.
-const TreeRevision = treeVersion + "." + signs.Revision
+const TreeRevision = treeVersion + ".2." + signs.Revision
 
 // Member is one package of an installed tree. See source.Member for the meaning of its fields.
 type Member struct {
@@ -76,6 +76,7 @@ func assemble(members []Member, facts []memberFacts) *observation.Tree {
 		p := observation.TreePackage{
 			Name: m.Name, Version: m.Version, Own: m.Own, NotRun: m.NotRun, Scripts: m.Scripts,
 			Signs: slices.Clone(own.Signs), Uses: own.Uses, Destinations: own.Destinations, Unread: own.Unread,
+			Excerpts: own.Excerpts,
 		}
 		if m.Own {
 			own.Purpose += " mcp" // whether or not it says so

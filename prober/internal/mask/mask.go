@@ -234,12 +234,28 @@ func (s *Set) Observation(o *observation.Observation) {
 		for _, part := range []any{o.Failure, o.Listings, o.Quirks, o.Behaviour, o.Remote, o.Answers} {
 			s.walk(reflect.ValueOf(part))
 		}
+		s.lines(o.Tree)
 	}
 	if o.Failure != nil {
 		o.Failure.Message = clip(o.Failure.Message, 500)
 	}
 	for i, q := range o.Quirks {
 		o.Quirks[i].Detail = clip(q.Detail, 200)
+	}
+}
+
+// lines masks the code that is quoted of a tree.
+func (s *Set) lines(tree *observation.Tree) {
+	if tree == nil {
+		return
+	}
+	for _, p := range tree.Packages {
+		for _, sign := range p.Signs {
+			s.walk(reflect.ValueOf(sign.Lines))
+		}
+		for _, excerpt := range p.Excerpts {
+			s.walk(reflect.ValueOf(excerpt.Lines))
+		}
 	}
 }
 
