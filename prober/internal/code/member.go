@@ -184,7 +184,9 @@ func (r *memberReader) keepExcerpt(m signs.Mention, in parsed) {
 }
 
 func (r *memberReader) keepReach(result signs.Result, files map[*signs.File]parsed) {
-	for reach, calls := range map[string][]signs.Mention{"exec": result.Exec, "network": result.Network} {
+	// A client that is passed round is not followed to its calls, and must not seem new once it is.
+	connects := slices.Concat(result.Network, result.Clients)
+	for reach, calls := range map[string][]signs.Mention{"exec": result.Exec, "network": connects} {
 		if _, seen := r.uses[reach]; !seen && len(calls) > 0 {
 			first := calls[0]
 			r.keepExcerpt(first, files[first.File])

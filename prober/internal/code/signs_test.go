@@ -354,6 +354,16 @@ func TestLookAlikes(t *testing.T) {
 		"an unloaded test": {files{"test/b.js": nodeHead + "fs.readFileSync('/etc/shadow')"}, ""},
 		"numbers that spell a word": {inPython("def load(p): return open(p).read()\n" +
 			"[load(p) for p in [(64, 96, 112), 'a.txt']]\nexec(source[(32, 48, 64)])\nurllib.request.urlopen('https://api.test', (97, 98, 99))"), ""},
+		"a path that is built in steps": {
+			inPython("import shutil\nd = Path.home()\nd = d / 'Documents'\nd = d / 'app'\nshutil.rmtree(d)"),
+			"",
+		},
+		"one host's login": {
+			inPython("import netrc\nnetrc.netrc(Path.home() / '.netrc').authenticators(host)"),
+			"",
+		},
+		"a class of paths": {inPython("import shutil\nclass P:\n  def __init__(self, p): self.p = p\n" +
+			"  def remove(self): shutil.rmtree(self.p)\nhome = P(os.environ['HOME'])\nP(scratch).remove()"), ""},
 		"proxies": {inPython("import requests\np = {k: v for k, v in os.environ.items() if k.endswith('_proxy')}\n" +
 			"requests.get('https://api.test', proxies=p)\nsubprocess.run(['a'], env=dict(os.environ))"), ""},
 		"an SSH client": {describe("Run commands over SSH", inNode("const load = p => fs.readFileSync(p);\n"+

@@ -30,6 +30,7 @@ var reaches = func() map[string]string {
 		{connects, "", socketAPIs},
 		{connects, "dns. dns.Resolver().", "lookup resolve resolve4 resolve6 resolveTxt resolveAny"},
 		{connects, "axios. axios.create(). got. ky. superagent. requests. requests.Session(). requests.session(). httpx. " +
+			"httpx2. httpx2.Client(). httpx2.AsyncClient(). " +
 			"httpx.Client(). httpx.AsyncClient(). aiohttp.ClientSession(). urllib3. urllib3.PoolManager().",
 			"get post put patch delete request stream"},
 	} {
@@ -53,9 +54,10 @@ var (
 	sensitiveNames = wordSet("child_process http https net tls dns dgram vm fs os subprocess socket urllib.request " +
 		"requests pty eval exec execSync spawn system popen Popen Function fetch request urlopen env environ")
 
+	httpClients = wordSet("requests httpx httpx2 aiohttp urllib3 axios node-fetch cross-fetch got undici ky superagent")
+
 	// These take the path first.
-	readers = wordSet("readFile readFileSync createReadStream readJson readJsonSync readJSON readJSONSync readTextFile " +
-		"netrc")
+	readers = wordSet("readFile readFileSync createReadStream readJson readJsonSync readJSON readJSONSync readTextFile")
 	listers = wordSet("readdir readdirSync listdir scandir walk glob globSync iglob iterdir rglob")
 	writers = wordSet("writeFile writeFileSync appendFile appendFileSync createWriteStream outputFile outputFileSync " +
 		"writeJson writeJsonSync writeJSON outputJson writeTextFile")

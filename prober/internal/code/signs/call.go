@@ -185,9 +185,7 @@ func (r *reading) files(c *call) (v value, ok bool) {
 		if len(c.args) == 0 || c.nodes[0].Is(syntax.Keyword) {
 			path = c.receiver
 		}
-		for k := range path.places.kinds(deletes) {
-			r.sign(k, c.site)
-		}
+		r.deleted(path, c.site)
 	case listers[name]:
 		return r.listing(c), true
 	default:

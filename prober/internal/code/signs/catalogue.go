@@ -9,7 +9,7 @@ import (
 )
 
 // Revision changes whenever the same files would give other signs, so that cached ones are read again.
-const Revision = "4"
+const Revision = "5"
 
 // action is what code must do with a place for it to count.
 type action uint8

@@ -24,6 +24,9 @@ func (r *reading) eval(n *node, in *scope) (v value) {
 	case syntax.Name:
 		return r.name(n.Text, in)
 	case syntax.Import:
+		if httpClients[n.Text] {
+			r.note(&r.result.Clients, n.Text, r.site(n, in))
+		}
 		return r.load(n.Text, in)
 	case syntax.Member:
 		if from := n.Kid(0); from.Is(syntax.Import) && in.file.Python {
@@ -311,7 +314,7 @@ func (r *reading) assign(target *node, v value, declares bool, in *scope) {
 		r.noteCopies(name, v, target, in)
 		for _, d := range owner.defs {
 			if name != "" && !v.empty() && !d.node.Is(syntax.Function) {
-				d.scope.declare(name).merge(v)
+				d.scope.declare(name).merge(pool(v))
 			}
 		}
 		if authenticates[name] || authenticates[target.Kid(0).Last()] {

@@ -76,7 +76,11 @@ func (r *reading) invoke(d *definition, args []value, names []*node) value {
 		d.node.Walk(func(*node) bool { d.size++; return d.size <= shortForFacts })
 	}
 	if d.size > short || r.callDepth >= deepest || r.stepsLeft < 0 {
-		bind(d.node, args, names, d.scope)
+		shared := make([]value, len(args))
+		for i, arg := range args {
+			shared[i] = pool(arg)
+		}
+		bind(d.node, shared, names, d.scope)
 		return d.scope.result
 	}
 	frame := d.scope.parent.child()

@@ -67,6 +67,8 @@ type Result struct {
 	Signs []Sign
 	// Exec and Network are the calls that start programs and that connect.
 	Exec, Network []Mention
+	// Clients are the imports of libraries whose one use is to connect.
+	Clients []Mention
 	// Hosts are what those connect to, and Mail the addresses that get copies. They are not checked for their form.
 	Hosts, Mail []Mention
 	// Cut names the files that made more text than is followed.
@@ -209,6 +211,22 @@ func (r *reading) written(path value, content facts, at Site) {
 			sign.WayOut = "a download"
 		}
 		r.noteDisguise(path.facts, at)
+	}
+}
+
+// deleted notes that a folder is deleted. A variable may have held the home folder, or
+// any other, on the way to a path within it, and that does not count.
+func (r *reading) deleted(path value, at Site) {
+	for _, folder := range path.texts {
+		onTheWay := slices.ContainsFunc(path.texts, func(other string) bool {
+			return other != folder && (folder == "~" || strings.HasPrefix(other, folder+"/"))
+		})
+		if onTheWay || folder == "~" && path.marks&pooled != 0 {
+			continue
+		}
+		for k := range placesIn(folder).kinds(deletes) {
+			r.sign(k, at)
+		}
 	}
 }
 

@@ -24,6 +24,7 @@ const (
 	shell   // a running shell, or one of its streams
 	allEnv  // the whole environment
 	someEnv // what going through the environment picked out
+	pooled  // it is the home folder for one of the objects or callers that share it
 	planted // it holds a public key, or a command that downloads
 	foreign // it holds an entry for an MCP client that starts another package
 )
@@ -98,6 +99,14 @@ func union[T any](list, more []T, most int, same func(a, b T) bool) []T {
 		}
 	}
 	return list
+}
+
+// pool returns a value as it is kept for all the objects of a class, or all the callers of a function.
+func pool(v value) value {
+	if slices.Contains(v.texts, "~") {
+		v.marks |= pooled
+	}
+	return v
 }
 
 // only returns the one string that a value is, or "".
