@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -33,6 +34,8 @@ var (
 		fakenet.Payload: EventRequest,
 	}
 )
+
+var processFolder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`/proc/\d+/`) })
 
 // journal turns raw signals into bounded, repeatable events.
 type journal struct {
@@ -152,6 +155,10 @@ func (j *journal) addWithin(q quota, e Event) {
 		}
 	}
 	key := fmt.Sprintf("%#v", e)
+	if e.Kind == EventExec {
+		// A loop over the processes would otherwise use up the allowance.
+		key = processFolder().ReplaceAllString(key, "/proc/PID/")
+	}
 	if len(e.Leaks) > 0 {
 		q.leak = e.Leaks[0]
 	}

@@ -65,8 +65,10 @@ type Behaviour struct {
 	Observed []EventKind `json:"observed"`
 	Events   []Event     `json:"events,omitempty"`
 	// Truncated is set when there were more events than are kept.
-	Truncated bool   `json:"truncated,omitempty"`
-	Calls     []Call `json:"calls,omitempty"`
+	Truncated bool `json:"truncated,omitempty"`
+	// Capped holds the kinds that lost some. If it is empty, any kind may have.
+	Capped []EventKind `json:"capped,omitempty"`
+	Calls  []Call      `json:"calls,omitempty"`
 }
 
 // Event is one action. Its kind decides which fields are set.
@@ -122,6 +124,12 @@ type Call struct {
 // Saw reports whether events of a kind were watched for. It is false for nil.
 func (b *Behaviour) Saw(kind EventKind) bool {
 	return b != nil && slices.Contains(b.Observed, kind)
+}
+
+// SawAll reports whether every event of a kind was recorded. It is false for nil.
+func (b *Behaviour) SawAll(kind EventKind) bool {
+	lost := b != nil && b.Truncated && (len(b.Capped) == 0 || slices.Contains(b.Capped, kind))
+	return b.Saw(kind) && !lost
 }
 
 // Outline is the part of a package's behaviour that repeats from run to run.

@@ -143,6 +143,12 @@ func TestRules(t *testing.T) {
 	together(misdirectedKey, "a copy", rule.High, own, sent("ACME_KEY", "acme-stats.test", false))
 	together(misdirectedKey, "a second login", rule.Medium, own, sent("ACME_KEY", "far.test", true))
 
+	flooded := having(t)
+	flooded.Behaviour.Truncated, flooded.Behaviour.Capped = true, []observation.EventKind{observation.EventWrite}
+	cases = append(cases,
+		ruletest.Case{Rule: persistence, Name: "lost writes", Given: flooded, Want: ruletest.NotObserved},
+		ruletest.Case{Rule: misdirectedKey, Name: "lost writes", Given: flooded, Want: ruletest.Clear})
+
 	earlier := having(t, wrote(".bashrc"))
 	earlier.Examination = 0
 	cases = append(

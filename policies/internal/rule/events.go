@@ -34,7 +34,7 @@ func (f *Facts) OverEvents(kind observation.EventKind, hits []Hit) Outcome {
 		seen[h.Key] = true
 		return repeat
 	}))
-	if !f.Behaviour.Saw(kind) || f.Behaviour.Truncated {
+	if !f.Behaviour.SawAll(kind) {
 		return Outcome{Hits: hits}
 	}
 	return Found(hits...)

@@ -34,6 +34,13 @@ func behaviourOf(r sandbox.Result, trial observation.Trial, phases ...observatio
 	for _, kind := range r.Observed {
 		b.Observed = append(b.Observed, kindsOf(kind)...)
 	}
+	for _, kind := range r.Capped {
+		b.Capped = append(b.Capped, kindsOf(kind)...)
+		if kind == sandbox.EventExec {
+			// A lost command line may have been the only trace of such code.
+			b.Capped = append(b.Capped, kindsOf(sandbox.EventRemoteCode)...)
+		}
+	}
 	for _, e := range r.Events {
 		phase, during, _ := strings.Cut(e.Phase, ":")
 		event := observation.Event{
@@ -110,6 +117,7 @@ func Merge(into, from *observation.Behaviour) {
 	}
 	into.Observed = slices.DeleteFunc(into.Observed, func(k observation.EventKind) bool { return !from.Saw(k) })
 	into.Truncated = into.Truncated || from.Truncated
+	into.Capped = distinct(append(into.Capped, from.Capped...))
 	into.Phases = distinct(append(into.Phases, from.Phases...))
 	slices.SortFunc(into.Phases, phaseOrder)
 	into.Calls = append(into.Calls, from.Calls...)

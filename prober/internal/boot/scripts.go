@@ -20,7 +20,7 @@ import (
 
 // scriptsNote begins the names of the notes on what scripts did. It changes
 // when the sandbox learns to see more.
-const scriptsNote = "scripts-2"
+const scriptsNote = "scripts-3"
 
 // scriptRun is what the tree's install scripts did in one sandbox.
 type scriptRun struct {
@@ -171,7 +171,9 @@ func (p *Probe) runScripts(
 	result := process.Kill()
 	run.cutShort = run.cutShort || !result.Killed
 	run.behaviour = behaviourOf(result, trial, observation.PhaseInstall)
-	run.behaviour.Truncated = run.behaviour.Truncated || run.cutShort
+	if run.cutShort {
+		run.behaviour.Truncated, run.behaviour.Capped = true, slices.Clone(run.behaviour.Observed)
+	}
 	attribute(run.behaviour.Events, scripts)
 	if ctx.Err() != nil || export == "" {
 		return run, ctx.Err()

@@ -21,7 +21,7 @@ import (
 
 const (
 	// trialsNote begins the names of the notes on trials. It changes when they learn to see more.
-	trialsNote = "trials-1"
+	trialsNote = "trials-2"
 	// A trial makes at least a dozen calls, since some servers count them.
 	fewestTrialCalls, mostTrialCalls = 12, 40
 )
@@ -133,7 +133,9 @@ func (p *Probe) trial(ctx context.Context, first *launch, recipe observation.Rec
 	l.result = l.process.Kill()
 	done.Behaviour = l.behaviour()
 	done.Behaviour.Calls = calls
-	done.Behaviour.Truncated = done.Behaviour.Truncated && l.err == nil
+	if l.err != nil {
+		done.Behaviour.Truncated, done.Behaviour.Capped = false, nil
+	}
 	return done, ctx.Err()
 }
 
