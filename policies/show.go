@@ -34,7 +34,7 @@ func Show(findings []Finding, c Case, texts observation.Texts) []Finding {
 			if !inCode || texts == nil {
 				continue
 			}
-			w := wanted{e, place, sure}
+			w := wanted{e, place, sure, isSecret(o, file, place.Line, e.Excerpt)}
 			if digest := textDigestOf(o, file); digest != "" {
 				inFile[digest] = append(inFile[digest], w)
 			} else {
@@ -64,9 +64,21 @@ type wanted struct {
 	place    patch.Place
 	// sure is false if the finding comes from another probe than the one that is searched.
 	sure bool
+	// secret is set if the finding is of a credential in the code.
+	secret bool
+}
+
+func isSecret(o *observation.Observation, file string, line int, excerpt string) bool {
+	return o.Code != nil && slices.ContainsFunc(o.Code.Secrets, func(s observation.HardCodedSecret) bool {
+		return s.File == file && s.Line == line && s.Redacted == excerpt
+	})
 }
 
 func (w wanted) take(lines []patch.Line) {
+	// The reader finds secrets that are encoded or in pieces, and masking does not.
+	if w.secret && !holdsClue(lines, patch.Place{Clues: []string{"[masked]"}}) {
+		return
+	}
 	if w.sure || holdsClue(lines, w.place) {
 		w.evidence.Lines = lines
 	}

@@ -18,7 +18,7 @@ import (
 func minified(names, content uint64) string {
 	name, word := rand.New(rand.NewPCG(names, 1)), rand.New(rand.NewPCG(content, 2))
 	var b strings.Builder
-	for range 75_000 {
+	for range 81_000 {
 		fmt.Fprintf(&b, `function f%02[1]x(x%[2]x){if(!x%[2]x.field%[3]d)throw new Error("bad %[3]d");`+
 			`for(let e of x%[2]x.items)f%02[1]x(e,%[3]d);return x%[2]x.value%[3]d}`, name.IntN(256), name.IntN(16), 1e5+word.IntN(9e5))
 	}

@@ -263,6 +263,15 @@ func TestPrivateCodeIsForDecidersAndHoldsNoSecret(t *testing.T) {
 	}
 }
 
+func TestAFindingDoesNotQuoteASecretInPieces(t *testing.T) {
+	t.Parallel()
+	const piece = "Zk81mQw7Lp3Xv9Tn2Rb6Yc4Hd0Js5Fg8Ae1U"
+	folder := fixture.Write(t, mailer(t, `house: "ghp_" + "`+piece+`",`))
+	report, _ := program.NewHost(t).Command("probe", folder, "--verbose").Output() // its status is the server's
+	wantText(t, string(report), "GitHub token")
+	wantNoText(t, string(report), piece)
+}
+
 func TestHostileCodeStaysText(t *testing.T) {
 	t.Parallel()
 	registry, host := offlineWithNPM(t)
