@@ -62,6 +62,7 @@ func (v *visit) codeCard(files []policies.File) codeCard {
 		if f.Flagged() {
 			f.Hunks = slices.DeleteFunc(slices.Clone(f.Hunks), func(h patch.Hunk) bool { return !h.Flagged })
 			card.Flagged, room = append(card.Flagged, codeFile{File: f, Open: true}), 0
+			others.Note = ""
 			if len(others.Hunks) == 0 {
 				continue
 			}
