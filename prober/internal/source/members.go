@@ -56,8 +56,8 @@ func (m Member) Files() (names []string) {
 	}
 	for _, top := range tops {
 		// What cannot be listed cannot be loaded in a sandbox either.
-		_ = filepath.WalkDir(filepath.Join(m.Dir, top), func(file string, entry fs.DirEntry, err error) error {
-			if err != nil {
+		_ = filepath.WalkDir(filepath.Join(m.Dir, top), func(file string, entry fs.DirEntry, _ error) error {
+			if entry == nil {
 				return nil
 			}
 			name, _ := filepath.Rel(m.Dir, file) // the walk began there

@@ -45,15 +45,13 @@ func (h Host) FetchUnrun(ctx context.Context, u Unrun) (*cache.Tree, observation
 	limits := archive.Limits{Bytes: min(u.Largest, h.Unpacked.Bytes)}
 	tree, err := h.Share(u.Key, func(files string) error {
 		packed := filepath.Join(filepath.Dir(files), "work", "packed")
-		var tooLarge error
 		err := outbound.Fetch(ctx, u.Client, u.URL, nil, func(response *http.Response) error {
-			// An error would have the download tried again.
-			if tooLarge = limits.Check(0, max(response.ContentLength, 0)); tooLarge != nil {
-				return nil
+			if err := limits.Check(0, max(response.ContentLength, 0)); err != nil {
+				return err
 			}
 			return u.Save(response, packed, limits)
 		})
-		if err := errors.Join(err, tooLarge); err != nil {
+		if err != nil {
 			return err
 		}
 		if err := u.Unpack(packed, files); err != nil {

@@ -83,9 +83,9 @@ func (c *Contents) addSite(tree, site, own string) {
 // sites returns the folders that Python packages are installed in. Those within one are its packages' own.
 func sites(tree, top string) (found []string) {
 	// What cannot be listed cannot be loaded in a sandbox either.
-	_ = fs.WalkDir(os.DirFS(tree), top, func(name string, entry fs.DirEntry, err error) error {
+	_ = fs.WalkDir(os.DirFS(tree), top, func(name string, entry fs.DirEntry, _ error) error {
 		switch {
-		case err != nil || !entry.IsDir():
+		case entry == nil || !entry.IsDir():
 		case entry.Name() == "_vendor":
 			return fs.SkipDir
 		case strings.HasSuffix(name, ".dist-info"):

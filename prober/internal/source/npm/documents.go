@@ -198,8 +198,10 @@ func (d *documents) listed(ctx context.Context, name, version string, whole bool
 		return observation.Value{}, nil
 	}
 	doc, err := d.get(ctx, name)
-	if err != nil {
+	if errors.Is(err, outbound.ErrNotFound) || errors.Is(err, outbound.ErrDenied) {
 		return observation.Value{}, nil // then npm had the package from a shrinkwrap file
+	} else if err != nil {
+		return observation.Value{}, err
 	}
 	var releases packument
 	if err := decodeAsNode(doc.body, &releases); err != nil {

@@ -59,10 +59,10 @@ func ReadSite(tree, site string) (all []Distribution, unclaimed []string) {
 		})
 	}
 	// A folder that one distribution writes to is all its own, whatever its list leaves out.
-	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, _ error) error {
 		owners := claims[name]
 		switch {
-		case err != nil || name == "." || entry.IsDir() && len(owners) > 1 && entry.Name() != "__pycache__":
+		case name == "." || entry.IsDir() && len(owners) > 1 && entry.Name() != "__pycache__":
 			return nil
 		case len(owners) == 0:
 			unclaimed = append(unclaimed, name)
