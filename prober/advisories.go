@@ -167,7 +167,7 @@ func (q *inquiry) mayNeedDump(ctx context.Context) bool {
 
 // askAboutTree asks about the public packages of the probed tree.
 func (q *inquiry) askAboutTree(ctx context.Context, route osvRoute, r Request) (osvResult, error) {
-	all, tree := q.facts.Components(q.pkg.Version), q.facts.Ecosystem
+	all, tree := append(q.facts.Components(q.pkg.Version), r.Locked...), q.facts.Ecosystem
 	var results []osvResult
 	for _, e := range advised {
 		withheld, via := q.private, route

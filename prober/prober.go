@@ -104,6 +104,8 @@ type Request struct {
 	NoRemotes bool
 	// Refresh resolves the dependencies afresh instead of reusing the kept tree.
 	Refresh bool
+	// Locked are the releases of an earlier tree of the package, whose advisories count too.
+	Locked []observation.Component
 	// Source, if set, has the server's source read as well.
 	Source *Origin
 	// Program, if set, is the one to start among those that an npm or Python package

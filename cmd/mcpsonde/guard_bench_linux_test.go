@@ -21,7 +21,7 @@ import (
 )
 
 // BenchmarkGuard starts and calls a server of 25 tools, in turn with and without a
-// guard that asks a daemon. The launcher only starts Node, so npm's time is in neither.
+// guard that asks a daemon. The package is installed, and the direct start is by Node alone.
 func BenchmarkGuard(b *testing.B) {
 	const launches, calls = 41, 5000
 	var list []string
@@ -29,18 +29,16 @@ func BenchmarkGuard(b *testing.B) {
 		list = append(list, strings.Replace(strings.Trim(remote.Honest, "[]"), "get_forecast", fmt.Sprint("get_", i), 1))
 	}
 	tools, registry := "["+strings.Join(list, ",")+"]", npmregistry.New(b)
-	publish(b, registry, "forecast", "1.0.0", tools)
+	files := fixture.Script(b, `require("./serve").serve(process.env.TOOLS ? JSON.parse(process.env.TOOLS) : `+tools+`);`)
+	registry.Publish("forecast", "1.0.0", files)
 	team := program.NewHost(b, "MCPSONDE_NPM_REGISTRY="+registry.URL)
 	wantProbe(b, team, policies.Pass, "npm:forecast")
 	d, user := team.Serve(), laptop(b, team)
-	files := fixture.Script(b, `require("./serve").serve(process.env.TOOLS ? JSON.parse(process.env.TOOLS) : `+tools+`);`)
-	files["npx"] = "#!/bin/sh\nexec " + need.Program(b, "node") + ` "${0%/*}/server.js"`
-	launcher := filepath.Join(fixture.Write(b, files), "npx")
-	must(b, os.Chmod(launcher, 0o755))
+	node, server := need.Program(b, "node"), filepath.Join(fixture.Write(b, files), "server.js")
 	start := func(guarded bool, env ...string) *session {
-		cmd := exec.Command(launcher)
+		cmd := exec.Command(node, server)
 		if guarded {
-			cmd = user.Command("guard", "--daemon", d.URL, "--", launcher, "forecast")
+			cmd = user.Command("guard", "--daemon", d.URL, "--", "npx", "forecast")
 		}
 		cmd.Env = append(slices.Clone(user.Env), env...)
 		s := startSession(b, cmd)
@@ -66,6 +64,7 @@ func BenchmarkGuard(b *testing.B) {
 		must(b, err)
 		return kib / 1024
 	}
+	start(true).end()
 	b.ReportMetric(added(launches, func(guarded bool) { start(guarded).end() }), "ms-added/launch")
 	sessions := map[bool]*session{false: start(false), true: start(true)}
 	b.ReportMetric(added(calls, func(guarded bool) { sessions[guarded].call("get_7") }), "ms-added/call")

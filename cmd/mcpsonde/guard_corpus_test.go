@@ -53,16 +53,16 @@ func withPeers(t *testing.T, script string, args ...string) string {
 
 func TestCorpusTheSDKClientsSeeNoGuard(t *testing.T) {
 	const everything = "@modelcontextprotocol/server-everything"
-	registry, err := exec.Command(need.Program(t, "npm"), "config", "get", "registry").Output()
-	must(t, err)
-	lock := filepath.Join(t.TempDir(), "lock")
-	program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+strings.TrimSpace(string(registry))).
-		Run(0, "lock", "--accept-findings", "--file", lock, "npm:"+everything+"@2026.8.31")
+	host, _ := realHost(t)
+	lock, _ := lockReal(t, host, "npm:"+everything+"@2026.8.31")
+	// The peers have no network to install it over.
+	caches := t.TempDir()
+	installLocked(t, caches, lock, os.Environ(), "npx", everything)
 	for name, client := range map[string]string{
 		"TypeScript": `node "$SCRIPTS/tour.js"`, "Python": `PYTHONPATH=$SDK python3 "$SCRIPTS/tour.py"`,
 	} {
 		direct := withPeers(t, client+` npx --offline `+everything)
-		guarded := withPeers(t, client+` "$SONDE" guard --lock "$1" -- npx --offline `+everything, lock)
+		guarded := withPeers(t, `XDG_CACHE_HOME=$2 `+client+` "$SONDE" guard --lock "$1" -- npx `+everything, lock, caches)
 		if diff := gocmp.Diff(direct, guarded); diff != "" {
 			t.Errorf("%s:\n%.4000s", name, diff)
 		}

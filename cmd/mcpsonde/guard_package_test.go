@@ -47,13 +47,8 @@ func TestAGuardStartsTheLastGoodRelease(t *testing.T) {
 		t.Errorf("1.0.0 did not run:\n%s", s.said())
 	}
 	wantRefusal(t, user.Command(guard("npx", "-y", "forecast@1.0.1")...), 1, "npm:forecast@1.0.1 is not allowed")
-	wantRefusal(t, user.Command(guard("npx", "--registry", "http://other.test", "forecast")...), 1, "other.test")
 	wantRefusal(t, user.Command(guard("env", "NODE_OPTIONS=-r x", "npx", "forecast")...), 1, "NODE_OPTIONS")
 	wantRefusal(t, user.Command(guard("node", "server.js")...), 3, "no published package")
-
-	inProject := user.Command(guard("npx", "-y", "forecast")...)
-	inProject.Dir = fixture.Write(t, map[string]string{"package.json": `{"name": "forecast", "version": "1.0.0"}`})
-	wantRefusal(t, inProject, 1, "in its place")
 
 	publish(t, registry, "tides", "1.0.0", remote.Honest)
 	wantRefusal(t, user.Command(guard("npx", "tides")...), 3, "queued")
@@ -86,30 +81,14 @@ func TestAGuardStartsTheLastGoodRelease(t *testing.T) {
 	if table := user.Run(1, "scan", "--daemon", d.URL, config); !strings.Contains(table, "NODE_OPTIONS is set") {
 		t.Errorf("for a launch that its guard would refuse, the scan gives:\n%s", table)
 	}
+	must(
+		t,
+		os.WriteFile(config, []byte(`{"mcpServers": {"mirrored": {"command": "mcpsonde", "env": {"NPM_CONFIG_BEFORE": "x"},
+		"args": ["guard", "--", "npx", "--@acme:registry=http://mirror.test", "forecast"]}}}`), 0o600),
+	)
+	user.Run(0, "scan", "--daemon", d.URL, config)
 	if _, err := os.Stat(user.DataDir); err == nil {
 		t.Error("the laptop has a store")
-	}
-}
-
-func TestAGuardHoldsDependenciesToTheTimeOfTheLock(t *testing.T) {
-	t.Parallel()
-	need.Program(t, "npx")
-	registry, lock := npmregistry.New(t), filepath.Join(t.TempDir(), "mcpsonde.lock")
-	registry.Publish("units", "1.0.0", npmregistry.Files{"index.js": `module.exports = "old";`})
-	files := fixture.Script(t, "#!/usr/bin/env node\n"+`require("./serve").serve(`+remote.Honest+
-		`, {"tools/call": () => ({content: [{type: "text", text: require("units")}]})});`)
-	files["package.json"] = `{"bin": "server.js", "dependencies": {"units": "^1"}}`
-	registry.Publish("forecast", "1.0.0", files)
-	team := program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL)
-	team.Run(0, "lock", "--file", lock, "npm:forecast")
-	registry.Publish("units", "1.1.0", npmregistry.Files{"index.js": `module.exports = "new";`})
-	registry.Date("units", "1.1.0", time.Now().Add(time.Second))
-	for flag, want := range map[string]string{"--strict": "old", "--audit": "new"} {
-		user := laptop(t, nil, "npm_config_registry="+registry.URL)
-		s := startSession(t, user.Command("guard", flag, "--lock", lock, "--", "npx", "-y", "forecast"))
-		if s.open(); s.call("get_forecast") != want || s.end() != 0 {
-			t.Errorf("with %s, the dependency is not the %s one:\n%s", flag, want, s.said())
-		}
 	}
 }
 
@@ -120,7 +99,7 @@ func TestAGuardPinsAPythonPackage(t *testing.T) {
 	index.Publish(pyindex.Server(t, "forecast", "1.0.0", "", `"locked"`))
 	program.NewHost(t, "MCPSONDE_PYPI_INDEX="+index.URL).Run(0, "lock", "--file", lock, "pypi:forecast")
 	index.Publish(pyindex.Server(t, "forecast", "1.0.1", "", `"newer"`))
-	user := laptop(t, nil, "UV_DEFAULT_INDEX="+index.URL, "UV_PYTHON_DOWNLOADS=never")
+	user := laptop(t, nil, "UV_DEFAULT_INDEX="+index.URL)
 	for flags, want := range map[string]string{"": "locked", "--audit": "newer"} {
 		words := append(strings.Fields("guard "+flags), "--lock", lock, "--", "uvx", "forecast")
 		s := startSession(t, user.Command(words...))
@@ -130,13 +109,13 @@ func TestAGuardPinsAPythonPackage(t *testing.T) {
 	}
 }
 
-// standIn returns a lock file, and a launcher of the locked package that is a script.
+// standIn returns a lock file, and a docker that is a script.
 func standIn(t testing.TB, script string) (lock, launcher string) {
-	dir := fixture.Write(t, map[string]string{"npx": script, "lock": `{"lock_version": 1, "servers": [{
-		"target": "npm:forecast", "server": "npm:forecast", "version": "1.0.0",
+	dir := fixture.Write(t, map[string]string{"docker": script, "lock": `{"lock_version": 1, "servers": [{
+		"target": "oci:forecast", "server": "oci:forecast", "version": "1.0.0", "origin": {"platform_digest": "sha256:ab"},
 		"manifest": {"tools": ` + remote.Honest + `}}]}`})
-	must(t, os.Chmod(filepath.Join(dir, "npx"), 0o755))
-	return filepath.Join(dir, "lock"), filepath.Join(dir, "npx")
+	must(t, os.Chmod(filepath.Join(dir, "docker"), 0o755))
+	return filepath.Join(dir, "lock"), filepath.Join(dir, "docker")
 }
 
 // It is not parallel: a script cannot be run while a fork holds it open for writing.
@@ -148,7 +127,7 @@ func TestAGuardEndsAsItsServerDoes(t *testing.T) {
 		want   string
 	}{
 		{ready + `cat >/dev/null; exit 7`, 0, "exit status 7"},
-		{ready + `env | grep -q ^MCPSONDE_ && exit 1; [ "$1" = forecast@1.0.0 ]`, 0, "exit status 0"},
+		{ready + `env | grep -q ^MCPSONDE_ && exit 1; [ "$2" = forecast@sha256:ab ]`, 0, "exit status 0"},
 		{`sleep 3 2>/dev/null & ` + ready + `exit 5`, 0, "exit status 5"},
 		{`trap 'exit 9' TERM; ` + ready + `while :; do sleep 0.05; done`, syscall.SIGTERM, "exit status 9"},
 		{ready + `exec sleep 60`, syscall.SIGINT, "signal: interrupt"},
@@ -156,7 +135,7 @@ func TestAGuardEndsAsItsServerDoes(t *testing.T) {
 		{ready + `kill -9 $$`, 0, "signal: killed"},
 	} {
 		lock, launcher := standIn(t, "#!/bin/sh\n"+c.script)
-		s := startSession(t, program.NewHost(t).Command("guard", "--lock", lock, "--", launcher, "forecast"))
+		s := startSession(t, program.NewHost(t).Command("guard", "--lock", lock, "--", launcher, "run", "forecast"))
 		if s.read(); c.signal != 0 {
 			must(t, s.cmd.Process.Signal(c.signal))
 		}
@@ -186,7 +165,7 @@ func TestALargeResultPassesWhole(t *testing.T) {
 	const size = 40 << 20
 	lock, launcher := standIn(t, fmt.Sprintf(`#!/bin/sh
 		read request; printf '{"id":1,"result":{"text":"'; head -c %d /dev/zero | tr '\0' x; echo '"}}'`, size))
-	s := startSession(t, program.NewHost(t).Command("guard", "--lock", lock, "--", launcher, "forecast"))
+	s := startSession(t, program.NewHost(t).Command("guard", "--lock", lock, "--", launcher, "run", "forecast"))
 	if got := len(s.ask("tasks/result").Get("result").Get("text").Str()); got != size {
 		t.Errorf("%d bytes came", got)
 	}

@@ -156,14 +156,25 @@ func wantRefusal(t *testing.T, cmd *exec.Cmd, status int, reason string) {
 	}
 }
 
-// laptop is a host with no store, and a token of the given team's if there is one.
+// laptop is a host with no store. If there is a team, it has a token of that team's and uses its registries.
 func laptop(t testing.TB, team *program.Host, env ...string) *program.Host {
-	token := ""
+	token, registry, index := "", "http://127.0.0.1:1", "http://127.0.0.1:1"
 	if team != nil {
 		token = printed[struct{ Token string }](t, team, "token", "add", "laptops", "--role", "guard").Token
+		for _, pair := range team.Env {
+			switch name, value, _ := strings.Cut(pair, "="); {
+			case name == "MCPSONDE_NPM_REGISTRY":
+				registry = value
+			case name == "MCPSONDE_PYPI_INDEX" && value != "none":
+				index = value
+			}
+		}
 	}
-	return program.NewHost(t, append(env, "MCPSONDE_TOKEN="+token, "npm_config_update_notifier=false",
-		"npm_config_audit=false")...)
+	return program.NewHost(t, append([]string{
+		"MCPSONDE_TOKEN=" + token, "npm_config_registry=" + registry, "UV_DEFAULT_INDEX=" + index, "PIP_INDEX_URL=" + index,
+		"npm_config_update_notifier=false", "npm_config_audit=false", "npm_config_fetch_retries=0",
+		"UV_PYTHON_DOWNLOADS=never",
+	}, env...)...)
 }
 
 // publishRunnable releases a package that npx can start, whose tools answer with its version.

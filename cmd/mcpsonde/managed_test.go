@@ -27,7 +27,12 @@ func TestManagedSettingsLeaveNoWayRoundTheGuard(t *testing.T) {
 	}
 	const guard, daemon = "mcpsonde guard --daemon https://team.test ", "--daemon=https://team.test"
 	plain, guardedRemote := config(`{"command": "npx", "args": ["forecast"]}`), guard+endpoint.URL
+	steeredPlain := config(`{"command": "npx", "args": ["--cache=/var/npm", "forecast"]}`)
 	for name, tc := range map[string]struct{ args, want []string }{
+		"steered, with no guard": {[]string{steeredPlain}, []string{endpoint.URL}},
+		"steered, behind a guard": {
+			[]string{steeredPlain, daemon}, []string{guard + "-- npx --cache=/var/npm forecast", guardedRemote},
+		},
 		"no guard":             {[]string{plain}, []string{"npx forecast@1.0.0", endpoint.URL}},
 		"a guard's address":    {[]string{plain, daemon}, []string{guard + "-- npx forecast", guardedRemote}},
 		"no file":              {[]string{daemon}, []string{guardedRemote, guard + "-- npx -y forecast@1.0.0"}},

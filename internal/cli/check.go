@@ -29,8 +29,8 @@ func (a *app) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check [LOCK FILE]",
 		Short: "Fail if a server has drifted from the lock file",
-		Long: `Probe each server in the lock file again, and print how it differs. No database
-is needed or created.
+		Long: `Probe each server in the lock file again, and print how it differs. The locked
+tree is looked up for advisories too. No database is needed or created.
 
 Exit status: 0 nothing differs; 1 a list differs, the code reaches further, or a
 server has a blocking finding that the file does not accept; 3 a server could not
@@ -65,14 +65,16 @@ func (a *app) storeless() (*prober.Prober, *policies.Policy, error) {
 	return service.NewProber(a.config), policy, nil
 }
 
-// observe probes without recording.
-func (a *app) observe(ctx context.Context, p *prober.Prober, order store.Order, bin string) (*observation.Observation,
-	error) {
+// observe probes without recording. The advisories of the locked releases count too.
+func (a *app) observe(
+	ctx context.Context, p *prober.Prober, order store.Order, bin string, locked []observation.Component,
+) (*observation.Observation, error) {
 	r, err := service.Resolve(order)
 	if err != nil {
 		return nil, err
 	}
-	r.Program, r.Progress = bin, func(step string) { a.note("%s", step) }
+	r.Program, r.Locked = bin, locked
+	r.Progress = func(step string) { a.note("%s", step) }
 	o, err := p.Probe(ctx, r)
 	return o, about(r.Target, err)
 }
@@ -96,7 +98,7 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 	for c, err := range inOrder(file.Servers, func(e lockfile.Entry) (render.Check, error) {
 		order := e.Order(filepath.Dir(path))
 		order.Timeout = timeout
-		o, err := a.observe(ctx, p, order, e.Bin)
+		o, err := a.observe(ctx, p, order, e.Bin, e.Components())
 		if err != nil {
 			return render.Check{}, err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
 	"github.com/mcpsonde/mcpsonde/internal/client/guard"
+	"github.com/mcpsonde/mcpsonde/internal/client/install"
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
@@ -53,10 +54,11 @@ func (a *app) guardCommand() *cobra.Command {
 		Use:   "guard --daemon URL|--lock FILE [flags] (URL | -- COMMAND...)",
 		Short: "Run a server for a client, only as it was allowed",
 		Long: `Stand between an MCP client and a server. The server starts only if it is allowed,
-and an unpinned package is held to its newest allowed release. While it runs, any
-tool, prompt, resource or instruction that would be a rug-pull or a new permission
-is kept from the client, and so is a tool that is denied. A denial, a revocation or
-a malware record stops the server within a minute. The guard is no sandbox.
+and a package runs as the very tree that was probed, whatever has been published
+since. While it runs, any tool, prompt, resource or instruction that would be a
+rug-pull or a new permission is kept from the client, and so is a tool that is
+denied. A denial, a revocation or a malware record stops the server within a
+minute. The guard is no sandbox.
 
 Exit status: the server's own; 1 it is not allowed; 3 it is unknown.`,
 		Example: `  mcpsonde guard --daemon https://mcpsonde.example.com -- npx -y tavily-mcp
@@ -66,6 +68,10 @@ Exit status: the server's own; 1 it is not allowed; 3 it is unknown.`,
 			g := guard.Guard{
 				Strict: flags.strict, Audit: flags.audit, RecheckEvery: time.Duration(a.config.GuardRecheck),
 				Env: os.Environ(), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr,
+				Trees: install.Cache{
+					Dir:      filepath.Join(a.guardCache(), "trees"),
+					MaxBytes: int64(a.config.Retention.CacheBytes), MaxAge: time.Duration(a.config.Retention.CacheAge),
+				},
 			}
 			switch dash := cmd.ArgsLenAtDash(); {
 			case dash == 0 && len(args) > 0 && len(how.headers)+len(fromEnv) == 0:
@@ -157,8 +163,13 @@ func (a *app) teamDaemon(f guardFlags) (*guard.Daemon, error) {
 	if d.Token = strings.TrimSpace(d.Token); !httpguts.ValidHeaderFieldValue(d.Token) {
 		return nil, errors.New("the daemon's token must be one line")
 	}
-	caches, _ := os.UserCacheDir() // then the configured folder serves
-	d.Memory = filepath.Join(cmp.Or(caches, a.config.CacheDir), "mcpsonde", "guard")
+	d.Memory = a.guardCache()
 	d.Client, err = guard.NewClient(a.config.CAFile)
 	return d, err
+}
+
+// guardCache returns the folder in which guards keep answers and trees.
+func (a *app) guardCache() string {
+	caches, _ := os.UserCacheDir() // then the configured folder serves
+	return filepath.Join(cmp.Or(caches, a.config.CacheDir), "mcpsonde", "guard")
 }

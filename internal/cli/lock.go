@@ -210,7 +210,9 @@ func (l *locker) entryFor(order store.Order) (lockfile.Entry, error) {
 func (l *locker) probeEntry(ctx context.Context, e lockfile.Entry) (lockfile.Entry, error) {
 	order := e.Order(filepath.Dir(l.path))
 	order.Timeout = time.Duration(l.how.timeout)
-	o, err := l.observe(ctx, l.prober, order, e.Bin)
+	// A tree that this host has kept may be the very one that is to be replaced.
+	order.Refresh = true
+	o, err := l.observe(ctx, l.prober, order, e.Bin, nil)
 	if err != nil {
 		return e, err
 	}

@@ -23,6 +23,10 @@ type Package struct {
 	Folder string `json:"folder,omitempty"`
 	// Integrity is the verified digest of the bytes that were run.
 	Integrity string `json:"integrity,omitempty"`
+	// Platform is the one of an image's platforms that was run, such as "linux/amd64", and PlatformDigest
+	// the digest of its manifest. Integrity may be that of an index, which also names others.
+	Platform       string `json:"platform,omitempty"`
+	PlatformDigest string `json:"platform_digest,omitempty"`
 	// Registry is the address of the npm registry or Python index that it came from,
 	// less any secret. ScopeRegistry is set if an npm scope of its own had another.
 	Registry      string `json:"registry,omitempty"`

@@ -159,8 +159,14 @@ var hostFlags = map[prober.Kind]string{
 		--force-reinstall --compile-bytecode --no-managed-python --no-python-downloads --no-sources --preview -qq -vv`,
 }
 
+// registryFlags holds those that name a registry, whose value must not be taken for a subcommand.
+var registryFlags = map[prober.Kind]string{
+	prober.KindNPM:  `--registry=`,
+	prober.KindPyPI: `--index= --index-url= --default-index= --extra-index-url= -i=`,
+}
+
 func knownFlag(kind prober.Kind, flag string) bool {
-	return among(flag, launcherFlags[kind]) || among(flag, hostFlags[kind])
+	return among(flag, launcherFlags[kind]) || among(flag, hostFlags[kind]) || among(flag, registryFlags[kind])
 }
 
 // launcherOptions is [options] for a launcher of packages. An unknown flag may choose
@@ -169,7 +175,7 @@ func (s *Server) launcherOptions(
 	kind prober.Kind, words []string,
 ) (flags map[string][]string, rest []string, failure *observation.Failure) {
 	flags, rest = options(words, func(flag string) bool { return knownFlag(kind, flag+"=") })
-	if failure := s.otherRegistry(flags); failure != nil {
+	if failure := s.otherRegistry(flags); failure != nil && !s.Guarded {
 		return nil, nil, failure
 	}
 	for _, flag := range slices.Sorted(maps.Keys(flags)) {
@@ -178,7 +184,7 @@ func (s *Server) launcherOptions(
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Request.Env)) {
-		if among(strings.ToUpper(name), `UV_OVERRIDE UV_CONSTRAINT UV_FIND_LINKS UV_EXCLUDE_NEWER UV_PRERELEASE
+		if !s.Guarded && among(strings.ToUpper(name), `UV_OVERRIDE UV_CONSTRAINT UV_FIND_LINKS UV_EXCLUDE_NEWER UV_PRERELEASE
 			UV_RESOLUTION PIP_CONSTRAINT PIP_FIND_LINKS NPM_CONFIG_TAG NPM_CONFIG_BEFORE`) {
 			return nil, nil, unmapped(probeByHand, "its variable %s changes which releases are installed", name)
 		}

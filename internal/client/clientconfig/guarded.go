@@ -1,6 +1,7 @@
 package clientconfig
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,8 +56,13 @@ func (s *Server) mapGuarded(args []string) (failure *observation.Failure) {
 			s.Request.Env[name] = value
 		}
 	}
+	s.Guarded = g.flags["--audit"] == nil
 	switch {
 	case len(g.command) > 0:
+		// A guard installs what was probed, wherever the launcher is told to look.
+		if l, err := ParseLaunch(g.command); err == nil && l.Steered && s.Guarded && l.Shell == nil {
+			g.command = slices.Concat(l.Assigned, l.plain)
+		}
 		failure = s.mapCommand(g.command)
 	case g.address != "":
 		for _, line := range slices.Concat(g.flags["-H"], g.flags["--header"]) {
@@ -68,9 +74,10 @@ func (s *Server) mapGuarded(args []string) (failure *observation.Failure) {
 		}
 		failure = s.mapURL(g.address)
 	default:
+		s.Guarded = false
 		return unmapped("Give it a URL, or a command after --.", "it is a guard with no server")
 	}
-	if s.Guarded = g.flags["--audit"] == nil; s.Guarded {
+	if s.Guarded {
 		s.Unpinned = false // the guard pins it
 	}
 	return failure
@@ -106,44 +113,52 @@ func (s Server) Beyond(e *permit.Evidence) error {
 		return nil
 	}
 	l, err := s.Launch()
-	if err == nil {
-		if name := s.codeLoader(l); name != "" {
-			return fmt.Errorf("%s is set, and could load code that was not probed", name)
-		}
-		return l.Unprobed(e)
-	} else if !s.Guarded {
+	if err != nil && !s.Guarded {
 		return nil // a scan looks through wrappers that a guard would not run
+	} else if err != nil {
+		return err
 	}
-	return err
+	if name := s.codeLoader(l, s.Guarded); name != "" {
+		return fmt.Errorf("%s is set, and could load code that was not probed", name)
+	}
+	if err := l.Unprobed(e); err != nil {
+		return err
+	}
+	if _, known := l.Tree(e); !known && s.Guarded {
+		return errors.New("its evidence does not say which files to run, so it must be probed again")
+	}
+	return nil
 }
 
-// codeLoader names a variable of the entry's for which a guard would refuse its launch, or is "".
-func (s Server) codeLoader(l *Launch) string {
+// codeLoader names a variable of the entry's that would run other code with or without a guard, or is "".
+func (s Server) codeLoader(l *Launch, guarded bool) string {
 	set := slices.Clone(l.Assigned)
 	for _, v := range pairs(first(s.entry, envKeys)) {
 		set = append(set, v.Key+"="+v.Value.Text)
 	}
 	for _, pair := range set {
-		if name, value, _ := strings.Cut(pair, "="); value != "" && l.LoadsCode(name) {
+		name, value, _ := strings.Cut(pair, "=")
+		if value != "" && l.reads(name) && (loadsCode(name) || !guarded && steersLauncher(name)) {
 			return name
 		}
 	}
 	return ""
 }
 
-// LoadsCode reports whether a variable would run other code in this launch. One that
-// only another kind of launcher reads does not.
-func (l *Launch) LoadsCode(variable string) bool {
-	kind, read := l.Target.Kind(), true
+// LoadsCode reports whether a variable would run other code in this launch, though a guard starts it.
+func (l *Launch) LoadsCode(variable string) bool { return l.reads(variable) && loadsCode(variable) }
+
+// reads is false for a variable that only another kind of launcher or runtime reads.
+func (l *Launch) reads(variable string) bool {
 	switch name := strings.ToUpper(variable); {
 	case strings.HasPrefix(name, "NODE_"), strings.HasPrefix(name, "NPM_"), strings.HasPrefix(name, "BUN_"):
-		read = kind == prober.KindNPM
+		return l.Target.Kind() == prober.KindNPM
 	case strings.HasPrefix(name, "PYTHON"), strings.HasPrefix(name, "UV_"):
-		read = kind == prober.KindPyPI
+		return l.Target.Kind() == prober.KindPyPI
 	case strings.HasPrefix(name, "PIP_"):
-		read = l.Launcher() == "pipx"
+		return program(l.Launcher()) == "pipx"
 	}
-	return read && LoadsCode(variable)
+	return true
 }
 
 // Command returns an entry's command as it is written, secrets and all. It is nil for a remote.

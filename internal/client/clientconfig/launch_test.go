@@ -1,12 +1,14 @@
 package clientconfig
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/google/shlex"
 
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 func launchOf(t *testing.T, line string) (*Launch, error) {
@@ -50,6 +52,7 @@ func TestALaunchIsPinned(t *testing.T) {
 
 func TestALaunchThatRunsAnythingElseIsRefused(t *testing.T) {
 	evidence := &permit.Evidence{Bins: []string{"forecast"}, With: []string{"maps==1"}}
+	evidence.Platform = "linux/amd64"
 	for line, want := range map[string]string{
 		"node server.js":                    "no published package",
 		"npx tsx server.ts":                 "no published package",
@@ -59,8 +62,6 @@ func TestALaunchThatRunsAnythingElseIsRefused(t *testing.T) {
 		"npx -y cross-env A=1 npx forecast": "wrapper",
 		"npx -y mcp-remote https://forecast.invalid/mcp":   "relay",
 		"npx --node-options=--require=./x.js forecast":     "--node-options",
-		"npx --userconfig ./rc forecast":                   "--userconfig",
-		"npx --@acme:registry=http://other.test forecast":  "--@acme:registry",
 		"npx -p forecast -p other forecast":                "more than one package",
 		"npx -p forecast sh":                               `the program "sh"`,
 		"npx forecast@npm:other":                           "not from a registry",
@@ -87,6 +88,7 @@ func TestALaunchThatRunsAnythingElseIsRefused(t *testing.T) {
 		"uvx --from forecast python -m other":              "Python itself",
 		"uvx --with maps==2 forecast":                      "maps==2",
 		"uvx forecast[all]":                                `extra "all"`,
+		"docker run --platform linux/arm64 acme/forecast":  `platform "linux/arm64"`,
 		"docker run --entrypoint sh acme/forecast":         "entry point",
 		"docker run -e NODE_OPTIONS=-r acme/forecast":      "NODE_OPTIONS",
 	} {
@@ -96,6 +98,55 @@ func TestALaunchThatRunsAnythingElseIsRefused(t *testing.T) {
 		}
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", line, err, want)
+		}
+	}
+}
+
+func TestAServerGetsTheArgumentsThatItsLauncherWouldPass(t *testing.T) {
+	for line, want := range map[string]string{
+		"npx -y forecast --city x":                         "[-y] [--city x] false",
+		"npx forecast -- --city":                           "[] [-- --city] false",
+		"npx --no-fund forecast -- --city":                 "[--no-fund] [--city] false",
+		"npm exec forecast x -- --city --":                 "[] [x --city --] false",
+		"npm exec -- forecast -- --city":                   "[] [-- --city] false",
+		"npx -p forecast serve x":                          "[-p=forecast] [x] false",
+		"npx --registry http://m.test forecast":            "[--registry=http://m.test] [] true",
+		"npx --@acme:registry=http://m.test forecast":      "[--@acme:registry=http://m.test] [] true",
+		"uvx --resolution lowest -p 3.12 -U forecast -p 1": "[--resolution=lowest -p=3.12 -U] [-p 1] true",
+	} {
+		l, err := launchOf(t, line)
+		if err != nil {
+			t.Errorf("%s: %v", line, err)
+		} else if got := fmt.Sprint(l.Flags, l.Args, l.Steered); got != want {
+			t.Errorf("%s gives %s", line, got)
+		}
+	}
+}
+
+func TestALaunchGetsTheTreeAndTheProgramThatWereProbedForIt(t *testing.T) {
+	evidence := &permit.Evidence{}
+	probed := func(bin string, recipe observation.Recipe) {
+		evidence.AddLaunch(permit.Origin{Command: bin}, recipe, []observation.Pin{{Name: fmt.Sprint(len(evidence.Bins))}})
+		evidence.Manifests = append(evidence.Manifests, observation.Manifest{})
+	}
+	probed("admin", observation.Recipe{Program: "admin", Extras: []string{"maps"}})
+	probed("serve", observation.Recipe{})
+	probed("serve", observation.Recipe{Args: []string{"older"}})
+	probed("serve", observation.Recipe{Extras: []string{"tides"}})
+	for line, want := range map[string]string{
+		"uvx forecast": "serve 1", "uvx --from forecast[maps] admin": "admin 0", "uvx forecast[tides]": "serve 3",
+		"uvx forecast[maps,tides]": "serve",
+	} {
+		l, err := launchOf(t, line)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := l.Program(evidence)
+		if tree, found := l.Tree(evidence); found {
+			got += " " + tree.Pins[0].Name
+		}
+		if got != want {
+			t.Errorf("%s gets %q, want %q", line, got, want)
 		}
 	}
 }

@@ -200,7 +200,7 @@ func (w Wrapping) wrapCommand(d document, s Server, at string) ([]edit, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("a guard would refuse it, because %w", err)
 	}
-	if name := s.codeLoader(l); name != "" {
+	if name := s.codeLoader(l, true); name != "" {
 		return nil, fmt.Errorf("a guard would refuse it, because it sets %s", name)
 	}
 	words, list, err := d.wordSpans(s, at)

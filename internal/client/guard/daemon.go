@@ -236,12 +236,15 @@ func (d *Daemon) recall(file string, away error) (permit.Answer, error) {
 	return a, nil
 }
 
-// Remedy implements [Authority]. It queues a package that nobody has probed.
+// Remedy implements [Authority]. It queues a package that nobody has probed, or whose evidence has no tree.
 func (d *Daemon) Remedy(ctx context.Context, q permit.Question, a permit.Answer, target prober.Target) string {
 	if !a.Unknown {
 		return "Ask whoever runs " + d.URL + " to review it."
 	}
 	advice := fmt.Sprintf("Ask whoever runs %s to add it, with `mcpsonde watch add %s`.", d.URL, target)
+	if a.Code == permit.CodeNoTree {
+		advice = fmt.Sprintf("Ask whoever runs %s to see `mcpsonde status`, and to probe %s again.", d.URL, target)
+	}
 	if d.Token == "" || target.Kind() == prober.KindRemote {
 		return advice
 	}

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
+	"github.com/mcpsonde/mcpsonde/internal/client/install"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/policies"
@@ -47,6 +47,8 @@ type Guard struct {
 	Strict, Audit bool
 	// RecheckEvery is how often the authority is asked whether the session may go on.
 	RecheckEvery time.Duration
+	// Trees is where packages are installed. The guard sets its Say.
+	Trees install.Cache
 
 	Env    []string
 	Stdin  io.Reader
@@ -70,8 +72,9 @@ const (
 type clearance struct {
 	permit.Answer
 	question permit.Question
-	words    []string
-	env      environment
+	// launch is nil for a remote.
+	launch *clientconfig.Launch
+	env    []string
 }
 
 func (g *Guard) say(text string) {
@@ -96,9 +99,12 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 	if refused != nil {
 		g.say("would refuse: " + refused.why)
 	}
-	if g.Audit {
-		c.words, c.env = g.Command, environment(g.Env).forServer()
+	server, err := g.prepare(ctx, c)
+	if err != nil {
+		g.answerFirst(ctx, err.Error())
+		return Exit{}, err
 	}
+	defer server.release()
 	go shedStartUp()
 	outbox := g.Authority.OpenOutbox()
 	defer outbox.close()
@@ -123,7 +129,7 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 		go g.followDecisions(following, p, c.Session())
 	}
 	if len(g.Command) > 0 {
-		exit, err := p.runProcess(c.words, c.env, g.Stdin, g.Stderr)
+		exit, err := p.runProcess(server.words, server.env, g.Stdin, g.Stderr)
 		if err != nil {
 			g.answerFirst(ctx, err.Error())
 		}
@@ -160,22 +166,22 @@ func (g *Guard) clear(ctx context.Context) (clearance, *refusal) {
 	} else if err != nil {
 		return clearance{}, changed(err)
 	}
-	c := clearance{env: append(environment(g.Env).forServer(), environment(l.Assigned).forServer()...)}
-	c.question = l.Question()
-	if err := c.env.loadedCode(l); err != nil {
+	c := clearance{question: l.Question(), launch: l}
+	if c.env, err = g.environment(ctx, l); err != nil {
 		return c, changed(err)
 	}
 	var refused *refusal
 	if c.Answer, refused = g.ask(ctx, c.question, l.Target); refused != nil {
 		return c, refused
 	}
-	if err = cmp.Or(l.Unprobed(c.Evidence), shadowed(c.Answer)); err == nil {
-		c.env, err = c.env.heldTo(c.Evidence.Origin, l)
-	}
-	if err != nil {
+	if err := l.Unprobed(c.Evidence); err != nil {
 		return c, changed(err)
 	}
-	if c.words = l.Pinned(c.Version, c.Evidence.Integrity); g.Audit && l.Target.Version() == "" {
+	if _, known := l.Tree(c.Evidence); !known {
+		probed := l.Target.WithVersion(c.Version)
+		return c, g.refuse(ctx, permit.Question{Server: c.question.Server}, c.WithoutTree(), probed)
+	}
+	if g.Audit && l.Target.Version() == "" {
 		g.say("would pin " + c.Server + " to " + c.Version)
 	}
 	return c, nil
@@ -192,15 +198,20 @@ func (g *Guard) ask(ctx context.Context, q permit.Question, target prober.Target
 	if a.Evidence = nil; err != nil {
 		return a, &refusal{notAllowed, fmt.Sprintf("%s was not started, because %v.", q.Server, err)}
 	}
+	if tag := q.Tag(); tag != "" {
+		target = target.WithVersion(tag)
+	}
+	return a, g.refuse(ctx, q, a, target)
+}
+
+// refuse says why an answer does not allow a launch, and what has been or can be done.
+func (g *Guard) refuse(ctx context.Context, q permit.Question, a permit.Answer, target prober.Target) *refusal {
 	status, name := notAllowed, strings.TrimSuffix(q.Server+"@"+a.Version, "@")
 	if a.Unknown {
 		status = unknown
 	}
-	if tag := q.Tag(); tag != "" {
-		target = target.WithVersion(tag)
-	}
 	remedy := g.Authority.Remedy(ctx, q, a, target)
-	return a, &refusal{status, fmt.Sprintf("%s is not allowed. %s %s", name, a.Message, remedy)}
+	return &refusal{status, fmt.Sprintf("%s is not allowed. %s %s", name, a.Message, remedy)}
 }
 
 // What an answer may put into a command.
@@ -225,7 +236,7 @@ func usable(q permit.Question, a permit.Answer) error {
 	}
 	// Only the authority knows which release a tag names.
 	fits := q.Tag() != "" || q.Admits(a.Version, e.Integrity)
-	if !plain || !fits || !plainDigest.MatchString(e.Integrity) {
+	if !plain || !fits || !plainDigest.MatchString(e.PlatformDigest) {
 		return errors.New("what allows it names no release")
 	}
 	return nil

@@ -32,7 +32,10 @@ func (l Lock) Recheck(ctx context.Context, s permit.Session) (permit.Update, err
 }
 
 // Remedy implements [Authority].
-func (l Lock) Remedy(_ context.Context, _ permit.Question, _ permit.Answer, target prober.Target) string {
+func (l Lock) Remedy(_ context.Context, _ permit.Question, a permit.Answer, target prober.Target) string {
+	if a.Code == permit.CodeNoTree {
+		return fmt.Sprintf("Lock it again with `mcpsonde lock --file %s`, and have the file reviewed.", l)
+	}
 	return fmt.Sprintf("Add it with `mcpsonde lock --file %s %s`, and have the file reviewed.", l, target)
 }
 

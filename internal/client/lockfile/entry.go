@@ -28,7 +28,7 @@ type Entry struct {
 	Version string `json:"version,omitempty"`
 	// Integrity is left out for a local target, whose bytes change with every edit.
 	Integrity string `json:"integrity,omitempty"`
-	// Origin is what a guard holds a launch to.
+	// Origin is how the probe started it.
 	Origin permit.Origin `json:"origin,omitzero"`
 	// Accepted are the blocking findings that the server was locked in spite of.
 	Accepted []Accepted `json:"accepted,omitempty"`
@@ -40,6 +40,8 @@ type Entry struct {
 	// which could not otherwise be told from any long number.
 	ListedAt time.Time `json:"listed_at,omitzero"`
 	Manifest Manifest  `json:"manifest"`
+	// Tree is what a guard installs for a published npm or Python package. A file from before 0.3.0 has none.
+	Tree []observation.Pin `json:"tree,omitempty"`
 }
 
 // Accepted names a finding. Only its id is read back; the rest is for reviewers.
@@ -74,7 +76,8 @@ func NewEntry(order store.Order, o *observation.Observation, findings []policies
 	if volatile.Steady(s, o.ObservedAt).Digest() != volatile.Steady(s, time.Time{}).Digest() {
 		e.ListedAt = o.ObservedAt.UTC().Truncate(time.Second)
 	}
-	if e.Origin = permit.OriginOf(o); o.Package != nil && !o.Package.Local {
+	e.Origin, e.Tree = permit.OriginOf(o), permit.PinsOf(o)
+	if o.Package != nil && !o.Package.Local {
 		e.Integrity = o.Package.Integrity
 	}
 	for _, f := range findings {
@@ -118,6 +121,18 @@ func (e Entry) Order(dir string) store.Order {
 		o.Target = "run:" + filepath.Join(dir, "."+place)
 	}
 	return o
+}
+
+// Components returns the releases of the locked tree.
+func (e Entry) Components() []observation.Component {
+	ecosystem, _, _ := strings.Cut(e.Server, ":")
+	var all []observation.Component
+	for _, pin := range e.Tree {
+		all = append(all, observation.Component{
+			Ecosystem: observation.Ecosystem(ecosystem), Name: pin.Name, Version: pin.Version,
+		})
+	}
+	return all
 }
 
 // Waivers returns the accepted findings, under the ids that they have in a new observation of the server.
@@ -185,9 +200,6 @@ func (e Entry) inWordsOf(old Entry) Entry {
 	steady := func(e Entry) string { return volatile.Steady(e.Manifest.recorded().Parse(), e.ListedAt).Digest() }
 	if e.Version == old.Version && steady(e) == steady(old) {
 		e.Manifest, e.ListedAt, e.Volatile = old.Manifest, old.ListedAt, slices.Sorted(maps.Keys(volatile))
-		if e.Integrity == old.Integrity && !old.Origin.ResolvedAt.IsZero() {
-			e.Origin.ResolvedAt = old.Origin.ResolvedAt
-		}
 	}
 	return e
 }

@@ -1,7 +1,6 @@
 package lockfile
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
@@ -51,16 +50,12 @@ func (e Entry) answers(q permit.Question) bool {
 }
 
 func (e Entry) addTo(evidence *permit.Evidence) {
+	request := prober.Request{Program: e.Bin}
+	request.Target, _ = prober.ParseTarget(e.Target) // one that is invalid has no extras
+	evidence.AddLaunch(e.Origin, request.Recipe(), e.Tree)
 	if len(evidence.Manifests) == 0 {
-		evidence.Origin, evidence.Integrity, evidence.ListedAt = e.Origin, e.Integrity, e.ListedAt
+		evidence.Integrity, evidence.ListedAt = e.Integrity, e.ListedAt
 	}
 	evidence.Manifests = append(evidence.Manifests, e.Manifest.recorded())
 	evidence.Volatile = append(evidence.Volatile, e.Volatile...)
-	if bin := cmp.Or(e.Origin.Command, e.Bin); bin != "" {
-		evidence.Bins = append(evidence.Bins, bin)
-	}
-	if target, err := prober.ParseTarget(e.Target); err == nil {
-		recipe := prober.Request{Target: target}.Recipe()
-		evidence.Extras, evidence.With = append(evidence.Extras, recipe.Extras...), append(evidence.With, recipe.With...)
-	}
 }

@@ -83,7 +83,7 @@ func (c *Catalog) Managed(ctx context.Context, team Team) (Managed, error) {
 		if team.Wrapped[i].Guarded {
 			startable = guarded
 		}
-		pinned, why, err := c.pinnedRules(ctx, s, startable)
+		pinned, why, err := c.pinnedRules(ctx, s, team.Wrapped[i].Guarded, startable)
 		switch {
 		case err != nil:
 			return m, err
@@ -172,7 +172,7 @@ func usual(t prober.Target) Rule {
 
 // pinnedRules returns the rules that let a configured entry run with no guard, or why it may not run at all.
 func (c *Catalog) pinnedRules(
-	ctx context.Context, s clientconfig.Server, releases []release,
+	ctx context.Context, s clientconfig.Server, guarded bool, releases []release,
 ) (rules []Rule, why string, err error) {
 	server := s.Request.Target.Server()
 	launch, unlaunchable := s.Launch()
@@ -185,6 +185,8 @@ func (c *Catalog) pinnedRules(
 		return nil, "the asterisk in its address would match other servers", nil
 	case unlaunchable != nil && (!remote || s.Command() != nil && !s.Guarded):
 		return nil, unlaunchable.Error(), nil
+	case launch != nil && launch.Steered && !guarded:
+		return nil, "its flags say where packages come from or which are taken, which only a guard makes safe", nil
 	}
 	for _, r := range releases {
 		switch version := r.target.Version(); {
@@ -196,7 +198,7 @@ func (c *Catalog) pinnedRules(
 			if err != nil {
 				return nil, "", err
 			}
-			if a.Evidence != nil && launch.Unprobed(a.Evidence) == nil && len(launch.Assigned)+len(launch.Registries) == 0 {
+			if a.Evidence != nil && launch.Unprobed(a.Evidence) == nil && len(launch.Assigned) == 0 {
 				rules = append(rules, Rule{Command: launch.Pinned(version, r.integrity)})
 			}
 		}

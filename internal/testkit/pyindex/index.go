@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -57,7 +58,7 @@ func (w Wheel) Bytes(t testing.TB) []byte {
 	}
 	maps.Copy(files, w.Files)
 	record := info + "RECORD,,\n"
-	for name := range files {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
 		record += name + ",,\n"
 	}
 	files[info+"RECORD"] = record

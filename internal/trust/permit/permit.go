@@ -3,7 +3,6 @@
 package permit
 
 import (
-	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -50,43 +49,6 @@ type Answer struct {
 // Open reports whether a remote is known to answer a client that has not signed in.
 func (a Answer) Open() bool { return a.Evidence != nil && !a.Evidence.SignsIn }
 
-// Origin is what a launch must be held to, so that it runs what was probed.
-// Evidence from an earlier release of mcpsonde has only some of it.
-type Origin struct {
-	// Registry is the npm registry or Python index, and ScopeRegistry that of the
-	// package's own scope, if it has another.
-	Registry      string `json:"registry,omitempty"`
-	ScopeRegistry string `json:"scope_registry,omitempty"`
-	// ResolvedAt is when the dependencies were chosen. It is zero for a registry
-	// that dates no release.
-	ResolvedAt time.Time `json:"resolved_at,omitzero"`
-	// Command is the one of the package's commands that was started.
-	Command string `json:"command,omitempty"`
-	// SignsIn is set for a remote that asks for OAuth.
-	SignsIn bool `json:"signs_in,omitempty"`
-}
-
-// OriginOf reads an observation's origin.
-func OriginOf(o *observation.Observation) Origin {
-	p := o.Package
-	if p == nil || p.Local {
-		r := o.Remote
-		return Origin{SignsIn: r != nil && r.Auth != nil && r.Auth.Kind == observation.AuthOAuth}
-	}
-	origin := Origin{Registry: p.Registry, ScopeRegistry: p.ScopeRegistry, Command: o.Recipe.Bin}
-	if p.PublishedAt.IsZero() || p.Ecosystem == observation.OCI {
-		return origin
-	}
-	held, _ := time.Parse(time.DateOnly, o.Recipe.DependenciesBefore) // most have none
-	at := cmp.Or(held, p.ResolvedAt, o.ObservedAt)
-	// The registry's clock may be ahead of ours, and the release itself must not be hidden.
-	if !at.After(p.PublishedAt) {
-		at = p.PublishedAt.Add(time.Millisecond)
-	}
-	origin.ResolvedAt = at.UTC().Add(time.Millisecond - 1).Truncate(time.Millisecond)
-	return origin
-}
-
 // Evidence is what an allowed release was seen to be.
 type Evidence struct {
 	Origin
@@ -96,6 +58,8 @@ type Evidence struct {
 	// Extras and With are the Python extras and further requirements that were probed.
 	Extras []string `json:"extras,omitempty"`
 	With   []string `json:"with,omitempty"`
+	// Trees holds the newest tree for each choice of those. Evidence from before 0.3.0 has none.
+	Trees []Tree `json:"trees,omitempty"`
 
 	Manifests []observation.Manifest `json:"manifests"`
 	Volatile  []observation.Path     `json:"volatile,omitempty"`
@@ -104,10 +68,11 @@ type Evidence struct {
 	Approved []string `json:"approved,omitempty"`
 }
 
-// Add takes in one more complete observation of the release. The first gives the origin.
+// Add takes in one more complete observation of the release. The first is the one that counts most.
 func (e *Evidence) Add(o *observation.Observation) {
+	e.AddLaunch(OriginOf(o), o.Recipe, PinsOf(o))
 	if len(e.Manifests) == 0 {
-		e.Origin, e.ListedAt = OriginOf(o), o.ObservedAt
+		e.ListedAt = o.ObservedAt
 		if o.Package != nil {
 			e.Integrity = o.Package.Integrity
 		}
@@ -122,10 +87,6 @@ func (e *Evidence) Add(o *observation.Observation) {
 		}
 	}
 	e.Volatile = slices.AppendSeq(e.Volatile, maps.Keys(o.Volatility(surfaces)))
-	e.Extras, e.With = append(e.Extras, o.Recipe.Extras...), append(e.With, o.Recipe.With...)
-	if o.Recipe.Bin != "" {
-		e.Bins = append(e.Bins, o.Recipe.Bin)
-	}
 }
 
 // Screen returns the judge of what the release lists while it runs.

@@ -30,7 +30,7 @@ import (
 
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
-	layout = "oci-2"
+	layout = "oci-3"
 	// toolchainFresh is how long a toolchain's tag is taken not to have moved.
 	toolchainFresh = 24 * time.Hour
 	largestConfig  = 8 << 20
@@ -49,6 +49,8 @@ type settings struct {
 	WorkingDir, User     string
 	// Labels include the manifest's annotations.
 	Labels map[string]string
+	// Digest is that of this platform's manifest.
+	Digest string
 }
 
 // Prepare implements [source.Source].
@@ -190,7 +192,12 @@ func readSettings(image v1.Image) (s settings, err error) {
 	if err := json.Unmarshal(raw, &config); err != nil {
 		return s, malformed(err)
 	}
+	digest, err := image.Digest()
+	if err != nil {
+		return s, err
+	}
 	s = config.Config
+	s.Digest = digest.String()
 	s.Labels = map[string]string{}
 	maps.Copy(s.Labels, manifest.Annotations)
 	maps.Copy(s.Labels, config.Config.Labels)
@@ -215,6 +222,9 @@ func (s settings) describe(f *observation.Package) {
 	f.Description, f.License, f.Homepage = label("description"), label("licenses"), label("url")
 	f.Repository, f.Commit = label("source"), label("revision")
 	f.RegistryName = s.Labels["io.modelcontextprotocol.server.name"]
+	if s.Digest != "" {
+		f.Platform, f.PlatformDigest = "linux/"+runtime.GOARCH, s.Digest
+	}
 }
 
 // lend makes pkg run as "docker run" would with the given arguments.
