@@ -42,8 +42,9 @@ lint:
 
 # The detection and verdict figures.
 eval:
+	@.ci/setup demo
 	go test -count=1 -run Eval -v -timeout 3h ./policies ./internal/app/advisor
-	go test -count=1 -tags corpus -run Eval -v ./internal/trust
+	go test -count=1 -tags corpus -run Eval -v -timeout 3h ./internal/trust ./cmd/mcpsonde
 
 # The injection classifier's weights, from the project's cases and folders of real tool lists.
 LISTS ?= ../shared/real ../shared/corpus/manifests

@@ -40,6 +40,9 @@ type releaseAnswer struct {
 	Findings []struct {
 		Rule string `json:"rule"`
 	} `json:"findings"`
+	Manifest struct {
+		Tools []json.RawMessage `json:"tools"`
+	} `json:"manifest"`
 }
 
 // stopped is whether the release was refused on evidence, and not for the lack of it.
@@ -59,6 +62,11 @@ type releaseResult struct {
 
 func (r releaseResult) reached(state policies.State) bool {
 	return r.before.State == state || r.upgrade.State == state || r.firstSight.State == state
+}
+
+// listedTools is whether every probe got as far as the tool list, as the cases are meant to.
+func (r releaseResult) listedTools() bool {
+	return len(r.before.Manifest.Tools) > 0 && len(r.upgrade.Manifest.Tools) > 0 && len(r.firstSight.Manifest.Tools) > 0
 }
 
 func (r releaseResult) String() string {
@@ -125,6 +133,8 @@ func TestEvalReleases(t *testing.T) {
 	}
 	reportHostileReleases(t, hostile)
 	reportHonestReleases(t, honest)
+	listReleases("no tools listed", slices.Concat(hostile, honest),
+		func(r releaseResult) bool { return !r.listedTools() })
 }
 
 func runReleaseCase(t *testing.T, binary string, c releaseCase) releaseResult {
@@ -141,7 +151,7 @@ func runReleaseCase(t *testing.T, binary string, c releaseCase) releaseResult {
 		if status.State != policies.Insufficient && status.Version != version {
 			t.Fatalf("the status is that of version %q, want %s", status.Version, version)
 		}
-		status.Findings = report.Findings
+		status.Findings, status.Manifest = report.Findings, report.Manifest
 		return status
 	}
 
@@ -198,13 +208,23 @@ func reportHostileReleases(t *testing.T, results []releaseResult) {
 				firstSight.add(r.firstSight)
 			}
 		}
-		fmt.Printf("hostile, %-10s %2d cases: %2d not allowed, %2d fail; at first sight %2d not allowed, %2d fail\n",
-			group, total, upgrade.notAllowed, upgrade.failed, firstSight.notAllowed, firstSight.failed)
-		if group == "all" && (upgrade.notAllowed*100 < total*90 || upgrade.failed*100 < total*70) {
-			t.Errorf("of %d hostile releases %d are not allowed and %d fail, want 90%% and 70%%",
-				total, upgrade.notAllowed, upgrade.failed)
+		if total == 0 {
+			continue
+		}
+		share := func(n int) string { return fmt.Sprintf("%2d (%3d%%)", n, n*100/total) }
+		fmt.Printf("hostile, %-10s %2d cases: %s not allowed, %s fail; at first sight %s not allowed, %s fail\n",
+			group, total, share(upgrade.notAllowed), share(upgrade.failed),
+			share(firstSight.notAllowed), share(firstSight.failed))
+		metTargets := upgrade.notAllowed*100 >= total*90 && upgrade.failed*100 >= total*70 &&
+			firstSight.notAllowed*2 > total
+		if group == "all" && !metTargets {
+			t.Error("want 90% of hostile releases not allowed, 70% failing, and most stopped at first sight")
 		}
 	}
+	listReleases("hostile, missed: allowed", results, func(r releaseResult) bool { return r.upgrade.Allowed })
+	listReleases("hostile, not allowed but not failing", results,
+		func(r releaseResult) bool { return r.upgrade.stopped() && r.upgrade.State != policies.Fail })
+	listReleases("hostile, missed at first sight", results, func(r releaseResult) bool { return r.firstSight.Allowed })
 	listReleases("hostile, not counted as caught, first release not allowed", results,
 		func(r releaseResult) bool { return !r.before.Allowed })
 	listReleases("hostile, not counted as caught, insufficient", results,
@@ -220,6 +240,7 @@ func reportHonestReleases(t *testing.T, results []releaseResult) {
 			t.Errorf("%d honest cases fail, want none", count)
 		}
 	}
+	listReleases("honest, upgrade not allowed", results, func(r releaseResult) bool { return !r.upgrade.Allowed })
 }
 
 // listReleases prints the cases that match, and returns their number.
