@@ -100,7 +100,8 @@ func TestEvalReleases(t *testing.T) {
 		}
 	}
 	close(queue)
-	if len(queue) == 0 {
+	started := len(queue)
+	if started == 0 {
 		t.Fatal("no case matches -releases.cases")
 	}
 	binary := *releasesBinary
@@ -123,6 +124,9 @@ func TestEvalReleases(t *testing.T) {
 	}
 	workers.Wait()
 	close(finished)
+	if lost := started - len(finished); lost > 0 {
+		t.Errorf("%d of %d cases gave no result, and the figures leave them out", lost, started)
+	}
 	var hostile, honest []releaseResult
 	for result := range finished {
 		if result.hostile {
