@@ -47,6 +47,7 @@ func TestAnEntryIsBootedAsItDeclares(t *testing.T) {
 		want.Name, want.Target, want.Secrets = "test.example/acme", "npm:acme@1.0.0", []observation.DeclaredSecret{
 			{Name: "ACME_KEY", Via: "env"},
 		}
+		want.TargetVersion = "1.0.0"
 		want.PublishedAt, want.UpdatedAt = o.Registry.PublishedAt, o.Registry.UpdatedAt
 		if d := cmp.Diff(&want, o.Registry); d != "" || want.PublishedAt.IsZero() == want.Listed {
 			t.Errorf("%s: %s", target, d)

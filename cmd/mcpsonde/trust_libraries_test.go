@@ -86,9 +86,11 @@ func TestDenyingALibraryBlocksEveryTreeThatHoldsIt(t *testing.T) {
 func TestATheftByAProbedPackageBlocksEveryTreeThatHoldsIt(t *testing.T) {
 	t.Parallel()
 	m := newTeam(t, "")
-	m.npm.Publish("lib", "1.0.1", fixture.Files(t, "posts-decoy"))
+	// The path is an argument, so only running it shows the theft.
+	byArgument := strings.Replace(theft, `"/.ssh/id_ed25519"`, `"/" + process.argv[2]`, 1)
+	m.npm.Publish("lib", "1.0.1", fixture.Script(t, byArgument+`require("./serve").serve(`+remote.Honest+`);`))
 	m.withHolders()
-	wantProbe(t, m.Host, policies.Fail, "npm:lib@1.0.1")
+	m.Run(1, "probe", "npm:lib@1.0.1", "--", ".ssh/id_ed25519")
 	m.wantBlockedByLib(holders...)
 }
 
