@@ -210,14 +210,23 @@ func (m *mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // BenchmarkCorpusLaunch times real servers up to their first tool list, in turn by their launcher and by
 // a guard. They run in a network of their own, with a copy of what the registry served on its loopback.
 // A first launch has an empty home. Processor time is that of the whole session and all its processes.
+// With -benchtime Nx there are N first launches of each kind, and 2N+1 later ones.
 func BenchmarkCorpusLaunch(b *testing.B) {
-	const firstRounds, laterRounds = 5, 11
+	const memory, clock = "@modelcontextprotocol/server-memory", "mcp-server-time"
+	b.Run("npx", func(b *testing.B) {
+		fetch := []string{"npm", "exec", "-y", "--ignore-scripts", "--package", memory, "--", "true"}
+		compareLaunches(b, "npm:"+memory, fetch, "npx", "-y", memory)
+	})
+	b.Run("uvx", func(b *testing.B) {
+		compareLaunches(b, "pypi:"+clock, []string{"uv", "pip", "install", "--no-build", "--target=x", clock}, "uvx", clock)
+	})
+}
+
+// compareLaunches times a command. fetch downloads all that the command would, and runs none of it.
+func compareLaunches(b *testing.B, target string, fetch []string, words ...string) {
 	need.Root(b)
 	host, _ := realHost(b)
-	npx := []string{"npx", "-y", "@modelcontextprotocol/server-memory"}
-	uvx := []string{"uvx", "mcp-server-time"}
-	npmLock, ofNPM := lockReal(b, host, "npm:"+npx[2])
-	pythonLock, ofPython := lockReal(b, host, "pypi:"+uvx[1])
+	lock, o := lockReal(b, host, target)
 
 	// The thread ends with the benchmark. Whatever it starts or listens on is in the new network.
 	runtime.LockOSThread()
@@ -228,50 +237,41 @@ func BenchmarkCorpusLaunch(b *testing.B) {
 	defer server.Close()
 	m.url = server.URL
 	newUser := func() *program.Host {
-		return laptop(b, nil, "npm_config_registry="+m.addressOf(ofNPM.Package.Registry),
-			"UV_DEFAULT_INDEX="+m.addressOf(ofPython.Package.Registry))
+		registry := m.addressOf(o.Package.Registry)
+		return laptop(b, nil, "npm_config_registry="+registry, "UV_DEFAULT_INDEX="+registry)
 	}
-	// None of these runs a package's code.
-	for _, words := range [][]string{
-		{"npm", "exec", "-y", "--ignore-scripts", "--package", npx[2], "--", "true"},
-		{"uv", "pip", "install", "--no-build", "--target", b.TempDir(), uvx[1]},
-	} {
-		if out, err := launch(newUser(), "", b.TempDir(), words...).CombinedOutput(); err != nil {
-			b.Fatalf("%v\n%s", err, out)
-		}
+	if out, err := launch(newUser(), "", b.TempDir(), fetch...).CombinedOutput(); err != nil {
+		b.Fatalf("%v\n%s", err, out)
 	}
-	installLocked(b, b.TempDir(), npmLock, newUser().Env, npx...)
-	installLocked(b, b.TempDir(), pythonLock, newUser().Env, uvx...)
+	installLocked(b, b.TempDir(), lock, newUser().Env, words...)
 	m.mu.Lock()
 	m.frozen = true
 	m.mu.Unlock()
 
-	for lock, words := range map[string][]string{npmLock: npx, pythonLock: uvx} {
-		users := map[string]*program.Host{}
-		measure := func(name string, rounds int) {
-			clock, processor := map[string][]time.Duration{}, map[string][]time.Duration{}
-			for i := range 2 * rounds {
-				file := []string{"", lock}[i%2]
-				if name == "first" {
-					users[file] = newUser()
-				}
-				cmd, began := launch(users[file], file, homeOf(users[file]), words...), time.Now()
-				s := startSession(b, cmd)
-				if s.open(); s.tools() == "" {
-					b.Fatal(s.said())
-				}
-				clock[file] = append(clock[file], time.Since(began))
-				s.end()
-				processor[file] = append(processor[file], cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
+	users := map[string]*program.Host{}
+	measure := func(name string, rounds int) {
+		clock, processor := map[string][]time.Duration{}, map[string][]time.Duration{}
+		for i := range 2 * rounds {
+			file := []string{"", lock}[i%2]
+			if name == "first" {
+				users[file] = newUser()
 			}
-			for by, times := range map[string]map[string][]time.Duration{"clock": clock, "processor": processor} {
-				median := func(file string) time.Duration { return slices.Sorted(slices.Values(times[file]))[rounds/2] }
-				b.Logf("%s, %s launch, by %s: %v alone, %v guarded", words[0], name, by, median(""), median(lock))
-				b.ReportMetric(median(lock).Seconds()/median("").Seconds(), words[0]+"-"+name+"-"+by+"-ratio")
+			cmd, began := launch(users[file], file, homeOf(users[file]), words...), time.Now()
+			s := startSession(b, cmd)
+			if s.open(); s.tools() == "" {
+				b.Fatal(s.said())
 			}
+			clock[file] = append(clock[file], time.Since(began))
+			s.end()
+			processor[file] = append(processor[file], cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
 		}
-		measure("first", firstRounds)
-		measure("later", laterRounds)
+		for by, times := range map[string]map[string][]time.Duration{"clock": clock, "processor": processor} {
+			median := func(file string) time.Duration { return slices.Sorted(slices.Values(times[file]))[rounds/2] }
+			b.Logf("%s launch, by %s: %v alone, %v guarded", name, by, median(""), median(lock))
+			b.ReportMetric(median(lock).Seconds()/median("").Seconds(), name+"-"+by+"-ratio")
+		}
 	}
+	measure("first", b.N)
+	measure("later", 2*b.N+1)
 	b.ReportMetric(0, "ns/op")
 }

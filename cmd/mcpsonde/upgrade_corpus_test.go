@@ -18,6 +18,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/remote"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
@@ -184,6 +185,11 @@ func (m *team) wantProbedAgain(before map[string]storedAnswer, alerts string) {
 		})
 		if now.Allowed != was.Allowed || was.Allowed && (now.OldEvidence != nil) != (release == givenAKey) {
 			m.t.Errorf("%s was %+v, and is now %+v with %+v", release, was, now, now.OldEvidence)
+		}
+	}
+	for server, want := range map[string]int{"npm:steady": 1, "npm:keyed": 0} {
+		if a := program.Get[permit.Answer](m.daemon, "/guard?server="+server); len(a.Evidence.Trees) != want {
+			m.t.Errorf("a guard is given %d trees of %s", len(a.Evidence.Trees), server)
 		}
 	}
 	wantAll(m.t, m.Run(0, "status", givenAKey), "cannot probe it again")

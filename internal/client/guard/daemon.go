@@ -255,7 +255,12 @@ func (d *Daemon) Remedy(ctx context.Context, q permit.Question, a permit.Answer,
 	if _, err := d.call(ctx, askLimit, http.MethodPost, "/probes", order); err != nil {
 		return fmt.Sprintf("It could not be queued, because %v. %s", err, advice)
 	}
-	return "It has been queued for a probe, so try again in a few minutes."
+	const queued = "It has been queued for a probe, so try again in a few minutes."
+	if a.Code == permit.CodeNoTree {
+		// The new evidence may wait for review, or the probe may need a key.
+		return queued + " If it is still refused, ask whoever runs " + d.URL + " to see `mcpsonde status`."
+	}
+	return queued
 }
 
 // OpenOutbox implements [Authority]. Without a token nothing is sent.
