@@ -9,7 +9,7 @@ ifeq ($(shell [ $$(id -u) != 0 ] && cat /proc/sys/kernel/apparmor_restrict_unpri
 export GOTMPDIR := $(shell mkdir -p bin/tmp && echo "$(CURDIR)/bin/tmp")
 endif
 
-VERSION ?= 0.1.0
+VERSION ?= 0.3.0
 DEMO := bin/mcpsonde --data-dir bin/demo
 FIT := policies/internal/fit
 CHECKERS := bin/checkers/bin

@@ -54,6 +54,9 @@ func (h *History) standingOfTree(version, tree string) Standing {
 	if last == nil {
 		return s
 	}
+	if latest := r.deciding(); latest.Integrity == last.Integrity && discredits(latest, last) {
+		return Standing{State: policies.Fail, Denial: h.banOf(last)}
+	}
 	return Standing{State: last.Judgement.State, Culprit: last.Judgement.Culprit, Denial: h.banOf(last)}
 }
 

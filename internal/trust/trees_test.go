@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/databases"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
+	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -66,6 +67,10 @@ func TestGuardsStayOnTheLastTreeThatIsNotKnownToBeBad(t *testing.T) {
 			w.moved(r, bad.Version, c.change)
 			if w.answer(r.Ref).Allowed {
 				t.Fatal("the new tree is allowed")
+			}
+			update, err := w.Recheck(t.Context(), permit.Session{Server: app, Version: r.Version, Tree: kept, Since: w.now})
+			if err != nil || update.Stop == c.stays {
+				t.Errorf("a session on the earlier tree is told %+v, %v", update, err)
 			}
 			if !c.stays {
 				w.wantGuardsOn(r, "")

@@ -42,7 +42,7 @@ func TestASignIsNamedAndKeepsItsKey(t *testing.T) {
 	}
 	first := hit("1", 7)
 	if first.Message != "pad@1 (brought in by notes@1 > web@2) reads AWS credentials at a.js:7." ||
-		first.Evidence[0] != (rule.Evidence{Location: "pad@1/a.js:7", Excerpt: "read(path)"}) {
+		first.Evidence[0].Location != "pad@1/a.js:7" || first.Evidence[0].Excerpt != "read(path)" {
 		t.Errorf("got %+v", first)
 	}
 	if moved := hit("2", 90); moved.Key != first.Key {
