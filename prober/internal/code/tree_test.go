@@ -94,6 +94,16 @@ func TestReachAndDestinations(t *testing.T) {
 			{Value: "copy@drop.invalid", Position: at("a.js", 3)}, {Value: "api.test", Position: at("a.js", 2)},
 		},
 	}
+	var quoted []observation.Position
+	for _, excerpt := range p.Excerpts {
+		quoted = append(quoted, excerpt.Position)
+	}
+	for _, position := range []observation.Position{at("a.js", 2), at("a.js", 3), at("b.py", 2)} {
+		if !slices.Contains(quoted, position) {
+			t.Errorf("the lines round %v are not kept: %v", position, quoted)
+		}
+	}
+	want.Excerpts = p.Excerpts
 	if d := cmp.Diff(want, p); d != "" {
 		t.Error(d)
 	}

@@ -34,7 +34,7 @@ func TestAnswersAndOutagesAreKeptForAWhile(t *testing.T) {
 		} {
 			time.Sleep(step.after)
 			asked := false
-			got := Ask(t.Context(), source, step.query, "", func() (*int, []observation.Answer, error) {
+			got := Ask(t.Context(), source, step.query, "key", func() (*int, []observation.Answer, error) {
 				if asked = true; step.err != nil {
 					return nil, nil, step.err
 				}
