@@ -70,7 +70,7 @@ Exit status: the server's own; 1 it is not allowed; 3 it is unknown.`,
 				Env: os.Environ(), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr,
 				Trees: install.Cache{
 					Dir:      filepath.Join(a.guardCache(), "trees"),
-					MaxBytes: int64(a.config.Retention.CacheBytes), MaxAge: time.Duration(a.config.Retention.CacheAge),
+					MaxBytes: a.config.Retention.CacheBytes, MaxAge: time.Duration(a.config.Retention.CacheAge),
 				},
 			}
 			switch dash := cmd.ArgsLenAtDash(); {
