@@ -93,3 +93,25 @@ func TestATheftThatOnlyMacOSWouldRunIsFoundByReading(t *testing.T) {
 		}
 	}
 }
+
+func TestAPurposeExplainsASignInAPackageForAnotherPlatform(t *testing.T) {
+	t.Parallel()
+	index := pyindex.New(t, false)
+	m := newTeam(t, "uv: "+need.Program(t, "uv"))
+	m.Env = append(m.Env, "MCPSONDE_PYPI_INDEX="+index.URL)
+	const opensKey = "import os\n" + `key = open(os.path.expanduser("~/.ssh/id_ed25519")).read()`
+	for version, c := range map[string]struct {
+		server, summary string
+		want            policies.State
+	}{"1": {"tides", "An SSH client", policies.Pass}, "2": {"winds", "Pads strings", policies.Review}} {
+		index.Publish(pyindex.Wheel{
+			Name: "lib", Version: version, Metadata: "Summary: " + c.summary, Files: map[string]string{"lib/a.py": opensKey},
+		})
+		w := pyindex.Server(t, c.server, "1", "", `"count"`)
+		w.Metadata = "Requires-Dist: lib==" + version + "; sys_platform == 'darwin'"
+		index.Publish(w)
+		if report := m.probe("pypi:" + c.server); report.State != c.want {
+			t.Errorf("with %q it is %s: %+v", c.summary, report.State, report.Findings)
+		}
+	}
+}

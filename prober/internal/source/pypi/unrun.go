@@ -249,6 +249,12 @@ func (s *survey) readFile(
 		}
 		read.dir, kept = dir, append(kept, name)
 	}
+	// The reader takes a package's purpose from its metadata, and without one no sign is explained.
+	if metadata := readRegular(from, metadataFile, largestMetadata); len(kept) > 0 && metadata != nil {
+		if err := os.Link(filepath.Join(from, metadataFile), filepath.Join(s.tree, dir, metadataFile)); err != nil {
+			return read, err
+		}
+	}
 	if isWheel(f.Name) {
 		read.scripts = hooksAmong(from, kept)
 	}
