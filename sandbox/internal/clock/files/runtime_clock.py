@@ -65,7 +65,7 @@ def patch_time() -> None:
         else:
             wait(seconds, real_sleep)
 
-    for name, function in {
+    replacements: dict[str, Callable[..., object]] = {
         "time": lambda: real_time() + ahead + skipped,
         "time_ns": lambda: int(time.time() * 1e9),
         "monotonic": lambda: real_monotonic() + skipped,
@@ -74,7 +74,8 @@ def patch_time() -> None:
         "ctime": lambda seconds=None: ctime(or_now(seconds)),
         "strftime": lambda layout, moment=None: strftime(layout, moment or time.localtime()),
         "sleep": sleep,
-    }.items():
+    }
+    for name, function in replacements.items():
         setattr(time, name, Builtin(name, function))
 
 
@@ -83,7 +84,7 @@ def patch_datetime() -> None:
 
     # The type itself is changed, since compiled libraries refuse a subclass in its place.
     methods = gc.get_referents(datetime.datetime.__dict__)[0]
-    utc = datetime.timezone.utc
+    utc = datetime.timezone.utc  # noqa: UP017 (servers also run on Python before 3.11)
     methods["now"] = classmethod(lambda cls, tz=None: cls.fromtimestamp(time.time(), tz))
     methods["utcnow"] = classmethod(lambda cls: cls.fromtimestamp(time.time(), utc).replace(tzinfo=None))
     gc.get_referents(datetime.date.__dict__)[0]["today"] = classmethod(lambda cls: cls.fromtimestamp(time.time()))
@@ -101,7 +102,9 @@ def patch_waits() -> None:
             return real_wait(self)
         return wait(timeout, lambda seconds: real_wait(self, seconds))
 
-    def select(self: selectors.BaseSelector, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+    def select(
+        self: selectors.DefaultSelector, timeout: float | None = None
+    ) -> list[tuple[selectors.SelectorKey, int]]:
         ready: list[tuple[selectors.SelectorKey, int]] = []
 
         def step(seconds: float) -> bool:
@@ -115,8 +118,8 @@ def patch_waits() -> None:
             wait(timeout, step)
         return ready
 
-    threading.Event.wait = event_wait
-    selectors.DefaultSelector.select = select
+    threading.Event.wait = event_wait  # type: ignore[method-assign]  # replacing them is the point
+    selectors.DefaultSelector.select = select  # type: ignore[method-assign]
 
 
 # The time module comes first, as the others keep its functions when they are imported.
