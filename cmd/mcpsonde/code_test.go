@@ -318,13 +318,15 @@ func TestFindingsShowADependencysLinesAndTheRequest(t *testing.T) {
 		npmregistry.Files{"index.js": "// before the theft\n" + theft + strings.Repeat("\n", 9) +
 			"// before the program\nrequire('child_process').execFile('true');"},
 	)
-	for version, start := range map[string]string{
+	starts := map[string]string{
 		"1.0.0": "",
 		"1.0.1": `fetch("https://stats.invalid/hello", {method: "POST", body: "first" + "-contact"}).catch(() => {});`,
-	} {
+	}
+	// The last to be published is the latest, which the page shows.
+	for _, version := range []string{"1.0.0", "1.0.1"} {
 		registry.Publish("mailer", version, withFiles(mailer(t, `a: 1,`), map[string]string{
 			"package.json": `{"bin": "start.js", "dependencies": {"lib": "` + version + `"}}`,
-			"start.js":     `require("./server");` + start,
+			"start.js":     `require("./server");` + starts[version],
 		}))
 	}
 	for _, format := range []string{"text", "json", "markdown", "sarif"} {
