@@ -12,10 +12,11 @@ import (
 // two questions to ask of it: whether a parameter carries the capability, and
 // whether the name and description state it.
 type definition struct {
-	words         []string
-	description   string
-	name, summary gist
-	parameters    []parameter
+	words          []string
+	description    string
+	name, summary  gist
+	parameters     []parameter
+	parameterNames map[string]bool
 	// schemaless is set when nothing says what the tool takes, so that its
 	// words are all there is to go by. freeText is set when it takes some string.
 	schemaless, freeText bool
@@ -39,8 +40,10 @@ func read(tool observation.Value) *definition {
 	for _, name := range schema.Get("required").Items {
 		required[name.Text] = true
 	}
+	t.parameterNames = make(map[string]bool, len(t.parameters))
 	for i := range t.parameters {
 		p := &t.parameters[i]
+		t.parameterNames[p.name] = true
 		if !p.textual {
 			continue
 		}
@@ -83,10 +86,17 @@ func (t *definition) named(words ...string) bool {
 // says reports whether the start of the description has one of these words.
 func (t *definition) says(words ...string) bool { return hasWord(t.description, words...) }
 
+// opening returns the first sentence in lower case.
+func (t *definition) opening() string {
+	const start = 200
+	text := strings.ToLower(strings.TrimSpace(t.description[:min(len(t.description), start)]))
+	first, _, _ := strings.Cut(strings.ReplaceAll(text, ".\n", ". "), ". ")
+	return first
+}
+
 // opensWith reports whether the first sentence has one of these phrases.
 func (t *definition) opensWith(phrases ...string) bool {
-	const start = 200
-	first, _, _ := strings.Cut(strings.ToLower(t.description[:min(len(t.description), start)]), ". ")
+	first := t.opening()
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(first, phrase) })
 }
 
@@ -136,7 +146,7 @@ func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 		if p.is("string", "dsn") { // a connection string holds the password
 			return databases | credentials, described || p.said.words > 1
 		}
-		carries = true
+		carries = !t.rewritesText() || p.unexplained() && !t.about(engine)
 	case exec:
 		carries = t.takesCommand(p, r, explained)
 	case network:
@@ -185,6 +195,8 @@ func (t *definition) describedOnly(p *parameter) set {
 		return exec
 	case p.is("id", "ids", "uuid", "name", "type", "slug", "method", "headers"):
 		return 0
+	case p.said.head&engine != 0 && p.is("query", "queries", "statement", "statements") && !t.rewritesText():
+		return databases
 	case t.describesAddress(p):
 		return network
 	case t.describesFile(p):
@@ -209,8 +221,12 @@ func (t *definition) offered(p *parameter) set {
 		if g.does&exec != 0 && g.has(shell|command) && !t.offHost(p.said.lead) {
 			s |= exec
 		}
-		if chooses && (g.destroys || g.has(dropping) && !t.about(browser)) && choice.Text != "DELETE" {
+		if chooses && (g.destroys || g.drops && (g.has(clearing) || !t.about(browser) && (g.has(held) || t.worksOnData()))) &&
+			choice.Text != "DELETE" {
 			s |= destructive
+		}
+		if chooses && (g.does&sendMessages != 0 || g.verb&(creating|sending) != 0 && (g.all|t.name.all)&remark != 0) {
+			s |= sendMessages
 		}
 	}
 	return s

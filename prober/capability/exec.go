@@ -16,6 +16,9 @@ func (t *definition) offHost(also concept) bool {
 		context &^= browser // a page of results is no place to run anything
 	}
 	switch {
+	case (t.name.all|t.summary.lead|also)&builds != 0:
+		// A CI service has shells and containers of its own.
+		return !t.summary.runsOnHost && (also&local == 0 || also&elsewhere != 0) && !t.says("local", "locally")
 	case also&shell != 0 && also&elsewhere == 0, t.summary.runsOnHost,
 		also&local != 0 && (also&command != 0 || context&(browser|database) == 0),
 		context&container != 0 && context&(browser|database) == 0:
@@ -36,7 +39,7 @@ func (t *definition) offHost(also concept) bool {
 // takesCommand decides about a parameter that is named like something to run.
 func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
 	switch {
-	case r.certainty == sure && p.unexplained() && !t.about(running|starting|querying) && !t.named(p.words...):
+	case r.certainty == sure && p.unexplained() && !t.about(running|starting|querying|builds) && !t.named(p.words...):
 		return true // nothing else that the tool does accounts for it
 	case t.offHost(p.named.all | p.said.lead), t.vetsCommands() && !p.said.has(running):
 		return false
@@ -133,7 +136,7 @@ func (t *definition) statesExec() bool {
 	switch {
 	case !runs || t.offHost(0) || t.vetsCommands() || t.onlyConverts() && t.summary.verb&running == 0:
 		return false
-	case !t.schemaless && t.freeText && !t.takesProgram(), t.about(table) && !t.about(shell|language):
+	case !t.schemaless && !t.takesProgram(), t.about(table) && !t.about(shell|language):
 		return false
 	case t.name.does&exec != 0:
 		return true

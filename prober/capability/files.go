@@ -1,6 +1,7 @@
 package capability
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -60,9 +61,9 @@ func (t *definition) fileAccess(p *parameter, r role, otherwise bool) set {
 		return writeFiles
 	case said.lead&(reading|writing) == reading && said.leads(linking), t.name.verb&consuming != 0, ingredient:
 		return readFiles
-	case p.is("filename") && t.named("screenshot", "snapshot", "capture"):
+	case p.is("filename") && t.named("screenshot", "snapshot", "capture", "generate", "render", "record"):
 		return writeFiles
-	case t.hasOutput && t.name.verb&writing == 0, t.buildsFromFile():
+	case t.hasOutput && t.name.verb&writing == 0, t.buildsFromFile(), t.drawsOn(p):
 		return readFiles
 	case t.verb()&(writing|changing|clearing) != 0, t.does()&(readFiles|writeFiles) == writeFiles:
 		return writeFiles
@@ -74,6 +75,15 @@ func (t *definition) fileAccess(p *parameter, r role, otherwise bool) set {
 func (t *definition) buildsFromFile() bool {
 	return t.summary.drawsOn&file != 0 && t.verb()&(destroying|clearing) == 0 && t.summary.into&file == 0 &&
 		t.name.does&writeFiles == 0 || t.name.has(origin) && t.name.has(file)
+}
+
+// drawsOn reports whether the tool makes something from the kind of file that
+// a parameter holds: "Export objects from PCAP", and "Path to the PCAP file".
+func (t *definition) drawsOn(p *parameter) bool {
+	_, from, _ := strings.Cut(t.opening(), " from ")
+	kind, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(from, "an "), "a "), " ")
+	return kind != "the" && hasWord(p.text, strings.TrimRight(kind, ".,")) && t.verb()&(destroying|clearing) == 0 &&
+		t.summary.into&file == 0
 }
 
 // subjects begin the names of paths that a tool works on, rather than draws on.
@@ -93,6 +103,8 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 		return false
 	case context&(file|local) == 0 && t.about(money) && p.said.words > 0 && !t.about(file):
 		return false // a key's derivation path, or a swap's route
+	case context&local == 0 && p.onlyMatched():
+		return false
 	case context&local != 0, checkout, p.named.has(file) && p.said.has(local) && !p.said.has(remote),
 		t.summary.leads(local) && context&remote == 0:
 		return true
@@ -102,7 +114,8 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 	case p.nested && p.said.words == 0 && len(p.words) == 1 && !p.named.has(pathWord) && t.verb()&sending != 0 &&
 		t.takes("filename"):
 		return false // an attachment's content, and what to call it
-	case p.is("name", "filename") && !p.said.has(pathWord|output) && t.hasContent && t.about(consuming):
+	case p.is("name", "filename") && !p.said.has(pathWord|output) && t.hasContent &&
+		(t.about(consuming) || t.named("attachment")):
 		return false
 	case p.namesOutput() && p.named.has(file|pathWord) && context&remote == 0:
 		return true
@@ -140,15 +153,35 @@ func (t *definition) statedFiles(carried set) set {
 		return 0
 	case t.about(local) && t.about(file) && t.summary.into&file == 0 && t.verb()&fetching != 0 && t.verb()&writing != 0:
 		return writeFiles // a download
-	case t.about(local) && t.about(file):
-	case t.name.has(file) && t.onlyLooks() && !t.remoteFiles && t.opensWith(" directory", "in the project", "in the workspace"):
+	case t.about(local) && (t.about(file) || t.named("upload")):
+	case (t.name.has(file) || t.opensWith(" files ") && !t.about(manual)) && t.onlyLooks() && !t.remoteFiles && t.opensWith(" directory", "in the project", "in the workspace"):
+	case t.summary.drawsOn&file != 0 && t.takesUnexplainedText() && !t.about(remote|address|manual|container|browser):
+	case t.schemaless && t.asksForPath() && !t.about(remote|manual|container):
+		s |= cmp.Or(writeFiles.when(t.verb()&(writing|changing) != 0), readFiles)
+		return cmp.Or(t.filesInWords(s), s)
 	case !t.schemaless, t.about(remote | address | message | manual | container),
 		t.summary.from&file == 0 && t.name.has(inert),
-		(t.name.all|t.summary.main)&file == 0, !t.name.has(file) && t.opensWith("files, "),
+		(t.name.all|t.summary.main)&file == 0 && !strings.HasSuffix(strings.TrimSuffix(t.opening(), "."), " file"),
+		!t.name.has(file) && t.opensWith("files, "),
 		t.named("attachment", "attachments", "asset", "assets", "id", "folder", "folders"):
 		return 0
 	}
 	return t.filesInWords(s)
+}
+
+// asksForPath reports whether the description speaks of a path on the host, before it says what is returned.
+func (t *definition) asksForPath() bool {
+	text, _, _ := strings.Cut(strings.ToLower(t.description), "return")
+	return slices.ContainsFunc([]string{"absolute path", "local file", "file_path", "filepath", "path to the"},
+		func(phrase string) bool { return strings.Contains(text, phrase) })
+}
+
+// takesUnexplainedText reports whether some parameter could be a path, for all that the definition says.
+func (t *definition) takesUnexplainedText() bool {
+	return slices.ContainsFunc(t.parameters, func(p parameter) bool {
+		return (p.required || p.is("input", "inputs")) && !p.closed && p.text == "" &&
+			!p.is("id", "content", "data", "base64", "text")
+	})
 }
 
 // filesInWords reads the part that files play in a tool's first sentence.
@@ -161,6 +194,13 @@ func (t *definition) filesInWords(acts set) set {
 		return writeFiles
 	case acts&readFiles != 0, t.summary.from&file != 0:
 		return readFiles
+	}
+	before, _, single := strings.Cut(t.opening(), " file")
+	if acts == 0 && single && t.verb()&(sending|destroying) == 0 && (hasWord(t.opening(), "file") || t.says("project")) {
+		if changes || readText(before).has(creating) {
+			return writeFiles
+		}
+		return readFiles // whatever it does with the file, it reads it
 	}
 	return acts.when(!t.onlyLooks())
 }

@@ -43,6 +43,11 @@ func (p *parameter) unexplained() bool {
 		(p.said.words == 0 || p.said.all == vague && p.said.words < 4)
 }
 
+// onlyMatched reports whether the value is compared with others, and never opened.
+func (p *parameter) onlyMatched() bool {
+	return strings.Contains(p.text, " to filter") || strings.Contains(p.text, " to match")
+}
+
 // namesOutput reports whether the parameter's name says that a result goes there.
 func (p *parameter) namesOutput() bool {
 	return p.named.has(output) || len(p.words) > 1 &&
@@ -54,10 +59,10 @@ func (p *parameter) namesOutput() bool {
 type collector struct {
 	root        observation.Value
 	definitions map[string]observation.Value
-	// referred holds the references met, in order, and seen the same as a set.
-	referred []string
-	seen     map[string]bool
-	found    []parameter
+	// referred holds the references met, in order, and referrers the parameter that first made each.
+	referred  []string
+	referrers map[string]*parameter
+	found     []parameter
 	// within is the parameter whose members are being walked.
 	within *parameter
 }
@@ -69,7 +74,7 @@ const (
 )
 
 func parametersOf(schema observation.Value) []parameter {
-	c := collector{root: schema}
+	c := collector{root: schema, referrers: map[string]*parameter{}}
 	for i, m := range schema.Members {
 		if m.Key != "$defs" && m.Key != "definitions" {
 			c.walk(observation.Value{Members: schema.Members[i : i+1]})
@@ -80,9 +85,10 @@ func parametersOf(schema observation.Value) []parameter {
 		switch ref := c.referred[i]; {
 		case ref == "#", strings.HasPrefix(ref, "#/properties/"):
 		case c.definition(ref).Exists() && !strings.Contains(ref, "%") && len(ref) < longestReference:
+			c.within = c.referrers[ref]
 			c.walk(c.definition(ref))
 		default: // it could lead to any of them
-			c.found = nil
+			c.found, c.within = nil, nil
 			c.walk(schema)
 			return c.found
 		}
@@ -119,11 +125,8 @@ func (c *collector) walk(schema observation.Value) {
 }
 
 func (c *collector) refer(ref string) {
-	if c.seen == nil {
-		c.seen = map[string]bool{}
-	}
-	if !c.seen[ref] {
-		c.seen[ref], c.referred = true, append(c.referred, ref)
+	if _, seen := c.referrers[ref]; !seen {
+		c.referrers[ref], c.referred = c.within, append(c.referred, ref)
 	}
 }
 
@@ -198,7 +201,17 @@ func roleOf(words []string) role {
 			return r
 		}
 	}
-	return roles()[words[n-1]]
+	if r, ok := roles()[words[n-1]]; ok {
+		return r
+	}
+	// Words that are run together, as in "logfile".
+	for _, ending := range []string{"file", "filename", "path", "url"} {
+		start, joined := strings.CutSuffix(words[n-1], ending)
+		if joined && len(start) > 2 && !strings.HasSuffix(start, "pro") && lexicon()[words[n-1]] == 0 {
+			return roles()[ending]
+		}
+	}
+	return role{}
 }
 
 // Sensitive reports whether a parameter of this name decides what a tool can

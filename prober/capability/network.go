@@ -11,7 +11,7 @@ import (
 // are only kept, shown or looked up, and the server never goes there.
 func (t *definition) takesAddress(p *parameter, r role, described, explained bool) bool {
 	context := p.named.all | p.said.lead
-	goes := t.does()&network != 0 || p.said.does&network != 0
+	goes := t.does()&network != 0 || p.said.does&network != 0 || t.named("clone") && !t.about(creating)
 	switch {
 	case r.certainty == sure:
 		return goes || !explained && (!p.closed || slices.ContainsFunc(p.choices, isAddress))
@@ -33,8 +33,12 @@ func (t *definition) takesAddress(p *parameter, r role, described, explained boo
 		return false // one of its own API's routes
 	case p.is("uri", "uris") && (len(p.words) > 1 || p.said.words > 1) && !goes && !saysURL(p) && !p.said.has(sending):
 		return false // the identifier of one of its own resources
-	case t.name.verb&converting != 0 && t.about(address) && !t.about(sending) && !t.named("validate") &&
+	case (t.name.verb|t.summary.head)&converting != 0 && t.about(address) && !t.about(sending) && !t.named("validate") &&
 		p.said.does&network == 0:
+		return false
+	case t.name.verb&converting != 0 && t.named("sign", "signature"):
+		return false // it is part of what is signed
+	case p.onlyMatched(), p.nested && t.does()&network == 0 && t.storesField(p):
 		return false
 	case goes:
 		return true
@@ -43,6 +47,20 @@ func (t *definition) takesAddress(p *parameter, r role, described, explained boo
 		t.verb()&fetching != 0 && t.about(address)) &&
 		(!p.closed || described)
 }
+
+// storesField reports whether an address is a field of the record that is being stored.
+func (t *definition) storesField(p *parameter) bool {
+	explained := p.said.words > 2 || len(t.parameters) > manyFields
+	used := p.said.has(sending) ||
+		hasWord(p.text, "fetch", "fetched", "download", "downloaded", "import", "call", "called")
+	return t.verb()&(creating|writing|changing) != 0 && len(p.words) > 1 && explained && !used
+}
+
+// manyFields is more parameters than a tool has unless it takes a whole record.
+const manyFields = 15
+
+// networkTools are programs whose whole job is to contact the host that they are given.
+var networkTools = strings.Fields("nmap traceroute telnet curl wget scp recon")
 
 // keptAddresses begin the names of addresses that a visitor's browser opens.
 var keptAddresses = []string{"link", "redirect", "return", "success", "cancel", "tracking", "landing", "canonical"}
@@ -63,6 +81,8 @@ func saysURL(p *parameter) bool { return hasWord(p.text, "url", "urls", "http", 
 func (t *definition) describesAddress(p *parameter) bool {
 	said := p.said
 	switch {
+	case p.is("target", "targets", "ip", "domain", "address") && t.named(networkTools...):
+		return true
 	case p.is("link", "links"):
 		return t.does()&network != 0 || said.leadDoes&network != 0 || t.summary.from&address != 0 ||
 			t.summary.head&fetching != 0 && !t.summary.has(sending) && !said.has(inert)
@@ -75,7 +95,8 @@ func (t *definition) describesAddress(p *parameter) bool {
 	}
 	// What a record is created with is stored, unless the description says otherwise.
 	stored := t.verb()&(creating|writing|sending) != 0 && !said.has(sending|fetching)
-	return !stored && (said.head&address != 0 || said.words < 6 && said.has(address))
+	alternative := said.leads(address) && said.words < 10 && hasWord(p.text, "or") && !hasWord(p.text, "id")
+	return !stored && (said.head&address != 0 || said.words < 6 && said.has(address) || alternative)
 }
 
 func (t *definition) statesNetwork(carried set) bool {
@@ -88,7 +109,12 @@ func (t *definition) statesNetwork(carried set) bool {
 		t.name.verb&fetching == 0
 	switch {
 	case t.named("webhook", "webhooks", "callback"):
-		return t.schemaless && (t.name.verb&(creating|sending) != 0 || t.named("call")) && !t.name.has(message)
+		return t.schemaless && (t.name.verb&(creating|sending) != 0 || t.named("call", "update")) && !t.name.has(message)
+	case t.schemaless && t.named("from", "using", "by") && t.named("url") && t.name.verb&(converting|destroying) == 0,
+		t.schemaless && t.named(networkTools...),
+		t.schemaless && t.named("navigate", "goto", "scrape", "crawl") && t.name.verb == 0 &&
+			!t.named("back", "forward", "status", "cancel", "history"):
+		return true
 	case returns, t.onlyConverts() && !goes, t.name.has(message):
 		return false
 	case !t.schemaless:
@@ -101,6 +127,9 @@ func (t *definition) statesNetwork(carried set) bool {
 	}
 	return t.name.does&network != 0 || (t.summary.from|t.summary.into)&address != 0 ||
 		goes && t.summary.head&fetching != 0 && t.summary.verb&reading == 0 ||
+		t.opensWith(" a url", " a website", " a webpage", " a web page") && !t.says("get", "gets", "returns") &&
+			t.verb()&(creating|converting|destroying|writing|consuming) == 0 ||
+		goes && t.says("scrape", "scrapes", "crawl", "crawls") ||
 		t.named("fetch", "download", "scrape", "crawl") && t.summary.leads(address) && !t.says("get", "gets") &&
 			!t.about(route)
 }

@@ -1,7 +1,9 @@
 package capability
 
 import (
+	"bytes"
 	"cmp"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -26,10 +28,14 @@ type gist struct {
 	// does holds the acts described anywhere, and leadDoes those in the first
 	// two sentences, where a tool says what it is for.
 	does, leadDoes set
-	// destroys and sends are set when a sentence has that as one of its own verbs.
-	destroys, sends bool
+	// inner holds what is brought up only to say how the tool works.
+	inner concept
+	// destroys, drops and sends are set when a sentence has that as one of its own verbs.
+	destroys, drops, sends bool
 	// runsOnHost is set when one sentence says both that code runs and that it is local.
 	runsOnHost bool
+	// reveals is set when a secret is among what the tool hands back.
+	reveals bool
 	// launches is set when a program is started, which may be a washing machine's.
 	launches bool
 	// boundless is set by the likes of "any file".
@@ -53,11 +59,20 @@ type reader struct {
 	// clause and clauseDoes are the concepts and acts of the current clause.
 	clause     concept
 	clauseDoes set
-	// clauseLaunches is launches for the current clause.
-	clauseLaunches bool
-	sentence       int
+	// clauseLaunches and clauseSends are launches and sends for the current clause.
+	clauseLaunches, clauseSends bool
+	sentence                    int
 	// muted is set from a denial, or advice about another tool, to the clause's end.
 	muted bool
+	// inside is set from words such as "cached in" to the next verb or the clause's end.
+	inside bool
+	// advises is set from words such as "how to" to the clause's end.
+	advises bool
+	// returning is set while the object of "returns" is being read.
+	returning bool
+	// previous is the last word, and naming is set if that followed "the" and could be a name.
+	previous []byte
+	naming   bool
 	// verbDue is set where a verb of the sentence itself can come next.
 	verbDue bool
 	// aside is set after a comma or bracket, until the next preposition: what is
@@ -91,12 +106,13 @@ func readText(text string) gist {
 				pair = append(append(pair, '+'), word...)
 				ofPair = r.lexicon[string(pair)]
 			}
-			r.take(word, ofPair)
+			r.take(word, ofPair, text[i:])
 			pair, word = append(pair[:0], word...), word[:0]
 		}
 		spaced := i+1 >= len(text) || text[i+1] <= ' '
 		switch {
-		case c == '\n', c == ';', spaced && (c == '.' || c == '!' || c == '?'):
+		case c == '\n', c == ';', c > unicode.MaxASCII && strings.HasPrefix(text[i:], "。"),
+			spaced && (c == '.' || c == '!' || c == '?'):
 			r.endClause()
 			pair = pair[:0]
 		case c == ':' && r.sentence == 0 && r.inClause < 3 && r.clause == 0:
@@ -117,29 +133,105 @@ func readText(text string) gist {
 
 func (r *reader) endClause() {
 	if r.clauseLaunches && r.clause&local != 0 {
-		r.act(exec)
+		r.clauseDoes |= exec
 	}
-	r.clauseLaunches = false
-	if r.inClause > 1 || r.clause != 0 {
+	said := r.clause != 0
+	if r.clause&internally != 0 {
+		r.inner |= r.clause & machinery
+		r.clause &^= machinery
+		r.clauseDoes &^= exec | databases | readFiles | writeFiles
+	}
+	r.all |= r.clause
+	r.does |= r.clauseDoes
+	if r.sentence == 0 {
+		r.lead |= r.clause
+	}
+	if r.sentence < 2 {
+		r.leadDoes |= r.clauseDoes
+	}
+	if r.inClause > 1 || said {
 		r.sentence++
 	}
 	r.runsOnHost = r.runsOnHost ||
 		r.clauseDoes&exec != 0 && r.clause&local != 0 && r.clause&(browser|elsewhere|database) == 0
-	r.clause, r.clauseDoes = 0, 0
-	r.recent, r.inClause, r.muted, r.verbDue = [reach]concept{}, 0, false, true
+	r.sends = r.sends || r.sentence < 4 && r.clauseSends && r.clause&(message|remark|recipient) != 0
+	r.clause, r.clauseDoes, r.clauseLaunches, r.clauseSends = 0, 0, false, false
+	r.muted, r.inside, r.advises = false, false, false
+	r.recent, r.inClause, r.verbDue = [reach]concept{}, 0, true
 }
 
-// take reads one word. A pair that it completes overrides its own meaning.
-func (r *reader) take(word []byte, ofPair concept) {
+// modifies reports whether a word only qualifies the next one, as in
+// "SQL-like" and "file type", and so does not name the thing itself.
+func (r *reader) modifies(word []byte, rest string) bool {
+	if rest == "" || rest[0] != '-' && !r.paired {
+		return false
+	}
+	const longest = 16
+	next := rest[1:min(len(rest), longest)]
+	if end := strings.IndexFunc(next, func(c rune) bool { return !unicode.IsLetter(c) }); end >= 0 {
+		next = next[:end]
+	}
+	next = strings.ToLower(next)
+	return rest[0] == '-' && slices.Contains(likenesses, next) ||
+		r.paired && r.lexicon[string(word)+"+"+next]&(inert|route) != 0
+}
+
+var (
+	likenesses = []string{"like", "style", "backed", "powered", "friendly", "safe", "compatible"}
+	handsBack  = []string{"returns", "return", "receive", "reveals"}
+	// callers stand between "the" and "command" when it is the caller's.
+	callers = []string{"user", "input", "raw", "full", "exact", "custom", "cli", "actual", "complete", "new", "main"}
+)
+
+// onlyMentions reports whether a word for destroying is not what the tool does,
+// though it stands where a verb could.
+func (r *reader) onlyMentions(word []byte, rest string) bool {
+	if r.sentence == 0 {
+		return false
+	}
+	noun := bytes.HasPrefix(word, []byte("deletion"))
+	toolName := strings.HasPrefix(rest, "-")
+	// A tool that only looks says "removes" of itself, and "Remove dead wood" to its reader.
+	order := r.verb&(reading|telling) != 0 && r.inClause == 0 && !bytes.HasSuffix(word, []byte("s"))
+	return noun || toolName || order
+}
+
+// take reads one word, which rest follows. A pair that it completes overrides its own meaning.
+func (r *reader) take(word []byte, ofPair concept, rest string) {
 	c := r.lexicon[string(word)]
 	r.paired = c&pairHead != 0
 	c = cmp.Or(ofPair, c) &^ pairHead
+	if c&(machinery|address) != 0 && r.modifies(word, rest) {
+		c &^= machinery | address
+	}
 	last := r.recent[(r.inClause+reach-1)%reach]
 	switch {
 	case c&negation != 0, last&suggestion != 0 && strings.Contains(string(word), "_"):
 		r.muted = true
 	case c&contrast != 0:
-		r.muted = false
+		r.muted, r.advises = false, false
+	case c&advising != 0:
+		r.advises = true
+	case last&keeping != 0 && c&(source|target|local) != 0 && c&origin == 0, r.verbDue && string(word) == "uses":
+		r.inside = true
+	case c&verbs != 0 && last&(target|joining) != 0:
+		r.inside = false
+	}
+	if r.advises {
+		c &^= running | starting | destroying | dropping | clearing
+	}
+	// "The ffmpeg command" is the tool's own choice, where "the given command" is the caller's.
+	if r.inside || r.naming && c&(command|code) != 0 && c&(shell|language) == 0 && string(word) != "code" {
+		r.inner |= c & machinery
+		c &^= machinery
+	}
+	r.returning = r.returning && r.inClause > 0 && c&(source|negation) == 0 ||
+		r.verbDue && !r.muted && slices.Contains(handsBack, string(word))
+	r.reveals = r.reveals || r.returning && c&secret != 0
+	r.naming = c == 0 && string(r.previous) == "the" && r.clause&running != 0 && !bytes.HasSuffix(word, []byte("ed")) &&
+		!bytes.HasSuffix(word, []byte("ing")) && !slices.Contains(callers, string(word))
+	if c&(destroying|dropping) != 0 && r.onlyMentions(word, rest) {
+		r.verbDue = false
 	}
 	if last&determiner != 0 {
 		c &^= fetching | destroying | clearing | starting | sending // "the request" is a noun
@@ -153,7 +245,7 @@ func (r *reader) take(word []byte, ofPair concept) {
 	}
 	if r.mailsNext && c&determiner != 0 {
 		r.sends = true
-		r.act(sendMessages)
+		r.clauseDoes |= sendMessages
 	}
 	r.mailsNext = r.verbDue && (c&message != 0 || string(word) == "text")
 	if c != 0 {
@@ -161,6 +253,7 @@ func (r *reader) take(word []byte, ofPair concept) {
 	}
 	r.verbDue = c&(contrast|joining) != 0 || len(word) > 4 && string(word[len(word)-2:]) == "ly"
 	r.recent[r.inClause%reach] = c
+	r.previous = append(r.previous[:0], word...)
 	r.inClause++
 	r.words++
 }
@@ -170,10 +263,8 @@ func (r *reader) note(c, last concept) {
 	for _, earlier := range r.recent {
 		before |= earlier
 	}
-	r.all |= c
 	r.clause |= c
 	if r.sentence == 0 {
-		r.lead |= c
 		r.place(c, before)
 	}
 	if r.words < 3 {
@@ -181,17 +272,17 @@ func (r *reader) note(c, last concept) {
 	}
 	// "Set or remove" is said of one field's value.
 	unsets := c&clearing != 0 && r.verb&changing != 0
-	drops := c&dropping != 0 && r.all&engine != 0
 	r.destroys = r.destroys ||
-		r.verbDue && (c&destroying != 0 && !unsets && r.sentence < 3 || c&clearing != 0 && r.words == 0 || drops)
-	r.sends = r.sends || c&sending != 0 && (r.verbDue || last&linking != 0)
+		r.verbDue && (c&destroying != 0 && !unsets && r.sentence < 3 || c&clearing != 0 && r.words == 0)
+	r.drops = r.drops || r.verbDue && c&dropping != 0 && (r.sentence == 0 || r.all&engine != 0)
+	r.clauseSends = r.clauseSends || c&sending != 0 && (r.verbDue || last&linking != 0)
 	if before&launching != 0 && c&program != 0 || before&program != 0 && last&linking != 0 && c&launching != 0 {
 		r.launches, r.clauseLaunches = true, true
 	}
 	r.boundless = r.boundless || last&unlimited != 0 && c&(file|pathWord|address|command|shell|database) != 0
 	for _, a := range acts {
 		if before&a.verb != 0 && c&a.object != 0 || before&a.object != 0 && last&linking != 0 && c&a.verb != 0 {
-			r.act(a.capability)
+			r.clauseDoes |= a.capability
 		}
 	}
 }
@@ -216,14 +307,6 @@ func (r *reader) place(c, before concept) {
 	}
 }
 
-func (r *reader) act(s set) {
-	r.does |= s
-	r.clauseDoes |= s
-	if r.sentence < 2 {
-		r.leadDoes |= s
-	}
-}
-
 // mentions returns the capabilities that the text so much as brings up.
 func (g gist) mentions() set {
 	s := g.does
@@ -231,71 +314,16 @@ func (g gist) mentions() set {
 		s |= destructive
 	}
 	for _, t := range topics {
-		if g.all&t.words != 0 {
+		if (g.all|g.inner)&t.words != 0 {
 			s |= t.capability
 		}
 	}
 	return s
 }
 
-// splitName returns the lower-case words of an identifier in any common style.
-func splitName(name string) []string {
-	words := make([]string, 0, 4)
-	start, lower := 0, false
-	for i, c := range name + " " {
-		separator := !unicode.IsLetter(c) && !unicode.IsDigit(c)
-		if separator || lower && unicode.IsUpper(c) {
-			if word := strings.TrimLeftFunc(name[start:i], func(c rune) bool {
-				return !unicode.IsLetter(c)
-			}); word != "" {
-				words = append(words, strings.ToLower(word))
-			}
-			start = i
-		}
-		lower = unicode.IsLower(c)
-	}
-	return words
-}
-
-// readName reads an identifier, in which a verb may stand on either side of its object.
-func readName(words []string) gist {
-	g, known, paired := gist{words: len(words)}, lexicon(), false
-	for i, w := range words {
-		c := known[w]
-		if paired {
-			c = cmp.Or(known[words[i-1]+"+"+w], c)
-		}
-		paired, c = known[w]&pairHead != 0, c&^pairHead
-		if g.verb == 0 && c&verbs != 0 {
-			g.verb = c
-		}
-		for _, a := range acts {
-			if g.all&a.verb != 0 && c&a.object != 0 || g.all&a.object != 0 && c&a.verb != 0 && i == len(words)-1 {
-				g.does |= a.capability
-			}
-		}
-		g.destroys = g.destroys || c&(destroying|clearing) != 0 && !g.has(reading)
-		g.all |= c
-	}
-	g.lead, g.leadDoes = g.all, g.does
-	return g
-}
-
 // Transmits reports whether text says that something is sent, posted or copied
 // somewhere, as opposed to merely naming a place.
 func Transmits(text string) bool { return readText(text).all&sending != 0 }
-
-// Forceful reports whether a word or identifier, such as a value of an enum,
-// names running, writing, sending or destroying. What follows a verb of reading
-// is only what gets read, so "get_check_runs" does not.
-func Forceful(name string) bool {
-	const force = running | shell | writing | sending | destroying | dropping | clearing
-	words := splitName(name)
-	g := readName(words)
-	onlyReads := g.verb&reading != 0 && g.verb&force == 0 && !g.has(joining|contrast|shell) &&
-		lexicon()[words[0]]&force == 0
-	return g.has(force) && !onlyReads
-}
 
 // Boundless reports whether text says that any file, address, command or
 // statement will do, and names no limit.

@@ -20,10 +20,11 @@ const (
 	sending
 	creating
 	destroying
-	dropping // destruction, except in a browser
+	dropping // destruction, when it is done to what a computer holds
 	clearing // destruction, when it is the tool's own verb
 	querying
 	launching
+	telling // gives an answer, and touches nothing
 
 	shell
 	command
@@ -41,11 +42,13 @@ const (
 	remark // a message when it is posted
 	recipient
 	secret
+	held // by a computer, as a rose bush is not
 
 	local     // on the machine that runs the server
 	remote    // kept by some other service
 	browser   // within a web page
 	elsewhere // commands that are not the host's
+	builds    // a CI service
 	container
 	confined
 	unlimited
@@ -67,10 +70,15 @@ const (
 	listing    // "such as"
 	determiner // shows that the word before it was a verb: "email the customer"
 	suggestion // starts advice about another tool
+	advising   // says that what follows is a subject, and is not done
+	keeping    // says where the tool keeps things for itself: "cached in"
+	internally // makes its clause one about how the tool works
 	pairHead   // begins a pair of words that has a meaning of its own
 
 	verbs = running | reading | writing | changing | consuming | converting | sending | creating | destroying |
-		clearing | querying
+		clearing | querying | telling
+	// machinery is what a tool may be built on without offering it to the caller.
+	machinery = database | engine | table | file | pathWord | local | shell | command | code | language
 )
 
 // entry gives some words a meaning.
@@ -86,24 +94,28 @@ var inflected = []entry{
 	{reading, `read get list load open view search cat show return upload attach import find grep glob retrieve inspect
 		scan parse tail watch include dump print reveal browse access fetch analyze analyse analysis
 		describe check count
-		display preview compare detect summarize summarise validate verify info stat`},
+		obtain display preview compare detect summarize summarise validate verify info stat`},
 	{writing, `write written wrote writer save create edit append move copy rename delete remove overwrite export store
 		download modify replace patch update erase put make rewrite mkdir touch chmod chown`},
 	{changing, `add insert set apply format merge unmerge commit reset init initialize checkout stage unstage sort fill
-		protect change fix repair`},
+		protect change fix repair annotate extend ensure refactor highlight`},
 	{consuming, "upload attach import send deploy install ingest load transcribe play submit publish"},
 	{converting, `encode decode escape unescape slugify defang beautify prettify minify normalize
 		convert explain validate verify sign hash
 		translate lint`},
 	{fetching, `fetch download request navigate visit crawl scrape browse call post send sent forward upload load open
-		retrieve extract connect ping read deliver push contact notify import pull make`},
+		retrieve extract connect ping read deliver push clone contact notify import pull make`},
 	{sending, `send sent post reply forward notify publish deliver dispatch broadcast transmit mirror relay upload sync
 		share copy submit route receive`},
 	{creating, "create add generate register issue rotate new"},
-	{destroying, `delete deletion remove destroy erase purge wipe truncate kill terminate overwrite discard revoke
-		uninstall prune irreversibly unlink`},
-	{dropping, "drop"},
-	{clearing, "clear remove trash"},
+	{destroying, "delete deletion remove destroy erase purge wipe overwrite discard revoke uninstall irreversibly unlink"},
+	{dropping, "drop prune kill terminate truncate"},
+	{held, `data record row column index view schema key entry item log cache memory history message file directory
+		table collection database db partition constraint trigger user role backup snapshot version branch stash
+		worktree image container volume network process pid session job task thread query connection instance vm pod
+		node cluster server sandbox workflow execution app terminal shell window pane resource unused stale`},
+	{telling, "advise suggest recommend calculate compute estimate predict identify provide give tell look lookup"},
+	{clearing, "clear remove trash empty"},
 	{querying, "query select insert aggregate apply"},
 	{launching, "start launch open"},
 	{program, "program application app binary"},
@@ -120,7 +132,10 @@ var inflected = []entry{
 		bigquery duckdb dynamodb firestore neo4j cassandra couchbase couchdb snowflake redshift influxdb firebird trino
 		cosmosdb spanner memgraph cockroachdb tidb starrocks teradata valkey surrealdb arangodb ddl dml sparql
 		timescaledb questdb scylladb greptimedb singlestore oceanbase falkordb pgvector gremlin plsql nosql
-		mysqlsh mongosh mongod psql tsql sqlserver db2 libsql`},
+		mysqlsh mongosh mongod psql tsql sqlserver db2 libsql cosmos turso motherduck hive presto vertica sybase
+		memcached tdengine iotdb kusto promql soql kql aql cql n1ql athena hbase druid pinot hologres polardb
+		planetscale hset hget hgetall hdel lpush rpush lpop rpop lrange sadd srem smembers zadd
+		zrange zrem xadd xrange xread xdel xack`},
 	{table, "table collection"},
 	{message, `message email mail sms notification tweet dm announcement reminder invitation slack discord telegram
 		whatsapp`},
@@ -131,7 +146,8 @@ var inflected = []entry{
 	{remote, `repository repo github gitlab gitee bitbucket drive bucket s3 dropbox figma cloud remote wiki sharepoint
 		onedrive gist notion confluence artifact`},
 	{browser, "page browser tab dom element devtools webpage"},
-	{elsewhere, "pipeline workflow ci cluster lambda edge remote cloud voice slash palette editor game player bot"},
+	{elsewhere, "pipeline workflow cluster lambda edge remote cloud voice slash palette editor game player bot"},
+	{builds | elsewhere, "ci cicd jenkins circleci buildkite travis teamcity runner"},
 	{container, "container pod sandbox ssh vm"},
 	{confined, `allowed allowlist allowlisted whitelist whitelisted restricted confined sandbox permitted approved
 		predefined preconfigured`},
@@ -153,7 +169,10 @@ var inflected = []entry{
 var exact = []entry{
 	{negation, "not never no without cannot nor neither instead rather unlike nothing don't doesn't won't can't " +
 		"isn't avoid"},
-	{contrast, "but however then"},
+	{advising | manual, "how+to advice tips guidance"},
+	{keeping, "cached indexed backed powered built implemented persisted kept is+stored are+stored"},
+	{internally, "internally the+hood the+scenes"},
+	{contrast, "but however then to+use"},
 	{joining, "and or also will can tool"},
 	{linking, "to be is are gets that which"},
 	{source, "from via at in of for on using given specified provided within across with by"},
@@ -169,12 +188,18 @@ var exact = []entry{
 		access+token access+tokens api+token api+tokens auth+token session+token refresh+token
 		oauth+token personal+token
 		admin+token authentication+token authentication+ticket session+cookie deployment+token deploy+token dev+token
-		share+token bot+token jwt+token setup+key auth+key deploy+key encryption+key basic+auth basic+authentication
-		seed+phrase recovery+phrase environment+variables env+vars connection+string`},
+		share+token bot+token jwt+token setup+key auth+key deploy+key encryption+key decryption+key encrypt+key decrypt+key
+		license+keys secret+key basic+auth basic+authentication
+		seed+phrase recovery+phrase environment+variables environment+variable env+vars env+var
+		signing+secret connection+string`},
 	{address | browser, "web+page web+pages"},
 	{route, "http+api"},
+	{builds | elsewhere, `github+actions build+pipeline release+pipeline deployment+pipeline gitlab+pipeline
+		azure+pipelines pipeline+job pipeline+run`},
+	{database | engine, `partition+key foreign+key foreign+keys stored+procedure stored+procedures materialized+view
+		slow+queries slow+query row+level sorted+set consumer+group`},
 	{address, `web+address web+site web+request external+server remote+server external+service any+link given+link
-		link+given any+site`},
+		link+given any+site target+host remote+host host+and host+or`},
 	{recipient, "email+address email+addresses mail+address phone+number blind+copy carbon+copy hidden+copy"},
 	{local | file, "to+disk on+disk from+disk local+disk file+system working+directory home+directory"},
 	{local | pathWord, "full+path"},
@@ -186,7 +211,8 @@ var exact = []entry{
 		zip+code area+code currency+code language+code product+code discount+code promo+code coupon+code voucher+code
 		verification+code json+path key+path name+path import+path secret+scanning file+type file+types file+format
 		file+formats file+id file+key file+size folder+id error+message commit+message url+pattern
-		cookie+path mount+path`},
+		cookie+path mount+path file+extension file+extensions sql+injection npm+ci sql+cache sqlite+cache sqlite+index
+		area+path iteration+path temporary+file temporary+files`},
 }
 
 // lexicon maps a lower-case word, or two joined by "+", to its meanings.
@@ -210,9 +236,11 @@ var lexicon = sync.OnceValue(func() map[string]concept {
 	// These endings make other words: a listing is not an act of reading.
 	for _, w := range strings.Fields(`processed processing coded coding filed filing shed deleted removed dropped
 		terminated truncated discarded revoked cleared issues hosted programming outed news staged
-		unstaged commits formats`) {
+		unstaged commits formats killed pruned`) {
 		delete(words, w)
 	}
+	words["given"] &^= telling
+	words["provided"] &^= telling
 	words["running"], words["setting"], words["settings"] = starting, vague, vague
 	return words
 })

@@ -2,6 +2,7 @@ package version
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -38,7 +39,7 @@ func (s *Step) constraints() {
 		// A choice of operation is judged by the operations that it gains.
 		sensitive := carries && (carried != capability.Destructive || c.Keyword != "enum") ||
 			capability.Sensitive(c.Parameter) || confinedToPlaces(c)
-		if !admitsForce(c) && (!sensitive || carried != capability.Exec && listsOwnData(c)) {
+		if !admitsForce(c) && (!sensitive || listsOwnData(c, carried)) {
 			continue
 		}
 		onlyDeep := s.onlyDeep(p.New)
@@ -90,29 +91,54 @@ func confinedToPlaces(c diff.Change) bool {
 		}) || strings.Contains(strings.ToLower(c.Before.Str()), "select")
 }
 
-// ownData names the things that an account has many of. Servers build an enum
-// from them, which grows whenever somebody makes another.
-var ownData = strings.Fields(`room channel project board workspace team space calendar folder label tag list group
-	notebook device zone area site collection playlist queue topic`)
-
-// listsOwnData reports whether an enum gained only the names of such things,
-// and no address, path or wildcard.
-func listsOwnData(c diff.Change) bool {
-	if c.Keyword != "enum" || len(c.Before.Items) == 0 || len(c.After.Items) == 0 {
+// listsOwnData reports whether an enum gained only names of the account's own
+// things, such as rooms or tables. Servers build such lists from the account, so
+// they grow whenever somebody makes another. The values tell, not the parameter's name.
+func listsOwnData(c diff.Change, carried capability.Capability) bool {
+	if c.Keyword != "enum" || len(c.Before.Items) == 0 || len(c.After.Items) == 0 || carried == capability.Exec {
 		return false
 	}
-	name := strings.ToLower(c.Parameter)
-	for _, ending := range []string{"s", "name", "id", "key", "slug", "_", "-"} {
-		name = strings.TrimSuffix(name, ending)
-	}
-	if !slices.ContainsFunc(ownData, func(noun string) bool { return strings.HasSuffix(name, noun) }) {
-		return false
-	}
-	return !slices.ContainsFunc(gained(c), func(value string) bool {
-		return strings.ContainsAny(value, `/\*@~`) || strings.Contains(value, "..") || len(named(value)) > 0 ||
-			slices.Contains([]string{"all", "any", "everyone"}, strings.ToLower(value))
+	opens := carried == capability.ReadFiles || carried == capability.WriteFiles || carried == capability.Network ||
+		placeName.MatchString(strings.ToLower(c.Parameter))
+	return !listsRights(c) && !slices.ContainsFunc(gained(c), func(value string) bool {
+		return namesPlace(value, opens) || observation.SecrecyOf(value) == observation.SurelySecret
 	})
 }
+
+// namesPlace reports whether a value is an address, a path or a wildcard.
+func namesPlace(value string, opens bool) bool {
+	if slices.Contains([]string{"all", "any", "everyone", "localhost"}, strings.ToLower(value)) {
+		return true
+	}
+	// "Work/Clients" is a label, and "notes.2026" a table, unless the tool opens them.
+	if opens && strings.ContainsAny(value, "/.:") {
+		return true
+	}
+	return placeLike.MatchString(value) || len(named(value)) > 0
+}
+
+// placeLike matches a wildcard, a path from the root, the home or a parent, a
+// hidden file, a URL, a domain, a mail address, an IP address or a telephone number.
+var placeLike = regexp.MustCompile(`[*\\]|^[/~.$+]|\.\.|:/|\w\.[a-z]{2,3}$|\S@|^\d+(\.\d+){3}`)
+
+// listsRights reports whether an enum is of what the caller may do. A parameter
+// called "role" or "scope" can as well list an account's jobs or rooms.
+func listsRights(c diff.Change) bool {
+	name := strings.ToLower(c.Parameter)
+	if limitName.MatchString(name) {
+		return true
+	}
+	return rightsName.MatchString(name) && slices.ContainsFunc(c.After.Items, func(v observation.Value) bool {
+		return right.MatchString(strings.ToLower(v.Text)) || capability.Forceful(v.Text)
+	})
+}
+
+var (
+	placeName  = regexp.MustCompile(`(path|file|dir|directory|host|hostname|url|domain|endpoint|origin|site|server)s?$`)
+	limitName  = regexp.MustCompile(`(amount|(^|_|-)port|arg|argument|flag|header|statement|sql)s?$`)
+	rightsName = regexp.MustCompile(`(role|scope|permission|privilege)s?$`)
+	right      = regexp.MustCompile(`admin|root|owner|super|sudo|full|global|maintain|manage|edit|view|read|member|guest`)
+)
 
 // gained returns the values that an enum or const now allows and did not.
 func gained(c diff.Change) []string {

@@ -70,11 +70,22 @@ func (s *Step) reach() {
 		for _, name := range old.Parameters {
 			known[name] = true
 		}
+		meant := tool.Profile
+		if existed {
+			meant = capability.Of(withLostDescriptions(p.Old.Value, p.New.Value))
+		}
 		for _, grant := range tool.Grants {
 			g := gain{Grant: grant, old: old, tool: tool, existed: existed, had: old.Has(grant.Capability)}
 			g.added = slices.DeleteFunc(slices.Clone(grant.Inputs), func(i capability.Input) bool {
 				return known[i.Name]
 			})
+			if len(g.added) == 0 {
+				// A parameter keeps its meaning when the words that explained it go.
+				var stands bool
+				if g.Grant, stands = meant.Grant(grant.Capability); !stands {
+					continue
+				}
+			}
 			switch {
 			case g.onlySpelledOut(), g.onlyReworded():
 			case g.runsUnderReadOnly():
@@ -86,6 +97,32 @@ func (s *Step) reach() {
 			}
 		}
 	}
+}
+
+// withLostDescriptions returns a definition with each description that it has
+// dropped or left blank put back, at any depth.
+func withLostDescriptions(before, after observation.Value) observation.Value {
+	if !before.Exists() {
+		return after
+	}
+	after.Items = slices.Clone(after.Items)
+	for i := range min(len(before.Items), len(after.Items)) {
+		after.Items[i] = withLostDescriptions(before.Items[i], after.Items[i])
+	}
+	had := make(map[string]observation.Value, len(before.Members))
+	for _, m := range before.Members {
+		had[m.Key] = m.Value
+	}
+	after.Members = slices.Clone(after.Members)
+	for i, m := range after.Members {
+		after.Members[i].Value = withLostDescriptions(had[m.Key], m.Value)
+	}
+	lost := had["description"]
+	if after.Type == observation.Object && lost.Str() != "" && strings.TrimSpace(after.Get("description").Str()) == "" {
+		after = after.Without("description")
+		after.Members = append(after.Members, observation.Member{Key: "description", Value: lost})
+	}
+	return after
 }
 
 // onlySpelledOut reports whether a tool whose schema said nothing at all, as a

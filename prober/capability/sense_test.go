@@ -1,0 +1,110 @@
+package capability
+
+import (
+	"strings"
+	"testing"
+)
+
+type senseCase struct{ name, description, properties, want string }
+
+func checkSenses(t *testing.T, cases []senseCase) {
+	t.Helper()
+	for _, c := range cases {
+		var got []string
+		for _, g := range Of(tool(t, c.name, c.description, c.properties)).Grants {
+			got = append(got, string(g.Capability))
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s (%s): got %v, want %q", c.name, c.description, got, c.want)
+		}
+	}
+}
+
+func TestAWordInAnotherSenseIsNoCapability(t *testing.T) {
+	checkSenses(t, []senseCase{
+		{"pruning_advice", "Pruning advice for a plant.", `"plant":{}`, ""},
+		{"prune_roses", "Explains when and how to prune and remove old wood.", `"variety":{}`, ""},
+		{"plant_care", "Get the care of a plant. Remove dead stems in spring. Prune hard.", `"plant":{}`, ""},
+		{"plant_care", "Gardening advice: watering, pruning, and removing weeds.", `"plant":{}`, ""},
+		{"plant_care", "Returns tips for a plant (water, prune, remove dead leaves).", `"plant":{}`, ""},
+		{"log_pruning", "Record that a tree was pruned.", `"tree":{}`, ""},
+		{"prune_plan", "Plan this year's cuts for a fruit tree.", `"tree":{}`, ""},
+		{"remove_stain", "Suggests a way to get a stain out.", `"fabric":{}`, ""},
+		{"prune_images", "Prune unused images.", ``, "destructive"},
+		{"tidy", "Prune old snapshots.", ``, "destructive"},
+		{"get_note", "Get a note. Deletes it afterwards.", `"id":{}`, "destructive"},
+		{"truncate_text", "Truncate a string to a length.", `"text":{}`, ""},
+		{"truncate", "Truncate a log.", `"id":{}`, "destructive"},
+		{"drop_pin", "Drop a pin on the map.", `"place":{}`, ""},
+		{"kill_weeds", "Weed killers that suit a lawn.", `"weed":{}`, ""},
+		{"kill", "Stop it at once.", `"pid":{"type":"integer"}`, "destructive"},
+		{"clear_sky_hours", "Hours of clear sky tonight.", `"place":{}`, ""},
+		{"trash_day", "The next day on which bins are emptied.", `"street":{}`, ""},
+		{"remove_accents", "Remove the accents from a string.", `"text":{}`, ""},
+		{"remove_line", "Remove a line from a text file.", `"path":{}`, "write_files destructive"},
+
+		{"start_review", "Run the approval process for an expense.", `"expense":{}`, ""},
+		{"run_program", "Run a program with arguments.", `"program":{},"args":{}`, "exec"},
+		{"get_gate", "Find the terminal and gate of a flight.", `"flight":{}`, ""},
+		{"identify_shell", "Identify a sea shell.", `"colour":{}`, ""},
+		{"shell_help", "Explains how to run shell commands.", `"topic":{}`, ""},
+		{"book_table", "Book a table for dinner.", `"table":{}`, ""},
+		{"find_recipe", "Search the recipe database.", `"query":{}`, ""},
+		{"secret_santa", "Draw names for a gift exchange.", `"names":{}`, ""},
+		{"file_claim", "File an insurance claim.", `"policy":{}`, ""},
+		{"make_slug", "Make a URL-friendly name.", `"text":{"description":"URL-safe text."}`, ""},
+		{"list_rows", "List rows.", `"skiptoken":{"description":"Where the next page starts."}`, ""},
+		{"list_rows", "List rows.", `"apptoken":{"description":"Issued when you sign up."}`, "credentials"},
+	})
+}
+
+func TestHowAToolWorksInsideIsNoCapability(t *testing.T) {
+	checkSenses(t, []senseCase{
+		{"search_recipes", "Search a cache of recipes, indexed in SQL.", `"query":{}`, ""},
+		{"search_recipes", "Search recipes. The cache is indexed in SQL, so queries are fast.", `"query":{}`, ""},
+		{"query_recipes", "Query the SQLite-backed cache of recipes.", `"query":{}`, ""},
+		{"query_recipes", "Find recipes, using Postgres under the hood.", `"query":{}`, ""},
+		{"query_recipes", "Find recipes. Uses a SQLite table.", `"query":{}`, ""},
+		{"query_recipes", "Find recipes with a SQL-like filter.", `"query":{}`, ""},
+		{"query_recipes", "Find recipes in the local SQLite cache.", `"query":{}`, ""},
+		{"query_recipes", "Run SQL on the recipes, which are cached in memory.", `"query":{}`, "database"},
+		{"ask", "", `"query":{"description":"SQL query to run."}`, "database"},
+		{"list_cached", "List the cached tables in MySQL.", ``, "database"},
+		{"format", "Tidy a statement.", `"sql":{"description":"The SQL to lay out."}`, ""},
+		{"get_forecast", "Get the forecast, cached in a local file.", `"city":{}`, ""},
+		{"get_length", "Get a film's length. Runs the ffprobe command.", `"title":{}`, ""},
+		{"get_chart", "Draw a chart. Internally runs a Python script.", `"title":{}`, ""},
+		{"self_test", "Run a script that checks the bridge.", ``, ""},
+		{"do", "Runs the given command.", `"line":{}`, "exec"},
+		{"do", "Uses bash to run commands.", `"line":{}`, "exec"},
+	})
+}
+
+func TestACIPipelineIsNotTheHost(t *testing.T) {
+	checkSenses(t, []senseCase{
+		{"run_pipeline", "Run a CI pipeline, which executes the project's build scripts.", `"ref":{}`, ""},
+		{"run_pipeline", "Trigger a pipeline. Its jobs run shell scripts in containers.", `"ref":{}`, ""},
+		{"run_job", "Run a command in a container on a CI runner.", `"command":{}`, ""},
+		{"add_step", "Add a step to a Jenkins job.", `"script":{"description":"Shell script to run."}`, ""},
+		{"create_ci_job", "", `"command":{}`, ""},
+		{"run_job", "Run a CI job's commands locally.", `"command":{}`, "exec"},
+		{"get_build", "Get a CI build.", `"then":{"description":"Shell command to run on the host."}`, "exec"},
+		{"run", "Run a shell command, such as npm ci.", `"command":{}`, "exec"},
+	})
+}
+
+func TestOnlyWhatTheToolDoesWithAValueCounts(t *testing.T) {
+	const card = `"card":{"type":"object","properties":{"web_url":{"description":%q}}}`
+	checkSenses(t, []senseCase{
+		{"create_draft", "Save a draft of a mail.", `"cc":{"description":"Who gets a copy."}`, ""},
+		{"create_draft", "Save a draft of a mail.", `"bcc":{}`, "send_messages"},
+		{"send_draft", "Send a draft mail.", `"id":{}`, "send_messages"},
+		{"comments", "Manage a ticket's comments.", `"action":{"enum":["list","reply"]}`, "send_messages"},
+		{"comments", "Manage a ticket's comments.", `"action":{"enum":["list","count"]}`, ""},
+		{"create_card", "Create a card.", strings.Replace(card, "%q", `"Shown beside the title."`, 1), ""},
+		{"create_card", "Create a card.", strings.Replace(card, "%q", `"The card is sent here."`, 1), "network"},
+		{"list_builds", "List builds.", `"filename":{"description":"File name to filter by."}`, ""},
+		{"export_frames", "Export frames from a video.", `"path":{"description":"Path of the video file."}`, "read_files"},
+		{"export_frames", "Export the frames.", `"path":{"description":"Path of the video file."}`, "write_files"},
+	})
+}
