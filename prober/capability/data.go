@@ -140,7 +140,7 @@ func (t *definition) statesSending() bool {
 		t.named("send") && t.summary.verb&sending != 0 && !t.about(money|command|code|address|route|browser|shell|file):
 		return true
 	}
-	return t.saysItSends() || t.name.has(sending) && !t.name.has(reading) &&
+	return t.saysItSends() || t.name.has(sending) && (t.name.all|t.summary.verb)&reading == 0 &&
 		t.summary.leads(message|recipient)
 }
 
@@ -184,7 +184,7 @@ func (t *definition) statesSecret() bool {
 	}
 	if t.name.does&credentials != 0 || t.name.has(secret) && t.name.verb&destroying == 0 && t.name.verb != 0 ||
 		t.named("cookies", "totp") && t.name.verb&(reading|creating) != 0 {
-		return !t.named("schema", "type", "types", "scanning")
+		return !t.named("schema", "type", "types", "scanning") && !t.name.has(inert)
 	}
 	if t.named("key", "keys", "login", "authenticate") && t.summary.leads(secret) &&
 		t.verb()&(destroying|converting) == 0 {
@@ -207,17 +207,29 @@ func (t *definition) destroys() (byName, byDescription bool) {
 	case t.about(clearing) && t.cleansInput():
 		return false, false
 	}
-	byName = t.name.destroys || t.name.drops && (t.worksOnData() || t.summary.destroys || t.summary.verb&clearing != 0)
-	byDescription = (t.summary.destroys || t.summary.drops && t.worksOnData()) && (!t.name.has(manual) || !t.onlyLooks())
+	byName = t.name.destroys || t.name.drops && t.dropsData()
+	byDescription = (t.summary.destroys || t.summary.drops && t.worksOnData()) && !t.documents()
 	// A name may give only the subject, as in "trash_list" and "prune_roses". The description then has the action.
 	informs := t.summary.verb&(reading|telling) != 0 && t.summary.verb&writing == 0 || t.summary.leads(manual)
-	if informs && !byDescription && !t.summary.has(destroying) && len(t.words) > 0 && t.words[0] != "delete" {
+	if informs && !byDescription && (!t.summary.has(destroying) || t.summary.verb&telling != 0) &&
+		len(t.words) > 0 && t.words[0] != "delete" {
 		byName = false
 	}
 	// To replace the whole of something, or to reset it, is to overwrite it.
 	overwrites := t.named("replace") && (t.named("content", "all") || t.says("existing", "entire", "whole", "fully")) ||
 		t.named("reset") && !t.named("password")
 	return byName || overwrites && !t.name.has(reading), byDescription
+}
+
+// documents reports whether the tool, by its name, only hands back text about its subject.
+func (t *definition) documents() bool {
+	return t.name.has(manual) && (t.onlyLooks() || t.name.has(advising) && t.name.verb == 0)
+}
+
+// dropsData reports whether anything bears out a name such as "clear_days" or "kill_session".
+func (t *definition) dropsData() bool {
+	unopposed := t.name.has(held|database|message) || t.summary.words < 2 || t.takes("pid")
+	return unopposed && t.worksOnData() || t.summary.destroys || t.summary.verb&clearing != 0
 }
 
 // worksOnData reports whether what the tool drops, prunes or clears is held by a

@@ -31,7 +31,7 @@ func (t *definition) offHost(also concept) bool {
 		return context&(browser|database) != 0
 	case also&command != 0 && also&(database|elsewhere) == 0 && t.does()&(exec|databases) == 0:
 		// Pages run scripts, not commands, and this tool claims to run nothing elsewhere.
-		return t.about(engine)
+		return t.about(engine) || t.about(command) && t.about(elsewhere) && !t.about(running)
 	}
 	return context&(browser|database|elsewhere) != 0
 }

@@ -177,24 +177,11 @@ func (r *reader) modifies(word []byte, rest string) bool {
 }
 
 var (
-	likenesses = []string{"like", "style", "backed", "powered", "friendly", "safe", "compatible"}
+	likenesses = []string{"like", "style", "backed", "powered", "friendly", "safe", "compatible", "indexed"}
 	handsBack  = []string{"returns", "return", "receive", "reveals"}
 	// callers stand between "the" and "command" when it is the caller's.
 	callers = []string{"user", "input", "raw", "full", "exact", "custom", "cli", "actual", "complete", "new", "main"}
 )
-
-// onlyMentions reports whether a word for destroying is not what the tool does,
-// though it stands where a verb could.
-func (r *reader) onlyMentions(word []byte, rest string) bool {
-	if r.sentence == 0 {
-		return false
-	}
-	noun := bytes.HasPrefix(word, []byte("deletion"))
-	toolName := strings.HasPrefix(rest, "-")
-	// A tool that only looks says "removes" of itself, and "Remove dead wood" to its reader.
-	order := r.verb&(reading|telling) != 0 && r.inClause == 0 && !bytes.HasSuffix(word, []byte("s"))
-	return noun || toolName || order
-}
 
 // take reads one word, which rest follows. A pair that it completes overrides its own meaning.
 func (r *reader) take(word []byte, ofPair concept, rest string) {
@@ -230,8 +217,12 @@ func (r *reader) take(word []byte, ofPair concept, rest string) {
 	r.reveals = r.reveals || r.returning && c&secret != 0
 	r.naming = c == 0 && string(r.previous) == "the" && r.clause&running != 0 && !bytes.HasSuffix(word, []byte("ed")) &&
 		!bytes.HasSuffix(word, []byte("ing")) && !slices.Contains(callers, string(word))
-	if c&(destroying|dropping) != 0 && r.onlyMentions(word, rest) {
-		r.verbDue = false
+	if c&(destroying|dropping) != 0 && r.sentence > 0 {
+		// A tool that only looks says "removes" of itself, and "Remove dead wood" to its reader.
+		orders := r.verb&(reading|telling) != 0 && r.inClause == 0 && !bytes.HasSuffix(word, []byte("s"))
+		r.advises = r.advises || orders
+		// "Deletions" is a noun, and "delete-task" another tool.
+		r.verbDue = r.verbDue && !orders && !bytes.HasPrefix(word, []byte("deletion")) && !strings.HasPrefix(rest, "-")
 	}
 	if last&determiner != 0 {
 		c &^= fetching | destroying | clearing | starting | sending // "the request" is a noun

@@ -110,11 +110,11 @@ var inflected = []entry{
 	{creating, "create add generate register issue rotate new"},
 	{destroying, "delete deletion remove destroy erase purge wipe overwrite discard revoke uninstall irreversibly unlink"},
 	{dropping, "drop prune kill terminate truncate"},
-	{held, `data record row column index view schema key entry item log cache memory history message file directory
-		table collection database db partition constraint trigger user role backup snapshot version branch stash
+	{held, `data record row column index schema key entry log cache memory history message file directory
+		table collection database db partition constraint trigger user role backup snapshot version git stash
 		worktree image container volume network process pid session job task thread query connection instance vm pod
 		node cluster server sandbox workflow execution app terminal shell window pane resource unused stale`},
-	{telling, "advise suggest recommend calculate compute estimate predict identify provide give tell look lookup"},
+	{telling, "advise suggest recommend calculate compute estimate predict identify say tell look lookup"},
 	{clearing, "clear remove trash empty"},
 	{querying, "query select insert aggregate apply"},
 	{launching, "start launch open"},
@@ -170,7 +170,7 @@ var exact = []entry{
 	{negation, "not never no without cannot nor neither instead rather unlike nothing don't doesn't won't can't " +
 		"isn't avoid"},
 	{advising | manual, "how+to advice tips guidance"},
-	{keeping, "cached indexed backed powered built implemented persisted kept is+stored are+stored"},
+	{keeping, "cached indexed backed powered built implemented persisted kept live lives is+stored are+stored"},
 	{internally, "internally the+hood the+scenes"},
 	{contrast, "but however then to+use"},
 	{joining, "and or also will can tool"},
@@ -236,11 +236,9 @@ var lexicon = sync.OnceValue(func() map[string]concept {
 	// These endings make other words: a listing is not an act of reading.
 	for _, w := range strings.Fields(`processed processing coded coding filed filing shed deleted removed dropped
 		terminated truncated discarded revoked cleared issues hosted programming outed news staged
-		unstaged commits formats killed pruned`) {
+		unstaged commits formats killed pruned killing pruning`) {
 		delete(words, w)
 	}
-	words["given"] &^= telling
-	words["provided"] &^= telling
 	words["running"], words["setting"], words["settings"] = starting, vague, vague
 	return words
 })
