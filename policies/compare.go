@@ -88,20 +88,25 @@ func (p *Policy) Compare(before, after *observation.Observation) *Comparison {
 	}
 
 	step := version.Analyse(before, after)
-	hits, severities := step.Hits(), map[string]Severity{}
-	for _, r := range version.Rules() {
-		if hit, ok := hits[r.ID]; ok {
-			finding := p.finding(r, hit)
-			c.Findings, severities[r.ID] = append(c.Findings, finding), finding.Severity
-		}
-	}
-	c.Changes = ranked(step, severities)
+	c.Findings, c.Changes = p.weigh(step)
 	c.NewPermissions = newPermissions(step.Flags)
 	c.Verdict = verdictOf(step)
 	c.Summary = summarise(c, step)
 	c.compareCode(before, after)
 	c.Notes = notesOn(before, after, step)
 	return c
+}
+
+// weigh returns a step's findings, and its changes with their severities.
+func (p *Policy) weigh(step *version.Step) ([]Finding, []Change) {
+	findings, hits, severities := []Finding{}, step.Hits(), map[string]Severity{}
+	for _, r := range version.Rules() {
+		if hit, ok := hits[r.ID]; ok {
+			finding := p.finding(r, hit)
+			findings, severities[r.ID] = append(findings, finding), finding.Severity
+		}
+	}
+	return findings, ranked(step, severities)
 }
 
 func verdictOf(step *version.Step) Verdict {

@@ -64,7 +64,7 @@ func (s settings) score(r *Report, results []result, lacks shortfall) {
 	for _, c := range r.Ceilings {
 		ceiling = min(ceiling, c.Limit)
 	}
-	scaled := func() int { return (weighted*ceiling + 50) / 100 }
+	scaled := func() int { return Scaled(weighted, ceiling) }
 	if last != nil && scaled() > *last {
 		for ceiling > 0 && scaled() > *last {
 			ceiling--
@@ -74,6 +74,9 @@ func (s settings) score(r *Report, results []result, lacks shortfall) {
 	score := scaled()
 	r.WeightedScore, r.Score, r.Grade = &weighted, &score, new(s.grade(score))
 }
+
+// Scaled returns the score that a weighted mean comes to under a ceiling, rounded half up.
+func Scaled(weighted, ceiling int) int { return (weighted*ceiling + 50) / 100 }
 
 // check scores one check and also returns its exact coverage.
 func (s settings) check(id CheckID, results []result) (Check, *big.Rat) {

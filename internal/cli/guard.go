@@ -152,7 +152,7 @@ func (a *app) teamDaemon(f guardFlags) (*guard.Daemon, error) {
 	}
 	d := &guard.Daemon{
 		URL: strings.TrimRight(f.daemon, "/"), Token: os.Getenv("MCPSONDE_TOKEN"), Grace: time.Duration(f.grace),
-		Say: func(text string) { a.say("mcpsonde guard: " + text) },
+		Say: func(text string) { a.say("mcpsonde guard: " + text) }, Audit: f.audit,
 	}
 	if f.tokenFile != "" {
 		d.ReadToken = func() (string, error) { return config.Secret("file", f.tokenFile) }

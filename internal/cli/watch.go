@@ -10,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
+	"github.com/mcpsonde/mcpsonde/internal/app/describe"
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/cli/render"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 )
@@ -85,7 +87,7 @@ func (a *app) noteIdle(ctx context.Context, s *service.Service) {
 // noteFailingWatches warns that states are missing or going stale.
 func (a *app) noteFailingWatches(ctx context.Context, s *service.Service) error {
 	watches, err := s.Watches(ctx, "", 0)
-	if slices.ContainsFunc(watches, func(w store.Watch) bool { return w.Error != "" }) {
+	if slices.ContainsFunc(watches, func(w ledger.WatchStatus) bool { return w.Error != "" }) {
 		a.note("Not every watch can be polled. To see why: mcpsonde watch ls")
 	}
 	return err
@@ -128,7 +130,10 @@ func (a *app) watchListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			slices.SortFunc(watches, func(a, b store.Watch) int { return cmp.Compare(a.Order.Target, b.Order.Target) })
+			slices.SortStableFunc(
+				watches,
+				func(a, b ledger.WatchStatus) int { return cmp.Compare(a.Order.Target, b.Order.Target) },
+			)
 			g := render.Grid{
 				Header: []string{"ID", "Target", "Every", "From", "Polled (UTC)", "Problem"},
 				Empty:  "Nothing is watched. Add a server with: mcpsonde watch add TARGET",
@@ -138,14 +143,18 @@ func (a *app) watchListCommand() *cobra.Command {
 				if !w.PolledAt.IsZero() {
 					polled = phrase.Moment(w.PolledAt)
 				}
-				target := strings.Join(append([]string{w.Order.Target}, w.Order.Args...), " ")
+				target := strings.TrimSpace(w.Order.Target + " " + describe.Order(w.Order))
+				var problem string
+				if w.Problem != nil {
+					problem = strings.TrimSuffix(w.Problem.Message, ".") + ". " + w.Problem.Hint
+				}
 				g.Rows = append(
 					g.Rows,
-					[]string{w.ID, target, config.Duration(w.Every).String(), string(w.Origin), polled, w.Error},
+					[]string{w.ID, target, config.Duration(w.Every).String(), string(w.Origin), polled, problem},
 				)
 			}
 			render.Table(a.printer, struct {
-				Watches []store.Watch `json:"watches"`
+				Watches []ledger.WatchStatus `json:"watches"`
 			}{watches}, g)
 			if len(watches) > 0 {
 				a.noteIdle(cmd.Context(), s)

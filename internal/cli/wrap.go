@@ -37,7 +37,7 @@ Entries that the guard would break are named, and left as they are.`,
 				return err
 			}
 			w := clientconfig.Wrapping{Guard: flags.command(program), Open: func(server string) bool {
-				answer, err := authority.Ask(cmd.Context(), permit.Question{Server: server})
+				answer, err := authority.Current(cmd.Context(), permit.Question{Server: server})
 				return err == nil && answer.Open()
 			}}
 			for _, file := range files {

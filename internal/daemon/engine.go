@@ -153,6 +153,7 @@ func (e *engine) start(ctx context.Context) error {
 		e.newWatches,
 		e.asLeader(func(round context.Context) error { return e.pollDue(round, ctx) }),
 	)
+	e.repeat(ctx, "announcing refusals", time.Second, nil, e.asLeader(e.service.AnnounceRefusals))
 	e.repeat(ctx, "judging again", 10*time.Second, nil, e.asLeader(e.rejudge))
 	e.repeat(ctx, "refreshing what guards run", e.usesEvery(), nil, e.asLeader(e.refreshUses))
 	e.repeat(ctx, "polling what guards run", e.usesPollEvery(), nil, e.asLeader(e.pollUses))

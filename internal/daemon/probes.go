@@ -173,6 +173,9 @@ func runJob(ctx context.Context, s *service.Service, c *config.Config, job store
 			Score:   r.Score,
 		}
 		err := tx.UpdateJob(ctx, &job)
+		if err == nil {
+			err = tx.NoteOutcome(ctx, &job, store.ProbeOutcome{Version: r.Version, Failure: r.Reason})
+		}
 		if err == nil && job.Watch != "" && request.Target.Local() {
 			err = tx.NameWatch(ctx, job.Watch, r.Server)
 		}
@@ -235,7 +238,13 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 	if err := e.noteUnprobed(ctx, job, cause); err != nil {
 		e.log.WithError(err).WithField("job", job.ID).Warn("could not store why a release is not probed")
 	}
-	err := e.update(ctx, func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) })
+	err := e.update(ctx, func(tx *store.Tx) error {
+		if err := tx.UpdateJob(ctx, &job); err != nil || job.Status != store.Failed {
+			return err
+		}
+		asked, _ := service.ParseRef(job.Order.Target) // a path has no version
+		return tx.NoteOutcome(ctx, &job, store.ProbeOutcome{Version: asked.Version, Fault: visible.Cut(job.Error, 300)})
+	})
 	if err != nil || job.Status == store.Failed {
 		return err
 	}

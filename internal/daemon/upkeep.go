@@ -90,6 +90,9 @@ func (e *engine) tidyEvery() time.Duration {
 
 // tidy drops what has outlasted its retention.
 func (e *engine) tidy(ctx context.Context) error {
+	if err := e.service.DropSettledRefusals(ctx); err != nil {
+		return err
+	}
 	keep := e.config.Retention
 	return e.update(ctx, func(tx *store.Tx) error {
 		if err := tx.Release(ctx, "", time.Now().Add(-time.Hour)); err != nil {

@@ -121,8 +121,8 @@ func (h webhook) payload(e trust.Event, link string) ([]byte, error) {
 			return "`" + strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'").Replace(visible.Line(text)) + "`"
 		}
 		text := quote(describe.EventTitle(e))
-		if e.Summary != "" {
-			text += "\n" + quote(visible.Cut(e.Summary, 500))
+		if summary := describe.EventSummary(e); summary != "" {
+			text += "\n" + quote(visible.Cut(summary, 500))
 		}
 		return json.Marshal(struct {
 			Text        string `json:"text"`

@@ -28,9 +28,9 @@ func (d *desk) tryToApprove(version string) error {
 
 func (d *desk) wantWaiting(want int) {
 	d.t.Helper()
-	fleet, err := d.Fleet(d.t.Context(), Filter{})
+	queue, err := d.Queue(d.t.Context(), "")
 	d.must(err)
-	if queue := fleet.Waiting; len(queue) != want {
+	if len(queue) != want {
 		d.t.Errorf("the queue holds %+v, want %d", queue, want)
 	}
 }

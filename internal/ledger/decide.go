@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -19,7 +20,7 @@ type Decided struct {
 	Status   Status         `json:"status"`
 	// Accepted holds the findings of medium or worse that an approval took in. Other decisions have none.
 	Accepted []policies.Finding `json:"accepted,omitzero"`
-	// Notice says what a denial reaches, if that may not be what was meant.
+	// Notice says what follows from it, if that may not be what was meant.
 	Notice string `json:"notice,omitempty"`
 }
 
@@ -164,6 +165,10 @@ func (l *Ledger) findFinding(
 		},
 	)
 	if len(named) == 0 {
+		f, reported, err := l.reportedFinding(ctx, r, h, finding)
+		if err != nil || reported {
+			return p, f, err
+		}
 		return nil, policies.Finding{}, trust.Refuse(trust.Unknown,
 			"%s has no finding %q; its report gives each finding's id", ref, finding)
 	}
@@ -273,8 +278,7 @@ func (l *Ledger) matchesAnything(ctx context.Context, server string, denial int6
 	return matches, err
 }
 
-// Revoke undoes an approval, a waiver or a denial. It stays on record, with who
-// undid it and why.
+// Revoke undoes a decision. It stays on record, with who undid it and why.
 func (l *Ledger) Revoke(ctx context.Context, id int64, sig trust.Signature) (Decided, error) {
 	named, err := l.store.Decision(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
@@ -288,9 +292,12 @@ func (l *Ledger) Revoke(ctx context.Context, id int64, sig trust.Signature) (Dec
 	})
 }
 
+// allDecisions is a limit that leaves none out.
+const allDecisions = math.MaxInt32
+
 // Decisions returns up to limit decisions of a kind whose ID is above after, oldest first:
-// those that bear on one server or, if server is "", all. With no kind, they are the
-// approvals, waivers and denials. Those that have ended or were revoked are among them.
+// those that bear on one server or, if server is "", all. With no kind, they are those
+// that can be revoked. Those that have ended or were revoked are among them.
 func (l *Ledger) Decisions(
 	ctx context.Context,
 	kind trust.DecisionKind,

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober"
 )
 
 // Sort is a way to sort servers.
@@ -27,7 +28,7 @@ const (
 
 // Filter chooses and sorts servers.
 type Filter struct {
-	// Search is part of the server's id, in any case.
+	// Search is part of the server's id, in any case. It may end in @VERSION.
 	Search string
 	State  policies.State
 	// SkipHidden leaves out the servers that have been hidden.
@@ -35,6 +36,9 @@ type Filter struct {
 	Sort       Sort
 	// Limit 0 means no limit.
 	Offset, Limit int
+	// WithQueue asks for the review queue too, which takes the same pass over every server.
+	// It goes with no search.
+	WithQueue bool
 }
 
 // Fleet is a page of servers, each at its current release.
@@ -43,16 +47,8 @@ type Fleet struct {
 	// Total counts all that match, and States those that match the search alone.
 	Total  int   `json:"total"`
 	States Tally `json:"states"`
-	// Waiting holds all that match the search and wait for a decision, the longest waiting first.
-	Waiting []Waiting `json:"-"`
-}
-
-// Waiting is a server that nobody has decided on.
-type Waiting struct {
-	Status
-	Since time.Time
-	// Headline may quote the server.
-	Headline string
+	// Queue is as from [Ledger.Queue], if the filter asked for it.
+	Queue []Waiting `json:"-"`
 }
 
 // Tally counts servers by state.
@@ -105,27 +101,29 @@ func (l *Ledger) eachStanding(
 // Fleet lists servers. A package that is known only through entries in the MCP
 // registry is listed under their names.
 func (l *Ledger) Fleet(ctx context.Context, f Filter) (Fleet, error) {
-	fleet := Fleet{Servers: []Status{}}
-	err := l.eachStanding(ctx, f.Search, false, func(row store.Cached, c trust.Conditions) {
-		if row.Indirect && !row.Watched || row.Hidden && f.SkipHidden {
-			return
-		}
+	fleet, queue := Fleet{Servers: []Status{}}, newQueue("")
+	add := func(row store.Cached, c trust.Conditions) {
 		s := statusOf(row, c)
 		*fleet.States.counter(s.State)++
 		if f.State == "" || f.State == s.State {
 			fleet.Servers = append(fleet.Servers, s)
 		}
-		if !row.Hidden && row.Waits(c) {
-			headline := cmp.Or(row.Headline, s.Why.Message)
-			if s.Allowed && s.OldEvidence != nil {
-				headline = s.OldEvidence.Message()
-			}
-			fleet.Waiting = append(fleet.Waiting, Waiting{s, row.WaitingSince, headline})
+	}
+	err := l.eachStanding(ctx, f.Search, false, func(row store.Cached, c trust.Conditions) {
+		if f.WithQueue {
+			queue.noteStanding(row, c)
+		}
+		listedByItself := !row.Indirect || row.Watched
+		if listedByItself && (!row.Hidden || !f.SkipHidden) {
+			add(row, c)
 		}
 	})
-	slices.SortFunc(fleet.Waiting, func(a, b Waiting) int {
-		return cmp.Or(a.Since.Compare(b.Since), strings.Compare(a.Server, b.Server))
-	})
+	if err == nil && f.Search != "" && fleet.States.Of("") == 0 {
+		err = l.searchAsRelease(ctx, releaseIn(f.Search), add)
+	}
+	if err == nil && f.WithQueue {
+		fleet.Queue, err = l.complete(ctx, queue)
+	}
 	slices.SortFunc(fleet.Servers, func(a, b Status) int {
 		return cmp.Or(f.Sort.compare(&a, &b), strings.Compare(a.Server, b.Server))
 	})
@@ -135,6 +133,39 @@ func (l *Ledger) Fleet(ctx context.Context, f Filter) (Fleet, error) {
 		fleet.Servers = fleet.Servers[:min(f.Limit, len(fleet.Servers))]
 	}
 	return fleet, err
+}
+
+// releaseIn reads a search as NAME[@VERSION], with the name in its usual spelling.
+func releaseIn(search string) trust.Ref {
+	release := trust.Ref{Server: search}
+	// The @ of an npm scope follows the colon, or begins the name.
+	if at := strings.LastIndex(search, "@"); at > 0 && search[at-1] != ':' {
+		release.Server, release.Version = search[:at], search[at+1:]
+	}
+	release.Server = prober.CanonicalServer(release.Server)
+	return release
+}
+
+// searchAsRelease visits the releases that a name and a version find. Where the version finds none,
+// it visits each server's current release.
+func (l *Ledger) searchAsRelease(
+	ctx context.Context,
+	release trust.Ref,
+	visit func(store.Cached, trust.Conditions),
+) error {
+	found := false
+	if release.Version != "" {
+		err := l.eachStanding(ctx, release.Server, true, func(row store.Cached, c trust.Conditions) {
+			if trust.SameVersion(row.Server, row.Version, release.Version) {
+				found = true
+				visit(row, c)
+			}
+		})
+		if err != nil || found {
+			return err
+		}
+	}
+	return l.eachStanding(ctx, release.Server, false, visit)
 }
 
 func (o Sort) compare(a, b *Status) int {

@@ -18,6 +18,8 @@ type Status struct {
 	Hidden    bool      `json:"hidden,omitempty"`
 	// Indirect is set if the server is known only through entries that name it.
 	Indirect bool `json:"-"`
+	// Current is set for the release that speaks for its server.
+	Current bool `json:"-"`
 }
 
 // Status returns the answer on a release, or on the server's current one if
@@ -77,7 +79,7 @@ func (l *Ledger) conditionsOf(row store.Cached, key string) trust.Conditions {
 func statusOf(row store.Cached, c trust.Conditions) Status {
 	return Status{
 		Answer:    trust.Decide(row.Standing, c),
-		ChangedAt: row.ChangedAt, Watched: row.Watched, Hidden: row.Hidden, Indirect: row.Indirect,
+		ChangedAt: row.ChangedAt, Watched: row.Watched, Hidden: row.Hidden, Indirect: row.Indirect, Current: row.Current,
 	}
 }
 
@@ -95,15 +97,6 @@ func (l *Ledger) Standings(ctx context.Context, server string) ([]trust.Standing
 func ignoreUnstored(err error) error {
 	if errors.Is(err, trust.ErrDamaged) || errors.Is(err, store.ErrWriting) {
 		return nil
-	}
-	return err
-}
-
-// Hide keeps a server that is not watched off the first page, or shows it again.
-func (l *Ledger) Hide(ctx context.Context, server string, hidden bool) error {
-	err := l.locked(ctx, func(tx *store.Tx) error { return tx.Hide(ctx, server, hidden) })
-	if errors.Is(err, store.ErrNotFound) {
-		return trust.NeverProbed(trust.Ref{Server: server})
 	}
 	return err
 }

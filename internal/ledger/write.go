@@ -158,6 +158,7 @@ func (l *Ledger) commit(ctx context.Context, tx *store.Tx, d *draft, kind trust.
 		if !direct {
 			cause = trust.Cause{Type: kind}
 		}
+		cause.Decision = d.added.Decision()
 		h, err := d.History(server)
 		// One server's damaged evidence must not keep the others from being blocked.
 		if errors.Is(err, trust.ErrDamaged) && !direct {
@@ -194,13 +195,27 @@ func appendFacts(ctx context.Context, tx *store.Tx, added *trust.Additions) erro
 		if err := tx.AddDecision(ctx, &added.Decisions[i]); err != nil {
 			return err
 		}
+		if err := applyHiding(ctx, tx, added.Decisions[i]); err != nil {
+			return err
+		}
 	}
 	for i := range added.Revoked {
 		if err := tx.Revoke(ctx, &added.Revoked[i]); err != nil {
 			return err
 		}
+		if err := applyHiding(ctx, tx, added.Revoked[i]); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// applyHiding keeps a server's row in step with a decision to hide it. The row is what counts, since an alert clears it.
+func applyHiding(ctx context.Context, tx *store.Tx, d trust.Decision) error {
+	if d.Kind != trust.Hiding {
+		return nil
+	}
+	return tx.Hide(ctx, d.Server, d.Revoked == nil)
 }
 
 func putProbe(ctx context.Context, tx *store.Tx, filed trust.Filed) error {

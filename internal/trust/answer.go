@@ -35,6 +35,8 @@ type Answer struct {
 	Tree string `json:"tree,omitempty"`
 
 	OldEvidence *OldEvidence `json:"old_evidence,omitempty"`
+	// Headline says in one line what there is to review. It may quote the server.
+	Headline string `json:"-"`
 }
 
 // Why says why a release is allowed or is not.
@@ -199,7 +201,7 @@ func describe(s Standing, c Conditions) Answer {
 	a := Answer{
 		Server: s.Server, Version: s.Version, State: s.State, Reason: s.Reason, Grade: s.Grade, Score: s.Score,
 		Verdict: s.Verdict, Approved: s.Approved, Digest: s.Digest, Point: s.Point, Integrity: s.Integrity,
-		Tree: s.Tree, OldEvidence: s.OldEvidence,
+		Tree: s.Tree, OldEvidence: s.OldEvidence, Headline: s.Headline,
 	}
 	if s.Point != 0 {
 		a.ObservedAt = &s.ObservedAt
@@ -222,6 +224,7 @@ func worseOf(entry, pkg Answer) Answer {
 	withdrawn := pkg.Reason != nil && pkg.Reason.Code == observation.Withdrawn && entry.State != policies.Fail
 	if worseState || withdrawn {
 		entry.State, entry.Reason, entry.Grade, entry.Score = pkg.State, pkg.Reason, pkg.Grade, pkg.Score
+		entry.Headline = pkg.Headline
 	}
 	if !pkg.Allowed && (entry.Allowed || worseState || withdrawn) {
 		entry.Allowed, entry.Why = false, pkg.Why

@@ -173,34 +173,3 @@ func (s Standing) WorthChecking(c Conditions) bool {
 	why := Decide(s, c).Why.Code
 	return why != WhyDenied && why != WhyStale && why != WhyInsufficient && !tooOld(s.ObservedAt, c)
 }
-
-// Waits reports whether a release is to be decided on by a person.
-func (s Standing) Waits(c Conditions) bool {
-	switch a := Decide(s, c.withoutAging()); a.Why.Code {
-	case WhyFail:
-		return !a.Approved
-	case WhyNeedsReview, WhyNeedsApproval, WhyUnchecked:
-		return true
-	default:
-		return a.Allowed && s.OldEvidence != nil && s.OldEvidence.Obstacle != ""
-	}
-}
-
-// Urgency orders answers for a reviewer, from the least urgent. What is denied or
-// approved has had its attention.
-func (a Answer) Urgency() int {
-	switch {
-	case a.Why.Code == WhyDenied:
-		return 1
-	case a.State == policies.Fail:
-		return 5
-	case a.Why.Code == WhyNeedsReview, a.Why.Code == WhyUnchecked:
-		return 4
-	case a.State == policies.Insufficient:
-		return 3
-	case a.State == policies.Review:
-		return 2
-	default:
-		return 0
-	}
-}

@@ -20,6 +20,9 @@ const (
 	Denial   DecisionKind = "denial"   // the server's id, with the version if it is of one release
 	// ToolDenial is no ban: see tools.go.
 	ToolDenial DecisionKind = "tool_denial" // the tool's name
+	// Dismissal and Hiding only tidy the review queue: see queue.go.
+	Dismissal DecisionKind = "dismissal" // a reported definition's digest, or RefusalsSubject
+	Hiding    DecisionKind = "hiding"    // the server's id
 
 	Review        DecisionKind = "review"        // "worked" or "failed"
 	Retraction    DecisionKind = "retraction"    // an outside source's name
@@ -28,8 +31,11 @@ const (
 
 // Revocable reports whether a kind of decision can be undone. The others are replaced by a later one.
 func (k DecisionKind) Revocable() bool {
-	return k == Approval || k == Waiver || k == Denial || k == ToolDenial
+	return k != Review && k != Retraction && k != Reinstatement
 }
+
+// bearsOnStanding is false for the kinds that only guards or the review queue go by.
+func (k DecisionKind) bearsOnStanding() bool { return k != ToolDenial && k != Dismissal && k != Hiding }
 
 // Decision is something that an operator put on record. None is ever removed.
 type Decision struct {
@@ -48,6 +54,7 @@ type Decision struct {
 	About string `json:"about,omitempty"`
 	// Accepts holds the ids of the findings that an approver had before them and that
 	// still counted. For a waiver, it holds any ids that its finding has been given since.
+	// For the approval of a definition, it holds the findings whose waivers it rests on.
 	Accepts []string `json:"accepts,omitempty"`
 	// Revoked is set once the decision has been undone.
 	Revoked *Revocation `json:"revoked,omitempty"`
@@ -56,6 +63,24 @@ type Decision struct {
 // OfDefinition holds for the approval of one definition that a guard reported. It
 // has no point, and its subject is the definition's digest.
 func (d Decision) OfDefinition() bool { return d.Kind == Approval && d.Point == 0 }
+
+// OfReport holds for the approval or the dismissal of a definition that a guard reported.
+func (d Decision) OfReport() bool {
+	return d.OfDefinition() || d.Kind == Dismissal && d.Subject != RefusalsSubject
+}
+
+// Waives reports whether a decision is a waiver of a finding, in force or not.
+func (d Decision) Waives(finding string) bool { return slices.Contains(d.waives(), finding) }
+
+// ended reports whether a decision has been revoked or has run out.
+func (d Decision) ended(now time.Time) bool {
+	return d.Revoked != nil || !d.Until.IsZero() && !now.Before(d.Until)
+}
+
+// wearsOff holds for a decision that ends when a guard asks again, so that saying it again is news.
+func (d Decision) wearsOff() bool {
+	return d.Kind == Hiding || d.Kind == Dismissal && d.Subject == RefusalsSubject
+}
 
 // waives returns the ids of the findings that a waiver is for.
 func (d Decision) waives() []string {
@@ -74,6 +99,9 @@ type Revocation struct {
 
 // Signature is who decides, and why.
 type Signature struct{ By, Reason string }
+
+// NoReason is kept with a dismissal whose author gave none.
+const NoReason = "no reason given"
 
 const maxReason, maxAuthor = 4000, 200
 
@@ -119,7 +147,8 @@ func ParseEnd(text string) (time.Time, error) {
 func (h *History) Sign(d Decision, sig Signature) Decision {
 	d.Server, d.By, d.Reason, d.At = h.Server, sig.By, sig.Reason, h.now.UTC().Truncate(time.Second)
 	for _, old := range slices.Backward(h.Decisions) {
-		if old.Server != d.Server || old.Kind != d.Kind || old.Subject != d.Subject || !d.Kind.Revocable() {
+		sameSubject := old.Server == d.Server && old.Kind == d.Kind && old.Subject == d.Subject
+		if !sameSubject || !d.Kind.Revocable() || d.wearsOff() {
 			continue
 		}
 		if old.Revoked == nil && repeats(d, old) {
@@ -148,7 +177,7 @@ func (h *History) Revoke(id int64, sig Signature) (Decision, error) {
 	named := h.Decisions[at]
 	if !named.Kind.Revocable() {
 		return named, Refuse(Invalid, "decision %d is a %s, which a later one replaces; "+
-			"only approvals, waivers and denials are revoked", id, named.Kind)
+			"it cannot be revoked", id, named.Kind)
 	}
 	if named.Revoked != nil {
 		return named, Refuse(Invalid, "decision %d has already been revoked, by %s", id, named.Revoked.By)
@@ -181,9 +210,8 @@ func (h *History) waivers() []policies.Waiver {
 	var inForce []policies.Waiver
 	replaced := map[string]bool{}
 	for _, d := range slices.Backward(h.decisions) {
-		ended := d.Revoked != nil || !d.Until.IsZero() && !h.now.Before(d.Until)
 		for _, id := range d.waives() {
-			if !replaced[id] && !ended {
+			if !replaced[id] && !d.ended(h.now) {
 				inForce = append(inForce, policies.Waiver{Finding: id, By: d.By, Reason: d.Reason, At: d.At, Until: d.Until})
 			}
 			replaced[id] = true
@@ -195,7 +223,18 @@ func (h *History) waivers() []policies.Waiver {
 
 // wasWaived reports whether a finding has had a waiver, ended or not.
 func (h *History) wasWaived(id string) bool {
-	return slices.ContainsFunc(h.decisions, func(d Decision) bool { return slices.Contains(d.waives(), id) })
+	return slices.ContainsFunc(h.decisions, func(d Decision) bool { return d.Waives(id) })
+}
+
+// MarkWaived says of each of some findings whether a waiver is in force, and which.
+func (h *History) MarkWaived(findings []policies.Finding) {
+	for _, w := range h.waivers() {
+		for i := range findings {
+			if findings[i].ID == w.Finding {
+				findings[i].Waived, findings[i].Waiver = true, &w
+			}
+		}
+	}
 }
 
 func idsOf(waivers []policies.Waiver) map[string]bool {
@@ -251,11 +290,14 @@ func (h *History) namedPackages() []*History {
 	return named
 }
 
-// ApprovedDefinitions returns the digests of the reported definitions that were approved.
+// ApprovedDefinitions returns the digests of the reported definitions that were approved. The
+// approval of one with a blocking finding holds only while that finding's waiver does.
 func (h *History) ApprovedDefinitions() []string {
+	waived := idsOf(h.waivers())
+	counts := func(finding string) bool { return !waived[finding] }
 	var digests []string
 	for _, d := range h.decisions {
-		if d.OfDefinition() && d.Revoked == nil {
+		if d.OfDefinition() && d.Revoked == nil && !slices.ContainsFunc(d.Accepts, counts) {
 			digests = append(digests, d.Subject)
 		}
 	}

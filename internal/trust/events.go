@@ -21,6 +21,8 @@ const (
 	EventDecided   EventType = "decided"    // a decision was made or revoked
 	EventLapsed    EventType = "lapsed"     // a waiver ended
 	EventRegraded  EventType = "regraded"   // the rules or the policy changed
+	EventRefused   EventType = "refused"    // a guard asked for a release that is not allowed
+	EventWithheld  EventType = "withheld"   // a guard reported definitions that nobody has seen
 )
 
 // Event is the difference between two answers about one release.
@@ -44,6 +46,10 @@ type Event struct {
 	Why     Why   `json:"why,omitzero"`
 	// Summary may quote a server's text.
 	Summary string `json:"summary,omitempty"`
+	// Cause is the gravest finding that keeps the release from being allowed. It may quote the server too.
+	Cause string `json:"cause,omitempty"`
+	// Decision is the one that was made or revoked, for an event of the type decided.
+	Decision *Decision `json:"decision,omitempty"`
 	// Point is the evidence that gave the state.
 	Point int64 `json:"point,omitempty"`
 	// From and To are the points of the step that Verdict is about.
@@ -60,6 +66,28 @@ type Cause struct {
 	Point int64
 	// Probed is set if that point was probed, and New if it is new evidence.
 	Probed, New bool
+	// Decision is the one that was made or revoked, or nil.
+	Decision *Decision
+}
+
+// AlertOn returns an alert about something that happened to a release and left its answer as it was.
+func AlertOn(a Answer, kind EventType, summary string, now time.Time) Event {
+	return Event{
+		Type: kind, At: now.UTC(), Alert: true, Server: a.Server, Version: a.Version, Point: a.Point,
+		State: a.State, Grade: a.Grade, Score: a.Score, Allowed: &a.Allowed, Why: a.Why, Summary: summary, Cause: causeOf(a),
+	}
+}
+
+// causeOf returns the finding behind an answer, or "" if it does not rest on one.
+func causeOf(a Answer) string {
+	switch {
+	case a.Why.Code != WhyFail && a.Why.Code != WhyNeedsReview:
+		return ""
+	case a.Why.Package != "":
+		return a.Why.Message
+	default:
+		return a.Headline
+	}
 }
 
 // AlertLog is what alerts about a server have to remember. It bears on no answer.
@@ -142,7 +170,7 @@ func (h *History) eventFor(s Standing, c Change) (e Event, news, lost bool) {
 	e = Event{
 		Type: c.Type, At: c.Now.UTC(), Server: s.Server, Version: s.Version, Point: s.Point,
 		State: after.State, PreviousState: before.State, Grade: after.Grade, Score: after.Score,
-		Allowed: &aged.Allowed, Why: aged.Why,
+		Allowed: &aged.Allowed, Why: aged.Why, Cause: causeOf(after), Decision: c.Decision,
 	}
 	if after.Reason != nil {
 		e.Summary = after.Reason.Message

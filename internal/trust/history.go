@@ -46,6 +46,14 @@ func (a Additions) Empty() bool {
 	return len(a.Probes)+len(a.Facts)+len(a.Decisions)+len(a.Revoked) == 0
 }
 
+// Decision returns the first decision that was made or revoked, or nil.
+func (a Additions) Decision() *Decision {
+	if all := slices.Concat(a.Decisions, a.Revoked); len(all) > 0 {
+		return &all[0]
+	}
+	return nil
+}
+
 // Changed returns the releases of which something new is known, in the trees that have them
 // too. One with no version stands for all of its server's.
 func (s *Snapshot) Changed() []Ref {

@@ -111,7 +111,7 @@ func Unprobed(server, version string) Standing {
 // evidence. A server that nobody has probed or decided on has none.
 func (h *History) Standings() []Standing {
 	ownDecision := slices.ContainsFunc(h.decisions, func(d Decision) bool {
-		return d.Server == h.Server && d.Kind != ToolDenial
+		return d.Server == h.Server && d.Kind.bearsOnStanding()
 	})
 	if len(h.Points) == 0 && !ownDecision {
 		return nil

@@ -16,7 +16,8 @@ import (
 type Records interface {
 	Watch(ctx context.Context, id string) (store.Watch, error)
 	WatchesOf(ctx context.Context, server string) ([]store.Watch, error)
-	StalledWatches(ctx context.Context, limit int) ([]store.Watch, error)
+	FailingWatches(ctx context.Context, server string) ([]store.Watch, error)
+	AwaitedWatches(ctx context.Context, limit int) ([]store.Watch, error)
 
 	Job(ctx context.Context, id int64) (store.Job, error)
 	PendingJobs(ctx context.Context, server string) ([]store.Job, error)
@@ -26,8 +27,6 @@ type Records interface {
 
 	Events(ctx context.Context, after int64, limit int) ([]trust.Event, error)
 	LatestAlerts(ctx context.Context, server string, limit int) ([]trust.Event, error)
-	Reports(ctx context.Context, server string, limit int) ([]store.Reported, error)
-	ReportGroups(ctx context.Context, limit int) ([]store.ReportGroup, error)
 	CountHidden(ctx context.Context) (int, error)
 	Tokens(ctx context.Context) ([]store.Token, error)
 

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // DefaultEvery is how often a watch is polled unless it says otherwise.
@@ -113,38 +114,6 @@ func (s *Service) WatchesOn(ctx context.Context, target string) ([]store.Watch, 
 	), err
 }
 
-// Watches returns the watches whose ID is above after, all of them if limit is 0.
-// One whose polls work has the error of any probe that it is retrying.
-func (s *Service) Watches(ctx context.Context, after string, limit int) ([]store.Watch, error) {
-	watches, err := s.store.Watches(ctx, after, limit)
-	if err != nil {
-		return nil, err
-	}
-	return s.withRetries(ctx, watches)
-}
-
-// SearchWatches returns a page of the watches whose server's id holds a text,
-// with errors as [Service.Watches] gives them.
-func (s *Service) SearchWatches(ctx context.Context, text string, offset, limit int) ([]store.Watch, error) {
-	watches, err := s.store.SearchWatches(ctx, text, offset, limit)
-	if err != nil {
-		return nil, err
-	}
-	return s.withRetries(ctx, watches)
-}
-
-func (s *Service) withRetries(ctx context.Context, watches []store.Watch) ([]store.Watch, error) {
-	retrying, err := s.store.Retrying(ctx)
-	failing := map[string]string{}
-	for _, job := range retrying {
-		failing[job.Watch] = "could not probe " + job.Order.Target + ": " + job.Error
-	}
-	for i, w := range watches {
-		watches[i].Error = cmp.Or(w.Error, failing[w.ID])
-	}
-	return watches, err
-}
-
 func inConfiguration(w store.Watch) error {
 	return invalid(fmt.Errorf("the watch on %s comes from the configuration file: change it there", w.Order.Target))
 }
@@ -239,13 +208,13 @@ func (s *Service) Enqueue(ctx context.Context, job store.Job) (store.Job, error)
 // JobFor returns the job that [Service.Trigger] would queue, or its refusal.
 func (s *Service) JobFor(ctx context.Context, target string, args []string, deep *bool) (store.Job, error) {
 	order, parsed, err := Storable(store.Order{Target: target, Args: args, Deep: true, Untrusted: true})
-	watches, lookErr := s.store.WatchesOf(ctx, parsed.Server())
+	watch, lookErr := s.WatchToProbeWith(ctx, parsed.Server())
 	if lookErr != nil {
 		return store.Job{}, lookErr
 	}
 	remote := parsed.Kind() == prober.KindRemote
-	if len(watches) > 0 && len(args) == 0 && parsed.Server() != "" {
-		if order, err = watches[0].Order, nil; !remote {
+	if watch != nil && len(args) == 0 && parsed.Server() != "" {
+		if order, err = watch.Order, nil; !remote {
 			order.Target = parsed.String()
 		}
 	}
@@ -257,6 +226,48 @@ func (s *Service) JobFor(ctx context.Context, target string, args []string, deep
 	}
 	order.Deep = *cmp.Or(deep, &order.Deep)
 	return store.Job{Server: parsed.Server(), Remote: remote, Origin: store.FromAPI, Order: order}, nil
+}
+
+// WatchToProbeWith returns the one of a server's watches whose arguments and secrets are the
+// likeliest to work, or nil if it has none.
+func (s *Service) WatchToProbeWith(ctx context.Context, server string) (*store.Watch, error) {
+	watches, err := s.store.WatchesOf(ctx, server)
+	if err != nil || len(watches) == 0 {
+		return nil, err
+	}
+	if len(watches) == 1 {
+		return &watches[0], nil
+	}
+	status, err := s.Status(ctx, server, "")
+	if err != nil {
+		return nil, err
+	}
+	var deciding observation.Observation
+	if status.Point != 0 {
+		if deciding, err = s.Summary(ctx, status); err != nil && !errors.Is(err, trust.ErrDamaged) {
+			return nil, err
+		}
+	}
+	gaveTheState := func(w store.Watch) bool {
+		return deciding.Failure == nil && slices.Equal(w.Order.Args, deciding.Recipe.Args) &&
+			Supplies(w.Order, deciding.Recipe)
+	}
+	worked := func(w store.Watch) bool { return w.LastProbe != nil && !w.LastProbe.Failed() }
+	untried := func(w store.Watch) bool { return w.LastProbe == nil }
+	for _, preferred := range []func(store.Watch) bool{
+		func(w store.Watch) bool { return worked(w) && gaveTheState(w) }, worked, gaveTheState, untried,
+	} {
+		if i := slices.IndexFunc(watches, preferred); i >= 0 {
+			return &watches[i], nil
+		}
+	}
+	return &watches[0], nil
+}
+
+// Supplies reports whether an order has a value for all that a probe was given.
+func Supplies(o store.Order, r observation.Recipe) bool {
+	lacks := func(name string) bool { return o.Env[name] == "" }
+	return len(o.Args) >= len(r.Args) && len(o.Headers) >= len(r.Headers) && !slices.ContainsFunc(r.Env, lacks)
 }
 
 // WithRange returns an order for the release that an installer would take from a range.

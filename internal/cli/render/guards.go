@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/internal/client/clientconfig"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
@@ -14,12 +15,12 @@ import (
 )
 
 // Reports prints what guards have withheld, each definition in full.
-func (p *Printer) Reports(reports []store.Reported) {
-	heading := func(r store.Reported) string {
+func (p *Printer) Reports(reports []ledger.Assessed) {
+	heading := func(r ledger.Assessed) string {
 		return fmt.Sprintf("%s  %s: the %s %s", trust.ShortDigest(r.Digest), phrase.Name(r.Server, r.Version),
 			permit.Noun(r.List), r.Name)
 	}
-	cause := func(r store.Reported) string {
+	cause := func(r ledger.Assessed) string {
 		return fmt.Sprintf(
 			"Reported %s, first by %s on %s: %s",
 			phrase.Count(r.Times, "time"),
@@ -29,8 +30,8 @@ func (p *Printer) Reports(reports []store.Reported) {
 		)
 	}
 	const none = "No report waits for a decision."
-	show(p, view[map[string][]store.Reported]{
-		data: map[string][]store.Reported{"reports": reports},
+	show(p, view[map[string][]ledger.Assessed]{
+		data: map[string][]ledger.Assessed{"reports": reports},
 		text: func(t *terminal) {
 			if len(reports) == 0 {
 				t.line(0, plain(none))
@@ -38,6 +39,9 @@ func (p *Printer) Reports(reports []store.Reported) {
 			for _, r := range reports {
 				t.line(0, plain(heading(r)))
 				t.line(2, plain(cause(r)))
+				for _, f := range r.Findings {
+					t.line(2, plain(FindingLine(f)))
+				}
 				t.line(2, plain(r.Definition.String()))
 			}
 		},
@@ -47,6 +51,9 @@ func (p *Printer) Reports(reports []store.Reported) {
 			}
 			for _, r := range reports {
 				m.printf("### %s\n\n%s\n\n", prose(heading(r)), prose(cause(r)))
+				for _, f := range r.Findings {
+					m.printf("%s\n\n", prose(FindingLine(f)))
+				}
 				m.fenced("json", []string{r.Definition.String()})
 			}
 		},

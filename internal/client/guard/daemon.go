@@ -32,6 +32,8 @@ type Daemon struct {
 	Memory string
 	Grace  time.Duration
 	Say    func(text string)
+	// Audit tells the daemon that its refusals are not enforced.
+	Audit bool
 
 	// replacement is the token that ReadToken last gave.
 	replacement atomic.Pointer[string]
@@ -110,7 +112,7 @@ func explainStatus(status int, reply []byte) error {
 	return errors.New(strings.TrimSpace(fmt.Sprintf("the daemon answered HTTP %d %.200s", status, problem.Detail)))
 }
 
-// Current asks the daemon itself, and leaves no trace there or here.
+// Current implements [Authority]. It asks the daemon itself, and leaves no trace there or here.
 func (d *Daemon) Current(ctx context.Context, q permit.Question) (permit.Answer, error) {
 	a, _, err := d.current(ctx, q, false)
 	return a, err
@@ -122,6 +124,11 @@ func (d *Daemon) current(ctx context.Context, q permit.Question, launching bool)
 	query.Set("launching", fmt.Sprint(launching))
 	query.Set("unguarded", fmt.Sprint(q.Unguarded))
 	query.Set("withholds_tools", "true")
+	if launching {
+		host, _ := os.Hostname() // the token's name still says who asked
+		query.Set("host", host)
+		query.Set("audit", fmt.Sprint(d.Audit))
+	}
 	reply, err := d.call(ctx, askLimit, http.MethodGet, "/guard?"+query.Encode(), nil)
 	if err == nil && (json.Unmarshal(reply, &a) != nil || a.Server == "") {
 		return permit.Answer{}, nil, errImpostor

@@ -25,8 +25,10 @@ import (
 
 // Authority says what is allowed: a daemon, or a lock file.
 type Authority interface {
-	// Ask fails only when there is no answer to be had.
+	// Ask is for a launch. It fails only when there is no answer to be had.
 	Ask(ctx context.Context, q permit.Question) (permit.Answer, error)
+	// Current is like Ask, for when nothing is being launched.
+	Current(ctx context.Context, q permit.Question) (permit.Answer, error)
 	// Remedy does what can be done about a refusal, and says what is left to the user.
 	Remedy(ctx context.Context, q permit.Question, a permit.Answer, target prober.Target) string
 	// Recheck says what now holds for a session that was allowed.
@@ -115,6 +117,7 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 		started: func() { g.recordLaunch(outbox, c) },
 		report: func(withheld []policies.Objection) {
 			for _, r := range reportsOf(c.Answer, withheld) {
+				r.Audit = g.Audit
 				outbox.add(reportRecord, r)
 			}
 		},

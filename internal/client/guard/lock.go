@@ -21,6 +21,11 @@ func (l Lock) Ask(_ context.Context, q permit.Question) (permit.Answer, error) {
 	return file.Answer(q), nil
 }
 
+// Current implements [Authority].
+func (l Lock) Current(ctx context.Context, q permit.Question) (permit.Answer, error) {
+	return l.Ask(ctx, q)
+}
+
 // Recheck implements [Authority]. Only taking the server out of the file stops it: locking
 // another release does not.
 func (l Lock) Recheck(ctx context.Context, s permit.Session) (permit.Update, error) {

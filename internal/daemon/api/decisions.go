@@ -36,7 +36,7 @@ func signature(ctx context.Context, by, reason string) trust.Signature {
 }
 
 type revocationRequest struct {
-	Decision int64  `json:"decision" doc:"The id of an approval, a waiver or a denial"`
+	Decision int64  `json:"decision" doc:"The decision's id"`
 	Reason   string `json:"reason"`
 	By       string `json:"by,omitempty"`
 }
@@ -154,7 +154,7 @@ func (a *api) registerDecisions() {
 			id:      "decisions",
 			method:  http.MethodGet,
 			path:    "/decisions",
-			summary: "The approvals, waivers and denials, oldest first",
+			summary: "The approvals, waivers, denials, dismissals and hidings, oldest first",
 		},
 		func(ctx context.Context, in *decisionQuery) (decisionPage, error) {
 			found, err := a.decisions(ctx, "", in)

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -9,7 +11,9 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
+	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 )
 
@@ -18,8 +22,12 @@ type guardQuery struct {
 	Version        string `query:"version" maxLength:"255" doc:"By default the newest release that is allowed"`
 	Range          string `query:"range" maxLength:"255" doc:"The releases to choose among, such as ^1.2, or a tag of npm's"`
 	Unguarded      bool   `query:"unguarded" doc:"Ask about the newest release that fits, allowed or not"`
-	Launching      bool   `query:"launching" doc:"Have the release kept fresh for 30 days"`
+	Launching      bool   `query:"launching" doc:"Have the release kept fresh for 30 days, and a refusal queued for review"`
 	WithholdsTools bool   `query:"withholds_tools" doc:"The guard obeys denied_tools. Without it, a launch with any is refused"`
+	Host           string `query:"host" maxLength:"255" doc:"The name of the guard's host, which is kept with a refusal"`
+	Audit          bool   `query:"audit" doc:"The guard only audits, and will start the server whatever the answer"`
+	// Any page can have a browser ask a daemon on its host, and a browser always sends this.
+	FetchSite string `header:"Sec-Fetch-Site" hidden:"true"`
 }
 
 type sessionQuery struct {
@@ -44,6 +52,15 @@ type filedReport struct {
 type dismissal struct {
 	Server string `json:"server" maxLength:"4096"`
 	Digest string `json:"digest" maxLength:"100"`
+	Reason string `json:"reason,omitempty"`
+	By     string `json:"by,omitempty" doc:"Who decides; by default \"api\". A named token's own name is kept instead"`
+}
+
+// Dismissed is the answer to a dismissal.
+type Dismissed struct {
+	Server string `json:"server"`
+	Digest string `json:"digest"`
+	ledger.Decided
 }
 
 func (a *api) registerGuards() {
@@ -87,13 +104,15 @@ func (a *api) registerGuards() {
 	})
 	handle(a, route{
 		id: "dismiss", method: http.MethodPost, path: "/guard/dismissals", role: tokens.RoleDecide,
-		summary: "Take a reported definition off the queue; it stays withheld",
-	}, func(ctx context.Context, in *struct{ Body dismissal }) (dismissal, error) {
+		summary: "Take a reported definition off the queue, without approving it",
+	}, func(ctx context.Context, in *struct{ Body dismissal }) (Dismissed, error) {
 		ref, err := parseRef(in.Body.Server, "")
-		if err == nil {
-			err = a.service.Dismiss(ctx, ref.Server, in.Body.Digest)
+		if err != nil {
+			return Dismissed{}, err
 		}
-		return in.Body, err
+		sig := signature(ctx, in.Body.By, cmp.Or(in.Body.Reason, trust.NoReason))
+		decided, err := a.service.Dismiss(ctx, ref.Server, in.Body.Digest, sig)
+		return Dismissed{in.Body.Server, in.Body.Digest, decided}, err
 	})
 }
 
@@ -104,14 +123,32 @@ func (a *api) permit(ctx context.Context, in *guardQuery) (permit.Answer, error)
 	}
 	q := permit.Question{Server: ref.Server, Version: ref.Version, Range: in.Range, Unguarded: in.Unguarded}
 	answer, err := a.service.Permit(ctx, q)
-	if in.Launching && !in.WithholdsTools {
-		answer = answer.ForOldGuard()
+	if err != nil || !in.Launching {
+		return answer, err
 	}
-	if err == nil && in.Launching {
-		// The answer stands without it.
-		if err := a.service.NoteUse(ctx, answer); err != nil {
-			a.log.WithError(err).Warn("could not note that a release is in use")
+	// The answer stands whether or not these can be stored.
+	if err := a.service.NoteUse(ctx, answer); err != nil {
+		a.log.WithError(err).Warn("could not note that a release is in use")
+	}
+	if !answer.Allowed && in.FetchSite == "" {
+		if err := a.noteRefusal(ctx, q, in); err != nil {
+			a.log.WithError(err).WithField("server", q.Server).Warn("could not queue a refusal for review")
 		}
 	}
-	return answer, err
+	if !in.WithholdsTools {
+		answer = answer.ForOldGuard()
+	}
+	return answer, nil
+}
+
+func (a *api) noteRefusal(ctx context.Context, q permit.Question, in *guardQuery) error {
+	caller := access.CallerOf(ctx)
+	if !a.limiterOf(caller, route{id: "guard", allowance: recordAllowance}).Allow() {
+		return errors.New("its token has been refused too often")
+	}
+	asker := ledger.Asker{Token: caller.Author("admin"), Host: in.Host, Audit: in.Audit}
+	if !caller.HasToken() {
+		asker.Token = "a guard with no token"
+	}
+	return a.service.NoteRefusal(ctx, q, asker)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
@@ -89,6 +90,10 @@ type watchQuery struct {
 }
 
 type watchPage struct {
+	Watches []ledger.WatchStatus `json:"watches"`
+}
+
+type removedWatches struct {
 	Watches []store.Watch `json:"watches"`
 }
 
@@ -121,9 +126,9 @@ func (a *api) registerWatches() {
 		},
 		func(ctx context.Context, in *struct {
 			ID string `path:"id"`
-		}) (watchPage, error) {
+		}) (removedWatches, error) {
 			removed, err := a.service.RemoveWatches(ctx, in.ID)
-			return watchPage{removed}, err
+			return removedWatches{removed}, err
 		},
 	)
 }

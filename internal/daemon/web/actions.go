@@ -3,18 +3,16 @@ package web
 import (
 	"fmt"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/prober"
-	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 func trimmed(in url.Values, name string) string { return strings.TrimSpace(in.Get(name)) }
@@ -55,16 +53,21 @@ func releaseIn(in url.Values) string { return phrase.Name(in.Get("id"), in.Get("
 // outcome returns the page of the release as a whole, not of one point, since
 // only that tells all that still counts.
 func outcome(d ledger.Decided, err error) (string, error) {
-	if d.Status.Point == 0 {
-		return "/decisions", err // there is no evidence to show
+	made := fmt.Sprint("decision=", d.Decision.ID)
+	switch {
+	case d.Decision.OfReport():
+		return phrase.ReportsLink(d.Decision.Server) + "&" + made, err
+	case d.Status.Point == 0, d.Decision.Kind == trust.Dismissal:
+		return "/decisions?" + made, err // there is no evidence to show
+	default:
+		return phrase.ServerLink(d.Decision.Server, d.Decision.Version) + "&" + made, err
 	}
-	return fmt.Sprint(phrase.ServerLink(d.Decision.Server, d.Decision.Version), "&decision=", d.Decision.ID), err
 }
 
 func approving() action {
 	return action{
 		path: "/approve", button: "Approve", role: tokens.RoleDecide,
-		fields: evidenceFields(field{Name: "digest"}, field{Name: "reason", Label: "Reason", Required: true}),
+		fields: evidenceFields(field{Name: "digest"}, reasonField),
 		describe: func(in url.Values) string {
 			return releaseIn(in) + ", evidence " + trust.ShortDigest(in.Get("digest"))
 		},
@@ -85,12 +88,7 @@ func waiving() action {
 	return action{
 		path: "/waive", button: "Waive", role: tokens.RoleDecide,
 		fields: evidenceFields(
-			field{Name: "finding"},
-			field{
-				Name:     "reason",
-				Label:    "Reason",
-				Required: true,
-			},
+			field{Name: "finding"}, field{Name: "report"}, reasonField,
 			field{Name: "until", Label: "Until (optional)", Type: "date"},
 		),
 		describe: func(in url.Values) string { return "finding " + in.Get("finding") + " of " + releaseIn(in) },
@@ -103,7 +101,11 @@ func waiving() action {
 			if err != nil {
 				return "", err
 			}
-			return outcome(v.Service.Waive(v.r.Context(), ref, in.Get("finding"), until, v.signature(in)))
+			decided, err := v.Service.Waive(v.r.Context(), ref, in.Get("finding"), until, v.signature(in))
+			if in.Get("report") != "" {
+				return fmt.Sprint(phrase.ReportsLink(ref.Server), "&decision=", decided.Decision.ID), err
+			}
+			return outcome(decided, err)
 		},
 	}
 }
@@ -131,38 +133,61 @@ func probing() action {
 	}
 }
 
-// targetFor returns the target that probes a report's release again, or a
-// refusal that says why a browser cannot ask for that.
-func (v *visit) targetFor(r *policies.Report) (string, error) {
-	if strings.HasPrefix(r.Server, "local:") {
-		return "", invalid("it is a folder or file on this host, which only the command line may name")
+func probingFirst() action {
+	return action{
+		path: "/probe-first", button: "Probe it", role: tokens.RoleProbe,
+		fields: []field{{Name: "id"}, {Name: "version"}}, describe: releaseIn,
+		run: func(v *visit, in url.Values) (string, error) {
+			target, err := targetOf(in.Get("id"), in.Get("version"))
+			if err != nil {
+				return "", err
+			}
+			job, err := v.Service.Trigger(v.r.Context(), target, nil, nil)
+			v.Wake()
+			return fmt.Sprint(phrase.ServerLink(in.Get("id"), in.Get("version")), "&job=", job.ID), err
+		},
 	}
-	parsed, err := prober.ParseTarget(r.Server)
-	if err != nil {
-		return "", invalid(err.Error())
-	}
-	watches, err := v.Service.WatchesOf(v.r.Context(), r.Server)
+}
+
+// targetOf returns the target that names a release, unless only the command line may name it.
+func targetOf(server, version string) (string, error) {
+	ref, err := service.ParseRef(server)
 	if err != nil {
 		return "", err
 	}
-	target := parsed.WithVersion(r.Version).String()
+	if strings.HasPrefix(ref.Server, "local:") {
+		return "", invalid("it is a folder or file on this host, which only the command line may name")
+	}
+	parsed, err := prober.ParseTarget(ref.Server)
+	if err != nil {
+		return "", invalid(err.Error())
+	}
+	return parsed.WithVersion(version).String(), nil
+}
+
+// targetFor returns the target that probes a report's release again, or a
+// refusal that says why a browser cannot ask for that.
+func (v *visit) targetFor(r *policies.Report) (string, error) {
+	target, err := targetOf(r.Server, r.Version)
+	if err != nil {
+		return "", err
+	}
+	watch, err := v.Service.WatchToProbeWith(v.r.Context(), r.Server)
+	if err != nil {
+		return "", err
+	}
 	given := r.Recipe
 	if trust.IsEntry(r.Server) {
 		given.Address = "" // the entry supplies it again
 	}
 	// A watch's secrets serve only if they are the ones that this probe was given.
-	if given.Key() != "" && (len(watches) == 0 || !givesAll(watches[0].Order, r.Recipe)) {
+	if given.Key() != "" && (watch == nil || !service.Supplies(watch.Order, r.Recipe)) {
 		return "", invalid(
 			"it was given arguments, variables or headers, whose values are not kept. Run `" + commandFor(target, r) + "`",
 		)
 	}
 	_, err = v.Service.JobFor(v.r.Context(), target, nil, nil)
 	return target, err
-}
-
-func givesAll(o store.Order, r observation.Recipe) bool {
-	return len(o.Args) >= len(r.Args) && len(o.Headers) >= len(r.Headers) &&
-		!slices.ContainsFunc(r.Env, func(name string) bool { return o.Env[name] == "" })
 }
 
 // commandFor returns the command that probes as a report's probe did, with the values left to fill in.

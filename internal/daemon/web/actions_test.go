@@ -130,10 +130,10 @@ func TestWatching(t *testing.T) {
 	s.get("/").want(http.StatusOK, "watched, no result yet npm:forecast")
 	s.releases(remote.Honest)
 	s.get("/").without("no result yet")
-	s.get("/watches").submit("/unwatch").follow().want(http.StatusOK, "There are none")
+	s.get("/watches").click("Stop…").submit("/unwatch").follow().want(http.StatusOK, "There are none")
 
 	s.failPoll("npm:missing", "the registry has no such package")
 	for _, path := range []string{"/", "/watches", "/watches?stalled=1", phrase.ServerLink("npm:missing", "")} {
-		s.get(path).want(http.StatusOK, "poll failed", "registry has no such package")
+		s.get(path).want(http.StatusOK, "Next: Check", "registry has no such package")
 	}
 }

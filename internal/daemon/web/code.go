@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/mcpsonde/mcpsonde/diff"
@@ -36,11 +35,7 @@ type codeFile struct {
 
 // texts returns the reader of the code of some evidence, or nil if this visitor may not read it.
 func (v *visit) texts(observations ...*observation.Observation) observation.Texts {
-	role := cmp.Or(v.actor.Role, v.bearer.Role)
-	if v.session != nil && v.session.Role.Includes(role) {
-		role = v.session.Role
-	}
-	return v.Service.TextsFor(v.r.Context(), role, observations...)
+	return v.Service.TextsFor(v.r.Context(), v.role(), observations...)
 }
 
 // compare judges a step, with as much of its code as this visitor may read.

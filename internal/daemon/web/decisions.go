@@ -10,32 +10,59 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
+	"github.com/mcpsonde/mcpsonde/policies"
 )
 
 const decisionsShown = 100
 
 type decisionsPage struct {
+	Decided   *afterDecision
 	Deny      *form
 	Decisions excerpt[decision]
 }
 
-// decision is one on record, with the form that undoes it if it can be undone.
+// decision is one on record, with the form that undoes it if it is still in force.
 type decision struct {
 	trust.Decision
+	// Lapsed is set if it has run out or been replaced.
+	Lapsed bool
 	Revoke *form
 }
 
 // newestFirst makes decisions ready to be shown.
 func (v *visit) newestFirst(decisions []trust.Decision, most int) excerpt[decision] {
+	lapsed := trust.Lapsed(decisions, v.Service.Now(), func(server string) bool {
+		status, err := v.Service.Status(v.r.Context(), server, "")
+		return err != nil || status.Hidden // offering to revoke it does no harm
+	})
 	decisions = slices.Clone(decisions)
 	slices.Reverse(decisions)
 	return each(first(v, decisions, most, "decisions"), func(d trust.Decision) decision {
-		if d.Revoked != nil || !d.Kind.Revocable() {
-			return decision{Decision: d}
+		shown := decision{Decision: d, Lapsed: lapsed[d.ID] && d.Revoked == nil}
+		if d.Revoked == nil && d.Kind.Revocable() && !shown.Lapsed {
+			shown.Revoke = v.revokeForm(d.ID)
 		}
-		return decision{d, revoking().form(v, url.Values{"decision": {strconv.FormatInt(d.ID, 10)}})}
+		return shown
 	})
+}
+
+func (v *visit) revokeForm(decision int64) *form {
+	return revoking().form(v, url.Values{"decision": {strconv.FormatInt(decision, 10)}})
+}
+
+// revokingWaiver returns the form that makes a waived finding count again, or nil.
+func (v *visit) revokingWaiver(f policies.Finding, decisions []trust.Decision) *form {
+	if !f.Waived {
+		return nil
+	}
+	for _, d := range slices.Backward(decisions) {
+		if d.Revoked == nil && (d.Waives(f.ID) || d.Waives(f.Waiver.Finding)) {
+			return v.revokeForm(d.ID)
+		}
+	}
+	return nil
 }
 
 func (v *visit) decisions() error {
@@ -43,13 +70,22 @@ func (v *visit) decisions() error {
 	if err != nil {
 		return err
 	}
-	return show(
-		v,
-		http.StatusOK,
-		"decisions",
-		"Decisions",
-		decisionsPage{denying().form(v, v.query), v.newestFirst(all, decisionsShown)},
-	)
+	p := decisionsPage{Deny: denying().form(v, v.query), Decisions: v.newestFirst(all, decisionsShown)}
+	if p.Decided, err = v.justDecided(all, func(ledger.Waiting) bool { return false }); err != nil {
+		return err
+	}
+	return show(v, http.StatusOK, "decisions", "Decisions", p)
+}
+
+// denyForm returns the form that denies just one release, or a remote.
+func (v *visit) denyForm(server, version string) *form {
+	f := denying().form(v, url.Values{"id": {server}, "version": {version}}).secondary()
+	f.Fields = []field{{Name: "id", Value: server}, {Name: "version", Value: version}, reasonField}
+	f.Fields[2].Label = "Reason to deny"
+	if version != "" {
+		f.Button = "Deny this release"
+	}
+	return f
 }
 
 func denying() action {
@@ -58,7 +94,7 @@ func denying() action {
 		fields: []field{
 			{Name: "id", Label: "Server", Example: "npm:NAME, https://…", Required: true},
 			{Name: "version", Label: "Version", Example: "every release"},
-			{Name: "reason", Label: "Reason", Required: true},
+			reasonField,
 		},
 		describe: func(url.Values) string { return "" },
 		run: func(v *visit, in url.Values) (string, error) {
@@ -78,7 +114,7 @@ func denyingTool() action {
 		fields: []field{
 			{Name: "id"},
 			{Name: "tool", Label: "Tool", Example: "its exact name", Required: true},
-			{Name: "reason", Label: "Reason", Required: true},
+			reasonField,
 		},
 		describe: func(in url.Values) string { return in.Get("id") },
 		run: func(v *visit, in url.Values) (string, error) {
@@ -94,7 +130,7 @@ func denyingTool() action {
 func revoking() action {
 	return action{
 		path: "/revoke", button: "Revoke", role: tokens.RoleDecide,
-		fields:   []field{{Name: "decision"}, {Name: "reason", Label: "Reason", Required: true}},
+		fields:   []field{{Name: "decision"}, reasonField},
 		describe: func(in url.Values) string { return "decision " + in.Get("decision") },
 		run: func(v *visit, in url.Values) (string, error) {
 			id, err := strconv.ParseInt(in.Get("decision"), 10, 64)

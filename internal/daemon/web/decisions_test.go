@@ -3,7 +3,6 @@ package web
 import (
 	"fmt"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,34 +19,6 @@ import (
 )
 
 const shell = `[{"name":"run","description":"Runs a shell command.","inputSchema":{"properties":{"command":{"type":"string"}}}}]`
-
-func queueOn(r reply) string {
-	_, queue, _ := strings.Cut(r.text(), "Waiting for a decision")
-	queue, _, _ = strings.Cut(queue, "Last probe")
-	return queue
-}
-
-func TestTheQueueHoldsWhatIsUndecidedOldestFirst(t *testing.T) {
-	s := local(t)
-	s.signIn()
-	s.record(listing("npm:zebra", "1.0.0", shell))
-	s.releases(remote.Honest, remote.Poisoned)
-	s.record(listing("npm:zebra", "1.0.1", shell))
-	s.record(listing("npm:fine", "1.0.0", remote.Honest))
-	queue := queueOn(s.get("/"))
-	zebra := strings.Index(queue, "npm:zebra@1.0.1 not watched run can run commands")
-	if zebra < 0 || strings.Index(queue, forecast) < zebra || strings.Contains(queue, "npm:fine") {
-		t.Errorf("the queue is %q", queue)
-	}
-	s.get("/").click("npm:zebra@1.0.1").submit("/approve", "reason", "contained").follow().
-		want(http.StatusOK, "and allowed")
-	s.get("/").submit("/hide").follow().want(http.StatusOK, "Nothing needs you today", "1 server hidden").
-		without("id=npm%3Aforecast")
-	s.get("/").click("Show the hidden").click(forecast).submit("/unhide").follow().want(http.StatusOK, forecast+"@1.1.0")
-	s.get(phrase.ServerLink(forecast, "")).submit("/deny", "reason", "poisoned").follow().
-		want(http.StatusOK, "denied every release: poisoned")
-	s.get("/").want(http.StatusOK, "Nothing needs you today")
-}
 
 func TestAddingAWatchTwiceOffersToEditIt(t *testing.T) {
 	s := local(t)
@@ -82,7 +53,7 @@ func TestWatchesShowStatesAndCanBeSearched(t *testing.T) {
 	o := crashed(down, "")
 	o.Failure = &observation.Failure{Code: observation.Unreachable, Message: "HTTP 503"}
 	s.record(o)
-	s.get("/watches").want(http.StatusOK, "pass "+forecast, "insufficient "+down+" down HTTP 503")
+	s.get("/watches").want(http.StatusOK, "allowed pass "+forecast, "not allowed insufficient "+down+" down HTTP 503")
 	s.get("/watches?q=DOWN").want(http.StatusOK, down).without(forecast)
 }
 

@@ -1,8 +1,6 @@
 package web
 
 import (
-	"bytes"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -10,20 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpsonde/mcpsonde/diff"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/policies"
-	"github.com/mcpsonde/mcpsonde/prober/observation"
-)
-
-const (
-	changesShown = 200
-	// sharedContext is how many unchanged characters stand on each side of an edit.
-	sharedContext = 200
-	// wordBudget is how long a page may spend comparing words. After it, texts
-	// are shown whole.
-	wordBudget = 2 * time.Second
 )
 
 type diffPage struct {
@@ -36,6 +24,14 @@ type diffPage struct {
 	Unabridged string
 	Raised     excerpt[finding]
 	Review     review
+	// Release is the answer on the later side's release. Current is set if installers get another, which is not allowed.
+	Release ledger.Status
+	Current *ledger.Status
+	// Deny is nil once it has been denied. Denial and Revoke are then set.
+	Deny, Revoke *form
+	Denial       *policies.Statement
+	// Whole is all that it lists, for a server's first approval.
+	Whole *manifestCard
 	// Earlier holds the flags that an approval would clear though this diff does
 	// not show them.
 	Earlier  []policies.Finding
@@ -50,15 +46,6 @@ type diffPage struct {
 type side struct {
 	policies.Side
 	Label, Link string
-}
-
-type change struct {
-	policies.Change
-	// Edits is the text word by word, and TwoSided is set if it has a before and an after.
-	Edits    []phrase.Edit
-	TwoSided bool
-	// Whole is all of an item that came or went, where Edits has only its description.
-	Whole string
 }
 
 // endIn reads one end of a diff. Digits alone are a point. Anything else is a
@@ -96,6 +83,9 @@ func (v *visit) diff() error {
 	if p.Review, err = v.review(judged); err != nil {
 		return err
 	}
+	if err := p.addAnswer(v, judged, history.Decisions); err != nil {
+		return err
+	}
 	p.Advice = v.adviceOn(ref.Server, pair.From, pair.To, pair.Step)
 	p.Code, p.Packages = v.codeCard(p.Files), v.dependencyCard(p.Dependencies)
 	p.SignIn = "/sign-in?next=" + url.QueryEscape(v.r.URL.RequestURI())
@@ -128,51 +118,35 @@ func (p *diffPage) addEarlier() {
 }
 
 func (p *diffPage) addChanges(v *visit) {
-	deadline := time.Now().Add(wordBudget)
-	spell := func(c policies.Change) change {
-		before, after := phrase.Gist(c.Change)
-		out := change{Change: c, TwoSided: before != "" && after != ""}
-		if out.TwoSided && time.Now().Before(deadline) {
-			out.Edits = phrase.WordDiff(before, after)
-		} else {
-			out.Edits = slices.DeleteFunc(
-				[]phrase.Edit{{Text: before, Removed: true}, {Text: after, Added: true}},
-				func(e phrase.Edit) bool { return e.Text == "" },
-			)
-		}
-		if short := phrase.Elide(out.Edits, sharedContext); !v.everything() && !slices.Equal(short, out.Edits) {
-			out.Edits, p.Unabridged = short, v.link("all", "1")
-		}
-		if c.Kind == diff.Added && after != phrase.Shown(c.After) {
-			out.Whole = indented(c.After)
-		} else if c.Kind == diff.Removed && before != phrase.Shown(c.Before) {
-			out.Whole = indented(c.Before)
-		}
-		return out
-	}
+	words := &wordDiffer{deadline: time.Now().Add(wordBudget), whole: v.everything()}
 	notable, routine := phrase.Fold(phrase.Edits(p.Comparison))
-	p.Notable = each(first(v, notable, changesShown, "changes"), spell)
-	p.Routine = each(first(v, routine, changesShown, "routine"), spell)
+	p.Notable = each(first(v, notable, changesShown, "changes"), words.spell)
+	p.Routine = each(first(v, routine, changesShown, "routine"), words.spell)
+	if words.abridged {
+		p.Unabridged = v.link("all", "1")
+	}
 }
 
-// indented lays JSON out for reading. Deep nesting would multiply its size, so
-// a large or deep value stays on one line.
-func indented(value observation.Value) string {
-	compact := value.String()
-	var out bytes.Buffer
-	if len(compact) > 64<<10 || depth(value) > 20 || json.Indent(&out, []byte(compact), "", " ") != nil {
-		return compact
+// addAnswer says where the later release stands, and gives a reviewer what a decision on it needs.
+func (p *diffPage) addAnswer(v *visit, j ledger.Judged, decisions []trust.Decision) (err error) {
+	if p.Release, err = v.Service.Status(v.r.Context(), p.Server, j.Report.Version); err != nil {
+		return err
 	}
-	return out.String()
-}
-
-func depth(value observation.Value) int {
-	deepest := 0
-	for _, item := range value.Items {
-		deepest = max(deepest, depth(item))
+	if p.Current, err = v.currentInstead(p.Release); err != nil {
+		return err
 	}
-	for _, member := range value.Members {
-		deepest = max(deepest, depth(member.Value))
+	if p.Release.Why.Code == trust.WhyDenied {
+		// An approval would allow nothing.
+		p.Review.Form, p.Revoke = nil, v.revokeForm(p.Release.Why.Decision)
+		p.Denial = j.Report.Denial
+		return nil
 	}
-	return deepest + 1
+	p.Deny = v.denyForm(p.Server, j.Report.Version)
+	approvedBefore := slices.ContainsFunc(decisions, func(d trust.Decision) bool {
+		return d.Kind == trust.Approval && !d.OfDefinition() && d.Revoked == nil
+	})
+	if p.Review.Form != nil && !approvedBefore {
+		p.Whole = &manifestCard{Instructions: j.Report.Manifest.Instructions, Lists: v.lists(j.Report.Manifest)}
+	}
+	return nil
 }

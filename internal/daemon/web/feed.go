@@ -71,7 +71,7 @@ func (v *visit) feed() error {
 		feed.Entries = append(feed.Entries, atomEntry{
 			// The same at any address, and different in another store.
 			ID:    fmt.Sprintf("urn:mcpsonde:event:%d:%.8x", e.ID, sha256.Sum256(fmt.Append(nil, e.Server, e.At.UnixMicro()))),
-			Title: visible.Line(describe.EventTitle(e)), Updated: e.At, Summary: visible.Line(e.Summary),
+			Title: visible.Line(describe.EventTitle(e)), Updated: e.At, Summary: visible.Line(describe.EventSummary(e)),
 			Links: []atomLink{{"alternate", origin + describe.EventLink(e)}},
 		})
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
-const serversAPage, stalledShown = 50, 5
+const serversAPage, awaitedShown = 50, 5
 
 type fleetPage struct {
 	ledger.Fleet
@@ -21,12 +21,11 @@ type fleetPage struct {
 	Sorts            map[string]choice
 	From, To, Hidden int
 	Previous, Next   string
-	Queue            store.QueueDepth
-	Stalled          excerpt[store.Watch]
+	Probes           store.QueueDepth
+	// Awaited holds the watches that have had no result yet.
+	Awaited excerpt[store.Watch]
 	// Waiting is the review queue, which only the plain first page has.
 	Waiting *excerpt[waiting]
-	// Reports is the part of that queue which guards have sent.
-	Reports []store.ReportGroup
 	// Libraries are those that the search may mean.
 	Libraries []heldLibrary
 	// Welcome is set while nothing at all has been probed.
@@ -42,8 +41,8 @@ func (v *visit) fleetFilter() (ledger.Filter, error) {
 	f := ledger.Filter{
 		Search: trimmed(v.query, "q"), State: policies.State(v.query.Get("state")),
 		Sort: cmp.Or(ledger.Sort(v.query.Get("sort")), ledger.ByAttention), Limit: serversAPage,
-		SkipHidden: !v.query.Has("hidden"),
 	}
+	f.SkipHidden = f.Search == "" && !v.query.Has("hidden")
 	page, err := strconv.ParseUint(cmp.Or(v.query.Get("page"), "1"), 10, 24)
 	switch {
 	case err != nil || page == 0:
@@ -56,6 +55,7 @@ func (v *visit) fleetFilter() (ledger.Filter, error) {
 		return f, invalid("the order is one of attention, score, name, changed and probed")
 	}
 	f.Offset = int(page-1) * serversAPage
+	f.WithQueue = f.Search == "" && f.State == "" && f.Offset == 0
 	return f, nil
 }
 
@@ -76,25 +76,23 @@ func (v *visit) fleet() error {
 	if p.Fleet, err = v.Service.Fleet(ctx, f); err != nil {
 		return err
 	}
-	if p.Queue, err = v.Service.QueueDepth(ctx); err != nil {
+	if p.Probes, err = v.Service.QueueDepth(ctx); err != nil {
 		return err
 	}
-	if p.Stalled.Shown, err = v.Service.StalledWatches(ctx, stalledShown+1); err != nil {
+	if p.Awaited.Shown, err = v.Service.AwaitedWatches(ctx, awaitedShown+1); err != nil {
 		return err
 	}
-	if len(p.Stalled.Shown) > stalledShown {
-		p.Stalled.Shown, p.Stalled.More = p.Stalled.Shown[:stalledShown], "/watches?stalled=1"
+	if len(p.Awaited.Shown) > awaitedShown {
+		p.Awaited.Shown, p.Awaited.More = p.Awaited.Shown[:awaitedShown], "/watches?stalled=1"
 	}
 	if p.Hidden, err = v.Service.CountHidden(ctx); err != nil {
 		return err
 	}
 	if p.States.Of("")+p.Hidden == 0 && f.Search == "" {
 		p.Welcome = watching().form(v, nil)
-	} else if f.Search == "" && f.State == "" && f.Offset == 0 {
-		p.Waiting = new(v.queue(p.Fleet.Waiting))
-		if p.Reports, err = v.Service.ReportGroups(ctx, queueShown); err != nil {
-			return err
-		}
+	}
+	if f.WithQueue && (p.Welcome == nil || len(p.Queue) > 0) {
+		p.Waiting = new(v.queue(p.Queue))
 	}
 	if f.Search != "" {
 		p.Libraries = v.holdersOf(f.Search)
@@ -114,7 +112,7 @@ func (p *fleetPage) addLinks(v *visit) {
 			},
 		)
 	}
-	labels := []string{"State", "Grade", "Server", "Last change", "Last probe"}
+	labels := []string{"Allowed", "Grade", "Server", "Last change", "Last probe"}
 	for i, sort := range sorts() {
 		p.Sorts[string(sort)] = choice{labels[i], v.link("sort", string(sort), "page", ""), sort == f.Sort}
 	}

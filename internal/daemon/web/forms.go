@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
@@ -57,7 +58,16 @@ func (a action) form(v *visit, values url.Values) *form {
 	return f
 }
 
+// secondary keeps a form that stands beside another from asking for the token too. Sending it
+// while signed out leads to [action.ask].
+func (f *form) secondary() *form {
+	f.AskToken = false
+	return f
+}
+
 type askPage struct {
+	// Back leads to the page that the form came from, if that is known.
+	Back             string
 	Form             *form
 	Subject, Problem string
 	// Newest leads to the evidence that has overtaken the form's.
@@ -66,7 +76,7 @@ type askPage struct {
 
 // ask shows a form on a page of its own with all that was typed, except the token.
 func (a action) ask(v *visit, status int, values url.Values, problem string) error {
-	page := askPage{Form: a.form(v, values), Subject: a.describe(values), Problem: problem}
+	page := askPage{Form: a.form(v, values), Subject: a.describe(values), Problem: problem, Back: pageOf(values)}
 	page.Form.AskToken = v.session == nil || v.r.Method != http.MethodPost || status == http.StatusUnauthorized ||
 		status == http.StatusForbidden
 	switch status {
@@ -76,6 +86,28 @@ func (a action) ask(v *visit, status int, values url.Values, problem string) err
 		page.Form, page.Newest, page.Reason = nil, stepLink(values.Get("id"), values.Get("version")), values.Get("reason")
 	}
 	return show(v, status, "ask", a.button, page)
+}
+
+// pageOf returns the page of what a form's fields name, or "".
+func pageOf(in url.Values) string {
+	ref, err := refIn(in)
+	from := endIn(ref.Server, in.Get("from")).Point
+	switch {
+	case in.Has("watch"):
+		return "/watches"
+	case in.Has("decision"):
+		return "/decisions"
+	case err != nil:
+		return ""
+	case in.Get("report") != "", in.Get("digest") != "" && ref.Point == 0:
+		return phrase.ReportsLink(ref.Server)
+	case from != 0:
+		return phrase.DiffLink(ref.Server, from, ref.Point)
+	case ref.Point != 0:
+		return phrase.PointLink(ref.Server, ref.Point)
+	default:
+		return phrase.ServerLink(ref.Server, ref.Version)
+	}
 }
 
 const largestForm = 64 << 10

@@ -1,52 +1,100 @@
 package web
 
 import (
-	"bytes"
-	"encoding/json"
+	"math"
 	"net/http"
 	"net/url"
+	"slices"
+	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
+	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
+	"github.com/mcpsonde/mcpsonde/policies"
 )
 
 const reportsShown = 20
 
+type reportsPage struct {
+	Reports excerpt[reported]
+	Decided *afterDecision
+}
+
 // reported is a definition that a guard withheld, with the forms that decide on it.
 type reported struct {
-	store.Reported
-	Noun, Text       string
+	ledger.Assessed
+	Noun, Text string
+	Raised     excerpt[finding]
+	Edits      excerpt[change]
+	// Approve is nil until each finding that blocks it has been waived.
 	Approve, Dismiss *form
 }
 
 func (v *visit) reports() error {
-	all, err := v.Service.Reports(v.r.Context(), v.query.Get("id"), longestQueue)
+	ctx, server := v.r.Context(), v.query.Get("id")
+	all, err := v.Service.Reports(ctx, server, longestQueue)
 	if err != nil {
 		return err
 	}
-	page := each(first(v, all, reportsShown, "reports"), func(r store.Reported) reported {
-		var laidOut bytes.Buffer
-		// Indenting what is deeply nested would make it many times longer.
-		text := r.Definition.String()
-		if json.Indent(&laidOut, []byte(text), "", "  ") == nil && laidOut.Len() < 4*len(text) {
-			text = laidOut.String()
+	slices.SortStableFunc(all, func(a, b store.Reported) int { return b.Severity.Rank() - a.Severity.Rank() })
+	chosen := first(v, all, reportsShown, "reports")
+	assessed, err := v.Service.Assess(ctx, chosen.Shown)
+	if err != nil {
+		return err
+	}
+	decisions, err := v.Service.Decisions(ctx, "", server, 0, math.MaxInt32)
+	if err != nil {
+		return err
+	}
+	p := reportsPage{Reports: excerpt[reported]{Total: chosen.Total, More: chosen.More}}
+	words := &wordDiffer{deadline: time.Now().Add(wordBudget), whole: true}
+	for _, r := range assessed {
+		p.Reports.Shown = append(p.Reports.Shown, v.reported(r, decisions, words))
+	}
+	p.Decided, err = v.justDecided(
+		decisions,
+		func(w ledger.Waiting) bool { return w.Withheld != nil && w.Server == server },
+	)
+	if err != nil {
+		return err
+	}
+	return show(v, http.StatusOK, "reports", "Reports from guards", p)
+}
+
+func (v *visit) reported(r ledger.Assessed, decisions []trust.Decision, words *wordDiffer) reported {
+	named := url.Values{"id": {r.Server}, "digest": {r.Digest}}
+	shown := reported{
+		Assessed: r, Noun: permit.Noun(r.List), Text: indented(r.Definition),
+		Edits:   each(first(v, r.Changes, changesShown, "reports"), words.spell),
+		Dismiss: dismissing().form(v, named).secondary(),
+	}
+	if !r.Blocked() {
+		shown.Approve = approving().form(v, named)
+	}
+	ofServer := slices.DeleteFunc(slices.Clone(decisions), func(d trust.Decision) bool { return d.Server != r.Server })
+	shown.Raised = each(first(v, r.Findings, findingsShown, "reports"), func(f policies.Finding) finding {
+		raised := v.finding(f)
+		raised.Revoke = v.revokingWaiver(f, ofServer)
+		if !f.Waived && f.Severity.AtLeast(policies.High) {
+			values := url.Values{"id": {r.Server}, "version": {r.Version}, "finding": {f.ID}, "report": {r.Digest}}
+			raised.Waive = waiving().form(v, values)
 		}
-		named := url.Values{"id": {r.Server}, "digest": {r.Digest}}
-		return reported{r, permit.Noun(r.List), text, approving().form(v, named), dismissing().form(v, named)}
+		return raised
 	})
-	return show(v, http.StatusOK, "reports", "Reports from guards", page)
+	return shown
 }
 
 func dismissing() action {
 	return action{
-		path: "/dismiss", button: "Dismiss", role: tokens.RoleDecide, fields: []field{{Name: "id"}, {Name: "digest"}},
+		path: "/dismiss", button: "Dismiss", role: tokens.RoleDecide,
+		fields: []field{{Name: "id"}, {Name: "digest"}, {Name: "reason", Label: "Reason to dismiss", Required: true}},
 		describe: func(in url.Values) string {
 			return "the report " + trust.ShortDigest(in.Get("digest")) + " of " + in.Get("id")
 		},
 		run: func(v *visit, in url.Values) (string, error) {
-			return "/reports", v.Service.Dismiss(v.r.Context(), in.Get("id"), in.Get("digest"))
+			return outcome(v.Service.Dismiss(v.r.Context(), in.Get("id"), in.Get("digest"), v.tidying(in)))
 		},
 	}
 }

@@ -17,6 +17,8 @@ type finding struct {
 	policies.Finding
 	Quotes excerpt[quote]
 	Waive  *form
+	// Revoke is set if it has been waived.
+	Revoke *form
 	// Origin leads to the earlier change or probe that it comes from.
 	Origin string
 	// Urged opens the form, for a finding that a decision has left counting.

@@ -17,7 +17,11 @@ type rubricPage struct {
 	Ceiling     int
 	// Unchecked is the most that a published package scores with no check for malware.
 	Unchecked int
+	// Example works out the score of a server with a medium finding.
+	Example example
 }
+
+type example struct{ Weighted, Ceiling, Score int }
 
 type rubricCheck struct {
 	ID     policies.CheckID
@@ -42,6 +46,9 @@ func (v *visit) rubric() error {
 	policy := v.Service.Policy
 	p := rubricPage{Name: policies.Name, Version: policies.Version, Unchecked: policy.UncheckedCeiling()}
 	p.Least, p.Full, p.Ceiling = policy.Coverage()
+	const weighted = 94
+	ceiling := policy.Ceiling(policies.Medium)
+	p.Example = example{weighted, ceiling, policies.Scaled(weighted, ceiling)}
 	for _, rule := range policy.Rules() {
 		i := slices.IndexFunc(p.Checks, func(c rubricCheck) bool { return c.ID == rule.Check })
 		if i < 0 {

@@ -28,23 +28,23 @@ type serverPage struct {
 	// asked for: then Standing is set if the release's state is another.
 	Status   ledger.Status
 	Standing *ledger.Status
-	// Current is set if the bare name stands for another release, which is no pass.
+	// Current is set if the bare name stands for another release, which is not allowed.
 	Current   *ledger.Status
 	Sum       string
 	Policies  []choice
 	Summaries []phrase.ViewSummary
 	Raised    excerpt[finding]
-	Lists     []itemList
+	Listed    manifestCard
 	Events    excerpt[observation.Event]
 	Review    review
 	// Decided is the decision that has just been made.
-	Decided   *trust.Decision
+	Decided   *afterDecision
 	Decisions excerpt[decision]
 	// Release is the answer on the release as a whole.
 	Release              ledger.Status
 	Deny, DenyTool, Hide *form
-	// DeniedTools holds the names of those that guards withhold.
-	DeniedTools map[string]bool
+	// Waiting holds its refusals, reports and failing watches.
+	Waiting []waiting
 	// Step is the timeline's line for this release.
 	Step     release
 	Releases excerpt[release]
@@ -67,8 +67,21 @@ type work struct {
 }
 
 type unprobedPage struct {
-	Work   work
-	Status ledger.Status
+	Work    work
+	Version string
+	Status  ledger.Status
+	Waiting []waiting
+	Probe   *form
+	// Others is set if other releases have been probed.
+	Others bool
+}
+
+// manifestCard is all that a release lists.
+type manifestCard struct {
+	Instructions string
+	Lists        []itemList
+	// DeniedTools holds the names of those that guards withhold.
+	DeniedTools map[string]bool
 }
 
 type itemList struct {
@@ -105,8 +118,11 @@ func (v *visit) server() error {
 	if err != nil {
 		return err
 	}
-	if len(history.Entries) == 0 {
-		return v.unprobed(work)
+	probed := slices.ContainsFunc(history.Entries, func(e trust.Entry) bool {
+		return ref.Version == "" || ref.Point != 0 || trust.SameVersion(ref.Server, e.Version, ref.Version)
+	})
+	if !probed {
+		return v.unprobed(unprobedPage{Work: work, Version: ref.Version, Others: len(history.Entries) > 0})
 	}
 	views, err := policies.ParseViews(v.query["policy"]...)
 	if err != nil {
@@ -124,8 +140,8 @@ func (v *visit) server() error {
 		return err
 	}
 	p := serverPage{Report: judged.Report, Point: judged.Point, Work: work, Sum: weightedSum(judged.Report)}
-	if current.Version != p.Version && current.State != policies.Pass {
-		p.Current = &current
+	if p.Waiting, err = v.waitingOn(ref.Server); err != nil {
+		return err
 	}
 	if err := p.addStatus(v, ref.Point != 0); err != nil {
 		return err
@@ -136,7 +152,7 @@ func (v *visit) server() error {
 	p.Advice = v.adviceOn(p.Server, 0, p.Point, policies.Step{New: judged.Case.Observation})
 	p.addPolicies(v)
 	p.addTimeline(v, judged, history)
-	p.addEvidence(v, judged)
+	p.addEvidence(v, judged, history.Decisions)
 	if len(work.Pending) > 0 && v.query.Has("job") {
 		v.reloadSoon()
 	}
@@ -146,19 +162,39 @@ func (v *visit) server() error {
 // reloadSoon is only for a reader who is waiting, since it would lose anything typed.
 func (v *visit) reloadSoon() { v.w.Header().Set("Refresh", "3") }
 
-func (v *visit) unprobed(w work) error {
-	standing, err := v.Service.Status(v.r.Context(), w.Server, "")
-	if err != nil {
+func (v *visit) unprobed(p unprobedPage) (err error) {
+	w := p.Work
+	if p.Status, err = v.Service.Status(v.r.Context(), w.Server, p.Version); err != nil {
 		return err
 	}
+	if p.Waiting, err = v.waitingOn(w.Server); err != nil {
+		return err
+	}
+	target, cannotProbe := targetOf(w.Server, p.Version)
+	if cannotProbe == nil {
+		_, cannotProbe = v.Service.JobFor(v.r.Context(), target, nil, nil)
+	}
+	if cannotProbe == nil && len(w.Pending) == 0 && p.Status.State != policies.Fail {
+		p.Probe = probingFirst().form(v, url.Values{"id": {w.Server}, "version": {p.Version}})
+	}
+	expected := len(w.Watches) > 0 && (!p.Others || p.Status.Current)
+	known := expected || w.Ended != nil || len(p.Waiting) > 0 || p.Status.State == policies.Fail
 	status := http.StatusOK
-	switch {
-	case len(w.Pending) > 0 || slices.ContainsFunc(w.Watches, func(w store.Watch) bool { return w.PolledAt.IsZero() }):
+	if len(w.Pending) > 0 || slices.ContainsFunc(w.Watches, func(w store.Watch) bool { return w.PolledAt.IsZero() }) {
 		v.reloadSoon()
-	case len(w.Watches) == 0 && w.Ended == nil && standing.State != policies.Fail:
+	} else if !known {
 		status = http.StatusNotFound
 	}
-	return show(v, status, "unprobed", w.Server, unprobedPage{w, standing})
+	return show(v, status, "unprobed", phrase.Name(w.Server, p.Version), p)
+}
+
+// currentInstead returns the release that installers get, if that is another than the given one and is not allowed.
+func (v *visit) currentInstead(release ledger.Status) (*ledger.Status, error) {
+	current, err := v.Service.Status(v.r.Context(), release.Server, "")
+	if err != nil || current.Version == release.Version || current.Allowed {
+		return nil, err
+	}
+	return &current, nil
 }
 
 func (v *visit) workOn(server string) (w work, err error) {
@@ -183,7 +219,11 @@ func (v *visit) workOn(server string) (w work, err error) {
 
 func (p *serverPage) addStatus(v *visit, onePoint bool) error {
 	standing, err := v.Service.Status(v.r.Context(), p.Server, p.Version)
+	if err != nil {
+		return err
+	}
 	p.Release = standing
+	p.Current, err = v.currentInstead(standing)
 	p.Status = ledger.Status{Answer: trust.Answer{
 		State: p.State, Reason: p.Reason, Grade: p.Grade, Score: p.Score, ObservedAt: p.ObservedAt,
 	}}
@@ -200,24 +240,27 @@ func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []trust.Dec
 	if p.Review, err = v.review(j); err != nil {
 		return err
 	}
-	// The notice comes from the record, so a link cannot make one up.
-	if i := slices.IndexFunc(decisions, func(d trust.Decision) bool {
-		return strconv.FormatInt(d.ID, 10) == v.query.Get("decision") && (d.Version == p.Version || d.Version == "") &&
-			d.Kind.Revocable()
-	}); i >= 0 {
-		p.Decided = &decisions[i]
+	ofRelease := slices.DeleteFunc(slices.Clone(decisions), func(d trust.Decision) bool {
+		return d.Version != p.Version && d.Version != ""
+	})
+	p.Decided, err = v.justDecided(ofRelease, func(w ledger.Waiting) bool {
+		return w.Withheld == nil && w.Server == p.Server && w.Version == p.Version
+	})
+	if err != nil {
+		return err
 	}
 	p.Decisions = v.newestFirst(decisions, releasesShown)
 	named := url.Values{"id": {p.Server}}
 	if p.Denial == nil {
 		p.Deny, p.DenyTool = denying().form(v, named), denyingTool().form(v, named)
 	}
-	p.DeniedTools = map[string]bool{}
-	for _, name := range trust.DeniedTools(decisions) {
-		p.DeniedTools[name] = true
+	if p.Release.Why.Code == trust.WhyDenied {
+		p.Review.Form = nil // an approval would allow nothing
 	}
-	if len(p.Work.Watches) == 0 {
-		p.Hide = hiding(!p.Release.Hidden).form(v, named)
+	if p.Release.Hidden {
+		p.Hide = unhiding().form(v, named)
+	} else if len(p.Work.Watches) == 0 {
+		p.Hide = hiding().form(v, named)
 	}
 	if _, err = v.targetFor(p.Report); err == nil {
 		p.Probe = probing().form(v, about(j))
@@ -257,10 +300,11 @@ func (p *serverPage) addTimeline(v *visit, j ledger.Judged, h ledger.History) {
 	}
 }
 
-func (p *serverPage) addEvidence(v *visit, j ledger.Judged) {
+func (p *serverPage) addEvidence(v *visit, j ledger.Judged, decisions []trust.Decision) {
 	findings := policies.Show(p.Findings, j.Case, v.texts(j.Case.Observations()...))
 	p.Raised = each(first(v, findings, findingsShown, "findings"), func(f policies.Finding) finding {
 		shown := v.finding(f)
+		shown.Revoke = v.revokingWaiver(f, decisions)
 		if e := f.Earlier; e != nil && e.From != 0 {
 			shown.Origin = phrase.DiffLink(cmp.Or(e.Server, p.Server), e.From, e.To)
 		} else if e != nil {
@@ -274,16 +318,28 @@ func (p *serverPage) addEvidence(v *visit, j ledger.Judged) {
 		}
 		return shown
 	})
-	m := p.Manifest
-	titles := []string{"Tools", "Prompts", "Resources", "Resource templates"}
-	for i, values := range [][]observation.Value{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates} {
-		if anchor := strings.ReplaceAll(strings.ToLower(titles[i]), " ", "-"); len(values) > 0 {
-			p.Lists = append(p.Lists, itemList{titles[i], anchor, each(first(v, values, itemsShown, anchor), itemOf)})
-		}
+	p.Listed = manifestCard{
+		Instructions: p.Manifest.Instructions,
+		Lists:        v.lists(p.Manifest),
+		DeniedTools:  map[string]bool{},
+	}
+	for _, name := range trust.DeniedTools(decisions) {
+		p.Listed.DeniedTools[name] = true
 	}
 	if p.Behaviour != nil {
 		p.Events = first(v, p.Behaviour.Events, eventsShown, "behaviour")
 	}
+}
+
+func (v *visit) lists(m policies.Manifest) []itemList {
+	var lists []itemList
+	titles := []string{"Tools", "Prompts", "Resources", "Resource templates"}
+	for i, values := range [][]observation.Value{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates} {
+		if anchor := strings.ReplaceAll(strings.ToLower(titles[i]), " ", "-"); len(values) > 0 {
+			lists = append(lists, itemList{titles[i], anchor, each(first(v, values, itemsShown, anchor), itemOf)})
+		}
+	}
+	return lists
 }
 
 func itemOf(value observation.Value) item {

@@ -116,7 +116,8 @@ func (v *visit) signOut() error {
 func ownPage(address string) string {
 	path, query, _ := strings.Cut(address, "?")
 	values, err := url.ParseQuery(query)
-	if err != nil || !slices.Contains([]string{"/", "/server", "/diff", "/watches", "/decisions", "/rubric"}, path) {
+	isPage := path == "/" || slices.Contains(Patterns(), "GET "+path) && !strings.Contains(path, "{")
+	if err != nil || !isPage || path == "/sign-in" {
 		return "/"
 	}
 	return (&url.URL{Path: path, RawQuery: values.Encode()}).String()

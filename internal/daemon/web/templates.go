@@ -70,6 +70,7 @@ func functions() template.FuncMap {
 		"tactics":    phrase.Tactics,
 		"doings":     phrase.Doings,
 		"decision":   describe.Decision,
+		"order":      describe.Order,
 		"lastDay":    phrase.End,
 		"serverLink": phrase.ServerLink,
 		"diffLink":   phrase.DiffLink,

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/app/config"
-	"github.com/mcpsonde/mcpsonde/internal/app/service"
 	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
@@ -22,23 +21,17 @@ const watchesAPage = 200
 type watchesPage struct {
 	Add     *form
 	Search  string
-	Watches []watchRow
+	Watches []ledger.WatchStatus
 	// Editing is the watch that Edit changes. Exists is set if somebody tried to add it again.
 	Editing *store.Watch
 	Edit    *form
 	Exists  bool
-	// Stalled is set when only the watches that fail or have no result are listed.
+	// Stopping is the watch that Stop removes, once the reader has confirmed it.
+	Stopping *store.Watch
+	Stop     *form
+	// Stalled is set when only the watches that fail or have had no result are listed.
 	Stalled bool
 	Next    string
-}
-
-type watchRow struct {
-	store.Watch
-	// Version is what a watch at a version or tag last resolved to.
-	Version string
-	Status  ledger.Status
-	// Remove is nil for a watch from the configuration file.
-	Remove *form
 }
 
 func (v *visit) watches() (err error) {
@@ -48,44 +41,56 @@ func (v *visit) watches() (err error) {
 	if err != nil || page == 0 || len(p.Search) > 1000 {
 		return invalid("a page is a number from 1, and a search has at most 1,000 characters")
 	}
-	var watches []store.Watch
 	if p.Stalled {
-		watches, err = v.Service.StalledWatches(ctx, watchesAPage)
+		p.Watches, err = v.stalledWatches()
 	} else {
-		watches, err = v.Service.SearchWatches(ctx, p.Search, int(page-1)*watchesAPage, watchesAPage+1)
+		p.Watches, err = v.Service.SearchWatches(ctx, p.Search, int(page-1)*watchesAPage, watchesAPage+1)
 	}
-	if err = cmp.Or(err, p.addEditing(v)); err != nil {
+	if err = cmp.Or(err, p.addEditing(v), p.addStopping(v)); err != nil {
 		return err
 	}
-	if len(watches) > watchesAPage {
-		watches, p.Next = watches[:watchesAPage], v.link("page", strconv.FormatUint(page+1, 10))
-	}
-	for _, w := range watches {
-		row := watchRow{Watch: w}
-		if ref, _ := service.ParseRef(w.Order.Target); ref.Version != "" {
-			if row.Version = ref.Version; w.Known != nil {
-				row.Version = w.Known.Version()
-			}
-		}
-		if row.Status, err = v.Service.Status(ctx, w.Server, row.Version); err != nil {
-			return err
-		}
-		if w.Origin != store.FromConfig {
-			row.Remove = unwatching().form(v, url.Values{"watch": {w.ID}})
-		}
-		p.Watches = append(p.Watches, row)
+	if len(p.Watches) > watchesAPage {
+		p.Watches, p.Next = p.Watches[:watchesAPage], v.link("page", strconv.FormatUint(page+1, 10))
 	}
 	return show(v, http.StatusOK, "watches", "Watches", p)
+}
+
+func (v *visit) stalledWatches() ([]ledger.WatchStatus, error) {
+	watches, err := v.Service.AwaitedWatches(v.r.Context(), watchesAPage)
+	if err != nil {
+		return nil, err
+	}
+	failing, err := v.Service.FailingWatches(v.r.Context(), "")
+	if err != nil {
+		return nil, err
+	}
+	watches = append(failing, watches...)
+	return v.Service.WatchStatuses(v.r.Context(), watches[:min(len(watches), watchesAPage)])
+}
+
+// watchIn returns the watch that a parameter names.
+func (v *visit) watchIn(parameter string) (store.Watch, error) {
+	w, err := v.Service.Watch(v.r.Context(), v.query.Get(parameter))
+	if errors.Is(err, store.ErrNotFound) {
+		err = &trust.Error{Problem: trust.Unknown, Message: "there is no such watch"}
+	}
+	return w, err
+}
+
+func (p *watchesPage) addStopping(v *visit) error {
+	if !v.query.Has("stop") {
+		return nil
+	}
+	w, err := v.watchIn("stop")
+	p.Stopping, p.Stop = &w, unwatching().form(v, url.Values{"watch": {w.ID}})
+	return err
 }
 
 func (p *watchesPage) addEditing(v *visit) error {
 	if !v.query.Has("edit") {
 		return nil
 	}
-	w, err := v.Service.Watch(v.r.Context(), v.query.Get("edit"))
-	if errors.Is(err, store.ErrNotFound) {
-		return &trust.Error{Problem: trust.Unknown, Message: "there is no such watch"}
-	}
+	w, err := v.watchIn("edit")
 	depth := plainDepth
 	if w.Order.Deep {
 		depth = deepDepth

@@ -7,6 +7,7 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"net/url"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/app/advisor"
 	"github.com/mcpsonde/mcpsonde/internal/app/service"
+	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/daemon/access"
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
@@ -58,8 +60,8 @@ func routes() []route {
 		{"POST /sign-out", (*visit).signOut},
 	}
 	for _, a := range []action{
-		signingIn(), approving(), waiving(), denying(), denyingTool(), revoking(), hiding(true), hiding(false),
-		advising(), probing(), watching(), editingWatch(), unwatching(), dismissing(),
+		signingIn(), approving(), waiving(), denying(), denyingTool(), revoking(), hiding(), unhiding(),
+		advising(), probing(), probingFirst(), watching(), editingWatch(), unwatching(), dismissing(), dismissingRefusals(),
 	} {
 		all = append(all, route{"POST " + a.path, a.serve})
 	}
@@ -113,6 +115,15 @@ type visit struct {
 }
 
 func (v *visit) mayRead() bool { return v.session != nil || v.bearer.Role != "" }
+
+// role returns the highest that the request has shown.
+func (v *visit) role() tokens.Role {
+	role := cmp.Or(v.actor.Role, v.bearer.Role)
+	if v.session != nil && v.session.Role.Includes(role) {
+		return v.session.Role
+	}
+	return role
+}
 
 // reading guards a page. The sign-in form takes the page's place and leads back to it.
 func reading(page func(*visit) error) func(*visit) error {

@@ -46,14 +46,14 @@ func (r Reader) Decision(ctx context.Context, id int64) (trust.Decision, error) 
 }
 
 // DecisionsAfter returns up to limit decisions of a kind whose ID is above after. With no
-// kind, they are the approvals, waivers and denials.
+// kind, they are those that can be revoked.
 func (r Reader) DecisionsAfter(
 	ctx context.Context,
 	kind trust.DecisionKind,
 	after int64,
 	limit int,
 ) ([]trust.Decision, error) {
-	return r.decisions(ctx, `(kind = $1 OR $1 = '' AND kind IN ('approval', 'waiver', 'denial', 'tool_denial'))
+	return r.decisions(ctx, `(kind = $1 OR $1 = '' AND kind NOT IN ('review', 'retraction', 'reinstatement'))
 		AND id > $2 ORDER BY id LIMIT $3`, kind, after, limit)
 }
 

@@ -57,9 +57,9 @@ func (tx *Tx) Invalidate(ctx context.Context, id string) error {
 	return err
 }
 
-// Hide hides a server or shows it again. It returns [ErrNotFound] for an unknown one.
+// Hide hides a server or shows it again.
 func (tx *Tx) Hide(ctx context.Context, id string, hidden bool) error {
-	_, err := scalar[string](ctx, tx.Reader, `UPDATE servers SET hidden = $2 WHERE id = $1 RETURNING id`, id, hidden)
+	_, err := tx.exec(ctx, `UPDATE servers SET hidden = $2 WHERE id = $1`, id, hidden)
 	return err
 }
 

@@ -35,6 +35,8 @@ var exported = []string{
 	"tokens",
 	"uses",
 	"reports",
+	"report_versions",
+	"refusals",
 	"launches",
 }
 

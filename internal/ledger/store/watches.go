@@ -6,6 +6,8 @@ import (
 	"math"
 	"strings"
 	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // Watch is a target that the daemon keeps probing.
@@ -25,6 +27,37 @@ type Watch struct {
 	Known *Known `json:"-"`
 	// Error says why the last poll failed.
 	Error string `json:"error,omitempty"`
+	// LastProbe is nil until a probe with its arguments has ended.
+	LastProbe *ProbeOutcome `json:"-"`
+}
+
+// ProbeOutcome is how a probe ended. With neither Failure nor Fault, it listed the server's tools.
+type ProbeOutcome struct {
+	Version string `json:"version,omitempty"`
+	// Failure says why the server gave no list, and Fault why we could not probe it.
+	Failure *observation.Failure `json:"failure,omitempty"`
+	Fault   string               `json:"fault,omitempty"`
+	// FailingSince is when the first of the probes in a row that failed did so.
+	FailingSince time.Time `json:"failing_since,omitzero"`
+}
+
+// Failed reports whether the probe brought no tool list.
+func (o ProbeOutcome) Failed() bool { return o.Failure != nil || o.Fault != "" }
+
+// CurrentProbe returns the outcome of the last probe, unless another release has come out since.
+func (w *Watch) CurrentProbe() ProbeOutcome {
+	if w.LastProbe == nil || !w.follows(w.LastProbe.Version) {
+		return ProbeOutcome{}
+	}
+	return *w.LastProbe
+}
+
+// FailingSince returns when the watch's probes began to fail, or zero.
+func (w *Watch) FailingSince() time.Time { return w.CurrentProbe().FailingSince }
+
+// follows reports whether a version is the one that the watch's target now stands for, as far as is known.
+func (w *Watch) follows(version string) bool {
+	return w.Known == nil || version == "" || version == w.Known.Version()
 }
 
 // Known is what a package's registry offered at the last poll.
@@ -41,7 +74,7 @@ func (k Known) Version() string {
 
 const (
 	watchSettings = "id, server, origin, request, every"
-	watchColumns  = watchSettings + ", due_at, polled_at, refreshed_at, known, error"
+	watchColumns  = watchSettings + ", due_at, polled_at, refreshed_at, known, error, last_probe"
 )
 
 func (w *Watch) settings() []any {
@@ -56,7 +89,31 @@ func (w *Watch) fields() []any {
 		instant{&w.RefreshedAt},
 		asJSON(&w.Known),
 		asJSON(&w.Error),
+		asJSON(&w.LastProbe),
 	)
+}
+
+// NoteOutcome tells each watch that starts a server as a job did how that job ended.
+func (tx *Tx) NoteOutcome(ctx context.Context, job *Job, outcome ProbeOutcome) error {
+	watches, err := tx.WatchesOf(ctx, job.Server)
+	if err != nil {
+		return err
+	}
+	for _, w := range watches {
+		asWatched := job.Order
+		asWatched.Target, asWatched.Range = w.Order.Target, ""
+		if asWatched.Key() != w.ID || !w.follows(outcome.Version) {
+			continue
+		}
+		outcome.FailingSince = time.Time{}
+		if outcome.Failed() {
+			outcome.FailingSince = cmp.Or(w.FailingSince(), job.FinishedAt.UTC())
+		}
+		if _, err := tx.exec(ctx, `UPDATE watches SET last_probe = $2 WHERE id = $1`, w.ID, asJSON(&outcome)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // PutWatch stores a watch's settings. One that was there keeps what its polls
@@ -128,13 +185,20 @@ func (r Reader) WatchesOf(ctx context.Context, server string) ([]Watch, error) {
 	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE server = $1 ORDER BY id`, server)
 }
 
-// StalledWatches returns up to limit watches whose last poll failed or that have
-// brought no result yet, the failed ones first. A watch on a local path may know
-// no server's id, so a job that is done counts as its result.
-func (r Reader) StalledWatches(ctx context.Context, limit int) ([]Watch, error) {
-	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches w WHERE error <> '""'
-		OR NOT EXISTS (SELECT 1 FROM points p WHERE p.server = w.server) AND server NOT IN (SELECT server FROM jobs WHERE status = 'done')
-		ORDER BY error = '""', server, id LIMIT $1`, limit)
+// FailingWatches returns the watches whose last poll or probe failed, of one server or, if server is "", of all.
+func (r Reader) FailingWatches(ctx context.Context, server string) ([]Watch, error) {
+	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE $1 IN ('', server) AND (
+		error <> '""' OR last_probe LIKE '%"failing_since"%'
+		OR id IN (SELECT watch FROM jobs WHERE finished_at = 0 AND failures > 0)) ORDER BY id`, server)
+}
+
+// AwaitedWatches returns up to limit watches that have brought no result yet, and whose polls work. A
+// watch on a local path may know no server's id, so a job that is done counts as its result.
+func (r Reader) AwaitedWatches(ctx context.Context, limit int) ([]Watch, error) {
+	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches w WHERE error = '""' AND last_probe = 'null'
+		AND NOT EXISTS (SELECT 1 FROM points p WHERE p.server = w.server)
+		AND server NOT IN (SELECT server FROM jobs WHERE status = 'done' OR finished_at = 0 AND failures > 0)
+		ORDER BY server, id LIMIT $1`, limit)
 }
 
 // DueWatches returns up to limit watches that should be polled, the most

@@ -9,7 +9,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/trust"
 )
 
-func TestStalledWatches(t *testing.T) {
+func TestAwaitedAndFailingWatches(t *testing.T) {
 	onEach(t, func(t *testing.T, s *Store) {
 		ctx := t.Context()
 		write(t, s, func(tx *Tx) error {
@@ -29,14 +29,14 @@ func TestStalledWatches(t *testing.T) {
 			}
 			return errors.Join(append(errs, tx.PutPoll(ctx, &Watch{ID: "npm:failing", Error: "refused"}, time.Time{}))...)
 		})
-		stalled, err := s.StalledWatches(ctx, 10)
+		hasID := func(w Watch, id string) bool { return w.ID == id }
+		awaited, err := s.AwaitedWatches(ctx, 10)
 		must(t, err)
-		if !slices.EqualFunc(
-			stalled,
-			[]string{"npm:failing", "npm:awaited"},
-			func(w Watch, id string) bool { return w.ID == id },
-		) {
-			t.Errorf("the stalled watches are %+v", stalled)
+		failing, err := s.FailingWatches(ctx, "")
+		must(t, err)
+		if !slices.EqualFunc(awaited, []string{"npm:awaited"}, hasID) ||
+			!slices.EqualFunc(failing, []string{"npm:failing"}, hasID) {
+			t.Errorf("%+v are awaited, and %+v fail", awaited, failing)
 		}
 		if job, err := s.LastEndedJob(ctx, "npm:awaited"); err != nil || job.Status != Failed {
 			t.Errorf("the last job is %+v, %v", job, err)

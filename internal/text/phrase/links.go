@@ -23,3 +23,6 @@ func DiffLink(server string, from, to int64) string {
 func PointLink(server string, point int64) string {
 	return fmt.Sprintf("%s&point=%d", ServerLink(server, ""), point)
 }
+
+// ReportsLink returns the path of the page of what guards have reported of a server.
+func ReportsLink(server string) string { return "/reports?id=" + url.QueryEscape(server) }

@@ -47,7 +47,8 @@ func Arithmetic(r *policies.Report) string {
 		return ""
 	}
 	lowest := slices.MinFunc(r.Ceilings, func(a, b policies.Ceiling) int { return a.Limit - b.Limit })
-	return fmt.Sprintf("weighted %d, scaled into a ceiling of %d (%s)", *r.WeightedScore, lowest.Limit, lowest.Cause)
+	return fmt.Sprintf("weighted %d, scaled into a ceiling of %d (%s): %[1]d × %[2]d ÷ 100 = %[4]d",
+		*r.WeightedScore, lowest.Limit, lowest.Cause, *r.Score)
 }
 
 // Listed counts what a manifest holds, and says which lists could not be read.

@@ -59,7 +59,7 @@ func controlsSummary(c *policies.Controls) ViewSummary {
 			sum += fmt.Sprintf(", plus %d for popularity", c.Popularity)
 		}
 		if c.Ceiling < 100 {
-			sum += fmt.Sprintf(", scaled into a ceiling of %d by a confirmed flaw", c.Ceiling)
+			sum += fmt.Sprintf(", × %[1]d ÷ 100 because a confirmed flaw sets a ceiling of %[1]d", c.Ceiling)
 		}
 		if c.Cap < 100 {
 			sum += fmt.Sprintf(", at most %d at this confidence", c.Cap)
@@ -131,12 +131,22 @@ func coverageSummary(c *policies.Coverage) ViewSummary {
 	return s
 }
 
+// trustTiers says what each tier means, and how a publisher reaches the next.
+var trustTiers = map[string]string{
+	"verified_domain": "The trust tier is the highest: the MCP registry checked that its publisher controls the domain in its name.",
+	"forge_identity": "The trust tier says that the MCP registry checked its publisher's GitHub or GitLab account. " +
+		"Publishing under a domain of their own would raise it.",
+	"unverified": "The trust tier says that the MCP registry has not checked who publishes it. " +
+		"If it is listed there, probe it by its registry: name.",
+}
+
 func qualitySummary(q *policies.Quality) ViewSummary {
 	s := ViewSummary{
 		Title:    "Quality",
 		Headline: fmt.Sprintf("%d/100, trust tier: %s, advisories: %s", q.Score, Words(q.TrustTier), Words(q.Safety)),
 	}
 	s.Asks = "How far can you depend on it? The number is the sum of the points below, for recent activity, completeness and your team's reviews."
+	s.Notes = append(s.Notes, trustTiers[q.TrustTier])
 	if stars := q.Adoption.Stars; stars != nil {
 		s.Notes = append(s.Notes, Count(*stars, "star")+", which do not count")
 	}
@@ -153,13 +163,30 @@ func qualitySummary(q *policies.Quality) ViewSummary {
 		s.Rows = append(
 			s.Rows,
 			ViewRow{
-				Name:   "tool definitions",
-				State:  strconv.Itoa(*t.Score) + "/100",
-				Detail: fmt.Sprintf("a figure apart; the lowest is %s, at %d", worst.Name, worst.Score),
+				Name:  "tool definitions",
+				State: strconv.Itoa(*t.Score) + "/100",
+				Detail: fmt.Sprintf(
+					"how well its tools are described and typed, which is not part of the sum; the weakest is %s, at %d",
+					worst.Name, worst.Score),
 			},
 		)
 	}
 	return s
+}
+
+// scorecardStage says why a scorecard is not public, and what the next step is.
+func scorecardStage(c *policies.Scorecard) string {
+	switch {
+	case c.Status == policies.PrivateScorecard:
+		return "It has an exploitable flaw, so pages and the API withhold its letter and axes until the maintainer has been told. " +
+			"The controls policy shows the flaw. Report it, and then record that with `mcpsonde scorecard disclose`."
+	case c.Filing == nil:
+		return "A draft is not public. `mcpsonde scorecard` on its repository files one, which starts the maintainer's time to respond."
+	case c.Filing.Publication == nil:
+		return "A draft is not public. Once the maintainer's time to respond is over, `mcpsonde scorecard publish` makes it so."
+	default:
+		return ""
+	}
 }
 
 // ScorecardSummary returns a scorecard in the shape that the other views have.
@@ -172,6 +199,9 @@ func ScorecardSummary(c *policies.Scorecard) ViewSummary {
 		s.Headline = "withheld"
 	}
 	s.Headline += ", " + string(c.Status)
+	if stage := scorecardStage(c); stage != "" {
+		s.Notes = append(s.Notes, stage)
+	}
 	if c.Source != nil && c.Source.Address != "" {
 		s.Notes = append(s.Notes, Name(c.Source.Address, c.Commit)+", rubric "+c.Rubric)
 	}

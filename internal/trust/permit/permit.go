@@ -114,6 +114,8 @@ type Report struct {
 	Server   string               `json:"server" maxLength:"4096"`
 	Version  string               `json:"version,omitempty" maxLength:"255"`
 	Withheld []policies.Objection `json:"withheld" minItems:"1" maxItems:"50"`
+	// Audit is set if the guard only audits, and so showed them all the same.
+	Audit bool `json:"audit,omitempty"`
 }
 
 // Launch tells the daemon that a guard has started a server.
