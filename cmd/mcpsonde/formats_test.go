@@ -132,6 +132,11 @@ func contents(t *testing.T, location string) string {
 	for _, l := range launches {
 		fmt.Fprintf(&b, "launch of %s %q, tree %q, by %s on %s at %s\n", l.Server, l.Version, l.Tree, l.Token, l.Host, l.At)
 	}
+	refusals, err := s.Refusals(t.Context(), "")
+	must(t, err)
+	for _, r := range refusals {
+		fmt.Fprintf(&b, "%d refusals of %s %q to %s on %q\n", r.Times, r.Server, r.Version, r.Token, r.Hosts)
+	}
 	return b.String()
 }
 
@@ -149,6 +154,7 @@ func keep(t *testing.T) {
 	awaitState(t, d, endpoint.URL, "", policies.Pass)
 	program.Call[permit.Launch](d, http.StatusCreated, http.MethodPost, "/guard/launches",
 		`{"nonce": "0123456789abcdef", "server": "npm:forecast", "version": "1.0.0", "tree": "t", "host": "laptop"}`)
+	program.Get[permit.Answer](d, "/guard?launching=true&server=npm:tides&host=laptop")
 	d.Stop()
 	host.Run(0, "watch", "add", "npm:forecast", "--env", "KEY=${credential:forecast}")
 

@@ -30,7 +30,7 @@ func TestARefusedGuardIsQueuedAndAnnounced(t *testing.T) {
 	// Neither wrapping a configuration nor a page in a browser launches anything.
 	config := t.TempDir() + "/mcp.json"
 	must(t, os.WriteFile(config, []byte(`{"mcpServers": {"keyed": {"url": "`+endpoint.URL+`"}}}`), 0o600))
-	user.Run(0, "wrap", config, "--daemon", d.URL)
+	user.Run(0, "guard", "wrap", config, "--daemon", d.URL)
 	d.Do(
 		http.MethodGet,
 		"/api/v1/guard?launching=true&server="+url.QueryEscape(endpoint.URL),

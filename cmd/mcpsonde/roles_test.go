@@ -34,10 +34,12 @@ func leastRoles() map[string]tokens.Role {
 			GET /feed.atom, POST /sign-in, GET /api/v1/guard, GET /api/v1/guard/reports, GET /reports,
 			GET /api/v1/guard/session`,
 		tokens.RoleGuard: "POST /api/v1/probes, POST /api/v1/guard/reports, POST /api/v1/guard/launches",
-		tokens.RoleProbe: "POST /api/v1/watches, DELETE /api/v1/watches/{id}, POST /probe, POST /advise, POST /watch, POST /edit-watch, POST /unwatch",
+		tokens.RoleProbe: `POST /api/v1/watches, DELETE /api/v1/watches/{id}, POST /probe, POST /advise, POST /watch, POST /edit-watch, POST /unwatch,
+			POST /probe-first`,
 		tokens.RoleDecide: `POST /api/v1/approvals, POST /api/v1/waivers, POST /api/v1/denials, POST /api/v1/revocations,
 			POST /api/v1/reviews, POST /api/v1/retractions, POST /approve, POST /waive, POST /deny, POST /revoke,
-			POST /hide, POST /unhide, POST /api/v1/guard/dismissals, POST /dismiss, POST /deny-tool, GET /api/v1/launches`,
+			POST /hide, POST /unhide, POST /api/v1/guard/dismissals, POST /dismiss, POST /deny-tool, GET /api/v1/launches,
+			POST /dismiss-refusals`,
 		tokens.RoleAdmin: "GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name}",
 	} {
 		for pattern := range strings.SplitSeq(patterns, ",") {
