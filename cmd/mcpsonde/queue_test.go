@@ -35,8 +35,7 @@ func TestARefusedGuardIsQueuedAndAnnounced(t *testing.T) {
 		http.MethodGet,
 		"/api/v1/guard?launching=true&server="+url.QueryEscape(endpoint.URL),
 		"",
-		"Sec-Fetch-Site",
-		"cross-site",
+		"Sec-Fetch-Site: cross-site",
 	)
 	if page := firstPage(d); !strings.Contains(page, "Nothing needs you") {
 		t.Fatalf("before any launch, the first page is\n%s", page)
