@@ -69,6 +69,7 @@ func (l *lowering) seek(name []byte) {
 	rest := l.source[l.cursor:min(len(l.source), l.cursor+reach)]
 	for i := 0; i < len(rest); i++ {
 		switch after := i + len(name); {
+		case rest[i] != '/' && len(name) > 0 && rest[i] != name[0]:
 		case bytes.HasPrefix(rest[i:], []byte("//")):
 			comment, _, _ := bytes.Cut(rest[i:], []byte("\n"))
 			i += len(comment)

@@ -96,7 +96,8 @@ func (p *parser) targets() *node {
 }
 
 func (p *parser) expression() *node {
-	defer p.descend()()
+	p.descend()
+	defer p.ascend()
 	at := p.at()
 	switch {
 	case p.accept("lambda"):
@@ -119,7 +120,8 @@ func (p *parser) expression() *node {
 }
 
 func (p *parser) binary(loosest int) *node {
-	defer p.descend()()
+	p.descend()
+	defer p.ascend()
 	at := p.at()
 	var left *node
 	if p.accept("not") {
@@ -144,7 +146,8 @@ func (p *parser) binary(loosest int) *node {
 }
 
 func (p *parser) unary() *node {
-	defer p.descend()()
+	p.descend()
+	defer p.ascend()
 	switch at := p.at(); {
 	case p.accept("await"):
 		return p.unary()
@@ -230,7 +233,8 @@ func (p *parser) parameters(closer string) *node {
 
 // comprehension wraps an element in the clauses that follow it, if any do.
 func (p *parser) comprehension(element *node) *node {
-	defer p.descend()()
+	p.descend()
+	defer p.ascend()
 	switch at := p.at(); {
 	case p.accept("async"):
 		return p.comprehension(element)

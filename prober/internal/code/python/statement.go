@@ -20,7 +20,8 @@ var ErrPartial = errors.New("some statements could not be parsed")
 // strings are left out.
 func Parse(source []byte) (*syntax.Node, error) {
 	const mark = "\ufeff"
-	l := lexer{source: string(source)}
+	const usualBytesPerToken = 6
+	l := lexer{source: string(source), tokens: make([]token, 0, min(len(source)/usualBytesPerToken, 1<<17))}
 	if strings.HasPrefix(l.source, mark) {
 		l.at = len(mark)
 	}
@@ -63,8 +64,8 @@ func (p *parser) take() token {
 func (p *parser) at() int { return int(p.tokens[p.next].at) }
 
 func (p *parser) sees(texts ...string) bool {
-	t := p.peek()
-	return (t.kind == word || t.kind == symbol) && slices.Contains(texts, t.text)
+	t := &p.tokens[p.next]
+	return !p.failed && (t.kind == word || t.kind == symbol) && slices.Contains(texts, t.text)
 }
 
 // seesAfter reports whether the token after the next is the given word or symbol.
@@ -83,17 +84,19 @@ func (p *parser) name() string {
 	return p.take().text
 }
 
-// descend bounds recursion. The function that it returns undoes it.
-func (p *parser) descend() func() {
+// descend bounds recursion, and ascend undoes it.
+func (p *parser) descend() {
 	const deepest = 200
 	p.depth++
 	p.failed = p.failed || p.depth > deepest
-	return func() { p.depth-- }
 }
+
+func (p *parser) ascend() { p.depth-- }
 
 // lines reads the statements that are indented by at least column.
 func (p *parser) lines(column int32, statement func() *node) *node {
-	defer p.descend()()
+	p.descend()
+	defer p.ascend()
 	block := syntax.New(syntax.Block, p.at(), "")
 	for p.peek().kind != end && p.peek().column >= column {
 		start := p.next

@@ -119,6 +119,11 @@ func letter(c byte) bool {
 	return c == '_' || digit(c) || 'a' <= c|0x20 && c|0x20 <= 'z' || c >= utf8.RuneSelf
 }
 
+// plain holds for a byte that means only itself in any string.
+func plain(c byte) bool {
+	return c != '"' && c != '\'' && c != '\\' && c != '\n' && c != '{' && c != '}'
+}
+
 func (l *lexer) span(within func(byte) bool) string {
 	start := l.at
 	for l.at < len(l.source) && within(l.source[l.at]) {
@@ -150,7 +155,8 @@ func (l *lexer) quoted(prefix string) {
 			l.field()
 			text, start = nil, l.at
 		default:
-			text, l.at = append(text, rest[0]), l.at+1
+			l.at++
+			text = append(append(text, rest[0]), l.span(plain)...)
 		}
 	}
 	l.emit(piece, start, string(text))

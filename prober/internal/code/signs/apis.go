@@ -46,7 +46,12 @@ var reaches = func() map[string]string {
 const socketAPIs = "net.connect net.createConnection net.Socket tls.connect dgram.createSocket socket.socket " +
 	"socket.create_connection asyncio.open_connection"
 
-func reachOf(api string) string { return reaches[api] }
+func reachOf(api string) string {
+	if api == "" {
+		return ""
+	}
+	return reaches[api]
+}
 
 // The rest are known by their last name alone, since a bundler renames their modules.
 var (

@@ -50,6 +50,7 @@ func (r *reading) call(n *node, in *scope) value {
 		callee = r.eval(target, in)
 	}
 	c.api, c.args = callee.api, r.evalAll(c.nodes, in)
+	defer r.release(c.nodes)
 	if wrappers[c.name] {
 		return c.arg(0)
 	}
@@ -112,10 +113,14 @@ func (r *reading) library(c *call) value {
 	case reach == evals, c.name == "_compile" && !c.in.file.Python:
 		return r.evaluate(c)
 	}
-	for _, sort := range []func(*reading, *call) (value, bool){(*reading).reflect, (*reading).files, (*reading).fold} {
-		if v, ok := sort(r, c); ok {
-			return v
-		}
+	if v, ok := r.reflect(c); ok {
+		return v
+	}
+	if v, ok := r.files(c); ok {
+		return v
+	}
+	if v, ok := r.fold(c); ok {
+		return v
 	}
 	r.streams(c)
 	return r.passOn(c)

@@ -20,7 +20,7 @@ func (r *reading) eval(n *node, in *scope) (v value) {
 	}
 	switch n.Kind {
 	case syntax.String:
-		return text(n.Text)
+		return stringOf(n)
 	case syntax.Name:
 		return r.name(n.Text, in)
 	case syntax.Import:
@@ -47,11 +47,13 @@ func (r *reading) eval(n *node, in *scope) (v value) {
 	case syntax.Spread:
 		return r.eval(n.Kid(0), in)
 	case syntax.Join:
-		return r.join(r.evalAll(n.Kids, in), "")
+		v = r.join(r.evalAll(n.Kids, in), "")
+		r.release(n.Kids)
 	case syntax.Operator:
 		return r.operator(n, in)
 	case syntax.List:
-		return r.list(n.Kids, r.evalAll(n.Kids, in))
+		v = r.list(n.Kids, r.evalAll(n.Kids, in))
+		r.release(n.Kids)
 	case syntax.Object:
 		return r.object(n, in)
 	case syntax.Function:
@@ -82,13 +84,18 @@ func (r *reading) eval(n *node, in *scope) (v value) {
 	return v
 }
 
+// evalAll returns the values of some nodes, which last until [reading.release] is called for them.
 func (r *reading) evalAll(nodes []*node, in *scope) []value {
-	values := make([]value, len(nodes))
-	for i, n := range nodes {
-		values[i] = r.eval(n, in)
+	start := len(r.operands)
+	r.operands = slices.Grow(r.operands, len(nodes))
+	for _, n := range nodes {
+		v := r.eval(n, in)
+		r.operands = append(r.operands, v)
 	}
-	return values
+	return slices.Clip(r.operands[start:])
 }
+
+func (r *reading) release(nodes []*node) { r.operands = r.operands[:len(r.operands)-len(nodes)] }
 
 func (r *reading) name(name string, in *scope) value {
 	if v := in.find(name); v != nil {
@@ -106,7 +113,7 @@ func (r *reading) name(name string, in *scope) value {
 func (r *reading) load(module string, in *scope) value {
 	if d := r.modules[r.Resolve(in.file, module)]; d != nil {
 		v := value{defs: []*definition{d}}
-		if whole := d.scope.variables[syntax.Exported+"default"]; whole != nil {
+		if whole := d.scope.own(syntax.Exported + "default"); whole != nil {
 			v.merge(*whole)
 		}
 		return v
@@ -138,16 +145,17 @@ func member(owner value, name string) (v value) {
 		return v
 	case name == "default", name == "promises", name == "__dict__":
 		return owner
-	case partsOfURL[name] && owner.defs == nil && owner.texts != nil:
+	case owner.defs == nil && owner.texts != nil && partsOfURL[name]:
 		return element(owner)
 	case owner.api == "process.env", owner.api == "os.environ":
 		if v = variable(name); v.texts == nil {
 			v.api = owner.api + "." + name
 		}
 		return v
+	case owner.api == "":
 	case globals[owner.api]:
 		v.api = name
-	case owner.api != "" && len(owner.api) < longestName:
+	case len(owner.api) < longestName:
 		v.api = owner.api + "." + name
 	}
 	if v.api == "process.env" || v.api == "os.environ" || v.api == "os.environb" {

@@ -38,7 +38,7 @@ func (r *reading) join(parts []value, separator string) (v value) {
 	if !known || !r.spend(len(parts)) {
 		return v
 	}
-	built := [][]byte{nil}
+	built := [][]byte{r.joining[:0]}
 	for i, part := range parts {
 		texts := part.texts
 		if texts == nil {
@@ -47,7 +47,11 @@ func (r *reading) join(parts []value, separator string) (v value) {
 		if len(built[0])+len(texts[0]) > longestWithAlternatives {
 			built, texts = built[:1], texts[:1]
 		}
-		var next [][]byte
+		// With one text for this part, each string grows where it is.
+		next := built[:0]
+		if len(texts) > 1 {
+			next = make([][]byte, 0, min(mostTexts, len(built)*len(texts)))
+		}
 		for _, start := range built {
 			for j, s := range texts[:min(len(texts), mostTexts-len(next))] {
 				if j > 0 {
@@ -65,9 +69,14 @@ func (r *reading) join(parts []value, separator string) (v value) {
 		}
 		built = next
 	}
+	r.joining, v.texts = built[0], make([]string, 0, len(built))
 	for _, joined := range built {
 		r.spend(len(joined))
-		v.merge(text(string(joined)))
+		s := string(joined)
+		v.add(factsOf(s))
+		if !slices.ContainsFunc(v.texts, func(held string) bool { return sameText(held, s) }) {
+			v.texts = append(v.texts, s)
+		}
 	}
 	return v
 }

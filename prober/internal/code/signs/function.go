@@ -9,11 +9,19 @@ import (
 func (r *reading) function(n *node, in *scope) value {
 	d := in.define(n)
 	for _, param := range parameters(n) {
-		d.scope.declare(strings.TrimLeft(param.Text, "*")).merge(r.eval(param.Kid(1), in))
+		d.scope.declare(variableOf(param)).merge(r.eval(param.Kid(1), in))
 	}
 	r.eval(n.Kid(2), in)
 	r.eval(n.Kid(1), d.scope)
 	return value{defs: []*definition{d}}
+}
+
+// variableOf returns the name of a parameter's variable, which is without its stars.
+func variableOf(param *node) string {
+	if !strings.HasPrefix(param.Text, "*") {
+		return param.Text
+	}
+	return strings.TrimLeft(param.Text, "*")
 }
 
 // parameters leaves out the one that stands for a method's own object.
@@ -52,7 +60,7 @@ func (r *reading) invoke(d *definition, args []value, names []*node) value {
 	const deepest, shortForText, shortForFacts = 4, 120, 600
 	if d.node.Is(syntax.Class) {
 		for _, name := range []string{"constructor", "__init__"} {
-			if made := d.scope.variables[name]; made != nil && len(made.defs) > 0 && made.defs[0].node.Is(syntax.Function) {
+			if made := d.scope.own(name); made != nil && len(made.defs) > 0 && made.defs[0].node.Is(syntax.Function) {
 				r.invoke(made.defs[0], args, names)
 			}
 		}
@@ -76,18 +84,15 @@ func (r *reading) invoke(d *definition, args []value, names []*node) value {
 		d.node.Walk(func(*node) bool { d.size++; return d.size <= shortForFacts })
 	}
 	if d.size > short || r.callDepth >= deepest || r.stepsLeft < 0 {
-		shared := make([]value, len(args))
-		for i, arg := range args {
-			shared[i] = pool(arg)
-		}
-		bind(d.node, shared, names, d.scope)
+		bind(d.node, args, names, d.scope, true)
 		return d.scope.result
 	}
-	frame := d.scope.parent.child()
-	bind(d.node, args, names, frame)
+	frame := r.frames.take(d.scope.parent)
+	defer r.frames.giveBack(frame)
+	bind(d.node, args, names, frame, false)
 	r.callDepth++
 	for _, param := range parameters(d.node) {
-		if variable := frame.declare(strings.TrimLeft(param.Text, "*")); variable.empty() {
+		if variable := frame.declare(variableOf(param)); variable.empty() {
 			variable.merge(r.eval(param.Kid(1), frame.parent))
 		}
 	}
@@ -96,19 +101,23 @@ func (r *reading) invoke(d *definition, args []value, names []*node) value {
 	return frame.result
 }
 
-// bind gives parameters their arguments. Names are the arguments' nodes, if they have any.
-func bind(function *node, args []value, names []*node, to *scope) {
+// bind gives parameters their arguments. Names are the arguments' nodes, if they
+// have any. Shared is set for a scope that all the function's callers share.
+func bind(function *node, args []value, names []*node, to *scope, shared bool) {
 	params := parameters(function)
 	for i, arg := range args {
+		if shared {
+			arg = pool(arg)
+		}
 		switch last := len(params) - 1; {
 		case i < len(names) && names[i].Is(syntax.Keyword):
 			to.declare(names[i].Text).merge(arg)
 		case last >= 0 && i >= last && strings.HasPrefix(params[last].Text, "*"):
-			rest := to.declare(strings.TrimLeft(params[last].Text, "*"))
+			rest := to.declare(variableOf(params[last]))
 			rest.merge(arg)
 			rest.items = itemsOf(args[last:])
 		case i <= last:
-			to.declare(strings.TrimLeft(params[i].Text, "*")).merge(arg)
+			to.declare(variableOf(params[i])).merge(arg)
 		}
 	}
 }

@@ -183,13 +183,19 @@ var offScreenCode = regexp.MustCompile(
 
 // offScreenAt returns where a statement follows a gap that is wider than any screen, or -1.
 func offScreenAt(source []byte) int {
-	gap := bytes.Repeat([]byte(" "), 300)
+	// A short text is much quicker to search for than the whole gap.
+	const gap, sought = 300, 30
+	spaces := bytes.Repeat([]byte(" "), gap)
 	for at := 0; ; {
-		i := bytes.Index(source[at:], gap)
+		i := bytes.Index(source[at:], spaces[:sought])
 		if i < 0 {
 			return -1
 		}
 		start := at + i
+		if !bytes.HasPrefix(source[start:], spaces) {
+			at = len(source) - len(bytes.TrimLeft(source[start:], " "))
+			continue
+		}
 		at = len(source) - len(bytes.TrimLeft(source[start:], " \t"))
 		if start > 0 && source[start-1] != '\n' && offScreenCode.Match(source[at:min(len(source), at+40)]) {
 			return at

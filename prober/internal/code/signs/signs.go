@@ -100,6 +100,11 @@ type reading struct {
 	// inner holds the code that was found in strings, and origin is set while that is read.
 	inner  map[innerKey]*syntax.Node
 	origin *Site
+	// operands is a stack of the values of lists and arguments.
+	operands []value
+	frames   frames
+	// joining is the memory in which strings are run together.
+	joining []byte
 	// callDepth counts the calls being followed. stepsLeft and textLeft are what this pass may still spend.
 	callDepth, stepsLeft, textLeft int
 }

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/code/syntax"
 )
@@ -68,14 +69,18 @@ func (v *value) empty() bool {
 
 func (v *value) merge(other value) {
 	v.add(other.facts)
-	if v.api == "" || reachOf(other.api) != "" {
+	if v.api == "" || other.api != v.api && reachOf(other.api) != "" {
 		v.api = other.api
 	}
 	if v.items == nil {
 		v.items = other.items
 	}
-	v.texts = union(v.texts, other.texts, mostTexts, sameText)
-	v.defs = union(v.defs, other.defs, mostDefs, func(a, b *definition) bool { return a.node == b.node })
+	if other.texts != nil {
+		v.texts = union(v.texts, other.texts, mostTexts, sameText)
+	}
+	if other.defs != nil {
+		v.defs = union(v.defs, other.defs, mostDefs, func(a, b *definition) bool { return a.node == b.node })
+	}
 }
 
 // sameText compares only the start of long strings, so that merging them stays cheap.
@@ -88,6 +93,10 @@ func sameText(a, b string) bool {
 func union[T any](list, more []T, most int, same func(a, b T) bool) []T {
 	if list == nil {
 		return more
+	}
+	// A later pass mostly brings the very list that an earlier one did.
+	if len(more) > 0 && len(more) <= len(list) && &more[0] == &list[0] {
+		return list
 	}
 	list = slices.Clip(list)
 	for _, item := range more {
@@ -118,13 +127,19 @@ func (v value) only() string {
 }
 
 // text returns the value of a string.
-func text(s string) value {
-	v := value{texts: []string{s}}
-	v.places = placesIn(s)
-	if plants(s) {
-		v.marks = planted
+func text(s string) value { return value{facts: factsOf(s), texts: []string{s}} }
+
+// stringOf returns the value of a string in the source. Its list is the node's own field, to spare an allocation.
+func stringOf(n *syntax.Node) value {
+	return value{facts: factsOf(n.Text), texts: unsafe.Slice(&n.Text, 1)}
+}
+
+func factsOf(text string) facts {
+	f := facts{places: placesIn(text)}
+	if plants(text) {
+		f.marks = planted
 	}
-	return v
+	return f
 }
 
 // placesIn returns the places that a text is the path of.
@@ -135,6 +150,9 @@ func placesIn(path string) (places kindSet) {
 	}
 	path = strings.ReplaceAll(path, `\`, "/")
 	candidates := search(placeClues(), path)
+	if candidates == 0 && path[0] != '~' {
+		return 0
+	}
 	for i, k := range catalogue {
 		possible := candidates&(1<<i) != 0 || k.on == deletes && path[0] == '~'
 		if possible && k.on != runs && patterns()[i].pattern.MatchString(path) {
@@ -153,79 +171,6 @@ func (s kindSet) kinds(on ...action) iter.Seq[*kind] {
 			}
 		}
 	}
-}
-
-// definition is a function, class, object or module of the code being read.
-type definition struct {
-	node *syntax.Node
-	// scope holds a function's variables, or the members of the others.
-	scope *scope
-	// size is a function's number of nodes, once it is known.
-	size int
-}
-
-type scope struct {
-	parent    *scope
-	file      *File
-	variables map[string]*value
-	// defs holds what has been defined in it, so that each pass meets the same ones.
-	defs map[*syntax.Node]*definition
-	// result is what its function returns.
-	result value
-}
-
-func (s *scope) child() *scope { return &scope{parent: s, file: s.file} }
-
-func (s *scope) find(name string) *value {
-	for ; s != nil; s = s.parent {
-		if v := s.variables[name]; v != nil {
-			return v
-		}
-	}
-	return nil
-}
-
-// declare returns a variable of this very scope.
-func (s *scope) declare(name string) *value {
-	if s.variables == nil {
-		s.variables = map[string]*value{}
-	}
-	if s.variables[name] == nil {
-		s.variables[name] = new(value)
-	}
-	return s.variables[name]
-}
-
-func (s *scope) define(n *syntax.Node) *definition {
-	if s.defs == nil {
-		s.defs = map[*syntax.Node]*definition{}
-	}
-	if s.defs[n] == nil {
-		s.defs[n] = &definition{node: n, scope: s.child()}
-	}
-	return s.defs[n]
-}
-
-// member returns what a definition holds under a name. Depth bounds the modules that it is passed on through.
-func (d *definition) member(name string, depth int) (v value, ok bool) {
-	if d.node.Is(syntax.Function) {
-		return v, false
-	}
-	for _, key := range []string{name, syntax.Exported + name} {
-		if held := d.scope.variables[key]; held != nil {
-			return *held, true
-		}
-	}
-	for _, key := range []string{syntax.Exported + "default", "*"} {
-		if all := d.scope.variables[key]; all != nil && depth > 0 {
-			for _, inner := range all.defs {
-				if v, ok = inner.member(name, depth-1); ok {
-					return v, true
-				}
-			}
-		}
-	}
-	return v, false
 }
 
 // wordSet makes a set of the words in a text.
