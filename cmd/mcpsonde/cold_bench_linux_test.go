@@ -1,96 +1,118 @@
 package main
 
 import (
-	"os"
+	"io"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
-	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
-	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
+	"github.com/mcpsonde/mcpsonde/sandbox"
 )
 
-// processorTime runs a command, and returns what it and its children have used.
-func processorTime(b *testing.B, cmd *exec.Cmd) float64 {
-	if out, err := cmd.CombinedOutput(); err != nil {
-		b.Fatalf("%s: %v\n%s", cmd, err, out)
+// compareFirstProbes has each build probe some servers in one new data folder, in turn with a peer that
+// returns its processor time for each.
+func compareFirstProbes(b *testing.B, ecosystem string, servers []string, newPeer func() func(server string) float64) {
+	ours, theirs := map[string]float64{}, 0.0
+	for b.Loop() {
+		builds, peer := contenders(b), newPeer()
+		for _, server := range servers {
+			theirs += peer(server)
+			for _, build := range builds {
+				ours[build.label] += build.probeTime(b, ecosystem+":"+server)
+			}
+		}
 	}
-	used := cmd.ProcessState.SysUsage().(*syscall.Rusage)
-	return time.Duration(used.Utime.Nano() + used.Stime.Nano()).Seconds()
+	probes := float64(len(servers) * b.N)
+	b.ReportMetric(theirs/probes, "cpu-s/peer")
+	for label, used := range ours {
+		b.ReportMetric(used/probes, label+"cpu-s/probe")
+		b.ReportMetric(used/theirs, label+"probe/peer")
+	}
 }
 
-// onRealRegistries returns a host with an empty data folder that installs from where this machine does.
-func onRealRegistries(b *testing.B) *program.Host {
-	registry, err := exec.Command(need.Program(b, "npm"), "config", "get", "registry").Output()
-	must(b, err)
-	return program.NewHost(b, "MCPSONDE_NPM_REGISTRY="+strings.TrimSpace(string(registry)), "MCPSONDE_PYPI_INDEX=",
-		"MCPSONDE_NODE="+os.Getenv("MCPSONDE_NODE"))
-}
-
-// BenchmarkFirstProbe probes five real servers in one new data folder, each in
-// turn with npm and bun installing it from one new cache of their own.
+// BenchmarkFirstProbe compares first probes of five real servers with npm installing them from one new cache.
 func BenchmarkFirstProbe(b *testing.B) {
-	npm, peers := need.Program(b, "npm"), b.TempDir()
-	install := func(into, cache, release string) *exec.Cmd {
-		return exec.Command(npm, "install", "--ignore-scripts", "--no-audit", "--prefix", into, "--cache", cache, release)
+	npm := need.Program(b, "npm")
+	servers := []string{
+		"@modelcontextprotocol/server-memory@2026.8.31", "@modelcontextprotocol/server-filesystem@2026.8.31",
+		"@modelcontextprotocol/server-sequential-thinking@2026.8.31",
+		"@modelcontextprotocol/server-everything@2026.8.31", "tavily-mcp@0.2.21",
 	}
-	processorTime(b, install(peers, b.TempDir(), "bun@1"))
-	bun, _ := filepath.Glob(filepath.Join(peers, "node_modules/@oven/bun-linux-*/bin/bun"))
-	if len(bun) == 0 {
-		b.Fatal("bun has no build for this host")
-	}
-	var ours, byNPM, byBun, next, warm float64
-	for b.Loop() {
-		host, npmCache, bunCache := onRealRegistries(b), b.TempDir(), b.TempDir()
-		for _, server := range []string{
-			"@modelcontextprotocol/server-memory@2026.8.31", "@modelcontextprotocol/server-filesystem@2026.8.31",
-			"@modelcontextprotocol/server-sequential-thinking@2026.8.31",
-			"@modelcontextprotocol/server-everything@2026.8.31", "tavily-mcp@0.2.21",
-		} {
-			byNPM += processorTime(b, install(b.TempDir(), npmCache, server))
-			ours += processorTime(b, host.Command("probe", "npm:"+server))
-			add := exec.Command(bun[0], "add", "--ignore-scripts", "--cache-dir", bunCache, server)
-			add.Dir = fixture.Write(b, map[string]string{"package.json": "{}"})
-			byBun += processorTime(b, add)
+	compareFirstProbes(b, "npm", servers, func() func(string) float64 {
+		cache := b.TempDir()
+		return func(server string) float64 {
+			return commandTime(b,
+				exec.Command(npm, "install", "--ignore-scripts", "--no-audit", "--prefix", b.TempDir(), "--cache", cache, server))
 		}
-		began := time.Now()
-		host.Run(0, "probe", "npm:tavily-mcp@0.2.22")
-		between := time.Now()
-		host.Run(0, "probe", "npm:tavily-mcp@0.2.22")
-		next, warm = next+between.Sub(began).Seconds(), warm+time.Since(between).Seconds()
-	}
-	b.ReportMetric(ours/5/float64(b.N), "cpu-s/probe")
-	b.ReportMetric(ours/byNPM, "probe/npm")
-	b.ReportMetric(byBun/byNPM, "bun/npm")
-	b.ReportMetric(next/warm, "next-release/warm")
+	})
 }
 
-// BenchmarkFirstPythonProbe is the same for five Python servers and uv. uv
-// compiles nothing unless it is told to, so it is timed both ways.
+// BenchmarkFirstPythonProbe compares first probes of five Python servers with uv installing
+// them from one new cache, and their first start up to the tool list.
 func BenchmarkFirstPythonProbe(b *testing.B) {
-	uv, python := need.Program(b, "uv"), need.Program(b, "python3")
-	var ours, plain, compiled float64
-	for b.Loop() {
-		host, plainCache, compiledCache := onRealRegistries(b), b.TempDir(), b.TempDir()
-		install := func(cache string, args ...string) float64 {
-			cmd := exec.Command(uv, "pip", "install", "--python", python, "--cache-dir", cache, "--target", b.TempDir())
-			cmd.Args = append(cmd.Args, args...)
-			return processorTime(b, cmd)
-		}
-		for _, server := range []string{
-			"mcp-server-time", "mcp-server-fetch", "mcp-server-git", "excel-mcp-server",
-			"awslabs-aws-documentation-mcp-server",
-		} {
-			plain += install(plainCache, server)
-			compiled += install(compiledCache, "--compile-bytecode", server)
-			ours += processorTime(b, host.Command("probe", "pypi:"+server))
-		}
+	commands := map[string]string{
+		"mcp-server-time": "mcp-server-time", "mcp-server-fetch": "mcp-server-fetch", "mcp-server-git": "mcp-server-git",
+		"excel-mcp-server":                     "excel-mcp-server stdio --allow-dir " + sandbox.WorkDir,
+		"awslabs-aws-documentation-mcp-server": "awslabs.aws-documentation-mcp-server",
 	}
-	b.ReportMetric(ours/5/float64(b.N), "cpu-s/probe")
-	b.ReportMetric(ours/plain, "probe/uv")
-	b.ReportMetric(ours/compiled, "probe/uv-compiling")
+	servers := []string{
+		"mcp-server-time", "mcp-server-fetch", "mcp-server-git", "excel-mcp-server", "awslabs-aws-documentation-mcp-server",
+	}
+	uv := need.Program(b, "uv")
+	out, err := exec.Command(need.Program(b, "python3"), "-c", "import os, sys; print(os.path.realpath(sys.executable))").
+		Output()
+	must(b, err)
+	python := strings.TrimSpace(string(out))
+	runner, err := sandbox.Open(b.Context(), sandbox.Options{StateDir: b.TempDir()})
+	must(b, err)
+	defer runner.Close()
+
+	compareFirstProbes(b, "pypi", servers, func() func(string) float64 {
+		cache := b.TempDir()
+		return func(server string) float64 {
+			site := filepath.Join(b.TempDir(), "site")
+			install := exec.Command(uv, "pip", "install", "--python", python, "--cache-dir", cache, "--target", site, server)
+			return commandTime(b, install) + processorTime(b, func() {
+				// The sandbox adds 10 ms and watches nothing. Python compiles what it imports, as at any first start.
+				listConfined(b, runner, sandbox.Config{
+					Args:      append([]string{filepath.Base(python)}, strings.Fields("/app/bin/"+commands[server])...),
+					Env:       []string{"PYTHONPATH=/app"},
+					Toolchain: filepath.Dir(filepath.Dir(python)), Unobserved: true,
+					Mounts: []sandbox.Mount{{Source: site, Target: "/app"}},
+				})
+			})
+		}
+	})
+}
+
+func listConfined(b *testing.B, runner *sandbox.Runner, c sandbox.Config) {
+	process, err := runner.Start(b.Context(), c)
+	must(b, err)
+	defer process.Close()
+	go func() { _, _ = io.Copy(io.Discard, process.Stderr) }()
+	listTools(b, process.Stdin, process.Stdout)
+}
+
+// BenchmarkNextRelease probes a package in a new data folder, and then its next release, which has the same dependencies.
+func BenchmarkNextRelease(b *testing.B) {
+	for _, pair := range []struct{ name, first, next string }{
+		{"npm", "npm:tavily-mcp@0.2.21", "npm:tavily-mcp@0.2.22"},
+		{"pypi", "pypi:mcp-server-time@2026.10.10", "pypi:mcp-server-time@2026.10.19"},
+	} {
+		b.Run(pair.name, func(b *testing.B) {
+			first, next := map[string]float64{}, map[string]float64{}
+			for b.Loop() {
+				for _, build := range contenders(b) {
+					first[build.label] += build.probeTime(b, pair.first)
+					next[build.label] += build.probeTime(b, pair.next)
+				}
+			}
+			for label := range first {
+				b.ReportMetric(next[label]/float64(b.N), label+"cpu-s/next")
+				b.ReportMetric(next[label]/first[label], label+"next/first")
+			}
+		})
+	}
 }

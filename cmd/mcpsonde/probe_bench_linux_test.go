@@ -14,11 +14,10 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
-	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 )
 
-// BenchmarkProbe times whole probes of an installed real package in turn with
-// two peers that start it with no container. It downloads from the npm registry.
+// BenchmarkProbe times whole probes of an installed real package by the clock, in turn with a bare
+// client and the MCP Inspector, which start it with no container. It downloads from the npm registry.
 func BenchmarkProbe(b *testing.B) {
 	const (
 		server    = "@modelcontextprotocol/server-memory@2026.8.31"
@@ -26,54 +25,45 @@ func BenchmarkProbe(b *testing.B) {
 		rounds    = 21
 	)
 	node, peers := need.Program(b, "node"), b.TempDir()
-	npm := func(args ...string) string {
-		out, err := exec.Command(need.Program(b, "npm"), args...).Output()
-		if err != nil {
-			b.Fatalf("npm %s: %v", args[0], err)
-		}
-		return strings.TrimSpace(string(out))
+	install := exec.Command(need.Program(b, "npm"), "install", "--ignore-scripts", "--prefix", peers, server, inspector)
+	if out, err := install.CombinedOutput(); err != nil {
+		b.Fatalf("npm install: %v\n%s", err, out)
 	}
-	npm("install", "--ignore-scripts", "--prefix", peers, server, inspector)
 	modules := filepath.Join(peers, "node_modules", "@modelcontextprotocol")
 	entry := filepath.Join(modules, "server-memory", "dist", "index.js")
-	host := program.NewHost(b, "MCPSONDE_NPM_REGISTRY="+npm("config", "get", "registry"))
 
-	contenders := []func(){
-		func() { listBare(b, offline(node, entry)) },
-		func() { host.Run(0, "probe", "npm:"+server) },
-		func() { host.Run(0, "probe", "npm:"+server, "--deep") },
-		func() {
-			cmd := offline(
-				node,
-				filepath.Join(modules, "inspector-cli", "build", "cli.js"),
-				"--cli",
-				node,
-				entry,
-				"--method",
-				"tools/list",
-			)
-			cmd.Dir = filepath.Join(modules, "inspector-cli", "build")
-			if out, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("inputSchema")) {
-				b.Fatalf("the Inspector: %v\n%s", err, out)
-			}
-		},
+	type runner struct {
+		name  string
+		run   func()
+		times []float64
 	}
-	times := make([][]float64, len(contenders))
+	bare := &runner{name: "bare", run: func() { listBare(b, offline(node, entry)) }}
+	runners := []*runner{bare, {name: "inspector", run: func() {
+		dir := filepath.Join(modules, "inspector-cli", "build")
+		cmd := offline(node, filepath.Join(dir, "cli.js"), "--cli", node, entry, "--method", "tools/list")
+		cmd.Dir = dir
+		if out, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("inputSchema")) {
+			b.Fatalf("the Inspector: %v\n%s", err, out)
+		}
+	}}}
+	for _, build := range contenders(b) {
+		runners = append(runners, &runner{name: build.label + "probe", run: func() { build.Run(0, "probe", "npm:"+server) }})
+	}
 	for round := range rounds + 1 {
-		for i, run := range contenders {
+		for _, r := range runners {
 			began := time.Now()
-			if run(); round > 0 { // the first installs and warms up
-				times[i] = append(times[i], time.Since(began).Seconds())
+			r.run()
+			if round > 0 { // the first installs and warms up
+				r.times = append(r.times, time.Since(began).Seconds())
 			}
 		}
 	}
-	bare, probe := quantile(times[0], 0.5), quantile(times[1], 0.5)
-	deep, inspect := quantile(times[2], 0.5), quantile(times[3], 0.5)
-	b.ReportMetric(probe*1e9, "ns/op")
-	b.ReportMetric(bare*1e3, "bare-ms")
-	b.ReportMetric(probe/bare, "probe/bare")
-	b.ReportMetric(inspect/bare, "inspector/bare")
-	b.ReportMetric(deep/probe, "deep/probe")
+	for _, r := range runners {
+		b.ReportMetric(quantile(r.times, 0.5)*1e3, r.name+"-ms")
+		if r != bare {
+			b.ReportMetric(quantile(r.times, 0.5)/quantile(bare.times, 0.5), r.name+"/bare")
+		}
+	}
 }
 
 func quantile(values []float64, q float64) float64 {
@@ -99,12 +89,18 @@ func listBare(b *testing.B, cmd *exec.Cmd) {
 	out, err := cmd.StdoutPipe()
 	must(b, err)
 	must(b, cmd.Start())
+	listTools(b, in, out)
+	must(b, cmd.Process.Kill())
+	_ = cmd.Wait() // it reports the kill
+}
+
+func listTools(b *testing.B, in io.Writer, out io.Reader) {
 	replies, reply := bufio.NewReader(out), ""
 	for _, request := range []string{
 		`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bare","version":"1"}}}`,
 		`{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n" + `{"jsonrpc":"2.0","id":2,"method":"tools/list"}`,
 	} {
-		_, err = io.WriteString(in, request+"\n")
+		_, err := io.WriteString(in, request+"\n")
 		must(b, err)
 		reply, err = replies.ReadString('\n')
 		must(b, err)
@@ -112,6 +108,4 @@ func listBare(b *testing.B, cmd *exec.Cmd) {
 	if !strings.Contains(reply, "inputSchema") {
 		b.Fatalf("the list is %s", reply)
 	}
-	must(b, cmd.Process.Kill())
-	_ = cmd.Wait() // it reports the kill
 }

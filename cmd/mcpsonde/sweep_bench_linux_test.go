@@ -1,8 +1,9 @@
 package main
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,57 +14,77 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
+	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// realTargets returns every release in the corpus and every listed Python server.
-func realTargets(b *testing.B) (targets []string) {
-	index, err := os.ReadFile("../../../shared/corpus/index.json")
-	names, missing := os.ReadFile("../../../shared/real/pypi.txt")
-	if err != nil || missing != nil {
-		b.Skip("there is no ../shared/corpus and ../shared/real beside the checkout")
-	}
-	var entries []struct{ Package, Version string }
-	must(b, json.Unmarshal(index, &entries))
-	for _, e := range entries {
-		targets = append(targets, "npm:"+e.Package+"@"+e.Version)
-	}
-	for name := range strings.FieldsSeq(string(names)) {
-		targets = append(targets, "pypi:"+name)
+// listedServers returns the targets that ../shared/real names, in one file for each ecosystem.
+func listedServers(b *testing.B) (targets []string) {
+	for _, ecosystem := range []string{"npm", "pypi"} {
+		names, err := os.ReadFile("../../../shared/real/" + ecosystem + ".txt")
+		if err != nil {
+			b.Skip("there is no ../shared/real beside the checkout")
+		}
+		for name := range strings.FieldsSeq(string(names)) {
+			targets = append(targets, ecosystem+":"+name)
+		}
 	}
 	return targets
 }
 
-// BenchmarkSweep has a daemon with an empty cache probe real packages deeply, as it does for a watch.
+// BenchmarkSweep has a daemon with an empty cache probe real packages deeply, as it does
+// for a watch. It prints each server's state, and the cause if it did not list its tools.
 func BenchmarkSweep(b *testing.B) {
 	const bound = 2 << 30
-	targets, host := realTargets(b), onRealRegistries(b)
+	targets, host := listedServers(b), onRealRegistries(b)
 	host.Configure("workers: 2\nretention: {cache_bytes: %d}", bound)
-	d, began := host.Serve(), time.Now()
+	d, began, cache := host.Serve(), time.Now(), filepath.Join(host.DataDir, "cache")
 	var pending []int64
 	for _, target := range targets {
 		pending = append(pending, post(d, target).ID)
 	}
-	var memory, disk, graded float64
+	var memory, disk float64
+	listed, probed := map[string]float64{}, map[string]float64{}
 	for len(pending) > 0 {
-		time.Sleep(10 * time.Second)
-		memory, disk = max(memory, residentMiB(b, d)), max(disk, diskMiB(b, filepath.Join(host.DataDir, "cache")))
+		time.Sleep(5 * time.Second)
+		memory, disk = max(memory, residentMiB(b, d)), max(disk, diskMiB(b, cache))
 		pending = slices.DeleteFunc(pending, func(id int64) bool {
 			job := program.Get[store.Job](d, fmt.Sprint("/probes/", id))
-			if job.Error != "" {
-				b.Errorf("%s: %s", job.Server, job.Error)
-			} else if job.Result != nil && job.Result.Grade != nil {
-				graded++
+			if job.Error == "" && job.FinishedAt.IsZero() {
+				return false
 			}
-			return job.Error != "" || !job.FinishedAt.IsZero()
+			state, cause := outcomeOf(d, job)
+			ecosystem, _, _ := strings.Cut(job.Server, ":")
+			probed[ecosystem]++
+			if cause == "" {
+				listed[ecosystem]++
+			}
+			// A benchmark's log is cut short after ten lines.
+			fmt.Printf("%4.0f s  %-48s %-12s %.200s\n", time.Since(began).Seconds(), job.Server, state, cmp.Or(cause, "listed"))
+			return true
 		})
 	}
-	b.ReportMetric(float64(len(targets)), "probes")
-	b.ReportMetric(graded, "graded")
 	b.ReportMetric(float64(len(targets))/time.Since(began).Hours(), "probes/hour")
+	for ecosystem := range probed {
+		b.ReportMetric(probed[ecosystem], ecosystem+"-probed")
+		b.ReportMetric(listed[ecosystem], ecosystem+"-listed")
+	}
 	b.ReportMetric(memory, "peak-MiB")
 	b.ReportMetric(disk, "peak-disk-MiB")
-	time.Sleep(70 * time.Second) // for the next pruning
-	b.ReportMetric(diskMiB(b, filepath.Join(host.DataDir, "cache")), "last-disk-MiB")
+	b.ReportMetric(diskMiB(b, cache), "last-disk-MiB")
+}
+
+// outcomeOf returns the state that a job left its server in, and why it did not list its tools, or "".
+func outcomeOf(d *program.Daemon, job store.Job) (state, cause string) {
+	if job.Result == nil {
+		return "error", cmp.Or(job.Error, "no result")
+	}
+	report := program.Get[policies.Report](d, "/report?server="+url.QueryEscape(job.Result.Server))
+	// These two are said of a server that did list.
+	if r := report.Reason; r != nil && r.Code != observation.LowCoverage && r.Code != observation.Unchecked {
+		cause = fmt.Sprintf("%s: %s", r.Code, strings.Join(strings.Fields(r.Message), " "))
+	}
+	return string(job.Result.State), cause
 }
 
 // diskMiB counts a file with many links once.
