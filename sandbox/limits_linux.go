@@ -11,7 +11,13 @@ import (
 	"github.com/mcpsonde/mcpsonde/sandbox/internal/tree"
 )
 
-const watchInterval = 25 * time.Millisecond
+// watchInterval is how often the limits are looked at. A cgroup holds them in between, and the watchdog does not.
+func (h *handles) watchInterval() time.Duration {
+	if h.cgroup != nil {
+		return 200 * time.Millisecond
+	}
+	return 25 * time.Millisecond
+}
 
 func (h *handles) enforcement() Enforcement {
 	switch {

@@ -203,6 +203,13 @@ func (o *observer) lastActivity() time.Time {
 
 func (o *observer) owns(address netip.AddrPort) bool { return o != nil && o.network.Owns(address) }
 
+func (o *observer) listeners() int {
+	if o == nil {
+		return 0
+	}
+	return o.network.Listeners()
+}
+
 // finish collects the last events of an empty sandbox and fills in the result.
 func (o *observer) finish(r *Result) {
 	if o == nil {

@@ -55,7 +55,7 @@ func (p *Process) supervise(ctx context.Context) {
 	r.Enforcement = h.enforcement()
 
 	diskFull := watchDisk(p.config, filepath.Join(p.run.path, "root", upperDir), p.done)
-	ticker := time.NewTicker(watchInterval)
+	ticker := time.NewTicker(h.watchInterval())
 	defer ticker.Stop()
 	var status syscall.WaitStatus
 	running := true
@@ -184,7 +184,12 @@ func (p *Process) Ports() ([]int, error) {
 	if err := p.reachable(); err != nil {
 		return nil, err
 	}
-	addresses, err := fakenet.Listening(p.container.access().pid)
+	pid := p.container.access().pid
+	// Listing them has the kernel go through the whole host's table, while counting is free.
+	if count, known := fakenet.CountSockets(pid); known && count == p.observer.listeners() {
+		return nil, nil
+	}
+	addresses, err := fakenet.Listening(pid)
 	var ports []int
 	for _, address := range addresses {
 		port := int(address.Port())

@@ -116,6 +116,13 @@ func (n *Network) Owns(address netip.AddrPort) bool {
 	return n.listening[address]
 }
 
+// Listeners counts the stand-in's TCP listeners.
+func (n *Network) Listeners() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.listening)
+}
+
 func (n *Network) watch(fd int, next func(fd int) bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

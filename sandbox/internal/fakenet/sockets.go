@@ -191,6 +191,20 @@ func dial(ctx context.Context, open Opener, address netip.AddrPort) (net.Conn, e
 	return net.FileConn(file)
 }
 
+// CountSockets counts the TCP sockets that listen or are connected in the network namespace of a process.
+func CountSockets(pid int) (count int, known bool) {
+	for _, name := range []string{"sockstat", "sockstat6"} {
+		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", pid, name)) // a host without IPv6 has only the first
+		for line := range strings.Lines(string(text)) {
+			if f := strings.Fields(line); len(f) >= 3 && (f[0] == "TCP:" || f[0] == "TCP6:") {
+				inUse, err := strconv.Atoi(f[2])
+				count, known = count+inUse, err == nil
+			}
+		}
+	}
+	return count, known
+}
+
 // Listening returns the TCP listeners in the network namespace of a process.
 func Listening(pid int) (addresses []netip.AddrPort, err error) {
 	table, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", pid))
