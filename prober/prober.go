@@ -31,8 +31,8 @@ type Options struct {
 	// CacheDir keeps installed packages, and StateDir running sandboxes. Both
 	// are created when needed, and several processes may share them.
 	CacheDir, StateDir string
-	// CacheBytes and CacheAge are the bounds to which Close prunes the cache, if
-	// anything was installed. Zero means no such bound.
+	// CacheBytes and CacheAge are the bounds to which the cache is pruned as packages
+	// are installed. Zero means no such bound.
 	CacheBytes int64
 	CacheAge   time.Duration
 	// Sandbox selects the executor. Its StateDir defaults to the one above.
@@ -167,7 +167,8 @@ func New(o Options) *Prober {
 	o.Limits = o.Limits.withDefaults()
 	o.Version = cmp.Or(o.Version, "dev")
 	o.Sandbox.StateDir = cmp.Or(o.Sandbox.StateDir, o.StateDir)
-	p := &Prober{options: o, cache: cache.New(o.CacheDir), network: outbound.New(outbound.Options{
+	kept := cache.NewBounded(o.CacheDir, o.CacheBytes, o.CacheAge)
+	p := &Prober{options: o, cache: kept, network: outbound.New(outbound.Options{
 		UserAgent:    "mcpsonde/" + o.Version,
 		CAFile:       o.CAFile,
 		AllowPrivate: o.AllowPrivate,
@@ -184,14 +185,11 @@ func (p *Prober) Close() error {
 	defer p.mu.Unlock()
 	p.closed = true
 	p.network.Close()
-	var ended, pruned error
+	var ended error
 	if p.runner != nil {
 		ended = p.runner.Close()
 	}
-	if o := p.options; p.cache.Grown() && (o.CacheBytes > 0 || o.CacheAge > 0) {
-		_, pruned = p.Prune(o.CacheBytes, o.CacheAge)
-	}
-	return errors.Join(ended, pruned)
+	return errors.Join(ended, p.cache.Settle())
 }
 
 // Probe observes one target.

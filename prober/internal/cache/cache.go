@@ -18,7 +18,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -27,11 +26,8 @@ import (
 type Cache struct {
 	dir   string
 	swept sync.Once
-	grown atomic.Bool
+	bound bound
 }
-
-// Grown reports whether this process has published a tree.
-func (c *Cache) Grown() bool { return c.grown.Load() }
 
 // New returns the cache in a folder, which is created when first written to.
 func New(dir string) *Cache {

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 )
@@ -50,6 +49,7 @@ func (c *Cache) Begin() (*Tree, error) {
 		t.Close()
 		return nil, err
 	}
+	c.bound.begin(t)
 	return t, nil
 }
 
@@ -129,11 +129,13 @@ func (t *Tree) Publish(key string, seal Survey) error {
 		return err
 	}
 	t.seal = seal
-	t.cache.grown.Store(true)
 	if replaced != nil {
 		replaced.Discard()
 		replaced.Close()
 	}
+	size, _ := sizeOf(t.dir)
+	t.cache.bound.end(t, size)
+	t.cache.MakeRoom()
 	return nil
 }
 
@@ -152,6 +154,9 @@ func (t *Tree) Size() (files int, bytes int64) { return t.seal.Files, t.seal.Byt
 // Close lets go of the tree.
 func (t *Tree) Close() {
 	t.lock.Close()
+	if !t.Begun.IsZero() {
+		t.cache.bound.end(t, 0)
+	}
 	if !t.Notes().Load(sealNote, new(Survey)) {
 		_, _ = removeUnused(t.dir) // Prune takes what is left
 	}
@@ -181,63 +186,4 @@ func removeAll(dir string) error {
 		return nil
 	})
 	return os.RemoveAll(dir)
-}
-
-// Prune removes unfinished trees, those unused for maxAge, and then the least
-// recently used until maxBytes remain. Zero means no bound.
-func (c *Cache) Prune(maxBytes int64, maxAge time.Duration) (freed int64, err error) {
-	swept := c.sweep()
-	trees, err := c.oldestLast("trees")
-	kept, failure := c.pruneNotes(trees, maxBytes/4, maxAge)
-	for _, info := range trees {
-		t := Tree{dir: filepath.Join(c.dir, "trees", info.Name())}
-		age := time.Since(info.ModTime())
-		damaged := t.sealed() && !t.Notes().Load(sealNote, &t.seal)
-		if damaged || maxAge > 0 && age > maxAge || maxBytes > 0 && kept+t.seal.Bytes > maxBytes {
-			removed, failure := removeUnused(t.dir)
-			if err = errors.Join(err, failure); removed {
-				freed += t.seal.Bytes
-				continue
-			}
-		}
-		kept += t.seal.Bytes
-	}
-	return freed, errors.Join(swept, err, failure)
-}
-
-// pruneNotes spares the notes that name a tree, and returns the size of what is left.
-func (c *Cache) pruneNotes(trees []fs.FileInfo, maxBytes int64, maxAge time.Duration) (kept int64, err error) {
-	named := map[string]bool{}
-	for _, t := range trees {
-		named[t.Name()] = true
-	}
-	notes, err := c.oldestLast("notes")
-	for _, info := range notes {
-		var name string
-		if info.Size() < 100 && c.Notes().Load(info.Name(), &name) && named[name] {
-			continue
-		}
-		if maxAge > 0 && time.Since(info.ModTime()) > maxAge || maxBytes > 0 && kept+info.Size() > maxBytes {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(string(c.Notes()), info.Name())))
-		} else {
-			kept += info.Size()
-		}
-	}
-	return kept, err
-}
-
-func (c *Cache) oldestLast(folder string) ([]fs.FileInfo, error) {
-	dir, err := c.folder(folder)
-	if err != nil {
-		return nil, err
-	}
-	entries, err := os.ReadDir(dir)
-	var infos []fs.FileInfo
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			infos = append(infos, info)
-		}
-	}
-	slices.SortFunc(infos, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	return infos, err
 }

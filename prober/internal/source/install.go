@@ -153,6 +153,7 @@ func (h Host) watchGrowth(process *sandbox.Process, dir string, stop context.Can
 			if err := h.Unpacked.Check(size.Files, size.Bytes); err != nil {
 				stop(err)
 			}
+			h.Cache.MakeRoom()
 		}
 	}
 }
