@@ -67,6 +67,7 @@ It runs in the sandbox, and sees only a read-only copy of its project.`,
 }
 
 func (a *app) probe(ctx context.Context, how *orderFlags, targets, serverArgs []string, save string) error {
+	collectLessOften()
 	s, err := a.service(ctx)
 	if err != nil {
 		return err

@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	fastgzip "github.com/klauspost/compress/gzip"
+
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -54,6 +56,10 @@ type Writer struct {
 	files   int
 	bytes   int64
 	folders map[string]bool
+	// last is the folder of the file written last, which is mostly that of the next.
+	last     *os.Root
+	lastName string
+	buffer   []byte
 }
 
 // NewWriter returns a writer into an existing folder.
@@ -63,7 +69,31 @@ func NewWriter(dir string, l Limits) (*Writer, error) {
 }
 
 // Close releases the folder.
-func (w *Writer) Close() error { return w.root.Close() }
+func (w *Writer) Close() error {
+	w.leaveFolder()
+	return w.root.Close()
+}
+
+func (w *Writer) leaveFolder() {
+	if w.last != nil {
+		w.last.Close()
+		w.last = nil
+	}
+}
+
+func (w *Writer) create(name string, mode fs.FileMode) (_ *os.File, err error) {
+	if dir := path.Dir(name); w.last == nil || w.lastName != dir {
+		w.leaveFolder()
+		if err := w.mkdir(dir); err != nil {
+			return nil, err
+		}
+		if w.last, err = w.root.OpenRoot(dir); err != nil {
+			return nil, err
+		}
+		w.lastName = dir
+	}
+	return w.last.OpenFile(path.Base(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+}
 
 // Count admits an entry of any type, written or not.
 func (w *Writer) Count(name string, size int64) error {
@@ -81,11 +111,7 @@ func (w *Writer) File(name string, executable bool, content io.Reader) error {
 	if executable {
 		mode = 0o755
 	}
-	err := w.mkdir(path.Dir(name))
-	var f *os.File
-	if err == nil {
-		f, err = w.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
-	}
+	f, err := w.create(name, mode)
 	for _, clash := range []error{syscall.EISDIR, syscall.ENOTDIR, syscall.EEXIST, syscall.ENAMETOOLONG, syscall.EINVAL} {
 		if errors.Is(err, clash) {
 			return fmt.Errorf("%w: the entry %.200q cannot be written: %w", ErrMalformed, name, clash)
@@ -94,7 +120,10 @@ func (w *Writer) File(name string, executable bool, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(f, content)
+	if w.buffer == nil {
+		w.buffer = make([]byte, 32<<10)
+	}
+	_, err = io.CopyBuffer(struct{ io.Writer }{f}, content, w.buffer) // a File would make a buffer of its own
 	return errors.Join(err, f.Chmod(mode), f.Close())
 }
 
@@ -146,7 +175,7 @@ func (m malformed) Read(p []byte) (int, error) {
 // Untar unpacks a gzipped tar into dir, without the one folder that wraps its
 // entries. Like npm it writes only files; a link that points outside is refused.
 func Untar(r io.Reader, dir string, l Limits) error {
-	unzipped, err := gzip.NewReader(r)
+	unzipped, err := fastgzip.NewReader(r)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrMalformed, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/code/python"
 	"github.com/mcpsonde/mcpsonde/prober/internal/code/signs"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -279,19 +280,7 @@ func (s *selection) named(name string, in language, text []byte) (files []string
 func pythonImports(text []byte) (modules []string) {
 	for line := range bytes.Lines(text) {
 		line = bytes.TrimLeft(line, " \t")
-		if !bytes.HasPrefix(line, []byte("import ")) && !bytes.HasPrefix(line, []byte("from ")) {
-			continue
-		}
-		words := strings.FieldsFunc(
-			string(line[:min(len(line), 400)]),
-			func(r rune) bool { return strings.ContainsRune(" \t\r\n,;()", r) },
-		)
-		for i, word := range words[1:] {
-			if i > 0 && words[0] == "from" {
-				word = strings.TrimSuffix(words[1], ".") + "." + word
-			}
-			modules = append(modules, word)
-		}
+		modules = append(modules, python.Imported(line[:min(len(line), 400)])...)
 	}
 	return modules
 }

@@ -25,6 +25,11 @@ func (h Host) Share(key string, fill func(files string) error) (*cache.Tree, err
 	if tree := h.Shared(key); tree != nil {
 		return tree, nil
 	}
+	return h.ShareAnew(key, fill)
+}
+
+// ShareAnew has fill make files, which replace any that are shared under the key.
+func (h Host) ShareAnew(key string, fill func(files string) error) (*cache.Tree, error) {
 	tree, err := h.Cache.Begin()
 	if err != nil {
 		return nil, err

@@ -237,6 +237,22 @@ func (t tags) closeness(python string) (closest int) {
 	return closest
 }
 
+// ownProcessor ends the platform tags of wheels for this host's processor.
+var ownProcessor = map[string]string{"amd64": "_x86_64", "arm64": "_aarch64"}[runtime.GOARCH]
+
+// isForOtherMachines holds for a wheel whose every tag surely names another system or processor.
+func isForOtherMachines(filename string) bool {
+	t, _ := tagsOf(filename)
+	for platform := range strings.SplitSeq(t.platforms, ".") {
+		otherSystem := strings.HasPrefix(platform, "macosx") || strings.HasPrefix(platform, "win")
+		otherProcessor := strings.Contains(platform, "linux") && !strings.Contains(platform, ownProcessor)
+		if !otherSystem && !otherProcessor {
+			return false
+		}
+	}
+	return true
+}
+
 // fit ranks a file for this host: 0 if it is of no use, then a source
 // distribution, a pure wheel, and a wheel built for this system.
 func fit(filename, python string) int {
@@ -244,13 +260,12 @@ func fit(filename, python string) int {
 		return 1
 	}
 	t, _ := tagsOf(filename)
-	processor := map[string]string{"amd64": "_x86_64", "arm64": "_aarch64"}[runtime.GOARCH]
 	platforms := strings.Split(t.platforms, ".")
 	switch {
 	case t.closeness(python) == 0:
 		return 0
 	case slices.ContainsFunc(platforms, func(p string) bool {
-		return strings.HasSuffix(p, processor) && strings.HasPrefix(strings.TrimPrefix(p, "many"), "linux")
+		return strings.HasSuffix(p, ownProcessor) && strings.HasPrefix(strings.TrimPrefix(p, "many"), "linux")
 	}):
 		return 3
 	case slices.Contains(platforms, "any"):

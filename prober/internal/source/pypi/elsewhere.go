@@ -71,6 +71,7 @@ type survey struct {
 	projects map[string]project
 	picks    map[string][]pick
 	specs    specifiers
+	patches  []pep440.Version
 	// lacking are the requirements that no release meets.
 	lacking []observation.Other
 	// fetched counts the archives that were only read.
@@ -87,7 +88,7 @@ type pick struct {
 func (s *survey) pythons(ctx context.Context, requiresPython string) (minors []int, _ error) {
 	here := source.Minor(s.python.Version)
 	for minor := min(oldestPython, here); minor <= max(newestPython, here); minor++ {
-		possible := minor >= oldestPython && s.specs.admit(requiresPython, latestPatch(minor))
+		possible := minor >= oldestPython && s.specs.admit(requiresPython, s.latestPatch(minor))
 		for _, r := range s.root.requires {
 			if possible && minor != here && r.address == "" && r.when(minor, "") == always && s.installedOf(r.name) != nil {
 				picks, err := s.pick(ctx, r, minor)
@@ -104,7 +105,13 @@ func (s *survey) pythons(ctx context.Context, requiresPython string) (minors []i
 	return minors, nil
 }
 
-func latestPatch(minor int) pep440.Version { return pep440.MustParse(fmt.Sprintf("3.%d.99", minor)) }
+// latestPatch returns a version that stands for the latest release of Python 3.minor.
+func (s *survey) latestPatch(minor int) pep440.Version {
+	for len(s.patches) <= minor {
+		s.patches = append(s.patches, pep440.MustParse(fmt.Sprintf("3.%d.99", len(s.patches))))
+	}
+	return s.patches[minor]
+}
 
 func (s *survey) installedOf(name string) *node {
 	for _, n := range s.nodes {
@@ -280,7 +287,7 @@ func (s *survey) candidates(p project, r requirement, minor int) (all []release)
 	admitsPython := func(f file) bool {
 		if _, known := runs[f.RequiresPython]; !known {
 			for earlier := range minor + 1 {
-				runs[f.RequiresPython] = runs[f.RequiresPython] || s.specs.admit(f.RequiresPython, latestPatch(earlier))
+				runs[f.RequiresPython] = runs[f.RequiresPython] || s.specs.admit(f.RequiresPython, s.latestPatch(earlier))
 			}
 		}
 		return runs[f.RequiresPython]

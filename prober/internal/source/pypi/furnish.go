@@ -55,6 +55,7 @@ func (s *Source) Furnish(ctx context.Context, tree *cache.Tree, f Furnishing) (E
 	}
 	e, err := in.finish(ctx, tree.Files(), subject{
 		name: own, requiresPython: f.RequiresPython, requires: direct, extras: f.Extras, pins: f.Pins, portable: f.Portable,
+		project: f.Dir,
 	})
 	// The hook by which setuptools finds the project's files is no script of the project's.
 	e.Hooks = slices.DeleteFunc(e.Hooks, func(s observation.Script) bool {

@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash"
@@ -20,6 +19,8 @@ import (
 	"strings"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/html"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
@@ -51,8 +52,20 @@ type file struct {
 	Yanked   observation.Value `json:"yanked,omitzero"`
 	Metadata observation.Value `json:"core-metadata,omitzero"`
 
-	// index is the one that lists it.
-	index *url.URL
+	// index is the one that lists it, and page is what its URL is relative to.
+	index, page *url.URL
+}
+
+// address returns where the file is, or "" if its URL is not valid. Few of a page's files are ever asked about.
+func (f file) address() string {
+	if f.page == nil {
+		return f.URL
+	}
+	u, err := f.page.Parse(f.URL)
+	if err != nil {
+		return ""
+	}
+	return u.String()
 }
 
 // yanked returns the notice on a file that was withdrawn, or "".
@@ -84,7 +97,7 @@ func (f file) digest() (string, func() hash.Hash) {
 	return "", sha256.New
 }
 
-// files lists a project's files, with absolute addresses. As with uv, the first index that
+// files lists a project's files. As with uv, the first index that
 // has the project decides, so that a public namesake never stands in for a private package.
 func (x *index) files(ctx context.Context, name string) (files []file, err error) {
 	for _, base := range x.bases {
@@ -115,17 +128,19 @@ func (x *index) filesAt(ctx context.Context, base *url.URL, name string) (files 
 	return files, err
 }
 
+var lenientJSON = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
 func parsePage(page []byte, isJSON bool, at *url.URL) ([]file, error) {
 	var listing struct {
-		Files []file
+		Files []file `json:"files"`
 		// Early implementations of PEP 792 put it under meta, or called it state.
 		Status observation.Value `json:"project-status"`
-		Meta   observation.Value
+		Meta   observation.Value `json:"meta"`
 	}
 	var status string
 	if !isJSON {
 		listing.Files, status = parseLinks(page)
-	} else if err := json.Unmarshal(page, &listing); err != nil {
+	} else if err := jsonv2.Unmarshal(page, &listing, lenientJSON); err != nil {
 		return nil, fmt.Errorf("its page is not valid: %w", err)
 	}
 	status = cmp.Or(status, listing.Status.Get("status").Str(), listing.Status.Get("state").Str(),
@@ -133,17 +148,20 @@ func parsePage(page []byte, isJSON bool, at *url.URL) ([]file, error) {
 	if status == "quarantined" {
 		return nil, fmt.Errorf("the index has quarantined it, so its files are %w", outbound.ErrNotFound)
 	}
-	var files []file
+	files := listing.Files[:0]
 	for _, f := range listing.Files {
-		u, err := at.Parse(f.URL)
-		if err != nil {
-			continue
-		}
-		if algorithm, sum, ok := strings.Cut(u.Fragment, "="); ok && len(f.Hashes) == 0 {
+		link, fragment, _ := strings.Cut(f.URL, "#")
+		if algorithm, sum, ok := strings.Cut(fragment, "="); ok && len(f.Hashes) == 0 {
 			f.Hashes = map[string]string{algorithm: sum}
 		}
-		u.Fragment = ""
-		f.URL, f.Name = u.String(), cmp.Or(f.Name, path.Base(u.Path))
+		f.URL, f.page = link, at
+		if f.Name == "" {
+			u, err := at.Parse(link)
+			if err != nil {
+				continue
+			}
+			f.Name = path.Base(u.Path)
+		}
 		if !strings.ContainsAny(f.Name, "/\\?#%\x00") && len(f.Name) < 240 {
 			files = append(files, f)
 		}
@@ -185,7 +203,7 @@ func parseLinks(page []byte) (files []file, status string) {
 
 // download saves a file, and checks it against the index's digest if there is one.
 func (x *index) download(ctx context.Context, f file, to string, limits archive.Limits) error {
-	err := outbound.Fetch(ctx, x.client, f.URL, nil, func(response *http.Response) error {
+	err := outbound.Fetch(ctx, x.client, f.address(), nil, func(response *http.Response) error {
 		return f.save(response, to, limits)
 	})
 	if err != nil {

@@ -3,7 +3,10 @@ package pypi
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -155,10 +158,19 @@ func (p *proxy) list(name string, files []file) []file {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.pages[name] = files
-	listed, sources := []file{}, map[string]bool{}
+	listed, sources, versions := []file{}, map[string]bool{}, map[string]bool{}
 	for _, f := range files {
 		if p.hides(f) {
 			continue
+		}
+		// Most of a native library's wheels are for other machines. One is enough for
+		// the installer to know of the release, and to say that none fits.
+		if isWheel(f.Name) && isForOtherMachines(f.Name) {
+			version := versionIn(f.Name, name)
+			if versions[version] {
+				continue
+			}
+			versions[version] = true
 		}
 		shown := f
 		if !isWheel(f.Name) {
@@ -170,10 +182,10 @@ func (p *proxy) list(name string, files []file) []file {
 			shown = file{RequiresPython: f.RequiresPython, UploadTime: f.UploadTime, Yanked: f.Yanked}
 			shown.Name = strings.ReplaceAll(name, "-", "_") + "-" + version.String() + lastResortTags
 		}
-		at := "/files/" + cache.Key(f.URL) + "/" + shown.Name
+		at := "/files/" + cache.Key(f.address()) + "/" + shown.Name
 		if p.offers[at] == nil {
 			p.offers[at] = &offer{file: f, project: name}
-			beside := file{Name: f.Name + ".metadata", URL: f.URL + ".metadata", index: f.index}
+			beside := file{Name: f.Name + ".metadata", URL: f.address() + ".metadata", index: f.index}
 			p.offers[at+".metadata"] = &offer{file: beside, project: name}
 		}
 		if shown.URL = source.ProxyURL + at; shown.Hashes == nil {
@@ -213,4 +225,29 @@ func (p *proxy) send(w http.ResponseWriter, r *http.Request, o *offer) error {
 	w.Header().Set("Content-Type", "application/octet-stream")
 	http.ServeContent(w, r, "", time.Time{}, content)
 	return nil
+}
+
+// fetch returns a dependency's file. One with a digest is downloaded once, and kept.
+func (p *proxy) fetch(ctx context.Context, f file) (*os.File, error) {
+	digest, _ := f.digest()
+	if digest == "" {
+		saved := filepath.Join(p.spool, cache.Key(f.address()))
+		if earlier, err := os.Open(saved); err == nil {
+			return earlier, nil
+		}
+		if err := p.index.download(ctx, f, saved, p.Limits); err != nil {
+			return nil, errors.Join(err, os.RemoveAll(saved))
+		}
+		return os.Open(saved)
+	}
+	// The index and the name count too, so that one project's claim cannot bring in another's file.
+	key := cache.Key(layout, "file", f.index.Redacted(), f.Name, digest)
+	tree, err := p.host.Share(key, func(files string) error {
+		return p.index.download(ctx, f, filepath.Join(files, "file"), p.Limits)
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer tree.Close()
+	return os.Open(filepath.Join(tree.Files(), "file"))
 }

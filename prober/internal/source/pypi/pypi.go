@@ -263,10 +263,14 @@ func (j *job) install(ctx context.Context, in *installer, filename, files string
 	if err := j.fill(ctx, in, w, filename, files); err != nil {
 		return err
 	}
-	if j.made.Environment, err = in.finish(ctx, files, subject{
+	of := subject{
 		name: w.Name, requiresPython: w.RequiresPython, requires: j.spec.With, extras: j.spec.Extras,
 		files: j.release.files, main: j.chosen, portable: true,
-	}); err != nil {
+	}
+	for _, point := range w.points {
+		of.programs = append(of.programs, point.name)
+	}
+	if j.made.Environment, err = in.finish(ctx, files, of); err != nil {
 		return err
 	}
 	// The copy comes last, so that no wheel can write over what is to be read.

@@ -183,17 +183,31 @@ func (p *markerParser) compare(left, operator, right string) condition {
 	return holds(truths[0])
 }
 
-// specifiers remembers each that it has parsed, since a project's files repeat a few many times.
-type specifiers map[string]*pep440.Specifiers
+// specifiers remembers what it has parsed and answered, since both are slow.
+type specifiers map[string]*specifier
+
+type specifier struct {
+	allowed pep440.Specifiers
+	// answers are by the spelling of a version.
+	answers map[string]bool
+}
 
 // admit reports whether a version is among those wanted. What cannot be read admits any.
 func (s specifiers) admit(wanted string, v pep440.Version) bool {
 	parsed, known := s[wanted]
 	if !known {
 		if allowed, err := pep440.NewSpecifiers(wanted); err == nil && wanted != "" {
-			parsed = &allowed
+			parsed = &specifier{allowed: allowed, answers: map[string]bool{}}
 		}
 		s[wanted] = parsed
 	}
-	return parsed == nil || parsed.Check(v)
+	if parsed == nil {
+		return true
+	}
+	admitted, known := parsed.answers[v.Original()]
+	if !known {
+		admitted = parsed.allowed.Check(v)
+		parsed.answers[v.Original()] = admitted
+	}
+	return admitted
 }

@@ -3,6 +3,7 @@ package pypi
 import (
 	"cmp"
 	"encoding/csv"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -25,11 +26,18 @@ type Distribution struct {
 
 // readRegular reads the start of a file, or nothing if it is missing or is a link.
 func readRegular(dir, name string, most int64) []byte {
-	if info, err := os.Lstat(filepath.Join(dir, name)); err != nil || !info.Mode().IsRegular() {
+	info, err := os.Lstat(filepath.Join(dir, name))
+	if err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
-	text, _ := source.Head(os.DirFS(dir), name, most) // Python too passes over what it cannot read
-	return text
+	f, err := os.DirFS(dir).Open(name)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	text := make([]byte, min(info.Size(), most))
+	n, _ := io.ReadFull(f, text) // Python too passes over what it cannot read
+	return text[:n]
 }
 
 // ReadSite returns the distributions in a folder of a tree, by name, and the paths in it that none claims.

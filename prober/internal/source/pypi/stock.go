@@ -28,24 +28,34 @@ type subject struct {
 	main  file
 	// portable is set if other machines install it too.
 	portable bool
+	// programs are its own in the environment's bin, and project is the host's folder that it runs from, if any.
+	programs []string
+	project  string
 }
 
-// finish compiles a filled environment and takes stock of it.
+// finish takes stock of a filled environment, and compiles it.
 func (in *installer) finish(ctx context.Context, dir string, of subject) (Environment, error) {
-	if err := in.compile(ctx, dir); err != nil {
-		return Environment{Builds: in.builds}, err
-	}
 	e, s := in.takeStock(dir, of)
 	// A wheel could have put anything there.
 	if err := os.RemoveAll(filepath.Join(dir, source.UnrunDir)); err != nil {
 		return e, err
 	}
-	if of.portable {
-		if err := s.addElsewhere(ctx, of, &e); err != nil {
-			return e, err
-		}
+	site := filepath.Join(dir, in.site())
+	folders, err := in.linkShared(site)
+	if err != nil {
+		return e, err
 	}
-	err := in.addScripts(dir, &e)
+	own := s.root.Member
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return in.compile(ctx, dir, in.lackingBytecode(dir, of, own), folders) })
+	if of.portable {
+		group.Go(func() error { return s.addElsewhere(ctx, of, &e) })
+	}
+	if err := group.Wait(); err != nil {
+		return e, err
+	}
+	in.share(site, folders)
+	err = in.addScripts(dir, &e)
 	return e, err
 }
 
@@ -182,8 +192,12 @@ func (s *survey) readInstalled(ctx context.Context, installed []*node) error {
 		if err != nil {
 			return err
 		}
-		if at := slices.IndexFunc(p, func(r release) bool { return r.is(n.Version) }); at >= 0 {
-			n.files = p[at].files
+		// What is installed is mostly among the newest.
+		for _, r := range slices.Backward(p) {
+			if r.is(n.Version) {
+				n.files = r.files
+				break
+			}
 		}
 	}
 	if len(s.root.files) > 0 {

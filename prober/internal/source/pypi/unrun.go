@@ -142,7 +142,7 @@ func (n *node) filesToRead(own bool) (files []file, largest int64) {
 // readOtherWheels reads what a release's other wheels add to its main one: Python, and requirements.
 func (s *survey) readOtherWheels(ctx context.Context, n *node) error {
 	files, largest := n.filesToRead(n == s.root)
-	seen := map[string]bool{}
+	seen, folders := map[string]bool{}, map[string]string{}
 	isNew := func(name string, text []byte) bool {
 		text = withoutReturns(text)
 		key := fmt.Sprintf("%s %x", name, sha256.Sum256(text))
@@ -150,7 +150,11 @@ func (s *survey) readOtherWheels(ctx context.Context, n *node) error {
 			return false
 		}
 		seen[key] = true
-		base := source.Within(s.tree, path.Join(n.Dir, path.Dir(name)))
+		base, known := folders[path.Dir(name)]
+		if !known {
+			base = source.Within(s.tree, path.Join(n.Dir, path.Dir(name)))
+			folders[path.Dir(name)] = base
+		}
 		return n.Dir == "" || base == "" ||
 			!bytes.Equal(withoutReturns(readRegular(base, path.Base(name), s.Unpacked.Bytes)), text)
 	}
@@ -222,7 +226,7 @@ func (s *survey) readFile(
 	shared, unread, err := s.FetchUnrun(ctx, source.Unrun{
 		// A file with no digest serves this install alone.
 		Key:    cache.Key(layout, "unrun", f.index.Redacted(), f.Name, cmp.Or(digest, s.work)),
-		Client: s.proxy.index.client, URL: f.URL, Largest: largest,
+		Client: s.proxy.index.client, URL: f.address(), Largest: largest,
 		Save:   f.save,
 		Unpack: func(packed, dir string) error { return unpackPython(packed, f.Name, dir, s.Unpacked) },
 	})
