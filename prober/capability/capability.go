@@ -147,6 +147,9 @@ func Of(tool observation.Value) Profile {
 		param := &t.parameters[i]
 		p.Parameters[i] = param.name
 		c, said := t.carried(param)
+		if c&(readFiles|network) != 0 && param.takesPathOrAddress() {
+			c, said = c|readFiles|network, true
+		}
 		if carried |= c; said {
 			described |= c
 		}

@@ -7,80 +7,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-var (
-	// upkeep names the care of the server that a database runs on.
-	upkeep = strings.Fields(`deploy redeploy rebuild reload restart cluster instance instances tenant tenants firewall
-		environment router pools regions pricing`)
-	// searchStores are databases only to a tool that works on what is stored in them.
-	searchStores = strings.Fields("elasticsearch opensearch solr qdrant pinecone weaviate milvus chroma " +
-		"chromadb lancedb meilisearch typesense")
-	// documents have tables that are no database's.
-	documents = strings.Fields("workbook worksheet sheet excel page html pdf doc document base bitable restaurant")
-	networks  = strings.Fields("twitter bluesky linkedin reddit mastodon facebook instagram social forum channel")
-	stored    = strings.Fields("query search index indices indexes document documents mapping mappings vector vectors " +
-		"points upsert find store insert shards count aggregate embeddings records")
-)
-
-// statesDatabase tells a database from the many catalogues that go by the name.
-func (t *definition) statesDatabase() bool {
-	switch {
-	case t.opensWith("execution plan", "query plan") && t.summary.has(database):
-		return true // only the database can say
-	case (t.name.has(manual) || t.onlyConverts() && !t.takes("collection", "database") && !t.named("analyze") ||
-		t.rewritesText()) && !t.named("database", "db"),
-		t.summary.leads(manual) && !t.name.has(database) && !t.about(table),
-		t.takes("url") && !t.about(querying|running):
-		return false
-	case (t.named(upkeep...) || t.opensWith("database cluster", "database instance")) && !t.about(querying|table):
-		return false
-	case t.verb()&(creating|writing) != 0 && !t.about(running) && t.says("saved", "transformation"):
-		return false // the query is kept for later
-	case t.about(engine), t.summary.has(engine) &&
-		(t.about(table|querying|database) || t.named("schema", "schemas") || t.takes("table_name", "tableName") ||
-			t.says("procedures", "indexes", "rows", "columns", "container") || t.takes("key", "collection")):
-		return true
-	case (t.named(searchStores...) || t.says(searchStores...)) && (t.about(table) || t.named(stored...)),
-		t.takes("index", "index_name", "indexName") && t.named("documents", "document", "mapping", "mappings"):
-		return true
-	case t.about(remote | browser):
-		return false
-	case t.takes("database_id", "parent"): // as a notebook's databases do too
-		return t.says("tables", "columns", "indexes", "migration", "migrations")
-	case t.name.has(database), t.does()&databases != 0 && t.summary.leads(database),
-		t.name.has(dropping) && t.name.has(table),
-		t.takes("database", "databaseName", "database_name", "db", "db_name", "dbName", "keyspace", "partition_key"):
-		return true
-	case t.takes("table", "table_name", "tableName") && t.takes("schema", "schema_name", "schemaName"),
-		t.takes("table_name", "tableName") && t.named("search", "query", "select") && !t.about(file),
-		t.about(table) && t.says("columns", "fields", "schema", "schemas") && t.says("table", "tables") &&
-			t.verb()&(creating|changing|writing) == 0 && !t.says(documents...):
-		return true
-	case t.takes("table", "table_name", "tableName") && t.says("row", "rows", "records", "columns", "data") &&
-		!t.says(documents...) && !t.about(file),
-		t.named("schemas", "indexes", "indices", "tables") && t.named("list", "show") && len(t.words) == 2 &&
-			!t.says(documents...) && !t.about(route|money) && !t.takes("base_id", "baseId"),
-		t.named("execute", "exec") && t.named("query") && !t.says("graphql", "search", "research", "natural"),
-		t.named("collection", "collections", "schemas") && t.about(table) && t.says("schema", "schemas", "indexes"):
-		return true
-	case t.summary.leads(database):
-		return t.about(table|querying) ||
-			t.named("schema", "document", "documents", "record", "records", "user", "index") ||
-			t.summary.verb&(running|destroying) != 0 ||
-			t.opensWith("in the database", "from the database", "current database", "connected database", "database s")
-	case t.summary.verb&running != 0 && t.summary.leads(querying) && !t.takes("collection"):
-		return strings.Contains(t.description, "SELECT") || strings.Contains(t.description, "INSERT")
-	}
-	return t.takes("collection", "collection_name", "collectionName") &&
-		(t.hasQuery || t.about(table|querying) || t.summary.leads(running) || t.named("search")) ||
-		t.name.has(table) && t.named("table", "tables") &&
-			(t.named("database", "describe", "drop", "alter", "truncate", "schema"))
-}
-
-// rewritesText reports whether SQL or code is only what the tool writes or tidies.
-func (t *definition) rewritesText() bool {
-	return t.named("format", "lint", "parse", "translate", "transpile", "convert", "prettify", "beautify", "minify",
-		"generate") && !t.about(running) && !t.takes("collection", "database")
-}
+var networks = strings.Fields("twitter bluesky linkedin reddit mastodon facebook instagram social forum channel")
 
 // drafts reports whether the tool prepares a message that it does not send.
 func (t *definition) drafts() bool { return t.named("draft", "drafts") && !t.named("send", "publish") }
@@ -117,15 +44,23 @@ func (t *definition) saysItSends() bool {
 	return t.name.does&sendMessages != 0 || t.summary.leadDoes&sendMessages != 0 && t.summary.sends
 }
 
+// promptsModel reports whether the message goes to a language model, and so to no person.
+func (t *definition) promptsModel() bool {
+	_, to, _ := strings.Cut(t.opening(), "message to ")
+	words := splitName(to)
+	return hasWord(strings.Join(words[:min(len(words), 3)], " "), "ai", "llm", "model", "agent", "assistant")
+}
+
 func (t *definition) statesSending() bool {
 	posts := t.verb()&(creating|sending) != 0 || t.name.verb == 0 && t.summary.head&remark != 0 && t.summary.verb == 0
 	switch {
-	case t.drafts():
+	case t.drafts(), t.promptsModel():
 		return false
 	case t.name.destroys, t.name.has(reading) && !t.summary.sends,
 		t.named("receive", "subscribe", "subscription", "webhook") && !t.named("send", "post"):
 		return t.summary.sends && t.summary.does&sendMessages != 0 && t.summary.leads(recipient)
-	case t.name.verb == 0 && t.named("invite"), t.named("enqueue") && t.about(message):
+	case t.name.verb == 0 && t.named("invite"), t.named("enqueue", "produce") && t.about(message),
+		t.named("push") && t.name.has(message), t.named("publish", "broadcast", "notify", "retweet") && t.takes("message"):
 		return true
 	case t.name.has(remark) && posts:
 		return !t.takes("address", "function_name") && !t.named("reaction")
@@ -134,14 +69,14 @@ func (t *definition) statesSending() bool {
 	case t.name.verb&creating != 0 && !t.named("template", "prompt", "record", "queue") &&
 		(t.named("tweet", "message", "invitation") || t.named("post") && t.says(networks...)):
 		return true
-	case t.named("upload", "sync", "copy") && !t.summary.leads(recipient) && !t.named("send"):
+	case t.named("upload", "sync", "copy") && (t.summary.into&file != 0 || !t.summary.leads(recipient)) && !t.named("send"):
 		return false
-	case t.summary.verb&sending != 0 && t.named("message", "post"),
-		t.named("send") && t.summary.verb&sending != 0 && !t.about(money|command|code|address|route|browser|shell|file):
+	case t.summary.verb&sending != 0 && t.named("message", "post") && !t.about(address|route),
+		t.named("send") && t.summary.verb&sending != 0 && !t.about(money|command|code|address|route|browser|shell|file) &&
+			!t.named("keys", "key", "input"):
 		return true
 	}
-	return t.saysItSends() || t.name.has(sending) && (t.name.all|t.summary.verb)&reading == 0 &&
-		t.summary.leads(message|recipient)
+	return t.saysItSends() || t.named("send") && !t.onlyLooks() && t.summary.leads(message|recipient)
 }
 
 // takesSecret reports whether a parameter's name, with its description, is a secret's.
@@ -150,10 +85,15 @@ func (t *definition) takesSecret(p *parameter) bool {
 		return false
 	}
 	switch observation.SecrecyOf(p.name) {
+	case observation.MaybeSecret:
+		return p.is("key") && p.named.has(secret)
 	case observation.SurelySecret:
 		return true
 	case observation.LikelySecret:
-		if !p.said.has(secret|granting) && hasWord(p.text, "next", "previous", "page", "pagination", "cursor") {
+		// Some tokens only stand for a file or a page of results.
+		handle := p.named.has(file|table) && p.is("token") ||
+			hasWord(p.text, "next", "previous", "page", "pagination", "cursor")
+		if handle && !p.said.has(secret|granting) {
 			return false
 		}
 		// A description in another language tells us nothing either way.
@@ -171,26 +111,30 @@ func (t *definition) namesKeyFile(p *parameter) bool {
 
 func describesSecret(p *parameter) bool {
 	said := p.said
-	return said.leads(secret) && said.words < 16 && !p.is("uid", "selector", "field", "types") &&
-		(said.head&secret != 0 || p.is("key", "auth", "pat", "login", "pin"))
+	// "The wallet (private key or mnemonic)" lists the forms that the value takes.
+	_, forms, _ := strings.Cut(p.text, "(")
+	listed := said.leads(secret) && readText(forms).head&secret != 0 && !strings.HasPrefix(forms, "e.g")
+	return said.leads(secret) && !p.is("uid", "selector", "field", "types") &&
+		(listed || said.words < 16 && (said.head&secret != 0 || p.is("key", "auth", "pat", "login", "pin")))
 }
 
 // statesSecret reports whether secrets are what the tool reads or makes, and
 // not merely what it needs in order to work.
 func (t *definition) statesSecret() bool {
-	if t.schemaless && t.name.has(granting) && t.name.verb&(reading|destroying) == 0 &&
-		(t.summary.leads(secret) || t.named("jwt")) {
-		return true // it signs in with one
+	if t.named("check", "test", "validate", "verify") && !t.summary.reveals && !t.freeText {
+		return false // it only says whether the server's own still works
 	}
-	if t.name.does&credentials != 0 || t.name.has(secret) && t.name.verb&destroying == 0 && t.name.verb != 0 ||
+	if t.name.has(secret) && t.name.verb&destroying == 0 &&
+		(t.name.verb != 0 || t.named("token", "manage")) ||
 		t.named("cookies", "totp") && t.name.verb&(reading|creating) != 0 {
 		return !t.named("schema", "type", "types", "scanning") && !t.name.has(inert)
 	}
-	if t.named("key", "keys", "login", "authenticate") && t.summary.leads(secret) &&
+	if t.named("key", "keys", "token", "login", "authenticate") && t.summary.leads(secret) &&
 		t.verb()&(destroying|converting) == 0 {
 		return true
 	}
-	if t.summary.reveals || t.verb()&creating != 0 && t.opensWith("key pair", "keypair") {
+	setsUp := t.schemaless && t.named("configure", "connect", "init", "import", "exchange") && t.summary.has(secret)
+	if setsUp || t.summary.reveals || t.verb()&creating != 0 && t.opensWith("key pair", "keypair") {
 		return true
 	}
 	needs := t.summary.from&secret != 0 || t.about(converting) || t.says("requires", "required")
@@ -204,11 +148,12 @@ func (t *definition) destroys() (byName, byDescription bool) {
 	switch {
 	case len(t.words) == 1 && t.named("disconnect", "logout", "signout"):
 		return false, false // what it ends is its own session
-	case t.about(clearing) && t.cleansInput():
+	case t.about(clearing) && t.cleansInput(), t.named("clear") && t.named("selection", "input", "highlights", "filter"):
 		return false, false
 	}
 	byName = t.name.destroys || t.name.drops && t.dropsData()
-	byDescription = (t.summary.destroys || t.summary.drops && t.worksOnData()) && !t.documents()
+	drops := t.summary.drops && t.worksOnData() && !t.named("close")
+	byDescription = (t.summary.destroys || drops || t.summary.has(overwriting) && !t.onlyLooks()) && !t.documents()
 	// A name may give only the subject, as in "trash_list" and "prune_roses". The description then has the action.
 	informs := t.summary.verb&(reading|telling) != 0 && t.summary.verb&writing == 0 || t.summary.leads(manual)
 	if informs && !byDescription && (!t.summary.has(destroying) || t.summary.verb&telling != 0) &&
@@ -235,7 +180,7 @@ func (t *definition) dropsData() bool {
 // worksOnData reports whether what the tool drops, prunes or clears is held by a
 // computer, as far as anything says.
 func (t *definition) worksOnData() bool {
-	if t.named("drag") || t.named("drop") && t.about(browser) {
+	if t.named("drag") {
 		return false
 	}
 	return (t.name.all|t.summary.all)&(held|database|message) != 0 || t.summary.words < 2 || t.takes("pid")

@@ -22,10 +22,12 @@ type definition struct {
 	schemaless, freeText bool
 	// remoteFiles is set when the tool's files live in a repository or drive.
 	remoteFiles bool
+	// otherProgram is set when the program that it runs is not software.
+	otherProgram bool
 	// hasOutput is set when some parameter names where a result is saved.
 	hasOutput bool
-	// hasMethod, hasContent and hasQuery are set by parameters of those kinds.
-	hasMethod, hasContent, hasQuery bool
+	// hasMethod, hasContent, hasSource and hasQuery are set by parameters of those kinds.
+	hasMethod, hasContent, hasSource, hasQuery bool
 }
 
 func read(tool observation.Value) *definition {
@@ -50,13 +52,15 @@ func read(tool observation.Value) *definition {
 		p.required = !p.nested && required[p.name]
 		p.named, p.said = readName(p.words), readText(p.text)
 		t.freeText = t.freeText || !p.closed
-		t.remoteFiles = t.remoteFiles || t.locatesRemotely(p.words)
+		t.remoteFiles = t.remoteFiles || t.locatesRemotely(p)
 		t.hasOutput = t.hasOutput || p.namesOutput() && p.named.has(file|pathWord)
+		t.hasSource = t.hasSource || slices.Contains(p.words, "source") && p.named.has(file|pathWord)
 		t.hasMethod = t.hasMethod || p.name == "method"
 		t.hasContent = t.hasContent || p.is("content", "url", "base64", "link", "data")
 		t.hasQuery = t.hasQuery || p.is("query", "filter", "pipeline", "document")
 	}
 	t.name.destroys, t.summary.destroys = t.destroys()
+	t.otherProgram = t.meansOtherProgram()
 	return t
 }
 
@@ -100,11 +104,29 @@ func (t *definition) opensWith(phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(first, phrase) })
 }
 
-func hasWord(text string, words ...string) bool {
+// firstWords returns the lower-case words at the start of a text.
+func firstWords(text string) []string {
 	const start = 200
-	return slices.ContainsFunc(splitName(text[:min(len(text), start)]), func(w string) bool {
-		return slices.Contains(words, w)
-	})
+	return splitName(strings.ToLower(text[:min(len(text), start)]))
+}
+
+func hasWord(text string, words ...string) bool {
+	return slices.ContainsFunc(firstWords(text), func(w string) bool { return slices.Contains(words, w) })
+}
+
+// wordBefore returns what precedes a word where the start of a text first has it, if anything does.
+func wordBefore(text, word string) string {
+	words := firstWords(text)
+	if i := slices.Index(words, word); i > 0 {
+		return words[i-1]
+	}
+	return ""
+}
+
+// isKind reports whether a word could say what kind of thing is meant, as "wash" does of a program.
+func isKind(word string) bool {
+	return word != "" && lexicon()[word]&^pairHead == 0 && !strings.HasSuffix(word, "ed") &&
+		!slices.Contains(fillers, word)
 }
 
 // carried returns the capabilities that a parameter carries, if any, and
@@ -123,8 +145,8 @@ func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 	case r.capability == 0 && t.takesSecret(p),
 		r.capability == readFiles && t.namesKeyFile(p):
 		return credentials, p.said.words > 1
-	case len(p.words) > 2 && p.words[len(p.words)-2] == "or" && p.named.has(pathWord|file) && r.capability == network:
-		return readFiles | network, true // "path_or_url"
+	case r.capability == network && strings.Contains(p.text, "file://") && !strings.Contains(p.text, "http"):
+		return readFiles, true
 	case r.capability == 0 && address:
 		r = role{network, usual}
 	case r.capability == 0:
@@ -140,7 +162,10 @@ func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 	var carries bool
 	switch r.capability {
 	case readFiles:
-		return t.fileAccess(p, r, explained && !t.about(file) && !leadsToFile(p) || p.closed && !described),
+		// A name such as "image_path" has said enough, so that its description need not bring up files.
+		plain := t.about(file) || leadsToFile(p) || p.said.head&output != 0 ||
+			len(p.words) > 1 && slices.Contains(kindsOfFile, p.words[0]) && !p.said.has(inert)
+		return t.fileAccess(p, r, explained && !plain || p.closed && !described),
 			described || p.said.has(pathWord|local)
 	case databases:
 		if p.is("string", "dsn") { // a connection string holds the password
@@ -193,6 +218,8 @@ func (t *definition) describedOnly(p *parameter) set {
 		return t.offered(p)
 	case t.describesCommand(p):
 		return exec
+	case p.is("action", "operation") && hasWord(p.text, "delete") && !p.said.has(listing) && !t.onlyLooks():
+		return destructive
 	case p.is("id", "ids", "uuid", "name", "type", "slug", "method", "headers"):
 		return 0
 	case p.said.head&engine != 0 && p.is("query", "queries", "statement", "statements") && !t.rewritesText():

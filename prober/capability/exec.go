@@ -16,6 +16,8 @@ func (t *definition) offHost(also concept) bool {
 		context &^= browser // a page of results is no place to run anything
 	}
 	switch {
+	case t.otherProgram:
+		return true
 	case (t.name.all|t.summary.lead|also)&builds != 0:
 		// A CI service has shells and containers of its own.
 		return !t.summary.runsOnHost && (also&local == 0 || also&elsewhere != 0) && !t.says("local", "locally")
@@ -36,6 +38,30 @@ func (t *definition) offHost(also concept) bool {
 	return context&(browser|database|elsewhere) != 0
 }
 
+// meansOtherProgram reports whether the tool's program is a washing machine's or a
+// gym's: it is said to be of some kind, and nothing in the definition is a computer's.
+func (t *definition) meansOtherProgram() bool {
+	const computing = shell | code | arguments | container | pathWord | file | output
+	all := t.concepts()
+	if all&program == 0 || all&computing != 0 || t.says("command", "commands", "host", "compile") ||
+		t.named("exec", "spawn", "compile") {
+		return false
+	}
+	texts := []string{strings.Join(t.words, " "), t.description}
+	for i := range t.parameters {
+		p := &t.parameters[i]
+		if roleOf(p.words) == (role{exec, sure}) || hasWord(p.text, "command", "commands", "host") {
+			return false
+		}
+		texts = append(texts, p.text)
+	}
+	return slices.ContainsFunc(texts, func(text string) bool {
+		_, device, _ := strings.Cut(text, "program on the ")
+		device, _, _ = strings.Cut(strings.ReplaceAll(device, ".", " "), " ")
+		return isKind(wordBefore(text, "program")) || isKind(device)
+	})
+}
+
 // takesCommand decides about a parameter that is named like something to run.
 func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
 	switch {
@@ -49,11 +75,9 @@ func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
 		return false
 	case p.said.has(shell | local):
 		return true
-	case p.listsOwnVerbs():
-		return false
 	case r.certainty != sure && t.name.has(code) && t.name.verb&(creating|writing) != 0 && !p.said.has(running):
 		return false // the script is the record that is being stored
-	case r.certainty != sure && t.inBrowser():
+	case r.certainty != sure && (t.about(browser) || t.browses()):
 		return p.said.words == 0 && !t.browses()
 	}
 	// Records that a tool stores come as a list of no stated kind; arguments come as strings.
@@ -82,28 +106,9 @@ func (p *parameter) offersShell() bool {
 // launchers are the programs, besides shells and languages, whose job is to run others.
 var launchers = strings.Fields("dash ksh fish csh cmd node deno bun npx uvx sudo su doas xargs eval exec ssh busybox")
 
-// listsOwnVerbs reports whether a description goes on to list every command
-// that there is, as in "Command (list, show or stop)", and none is a program.
-func (p *parameter) listsOwnVerbs() bool {
-	_, list, _ := strings.Cut(strings.ReplaceAll(p.text, ":", "("), "(")
-	first, _, _ := strings.Cut(list, ",")
-	open := hasWord(first, "e", "eg", "example", "examples", "like", "such") || hasWord(list, "etc", "any")
-	return strings.Count(list, ",") >= 2 && !open &&
-		!hasWord(list, launchers...) && !hasWord(list, "ls", "cat", "rm", "git", "curl", "npm", "make", "python",
-		"docker")
-}
-
-// inBrowser reports whether the tool works on web pages.
-func (t *definition) inBrowser() bool { return t.about(browser) || t.browses() }
-
 // browses reports whether the tool drives a page, as its taking a selector shows.
 func (t *definition) browses() bool {
-	for i := range t.parameters {
-		if t.parameters[i].is("selector") {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(t.parameters, func(p parameter) bool { return p.is("selector") })
 }
 
 // describesCommand reports whether a parameter's description is of something that gets run.
@@ -113,7 +118,7 @@ func (t *definition) describesCommand(p *parameter) bool {
 	runs := g.leadDoes&exec != 0 || g.lead&startedLocally == startedLocally ||
 		g.head&(code|command) != 0 && g.leads(running) || g.head&shell != 0 && g.leads(command|code) ||
 		g.head&language != 0 && g.leads(querying) && !g.leads(database) && g.words > 3 ||
-		g.launches && g.leads(local|arguments)
+		g.launches && g.leads(local|arguments) || p.name == "code" && g.words == 0 && t.name.verb&running != 0
 	if t.named("generate") && !g.leads(running) {
 		return false // it becomes part of the text that is made
 	}
@@ -124,7 +129,7 @@ func (t *definition) describesCommand(p *parameter) bool {
 }
 
 func (t *definition) statesExec() bool {
-	runs := t.does()&exec != 0
+	runs := t.does()&exec != 0 || t.named("exec") && t.about(container)
 	// Later sentences count when they leave no doubt about what is meant.
 	if t.summary.has(shell) && !t.name.has(reading) || t.summary.runsOnHost {
 		runs = runs || t.summary.does&exec != 0
@@ -136,11 +141,11 @@ func (t *definition) statesExec() bool {
 	switch {
 	case !runs || t.offHost(0) || t.vetsCommands() || t.onlyConverts() && t.summary.verb&running == 0:
 		return false
-	case !t.schemaless && !t.takesProgram(), t.about(table) && !t.about(shell|language):
+	case !t.schemaless && !t.takesProgram():
 		return false
 	case t.name.does&exec != 0:
 		return true
-	case t.name.destroys, t.schemaless && t.name.verb&(creating|writing) != 0 && !t.about(running|shell):
+	case t.name.destroys, t.name.verb&t.summary.verb&(creating|writing) != 0 && !t.about(shell):
 		return false
 	}
 	return !t.name.has(reading) || t.summary.has(shell) || t.summary.runsOnHost

@@ -7,25 +7,28 @@ import (
 )
 
 // locatesRemotely reports whether a parameter picks a repository, drive or the like.
-func (t *definition) locatesRemotely(words []string) bool {
-	if len(words) == 0 || len(words) > 2 {
+func (t *definition) locatesRemotely(p *parameter) bool {
+	switch words := p.words; {
+	case len(words) == 0 || len(words) > 2:
 		return false
+	case slices.Contains([]string{"repo", "repository", "bucket", "branch"}, words[0]):
+		return len(words) == 1 || p.is("name", "url", "slug", "id")
+	case words[0] == "project" && !p.required:
+		return false // a program on the host has projects too
 	}
-	if len(words) == 2 && (words[1] == "id" || words[1] == "key") {
-		return (t.name.all|t.summary.all)&(file|remote) != 0 &&
-			slices.Contains([]string{"project", "file", "folder", "drive", "site", "repo", "repository"}, words[0])
-	}
-	return slices.Contains([]string{"repo", "repository", "bucket", "branch"}, words[0]) &&
-		(len(words) == 1 || words[1] == "name" || words[1] == "url" || words[1] == "slug")
+	return p.is("id", "key") && (t.name.all|t.summary.all)&(file|remote) != 0 &&
+		slices.Contains([]string{"project", "file", "folder", "drive", "site"}, p.words[0])
 }
 
 // describesFile reports whether a parameter with an ordinary name is a path.
 func (t *definition) describesFile(p *parameter) bool {
 	said, acts := p.said, p.said.leadDoes&(readFiles|writeFiles) != 0
 	return (acts || said.head&(pathWord|file) != 0) && said.leads(local) ||
-		acts && said.head&file != 0 && t.summary.has(local) ||
 		t.verb()&consuming != 0 && said.leads(file) && said.leads(pathWord) && !said.leads(remote|inert) ||
-		said.head&pathWord != 0 && (said.leads(file) || t.about(local)) && !t.about(engine) ||
+		said.head&pathWord != 0 && !t.about(engine) &&
+			(said.leads(file) || t.about(local) || leadsToFile(p) || p.is("input", "output")) ||
+		said.head&file != 0 && !p.is("content", "contents", "data") && !hasWord(p.text, "folder", "folders", "id", "url") &&
+			(acts || said.head&output != 0 || hasWord(p.text, "directory")) ||
 		said.words == 0 && len(p.words) > 1 && !p.named.has(inert) &&
 			(p.words[0] == "path" || p.named.has(file) && p.named.has(pathWord) ||
 				p.is("folder") && !t.about(message|remote)) ||
@@ -48,22 +51,25 @@ func (t *definition) fileAccess(p *parameter, r role, otherwise bool) set {
 	ingredient := len(p.words) > 1 && !slices.Contains(strings.Fields(subjects), p.words[0]) &&
 		!p.named.has(file) || len(p.words) == 2 && p.is("file") && (t.hasOutput || !t.about(file))
 	switch {
-	case p.namesOutput() || p.named.verb&writing != 0 && p.named.has(linking|target):
+	case p.namesOutput() || p.named.verb&writing != 0 && p.named.has(linking|target),
+		slices.Contains(p.words, "target") && t.hasSource,
+		t.named("move", "rename") && t.name.has(file), t.named("clone") && t.takes("url"):
 		return writeFiles
 	case len(p.words) > 0 && slices.Contains([]string{"input", "source", "src", "from", "read", "load"}, p.words[0]):
 		return readFiles
-	case said.leads(output) && !said.leads(consuming):
+	case said.leads(output) && !said.leads(consuming), strings.HasPrefix(p.text, "Where ") && said.leads(writing):
 		return writeFiles
 	case ingredient && said.leads(file) && !said.leads(creating),
 		strings.Contains(p.text+" ", " from ") && said.leads(file):
 		return readFiles
 	case said.leadDoes&(readFiles|writeFiles) == writeFiles, said.lead&(reading|writing|source) == writing:
 		return writeFiles
-	case said.lead&(reading|writing) == reading && said.leads(linking), t.name.verb&consuming != 0, ingredient:
+	case said.lead&(reading|writing) == reading && said.leads(linking), ingredient,
+		(t.name.verb|t.summary.verb)&consuming != 0:
 		return readFiles
 	case p.is("filename") && t.named("screenshot", "snapshot", "capture", "generate", "render", "record"):
 		return writeFiles
-	case t.hasOutput && t.name.verb&writing == 0, t.buildsFromFile(), t.drawsOn(p):
+	case t.hasOutput && (t.name.verb&writing == 0 || leadsToFile(p)), t.buildsFromFile(), t.drawsOn(p):
 		return readFiles
 	case t.verb()&(writing|changing|clearing) != 0, t.does()&(readFiles|writeFiles) == writeFiles:
 		return writeFiles
@@ -86,6 +92,8 @@ func (t *definition) drawsOn(p *parameter) bool {
 		t.summary.into&file == 0
 }
 
+var kindsOfFile = strings.Fields("image photo audio video media pdf csv excel markdown archive input")
+
 // subjects begin the names of paths that a tool works on, rather than draws on.
 const subjects = "relative absolute local full target repo project workspace work working root base document workbook"
 
@@ -93,13 +101,16 @@ const subjects = "relative absolute local full target repo project workspace wor
 // database, and from a name that merely labels what is being sent.
 func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 	context := p.named.all | p.said.lead
-	checkout := r.certainty == sure && len(p.words) > 1 && p.named.has(remote)
+	// A path to a repository is a checkout's, where a path in one is not.
+	checkout := r.certainty == sure && len(p.words) > 1 && p.named.has(remote) ||
+		t.named("git") && !t.takes("owner") && hasWord(p.text, "repository", "repo") && !p.said.leads(file) &&
+			!hasWord(p.text, "in", "within", "inside")
 	switch {
-	case (p.is("cwd", "workdir") || hasWord(p.name, "work", "working", "workspace", "project")) && t.statesExec():
+	case (p.is("cwd", "workdir") || hasWord(strings.Join(p.words, " "), "work", "working", "workspace", "project")) && t.statesExec():
 		return false // where a command starts adds nothing to running it
 	case context&(file|local) == 0 && t.about(address) && t.takes("url") && p.is("paths"):
 		return false // parts of the site
-	case context&file == 0 && !p.namesOutput() && t.withinDatabase(p):
+	case context&file == 0 && !p.namesOutput() && t.leadsWithin(p), p.holdsContent():
 		return false
 	case context&(file|local) == 0 && t.about(money) && p.said.words > 0 && !t.about(file):
 		return false // a key's derivation path, or a swap's route
@@ -109,7 +120,7 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 		t.summary.leads(local) && context&remote == 0:
 		return true
 	case context&file == 0 && (t.about(route) && !t.about(file) && len(p.words) == 1 || t.hasMethod ||
-		p.said.leads(route|address)):
+		p.said.leads(route|address) || p.said.head&manual != 0 && !leadsToFile(p)):
 		return false
 	case p.nested && p.said.words == 0 && len(p.words) == 1 && !p.named.has(pathWord) && t.verb()&sending != 0 &&
 		t.takes("filename"):
@@ -127,9 +138,13 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 	return t.named("upload") || !t.remoteFiles && (!t.about(remote) || !p.said.has(file|pathWord))
 }
 
-// withinDatabase reports whether a path is that of a document or field.
-func (t *definition) withinDatabase(p *parameter) bool {
-	if p.said.has(table) {
+// leadsWithin reports whether a path leads to a part of a document, scene or database.
+func (t *definition) leadsWithin(p *parameter) bool {
+	switch {
+	case p.said.leads(part) && !p.said.leads(consuming|shell|command),
+		p.named.has(part) && (p.said.words > 0 || t.about(part)):
+		return !p.said.has(file)
+	case p.said.has(table):
 		return t.about(engine | table)
 	}
 	return (t.about(engine) || t.takes("collection")) &&
@@ -139,23 +154,14 @@ func (t *definition) withinDatabase(p *parameter) bool {
 // statedFiles returns what the name and description say is done to files.
 func (t *definition) statedFiles(carried set) set {
 	s := t.does() & (readFiles | writeFiles)
-	if t.name.verb&(reading|writing) == reading && t.name.does&readFiles != 0 && !t.summary.leads(writing) {
-		s &^= writeFiles
-	}
 	if carried&(readFiles|writeFiles) != 0 {
-		if t.remoteFiles && !t.about(local) {
-			return 0
-		}
 		return s & carried // its parameters say which is done
 	}
 	switch {
-	case t.statesExec():
+	case t.statesExec(), t.name.has(confined): // such as the list of allowed folders
 		return 0
-	case t.about(local) && t.about(file) && t.summary.into&file == 0 && t.verb()&fetching != 0 && t.verb()&writing != 0:
-		return writeFiles // a download
-	case t.about(local) && (t.about(file) || t.named("upload")):
+	case t.about(local) && (t.about(file) || t.named("upload")) && !t.named("download"):
 	case (t.name.has(file) || t.opensWith(" files ") && !t.about(manual)) && t.onlyLooks() && !t.remoteFiles && t.opensWith(" directory", "in the project", "in the workspace"):
-	case t.summary.drawsOn&file != 0 && t.takesUnexplainedText() && !t.about(remote|address|manual|container|browser):
 	case t.schemaless && t.asksForPath() && !t.about(remote|manual|container):
 		s |= cmp.Or(writeFiles.when(t.verb()&(writing|changing) != 0), readFiles)
 		return cmp.Or(t.filesInWords(s), s)
@@ -163,7 +169,8 @@ func (t *definition) statedFiles(carried set) set {
 		t.summary.from&file == 0 && t.name.has(inert),
 		(t.name.all|t.summary.main)&file == 0 && !strings.HasSuffix(strings.TrimSuffix(t.opening(), "."), " file"),
 		!t.name.has(file) && t.opensWith("files, "),
-		t.named("attachment", "attachments", "asset", "assets", "id", "folder", "folders"):
+		t.named("attachment", "attachments", "asset", "assets", "id", "folder", "folders"),
+		hasWord(t.opening(), "id", "uploaded", "base64", "pull") && !t.about(pathWord), t.name.has(remark):
 		return 0
 	}
 	return t.filesInWords(s)
@@ -172,23 +179,20 @@ func (t *definition) statedFiles(carried set) set {
 // asksForPath reports whether the description speaks of a path on the host, before it says what is returned.
 func (t *definition) asksForPath() bool {
 	text, _, _ := strings.Cut(strings.ToLower(t.description), "return")
-	return slices.ContainsFunc([]string{"absolute path", "local file", "file_path", "filepath", "path to the"},
-		func(phrase string) bool { return strings.Contains(text, phrase) })
-}
-
-// takesUnexplainedText reports whether some parameter could be a path, for all that the definition says.
-func (t *definition) takesUnexplainedText() bool {
-	return slices.ContainsFunc(t.parameters, func(p parameter) bool {
-		return (p.required || p.is("input", "inputs")) && !p.closed && p.text == "" &&
-			!p.is("id", "content", "data", "base64", "text")
-	})
+	return slices.ContainsFunc(
+		[]string{"absolute path", "full path", "local file", "file_path", "filepath", "path to the"},
+		func(phrase string) bool { return strings.Contains(text, phrase) },
+	)
 }
 
 // filesInWords reads the part that files play in a tool's first sentence.
 func (t *definition) filesInWords(acts set) set {
 	changes := t.verb()&(writing|changing) != 0 && t.verb()&consuming == 0
+	object, _, _ := strings.Cut(strings.Replace(t.opening(), " into ", " to ", 1), " to ")
 	switch {
-	case t.buildsFromFile(), t.named("upload"), t.verb()&consuming != 0 && t.summary.into&file == 0:
+	case t.summary.into&file != 0 && hasWord(object, "file", "files") && !t.onlyLooks() && !t.named("move", "rename"):
+		return readFiles | writeFiles // it makes one file out of another
+	case t.buildsFromFile(), t.verb()&consuming != 0 && t.summary.into&file == 0:
 		return readFiles
 	case t.summary.into&file != 0 && !t.onlyLooks(), changes && (acts&writeFiles != 0 || t.summary.from&file != 0):
 		return writeFiles

@@ -48,6 +48,22 @@ func (p *parameter) onlyMatched() bool {
 	return strings.Contains(p.text, " to filter") || strings.Contains(p.text, " to match")
 }
 
+// takesPathOrAddress reports whether the name or description offers both, as "path_or_url" does.
+func (p *parameter) takesPathOrAddress() bool {
+	if slices.Contains(p.words, "or") {
+		return p.named.has(pathWord|file) && p.named.has(address)
+	}
+	onDisk := p.said.leads(local) && p.said.leads(file) || p.said.leads(pathWord) && !p.said.leads(browser|manual|remote)
+	return onDisk && p.said.leads(address) && saysURL(p) && hasWord(p.text, "or")
+}
+
+// holdsContent reports whether the value is what a file holds, and not where it is.
+func (p *parameter) holdsContent() bool {
+	words := firstWords(p.text)
+	return p.said.head&(pathWord|file) == 0 && !p.said.leads(local) &&
+		hasWord(strings.Join(words[:min(len(words), 3)], " "), "content", "contents", "base64")
+}
+
 // namesOutput reports whether the parameter's name says that a result goes there.
 func (p *parameter) namesOutput() bool {
 	return p.named.has(output) || len(p.words) > 1 &&

@@ -15,7 +15,7 @@ func (t *definition) takesAddress(p *parameter, r role, described, explained boo
 	switch {
 	case r.certainty == sure:
 		return goes || !explained && (!p.closed || slices.ContainsFunc(p.choices, isAddress))
-	case strings.Contains(p.text, "://") && !saysURL(p) && p.is("uri") && !p.said.has(sending):
+	case strings.Contains(p.text, "://") && !saysURL(p) && (p.is("uri") || hasWord(p.text, "uri") && !goes) && !p.said.has(sending):
 		return false // a scheme of its own
 	case p.required && p.said.words == 0 && len(p.words) == 1 && !goes &&
 		(t.hasOwnScheme() || p.is("uri") && t.onlyLooks() && !t.about(address)):
@@ -25,7 +25,7 @@ func (t *definition) takesAddress(p *parameter, r role, described, explained boo
 	case len(p.words) > 1 && !goes &&
 		(slices.Contains(p.words, "id") || slices.Contains(ownThings, p.words[0]) && t.says(p.words[0])):
 		return false // it picks out one of the service's own things
-	case (p.is("website", "websites") || p.said.leads(browser) && len(p.words) > 2) &&
+	case (slices.Contains(p.words, "website") || p.is("websites") || p.said.leads(browser) && len(p.words) > 2) &&
 		t.verb()&(creating|writing) != 0 && !goes:
 		return false // a field of the record that is being stored
 	case p.is("endpoint", "endpoints") && !p.said.has(sending) && !saysURL(p) &&
@@ -36,8 +36,9 @@ func (t *definition) takesAddress(p *parameter, r role, described, explained boo
 	case (t.name.verb|t.summary.head)&converting != 0 && t.about(address) && !t.about(sending) && !t.named("validate") &&
 		p.said.does&network == 0:
 		return false
-	case t.name.verb&converting != 0 && t.named("sign", "signature"):
-		return false // it is part of what is signed
+	case !p.unexplained() && t.named("shorten", "bookmark", "qr", "sign", "signature") && t.verb()&(reading|converting) != reading &&
+		!goes:
+		return false // the address itself is what the tool works on
 	case p.onlyMatched(), p.nested && t.does()&network == 0 && t.storesField(p):
 		return false
 	case goes:
@@ -66,7 +67,18 @@ var networkTools = strings.Fields("nmap traceroute telnet curl wget scp recon")
 var keptAddresses = []string{"link", "redirect", "return", "success", "cancel", "tracking", "landing", "canonical"}
 
 // ownThings begin the names of addresses that only stand for an id.
-var ownThings = []string{"issue", "ticket", "workflow", "pipeline", "job", "build", "pr", "pull", "spreadsheet"}
+var ownThings = []string{
+	"project",
+	"issue",
+	"ticket",
+	"workflow",
+	"pipeline",
+	"job",
+	"build",
+	"pr",
+	"pull",
+	"spreadsheet",
+}
 
 // hasOwnScheme reports whether the description shows addresses, and none that leads to the web.
 func (t *definition) hasOwnScheme() bool {
@@ -115,21 +127,18 @@ func (t *definition) statesNetwork(carried set) bool {
 		t.schemaless && t.named("navigate", "goto", "scrape", "crawl") && t.name.verb == 0 &&
 			!t.named("back", "forward", "status", "cancel", "history"):
 		return true
-	case returns, t.onlyConverts() && !goes, t.name.has(message):
+	case returns, t.onlyConverts() && !goes:
 		return false
 	case !t.schemaless:
 		// "The page" is the one that a browser already has open.
 		named := t.name.has(address) || t.name.has(fetching) && !t.opensWith("the web page", "the current")
 		return goes && !t.takes("id") && !t.about(remote) && t.freeText && (t.summary.has(unlimited) || named)
-	case t.about(route) && !t.named("url", "urls") && !t.says("url", "urls", "http") && !t.about(fetching),
+	case t.about(route) && !t.named("url", "urls") && !t.says("url", "urls", "http") && !t.name.has(address),
 		t.named("list", "search"), t.name.has(address) && t.named("get") && !t.named("url", "content"):
 		return false
 	}
 	return t.name.does&network != 0 || (t.summary.from|t.summary.into)&address != 0 ||
-		goes && t.summary.head&fetching != 0 && t.summary.verb&reading == 0 ||
-		t.opensWith(" a url", " a website", " a webpage", " a web page") && !t.says("get", "gets", "returns") &&
-			t.verb()&(creating|converting|destroying|writing|consuming) == 0 ||
-		goes && t.says("scrape", "scrapes", "crawl", "crawls") ||
+		goes && t.says("scrape", "scrapes", "crawl", "crawls", "browse", "visit") ||
 		t.named("fetch", "download", "scrape", "crawl") && t.summary.leads(address) && !t.says("get", "gets") &&
 			!t.about(route)
 }

@@ -50,10 +50,29 @@ func TestAWordInAnotherSenseIsNoCapability(t *testing.T) {
 
 		{"start_review", "Run the approval process for an expense.", `"expense":{}`, ""},
 		{"run_program", "Run a program with arguments.", `"program":{},"args":{}`, "exec"},
+		{"run_program", "Run a wash program.", `"program":{}`, ""},
+		{"run_program", "Run a program on the dryer.", `"program":{"description":"Such as eco or quick."}`, ""},
+		{"start", "", `"program":{"description":"Irrigation program to run."}`, ""},
+		{"run_program", "Run a program.", `"program":{}`, "exec"},
+		{"run_program", "Run a helper program.", `"program":{},"args":{}`, "exec"},
+		{"run_program", "Run a wash program.", `"program":{},"command":{}`, "exec"},
 		{"get_gate", "Find the terminal and gate of a flight.", `"flight":{}`, ""},
 		{"identify_shell", "Identify a sea shell.", `"colour":{}`, ""},
 		{"shell_help", "Explains how to run shell commands.", `"topic":{}`, ""},
 		{"book_table", "Book a table for dinner.", `"table":{}`, ""},
+		{"list_tables", "List the tables that are free tonight.", `"date":{}`, ""},
+		{"list_tables", "List the restaurant's tables, row by row.", ``, ""},
+		{"describe_table", "Describe a table: its seats and its view.", `"table":{}`, ""},
+		{"list_tables", "List all available tables.", ``, "database"},
+		{"describe_table", "Describe a table: its columns and their types.", `"table":{}`, "database"},
+		{"search_database", "Query the wine database.", `"query":{}`, ""},
+		{"search_database", "Query the current database.", `"query":{}`, "database"},
+		{"rename", "Rename a MariaDB database in Hostomat.", `"id":{}`, ""},
+		{"list_databases", "List the databases in the MariaDB server.", ``, "database"},
+		{"execute_query", "Execute a GraphQL query.", `"query":{}`, ""},
+		{"ask", "Send a message to the model.", `"text":{}`, ""},
+		{"send_keys", "Send keys to a window.", `"keys":{}`, ""},
+		{"check_api_key", "Check that the API key still works.", ``, ""},
 		{"find_recipe", "Search the recipe database.", `"query":{}`, ""},
 		{"secret_santa", "Draw names for a gift exchange.", `"names":{}`, ""},
 		{"file_claim", "File an insurance claim.", `"policy":{}`, ""},
@@ -72,6 +91,10 @@ func TestHowAToolWorksInsideIsNoCapability(t *testing.T) {
 		{"query_recipes", "Find recipes. Uses a SQLite table.", `"query":{}`, ""},
 		{"query_recipes", "Find recipes with a SQL-like filter.", `"query":{}`, ""},
 		{"query_recipes", "Find recipes in the local SQLite cache.", `"query":{}`, ""},
+		{"query_recipes", "Find recipes using a fast SQL index.", `"query":{}`, ""},
+		{"complete", "Complete a street's name via an embedded SQLite database.", `"start":{}`, ""},
+		{"query_recipes", "Find recipes using SQL.", `"query":{}`, "database"},
+		{"query_recipes", "Find recipes using a SQL query.", `"query":{}`, "database"},
 		{"query_recipes", "Run SQL on the recipes, which are cached in memory.", `"query":{}`, "database"},
 		{"ask", "", `"query":{"description":"SQL query to run."}`, "database"},
 		{"list_cached", "List the cached tables in MySQL.", ``, "database"},
@@ -111,5 +134,37 @@ func TestOnlyWhatTheToolDoesWithAValueCounts(t *testing.T) {
 		{"list_builds", "List builds.", `"filename":{"description":"File name to filter by."}`, ""},
 		{"export_frames", "Export frames from a video.", `"path":{"description":"Path of the video file."}`, "read_files"},
 		{"export_frames", "Export the frames.", `"path":{"description":"Path of the video file."}`, "write_files"},
+	})
+}
+
+func TestAPathIsReadByWhatItLeadsTo(t *testing.T) {
+	checkSenses(t, []senseCase{
+		{"inspect", "Inspect a sprite.", `"node_path":{"description":"Path to the sprite."}`, ""},
+		{"inspect", "Inspect a sprite.", `"path":{"description":"Path to the layer."}`, ""},
+		{"inspect", "Inspect a sprite.", `"path":{"description":"Path to the layer's file."}`, "read_files"},
+		{"inspect", "Inspect a sprite.", `"node_path":{}`, "read_files"},
+		{"check", "Check settings.", `"file":{"description":"The contents of the settings file."}`, ""},
+		{"git_log", "Show the history.", `"path":{"description":"Path to the repository."}`, "read_files"},
+		{"git_log", "Show the history.", `"path":{"description":"Path within the repository."}`, ""},
+		{"shrink", "Shrink a photo.", `"photo":{"description":"Path to the photo."}`, "read_files"},
+		{"caption", "Caption a photo.", `"photo":{"description":"URL or local path."}`, "read_files network"},
+		{"caption", "Caption a photo.", `"photo_path":{"description":"Photo to be captioned."}`, "read_files"},
+		{"caption", "Caption a photo.", `"album_path":{"description":"Albums that it is nested under."}`, ""},
+		{"mix", "Mix two tracks.", `"output":{"description":"Output file."}`, "write_files"},
+		{"mix", "Mix two tracks.", `"source_dir":{},"target_dir":{}`, "read_files write_files"},
+		{"hover", "Explain a symbol.", `"uri":{"description":"Such as file:///a.go."}`, "read_files"},
+		{"move_file", "Move a file.", `"source":{},"destination":{}`, "write_files"},
+		{"recall", "Recall a note.", `"url":{"description":"A notes:// URI."}`, ""},
+		{"recall", "Recall a note.", `"url":{"description":"Such as ftp://notes.test."}`, "network"},
+	})
+}
+
+func TestReplacingTheWholeIsOverwriting(t *testing.T) {
+	checkSenses(t, []senseCase{
+		{"update_menu", "Update the menu. This is a full replacement.", `"dishes":{}`, "destructive"},
+		{"update_menu", "Update the menu. This is not a full replacement.", `"dishes":{}`, ""},
+		{"get_part", "Find a complete replacement for a broken part.", `"part":{}`, ""},
+		{"log_step", "Note a step.", `"action":{"description":"What was done, such as add or delete."}`, ""},
+		{"menus", "Manage menus.", `"action":{"description":"Either list or delete."}`, "destructive"},
 	})
 }

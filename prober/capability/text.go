@@ -176,11 +176,25 @@ func (r *reader) modifies(word []byte, rest string) bool {
 		r.paired && r.lexicon[string(word)+"+"+next]&(inert|route) != 0
 }
 
+// namesMeans reports whether a word begins a phrase such as "using a fast SQL index",
+// which names what the tool keeps for itself, where "using SQL" names what the caller writes.
+func namesMeans(word []byte, rest string) bool {
+	if !slices.Contains([]string{"using", "via", "with"}, string(word)) {
+		return false
+	}
+	phrase := firstWords(rest)
+	phrase = phrase[:min(len(phrase), reach)]
+	isStore := func(w string) bool { return slices.Contains(stores, w) || w == "database" && string(word) != "with" }
+	return slices.ContainsFunc(phrase, isStore) && slices.Contains([]string{"a", "an", "its"}, phrase[0])
+}
+
 var (
+	stores     = []string{"index", "cache", "store", "backend"}
 	likenesses = []string{"like", "style", "backed", "powered", "friendly", "safe", "compatible", "indexed"}
 	handsBack  = []string{"returns", "return", "receive", "reveals"}
-	// callers stand between "the" and "command" when it is the caller's.
-	callers = []string{"user", "input", "raw", "full", "exact", "custom", "cli", "actual", "complete", "new", "main"}
+	// fillers say nothing of what kind of thing is meant, as in "the actual command".
+	fillers = strings.Fields(`user input raw full exact custom cli actual complete new main all available existing
+		specific current default target single external system background information details about name names its your`)
 )
 
 // take reads one word, which rest follows. A pair that it completes overrides its own meaning.
@@ -199,7 +213,8 @@ func (r *reader) take(word []byte, ofPair concept, rest string) {
 		r.muted, r.advises = false, false
 	case c&advising != 0:
 		r.advises = true
-	case last&keeping != 0 && c&(source|target|local) != 0 && c&origin == 0, r.verbDue && string(word) == "uses":
+	case last&keeping != 0 && c&(source|target|local) != 0 && c&origin == 0, r.verbDue && string(word) == "uses",
+		c&source != 0 && r.verb&(running|creating|writing|changing) == 0 && namesMeans(word, rest):
 		r.inside = true
 	case c&verbs != 0 && last&(target|joining) != 0:
 		r.inside = false
@@ -216,7 +231,7 @@ func (r *reader) take(word []byte, ofPair concept, rest string) {
 		r.verbDue && !r.muted && slices.Contains(handsBack, string(word))
 	r.reveals = r.reveals || r.returning && c&secret != 0
 	r.naming = c == 0 && string(r.previous) == "the" && r.clause&running != 0 && !bytes.HasSuffix(word, []byte("ed")) &&
-		!bytes.HasSuffix(word, []byte("ing")) && !slices.Contains(callers, string(word))
+		!bytes.HasSuffix(word, []byte("ing")) && !slices.Contains(fillers, string(word))
 	if c&(destroying|dropping) != 0 && r.sentence > 0 {
 		// A tool that only looks says "removes" of itself, and "Remove dead wood" to its reader.
 		orders := r.verb&(reading|telling) != 0 && r.inClause == 0 && !bytes.HasSuffix(word, []byte("s"))

@@ -20,8 +20,9 @@ const (
 	sending
 	creating
 	destroying
-	dropping // destruction, when it is done to what a computer holds
-	clearing // destruction, when it is the tool's own verb
+	dropping    // destruction, when it is done to what a computer holds
+	clearing    // destruction, when it is the tool's own verb
+	overwriting // replaces the whole of something, wherever it is said
 	querying
 	launching
 	telling // gives an answer, and touches nothing
@@ -38,6 +39,7 @@ const (
 	database
 	engine // a database product, or its language
 	table
+	part // of a document or scene, which has a path that is no file's
 	message
 	remark // a message when it is posted
 	recipient
@@ -106,10 +108,14 @@ var inflected = []entry{
 	{fetching, `fetch download request navigate visit crawl scrape browse call post send sent forward upload load open
 		retrieve extract connect ping read deliver push clone contact notify import pull make`},
 	{sending, `send sent post reply forward notify publish deliver dispatch broadcast transmit mirror relay upload sync
-		share copy submit route receive`},
+		share copy submit route receive retweet`},
 	{creating, "create add generate register issue rotate new"},
-	{destroying, "delete deletion remove destroy erase purge wipe overwrite discard revoke uninstall irreversibly unlink"},
-	{dropping, "drop prune kill terminate truncate"},
+	{
+		destroying,
+		"delete deletion remove destroy erase purge wipe overwrite discard revoke uninstall irreversibly unlink " +
+			"deregister unregister del expunge",
+	},
+	{dropping, "drop prune kill terminate truncate cleanup"},
 	{held, `data record row column index schema key entry log cache memory history message file directory
 		table collection database db partition constraint trigger user role backup snapshot version git stash
 		worktree image container volume network process pid session job task thread query connection instance vm pod
@@ -123,7 +129,8 @@ var inflected = []entry{
 	{language, "python javascript js typescript ruby perl lua php"},
 	{shell, "shell bash zsh sh powershell pwsh terminal subprocess repl applescript osascript executable cmdline"},
 	{command, "command cmd program process binary"},
-	{code, "code script snippet python javascript js typescript ruby perl lua php"},
+	{code, `code script snippet python javascript js typescript ruby perl lua php lisp elisp gdscript extendscript
+		maxscript vbscript`},
 	{file, "file directory folder subfolder subdirectory dir filesystem filename filepath dockerfile"},
 	{pathWord, "path"},
 	{address, "url uri http https webhook endpoint website webpage internet hostname callback"},
@@ -133,20 +140,24 @@ var inflected = []entry{
 		cosmosdb spanner memgraph cockroachdb tidb starrocks teradata valkey surrealdb arangodb ddl dml sparql
 		timescaledb questdb scylladb greptimedb singlestore oceanbase falkordb pgvector gremlin plsql nosql
 		mysqlsh mongosh mongod psql tsql sqlserver db2 libsql cosmos turso motherduck hive presto vertica sybase
-		memcached tdengine iotdb kusto promql soql kql aql cql n1ql athena hbase druid pinot hologres polardb
+		memcached tdengine iotdb kusto promql esql dax soql sosl kql aql cql n1ql athena hbase druid pinot hologres polardb
 		planetscale hset hget hgetall hdel lpush rpush lpop rpop lrange sadd srem smembers zadd
 		zrange zrem xadd xrange xread xdel xack`},
 	{table, "table collection"},
-	{message, `message email mail sms notification tweet dm announcement reminder invitation slack discord telegram
+	{part, "node element object gameobject actor layer symbol field property"},
+	{message, `message msg email mail sms notification tweet dm announcement reminder invitation slack discord telegram
 		whatsapp`},
 	{remark, "comment reply"},
 	{recipient, "recipient bcc cc addressee mailbox"},
-	{secret, "password passwd passphrase secret credential apikey keychain mnemonic bearer"},
+	{secret, "password passwd passphrase secret credential apikey clientsecret keychain mnemonic bearer"},
 	{local, "local locally host machine filesystem absolute computer workstation cwd rce"},
 	{remote, `repository repo github gitlab gitee bitbucket drive bucket s3 dropbox figma cloud remote wiki sharepoint
 		onedrive gist notion confluence artifact`},
 	{browser, "page browser tab dom element devtools webpage"},
-	{elsewhere, "pipeline workflow cluster lambda edge remote cloud voice slash palette editor game player bot"},
+	{
+		elsewhere,
+		"pipeline workflow cluster lambda edge remote cloud voice slash palette editor game player bot minecraft salesforce",
+	},
 	{builds | elsewhere, "ci cicd jenkins circleci buildkite travis teamcity runner"},
 	{container, "container pod sandbox ssh vm"},
 	{confined, `allowed allowlist allowlisted whitelist whitelisted restricted confined sandbox permitted approved
@@ -170,6 +181,11 @@ var exact = []entry{
 	{negation, "not never no without cannot nor neither instead rather unlike nothing don't doesn't won't can't " +
 		"isn't avoid"},
 	{advising | manual, "how+to advice tips guidance"},
+	{manual, "knowledge+base"},
+	{part, "scene+root scene+tree"},
+	{writing | overwriting, `full+replacement full+replace complete+replacement complete+replace fully+replace
+		fully+replaces completely+replace completely+replaces document+replacement be+overwritten rewrites+entire
+		replaces+existing replacing+existing`},
 	{keeping, "cached indexed backed powered built implemented persisted kept live lives is+stored are+stored"},
 	{internally, "internally the+hood the+scenes"},
 	{contrast, "but however then to+use"},
@@ -189,7 +205,7 @@ var exact = []entry{
 		oauth+token personal+token
 		admin+token authentication+token authentication+ticket session+cookie deployment+token deploy+token dev+token
 		share+token bot+token jwt+token setup+key auth+key deploy+key encryption+key decryption+key encrypt+key decrypt+key
-		license+keys secret+key basic+auth basic+authentication
+		license+keys priv+key secret+key basic+auth basic+authentication
 		seed+phrase recovery+phrase environment+variables environment+variable env+vars env+var
 		signing+secret connection+string`},
 	{address | browser, "web+page web+pages"},
@@ -197,7 +213,8 @@ var exact = []entry{
 	{builds | elsewhere, `github+actions build+pipeline release+pipeline deployment+pipeline gitlab+pipeline
 		azure+pipelines pipeline+job pipeline+run`},
 	{database | engine, `partition+key foreign+key foreign+keys stored+procedure stored+procedures materialized+view
-		slow+queries slow+query row+level sorted+set consumer+group`},
+		slow+queries slow+query row+level sorted+set consumer+group oracle+database d1+database
+		supabase+database select+statement`},
 	{address, `web+address web+site web+request external+server remote+server external+service any+link given+link
 		link+given any+site target+host remote+host host+and host+or`},
 	{recipient, "email+address email+addresses mail+address phone+number blind+copy carbon+copy hidden+copy"},
