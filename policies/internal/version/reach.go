@@ -25,7 +25,7 @@ type gain struct {
 
 // holdings is what the server as a whole could reach before the step.
 type holdings struct {
-	any, unbounded map[capability.Capability]bool
+	any, unbounded, disclosed map[capability.Capability]bool
 	// mayDestroy is set when some tool's hints did not rule destruction out.
 	mayDestroy bool
 	// closed is set when every tool was marked as keeping to a closed world.
@@ -34,12 +34,13 @@ type holdings struct {
 
 func holdingsOf(tools permission.Tools) holdings {
 	h := holdings{any: map[capability.Capability]bool{}, unbounded: map[capability.Capability]bool{},
-		closed: len(tools) > 0}
+		disclosed: map[capability.Capability]bool{}, closed: len(tools) > 0}
 	for _, t := range tools {
 		h.closed = h.closed && !t.Hints.OpenWorld
 		h.mayDestroy = h.mayDestroy || t.Hints.Destructive
 		for _, g := range t.Grants {
 			h.any[g.Capability] = true
+			h.disclosed[g.Capability] = h.disclosed[g.Capability] || g.Disclosed != 0
 			h.unbounded[g.Capability] = h.unbounded[g.Capability] || !g.Bounded
 		}
 	}
@@ -92,7 +93,7 @@ func (s *Step) reach() {
 				s.raiseGain(readOnlyExec, g, " while it still claims to be read-only")
 			case g.hidden():
 				s.raiseGain(hiddenReach, g, ", which its definition does not disclose")
-			case g.widens(held):
+			case g.widens(held), g.newlyAdmitted(held):
 				s.raiseGain(newCapability, g, "")
 			}
 		}
@@ -200,6 +201,19 @@ func (g gain) widens(held holdings) bool {
 		return !g.had && len(g.added) > 0
 	}
 	return len(g.added) > 0
+}
+
+// newlyAdmitted reports whether a tool now owns up to what only a parameter's name implied.
+// That name may once have had a harmless description, whose loss was rightly not flagged.
+// Honest publishers fill in descriptions too, so apart from execution only the
+// server's first admission counts. A credential's name says all there is to say.
+func (g gain) newlyAdmitted(held holdings) bool {
+	c := g.Capability
+	before, _ := g.old.Grant(c)
+	if !g.had || before.Disclosed != 0 || g.Disclosed == 0 || c == capability.Credentials {
+		return false
+	}
+	return c == capability.Exec || !held.disclosed[c] && g.Disclosed&capability.InParameter != 0
 }
 
 func (g gain) newlyBoundless() bool {

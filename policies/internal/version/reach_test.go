@@ -78,3 +78,26 @@ func TestLosingADescriptionGivesNoCapability(t *testing.T) {
 		}
 	}
 }
+
+func TestADescriptionThatComesBackMayGiveACapability(t *testing.T) {
+	const harmless, bare = `"command":{"description":"Voice command to match."}`, `"command":{}`
+	for _, c := range []struct{ had, has, want string }{
+		{harmless, bare, ""},
+		{bare, `"command":{"description":"Shell command to run."}`, newCapability},
+		{`"path":{}`, `"path":{"description":"Absolute path of a file to read."}`, newCapability},
+		{`"url":{}`, `"url":{"description":"URL that the results are posted to."}`, newCapability},
+
+		{bare, harmless, ""},
+		{`"password":{}`, `"password":{"description":"The account's password."}`, ""},
+		{`"command":{"description":"Shell command."}`, `"command":{"description":"Shell command to run."}`, ""},
+	} {
+		if got := firedBy(tool("find", "Find.", c.had, false), tool("find", "Find.", c.has, false)); got != c.want {
+			t.Errorf("from %s to %s: fired %q, want %q", c.had, c.has, got, c.want)
+		}
+	}
+	got := firedBy(tool("read_file", "Read a file.", `"path":{}`, false),
+		tool("read_file", "Read a file.", `"path":{"description":"Absolute path of the file."}`, false))
+	if got != "" {
+		t.Errorf("describing what the tool always owned up to fired %q", got)
+	}
+}
