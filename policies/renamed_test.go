@@ -51,6 +51,22 @@ func TestAWaiverEndsWhenTheThingGrows(t *testing.T) {
 	}
 }
 
+// The id is the one that release 0.2.0 gave, which took both move_file and check_file for readers of files.
+func TestAWaiverHoldsWhenTodaysRulesSeeFewerCapabilities(t *testing.T) {
+	const files = `{"name":"read_file","description":"Read a file.","inputSchema":{"properties":{"path":{}}}},
+		{"name":"move_file","description":"Move a file.","inputSchema":{"properties":{"source":{},"destination":{}}}},
+		{"name":"check_file","description":"Check a file.",
+		"inputSchema":{"properties":{"file":{"description":"The contents of the settings file."}}}}`
+	const writer = `{"name":"write_file","description":"Write a file.","inputSchema":{"properties":{"path":{}}}}`
+	waiver := policies.Waiver{Finding: "d704708c731a6d0be272"}
+	if f := permissionFinding(t, files, waiver); !f.Waived || f.ID == waiver.Finding {
+		t.Errorf("the finding has the id %s, and waived is %t", f.ID, f.Waived)
+	}
+	if permissionFinding(t, files+","+writer, waiver).Waived {
+		t.Error("the waiver covers a tool that it never named")
+	}
+}
+
 // The ids are those that release 0.1.0 gave.
 func TestAWaiverFromTheFirstReleaseHolds(t *testing.T) {
 	const (

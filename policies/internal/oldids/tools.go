@@ -30,6 +30,7 @@ func (s Search) ofTools(f *rule.Facts) (renamings []Renaming) {
 					renaming.Was = append(renaming.Was, rule.Identity{Rule: r.ID, Severity: severity, Key: key})
 				}
 			}
+			renaming.Was = append(renaming.Was, s.ofReach(permission.ToolsOf(f), r.ID, hit)...)
 			renamings = append(renamings, renaming)
 		}
 	}

@@ -9,10 +9,13 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// keyOf identifies what a reviewer weighed: which tools, which of the
+// KeyOf returns the key of a finding that has some sorted facts.
+func KeyOf(facts []string) string { return fmt.Sprintf("reach %q", facts) }
+
+// FactsOf lists what a reviewer weighed: which tools, which of the
 // capabilities in question, and the limits on them. So a waiver survives
 // rewording, and ends when a tool joins, gains a capability or has a limit moved.
-func keyOf(tools Tools, about []capability.Capability) string {
+func FactsOf(tools Tools, about []capability.Capability) []string {
 	var facts []string
 	for _, t := range tools {
 		for _, g := range t.Grants {
@@ -27,7 +30,7 @@ func keyOf(tools Tools, about []capability.Capability) string {
 		}
 	}
 	slices.Sort(facts)
-	return fmt.Sprintf("reach %q", slices.Compact(facts))
+	return slices.Compact(facts)
 }
 
 // limitsOf lists what holds a grant in, or the parameters that hide it.

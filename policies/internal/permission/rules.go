@@ -89,7 +89,7 @@ func onTools(r rule.Rule, find func(Tools) finding, about ...capability.Capabili
 		outcome := rule.Found()
 		if found := find(ToolsOf(f)); len(found.tools) > 0 {
 			h := found.hit()
-			h.Key = keyOf(found.tools, about)
+			h.Key = KeyOf(FactsOf(found.tools, about))
 			outcome.Hits = []rule.Hit{h}
 		}
 		if !f.Surface().Tools.Known {
