@@ -118,7 +118,7 @@ func TestEvalFittedCapabilities(t *testing.T) {
 }
 
 // The labels are model-labelled, and were made without sight of the rules' answers.
-// No rule may be fitted to a tool of these servers.
+// No rule may be fitted to these tools, though some have been to others of the same servers.
 func TestEvalHeldOutCapabilities(t *testing.T) {
 	file, err := os.Open("testdata/held-out-capabilities.jsonl")
 	if err != nil {
@@ -126,7 +126,7 @@ func TestEvalHeldOutCapabilities(t *testing.T) {
 	}
 	defer file.Close()
 	precision, recall := scoreCapabilities(t, rowsIn[capabilityLabel](t, file))
-	t.Logf("FIGURE capabilities on servers held out (target 90%%): precision %v, recall %v", precision, recall)
+	t.Logf("FIGURE capabilities on tools held out (target 90%%): precision %v, recall %v", precision, recall)
 	if precision.below(85) || recall.below(75) {
 		t.Error("worse than the documented figures")
 	}
