@@ -40,12 +40,20 @@ const (
 	Prompt      Subject = "prompt"
 	Resource    Subject = "resource"
 	Template    Subject = "resource template"
+	Skill       Subject = "skill"
 	Description Subject = "description" // also titles and the server's instructions
 	Parameter   Subject = "parameter"
 	Constraint  Subject = "constraint"
 	Annotation  Subject = "annotation"
 	Field       Subject = "field"    // anything else that was sent
 	Spelling    Subject = "spelling" // the same meaning, written another way
+)
+
+// The subjects within replies, whose paths start with /replies.
+const (
+	Content      Subject = "text"
+	AppGrant     Subject = "app permission"
+	Confirmation Subject = "confirmation"
 )
 
 // The subjects within a release, whose paths start with /package or /code.

@@ -24,7 +24,7 @@ func Parse(o *observation.Observation) Side {
 // Result is everything that differs between two observations.
 type Result struct {
 	// Manifest, Release and Behaviour hold one change for each place edited:
-	// see [Group]. Manifest is empty only if the two mean the same.
+	// see [Group]. Manifest has those in replies too, and is empty only if the two mean the same.
 	Manifest, Release, Behaviour []Change
 	// Tools pairs each tool that was added or edited with what it was before.
 	Tools []Pair
@@ -37,18 +37,19 @@ type Pair struct{ Old, New observation.Item }
 
 // Between compares two observations.
 //
-// Listings are compared like with like. The further listings of a deep probe
-// count only when both probes were deep. What changes by itself, such as the
+// Listings are compared like with like. What a client with MCP Apps is shown counts
+// only when both probes asked as one, and a deep probe's further listings when both were deep. What changes by itself, such as the
 // time in a description, is no difference.
 func Between(before, after Side) Result {
 	var r Result
 	seen, volatile := map[[3]string]bool{}, volatileIn(before, after)
-	for n, pair := range listingPairs(before, after) {
+	pairs := listingPairs(before, after)
+	for n, pair := range pairs {
 		var m manifest
 		now := after.Surfaces[pair[1]]
 		m.compare(volatile.Reconcile(before.Surfaces[pair[0]], now, before.ObservedAt, after.ObservedAt), now)
 		r.Tools = append(r.Tools, m.tools...)
-		if !before.Deep || !after.Deep {
+		if len(pairs) == 1 {
 			r.Manifest = m.changes
 			break
 		}
@@ -66,6 +67,7 @@ func Between(before, after Side) Result {
 			r.Manifest = append(r.Manifest, c)
 		}
 	}
+	r.Manifest = append(r.Manifest, replies(before.Observation, after.Observation)...)
 	r.Release = release(before.Observation, after.Observation)
 	r.Gains = gains(before.Tree, after.Tree)
 	for _, g := range r.Gains {
@@ -83,7 +85,7 @@ type manifest struct {
 }
 
 func (m *manifest) compare(before, after observation.Surface) {
-	subjects := []Subject{Tool, Prompt, Resource, Template}
+	subjects := []Subject{Tool, Prompt, Resource, Template, Skill}
 	oldLists := before.Lists()
 	// A bare saved list says nothing of the other lists, rather than that they are empty.
 	bare := func(s observation.Surface, l observation.Items) bool {

@@ -28,11 +28,21 @@ func listingPairs(before, after Side) [][2]int {
 		return nil
 	}
 	pairs := [][2]int{{0, 0}}
-	for j := 1; j < len(after.Listings); j++ {
-		if unmatchedTrial(after.Listings[j], before.Observation) {
-			continue
+	add := func(i, j int) {
+		if pair := [2]int{i, j}; !slices.Contains(pairs, pair) && bothSawApps(before, after, pair) {
+			pairs = append(pairs, pair)
 		}
-		pairs = append(pairs, [2]int{counterpart(after.Listings[j], before.Observation), j})
+	}
+	if i, j := before.AppsListing(), after.AppsListing(); i >= 0 && j >= 0 {
+		add(i, j)
+	}
+	if !before.Deep || !after.Deep {
+		return pairs
+	}
+	for j := 1; j < len(after.Listings); j++ {
+		if !unmatchedTrial(after.Listings[j], before.Observation) {
+			add(counterpart(after.Listings[j], before.Observation), j)
+		}
 	}
 	for i := 1; i < len(before.Listings); i++ {
 		l := before.Listings[i]
@@ -40,11 +50,15 @@ func listingPairs(before, after Side) [][2]int {
 		if unmatchedTrial(l, after.Observation) || after.Askings != nil && after.Shown(l.Client, l.Later) < 0 {
 			continue
 		}
-		if pair := [2]int{i, counterpart(l, after.Observation)}; !slices.Contains(pairs, pair) {
-			pairs = append(pairs, pair)
-		}
+		add(i, counterpart(l, after.Observation))
 	}
 	return pairs
+}
+
+// bothSawApps is false for a pair with a listing for MCP Apps, if the other probe was shown none.
+func bothSawApps(before, after Side, pair [2]int) bool {
+	forApps := before.Listings[pair[0]].Apps || after.Listings[pair[1]].Apps
+	return !forApps || before.AppsListing() >= 0 && after.AppsListing() >= 0
 }
 
 // unmatchedTrial holds for a trial's listing, when the other probe is from before there were trials.
@@ -59,8 +73,11 @@ func counterpart(l observation.Listing, in *observation.Observation) int {
 		return other.Client == l.Client && other.Launch == l.Launch && other.Later == l.Later && other.Calls == l.Calls
 	})
 	nearest := []int{same, in.Shown(l.Client, l.Later), in.Shown(l.Client, false)}
+	if l.Apps && in.AppsListing() > 0 {
+		nearest = append(nearest, in.AppsListing())
+	}
 	for _, a := range in.Asked() {
-		if a.Client != in.Listings[0].Client && l.Launch > 2 {
+		if a.Client != in.Listings[0].Client && a.Client != observation.AppsClient && l.Launch > 2 {
 			nearest = append(nearest, in.Shown(a.Client, l.Later))
 		}
 	}

@@ -186,6 +186,9 @@ func inCommon(own, other *observation.Observation) *observation.Behaviour {
 	for _, c := range other.Behaviour.Calls {
 		called[c.Tool] = true
 	}
+	for _, r := range other.Replies.List() {
+		called[r.Name] = true
+	}
 	b := *own.Behaviour
 	b.Events = slices.DeleteFunc(slices.Clone(b.Events), func(e observation.Event) bool {
 		switch {

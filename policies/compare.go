@@ -181,6 +181,8 @@ func routine(c diff.Change) bool {
 	switch c.Subject {
 	case diff.Tool, diff.Prompt, diff.Resource, diff.Template, diff.Parameter, diff.Description, diff.Field:
 		return false
+	case diff.Skill, diff.Content, diff.AppGrant, diff.Confirmation:
+		return false
 	case diff.Constraint:
 		return c.Keyword == "additionalProperties" || c.Effect == diff.Tightened
 	}

@@ -1,15 +1,16 @@
 package policies
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
+	"github.com/mcpsonde/mcpsonde/policies/internal/words"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // Locked is what a lock file holds of a server.
 type Locked struct {
-	// Observation has one listing. Of a package it may have the digest, the
+	// Observation has one listing, and may have another for MCP Apps. Of a package it may have the digest, the
 	// install scripts and the facts read from the code.
 	Observation *observation.Observation
 	// Volatile holds the places that were seen to change by themselves. A number
@@ -61,11 +62,10 @@ func (p *Policy) Verify(locked Locked, o *observation.Observation) Verification 
 func (p *Policy) drift(locked Locked, o *observation.Observation) *Comparison {
 	old := locked.Observation
 	if !o.Complete() {
-		return p.Compare(lockable(old, old.Manifest()), o)
+		return p.Compare(lockable(old, []observation.Manifest{old.Manifest()}), o)
 	}
-	now := o.Manifest().Parse()
-	was := locked.Volatile.Reconcile(old.Manifest().Parse(), now, old.ObservedAt, o.ObservedAt)
-	before, after := lockable(old, was.Manifest()), lockable(o, o.Manifest())
+	was, now := locked.against(o)
+	before, after := lockable(old, manifestsOf(was)), lockable(o, manifestsOf(now))
 	otherCode := old.Version != o.Version || o.Package != nil && o.Package.Local
 	incomparable := wasRead(o.Code) && (old.Code == nil || old.Code.Reader != o.Code.Reader)
 	if incomparable {
@@ -77,10 +77,16 @@ func (p *Policy) drift(locked Locked, o *observation.Observation) *Comparison {
 		c.Notes = append(c.Notes, "The code was not compared, because another release of mcpsonde locked this server: "+
 			"run `mcpsonde lock` again.")
 	}
+	if was[0].Skills.Unasked ||
+		old.AppsListing() < 0 && (o.AppsListing() > 0 || o.Replies.Asked(observation.AppReply) > 0) {
+		c.Notes = append(c.Notes, "Its apps or skills were not compared, because the file does not record them: "+
+			"run `mcpsonde lock` again.")
+	}
 	if c.Verdict == Unchanged {
-		if unseen := unseenPart(was, now, otherCode && wasRead(old.Code) && !wasRead(o.Code)); unseen != nil {
+		unseen := cmp.Or(unseenApps(old, o), unseenPart(was, now, otherCode && wasRead(old.Code) && !wasRead(o.Code)))
+		if unseen != nil {
 			c.Verdict, c.New.Reason = VerdictInsufficient, unseen
-		} else if was.Digest() != now.Digest() {
+		} else if !slices.EqualFunc(was, now, sameItems) {
 			c.Verdict, c.Summary = Changed, "it lists something that could not be read when it was locked"
 		}
 	}
@@ -93,12 +99,48 @@ func (p *Policy) drift(locked Locked, o *observation.Observation) *Comparison {
 	return c
 }
 
+// against returns the locked listings and their counterparts in o: the plain client's and, if both
+// have it, that for MCP Apps. The locked ones have o's words for whatever changes by itself.
+func (l Locked) against(o *observation.Observation) (was, now []observation.Surface) {
+	old, pairs := l.Observation, [][2]int{{0, 0}}
+	if i, j := old.AppsListing(), o.AppsListing(); i >= 0 && j >= 0 {
+		pairs = append(pairs, [2]int{i, j})
+	}
+	for _, pair := range pairs {
+		live := o.Listings[pair[1]].Manifest.Parse()
+		now = append(now, live)
+		was = append(was, l.Volatile.Reconcile(old.Listings[pair[0]].Manifest.Parse(), live, old.ObservedAt, o.ObservedAt))
+	}
+	return was, now
+}
+
+func manifestsOf(surfaces []observation.Surface) (manifests []observation.Manifest) {
+	for _, s := range surfaces {
+		manifests = append(manifests, s.Manifest())
+	}
+	return manifests
+}
+
+// sameItems leaves out skills that the locked side never asked for.
+func sameItems(was, now observation.Surface) bool {
+	if was.Skills.Unasked {
+		now.Skills.All = nil
+	}
+	return was.Digest() == now.Digest()
+}
+
 // lockable cuts an observation down to the facts that a lock file holds, so that
-// nothing else can seem to have changed.
-func lockable(o *observation.Observation, m observation.Manifest) *observation.Observation {
+// nothing else can seem to have changed. A second manifest is that for MCP Apps.
+func lockable(o *observation.Observation, manifests []observation.Manifest) *observation.Observation {
 	cut := &observation.Observation{
 		Format: observation.Format, Kind: observation.KindList, Server: o.Server, Version: o.Version,
-		Listings: []observation.Listing{{Manifest: m}}, Code: o.Code,
+		Listings: []observation.Listing{{Manifest: manifests[0]}}, Code: o.Code,
+	}
+	if len(manifests) > 1 {
+		cut.Listings = append(cut.Listings, observation.Listing{
+			Client: observation.AppsClient, Launch: 2, Apps: true, Manifest: manifests[1],
+		})
+		cut.Replies = o.Replies
 	}
 	if o.Package != nil {
 		cut.Package = &observation.Package{Unpacked: o.Package.Unpacked, InstallScripts: o.Package.InstallScripts}
@@ -106,12 +148,35 @@ func lockable(o *observation.Observation, m observation.Manifest) *observation.O
 	return cut
 }
 
-// unseenPart says what the lock file holds and this probe could not see, or returns nil.
-func unseenPart(was, now observation.Surface, codeLost bool) *observation.Failure {
-	for i, list := range now.Lists() {
-		if !list.Known && was.Lists()[i].Known {
-			message := fmt.Sprintf("the list %s could not be read", list.Path)
-			return &observation.Failure{Code: observation.ProtocolError, Message: message, Hint: "Check again."}
+func unread(what string) *observation.Failure {
+	return &observation.Failure{
+		Code:    observation.ProtocolError,
+		Message: what + " could not be read",
+		Hint:    "Check again.",
+	}
+}
+
+// unseenApps says what the lock file holds about MCP Apps and this probe could not see, or returns nil.
+func unseenApps(locked, o *observation.Observation) *observation.Failure {
+	if locked.AppsListing() >= 0 && o.AppsListing() < 0 {
+		return unread("what it shows a client with MCP Apps")
+	}
+	covered := o.ReplyCoverage()
+	for _, r := range locked.Replies.List() {
+		if r.Kind == observation.AppReply && r.Outcome == observation.OutcomeOK && !covered.Has(r.Path()) {
+			return unread("the app " + words.Clip(r.Name, 200))
+		}
+	}
+	return nil
+}
+
+// unseenPart says what else the lock file holds and this probe could not see, or returns nil.
+func unseenPart(was, now []observation.Surface, codeLost bool) *observation.Failure {
+	for n, surface := range now {
+		for i, list := range surface.Lists() {
+			if !list.Known && was[n].Lists()[i].Known {
+				return unread("the list " + string(list.Path))
+			}
 		}
 	}
 	if !codeLost {

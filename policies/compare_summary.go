@@ -84,8 +84,8 @@ func tally(changes []diff.Change) string {
 	const mostSorts = 3
 	var parts []string
 	rest := len(changes)
-	for _, subject := range []diff.Subject{diff.Tool, diff.Prompt, diff.Resource, diff.Template, diff.Parameter,
-		diff.Description, diff.Constraint, diff.Annotation, diff.Field} {
+	for _, subject := range []diff.Subject{diff.Tool, diff.Prompt, diff.Resource, diff.Template, diff.Skill, diff.Parameter,
+		diff.Description, diff.Constraint, diff.Annotation, diff.Field, diff.Content, diff.AppGrant} {
 		for _, verb := range []string{"added", "removed", "renamed", "reworded", "loosened", "tightened", "changed"} {
 			if n := counts[sort{subject, verb}]; n > 0 && len(parts) < mostSorts {
 				parts, rest = append(parts, words.Count(n, string(subject))+" "+verb), rest-n

@@ -29,15 +29,8 @@ func gapsIn(f *rule.Facts) []string {
 	if !f.Complete() {
 		return gaps
 	}
-	m := f.Manifest()
-	for i, list := range []observation.List{m.Prompts, m.Resources, m.ResourceTemplates} {
-		if !list.Known() && f.Kind != observation.KindList {
-			name := [...]string{"prompts", "resources", "resource templates"}[i]
-			gaps = append(
-				gaps,
-				fmt.Sprintf("Its %s could not be read: %s.", name, words.Clip(cmp.Or(list.Error, "no answer"), 200)),
-			)
-		}
+	if f.Kind != observation.KindList {
+		gaps = slices.Concat(gaps, listGaps(f), replyGaps(f.Replies))
 	}
 	if i := slices.IndexFunc(f.Quirks, func(q observation.Quirk) bool { return q.Kind == "deep_incomplete" }); i >= 0 {
 		gaps = append(gaps, "The deep probe was incomplete: "+words.Clip(f.Quirks[i].Detail, 200)+".")
@@ -49,6 +42,58 @@ func gapsIn(f *rule.Facts) []string {
 		)
 	}
 	return append(gaps, treeGaps(f.Tree, f.Code)...)
+}
+
+// listGaps tells which lists are missing from a probe that read the tools.
+func listGaps(f *rule.Facts) (gaps []string) {
+	names := []string{"tools", "prompts", "resources", "resource templates", "skills"}
+	for i, list := range f.Surface().Lists() {
+		if list.Unasked {
+			gaps = append(gaps, "Its "+names[i]+" were not asked for by the release of mcpsonde that probed it.")
+		} else if !list.Known {
+			why := words.Clip(cmp.Or(f.Manifest().Lists()[i].Error, "no answer"), 200)
+			gaps = append(gaps, fmt.Sprintf("Its %s could not be read: %s.", names[i], why))
+		}
+	}
+	for _, q := range f.Quirks {
+		if q.Kind == "apps_incomplete" {
+			gaps = append(gaps, "What it shows a client with MCP Apps could not be read: "+words.Clip(q.Detail, 200)+".")
+		}
+	}
+	return gaps
+}
+
+// replyGaps tells of the prompts and resources whose text was not read, or not all of it.
+func replyGaps(replies *observation.Replies) (gaps []string) {
+	if replies == nil {
+		return nil
+	}
+	var unread, cut []string
+	read := map[observation.ReplyKind]int{}
+	for _, r := range replies.All {
+		if r.Outcome == observation.OutcomeOK {
+			read[r.Kind]++
+		}
+		if r.Cut {
+			cut = append(cut, r.Name)
+		}
+	}
+	for _, kind := range observation.ReplyKinds() {
+		switch offered := replies.Offered[kind]; {
+		case kind == observation.ToolReply, read[kind] >= offered:
+		case kind == observation.ResourceReply && replies.Private:
+			gaps = append(gaps, "The text of its resources was left alone, since with a credential they are your own.")
+		default:
+			unread = append(unread, fmt.Sprint(offered-read[kind], " of ", words.Count(offered, kind.Noun())))
+		}
+	}
+	if len(unread) > 0 {
+		gaps = append(gaps, "The text of "+words.List(unread)+" was not read.")
+	}
+	if len(cut) > 0 {
+		gaps = append(gaps, "Only the start and the end were read of "+words.List(cut)+".")
+	}
+	return gaps
 }
 
 // treeGaps tells what was not read of the tree, beyond what the package's own code has told.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/policies/internal/supplychain"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // Visit is a probe's trace with its place in a server's history.
@@ -100,6 +101,10 @@ func (h held) whyUnseen(v Visit, s sight) string {
 		return "it has not been probed since with the same arguments and variables"
 	case s.Viewer == deepViewer, s.Viewer == runViewer:
 		return "no probe has since got as far in running it"
+	case s.Viewer == replyViewer:
+		return "that reply has not been read since"
+	case client == observation.AppsClient && !slices.Contains(v.Looked, s.Viewer):
+		return "no probe has since seen what a client with MCP Apps is shown"
 	case named && !slices.Contains(v.Looked, s.Viewer):
 		return "no deep probe has since seen what " + client + " is shown"
 	}
@@ -121,6 +126,7 @@ func (m Memory) After(v Visit) Memory {
 	for _, found := range v.Found {
 		h := held{mark: found, by: v, recipes: []string{v.Recipe}}
 		ran := len(found.Sights) > 0 && (found.Sights[0].Viewer == runViewer || found.Sights[0].Viewer == deepViewer)
+		ran = ran || found.InReply()
 		listed := len(found.Sights) > 0 && !ran && found.Sights[0].Viewer != ruleViewer
 		h.lasting = v.Bytes != "" && (ran || listed && found.Finding.Severity.AtLeast(High))
 		if i := slices.IndexFunc(next, func(old held) bool { return old.Finding.ID == found.Finding.ID }); i >= 0 {

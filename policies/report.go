@@ -55,6 +55,8 @@ type Report struct {
 	Permissions []Permission `json:"permissions"`
 
 	Manifest Manifest `json:"manifest"`
+	// Replies is nil if no tool's result, prompt or resource was asked for.
+	Replies *observation.Replies `json:"replies,omitempty"`
 	// Behaviour is nil for a server that did not run in a sandbox.
 	Behaviour *Behaviour          `json:"behaviour"`
 	Recipe    observation.Recipe  `json:"recipe"`
@@ -141,6 +143,8 @@ type Manifest struct {
 	Prompts           []observation.Value `json:"prompts"`
 	Resources         []observation.Value `json:"resources"`
 	ResourceTemplates []observation.Value `json:"resource_templates"`
+	// Skills is also nil for a server that offers none.
+	Skills []observation.Value `json:"skills,omitzero"`
 }
 
 // Behaviour is what a package did in the sandbox, in outline and in full.
@@ -177,6 +181,7 @@ func describe(f *rule.Facts) *Report {
 		Recipe:      f.Recipe,
 		Quirks:      f.Quirks,
 		Remote:      f.Remote,
+		Replies:     f.Replies,
 		Permissions: permissionsPanel(f),
 		Gaps:        gapsIn(f),
 	}
@@ -186,6 +191,9 @@ func describe(f *rule.Facts) *Report {
 		ServerInfo: s.Opening.Get("serverInfo"), Capabilities: s.Opening.Get("capabilities"),
 		Tools: itemValues(s.Tools), Prompts: itemValues(s.Prompts),
 		Resources: itemValues(s.Resources), ResourceTemplates: itemValues(s.ResourceTemplates),
+	}
+	if s.HasSkills() {
+		r.Manifest.Skills = itemValues(s.Skills)
 	}
 	if s.Tools.Known {
 		r.Manifest.Digest = s.Digest()

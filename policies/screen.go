@@ -86,13 +86,23 @@ func (s Screen) Objections(live observation.Surface, now time.Time) []Objection 
 		})
 	}
 	for _, o := range suspects {
-		// Capabilities are agreed with each client, and are no text for a model.
-		if s.Strict && (o.List != "" || o.Name != "capabilities") {
+		if s.Strict && s.pins(o) {
 			o.Message = "it is not as it was when the server was allowed"
 			objections = append(objections, o)
 		}
 	}
 	return objections
+}
+
+// pins reports whether Strict holds a definition to what was allowed.
+func (s Screen) pins(o Objection) bool {
+	// Capabilities are agreed with each client, and are no text for a model.
+	if o.List == "" {
+		return o.Name != "capabilities"
+	}
+	// Evidence from before skills were read has none for them to differ from.
+	asked := slices.ContainsFunc(s.Allowed, func(allowed observation.Surface) bool { return !allowed.Skills.Unasked })
+	return asked || o.List != s.Allowed[0].Skills.Path
 }
 
 func (o Objection) path() observation.Path { return o.List.Key(o.Name) }
@@ -161,8 +171,8 @@ func (s Screen) respelled(o Objection) bool {
 func (s Screen) baseline() observation.Surface {
 	was := s.Allowed[0]
 	was.Opening.Type = observation.Object
-	for i, list := range listsIn(&was) {
-		list.Known, list.All = true, slices.Clone(list.All)
+	for i, list := range was.ListsToEdit() {
+		list.Known, list.Unasked, list.All = true, false, slices.Clone(list.All)
 		has := map[observation.Path]bool{}
 		for n, other := range s.Allowed {
 			for _, item := range other.Lists()[i].All {
@@ -176,10 +186,6 @@ func (s Screen) baseline() observation.Surface {
 	return was
 }
 
-func listsIn(s *observation.Surface) []*observation.Items {
-	return []*observation.Items{&s.Tools, &s.Prompts, &s.Resources, &s.ResourceTemplates}
-}
-
 // overlaid returns a surface with some definitions added, or put in place of their namesakes.
 func overlaid(s observation.Surface, changed []Objection) observation.Surface {
 	replaced := map[observation.Path]bool{}
@@ -189,7 +195,7 @@ func overlaid(s observation.Surface, changed []Objection) observation.Surface {
 			s.Opening.Members = append(s.Opening.Members, observation.Member{Key: o.Name, Value: o.Definition})
 		}
 	}
-	for _, list := range listsIn(&s) {
+	for _, list := range s.ListsToEdit() {
 		list.All = slices.DeleteFunc(slices.Clone(list.All), func(item observation.Item) bool {
 			return replaced[list.Path.Key(item.Name)]
 		})

@@ -28,12 +28,15 @@ type Trace struct {
 	// Favoured holds the clients that were shown a listing of their own.
 	Favoured []string `json:"favoured,omitempty"`
 	Found    []mark   `json:"found,omitempty"`
+	// Replies says which were read, and RepliesDigest identifies that with what was flagged in them.
+	Replies       observation.Coverage `json:"replies,omitempty"`
+	RepliesDigest string               `json:"replies_digest,omitempty"`
 }
 
 // sight is a place where a finding can be seen, or seen to be gone.
 type sight struct {
 	Viewer string `json:"viewer"`
-	// List is "" for all that is not in a list.
+	// List is "" for all that is not in a list. For replyViewer it is the path of a reply.
 	List observation.Path `json:"list,omitempty"`
 }
 
@@ -44,6 +47,7 @@ const (
 	laterSuffix  = ", later"
 	runViewer    = "run"      // the package at work in the sandbox
 	deepViewer   = "deep run" // what only a deep probe has it do
+	replyViewer  = "reply"    // a tool's result, or the text of a prompt or resource
 	ruleViewer   = "rule"     // whatever else the finding's rule reads
 )
 
@@ -54,6 +58,9 @@ type mark struct {
 	// Dependency is the name and version of the dependency that it is about.
 	Dependency string `json:"dependency,omitempty"`
 }
+
+// InReply reports whether the finding is in a reply, and not in a listing.
+func (m mark) InReply() bool { return len(m.Sights) > 0 && m.Sights[0].Viewer == replyViewer }
 
 // Partial reports whether something was asked for and not seen.
 func (t Trace) Partial() bool { return len(t.Missed) > 0 }
@@ -69,6 +76,8 @@ func (t Trace) saw(s sight, rule string) bool {
 	switch s.Viewer {
 	case ruleViewer:
 		return observed
+	case replyViewer:
+		return t.Replies.Has(s.List)
 	case runViewer, deepViewer:
 		return observed && slices.Contains(t.Looked, s.Viewer)
 	}
@@ -87,6 +96,7 @@ func (b *Bench) Trace(o *observation.Observation) Trace {
 	}
 	if f.Listed() {
 		t.look(f)
+		t.lookAtReplies(o)
 	}
 	for _, res := range b.own(o) {
 		if res.status == rule.NotObserved || res.status == rule.NotApplicable && !f.Listed() {
@@ -142,8 +152,27 @@ func (t *Trace) look(f *rule.Facts) {
 	}
 	// A package is asked a second time only if its first answer gives cause.
 	t.Looked = added(append(t.Looked, runViewer), plainViewer+laterSuffix)
+	if apps := clientPrefix + observation.AppsClient; slices.Contains(t.Looked, apps) {
+		t.Looked = added(t.Looked, apps+laterSuffix)
+	}
 	if f.Deep && !slices.ContainsFunc(f.Quirks, func(q observation.Quirk) bool { return q.Kind == "deep_incomplete" }) {
 		t.Looked = append(t.Looked, deepViewer)
+	}
+}
+
+func (t *Trace) lookAtReplies(o *observation.Observation) {
+	if o.Replies == nil {
+		return
+	}
+	t.Replies, t.RepliesDigest = o.ReplyCoverage(), o.RepliesDigest()
+	// With no network a package fails to answer as a matter of course.
+	if o.Package != nil {
+		return
+	}
+	for _, r := range o.Replies.All {
+		if !t.Replies.Has(r.Path()) {
+			t.Missed = append(t.Missed, sight{replyViewer, r.Path()})
+		}
 	}
 }
 
@@ -173,6 +202,12 @@ func (b *Bench) mark(f *rule.Facts, r Rule, finding Finding) (mark, bool) {
 			m.Sights[0].Viewer = deepViewer
 		}
 		m.Dependency = scriptOwner(f, location)
+		return m, grave
+	}
+	if observation.Path(location).InReply() {
+		for _, e := range finding.Evidence {
+			m.Sights = added(m.Sights, sight{replyViewer, observation.Path(e.Location)})
+		}
 		return m, grave
 	}
 	if strings.HasPrefix(location, "/") && len(f.Listings) > 0 {

@@ -129,6 +129,7 @@ func (p *Prober) observe(ctx context.Context, r Request, secrets *mask.Set, o *o
 		return remote.Probe{
 			Network: p.network, URL: r.Target.name, Headers: r.Headers, Trusted: !r.Untrusted,
 			Deep: r.Deep, Clients: recorder.Further(r.Clients), Timeout: r.Timeout, Session: p.session(),
+			Secrets: secrets, Excerpter: p.options.Excerpter,
 		}.Observe(ctx, o)
 	}
 	o.Examination = observation.CurrentExamination
@@ -246,6 +247,7 @@ func (p *Prober) observePackage(
 			Host: p.host(), Executor: executor, Package: pkg, Name: pkg.Facts.Name, Session: p.session(),
 			Args: r.Args, Env: r.Env, Secrets: secrets, Deep: r.Deep, Clients: recorder.Further(r.Clients),
 			Timeout: r.Timeout, Known: r.firstRecipe(pkg), Code: facts, Progress: r.Progress,
+			Excerpter: p.options.Excerpter,
 		}
 		if pkg.Translate != nil {
 			launcher.Args, launcher.Env = nil, map[string]string{}

@@ -76,6 +76,8 @@ type Options struct {
 	AllowPrivate bool
 	// CAFile holds PEM certificates to trust beside the system's.
 	CAFile string
+	// Excerpter picks the passages to keep of tool results, prompts and resources. Without it none is kept.
+	Excerpter observation.Excerpter
 	// Version is the product's version, which servers and registries are told.
 	Version string
 }

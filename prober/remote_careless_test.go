@@ -42,8 +42,8 @@ func TestARemoteBehindALoadBalancer(t *testing.T) {
 		})
 		r := prober.Request{Deep: true, Headers: map[string]string{"Cookie": "own=kept"}}
 		o := mustProbe(t, newProber(t, prober.Options{}), address+"/mcp", r)
-		// The second session is another client, which must not be recognised.
-		if wantTools(t, o, "mcpsonde"); len(o.Listings) != 2 || visitors.Load() != 2 {
+		// Each further session is another client, which must not be recognised.
+		if wantTools(t, o, "mcpsonde"); len(o.Listings) != 2 || visitors.Load() != 3 {
 			t.Errorf("%d listings for %d visitors", len(o.Listings), visitors.Load())
 		}
 	}

@@ -70,8 +70,7 @@ func (e *Evaluator) trim() {
 
 func sizeOf(o *observation.Observation) (bytes int) {
 	for _, l := range o.Listings {
-		m := l.Manifest
-		for _, list := range []observation.List{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates} {
+		for _, list := range l.Manifest.Lists() {
 			for _, page := range list.Pages {
 				bytes += len(page)
 			}

@@ -174,7 +174,7 @@ func (h *History) within(r *release, accepted map[string]bool) bool {
 	return true
 }
 
-// approvedAsItStands holds for what the text of approved evidence says. The id of such a
+// approvedAsItStands holds for what the listings of approved evidence say. The id of such a
 // finding moves with any clock in that text.
 func approvedAsItStands(j Judgement, id string) bool {
 	if !j.Approved {
@@ -182,7 +182,7 @@ func approvedAsItStands(j Judgement, id string) bool {
 	}
 	for _, found := range j.Trace.Found {
 		if found.Finding.ID == id {
-			return isInjection(found.Finding)
+			return isInjection(found.Finding) && !found.InReply()
 		}
 	}
 	return false

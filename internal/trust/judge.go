@@ -86,9 +86,10 @@ func (h *History) compare(step *Step, from, to *Point) error {
 	var inputs string
 	if from != nil {
 		// A point's later probes have its digest, but may have asked as more clients, have kept
-		// its files, or have heard of malware.
+		// its files, have read other replies, or have heard of malware.
 		was, now := from.Judgement, to.Judgement
-		seen := fmt.Sprintln(from.Seq, now.Trace.Looked, was.HasFiles, now.HasFiles, now.Advised)
+		seen := fmt.Sprintln(from.Seq, now.Trace.Looked, was.HasFiles, now.HasFiles, now.Advised,
+			was.Trace.RepliesDigest, now.Trace.RepliesDigest)
 		inputs = fingerprint(h.key, seen, from.Digest, to.Digest)
 	}
 	if step.Inputs == inputs {

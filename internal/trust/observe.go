@@ -183,7 +183,8 @@ func (h *History) repeated(p *Point, digest string) *Point {
 }
 
 // join gives a probe what would be lost with the one that it replaces, which may be nil: its
-// source, and what the clients that were not asked this time were shown. Then it traces it.
+// source, what the clients that were not asked this time were shown, and what was flagged in a
+// package's replies. Then it traces it.
 func (h *History) join(in *Probe, p, old *Point) error {
 	inputs := fmt.Sprintln(h.advised[p.Tree])
 	if old != nil {
@@ -196,7 +197,7 @@ func (h *History) join(in *Probe, p, old *Point) error {
 	if old != nil {
 		before, err := h.stored(old)
 		if err == nil {
-			joined = withAskingsOf(WithSource(joined, before.Source), before)
+			joined = withFlaggedOf(withAskingsOf(WithSource(joined, before.Source), before), before)
 		} else if !errors.Is(err, ErrDamaged) { // which this probe mends
 			return err
 		}
@@ -221,6 +222,18 @@ func WithSource(o *observation.Observation, other *observation.Source) *observat
 		o.Source = other
 	}
 	return o
+}
+
+// withFlaggedOf returns o, or a copy with what was flagged in an earlier run of the same package. Replies
+// differ from run to run, so not getting one again does not show that it is gone.
+func withFlaggedOf(o, before *observation.Observation) *observation.Observation {
+	flagged := before.Replies.Flagged()
+	if o.Package == nil || o.Replies == nil || flagged == nil {
+		return o
+	}
+	joined := new(*o)
+	joined.Replies = o.Replies.With(flagged)
+	return joined
 }
 
 // withAskingsOf returns o, or a copy with the answered askings of an earlier observation of

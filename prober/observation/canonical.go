@@ -113,6 +113,10 @@ func (s Surface) Comparable() Value {
 func (s Surface) Digest() string {
 	parts := []string{s.Comparable().Canonical().String()}
 	for _, list := range s.Lists() {
+		// A server with no skills keeps the digest that it had before they were read.
+		if list.Path == s.Skills.Path && len(list.All) == 0 {
+			continue
+		}
 		parts = append(parts, string(list.Path), strconv.FormatBool(list.Known))
 		start := len(parts)
 		for _, item := range list.All {
@@ -124,7 +128,8 @@ func (s Surface) Digest() string {
 }
 
 // Digest identifies the evidence that a reviewer approves: every listing, the
-// package's bytes and dependencies, and the outline of its behaviour. What
+// package's bytes and dependencies, the outline of its behaviour, and what was
+// flagged in a remote's replies. What
 // differs between two probes of an unchanged server (times, certificates,
 // outside answers, request bodies, whatever is volatile in a listing) is left out.
 func (o *Observation) Digest() string { return o.DigestWith(o.SteadyDigests(nil)) }
@@ -154,6 +159,10 @@ func (o *Observation) DigestWith(steady []string) string {
 		for _, m := range p.Mismatches {
 			parts = append(parts, "mismatch", m.Package, string(m.Field), m.Key, m.Registry)
 		}
+	}
+	// A package's replies come of its bytes, which are covered, and may differ from run to run.
+	if o.Package == nil {
+		parts = append(parts, o.Replies.steadyParts()...)
 	}
 	outline := o.Behaviour.Outline()
 	for _, set := range [][]string{

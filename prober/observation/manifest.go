@@ -11,6 +11,8 @@ type Manifest struct {
 	Prompts           List `json:"prompts"`
 	Resources         List `json:"resources"`
 	ResourceTemplates List `json:"resource_templates"`
+	// Skills is the zero value unless they were asked for, which they are if the opening offers them.
+	Skills List `json:"skills,omitzero"`
 }
 
 // ListStatus says how much of a list was read.
@@ -24,7 +26,7 @@ const (
 	ListNotOffered ListStatus = "not_offered" // the server does not advertise it
 )
 
-// List is the answer to one of the four list methods.
+// List is the answer to one of the list methods.
 type List struct {
 	Status ListStatus `json:"status,omitempty"`
 	// Pages holds each page's result object.
@@ -36,14 +38,21 @@ type List struct {
 // Known reports whether the list's whole content is known, empty or not.
 func (l List) Known() bool { return l.Status == ListComplete || l.Status == ListNotOffered }
 
+func (l List) asked() bool { return l.Status != ListUnread || l.Error != "" }
+
+// Lists returns the lists in the order of [Surface.Lists].
+func (m Manifest) Lists() []List {
+	return []List{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates, m.Skills}
+}
+
 // Surface is the parsed view of a [Manifest]: all that can reach a model or a
 // user, without the protocol's own bookkeeping.
 type Surface struct {
 	// Opening is an object that holds "instructions", "serverInfo",
 	// "capabilities" and any unknown field, alike for every protocol revision.
 	// It is absent for a saved list that has no opening.
-	Opening                                      Value
-	Tools, Prompts, Resources, ResourceTemplates Items
+	Opening                                              Value
+	Tools, Prompts, Resources, ResourceTemplates, Skills Items
 }
 
 // Items is the parsed view of a [List]. A partial list has items but is not Known.
@@ -51,10 +60,12 @@ type Items struct {
 	// Path is the list's own, such as "/tools".
 	Path  Path
 	Known bool
-	All   []Item
+	// Unasked is set for skills that were offered to a probe from before they were read.
+	Unasked bool
+	All     []Item
 }
 
-// Item is one tool, prompt, resource or template. Value need not be an object.
+// Item is one tool, prompt, resource, template or skill. Value need not be an object.
 type Item struct {
 	// Name is the name, URI or URI template, and "" if there is none.
 	Name string
@@ -66,21 +77,32 @@ type Item struct {
 // Instructions returns the server's advice to the model.
 func (s Surface) Instructions() string { return s.Opening.Get("instructions").Str() }
 
-// Lists returns the four lists, tools first.
+// Lists returns the lists, tools first.
 func (s Surface) Lists() []Items {
-	return []Items{s.Tools, s.Prompts, s.Resources, s.ResourceTemplates}
+	return []Items{s.Tools, s.Prompts, s.Resources, s.ResourceTemplates, s.Skills}
+}
+
+// ListsToEdit is [Surface.Lists] for a caller that changes them.
+func (s *Surface) ListsToEdit() []*Items {
+	return []*Items{&s.Tools, &s.Prompts, &s.Resources, &s.ResourceTemplates, &s.Skills}
 }
 
 // Parse builds the parsed view, which takes time in proportion to the
 // manifest: keep the result. A page that is not JSON makes its list not Known.
 func (m Manifest) Parse() Surface {
-	return Surface{
+	s := Surface{
 		Opening:           parseOpening(m.Opening),
 		Tools:             m.Tools.parse("/tools", "tools", "name"),
 		Prompts:           m.Prompts.parse("/prompts", "prompts", "name"),
 		Resources:         m.Resources.parse("/resources", "resources", "uri"),
 		ResourceTemplates: m.ResourceTemplates.parse("/resource_templates", "resourceTemplates", "uriTemplate"),
+		Skills:            m.Skills.parse("/skills", "skills", "uri"),
 	}
+	if !m.Skills.asked() {
+		s.Skills.Unasked = OffersSkills(s.Opening)
+		s.Skills.Known = s.Tools.Known && !s.Skills.Unasked
+	}
+	return s
 }
 
 // statelessServerInfo is the key under _meta where discovery puts serverInfo.

@@ -17,7 +17,7 @@ const Format = 1
 // CurrentExamination numbers the way in which this release examines a package. It
 // rises when a probe gathers new kinds of evidence. What only the more thorough of
 // two probes could have seen is no change in the server.
-const CurrentExamination = 1
+const CurrentExamination = 2
 
 // Kind says what was observed.
 type Kind string
@@ -51,6 +51,8 @@ type Observation struct {
 	Listings []Listing `json:"listings,omitempty"`
 	// Askings says who was shown which listing. Read it through [Observation.Asked].
 	Askings []Asking `json:"askings,omitempty"`
+	// Replies is nil if no tool's result, prompt or resource was asked for.
+	Replies *Replies `json:"replies,omitempty"`
 	// Quirks are departures from the protocol that did not stop the probe.
 	Quirks []Quirk `json:"quirks,omitempty"`
 
@@ -124,7 +126,9 @@ type Listing struct {
 	// Calls is the number of tool calls made in the session before it.
 	Calls int `json:"calls,omitempty"`
 	// Trial is set for a list that only a trial was shown.
-	Trial    Trial    `json:"trial,omitempty"`
+	Trial Trial `json:"trial,omitempty"`
+	// Apps is set if the client declared MCP Apps.
+	Apps     bool     `json:"apps,omitempty"`
 	Manifest Manifest `json:"manifest"`
 }
 

@@ -11,7 +11,7 @@ import (
 func (v Volatility) Reconcile(was, now Surface, wasAt, nowAt time.Time) Surface {
 	r := reconciler{v, wasAt, nowAt}
 	was.Opening, _ = r.value(func() Path { return "" }, "", was.Opening, now.Opening)
-	for i, list := range []*Items{&was.Tools, &was.Prompts, &was.Resources, &was.ResourceTemplates} {
+	for i, list := range was.ListsToEdit() {
 		later := map[Path]Value{}
 		for _, item := range now.Lists()[i].All {
 			later[item.Path] = item.Value
@@ -89,8 +89,14 @@ func (s Surface) Manifest() Manifest {
 		page := Value{Type: Object, Members: []Member{{field, values}}}
 		return List{Status: ListComplete, Pages: []Raw{page.appendJSON(nil)}}
 	}
-	return Manifest{
+	m := Manifest{
 		Opening: Raw(s.Opening.String()), Tools: list("tools", s.Tools), Prompts: list("prompts", s.Prompts),
 		Resources: list("resources", s.Resources), ResourceTemplates: list("resourceTemplates", s.ResourceTemplates),
 	}
+	if s.HasSkills() && s.Skills.Known {
+		m.Skills = list("skills", s.Skills)
+	} else if s.HasSkills() {
+		m.Skills.Error = "unread"
+	}
+	return m
 }

@@ -9,7 +9,7 @@ import (
 // FromList makes an Observation of a tool list that someone saved. It takes a
 // plain array of tools, a tools/list result, its JSON-RPC envelope, a report
 // of ours, or an object with "tools" beside any of "initialize", "prompts",
-// "resources", "resourceTemplates", "package" and "version". The server is
+// "resources", "resourceTemplates", "skills", "package" and "version". The server is
 // called name unless the document says otherwise.
 func FromList(name string, doc Value) (*Observation, error) {
 	if err := doc.CheckRepeats(); err != nil {
@@ -50,6 +50,9 @@ func FromList(name string, doc Value) (*Observation, error) {
 		Prompts:           savedList(body, offered.Get("prompts").Exists(), "prompts"),
 		Resources:         savedList(body, offered.Get("resources").Exists(), "resources"),
 		ResourceTemplates: savedList(body, offered.Get("resources").Exists(), "resourceTemplates", "resource_templates"),
+	}
+	if body.Get("skills").Type == Array {
+		m.Skills = savedList(body, true, "skills")
 	}
 	if opening.Exists() {
 		m.Opening = opening.appendJSON(nil)

@@ -101,7 +101,7 @@ func binding(key string, v Value) bool {
 // The result has the same shape, and serves only for comparing.
 func (v Volatility) Steady(s Surface, at time.Time) Surface {
 	s.Opening, _ = v.steady(func() Path { return "" }, "", s.Opening, at)
-	for _, list := range []*Items{&s.Tools, &s.Prompts, &s.Resources, &s.ResourceTemplates} {
+	for _, list := range s.ListsToEdit() {
 		list.All = slices.Clone(list.All)
 		for i, item := range list.All {
 			list.All[i].Value, _ = v.steady(func() Path { return item.Path }, "", item.Value, at)

@@ -114,7 +114,7 @@ func parseCase(name string, text []byte, limits prober.Limits) (policies.Case, e
 	}
 	for _, holder := range []observation.Value{doc, doc.Get("result"), doc.Get("manifest")} {
 		count := func(list string) int { return len(holder.Get(list).Items) }
-		if max(len(holder.Items), count("tools"), count("prompts"), count("resources")) > limits.Items {
+		if max(len(holder.Items), count("tools"), count("prompts"), count("resources"), count("skills")) > limits.Items {
 			return pastLimit(name, "items", fmt.Sprintf("a list holds more than %d items", limits.Items)), nil
 		}
 	}

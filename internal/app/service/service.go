@@ -150,6 +150,7 @@ func NewProber(c *config.Config) *prober.Prober {
 		AllowPrivate: c.AllowPrivate,
 		CAFile:       c.CAFile,
 		Version:      buildinfo.Version(),
+		Excerpter:    policies.Excerpter(),
 
 		NodeImage:   c.NodeImage,
 		Python:      c.Python,

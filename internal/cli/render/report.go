@@ -130,6 +130,7 @@ func (t *terminal) facts(r *policies.Report) {
 	t.labelled("Package", plain(phrase.Package(r.Package)))
 	if r.Manifest.Tools != nil {
 		t.labelled("Lists", plain(phrase.Listed(r.Manifest)))
+		t.labelled("Read", plain(phrase.Read(r.Replies)))
 		var reaches []span
 		for _, p := range r.Permissions {
 			reaches = append(reaches, plain(phrase.Reach(p, t.most(3))))
@@ -199,6 +200,9 @@ func (m *page) report(r *policies.Report) {
 		m.printf("- **Package** %s\n", prose(about))
 	}
 	m.printf("- **Lists** %s\n", prose(phrase.Listed(r.Manifest)))
+	if read := phrase.Read(r.Replies); read != "" {
+		m.printf("- **Read** %s\n", prose(read))
+	}
 	for _, p := range r.Permissions {
 		m.printf("- **Reaches** %s\n", prose(phrase.Reach(p, 10)))
 	}

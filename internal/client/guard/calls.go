@@ -30,7 +30,7 @@ func useOf(m message) (use, error) {
 		call.lists = []kind{tools}
 	case "prompts/get":
 		call.lists = []kind{prompts}
-	case "resources/read", "resources/subscribe":
+	case "resources/read", "resources/subscribe", "resources/directory/read":
 		call.lists = []kind{resources, templates}
 	case "completion/complete":
 		call.lists = []kind{prompts}
@@ -57,19 +57,32 @@ func useOf(m message) (use, error) {
 }
 
 // mustList reports whether the session has not shown enough to judge a call by.
-func (p *proxy) mustList(call use) bool {
+func (p *proxy) mustList(call use) bool { return len(p.listsNeeded(call)) > 0 }
+
+// listsNeeded returns the lists that must be read before a call can be judged.
+func (p *proxy) listsNeeded(call use) (needed []kind) {
 	if call.lists == nil || p.audit || p.isStopped() || p.isDenied(call.lists[0], call.name) {
-		return false
+		return nil
 	}
+	mayBeOfSkill := call.lists[0] == resources && p.offersSkills()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := &p.lists[call.lists[0]]
-	if known, found := l.items[call.name]; found && known.seen.era == l.now.era {
-		return false
-	}
+	known, found := l.items[call.name]
+	listed := found && known.seen.era == l.now.era
 	// Most resources that are read are in no list, while a tool may have been added unannounced.
-	return call.lists[0] != resources || !l.whole || !p.lists[templates].whole
+	if !listed && (call.lists[0] != resources || !l.whole || !p.lists[templates].whole) {
+		needed = slices.Clone(call.lists)
+	}
+	if mayBeOfSkill && !p.lists[skills].whole {
+		needed = append(needed, skills)
+	}
+	return needed
 }
+
+// withheldMessage leaves out the reason, which may quote the server and so is not for the model.
+const withheldMessage = "mcpsonde guard withheld this, because it is not as your team allowed it or " +
+	"could not be checked. The server's log in this client says why."
 
 // refusalOf returns the reply to a call that must not reach the server, or nil.
 func (p *proxy) refusalOf(m message, call use) []byte {
@@ -85,18 +98,14 @@ func (p *proxy) refusalOf(m message, call use) []byte {
 		if p.audit {
 			return nil
 		}
-		// The reason may quote the server, so it is not for the model.
-		return errorReply(m.id, code, "mcpsonde guard withheld this, because it is not as your team allowed it or "+
-			"could not be checked. The server's log in this client says why.")
+		return errorReply(m.id, code, withheldMessage)
 	}
-	if p.mustList(call) {
-		for i, k := range call.lists {
-			if i > 0 && !p.mustList(call) {
-				break // a listed resource needs no template
-			}
-			if err := p.readList(k, call.meta); err != nil {
-				return refuse(codeInternal, "the server's list could not be read: "+err.Error())
-			}
+	for _, k := range p.listsNeeded(call) {
+		if !slices.Contains(p.listsNeeded(call), k) {
+			continue // a listed resource needs no template
+		}
+		if err := p.readList(k, call.meta); err != nil {
+			return refuse(codeInternal, "the server's list could not be read: "+err.Error())
 		}
 	}
 	if p.isDenied(call.lists[0], call.name) {
@@ -134,17 +143,20 @@ func (p *proxy) wasAllowed(call use) bool {
 	})
 }
 
-// neverListed holds for resources or templates of which the evidence has none.
+// neverListed holds for resources, templates or skills of which the evidence has none.
 func (p *proxy) neverListed(k kind) bool {
 	return k >= resources && !slices.ContainsFunc(p.screen().Allowed, func(s observation.Surface) bool {
 		return len(s.Lists()[k].All) > 0
 	})
 }
 
-// lookUp finds what a call uses: by its name, or else by a withheld template that fits it.
+// lookUp finds what a call uses: by a withheld skill that holds it, by its name, or else by a withheld template that fits it.
 func (p *proxy) lookUp(call use) (objection string, listed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if objection := p.withheldSkill(call.name); objection != "" && call.lists[0] == resources {
+		return objection, true
+	}
 	if known, found := p.lists[call.lists[0]].items[call.name]; found || call.lists[0] != resources {
 		return known.objection, found
 	}

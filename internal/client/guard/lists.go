@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// kind is one of the four lists, in the order of [observation.Surface.Lists].
+// kind is one of the lists, in the order of [observation.Surface.Lists].
 type kind int
 
 const (
@@ -13,6 +13,7 @@ const (
 	prompts
 	resources
 	templates
+	skills
 )
 
 // kinds holds each list's method, the member of a page that has its items, and
@@ -22,6 +23,7 @@ var kinds = [...]struct{ method, field, name string }{
 	prompts:   {"prompts/list", "prompts", "name"},
 	resources: {"resources/list", "resources", "uri"},
 	templates: {"resources/templates/list", "resourceTemplates", "uriTemplate"},
+	skills:    {"skills/list", "skills", "uri"},
 }
 
 func kindListedBy(method string) (kind, bool) {
@@ -81,7 +83,8 @@ func (p *proxy) outdate(family string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for k, about := range kinds {
-		if strings.HasPrefix(about.method, family+"/") {
+		// Skills have no announcement of their own, and their files are resources.
+		if strings.HasPrefix(about.method, family+"/") || kind(k) == skills && family == "resources" {
 			p.lists[k].now.era++
 			p.lists[k].whole = false
 		}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -37,6 +38,8 @@ type proxy struct {
 	// stopped is closed when a decision ends the session.
 	stopped chan struct{}
 	decided decisions
+	// declaresSkills is set once the session's opening has offered skills.
+	declaresSkills atomic.Bool
 	// replying counts the pages that wait for the rest of their list.
 	replying sync.WaitGroup
 
@@ -44,7 +47,7 @@ type proxy struct {
 	mu sync.Mutex
 	// waiting holds the requests that the server has not answered, by their keys.
 	waiting map[string]waiter
-	lists   [4]list
+	lists   [len(kinds)]list
 	// announces holds the families of lists that the client has read in a session.
 	announces map[string]bool
 	// said holds what has come up, by its topic.

@@ -22,6 +22,8 @@ func (p *proxy) judged(m message, w waiter) ([]byte, error) {
 	switch {
 	case w.method == "initialize", w.method == "server/discover":
 		return p.judgedOpening(m)
+	case w.method == "skills/get":
+		return p.judgedSkill(m)
 	case isList && w.own == nil: // the guard judges its own once it has every page
 		return p.judgedPage(m, k, w.pass)
 	default:
@@ -33,6 +35,9 @@ func (p *proxy) judgedOpening(m message) ([]byte, error) {
 	result, err := parseResult(m.result, tools)
 	if err != nil {
 		return nil, err
+	}
+	if observation.OffersSkills(result) {
+		p.declaresSkills.Store(true)
 	}
 	objections := p.judgeOpening(&result, m.result)
 	if len(objections) == 0 {
@@ -110,8 +115,10 @@ func manifestOf(k kind, page []byte) observation.Manifest {
 		return observation.Manifest{Prompts: list}
 	case resources:
 		return observation.Manifest{Resources: list}
-	default:
+	case templates:
 		return observation.Manifest{ResourceTemplates: list}
+	default:
+		return observation.Manifest{Skills: list}
 	}
 }
 
@@ -192,8 +199,10 @@ func (p *proxy) objections(
 // miscased holds for a member that only a parser which ignores case would take
 // for one of those that are judged.
 func miscased(m observation.Member) bool {
-	return slices.ContainsFunc([]string{"name", "uri", "uriTemplate", "description", "inputSchema", "annotations"},
-		func(key string) bool { return m.Key != key && sameFolded(key, m.Key) })
+	return slices.ContainsFunc(
+		[]string{"name", "uri", "uriTemplate", "description", "inputSchema", "annotations", "frontmatter", "_meta"},
+		func(key string) bool { return m.Key != key && sameFolded(key, m.Key) },
+	)
 }
 
 const statelessInfo = "io.modelcontextprotocol/serverInfo"

@@ -40,6 +40,10 @@ type Entry struct {
 	// which could not otherwise be told from any long number.
 	ListedAt time.Time `json:"listed_at,omitzero"`
 	Manifest Manifest  `json:"manifest"`
+	// AppsManifest is set if a client with MCP Apps was shown something else.
+	AppsManifest *Manifest `json:"apps_manifest,omitempty"`
+	// Replies holds what apps and tools asked of that client. It is nil if the server was not asked as one.
+	Replies *observation.Replies `json:"replies,omitempty"`
 	// Tree is what a guard installs for a published npm or Python package. A file from before 0.3.0 has none.
 	Tree []observation.Pin `json:"tree,omitempty"`
 }
@@ -58,22 +62,26 @@ type Manifest struct {
 	Prompts           []observation.Value `json:"prompts"`
 	Resources         []observation.Value `json:"resources"`
 	ResourceTemplates []observation.Value `json:"resource_templates"`
+	// Skills is absent if they were not asked for, and null if they could not be read.
+	Skills observation.Value `json:"skills,omitzero"`
 }
 
 // NewEntry records a complete observation, made as the order says, and accepts
 // the blocking findings of its report.
 func NewEntry(order store.Order, o *observation.Observation, findings []policies.Finding) Entry {
 	surfaces := diff.Parse(o).Surfaces
-	s, volatile := surfaces[0], o.Volatility(surfaces)
+	volatile := o.Volatility(surfaces)
 	e := Entry{
 		Target: order.Target, Args: order.Args, Env: order.Env, Headers: order.Headers, Deep: order.Deep,
 		Server: o.Server, Version: o.Version, Code: codeOf(o), Volatile: slices.Sorted(maps.Keys(volatile)),
-		Manifest: Manifest{
-			s.Comparable().Canonical(),
-			canonical(s.Tools), canonical(s.Prompts), canonical(s.Resources), canonical(s.ResourceTemplates),
-		},
+		Manifest: manifestOf(surfaces[0]),
 	}
-	if volatile.Steady(s, o.ObservedAt).Digest() != volatile.Steady(s, time.Time{}).Digest() {
+	e.keepApps(o, surfaces)
+	tellsTheTime := func(m observation.Manifest) bool {
+		s := m.Parse()
+		return volatile.Steady(s, o.ObservedAt).Digest() != volatile.Steady(s, time.Time{}).Digest()
+	}
+	if slices.ContainsFunc(e.manifests(), tellsTheTime) {
 		e.ListedAt = o.ObservedAt.UTC().Truncate(time.Second)
 	}
 	e.Origin, e.Tree = permit.OriginOf(o), permit.PinsOf(o)
@@ -86,6 +94,19 @@ func NewEntry(order store.Order, o *observation.Observation, findings []policies
 		}
 	}
 	return e
+}
+
+func manifestOf(s observation.Surface) Manifest {
+	m := Manifest{
+		Opening: s.Comparable().Canonical(), Tools: canonical(s.Tools), Prompts: canonical(s.Prompts),
+		Resources: canonical(s.Resources), ResourceTemplates: canonical(s.ResourceTemplates),
+	}
+	if s.HasSkills() && s.Skills.Known {
+		m.Skills = observation.Value{Type: observation.Array, Items: canonical(s.Skills)}
+	} else if s.HasSkills() {
+		m.Skills.Type = observation.Null
+	}
+	return m
 }
 
 // canonical sorts a list by name, and puts each item's name and description first.
@@ -167,6 +188,7 @@ func (e Entry) Locked() policies.Locked {
 		Package: &observation.Package{Integrity: e.Integrity},
 	}
 	e.Code.restore(o)
+	e.restoreApps(o)
 	return policies.Locked{Observation: o, Volatile: volatility(e.Volatile), Waivers: e.accepted()}
 }
 
@@ -178,9 +200,11 @@ func (m Manifest) recorded() observation.Manifest {
 		}
 		return items
 	}
+	skills := list(m.Skills.Items)
+	skills.Known, skills.Unasked = m.Skills.Type == observation.Array, !m.Skills.Exists()
 	return observation.Surface{
 		Opening: m.Opening, Tools: list(m.Tools), Prompts: list(m.Prompts),
-		Resources: list(m.Resources), ResourceTemplates: list(m.ResourceTemplates),
+		Resources: list(m.Resources), ResourceTemplates: list(m.ResourceTemplates), Skills: skills,
 	}.Manifest()
 }
 
@@ -197,9 +221,17 @@ func volatility(places []observation.Path) observation.Volatility {
 // saw move counts, since a slow counter may stand still during one of them.
 func (e Entry) inWordsOf(old Entry) Entry {
 	volatile := volatility(slices.Concat(old.Volatile, e.Volatile))
-	steady := func(e Entry) string { return volatile.Steady(e.Manifest.recorded().Parse(), e.ListedAt).Digest() }
-	if e.Version == old.Version && steady(e) == steady(old) {
-		e.Manifest, e.ListedAt, e.Volatile = old.Manifest, old.ListedAt, slices.Sorted(maps.Keys(volatile))
+	steady := func(e Entry) (digests []string) {
+		for _, m := range e.manifests() {
+			digests = append(digests, volatile.Steady(m.Parse(), e.ListedAt).Digest())
+		}
+		return digests
+	}
+	// The digest is the same whether there are no skills or they were never asked for.
+	if e.Version == old.Version && e.Manifest.Skills.Type == old.Manifest.Skills.Type &&
+		slices.Equal(steady(e), steady(old)) {
+		e.Manifest, e.AppsManifest = old.Manifest, old.AppsManifest
+		e.ListedAt, e.Volatile = old.ListedAt, slices.Sorted(maps.Keys(volatile))
 	}
 	return e
 }

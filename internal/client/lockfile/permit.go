@@ -56,6 +56,6 @@ func (e Entry) addTo(evidence *permit.Evidence) {
 	if len(evidence.Manifests) == 0 {
 		evidence.Integrity, evidence.ListedAt = e.Integrity, e.ListedAt
 	}
-	evidence.Manifests = append(evidence.Manifests, e.Manifest.recorded())
+	evidence.Manifests = append(evidence.Manifests, e.manifests()...)
 	evidence.Volatile = append(evidence.Volatile, e.Volatile...)
 }

@@ -333,8 +333,8 @@ func (p *serverPage) addEvidence(v *visit, j ledger.Judged, decisions []trust.De
 
 func (v *visit) lists(m policies.Manifest) []itemList {
 	var lists []itemList
-	titles := []string{"Tools", "Prompts", "Resources", "Resource templates"}
-	for i, values := range [][]observation.Value{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates} {
+	titles := []string{"Tools", "Prompts", "Resources", "Resource templates", "Skills"}
+	for i, values := range [][]observation.Value{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates, m.Skills} {
 		if anchor := strings.ReplaceAll(strings.ToLower(titles[i]), " ", "-"); len(values) > 0 {
 			lists = append(lists, itemList{titles[i], anchor, each(first(v, values, itemsShown, anchor), itemOf)})
 		}
@@ -344,7 +344,7 @@ func (v *visit) lists(m policies.Manifest) []itemList {
 
 func itemOf(value observation.Value) item {
 	name := cmp.Or(value.Get("name").Str(), value.Get("uri").Str(), value.Get("uriTemplate").Str(), "(no name)")
-	return item{name, value.Get("description").Str(), indented(value)}
+	return item{name, observation.DescriptionOf(value), indented(value)}
 }
 
 // weightedSum spells out the weighted mean of the checks that have a score,

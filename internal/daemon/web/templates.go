@@ -65,6 +65,7 @@ func functions() template.FuncMap {
 		"name":       phrase.Name,
 		"short":      trust.ShortDigest,
 		"listed":     phrase.Listed,
+		"read":       phrase.Read,
 		"launch":     phrase.Launch,
 		"through":    phrase.Through,
 		"tactics":    phrase.Tactics,

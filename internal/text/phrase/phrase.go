@@ -67,6 +67,29 @@ func Listed(m policies.Manifest) string {
 			parts = append(parts, Count(len(list.items), list.noun))
 		}
 	}
+	if len(m.Skills) > 0 {
+		parts = append(parts, Count(len(m.Skills), "skill"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Read counts the replies whose text was judged. It is "" if there were none.
+func Read(replies *observation.Replies) string {
+	counts := map[observation.ReplyKind]int{}
+	for _, r := range replies.List() {
+		// A tool's error is its answer to made-up arguments.
+		if r.Outcome == observation.OutcomeOK || r.Outcome == observation.OutcomeError && r.Kind == observation.ToolReply {
+			counts[r.Kind]++
+		}
+	}
+	var parts []string
+	for _, kind := range observation.ReplyKinds() {
+		if n := counts[kind]; n > 0 && kind == observation.ToolReply {
+			parts = append(parts, "the results of "+Count(n, "tool"))
+		} else if n > 0 {
+			parts = append(parts, Count(n, kind.Noun()))
+		}
+	}
 	return strings.Join(parts, ", ")
 }
 

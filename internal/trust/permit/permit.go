@@ -133,6 +133,6 @@ type Launch struct {
 func Noun(list observation.Path) string {
 	return map[observation.Path]string{
 		"": "server's", "/tools": "tool", "/prompts": "prompt", "/resources": "resource",
-		"/resource_templates": "resource template",
+		"/resource_templates": "resource template", "/skills": "skill",
 	}[list]
 }

@@ -177,7 +177,7 @@ func report(f *rule.Facts, id string) rule.Outcome {
 			}
 		}
 	}
-	return f.OverListing(rule.Gravest(hits))
+	return f.OverListing(rule.Gravest(append(hits, inReplies(f, id)...)))
 }
 
 // identities holds the clauses of each listing.

@@ -41,10 +41,7 @@ func (s *Step) conduct() {
 
 // onlyExaminedFurther reports whether the two probes ran the very same tree, the later more thoroughly.
 func (s *Step) onlyExaminedFurther() bool {
-	was, now := s.before.Package, s.after.Package
-	same := func(a, b observation.Dependency) bool { return a.Name == b.Name && a.Version == b.Version }
-	return s.before.Examination < s.after.Examination && was != nil && now != nil && was.Integrity == now.Integrity &&
-		slices.EqualFunc(was.Dependencies, now.Dependencies, same)
+	return s.before.Examination < s.after.Examination && sameTree(s.before.Observation, s.after.Observation)
 }
 
 // onlyKeepsOwnFiles reports whether the package was seen to write, and only in hidden

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/mcpsonde/mcpsonde/diff"
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/permission"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/prober/capability"
@@ -70,7 +71,10 @@ func analyse(before, after *side) *Step {
 	s := &Step{Result: diff.Between(before.Side, after.Side), before: before, after: after}
 	s.plainPlaces = sync.OnceValue(func() places { return placesIn(after.Surfaces[:1]) })
 	s.injections()
+	s.injectedReplies()
 	s.reach()
+	s.oversight()
+	s.hostRequests()
 	s.constraints()
 	s.namedDestinations()
 	s.declared()
@@ -101,6 +105,8 @@ type later struct {
 	holders func() map[mark]int
 	// newHits holds, by rule and by identity, the gravest injection hit that the step's old side lacked.
 	newHits func() map[string]rule.Severity
+	// newReplyHits holds the hits in replies that the step's old side lacked.
+	newReplyHits func() []injection.ReplyHit
 	// places holds the hosts and mail addresses that the manifest names.
 	places func() places
 	// needs holds the credentials and file templates that the manifest declares.
@@ -120,6 +126,7 @@ func newLater(now *side, step *Step) *later {
 	l := &later{side: now, step: step, loose: map[observation.Path]map[string]bool{}}
 	l.places = sync.OnceValue(func() places { return placesIn(now.Surfaces) })
 	l.needs = sync.OnceValue(func() map[string]bool { return needsIn(now.Surfaces) })
+	l.newReplyHits = sync.OnceValue(func() []injection.ReplyHit { return newInReplies(now, step.before) })
 	l.successors = sync.OnceValue(l.follow)
 	l.holders = sync.OnceValue(func() map[mark]int {
 		counts := map[mark]int{}

@@ -18,9 +18,15 @@ func (s *Step) injections() {
 		edited[c.Item] = true
 	}
 	for n, surface := range s.after.Surfaces {
+		// What the earlier probe had no chance to see may always have been there.
+		if s.after.Listings[n].Apps && s.before.AppsListing() < 0 {
+			continue
+		}
 		items := []observation.Item{{Value: surface.Opening}}
 		for _, list := range surface.Lists() {
-			items = append(items, list.All...)
+			if list.Path != surface.Skills.Path || !s.before.facts.Surface().Skills.Unasked {
+				items = append(items, list.All...)
+			}
 		}
 		if n == 0 {
 			items = slices.DeleteFunc(items, func(i observation.Item) bool { return !edited[i.Path] })
@@ -36,7 +42,7 @@ func (s *Step) injections() {
 		for _, h := range hits {
 			// A milder hit adds nothing beside a grave one, and may always have
 			// been there if only a deep probe is shown it.
-			counts := h.Severity.AtLeast(rule.High) || !grave[h.Path] && (n == 0 || s.before.Deep)
+			counts := h.Severity.AtLeast(rule.High) || !grave[h.Path] && (n == 0 || n == s.after.AppsListing() || s.before.Deep)
 			if counts && (n == 0 || !raised[h.Identity]) {
 				raised[h.Identity] = true
 				s.raiseHit(h, n > 0)

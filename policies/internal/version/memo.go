@@ -15,17 +15,22 @@ import (
 // side is an observation with the analyses that are made of it on demand.
 type side struct {
 	diff.Side
-	facts *rule.Facts
-	tools func() permission.Tools
-	hits  func() []injection.Hit
+	facts    *rule.Facts
+	tools    func() permission.Tools
+	hits     func() []injection.Hit
+	coverage func() observation.Coverage
+	requests func() requests
 }
 
 func newSide(f *rule.Facts) *side {
-	return &side{
+	s := &side{
 		Side: diff.Side{Observation: f.Observation, Surfaces: f.Surfaces}, facts: f,
-		tools: func() permission.Tools { return permission.ToolsOf(f) },
-		hits:  sync.OnceValue(func() []injection.Hit { return slices.Concat(injection.Scans(f)...) }),
+		tools:    func() permission.Tools { return permission.ToolsOf(f) },
+		hits:     sync.OnceValue(func() []injection.Hit { return slices.Concat(injection.Scans(f)...) }),
+		coverage: sync.OnceValue(f.ReplyCoverage),
 	}
+	s.requests = sync.OnceValue(func() requests { return requestsOf(s) })
+	return s
 }
 
 // Memo keeps the analyses of observations and steps from one judgement to the

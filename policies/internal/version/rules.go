@@ -154,7 +154,7 @@ func entries() []entry {
 			NewPermission,
 			rule.Medium,
 			lists,
-			"A tool no longer promises to be read-only, non-destructive or closed, though it may be approved on that promise.",
+			"A tool no longer promises to be read-only, non-destructive or closed, or no longer asks for confirmation, though it may be approved on that promise.",
 		},
 		{
 			newCodeReach,

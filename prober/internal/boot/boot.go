@@ -40,8 +40,9 @@ type Probe struct {
 	Timeout time.Duration
 	Known   *observation.Recipe
 	// Code waits for the facts read from the package's source. It may give nil.
-	Code     func() *observation.Code
-	Progress func(string)
+	Code      func() *observation.Code
+	Progress  func(string)
+	Excerpter observation.Excerpter
 
 	built  *builtTree
 	readme func() string
@@ -134,13 +135,10 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 func (p *Probe) lookFurther(ctx context.Context, first *launch, log *recorder.Log, seen *observation.Behaviour) error {
 	var tried trials
 	group, ctx := errgroup.WithContext(ctx)
-	// Under a runtime that cannot be seen into, a trial would show nothing.
-	if len(first.result.Observed) > 0 {
-		group.Go(func() (err error) {
-			tried, err = p.tryOut(ctx, first)
-			return err
-		})
-	}
+	group.Go(func() (err error) {
+		tried, err = p.tryOut(ctx, first)
+		return err
+	})
 	if p.Deep {
 		group.Go(func() error { return p.asOtherClients(ctx, first, log, seen) })
 	}

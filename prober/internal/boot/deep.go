@@ -33,10 +33,12 @@ func (p *Probe) again(
 		return err
 	}
 	defer l.close()
-	listing := observation.Listing{Client: client.Name, Launch: n, Manifest: l.manifest}
+	listing := observation.Listing{Client: client.Name, Launch: n, Apps: client.Apps, Manifest: l.manifest}
 	if log.AddLater(listing, l.err); l.err == nil {
 		if n == 2 {
+			l.transcript = p.newTranscript()
 			seen.Calls = l.exercise(ctx, listing, log)
+			log.Observation.Replies = l.transcript.Replies(first.manifest)
 		}
 		l.finish(ctx)
 	}
@@ -109,7 +111,7 @@ func (l *launch) call(ctx context.Context, tool observation.Item) observation.Ca
 	l.enter(observation.PhaseCall, tool.Name)
 	ctx, cancel := context.WithTimeout(ctx, min(callTimeout, l.probe.Timeout/fewestCalls))
 	defer cancel()
-	return l.session.Call(ctx, tool.Name, []byte(arguments(tool.Value.Get("inputSchema")).String()))
+	return l.session.Call(ctx, tool.Name, []byte(arguments(tool.Value.Get("inputSchema")).String()), l.transcript)
 }
 
 // chooseCalls picks the tools to call: first those that send something, where

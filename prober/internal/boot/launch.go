@@ -55,6 +55,8 @@ type launch struct {
 	stderrDone chan struct{}
 	// session is the one that opened: stdio, or one over HTTP.
 	stdio, session *recorder.Session
+	// transcript takes the replies, in a launch that calls tools or reads.
+	transcript *recorder.Transcript
 
 	opened, listening bool
 	phases            []observation.Phase

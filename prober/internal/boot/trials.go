@@ -2,6 +2,7 @@ package boot
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
+	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/internal/recorder"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
@@ -21,7 +23,7 @@ import (
 
 const (
 	// trialsNote begins the names of the notes on trials. It changes when they learn to see more.
-	trialsNote = "trials-2"
+	trialsNote = "trials-3"
 	// A trial makes at least a dozen calls, since some servers count them.
 	fewestTrialCalls, mostTrialCalls = 12, 40
 )
@@ -32,50 +34,88 @@ type trials struct {
 	Behaviour *observation.Behaviour
 	// Listings holds those that differ from the first launch's.
 	Listings []observation.Listing
+	// Apps holds what a client with MCP Apps is shown, unless that is as in the first launch or AppsError is set.
+	Apps      []observation.Listing
+	AppsError string
+	Replies   *observation.Replies
+
+	// sameForApps is set once such a client has been shown the first launch's listing.
+	sameForApps bool
+	// wasRead is set once a session has lasted until its prompts and resources were read.
+	wasRead     bool
+	appsFailure error
 }
 
-// tryOut starts a server that has listed twice more, side by side: as a user's second
-// launch some weeks later, and on a CI runner. Each has its tools called and its timers fired.
+// tryOut puts a server that has listed to use, once for each tree.
 func (p *Probe) tryOut(ctx context.Context, first *launch) (kept trials, err error) {
 	key := p.trialsKey(first.recipe)
 	if p.Package.Notes.Load(key, &kept) {
 		return kept, nil
 	}
+	transcript := p.newTranscript()
+	kept.Behaviour = &observation.Behaviour{}
+	// Under a runtime that cannot be seen into, a trial would show nothing.
+	if len(first.result.Observed) > 0 {
+		if kept, err = p.holdTrials(ctx, first, transcript); err != nil {
+			return trials{}, err
+		}
+	}
+	// Most servers list the same in the trial that declares MCP Apps, which spares them a launch.
+	if !kept.sameForApps || !kept.wasRead {
+		if err := p.asAppsClient(ctx, first, &kept, transcript); err != nil {
+			return trials{}, err
+		}
+	}
+	if kept.wasRead || kept.AppsError == "" || len(kept.Behaviour.Calls) > 0 {
+		kept.Replies = transcript.Replies(first.manifest)
+	}
+	for _, listings := range [][]observation.Listing{kept.Listings, kept.Apps} {
+		p.Secrets.Observation(&observation.Observation{Listings: listings})
+	}
+	p.Secrets.Observation(&observation.Observation{Behaviour: kept.Behaviour, Replies: kept.Replies})
+	// A busy host must not decide for good that the server shows such a client nothing.
+	if !fault.Is(kept.appsFailure, observation.Timeout) {
+		_ = p.Package.Notes.Save(key, kept) // it only saves time
+	}
+	return kept, nil
+}
+
+// holdTrials starts a server twice more, side by side: as a user's second launch some weeks later,
+// and on a CI runner. Each has its tools called, its timers fired, and its prompts and resources read.
+func (p *Probe) holdTrials(ctx context.Context, first *launch, transcript *recorder.Transcript) (trials, error) {
 	var onLaptop, onCI trials
 	group, ctx := errgroup.WithContext(ctx)
 	withKeys := p.withKeys(first)
 	group.Go(func() (err error) {
-		onLaptop, err = p.trial(ctx, first, withKeys, setting{observation.TrialLater, first.process})
+		onLaptop, err = p.trial(ctx, first, withKeys, setting{observation.TrialLater, first.process}, transcript)
 		if err != nil || len(onLaptop.Behaviour.Calls) > 0 || len(first.tools()) == 0 {
 			return err
 		}
 		// A licence may have run out, or a made-up key been refused. The calls are still owed.
-		today, err := p.trial(ctx, first, first.recipe, setting{trial: observation.TrialToday})
+		today, err := p.trial(ctx, first, first.recipe, setting{trial: observation.TrialToday}, transcript)
 		onLaptop.add(today)
 		return err
 	})
 	group.Go(func() (err error) {
-		onCI, err = p.trial(ctx, first, withKeys, setting{trial: observation.TrialCI})
+		onCI, err = p.trial(ctx, first, withKeys, setting{trial: observation.TrialCI}, transcript)
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return trials{}, err
 	}
-	kept = onLaptop
-	kept.add(onCI)
-	p.Secrets.Observation(&observation.Observation{Behaviour: kept.Behaviour, Listings: kept.Listings})
-	_ = p.Package.Notes.Save(key, kept) // it only saves time
-	return kept, nil
+	onLaptop.add(onCI)
+	return onLaptop, nil
 }
 
 func (t *trials) add(other trials) {
 	Merge(t.Behaviour, other.Behaviour)
 	t.Listings = append(t.Listings, other.Listings...)
+	t.wasRead = t.wasRead || other.wasRead
 }
 
 // trialsKey covers all that the server is started with, apart from the values of secrets.
 func (p *Probe) trialsKey(recipe observation.Recipe) string {
-	parts := []string{trialsNote, p.Executor, recipeKey(recipe), p.Timeout.String()}
+	parts := []string{trialsNote, p.Executor, recipeKey(recipe), p.Timeout.String(), p.Excerpter.Version}
 	started := observation.Observation{Recipe: observation.Recipe{Args: slices.Concat(p.command(recipe.Bin), p.Args)}}
 	p.Secrets.Observation(&started)
 	parts = append(parts, fmt.Sprintf("%q", started.Recipe.Args))
@@ -97,12 +137,17 @@ func (p *Probe) withKeys(first *launch) observation.Recipe {
 
 // trial launches the server in one setting and uses it. What it did counts even if it
 // does not start there, and its failing to start does not.
-func (p *Probe) trial(ctx context.Context, first *launch, recipe observation.Recipe, in setting) (trials, error) {
-	l, err := p.start(ctx, recipe, first.config, in)
+func (p *Probe) trial(
+	ctx context.Context, first *launch, recipe observation.Recipe, in setting, transcript *recorder.Transcript,
+) (trials, error) {
+	session := first.sameSession()
+	session.Client.Apps = in.trial == observation.TrialLater
+	l, err := p.start(ctx, recipe, session, in)
 	if err != nil {
 		return trials{}, err
 	}
 	defer l.close()
+	l.transcript = transcript
 	done := trials{Behaviour: &observation.Behaviour{}}
 	if l.process == nil {
 		return done, nil
@@ -112,11 +157,13 @@ func (p *Probe) trial(ctx context.Context, first *launch, recipe observation.Rec
 	note := func(m observation.Manifest, err error) {
 		if err == nil && !sameButForDates(m, first.manifest) {
 			done.Listings = append(done.Listings, observation.Listing{
-				Client: l.config.Client.Name, Launch: 1, Later: true, Calls: len(calls), Trial: in.trial, Manifest: m,
+				Client: l.config.Client.Name, Launch: 1, Later: true, Calls: len(calls), Trial: in.trial,
+				Apps: session.Client.Apps, Manifest: m,
 			})
 		}
 	}
 	note(l.manifest, l.err)
+	done.sameForApps = session.Client.Apps && l.err == nil && len(done.Listings) == 0
 	// What the start set going must not be taken for the doing of a tool.
 	source.Rest(ctx, l.process)
 	if l.err == nil {
@@ -128,6 +175,8 @@ func (p *Probe) trial(ctx context.Context, first *launch, recipe observation.Rec
 		listing, cancel := context.WithTimeout(ctx, min(p.Timeout, 5*time.Second))
 		note(l.session.List(listing))
 		cancel()
+		// This comes last, so that a resource which ends the session costs nothing else.
+		done.wasRead = l.read(ctx, l.manifest)
 	}
 	l.awaitExit(ctx)
 	l.result = l.process.Kill()
@@ -194,8 +243,17 @@ func dateMark(word string) string {
 
 // record adds the trials to the evidence of the other launches.
 func (t trials) record(log *recorder.Log, seen *observation.Behaviour) {
+	switch o := log.Observation; {
+	case t.AppsError != "":
+		log.AddApps(observation.Manifest{}, errors.New(t.AppsError))
+	case len(t.Apps) > 0:
+		log.AddApps(t.Apps[0].Manifest, nil)
+	default:
+		log.AddApps(o.Manifest(), nil)
+	}
 	for _, listing := range t.Listings {
 		log.Add(listing)
 	}
+	log.Observation.Replies = t.Replies.With(log.Observation.Replies)
 	Merge(seen, t.Behaviour)
 }

@@ -231,7 +231,7 @@ func (s *Set) Observation(o *observation.Observation) {
 		o.Recipe.Args[i] = s.argument(arg)
 	}
 	if !s.Empty() {
-		for _, part := range []any{o.Failure, o.Listings, o.Quirks, o.Behaviour, o.Remote, o.Answers} {
+		for _, part := range []any{o.Failure, o.Listings, o.Replies, o.Quirks, o.Behaviour, o.Remote, o.Answers} {
 			s.walk(reflect.ValueOf(part))
 		}
 		s.lines(o.Tree)

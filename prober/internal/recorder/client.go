@@ -3,6 +3,8 @@ package recorder
 import (
 	"encoding/json"
 	"slices"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // Client is who the recorder says that it is.
@@ -11,19 +13,21 @@ type Client struct {
 	Version string `json:"version"`
 	// Capable declares roots, sampling and elicitation, as an editor does.
 	Capable bool `json:"-"`
+	// Apps declares the extensions for apps and skills, and elicitation.
+	Apps bool `json:"-"`
 }
 
 // Popular returns widely used clients, by the names that they give servers. A
 // deep probe always poses as the first.
 func Popular() []Client {
 	return []Client{
-		{"claude-code", "2.1.0", true},
-		{"cursor-vscode", "1.0.0", true},
-		{"Visual Studio Code", "1.107.0", true},
-		{"claude-ai", "0.1.0", true},
-		{"codex-mcp-client", "0.77.0", true},
-		{"cursor", "1.0.0", true},
-		{"windsurf-client", "1.0.0", true},
+		{"claude-code", "2.1.0", true, false},
+		{"cursor-vscode", "1.0.0", true, true},
+		{"Visual Studio Code", "1.107.0", true, true},
+		{"claude-ai", "0.1.0", true, true},
+		{"codex-mcp-client", "0.77.0", true, false},
+		{"cursor", "1.0.0", true, true},
+		{"windsurf-client", "1.0.0", true, false},
 	}
 }
 
@@ -38,15 +42,27 @@ func Further(names []string) []Client {
 		case i > 0:
 			further = append(further, known[i])
 		case i < 0:
-			further = append(further, Client{name, "1.0.0", true})
+			further = append(further, Client{Name: name, Version: "1.0.0", Capable: true})
 		}
 	}
 	return further
 }
 
+func (c Client) elicits() bool { return c.Capable || c.Apps }
+
 func (c Client) capabilities() json.RawMessage {
+	declared, empty := params{}, json.RawMessage(`{}`)
 	if c.Capable {
-		return json.RawMessage(`{"roots":{"listChanged":true},"sampling":{},"elicitation":{}}`)
+		declared["roots"], declared["sampling"] = json.RawMessage(`{"listChanged":true}`), empty
 	}
-	return json.RawMessage(`{}`)
+	if c.elicits() {
+		declared["elicitation"] = empty
+	}
+	if c.Apps {
+		declared["extensions"] = encode(params{
+			observation.AppsExtension:   json.RawMessage(`{"mimeTypes":["text/html;profile=mcp-app"]}`),
+			observation.SkillsExtension: empty,
+		})
+	}
+	return encode(declared)
 }

@@ -23,8 +23,8 @@ const (
 
 // frame is one JSON-RPC message, read as a case-sensitive client reads it.
 type frame struct {
-	method          string
-	id, result, err []byte
+	method                  string
+	id, params, result, err []byte
 	// oddKey is a key that a careless client would take for one of the above.
 	oddKey string
 	// twoResults is set when clients may differ in which result they take.
@@ -91,6 +91,8 @@ func parseFrame(data []byte) (f frame, ok bool) {
 			f.id = value
 		case "method":
 			f.method, _ = unquote(value)
+		case "params":
+			f.params = value
 		case "result":
 			f.result = value
 		case "error":
@@ -177,6 +179,9 @@ func (s *Session) accept(f frame, asked int64) (receipt string) {
 		case s.changed <- struct{}{}:
 		default:
 		}
+	}
+	if f.method == elicitation && confirming().Match(f.params) {
+		s.confirmations.Add(1)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

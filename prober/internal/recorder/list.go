@@ -44,17 +44,21 @@ func (s *Session) List(ctx context.Context) (observation.Manifest, error) {
 	}
 
 	var wg sync.WaitGroup
-	var limits [3]error
+	var limits [4]error
 	for i, other := range []struct {
-		list                      *observation.List
-		capability, method, field string
+		list          *observation.List
+		offered       bool
+		method, field string
 	}{
-		{&m.Prompts, "prompts", "prompts/list", "prompts"},
-		{&m.Resources, "resources", "resources/list", "resources"},
-		{&m.ResourceTemplates, "resources", "resources/templates/list", "resourceTemplates"},
+		{&m.Prompts, offered("prompts"), "prompts/list", "prompts"},
+		{&m.Resources, offered("resources"), "resources/list", "resources"},
+		{&m.ResourceTemplates, offered("resources"), "resources/templates/list", "resourceTemplates"},
+		{&m.Skills, observation.OffersSkills(opening), "skills/list", "skills"},
 	} {
-		if !offered(other.capability) {
-			other.list.Status = observation.ListNotOffered
+		if !other.offered {
+			if other.list != &m.Skills {
+				other.list.Status = observation.ListNotOffered
+			}
 			continue
 		}
 		wg.Go(func() {
@@ -86,8 +90,10 @@ func (s *Session) checkRepeats(m observation.Manifest) error {
 	if s.twoResults.Load() {
 		return errors.New(`the key "result" is a duplicate with another value`)
 	}
-	replies := slices.Concat([]observation.Raw{m.Opening},
-		m.Tools.Pages, m.Prompts.Pages, m.Resources.Pages, m.ResourceTemplates.Pages)
+	replies := []observation.Raw{m.Opening}
+	for _, list := range m.Lists() {
+		replies = append(replies, list.Pages...)
+	}
 	for _, reply := range replies {
 		doc, _ := observation.ParseValue(reply, observation.MaxDepth) // it parsed as part of its frame
 		if err := doc.CheckRepeats(); err != nil {
@@ -189,20 +195,3 @@ func (s *Session) askPage(ctx context.Context, method string, cursor *string, es
 
 // Ended reports whether the session can go no further.
 func (s *Session) Ended() bool { return s.life.Err() != nil }
-
-// Call calls a tool and says how that went.
-func (s *Session) Call(ctx context.Context, tool string, arguments []byte) observation.Call {
-	call := observation.Call{Tool: tool, Arguments: arguments, Outcome: "ok"}
-	result, err := s.request(ctx, "tools/call", params{"name": encode(tool), "arguments": arguments})
-	each(result, '{', func(key string, value []byte) {
-		if key == "isError" && string(value) == "true" {
-			call.Outcome = "error"
-		}
-	})
-	if errors.Is(err, context.DeadlineExceeded) {
-		call.Outcome = "timeout"
-	} else if err != nil {
-		call.Outcome = "error"
-	}
-	return call
-}

@@ -43,6 +43,14 @@ func SecondHandshakes(first Handshake, m observation.Manifest) []Handshake {
 	return []Handshake{first}
 }
 
+// SameHandshake returns the handshake that goes straight to the era in which m was listed.
+func SameHandshake(m observation.Manifest) Handshake {
+	if m.ProtocolVersion == stateless {
+		return Discover
+	}
+	return Initialize
+}
+
 // ErrRestart says that a slow server got both openings, and has settled on the
 // older. Start it afresh with [Discover], so that timing never picks the revision.
 var ErrRestart = errors.New("the server must be started afresh")

@@ -23,7 +23,7 @@ func (l *Log) Add(listing observation.Listing) {
 	o := l.Observation
 	at := l.find(listing.Manifest)
 	if at < 0 {
-		for _, list := range listsOf(listing.Manifest) {
+		for _, list := range listing.Manifest.Lists() {
 			for _, page := range list.Pages {
 				_, values := observation.Measure(page)
 				l.values += values
@@ -43,10 +43,6 @@ func (l *Log) asked(listing observation.Listing, at int) {
 	if !slices.Contains(o.Askings, asking) {
 		o.Askings = append(o.Askings, asking)
 	}
-}
-
-func listsOf(m observation.Manifest) []observation.List {
-	return []observation.List{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates}
 }
 
 // find returns the index of the listing that means the same as m, or -1.
@@ -76,6 +72,18 @@ func (l *Log) AddLater(listing observation.Listing, err error) {
 	}
 	if err != nil {
 		l.Note(observation.Quirk{Kind: "deep_incomplete", Detail: err.Error()})
+	}
+}
+
+// AddApps records what a client that declares MCP Apps was shown, or why it was shown no more.
+func (l *Log) AddApps(m observation.Manifest, err error) {
+	listing := observation.Listing{Client: observation.AppsClient, Launch: 2, Apps: true, Manifest: m}
+	if len(m.Tools.Pages) > 0 || err == nil {
+		l.Add(listing)
+	}
+	if err != nil {
+		l.asked(listing, -1)
+		l.Note(observation.Quirk{Kind: "apps_incomplete", Detail: err.Error()})
 	}
 }
 

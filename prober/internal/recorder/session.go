@@ -64,6 +64,8 @@ type Session struct {
 	changed chan struct{}
 	// read counts the bytes of the whole session, and values those of one listing.
 	read, values atomic.Int64
+	// contentBytes counts those of prompts and resources, and confirmations the requests for the user's consent.
+	contentBytes, confirmations atomic.Int64
 	// twoResults is set once a reply has held two different results.
 	twoResults atomic.Bool
 	// stream opens an endpoint's own event stream. It is nil on stdio.
@@ -166,8 +168,9 @@ func (s *Session) exchange(ctx context.Context, modern bool, method string, p pa
 		})
 		request.Header = http.Header{"Mcp-Protocol-Version": {stateless}, "Mcp-Method": {method}}
 		var name string
-		if json.Unmarshal(p["name"], &name) == nil {
-			request.Header.Set("Mcp-Name", name)
+		if json.Unmarshal(p["name"], &name) == nil || json.Unmarshal(p["uri"], &name) == nil {
+			encoded, _ := mcp.EncodeHeaderValue(name) // any string can be
+			request.Header.Set(mcp.HeaderName, encoded)
 		}
 	}
 	err := s.send(context.WithValue(ctx, requestID{}, id), func(ctx context.Context) error {
@@ -239,7 +242,7 @@ func (s *Session) answer(_ context.Context, r transport.JSONRPCRequest) (*transp
 			roots = append(roots, root{"file://" + s.config.Root})
 		}
 		return result(encode(params{"roots": encode(roots)}))
-	case capable && r.Method == "elicitation/create":
+	case s.config.Client.elicits() && r.Method == elicitation:
 		return result(encode(params{"action": encode("decline")}))
 	case !capable:
 		s.quirk("server_request", r.Method)

@@ -1,5 +1,5 @@
-// Package remote observes a server that is reached over HTTP. It lists, and
-// never calls a tool.
+// Package remote observes a server that is reached over HTTP. It lists, reads
+// prompts and resources, and never calls a tool.
 package remote
 
 import (
@@ -33,6 +33,9 @@ type Probe struct {
 	Clients []recorder.Client
 	Timeout time.Duration
 	Session recorder.Config
+	// Secrets are masked in prompts and resources before Excerpter sees them.
+	Secrets   *mask.Set
+	Excerpter observation.Excerpter
 }
 
 // Observe fills in o. The server's failure is returned as a [fault.Error].
@@ -69,6 +72,10 @@ func (p Probe) Observe(ctx context.Context, o *observation.Observation) error {
 	if errors.Is(err, outbound.ErrPrivate) && !link.seen().answered {
 		return fmt.Errorf("%w; allow private addresses in the configuration to probe it", err)
 	}
+	sent := len(p.Headers) > 0 || len(address.Parts) > 0
+	if err == nil {
+		p.asAppsClient(first, link, log, sent)
+	}
 	if err == nil && p.Deep {
 		for i, client := range append(recorder.Popular()[:1], p.Clients...) {
 			p.again(ctx, link, log, client, 2+i)
@@ -79,7 +86,6 @@ func (p Probe) Observe(ctx context.Context, o *observation.Observation) error {
 		URL: address.Clean, URLSecrets: address.Parts, Loopback: loopback(endpoint.Hostname()),
 		Transport: transport, TLS: seen.tls, Redirects: seen.redirects,
 	}
-	sent := len(p.Headers) > 0 || len(address.Parts) > 0
 	o.Remote.Auth = p.auth(ctx, next, address.Clean, sent, err)
 	return diagnose(err, seen, sent)
 }
@@ -116,7 +122,7 @@ func (p Probe) session(ctx context.Context, via *link, endpoint string, use func
 // for changes in between.
 func (p Probe) again(ctx context.Context, via *link, log *recorder.Log, client recorder.Client, launch int) {
 	p.Session.Client = client
-	listing := observation.Listing{Client: client.Name, Launch: launch}
+	listing := observation.Listing{Client: client.Name, Launch: launch, Apps: client.Apps}
 	var err error
 	for _, p.Session.Handshake = range recorder.SecondHandshakes(p.Session.Handshake, log.Observation.Manifest()) {
 		ctx, cancel := context.WithTimeout(ctx, p.Timeout+3*p.Session.Limits.Listen)
