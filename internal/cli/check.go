@@ -113,11 +113,13 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 		if errors.Is(err, context.Canceled) {
 			return err
 		}
-		if a.fail(err); err != nil {
+		a.fail(err)
+		if err != nil {
 			continue
 		}
 		a.printer.Check(c, path)
-		if a.outcome.state(c.State); c.State == policies.Fail {
+		a.outcome.state(c.State)
+		if c.State == policies.Fail {
 			drifted++
 		}
 	}

@@ -160,7 +160,8 @@ func (a *app) teamDaemon(f guardFlags) (*guard.Daemon, error) {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
 	}
-	if d.Token = strings.TrimSpace(d.Token); !httpguts.ValidHeaderFieldValue(d.Token) {
+	d.Token = strings.TrimSpace(d.Token)
+	if !httpguts.ValidHeaderFieldValue(d.Token) {
 		return nil, errors.New("the daemon's token must be one line")
 	}
 	d.Memory = a.guardCache()

@@ -147,7 +147,8 @@ func (l *locker) wanted(ctx context.Context, args, serverArgs []string) (entries
 	}
 	add := func(order store.Order, bin string) {
 		e, err := l.entryFor(order)
-		if l.fail(err); err == nil {
+		l.fail(err)
+		if err == nil {
 			e.Bin = bin
 			entries = append(entries, e)
 		}

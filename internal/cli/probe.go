@@ -93,7 +93,8 @@ func (a *app) probe(ctx context.Context, how *orderFlags, targets, serverArgs []
 		if errors.Is(err, context.Canceled) {
 			return err
 		}
-		if a.fail(err); err != nil {
+		a.fail(err)
+		if err != nil {
 			continue
 		}
 		judged := a.waived(policy, recorded.Judged)

@@ -42,7 +42,8 @@ tools; - is standard input.`,
 				if err == nil {
 					err = a.addSource(cmd.Context(), &judged.Case)
 				}
-				if a.fail(err); err == nil {
+				a.fail(err)
+				if err == nil {
 					a.report(cmd.Context(), policy, a.waived(policy, judged))
 				}
 			}

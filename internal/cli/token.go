@@ -63,7 +63,8 @@ includes those before it:
 			if err != nil {
 				return err
 			}
-			if render.Message(a.printer, issued, issued.Token); a.printer.Format == render.Text {
+			render.Message(a.printer, issued, issued.Token)
+			if a.printer.Format == render.Text {
 				a.note("Copy it now. Only its hash is kept, so it cannot be shown again.")
 			}
 			return nil

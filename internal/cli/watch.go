@@ -56,7 +56,8 @@ ${credential:NAME}, and the daemon looks them up for each probe.`,
 				w, err := s.AddWatch(cmd.Context(), config.Watch{
 					Target: target, Args: o.Args, Env: o.Env, Headers: o.Headers, Every: every, Timeout: how.timeout, Deep: &o.Deep,
 				}, store.FromCLI)
-				if a.fail(err); err == nil {
+				a.fail(err)
+				if err == nil {
 					render.Message(a.printer, w, "Watching "+w.Order.Target+" every "+every.String()+".")
 				}
 			}
@@ -106,7 +107,8 @@ func (a *app) watchRemoveCommand() *cobra.Command {
 			}
 			for _, name := range args {
 				removed, err := s.RemoveWatches(cmd.Context(), name)
-				if a.fail(err); err != nil {
+				a.fail(err)
+				if err != nil {
 					continue
 				}
 				for _, w := range removed {

@@ -50,12 +50,14 @@ func (e *engine) adviseOnReviews() func(context.Context) error {
 			needed := event.From != 0 && event.Verdict != policies.Unchanged &&
 				(event.State == policies.Review || event.State == policies.Fail)
 			if needed {
-				if failure, tries = e.adviseOn(ctx, event), tries+1; failure != nil && tries < mostTries {
+				failure, tries = e.adviseOn(ctx, event), tries+1
+				if failure != nil && tries < mostTries {
 					retryAt = time.Now().Add(backoff(tries))
 					return failure
 				}
 			}
-			if tries = 0; err == nil && (needed || i == len(events)-1) {
+			tries = 0
+			if err == nil && (needed || i == len(events)-1) {
 				err = e.update(ctx, func(tx *store.Tx) error { return store.PutMark(ctx, tx, advisedUpTo, event.ID) })
 			}
 		}

@@ -54,7 +54,8 @@ func (e *engine) pollDue(ctx, life context.Context) error {
 			ctx, cancel := context.WithTimeout(life, roundLimit)
 			defer cancel()
 			err := e.poll(ctx, w)
-			if e.losses.note("poll "+w.ID, w.Every, err); err != nil && life.Err() == nil {
+			e.losses.note("poll "+w.ID, w.Every, err)
+			if err != nil && life.Err() == nil {
 				e.log.WithError(err).WithField("target", w.Order.Target).Error("could not store a poll")
 				// The watch is still due, and its registry must not be hammered.
 				select {

@@ -13,7 +13,8 @@ func TestALastGoodReleaseIsTriedAgainAfterAFailedProbe(t *testing.T) {
 		wantAging := func(want ...string) {
 			d.t.Helper()
 			got, err := d.ToProbeAgain(d.t.Context(), server, time.Hour)
-			if d.must(err); !slices.Equal(got, want) {
+			d.must(err)
+			if !slices.Equal(got, want) {
 				d.t.Errorf("the releases to probe again are %q, want %q", got, want)
 			}
 		}

@@ -59,7 +59,8 @@ func (d *desk) probePackage(version string, facts observation.Package) {
 func (d *desk) wantWhy(version, want string) {
 	d.t.Helper()
 	s, err := d.Status(d.t.Context(), server, version)
-	if d.must(err); s.Why.Code != want {
+	d.must(err)
+	if s.Why.Code != want {
 		d.t.Errorf("%s is %s because %+v, want %s", version, s.State, s.Why, want)
 	}
 }

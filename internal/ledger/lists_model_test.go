@@ -135,13 +135,15 @@ func (w *world) look(release int, lists [2]view) {
 	}
 	first := len(w.sightings) == 0
 	w.record(o)
-	if w.sightings = append(w.sightings, sighting{release: release, lists: lists}); first {
+	w.sightings = append(w.sightings, sighting{release: release, lists: lists})
+	if first {
 		w.poll()
 	}
 }
 
 func (w *world) poll() {
-	if w.now = w.now.Add(time.Second); !w.isRemote && len(w.sightings) > 0 {
+	w.now = w.now.Add(time.Second)
+	if !w.isRemote && len(w.sightings) > 0 {
 		_, err := w.Offered(w.t.Context(), server, trust.Offer{AskedAt: w.now, Version: w.version(w.tagged), Bare: true})
 		w.must(err)
 		w.tag = w.tagged

@@ -330,7 +330,8 @@ func TestADismissalSaysWhatGuardsDo(t *testing.T) {
 		d.report("1.0.0", remote.Poisoned, false): "It stays withheld",
 	} {
 		decided, err := d.Dismiss(t.Context(), server, digest, reviewer)
-		if d.must(err); !strings.Contains(decided.Notice, want) || decided.Decision.By != reviewer.By {
+		d.must(err)
+		if !strings.Contains(decided.Notice, want) || decided.Decision.By != reviewer.By {
 			t.Errorf("%+v does not say %q", decided, want)
 		}
 	}

@@ -160,7 +160,8 @@ func upgradePoint(ctx context.Context, tx *store.Tx, d *draft, h *trust.History,
 		return err
 	}
 	probe := &trust.Probe{Observation: o, Packages: Installed(o)}
-	if p.Tree = probe.Tree(); p.Tree == "" {
+	p.Tree = probe.Tree()
+	if p.Tree == "" {
 		return nil
 	}
 	if err := addTree(ctx, tx, p.Tree, o); err != nil {

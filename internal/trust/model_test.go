@@ -94,7 +94,8 @@ func (m *model) act() move {
 	case n < 30:
 		denied := pick(m.world, name, name, trust.Ref{Server: library, Version: libraryVersion})
 		id := m.deny(m.respell(denied))
-		if m.denials[id] = denied; denied.Server == entry {
+		m.denials[id] = denied
+		if denied.Server == entry {
 			m.denials[id] = r.Ref
 		}
 		return move{bad: true}

@@ -49,7 +49,8 @@ func New(c *config.Config, memory Memory) (*Advisor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if address.Path = strings.TrimSuffix(strings.TrimRight(address.Path, "/"), "/chat/completions"); address.Path == "" {
+	address.Path = strings.TrimSuffix(strings.TrimRight(address.Path, "/"), "/chat/completions")
+	if address.Path == "" {
 		address.Path = "/v1"
 	}
 	a.endpoint = address.JoinPath("chat/completions").String()

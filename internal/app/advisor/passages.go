@@ -62,7 +62,8 @@ func textsOf(o *observation.Observation) []passage {
 			first := len(found)
 			for _, item := range list.All {
 				before := len(found)
-				if walk(item.Path, "", item.Value); len(found) == before && item.Name != "" {
+				walk(item.Path, "", item.Value)
+				if len(found) == before && item.Name != "" {
 					found = append(found, passage{Location: string(item.Path.Key("name")), Text: item.Name})
 				}
 			}
@@ -89,7 +90,8 @@ func passagesOf(before, now *observation.Observation) []passage {
 		p.Location = start(p.Location, locationBytes)
 		for rest := p.Text; ; p.Was = "" {
 			p.Text = start(rest, pieceBytes)
-			if passages = append(passages, p); p.Text == rest {
+			passages = append(passages, p)
+			if p.Text == rest {
 				break
 			}
 			rest = rest[len(start(rest, pieceBytes-overlapBytes)):]

@@ -85,7 +85,8 @@ func defaults() Config {
 // environment, and then lets flags change the result.
 func Load(path string, flags func(*Config)) (*Config, error) {
 	c := defaults()
-	if c.File = cmp.Or(path, os.Getenv("MCPSONDE_CONFIG"), usualFile()); c.File != "" {
+	c.File = cmp.Or(path, os.Getenv("MCPSONDE_CONFIG"), usualFile())
+	if c.File != "" {
 		if err := c.readFile(); err != nil {
 			return nil, fmt.Errorf("configuration %s: %w", c.File, err)
 		}
@@ -95,7 +96,8 @@ func Load(path string, flags func(*Config)) (*Config, error) {
 	}
 	beforeFlags := c
 	flags(&c)
-	if c.DataDir = cmp.Or(c.DataDir, usualDataDir()); c.DataDir == "" {
+	c.DataDir = cmp.Or(c.DataDir, usualDataDir())
+	if c.DataDir == "" {
 		return nil, errors.New("there is no home folder to keep data in: give --data-dir")
 	}
 	c.CacheDir = cmp.Or(c.CacheDir, filepath.Join(c.DataDir, "cache"))

@@ -27,7 +27,8 @@ func TestEverySettingIsReadFromItsVariable(t *testing.T) {
 			var inVariable, inFile string
 			switch s.value.Interface().(type) {
 			case string:
-				if inVariable = special[s.key]; inVariable == "" {
+				inVariable = special[s.key]
+				if inVariable == "" {
 					inVariable = "/some/text"
 				}
 			case bool:

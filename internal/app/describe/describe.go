@@ -24,7 +24,8 @@ func Decision(d trust.Decision) string {
 			what = "approved the " + d.About + " as a guard reported it, " + trust.ShortDigest(d.Subject)
 		}
 	case trust.Waiver:
-		if what = "waived finding " + d.Subject; d.About != "" {
+		what = "waived finding " + d.Subject
+		if d.About != "" {
 			what += " (" + strings.TrimSuffix(d.About, ".") + ")"
 		}
 	case trust.Denial:

@@ -92,7 +92,8 @@ func (s *Service) EditWatch(
 		case w.Origin == store.FromConfig:
 			return inConfiguration(w)
 		}
-		if w.Every, w.Order.Deep = cmp.Or(every, w.Every), *cmp.Or(deep, &w.Order.Deep); w.Every < shortestEvery {
+		w.Every, w.Order.Deep = cmp.Or(every, w.Every), *cmp.Or(deep, &w.Order.Deep)
+		if w.Every < shortestEvery {
 			return errTooOften
 		}
 		return tx.PutWatch(ctx, &w)
@@ -214,7 +215,8 @@ func (s *Service) JobFor(ctx context.Context, target string, args []string, deep
 	}
 	remote := parsed.Kind() == prober.KindRemote
 	if watch != nil && len(args) == 0 && parsed.Server() != "" {
-		if order, err = watch.Order, nil; !remote {
+		order, err = watch.Order, nil
+		if !remote {
 			order.Target = parsed.String()
 		}
 	}

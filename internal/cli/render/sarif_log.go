@@ -26,7 +26,8 @@ func tellApart(runs []*sarif.Run) {
 			id = *run.AutomationDetails.ID
 		}
 		// What follows the last slash would name a run within its category.
-		if uses[id]++; uses[id] > 1 {
+		uses[id]++
+		if uses[id] > 1 {
 			run.AutomationDetails = &sarif.RunAutomationDetails{ID: new(fmt.Sprint(id, uses[id], "/"))}
 		}
 	}

@@ -74,7 +74,8 @@ func (e entry) waiver(path string) (server string, w policies.Waiver, err error)
 	server = strings.TrimSpace(e.Server)
 	if strings.Contains(server, ":") {
 		ref, err := service.ParseRef(server)
-		if server = ref.Server; err != nil {
+		server = ref.Server
+		if err != nil {
 			return "", w, err
 		} else if ref.Version != "" {
 			return "", w, fmt.Errorf("a waiver holds for every version with the same finding: write the server as %s", server)

@@ -96,7 +96,8 @@ func (g *Guard) Key(purpose string) []byte {
 // is a reader if the request is open to read.
 func (g *Guard) Bearer(r *http.Request) (Caller, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "bearer") {
+	token = strings.TrimSpace(token)
+	if !strings.EqualFold(scheme, "bearer") {
 		token = ""
 	}
 	c, err := g.Identify(r.Context(), token)

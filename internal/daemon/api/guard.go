@@ -90,7 +90,8 @@ func (a *api) registerGuards() {
 	huma.Register(a.huma, operation, func(ctx context.Context, in *input) (*reply[filedReport], error) {
 		var filed filedReport
 		ref, err := parseRef(in.Body.Server, "")
-		if in.Body.Server = ref.Server; err == nil {
+		in.Body.Server = ref.Server
+		if err == nil {
 			filed.Digests, err = a.service.FileReport(ctx, in.Body, access.CallerOf(ctx).Author("admin"))
 		}
 		return &reply[filedReport]{filed}, a.problem(post, err)

@@ -35,7 +35,8 @@ func BenchmarkStateHandler(b *testing.B) {
 	request := httptest.NewRequestWithContext(b.Context(), http.MethodGet, Prefix+"/state?server=npm:a", nil)
 	for b.Loop() {
 		reply := httptest.NewRecorder()
-		if handler.ServeHTTP(reply, request); reply.Code != http.StatusOK {
+		handler.ServeHTTP(reply, request)
+		if reply.Code != http.StatusOK {
 			b.Fatal(reply.Body)
 		}
 	}

@@ -107,7 +107,8 @@ func describe(o *observation.Observation) release {
 		(t.Kind() == prober.KindRemote) != (o.Remote != nil) || o.Remote != nil && len(o.Remote.URLSecrets) > 0 {
 		return r
 	}
-	if r.target = t; target == o.Server {
+	r.target = t
+	if target == o.Server {
 		r.target = asProbed(t, o).WithVersion(o.Version)
 	}
 	return r
@@ -149,7 +150,8 @@ const madeUpSpace = "local.mcpsonde/"
 func named(all []release) []release {
 	owners, vouched := map[string][]string{}, map[string][]string{}
 	for _, r := range all {
-		if owners[r.name] = append(owners[r.name], r.target.Server()); r.vouched {
+		owners[r.name] = append(owners[r.name], r.target.Server())
+		if r.vouched {
 			vouched[r.name] = append(vouched[r.name], r.target.Server())
 		}
 	}

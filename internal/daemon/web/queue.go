@@ -106,7 +106,8 @@ func (v *visit) justDecided(decisions []trust.Decision, here func(ledger.Waiting
 		return nil, err
 	}
 	queue = slices.DeleteFunc(queue, here)
-	if after.Left = len(queue); after.Left > 0 {
+	after.Left = len(queue)
+	if after.Left > 0 {
 		after.Next = new(v.waiting(queue[0]))
 	}
 	if after.OfReport() {

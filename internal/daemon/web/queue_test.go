@@ -158,7 +158,8 @@ func TestWatchesOfOnePackageAreToldApart(t *testing.T) {
 		var id int64
 		_, err := fmt.Sscan(location[strings.LastIndex(location, "=")+1:], &id)
 		job, lookErr := s.Job(t.Context(), id)
-		if s.must(errors.Join(err, lookErr)); job.Order.Args[0] != pair[0] {
+		s.must(errors.Join(err, lookErr))
+		if job.Order.Args[0] != pair[0] {
 			t.Errorf("it is probed with %q, though %s worked", job.Order.Args, pair[0])
 		}
 	}

@@ -45,7 +45,8 @@ func (v *visit) identify() (err error) {
 }
 
 func (v *visit) startSession(c access.Caller, name string) error {
-	if name = strings.TrimSpace(name); utf8.RuneCountInString(name) > longestName {
+	name = strings.TrimSpace(name)
+	if utf8.RuneCountInString(name) > longestName {
 		return invalid(fmt.Sprintf("a name may have at most %d characters", longestName))
 	}
 	s, err := v.Guard.SignIn(v.r.Context(), c, cmp.Or(name, anonymous), v.Service.Now())

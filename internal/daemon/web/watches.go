@@ -95,7 +95,8 @@ func (p *watchesPage) addEditing(v *visit) error {
 	if w.Order.Deep {
 		depth = deepDepth
 	}
-	if p.Editing, p.Exists = &w, v.query.Has("exists"); w.Origin != store.FromConfig {
+	p.Editing, p.Exists = &w, v.query.Has("exists")
+	if w.Origin != store.FromConfig {
 		p.Edit = editingWatch().form(v, url.Values{"watch": {w.ID}, "every": {v.query.Get("every")}, "depth": {depth}})
 	}
 	return err

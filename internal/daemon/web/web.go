@@ -186,7 +186,8 @@ func (v *visit) fail(err error) {
 func (v *visit) link(changes ...string) string {
 	query := v.r.URL.Query()
 	for i := 0; i < len(changes); i += 2 {
-		if query.Set(changes[i], changes[i+1]); changes[i+1] == "" {
+		query.Set(changes[i], changes[i+1])
+		if changes[i+1] == "" {
 			query.Del(changes[i])
 		}
 	}

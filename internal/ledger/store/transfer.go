@@ -60,7 +60,8 @@ func (s *Store) Export(ctx context.Context, w io.Writer) (total int, err error) 
 		}
 		for _, table := range exported {
 			n, err := exportTable(ctx, r, table, enc)
-			if total += n; err != nil {
+			total += n
+			if err != nil {
 				return fmt.Errorf("exporting %s: %w", table, err)
 			}
 		}

@@ -77,7 +77,8 @@ func Start(t testing.TB, mcp http.Handler) *Server {
 	})
 	resource.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		var good bool
-		if s.Change(func(*Settings) { good = s.access[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")] }); good {
+		s.Change(func(*Settings) { good = s.access[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")] })
+		if good {
 			mcp.ServeHTTP(w, r)
 			return
 		}
@@ -104,7 +105,8 @@ func (s *Server) Change(change func(*Settings)) {
 // Revoke ends every access token, and the refresh tokens too if told.
 func (s *Server) Revoke(refreshTokens bool) {
 	s.Change(func(*Settings) {
-		if clear(s.access); refreshTokens {
+		clear(s.access)
+		if refreshTokens {
 			clear(s.refresh)
 		}
 	})
@@ -188,7 +190,8 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 		good = asked.Get("code_challenge") == oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) &&
 			asked.Get("redirect_uri") == r.FormValue("redirect_uri") && asked.Get("client_id") == r.FormValue("client_id")
 	case grant == "refresh_token":
-		if good = s.refresh[r.FormValue("refresh_token")]; !good {
+		good = s.refresh[r.FormValue("refresh_token")]
+		if !good {
 			clear(s.access)
 		}
 		clear(s.refresh)
@@ -198,7 +201,8 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	access, refresh := rand.Text(), ""
-	if s.access[access], s.issued = true, append(s.issued, access); r.FormValue("grant_type") != "client_credentials" {
+	s.access[access], s.issued = true, append(s.issued, access)
+	if r.FormValue("grant_type") != "client_credentials" {
 		refresh = rand.Text()
 		s.refresh[refresh] = true
 	}

@@ -201,7 +201,8 @@ func (r *Registry) list(w http.ResponseWriter, q *http.Request) {
 		return
 	}
 	limit, _ := strconv.Atoi(q.URL.Query().Get("limit"))
-	if limit = min(cmp.Or(limit, 30), r.pageSize); len(reply.Servers) > limit {
+	limit = min(cmp.Or(limit, 30), r.pageSize)
+	if len(reply.Servers) > limit {
 		reply.Servers = reply.Servers[:limit]
 		reply.Metadata.NextCursor = reply.Servers[limit-1].cursor()
 	}

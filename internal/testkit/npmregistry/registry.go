@@ -170,7 +170,8 @@ func (r *Registry) answer(request *http.Request) (body []byte, f Fault) {
 	r.requests = append(r.requests, at)
 	if r.fault != nil && strings.Contains(at, r.fault.Match) {
 		f = *r.fault
-		if r.fault.Times--; r.fault.Times == 0 {
+		r.fault.Times--
+		if r.fault.Times == 0 {
 			r.fault = nil
 		}
 	}

@@ -55,7 +55,8 @@ func New(t testing.TB) *Registry {
 func (r *Registry) Intercept(f func(http.ResponseWriter, *http.Request) bool) { r.intercept.Store(&f) }
 
 func check(t testing.TB, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }

@@ -53,7 +53,8 @@ func (h *Host) Launch(args ...string) *Daemon {
 		close(d.exited)
 	}()
 	h.t.Cleanup(func() {
-		if d.Stop(); h.t.Failed() {
+		d.Stop()
+		if h.t.Failed() {
 			log := d.Log()
 			h.t.Logf("the log of %s ends:\n%s", args[0], log[max(len(log)-3000, 0):])
 		}

@@ -105,7 +105,8 @@ func (s *Server) sessionOf(w http.ResponseWriter, r *http.Request, body request)
 			id, err, s.sessions = len(s.sessions), nil, append(s.sessions, session{body.Params.ClientInfo.Name, time.Now()})
 			w.Header().Set("Mcp-Session-Id", strconv.Itoa(id))
 		}
-		if found.began = time.Now(); err == nil && id < len(s.sessions) {
+		found.began = time.Now()
+		if err == nil && id < len(s.sessions) {
 			found = s.sessions[id]
 		}
 	})

@@ -239,7 +239,8 @@ func Allowed(allowed bool) string {
 
 // End gives the end of a waiver as it was entered. A date lasts until the midnight after it.
 func End(until time.Time) string {
-	if until = until.UTC(); until.Equal(until.Truncate(24 * time.Hour)) {
+	until = until.UTC()
+	if until.Equal(until.Truncate(24 * time.Hour)) {
 		return until.AddDate(0, 0, -1).Format(time.DateOnly)
 	}
 	return Moment(until)

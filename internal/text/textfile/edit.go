@@ -32,7 +32,8 @@ func Replace(path string, was, text []byte) (backup string, err error) {
 		return "", err
 	}
 	for n := 1; n == 1 || errors.Is(err, fs.ErrExist); n++ {
-		if backup = path + ".bak"; n > 1 {
+		backup = path + ".bak"
+		if n > 1 {
 			backup += fmt.Sprint(".", n)
 		}
 		err = create(backup, old, info)

@@ -92,7 +92,8 @@ func Cut(text string, n int) string {
 	const longestCharacter = 48
 	count, end := 0, 0
 	for at := 0; at < len(text); {
-		if count++; count == n {
+		count++
+		if count == n {
 			end = at
 		} else if count > n {
 			return text[:end] + "…"

@@ -56,7 +56,8 @@ func (c Client) Versions(ctx context.Context, name string) ([]*Entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		if all, cursor = append(all, page.Entries...), page.Next; cursor == "" {
+		all, cursor = append(all, page.Entries...), page.Next
+		if cursor == "" {
 			return all, nil
 		}
 	}

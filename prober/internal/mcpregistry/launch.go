@@ -133,7 +133,8 @@ func (e *Entry) secrets() []observation.DeclaredSecret {
 	for _, t := range e.Remotes {
 		add("header", t.Headers...)
 		for name, v := range t.Variables {
-			if v.Name = name; strings.Contains(t.URL, "{"+name+"}") {
+			v.Name = name
+			if strings.Contains(t.URL, "{"+name+"}") {
 				add("url", v)
 			}
 		}

@@ -35,7 +35,8 @@ func TestAnswersAndOutagesAreKeptForAWhile(t *testing.T) {
 			time.Sleep(step.after)
 			asked := false
 			got := Ask(t.Context(), source, step.query, "key", func() (*int, []observation.Answer, error) {
-				if asked = true; step.err != nil {
+				asked = true
+				if step.err != nil {
 					return nil, nil, step.err
 				}
 				return new(1), []observation.Answer{{}}, nil

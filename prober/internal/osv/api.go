@@ -54,7 +54,8 @@ func (a API) Find(ctx context.Context, queries []Query) (*observation.Advisories
 	var answers []observation.Answer
 	for batch := range slices.Chunk(queries, batchSize) {
 		pages, err := a.batch(ctx, batch, hits)
-		if answers = append(answers, pages...); err != nil {
+		answers = append(answers, pages...)
+		if err != nil {
 			return nil, answers, err
 		}
 	}
@@ -128,11 +129,13 @@ func (a API) batch(
 		var more []pagedQuery
 		for i, r := range reply.Results {
 			q := open[i].Query
-			if hits[q] = append(hits[q], r.Vulns...); r.Next != "" {
+			hits[q] = append(hits[q], r.Vulns...)
+			if r.Next != "" {
 				more = append(more, pagedQuery{q, r.Next})
 			}
 		}
-		if open = more; len(open) == 0 {
+		open = more
+		if len(open) == 0 {
 			return answers, nil
 		}
 	}

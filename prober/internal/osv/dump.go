@@ -108,7 +108,8 @@ func (d *Dump) Find(ctx context.Context, queries []Query) (*observation.Advisori
 			if !r.affects(q) {
 				continue
 			}
-			if own = append(own, r); !quoted[r.ID] {
+			own = append(own, r)
+			if !quoted[r.ID] {
 				quoted[r.ID], answers = true, append(
 					answers,
 					observation.Answer{Source: Source, Query: r.ID, At: d.Modified, Body: body},

@@ -116,7 +116,8 @@ func (p *Published) justRefreshed(c localCopy) bool {
 }
 
 func (p *Published) refresh(ctx context.Context, c localCopy) (failed []observation.Answer) {
-	if failed = c.update(ctx, p.outages); failed != nil {
+	failed = c.update(ctx, p.outages)
+	if failed != nil {
 		return failed
 	}
 	p.mu.Lock()

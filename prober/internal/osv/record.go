@@ -210,7 +210,8 @@ func advisories(q Query, records []*record) []observation.Advisory {
 			continue
 		}
 		c := candidate{Advisory: r.advisory(q), names: append([]string{r.ID}, r.Aliases...)}
-		if c.weight = slices.Index([]string{"low", "medium", "high", "critical"}, c.Severity); c.Malware {
+		c.weight = slices.Index([]string{"low", "medium", "high", "critical"}, c.Severity)
+		if c.Malware {
 			c.weight = 4
 		}
 		all = append(all, c)

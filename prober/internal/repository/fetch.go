@@ -82,7 +82,8 @@ type metered struct {
 
 func (m *metered) Read(p []byte) (int, error) {
 	n, err := m.ReadCloser.Read(p)
-	if m.d.left -= int64(n); m.d.left < 0 {
+	m.d.left -= int64(n)
+	if m.d.left < 0 {
 		return 0, m.d.limits.Check(0, -1)
 	}
 	return n, err
@@ -221,7 +222,8 @@ type bounded struct {
 }
 
 func (b *bounded) Write(p []byte) (int, error) {
-	if b.left -= int64(len(p)); b.left < 0 {
+	b.left -= int64(len(p))
+	if b.left < 0 {
 		return 0, errors.New("its pack is damaged: an object is longer than it says")
 	}
 	b.start = append(b.start, p[:min(len(p), 2*binary.MaxVarintLen64-len(b.start))]...)

@@ -21,7 +21,8 @@ func TestWhatAForgeLeavesOutIsUnknown(t *testing.T) {
 		if f, _, err := AskForge(t.Context(), server.Client(), server.URL); err == nil {
 			got = fmt.Sprint(f.Archived, f.ArchivedUnknown, f.Stars, f.PushedAt.Year())
 		}
-		if server.Close(); got != want {
+		server.Close()
+		if got != want {
 			t.Errorf("%s gives %q", reply, got)
 		}
 	}

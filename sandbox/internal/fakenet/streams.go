@@ -58,7 +58,8 @@ func (n *Network) accept(listener int) bool {
 		return true
 	}
 	to := conn.LocalAddr().(*net.TCPAddr).AddrPort()
-	if to = netip.AddrPortFrom(to.Addr().Unmap(), to.Port()); internal(to.Addr()) {
+	to = netip.AddrPortFrom(to.Addr().Unmap(), to.Port())
+	if internal(to.Addr()) {
 		conn.Close()
 		return true
 	}
@@ -169,7 +170,8 @@ func (n *Network) converse(conn net.Conn, t Traffic) {
 			_, _ = io.WriteString(s, n.bait.command(Origin{"tcp", t.Host})+"\n")
 		}
 		_, _ = io.Copy(io.Discard, s)
-		if t.Body = string(s.seen); t.Body != "" || t.Protocol == "tls" {
+		t.Body = string(s.seen)
+		if t.Body != "" || t.Protocol == "tls" {
 			n.recorder.Traffic(t)
 		}
 	}
