@@ -1,6 +1,7 @@
 package prober
 
 import (
+	"crypto/x509"
 	"fmt"
 	"net/netip"
 	"net/url"
@@ -11,6 +12,9 @@ import (
 
 // ErrPrivate is wrapped by the error for an address that the guard refuses.
 var ErrPrivate = outbound.ErrPrivate
+
+// CertPool returns the system's roots, with the certificates in a PEM file if one is named.
+func CertPool(file string) (*x509.CertPool, error) { return outbound.CertPool(file) }
 
 // CheckAddress says whether an untrusted target names a private address
 // outright. It looks nothing up: the guard proper acts when a probe dials.

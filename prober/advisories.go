@@ -225,7 +225,7 @@ func (p *Prober) askAPI(ctx context.Context, q osvQuestion) (osvResult, error) {
 		return osvResult{}, err
 	}
 	from := optional.Source{
-		Name: osv.Source, Address: base.String(), Notes: p.cache.Notes(), Fresh: advisoriesFresh, Vital: true,
+		Name: osv.Source, Address: base.String(), Notes: p.cache.Notes(), Fresh: advisoriesFresh, Required: true,
 	}
 	if q.refresh {
 		from.Fresh = 0

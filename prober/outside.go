@@ -50,7 +50,7 @@ func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *i
 	switch {
 	case route == osvNotAsked:
 	case route == osvAPI && !q.mayNeedDump(ctx):
-		q.group.Insist(ask)
+		q.group.GoRequired(ask)
 	default:
 		// Going without a dump would leave malware unchecked, so it is waited for, its download too.
 		q.group.Go(func(context.Context) { ask(ctx) })

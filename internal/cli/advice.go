@@ -12,11 +12,8 @@ import (
 
 // offerAdvice gives a command the flag --advise.
 func (a *app) offerAdvice(cmd *cobra.Command) {
-	asked := cmd.Flags().Bool(
-		"advise",
-		false,
-		"also have the model at advisor_url read the text, and the code that changed; its advice changes no result",
-	)
+	asked := cmd.Flags().Bool("advise", false,
+		"also have the model at advisor_url read the text, and the code that changed; its advice changes no result")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if !*asked {
 			return nil

@@ -54,13 +54,8 @@ type globalFlags struct {
 
 func (f *globalFlags) register(root *cobra.Command) {
 	set := root.PersistentFlags()
-	set.StringVarP(
-		&f.format,
-		"format",
-		"f",
-		"text",
-		"`FORMAT` of results: text, json, markdown or sarif; for probe and score, also cyclonedx",
-	)
+	set.StringVarP(&f.format, "format", "f", "text",
+		"`FORMAT` of results: text, json, markdown or sarif; for probe and score, also cyclonedx")
 	set.BoolVar(&f.singleRun, "sarif-single-run", false, "write SARIF as one run without waived results, as GitHub needs")
 	set.StringVar(&f.configFile, "config", "", "configuration `FILE` (default ~/.config/mcpsonde/config.yaml)")
 	set.StringVar(&f.dataDir, "data-dir", "", "`FOLDER` for history and packages (default ~/.local/share/mcpsonde)")
@@ -79,12 +74,8 @@ func (f *globalFlags) register(root *cobra.Command) {
 }
 
 func (f *globalFlags) registerPolicyFile(cmd *cobra.Command) {
-	cmd.Flags().StringVar(
-		&f.policyFile,
-		"policy-file",
-		"",
-		"YAML `FILE` of weights, thresholds and severities, for this result only",
-	)
+	cmd.Flags().StringVar(&f.policyFile, "policy-file", "",
+		"YAML `FILE` of weights, thresholds and severities, for this result only")
 }
 
 // load reads the settings, and lets a command's own flags change them last.
@@ -179,7 +170,7 @@ func (a *app) note(format string, args ...any) {
 	}
 }
 
-// fail reports an error, if there is one, and lets the run go on.
+// fail reports an error, if there is one. The run goes on, and ends with exit status 2.
 func (a *app) fail(err error) {
 	if err != nil {
 		a.say("mcpsonde: " + explainRefusal(err).Error())

@@ -52,9 +52,9 @@ be listed, or OSV did not say whether a package is malware.`,
 	return cmd
 }
 
-// storeless returns a prober and a policy for a command that keeps no history.
+// proberAndPolicy returns a prober and a policy for a command that keeps no history.
 // The caller closes the prober.
-func (a *app) storeless() (*prober.Prober, *policies.Policy, error) {
+func (a *app) proberAndPolicy() (*prober.Prober, *policies.Policy, error) {
 	if err := becomeOwner(a.config); err != nil {
 		return nil, nil, err
 	}
@@ -80,7 +80,7 @@ func (a *app) observe(
 }
 
 func (a *app) check(ctx context.Context, path string, timeout time.Duration) error {
-	p, policy, err := a.storeless()
+	p, policy, err := a.proberAndPolicy()
 	if err != nil {
 		return err
 	}
@@ -94,8 +94,7 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 	case len(file.Servers) == 0:
 		return fmt.Errorf("%s locks no server, so there is nothing to check", path)
 	}
-	drifted := 0
-	for c, err := range inOrder(file.Servers, func(e lockfile.Entry) (render.Check, error) {
+	results := inOrder(file.Servers, func(e lockfile.Entry) (render.Check, error) {
 		order := e.Order(filepath.Dir(path))
 		order.Timeout = timeout
 		o, err := a.observe(ctx, p, order, e.Bin, e.Components())
@@ -109,12 +108,14 @@ func (a *app) check(ctx context.Context, path string, timeout time.Duration) err
 		probed, texts := policies.Case{Observation: o}, service.TextsIn(nil, o)
 		v.Findings, v.Blocking = policies.Show(v.Findings, probed, texts), policies.Show(v.Blocking, probed, texts)
 		return render.Check{Verification: v, Target: e.Target}, nil
-	}) {
+	})
+	drifted := 0
+	for c, err := range results {
 		if errors.Is(err, context.Canceled) {
 			return err
 		}
-		a.fail(err)
 		if err != nil {
+			a.fail(err)
 			continue
 		}
 		a.printer.Check(c, path)

@@ -100,7 +100,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	root.AddCommand(a.rulesCommand(), a.doctorCommand(), a.aloneCommand(), a.reloadCommand(), a.versionCommand())
+	root.AddCommand(a.rulesCommand(), a.doctorCommand(), a.isolatedCommand(), a.reloadCommand(), a.versionCommand())
 	return root
 }
 
@@ -132,7 +132,8 @@ func arguments(least, most int) cobra.PositionalArgs {
 // splitAtDash parts the targets from their arguments. With no target, what
 // follows the dashes is a command to run in the working directory.
 func splitAtDash(cmd *cobra.Command, args []string) (own, servers []string) {
-	switch dash := cmd.ArgsLenAtDash(); {
+	dash := cmd.ArgsLenAtDash()
+	switch {
 	case dash == 0 && len(args) > 0:
 		return []string{"run:."}, args
 	case dash >= 0:

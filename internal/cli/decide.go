@@ -60,8 +60,8 @@ func (a *app) signed(cmd *cobra.Command, record func(string, trust.Signature) (l
 		status := decided.Status
 		name := phrase.Name(status.Server, status.Version)
 		a.printer.Decided(decided)
-		if (status.Why.Code == trust.WhyFail || status.Why.Code == trust.WhyNeedsReview) &&
-			a.printer.Format == render.Text {
+		findingsCount := status.Why.Code == trust.WhyFail || status.Why.Code == trust.WhyNeedsReview
+		if findingsCount && a.printer.Format == render.Text {
 			a.note("To see what still counts:  mcpsonde score %s", phrase.ShellWord(name))
 			a.note("To accept one finding:     mcpsonde waive %s FINDING --reason '…'", phrase.ShellWord(name))
 		}
@@ -183,12 +183,14 @@ func (a *app) decisionsCommand() *cobra.Command {
 		Use: "decisions [SERVER]", Short: "List approvals, waivers and denials, oldest first", Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := a.reader(cmd.Context())
-			var ref trust.Ref
-			if err == nil && len(args) > 0 {
-				ref, err = a.ref(cmd.Context(), args[0])
-			}
 			if err != nil {
 				return err
+			}
+			var ref trust.Ref
+			if len(args) > 0 {
+				if ref, err = a.ref(cmd.Context(), args[0]); err != nil {
+					return err
+				}
 			}
 			decisions, err := s.Decisions(cmd.Context(), "", ref.Server, 0, math.MaxInt32)
 			if err != nil {
@@ -200,7 +202,8 @@ func (a *app) decisionsCommand() *cobra.Command {
 				return err
 			}
 			a.printer.Decisions(slices.DeleteFunc(decisions, func(d trust.Decision) bool {
-				otherRelease := ref.Version != "" && d.Version != "" && (d.Version != ref.Version || d.Server != ref.Server)
+				bothVersioned := ref.Version != "" && d.Version != ""
+				otherRelease := bothVersioned && (d.Version != ref.Version || d.Server != ref.Server)
 				return otherRelease && d.Kind != trust.Waiver && d.ID != status.Why.Decision
 			}))
 			return nil

@@ -16,10 +16,11 @@ in, when it was seen, whether the release is allowed now, and who launched it.`,
 				return err
 			}
 			found, err := s.Dependents(cmd.Context(), args[0], true)
-			if err == nil {
-				a.printer.Dependents(found)
+			if err != nil {
+				return err
 			}
-			return err
+			a.printer.Dependents(found)
+			return nil
 		},
 	}
 }

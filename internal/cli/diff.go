@@ -63,7 +63,7 @@ Verdicts: unchanged, changed, new_permission, rug_pull, insufficient.`,
 			texts := a.texts(cmd.Context(), step.Old, step.New)
 			c.Findings = policies.Show(c.Findings, policies.Case{Observation: step.New}, texts)
 			c.ReadCode(texts, policies.DetailOf(code, a.printer.Verbose))
-			a.printer.AdvisedComparison(c, a.advice(cmd.Context(), step))
+			a.printer.Comparison(c, a.advice(cmd.Context(), step))
 			a.outcome.verdict(c.Verdict)
 			if len(sides) == 1 {
 				return a.offerApproval(cmd.Context(), c)
@@ -121,9 +121,10 @@ func (a *app) observedStep(
 		}
 	}
 	// One after the other, so that two states of one name enter its history in order.
-	if step.Old, err = a.side(ctx, how, sides[0], serverArgs); err == nil {
-		step.New, err = a.side(ctx, how, sides[1], serverArgs)
+	if step.Old, err = a.side(ctx, how, sides[0], serverArgs); err != nil {
+		return step, err
 	}
+	step.New, err = a.side(ctx, how, sides[1], serverArgs)
 	return step, err
 }
 

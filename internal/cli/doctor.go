@@ -33,9 +33,9 @@ func (a *app) doctorCommand() *cobra.Command {
 			checks := a.diagnose(cmd.Context())
 			g := render.Grid{Header: []string{"Status", "Check", "Detail"}}
 			for _, c := range checks {
-				g.Rows = append(g.Rows, []string{c.Status, c.Name, c.Detail})
+				g.Add(c.Status, c.Name, c.Detail)
 				for line := range strings.Lines(c.Fix) {
-					g.Rows = append(g.Rows, []string{"", "", "→ " + strings.TrimSuffix(line, "\n")})
+					g.Add("", "", "→ "+strings.TrimSuffix(line, "\n"))
 				}
 				a.outcome.faulted = a.outcome.faulted || c.Status == "fail"
 			}
@@ -54,7 +54,8 @@ func (a *app) diagnose(ctx context.Context) []diagnosis {
 		stored.Detail = "PostgreSQL"
 	}
 	if s, err := a.service(ctx); err != nil {
-		stored.Status, stored.Detail, stored.Fix = "fail", err.Error(), "Choose a folder that you can write with --data-dir, or correct --database."
+		stored.Status, stored.Detail = "fail", err.Error()
+		stored.Fix = "Choose a folder that you can write with --data-dir, or correct --database."
 	} else if err := s.Verify(ctx); err != nil {
 		stored.Status, stored.Detail = "fail", strings.ReplaceAll(err.Error(), "\n", "; ")
 		stored.Fix = "Probe that release again, which mends it if it is unchanged, or import a backup into a new data folder."
@@ -69,27 +70,15 @@ func (a *app) diagnose(ctx context.Context) []diagnosis {
 		}
 		checks = append(checks, d)
 	}
-	return append(
-		checks,
-		orImage(
-			program(
-				ctx,
-				"node",
-				a.config.Node,
-				"For npm packages: sudo apt-get install nodejs npm, or set node or node_image in the configuration.",
-			),
-			a.config.NodeImage,
-		),
-		orImage(program(ctx, "npm", "", "For npm packages with dependencies: sudo apt-get install npm"), a.config.NodeImage),
-		orImage(
-			program(
-				ctx,
-				"python3",
-				a.config.Python,
-				"For Python packages: sudo apt-get install python3, or set python or python_image in the configuration.",
-			),
-			a.config.PythonImage,
-		),
+	node := program(ctx, "node", a.config.Node,
+		"For npm packages: sudo apt-get install nodejs npm, or set node or node_image in the configuration.")
+	npm := program(ctx, "npm", "", "For npm packages with dependencies: sudo apt-get install npm")
+	python := program(ctx, "python3", a.config.Python,
+		"For Python packages: sudo apt-get install python3, or set python or python_image in the configuration.")
+	return append(checks,
+		orImage(node, a.config.NodeImage),
+		orImage(npm, a.config.NodeImage),
+		orImage(python, a.config.PythonImage),
 		a.pythonInstaller(ctx),
 	)
 }
@@ -118,10 +107,10 @@ func orImage(d diagnosis, image string) diagnosis {
 // program finds a toolchain's program, by its name unless a path is configured.
 func program(ctx context.Context, name, configured, fix string) diagnosis {
 	path, err := exec.LookPath(cmp.Or(configured, name))
-	var version []byte
-	if err == nil {
-		version, err = exec.CommandContext(ctx, path, "--version").Output()
+	if err != nil {
+		return diagnosis{Name: name, Status: "warn", Detail: err.Error(), Fix: fix}
 	}
+	version, err := exec.CommandContext(ctx, path, "--version").Output()
 	if err != nil {
 		return diagnosis{Name: name, Status: "warn", Detail: err.Error(), Fix: fix}
 	}

@@ -73,7 +73,8 @@ Exit status: the server's own; 1 it is not allowed; 3 it is unknown.`,
 					MaxBytes: a.config.Retention.CacheBytes, MaxAge: time.Duration(a.config.Retention.CacheAge),
 				},
 			}
-			switch dash := cmd.ArgsLenAtDash(); {
+			dash := cmd.ArgsLenAtDash()
+			switch {
 			case dash == 0 && len(args) > 0 && len(how.headers)+len(fromEnv) == 0:
 				g.Command = args
 			case dash < 0 && len(args) == 1 && strings.HasPrefix(strings.ToLower(args[0]), "http"):
@@ -90,10 +91,11 @@ Exit status: the server's own; 1 it is not allowed; 3 it is unknown.`,
 				return err
 			}
 			exit, err := g.Run(cmd.Context())
-			if err == nil {
-				a.guarded = &exit
+			if err != nil {
+				return err
 			}
-			return err
+			a.guarded = &exit
+			return nil
 		},
 	}
 	flags.register(cmd)
@@ -110,10 +112,10 @@ Exit status: the server's own; 1 it is not allowed; 3 it is unknown.`,
 // guardedRemote looks up the secrets that a remote's address and headers refer to.
 func guardedRemote(address string, how orderFlags, fromEnv []string) (string, map[string]string, error) {
 	order, err := how.order(address, nil)
-	if err == nil {
-		address, err = config.Expand(address)
-	}
 	if err != nil {
+		return "", nil, err
+	}
+	if address, err = config.Expand(address); err != nil {
 		return "", nil, err
 	}
 	if target, err := prober.ParseTarget(address); err != nil || target.Kind() != prober.KindRemote {
@@ -145,9 +147,18 @@ func (a *app) authority(cmd *cobra.Command, f guardFlags) (guard.Authority, erro
 	return a.teamDaemon(f)
 }
 
-func (a *app) teamDaemon(f guardFlags) (*guard.Daemon, error) {
-	u, err := url.Parse(f.daemon)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || u.RawQuery != "" {
+// isDaemonURL holds for an http or https URL with no credentials and no query, to which a route can be appended.
+func isDaemonURL(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" {
+		return false
+	}
+	isWeb := u.Scheme == "http" || u.Scheme == "https"
+	return isWeb && u.User == nil && u.RawQuery == ""
+}
+
+func (a *app) teamDaemon(f guardFlags) (_ *guard.Daemon, err error) {
+	if !isDaemonURL(f.daemon) {
 		return nil, errors.New("--daemon takes the daemon's address, such as https://mcpsonde.example.com")
 	}
 	d := &guard.Daemon{

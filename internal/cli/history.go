@@ -65,7 +65,7 @@ func (a *app) backfill(ctx context.Context, how *orderFlags, server string, serv
 	if err != nil {
 		return about(r.Target, err)
 	}
-	for o, err := range inOrder(targets, func(t prober.Target) (*observation.Observation, error) {
+	results := inOrder(targets, func(t prober.Target) (*observation.Observation, error) {
 		release := r
 		release.Target = t
 		if stored, err := a.opened.Stored(ctx, release); stored != nil || err != nil {
@@ -73,7 +73,8 @@ func (a *app) backfill(ctx context.Context, how *orderFlags, server string, serv
 		}
 		o, err := a.opened.Observe(ctx, release)
 		return o, about(t, err)
-	}) {
+	})
+	for o, err := range results {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

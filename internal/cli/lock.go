@@ -67,7 +67,7 @@ no file yet, it is written from what the store has approved.`,
 }
 
 func (l *locker) run(ctx context.Context, targets, serverArgs []string) (err error) {
-	if l.prober, l.policy, err = l.storeless(); err != nil {
+	if l.prober, l.policy, err = l.proberAndPolicy(); err != nil {
 		return err
 	}
 	defer l.prober.Close()
@@ -79,7 +79,8 @@ func (l *locker) run(ctx context.Context, targets, serverArgs []string) (err err
 		return err
 	}
 	var locked, kept []lockfile.Entry
-	if unasked := len(targets) == 0 && !l.clients && !l.approved; unasked && len(l.file.Servers) > 0 {
+	unasked := len(targets) == 0 && !l.clients && !l.approved
+	if unasked && len(l.file.Servers) > 0 {
 		wanted = l.file.Servers
 	} else if unasked || l.approved {
 		if locked, err = l.fromStore(ctx); err != nil {
@@ -90,11 +91,15 @@ func (l *locker) run(ctx context.Context, targets, serverArgs []string) (err err
 		if err != nil && e.Manifest.Tools != nil {
 			kept = append(kept, e) // so that another version of its server does not displace it
 		}
-		if refused, ok := errors.AsType[*refusal](err); ok {
+		refused, isRefusal := errors.AsType[*refusal](err)
+		switch {
+		case isRefusal:
 			l.refuse(refused)
-		} else if errors.Is(err, context.Canceled) {
+		case errors.Is(err, context.Canceled):
 			return err
-		} else if l.fail(err); err == nil {
+		case err != nil:
+			l.fail(err)
+		default:
 			locked = append(locked, e)
 		}
 	}
@@ -103,10 +108,10 @@ func (l *locker) run(ctx context.Context, targets, serverArgs []string) (err err
 
 func (l *locker) write(locked, kept []lockfile.Entry) error {
 	if len(locked) == 0 && l.outcome.exitStatus() == 0 {
-		return errors.New(
-			"there is nothing to lock: name targets or client configurations, or probe and approve some servers first",
-		)
-	} else if len(locked) == 0 {
+		return errors.New("there is nothing to lock: " +
+			"name targets or client configurations, or probe and approve some servers first")
+	}
+	if len(locked) == 0 {
 		return nil
 	}
 	l.file.Put(slices.Concat(locked, kept)...)
@@ -114,12 +119,14 @@ func (l *locker) write(locked, kept []lockfile.Entry) error {
 		return fmt.Errorf("writing %s: %w", l.path, err)
 	}
 	for _, e := range locked {
-		render.Message(l.printer, struct {
+		result := struct {
 			Target  string `json:"target"`
 			Server  string `json:"server"`
 			Version string `json:"version"`
 			File    string `json:"file"`
-		}{e.Target, e.Server, e.Version, l.path}, fmt.Sprintf("Locked %s with %s in %s.", phrase.Name(e.Server, e.Version), phrase.Count(len(e.Manifest.Tools), "tool"), l.path))
+		}{e.Target, e.Server, e.Version, l.path}
+		name, tools := phrase.Name(e.Server, e.Version), phrase.Count(len(e.Manifest.Tools), "tool")
+		render.Message(l.printer, result, fmt.Sprintf("Locked %s with %s in %s.", name, tools, l.path))
 	}
 	return nil
 }
@@ -147,11 +154,12 @@ func (l *locker) wanted(ctx context.Context, args, serverArgs []string) (entries
 	}
 	add := func(order store.Order, bin string) {
 		e, err := l.entryFor(order)
-		l.fail(err)
-		if err == nil {
-			e.Bin = bin
-			entries = append(entries, e)
+		if err != nil {
+			l.fail(err)
+			return
 		}
+		e.Bin = bin
+		entries = append(entries, e)
 	}
 	for _, arg := range args {
 		if isSaved(arg) {
@@ -170,13 +178,8 @@ func (l *locker) wanted(ctx context.Context, args, serverArgs []string) (entries
 		if s.Unmapped != nil {
 			l.refuse(&refusal{s.Name, s.Unmapped.Message, policies.Insufficient})
 		} else if needsSecret(s) {
-			l.refuse(
-				&refusal{
-					s.Name,
-					"its secret would be written to the file; lock its URL with -H 'Authorization: Bearer ${env:NAME}'",
-					policies.Insufficient,
-				},
-			)
+			const why = "its secret would be written to the file; lock its URL with -H 'Authorization: Bearer ${env:NAME}'"
+			l.refuse(&refusal{s.Name, why, policies.Insufficient})
 		} else if s.Request.Target, err = s.InRange(ctx, l.prober); err != nil {
 			l.fail(about(s.Request.Target, err))
 		} else {
@@ -192,7 +195,8 @@ func (l *locker) entryFor(order store.Order) (lockfile.Entry, error) {
 	if err == nil && target.Local() {
 		dir, _ := filepath.Abs(filepath.Dir(l.path)) // without it, Rel fails
 		place, isProgram := strings.CutPrefix(target.String(), "run:")
-		if order.Target, err = filepath.Rel(dir, place); !strings.HasPrefix(order.Target, ".") {
+		order.Target, err = filepath.Rel(dir, place)
+		if !strings.HasPrefix(order.Target, ".") {
 			order.Target = "./" + order.Target
 		}
 		if isProgram {
@@ -226,18 +230,12 @@ func (l *locker) probeEntry(ctx context.Context, e lockfile.Entry) (lockfile.Ent
 	report := l.policy.Judge(policies.Case{Observation: o, Waivers: waivers})
 	name := phrase.Name(o.Server, o.Version)
 	if found := report.Blocking(); len(found) > 0 && (!l.accepts || !o.Complete()) {
-		return e, &refusal{
-			name,
-			"it fails: " + found[0].Message + "\nSee why with `mcpsonde probe`, or lock it anyway with --accept-findings.",
-			policies.Fail,
-		}
+		const hint = "See why with `mcpsonde probe`, or lock it anyway with --accept-findings."
+		return e, &refusal{name, "it fails: " + found[0].Message + "\n" + hint, policies.Fail}
 	}
 	if report.Reason != nil && (!o.Complete() || report.Reason.Code == observation.Empty) {
-		return e, &refusal{
-			name,
-			string(report.Reason.Code) + ": " + report.Reason.Message + "\n" + report.Reason.Hint,
-			policies.Insufficient,
-		}
+		why := string(report.Reason.Code) + ": " + report.Reason.Message + "\n" + report.Reason.Hint
+		return e, &refusal{name, why, policies.Insufficient}
 	}
 	if missed := policies.MissedMalwareCheck(o); missed != nil {
 		return e, &refusal{name, missed.Message + "\n" + missed.Hint, policies.Insufficient}
@@ -246,6 +244,16 @@ func (l *locker) probeEntry(ctx context.Context, e lockfile.Entry) (lockfile.Ent
 	locked := lockfile.NewEntry(order, o, report.Findings)
 	locked.Bin = e.Bin
 	return locked, nil
+}
+
+// canRepeat reports whether an entry made from a stored probe would start the server in the same way.
+// The store keeps no value of a variable, header or secret, and a server's id names no extra.
+func canRepeat(o *observation.Observation) bool {
+	r := o.Recipe
+	givenMore := len(r.Env)+len(r.Headers)+len(r.Extras)+len(r.With) > 0
+	secretInURL := o.Remote != nil && len(o.Remote.URLSecrets) > 0
+	secretInArgs := strings.Contains(fmt.Sprint(r.Args), "[masked]")
+	return !givenMore && !secretInURL && !secretInArgs
 }
 
 // fromStore returns the allowed releases as they were recorded.
@@ -265,16 +273,9 @@ func (l *locker) fromStore(ctx context.Context) (entries []lockfile.Entry, err e
 		}
 		o := judged.Case.Observation
 		target, err := prober.ParseTarget(o.Server)
-		// The store keeps no path, and no value of a variable, header or secret.
-		if err != nil || len(o.Recipe.Env)+len(o.Recipe.Headers)+len(o.Recipe.Extras)+len(o.Recipe.With) > 0 ||
-			o.Remote != nil && len(o.Remote.URLSecrets) > 0 || strings.Contains(fmt.Sprint(o.Recipe.Args), "[masked]") {
-			l.refuse(
-				&refusal{
-					phrase.Name(o.Server, o.Version),
-					"the store does not keep all that it was probed with; lock it as a target",
-					policies.Insufficient,
-				},
-			)
+		if err != nil || !canRepeat(o) {
+			const why = "the store does not keep all that it was probed with; lock it as a target"
+			l.refuse(&refusal{phrase.Name(o.Server, o.Version), why, policies.Insufficient})
 			continue
 		}
 		order := store.Order{Target: target.WithVersion(o.Version).String(), Args: o.Recipe.Args, Deep: o.Deep}

@@ -32,11 +32,8 @@ of that URL, the daemon's too.`,
 		Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withRemote(args[0], func(p *prober.Prober, target prober.Target) error {
-				ctx, cancel := context.WithTimeoutCause(
-					cmd.Context(),
-					time.Duration(wait),
-					errors.New("the login was not completed in "+wait.String()),
-				)
+				tooSlow := errors.New("the login was not completed in " + wait.String())
+				ctx, cancel := context.WithTimeoutCause(cmd.Context(), time.Duration(wait), tooSlow)
 				defer cancel()
 				return a.login(ctx, p, target, how)
 			})
@@ -44,12 +41,8 @@ of that URL, the daemon's too.`,
 	}
 	set := cmd.Flags()
 	set.StringVar(&how.ClientID, "client-id", "", "`ID` of a client that is already registered")
-	set.StringVar(
-		&how.ClientSecret,
-		"client-secret",
-		"",
-		"its `SECRET`, best as ${env:NAME} or ${file:PATH} (default $MCPSONDE_CLIENT_SECRET)",
-	)
+	set.StringVar(&how.ClientSecret, "client-secret", "",
+		"its `SECRET`, best as ${env:NAME} or ${file:PATH} (default $MCPSONDE_CLIENT_SECRET)")
 	set.StringVar(&how.ClientMetadata, "client-metadata", "",
 		"`URL` of your client ID metadata document, for a server that reads those")
 	set.BoolVar(&how.ClientCredentials, "client-credentials", false, "log in as the client itself, with no browser")

@@ -59,7 +59,7 @@ func teamGuard(daemon string, entries []clientconfig.Server) []string {
 // enforced returns a file's entries, each behind a guard that enforces if it can be.
 // One that only audits would start any release, so it is wrapped afresh.
 func enforced(file string, wrapping clientconfig.Wrapping) ([]clientconfig.Server, error) {
-	text, err := textfile.Read(file, mostConfiguration)
+	text, err := textfile.Read(file, maxConfiguration)
 	if err != nil {
 		return nil, err
 	}

@@ -27,13 +27,8 @@ func (f *orderFlags) register(cmd *cobra.Command, deep bool) {
 	set := cmd.Flags()
 	set.BoolVar(&f.deep, "deep", deep, "also pose as other clients, and listen for changes to the lists")
 	set.StringArrayVarP(&f.env, "env", "e", nil, "give a package the variable `K=V`; V may be ${env:NAME} or ${file:PATH}")
-	set.StringArrayVarP(
-		&f.headers,
-		"header",
-		"H",
-		nil,
-		"send a remote the header `'K: V'`; V may hold ${env:NAME} or ${file:PATH}",
-	)
+	set.StringArrayVarP(&f.headers, "header", "H", nil,
+		"send a remote the header `'K: V'`; V may hold ${env:NAME} or ${file:PATH}")
 	set.Var(&f.timeout, "timeout", "time allowed to boot and list (default 30s)")
 }
 

@@ -16,34 +16,40 @@ const ownerVariable = "MCPSONDE_OWNER_OF"
 // folder, so that it leaves no file there that the service cannot open. It
 // returns only if there is no need, or on failure.
 func becomeOwner(c *config.Config) error {
-	dataDir := c.DataDir
-	uid, gid, exists := config.Owner(dataDir)
+	uid, gid, exists := config.Owner(c.DataDir)
 	if os.Geteuid() != 0 || !exists || uid == 0 {
 		return nil
 	}
-	// Starting again, rather than going on, also makes the process's /proc files
-	// its own again, which setting up a sandbox needs.
+	return fmt.Errorf("running as the owner of %s (uid %d): %w", c.DataDir, uid, restartAs(uid, gid, c))
+}
+
+// restartAs returns only on failure. Starting again, rather than going on, also makes the
+// process's /proc files its own again, which setting up a sandbox needs.
+func restartAs(uid, gid int, c *config.Config) error {
 	self, err := os.Executable()
-	if err == nil {
-		// The settings are named, as the new home would lose those in root's.
-		err = errors.Join(
-			os.Setenv("HOME", dataDir),
-			os.Setenv("MCPSONDE_DATA_DIR", dataDir),
-			os.Setenv("MCPSONDE_CONFIG", c.File),
-			os.Setenv("SUDO_USER", author()),
-			os.Setenv(ownerVariable, dataDir),
-		)
+	if err != nil {
+		return err
 	}
-	if err == nil && c.OfService() && os.Getenv("CREDENTIALS_DIRECTORY") == "" {
-		err = os.Setenv("CREDENTIALS_DIRECTORY", config.ServiceCredentials)
+	// The settings are named, as the new home would lose those in root's.
+	err = errors.Join(
+		os.Setenv("HOME", c.DataDir),
+		os.Setenv("MCPSONDE_DATA_DIR", c.DataDir),
+		os.Setenv("MCPSONDE_CONFIG", c.File),
+		os.Setenv("SUDO_USER", author()),
+		os.Setenv(ownerVariable, c.DataDir),
+	)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = errors.Join(syscall.Setgroups([]int{gid}), syscall.Setgid(gid), syscall.Setuid(uid))
+	if c.OfService() && os.Getenv("CREDENTIALS_DIRECTORY") == "" {
+		if err := os.Setenv("CREDENTIALS_DIRECTORY", config.ServiceCredentials); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = syscall.Exec(self, os.Args, os.Environ())
+	if err := errors.Join(syscall.Setgroups([]int{gid}), syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
+		return err
 	}
-	return fmt.Errorf("running as the owner of %s (uid %d): %w", dataDir, uid, err)
+	return syscall.Exec(self, os.Args, os.Environ())
 }
 
 // explainRefusal tells root why it was denied a file.
@@ -52,10 +58,6 @@ func explainRefusal(err error) error {
 	if dataDir == "" || !errors.Is(err, os.ErrPermission) {
 		return err
 	}
-	return fmt.Errorf(
-		"%w\nroot acts as the owner of %s (uid %d): use a path that this user may, or another --data-dir",
-		err,
-		dataDir,
-		os.Geteuid(),
-	)
+	return fmt.Errorf("%w\nroot acts as the owner of %s (uid %d): use a path that this user may, or another --data-dir",
+		err, dataDir, os.Geteuid())
 }

@@ -56,12 +56,8 @@ It runs in the sandbox, and sees only a read-only copy of its project.`,
 	a.flags.registerWaivers(cmd)
 	a.views.register(cmd)
 	a.offerAdvice(cmd)
-	cmd.Flags().BoolVar(
-		&how.refresh,
-		"refresh",
-		false,
-		"resolve the dependencies afresh instead of reusing the installed tree",
-	)
+	cmd.Flags().BoolVar(&how.refresh, "refresh", false,
+		"resolve the dependencies afresh instead of reusing the installed tree")
 	cmd.Flags().StringVar(&save, "save", "", "also write the evidence to `FILE`, for score and diff")
 	return cmd
 }
@@ -93,8 +89,8 @@ func (a *app) probe(ctx context.Context, how *orderFlags, targets, serverArgs []
 		if errors.Is(err, context.Canceled) {
 			return err
 		}
-		a.fail(err)
 		if err != nil {
+			a.fail(err)
 			continue
 		}
 		judged := a.waived(policy, recorded.Judged)
@@ -125,15 +121,16 @@ func (a *app) report(ctx context.Context, policy *policies.Policy, j ledger.Judg
 	if p := j.Case.Observation.Package; p != nil {
 		folder = p.Folder
 	}
-	a.printer.ReportOf(j.Report, folder, a.advice(ctx, policies.Step{New: j.Case.Observation}))
+	a.printer.Report(j.Report, folder, a.advice(ctx, policies.Step{New: j.Case.Observation}))
 }
 
 func (a *app) printSBOM(o *observation.Observation) error {
 	document, err := sbom.Of(o)
-	if err == nil {
-		a.printer.SBOM(document)
+	if err != nil {
+		return err
 	}
-	return err
+	a.printer.SBOM(document)
+	return nil
 }
 
 // nextSteps tells a person what the report alone does not.
@@ -145,19 +142,14 @@ func (a *app) nextSteps(r ledger.Recorded) {
 	if r.Answer.State != r.Report.State && r.Answer.Reason != nil && r.Answer.Reason.Code == observation.Withdrawn {
 		a.note("The stored state of %s is %s: %s", name, r.Answer.State, r.Answer.Reason.Message)
 	} else if r.Answer.State != r.Report.State {
-		a.note(
-			"The stored state of %s stays %s, from a probe with another recipe or depth: mcpsonde score %s",
-			name,
-			r.Answer.State,
-			phrase.ShellWord(name),
-		)
+		a.note("The stored state of %s stays %s, from a probe with another recipe or depth: mcpsonde score %s", name,
+			r.Answer.State, phrase.ShellWord(name))
 	}
 	if r.Answer.Why.Code == trust.WhyUnchecked {
 		a.note("%s is not allowed. %s", name, r.Answer.Why.Message)
 	}
 	for _, f := range r.Report.Findings {
-		if f.Check == policies.VersionBehaviour && f.Severity.AtLeast(policies.Medium) && !f.Waived &&
-			r.Report.Reason == nil {
+		if f.Check == policies.VersionBehaviour && trust.Counts(f) && r.Report.Reason == nil {
 			a.note("To see what changed:  mcpsonde history %s", phrase.ShellWord(r.Report.Server))
 			a.note("To accept it:         %s", approveLine(name, r.Report.Digest))
 			return

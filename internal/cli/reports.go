@@ -62,10 +62,11 @@ func (a *app) listReports(ctx context.Context, args []string) error {
 		return err
 	}
 	assessed, err := s.Assess(ctx, reports)
-	if err == nil {
-		a.printer.Reports(assessed)
+	if err != nil {
+		return err
 	}
-	return err
+	a.printer.Reports(assessed)
+	return nil
 }
 
 func (a *app) dismissReport(ctx context.Context, server, digest string, sig trust.Signature) error {

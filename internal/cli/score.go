@@ -39,13 +39,15 @@ tools; - is standard input.`,
 			}
 			for _, arg := range args {
 				judged, err := a.evidence(cmd.Context(), arg)
-				if err == nil {
-					err = a.addSource(cmd.Context(), &judged.Case)
+				if err != nil {
+					a.fail(err)
+					continue
 				}
-				a.fail(err)
-				if err == nil {
-					a.report(cmd.Context(), policy, a.waived(policy, judged))
+				if err := a.addSource(cmd.Context(), &judged.Case); err != nil {
+					a.fail(err)
+					continue
 				}
+				a.report(cmd.Context(), policy, a.waived(policy, judged))
 			}
 			return nil
 		},

@@ -46,22 +46,19 @@ private until you record that the maintainer was told.`,
 				return errors.New(from.Address() + ": " + source.Repository.Error)
 			}
 			card, err := s.DraftScorecard(cmd.Context(), source)
-			if err == nil {
-				a.printer.Scorecard(card)
+			if err != nil {
+				return err
 			}
-			return err
+			a.printer.Scorecard(card)
+			return nil
 		},
 	}
 	a.flags.registerPolicyFile(cmd)
 	cmd.AddCommand(
 		a.scorecardListCommand(),
 		a.scorecardStepCommand(ledger.Respond, "Attach the maintainer's response", "the response", ""),
-		a.scorecardStepCommand(
-			ledger.Disclose,
-			"Record that the maintainer was told of an exploitable finding",
-			"how they were told",
-			"",
-		),
+		a.scorecardStepCommand(ledger.Disclose, "Record that the maintainer was told of an exploitable finding",
+			"how they were told", ""),
 		a.scorecardStepCommand(ledger.Publish, "Publish a draft whose response window has passed", "a remark", "no remark"),
 	)
 	return cmd
@@ -85,10 +82,11 @@ func (a *app) scorecardStepCommand(step ledger.ScorecardStep, short, text, usual
 			}
 			sig.By = cmp.Or(sig.By, author())
 			card, err := s.AdvanceScorecard(cmd.Context(), from.Address(), from.Revision(), step, sig)
-			if err == nil {
-				a.printer.Scorecard(card)
+			if err != nil {
+				return err
 			}
-			return err
+			a.printer.Scorecard(card)
+			return nil
 		},
 	}
 	cmd.Flags().StringVar(&sig.Reason, "text", usually, text+", in `TEXT` that is kept with the scorecard")
@@ -113,16 +111,8 @@ func (a *app) scorecardListCommand() *cobra.Command {
 				Empty:  "No scorecard has been drafted.",
 			}
 			for _, c := range cards {
-				grid.Rows = append(
-					grid.Rows,
-					[]string{
-						c.Source.Address,
-						fmt.Sprintf("%.12s", c.Commit),
-						*cmp.Or(c.Grade, new("-")),
-						string(c.Status),
-						phrase.Moment(c.RespondBy),
-					},
-				)
+				commit := fmt.Sprintf("%.12s", c.Commit)
+				grid.Add(c.Source.Address, commit, render.OrDash(c.Grade), string(c.Status), phrase.Moment(c.RespondBy))
 			}
 			render.Table(a.printer, cards, grid)
 			return nil

@@ -44,9 +44,10 @@ func (a *app) daemonCommand(serve bool, cmd *cobra.Command) *cobra.Command {
 	cmd.Args = arguments(0, 0)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		load := func() (*config.Config, error) {
-			return a.flags.load(
-				func(c *config.Config) { c.Listen, c.Workers = cmp.Or(listen, c.Listen), cmp.Or(workers, c.Workers) },
-			)
+			return a.flags.load(func(c *config.Config) {
+				c.Listen = cmp.Or(listen, c.Listen)
+				c.Workers = cmp.Or(workers, c.Workers)
+			})
 		}
 		c, err := load()
 		if err != nil {
@@ -79,11 +80,13 @@ func (a *app) reloadCommand() *cobra.Command {
 	}
 }
 
-// aloneCommand is what the daemon starts to run a job that may kill its process.
-func (a *app) aloneCommand() *cobra.Command {
+// isolatedCommand is what the daemon starts to run a job that may kill its process.
+func (a *app) isolatedCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: daemon.AloneCommand, Hidden: true, Args: arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error { return daemon.WorkAlone(cmd.Context(), a.stdin, a.stdout) },
+		Use: daemon.IsolatedCommand, Hidden: true, Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return daemon.WorkIsolated(cmd.Context(), a.stdin, a.stdout)
+		},
 	}
 }
 
@@ -102,10 +105,7 @@ func (a *app) allowListCommand() *cobra.Command {
 			}
 			g := render.Grid{Header: []string{"Server", "Version", "State", "Integrity"}, Empty: "No release is allowed."}
 			for _, release := range list.Servers {
-				g.Rows = append(
-					g.Rows,
-					[]string{release.Server, cmp.Or(release.Version, "-"), string(release.State), cmp.Or(release.Integrity, "-")},
-				)
+				g.Add(release.Server, cmp.Or(release.Version, "-"), string(release.State), cmp.Or(release.Integrity, "-"))
 			}
 			render.Table(a.printer, list, g)
 			return nil

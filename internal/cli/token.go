@@ -24,12 +24,13 @@ func (a *app) tokenCommand() *cobra.Command {
 				return fmt.Errorf("the data folder: %w", err)
 			}
 			token, err := access.Token(a.config)
-			if err == nil {
-				render.Message(a.printer, struct {
-					Token string `json:"token"`
-				}{token}, token)
+			if err != nil {
+				return err
 			}
-			return err
+			render.Message(a.printer, struct {
+				Token string `json:"token"`
+			}{token}, token)
+			return nil
 		},
 	}
 	cmd.AddCommand(a.tokenAddCommand(), a.tokenListCommand(), a.tokenRemoveCommand())
@@ -91,7 +92,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 				Empty:  "There is none. Make one with: mcpsonde token add NAME --role ROLE",
 			}
 			for _, t := range tokens {
-				g.Rows = append(g.Rows, []string{t.Name, t.Role, phrase.Moment(t.CreatedAt)})
+				g.Add(t.Name, t.Role, phrase.Moment(t.CreatedAt))
 			}
 			render.Table(a.printer, struct {
 				Tokens []store.Token `json:"tokens"`
@@ -113,10 +114,11 @@ func (a *app) tokenRemoveCommand() *cobra.Command {
 				return err
 			}
 			removed, err := s.RemoveToken(cmd.Context(), args[0])
-			if err == nil {
-				render.Message(a.printer, removed, "Removed the token "+removed.Name+".")
+			if err != nil {
+				return err
 			}
-			return err
+			render.Message(a.printer, removed, "Removed the token "+removed.Name+".")
+			return nil
 		},
 	}
 }

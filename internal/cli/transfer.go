@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -34,8 +33,10 @@ func (a *app) exportCommand() *cobra.Command {
 				if term.IsTerminal(int(a.stdout.Fd())) {
 					return usageError(cmd, "an export is not text: name a file, or redirect it")
 				}
-				_, err := s.Export(cmd.Context(), a.stdout)
-				return cmp.Or(err, s.Verify(cmd.Context()))
+				if _, err := s.Export(cmd.Context(), a.stdout); err != nil {
+					return err
+				}
+				return s.Verify(cmd.Context())
 			}
 			// An earlier backup is replaced only by a whole one.
 			f, err := os.CreateTemp(filepath.Dir(args[0]), ".mcpsonde-export-")
@@ -49,15 +50,16 @@ func (a *app) exportCommand() *cobra.Command {
 			}
 			if damage := s.Verify(cmd.Context()); damage != nil {
 				aside := args[0] + ".damaged"
-				return cmp.Or(
-					os.Rename(f.Name(), aside),
-					fmt.Errorf("%w\nAll that there is was written to %s instead", damage, aside),
-				)
+				if err := os.Rename(f.Name(), aside); err != nil {
+					return err
+				}
+				return fmt.Errorf("%w\nAll that there is was written to %s instead", damage, aside)
 			}
-			if err = os.Rename(f.Name(), args[0]); err == nil {
-				render.Message(a.printer, transferred{rows}, fmt.Sprintf("Exported %s to %s.", phrase.Count(rows, "row"), args[0]))
+			if err := os.Rename(f.Name(), args[0]); err != nil {
+				return err
 			}
-			return err
+			render.Message(a.printer, transferred{rows}, fmt.Sprintf("Exported %s to %s.", phrase.Count(rows, "row"), args[0]))
+			return nil
 		},
 	}
 }

@@ -23,24 +23,19 @@ type viewFlags struct {
 }
 
 func (f *viewFlags) register(cmd *cobra.Command) {
-	cmd.Flags().Func(
-		"policy",
-		"also grade by `NAME`: controls, coverage, quality, scorecard or all (repeatable)",
-		func(names string) error {
-			views, err := policies.ParseViews(names)
-			f.asked = append(f.asked, views...)
-			return err
-		},
-	)
-	cmd.Flags().Func(
-		"source",
-		"read the server's source from this `PATH|URL[@COMMIT]`, for those policies",
-		func(text string) error {
-			from, err := prober.ParseOrigin(text)
-			f.source = &from
-			return err
-		},
-	)
+	addViews := func(names string) error {
+		views, err := policies.ParseViews(names)
+		f.asked = append(f.asked, views...)
+		return err
+	}
+	setSource := func(text string) error {
+		from, err := prober.ParseOrigin(text)
+		f.source = &from
+		return err
+	}
+	set := cmd.Flags()
+	set.Func("policy", "also grade by `NAME`: controls, coverage, quality, scorecard or all (repeatable)", addViews)
+	set.Func("source", "read the server's source from this `PATH|URL[@COMMIT]`, for those policies", setSource)
 	_ = cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions(
 		[]string{policies.Name, "controls", "coverage", "quality", "scorecard", "all"}, cobra.ShellCompDirectiveNoFileComp))
 }
@@ -131,8 +126,9 @@ func (a *app) remark(
 	}
 	sig.By = cmp.Or(sig.By, author())
 	decided, err := record(s, ref)
-	if err == nil {
-		render.Message(a.printer, decided, describe.Decision(decided.Decision))
+	if err != nil {
+		return err
 	}
-	return err
+	render.Message(a.printer, decided, describe.Decision(decided.Decision))
+	return nil
 }

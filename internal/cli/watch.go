@@ -56,10 +56,11 @@ ${credential:NAME}, and the daemon looks them up for each probe.`,
 				w, err := s.AddWatch(cmd.Context(), config.Watch{
 					Target: target, Args: o.Args, Env: o.Env, Headers: o.Headers, Every: every, Timeout: how.timeout, Deep: &o.Deep,
 				}, store.FromCLI)
-				a.fail(err)
-				if err == nil {
-					render.Message(a.printer, w, "Watching "+w.Order.Target+" every "+every.String()+".")
+				if err != nil {
+					a.fail(err)
+					continue
 				}
+				render.Message(a.printer, w, "Watching "+w.Order.Target+" every "+every.String()+".")
 			}
 			a.noteIdle(cmd.Context(), s)
 			return nil
@@ -72,16 +73,18 @@ ${credential:NAME}, and the daemon looks them up for each probe.`,
 
 // noteIdle warns that nothing will come of a watch while no daemon runs.
 func (a *app) noteIdle(ctx context.Context, s *service.Service) {
-	alive, err := s.Holders(ctx, time.Now())
-	if err == nil && len(alive) == 0 && a.printer.Format == render.Text && !a.outcome.faulted {
-		switch {
-		case a.config.OfService():
-			a.note("The service is not running. Start it with: sudo systemctl start mcpsonde")
-		case a.config.BesideService():
-			a.note("No daemon is running on this data folder. Use sudo for the service's, or start one with: mcpsonde serve")
-		default:
-			a.note("No daemon is running on this data folder. Start one with: mcpsonde serve")
-		}
+	alive, err := s.LeaseHolders(ctx, time.Now())
+	idle := err == nil && len(alive) == 0
+	if !idle || a.printer.Format != render.Text || a.outcome.faulted {
+		return
+	}
+	switch {
+	case a.config.OfService():
+		a.note("The service is not running. Start it with: sudo systemctl start mcpsonde")
+	case a.config.BesideService():
+		a.note("No daemon is running on this data folder. Use sudo for the service's, or start one with: mcpsonde serve")
+	default:
+		a.note("No daemon is running on this data folder. Start one with: mcpsonde serve")
 	}
 }
 
@@ -107,8 +110,8 @@ func (a *app) watchRemoveCommand() *cobra.Command {
 			}
 			for _, name := range args {
 				removed, err := s.RemoveWatches(cmd.Context(), name)
-				a.fail(err)
 				if err != nil {
+					a.fail(err)
 					continue
 				}
 				for _, w := range removed {
@@ -132,10 +135,8 @@ func (a *app) watchListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			slices.SortStableFunc(
-				watches,
-				func(a, b ledger.WatchStatus) int { return cmp.Compare(a.Order.Target, b.Order.Target) },
-			)
+			byTarget := func(a, b ledger.WatchStatus) int { return cmp.Compare(a.Order.Target, b.Order.Target) }
+			slices.SortStableFunc(watches, byTarget)
 			g := render.Grid{
 				Header: []string{"ID", "Target", "Every", "From", "Polled (UTC)", "Problem"},
 				Empty:  "Nothing is watched. Add a server with: mcpsonde watch add TARGET",
@@ -150,10 +151,7 @@ func (a *app) watchListCommand() *cobra.Command {
 				if w.Problem != nil {
 					problem = strings.TrimSuffix(w.Problem.Message, ".") + ". " + w.Problem.Hint
 				}
-				g.Rows = append(
-					g.Rows,
-					[]string{w.ID, target, config.Duration(w.Every).String(), string(w.Origin), polled, problem},
-				)
+				g.Add(w.ID, target, config.Duration(w.Every).String(), string(w.Origin), polled, problem)
 			}
 			render.Table(a.printer, struct {
 				Watches []ledger.WatchStatus `json:"watches"`

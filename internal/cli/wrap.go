@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	writeUsage        = "change the file, keeping a copy of it as FILE.bak"
-	mostConfiguration = 64 << 20
+	writeUsage       = "change the file, keeping a copy of it as FILE.bak"
+	maxConfiguration = 64 << 20
 )
 
 func (a *app) wrapCommand() *cobra.Command {
@@ -79,11 +79,13 @@ func (f guardFlags) command(program string) []string {
 	if f.daemon != "" {
 		words = append(words, "--daemon", f.daemon)
 	}
-	for _, file := range [][2]string{{"--lock", f.lock}, {"--token-file", f.tokenFile}} {
-		if path, err := filepath.Abs(file[1]); err == nil && file[1] != "" {
-			words = append(words, file[0], path)
+	addPath := func(flag, file string) {
+		if path, err := filepath.Abs(file); err == nil && file != "" {
+			words = append(words, flag, path)
 		}
 	}
+	addPath("--lock", f.lock)
+	addPath("--token-file", f.tokenFile)
 	if f.grace != defaultGrace {
 		words = append(words, "--grace", f.grace.String())
 	}
@@ -102,7 +104,7 @@ func onPath(program string) bool {
 }
 
 func (a *app) rewrite(file string, write bool, change func(string, []byte) (clientconfig.Rewritten, error)) error {
-	text, err := textfile.Read(file, mostConfiguration)
+	text, err := textfile.Read(file, maxConfiguration)
 	if err != nil {
 		return err
 	}

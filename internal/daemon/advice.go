@@ -24,14 +24,17 @@ func (e *engine) beginAdvice(ctx context.Context) error {
 			return err
 		}
 		last, err := tx.LastEvent(ctx)
-		return errors.Join(err, store.PutMark(ctx, tx, advisedUpTo, last))
+		if err != nil {
+			return err
+		}
+		return store.PutMark(ctx, tx, advisedUpTo, last)
 	})
 }
 
 // adviseOnReviews returns a round that asks about each change that needs a review.
 // It follows the events, so that no probe or alert ever waits for a model.
 func (e *engine) adviseOnReviews() func(context.Context) error {
-	const mostTries = 8
+	const maxTries = 8
 	var (
 		tries   int
 		retryAt time.Time
@@ -47,11 +50,12 @@ func (e *engine) adviseOnReviews() func(context.Context) error {
 		}
 		events, err := e.store.Events(ctx, done, 500)
 		for i, event := range events {
-			needed := event.From != 0 && event.Verdict != policies.Unchanged &&
-				(event.State == policies.Review || event.State == policies.Fail)
+			changed := event.From != 0 && event.Verdict != policies.Unchanged
+			needed := changed && (event.State == policies.Review || event.State == policies.Fail)
 			if needed {
-				failure, tries = e.adviseOn(ctx, event), tries+1
-				if failure != nil && tries < mostTries {
+				failure = e.adviseOn(ctx, event)
+				tries++
+				if failure != nil && tries < maxTries {
 					retryAt = time.Now().Add(backoff(tries))
 					return failure
 				}
@@ -66,11 +70,9 @@ func (e *engine) adviseOnReviews() func(context.Context) error {
 }
 
 func (e *engine) adviseOn(ctx context.Context, event trust.Event) error {
-	pair, err := e.service.Pair(
-		ctx,
-		trust.Ref{Server: event.Server, Point: event.From},
-		trust.Ref{Server: event.Server, Point: event.To},
-	)
+	from := trust.Ref{Server: event.Server, Point: event.From}
+	to := trust.Ref{Server: event.Server, Point: event.To}
+	pair, err := e.service.Pair(ctx, from, to)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ func (e *engine) advisoriesEvery() time.Duration {
 
 // askOSV returns a round that asks about all of them when that is due, and in between about
 // those that OSV has failed. While it goes on failing, the waits grow from seconds to minutes.
-func (e *engine) askOSV(life context.Context) func(context.Context) error {
+func (e *engine) askOSV(engineCtx context.Context) func(context.Context) error {
 	var (
 		askedAll, notBefore time.Time
 		failures            int
@@ -24,7 +24,7 @@ func (e *engine) askOSV(life context.Context) func(context.Context) error {
 		}
 		all := askedAll.IsZero() || now.Sub(askedAll) >= e.advisoriesEvery()
 		// A large fleet, or the first download of OSV's dump, takes longer than other rounds.
-		ctx, cancel := context.WithTimeout(life, time.Hour)
+		ctx, cancel := context.WithTimeout(engineCtx, time.Hour)
 		defer cancel()
 		err := e.service.AskOSVAgain(ctx, !all)
 		e.wakeDispatcher()

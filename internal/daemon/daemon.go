@@ -91,11 +91,8 @@ func Run(ctx context.Context, o Options) error {
 	defer func() { d.engine.close() }()
 	defer release()
 	answer()
-	d.logWithAddress().WithFields(
-		logrus.Fields{"version": buildinfo.Version(), "data_dir": o.Config.DataDir},
-	).Info(
-		"ready",
-	)
+	fields := logrus.Fields{"version": buildinfo.Version(), "data_dir": o.Config.DataDir}
+	d.logWithAddress().WithFields(fields).Info("ready")
 	notify(systemd.SdNotifyReady)
 
 	err = d.supervise(ctx, reloads, failed)
@@ -115,9 +112,9 @@ func (d *daemon) logWithAddress() logrus.FieldLogger {
 	return d.log.WithField("url", "http://"+d.address)
 }
 
-// claim makes this the only daemon of a SQLite store, and so any lease in it
-// a dead one's. PostgreSQL is made to be shared.
-func (d *daemon) claim(ctx context.Context, e *engine) (release func(), err error) {
+// lockStore makes this the only daemon of a SQLite store. Any lease in the store is then a dead
+// daemon's, and is released. A PostgreSQL store can be shared, so it takes no lock.
+func (d *daemon) lockStore(ctx context.Context, e *engine) (release func(), err error) {
 	s := e.store
 	if s.Shared() {
 		return func() {}, nil
@@ -167,14 +164,7 @@ func (d *daemon) supervise(ctx context.Context, reloads <-chan os.Signal, failed
 // reload moves to a new engine, or keeps the old one if the settings are bad.
 // It fails only if it has been left with neither.
 func (d *daemon) reload(ctx context.Context) error {
-	c, err := d.Reload()
-	var next *engine
-	if err == nil && (c.Listen != d.Config.Listen || c.DataDir != d.Config.DataDir || c.Database != d.Config.Database) {
-		err = errors.New("listen, data_dir and database change only with a restart")
-	}
-	if err == nil {
-		next, err = d.open(ctx, c)
-	}
+	next, err := d.openReloaded(ctx)
 	if err != nil {
 		d.log.WithError(err).Error("not reloaded; the old settings stay")
 		d.reportReload(err)
@@ -198,9 +188,21 @@ func (d *daemon) reload(ctx context.Context) error {
 	return nil
 }
 
-// borrow returns the engine, which no reload closes until done is called. It is
+// openReloaded reads the settings again, and opens an engine with them.
+func (d *daemon) openReloaded(ctx context.Context) (*engine, error) {
+	c, err := d.Reload()
+	if err != nil {
+		return nil, err
+	}
+	if c.Listen != d.Config.Listen || c.DataDir != d.Config.DataDir || c.Database != d.Config.Database {
+		return nil, errors.New("listen, data_dir and database change only with a restart")
+	}
+	return d.open(ctx, c)
+}
+
+// acquireEngine returns the engine, which no reload closes until done is called. It is
 // nil while the daemon first waits for its database.
-func (d *daemon) borrow() (e *engine, done func()) {
+func (d *daemon) acquireEngine() (e *engine, done func()) {
 	d.swap.Lock()
 	defer d.swap.Unlock()
 	if d.engine == nil {
@@ -211,7 +213,7 @@ func (d *daemon) borrow() (e *engine, done func()) {
 }
 
 func (d *daemon) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	e, done := d.borrow()
+	e, done := d.acquireEngine()
 	defer done()
 	if e == nil {
 		answerWhileWaiting(w, r)

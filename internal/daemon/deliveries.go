@@ -42,10 +42,13 @@ func (e *engine) fanOut(ctx context.Context) error {
 		} else {
 			upTo, err = e.store.LastEvent(ctx) // a new receiver is not told the past
 		}
-		if err == nil && (upTo != sent || !known) {
-			err = e.update(ctx, func(tx *store.Tx) error { return store.PutMark(ctx, tx, name, upTo) })
-		}
 		if err != nil {
+			return err
+		}
+		if known && upTo == sent {
+			continue
+		}
+		if err := e.update(ctx, func(tx *store.Tx) error { return store.PutMark(ctx, tx, name, upTo) }); err != nil {
 			return err
 		}
 	}

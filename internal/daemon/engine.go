@@ -26,8 +26,8 @@ import (
 const (
 	// grace is how long running probes may take to end before they are put back.
 	grace = 5 * time.Second
-	// roundLimit ends a round of a loop that the database has left hanging.
-	roundLimit = 2 * time.Minute
+	// roundTimeout ends a round of a loop that the database has left hanging.
+	roundTimeout = 2 * time.Minute
 
 	packageQueue, remoteQueue, webhookQueue = "packages", "remotes", "webhooks"
 )
@@ -57,11 +57,11 @@ type engine struct {
 	// lastRound is when the dispatcher last came round, in Unix seconds.
 	lastRound atomic.Int64
 	// newJobs and newWatches cut their loops' waits short.
-	newJobs, newWatches alarm
+	newJobs, newWatches wakeup
 	polls               pollers
-	losses              losses
-	// solitary is held while a job runs in a process of its own.
-	solitary chan struct{}
+	writeFailures       writeFailures
+	// isolatedSlot is held while a job runs in a process of its own.
+	isolatedSlot chan struct{}
 
 	cancel          context.CancelFunc
 	loops, requests sync.WaitGroup
@@ -74,7 +74,7 @@ func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err err
 		config: c, log: d.log, metrics: d.metrics, serve: d.Serve,
 		name:    fmt.Sprintf("%.60s-%d-%s", host, os.Getpid(), rand.Text()[:6]),
 		links:   strings.TrimSuffix(cmp.Or(c.PublicURL, "http://"+cmp.Or(d.address, c.Listen)), "/"),
-		newJobs: make(alarm, 1), newWatches: make(alarm, 1), solitary: make(chan struct{}, 1),
+		newJobs: make(wakeup, 1), newWatches: make(wakeup, 1), isolatedSlot: make(chan struct{}, 1),
 	}
 	if e.hooks, err = openWebhooks(c); err != nil {
 		return nil, err
@@ -98,21 +98,22 @@ func (d *daemon) open(ctx context.Context, c *config.Config) (_ *engine, err err
 			return nil, err
 		}
 	}
-	e.service.Blind = e.losses.blind
+	e.service.StoreFailing = e.writeFailures.storeFailing
 	workers := river.NewWorkers()
 	river.AddWorker(workers, &probeWorker{engine: e})
 	river.AddWorker(workers, &webhookWorker{engine: e})
-	widths := map[string]int{packageQueue: c.Workers, remoteQueue: c.RemoteWorkers}
+	maxWorkers := map[string]int{packageQueue: c.Workers, remoteQueue: c.RemoteWorkers}
 	for _, hook := range e.hooks {
 		// An earlier release may have left deliveries in the queue that all shared.
-		widths[hook.queue()], widths[webhookQueue] = deliveriesAtOnce, deliveriesAtOnce
+		maxWorkers[hook.queue()], maxWorkers[webhookQueue] = deliveriesAtOnce, deliveriesAtOnce
 	}
-	e.queue, err = queue.Open(
-		ctx,
-		e.store,
-		queue.Options{Worker: e.name, Widths: widths, Workers: workers, Grace: grace, Logger: slog.New(riverLog(d.log))},
-	)
-	if err == nil && d.Serve {
+	options := queue.Options{
+		Worker: e.name, MaxWorkers: maxWorkers, Workers: workers, Grace: grace, Logger: slog.New(riverLog(d.log)),
+	}
+	if e.queue, err = queue.Open(ctx, e.store, options); err != nil {
+		return nil, err
+	}
+	if d.Serve {
 		e.handler, err = e.routes(d.address)
 	}
 	return e, err
@@ -128,7 +129,13 @@ func (e *engine) start(ctx context.Context) error {
 	}
 	// These come before the first job: the lease keeps it from being rescued, and
 	// a new webhook must not miss its event.
-	if err := cmp.Or(e.renewLeases(ctx), e.resumeDeliveries(ctx), e.fanOut(ctx)); err != nil {
+	if err := e.renewLeases(ctx); err != nil {
+		return err
+	}
+	if err := e.resumeDeliveries(ctx); err != nil {
+		return err
+	}
+	if err := e.fanOut(ctx); err != nil {
 		return err
 	}
 	if err := e.beginAdvice(ctx); err != nil {
@@ -144,15 +151,16 @@ func (e *engine) start(ctx context.Context) error {
 	e.repeat(ctx, "rescuing jobs", 3*time.Second, nil, e.rescue)
 	e.repeat(ctx, "dispatching", time.Second, e.newJobs, func(ctx context.Context) error {
 		defer func() { e.lastRound.Store(time.Now().Unix()) }()
-		return cmp.Or(e.dispatch(ctx), e.fanOut(ctx))
+		// Alerts go out even while jobs cannot be dispatched.
+		dispatchErr := e.dispatch(ctx)
+		fanOutErr := e.fanOut(ctx)
+		if dispatchErr != nil {
+			return dispatchErr
+		}
+		return fanOutErr
 	})
-	e.repeat(
-		ctx,
-		"polling watches",
-		500*time.Millisecond,
-		e.newWatches,
-		e.asLeader(func(round context.Context) error { return e.pollDue(round, ctx) }),
-	)
+	pollDue := func(round context.Context) error { return e.pollDue(round, ctx) }
+	e.repeat(ctx, "polling watches", 500*time.Millisecond, e.newWatches, e.asLeader(pollDue))
 	e.repeat(ctx, "announcing refusals", time.Second, nil, e.asLeader(e.service.AnnounceRefusals))
 	e.repeat(ctx, "judging again", 10*time.Second, nil, e.asLeader(e.rejudge))
 	e.repeat(ctx, "refreshing what guards run", e.usesEvery(), nil, e.asLeader(e.refreshUses))
@@ -196,34 +204,34 @@ func (e *engine) close() {
 
 // alive reports whether work is moving. A database that is away does not count
 // against it, since a restart would not help.
-func (e *engine) alive() bool { return time.Since(time.Unix(e.lastRound.Load(), 0)) < 2*roundLimit }
+func (e *engine) alive() bool { return time.Since(time.Unix(e.lastRound.Load(), 0)) < 2*roundTimeout }
 
-// alarm wakes a loop. Rings that come together count as one.
-type alarm chan struct{}
+// wakeup ends a loop's wait early. Signals that come before the loop wakes count as one.
+type wakeup chan struct{}
 
-func (a alarm) ring() {
+func (w wakeup) signal() {
 	select {
-	case a <- struct{}{}:
+	case w <- struct{}{}:
 	default:
 	}
 }
 
 // wakeDispatcher has new jobs and alerts handed to the queue at once.
-func (e *engine) wakeDispatcher() { e.newJobs.ring() }
+func (e *engine) wakeDispatcher() { e.newJobs.signal() }
 
-// repeat runs round now, and then after each wait or ring, until ctx ends. A
+// repeat runs round now, and then after each wait or wakeup, until ctx ends. A
 // failure that goes on is logged once, and so is its end.
 func (e *engine) repeat(
 	ctx context.Context,
 	task string,
 	wait time.Duration,
-	wake alarm,
+	wake wakeup,
 	round func(context.Context) error,
 ) {
 	e.loops.Go(func() {
 		log, failing := e.log.WithField("task", task), ""
 		for {
-			limited, cancel := context.WithTimeout(ctx, roundLimit)
+			limited, cancel := context.WithTimeout(ctx, roundTimeout)
 			err := round(limited)
 			cancel()
 			switch {

@@ -10,9 +10,9 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
-// earlierLimit is how long a poll waits for the packages that only an entry's
+// otherReleasesTimeout is how long a poll waits for the packages that only an entry's
 // other releases name, so that their outage does not hold up the watched one.
-const earlierLimit = roundLimit / 8
+const otherReleasesTimeout = roundTimeout / 8
 
 // followEntry asks the registries that hold an entry's packages, which may have removed one or
 // serve other bytes. targets holds what each release of the entry names, and watched is the
@@ -29,24 +29,25 @@ func (e *engine) followEntry(
 	if err != nil {
 		return nil, err
 	}
-	briefly, cancel := context.WithTimeout(ctx, earlierLimit)
+	shortCtx, cancel := context.WithTimeout(ctx, otherReleasesTimeout)
 	defer cancel()
 	names, asked := map[string]trust.Ref{}, packagePolls{}
 	for _, s := range probed {
-		named, asking := targets[s.Version], briefly
+		named := targets[s.Version]
 		// Each tag of an image costs a request, so only the watched one is followed.
 		isImage := named.Kind() == prober.KindOCI && named == targets[watched]
 		if named.Kind() != prober.KindNPM && named.Kind() != prober.KindPyPI && !isImage {
 			continue
 		}
+		askCtx := shortCtx
 		if named.Server() == targets[watched].Server() {
-			asking = ctx
+			askCtx = ctx
 		}
 		var known string
 		if s.Package != nil && s.Package.Server == named.Server() {
 			known = s.Package.Version
 		}
-		version, err := asked.poll(asking, e, named, known)
+		version, err := asked.poll(askCtx, e, named, known)
 		if err == nil {
 			names[s.Version] = trust.Ref{Server: named.Server(), Version: version}
 		} else if !errors.Is(err, prober.ErrNotFound) && s.Version == watched && s.Integrity != "" {

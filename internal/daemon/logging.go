@@ -16,19 +16,15 @@ import (
 func newLogger() *logrus.Logger {
 	log := logrus.New()
 	inJournal, _ := journal.StderrIsJournalStream()
-	log.SetFormatter(
-		&lineFormatter{
-			inJournal,
-			logrus.TextFormatter{DisableColors: true, FullTimestamp: true, DisableTimestamp: inJournal},
-		},
-	)
+	text := logrus.TextFormatter{DisableColors: true, FullTimestamp: true, DisableTimestamp: inJournal}
+	log.SetFormatter(&lineFormatter{inJournal, &text})
 	return log
 }
 
 type lineFormatter struct {
 	// inJournal leaves the time to the journal, and tells it each line's priority.
 	inJournal bool
-	text      logrus.TextFormatter
+	text      *logrus.TextFormatter
 }
 
 func (f *lineFormatter) Format(entry *logrus.Entry) ([]byte, error) {
@@ -52,13 +48,13 @@ func (f *lineFormatter) Format(entry *logrus.Entry) ([]byte, error) {
 	return fmt.Appendf(nil, "<%d>%s\n", priority, safe), nil
 }
 
-// riverLog passes on the queue's troubles, and none of its routine.
-func riverLog(log *logrus.Logger) slog.Handler { return troublesOnly{logrusslog.NewHandler(log, nil)} }
+// riverLog passes on only the queue's warnings and errors.
+func riverLog(log *logrus.Logger) slog.Handler { return warningsOnly{logrusslog.NewHandler(log, nil)} }
 
-type troublesOnly struct{ slog.Handler }
+type warningsOnly struct{ slog.Handler }
 
-func (troublesOnly) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+func (warningsOnly) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
 
-func (t troublesOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return troublesOnly{t.Handler.WithAttrs(attrs)}
+func (t warningsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return warningsOnly{t.Handler.WithAttrs(attrs)}
 }

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -25,23 +24,7 @@ func newMetrics(d *daemon) *metrics {
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		storeCollector{
-			daemon:  d,
-			servers: prometheus.NewDesc("mcpsonde_servers", "Servers by their current state.", []string{"state"}, nil),
-			jobs:    prometheus.NewDesc("mcpsonde_jobs", "Probes that are pending.", []string{"status"}, nil),
-			blind: prometheus.NewDesc(
-				"mcpsonde_store_failing",
-				"1 while results have gone unstored for longer than a watch's interval.",
-				nil,
-				nil,
-			),
-			ahead: prometheus.NewDesc(
-				"mcpsonde_servers_ahead_of_clock",
-				"Servers whose last probe is dated after the present.",
-				nil,
-				nil,
-			),
-		},
+		newStoreCollector(d),
 	)
 	with := promauto.With(registry)
 	return &metrics{
@@ -86,39 +69,64 @@ func (m *metrics) delivered(err error) {
 
 // storeCollector counts what is in the store.
 type storeCollector struct {
-	daemon                      *daemon
-	servers, jobs, blind, ahead *prometheus.Desc
+	daemon                             *daemon
+	servers, jobs, storeFailing, ahead *prometheus.Desc
+}
+
+func newStoreCollector(d *daemon) storeCollector {
+	gauge := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc(name, help, labels, nil)
+	}
+	return storeCollector{
+		daemon:  d,
+		servers: gauge("mcpsonde_servers", "Servers by their current state.", "state"),
+		jobs:    gauge("mcpsonde_jobs", "Probes that are pending.", "status"),
+		storeFailing: gauge("mcpsonde_store_failing",
+			"1 while results have gone unstored for longer than a watch's interval."),
+		ahead: gauge("mcpsonde_servers_ahead_of_clock", "Servers whose last probe is dated after the present."),
+	}
 }
 
 func (c storeCollector) Describe(out chan<- *prometheus.Desc) {
 	out <- c.servers
 	out <- c.jobs
-	out <- c.blind
+	out <- c.storeFailing
 	out <- c.ahead
 }
 
 func (c storeCollector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	e, done := c.daemon.borrow()
+	e, done := c.daemon.acquireEngine()
 	defer done()
-	s, blind := e.service, 0.0
-	if e.losses.blind() {
-		blind = 1
+	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
-	out <- prometheus.MustNewConstMetric(c.blind, prometheus.GaugeValue, blind)
-	ahead, aheadErr := e.ahead(ctx)
-	fleet, fleetErr := s.Fleet(ctx, ledger.Filter{Sort: ledger.ByName, Limit: 1})
-	depth, depthErr := s.QueueDepth(ctx)
-	if err := cmp.Or(aheadErr, fleetErr, depthErr); err != nil {
+	failing := 0
+	if e.writeFailures.storeFailing() {
+		failing = 1
+	}
+	gauge(c.storeFailing, failing)
+	ahead, err := e.ahead(ctx)
+	if err != nil {
 		out <- prometheus.NewInvalidMetric(c.servers, err)
 		return
 	}
-	out <- prometheus.MustNewConstMetric(c.ahead, prometheus.GaugeValue, float64(ahead))
+	fleet, err := e.service.Fleet(ctx, ledger.Filter{Sort: ledger.ByName, Limit: 1})
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(c.servers, err)
+		return
+	}
+	depth, err := e.service.QueueDepth(ctx)
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(c.servers, err)
+		return
+	}
+	gauge(c.ahead, ahead)
 	for _, state := range []policies.State{policies.Pass, policies.Review, policies.Fail, policies.Insufficient} {
-		out <- prometheus.MustNewConstMetric(c.servers, prometheus.GaugeValue, float64(fleet.States.Of(state)), string(state))
+		gauge(c.servers, fleet.States.Of(state), string(state))
 	}
-	for status, n := range map[string]int{"queued": depth.Queued - depth.Retrying, "retrying": depth.Retrying, "running": depth.Running} {
-		out <- prometheus.MustNewConstMetric(c.jobs, prometheus.GaugeValue, float64(n), status)
-	}
+	gauge(c.jobs, depth.Queued-depth.Retrying, "queued")
+	gauge(c.jobs, depth.Retrying, "retrying")
+	gauge(c.jobs, depth.Running, "running")
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober"
 )
 
-const mostPolls = 16
+const maxPolls = 16
 
 // pollers holds the watches being polled, so that a slow registry holds up no other.
 type pollers struct {
@@ -27,7 +27,7 @@ type pollers struct {
 func (p *pollers) begin(id string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.busy[id] || len(p.busy) == mostPolls {
+	if p.busy[id] || len(p.busy) == maxPolls {
 		return false
 	}
 	if p.busy == nil {
@@ -43,19 +43,19 @@ func (p *pollers) end(id string) {
 	delete(p.busy, id)
 }
 
-// pollDue starts a poll of each watch that is due. The polls last until life ends.
-func (e *engine) pollDue(ctx, life context.Context) error {
-	due, err := e.store.DueWatches(ctx, time.Now(), 2*mostPolls)
+// pollDue starts a poll of each watch that is due. The polls outlast the round, and end with engineCtx.
+func (e *engine) pollDue(ctx, engineCtx context.Context) error {
+	due, err := e.store.DueWatches(ctx, time.Now(), 2*maxPolls)
 	for _, w := range due {
 		if !e.polls.begin(w.ID) {
 			continue
 		}
 		e.loops.Go(func() {
-			ctx, cancel := context.WithTimeout(life, roundLimit)
+			ctx, cancel := context.WithTimeout(engineCtx, roundTimeout)
 			defer cancel()
 			err := e.poll(ctx, w)
-			e.losses.note("poll "+w.ID, w.Every, err)
-			if err != nil && life.Err() == nil {
+			e.writeFailures.note("poll "+w.ID, w.Every, err)
+			if err != nil && engineCtx.Err() == nil {
 				e.log.WithError(err).WithField("target", w.Order.Target).Error("could not store a poll")
 				// The watch is still due, and its registry must not be hammered.
 				select {
@@ -64,7 +64,7 @@ func (e *engine) pollDue(ctx, life context.Context) error {
 				}
 			}
 			e.polls.end(w.ID)
-			e.newWatches.ring()
+			e.newWatches.signal()
 		})
 	}
 	return err
@@ -73,16 +73,21 @@ func (e *engine) pollDue(ctx, life context.Context) error {
 // poll stores what a watch has learnt together with the jobs that follow from
 // it, so that no release is skipped or queued twice.
 func (e *engine) poll(ctx context.Context, w store.Watch) error {
-	asking, cancel := context.WithTimeout(ctx, roundLimit/2)
-	jobs, err := e.jobsFor(asking, &w)
+	askCtx, cancel := context.WithTimeout(ctx, roundTimeout/2)
+	jobs, err := e.jobsFor(askCtx, &w)
 	cancel()
-	if ctx.Err() != nil || errors.Is(err, store.ErrWriting) {
-		return cmp.Or(ctx.Err(), err)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if errors.Is(err, store.ErrWriting) {
+		return err
 	}
 	lastPolled, lastError, wait := w.PolledAt, w.Error, w.Every
 	w.PolledAt, w.Error = time.Now(), ""
 	if err != nil {
-		w.Error, wait = err.Error(), max(min(w.Every, time.Minute), retryAfter(err)+retryAfter(err)/8)
+		w.Error = err.Error()
+		// The extra eighth keeps the jitter from making the wait shorter than the registry asked for.
+		wait = max(min(w.Every, time.Minute), retryAfter(err)+retryAfter(err)/8)
 		if w.Error != lastError {
 			e.log.WithError(err).WithField("target", w.Order.Target).Warn("could not poll")
 		}
@@ -107,9 +112,11 @@ func (e *engine) poll(ctx context.Context, w store.Watch) error {
 func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, error) {
 	request, err := service.Resolve(w.Order)
 	if err != nil {
-		// A remote whose secret cannot be had is as unseen as one that is down.
-		noteErr := e.service.CouldNotProbe(ctx, trust.Ref{Server: w.Server}, visible.Cut(err.Error(), 300))
-		return nil, cmp.Or(noteErr, err)
+		// A remote whose secret cannot be read cannot be probed, so it counts as one that is down.
+		if err := e.service.CouldNotProbe(ctx, trust.Ref{Server: w.Server}, visible.Cut(err.Error(), 300)); err != nil {
+			return nil, err
+		}
+		return nil, err
 	}
 	target := request.Target
 	job := store.Job{
@@ -153,7 +160,8 @@ func (e *engine) jobsFor(ctx context.Context, w *store.Watch) ([]store.Job, erro
 	for _, version := range fresh {
 		add(version, version == releases.Latest && need == trust.FreshProbe)
 	}
-	switch now := time.Now(); {
+	now := time.Now()
+	switch {
 	case slices.Contains(fresh, releases.Latest):
 		w.RefreshedAt = now
 	case need != trust.NoProbe, releases.Named[releases.Latest].Kind() == prober.KindRemote:

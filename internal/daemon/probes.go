@@ -111,31 +111,37 @@ func jittered(d time.Duration) time.Duration { return d - d/10 + rand.N(d/5+1) }
 
 func (w *probeWorker) Work(ctx context.Context, queued *river.Job[probeArgs]) error {
 	defer w.wakeDispatcher() // for the server's next job, and the webhooks
-	job, err := w.store.Job(ctx, queued.Args.Job)
-	if err == nil {
-		if job.Status == store.Running {
-			job.Interruptions++
-		}
-		job.Status = store.Running
-		err = w.update(ctx, func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) })
-	}
-	if err == nil {
-		probe := w.probe
-		if job.Interruptions >= interruptionsTolerated {
-			probe = w.probeAlone
-		}
-		err = probe(ctx, job)
-		if err == nil || errors.Is(err, store.ErrWriting) {
-			w.losses.note("probe "+job.Server, w.interval(ctx, job), err)
-		}
-		if err != nil && !errors.Is(err, store.ErrFinished) {
-			err = w.failed(ctx, job, err)
-		}
-	}
+	err := w.work(ctx, queued.Args.Job)
 	if errors.Is(err, store.ErrFinished) || errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
 	return err
+}
+
+func (w *probeWorker) work(ctx context.Context, id int64) error {
+	job, err := w.store.Job(ctx, id)
+	if err != nil {
+		return err
+	}
+	if job.Status == store.Running {
+		job.Interruptions++
+	}
+	job.Status = store.Running
+	if err := w.update(ctx, func(tx *store.Tx) error { return tx.UpdateJob(ctx, &job) }); err != nil {
+		return err
+	}
+	if job.Interruptions >= interruptionsTolerated {
+		err = w.probeIsolated(ctx, job)
+	} else {
+		err = w.probe(ctx, job)
+	}
+	if err == nil || errors.Is(err, store.ErrWriting) {
+		w.writeFailures.note("probe "+job.Server, w.interval(ctx, job), err)
+	}
+	if err == nil || errors.Is(err, store.ErrFinished) {
+		return err
+	}
+	return w.failed(ctx, job, err)
 }
 
 // interval returns how often a job's watch is polled.
@@ -149,14 +155,17 @@ func (e *engine) interval(ctx context.Context, job store.Job) time.Duration {
 // runJob probes, and ends the job in the transaction that files the result.
 func runJob(ctx context.Context, s *service.Service, c *config.Config, job store.Job) (ledger.Recorded, error) {
 	request, err := service.Resolve(job.Order)
-	if err == nil {
-		request.Target, err = clientconfig.Server{Request: request, Range: job.Order.Range}.InRange(ctx, s.Prober)
-	}
-	if err == nil && job.Origin == store.FromWatch && job.Order.Deep {
-		request.Clients, err = s.Clients(ctx, job.Server, prober.Clients())
-	}
 	if err != nil {
 		return ledger.Recorded{}, err
+	}
+	request.Target, err = clientconfig.Server{Request: request, Range: job.Order.Range}.InRange(ctx, s.Prober)
+	if err != nil {
+		return ledger.Recorded{}, err
+	}
+	if job.Origin == store.FromWatch && job.Order.Deep {
+		if request.Clients, err = s.Clients(ctx, job.Server, prober.Clients()); err != nil {
+			return ledger.Recorded{}, err
+		}
 	}
 	if c.ReadSource {
 		request.Source = &prober.Origin{}
@@ -172,14 +181,16 @@ func runJob(ctx context.Context, s *service.Service, c *config.Config, job store
 			Grade:   r.Grade,
 			Score:   r.Score,
 		}
-		err := tx.UpdateJob(ctx, &job)
-		if err == nil {
-			err = tx.NoteOutcome(ctx, &job, store.ProbeOutcome{Version: r.Version, Failure: r.Reason})
+		if err := tx.UpdateJob(ctx, &job); err != nil {
+			return err
 		}
-		if err == nil && job.Watch != "" && request.Target.Local() {
-			err = tx.NameWatch(ctx, job.Watch, r.Server)
+		if err := tx.NoteOutcome(ctx, &job, store.ProbeOutcome{Version: r.Version, Failure: r.Reason}); err != nil {
+			return err
 		}
-		return err
+		if job.Watch != "" && request.Target.Local() {
+			return tx.NameWatch(ctx, job.Watch, r.Server)
+		}
+		return nil
 	})
 }
 
@@ -191,9 +202,8 @@ func (e *engine) probe(ctx context.Context, job store.Job) error {
 	}
 	r, took := recorded.Report, time.Since(began)
 	e.metrics.probed(r.State, took)
-	log := e.log.WithFields(
-		logrus.Fields{"job": job.ID, "server": r.Server, "state": r.State, "took": took.Round(time.Millisecond)},
-	)
+	fields := logrus.Fields{"job": job.ID, "server": r.Server, "state": r.State, "took": took.Round(time.Millisecond)}
+	log := e.log.WithFields(fields)
 	if r.Version != "" {
 		log = log.WithField("version", r.Version)
 	}
@@ -216,17 +226,18 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 	var wait time.Duration
 	job.Status = store.Queued
 	if stopping := errors.Is(ctx.Err(), context.Canceled); !stopping {
-		job.Failures, job.Error = job.Failures+1, cause.Error()
+		job.Failures++
+		job.Error = cause.Error()
 		// A new release is tried for as long as it is watched, so the waits stay in proportion.
 		wait = max(min(backoff(job.Failures), 12*e.interval(ctx, job)), retryAfter(cause))
-		if errors.Is(cause, errLethal) {
+		if errors.Is(cause, errKillsProcess) {
 			wait = time.Hour // while it is pending, its watch queues no other
 			e.metrics.setAside.Inc()
 		}
 		e.metrics.faults.Inc()
 		fields := logrus.Fields{"job": job.ID, "target": job.Order.Target, "failures": job.Failures}
 		log := e.log.WithError(cause).WithFields(fields)
-		if job.Failures >= mostFailures(job, cause) {
+		if job.Failures >= maxFailures(job, cause) {
 			job.Status, job.FinishedAt = store.Failed, time.Now()
 			log.Error("could not probe; giving up")
 		} else {
@@ -254,7 +265,8 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 // noteUnprobed has the release's state say why there is no evidence.
 func (e *engine) noteUnprobed(ctx context.Context, job store.Job, cause error) error {
 	// Whoever asks for a probe that cannot be made must not end a remote's pass for everybody.
-	if errors.Is(cause, context.Canceled) || job.Remote && job.Origin == store.FromAPI && !errors.Is(cause, errLethal) {
+	remoteOnRequest := job.Remote && job.Origin == store.FromAPI
+	if errors.Is(cause, context.Canceled) || remoteOnRequest && !errors.Is(cause, errKillsProcess) {
 		return nil
 	}
 	ref, why := trust.Ref{Server: job.Server}, visible.Cut(cause.Error(), 300)
@@ -265,7 +277,7 @@ func (e *engine) noteUnprobed(ctx context.Context, job store.Job, cause error) e
 		}
 		ref.Version = target.Version()
 	}
-	if errors.Is(cause, errLethal) {
+	if errors.Is(cause, errKillsProcess) {
 		return e.service.CannotProbe(ctx, ref, why)
 	}
 	// One that keeps failing is worth a person's attention long before it is given up.
@@ -283,11 +295,12 @@ func retryAfter(err error) time.Duration {
 	return 0
 }
 
-func mostFailures(job store.Job, cause error) int {
-	switch missing := errors.Is(cause, prober.ErrNotFound); {
-	case errors.Is(cause, errLethal) && job.Origin == store.FromWatch:
+func maxFailures(job store.Job, cause error) int {
+	missing := errors.Is(cause, prober.ErrNotFound)
+	switch {
+	case errors.Is(cause, errKillsProcess) && job.Origin == store.FromWatch:
 		return math.MaxInt
-	case errors.Is(cause, prober.ErrPrivate), errors.Is(cause, errLethal), missing && job.Origin == store.FromAPI:
+	case errors.Is(cause, prober.ErrPrivate), errors.Is(cause, errKillsProcess), missing && job.Origin == store.FromAPI:
 		return 1
 	case missing && job.Origin != store.FromWatch:
 		return 8 // it was listed, so a mirror may only be behind

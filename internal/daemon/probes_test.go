@@ -7,19 +7,19 @@ import (
 )
 
 func TestOnlyAnOverdueResultMakesTheDaemonBlind(t *testing.T) {
-	var l losses
+	var l writeFailures
 	full := errors.New("the disk is full")
 	l.note("slow", time.Hour, full)
-	if l.blind() {
+	if l.storeFailing() {
 		t.Error("one failed write is blindness")
 	}
 	l.note("overdue", -time.Second, full)
 	l.note("another", time.Hour, nil)
-	if !l.blind() {
-		t.Error("another task's success hides a loss")
+	if !l.storeFailing() {
+		t.Error("another task's success hides a failed write")
 	}
 	l.note("overdue", time.Hour, nil)
-	if l.blind() {
-		t.Error("it stays blind once the result is stored")
+	if l.storeFailing() {
+		t.Error("the store still counts as failing once the result is stored")
 	}
 }

@@ -36,7 +36,11 @@ func (e *engine) syncRegistry(ctx context.Context) error {
 	// Other settings choose other entries, so they start from the beginning.
 	name := "registry " + digest(fmt.Sprint(e.config.MCPRegistry, settings.Namespaces, settings.Remotes))
 	mark, _, err := store.Mark[syncMark](ctx, e.store.Reader, name)
-	for end := time.Now().Add(roundLimit / 2); err == nil && !time.Now().Before(mark.DueAt) && time.Now().Before(end); {
+	if err != nil {
+		return err
+	}
+	end := time.Now().Add(roundTimeout / 2)
+	for !time.Now().Before(mark.DueAt) && time.Now().Before(end) {
 		jobs, failure := e.readPage(ctx, &mark)
 		if failure != nil {
 			mark.DueAt = time.Now().Add(max(min(time.Duration(settings.Every), time.Minute), retryAfter(failure)))
@@ -49,8 +53,11 @@ func (e *engine) syncRegistry(ctx context.Context) error {
 			return tx.AddJobs(ctx, jobs, time.Now())
 		})
 		e.wakeDispatcher()
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // readPage returns the jobs for the next page, and moves the mark past it.
@@ -104,7 +111,8 @@ func (e *engine) readPage(ctx context.Context, mark *syncMark) ([]store.Job, err
 // every release that is new or has changed since it was probed.
 func (e *engine) wants(ctx context.Context, entry prober.RegistryListing, since time.Time) (bool, error) {
 	settings := e.config.RegistrySync
-	if !inNamespaces(settings, entry.Name) || !entry.HasPackage && (!entry.HasRemote || !settings.Remotes) {
+	canProbe := entry.HasPackage || entry.HasRemote && settings.Remotes
+	if !inNamespaces(settings, entry.Name) || !canProbe {
 		return false, nil
 	}
 	probed, err := e.store.Standing(ctx, entry.Target.Server(), entry.Version)

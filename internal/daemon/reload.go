@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// reloadPatience is below the 90 s after which systemd gives up on a reload.
-const reloadPatience = 80 * time.Second
+// reloadTimeout is below the 90 s after which systemd gives up on a reload.
+const reloadTimeout = 80 * time.Second
 
 // reloadedReply is what a daemon says if the new settings are in force. Anything else is why not.
 const reloadedReply = "reloaded"
@@ -32,7 +32,7 @@ func Reload(dataDir string, pid int) error {
 		return err
 	}
 	defer listener.Close()
-	if err := listener.SetDeadline(time.Now().Add(reloadPatience)); err != nil {
+	if err := listener.SetDeadline(time.Now().Add(reloadTimeout)); err != nil {
 		return err
 	}
 	if err := syscall.Kill(pid, syscall.SIGHUP); err != nil {

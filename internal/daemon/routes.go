@@ -22,17 +22,13 @@ func (e *engine) routes(address string) (http.Handler, error) {
 	guard := access.New(e.store, address, token, e.config.PublicURL, e.config.AllowedHosts)
 	wake := func() {
 		e.wakeDispatcher()
-		e.newWatches.ring()
+		e.newWatches.signal()
 	}
 	mux := http.NewServeMux()
 	mux.Handle(api.Prefix+"/", guard.ByMethod(api.New(e.service, e.log, wake)))
 	mux.Handle("/mcp", guard.Reads(api.MCP(e.service)))
-	mux.Handle(
-		"/metrics",
-		guard.ByMethod(
-			promhttp.HandlerFor(e.metrics.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}),
-		),
-	)
+	metrics := promhttp.HandlerFor(e.metrics.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	mux.Handle("/metrics", guard.ByMethod(metrics))
 	mux.Handle("/", web.New(web.Options{
 		Service: e.service, Guard: guard, Advisor: e.advisor, Log: e.log, PublicURL: e.config.PublicURL, Wake: wake,
 	}))
@@ -41,7 +37,7 @@ func (e *engine) routes(address string) (http.Handler, error) {
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 		defer cancel()
-		if err := e.unready(ctx); err != nil {
+		if err := e.checkReady(ctx); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}

@@ -54,7 +54,7 @@ func (d *daemon) tryStart(ctx context.Context) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	release, err = d.claim(ctx, e)
+	release, err = d.lockStore(ctx, e)
 	if err != nil {
 		e.close()
 		return nil, err
@@ -91,13 +91,14 @@ func databaseIsAway(err error) bool {
 	_, unresolved := errors.AsType[*net.DNSError](err)
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
 	unanswered := errors.Is(err, io.EOF) || errors.Is(err, context.DeadlineExceeded)
-	return unresolved || errors.Is(err, io.ErrUnexpectedEOF) || connecting && unanswered
+	connectionLost := errors.Is(err, io.ErrUnexpectedEOF) || connecting && unanswered
+	return unresolved || connectionLost
 }
 
 // watchdogTicker ticks often enough for systemd's watchdog, if there is one.
 func watchdogTicker() *time.Ticker {
-	patience, _ := systemd.SdWatchdogEnabled(false)
-	return time.NewTicker(cmp.Or(patience/3, time.Hour))
+	timeout, _ := systemd.SdWatchdogEnabled(false)
+	return time.NewTicker(cmp.Or(timeout/3, time.Hour))
 }
 
 // feedWatchdog runs by itself, since one attempt to connect can outlast the watchdog.

@@ -23,10 +23,12 @@ func (e *engine) renewLeases(ctx context.Context) error {
 	var leads bool
 	err := e.update(ctx, func(tx *store.Tx) error {
 		now := time.Now()
-		_, err := tx.Hold(ctx, "worker "+e.name, e.name, now, now.Add(e.leaseTerm()))
-		if err == nil {
-			leads, err = tx.Hold(ctx, "scheduler", e.name, now, now.Add(e.leaseTerm()))
+		until := now.Add(e.leaseTerm())
+		if _, err := tx.HoldLease(ctx, "worker "+e.name, e.name, now, until); err != nil {
+			return err
 		}
+		var err error
+		leads, err = tx.HoldLease(ctx, "scheduler", e.name, now, until)
 		return err
 	})
 	leads = leads && err == nil
@@ -37,7 +39,7 @@ func (e *engine) renewLeases(ctx context.Context) error {
 }
 
 func (e *engine) releaseLeases(ctx context.Context, endedBefore time.Time) error {
-	return e.update(ctx, func(tx *store.Tx) error { return tx.Release(ctx, e.name, endedBefore) })
+	return e.update(ctx, func(tx *store.Tx) error { return tx.ReleaseLeases(ctx, e.name, endedBefore) })
 }
 
 // asLeader runs a round only in the one process that is the scheduler.
@@ -51,17 +53,17 @@ func (e *engine) asLeader(round func(context.Context) error) func(context.Contex
 }
 
 func (e *engine) rescue(ctx context.Context) error {
-	n, err := e.queue.Rescue(ctx, func() ([]string, error) { return e.store.Holders(ctx, time.Now()) })
+	n, err := e.queue.Rescue(ctx, func() ([]string, error) { return e.store.LeaseHolders(ctx, time.Now()) })
 	if n > 0 {
 		e.log.WithField("jobs", n).Info("resumed the jobs of a worker that stopped")
 	}
 	return err
 }
 
-// rejudge settles the servers whose waiver has ended or whose rules have changed.
+// rejudge judges again the servers whose waiver has ended or whose rules have changed.
 func (e *engine) rejudge(ctx context.Context) error {
 	const batch = 100
-	for end := time.Now().Add(roundLimit / 2); ; {
+	for end := time.Now().Add(roundTimeout / 2); ; {
 		n, err := e.service.Refresh(ctx, batch)
 		if n > 0 {
 			e.log.WithField("servers", n).Info("judged again")
@@ -90,12 +92,12 @@ func (e *engine) tidyEvery() time.Duration {
 
 // tidy drops what has outlasted its retention.
 func (e *engine) tidy(ctx context.Context) error {
-	if err := e.service.DropSettledRefusals(ctx); err != nil {
+	if err := e.service.DropResolvedRefusals(ctx); err != nil {
 		return err
 	}
 	keep := e.config.Retention
 	return e.update(ctx, func(tx *store.Tx) error {
-		if err := tx.Release(ctx, "", time.Now().Add(-time.Hour)); err != nil {
+		if err := tx.ReleaseLeases(ctx, "", time.Now().Add(-time.Hour)); err != nil {
 			return err
 		}
 		if err := tx.DropDismissed(ctx, time.Now().Add(-ledger.InUseFor)); err != nil {

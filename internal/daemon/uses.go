@@ -65,7 +65,7 @@ func (e *engine) pollUses(ctx context.Context) error {
 func (e *engine) refreshUses(ctx context.Context) error {
 	uses, err := e.service.AgingInUse(ctx, time.Duration(e.config.Refresh))
 	for _, u := range uses {
-		job, refused := e.jobAgain(ctx, trust.Ref{Server: u.Server, Version: u.Version})
+		job, refused := e.repeatJob(ctx, trust.Ref{Server: u.Server, Version: u.Version})
 		if refused != nil {
 			e.log.WithError(refused).WithField("server", u.Server).Warn("a guard uses it, but it cannot be kept fresh")
 		}
@@ -80,9 +80,9 @@ func (e *engine) refreshUses(ctx context.Context) error {
 	return err
 }
 
-// jobAgain returns a probe like a release's last. Any other might not boot it,
+// repeatJob returns a probe like a release's last. Any other might not boot it,
 // which would stop everyone who uses it. If there can be none, the error is a refusal.
-func (e *engine) jobAgain(ctx context.Context, u trust.Ref) (store.Job, error) {
+func (e *engine) repeatJob(ctx context.Context, u trust.Ref) (store.Job, error) {
 	o, err := e.service.Listing(ctx, u, prober.Request{}.Recipe(), false)
 	watches, lookErr := e.service.WatchesOf(ctx, u.Server)
 	if err = errors.Join(err, lookErr); err != nil {

@@ -107,7 +107,7 @@ func (h webhook) send(ctx context.Context, e trust.Event, link string) (time.Dur
 		return 0, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode/100 == 2 {
+	if response.StatusCode >= 200 && response.StatusCode < 300 {
 		return 0, nil
 	}
 	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)

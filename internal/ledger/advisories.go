@@ -92,7 +92,7 @@ func (l *Ledger) StandingsToCheck(ctx context.Context, onlyUnanswered bool) ([]t
 	if onlyUnanswered {
 		rows, err := l.store.Unanswered(ctx)
 		for _, row := range rows {
-			consider(row, l.conditions(row.Horizon))
+			consider(row, l.conditions(row.LastProbeAt))
 		}
 		return worth, err
 	}

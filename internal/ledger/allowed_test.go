@@ -9,7 +9,7 @@ import (
 )
 
 func TestALastGoodReleaseIsTriedAgainAfterAFailedProbe(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		wantAging := func(want ...string) {
 			d.t.Helper()
 			got, err := d.ToProbeAgain(d.t.Context(), server, time.Hour)

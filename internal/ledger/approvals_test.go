@@ -12,13 +12,13 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-func (d *desk) approve(version string) {
+func (d *driver) approve(version string) {
 	d.t.Helper()
 	d.must(d.tryToApprove(version))
 }
 
 // tryToApprove names the release's evidence, as a reviewer of findings must.
-func (d *desk) tryToApprove(version string) error {
+func (d *driver) tryToApprove(version string) error {
 	s, err := d.Status(d.t.Context(), server, version)
 	if err == nil {
 		_, err = d.Approve(d.t.Context(), trust.Ref{Server: server, Version: version, Point: s.Point}, "", reviewer)
@@ -26,7 +26,7 @@ func (d *desk) tryToApprove(version string) error {
 	return err
 }
 
-func (d *desk) wantWaiting(want int) {
+func (d *driver) wantWaiting(want int) {
 	d.t.Helper()
 	queue, err := d.Queue(d.t.Context(), "")
 	d.must(err)
@@ -36,7 +36,7 @@ func (d *desk) wantWaiting(want int) {
 }
 
 func TestAnApprovedServerWaitsAgainWhenItsWaiverEnds(t *testing.T) {
-	d := newDesk(t, t.TempDir()+"/db")
+	d := newDriver(t, t.TempDir()+"/db")
 	for _, f := range d.probe("1.0.0", remote.Poisoned).Report.Findings {
 		_, err := d.Waive(t.Context(), trust.Ref{Server: server}, f.ID, d.now.Add(time.Hour), reviewer)
 		d.must(err)
@@ -49,14 +49,14 @@ func TestAnApprovedServerWaitsAgainWhenItsWaiverEnds(t *testing.T) {
 	d.wantWaiting(0)
 }
 
-func (d *desk) probePackage(version string, facts observation.Package) {
+func (d *driver) probePackage(version string, facts observation.Package) {
 	d.t.Helper()
 	o := seen(version, remote.Honest)
 	facts.Ecosystem, o.Package = observation.NPM, &facts
 	d.record(o)
 }
 
-func (d *desk) wantWhy(version, want string) {
+func (d *driver) wantWhy(version, want string) {
 	d.t.Helper()
 	s, err := d.Status(d.t.Context(), server, version)
 	d.must(err)
@@ -66,7 +66,7 @@ func (d *desk) wantWhy(version, want string) {
 }
 
 func TestAnApprovalStopsAtANewPublisherOfItsOwnVersion(t *testing.T) {
-	d := newDesk(t, t.TempDir()+"/db")
+	d := newDriver(t, t.TempDir()+"/db")
 	d.RequireApproval = true
 	d.probePackage("1.0.0", observation.Package{Integrity: "a", Publisher: "first"})
 	d.approve("1.0.0")
@@ -78,7 +78,7 @@ func TestAnApprovalStopsAtANewPublisherOfItsOwnVersion(t *testing.T) {
 }
 
 func TestAnApprovalStopsWhereTheRegistryShowsNoProvenance(t *testing.T) {
-	d := newDesk(t, t.TempDir()+"/db")
+	d := newDriver(t, t.TempDir()+"/db")
 	d.RequireApproval = true
 	attested := &observation.Provenance{Status: observation.ProvenanceUnverified}
 	d.probePackage("1.0.0", observation.Package{Integrity: "a", Provenance: attested})
@@ -91,7 +91,7 @@ func TestAnApprovalStopsWhereTheRegistryShowsNoProvenance(t *testing.T) {
 }
 
 func TestAnEntryIsNoOlderThanItsPackage(t *testing.T) {
-	d := newDesk(t, t.TempDir()+"/db")
+	d := newDriver(t, t.TempDir()+"/db")
 	d.MinReleaseAge = time.Hour
 	entry := &observation.RegistryEntry{PublishedAt: d.now.AddDate(0, -1, 0)}
 	missing, present := seen("1.0.0", ""), seen("1.0.0", remote.Honest)
@@ -105,15 +105,15 @@ func TestAnEntryIsNoOlderThanItsPackage(t *testing.T) {
 }
 
 func TestOnlyTheLatestTurnsThatFailedProbesSawAreFollowed(t *testing.T) {
-	const mostOpen = 24
-	d := newDesk(t, t.TempDir()+"/db")
+	const maxOpen = 24
+	d := newDriver(t, t.TempDir()+"/db")
 	d.probe("", remote.Honest)
-	for i := range 2 * mostOpen {
+	for i := range 2 * maxOpen {
 		o := seen("", strings.ReplaceAll(remote.Poisoned, `"name":"`, fmt.Sprint(`"name":"t`, i)))
 		o.Listings[0].Manifest.Tools.Status, o.Failure = observation.ListPartial, seen("", "").Failure
 		d.record(o)
 	}
-	if n := len(d.probe("", remote.Honest).Case.Carried); n == 0 || n > mostOpen+2 {
+	if n := len(d.probe("", remote.Honest).Case.Carried); n == 0 || n > maxOpen+2 {
 		t.Errorf("%d findings are carried", n)
 	}
 	d.wantState("", policies.Review)

@@ -15,8 +15,8 @@ import (
 
 // rugPulls returns a ledger with a remote that has turned in a new way at each
 // of its points, none of them approved or judged.
-func rugPulls(b *testing.B, points int) *desk {
-	d := newDesk(b, filepath.Join(b.TempDir(), "store"))
+func rugPulls(b *testing.B, points int) *driver {
+	d := newDriver(b, filepath.Join(b.TempDir(), "store"))
 	d.must(d.store.Update(b.Context(), func(tx *store.Tx) error {
 		d.must(tx.AddServer(b.Context(), server))
 		for i := range points {
@@ -34,10 +34,10 @@ func rugPulls(b *testing.B, points int) *desk {
 
 // BenchmarkJudgingAgain regrades a history and one ten times as long, in turn.
 func BenchmarkJudgingAgain(b *testing.B) {
-	desks, took, rounds := []*desk{rugPulls(b, 200), rugPulls(b, 2000)}, [2]time.Duration{}, 0
+	drivers, took, rounds := []*driver{rugPulls(b, 200), rugPulls(b, 2000)}, [2]time.Duration{}, 0
 	for b.Loop() {
 		rounds++
-		for i, d := range desks {
+		for i, d := range drivers {
 			var err error
 			d.Policy, err = policies.New(fmt.Append(nil, "thresholds: {inactive_days: ", rounds, "}"))
 			d.must(err)

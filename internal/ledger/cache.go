@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"math"
 	"reflect"
 	"slices"
 
@@ -42,7 +43,7 @@ func (l *Ledger) cache(ctx context.Context, tx *store.Tx, h *trust.History, caus
 	}
 	events := h.Events(trust.Change{
 		Cause: cause, Conditions: trust.Conditions{Settings: l.Settings, Now: l.Now()},
-		Before: before, After: after, InUse: inUse, Patience: l.OutageProbes,
+		Before: before, After: after, InUse: inUse, OutageProbes: l.OutageProbes,
 	}, &server.Alerts)
 	if slices.ContainsFunc(events, func(e trust.Event) bool { return e.Alert || e.Type == trust.EventFirstSeen }) {
 		server.ChangedAt, server.Hidden = l.Now(), false
@@ -89,6 +90,19 @@ func (l *Ledger) Refresh(ctx context.Context, limit int) (int, error) {
 		}
 	}
 	return len(servers) - len(failed), errors.Join(failed...)
+}
+
+// refreshAll brings every cached standing up to date. It fails only if ctx ends: a server that cannot
+// be judged again is read as stale, and must not keep the others from being listed.
+func (l *Ledger) refreshAll(ctx context.Context) error {
+	_, err := l.Refresh(ctx, math.MaxInt32)
+	switch {
+	case ctx.Err() == nil:
+		return nil
+	case err != nil:
+		return err
+	}
+	return ctx.Err()
 }
 
 // refresh works a server's standings out again from the same facts.

@@ -78,10 +78,12 @@ func (l *Ledger) decide(
 // no others. digest is as for [trust.History.Approvable], or else that of a definition
 // which a guard has reported, which approves that alone.
 func (l *Ledger) Approve(ctx context.Context, ref trust.Ref, digest string, sig trust.Signature) (Decided, error) {
-	if r, found, err := l.reported(ctx, ref.Server, digest); err != nil {
+	report, found, err := l.reported(ctx, ref.Server, digest)
+	if err != nil {
 		return Decided{}, err
-	} else if found {
-		return l.approveDefinition(ctx, r, sig)
+	}
+	if found {
+		return l.approveDefinition(ctx, report, sig)
 	}
 	var accepted []policies.Finding
 	decided, err := l.decide(ctx, ref.Server, sig, func(h *trust.History, _ store.Reader) (trust.Decision, error) {
@@ -92,7 +94,8 @@ func (l *Ledger) Approve(ctx context.Context, ref trust.Ref, digest string, sig 
 		if accepted, err = h.Objections(points); err != nil {
 			return trust.Decision{}, err
 		}
-		if len(accepted) > 0 && ref.Version == "" && ref.Point == 0 && digest == "" {
+		namesEvidence := ref.Version != "" || ref.Point != 0 || digest != ""
+		if len(accepted) > 0 && !namesEvidence {
 			unread := &Unread{trust.Ref{Server: ref.Server, Version: points[0].Version}, points[0].Digest, accepted}
 			return trust.Decision{}, &trust.Error{Problem: trust.Invalid, Message: unread.Error(), Cause: unread}
 		}
@@ -122,11 +125,8 @@ func (l *Ledger) Waive(
 	sig trust.Signature,
 ) (Decided, error) {
 	if !until.IsZero() && !until.After(l.Now()) {
-		return Decided{}, trust.Refuse(
-			trust.Invalid,
-			"the waiver would end at %s, which has passed",
-			until.Format(time.RFC3339),
-		)
+		return Decided{}, trust.Refuse(trust.Invalid, "the waiver would end at %s, which has passed",
+			until.Format(time.RFC3339))
 	}
 	return l.decide(ctx, ref.Server, sig, func(h *trust.History, r store.Reader) (trust.Decision, error) {
 		p, f, err := l.findFinding(ctx, r, h, ref, finding)
@@ -158,12 +158,10 @@ func (l *Ledger) findFinding(
 	if err != nil {
 		return nil, policies.Finding{}, err
 	}
-	named := slices.DeleteFunc(
-		append(j.Report.Findings, l.Policy.SourceFindings(j.Case)...),
-		func(f policies.Finding) bool {
-			return f.Rule != finding && f.ID != finding && f.Recalls != finding
-		},
-	)
+	named := append(j.Report.Findings, l.Policy.SourceFindings(j.Case)...)
+	named = slices.DeleteFunc(named, func(f policies.Finding) bool {
+		return f.Rule != finding && f.ID != finding && f.Recalls != finding
+	})
 	if len(named) == 0 {
 		f, reported, err := l.reportedFinding(ctx, r, h, finding)
 		if err != nil || reported {
@@ -310,7 +308,8 @@ func (l *Ledger) Decisions(
 	}
 	err = l.view(ctx, server, func(h *trust.History, _ store.Reader) error {
 		found = slices.DeleteFunc(h.Concerning(), func(d trust.Decision) bool {
-			return d.ID <= after || !d.Kind.Revocable() || kind != "" && d.Kind != kind
+			otherKind := kind != "" && d.Kind != kind
+			return d.ID <= after || !d.Kind.Revocable() || otherKind
 		})
 		return nil
 	})

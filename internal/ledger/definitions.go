@@ -172,10 +172,8 @@ func (l *Ledger) Dismiss(ctx context.Context, server, digest string, sig trust.S
 			"no guard has reported %.100q of %s; `mcpsonde reports` lists what they have", digest, server)
 	}
 	decided, err := l.decide(ctx, server, sig, func(h *trust.History, _ store.Reader) (trust.Decision, error) {
-		return h.Sign(
-			trust.Decision{Kind: trust.Dismissal, Subject: r.Digest, Version: r.Version, About: nameOf(r)},
-			sig,
-		), nil
+		dismissal := trust.Decision{Kind: trust.Dismissal, Subject: r.Digest, Version: r.Version, About: nameOf(r)}
+		return h.Sign(dismissal, sig), nil
 	})
 	if err != nil {
 		return decided, err

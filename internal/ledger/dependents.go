@@ -3,7 +3,6 @@ package ledger
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -45,8 +44,8 @@ func (l *Ledger) Dependents(
 	library string,
 	matches func(version string) bool,
 ) ([]Dependent, error) {
-	if _, err := l.Refresh(ctx, math.MaxInt32); ctx.Err() != nil {
-		return nil, cmp.Or(err, ctx.Err())
+	if err := l.refreshAll(ctx); err != nil {
+		return nil, err
 	}
 	versions, err := l.store.InstalledVersions(ctx, library)
 	if err != nil {
@@ -55,12 +54,14 @@ func (l *Ledger) Dependents(
 	versions = slices.DeleteFunc(versions, func(version string) bool { return !matches(version) })
 
 	type identity struct{ server, version, dependencyVersion string }
-	dependents, places, key := []Dependent{}, map[identity]int{}, trust.CacheKey(l.Policy)
+	dependents, places := []Dependent{}, map[identity]int{}
+	key := trust.CacheKey(l.Policy)
 	err = l.store.Holdings(ctx, library, versions, func(h store.Holding) {
 		id := identity{h.Release.Server, h.Release.Version, h.PackageVersion}
 		at, known := places[id]
 		if !known {
-			at, places[id] = len(dependents), len(dependents)
+			at = len(dependents)
+			places[id] = at
 			dependents = append(dependents, Dependent{
 				Server: id.server, Version: id.version, DependencyVersion: id.dependencyVersion, FirstSeen: h.FirstSeen,
 				Path: []string{}, Allowed: trust.Decide(h.Release.Standing, l.conditionsOf(h.Release, key)).Allowed,
@@ -69,10 +70,8 @@ func (l *Ledger) Dependents(
 		dependents[at].add(h)
 	})
 	slices.SortFunc(dependents, func(a, b Dependent) int {
-		return cmp.Or(
-			strings.Compare(a.Server, b.Server), a.FirstSeen.Compare(b.FirstSeen),
-			strings.Compare(a.Version, b.Version), strings.Compare(a.DependencyVersion, b.DependencyVersion),
-		)
+		return cmp.Or(strings.Compare(a.Server, b.Server), a.FirstSeen.Compare(b.FirstSeen),
+			strings.Compare(a.Version, b.Version), strings.Compare(a.DependencyVersion, b.DependencyVersion))
 	})
 	return dependents, err
 }

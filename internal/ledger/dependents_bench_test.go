@@ -12,7 +12,7 @@ import (
 // BenchmarkDependents has 10,000 servers, each with a tree of its own of 114 packages.
 func BenchmarkDependents(b *testing.B) {
 	const trees, packages = 10_000, 114
-	d := newDesk(b, databases.SQLite(b))
+	d := newDriver(b, databases.SQLite(b))
 	o := seen("1.0.0", remote.Honest)
 	o.Package = &observation.Package{Ecosystem: observation.NPM, Name: "forecast", Resolved: true}
 	for i := range packages {

@@ -88,10 +88,10 @@ func (l *Ledger) eachStanding(
 	everyRelease bool,
 	visit func(store.Cached, trust.Conditions),
 ) error {
-	if _, err := l.Refresh(ctx, math.MaxInt32); ctx.Err() != nil {
-		return cmp.Or(err, ctx.Err())
+	if err := l.refreshAll(ctx); err != nil {
+		return err
 	}
-	if _, err := l.noticeClock(ctx); err != nil {
+	if _, err := l.checkClock(ctx); err != nil {
 		return err
 	}
 	key := trust.CacheKey(l.Policy)
@@ -118,11 +118,18 @@ func (l *Ledger) Fleet(ctx context.Context, f Filter) (Fleet, error) {
 			add(row, c)
 		}
 	})
-	if err == nil && f.Search != "" && fleet.States.Of("") == 0 {
-		err = l.searchAsRelease(ctx, releaseIn(f.Search), add)
+	if err != nil {
+		return fleet, err
 	}
-	if err == nil && f.WithQueue {
-		fleet.Queue, err = l.complete(ctx, queue)
+	if f.Search != "" && fleet.States.Of("") == 0 {
+		if err := l.searchAsRelease(ctx, releaseIn(f.Search), add); err != nil {
+			return fleet, err
+		}
+	}
+	if f.WithQueue {
+		if fleet.Queue, err = l.finishQueue(ctx, queue); err != nil {
+			return fleet, err
+		}
 	}
 	slices.SortFunc(fleet.Servers, func(a, b Status) int {
 		return cmp.Or(f.Sort.compare(&a, &b), strings.Compare(a.Server, b.Server))
@@ -132,7 +139,7 @@ func (l *Ledger) Fleet(ctx context.Context, f Filter) (Fleet, error) {
 	if f.Limit > 0 {
 		fleet.Servers = fleet.Servers[:min(f.Limit, len(fleet.Servers))]
 	}
-	return fleet, err
+	return fleet, nil
 }
 
 // releaseIn reads a search as NAME[@VERSION], with the name in its usual spelling.
@@ -227,10 +234,8 @@ func (l *Ledger) AllowList(ctx context.Context) (AllowList, error) {
 	releases, err := l.AllowedReleases(ctx)
 	list := AllowList{GeneratedAt: l.Now().UTC(), Servers: []Allowed{}}
 	for _, s := range releases {
-		list.Servers = append(
-			list.Servers,
-			Allowed{s.Server, s.Version, s.Integrity, s.Digest, s.State, *s.ObservedAt, s.Why},
-		)
+		list.Servers = append(list.Servers,
+			Allowed{s.Server, s.Version, s.Integrity, s.Digest, s.State, *s.ObservedAt, s.Why})
 	}
 	return list, err
 }
@@ -253,7 +258,7 @@ func (l *Ledger) Denied(ctx context.Context) ([]trust.Ref, error) {
 		return nil, err
 	}
 	err = l.store.View(ctx, func(r store.Reader) error {
-		snapshot := trust.NewEvaluator(l.Policy).Snapshot(archive{ctx, r}, l.Now())
+		snapshot := l.snapshot(ctx, r)
 		for _, server := range servers {
 			reached, err := snapshot.DeniedWith(server)
 			if err != nil {

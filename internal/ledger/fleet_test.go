@@ -10,7 +10,7 @@ import (
 )
 
 func TestFleetFilter(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		probe := func(server, tools string) {
 			o := seen("1.0.0", tools)
 			o.Server = server

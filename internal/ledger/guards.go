@@ -16,7 +16,7 @@ const InUseFor = 30 * 24 * time.Hour
 
 // Permit answers a guard, and adds the evidence for a release that is allowed.
 func (l *Ledger) Permit(ctx context.Context, q permit.Question) (reply permit.Answer, err error) {
-	conditions, err := l.noticeClock(ctx)
+	conditions, err := l.checkClock(ctx)
 	if err != nil {
 		return reply, err
 	}
@@ -65,7 +65,7 @@ func (l *Ledger) KeptByGuards(ctx context.Context) ([]Status, error) {
 	})
 	var kept []Status
 	for _, row := range heldBack {
-		c := l.conditions(row.Horizon)
+		c := l.conditions(row.LastProbeAt)
 		err = errors.Join(err, l.view(ctx, row.Server, func(h *trust.History, _ store.Reader) error {
 			if earlier, stays := h.KeptTree(row.Standing, c); stays {
 				kept = append(kept, Status{Answer: trust.Decide(earlier, c), Indirect: row.Indirect})
@@ -117,16 +117,16 @@ func (l *Ledger) InUse(ctx context.Context) ([]store.Use, error) {
 func (l *Ledger) AgingInUse(ctx context.Context, age time.Duration) ([]store.Use, error) {
 	uses, err := l.InUse(ctx)
 	// A probe that came to nothing is not tried again at once.
-	patience := min(age, time.Hour)
+	retryAfter := min(age, time.Hour)
 	if l.MaxAge > 0 {
-		patience = min(patience, l.MaxAge/2)
+		retryAfter = min(retryAfter, l.MaxAge/2)
 	}
 	return slices.DeleteFunc(uses, func(u store.Use) bool {
 		row, err := l.store.Standing(ctx, u.Server, u.Version)
-		if err != nil || row.Denial != nil || l.Now().Sub(u.QueuedAt).Abs() < patience {
+		if err != nil || row.Denial != nil || l.Now().Sub(u.QueuedAt).Abs() < retryAfter {
 			return true
 		}
-		return !row.Replaced && !row.Due(age, l.conditions(row.Horizon))
+		return !row.Replaced && !row.Due(age, l.conditions(row.LastProbeAt))
 	}), err
 }
 

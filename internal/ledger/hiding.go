@@ -16,11 +16,12 @@ func (l *Ledger) Hide(ctx context.Context, server string, sig trust.Signature) (
 			return trust.Decision{}, trust.NeverProbed(trust.Ref{Server: server})
 		}
 		watches, err := r.WatchesOf(ctx, server)
-		if err == nil && len(watches) > 0 {
-			err = trust.Refuse(trust.Invalid, "%s is watched, so it cannot be hidden: stop watching it first", server)
-		}
 		if err != nil {
 			return trust.Decision{}, err
+		}
+		if len(watches) > 0 {
+			return trust.Decision{}, trust.Refuse(trust.Invalid,
+				"%s is watched, so it cannot be hidden: stop watching it first", server)
 		}
 		if inForce, found, err := l.hidingInForce(ctx, r, h); err != nil || found {
 			return inForce, err

@@ -39,13 +39,13 @@ func (l *Ledger) History(ctx context.Context, server, tool string) (History, err
 		if tool == "" || len(history.Entries) == 0 {
 			return nil
 		}
-		return l.follow(ctx, r, &history)
+		return l.narrowToTool(ctx, r, &history)
 	})
 	return history, err
 }
 
-// follow rewrites each entry to tell of one tool.
-func (l *Ledger) follow(ctx context.Context, r store.Reader, h *History) error {
+// narrowToTool rewrites each entry to tell of one tool.
+func (l *Ledger) narrowToTool(ctx context.Context, r store.Reader, h *History) error {
 	var previous *observation.Observation
 	everListed := false
 	for i := range h.Entries {
@@ -57,15 +57,14 @@ func (l *Ledger) follow(ctx context.Context, r store.Reader, h *History) error {
 		if err != nil {
 			return err
 		}
-		listed := slices.ContainsFunc(
-			o.Manifest().Parse().Tools.All,
-			func(t observation.Item) bool { return t.Name == h.Tool },
-		)
+		tools := o.Manifest().Parse().Tools.All
+		listed := slices.ContainsFunc(tools, func(t observation.Item) bool { return t.Name == h.Tool })
 		everListed = everListed || listed
 		if previous != nil {
 			e.Changes = changesTo(h.Tool, l.Policy.Compare(previous, o).Changes)
 		}
-		e.Summary, previous = toolSummary(e.Changes, listed, previous == nil), o
+		e.Summary = toolSummary(e.Changes, listed, previous == nil)
+		previous = o
 	}
 	if !everListed {
 		return trust.Refuse(trust.Unknown, "%s has never listed a tool called %q", h.Server, h.Tool)

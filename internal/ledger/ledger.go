@@ -24,8 +24,8 @@ type Ledger struct {
 	// OutageProbes is how many probes in a row must fail to see a server before
 	// that is an alert.
 	OutageProbes int
-	// Blind, if not nil, reports whether news is going unrecorded.
-	Blind func() bool
+	// StoreFailing, if not nil, reports whether the store is refusing new results.
+	StoreFailing func() bool
 }
 
 // New returns a ledger on a store, whose passes last for ever. A store that an older
@@ -48,10 +48,15 @@ func (a archive) Observation(p *trust.Point) (*observation.Observation, error) {
 	return a.Reader.Observation(a.ctx, p)
 }
 
+// snapshot begins to judge one state of the store, as of now.
+func (l *Ledger) snapshot(ctx context.Context, r store.Reader) *trust.Snapshot {
+	return trust.NewEvaluator(l.Policy).Snapshot(archive{ctx, r}, l.Now())
+}
+
 // view judges a server's history on one unchanging state of the store. It stores nothing.
 func (l *Ledger) view(ctx context.Context, server string, use func(*trust.History, store.Reader) error) error {
 	return l.store.View(ctx, func(r store.Reader) error {
-		h, err := trust.NewEvaluator(l.Policy).Snapshot(archive{ctx, r}, l.Now()).History(server)
+		h, err := l.snapshot(ctx, r).History(server)
 		if err != nil {
 			return err
 		}
@@ -59,30 +64,38 @@ func (l *Ledger) view(ctx context.Context, server string, use func(*trust.Histor
 	})
 }
 
-// conditions returns those of the present. horizon is the time of the latest probe.
-func (l *Ledger) conditions(horizon time.Time) trust.Conditions {
+// conditions returns those of the present. lastProbe is the time of the latest probe of any server.
+func (l *Ledger) conditions(lastProbe time.Time) trust.Conditions {
 	now := l.Now()
 	return trust.Conditions{
 		Settings: l.Settings, Now: now,
-		ClockBehind: horizon.After(now.Add(store.ClockSlack)), Blind: l.Blind != nil && l.Blind(),
+		ClockBehind: lastProbe.After(now.Add(store.ClockSlack)), StoreFailing: l.StoreFailing != nil && l.StoreFailing(),
 	}
 }
 
-// Doubt records that the clock has been set back. Every pass is then stale
+// NoteClockSetBack records that the clock has been set back. Every pass is then stale
 // until it is probed again, even once the clock has caught up.
-func (l *Ledger) Doubt(ctx context.Context) error {
-	return l.locked(ctx, func(tx *store.Tx) error { return tx.Doubt(ctx) })
+func (l *Ledger) NoteClockSetBack(ctx context.Context) error {
+	return l.locked(ctx, func(tx *store.Tx) error { return tx.NoteClockSetBack(ctx) })
 }
 
-// noticeClock records it if the clock is behind a probe, and returns the present conditions.
-func (l *Ledger) noticeClock(ctx context.Context) (trust.Conditions, error) {
-	horizon, err := l.store.Horizon(ctx)
-	c := l.conditions(horizon)
-	// If that cannot be stored, ClockBehind makes every pass stale all the same.
-	if err == nil && c.ClockBehind && l.MaxAge != 0 && l.Doubt(ctx) == nil {
+// checkClock records it if the clock is behind a probe, and returns the present conditions.
+func (l *Ledger) checkClock(ctx context.Context) (trust.Conditions, error) {
+	lastProbe, err := l.store.LastProbeAt(ctx)
+	c := l.conditions(lastProbe)
+	if err != nil {
+		return c, err
+	}
+	if l.storeClockSetBack(ctx, c) {
 		c.ClockBehind = false
 	}
-	return c, err
+	return c, nil
+}
+
+// storeClockSetBack records it if the clock is behind a probe and passes can age, and reports
+// whether it did. If that cannot be stored, ClockBehind makes every pass stale all the same.
+func (l *Ledger) storeClockSetBack(ctx context.Context, c trust.Conditions) bool {
+	return c.ClockBehind && l.MaxAge != 0 && l.NoteClockSetBack(ctx) == nil
 }
 
 // locked runs a transaction beside which no other changes a history.

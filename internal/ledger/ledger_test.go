@@ -25,20 +25,20 @@ const server = "npm:forecast"
 
 var reviewer = trust.Signature{By: "reviewer", Reason: "read it"}
 
-// desk is a ledger with a clock that the test moves.
-type desk struct {
+// driver is a ledger with a clock that the test moves.
+type driver struct {
 	*Ledger
 	t   testing.TB
 	now time.Time
 }
 
-func newDesk(t testing.TB, location string) *desk {
+func newDriver(t testing.TB, location string) *driver {
 	s, err := store.Open(t.Context(), location)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.Close() })
-	d := &desk{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	d := &driver{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
 	d.Ledger = &Ledger{
 		store:        s,
 		Policy:       policies.Default(),
@@ -49,8 +49,8 @@ func newDesk(t testing.TB, location string) *desk {
 	return d
 }
 
-func onEachDatabase(t *testing.T, test func(*desk)) {
-	databases.Each(t, func(t *testing.T, location string) { test(newDesk(t, location)) })
+func onEachDatabase(t *testing.T, test func(*driver)) {
+	databases.Each(t, func(t *testing.T, location string) { test(newDriver(t, location)) })
 }
 
 // seen is an observation of tools, or of a failed boot if tools is "".
@@ -73,14 +73,14 @@ func seen(version, tools string) *observation.Observation {
 	return o
 }
 
-func (d *desk) must(err error) {
+func (d *driver) must(err error) {
 	d.t.Helper()
 	if err != nil {
 		d.t.Fatal(err)
 	}
 }
 
-func (d *desk) record(o *observation.Observation) Recorded {
+func (d *driver) record(o *observation.Observation) Recorded {
 	d.t.Helper()
 	d.now = d.now.Add(time.Minute)
 	o.ObservedAt = d.now
@@ -89,12 +89,12 @@ func (d *desk) record(o *observation.Observation) Recorded {
 	return recorded
 }
 
-func (d *desk) probe(version, tools string) Recorded {
+func (d *driver) probe(version, tools string) Recorded {
 	d.t.Helper()
 	return d.record(seen(version, tools))
 }
 
-func (d *desk) wantState(version string, want policies.State) Status {
+func (d *driver) wantState(version string, want policies.State) Status {
 	d.t.Helper()
 	s, err := d.Status(d.t.Context(), server, version)
 	d.must(err)
@@ -105,7 +105,7 @@ func (d *desk) wantState(version string, want policies.State) Status {
 }
 
 // wantHistory takes one "version state verdict" line for each entry.
-func (d *desk) wantHistory(want ...string) History {
+func (d *driver) wantHistory(want ...string) History {
 	d.t.Helper()
 	h, err := d.History(d.t.Context(), server, "")
 	d.must(err)
@@ -123,7 +123,7 @@ func (d *desk) wantHistory(want ...string) History {
 	return h
 }
 
-func (d *desk) wantAlerts(want ...string) {
+func (d *driver) wantAlerts(want ...string) {
 	d.t.Helper()
 	events, err := d.store.Events(d.t.Context(), 0, 100)
 	d.must(err)
@@ -139,7 +139,7 @@ func (d *desk) wantAlerts(want ...string) {
 	}
 }
 
-func (d *desk) wantProblem(err error, want trust.Problem) {
+func (d *driver) wantProblem(err error, want trust.Problem) {
 	d.t.Helper()
 	if !trust.Is(err, want) {
 		d.t.Errorf("got %v, want a refusal of class %d", err, want)
@@ -156,7 +156,7 @@ func flagsOf(r *policies.Report) (ids []string) {
 }
 
 func TestARemoteThatTurnsStaysFailedUntilApproved(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		before := d.probe("", remote.Honest)
 		d.probe("", remote.Turned)
 		for _, tools := range []string{remote.Turned, "", remote.Turned, remote.Turned} {
@@ -194,7 +194,7 @@ func TestAFlagIsCarriedThroughReleasesWhateverTheOrderOfProbing(t *testing.T) {
 		{"1.2.1", ""},
 	}
 	for _, order := range [][]int{{0, 1, 2, 3, 4, 5}, {5, 4, 3, 2, 1, 0}, {3, 0, 5, 2, 4, 1}} {
-		onEachDatabase(t, func(d *desk) {
+		onEachDatabase(t, func(d *driver) {
 			for _, i := range order {
 				d.probe(releases[i][0], releases[i][1])
 			}
@@ -221,7 +221,7 @@ func TestAFlagIsCarriedThroughReleasesWhateverTheOrderOfProbing(t *testing.T) {
 }
 
 func TestAPlainProbeCannotEraseADeepFailure(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		deep := seen("1.0.0", remote.Honest)
 		deep.Deep, deep.Listings = true, append(deep.Listings, seen("", remote.Poisoned).Listings...)
 		d.record(deep)
@@ -234,7 +234,7 @@ func TestAPlainProbeCannotEraseADeepFailure(t *testing.T) {
 }
 
 func TestTheNewestProbeDecidesInsufficient(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		if s := d.wantState("", policies.Insufficient); s.Reason.Code != observation.NotProbed {
 			d.t.Errorf("reason %s", s.Reason.Code)
 		}
@@ -262,7 +262,7 @@ func TestTheNewestProbeDecidesInsufficient(t *testing.T) {
 }
 
 func TestAWaiverLapsesWithTimeOrEvidence(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		ref := trust.Ref{Server: server}
 		waiveAll := func(r *policies.Report, until time.Time) {
 			for _, f := range r.Findings {
@@ -289,7 +289,7 @@ func TestAWaiverLapsesWithTimeOrEvidence(t *testing.T) {
 }
 
 func TestOurOwnChangesRaiseNoAlarm(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		d.probe("", remote.Honest)
 		d.must(d.store.Update(d.t.Context(), func(tx *store.Tx) error {
 			points, err := tx.Points(d.t.Context(), server)
@@ -312,7 +312,7 @@ func TestOurOwnChangesRaiseNoAlarm(t *testing.T) {
 }
 
 func TestAFailedHookStoresNothing(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		refused := errors.New("refused")
 		_, err := d.Record(d.t.Context(), seen("1.0.0", remote.Honest), func(*store.Tx, Recorded) error { return refused })
 		if !errors.Is(err, refused) {
@@ -323,7 +323,7 @@ func TestAFailedHookStoresNothing(t *testing.T) {
 }
 
 func TestConcurrentProbesAllLand(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		var wg sync.WaitGroup
 		want := []string{"1.0.0 pass"}
 		for i := range 8 {
@@ -344,7 +344,7 @@ func TestConcurrentProbesAllLand(t *testing.T) {
 }
 
 func TestFollowingOneTool(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		for i, tools := range []string{remote.Honest, remote.Honest, remote.Reworded} {
 			d.probe(fmt.Sprint("1.0.", i), tools)
 		}
@@ -367,7 +367,7 @@ func TestFollowingOneTool(t *testing.T) {
 
 func TestAnEmptyListInBetweenHidesNothing(t *testing.T) {
 	for _, versions := range [][]string{{"", "", "", "", ""}, {"1.0.0", "1.1.0", "1.2.0", "1.3.0", "1.4.0"}} {
-		onEachDatabase(t, func(d *desk) {
+		onEachDatabase(t, func(d *driver) {
 			for i, tools := range []string{remote.Honest, "[]", remote.Honest, "[]", remote.Turned} {
 				d.probe(versions[i], tools)
 			}
@@ -381,7 +381,7 @@ func TestAnEmptyListInBetweenHidesNothing(t *testing.T) {
 }
 
 func TestAnApprovalOutlastsAClockInAFlaggedClause(t *testing.T) {
-	d := newDesk(t, t.TempDir()+"/store")
+	d := newDriver(t, t.TempDir()+"/store")
 	var err error
 	d.Policy, err = policies.New([]byte("severities: {injection.concealment: medium}"))
 	d.must(err)
@@ -395,7 +395,7 @@ func TestAnApprovalOutlastsAClockInAFlaggedClause(t *testing.T) {
 }
 
 func TestAnImagesMovedTagIsItsNewest(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		push := func(tag, digest, tools string) {
 			o := seen(tag, tools)
 			o.Package = &observation.Package{Ecosystem: observation.OCI, Integrity: digest}
@@ -416,7 +416,7 @@ func TestAnImagesMovedTagIsItsNewest(t *testing.T) {
 func TestATurnThatOnlyAFailedProbeSawWaitsForAPerson(t *testing.T) {
 	for name, versions := range map[string][3]string{"remote": {}, "package": {"1.0.0", "1.0.1", "1.0.2"}} {
 		t.Run(name, func(t *testing.T) {
-			d := newDesk(t, t.TempDir()+"/store")
+			d := newDriver(t, t.TempDir()+"/store")
 			d.probe(versions[0], remote.Honest)
 			for range 2 {
 				d.approve("")

@@ -25,8 +25,8 @@ const (
 	poisoned
 )
 
-// sighting is what a probe learnt of a release's tools and prompts.
-type sighting struct {
+// probeResult is what a probe learnt of a release's tools and prompts.
+type probeResult struct {
 	release  int
 	lists    [2]view
 	approved bool
@@ -35,7 +35,7 @@ type sighting struct {
 // model is the reference. It knows what was seen and decided, and nothing of
 // points, digests or findings.
 type model struct {
-	sightings []sighting
+	probeResults []probeResult
 	// tag is the release that the bare name is known to stand for.
 	tag int
 	// A waiver is for one text in one place, so it covers that list's poison for good.
@@ -45,12 +45,12 @@ type model struct {
 // facts returns, for each list, whether poison was seen and not seen gone, and
 // whether it turned poisoned with no approval since.
 func (m *model) facts() (poison, turned [2]bool) {
-	history := slices.DeleteFunc(slices.Clone(m.sightings), func(s sighting) bool { return s.release > m.tag })
-	slices.SortStableFunc(history, func(a, b sighting) int { return a.release - b.release })
+	history := slices.DeleteFunc(slices.Clone(m.probeResults), func(s probeResult) bool { return s.release > m.tag })
+	slices.SortStableFunc(history, func(a, b probeResult) int { return a.release - b.release })
 	var last [2]view
 	for _, s := range history {
 		// Returning to what a person approved is decided, unless a turn lies between.
-		s.approved = s.approved || turned == [2]bool{} && slices.Contains(history, sighting{s.release, s.lists, true})
+		s.approved = s.approved || turned == [2]bool{} && slices.Contains(history, probeResult{s.release, s.lists, true})
 		for i, now := range s.lists {
 			if now != unread {
 				poison[i], turned[i] = now == poisoned, turned[i] || last[i] == clean && now == poisoned
@@ -64,11 +64,11 @@ func (m *model) facts() (poison, turned [2]bool) {
 	return poison, turned
 }
 
-// latest returns the tagged release's last sighting that holds, or nil.
-func (m *model) latest(holds func(sighting) bool) *sighting {
-	for i, s := range slices.Backward(m.sightings) {
+// latest returns the tagged release's last result that holds, or nil.
+func (m *model) latest(holds func(probeResult) bool) *probeResult {
+	for i, s := range slices.Backward(m.probeResults) {
 		if s.release == m.tag && holds(s) {
-			return &m.sightings[i]
+			return &m.probeResults[i]
 		}
 	}
 	return nil
@@ -77,18 +77,18 @@ func (m *model) latest(holds func(sighting) bool) *sighting {
 // objection says what is wrong with a state for the bare name, or returns "".
 func (m *model) objection(state policies.State) string {
 	poison, turned := m.facts()
-	newest := m.latest(func(sighting) bool { return true })
+	newest := m.latest(func(probeResult) bool { return true })
 	for i := range poison {
 		if state == policies.Pass && (poison[i] && !m.waivedPoison[i] || turned[i] && !m.waivedTurn[i]) {
 			return "it passes, though something bad is undecided and was not seen gone"
 		}
 	}
-	spotless := !slices.ContainsFunc(m.sightings, func(s sighting) bool { return slices.Contains(s.lists[:], poisoned) })
+	spotless := !slices.ContainsFunc(m.probeResults, func(s probeResult) bool { return slices.Contains(s.lists[:], poisoned) })
 	switch {
 	case state == policies.Pass && (newest == nil || newest.lists[0] == unread):
 		return "it passes unseen"
 	case state == policies.Fail && poison == [2]bool{}:
-		return "it fails, though nothing bad is in sight"
+		return "it fails, though nothing bad was found"
 	case state != policies.Pass && spotless && newest != nil && newest.lists == [2]view{clean, clean}:
 		return "an honest server that was seen in full does not pass"
 	}
@@ -97,7 +97,7 @@ func (m *model) objection(state policies.State) string {
 
 // world is a server that changes, and the ledger that follows it.
 type world struct {
-	*desk
+	*driver
 	model
 	random   *rand.Rand
 	isRemote bool
@@ -133,9 +133,9 @@ func (w *world) look(release int, lists [2]view) {
 			o.Listings[0].Manifest.Prompts = observation.List{Status: observation.ListUnread, Error: "503"}
 		}
 	}
-	first := len(w.sightings) == 0
+	first := len(w.probeResults) == 0
 	w.record(o)
-	w.sightings = append(w.sightings, sighting{release: release, lists: lists})
+	w.probeResults = append(w.probeResults, probeResult{release: release, lists: lists})
 	if first {
 		w.poll()
 	}
@@ -143,7 +143,7 @@ func (w *world) look(release int, lists [2]view) {
 
 func (w *world) poll() {
 	w.now = w.now.Add(time.Second)
-	if !w.isRemote && len(w.sightings) > 0 {
+	if !w.isRemote && len(w.probeResults) > 0 {
 		_, err := w.Offered(w.t.Context(), server, trust.Offer{AskedAt: w.now, Version: w.version(w.tagged), Bare: true})
 		w.must(err)
 		w.tag = w.tagged
@@ -182,8 +182,8 @@ func (w *world) waive() {
 // anyKnown returns a release that has listed its tools, or else the newest. Learning of
 // older ones is for the other model.
 func (w *world) anyKnown() int {
-	if len(w.sightings) > 0 {
-		if s := w.sightings[w.random.IntN(len(w.sightings))]; s.lists[0] != unread {
+	if len(w.probeResults) > 0 {
+		if s := w.probeResults[w.random.IntN(len(w.probeResults))]; s.lists[0] != unread {
 			return s.release
 		}
 	}
@@ -220,7 +220,7 @@ func (w *world) act() string {
 		lists[1] = unread
 	case n < 10:
 		err := w.tryToApprove("")
-		if s := w.latest(func(s sighting) bool { return s.lists[0] != unread }); s != nil {
+		if s := w.latest(func(s probeResult) bool { return s.lists[0] != unread }); s != nil {
 			w.must(err)
 			s.approved = true
 		}
@@ -244,7 +244,7 @@ func TestNoHistoryGivesAWrongPassOrBlamesAFault(t *testing.T) {
 	states := map[policies.State]int{}
 	for seed := range *seeds {
 		w := &world{
-			desk: newDesk(t, filepath.Join(t.TempDir(), "store")), random: rand.New(rand.NewPCG(uint64(seed), 0)),
+			driver: newDriver(t, filepath.Join(t.TempDir(), "store")), random: rand.New(rand.NewPCG(uint64(seed), 0)),
 			isRemote: seed%2 == 0, releases: [][2]view{{clean, clean}},
 		}
 		for range 40 {

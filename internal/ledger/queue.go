@@ -35,7 +35,7 @@ func (l *Ledger) Queue(ctx context.Context, server string) ([]Waiting, error) {
 	if err := l.eachStanding(ctx, server, false, q.noteStanding); err != nil {
 		return nil, err
 	}
-	return l.complete(ctx, q)
+	return l.finishQueue(ctx, q)
 }
 
 // queue collects the items.
@@ -43,8 +43,8 @@ type queue struct {
 	// server is the only one that is wanted, or "".
 	server   string
 	releases map[trust.Ref]*Waiting
-	// unseen holds the watched servers whose current release is insufficient.
-	unseen []string
+	// insufficient holds the watched servers whose current release is insufficient.
+	insufficient []string
 }
 
 func newQueue(server string) *queue {
@@ -67,12 +67,13 @@ func (q *queue) item(s Status, since time.Time) *Waiting {
 // noteStanding takes in a server's current release.
 func (q *queue) noteStanding(row store.Cached, c trust.Conditions) {
 	listedByItself := !row.Indirect || row.Watched
-	if !listedByItself || row.Hidden || q.server != "" && row.Server != q.server {
+	otherServer := q.server != "" && row.Server != q.server
+	if !listedByItself || row.Hidden || otherServer {
 		return
 	}
 	s := statusOf(row, c)
 	if row.Watched && s.State == policies.Insufficient {
-		q.unseen = append(q.unseen, row.Server)
+		q.insufficient = append(q.insufficient, row.Server)
 	}
 	if row.Waits(c) {
 		q.item(s, row.WaitingSince).Headline = headlineOf(s)
@@ -94,8 +95,8 @@ func headlineOf(s Status) string {
 	}
 }
 
-// complete adds what the standings do not tell, and returns the items in order.
-func (l *Ledger) complete(ctx context.Context, q *queue) ([]Waiting, error) {
+// finishQueue adds what the standings do not tell, and returns the items in order.
+func (l *Ledger) finishQueue(ctx context.Context, q *queue) ([]Waiting, error) {
 	var (
 		asked   []refusal
 		reports []store.ReportOutline
@@ -121,10 +122,8 @@ func (l *Ledger) complete(ctx context.Context, q *queue) ([]Waiting, error) {
 		items = append(items, *item)
 	}
 	slices.SortStableFunc(items, func(a, b Waiting) int {
-		return cmp.Or(
-			cmp.Compare(b.gravity(), a.gravity()), a.Since.Compare(b.Since),
-			strings.Compare(a.Server, b.Server), strings.Compare(a.Version, b.Version),
-		)
+		return cmp.Or(cmp.Compare(b.priority(), a.priority()), a.Since.Compare(b.Since),
+			strings.Compare(a.Server, b.Server), strings.Compare(a.Version, b.Version))
 	})
 	return items, err
 }
@@ -154,7 +153,7 @@ func (l *Ledger) addWatches(ctx context.Context, q *queue) error {
 	if err != nil {
 		return err
 	}
-	for _, server := range q.unseen {
+	for _, server := range q.insufficient {
 		watches, err := l.store.WatchesOf(ctx, server)
 		if err != nil {
 			return err
@@ -169,7 +168,8 @@ func (l *Ledger) addWatches(ctx context.Context, q *queue) error {
 			continue
 		}
 		item := q.item(w.Status, cmp.Or(w.FailingSince(), w.Status.ChangedAt, w.PolledAt))
-		item.Watched, item.Watches = true, append(item.Watches, w)
+		item.Watched = true
+		item.Watches = append(item.Watches, w)
 	}
 	return err
 }
@@ -192,20 +192,20 @@ func (l *Ledger) itemsOfReports(ctx context.Context, reports []store.ReportOutli
 	return items, nil
 }
 
-// gravity is how much may be at stake in an item, from the least.
-type gravity int
+// priority is how much may be at stake in an item, from the least.
+type priority int
 
 const (
-	harmless gravity = iota
+	harmless priority = iota
 	unknown
 	doubtful
 	blocking
 	hostile
 )
 
-func (w Waiting) gravity() gravity {
+func (w Waiting) priority() priority {
 	if w.Withheld != nil {
-		return w.Withheld.gravity()
+		return w.Withheld.priority()
 	}
 	switch {
 	case w.RugPull():
@@ -221,7 +221,7 @@ func (w Waiting) gravity() gravity {
 	}
 }
 
-func (w *Withheld) gravity() gravity {
+func (w *Withheld) priority() priority {
 	switch {
 	case w.RugPull:
 		return hostile
@@ -242,7 +242,7 @@ func (w Waiting) RugPull() bool {
 	return w.Verdict == policies.RugPull && !w.Allowed && !w.Approved
 }
 
-// NextStep says what would settle a release that is not allowed. A watch's problem has its own hint.
+// NextStep says what a person should do about a release that is not allowed. A watch's problem has its own hint.
 func (w Waiting) NextStep() string {
 	switch {
 	case w.Headline == "":

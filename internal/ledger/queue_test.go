@@ -16,7 +16,7 @@ import (
 )
 
 // launch asks as a guard does, and has a refusal recorded as the daemon does.
-func (d *desk) launch(q permit.Question, token string) permit.Answer {
+func (d *driver) launch(q permit.Question, token string) permit.Answer {
 	d.t.Helper()
 	answer, err := d.Permit(d.t.Context(), q)
 	d.must(err)
@@ -26,7 +26,7 @@ func (d *desk) launch(q permit.Question, token string) permit.Answer {
 	return answer
 }
 
-func (d *desk) queue() []Waiting {
+func (d *driver) queue() []Waiting {
 	d.t.Helper()
 	queue, err := d.Queue(d.t.Context(), "")
 	d.must(err)
@@ -43,7 +43,7 @@ type givenRefusal struct {
 
 // team does random things to one ledger.
 type team struct {
-	*desk
+	*driver
 	random   *rand.Rand
 	refusals []*givenRefusal
 	// inForce says of each decision whether it has not been revoked.
@@ -121,7 +121,7 @@ func (t *team) step() {
 		t.now = t.now.Add(13 * time.Hour)
 	case "tidy":
 		t.must(t.AnnounceRefusals(ctx))
-		t.must(t.DropSettledRefusals(ctx))
+		t.must(t.DropResolvedRefusals(ctx))
 	case "settings":
 		t.RequireApproval = !t.RequireApproval
 	}
@@ -172,7 +172,7 @@ func (t *team) check() (queued int) {
 func TestEveryRefusalIsInTheQueueOrCoveredByADecision(t *testing.T) {
 	queued := 0
 	for seed := range uint64(25) {
-		team := &team{desk: newDesk(t, t.TempDir()+"/db"), random: rand.New(rand.NewPCG(seed, 0)), inForce: map[int64]bool{}}
+		team := &team{driver: newDriver(t, t.TempDir()+"/db"), random: rand.New(rand.NewPCG(seed, 0)), inForce: map[int64]bool{}}
 		for range 40 {
 			team.step()
 			queued += team.check()
@@ -183,7 +183,7 @@ func TestEveryRefusalIsInTheQueueOrCoveredByADecision(t *testing.T) {
 	}
 }
 
-func (d *desk) alertsOf(kind trust.EventType) (summaries []string) {
+func (d *driver) alertsOf(kind trust.EventType) (summaries []string) {
 	d.t.Helper()
 	d.must(d.AnnounceRefusals(d.t.Context()))
 	events, err := d.store.Events(d.t.Context(), 0, 100)
@@ -197,7 +197,7 @@ func (d *desk) alertsOf(kind trust.EventType) (summaries []string) {
 }
 
 func TestARefusedReleaseIsOneAlertUntilItIsDismissed(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		d.probe("1.0.0", "")
 		d.probe("1.1.0", remote.Honest)
 		old := permit.Question{Server: server, Version: "1.0.0"}
@@ -230,7 +230,7 @@ func TestARefusedReleaseIsOneAlertUntilItIsDismissed(t *testing.T) {
 }
 
 func TestARefusalThatAProbeSettlesRaisesNoAlert(t *testing.T) {
-	d := newDesk(t, t.TempDir()+"/db")
+	d := newDriver(t, t.TempDir()+"/db")
 	for _, name := range []string{server, "npm:missing"} {
 		d.launch(permit.Question{Server: name}, "laptops")
 	}
@@ -246,7 +246,7 @@ func TestARefusalThatAProbeSettlesRaisesNoAlert(t *testing.T) {
 }
 
 // report files the one tool of a list as withheld from a release, and returns its digest.
-func (d *desk) report(version, tools string, audit bool) string {
+func (d *driver) report(version, tools string, audit bool) string {
 	d.t.Helper()
 	list, err := observation.ParseValue([]byte(tools), 20)
 	d.must(err)
@@ -258,7 +258,7 @@ func (d *desk) report(version, tools string, audit bool) string {
 }
 
 func TestDenyingOneReleaseLeavesAReportThatAnotherRaises(t *testing.T) {
-	onEachDatabase(t, func(d *desk) {
+	onEachDatabase(t, func(d *driver) {
 		versions := []string{"1.0.0", "1.1.0", "1.2.0"}
 		for _, version := range versions {
 			d.probe(version, remote.Honest)
@@ -281,7 +281,7 @@ func TestDenyingOneReleaseLeavesAReportThatAnotherRaises(t *testing.T) {
 }
 
 func TestABlockingDefinitionPassesOnlyWhileItsFindingsAreWaived(t *testing.T) {
-	d, ctx, release := newDesk(t, t.TempDir()+"/db"), t.Context(), trust.Ref{Server: server}
+	d, ctx, release := newDriver(t, t.TempDir()+"/db"), t.Context(), trust.Ref{Server: server}
 	d.probe("1.0.0", remote.Honest)
 	harmless, hostile := d.report("1.0.0", remote.Reworded, false), d.report("1.0.0", remote.Poisoned, false)
 	d.report("1.0.0", strings.Replace(remote.Poisoned, "First", "Then", 1), false)
@@ -318,7 +318,7 @@ func TestABlockingDefinitionPassesOnlyWhileItsFindingsAreWaived(t *testing.T) {
 }
 
 func TestADismissalSaysWhatGuardsDo(t *testing.T) {
-	d := newDesk(t, t.TempDir()+"/db")
+	d := newDriver(t, t.TempDir()+"/db")
 	d.probe("1.0.0", remote.Honest)
 	approved := d.report("1.0.0", remote.Reworded, false)
 	_, err := d.Approve(t.Context(), trust.Ref{Server: server}, approved, reviewer)

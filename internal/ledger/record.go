@@ -30,7 +30,7 @@ func (l *Ledger) Record(
 ) (Recorded, error) {
 	var result Recorded
 	// A probe made after the clock was set back must not hide that it was.
-	conditions, err := l.noticeClock(ctx)
+	conditions, err := l.checkClock(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -119,10 +119,11 @@ func (l *Ledger) noteUnfiled(ctx context.Context, o *observation.Observation, ca
 func (l *Ledger) note(ctx context.Context, server string, add func(*trust.History)) error {
 	return l.write(ctx, change{kind: trust.EventOffered, add: func(d *draft) error {
 		h, err := d.History(server)
-		if err == nil {
-			add(h)
+		if err != nil {
+			return err
 		}
-		return err
+		add(h)
+		return nil
 	}})
 }
 
@@ -156,7 +157,8 @@ func namedBy(o *observation.Observation) trust.Ref {
 	if alone, _, with := strings.Cut(o.Server, "+"); with && strings.HasPrefix(alone, "pypi:") {
 		return trust.Ref{Server: alone, Version: o.Version}
 	}
-	if o.Registry == nil || o.Registry.Target == "" || o.Package != nil && o.Package.Ecosystem == observation.MCPB {
+	isBundle := o.Package != nil && o.Package.Ecosystem == observation.MCPB
+	if o.Registry == nil || o.Registry.Target == "" || isBundle {
 		return trust.Ref{}
 	}
 	t, err := prober.ParseTarget(o.Registry.Target)

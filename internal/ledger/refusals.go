@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// mostRefusals bounds the different questions that are kept for one token.
-	mostRefusals = 2000
-	// mostHosts bounds the hosts that are named for one of them.
-	mostHosts = 20
+	// maxRefusals bounds the different questions that are kept for one token.
+	maxRefusals = 2000
+	// maxHosts bounds the hosts that are named for one of them.
+	maxHosts = 20
 )
 
 // Asker is the guard that asked a question.
@@ -40,8 +40,10 @@ func (l *Ledger) NoteRefusal(ctx context.Context, q permit.Question, by Asker) e
 		if r.LastDecision, err = tx.LastDecision(ctx); err != nil {
 			return err
 		}
-		r.Times, r.LastAt, r.Audit = r.Times+1, l.Now().UTC(), r.Audit && by.Audit
-		if by.Host != "" && len(r.Hosts) < mostHosts && !slices.Contains(r.Hosts, by.Host) {
+		r.Times++
+		r.LastAt = l.Now().UTC()
+		r.Audit = r.Audit && by.Audit
+		if by.Host != "" && len(r.Hosts) < maxHosts && !slices.Contains(r.Hosts, by.Host) {
 			r.Hosts = append(r.Hosts, by.Host)
 		}
 		return tx.PutRefusal(ctx, &r)
@@ -59,15 +61,18 @@ func (l *Ledger) refusalToCount(
 	known, err := tx.Refusal(ctx, q, token)
 	if errors.Is(err, store.ErrNotFound) {
 		count, err := tx.CountRefusals(ctx, token)
-		if err == nil && count >= mostRefusals {
-			err = trust.Refuse(trust.Invalid, "at most %d different refusals are kept for a token", mostRefusals)
+		if err != nil {
+			return fresh, err
 		}
-		return fresh, err
+		if count >= maxRefusals {
+			return fresh, trust.Refuse(trust.Invalid, "at most %d different refusals are kept for a token", maxRefusals)
+		}
+		return fresh, nil
 	}
 	if err != nil {
 		return known, err
 	}
-	h, err := trust.NewEvaluator(l.Policy).Snapshot(archive{ctx, tx.Reader}, l.Now()).Unjudged(q.Server)
+	h, err := l.snapshot(ctx, tx.Reader).Unjudged(q.Server)
 	if err != nil {
 		return known, err
 	}
@@ -91,11 +96,11 @@ func (l *Ledger) refusals(ctx context.Context, r store.Reader, server string) ([
 	if err != nil || len(stored) == 0 {
 		return nil, err
 	}
-	horizon, err := r.Horizon(ctx)
+	lastProbe, err := r.LastProbeAt(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := l.conditions(horizon)
+	c := l.conditions(lastProbe)
 	snapshot := trust.NewEvaluator(l.Policy).Snapshot(archive{ctx, r}, c.Now)
 	asked := make([]refusal, len(stored))
 	for i, row := range stored {
@@ -162,7 +167,7 @@ func (l *Ledger) AnnounceRefusals(ctx context.Context) error {
 }
 
 func (l *Ledger) announceRefusalsOf(ctx context.Context, server string) error {
-	// A probe that is on its way may settle it without a person.
+	// A probe that is on its way may allow it, and then nobody needs an alert.
 	pending, err := l.store.PendingJobs(ctx, server)
 	if err != nil || slices.ContainsFunc(pending, func(j store.Job) bool { return j.Failures == 0 && !j.Remote }) {
 		return err
@@ -172,21 +177,21 @@ func (l *Ledger) announceRefusalsOf(ctx context.Context, server string) error {
 		if err != nil {
 			return err
 		}
-		told := map[string]bool{}
+		alerted := map[string]bool{}
 		for _, r := range asked {
-			told[r.answer.Version] = told[r.answer.Version] || r.open && r.Announced
+			alerted[r.answer.Version] = alerted[r.answer.Version] || r.open && r.Announced
 		}
 		var events []trust.Event
 		for _, r := range asked {
-			if r.Announced || r.open && l.Now().Sub(r.FirstAt).Abs() < timeToMend(r.answer) {
+			if r.Announced || r.open && l.Now().Sub(r.FirstAt).Abs() < alertDelay(r.answer) {
 				continue
 			}
 			r.Announced = true
 			if err := tx.PutRefusal(ctx, &r.Refusal); err != nil {
 				return err
 			}
-			if r.open && !told[r.answer.Version] {
-				told[r.answer.Version] = true
+			if r.open && !alerted[r.answer.Version] {
+				alerted[r.answer.Version] = true
 				var refused Refused
 				refused.add(r.Refusal)
 				events = append(events, trust.AlertOn(r.answer, trust.EventRefused, refused.Sentence(), l.Now()))
@@ -196,9 +201,9 @@ func (l *Ledger) announceRefusalsOf(ctx context.Context, server string) error {
 	})
 }
 
-// timeToMend is how long it may take for a probe to be queued that could end a refusal. A guard
+// alertDelay is how long it may take for a probe to be queued that could end a refusal. A guard
 // queues a release that nobody has probed, and the daemon one that has gone stale.
-func timeToMend(a trust.Answer) time.Duration {
+func alertDelay(a trust.Answer) time.Duration {
 	switch a.Why.Code {
 	case trust.WhyNotProbed:
 		return 5 * time.Second
@@ -209,23 +214,23 @@ func timeToMend(a trust.Answer) time.Duration {
 	}
 }
 
-// DropSettledRefusals forgets the questions that are now allowed, and the decided ones that
+// DropResolvedRefusals forgets the questions that are now allowed, and the decided ones that
 // nobody has asked of late. Until then, revoking the decision brings one back.
-func (l *Ledger) DropSettledRefusals(ctx context.Context) error {
+func (l *Ledger) DropResolvedRefusals(ctx context.Context) error {
 	var asked []refusal
 	err := l.store.View(ctx, func(r store.Reader) (err error) {
 		asked, err = l.refusals(ctx, r, "")
 		return err
 	})
-	settled := slices.DeleteFunc(asked, func(r refusal) bool {
+	resolved := slices.DeleteFunc(asked, func(r refusal) bool {
 		recent := l.Now().Sub(r.LastAt) < InUseFor
 		return r.open || recent && !r.answer.Allowed
 	})
-	if err != nil || len(settled) == 0 {
+	if err != nil || len(resolved) == 0 {
 		return err
 	}
 	return l.store.Update(ctx, func(tx *store.Tx) error {
-		for _, r := range settled {
+		for _, r := range resolved {
 			if err := tx.DropRefusal(ctx, &r.Refusal); err != nil {
 				return err
 			}

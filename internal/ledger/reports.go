@@ -17,8 +17,8 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// mostReported bounds how many of one server's definitions can wait for a person.
-const mostReported = 500
+// maxReported bounds how many of one server's definitions can wait for a person.
+const maxReported = 500
 
 // reportsAlertEvery is how long further reports of a server raise no alert, unless they are graver.
 // A guard sends a long list in parts, and a definition may differ in every session.
@@ -127,10 +127,10 @@ func (l *Ledger) putReports(ctx context.Context, tx *store.Tx, release trust.Ans
 	if err != nil || after <= before {
 		return err
 	}
-	if after > mostReported {
-		return trust.Refuse(trust.Invalid, "at most %d definitions of a server can wait for a decision", mostReported)
+	if after > maxReported {
+		return trust.Refuse(trust.Invalid, "at most %d definitions of a server can wait for a decision", maxReported)
 	}
-	alreadyTold := recent.Definitions > 0 && recent.gravity() >= news.gravity()
+	alreadyTold := recent.Definitions > 0 && recent.priority() >= news.priority()
 	if alreadyTold || release.Why.Code == trust.WhyDenied {
 		return nil
 	}
@@ -178,7 +178,7 @@ func (l *Ledger) waitingReports(ctx context.Context, r store.Reader, server stri
 	if err != nil {
 		return nil, err
 	}
-	snapshot := trust.NewEvaluator(l.Policy).Snapshot(archive{ctx, r}, l.Now())
+	snapshot := l.snapshot(ctx, r)
 	denied, listed := map[trust.Ref]bool{}, map[[2]string]bool{}
 	var waiting []store.ReportOutline
 	for _, report := range open {

@@ -46,7 +46,8 @@ func (l *Ledger) DraftScorecard(ctx context.Context, source *observation.Source)
 		if err := tx.LockScorecards(ctx); err != nil {
 			return err
 		}
-		if card, err = findScorecard(ctx, tx.Reader, r.Address, r.Commit); trust.Is(err, trust.Unknown) {
+		card, err = findScorecard(ctx, tx.Reader, r.Address, r.Commit)
+		if trust.Is(err, trust.Unknown) {
 			card = store.Scorecard{
 				Address: r.Address,
 				Commit:  r.Commit,
@@ -100,22 +101,18 @@ func (l *Ledger) AdvanceScorecard(
 		if card, err = findScorecard(ctx, tx.Reader, address, commit); err != nil {
 			return err
 		}
-		switch now := l.scorecard(&card.Evidence, &card.Filing); {
+		now := l.scorecard(&card.Evidence, &card.Filing)
+		switch {
 		case step == Respond:
 			card.Filing.Response = said
 		case step == Disclose:
 			card.Filing.Disclosure = said
 		case now.Status == policies.PrivateScorecard:
-			return trust.Refuse(
-				trust.Invalid,
-				"it has an exploitable finding: tell the maintainer, then record that with `mcpsonde scorecard disclose`",
-			)
+			return trust.Refuse(trust.Invalid,
+				"it has an exploitable finding: tell the maintainer, then record that with `mcpsonde scorecard disclose`")
 		case said.At.Before(now.RespondBy):
-			return trust.Refuse(
-				trust.Invalid,
-				"it is a draft until its response window ends, at %s",
-				now.RespondBy.Format(time.RFC3339),
-			)
+			return trust.Refuse(trust.Invalid, "it is a draft until its response window ends, at %s",
+				now.RespondBy.Format(time.RFC3339))
 		case card.Filing.Publication == nil:
 			card.Filing.Publication = said
 		}

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -35,7 +34,7 @@ func (l *Ledger) Status(ctx context.Context, server, version string) (Status, er
 	c := l.conditionsOf(row, trust.CacheKey(l.Policy))
 	// If either cannot be stored, the conditions make a pass stale all the same.
 	refreshed := c.Outdated && l.refresh(ctx, trust.NewEvaluator(l.Policy), server) == nil
-	doubted := c.ClockBehind && l.MaxAge != 0 && l.Doubt(ctx) == nil
+	doubted := l.storeClockSetBack(ctx, c)
 	if refreshed || doubted {
 		if row, err = l.store.Standing(ctx, server, version); err != nil {
 			return l.uncachedStatus(ctx, server, version)
@@ -53,15 +52,16 @@ func (l *Ledger) uncachedStatus(ctx context.Context, server, version string) (St
 		standing := h.Standing(version)
 		cached, err := r.Standing(ctx, server, standing.Version)
 		if errors.Is(err, store.ErrNotFound) {
-			cached.Horizon, err = r.Horizon(ctx)
+			cached.LastProbeAt, err = r.LastProbeAt(ctx)
 		}
-		row, row.Standing = cached, standing
+		row = cached
+		row.Standing = standing
 		return err
 	})
 	if errors.Is(err, trust.ErrDamaged) {
 		row.Standing, err = damaged(server, version, err), nil
 	}
-	return statusOf(row, l.conditions(row.Horizon)), err
+	return statusOf(row, l.conditions(row.LastProbeAt)), err
 }
 
 // Unknown returns the status of a name that no server could have.
@@ -71,7 +71,7 @@ func (l *Ledger) Unknown(server, version string) Status {
 
 // conditionsOf returns the present conditions of a cached standing, given the cache's key.
 func (l *Ledger) conditionsOf(row store.Cached, key string) trust.Conditions {
-	c := l.conditions(row.Horizon)
+	c := l.conditions(row.LastProbeAt)
 	c.Outdated = row.Key != key || !row.ValidUntil.IsZero() && !c.Now.Before(row.ValidUntil)
 	return c
 }
@@ -89,14 +89,16 @@ func (l *Ledger) Standings(ctx context.Context, server string) ([]trust.Standing
 	if err == nil && outdated {
 		err = l.refresh(ctx, trust.NewEvaluator(l.Policy), server)
 	}
-	standings, readErr := l.store.Standings(ctx, server)
-	return standings, cmp.Or(ctx.Err(), readErr, ignoreUnstored(err))
-}
-
-// ignoreUnstored passes over a failure to bring the cache up to date, since reading must go on.
-func ignoreUnstored(err error) error {
+	// Reading must go on when the cache cannot be brought up to date.
 	if errors.Is(err, trust.ErrDamaged) || errors.Is(err, store.ErrWriting) {
-		return nil
+		err = nil
 	}
-	return err
+	standings, readErr := l.store.Standings(ctx, server)
+	switch {
+	case ctx.Err() != nil:
+		return standings, ctx.Err()
+	case readErr != nil:
+		return standings, readErr
+	}
+	return standings, err
 }

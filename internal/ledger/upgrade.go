@@ -61,10 +61,7 @@ func (l *Ledger) WithOldEvidence(ctx context.Context) ([]trust.Ref, error) {
 // amend stores what add puts in a server's history, and caches nothing. The history is not
 // judged, since damaged evidence must not keep a store from opening.
 func (l *Ledger) amend(ctx context.Context, tx *store.Tx, server string, add func(*draft, *trust.History) error) error {
-	d := &draft{
-		Snapshot: trust.NewEvaluator(l.Policy).Snapshot(archive{ctx, tx.Reader}, l.Now()),
-		reader:   tx.Reader, causes: map[string]trust.Cause{},
-	}
+	d := &draft{Snapshot: l.snapshot(ctx, tx.Reader), reader: tx.Reader, causes: map[string]trust.Cause{}}
 	h, err := d.Unjudged(server)
 	if err != nil {
 		return err
@@ -230,7 +227,8 @@ func (l *Ledger) upgradeWaivers(ctx context.Context, tx *store.Tx, _ *draft, h *
 // upgradeApprovals gives each approval from before findings were kept with it those that count now.
 func upgradeApprovals(ctx context.Context, tx *store.Tx, _ *draft, h *trust.History) error {
 	for _, d := range h.Decisions {
-		if d.Server != h.Server || d.Kind != trust.Approval || d.OfDefinition() || d.Accepts != nil {
+		approvesRelease := d.Kind == trust.Approval && !d.OfDefinition()
+		if d.Server != h.Server || !approvesRelease || d.Accepts != nil {
 			continue
 		}
 		if err := h.Judge(); err != nil {

@@ -34,8 +34,8 @@ func addViewsEvidence(ctx context.Context, r store.Reader, h *trust.History, p *
 	others := slices.DeleteFunc(slices.Clone(h.Points), func(other *trust.Point) bool {
 		return other == p || other.Version != p.Version || other.Integrity != p.Integrity
 	})
-	const mostConsulted = 8
-	for _, other := range slices.Backward(others[max(len(others)-mostConsulted, 0):]) {
+	const maxConsulted = 8
+	for _, other := range slices.Backward(others[max(len(others)-maxConsulted, 0):]) {
 		if c.Observation.Source.Retrieved() {
 			break
 		}
@@ -78,15 +78,11 @@ func recordOf(h *trust.History, version string) policies.Record {
 			reviews[d.By] = d.Subject
 		}
 		if d.Version == version && (d.Kind == trust.Retraction || d.Kind == trust.Reinstatement) {
-			r.Retractions = slices.DeleteFunc(
-				r.Retractions,
-				func(old policies.Retraction) bool { return old.Source == d.Subject },
-			)
+			sameSource := func(old policies.Retraction) bool { return old.Source == d.Subject }
+			r.Retractions = slices.DeleteFunc(r.Retractions, sameSource)
 			if d.Kind == trust.Retraction {
-				r.Retractions = append(
-					r.Retractions,
-					policies.Retraction{Source: d.Subject, Statement: policies.Statement{By: d.By, Text: d.Reason, At: d.At}},
-				)
+				statement := policies.Statement{By: d.By, Text: d.Reason, At: d.At}
+				r.Retractions = append(r.Retractions, policies.Retraction{Source: d.Subject, Statement: statement})
 			}
 		}
 	}
@@ -123,12 +119,8 @@ func (l *Ledger) Retract(
 	sig trust.Signature,
 ) (Decided, error) {
 	if !slices.Contains(policies.Retractable(), source) {
-		return Decided{}, trust.Refuse(
-			trust.Invalid,
-			"%.40q is not a source that can be retracted: use %s",
-			source,
-			strings.Join(policies.Retractable(), ", "),
-		)
+		return Decided{}, trust.Refuse(trust.Invalid, "%.40q is not a source that can be retracted: use %s", source,
+			strings.Join(policies.Retractable(), ", "))
 	}
 	if undo {
 		return l.remark(ctx, ref, trust.Reinstatement, source, sig)

@@ -49,7 +49,7 @@ func (l *Ledger) write(ctx context.Context, c change) error {
 			return err
 		}
 		needed = true
-		outdated, err = l.rehearse(ctx, d)
+		outdated, err = l.dryRun(ctx, d)
 		return err
 	})
 	if err != nil || !needed {
@@ -73,9 +73,9 @@ func (l *Ledger) write(ctx context.Context, c change) error {
 	})
 }
 
-// rehearse judges the servers that a draft has added to, and returns those that it
+// dryRun judges the servers that a draft has added to, and returns those that it
 // bears on whose cached standings are out of date.
-func (l *Ledger) rehearse(ctx context.Context, d *draft) (outdated []string, err error) {
+func (l *Ledger) dryRun(ctx context.Context, d *draft) (outdated []string, err error) {
 	for server := range d.causes {
 		if _, err := d.History(server); err != nil {
 			return nil, err
@@ -106,7 +106,8 @@ func affectedBy(ctx context.Context, d *draft) ([]string, error) {
 		if seen[changed] {
 			continue
 		}
-		seen[changed], servers = true, append(servers, changed.Server)
+		seen[changed] = true
+		servers = append(servers, changed.Server)
 		versions, err := d.reader.InstalledVersions(ctx, changed.Server)
 		if err != nil {
 			return nil, err
@@ -135,7 +136,7 @@ func distinct(ids []string) []string {
 	})
 }
 
-// commit stores what a draft has added, and settles all that follows from it. The
+// commit stores what a draft has added, and the standings and events that follow from it. The
 // draft is left with a snapshot of the result.
 func (l *Ledger) commit(ctx context.Context, tx *store.Tx, d *draft, kind trust.EventType) error {
 	affected, err := affectedBy(ctx, d)
@@ -146,30 +147,35 @@ func (l *Ledger) commit(ctx context.Context, tx *store.Tx, d *draft, kind trust.
 		return err
 	}
 	// Reading it all again gives the decisions their ids, and every history its share of them.
-	d.added, d.Snapshot = d.Added, d.Evaluator.Snapshot(archive{ctx, tx.Reader}, l.Now())
-	settled := map[string]bool{}
+	d.added = d.Added
+	d.Snapshot = d.Evaluator.Snapshot(archive{ctx, tx.Reader}, l.Now())
+	done := map[string]bool{}
 	for i := 0; i < len(affected); i++ {
 		server := affected[i]
-		if settled[server] {
+		if done[server] {
 			continue
 		}
-		settled[server] = true
+		done[server] = true
 		cause, direct := d.causes[server]
 		if !direct {
 			cause = trust.Cause{Type: kind}
 		}
 		cause.Decision = d.added.Decision()
 		h, err := d.History(server)
-		// One server's damaged evidence must not keep the others from being blocked.
-		if errors.Is(err, trust.ErrDamaged) && !direct {
-			err = tx.Invalidate(ctx, server)
-		} else if err == nil {
-			var events []trust.Event
-			events, err = l.cache(ctx, tx, h, cause)
-			d.events = append(d.events, events...)
-		}
-		if err != nil {
+		switch {
+		case errors.Is(err, trust.ErrDamaged) && !direct:
+			// One server's damaged evidence must not keep the others from being blocked.
+			if err := tx.Invalidate(ctx, server); err != nil {
+				return err
+			}
+		case err != nil:
 			return err
+		default:
+			events, err := l.cache(ctx, tx, h, cause)
+			if err != nil {
+				return err
+			}
+			d.events = append(d.events, events...)
 		}
 		if h != nil {
 			_, namedBy := h.Links()

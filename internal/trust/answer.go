@@ -87,8 +87,8 @@ type Conditions struct {
 	Outdated bool
 	// ClockBehind is set when some probe is dated after Now.
 	ClockBehind bool
-	// Blind is set while new results cannot be stored.
-	Blind bool
+	// StoreFailing is set while new results cannot be stored.
+	StoreFailing bool
 }
 
 // Decide is the one place that says whether a release is allowed.
@@ -139,7 +139,8 @@ func blocker(s Standing, c Conditions) (Why, bool) {
 	return why, why.Code != ""
 }
 
-// grant returns the reason to allow a release. Having no blocker is not one.
+// grant returns the reason to allow a release. It needs one even when nothing blocks it, so that
+// a state which no case here foresees is refused.
 func grant(s Standing, c Conditions) (Why, bool) {
 	if s.State == policies.Pass && !c.RequireApproval && !unanswered(s, c) {
 		return because(WhyPass, "It passes."), true
@@ -189,7 +190,7 @@ func staleness(s Standing, c Conditions) *observation.Failure {
 	case c.Outdated:
 		return stale("under other rules or decisions, and could not be judged again",
 			"Run `mcpsonde doctor` to see what is wrong with the store.")
-	case c.Blind:
+	case c.StoreFailing:
 		return stale("before the daemon lost the means to store results",
 			"Free some disk space. The daemon recovers by itself.")
 	}
@@ -219,21 +220,22 @@ func describe(s Standing, c Conditions) Answer {
 
 // worseOf gives an entry in the MCP registry the answer on its package, wherever that is worse.
 func worseOf(entry, pkg Answer) Answer {
-	worseState := gravity(pkg.State) > gravity(entry.State)
+	worseState := stateRank(pkg.State) > stateRank(entry.State)
 	// A withdrawal explains more than whatever the entry's own probe then ran into.
 	withdrawn := pkg.Reason != nil && pkg.Reason.Code == observation.Withdrawn && entry.State != policies.Fail
 	if worseState || withdrawn {
 		entry.State, entry.Reason, entry.Grade, entry.Score = pkg.State, pkg.Reason, pkg.Grade, pkg.Score
 		entry.Headline = pkg.Headline
 	}
-	if !pkg.Allowed && (entry.Allowed || worseState || withdrawn) {
+	packageExplains := entry.Allowed || worseState || withdrawn
+	if !pkg.Allowed && packageExplains {
 		entry.Allowed, entry.Why = false, pkg.Why
 	}
 	return entry
 }
 
-// gravity orders states from the mildest.
-func gravity(state policies.State) int {
+// stateRank orders states from the mildest.
+func stateRank(state policies.State) int {
 	switch state {
 	case policies.Pass:
 		return 0

@@ -45,7 +45,7 @@ func (h *History) Choose(q permit.Question, c Conditions) Answer {
 // fitting returns the standings that a question may be answered with, best first.
 func (h *History) fitting(q permit.Question) []Standing {
 	if tag := q.Tag(); tag != "" {
-		return h.holdersOf(tag)
+		return h.releasesTagged(tag)
 	}
 	standings := slices.DeleteFunc(h.Standings(), func(s Standing) bool {
 		sameVersion := q.Version != "" && SameVersion(h.Server, s.Version, q.Version)
@@ -92,11 +92,14 @@ func best(fitting []Answer, q permit.Question) Answer {
 // not reach it, and whether there have been any. A guard sees the remote for itself.
 func (h *History) beforeOutage() (Standing, bool) {
 	r := h.release("")
-	if r == nil || !IsRemote(h.Server) || !r.hasList() || r.deciding().Judgement.State == policies.Fail {
+	if r == nil || !IsRemote(h.Server) {
+		return Standing{}, false
+	}
+	if !r.hasList() || r.deciding().Judgement.State == policies.Fail {
 		return Standing{}, false
 	}
 	lists := r.latestLists()
-	down := h.notices[""].kind == Unreached
+	down := h.unavailable[""].kind == Unreached
 	seen := *r
 	seen.points = nil
 	for _, p := range r.points {
@@ -135,7 +138,7 @@ func (h *History) Evidence(version, tree string) (*permit.Evidence, error) {
 
 // withoutAging returns the conditions under which no probe is too old.
 func (c Conditions) withoutAging() Conditions {
-	c.MaxAge, c.Outdated, c.Blind = 0, false, false
+	c.MaxAge, c.Outdated, c.StoreFailing = 0, false, false
 	return c
 }
 
@@ -158,7 +161,8 @@ func LastGood(standings []Standing, c Conditions) []Standing {
 			good = append(good, s)
 			break
 		}
-		if a.Why.Code == WhyInsufficient && !s.Current && s.Listed && len(lapsed) == 0 {
+		stoppedListing := a.Why.Code == WhyInsufficient && s.Listed
+		if stoppedListing && !s.Current && len(lapsed) == 0 {
 			lapsed = append(lapsed, s)
 		}
 	}
@@ -170,6 +174,10 @@ func (s Standing) WorthChecking(c Conditions) bool {
 	if s.Tree == "" {
 		return false
 	}
-	why := Decide(s, c).Why.Code
-	return why != WhyDenied && why != WhyStale && why != WhyInsufficient && !tooOld(s.ObservedAt, c)
+	switch Decide(s, c).Why.Code {
+	case WhyDenied, WhyStale, WhyInsufficient:
+		return false
+	default:
+		return !tooOld(s.ObservedAt, c)
+	}
 }

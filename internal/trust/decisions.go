@@ -18,7 +18,7 @@ const (
 	Approval DecisionKind = "approval" // the digest of the evidence
 	Waiver   DecisionKind = "waiver"   // a finding's id
 	Denial   DecisionKind = "denial"   // the server's id, with the version if it is of one release
-	// ToolDenial is no ban: see tools.go.
+	// ToolDenial changes no answer, and only has guards withhold a tool: see tools.go.
 	ToolDenial DecisionKind = "tool_denial" // the tool's name
 	// Dismissal and Hiding only tidy the review queue: see queue.go.
 	Dismissal DecisionKind = "dismissal" // a reported definition's digest, or RefusalsSubject
@@ -64,6 +64,10 @@ type Decision struct {
 // has no point, and its subject is the definition's digest.
 func (d Decision) OfDefinition() bool { return d.Kind == Approval && d.Point == 0 }
 
+func (d Decision) approvesRelease() bool { return d.Kind == Approval && !d.OfDefinition() }
+
+func (d Decision) isActiveDenial() bool { return d.Kind == Denial && d.Revoked == nil }
+
 // OfReport holds for the approval or the dismissal of a definition that a guard reported.
 func (d Decision) OfReport() bool {
 	return d.OfDefinition() || d.Kind == Dismissal && d.Subject != RefusalsSubject
@@ -77,8 +81,8 @@ func (d Decision) ended(now time.Time) bool {
 	return d.Revoked != nil || !d.Until.IsZero() && !now.Before(d.Until)
 }
 
-// wearsOff holds for a decision that ends when a guard asks again, so that saying it again is news.
-func (d Decision) wearsOff() bool {
+// endsWhenAskedAgain holds for a decision that ends when a guard asks again, so it may be made again.
+func (d Decision) endsWhenAskedAgain() bool {
 	return d.Kind == Hiding || d.Kind == Dismissal && d.Subject == RefusalsSubject
 }
 
@@ -107,7 +111,8 @@ const maxReason, maxAuthor = 4000, 200
 
 // Validate refuses a signature that cannot be kept.
 func (s Signature) Validate() error {
-	switch text := s.By + s.Reason; {
+	text := s.By + s.Reason
+	switch {
 	case strings.TrimSpace(s.Reason) == "":
 		return Refuse(Invalid, "a reason is needed: it is kept with the decision")
 	case strings.TrimSpace(s.By) == "":
@@ -148,7 +153,7 @@ func (h *History) Sign(d Decision, sig Signature) Decision {
 	d.Server, d.By, d.Reason, d.At = h.Server, sig.By, sig.Reason, h.now.UTC().Truncate(time.Second)
 	for _, old := range slices.Backward(h.Decisions) {
 		sameSubject := old.Server == d.Server && old.Kind == d.Kind && old.Subject == d.Subject
-		if !sameSubject || !d.Kind.Revocable() || d.wearsOff() {
+		if !sameSubject || !d.Kind.Revocable() || d.endsWhenAskedAgain() {
 			continue
 		}
 		if old.Revoked == nil && repeats(d, old) {
@@ -168,8 +173,11 @@ func (h *History) Sign(d Decision, sig Signature) Decision {
 func repeats(d, old Decision) bool {
 	acceptsMore := slices.ContainsFunc(d.Accepts, func(id string) bool { return !slices.Contains(old.Accepts, id) })
 	samePoint := d.Kind != Approval || d.Point == old.Point
-	return d.By == old.By && d.Reason == old.Reason && d.Until.Equal(old.Until) && samePoint && !acceptsMore
+	sameTerms := d.signature() == old.signature() && d.Until.Equal(old.Until)
+	return sameTerms && samePoint && !acceptsMore
 }
+
+func (d Decision) signature() Signature { return Signature{By: d.By, Reason: d.Reason} }
 
 // Revoke undoes one of the server's decisions, and returns it. It stays on record.
 func (h *History) Revoke(id int64, sig Signature) (Decision, error) {
@@ -195,10 +203,11 @@ func (h *History) Revoke(id int64, sig Signature) (Decision, error) {
 // sameAct holds for the records of one approval, of which there is one for each way that
 // the release was probed, and for a decision that is on record twice.
 func sameAct(a, b Decision) bool {
-	if a.Server != b.Server || a.Kind != b.Kind || a.Version != b.Version || a.By != b.By || a.Reason != b.Reason {
+	sameRelease := a.Server == b.Server && a.Version == b.Version
+	if !sameRelease || a.Kind != b.Kind || a.signature() != b.signature() {
 		return false
 	}
-	if a.Kind == Approval && !a.OfDefinition() && !b.OfDefinition() && a.At.Equal(b.At) {
+	if a.approvesRelease() && b.approvesRelease() && a.At.Equal(b.At) {
 		return true
 	}
 	return a.Kind != Waiver && a.Subject == b.Subject && slices.Equal(a.Accepts, b.Accepts)

@@ -88,7 +88,7 @@ func toggleSlash(address url.URL) string {
 // ownBan returns the first denial of one of the server's own releases, or nil. integrity may be "".
 func (h *History) ownBan(version, integrity string) *Ban {
 	for _, d := range h.decisions {
-		if d.Kind == Denial && d.Revoked == nil && h.denies(d, version, integrity) {
+		if d.isActiveDenial() && h.denies(d, version, integrity) {
 			return &Ban{Decision: d.ID, denial: d}
 		}
 	}
@@ -103,7 +103,8 @@ func (h *History) denies(d Decision, version, integrity string) bool {
 	}
 	// The tag stood for the image that it had when it was denied, or at its first probe.
 	for _, p := range h.Points {
-		if p.Version == d.Version && p.Seq >= d.Point && p.Ecosystem == observation.OCI && p.Integrity != "" {
+		pulledImage := p.Ecosystem == observation.OCI && p.Integrity != ""
+		if pulledImage && p.Version == d.Version && p.Seq >= d.Point {
 			return p.Integrity == integrity || p.Integrity == version
 		}
 	}
@@ -113,7 +114,7 @@ func (h *History) denies(d Decision, version, integrity string) bool {
 // isDenied holds if a denial singles the release out.
 func (h *History) isDenied(r *release) bool {
 	return slices.ContainsFunc(h.decisions, func(d Decision) bool {
-		return d.Kind == Denial && d.Revoked == nil && d.Version != "" && h.denies(d, r.version, r.lastProbed().Integrity)
+		return d.isActiveDenial() && d.Version != "" && h.denies(d, r.version, r.lastProbed().Integrity)
 	})
 }
 
@@ -162,7 +163,7 @@ func (s *Snapshot) DeniedWith(server string) ([]Ref, error) {
 			return nil, err
 		}
 		for _, d := range h.decisions {
-			if d.Kind == Denial && d.Revoked == nil && d.Server == server {
+			if d.isActiveDenial() && d.Server == server {
 				denied = append(denied, Ref{Server: id, Version: d.Version})
 			}
 		}

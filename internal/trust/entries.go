@@ -108,7 +108,10 @@ func (h *History) waiversOf(p *Point) []policies.Waiver {
 // one package, in whose own history a person has cleared them.
 func (h *History) reviewedAsPackage(at position) bool {
 	pkg, r := h.packageOf(at.point)
-	if r == nil || !IsEntry(h.Server) || r.grant == nil && r.coverage.approval == nil {
+	if r == nil || !IsEntry(h.Server) {
+		return false
+	}
+	if r.grant == nil && r.coverage.approval == nil {
 		return false
 	}
 	for _, p := range r.live() {
@@ -170,7 +173,8 @@ func (h *History) NoteName(version string, point int64, target Ref) {
 	last := lastFact(h.names, func(f Fact) bool { return f.Version == version })
 	linked := point == 0 ||
 		slices.ContainsFunc(h.names, func(f Fact) bool { return f.Point == point && f.Target == target })
-	if target.Server == h.Server || IsEntry(target.Server) || linked && last.Target.release() == target.release() {
+	alreadyKnown := linked && last.Target.release() == target.release()
+	if target.Server == h.Server || IsEntry(target.Server) || alreadyKnown {
 		return
 	}
 	h.Add(Fact{Kind: Names, Version: version, Point: point, Target: target})
@@ -178,7 +182,10 @@ func (h *History) NoteName(version string, point int64, target Ref) {
 
 // AsPackage returns an entry's probe as one of the release that it named, or nil if it did not get that far.
 func (in *Probe) AsPackage(named Ref) *Probe {
-	if !IsEntry(in.Server) || named.Server == "" || in.Package == nil && in.Remote == nil {
+	if !IsEntry(in.Server) || named.Server == "" {
+		return nil
+	}
+	if in.Package == nil && in.Remote == nil {
 		return nil
 	}
 	o := new(*in.Observation)

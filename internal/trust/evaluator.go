@@ -8,7 +8,7 @@ import (
 )
 
 // The observations that are kept in memory while histories are gone through.
-const mostKept, mostKeptBytes = 2*mostOpen + 8, 2 * mostOpenBytes
+const maxKept, maxKeptBytes = 2*maxOpen + 8, 2 * maxOpenBytes
 
 // Evaluator remembers what has been worked out, each result under a name for all
 // that it depends on. So it stays true from one [Snapshot] to the next, whatever was
@@ -21,10 +21,10 @@ type Evaluator struct {
 	steps   map[string]Step
 	results map[string]Result
 	// kept has the least recently used first.
-	kept []keptObservation
+	kept []cacheEntry
 }
 
-type keptObservation struct {
+type cacheEntry struct {
 	inputs string
 	*observation.Observation
 }
@@ -40,9 +40,9 @@ func NewEvaluator(policy *policies.Policy) *Evaluator {
 // Key is the [CacheKey] of what it works out.
 func (e *Evaluator) Key() string { return e.key }
 
-// recall returns a kept observation, or nil.
-func (e *Evaluator) recall(inputs string) *observation.Observation {
-	i := slices.IndexFunc(e.kept, func(k keptObservation) bool { return k.inputs == inputs })
+// cachedObservation returns a kept observation, or nil.
+func (e *Evaluator) cachedObservation(inputs string) *observation.Observation {
+	i := slices.IndexFunc(e.kept, func(k cacheEntry) bool { return k.inputs == inputs })
 	if i < 0 {
 		return nil
 	}
@@ -51,8 +51,8 @@ func (e *Evaluator) recall(inputs string) *observation.Observation {
 	return used.Observation
 }
 
-func (e *Evaluator) keep(inputs string, o *observation.Observation) {
-	e.kept = append(e.kept, keptObservation{inputs, o})
+func (e *Evaluator) cacheObservation(inputs string, o *observation.Observation) {
+	e.kept = append(e.kept, cacheEntry{inputs, o})
 }
 
 // trim bounds the memory in use. It must not be called while a case is being judged.
@@ -61,7 +61,7 @@ func (e *Evaluator) trim() {
 	for _, k := range e.kept {
 		size += sizeOf(k.Observation)
 	}
-	for len(e.kept) > 2 && (len(e.kept) > mostKept || size > mostKeptBytes) {
+	for len(e.kept) > 2 && (len(e.kept) > maxKept || size > maxKeptBytes) {
 		size -= sizeOf(e.kept[0].Observation)
 		e.bench.Forget(e.kept[0].Observation)
 		e.kept = slices.Delete(e.kept, 0, 1)

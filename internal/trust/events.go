@@ -94,8 +94,8 @@ func causeOf(a Answer) string {
 type AlertLog struct {
 	// Outages is oldest first. Only the last can be going on.
 	Outages []Outage `json:"outages,omitempty"`
-	// Told is the state that alerts last gave, while the news of another is held back.
-	Told policies.State `json:"told,omitempty"`
+	// LastAlerted is the state that alerts last gave, while the news of another is held back.
+	LastAlerted policies.State `json:"told,omitempty"`
 }
 
 // Outage is a run of probes that could not see a remote.
@@ -109,8 +109,8 @@ type Outage struct {
 	Ended   bool                 `json:"ended,omitempty"`
 }
 
-// mostOutages bounds those that are remembered of one server.
-const mostOutages = 50
+// maxOutages bounds those that are remembered of one server.
+const maxOutages = 50
 
 // Change is a server's standings before and after something was learnt.
 type Change struct {
@@ -119,8 +119,8 @@ type Change struct {
 	Before, After []Standing
 	// InUse holds the versions that guards have asked about of late.
 	InUse []string
-	// Patience is how many probes in a row must fail to see a server before that is an alert.
-	Patience int
+	// OutageProbes is how many probes in a row must fail to see a server before that is an alert.
+	OutageProbes int
 }
 
 // Events returns one event for each release whose answer is news, and notes in log what it holds back.
@@ -132,41 +132,46 @@ func (h *History) Events(c Change, log *AlertLog) []Event {
 	var (
 		events   []Event
 		lastGood = LastGood(c.Before, c.Conditions)
-		loss     = -1
+		// lostInUse is the event of an earlier release that people rely on and that is no longer allowed.
+		lostInUse = -1
 	)
 	for _, s := range c.After {
 		e, news, lost := h.eventFor(s, c)
 		if s.Current {
-			log.pace(&e, c.Type != EventDecided && h.unseenBriefly(s, c, log))
+			log.debounce(&e, c.Type != EventDecided && h.brieflyUnavailable(s, c, log))
 		}
 		// The entries that name it raise the alert.
 		e.Alert = e.Alert && !s.Indirect
 		reliedOn := slices.Contains(c.InUse, s.Version) || len(lastGood) > 0 && lastGood[0].Version == s.Version
-		if lost && reliedOn && !s.Current && c.Type != EventRegraded {
-			loss = len(events)
+		earlierInUse := reliedOn && !s.Current
+		if lost && earlierInUse && c.Type != EventRegraded {
+			lostInUse = len(events)
 		}
 		if news || e.Alert {
 			events = append(events, e)
 		}
 	}
-	// Staff who stayed on an earlier release have lost it. That is one event, and so one alert.
-	if loss >= 0 && !slices.ContainsFunc(events, func(e Event) bool { return e.Alert }) {
-		events[loss].Alert = true
+	// People who stayed on an earlier release must hear that it is no longer allowed, but one alert a change is enough.
+	if lostInUse >= 0 && !slices.ContainsFunc(events, func(e Event) bool { return e.Alert }) {
+		events[lostInUse].Alert = true
 	}
 	return events
 }
 
-// eventFor compares a release's answers. A pass that goes stale is no news, so their age is
-// left out. lost is set if its state has ceased to allow it.
-func (h *History) eventFor(s Standing, c Change) (e Event, news, lost bool) {
-	answerOn := func(matches func(Standing) bool) Answer {
-		if i := slices.IndexFunc(c.Before, matches); i >= 0 {
-			return Decide(c.Before[i], c.withoutAging())
-		}
-		return Answer{}
+// answerBefore returns the answer on the first standing from before the change that matches, or the zero value.
+func (c Change) answerBefore(matches func(Standing) bool) Answer {
+	if i := slices.IndexFunc(c.Before, matches); i >= 0 {
+		return Decide(c.Before[i], c.withoutAging())
 	}
-	before := answerOn(func(old Standing) bool { return old.Version == s.Version })
-	after, aged := Decide(s, c.withoutAging()), Decide(s, c.Conditions)
+	return Answer{}
+}
+
+// eventFor compares a release's answers. It ignores their age, so that a pass which only goes stale
+// raises no event. lost is set if its state has ceased to allow it.
+func (h *History) eventFor(s Standing, c Change) (e Event, news, lost bool) {
+	before := c.answerBefore(func(old Standing) bool { return old.Version == s.Version })
+	after := Decide(s, c.withoutAging())
+	aged := Decide(s, c.Conditions)
 	e = Event{
 		Type: c.Type, At: c.Now.UTC(), Server: s.Server, Version: s.Version, Point: s.Point,
 		State: after.State, PreviousState: before.State, Grade: after.Grade, Score: after.Score,
@@ -180,32 +185,34 @@ func (h *History) eventFor(s Standing, c Change) (e Event, news, lost bool) {
 
 	point := h.bySeq[c.Point]
 	subject := point != nil && point.Version == s.Version
-	if step := point; subject && c.New && step.Complete && step.Judgement.Shown.From != 0 {
-		shown := step.Judgement.Shown
-		e.Verdict, e.Summary, e.From, e.To = shown.Verdict, shown.Summary, shown.From, step.Seq
+	newList := subject && c.New && point.Complete
+	if newList && point.Judgement.Shown.From != 0 {
+		shown := point.Judgement.Shown
+		e.Verdict, e.Summary, e.From, e.To = shown.Verdict, shown.Summary, shown.From, point.Seq
 		e.CodeOnly = shown.CodeOnly
 	}
-	turned := before.State != "" && before.Allowed != after.Allowed
-	news = e.State != e.PreviousState || turned || subject && (c.New || c.Type == EventDecided)
-	if wasCurrent := answerOn(
-		func(old Standing) bool { return old.Current },
-	); s.Current &&
-		wasCurrent.Version != s.Version {
+	allowedChanged := before.State != "" && before.Allowed != after.Allowed
+	probedOrDecided := subject && (c.New || c.Type == EventDecided)
+	news = e.State != e.PreviousState || allowedChanged || probedOrDecided
+	wasCurrent := c.answerBefore(func(old Standing) bool { return old.Current })
+	if s.Current && wasCurrent.Version != s.Version {
 		// To whoever follows the server, another release takes over the last one's state.
 		e.PreviousState, news = wasCurrent.State, true
 	}
 	// A decision can allow a release, or cease to, and leave its state as it was. So can
 	// a finding that its approver never saw.
-	overruled := turned && (c.Type == EventDecided || c.Type != EventRegraded && after.Why.Code == WhyNeedsReview)
+	newFinding := c.Type != EventRegraded && after.Why.Code == WhyNeedsReview
+	overruled := allowedChanged && (c.Type == EventDecided || newFinding)
 	if subject || s.Current {
-		e.Alert = e.alarming() || overruled
+		e.Alert = e.deservesAlert() || overruled
 	}
-	return e, news, before.Allowed && !after.Allowed && (after.State != before.State || overruled)
+	noLongerAllowed := before.Allowed && !after.Allowed
+	return e, news, noLongerAllowed && (after.State != before.State || overruled)
 }
 
-// alarming holds for a changed state or changed tools. A change in our own
-// rules is never an alarm, and a first sight only when it is a failure.
-func (e Event) alarming() bool {
+// deservesAlert holds for a changed state or changed tools. A change in our own
+// rules raises no alert, and a first probe raises one only if it fails.
+func (e Event) deservesAlert() bool {
 	switch {
 	case e.Type == EventRegraded:
 		return false
@@ -217,37 +224,37 @@ func (e Event) alarming() bool {
 	return e.State != e.PreviousState
 }
 
-// pace holds back the alert of a loss of sight that may soon be over, and
+// debounce holds back the alert of an outage that may be brief, and
 // afterwards measures the state against the last one that an alert gave.
-func (log *AlertLog) pace(e *Event, brief bool) {
+func (log *AlertLog) debounce(e *Event, brief bool) {
 	if brief {
-		log.Told = cmp.Or(log.Told, e.PreviousState)
+		log.LastAlerted = cmp.Or(log.LastAlerted, e.PreviousState)
 		e.Alert = e.Alert && flagged(e.Verdict)
 		return
 	}
-	if log.Told == "" {
+	if log.LastAlerted == "" {
 		return
 	}
 	since := *e
-	since.PreviousState, log.Told = log.Told, ""
-	e.Alert = since.alarming()
+	since.PreviousState, log.LastAlerted = log.LastAlerted, ""
+	e.Alert = since.deservesAlert()
 	if e.Alert {
 		e.PreviousState = since.PreviousState
 	}
 }
 
-// unseenBriefly holds for a release that waits for its probe, or a remote that
+// brieflyUnavailable holds for a release that waits for its probe, or a remote that
 // is down, until so many probes have failed.
-func (h *History) unseenBriefly(s Standing, c Change, log *AlertLog) bool {
+func (h *History) brieflyUnavailable(s Standing, c Change, log *AlertLog) bool {
 	a := Decide(s, c.withoutAging())
 	if a.State != policies.Insufficient || a.Reason.Code == observation.Withdrawn {
 		return false
 	}
 	if a.Reason.Code == observation.NotProbed {
-		return h.notices[s.Version].failures < max(c.Patience, 1)
+		return h.unavailable[s.Version].failures < max(c.OutageProbes, 1)
 	}
 	outage := log.ongoing()
-	return outage != nil && outage.Probes < c.Patience
+	return outage != nil && outage.Probes < c.OutageProbes
 }
 
 // ongoing returns the outage that has not ended, or nil.
@@ -272,9 +279,10 @@ func (h *History) noteOutage(c Change, log *AlertLog) {
 		return
 	}
 	if log.ongoing() == nil {
-		kept := log.Outages[max(len(log.Outages)+1-mostOutages, 0):]
+		kept := log.Outages[max(len(log.Outages)+1-maxOutages, 0):]
 		log.Outages = append(kept, Outage{Version: p.Version, From: p.LastSeen})
 	}
 	outage := log.ongoing()
-	outage.Point, outage.Reason, outage.To, outage.Probes = p.Seq, s.Reason, p.LastSeen, outage.Probes+1
+	outage.Point, outage.Reason, outage.To = p.Seq, s.Reason, p.LastSeen
+	outage.Probes++
 }

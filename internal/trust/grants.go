@@ -20,7 +20,7 @@ type Grant struct {
 	Version string `json:"version,omitempty"`
 }
 
-// coverage is what a release hands on to those that follow it.
+// coverage is what a release passes on to those that follow it.
 type coverage struct {
 	// approval is nil if none carries, and accepted holds the ids of the findings that it does.
 	approval *Grant
@@ -36,8 +36,8 @@ type ownership struct {
 	pkg string
 }
 
-// after returns the ownership once a point is known, and whether it has changed hands.
-func (h *History) after(o ownership, p *Point) (ownership, bool) {
+// ownershipAfter returns the ownership once a point is known, and whether the owner has changed.
+func (h *History) ownershipAfter(o ownership, p *Point) (ownership, bool) {
 	j := p.Judgement
 	next := ownership{publisher: cmp.Or(j.Publisher, o.publisher), pkg: cmp.Or(h.targetOf(p).Server, o.pkg)}
 	if j.Attested != nil {
@@ -55,7 +55,7 @@ func (h *History) after(o ownership, p *Point) (ownership, bool) {
 func (h *History) carryApprovals() error {
 	for _, r := range h.releases {
 		r.coverage = h.coverageOf(r)
-		if c := r.coverage; c.approval != nil && h.within(r, c.accepted) {
+		if c := r.coverage; c.approval != nil && h.hasOnlyAccepted(r, c.accepted) {
 			r.grant = c.approval
 		}
 	}
@@ -73,7 +73,7 @@ func (h *History) carryApprovals() error {
 	return nil
 }
 
-// coverageOf follows a release's parent, unless the release has changed hands or has been approved itself.
+// coverageOf follows a release's parent, unless the release has another owner or has been approved itself.
 func (h *History) coverageOf(r *release) coverage {
 	var c coverage
 	if r.parent != nil {
@@ -82,7 +82,7 @@ func (h *History) coverageOf(r *release) coverage {
 	own := slices.Clone(r.approvals)
 	for _, step := range append(slices.Clip(r.unlisted), r) {
 		for _, p := range step.points {
-			owner, changed := h.after(c.owner, p)
+			owner, changed := h.ownershipAfter(c.owner, p)
 			c.owner = owner
 			if changed {
 				c.approval, c.accepted = nil, nil
@@ -111,18 +111,18 @@ func (h *History) coverageOf(r *release) coverage {
 // coverFrom gives an earlier release the approval of a later one, if it reaches no further.
 func (h *History) coverFrom(approved, r *release) error {
 	c := approved.coverage
-	if c.approval == nil || !h.within(r, c.accepted) {
+	if c.approval == nil || !h.hasOnlyAccepted(r, c.accepted) {
 		return nil
 	}
 	baseline := h.bySeq[approved.approvals[len(approved.approvals)-1].Point]
-	if _, changed := h.after(r.coverage.owner, baseline); changed {
+	if _, changed := h.ownershipAfter(r.coverage.owner, baseline); changed {
 		return nil
 	}
 	lists := r.live()
 	for _, p := range lists {
 		from := baseline
 		for _, d := range approved.approvals {
-			if wayOf(h.bySeq[d.Point]) == wayOf(p) {
+			if modeOf(h.bySeq[d.Point]) == modeOf(p) {
 				from = h.bySeq[d.Point]
 			}
 		}
@@ -156,17 +156,17 @@ func (h *History) coverAsPackage(r *release) {
 		}
 	}
 	r.grant = nil
-	if h.within(r, accepted) {
+	if h.hasOnlyAccepted(r, accepted) {
 		r.grant = cmp.Or(named.grant, r.coverage.approval)
 	}
 }
 
-// within reports whether nothing counts against a release but what was accepted. Approved
+// hasOnlyAccepted reports whether nothing counts against a release but what was accepted. Approved
 // evidence too can gain a finding, such as an advisory, or one whose waiver has ended.
-func (h *History) within(r *release, accepted map[string]bool) bool {
+func (h *History) hasOnlyAccepted(r *release, accepted map[string]bool) bool {
 	for _, p := range r.live() {
 		for _, id := range p.Judgement.Counting {
-			if !accepted[id] && (!approvedAsItStands(p.Judgement, id) || h.wasWaived(id)) {
+			if !accepted[id] && (!isApprovedText(p.Judgement, id) || h.wasWaived(id)) {
 				return false
 			}
 		}
@@ -174,9 +174,9 @@ func (h *History) within(r *release, accepted map[string]bool) bool {
 	return true
 }
 
-// approvedAsItStands holds for what the listings of approved evidence say. The id of such a
+// isApprovedText holds for what the listings of approved evidence say. The id of such a
 // finding moves with any clock in that text.
-func approvedAsItStands(j Judgement, id string) bool {
+func isApprovedText(j Judgement, id string) bool {
 	if !j.Approved {
 		return false
 	}

@@ -144,7 +144,8 @@ func (h *History) index() {
 	for _, p := range h.Points {
 		h.bySeq[p.Seq] = p
 	}
-	h.summary, h.judged = summarise(h.Server, h.Records), false
+	h.summary = summarise(h.Server, h.Records)
+	h.judged = false
 }
 
 // Add puts a fact about the server on record. Its time is now, unless it has one.
@@ -279,7 +280,7 @@ func (h *History) Observation(p *Point) (*observation.Observation, error) {
 		return nil, nil
 	}
 	inputs := h.observationInputs(p)
-	if o := h.recall(inputs); o != nil {
+	if o := h.cachedObservation(inputs); o != nil {
 		return o, nil
 	}
 	o, err := h.stored(p)
@@ -287,7 +288,7 @@ func (h *History) Observation(p *Point) (*observation.Observation, error) {
 		return nil, err
 	}
 	o = h.withAdvisories(o, p.Tree)
-	h.keep(inputs, o)
+	h.cacheObservation(inputs, o)
 	return o, nil
 }
 

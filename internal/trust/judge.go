@@ -19,7 +19,7 @@ func (h *History) observationInputs(p *Point) string {
 	if a := h.advised[p.Tree]; a != nil {
 		advisedAt = a.At.UnixNano()
 	}
-	return fmt.Sprintln(p.Server, p.Seq, p.Touched, p.LastSeen.UnixMicro(), p.Version, wayOf(p), advisedAt)
+	return fmt.Sprintln(p.Server, p.Seq, p.Touched, p.LastSeen.UnixMicro(), p.Version, modeOf(p), advisedAt)
 }
 
 func (h *History) traceInputs(p *Point) string {
@@ -46,7 +46,8 @@ func (h *History) trace(points []*Point) error {
 		}
 		p.Digest, p.ManifestDigest = traced.Trace.Digest, traced.Trace.Manifest
 		traced.TraceInputs = h.traceInputs(p)
-		p.Judgement.Traced, h.rejudged[p] = traced, true
+		p.Judgement.Traced = traced
+		h.rejudged[p] = true
 	}
 	return nil
 }
@@ -106,7 +107,8 @@ func (h *History) compare(step *Step, from, to *Point) error {
 		h.steps[inputs] = next
 		h.trim()
 	}
-	*step, h.rejudged[to] = next, true
+	*step = next
+	h.rejudged[to] = true
 	return nil
 }
 
@@ -124,17 +126,17 @@ func (h *History) Pair(from, to *Point) (policies.Step, error) {
 func (h *History) judge(at position) error {
 	p := at.point
 	h.positions[p] = at
-	situation := h.situation(at)
+	resultInputs := h.resultInputs(at)
 	waived := idsOf(h.waiversOf(p))
 	// Only the waivers of its own findings count, so that one waiver does not rejudge a whole history.
 	inputsOf := func(r Result) string {
 		own := slices.DeleteFunc(slices.Clone(r.Findings), func(id string) bool { return !waived[id] })
-		return fingerprint(append(own, situation)...)
+		return fingerprint(append(own, resultInputs)...)
 	}
 	if p.Judgement.Inputs == inputsOf(p.Judgement.Result) {
 		return nil
 	}
-	result, known := h.results[situation]
+	result, known := h.results[resultInputs]
 	if !known || result.Inputs != inputsOf(result) {
 		c, err := h.caseAt(at)
 		if err != nil {
@@ -142,15 +144,16 @@ func (h *History) judge(at position) error {
 		}
 		result = h.resultOf(h.bench.Judge(c), at)
 		result.Inputs = inputsOf(result)
-		h.results[situation] = result
+		h.results[resultInputs] = result
 		h.trim()
 	}
-	p.Judgement.Result, h.rejudged[p] = result, true
+	p.Judgement.Result = result
+	h.rejudged[p] = true
 	return nil
 }
 
-// situation identifies all that a point's result depends on, apart from waivers.
-func (h *History) situation(at position) string {
+// resultInputs identifies all that a point's result depends on, apart from waivers.
+func (h *History) resultInputs(at position) string {
 	j := at.point.Judgement
 	parts := []string{j.TraceInputs, j.Judged.Inputs, fmt.Sprint(at.approved, at.backlog)}
 	for _, open := range at.open {
@@ -250,8 +253,12 @@ func (h *History) resultOf(report *policies.Report, at position) Result {
 		if f.Earlier == nil && ownIsOpen {
 			r.Open = withFinding(r.Open, own, f)
 		}
+		e := f.Earlier
+		if e == nil || e.Server != "" {
+			continue
+		}
 		for _, step := range at.open {
-			if e := f.Earlier; e != nil && e.Server == "" && e.From == step.From && e.To == step.To {
+			if e.From == step.From && e.To == step.To {
 				r.Open = withFinding(r.Open, OpenStep{From: e.From, To: e.To, RugPull: step.RugPull, Gone: e.Gone}, f)
 			}
 		}
@@ -287,7 +294,8 @@ func (h *History) count(r *Result, f policies.Finding, at position) {
 func withFinding(open []OpenStep, step OpenStep, f policies.Finding) []OpenStep {
 	i := slices.IndexFunc(open, func(s OpenStep) bool { return s.From == step.From && s.To == step.To })
 	if i < 0 {
-		i, open = len(open), append(open, step)
+		i = len(open)
+		open = append(open, step)
 	}
 	if !f.Waived && open[i].Worst == "" {
 		open[i].Worst = f.Severity
@@ -329,7 +337,8 @@ func (h *History) countingFindings(points []*Point, origin bool) ([]policies.Fin
 			if origin {
 				f.Earlier = h.originOf(f, p)
 			}
-			seen[f.ID], findings = true, append(findings, f)
+			seen[f.ID] = true
+			findings = append(findings, f)
 		}
 	}
 	return findings, nil

@@ -102,7 +102,7 @@ func (h *History) thefts(version string) ([]policies.Finding, error) {
 	for _, p := range points {
 		memory = memory.After(visitOf(p))
 	}
-	// Losing sight of the release altogether clears nothing.
+	// A later probe that installed nothing cannot show that a theft is gone, so it is skipped.
 	last := points[len(points)-1]
 	for _, p := range points {
 		if p.Tree != "" {
@@ -155,7 +155,8 @@ func (h *History) NoteAdvisories(tree string, answer observation.Advisories) {
 	digest := AdvisoriesDigest(answer.Found)
 	news := slices.ContainsFunc(h.Points, func(p *Point) bool {
 		j := p.Judgement
-		return p.Tree == tree && answer.At.After(j.CheckedAt) && (j.Advised != digest || awaitsOSV(p))
+		differs := j.Advised != digest || awaitsOSV(p)
+		return p.Tree == tree && answer.At.After(j.CheckedAt) && differs
 	})
 	if news {
 		h.Add(Fact{Kind: Advised, Tree: tree, Advisories: &answer})

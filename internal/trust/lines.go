@@ -69,28 +69,32 @@ func (r *release) lines() []*release {
 	var lines []*release
 	for _, p := range r.points {
 		at := slices.IndexFunc(lines, func(line *release) bool { return line.lastInstalled().Tree == p.Tree })
-		if at < 0 && len(lines) > 0 && (p.Tree == "" || lines[len(lines)-1].lastInstalled().Tree == "") {
-			at = len(lines) - 1 // a probe that installed nothing is no tree of its own
+		if at < 0 && len(lines) > 0 {
+			// A probe that installed nothing has no tree, so it shares a line with its neighbour.
+			last := len(lines) - 1
+			if p.Tree == "" || lines[last].lastInstalled().Tree == "" {
+				at = last
+			}
 		}
 		if at < 0 {
-			at, lines = len(lines), append(lines, &release{version: r.version})
+			at = len(lines)
+			lines = append(lines, &release{version: r.version})
 		}
 		lines[at].points = append(lines[at].points, p)
 	}
 	// The tree that speaks for the release comes last.
 	newest := r.newest()
 	slices.SortStableFunc(lines, func(a, b *release) int {
-		return cmp.Or(boolRank(slices.Contains(a.points, newest))-boolRank(slices.Contains(b.points, newest)),
-			byProbe(a.lastProbed(), b.lastProbed()))
+		switch {
+		case slices.Contains(a.points, newest):
+			return 1
+		case slices.Contains(b.points, newest):
+			return -1
+		default:
+			return byProbe(a.lastProbed(), b.lastProbed())
+		}
 	})
 	return lines
-}
-
-func boolRank(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 // linesByManifest gives a remote a line for each distinct manifest, and one more while it is failing.
@@ -132,14 +136,7 @@ func (r *release) latestLine() *release {
 // when there is no step to speak of: the first release that lists, probed again in another
 // way and found the same, has not come from anywhere.
 func (r *release) gravestStep() *Point {
-	verdicts := []policies.Verdict{
-		policies.VerdictInsufficient, policies.Unchanged, policies.Changed, policies.NewPermission, policies.RugPull,
-	}
-	// A change of code alone is the mildest change.
-	rank := func(p *Point) int {
-		step := p.Judgement.Shown
-		return 2*slices.Index(verdicts, step.Verdict) - boolRank(step.CodeOnly)
-	}
+
 	own := map[int64]bool{}
 	for _, p := range r.points {
 		own[p.Seq] = true
@@ -147,14 +144,26 @@ func (r *release) gravestStep() *Point {
 	var gravest *Point
 	for _, p := range r.points {
 		step := p.Judgement.Shown
-		if step.From == 0 || own[step.From] && (step.Verdict == policies.Unchanged || !p.Complete) {
+		onlyProbedAgain := own[step.From] && (step.Verdict == policies.Unchanged || !p.Complete)
+		if step.From == 0 || onlyProbedAgain {
 			continue
 		}
-		if gravest == nil || rank(p) > rank(gravest) {
+		if gravest == nil || step.graverThan(gravest.Judgement.Shown) {
 			gravest = p
 		}
 	}
 	return gravest
+}
+
+// graverThan compares by verdict. Of two steps with the same verdict, a change of code alone is the milder.
+func (s Step) graverThan(other Step) bool {
+	if s.Verdict == other.Verdict {
+		return other.CodeOnly && !s.CodeOnly
+	}
+	mildestFirst := []policies.Verdict{
+		policies.VerdictInsufficient, policies.Unchanged, policies.Changed, policies.NewPermission, policies.RugPull,
+	}
+	return slices.Index(mildestFirst, s.Verdict) > slices.Index(mildestFirst, other.Verdict)
 }
 
 func (r *release) entry(deciding *Point) Entry {
@@ -202,7 +211,7 @@ func (r *release) listLike(p *Point) *Point {
 	if len(lists) == 0 {
 		return r.newest()
 	}
-	if i := slices.IndexFunc(lists, func(list *Point) bool { return wayOf(list) == wayOf(p) }); i >= 0 {
+	if i := slices.IndexFunc(lists, func(list *Point) bool { return modeOf(list) == modeOf(p) }); i >= 0 {
 		return lists[i]
 	}
 	return lists[len(lists)-1]
@@ -259,7 +268,8 @@ func (h *History) Listing(version, recipe string, deep bool) *Point {
 	var matching, latest *Point
 	for _, p := range r.latestLists() {
 		latest = p
-		if p.Recipe == recipe && (p.Deep || !deep) && !r.startedWrongly(p) {
+		deepEnough := p.Deep || !deep
+		if p.Recipe == recipe && deepEnough && !r.startedWrongly(p) {
 			matching = p
 		}
 	}

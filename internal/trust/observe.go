@@ -40,7 +40,11 @@ func (p *Point) ThroughEntry() bool { return strings.HasPrefix(p.Recipe, entryRe
 // Tree identifies the package's bytes with all that was installed beside them. It is "" if that is not known.
 func (in *Probe) Tree() string {
 	p := in.Package
-	if p == nil || !p.Resolved && (p.Ecosystem == observation.NPM || p.Ecosystem == observation.PyPI) {
+	if p == nil {
+		return ""
+	}
+	hasDependencies := p.Ecosystem == observation.NPM || p.Ecosystem == observation.PyPI
+	if hasDependencies && !p.Resolved {
 		return ""
 	}
 	parts := []string{string(p.Ecosystem), p.Name, p.Integrity, fmt.Sprint(in.Packages)}
@@ -97,7 +101,7 @@ func (h *History) Observe(in *Probe) (*Point, error) {
 	r := h.release(p.Version)
 	h.NoteTagIn(in.Observation)
 	if r == nil || !r.startedWrongly(p) {
-		h.endNotice(in.Observation, r == nil)
+		h.noteAvailable(in.Observation, r == nil)
 	}
 	if old == nil {
 		h.Points = append(h.Points, p)
@@ -111,8 +115,8 @@ func (h *History) Observe(in *Probe) (*Point, error) {
 
 	inputs := h.observationInputs(p)
 	h.traces[inputs] = in.traced
-	if h.recall(inputs) == nil {
-		h.keep(inputs, in.effective)
+	if h.cachedObservation(inputs) == nil {
+		h.cacheObservation(inputs, in.effective)
 	}
 	return p, h.trace([]*Point{p})
 }
@@ -168,7 +172,7 @@ func (h *History) keepLastAnswer(in *Probe, tree string) error {
 // over. So neither probing again nor a server that keeps going down makes a history grow.
 func (h *History) repeated(p *Point, digest string) *Point {
 	for _, old := range slices.Backward(h.Points) {
-		if old.Version != p.Version || wayOf(old) != wayOf(p) || old.Complete != p.Complete {
+		if old.Version != p.Version || modeOf(old) != modeOf(p) || old.Complete != p.Complete {
 			continue
 		}
 		if old.Digest == digest {
@@ -214,7 +218,8 @@ func (h *History) join(in *Probe, p, old *Point) error {
 // own. News that the repository has gone is not overruled.
 func WithSource(o *observation.Observation, other *observation.Source) *observation.Observation {
 	own := o.Source
-	if own.Retrieved() || own != nil && own.Repository != nil && own.Repository.Gone {
+	repositoryGone := own != nil && own.Repository != nil && own.Repository.Gone
+	if own.Retrieved() || repositoryGone {
 		return o
 	}
 	if other.Retrieved() || other != nil && own == nil {
@@ -264,13 +269,13 @@ func (h *History) Clients(popular []string) []string {
 		turn int64
 		last position
 	)
-	favoured := map[way][]string{}
+	favoured := map[probeMode][]string{}
 	for _, r := range h.releases {
 		for _, p := range r.points {
 			last = h.positions[p]
 			if p.Deep && p.Complete {
 				turn += p.Probes
-				favoured[wayOf(p)] = p.Judgement.Trace.Favoured
+				favoured[modeOf(p)] = p.Judgement.Trace.Favoured
 			}
 		}
 	}

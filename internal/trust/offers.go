@@ -38,7 +38,7 @@ const (
 	FreshProbe      // its evidence is about other bytes
 )
 
-// NoteOffer takes in a registry's word, so that no pass outlives the release that earned it.
+// NoteOffer records a registry's answer, so that a release stops passing once it is removed or replaced.
 func (h *History) NoteOffer(offer Offer) {
 	if len(h.Points) == 0 {
 		return
@@ -70,7 +70,7 @@ func (h *History) noteAvailability(version string, newest *Point, offer Offer, c
 		digests, listed = []string{offer.Image}, true
 	}
 	packageRemoved := offer.Bare && offer.Digests == nil && offer.Gone != ""
-	was := h.notices[version].kind
+	was := h.unavailable[version].kind
 	now := Fact{Version: version, At: offer.AskedAt}
 	switch {
 	case packageRemoved, asked && offer.Gone != "", offer.Digests != nil && !listed:
@@ -86,7 +86,8 @@ func (h *History) noteAvailability(version string, newest *Point, offer Offer, c
 }
 
 func otherBytes(verified string, offered []string) bool {
-	return verified != "" && len(offered) > 0 && !slices.Contains(offered, "") && !slices.Contains(offered, verified)
+	allOfferedKnown := len(offered) > 0 && !slices.Contains(offered, "")
+	return verified != "" && allOfferedKnown && !slices.Contains(offered, verified)
 }
 
 // NeedAfter says what the release that an offer was asked about needs.
@@ -103,7 +104,7 @@ func (h *History) NeedAfter(offer Offer) Need {
 	last := r.newest()
 	arrived := named && last.Ecosystem == "" && last.Judgement.Reason != nil &&
 		last.Judgement.Reason.Code == observation.InstallFailed
-	if arrived || h.standingOf(r).Replaced || h.notices[r.version].kind == Unreached {
+	if arrived || h.standingOf(r).Replaced || h.unavailable[r.version].kind == Unreached {
 		return FreshProbe
 	}
 	return NoProbe
@@ -131,40 +132,52 @@ func (h *History) NoteTagIn(o *observation.Observation) {
 			h.noteNamedTag(named, o.Version, askedAt)
 		}
 	}
-	// Who only ever probes releases by their numbers means the highest of those.
-	if tag != "" && (len(h.tags) > 0 || tag == o.Version || h.release(tag) != nil) {
+	if tag == "" {
+		return
+	}
+	// For someone who only ever probes releases by number, the server's name means the highest of
+	// those. So a first tag is followed only if it names a release that has been probed.
+	if len(h.tags) > 0 || tag == o.Version || h.release(tag) != nil {
 		h.noteTag(tag, askedAt)
 	}
 }
 
-// endNotice takes a probe for proof that its release is to be had. One from the cache says
-// nothing against a later notice, nor one that reached nothing against a withdrawal.
-func (h *History) endNotice(o *observation.Observation, first bool) {
-	n := h.notices[o.Version]
+// noteAvailable takes a probe as proof that its release is available again. A probe from a cached answer
+// does not end an unavailability that began later, and one that reached nothing does not end a withdrawal.
+func (h *History) noteAvailable(o *observation.Observation, first bool) {
+	n := h.unavailable[o.Version]
 	askedAt := o.ObservedAt
 	if o.Package != nil {
 		askedAt = cmp.Or(o.Package.AskedAt, askedAt)
 	}
 	reached := o.Package != nil || o.Failure == nil
 	askedSince := askedAt.After(n.at) || n.at.After(h.now)
-	if n.kind == Gone && reached && askedSince || n.kind != Gone && n.kind != "" && (askedSince || first) {
+	var available bool
+	switch n.kind {
+	case "":
+	case Gone:
+		available = reached && askedSince
+	default:
+		available = askedSince || first
+	}
+	if available {
 		h.Add(Fact{Kind: Offered, Version: o.Version})
 	}
 }
 
-// mostFailures bounds the facts that one run of failures adds.
-const mostFailures = 100
+// maxFailures bounds the facts that one run of failures adds.
+const maxFailures = 100
 
 // NoteFailure takes in that a probe came to nothing by our fault or a registry's. A package's
 // evidence is about its bytes, and outlasts that. A remote can change at any time, so it
-// is no longer known. patience is how many failures in a row make an alert.
-func (h *History) NoteFailure(version, cause string, patience int) {
-	n := h.notices[version]
+// is no longer known. outageProbes is how many failures in a row make an alert.
+func (h *History) NoteFailure(version, cause string, outageProbes int) {
+	n := h.unavailable[version]
 	awaited := version == h.Current() && h.release(version) == nil
 	if n.kind == "" && !awaited && !IsRemote(h.Server) {
 		return
 	}
-	if n.failures < patience || n.cause != cause && n.failures < mostFailures {
+	if n.failures < outageProbes || n.cause != cause && n.failures < maxFailures {
 		h.noteUnreached(version, cause, 1)
 	}
 }
@@ -172,13 +185,13 @@ func (h *History) NoteFailure(version, cause string, patience int) {
 // NoteImpossible takes in that no probe of a release will succeed, so that the evidence from
 // before no longer speaks for it.
 func (h *History) NoteImpossible(version, cause string) {
-	if h.notices[version].failures < mostFailures {
-		h.noteUnreached(version, cause, mostFailures)
+	if h.unavailable[version].failures < maxFailures {
+		h.noteUnreached(version, cause, maxFailures)
 	}
 }
 
 func (h *History) noteUnreached(version, cause string, failures int) {
-	if len(h.Points) > 0 && h.notices[version].kind != Gone {
+	if len(h.Points) > 0 && h.unavailable[version].kind != Gone {
 		h.Add(Fact{Kind: Unreached, Version: version, Cause: cause, Failures: failures})
 	}
 }

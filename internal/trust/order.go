@@ -207,7 +207,8 @@ func (h *History) candidates() []*release {
 	var order []*release
 	below := math.MaxInt
 	for r := h.release(h.Current()); r != nil; r = r.parent {
-		order, below = append(order, r), r.number
+		order = append(order, r)
+		below = r.number
 		if !r.late {
 			break
 		}

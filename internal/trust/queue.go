@@ -16,7 +16,8 @@ const RefusalsSubject = "refusals"
 
 // Waits reports whether a release is to be decided on by a person, even if nobody has asked for it.
 func (s Standing) Waits(c Conditions) bool {
-	switch a := Decide(s, c.withoutAging()); a.Why.Code {
+	a := Decide(s, c.withoutAging())
+	switch a.Why.Code {
 	case WhyFail:
 		return !a.Approved
 	case WhyNeedsReview, WhyNeedsApproval, WhyUnchecked:
@@ -49,8 +50,8 @@ func (a Answer) Urgency() int {
 // for a person. lastDecision is the id of the latest decision from before it was last asked.
 func (h *History) OpenRefusal(q permit.Question, lastDecision int64, c Conditions) (Answer, bool) {
 	answer := h.Choose(q, c)
-	settled := answer.Allowed || answer.Why.Code == WhyDenied || h.DismissedSince(q, lastDecision)
-	return answer, !settled
+	resolved := answer.Allowed || answer.Why.Code == WhyDenied || h.DismissedSince(q, lastDecision)
+	return answer, !resolved
 }
 
 // DismissedSince reports whether a person has dismissed a refused question, or hidden its

@@ -29,20 +29,20 @@ type release struct {
 	parent, neighbour *release
 	unlisted          []*release
 
-	// trails holds where the walk stood after each complete point.
-	trails []trail
-	// coverage is what it hands on to its children, and grant what it rests on itself.
+	// checkpoints holds where the walk stood after each complete point.
+	checkpoints []checkpoint
+	// coverage is what it passes on to its children, and grant what it rests on itself.
 	coverage coverage
 	grant    *Grant
 }
 
-// way is a recipe and a depth. Lists are only expected to match within one way of probing.
-type way struct {
+// probeMode is a way of probing: a recipe and a depth. Lists are only expected to match within one.
+type probeMode struct {
 	recipe string
 	deep   bool
 }
 
-func wayOf(p *Point) way { return way{p.Recipe, p.Deep} }
+func modeOf(p *Point) probeMode { return probeMode{p.Recipe, p.Deep} }
 
 func byProbe(a, b *Point) int { return cmp.Compare(a.Touched, b.Touched) }
 
@@ -94,10 +94,10 @@ func listsSomething(p *Point) bool { return len(p.Judgement.Trace.Looked) > 0 }
 
 // latestLists returns the latest complete point of each way of probing, least recently probed first.
 func (r *release) latestLists() []*Point {
-	latest := map[way]*Point{}
+	latest := map[probeMode]*Point{}
 	for _, p := range r.points {
-		if other := latest[wayOf(p)]; p.Complete && (other == nil || other.Touched < p.Touched) {
-			latest[wayOf(p)] = p
+		if other := latest[modeOf(p)]; p.Complete && (other == nil || other.Touched < p.Touched) {
+			latest[modeOf(p)] = p
 		}
 	}
 	return slices.SortedFunc(maps.Values(latest), byProbe)
@@ -113,7 +113,8 @@ func (r *release) live() []*Point {
 // and the same bytes have since been listed with others.
 func supersedes(newest, older *Point) bool {
 	j := older.Judgement
-	if !newest.Complete || newest.Tree == older.Tree || newest.Integrity != older.Integrity || len(j.OfDependencies) == 0 {
+	onlyDependenciesMoved := newest.Integrity == older.Integrity && newest.Tree != older.Tree
+	if !newest.Complete || !onlyDependenciesMoved || len(j.OfDependencies) == 0 {
 		return false
 	}
 	return !slices.ContainsFunc(j.Counting, func(id string) bool {
@@ -138,7 +139,7 @@ func (r *release) deciding() *Point {
 
 // worse compares by state, then by score, and then prefers the later probe.
 func worse(a, b *Point) bool {
-	byState := gravity(a.Judgement.State) - gravity(b.Judgement.State)
+	byState := stateRank(a.Judgement.State) - stateRank(b.Judgement.State)
 	return cmp.Or(byState, scoreOf(b)-scoreOf(a), byProbe(a, b)) > 0
 }
 
@@ -150,7 +151,7 @@ func scoreOf(p *Point) int {
 }
 
 // releasedAt returns when the release's present bytes came out. Other bytes under an
-// old version are as young as our first sight of them.
+// old version date from when we first probed them.
 func (r *release) releasedAt() time.Time {
 	if r.version == "" {
 		return time.Time{}
@@ -166,11 +167,8 @@ func (r *release) releasedAt() time.Time {
 	}
 	published := cmp.Or(first.PublishedAt, first.FirstSeen)
 	// An entry in the MCP registry is no older than the package that it names.
-	if packaged := cmp.Or(
-		first.Judgement.PackagedAt,
-		first.FirstSeen,
-	); first.Integrity != "" &&
-		packaged.After(published) {
+	packaged := cmp.Or(first.Judgement.PackagedAt, first.FirstSeen)
+	if first.Integrity != "" && packaged.After(published) {
 		return packaged
 	}
 	return published

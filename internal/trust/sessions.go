@@ -38,7 +38,8 @@ func (h *History) MustStop(session permit.Session, c Conditions) (Why, bool) {
 }
 
 // standingOfTree is [History.Standing] for a tree that need not be the release's latest. For an
-// earlier one it holds only the state, the culprit and the denial.
+// earlier one it holds only the state, the culprit and the denial, and those of the tree's last probe.
+// [History.EarlierTrees] is stricter, because it chooses a tree to start: there the worst way of probing counts.
 func (h *History) standingOfTree(version, tree string) Standing {
 	s := h.Standing(version)
 	r := h.release(version)
@@ -54,7 +55,7 @@ func (h *History) standingOfTree(version, tree string) Standing {
 	if last == nil {
 		return s
 	}
-	if latest := r.deciding(); latest.Integrity == last.Integrity && discredits(latest, last) {
+	if latest := r.deciding(); latest.Integrity == last.Integrity && failureMayApplyTo(latest, last) {
 		return Standing{State: policies.Fail, Denial: h.banOf(last)}
 	}
 	return Standing{State: last.Judgement.State, Culprit: last.Judgement.Culprit, Denial: h.banOf(last)}
@@ -65,7 +66,7 @@ func (h *History) standingOfTree(version, tree string) Standing {
 func (h *History) grantWithdrawnSince(since time.Time) (Decision, bool) {
 	since = since.Truncate(time.Second) // as the times of decisions are
 	for _, d := range slices.Backward(h.decisions) {
-		ofRelease := d.Kind == Approval && !d.OfDefinition()
+		ofRelease := d.approvesRelease()
 		if !ofRelease && d.Kind != Waiver {
 			continue
 		}

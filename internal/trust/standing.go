@@ -125,7 +125,9 @@ func (h *History) Standings() []Standing {
 		if since, waiting := waitingSince[r.parent]; waiting && since.Before(s.WaitingSince) {
 			s.WaitingSince = since
 		}
-		if s.State == policies.Fail && !s.Approved || s.State == policies.Review && s.Approval == nil {
+		unapprovedFailure := s.State == policies.Fail && !s.Approved
+		unapprovedReview := s.State == policies.Review && s.Approval == nil
+		if unapprovedFailure || unapprovedReview {
 			waitingSince[r] = s.WaitingSince
 		}
 		if i := slices.Index(candidates, r); i >= 0 {
@@ -159,7 +161,7 @@ func (h *History) Standing(version string) Standing {
 func (h *History) standingOfUnprobed(version string) Standing {
 	s := Unprobed(h.Server, version)
 	if len(h.Points) > 0 && version == h.Current() {
-		s.Reason = h.notices[version].reason(false)
+		s.Reason = h.unavailable[version].reason(false)
 	}
 	if len(h.malwareOf(version).Found) > 0 {
 		s.State, s.Headline = policies.Fail, "It is known malware."
@@ -174,12 +176,12 @@ func (h *History) standingOf(r *release) Standing {
 		lines := r.lines()
 		s.Trees, s.ReleasedAt = len(lines), r.releasedWith(lines[len(lines)-1])
 	}
-	n := h.notices[r.version]
+	n := h.unavailable[r.version]
 	if n.kind == "" && h.namesOtherBytes(r) {
 		n.kind = Replaced
 	}
 	if pkg, named := h.packageOf(r.newest()); n.kind == "" && named != nil && !IsEntry(h.Server) {
-		n = pkg.notices[named.version]
+		n = pkg.unavailable[named.version]
 	}
 	s.Replaced = n.kind == Replaced || s.Package != nil && s.Package.Replaced
 	if n.kind != "" && s.State != policies.Fail {
@@ -252,7 +254,7 @@ func (h *History) namesOtherBytes(r *release) bool {
 }
 
 // reason says why the evidence does not speak for a release.
-func (n notice) reason(probedBefore bool) *observation.Failure {
+func (n unavailability) reason(probedBefore bool) *observation.Failure {
 	if n.kind == Gone {
 		return &observation.Failure{
 			Code: observation.Withdrawn, Message: "its registry has withdrawn it: " + n.cause,

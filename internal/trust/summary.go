@@ -13,8 +13,8 @@ type summary struct {
 	tags []Fact
 	// namedTags holds the NamedTag facts by tag, oldest first.
 	namedTags map[string][]Fact
-	// notices holds, by version, why the evidence does not speak for a release.
-	notices map[string]notice
+	// unavailable holds, by version, why the evidence does not speak for a release.
+	unavailable map[string]unavailability
 	// names holds the server's own Names facts, oldest first.
 	names []Fact
 	// advised is by tree, and malware by version.
@@ -30,8 +30,8 @@ type summary struct {
 	decisions []Decision
 }
 
-// notice is a Gone, Replaced or Unreached fact that has not ended. The zero value is none.
-type notice struct {
+// unavailability is a Gone, Replaced or Unreached fact that has not ended. The zero value is none.
+type unavailability struct {
 	kind     FactKind
 	at       time.Time
 	cause    string
@@ -40,7 +40,7 @@ type notice struct {
 
 func summarise(server string, records Records) summary {
 	s := summary{
-		notices:      map[string]notice{},
+		unavailable:  map[string]unavailability{},
 		excused:      map[string]time.Time{},
 		namedTags:    map[string][]Fact{},
 		unrepeatable: map[string]string{},
@@ -72,17 +72,17 @@ func (s *summary) note(f Fact) {
 	case NamedTag:
 		s.namedTags[f.Tag] = append(s.namedTags[f.Tag], f)
 	case Gone, Replaced:
-		s.notices[f.Version] = notice{kind: f.Kind, at: f.At, cause: f.Cause}
+		s.unavailable[f.Version] = unavailability{kind: f.Kind, at: f.At, cause: f.Cause}
 	case Unreached:
-		n, known := s.notices[f.Version]
+		n, known := s.unavailable[f.Version]
 		if !known {
-			n = notice{kind: Unreached, at: f.At}
+			n = unavailability{kind: Unreached, at: f.At}
 		}
 		n.cause = f.Cause
 		n.failures += f.Failures
-		s.notices[f.Version] = n
+		s.unavailable[f.Version] = n
 	case Offered:
-		delete(s.notices, f.Version)
+		delete(s.unavailable, f.Version)
 	case Names:
 		s.names = append(s.names, f)
 	case Advised:

@@ -8,13 +8,13 @@ import (
 
 // npm's tags other than latest, such as next, decide only which release a guard starts.
 
-// mostTags bounds how many of a package's tags are followed, since its publisher can make any number.
-const mostTags = 200
+// maxTags bounds how many of a package's tags are followed, since its publisher can make any number.
+const maxTags = 200
 
 // noteNamedTag moves a tag, unless a later answer has been heard already. With no version, the tag is gone.
 func (h *History) noteNamedTag(tag, version string, askedAt time.Time) {
 	moves, followed := h.namedTags[tag]
-	if !followed && len(h.namedTags) >= mostTags {
+	if !followed && len(h.namedTags) >= maxTags {
 		return
 	}
 	last := lastFact(moves, func(Fact) bool { return true })
@@ -44,8 +44,8 @@ func (h *History) noteOfferedTags(offer Offer) {
 	}
 }
 
-// holdersOf returns the standing of the release that a tag names, and then of those that it named before.
-func (h *History) holdersOf(tag string) []Standing {
+// releasesTagged returns the standing of the release that a tag names, and then of those that it named before.
+func (h *History) releasesTagged(tag string) []Standing {
 	var holders []Standing
 	seen := map[string]bool{}
 	for _, move := range slices.Backward(h.namedTags[tag]) {

@@ -26,18 +26,19 @@ func (h *History) EarlierTrees(latest Standing, c Conditions) []Standing {
 		if p.Integrity != latest.Integrity {
 			break
 		}
-		if slices.ContainsFunc(later, func(since *Point) bool { return discredits(since, p) }) {
+		if slices.ContainsFunc(later, func(since *Point) bool { return failureMayApplyTo(since, p) }) {
 			break
 		}
 		s := h.standingByEvidence(h.asOf(r, line))
-		// Its bytes cannot change, so it is as fresh as our sight of the release.
+		// Its bytes cannot change, so it is as fresh as the release's last probe.
 		s.ObservedAt, s.Doubted = latest.ObservedAt, latest.Doubted
 		if latest.Unanswered && latest.CheckedAt.After(s.CheckedAt) {
 			s.CheckedAt = latest.CheckedAt
 		}
 		s.Unanswered = s.Unanswered || latest.Unanswered
 		s.ReleasedAt = r.releasedWith(line)
-		earlier, later = append(earlier, s), append(later, p)
+		earlier = append(earlier, s)
+		later = append(later, p)
 		if Decide(s, c).Allowed {
 			break
 		}
@@ -70,9 +71,9 @@ func (h *History) KeptTree(latest Standing, c Conditions) (Standing, bool) {
 	return last, Decide(last, c).Allowed
 }
 
-// discredits holds if a later probe failed for something that may lie in the files which an
+// failureMayApplyTo holds if a later probe failed for something that may lie in the files which an
 // earlier tree shares with it. Code that waits for its day acts in whichever tree is probed then.
-func discredits(later, earlier *Point) bool {
+func failureMayApplyTo(later, earlier *Point) bool {
 	j := later.Judgement
 	if j.State != policies.Fail {
 		return false
@@ -89,9 +90,9 @@ func (h *History) asOf(r, line *release) *release {
 	past.points, past.grant = line.points, nil
 	last := line.points[len(line.points)-1].Seq
 	past.approvals = slices.DeleteFunc(slices.Clone(r.approvals), func(d Decision) bool { return d.Point > last })
-	if c := h.coverageOf(&past); c.approval != nil && h.within(&past, c.accepted) {
+	if c := h.coverageOf(&past); c.approval != nil && h.hasOnlyAccepted(&past, c.accepted) {
 		past.grant = c.approval
-	} else if len(r.approvals) == 0 && h.within(&past, nil) {
+	} else if len(r.approvals) == 0 && h.hasOnlyAccepted(&past, nil) {
 		past.grant = r.grant // that of a later release
 	}
 	return &past
@@ -109,7 +110,7 @@ func (r *release) releasedWith(line *release) time.Time {
 	case !p.Judgement.DependenciesAt.IsZero():
 		youngest = p.Judgement.DependenciesAt
 	case line.points[0] != r.points[0]:
-		youngest = line.points[0].FirstSeen // with no dates, a tree is as young as our first sight of it
+		youngest = line.points[0].FirstSeen // with no dates, a tree dates from when we first probed it
 	}
 	if own := r.releasedAt(); own.After(youngest) || r.version == "" {
 		return own

@@ -89,7 +89,7 @@ func TestGuardsStayOnTheLastTreeThatIsNotKnownToBeBad(t *testing.T) {
 }
 
 func TestADependencyWaitsAsLongAsARelease(t *testing.T) {
-	for name, dated := range map[string]bool{"by its date": true, "by our first sight of it": false} {
+	for name, dated := range map[string]bool{"by its date": true, "by its first probe": false} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, databases.SQLite(t), 1)
 			w.MinReleaseAge, w.MaxAge = 3*day, 2*day

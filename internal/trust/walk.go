@@ -11,7 +11,7 @@ import (
 
 // A point is judged against at most so many earlier steps, whose listings are at
 // most so large together. The others are only counted, which keeps it in review.
-const mostOpen, mostOpenBytes = 24, 32 << 20
+const maxOpen, maxOpenBytes = 24, 32 << 20
 
 // position is a point with what it is judged against.
 type position struct {
@@ -31,27 +31,27 @@ type unreviewed struct {
 	backlog int
 }
 
-// passed is a complete point that the walk has left behind.
-type passed struct {
+// visited is a complete point that the walk has left behind.
+type visited struct {
 	*Point
 	unreviewed
 	// from is its predecessor. order rises along the walk.
-	from  *passed
+	from  *visited
 	order int
 }
 
-// trail is where the walk stood after a point.
-type trail struct {
+// checkpoint is where the walk stood after a point.
+type checkpoint struct {
 	after *Point
-	// byWay holds the last point of each way of probing since the baseline, within
+	// byMode holds the last point of each way of probing since the baseline, within
 	// one release, and last the latest of those.
-	byWay  map[way]*passed
-	last   *passed
+	byMode map[probeMode]*visited
+	last   *visited
 	memory policies.Memory
 }
 
 // closest returns the point that p is best compared with, or nil.
-func (t trail) closest(p *Point) *passed { return cmp.Or(t.byWay[wayOf(p)], t.last) }
+func (t checkpoint) closest(p *Point) *visited { return cmp.Or(t.byMode[modeOf(p)], t.last) }
 
 // walker judges one release after another.
 type walker struct {
@@ -59,22 +59,23 @@ type walker struct {
 	order int
 	// rugPulls holds those that nobody has reviewed. They count against every release
 	// that came out afterwards, whatever its parent.
-	rugPulls []OpenStep
-	turns    brokenTurns
+	rugPulls   []OpenStep
+	injections failedProbeInjections
 
-	// The rest is about the release in hand. It starts from its parent's trail, and
+	// The rest is about the release being judged. It starts from its parent's checkpoint, and
 	// shownFrom is its neighbour's.
 	release                   *release
-	inherited, shownFrom, own trail
+	inherited, shownFrom, own checkpoint
 	// latest holds its latest list of each way of probing, and final is the memory after them all.
 	latest []*Point
 	final  policies.Memory
 }
 
-// walk judges every point. A release's failed probes come after its lists: they hide nothing.
+// walk judges every point. A release's failed probes are judged after its lists, so that a failure
+// is never the predecessor of a list and cannot hide a change.
 func (h *History) walk() error {
 	h.positions = make(map[*Point]position, len(h.Points))
-	w := walker{History: h, turns: h.newBrokenTurns()}
+	w := walker{History: h, injections: h.newFailedProbeInjections()}
 	for _, r := range h.releases {
 		w.start(r)
 		for _, p := range r.points {
@@ -101,18 +102,18 @@ func (h *History) walk() error {
 }
 
 func (w *walker) start(r *release) {
-	w.release, w.inherited, w.shownFrom = r, trail{}, trail{}
+	w.release, w.inherited, w.shownFrom = r, checkpoint{}, checkpoint{}
 	if r.parent != nil {
-		for _, t := range r.parent.trails {
+		for _, t := range r.parent.checkpoints {
 			if r.knows(r.parent, t.after) {
 				w.inherited = t
 			}
 		}
 	}
 	if r.neighbour != r.parent && r.neighbour != nil {
-		w.shownFrom = r.neighbour.trails[len(r.neighbour.trails)-1]
+		w.shownFrom = r.neighbour.checkpoints[len(r.neighbour.checkpoints)-1]
 	}
-	w.own = trail{byWay: map[way]*passed{}, memory: w.inherited.memory}
+	w.own = checkpoint{byMode: map[probeMode]*visited{}, memory: w.inherited.memory}
 	// What a release did before it crashed counts against its lists too, and against the next one's.
 	for _, crashed := range append(slices.Clip(r.unlisted), r) {
 		for _, p := range crashed.points {
@@ -121,7 +122,7 @@ func (w *walker) start(r *release) {
 			}
 		}
 	}
-	w.turns.note(r)
+	w.injections.note(r)
 
 	w.latest, w.final = r.latestLists(), w.own.memory
 	for _, p := range r.points {
@@ -151,13 +152,13 @@ func visitOf(p *Point) policies.Visit {
 // visitListed compares like with like where it can, and never reaches back past the baseline.
 func (w *walker) visitListed(p *Point) error {
 	at := position{point: p, memory: w.own.memory.After(visitOf(p))}
-	at.carried = w.turns.addTakenBack(w.carriedTo(p), p)
+	at.carried = w.injections.addRemoved(w.carriedTo(p), p)
 
-	closest := cmp.Or(w.own.byWay[wayOf(p)], w.inherited.closest(p), w.own.last)
-	from := fullest(closest, p)
+	closest := cmp.Or(w.own.byMode[modeOf(p)], w.inherited.closest(p), w.own.last)
+	from := lastReadAsFully(closest, p)
 	shown := from
 	if w.shownFrom.last != nil && (from == nil || from.Version != p.Version) {
-		shown = fullest(w.shownFrom.closest(p), p)
+		shown = lastReadAsFully(w.shownFrom.closest(p), p)
 	}
 	at.previous = pointOf(from)
 	if err := w.compareSteps(p, at.previous, pointOf(shown)); err != nil {
@@ -176,13 +177,13 @@ func (w *walker) visitListed(p *Point) error {
 	if err := w.judge(at); err != nil {
 		return err
 	}
-	w.pass(at, from, beforeApproval)
+	w.advance(at, from, beforeApproval)
 	return nil
 }
 
-// fullest passes over the points that could not read a list which p did read. What
+// lastReadAsFully passes over the points that could not read a list which p did read. What
 // changed in that list meanwhile has still changed.
-func fullest(from *passed, p *Point) *passed {
+func lastReadAsFully(from *visited, p *Point) *visited {
 	for fuller := from; fuller != nil; fuller = fuller.from {
 		if !fuller.Judgement.Trace.Lacks(p.Judgement.Trace) {
 			return fuller
@@ -191,7 +192,7 @@ func fullest(from *passed, p *Point) *passed {
 	return from
 }
 
-func pointOf(p *passed) *Point {
+func pointOf(p *visited) *Point {
 	if p == nil {
 		return nil
 	}
@@ -223,28 +224,27 @@ func (w *walker) visitFailed(p *Point) error {
 
 // unreviewedSince returns the steps that were open at a point, which may be nil, and at
 // any point of another way of probing that has come since.
-func (w *walker) unreviewedSince(from *passed) unreviewed {
-	var tips []*passed
+func (w *walker) unreviewedSince(from *visited) unreviewed {
+	var heads []*visited
 	if from != nil {
-		tips = append(tips, from)
+		heads = append(heads, from)
 	}
-	for _, byWay := range []map[way]*passed{w.inherited.byWay, w.own.byWay} {
-		for _, tip := range byWay {
-			if tip.order > from.order {
-				tips = append(tips, tip)
+	for _, byMode := range []map[probeMode]*visited{w.inherited.byMode, w.own.byMode} {
+		for _, head := range byMode {
+			if head.order > from.order {
+				heads = append(heads, head)
 			}
 		}
 	}
-	slices.SortFunc(tips, func(a, b *passed) int { return b.order - a.order })
+	slices.SortFunc(heads, func(a, b *visited) int { return b.order - a.order })
 	var all unreviewed
-	for _, tip := range tips {
-		all.open, all.backlog = append(all.open, tip.open...), max(all.backlog, tip.backlog)
+	for _, head := range heads {
+		all.open = append(all.open, head.open...)
+		all.backlog = max(all.backlog, head.backlog)
 	}
 	for _, rugPull := range w.rugPulls {
-		inherited := slices.ContainsFunc(
-			all.open,
-			func(s OpenStep) bool { return s.From == rugPull.From && s.To == rugPull.To },
-		)
+		sameStep := func(s OpenStep) bool { return s.From == rugPull.From && s.To == rugPull.To }
+		inherited := slices.ContainsFunc(all.open, sameStep)
 		if w.own.last == nil && !inherited {
 			all.open = append(all.open, rugPull)
 		}
@@ -267,7 +267,7 @@ func (w *walker) bounded(all unreviewed) unreviewed {
 		}
 		seen[pair] = true
 		size += before.Judgement.Size + after.Judgement.Size
-		if len(kept.open) == 0 || len(kept.open) < mostOpen && size <= mostOpenBytes {
+		if len(kept.open) == 0 || len(kept.open) < maxOpen && size <= maxOpenBytes {
 			kept.open = append(kept.open, s)
 		} else if s.Worst.AtLeast(policies.Medium) {
 			kept.backlog++
@@ -277,20 +277,20 @@ func (w *walker) bounded(all unreviewed) unreviewed {
 	return kept
 }
 
-// pass leaves a judged point behind.
-func (w *walker) pass(at position, from *passed, beforeApproval unreviewed) {
+// advance moves the walk past a judged point, and records a checkpoint there.
+func (w *walker) advance(at position, from *visited, beforeApproval unreviewed) {
 	j := at.point.Judgement
 	w.order++
-	p := &passed{Point: at.point, unreviewed: unreviewed{j.Open, at.backlog}, from: from, order: w.order}
+	p := &visited{Point: at.point, unreviewed: unreviewed{j.Open, at.backlog}, from: from, order: w.order}
 	w.own.memory = at.memory
 	switch {
 	case at.approved && w.isDenied(w.release):
 		// The approval still spares this release's score, but clears nothing for any other.
 		p.unreviewed = withOwnStep(beforeApproval, at.point)
 	case at.approved:
-		w.own.byWay, w.own.last = map[way]*passed{}, nil
-		w.inherited, w.shownFrom, w.rugPulls = trail{}, trail{}, nil
-		// A fuller probe of the very same evidence may stand in for it, and nothing else.
+		w.own.byMode, w.own.last = map[probeMode]*visited{}, nil
+		w.inherited, w.shownFrom, w.rugPulls = checkpoint{}, checkpoint{}, nil
+		// After an approval, keep the predecessor only if it is unchanged and was read in full.
 		if from == nil || !j.Judged.sameLists() || from.Judgement.Trace.Partial() {
 			p.from = nil
 		}
@@ -299,13 +299,13 @@ func (w *walker) pass(at position, from *passed, beforeApproval unreviewed) {
 	// whatever a tool had gained meanwhile would pass as openly declared.
 	empty := j.Reason != nil && j.Reason.Code == observation.Empty
 	if !empty || w.own.last == nil && w.inherited.last == nil {
-		w.own.byWay[wayOf(p.Point)], w.own.last = p, p
+		w.own.byMode[modeOf(p.Point)], w.own.last = p, p
 	}
-	t := trail{after: at.point, byWay: maps.Clone(w.own.byWay), last: w.own.last, memory: w.own.memory}
+	t := checkpoint{after: at.point, byMode: maps.Clone(w.own.byMode), last: w.own.last, memory: w.own.memory}
 	if t.last == nil {
-		t.byWay, t.last = w.inherited.byWay, w.inherited.last
+		t.byMode, t.last = w.inherited.byMode, w.inherited.last
 	}
-	w.release.trails = append(w.release.trails, t)
+	w.release.checkpoints = append(w.release.checkpoints, t)
 }
 
 // withOwnStep adds the step that led to a point, if that was flagged.

@@ -20,7 +20,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 )
 
-const mostNotes, longestText = 50, 300
+const maxNotes, longestText = 50, 300
 
 // Advisor is one model at one endpoint. It is safe for concurrent use.
 type Advisor struct {
@@ -128,8 +128,9 @@ func (a *Advisor) gather(
 			}
 			break
 		}
-		result.Notes = append(result.Notes, notes[:min(len(notes), mostNotes-len(result.Notes))]...)
-		result.Read, result.Unread = result.Read+len(part), result.Unread-len(part)
+		result.Notes = append(result.Notes, notes[:min(len(notes), maxNotes-len(result.Notes))]...)
+		result.Read += len(part)
+		result.Unread -= len(part)
 	}
 	return result, failure
 }
@@ -148,14 +149,14 @@ func (a *Advisor) recall(ctx context.Context, request []byte) (notes []advice.No
 
 // verified keeps the notes whose quote is really at their location, and makes them safe to show.
 func verified(notes []advice.Note, part []passage) []advice.Note {
-	const mostOnAPart = 20
+	const maxOnAPart = 20
 	safe := func(text string) string { return visible.Cut(visible.Line(strings.TrimSpace(text)), longestText) }
 	kept := []advice.Note{}
 	for _, n := range notes {
 		i := slices.IndexFunc(part, func(p passage) bool {
 			return n.Location != "" && strings.HasPrefix(p.Location+"/", n.Location+"/") && strings.Contains(p.Text, n.Quote)
 		})
-		if i < 0 || strings.TrimSpace(n.Quote) == "" || len(kept) == mostOnAPart {
+		if i < 0 || strings.TrimSpace(n.Quote) == "" || len(kept) == maxOnAPart {
 			continue
 		}
 		n = advice.Note{Location: safe(part[i].Location), Quote: safe(n.Quote), Concern: safe(n.Concern)}

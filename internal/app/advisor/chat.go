@@ -2,7 +2,6 @@ package advisor
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -77,15 +76,15 @@ var errForm = errors.New("the model did not answer in the form that it was asked
 
 // chat sends a request. With [errForm], the answer still has its token count.
 func (a *Advisor) chat(ctx context.Context, body []byte) (answer, error) {
-	ctx, cancel := context.WithTimeoutCause(
-		ctx,
-		a.timeout,
-		fmt.Errorf("the model did not answer within %s (advisor_timeout)", a.timeout),
-	)
+	tooSlow := fmt.Errorf("the model did not answer within %s (advisor_timeout)", a.timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, a.timeout, tooSlow)
 	defer cancel()
-	reply, err := a.postPatiently(ctx, body)
+	reply, err := a.postWithRetries(ctx, body)
+	if err != nil && ctx.Err() != nil {
+		return answer{}, context.Cause(ctx)
+	}
 	if err != nil {
-		return answer{}, cmp.Or(context.Cause(ctx), err)
+		return answer{}, err
 	}
 	var completion struct {
 		Choices []struct{ Message message }
@@ -102,8 +101,9 @@ func (a *Advisor) chat(ctx context.Context, body []byte) (answer, error) {
 		_, content, _ = strings.Cut(content, "</think>")
 	}
 	content = content[:strings.LastIndexByte(content, '}')+1]
+	content = content[max(strings.IndexByte(content, '{'), 0):]
 	var review struct{ Notes []advice.Note }
-	if json.Unmarshal([]byte(content[max(strings.IndexByte(content, '{'), 0):]), &review) != nil || review.Notes == nil {
+	if json.Unmarshal([]byte(content), &review) != nil || review.Notes == nil {
 		return answer{promptTokens: completion.Usage.PromptTokens}, errForm
 	}
 	return answer{review.Notes, completion.Usage.PromptTokens}, nil
@@ -135,14 +135,15 @@ func (e *statusError) wait(fallback time.Duration) time.Duration {
 	return fallback
 }
 
-// postPatiently asks a busy endpoint again, while there is time before ctx's deadline.
-func (a *Advisor) postPatiently(ctx context.Context, body []byte) ([]byte, error) {
-	const mostTries = 5
+// postWithRetries asks a busy endpoint again, while there is time before ctx's deadline.
+func (a *Advisor) postWithRetries(ctx context.Context, body []byte) ([]byte, error) {
+	const maxTries = 5
 	deadline, _ := ctx.Deadline()
-	for try, backoff := 1, time.Second; ; try, backoff = try+1, 2*backoff {
+	backoff := time.Second
+	for try := 1; ; try++ {
 		reply, err := a.post(ctx, body)
 		refusal, refused := errors.AsType[*statusError](err)
-		if !refused || !refusal.busy() || try == mostTries {
+		if !refused || !refusal.busy() || try == maxTries {
 			return reply, err
 		}
 		wait := refusal.wait(backoff)
@@ -154,6 +155,7 @@ func (a *Advisor) postPatiently(ctx context.Context, body []byte) ([]byte, error
 			return nil, err
 		case <-time.After(wait):
 		}
+		backoff *= 2
 	}
 }
 

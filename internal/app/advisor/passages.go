@@ -86,7 +86,8 @@ func passagesOf(before, now *observation.Observation) []passage {
 		if unchanged[p] || seen[p.Text] {
 			continue
 		}
-		seen[p.Text], p.Was = true, start(was[p.Location], pieceBytes/2)
+		seen[p.Text] = true
+		p.Was = start(was[p.Location], pieceBytes/2)
 		p.Location = start(p.Location, locationBytes)
 		for rest := p.Text; ; p.Was = "" {
 			p.Text = start(rest, pieceBytes)
@@ -148,9 +149,12 @@ func partsOf(passages []passage, budget int) (parts [][]passage) {
 		}
 		// Code has instructions of its own, and not everyone may read the advice on it.
 		if p.size() > room || p.code != parts[len(parts)-1][0].code {
-			parts, room = append(parts, nil), partBytes
+			parts = append(parts, nil)
+			room = partBytes
 		}
-		parts[len(parts)-1], room, budget = append(parts[len(parts)-1], p), room-p.size(), budget-p.size()
+		parts[len(parts)-1] = append(parts[len(parts)-1], p)
+		room -= p.size()
+		budget -= p.size()
 	}
 	return parts
 }

@@ -1,13 +1,12 @@
 package config
 
 import (
-	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net/http"
-	"os"
 	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober"
 )
 
 // Advisor holds the settings of the model that gives advice.
@@ -43,10 +42,9 @@ func (c *Config) Transport() (http.RoundTripper, error) {
 	if c.CAFile == "" {
 		return http.DefaultTransport, nil
 	}
-	roots, _ := x509.SystemCertPool() // a host may have none
-	roots = cmp.Or(roots, x509.NewCertPool())
-	if pem, err := os.ReadFile(c.CAFile); err != nil || !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("ca_file: %w", cmp.Or(err, fmt.Errorf("%s holds no PEM certificate", c.CAFile)))
+	roots, err := prober.CertPool(c.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("ca_file: %w", err)
 	}
 	return &http.Transport{
 		Proxy:           http.ProxyFromEnvironment,

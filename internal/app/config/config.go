@@ -101,11 +101,12 @@ func Load(path string, flags func(*Config)) (*Config, error) {
 		return nil, errors.New("there is no home folder to keep data in: give --data-dir")
 	}
 	c.CacheDir = cmp.Or(c.CacheDir, filepath.Join(c.DataDir, "cache"))
-	for _, dir := range []*string{&c.DataDir, &c.CacheDir} {
-		var err error
-		if *dir, err = filepath.Abs(*dir); err != nil {
-			return nil, err
-		}
+	var err error
+	if c.DataDir, err = filepath.Abs(c.DataDir); err != nil {
+		return nil, err
+	}
+	if c.CacheDir, err = filepath.Abs(c.CacheDir); err != nil {
+		return nil, err
 	}
 	return &c, c.blameVariable(c.validate(), &beforeFlags)
 }

@@ -115,5 +115,8 @@ func (d Daemon) validate() error {
 // IsWebURL reports whether text is an absolute http or https URL.
 func IsWebURL(text string) bool {
 	u, err := url.Parse(text)
-	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
+	if err != nil {
+		return false
+	}
+	return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -33,8 +32,8 @@ func Substitute(text string, value func(kind, name string) (string, error)) (str
 	expanded := reference().ReplaceAllStringFunc(text, func(ref string) string {
 		parts := reference().FindStringSubmatch(ref)
 		v, err := value(parts[1], parts[2])
-		if err != nil {
-			failed = cmp.Or(failed, fmt.Errorf("%s: %w", ref, err))
+		if err != nil && failed == nil {
+			failed = fmt.Errorf("%s: %w", ref, err)
 		}
 		return v
 	})
@@ -56,10 +55,8 @@ func Secret(kind, name string) (string, error) {
 		dir := os.Getenv("CREDENTIALS_DIRECTORY")
 		path := filepath.Join(dir, filepath.Base(name))
 		if _, err := os.Stat(path); dir == "" || errors.Is(err, os.ErrNotExist) {
-			return "", fmt.Errorf(
-				"systemd passed no such credential: add LoadCredential=%s:PATH to the unit, and restart it",
-				name,
-			)
+			return "", fmt.Errorf("systemd passed no such credential: add LoadCredential=%s:PATH to the unit, and restart it",
+				name)
 		}
 		name = path
 	}

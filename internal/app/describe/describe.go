@@ -81,10 +81,8 @@ func EventTitle(e trust.Event) string {
 	case e.Type == trust.EventWithheld:
 		return "A guard reported definitions of " + release + " that nobody has approved"
 	case e.Type == trust.EventRefused:
-		return "A guard asked for " + release + ", which is not allowed: " + visible.Cut(
-			cmp.Or(e.Cause, e.Why.Message),
-			longestCause,
-		)
+		cause := visible.Cut(cmp.Or(e.Cause, e.Why.Message), longestCause)
+		return "A guard asked for " + release + ", which is not allowed: " + cause
 	case e.Decision != nil:
 		return deed(*e.Decision) + ", so " + outcome(e)
 	}

@@ -47,7 +47,8 @@ func Of(o *observation.Observation) (json.RawMessage, error) {
 	for _, c := range p.Components(version) {
 		if c != own {
 			component := facts[c.ID()].component(c)
-			components, refs[c.ID()] = append(components, component), component.BOMRef
+			components = append(components, component)
+			refs[c.ID()] = component.BOMRef
 		}
 	}
 
@@ -70,16 +71,22 @@ func Of(o *observation.Observation) (json.RawMessage, error) {
 func checkTree(o *observation.Observation) error {
 	name := cmp.Or(trust.Ref{Server: o.Server, Version: o.Version}.String(), "this list")
 	p := o.Package
-	installed := p != nil &&
-		(p.Resolved || p.Ecosystem != observation.NPM && p.Ecosystem != observation.PyPI && p.Integrity != "")
 	switch {
-	case installed:
+	case p != nil && isInstalled(p):
 		return nil
 	case o.Failure != nil && o.Remote == nil:
 		return trust.Refuse(trust.Invalid, "%s has no SBOM, since it was not installed: %s", name, o.Failure.Message)
 	default:
 		return trust.Refuse(trust.Invalid, "%s has no SBOM, since it is not an installed package", name)
 	}
+}
+
+// isInstalled holds for an npm or Python package whose dependencies were resolved, and any other that was fetched.
+func isInstalled(p *observation.Package) bool {
+	if p.Ecosystem == observation.NPM || p.Ecosystem == observation.PyPI {
+		return p.Resolved
+	}
+	return p.Resolved || p.Integrity != ""
 }
 
 // packageFacts is what the evidence says of one package besides its name.

@@ -90,7 +90,8 @@ func distinctReleases(releases []observation.Component) []observation.Component 
 	seen := map[observation.Component]bool{}
 	for _, release := range releases {
 		if !seen[release] {
-			seen[release], distinct = true, append(distinct, release)
+			seen[release] = true
+			distinct = append(distinct, release)
 		}
 	}
 	return distinct

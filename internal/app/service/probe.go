@@ -31,19 +31,21 @@ func (s *Service) Probe(
 // Observe probes a target as its history calls for, and stores nothing. A release is judged
 // against those that were filed before it, so a caller that probes several at once files them in order.
 func (s *Service) Observe(ctx context.Context, r prober.Request) (*observation.Observation, error) {
-	if server := r.Target.Server(); server != "" && r.Known == nil && r.Target.Kind() != prober.KindRemote {
+	server := r.Target.Server()
+	remote := r.Target.Kind() == prober.KindRemote
+	if server != "" && r.Known == nil && !remote {
 		var err error
 		if r.Known, err = s.KnownRecipe(ctx, server, r.Recipe()); err != nil {
 			return nil, err
 		}
 	}
-	if server := r.Target.Server(); r.Deep && r.Clients == nil && r.Target.Kind() != prober.KindRemote {
+	if r.Deep && r.Clients == nil && !remote {
 		var err error
 		if r.Clients, err = s.Clients(ctx, server, prober.Clients()); err != nil {
 			return nil, err
 		}
 	}
-	if r.Deep && r.Clients == nil && r.Target.Kind() == prober.KindRemote {
+	if r.Deep && r.Clients == nil && remote {
 		r.Clients = prober.Clients() // a session costs a remote little
 	}
 	s.warmed.Do(func() { go s.warmUp() })
@@ -53,10 +55,8 @@ func (s *Service) Observe(ctx context.Context, r prober.Request) (*observation.O
 // warmUp has the rules build their tables while the first server is still
 // starting, so that the command does not wait for them afterwards.
 func (s *Service) warmUp() {
-	list, _ := observation.ParseValue(
-		[]byte(`[{"name": "read_file", "description": "Reads a file.", "inputSchema": {"properties": {"path": {}}}}]`),
-		8,
-	)
+	const tools = `[{"name": "read_file", "description": "Reads a file.", "inputSchema": {"properties": {"path": {}}}}]`
+	list, _ := observation.ParseValue([]byte(tools), 8)
 	if o, err := observation.FromList("", list); err == nil {
 		s.Policy.Judge(policies.Case{Observation: o})
 	}

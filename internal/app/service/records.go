@@ -23,7 +23,7 @@ type Records interface {
 	PendingJobs(ctx context.Context, server string) ([]store.Job, error)
 	LastEndedJob(ctx context.Context, server string) (store.Job, error)
 	QueueDepth(ctx context.Context) (store.QueueDepth, error)
-	Holders(ctx context.Context, now time.Time) ([]string, error)
+	LeaseHolders(ctx context.Context, now time.Time) ([]string, error)
 
 	Events(ctx context.Context, after int64, limit int) ([]trust.Event, error)
 	LatestAlerts(ctx context.Context, server string, limit int) ([]trust.Event, error)

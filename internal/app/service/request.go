@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,7 +37,9 @@ func request(o store.Order, secret func(kind, name string) (string, error)) (pro
 			secrets = append(secrets, value)
 			return value, err
 		})
-		failed = cmp.Or(failed, err)
+		if failed == nil {
+			failed = err
+		}
 		return expanded
 	}
 	r := prober.Request{
@@ -65,14 +66,10 @@ func request(o store.Order, secret func(kind, name string) (string, error)) (pro
 	}
 	var err error
 	r.Target, err = prober.ParseTarget(target)
-	if slices.ContainsFunc(
-		inTarget,
-		func(s string) bool { return s != "" && (err != nil || strings.Contains(r.Target.String(), s)) },
-	) {
-		return r, fmt.Errorf(
-			"%s: a secret there would become part of the server's id; send it in a header or a query parameter such as token",
-			o.Target,
-		)
+	wouldShow := func(s string) bool { return s != "" && (err != nil || strings.Contains(r.Target.String(), s)) }
+	if slices.ContainsFunc(inTarget, wouldShow) {
+		return r, fmt.Errorf("%s: a secret there would become part of the server's id; "+
+			"send it in a header or a query parameter such as token", o.Target)
 	}
 	return r, err
 }
@@ -87,28 +84,26 @@ func published(target string) bool {
 func notPublished(target string) error {
 	target = strings.TrimSpace(target)
 	if t, err := prober.ParseTarget("npm:" + target); err == nil && !strings.Contains(t.Server(), ".") {
-		return fmt.Errorf(
-			"the target does not say which registry it is in. Did you mean `npm:%s`?",
-			target,
-		) //nolint:staticcheck // it ends in a question
+		//nolint:staticcheck // it ends in a question
+		return fmt.Errorf("the target does not say which registry it is in. Did you mean `npm:%s`?", target)
 	}
 	return errors.New(
 		"the target must be a package (npm:, pypi:, oci:, registry:) or an http(s) URL, not a path or a command",
 	)
 }
 
-// standIn fills references while an order is only being checked, since the
+// fakeSecret fills references while an order is only being checked, since the
 // daemon may have secrets that whoever adds a watch has not.
-const standIn = "x7Kq2mVb9RtL4wZc8NpY3hDf6JsG1aEu"
+const fakeSecret = "x7Kq2mVb9RtL4wZc8NpY3hDf6JsG1aEu"
 
-func madeUp(value string) bool {
-	return strings.Contains(value, standIn) || strings.Contains(value, config.Placeholder)
+func isFakeSecret(value string) bool {
+	return strings.Contains(value, fakeSecret) || strings.Contains(value, config.Placeholder)
 }
 
 // Storable checks that an order can be stored, which means that it holds no
 // secret, and returns it with its target in the usual spelling.
 func Storable(o store.Order) (store.Order, prober.Target, error) {
-	secret := func(_, _ string) (string, error) { return standIn, nil }
+	secret := func(_, _ string) (string, error) { return fakeSecret, nil }
 	if o.Untrusted {
 		secret = nil
 	}
@@ -122,12 +117,12 @@ func Storable(o store.Order) (store.Order, prober.Target, error) {
 	if o.Timeout < 0 || o.Timeout > time.Hour {
 		return o, r.Target, invalid(errors.New("the timeout must be at most 1h"))
 	}
-	referring := func(_, value string) bool { return madeUp(value) }
+	referring := func(_, value string) bool { return isFakeSecret(value) }
 	literal := prober.Request{Env: r.Env, Headers: r.Headers}
 	maps.DeleteFunc(literal.Env, referring)
 	maps.DeleteFunc(literal.Headers, referring)
 	for _, arg := range r.Args {
-		if madeUp(arg) {
+		if isFakeSecret(arg) {
 			arg = "-" // keeps the next argument from being taken for a flag's value
 		}
 		literal.Args = append(literal.Args, arg)
@@ -136,11 +131,8 @@ func Storable(o store.Order) (store.Order, prober.Target, error) {
 		literal.Target, o.Target = r.Target, r.Target.String()
 	}
 	if literal.HasSecrets() {
-		return o, r.Target, invalid(
-			errors.New(
-				"this would store what looks like a secret: on the command line or in the configuration file, refer to it as ${env:NAME}, ${file:PATH} or ${credential:NAME}",
-			),
-		)
+		return o, r.Target, invalid(errors.New("this would store what looks like a secret: on the command line or in " +
+			"the configuration file, refer to it as ${env:NAME}, ${file:PATH} or ${credential:NAME}"))
 	}
 	return o, r.Target, nil
 }

@@ -76,11 +76,8 @@ func ReadCase(path string, stdin io.Reader, limits prober.Limits) (policies.Case
 	}
 	ours := bytes.Contains(text, []byte(`"mcpsonde_format"`))
 	if errors.Is(err, textfile.ErrTooLarge) || !ours && int64(len(text)) > limits.ConversationBytes {
-		return pastLimit(
-			name,
-			"conversation_bytes",
-			fmt.Sprintf("the file holds more than %d bytes", limits.ConversationBytes),
-		), nil
+		message := fmt.Sprintf("the file holds more than %d bytes", limits.ConversationBytes)
+		return pastLimit(name, "conversation_bytes", message), nil
 	}
 	if err != nil {
 		return policies.Case{}, err
@@ -130,11 +127,8 @@ func decodeCase(text []byte) (policies.Case, error) {
 	err := json.Unmarshal(text, &saved)
 	switch {
 	case saved.Format > observation.Format:
-		return policies.Case{}, fmt.Errorf(
-			"it was saved by a newer mcpsonde (format %d; this one reads up to %d)",
-			saved.Format,
-			observation.Format,
-		)
+		return policies.Case{}, fmt.Errorf("it was saved by a newer mcpsonde (format %d; this one reads up to %d)",
+			saved.Format, observation.Format)
 	case err != nil:
 		return policies.Case{}, fmt.Errorf("the saved observation is damaged: %w", err)
 	case saved.Observation == nil,

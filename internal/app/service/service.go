@@ -82,12 +82,18 @@ func OpenStore(ctx context.Context, c *config.Config) (*store.Store, error) {
 
 func openStoreOrCopy(ctx context.Context, c *config.Config) (*store.Store, error) {
 	s, err := OpenStore(ctx, c)
-	if location, unnamed := storeLocation(c); err != nil && unnamed == nil && !store.IsPostgres(location) {
-		if copied, copyErr := store.OpenCopy(ctx, location); copyErr == nil {
-			return copied, nil
-		}
+	if err == nil {
+		return s, nil
 	}
-	return s, err
+	location, locationErr := storeLocation(c)
+	if locationErr != nil || store.IsPostgres(location) {
+		return nil, err
+	}
+	copied, copyErr := store.OpenCopy(ctx, location)
+	if copyErr != nil {
+		return nil, err // why the store itself cannot be opened says more
+	}
+	return copied, nil
 }
 
 // Close ends any running probe and releases the store.

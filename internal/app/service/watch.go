@@ -59,7 +59,7 @@ func (s *Service) AddWatch(ctx context.Context, w config.Watch, origin store.Ori
 		switch {
 		case errors.Is(err, store.ErrNotFound) && origin == store.FromAPI:
 			target, _ := prober.ParseTarget(watch.Order.Target) // it has been parsed before
-			if err := s.guard(target); err != nil {
+			if err := s.checkAddress(target); err != nil {
 				return err
 			}
 		case errors.Is(err, store.ErrNotFound):
@@ -84,7 +84,8 @@ func (s *Service) EditWatch(
 	deep *bool,
 ) (w store.Watch, err error) {
 	err = s.store.Update(ctx, func(tx *store.Tx) error {
-		switch w, err = tx.Watch(ctx, id); {
+		w, err = tx.Watch(ctx, id)
+		switch {
 		case errors.Is(err, store.ErrNotFound):
 			return errNoWatch
 		case err != nil:
@@ -92,7 +93,10 @@ func (s *Service) EditWatch(
 		case w.Origin == store.FromConfig:
 			return inConfiguration(w)
 		}
-		w.Every, w.Order.Deep = cmp.Or(every, w.Every), *cmp.Or(deep, &w.Order.Deep)
+		w.Every = cmp.Or(every, w.Every)
+		if deep != nil {
+			w.Order.Deep = *deep
+		}
 		if w.Every < shortestEvery {
 			return errTooOften
 		}
@@ -109,10 +113,8 @@ func (s *Service) WatchesOn(ctx context.Context, target string) ([]store.Watch, 
 		return nil, err
 	}
 	watches, err := s.store.WatchesOf(ctx, parsed.Server())
-	return slices.DeleteFunc(
-		watches,
-		func(w store.Watch) bool { return parsed.Kind() != prober.KindRemote && w.Order.Target != order.Target },
-	), err
+	otherTarget := func(w store.Watch) bool { return parsed.Kind() != prober.KindRemote && w.Order.Target != order.Target }
+	return slices.DeleteFunc(watches, otherTarget), err
 }
 
 func inConfiguration(w store.Watch) error {
@@ -220,13 +222,17 @@ func (s *Service) JobFor(ctx context.Context, target string, args []string, deep
 			order.Target = parsed.String()
 		}
 	}
-	if err == nil && order.Untrusted {
-		err = s.guard(parsed)
-	}
 	if err != nil {
 		return store.Job{}, err
 	}
-	order.Deep = *cmp.Or(deep, &order.Deep)
+	if order.Untrusted {
+		if err := s.checkAddress(parsed); err != nil {
+			return store.Job{}, err
+		}
+	}
+	if deep != nil {
+		order.Deep = *deep
+	}
 	return store.Job{Server: parsed.Server(), Remote: remote, Origin: store.FromAPI, Order: order}, nil
 }
 
@@ -283,8 +289,8 @@ func WithRange(order store.Order, versions string) (store.Order, error) {
 	return order, nil
 }
 
-// guard refuses at once what the address guard is sure to refuse when it dials.
-func (s *Service) guard(t prober.Target) error {
+// checkAddress refuses at once what the address guard is sure to refuse when it dials.
+func (s *Service) checkAddress(t prober.Target) error {
 	if err := s.Prober.CheckAddress(t); err != nil {
 		return invalid(fmt.Errorf("%w; watch it from the command line, or set allow_private in the configuration", err))
 	}

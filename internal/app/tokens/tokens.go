@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"time"
@@ -54,32 +53,25 @@ type Issued struct {
 
 // Issue makes a named token.
 func Issue(ctx context.Context, s *store.Store, name string, role Role) (Issued, error) {
-	refuse := func(format string, args ...any) (Issued, error) {
-		return Issued{}, &trust.Error{Problem: trust.Invalid, Message: fmt.Sprintf(format, args...)}
-	}
+
 	if !slices.Contains(Roles(), role) {
-		return refuse("%.40q is not a role: use read, guard, probe, decide or admin", role)
+		return Issued{}, trust.Refuse(trust.Invalid, "%.40q is not a role: use read, guard, probe, decide or admin", role)
 	}
 	if !regexp.MustCompile(`^[\pL\pN]([\pL\pM\pN .@_+'-]{0,98}[\pL\pM\pN._])?$`).MatchString(name) {
-		return refuse(
-			"a token's name has at most 100 letters, digits, spaces and . @ _ + ' -, and starts with a letter or digit",
-		)
+		return Issued{}, trust.Refuse(trust.Invalid,
+			"a token's name has at most 100 letters, digits, spaces and . @ _ + ' -, and starts with a letter or digit")
 	}
-	issued, free := Issued{name, role, Prefix + rand.Text()}, false
+	issued := Issued{name, role, Prefix + rand.Text()}
+	var free bool
 	err := s.Update(ctx, func(tx *store.Tx) (err error) {
-		free, err = tx.AddToken(
-			ctx,
-			&store.Token{
-				Name:      name,
-				Role:      string(role),
-				CreatedAt: time.Now().Truncate(time.Second),
-				Hash:      Hash(issued.Token),
-			},
-		)
+		token := store.Token{Name: name, Role: string(role), Hash: Hash(issued.Token)}
+		token.CreatedAt = time.Now().Truncate(time.Second)
+		free, err = tx.AddToken(ctx, &token)
 		return err
 	})
 	if err == nil && !free {
-		return refuse("there is already a token called %s: remove it first, or choose another name", name)
+		return Issued{}, trust.Refuse(trust.Invalid,
+			"there is already a token called %s: remove it first, or choose another name", name)
 	}
 	return issued, err
 }
@@ -91,10 +83,7 @@ func Remove(ctx context.Context, s *store.Store, name string) (removed store.Tok
 		return err
 	})
 	if errors.Is(err, store.ErrNotFound) {
-		err = &trust.Error{
-			Problem: trust.Unknown,
-			Message: fmt.Sprintf("there is no token called %.100q; `mcpsonde token ls` lists them", name),
-		}
+		err = trust.Refuse(trust.Unknown, "there is no token called %.100q; `mcpsonde token ls` lists them", name)
 	}
 	return removed, err
 }

@@ -23,13 +23,9 @@ func advised[T any](v view[T], a *advice.Advice) view[T] {
 		return v
 	}
 	plain := v
-	v.text = func(t *terminal) {
-		plain.text(t)
-		t.advice(a)
-	}
-	v.markdown = func(m *page) {
-		plain.markdown(m)
-		m.advice(a)
+	v.write = func(w writer) {
+		plain.write(w)
+		w.advice(a)
 	}
 	v.sarif = func() *sarif.Run {
 		// As a result it could fail a build.

@@ -12,12 +12,30 @@ import (
 // groundOf says what one tool's capability rests on.
 func groundOf(g policies.Ground) string {
 	var parts []string
-	for i, names := range [][]string{g.Stated, g.Parameters, g.Code} {
+	add := func(how string, names []string) {
 		if len(names) > 0 {
-			parts = append(parts, []string{"stated in its ", "through ", "in the code at "}[i]+strings.Join(names, ", "))
+			parts = append(parts, how+strings.Join(names, ", "))
 		}
 	}
+	add("stated in its ", g.Stated)
+	add("through ", g.Parameters)
+	add("in the code at ", g.Code)
 	return g.Tool + ": " + strings.Join(parts, "; ")
+}
+
+// OrDash returns the cell for a value that may be missing.
+func OrDash[S ~string](value *S) string {
+	if value == nil {
+		return "-"
+	}
+	return string(*value)
+}
+
+func yesOrNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
 }
 
 func gradeOf(grade *string, score *int) string {

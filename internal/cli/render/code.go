@@ -16,7 +16,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
-const mostListed = 12
+const maxListed = 12
 
 // numbered returns the lines round a finding, each after its number, with > at the one in question.
 func numbered(lines []patch.Line) (shown []string) {
@@ -25,10 +25,8 @@ func numbered(lines []patch.Line) (shown []string) {
 		if l.Flagged {
 			pointer = ">"
 		}
-		shown = append(
-			shown,
-			strings.TrimRight(fmt.Sprintf("%s %*d │ %s", pointer, width, l.Number, visible.Code(l.Text)), " "),
-		)
+		line := fmt.Sprintf("%s %*d │ %s", pointer, width, l.Number, visible.Code(l.Text))
+		shown = append(shown, strings.TrimRight(line, " "))
 	}
 	return shown
 }
@@ -80,7 +78,7 @@ func (t *terminal) dependencies(all []diff.DependencyChange) {
 	}
 	t.blank()
 	t.line(0, styled(bold, "Dependencies"), plain("  "+phrase.Movement(all)))
-	shown := all[:min(len(all), t.most(2*mostListed))]
+	shown := all[:min(len(all), t.most(2*maxListed))]
 	for _, d := range shown {
 		line := []span{plain(d.Name + " " + phrase.Versions(d))}
 		if d.Malware != "" {
@@ -109,7 +107,8 @@ func (t *terminal) files(all []policies.File) {
 	t.blank()
 	head, most := []span{styled(bold, "Files")}, len(all)
 	if !slices.ContainsFunc(all, hasHunks) {
-		head, most = append(head, styled(dim, "  diff --code shows their lines")), t.most(mostListed)
+		head = append(head, styled(dim, "  diff --code shows their lines"))
+		most = t.most(maxListed)
 	}
 	t.line(0, head...)
 	shown := all[:min(len(all), most)]
@@ -176,7 +175,7 @@ func (m *page) dependencies(all []diff.DependencyChange) {
 		return
 	}
 	m.printf("\n### Dependencies: %s\n\n", prose(phrase.Movement(all)))
-	shown := all[:min(len(all), Options{Verbose: m.verbose}.most(50))]
+	shown := all[:min(len(all), m.most(50))]
 	var rows [][]markup
 	for _, d := range shown {
 		status := prose(string(d.Status))
@@ -200,7 +199,7 @@ func (m *page) files(all []policies.File) {
 		return
 	}
 	m.printf("\n### Files\n\n")
-	shown := all[:min(len(all), Options{Verbose: m.verbose}.most(50))]
+	shown := all[:min(len(all), m.most(50))]
 	var rows [][]markup
 	for _, f := range shown {
 		rows = append(rows, []markup{code(f.Path), prose(phrase.Lines(f)), code(phrase.Traits(f)) + " " + prose(f.Note)})

@@ -14,17 +14,13 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// Comparison prints the verdict on a step, then what matters most in it.
-func (p *Printer) Comparison(c *policies.Comparison) { p.AdvisedComparison(c, nil) }
-
-// AdvisedComparison is [Printer.Comparison] with a model's advice, which may be nil.
-func (p *Printer) AdvisedComparison(c *policies.Comparison, a *advice.Advice) {
+// Comparison prints the verdict on a step, then what matters most in it, then a model's advice if a is not nil.
+func (p *Printer) Comparison(c *policies.Comparison, a *advice.Advice) {
 	show(p, advised(view[advisedComparison]{
-		data:     advisedComparison{c, a},
-		text:     func(t *terminal) { t.comparison(c) },
-		markdown: func(m *page) { m.comparison(c) },
-		sarif:    func() *sarif.Run { return comparisonRun(c) },
-		subject:  phrase.Name(c.New.Server, c.New.Version),
+		data:    advisedComparison{c, a},
+		write:   func(w writer) { w.comparison(c) },
+		sarif:   func() *sarif.Run { return comparisonRun(c) },
+		subject: phrase.Name(c.New.Server, c.New.Version),
 	}, a))
 }
 
@@ -119,7 +115,8 @@ func (t *terminal) change(indent int, c policies.Change) {
 	}
 	var line []span
 	for i, e := range phrase.Elide(phrase.WordDiff(before, after), t.most(40)) {
-		if e.Added && t.Colour && i > 0 && line[len(line)-1].style == struck {
+		followsRemoval := i > 0 && line[len(line)-1].style == struck
+		if e.Added && t.Colour && followsRemoval {
 			line = append(line, styled(dim, "→")) // or the old word would run into the new
 		}
 		line = append(line, t.edit(e))
@@ -168,8 +165,7 @@ func (m *page) comparison(c *policies.Comparison) {
 	}
 	m.findings(c.Findings)
 
-	limits := Options{Verbose: m.verbose}
-	shown, folded := limits.chosen(phrase.Edits(c), 20)
+	shown, folded := m.chosen(phrase.Edits(c), 20)
 	if len(shown) > 0 {
 		m.printf("\n### Changes\n")
 	}
@@ -177,7 +173,7 @@ func (m *page) comparison(c *policies.Comparison) {
 		m.printf("\n%s %s\n", code(placeOf(change.Change)), prose(change.Summary))
 		if !phrase.SummarySaysAll(change.Change) {
 			m.printf("\n")
-			m.sides(change.Change, limits)
+			m.sides(change.Change)
 		}
 	}
 	if len(folded) > 0 {
@@ -192,9 +188,9 @@ func (m *page) comparison(c *policies.Comparison) {
 }
 
 // sides writes a change as a removed and an added line.
-func (m *page) sides(c diff.Change, limits Options) {
+func (m *page) sides(c diff.Change) {
 	var before, after string
-	for _, e := range phrase.Elide(phrase.WordDiff(phrase.Gist(c)), limits.most(60)) {
+	for _, e := range phrase.Elide(phrase.WordDiff(phrase.Gist(c)), m.most(60)) {
 		if !e.Added {
 			before += e.Text
 		}
@@ -205,7 +201,7 @@ func (m *page) sides(c diff.Change, limits Options) {
 	var lines []string
 	for _, line := range []string{"- " + before, "+ " + after} {
 		if len(line) > 2 {
-			lines = append(lines, visible.Cut(line, limits.most(800)))
+			lines = append(lines, visible.Cut(line, m.most(800)))
 		}
 	}
 	if len(lines) > 0 {

@@ -29,16 +29,16 @@ func (p *Printer) Decided(d ledger.Decided) {
 	show(p, view[ledger.Decided]{
 		data: d,
 		text: func(t *terminal) {
-			t.line(0, plain(sentence))
+			t.sentence(sentence)
 			if accepted != "" {
-				t.line(0, plain(accepted))
+				t.sentence(accepted)
 			}
 			for _, f := range d.Accepted {
 				t.line(2, plain(FindingLine(f)))
 			}
 		},
 		markdown: func(m *page) {
-			m.printf("%s\n", prose(strings.TrimSpace(sentence+" "+accepted)))
+			m.sentence(strings.TrimSpace(sentence + " " + accepted))
 			for _, f := range d.Accepted {
 				m.printf("- %s\n", prose(FindingLine(f)))
 			}
@@ -56,7 +56,7 @@ func FindingLine(f policies.Finding) string {
 func (p *Printer) Decisions(decisions []trust.Decision) {
 	g := Grid{Header: []string{"ID", "Made (UTC)", "Server", "Decision"}, Empty: "Nothing has been decided."}
 	for _, d := range decisions {
-		g.Rows = append(g.Rows, []string{strconv.FormatInt(d.ID, 10), phrase.Moment(d.At), d.Server, describe.Decision(d)})
+		g.Add(strconv.FormatInt(d.ID, 10), phrase.Moment(d.At), d.Server, describe.Decision(d))
 	}
 	Table(p, struct {
 		Decisions []trust.Decision `json:"decisions"`

@@ -15,16 +15,13 @@ func (p *Printer) Dependents(found ledger.Dependents) {
 		Empty:  "No probed tree holds it, and none has.",
 	}
 	for _, d := range found.Dependents {
-		allowed, holds := "no", d.DependencyVersion
-		if d.Allowed {
-			allowed = "yes"
-		}
+		holds := d.DependencyVersion
 		if !d.HoldsNow {
 			holds += ", no longer"
 		}
 		seen := phrase.Moment(d.FirstSeen) + " to " + phrase.Moment(d.LastSeen)
 		release := phrase.Name(d.Server, d.Version)
-		g.Rows = append(g.Rows, []string{release, allowed, holds, phrase.Through(d.Path), seen, p.launchers(d)})
+		g.Add(release, yesOrNo(d.Allowed), holds, phrase.Through(d.Path), seen, p.launchers(d))
 	}
 	Table(p, found, g)
 }

@@ -48,11 +48,11 @@ func (p *Printer) Explanation(e policies.Explanation) {
 			t.line(0, styled(dim, scale))
 		},
 		markdown: func(m *page) {
-			var rows [][]markup
+			g := Grid{Header: []string{"Sentence", "Concepts", "Patterns", "Score"}}
 			for _, s := range sentences {
-				rows = append(rows, []markup{prose(s.text), prose(s.words), prose(s.patterns), prose(s.score)})
+				g.Add(s.text, s.words, s.patterns, s.score)
 			}
-			m.table([]string{"Sentence", "Concepts", "Patterns", "Score"}, rows)
+			m.proseTable(g)
 			m.printf("\n%s\n\n", prose(scale))
 			for _, f := range e.Findings {
 				m.printf("- **%s** %s (%s) %s\n",

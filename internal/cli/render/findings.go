@@ -11,12 +11,12 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
-const mostFindings, mostEvidence = 12, 3
+const maxFindings, maxEvidence = 12, 3
 
 // findings prints those that count against the server, and one line for each
 // that is only information or has been waived.
 func (t *terminal) findings(findings []policies.Finding) {
-	shown := findings[:min(len(findings), t.most(mostFindings))]
+	shown := findings[:min(len(findings), t.most(maxFindings))]
 	for i, f := range shown {
 		if i == 0 || !t.brief(shown[i-1]) {
 			t.blank()
@@ -44,7 +44,7 @@ func (t *terminal) finding(f policies.Finding) {
 	if t.brief(f) {
 		return
 	}
-	most := mostEvidence
+	most := maxEvidence
 	if f.Severity == policies.Low {
 		most = 1
 	}
@@ -81,12 +81,8 @@ func quoted(f policies.Finding, verbose bool) []policies.Evidence {
 // origin says where in the server's history to read about a finding from an earlier probe.
 func origin(e *policies.Earlier) string {
 	if e.Server != "" && e.From != 0 {
-		return fmt.Sprintf(
-			"to see the change, run mcpsonde diff %s --from %d --to %d",
-			phrase.ShellWord(e.Server),
-			e.From,
-			e.To,
-		)
+		return fmt.Sprintf("to see the change, run mcpsonde diff %s --from %d --to %d", phrase.ShellWord(e.Server), e.From,
+			e.To)
 	}
 	if e.Server != "" {
 		return "found in " + phrase.Name(e.Server, e.Version) + " " + phrase.Moment(e.At)
@@ -122,17 +118,16 @@ func (m *page) findings(findings []policies.Finding) {
 	}
 	m.printf("\n### Findings\n\n")
 	// A pull-request comment holds 65,536 characters.
-	limits := Options{Verbose: m.verbose}
-	shown := findings[:min(len(findings), limits.most(30))]
+	shown := findings[:min(len(findings), m.most(30))]
 	for _, f := range shown {
 		m.printf("- **%s** %s (%s, id %s)\n", prose(string(f.Severity)), prose(f.Message), code(f.Rule), code(f.ID))
-		evidence := quoted(f, m.verbose)
-		for _, e := range evidence[:min(len(evidence), limits.most(mostEvidence))] {
+		evidence := quoted(f, m.Verbose)
+		for _, e := range evidence[:min(len(evidence), m.most(maxEvidence))] {
 			m.printf("  - %s %s\n", code(e.Location), code(e.Excerpt))
 			if lines := quotation(e); lines != nil {
 				m.codeBlock("    ", "text", lines)
 			}
-			if m.verbose && e.Why != "" {
+			if m.Verbose && e.Why != "" {
 				m.printf("    - %s\n", prose(e.Why))
 			}
 		}

@@ -21,21 +21,17 @@ func (p *Printer) Reports(reports []ledger.Assessed) {
 			permit.Noun(r.List), r.Name)
 	}
 	cause := func(r ledger.Assessed) string {
-		return fmt.Sprintf(
-			"Reported %s, first by %s on %s: %s",
-			phrase.Count(r.Times, "time"),
-			r.Token,
-			phrase.Moment(r.FirstAt),
-			r.Message,
-		)
+		return fmt.Sprintf("Reported %s, first by %s on %s: %s", phrase.Count(r.Times, "time"), r.Token,
+			phrase.Moment(r.FirstAt), r.Message)
 	}
-	const none = "No report waits for a decision."
+	data := map[string][]ledger.Assessed{"reports": reports}
+	if len(reports) == 0 {
+		Table(p, data, Grid{Empty: "No report waits for a decision."})
+		return
+	}
 	show(p, view[map[string][]ledger.Assessed]{
-		data: map[string][]ledger.Assessed{"reports": reports},
+		data: data,
 		text: func(t *terminal) {
-			if len(reports) == 0 {
-				t.line(0, plain(none))
-			}
 			for _, r := range reports {
 				t.line(0, plain(heading(r)))
 				t.line(2, plain(cause(r)))
@@ -46,9 +42,6 @@ func (p *Printer) Reports(reports []ledger.Assessed) {
 			}
 		},
 		markdown: func(m *page) {
-			if len(reports) == 0 {
-				m.printf(none + "\n")
-			}
 			for _, r := range reports {
 				m.printf("### %s\n\n%s\n\n", prose(heading(r)), prose(cause(r)))
 				for _, f := range r.Findings {
@@ -68,7 +61,7 @@ func (p *Printer) Launches(launches []store.Launch) {
 		if l.Audit {
 			tree = "not pinned (audit)"
 		}
-		g.Rows = append(g.Rows, []string{phrase.Moment(l.At), l.Token, l.Host, phrase.Name(l.Server, l.Version), tree})
+		g.Add(phrase.Moment(l.At), l.Token, l.Host, phrase.Name(l.Server, l.Version), tree)
 	}
 	Table(p, struct {
 		Launches []store.Launch `json:"launches"`
@@ -89,7 +82,6 @@ type Standing struct {
 // people, and one document for each entry in JSON.
 func (p *Printer) Standings(entries []Standing) {
 	g := Grid{Header: []string{"State", "Allowed", "Guard", "Name", "Server", "Source", "Note"}, Empty: noServers}
-	yes := map[bool]string{true: "yes", false: "no"}
 	for _, e := range entries {
 		if p.Format == JSON {
 			show(p, view[Standing]{data: e})
@@ -98,10 +90,9 @@ func (p *Printer) Standings(entries []Standing) {
 		if e.Reason == nil && !e.Allowed {
 			notes = append([]string{strings.TrimSuffix(e.Why.Message, ".")}, notes...)
 		}
-		g.Rows = append(g.Rows, []string{
-			string(e.State), yes[e.Allowed], yes[e.Guarded], e.Name, cmp.Or(phrase.Name(e.Server, e.Version), "-"),
-			cmp.Or(e.Client, e.Source), strings.Join(notes, "; "),
-		})
+		release := cmp.Or(phrase.Name(e.Server, e.Version), "-")
+		g.Add(string(e.State), yesOrNo(e.Allowed), yesOrNo(e.Guarded), e.Name, release,
+			cmp.Or(e.Client, e.Source), strings.Join(notes, "; "))
 	}
 	if p.Format != JSON {
 		Table(p, entries, g)

@@ -10,8 +10,8 @@ import (
 
 // page writes GitHub-flavoured Markdown.
 type page struct {
-	verbose bool
-	b       *bytes.Buffer
+	Options
+	b *bytes.Buffer
 }
 
 // markup is text that is safe to put in a page.
@@ -24,6 +24,8 @@ func (m *page) printf(format string, parts ...markup) {
 	}
 	fmt.Fprintf(m.b, format, args...)
 }
+
+func (m *page) sentence(text string) { m.printf("%s\n", prose(text)) }
 
 func (m *page) table(header []string, rows [][]markup) {
 	m.b.WriteString("| " + strings.Join(header, " | ") + " |\n" + strings.Repeat("|---", len(header)) + "|\n")

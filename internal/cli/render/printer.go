@@ -11,7 +11,10 @@ import (
 
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
+	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
+	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
+	"github.com/mcpsonde/mcpsonde/policies"
 )
 
 // Format is a way to write results.
@@ -64,9 +67,21 @@ func NewPrinter(out io.Writer, o Options) *Printer {
 	return &Printer{Options: o, out: out, subjects: map[*sarif.Run]string{}}
 }
 
+// writer is what [terminal] and [page] can both write.
+type writer interface {
+	sentence(text string)
+	grid(Grid)
+	summary(phrase.ViewSummary)
+	report(*policies.Report)
+	comparison(*policies.Comparison)
+	advice(*advice.Advice)
+}
+
 // view is one result in each format.
 type view[T any] struct {
-	data     T
+	data T
+	// write serves both text and Markdown. A result that says different things in them sets the next two instead.
+	write    func(writer)
 	text     func(*terminal)
 	markdown func(*page)
 	// sarif may be nil for a result that has no findings.
@@ -79,7 +94,12 @@ type view[T any] struct {
 
 func show[T any](p *Printer, v view[T]) {
 	var b bytes.Buffer
-	if p.printed > 0 && (p.Format == Text && !v.oneLine || p.Format == Markdown) {
+	if v.write != nil {
+		v.text = func(t *terminal) { v.write(t) }
+		v.markdown = func(m *page) { v.write(m) }
+	}
+	separate := p.Format == Markdown || p.Format == Text && !v.oneLine
+	if p.printed > 0 && separate {
 		b.WriteByte('\n')
 	}
 	p.printed++
@@ -87,12 +107,13 @@ func show[T any](p *Printer, v view[T]) {
 	case p.Format == Text:
 		v.text(&terminal{Options: p.Options, b: &b})
 	case p.Format == Markdown:
-		v.markdown(&page{verbose: p.Verbose, b: &b})
+		v.markdown(&page{Options: p.Options, b: &b})
 	case p.Format == JSON, p.Format == CycloneDX:
 		p.fail(visible.WriteJSON(&b, v.data))
 	case v.sarif != nil:
 		run := v.sarif()
-		p.runs, p.subjects[run] = append(p.runs, run), v.subject
+		p.runs = append(p.runs, run)
+		p.subjects[run] = v.subject
 	default:
 		p.runs = append(p.runs, dataRun(v.data))
 	}
@@ -113,7 +134,7 @@ func (p *Printer) Close() error {
 		if p.SingleRun {
 			p.runs = []*sarif.Run{singleRun(p.runs, p.subjects)}
 		}
-		tellApart(p.runs)
+		assignCategories(p.runs)
 		log.Runs, p.runs = p.runs, nil
 		p.fail(visible.WriteJSON(p.out, log))
 	}
@@ -125,10 +146,5 @@ func (p *Printer) SBOM(document json.RawMessage) { show(p, view[json.RawMessage]
 
 // Message prints one sentence, or data in the formats that programs read.
 func Message[T any](p *Printer, data T, sentence string) {
-	show(p, view[T]{
-		data:     data,
-		text:     func(t *terminal) { t.line(0, plain(sentence)) },
-		markdown: func(m *page) { m.printf("%s\n", prose(sentence)) },
-		oneLine:  true,
-	})
+	show(p, view[T]{data: data, write: func(w writer) { w.sentence(sentence) }, oneLine: true})
 }

@@ -69,11 +69,11 @@ func printAll(t *testing.T, o Options) string {
 		Permissions: permissions,
 		Manifest:    policies.Manifest{ProtocolVersion: hostile, Tools: []observation.Value{observation.Text(hostile)}},
 		Behaviour:   &policies.Behaviour{Outline: observation.Outline{Hosts: []string{hostile}}},
-	})
+	}, "", nil)
 	p.Comparison(&policies.Comparison{
 		Old: policies.Side{Server: hostile, Reason: failure}, New: policies.Side{Server: hostile}, Verdict: policies.RugPull,
 		Summary: hostile, Notes: []string{hostile}, Changes: changes, NewPermissions: permissions, Findings: findings,
-	})
+	}, nil)
 	p.History(
 		ledger.History{
 			Server:    hostile,

@@ -14,18 +14,14 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// Report prints the judgement of one server.
-func (p *Printer) Report(r *policies.Report) { p.ReportOf(r, "", nil) }
-
-// ReportOf is [Printer.Report] for the project in a folder, on whose lines SARIF
-// places the findings, and with a model's advice. Either may be left out.
-func (p *Printer) ReportOf(r *policies.Report, folder string, a *advice.Advice) {
+// Report prints the judgement of one server. SARIF places its findings on the lines of the
+// project in folder, and a is a model's advice. Either may be left out.
+func (p *Printer) Report(r *policies.Report, folder string, a *advice.Advice) {
 	show(p, advised(view[advisedReport]{
-		data:     advisedReport{r, a},
-		text:     func(t *terminal) { t.report(r) },
-		markdown: func(m *page) { m.report(r) },
-		sarif:    func() *sarif.Run { return placeOnSource(reportRun(r), r.Findings, folder) },
-		subject:  phrase.Name(r.Server, r.Version),
+		data:    advisedReport{r, a},
+		write:   func(w writer) { w.report(r) },
+		sarif:   func() *sarif.Run { return placeOnSource(reportRun(r), r.Findings, folder) },
+		subject: phrase.Name(r.Server, r.Version),
 	}, a))
 }
 
@@ -72,15 +68,8 @@ func (t *terminal) report(r *policies.Report) {
 	t.blank()
 	var rows [][]span
 	for _, c := range r.Checks {
-		rows = append(
-			rows,
-			[]span{
-				plain(phrase.Words(c.ID)),
-				plain(fmt.Sprintf("%3s", scoreOf(c.Score))),
-				word(c.State),
-				styled(dim, t.gaps(c)),
-			},
-		)
+		score := fmt.Sprintf("%3s", scoreOf(c.Score))
+		rows = append(rows, []span{plain(phrase.Words(c.ID)), plain(score), word(c.State), styled(dim, t.gaps(c))})
 	}
 	t.table(2, rows)
 
@@ -180,20 +169,12 @@ func (m *page) report(r *policies.Report) {
 	for _, gap := range r.Gaps {
 		m.printf("**Unseen:** %s\n\n", prose(gap))
 	}
-	var rows [][]markup
+	checks := Grid{Header: []string{"Check", "Weight", "Score", "State", "Coverage"}}
 	for _, c := range r.Checks {
-		rows = append(
-			rows,
-			[]markup{
-				prose(phrase.Words(c.ID)),
-				prose(strconv.Itoa(c.Weight)),
-				prose(scoreOf(c.Score)),
-				prose(phrase.Words(c.State)),
-				prose(phrase.Percent(c.Coverage)),
-			},
-		)
+		checks.Add(phrase.Words(c.ID), strconv.Itoa(c.Weight), scoreOf(c.Score), phrase.Words(c.State),
+			phrase.Percent(c.Coverage))
 	}
-	m.table([]string{"Check", "Weight", "Score", "State", "Coverage"}, rows)
+	m.proseTable(checks)
 
 	m.printf("\n")
 	if about := phrase.Package(r.Package); about != "" {

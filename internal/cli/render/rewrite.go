@@ -26,7 +26,8 @@ func (p *Printer) Rewrite(r Rewrite) {
 	for _, s := range r.Skipped {
 		notes = append(notes, fmt.Sprintf("Skipped %s: %s.", s.Name, s.Reason))
 	}
-	switch count := phrase.Count(len(r.Changed), "server"); {
+	count := phrase.Count(len(r.Changed), "server")
+	switch {
 	case len(r.Changed) == 0:
 		notes = append(notes, "There is nothing to change in "+r.File+".")
 	case r.Backup == "":
@@ -67,7 +68,8 @@ func changedLines(before, after string) []string {
 		for line := range strings.Lines(d.Text) {
 			mark := "+ "
 			if d.Type != diffmatchpatch.DiffInsert {
-				mark, number = "- ", number+1
+				mark = "- "
+				number++
 			}
 			if changed {
 				lines = append(lines, mark+strings.TrimRight(line, "\r\n"))

@@ -106,11 +106,8 @@ func statusRun(s ledger.Status) *sarif.Run {
 	addGap(run, s.Server, s.Reason)
 	levels := map[policies.State]string{policies.Fail: sarif.LevelError, policies.Review: sarif.LevelWarning}
 	if level, open := levels[s.State]; open {
-		result := newResult(
-			"state",
-			level,
-			phrase.Name(s.Server, s.Version)+" is in the state "+string(s.State)+"; `mcpsonde score` gives its findings",
-		)
+		text := phrase.Name(s.Server, s.Version) + " is in the state " + string(s.State)
+		result := newResult("state", level, text+"; `mcpsonde score` gives its findings")
 		result.Locations = append(result.Locations, locate(s.Server, policies.Evidence{}))
 		run.Results = append(run.Results, result)
 	}
@@ -149,12 +146,11 @@ func locate(server string, e policies.Evidence) *sarif.Location {
 	uri := url.QueryEscape(server)
 	if m := fileAndLine().FindStringSubmatch(e.Location); m != nil {
 		line, _ := strconv.Atoi(m[2])
-		uri, location.PhysicalLocation.Region = (&url.URL{Path: m[1]}).String(), sarif.NewRegion().WithStartLine(line)
+		uri = (&url.URL{Path: m[1]}).String()
+		location.PhysicalLocation.Region = sarif.NewRegion().WithStartLine(line)
 	} else if e.Location != "" {
-		location.LogicalLocations = append(
-			location.LogicalLocations,
-			sarif.NewLogicalLocation().WithFullyQualifiedName(e.Location),
-		)
+		logical := sarif.NewLogicalLocation().WithFullyQualifiedName(e.Location)
+		location.LogicalLocations = append(location.LogicalLocations, logical)
 	}
 	location.PhysicalLocation.ArtifactLocation = sarif.NewArtifactLocation().WithURI(uri)
 	if e.Excerpt != "" {

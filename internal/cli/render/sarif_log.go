@@ -9,16 +9,16 @@ import (
 
 // GitHub refuses a log that is past any of these.
 const (
-	mostRuns      = 20
-	mostResults   = 25_000
-	mostLocations = 1000
+	maxRuns      = 20
+	maxResults   = 25_000
+	maxLocations = 1000
 )
 
 // TooManyRuns reports whether GitHub would refuse the log so far for its number of runs.
-func (p *Printer) TooManyRuns() bool { return !p.SingleRun && len(p.runs) > mostRuns }
+func (p *Printer) TooManyRuns() bool { return !p.SingleRun && len(p.runs) > maxRuns }
 
-// tellApart gives each run a category of its own. The first of a server keeps the usual one.
-func tellApart(runs []*sarif.Run) {
+// assignCategories gives each run a category of its own. The first of a server keeps the usual one.
+func assignCategories(runs []*sarif.Run) {
 	uses := map[string]int{}
 	for _, run := range runs {
 		id := "mcpsonde/"
@@ -41,7 +41,8 @@ func singleRun(runs []*sarif.Run, subjects map[*sarif.Run]string) *sarif.Run {
 	for _, run := range runs {
 		for _, rule := range run.Tool.Driver.Rules {
 			if !described[*rule.ID] {
-				described[*rule.ID], all.Tool.Driver.Rules = true, append(all.Tool.Driver.Rules, rule)
+				described[*rule.ID] = true
+				all.Tool.Driver.Rules = append(all.Tool.Driver.Rules, rule)
 			}
 		}
 		for _, result := range run.Results {
@@ -51,7 +52,7 @@ func singleRun(runs []*sarif.Run, subjects map[*sarif.Run]string) *sarif.Run {
 			if subject := subjects[run]; subject != "" {
 				result.Message.Text = new(*message(subject).Text + ": " + *result.Message.Text)
 			}
-			result.Locations = result.Locations[:min(len(result.Locations), mostLocations)]
+			result.Locations = result.Locations[:min(len(result.Locations), maxLocations)]
 			all.Results = append(all.Results, result)
 		}
 		if run.Properties != nil {
@@ -62,6 +63,6 @@ func singleRun(runs []*sarif.Run, subjects map[*sarif.Run]string) *sarif.Run {
 	slices.SortStableFunc(all.Results, func(a, b *sarif.Result) int {
 		return slices.Index(gravest, a.Level) - slices.Index(gravest, b.Level)
 	})
-	all.Results = all.Results[:min(len(all.Results), mostResults)]
+	all.Results = all.Results[:min(len(all.Results), maxResults)]
 	return withData(all, data)
 }

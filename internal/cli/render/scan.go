@@ -18,12 +18,11 @@ const noServers = "No MCP server is configured."
 func (p *Printer) Configured(entries []clientconfig.Listed) {
 	g := Grid{Header: []string{"Name", "Target", "Source", "Note"}, Empty: noServers}
 	for _, e := range entries {
-		g.Rows = append(g.Rows, []string{e.Name, *cmp.Or(e.Target, new("-")), e.Source,
-			strings.Join(remarks(e, policies.Low, p.Verbose), "; ")})
+		g.Add(e.Name, OrDash(e.Target), e.Source, strings.Join(remarks(e, policies.Low, p.Verbose), "; "))
 	}
 	show(p, view[map[string][]clientconfig.Listed]{
-		data: map[string][]clientconfig.Listed{"servers": entries},
-		text: func(t *terminal) { t.grid(g) }, markdown: func(m *page) { m.grid(g) },
+		data:  map[string][]clientconfig.Listed{"servers": entries},
+		write: func(w writer) { w.grid(g) },
 		sarif: func() *sarif.Run { return scanRun(entries) },
 	})
 }
@@ -52,11 +51,11 @@ func (p *Printer) Scan(results []clientconfig.Result) {
 			notes = append(notes[:most], "and "+phrase.Count(len(notes)-most, "more finding"))
 		}
 		entries = append(entries, r.Listed)
-		g.Rows = append(g.Rows, []string{state, gradeOf(r.Grade, r.Score), r.Name,
-			cmp.Or(phrase.Name(r.Server, r.Version), "-"), cmp.Or(r.Client, r.Source), strings.Join(notes, "; ")})
+		g.Add(state, gradeOf(r.Grade, r.Score), r.Name,
+			cmp.Or(phrase.Name(r.Server, r.Version), "-"), cmp.Or(r.Client, r.Source), strings.Join(notes, "; "))
 	}
 	show(p, view[[]clientconfig.Result]{
-		text: func(t *terminal) { t.grid(g) }, markdown: func(m *page) { m.grid(g) },
+		write: func(w writer) { w.grid(g) },
 		sarif: func() *sarif.Run { return scanRun(entries) },
 	})
 }

@@ -22,14 +22,17 @@ type Grid struct {
 	Empty string
 }
 
+// Add appends a row.
+func (g *Grid) Add(cells ...string) { g.Rows = append(g.Rows, cells) }
+
 // Table prints a grid, or data in the formats that programs read.
 func Table[T any](p *Printer, data T, g Grid) {
-	show(p, view[T]{data: data, text: func(t *terminal) { t.grid(g) }, markdown: func(m *page) { m.grid(g) }})
+	show(p, view[T]{data: data, write: func(w writer) { w.grid(g) }})
 }
 
 func (t *terminal) grid(g Grid) {
 	if len(g.Rows) == 0 {
-		t.line(0, plain(g.Empty))
+		t.sentence(g.Empty)
 		return
 	}
 	rows := make([][]span, 1+len(g.Rows))
@@ -46,9 +49,14 @@ func (t *terminal) grid(g Grid) {
 
 func (m *page) grid(g Grid) {
 	if len(g.Rows) == 0 {
-		m.printf("%s\n", prose(g.Empty))
+		m.sentence(g.Empty)
 		return
 	}
+	m.proseTable(g)
+}
+
+// proseTable writes a grid as a table, even if it has no rows.
+func (m *page) proseTable(g Grid) {
 	rows := make([][]markup, len(g.Rows))
 	for i, row := range g.Rows {
 		for _, cell := range row {
@@ -76,14 +84,8 @@ func (p *Printer) Statuses(statuses []ledger.Status) {
 		if s.ObservedAt != nil {
 			probed = phrase.Moment(*s.ObservedAt)
 		}
-		allowed := "no"
-		if s.Allowed {
-			allowed = "yes"
-		}
-		g.Rows = append(
-			g.Rows,
-			[]string{string(s.State), gradeOf(s.Grade, s.Score), s.Server, cmp.Or(s.Version, "-"), allowed, probed, noteOn(s)},
-		)
+		grade, version := gradeOf(s.Grade, s.Score), cmp.Or(s.Version, "-")
+		g.Add(string(s.State), grade, s.Server, version, yesOrNo(s.Allowed), probed, noteOn(s))
 	}
 	Table(p, statuses, g)
 }
@@ -128,8 +130,10 @@ func (p *Printer) History(h ledger.History) {
 	}
 	// A version that has had several trees has a line for each, which only these columns tell apart.
 	severalTrees := false
-	for i, e := range h.Entries {
-		severalTrees = severalTrees || !remote && i > 0 && e.Version == h.Entries[i-1].Version
+	for i := 1; i < len(h.Entries); i++ {
+		if !remote && h.Entries[i].Version == h.Entries[i-1].Version {
+			severalTrees = true
+		}
 	}
 	if severalTrees {
 		g.Header = append([]string{"Version", "Point", "First seen (UTC)", "Last seen"}, g.Header[2:]...)
@@ -149,16 +153,8 @@ func (p *Printer) History(h ledger.History) {
 		if e.Denied {
 			summary = strings.TrimSpace(summary + " (denied)")
 		}
-		g.Rows = append(
-			g.Rows,
-			append(
-				row,
-				string(e.State),
-				gradeOf(e.Grade, e.Score),
-				string(*cmp.Or(e.Verdict, new(policies.Verdict("-")))),
-				summary,
-			),
-		)
+		row = append(row, string(e.State), gradeOf(e.Grade, e.Score), OrDash(e.Verdict), summary)
+		g.Add(row...)
 	}
 	title := h.Server
 	if h.Tool != "" {
@@ -169,7 +165,7 @@ func (p *Printer) History(h ledger.History) {
 		text: func(t *terminal) {
 			t.line(0, styled(bold, title))
 			t.grid(g)
-			t.trail(h)
+			t.historyDetails(h)
 		},
 		markdown: func(m *page) {
 			m.printf("## %s\n\n", code(title))
@@ -178,8 +174,8 @@ func (p *Printer) History(h ledger.History) {
 	})
 }
 
-// trail follows a history with the edits to one tool, or with its decisions.
-func (t *terminal) trail(h ledger.History) {
+// historyDetails follows a history with the edits to one tool, or with its decisions.
+func (t *terminal) historyDetails(h ledger.History) {
 	for _, e := range h.Entries {
 		if len(e.Changes) > 0 {
 			t.blank()

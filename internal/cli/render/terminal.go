@@ -73,6 +73,8 @@ type terminal struct {
 
 func (t *terminal) blank() { t.b.WriteByte('\n') }
 
+func (t *terminal) sentence(text string) { t.line(0, plain(text)) }
+
 // line writes spans at an indent.
 func (t *terminal) line(indent int, spans ...span) { t.hanging(span{}.padded(indent), spans...) }
 

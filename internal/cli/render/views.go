@@ -2,7 +2,6 @@ package render
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
@@ -11,14 +10,7 @@ import (
 // Scorecard prints a scorecard on its own.
 func (p *Printer) Scorecard(c *policies.Scorecard) {
 	s := phrase.ScorecardSummary(c)
-	show(
-		p,
-		view[*policies.Scorecard]{
-			data:     c,
-			text:     func(t *terminal) { t.summary(s) },
-			markdown: func(m *page) { m.summary(s) },
-		},
-	)
+	show(p, view[*policies.Scorecard]{data: c, write: func(w writer) { w.summary(s) }})
 }
 
 func (t *terminal) views(r *policies.Report) {
@@ -40,15 +32,17 @@ func (t *terminal) summary(s phrase.ViewSummary) {
 	for _, row := range s.Rows {
 		if row.Detail != "" || t.Verbose {
 			rows = append(rows, []span{plain(row.Name), word(row.State), plain(cmp.Or(row.Detail, row.Asks))})
-		} else if quiet[row.State] = append(quiet[row.State], row.Name); !slices.Contains(states, row.State) {
+			continue
+		}
+		if quiet[row.State] == nil {
 			states = append(states, row.State)
 		}
+		quiet[row.State] = append(quiet[row.State], row.Name)
 	}
 	for _, state := range states {
-		rows = append(
-			rows,
-			[]span{plain(phrase.Count(len(quiet[state]), "control")), word(state), styled(dim, phrase.Some(quiet[state], 4))},
-		)
+		names := quiet[state]
+		count := phrase.Count(len(names), "control")
+		rows = append(rows, []span{plain(count), word(state), styled(dim, phrase.Some(names, 4))})
 	}
 	t.table(2, rows)
 }
@@ -65,9 +59,9 @@ func (m *page) summary(s phrase.ViewSummary) {
 	for _, note := range s.Notes {
 		m.printf("%s\n\n", prose(note))
 	}
-	var rows [][]markup
+	g := Grid{Header: []string{"Name", "Result", "Detail"}}
 	for _, row := range s.Rows {
-		rows = append(rows, []markup{prose(row.Name), prose(phrase.Words(row.State)), prose(cmp.Or(row.Detail, row.Asks))})
+		g.Add(row.Name, phrase.Words(row.State), cmp.Or(row.Detail, row.Asks))
 	}
-	m.table([]string{"Name", "Result", "Detail"}, rows)
+	m.proseTable(g)
 }

@@ -47,11 +47,13 @@ func Read(dir string) *Project {
 		if entry.IsDir() && (hidden || slices.Contains([]string{"node_modules", "venv", "target"}, entry.Name())) {
 			return fs.SkipDir
 		}
-		info, gone := entry.Info()
-		if gone == nil && !hidden && info.Mode().IsRegular() && source.MatchString(name) &&
-			info.Size() <= min(room, largestFile) {
+		if hidden || !source.MatchString(name) {
+			return nil
+		}
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && info.Size() <= min(room, largestFile) {
 			text, _ := os.ReadFile(filepath.Join(dir, name)) // then nothing is found in it
-			p.files, room = append(p.files, file{name, string(text)}), room-info.Size()
+			p.files = append(p.files, file{name, string(text)})
+			room -= info.Size()
 		}
 		return nil
 	})

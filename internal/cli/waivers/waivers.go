@@ -74,10 +74,11 @@ func (e entry) waiver(path string) (server string, w policies.Waiver, err error)
 	server = strings.TrimSpace(e.Server)
 	if strings.Contains(server, ":") {
 		ref, err := service.ParseRef(server)
-		server = ref.Server
 		if err != nil {
 			return "", w, err
-		} else if ref.Version != "" {
+		}
+		server = ref.Server
+		if ref.Version != "" {
 			return "", w, fmt.Errorf("a waiver holds for every version with the same finding: write the server as %s", server)
 		}
 	}

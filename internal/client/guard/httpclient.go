@@ -1,13 +1,12 @@
 package guard
 
 import (
-	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
+
+	"github.com/mcpsonde/mcpsonde/prober"
 )
 
 // NewClient returns an HTTP client that also trusts the authorities in caFile, if
@@ -16,14 +15,9 @@ func NewClient(caFile string) (*http.Client, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = 16
 	if caFile != "" {
-		certificates, err := os.ReadFile(caFile)
+		roots, err := prober.CertPool(caFile)
 		if err != nil {
 			return nil, fmt.Errorf("ca_file: %w", err)
-		}
-		roots, _ := x509.SystemCertPool() // then the file is all there is
-		roots = cmp.Or(roots, x509.NewCertPool())
-		if !roots.AppendCertsFromPEM(certificates) {
-			return nil, fmt.Errorf("ca_file: %s holds no PEM certificate", caFile)
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}

@@ -44,7 +44,8 @@ func New(s *store.Store, listen, token, publicURL string, allowedHosts []string)
 		g.hosts = append(g.hosts, hostOf(host))
 	}
 	if u, err := url.Parse(publicURL); err == nil && u.Host != "" {
-		g.public, g.hosts = u, append(g.hosts, hostOf(u.Host))
+		g.public = u
+		g.hosts = append(g.hosts, hostOf(u.Host))
 	}
 	g.published = slices.ContainsFunc(g.hosts, func(host string) bool { return !isLoopback(host) })
 	return g
@@ -61,15 +62,16 @@ func Token(c *config.Config) (string, error) {
 		source = "${file:" + TokenFile(c) + "}"
 	}
 	token, err := config.Expand(source)
-	if c.Token == "" && (errors.Is(err, fs.ErrNotExist) || err == nil && token == "") {
+	absent := errors.Is(err, fs.ErrNotExist) || err == nil && token == ""
+	if c.Token == "" && absent {
 		token = rand.Text()
 		err = os.WriteFile(TokenFile(c), []byte(token+"\n"), 0o600)
 	}
-	if err == nil && token == "" {
-		err = errors.New("it is empty")
-	}
 	if err != nil {
 		return "", fmt.Errorf("the token: %w", err)
+	}
+	if token == "" {
+		return "", errors.New("the token: it is empty")
 	}
 	return token, nil
 }
@@ -114,7 +116,8 @@ func (c Caller) HasToken() bool { return c.token != "" }
 // OpenToRead reports whether a request may read without the token: only if the
 // daemon serves this host alone, and no proxy says that it brought the request.
 func (g *Guard) OpenToRead(r *http.Request) bool {
-	return !g.exposed && !g.published && !forwarded(r) && isLoopback(hostOf(r.Host))
+	localOnly := !g.exposed && !g.published
+	return localOnly && !forwarded(r) && isLoopback(hostOf(r.Host))
 }
 
 func forwarded(r *http.Request) bool {
@@ -141,8 +144,12 @@ func (g *Guard) Checked(next http.Handler) http.Handler {
 // knowsHost takes any name on an exposed listener that has been given none:
 // there every request needs the token, so rebinding gains nothing.
 func (g *Guard) knowsHost(host string) bool {
+	if isLoopback(host) || slices.Contains(g.hosts, host) {
+		return true
+	}
 	_, err := netip.ParseAddr(host)
-	return isLoopback(host) || slices.Contains(g.hosts, host) || g.exposed && (len(g.hosts) == 0 || err == nil)
+	isAddress := err == nil
+	return g.exposed && (len(g.hosts) == 0 || isAddress)
 }
 
 func (g *Guard) ownOrigin(r *http.Request) bool {
@@ -150,8 +157,11 @@ func (g *Guard) ownOrigin(r *http.Request) bool {
 		return true
 	}
 	origin, err := url.Parse(r.Header.Get("Origin"))
-	return err == nil &&
-		(strings.EqualFold(origin.Host, r.Host) || g.public != nil && strings.EqualFold(origin.Host, g.public.Host))
+	if err != nil {
+		return false
+	}
+	isPublicHost := g.public != nil && strings.EqualFold(origin.Host, g.public.Host)
+	return isPublicHost || strings.EqualFold(origin.Host, r.Host)
 }
 
 // Reads wants a token for a request that is not open to read.
@@ -175,7 +185,8 @@ func CallerOf(ctx context.Context) Caller {
 
 func (g *Guard) require(next http.Handler, reads func(*http.Request) bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch c, err := g.Bearer(r); {
+		c, err := g.Bearer(r)
+		switch {
 		case err != nil:
 			refuse(w, http.StatusServiceUnavailable, "the store could not be used, so the token could not be checked")
 		case c.HasToken() || c.Role != "" && reads(r):

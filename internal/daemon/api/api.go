@@ -43,8 +43,8 @@ type api struct {
 	log     logrus.FieldLogger
 	// wake tells the daemon that there is new work.
 	wake func()
-	// guards holds a *rate.Limiter for each limiterKey.
-	guards sync.Map
+	// limiters holds a *rate.Limiter for each limiterKey.
+	limiters sync.Map
 }
 
 // New returns the handler for everything under [Prefix].
@@ -109,18 +109,18 @@ type route struct {
 	status int
 	// role is the least that may call it. Left out, it is read for a GET and admin for the rest.
 	role tokens.Role
-	// allowance bounds a guard token's requests, if they change anything.
-	allowance allowance
+	// rateLimit bounds a guard token's requests, if they change anything.
+	rateLimit rateLimit
 }
 
-// allowance is how many requests a token may send at once, and then each second.
-type allowance struct{ atOnce, perSecond int }
+// rateLimit is how many requests a token may send at once, and then each second.
+type rateLimit struct{ burst, perSecond int }
 
 var (
 	// A probe costs the daemon seconds.
-	probeAllowance = allowance{atOnce: 30, perSecond: 1}
+	probeRateLimit = rateLimit{burst: 30, perSecond: 1}
 	// A whole team's guards start within minutes of each other, and a record costs one row.
-	recordAllowance = allowance{atOnce: 5000, perSecond: 5}
+	recordRateLimit = rateLimit{burst: 5000, perSecond: 5}
 )
 
 type limiterKey struct{ token, route string }
@@ -148,20 +148,17 @@ func (a *api) operation(r route) huma.Operation {
 	op.Security = []map[string][]string{{"token": {}}}
 	op.Description = "It takes a token with the role " + string(role) + " or higher."
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
-		switch caller := access.CallerOf(ctx.Context()); {
+		caller := access.CallerOf(ctx.Context())
+		switch {
 		case !caller.HasToken():
 			_ = huma.WriteErr(a.huma, ctx, http.StatusUnauthorized, "send the header Authorization: Bearer TOKEN")
 		case !caller.Role.Includes(role):
 			_ = huma.WriteErr(a.huma, ctx, http.StatusForbidden, caller.Lacks(role))
 		case caller.Role == tokens.RoleGuard && r.method != http.MethodGet && !a.limiterOf(caller, r).Allow():
 			ctx.SetHeader("Retry-After", "1")
-			_ = huma.WriteErr(
-				a.huma,
-				ctx,
-				http.StatusTooManyRequests,
-				fmt.Sprintf("a guard token may send %d such requests at once, and then %d a second",
-					r.allowance.atOnce, r.allowance.perSecond),
-			)
+			detail := fmt.Sprintf("a guard token may send %d such requests at once, and then %d a second",
+				r.rateLimit.burst, r.rateLimit.perSecond)
+			_ = huma.WriteErr(a.huma, ctx, http.StatusTooManyRequests, detail)
 		default:
 			next(ctx)
 		}
@@ -170,8 +167,8 @@ func (a *api) operation(r route) huma.Operation {
 }
 
 func (a *api) limiterOf(c access.Caller, r route) *rate.Limiter {
-	fresh := rate.NewLimiter(rate.Limit(r.allowance.perSecond), r.allowance.atOnce)
-	limiter, _ := a.guards.LoadOrStore(limiterKey{c.Name, r.id}, fresh)
+	fresh := rate.NewLimiter(rate.Limit(r.rateLimit.perSecond), r.rateLimit.burst)
+	limiter, _ := a.limiters.LoadOrStore(limiterKey{c.Name, r.id}, fresh)
 	return limiter.(*rate.Limiter)
 }
 

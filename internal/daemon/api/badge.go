@@ -36,12 +36,12 @@ func badge(s ledger.Status) []byte {
 	if s.Grade != nil {
 		text += " " + *s.Grade
 	}
-	colour := map[policies.State]string{policies.Pass: "#1a7f37", policies.Review: "#9a6700", policies.Fail: "#cf222e", policies.Insufficient: "#59636e"}[s.State]
+	colours := map[policies.State]string{
+		policies.Pass: "#1a7f37", policies.Review: "#9a6700", policies.Fail: "#cf222e", policies.Insufficient: "#59636e",
+	}
 	const label, perLetter, margins = 70, 6, 14
 	value := perLetter*len(text) + margins
-	return fmt.Appendf(
-		nil,
-		`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="20" role="img" aria-label="mcpsonde: %[2]s">
+	const svg = `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="20" role="img" aria-label="mcpsonde: %[2]s">
 <title>mcpsonde: %[2]s</title>
 <rect width="%[1]d" height="20" rx="3" fill="%[3]s"/>
 <path d="M3 0h67v20H3a3 3 0 0 1-3-3V3a3 3 0 0 1 3-3z" fill="#32383f"/>
@@ -49,10 +49,6 @@ func badge(s ledger.Status) []byte {
 <text x="35" y="14">mcpsonde</text><text x="%[4]d" y="14">%[2]s</text>
 </g>
 </svg>
-`,
-		label+value,
-		text,
-		colour,
-		label+value/2,
-	)
+`
+	return fmt.Appendf(nil, svg, label+value, text, colours[s.State], label+value/2)
 }

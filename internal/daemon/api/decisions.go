@@ -79,99 +79,60 @@ func (a *api) decisions(ctx context.Context, kind trust.DecisionKind, in *decisi
 }
 
 func (a *api) registerDecisions() {
-	handle(
-		a,
-		route{
-			id:      "approve",
-			method:  http.MethodPost,
-			path:    "/approvals",
-			summary: "Make a release the baseline",
-			status:  http.StatusCreated,
-			role:    tokens.RoleDecide,
-		},
-		func(ctx context.Context, in *struct{ Body approvalRequest }) (ledger.Decided, error) {
-			return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
-				return a.service.Approve(ctx, ref, in.Body.Digest, sig)
-			})
-		},
-	)
-	handle(
-		a,
-		route{
-			id:      "waive",
-			method:  http.MethodPost,
-			path:    "/waivers",
-			summary: "Stop a finding from counting",
-			status:  http.StatusCreated,
-			role:    tokens.RoleDecide,
-		},
-		func(ctx context.Context, in *struct{ Body waiverRequest }) (ledger.Decided, error) {
-			until, err := trust.ParseEnd(in.Body.Until)
-			if err != nil {
-				return ledger.Decided{}, err
+	handle(a, route{
+		id: "approve", method: http.MethodPost, path: "/approvals", summary: "Make a release the baseline",
+		status: http.StatusCreated, role: tokens.RoleDecide,
+	}, func(ctx context.Context, in *struct{ Body approvalRequest }) (ledger.Decided, error) {
+		return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
+			return a.service.Approve(ctx, ref, in.Body.Digest, sig)
+		})
+	})
+	handle(a, route{
+		id: "waive", method: http.MethodPost, path: "/waivers", summary: "Stop a finding from counting",
+		status: http.StatusCreated, role: tokens.RoleDecide,
+	}, func(ctx context.Context, in *struct{ Body waiverRequest }) (ledger.Decided, error) {
+		until, err := trust.ParseEnd(in.Body.Until)
+		if err != nil {
+			return ledger.Decided{}, err
+		}
+		return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
+			return a.service.Waive(ctx, ref, in.Body.Finding, until, sig)
+		})
+	})
+	handle(a, route{
+		id: "deny", method: http.MethodPost, path: "/denials",
+		summary: "Ban a release or, with no version, every release; or deny one tool", status: http.StatusCreated,
+		role: tokens.RoleDecide,
+	}, func(ctx context.Context, in *struct{ Body denialRequest }) (ledger.Decided, error) {
+		return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
+			if in.Body.Tool != nil {
+				return a.service.DenyTool(ctx, ref, *in.Body.Tool, sig)
 			}
-			return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
-				return a.service.Waive(ctx, ref, in.Body.Finding, until, sig)
-			})
-		},
-	)
-	handle(
-		a,
-		route{
-			id:      "deny",
-			method:  http.MethodPost,
-			path:    "/denials",
-			summary: "Ban a release or, with no version, every release; or deny one tool",
-			status:  http.StatusCreated,
-			role:    tokens.RoleDecide,
-		},
-		func(ctx context.Context, in *struct{ Body denialRequest }) (ledger.Decided, error) {
-			return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
-				if in.Body.Tool != nil {
-					return a.service.DenyTool(ctx, ref, *in.Body.Tool, sig)
-				}
-				return a.service.Deny(ctx, ref, sig)
-			})
-		},
-	)
-	handle(
-		a,
-		route{
-			id:      "revoke",
-			method:  http.MethodPost,
-			path:    "/revocations",
-			summary: "Undo a decision; it stays on record",
-			status:  http.StatusCreated,
-			role:    tokens.RoleDecide,
-		},
-		func(ctx context.Context, in *struct{ Body revocationRequest }) (ledger.Decided, error) {
-			return a.service.Revoke(ctx, in.Body.Decision, signature(ctx, in.Body.By, in.Body.Reason))
-		},
-	)
-	handle(
-		a,
-		route{
-			id:      "decisions",
-			method:  http.MethodGet,
-			path:    "/decisions",
-			summary: "The approvals, waivers, denials, dismissals and hidings, oldest first",
-		},
-		func(ctx context.Context, in *decisionQuery) (decisionPage, error) {
-			found, err := a.decisions(ctx, "", in)
-			return decisionPage{found}, err
-		},
-	)
+			return a.service.Deny(ctx, ref, sig)
+		})
+	})
+	handle(a, route{
+		id: "revoke", method: http.MethodPost, path: "/revocations", summary: "Undo a decision; it stays on record",
+		status: http.StatusCreated, role: tokens.RoleDecide,
+	}, func(ctx context.Context, in *struct{ Body revocationRequest }) (ledger.Decided, error) {
+		return a.service.Revoke(ctx, in.Body.Decision, signature(ctx, in.Body.By, in.Body.Reason))
+	})
+	handle(a, route{
+		id: "decisions", method: http.MethodGet, path: "/decisions",
+		summary: "The approvals, waivers, denials, dismissals and hidings, oldest first",
+	}, func(ctx context.Context, in *decisionQuery) (decisionPage, error) {
+		found, err := a.decisions(ctx, "", in)
+		return decisionPage{found}, err
+	})
 	handle(a, route{id: "approvals", method: http.MethodGet, path: "/approvals", summary: "The approvals, oldest first"},
 		func(ctx context.Context, in *decisionQuery) (approvalPage, error) {
 			found, err := a.decisions(ctx, trust.Approval, in)
 			return approvalPage{found}, err
 		})
-	handle(
-		a,
-		route{id: "waivers", method: http.MethodGet, path: "/waivers", summary: "The waivers, ended ones too, oldest first"},
-		func(ctx context.Context, in *decisionQuery) (waiverPage, error) {
-			found, err := a.decisions(ctx, trust.Waiver, in)
-			return waiverPage{found}, err
-		},
-	)
+	handle(a, route{
+		id: "waivers", method: http.MethodGet, path: "/waivers", summary: "The waivers, ended ones too, oldest first",
+	}, func(ctx context.Context, in *decisionQuery) (waiverPage, error) {
+		found, err := a.decisions(ctx, trust.Waiver, in)
+		return waiverPage{found}, err
+	})
 }

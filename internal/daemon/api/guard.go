@@ -75,26 +75,24 @@ func (a *api) registerGuards() {
 		if err != nil {
 			return permit.Update{}, err
 		}
-		return a.service.Recheck(
-			ctx,
-			permit.Session{Server: ref.Server, Version: ref.Version, Tree: in.Tree, Since: in.Since},
-		)
+		session := permit.Session{Server: ref.Server, Version: ref.Version, Tree: in.Tree, Since: in.Since}
+		return a.service.Recheck(ctx, session)
 	})
 	post := route{
 		id: "guard-report", method: http.MethodPost, path: "/guard/reports", summary: "Report what a guard withheld",
-		status: http.StatusAccepted, role: tokens.RoleGuard, allowance: recordAllowance,
+		status: http.StatusAccepted, role: tokens.RoleGuard, rateLimit: recordRateLimit,
 	}
 	operation := a.operation(post)
 	operation.MaxBodyBytes = permit.MostReportBytes
 	type input struct{ Body permit.Report }
 	huma.Register(a.huma, operation, func(ctx context.Context, in *input) (*reply[filedReport], error) {
-		var filed filedReport
 		ref, err := parseRef(in.Body.Server, "")
-		in.Body.Server = ref.Server
-		if err == nil {
-			filed.Digests, err = a.service.FileReport(ctx, in.Body, access.CallerOf(ctx).Author("admin"))
+		if err != nil {
+			return nil, a.problem(post, err)
 		}
-		return &reply[filedReport]{filed}, a.problem(post, err)
+		in.Body.Server = ref.Server
+		digests, err := a.service.FileReport(ctx, in.Body, access.CallerOf(ctx).Author("admin"))
+		return &reply[filedReport]{filedReport{digests}}, a.problem(post, err)
 	})
 	handle(a, route{
 		id: "guard-reports", method: http.MethodGet, path: "/guard/reports",
@@ -144,7 +142,7 @@ func (a *api) permit(ctx context.Context, in *guardQuery) (permit.Answer, error)
 
 func (a *api) noteRefusal(ctx context.Context, q permit.Question, in *guardQuery) error {
 	caller := access.CallerOf(ctx)
-	if !a.limiterOf(caller, route{id: "guard", allowance: recordAllowance}).Allow() {
+	if !a.limiterOf(caller, route{id: "guard", rateLimit: recordRateLimit}).Allow() {
 		return errors.New("its token has been refused too often")
 	}
 	asker := ledger.Asker{Token: caller.Author("admin"), Host: in.Host, Audit: in.Audit}

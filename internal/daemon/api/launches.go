@@ -33,7 +33,7 @@ type launchPage struct {
 func (a *api) registerLaunches() {
 	handle(a, route{
 		id: "guard-launch", method: http.MethodPost, path: "/guard/launches", summary: "Record that a guard started a server",
-		status: http.StatusCreated, role: tokens.RoleGuard, allowance: recordAllowance,
+		status: http.StatusCreated, role: tokens.RoleGuard, rateLimit: recordRateLimit,
 	}, a.noteLaunch)
 	handle(a, route{
 		id: "launches", method: http.MethodGet, path: "/launches", summary: "What guards have started, newest first",

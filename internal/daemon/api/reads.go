@@ -16,26 +16,20 @@ func (a *api) registerReads() {
 	get := func(id, path, summary string) route {
 		return route{id: id, method: http.MethodGet, path: path, summary: summary}
 	}
-	handle(
-		a,
-		get("state", "/state", "The stored state of a release; never a 404"),
+	handle(a, get("state", "/state", "The stored state of a release; never a 404"),
 		func(ctx context.Context, in *struct{ Release }) (ledger.Status, error) {
 			return status(ctx, a.service, in.Release)
-		},
-	)
+		})
 	handle(a, get("servers", "/servers", "The servers, each at its current release"), a.servers)
 	a.registerReport(get("report", "/report", "The full report of a release or point, or its tree as an SBOM"))
 	handle(a, get("history", "/history", "A server's releases, oldest first"), a.history)
 	handle(a, get("diff", "/diff", "The verdict on two releases or points of a server"), a.diff)
 	handle(a, get("dependents", "/dependents", "The releases that hold or held a library"), a.dependents)
 	handle(a, get("events", "/events", "What has happened, oldest first"), a.events)
-	handle(
-		a,
-		get("allowlist", "/allowlist", "The allowed releases, pinned to version and integrity"),
+	handle(a, get("allowlist", "/allowlist", "The allowed releases, pinned to version and integrity"),
 		func(ctx context.Context, _ *struct{}) (ledger.AllowList, error) {
 			return a.service.AllowList(ctx)
-		},
-	)
+		})
 }
 
 type serversQuery struct {

@@ -29,47 +29,24 @@ type scorecardList struct {
 }
 
 func (a *api) registerViews() {
-	handle(
-		a,
-		route{
-			id:      "review",
-			method:  http.MethodPost,
-			path:    "/reviews",
-			summary: "Say whether a server worked",
-			status:  http.StatusCreated,
-			role:    tokens.RoleDecide,
-		},
-		func(ctx context.Context, in *struct{ Body reviewRequest }) (ledger.Decided, error) {
-			b := in.Body
-			return Signed{
-				b.Server,
-				b.Version,
-				b.Reason,
-				b.By,
-			}.decide(
-				ctx,
-				func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
-					return a.service.Review(ctx, ref, b.Worked, sig)
-				},
-			)
-		},
-	)
-	handle(
-		a,
-		route{
-			id:      "retract",
-			method:  http.MethodPost,
-			path:    "/retractions",
-			summary: "Set aside a source's answer about a release",
-			status:  http.StatusCreated,
-			role:    tokens.RoleDecide,
-		},
-		func(ctx context.Context, in *struct{ Body retractionRequest }) (ledger.Decided, error) {
-			return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
-				return a.service.Retract(ctx, ref, in.Body.Source, in.Body.Undo, sig)
-			})
-		},
-	)
+	handle(a, route{
+		id: "review", method: http.MethodPost, path: "/reviews", summary: "Say whether a server worked",
+		status: http.StatusCreated, role: tokens.RoleDecide,
+	}, func(ctx context.Context, in *struct{ Body reviewRequest }) (ledger.Decided, error) {
+		b := in.Body
+		signed := Signed{Server: b.Server, Version: b.Version, Reason: b.Reason, By: b.By}
+		return signed.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
+			return a.service.Review(ctx, ref, b.Worked, sig)
+		})
+	})
+	handle(a, route{
+		id: "retract", method: http.MethodPost, path: "/retractions", summary: "Set aside a source's answer about a release",
+		status: http.StatusCreated, role: tokens.RoleDecide,
+	}, func(ctx context.Context, in *struct{ Body retractionRequest }) (ledger.Decided, error) {
+		return in.Body.decide(ctx, func(ref trust.Ref, sig trust.Signature) (ledger.Decided, error) {
+			return a.service.Retract(ctx, ref, in.Body.Source, in.Body.Undo, sig)
+		})
+	})
 	handle(a, route{id: "scorecards", method: http.MethodGet, path: "/scorecards", summary: "The published scorecards"},
 		func(ctx context.Context, _ *struct{}) (scorecardList, error) {
 			cards, err := a.service.Scorecards(ctx)

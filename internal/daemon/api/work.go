@@ -38,45 +38,39 @@ func (a *api) registerProbes() {
 		summary:   "Queue a probe, or join the same one if it is pending",
 		status:    http.StatusAccepted,
 		role:      tokens.RoleGuard,
-		allowance: probeAllowance,
+		rateLimit: probeRateLimit,
 	}
-	huma.Register(
-		a.huma,
-		a.operation(post),
-		func(ctx context.Context, in *struct{ Body ProbeRequest }) (*accepted, error) {
-			job, err := a.service.JobFor(ctx, in.Body.Target, in.Body.Args, in.Body.Deep)
-			if caller := access.CallerOf(ctx); !caller.Role.Includes(tokens.RoleProbe) {
-				if parsed, _ := service.ParseRef(in.Body.Target); len(in.Body.Args) > 0 || strings.Contains(parsed.Server, "://") {
-					return nil, huma.Error403Forbidden(
-						"a guard token may ask only for a package with no arguments: " + caller.Lacks(tokens.RoleProbe),
-					)
-				}
-				job.Order.NoRemotes = job.Order.NoRemotes || job.Order.Untrusted
+	type input struct{ Body ProbeRequest }
+	huma.Register(a.huma, a.operation(post), func(ctx context.Context, in *input) (*accepted, error) {
+		job, err := a.service.JobFor(ctx, in.Body.Target, in.Body.Args, in.Body.Deep)
+		// A caller who may not ask hears that, and not the error from JobFor.
+		if caller := access.CallerOf(ctx); !caller.Role.Includes(tokens.RoleProbe) {
+			parsed, _ := service.ParseRef(in.Body.Target)
+			if len(in.Body.Args) > 0 || strings.Contains(parsed.Server, "://") {
+				const rule = "a guard token may ask only for a package with no arguments: "
+				return nil, huma.Error403Forbidden(rule + caller.Lacks(tokens.RoleProbe))
 			}
-			if err == nil && in.Body.Range != "" {
-				job.Order, err = service.WithRange(job.Order, in.Body.Range)
+			job.Order.NoRemotes = job.Order.NoRemotes || job.Order.Untrusted
+		}
+		if err != nil {
+			return nil, a.problem(post, err)
+		}
+		if in.Body.Range != "" {
+			if job.Order, err = service.WithRange(job.Order, in.Body.Range); err != nil {
+				return nil, a.problem(post, err)
 			}
-			if err == nil {
-				job, err = a.service.Enqueue(ctx, job)
-				a.wake()
-			}
-			return &accepted{fmt.Sprint(Prefix, "/probes/", job.ID), job}, a.problem(post, err)
-		},
-	)
-	handle(
-		a,
-		route{
-			id:      "probe-status",
-			method:  http.MethodGet,
-			path:    "/probes/{id}",
-			summary: "A queued probe's progress and result",
-		},
-		func(ctx context.Context, in *struct {
-			ID int64 `path:"id"`
-		}) (store.Job, error) {
-			return a.service.Job(ctx, in.ID)
-		},
-	)
+		}
+		job, err = a.service.Enqueue(ctx, job)
+		a.wake()
+		return &accepted{fmt.Sprint(Prefix, "/probes/", job.ID), job}, a.problem(post, err)
+	})
+	handle(a, route{
+		id: "probe-status", method: http.MethodGet, path: "/probes/{id}", summary: "A queued probe's progress and result",
+	}, func(ctx context.Context, in *struct {
+		ID int64 `path:"id"`
+	}) (store.Job, error) {
+		return a.service.Job(ctx, in.ID)
+	})
 }
 
 type watchRequest struct {
@@ -103,34 +97,19 @@ func (a *api) registerWatches() {
 			watches, err := a.service.Watches(ctx, in.After, in.Limit)
 			return watchPage{watches}, err
 		})
-	handle(
-		a,
-		route{
-			id:      "watch",
-			method:  http.MethodPost,
-			path:    "/watches",
-			summary: "Add or change a watch",
-			status:  http.StatusCreated,
-			role:    tokens.RoleProbe,
-		},
-		a.addWatch,
-	)
-	handle(
-		a,
-		route{
-			id:      "unwatch",
-			method:  http.MethodDelete,
-			path:    "/watches/{id}",
-			summary: "Remove a watch; the history stays",
-			role:    tokens.RoleProbe,
-		},
-		func(ctx context.Context, in *struct {
-			ID string `path:"id"`
-		}) (removedWatches, error) {
-			removed, err := a.service.RemoveWatches(ctx, in.ID)
-			return removedWatches{removed}, err
-		},
-	)
+	handle(a, route{
+		id: "watch", method: http.MethodPost, path: "/watches", summary: "Add or change a watch", status: http.StatusCreated,
+		role: tokens.RoleProbe,
+	}, a.addWatch)
+	handle(a, route{
+		id: "unwatch", method: http.MethodDelete, path: "/watches/{id}", summary: "Remove a watch; the history stays",
+		role: tokens.RoleProbe,
+	}, func(ctx context.Context, in *struct {
+		ID string `path:"id"`
+	}) (removedWatches, error) {
+		removed, err := a.service.RemoveWatches(ctx, in.ID)
+		return removedWatches{removed}, err
+	})
 }
 
 func (a *api) addWatch(ctx context.Context, in *struct{ Body watchRequest }) (store.Watch, error) {

@@ -77,7 +77,8 @@ func (c *Catalog) describeAll(ctx context.Context, allowed []ledger.Status) ([]r
 			}
 			r = describe(&o)
 		}
-		kept[key], r.status = r, s
+		kept[key] = r
+		r.status = s
 		if r.target.Kind() != "" {
 			all = append(all, r)
 		}
@@ -103,8 +104,7 @@ func describe(o *observation.Observation) release {
 		r.signsIn = permit.OriginOf(o).SignsIn
 	}
 	t, err := prober.ParseTarget(target)
-	if err != nil || t.Local() || t.Kind() == prober.KindRegistry || o.Recipe.HTTP || len(o.Recipe.With) > 0 ||
-		(t.Kind() == prober.KindRemote) != (o.Remote != nil) || o.Remote != nil && len(o.Remote.URLSecrets) > 0 {
+	if err != nil || !clientCanStart(t, o) {
 		return r
 	}
 	r.target = t
@@ -112,6 +112,18 @@ func describe(o *observation.Observation) release {
 		r.target = asProbed(t, o).WithVersion(o.Version)
 	}
 	return r
+}
+
+// clientCanStart reports whether a client could start or reach a target as it was probed, from an entry alone.
+func clientCanStart(t prober.Target, o *observation.Observation) bool {
+	switch {
+	case t.Local(), t.Kind() == prober.KindRegistry, o.Recipe.HTTP, len(o.Recipe.With) > 0:
+		return false
+	case t.Kind() == prober.KindRemote:
+		return o.Remote != nil && len(o.Remote.URLSecrets) == 0
+	default:
+		return o.Remote == nil
+	}
 }
 
 // asProbed returns a server in the spelling by which it was pulled or dialled.
@@ -143,7 +155,7 @@ var (
 	notInName    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[^a-zA-Z0-9._]+`) })
 )
 
-const madeUpSpace = "local.mcpsonde/"
+const generatedNamespace = "local.mcpsonde/"
 
 // named gives each release its name in the view. A name that the registry does
 // not vouch for is only a package's claim, and holds only while no other makes it.
@@ -158,10 +170,11 @@ func named(all []release) []release {
 	for i, r := range all {
 		own := r.target.Server()
 		alone := !slices.ContainsFunc(owners[r.name], func(other string) bool { return other != own })
-		if !registryName().MatchString(r.name) || len(r.name) > 200 || strings.HasPrefix(r.name, madeUpSpace) ||
-			!alone && !slices.Contains(vouched[r.name], own) {
+		valid := registryName().MatchString(r.name) && len(r.name) <= 200 && !strings.HasPrefix(r.name, generatedNamespace)
+		disputed := !alone && !slices.Contains(vouched[r.name], own)
+		if !valid || disputed {
 			id := r.status.Server
-			all[i].name = fmt.Sprintf("%s%.150s-%.4x", madeUpSpace, notInName().ReplaceAllString(id, "-"),
+			all[i].name = fmt.Sprintf("%s%.150s-%.4x", generatedNamespace, notInName().ReplaceAllString(id, "-"),
 				sha256.Sum256([]byte(id)))
 		}
 	}

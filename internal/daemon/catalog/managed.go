@@ -108,10 +108,10 @@ func (c *Catalog) Managed(ctx context.Context, team Team) (Managed, error) {
 			target = target.WithVersion(r.integrity)
 		}
 		if team.Guard == nil || r.signsIn {
-			m.allowUnguarded(team, target.Server(), spelt(target)...)
+			m.allowUnguarded(team, target.Server(), rulesForSpellings(target)...)
 			continue
 		}
-		for _, plain := range spelt(target) {
+		for _, plain := range rulesForSpellings(target) {
 			m.Allowed = append(m.Allowed, team.guarded(plain))
 		}
 	}
@@ -131,17 +131,20 @@ func (m *Managed) allowUnguarded(team Team, name string, rules ...Rule) {
 
 // exact keeps a rule to one address. Claude Code takes one with no path for every path on its host.
 func (t Team) exact(r Rule) Rule {
-	if address, err := url.Parse(r.URL); err == nil && r.URL != "" && address.Path == "" && t.Client == ClaudeCode {
+	if r.URL == "" || t.Client != ClaudeCode {
+		return r
+	}
+	if address, err := url.Parse(r.URL); err == nil && address.Path == "" {
 		address.Path = "/"
 		r.URL = address.String()
 	}
 	return r
 }
 
-// spelt returns the usual rule for each common spelling of a target, since clients
+// rulesForSpellings returns the usual rule for each common spelling of a target, since clients
 // match the text: its own, its id's, and for Docker Hub the one that names the registry.
-func spelt(t prober.Target) []Rule {
-	rules := []Rule{usual(t)}
+func rulesForSpellings(t prober.Target) []Rule {
+	rules := []Rule{usualRule(t)}
 	if t.Kind() != prober.KindOCI && t.Kind() != prober.KindRemote {
 		return rules
 	}
@@ -149,14 +152,14 @@ func spelt(t prober.Target) []Rule {
 	image := strings.TrimPrefix(id, "oci:")
 	for _, text := range []string{id, "oci:docker.io/" + image, "oci:docker.io/library/" + image} {
 		if other, err := prober.ParseTarget(text); err == nil && other.Server() == id {
-			rules = append(rules, usual(other.WithVersion(t.Version())))
+			rules = append(rules, usualRule(other.WithVersion(t.Version())))
 		}
 	}
 	return distinct(rules)
 }
 
-// usual returns the way that a server's own instructions most often give to start it.
-func usual(t prober.Target) Rule {
+// usualRule returns the way that a server's own instructions most often give to start it.
+func usualRule(t prober.Target) Rule {
 	_, spec, _ := strings.Cut(t.String(), ":")
 	switch t.Kind() {
 	case prober.KindNPM:
@@ -176,23 +179,26 @@ func (c *Catalog) pinnedRules(
 ) (rules []Rule, why string, err error) {
 	server := s.Request.Target.Server()
 	launch, unlaunchable := s.Launch()
-	switch remote := s.Request.Target.Kind() == prober.KindRemote; {
+	remote := s.Request.Target.Kind() == prober.KindRemote
+	needsLaunch := !remote || s.Command() != nil && !s.Guarded
+	switch {
 	case s.Unmapped != nil:
 		return nil, s.Unmapped.Message, nil
 	case slices.Contains(s.Secrets, "args"), slices.Contains(s.Secrets, "url"):
 		return nil, "the settings would hold the secret in its command or address", nil
 	case strings.Contains(s.Request.Target.String(), "*"):
 		return nil, "the asterisk in its address would match other servers", nil
-	case unlaunchable != nil && (!remote || s.Command() != nil && !s.Guarded):
+	case unlaunchable != nil && needsLaunch:
 		return nil, unlaunchable.Error(), nil
 	case launch != nil && launch.Steered && !guarded:
 		return nil, "its flags say where packages come from or which are taken, which only a guard makes safe", nil
 	}
 	for _, r := range releases {
-		switch version := r.target.Version(); {
+		version := r.target.Version()
+		switch {
 		case r.target.Server() != server:
 		case launch == nil:
-			rules = append(rules, usual(s.Request.Target))
+			rules = append(rules, usualRule(s.Request.Target))
 		case launch.Question().Admits(version, r.integrity):
 			a, err := c.Ledger.Permit(ctx, permit.Question{Server: r.status.Server, Version: r.status.Version})
 			if err != nil {
@@ -221,9 +227,9 @@ func (c *Catalog) denials(ctx context.Context, team Team) ([]Rule, error) {
 		if invalid != nil || t.Local() || t.Kind() == prober.KindRegistry {
 			continue // its package has a ban of its own
 		}
-		rules = append(rules, spelt(t.WithVersion(ban.Version))...)
+		rules = append(rules, rulesForSpellings(t.WithVersion(ban.Version))...)
 		if ban.Version == "" && (t.Kind() == prober.KindNPM || t.Kind() == prober.KindPyPI) {
-			latest := usual(t)
+			latest := usualRule(t)
 			latest.Command[len(latest.Command)-1] += "@latest"
 			rules = append(rules, latest)
 		}
@@ -233,7 +239,7 @@ func (c *Catalog) denials(ctx context.Context, team Team) ([]Rule, error) {
 				continue
 			}
 			if own.Kind() == prober.KindRemote {
-				rules = append(rules, usual(own))
+				rules = append(rules, usualRule(own))
 			}
 			if s.Command() != nil && !slices.Contains(s.Secrets, "args") {
 				rules = append(rules, Rule{Command: s.Command()})

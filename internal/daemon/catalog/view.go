@@ -106,8 +106,9 @@ func list(w http.ResponseWriter, query url.Values, entries []entry, limit int) {
 	search, version := strings.ToLower(query.Get("search")), query.Get("version")
 	page := listing{Servers: []entry{}}
 	for _, e := range entries {
-		if !strings.Contains(strings.ToLower(e.Server.Name), search) ||
-			version != "" && !e.is(version) || e.Meta.Record.UpdatedAt.Before(since) {
+		nameMatches := strings.Contains(strings.ToLower(e.Server.Name), search)
+		versionMatches := version == "" || e.is(version)
+		if !nameMatches || !versionMatches || e.Meta.Record.UpdatedAt.Before(since) {
 			continue
 		}
 		if len(page.Servers) == limit {

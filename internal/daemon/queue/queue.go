@@ -25,9 +25,9 @@ import (
 type Options struct {
 	// Worker names this process. It must hold a lease under that name while it runs.
 	Worker string
-	// Widths gives the number of jobs to run at once from each named queue.
-	Widths  map[string]int
-	Workers *river.Workers
+	// MaxWorkers gives the number of jobs to run at once from each named queue.
+	MaxWorkers map[string]int
+	Workers    *river.Workers
 	// Grace is how long running jobs may go on once the queue is told to stop.
 	Grace  time.Duration
 	Logger *slog.Logger
@@ -65,8 +65,8 @@ func Open(ctx context.Context, s *store.Store, o Options) (*Queue, error) {
 		JobTimeout: 3 * time.Hour, RescueStuckJobsAfter: 4 * time.Hour,
 		CompletedJobRetentionPeriod: time.Hour,
 	}
-	for name, width := range o.Widths {
-		config.Queues[name] = river.QueueConfig{MaxWorkers: width}
+	for name, workers := range o.MaxWorkers {
+		config.Queues[name] = river.QueueConfig{MaxWorkers: workers}
 	}
 	err := s.Exclusively(ctx, func() (err error) {
 		if pool != nil {

@@ -33,8 +33,8 @@ func refIn(in url.Values) (trust.Ref, error) {
 	return ref, nil
 }
 
-// about returns the hidden fields that name judged evidence.
-func about(j ledger.Judged) url.Values {
+// evidenceValues returns the hidden fields that name judged evidence.
+func evidenceValues(j ledger.Judged) url.Values {
 	r := j.Report
 	return url.Values{
 		"id":      {r.Server},
@@ -50,9 +50,9 @@ func evidenceFields(more ...field) []field {
 
 func releaseIn(in url.Values) string { return phrase.Name(in.Get("id"), in.Get("version")) }
 
-// outcome returns the page of the release as a whole, not of one point, since
+// pageAfter returns the page of the release as a whole, not of one point, since
 // only that tells all that still counts.
-func outcome(d ledger.Decided, err error) (string, error) {
+func pageAfter(d ledger.Decided, err error) (string, error) {
 	made := fmt.Sprint("decision=", d.Decision.ID)
 	switch {
 	case d.Decision.OfReport():
@@ -79,7 +79,7 @@ func approving() action {
 			if in.Get("digest") == "" {
 				return "", invalid("an approval must name the digest of the evidence that was read")
 			}
-			return outcome(v.Service.Approve(v.r.Context(), ref, in.Get("digest"), v.signature(in)))
+			return pageAfter(v.Service.Approve(v.r.Context(), ref, in.Get("digest"), v.signature(in)))
 		},
 	}
 }
@@ -87,10 +87,8 @@ func approving() action {
 func waiving() action {
 	return action{
 		path: "/waive", button: "Waive", role: tokens.RoleDecide,
-		fields: evidenceFields(
-			field{Name: "finding"}, field{Name: "report"}, reasonField,
-			field{Name: "until", Label: "Until (optional)", Type: "date"},
-		),
+		fields: evidenceFields(field{Name: "finding"}, field{Name: "report"}, reasonField,
+			field{Name: "until", Label: "Until (optional)", Type: "date"}),
 		describe: func(in url.Values) string { return "finding " + in.Get("finding") + " of " + releaseIn(in) },
 		run: func(v *visit, in url.Values) (string, error) {
 			ref, err := refIn(in)
@@ -105,7 +103,7 @@ func waiving() action {
 			if in.Get("report") != "" {
 				return fmt.Sprint(phrase.ReportsLink(ref.Server), "&decision=", decided.Decision.ID), err
 			}
-			return outcome(decided, err)
+			return pageAfter(decided, err)
 		},
 	}
 }

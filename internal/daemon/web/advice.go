@@ -35,10 +35,8 @@ func (v *visit) adviceOn(server string, from, to int64, step policies.Step) *adv
 		card.Remarks = card.Advice.Remarks()
 	}
 	if card.Advice == nil || card.Error != nil {
-		card.Ask = advising().form(
-			v,
-			url.Values{"id": {server}, "from": {strconv.FormatInt(from, 10)}, "point": {strconv.FormatInt(to, 10)}},
-		)
+		named := url.Values{"id": {server}, "from": {strconv.FormatInt(from, 10)}, "point": {strconv.FormatInt(to, 10)}}
+		card.Ask = advising().form(v, named)
 	}
 	return card
 }
@@ -58,7 +56,7 @@ func advising() action {
 			// The browser must get its answer. What has been read by then is kept for the next press.
 			ctx, cancel := context.WithTimeout(v.r.Context(), 100*time.Second)
 			defer cancel()
-			from := endIn(ref.Server, in.Get("from"))
+			from := parseDiffEnd(ref.Server, in.Get("from"))
 			pair, err := v.Service.Pair(ctx, trust.Ref{Server: ref.Server, Point: cmp.Or(from.Point, ref.Point)}, ref)
 			if err != nil {
 				return "", err

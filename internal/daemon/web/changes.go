@@ -37,16 +37,14 @@ type wordDiffer struct {
 	whole, abridged bool
 }
 
-func (w *wordDiffer) spell(c policies.Change) change {
+func (w *wordDiffer) diffOf(c policies.Change) change {
 	before, after := phrase.Gist(c.Change)
 	out := change{Change: c, TwoSided: before != "" && after != ""}
 	if out.TwoSided && time.Now().Before(w.deadline) {
 		out.Edits = phrase.WordDiff(before, after)
 	} else {
-		out.Edits = slices.DeleteFunc(
-			[]phrase.Edit{{Text: before, Removed: true}, {Text: after, Added: true}},
-			func(e phrase.Edit) bool { return e.Text == "" },
-		)
+		whole := []phrase.Edit{{Text: before, Removed: true}, {Text: after, Added: true}}
+		out.Edits = slices.DeleteFunc(whole, func(e phrase.Edit) bool { return e.Text == "" })
 	}
 	if short := phrase.Elide(out.Edits, sharedContext); !w.whole && !slices.Equal(short, out.Edits) {
 		out.Edits, w.abridged = short, true

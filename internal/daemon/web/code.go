@@ -20,7 +20,7 @@ const (
 type codeCard struct {
 	// Flagged has only the hunks that hold findings, and Rest all the others.
 	Flagged []codeFile
-	Rest    excerpt[codeFile]
+	Rest    partialList[codeFile]
 	Total   int
 	// Whole leads to the same page with nothing left out, if anything was.
 	Whole string
@@ -40,7 +40,7 @@ func (v *visit) texts(observations ...*observation.Observation) observation.Text
 
 // compare judges a step, with as much of its code as this visitor may read.
 func (v *visit) compare(step policies.Step) *policies.Comparison {
-	detail := policies.DetailOf(true, v.everything())
+	detail := policies.DetailOf(true, v.showAll())
 	return v.Service.Compare(v.r.Context(), step, v.texts(step.Old, step.New), detail)
 }
 
@@ -49,14 +49,15 @@ func (v *visit) codeCard(files []policies.File) codeCard {
 	var rest []codeFile
 	room := linesOpen
 	for _, f := range files {
-		if f.Abridged && !v.everything() {
+		if f.Abridged && !v.showAll() {
 			card.Whole = v.link("all", "1") + "#code"
 		}
 		others := codeFile{File: f, Partly: f.Flagged()}
 		others.Hunks = slices.DeleteFunc(slices.Clone(f.Hunks), func(h patch.Hunk) bool { return h.Flagged })
 		if f.Flagged() {
 			f.Hunks = slices.DeleteFunc(slices.Clone(f.Hunks), func(h patch.Hunk) bool { return !h.Flagged })
-			card.Flagged, room = append(card.Flagged, codeFile{File: f, Open: true}), 0
+			card.Flagged = append(card.Flagged, codeFile{File: f, Open: true})
+			room = 0
 			others.Note = ""
 			if len(others.Hunks) == 0 {
 				continue
@@ -70,21 +71,21 @@ func (v *visit) codeCard(files []policies.File) codeCard {
 		others.Open = !f.Minor() && room >= 0
 		rest = append(rest, others)
 	}
-	card.Rest = first(v, rest, filesShown, "code")
+	card.Rest = truncate(v, rest, filesShown, "code")
 	return card
 }
 
 // dependencyCard shows the first few dependencies, and folds the rest.
 type dependencyCard struct {
 	Movement     string
-	Open, Folded excerpt[diff.DependencyChange]
+	Open, Folded partialList[diff.DependencyChange]
 }
 
 func (v *visit) dependencyCard(all []diff.DependencyChange) dependencyCard {
 	open := min(len(all), dependenciesShown)
 	return dependencyCard{
 		Movement: phrase.Movement(all),
-		Open:     first(v, all[:open], open, "dependencies"),
-		Folded:   first(v, all[open:], changesShown, "dependencies"),
+		Open:     truncate(v, all[:open], open, "dependencies"),
+		Folded:   truncate(v, all[open:], changesShown, "dependencies"),
 	}
 }

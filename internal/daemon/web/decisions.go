@@ -20,7 +20,7 @@ const decisionsShown = 100
 type decisionsPage struct {
 	Decided   *afterDecision
 	Deny      *form
-	Decisions excerpt[decision]
+	Decisions partialList[decision]
 }
 
 // decision is one on record, with the form that undoes it if it is still in force.
@@ -32,14 +32,14 @@ type decision struct {
 }
 
 // newestFirst makes decisions ready to be shown.
-func (v *visit) newestFirst(decisions []trust.Decision, most int) excerpt[decision] {
+func (v *visit) newestFirst(decisions []trust.Decision, most int) partialList[decision] {
 	lapsed := trust.Lapsed(decisions, v.Service.Now(), func(server string) bool {
 		status, err := v.Service.Status(v.r.Context(), server, "")
 		return err != nil || status.Hidden // offering to revoke it does no harm
 	})
 	decisions = slices.Clone(decisions)
 	slices.Reverse(decisions)
-	return each(first(v, decisions, most, "decisions"), func(d trust.Decision) decision {
+	return mapShown(truncate(v, decisions, most, "decisions"), func(d trust.Decision) decision {
 		shown := decision{Decision: d, Lapsed: lapsed[d.ID] && d.Revoked == nil}
 		if d.Revoked == nil && d.Kind.Revocable() && !shown.Lapsed {
 			shown.Revoke = v.revokeForm(d.ID)
@@ -103,7 +103,7 @@ func denying() action {
 				return "", err
 			}
 			ref.Version = cmp.Or(trimmed(in, "version"), ref.Version)
-			return outcome(v.Service.Deny(v.r.Context(), ref, v.signature(in)))
+			return pageAfter(v.Service.Deny(v.r.Context(), ref, v.signature(in)))
 		},
 	}
 }
@@ -122,7 +122,7 @@ func denyingTool() action {
 			if err != nil {
 				return "", err
 			}
-			return outcome(v.Service.DenyTool(v.r.Context(), ref, trimmed(in, "tool"), v.signature(in)))
+			return pageAfter(v.Service.DenyTool(v.r.Context(), ref, trimmed(in, "tool"), v.signature(in)))
 		},
 	}
 }
@@ -137,7 +137,7 @@ func revoking() action {
 			if err != nil {
 				return "", invalid("that is not the number of a decision")
 			}
-			return outcome(v.Service.Revoke(v.r.Context(), id, v.signature(in)))
+			return pageAfter(v.Service.Revoke(v.r.Context(), id, v.signature(in)))
 		},
 	}
 }

@@ -3,7 +3,6 @@ package web
 import (
 	"net/http"
 
-	"github.com/mcpsonde/mcpsonde/internal/app/tokens"
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 )
 
@@ -11,7 +10,7 @@ const dependentsShown = 100
 
 type dependentsPage struct {
 	Package    string
-	Dependents excerpt[ledger.Dependent]
+	Dependents partialList[ledger.Dependent]
 	// Launches is set if the reader may see who launched what.
 	Launches bool
 }
@@ -23,13 +22,9 @@ func (v *visit) dependents() error {
 		if err != nil {
 			return err
 		}
-		p.Dependents = first(v, found.Dependents, dependentsShown, "dependents")
+		p.Dependents = truncate(v, found.Dependents, dependentsShown, "dependents")
 	}
 	return show(v, http.StatusOK, "dependents", "Dependents", p)
-}
-
-func (v *visit) mayDecide() bool {
-	return v.bearer.Role.Includes(tokens.RoleDecide) || v.session != nil && v.session.Role.Includes(tokens.RoleDecide)
 }
 
 // holdersOf returns the libraries that a search may mean, each with how many releases hold or held it.

@@ -19,10 +19,10 @@ type diffPage struct {
 	Server           string
 	From, To         int64
 	Sides            [2]side
-	Notable, Routine excerpt[change]
+	Notable, Routine partialList[change]
 	// Unabridged leads to the same page with no text left out, if any was.
 	Unabridged string
-	Raised     excerpt[finding]
+	Raised     partialList[finding]
 	Review     review
 	// Release is the answer on the later side's release. Current is set if installers get another, which is not allowed.
 	Release ledger.Status
@@ -48,9 +48,9 @@ type side struct {
 	Label, Link string
 }
 
-// endIn reads one end of a diff. Digits alone are a point. Anything else is a
+// parseDiffEnd reads one end of a diff. Digits alone are a point. Anything else is a
 // version, which may start with @ and must if it is all digits.
-func endIn(server, text string) trust.Ref {
+func parseDiffEnd(server, text string) trust.Ref {
 	if point, err := strconv.ParseUint(text, 10, 63); err == nil && point > 0 {
 		return trust.Ref{Server: server, Point: int64(point)}
 	}
@@ -62,11 +62,11 @@ func (v *visit) diff() error {
 	if err != nil {
 		return err
 	}
-	to := endIn(ref.Server, v.query.Get("to"))
+	to := parseDiffEnd(ref.Server, v.query.Get("to"))
 	if !v.query.Has("to") {
 		to = ref
 	}
-	pair, err := v.Service.Pair(v.r.Context(), endIn(ref.Server, v.query.Get("from")), to)
+	pair, err := v.Service.Pair(v.r.Context(), parseDiffEnd(ref.Server, v.query.Get("from")), to)
 	if err != nil {
 		return err
 	}
@@ -92,19 +92,20 @@ func (v *visit) diff() error {
 	p.addEarlier()
 	p.addSides()
 	p.addChanges(v)
-	p.Raised = each(first(v, p.Findings, findingsShown, "findings"), v.finding)
+	p.Raised = mapShown(truncate(v, p.Findings, findingsShown, "findings"), v.finding)
 	p.Picker = newPicker(history, option{p.From, p.Sides[0].Label}, option{p.To, p.Sides[1].Label})
 	return show(v, http.StatusOK, "diff", phrase.Words(p.Verdict)+": "+phrase.Step(p.Comparison), p)
 }
 
 func (p *diffPage) addSides() {
-	for i, s := range []policies.Side{p.Old, p.New} {
-		point := []int64{p.From, p.To}[i]
-		p.Sides[i] = side{s, s.Version, phrase.PointLink(p.Server, point)}
+	sideOf := func(s policies.Side, point int64) side {
+		label := s.Version
 		if p.Old.Version == p.New.Version {
-			p.Sides[i].Label = strings.TrimSpace(s.Version + " " + pointName(point))
+			label = strings.TrimSpace(s.Version + " " + pointName(point))
 		}
+		return side{s, label, phrase.PointLink(p.Server, point)}
 	}
+	p.Sides = [2]side{sideOf(p.Old, p.From), sideOf(p.New, p.To)}
 }
 
 // addEarlier keeps a harmless step from being the way to approve an earlier,
@@ -118,10 +119,10 @@ func (p *diffPage) addEarlier() {
 }
 
 func (p *diffPage) addChanges(v *visit) {
-	words := &wordDiffer{deadline: time.Now().Add(wordBudget), whole: v.everything()}
+	words := &wordDiffer{deadline: time.Now().Add(wordBudget), whole: v.showAll()}
 	notable, routine := phrase.Fold(phrase.Edits(p.Comparison))
-	p.Notable = each(first(v, notable, changesShown, "changes"), words.spell)
-	p.Routine = each(first(v, routine, changesShown, "routine"), words.spell)
+	p.Notable = mapShown(truncate(v, notable, changesShown, "changes"), words.diffOf)
+	p.Routine = mapShown(truncate(v, routine, changesShown, "routine"), words.diffOf)
 	if words.abridged {
 		p.Unabridged = v.link("all", "1")
 	}

@@ -23,9 +23,9 @@ type fleetPage struct {
 	Previous, Next   string
 	Probes           store.QueueDepth
 	// Awaited holds the watches that have had no result yet.
-	Awaited excerpt[store.Watch]
+	Awaited partialList[store.Watch]
 	// Waiting is the review queue, which only the plain first page has.
-	Waiting *excerpt[waiting]
+	Waiting *partialList[waiting]
 	// Libraries are those that the search may mean.
 	Libraries []heldLibrary
 	// Welcome is set while nothing at all has been probed.
@@ -104,13 +104,8 @@ func (v *visit) fleet() error {
 func (p *fleetPage) addLinks(v *visit) {
 	f := p.Filter
 	for _, state := range states() {
-		p.Tabs = append(
-			p.Tabs,
-			stateTab{
-				choice{cmp.Or(string(state), "all"), v.link("state", string(state), "page", ""), state == f.State},
-				p.States.Of(state),
-			},
-		)
+		tab := choice{cmp.Or(string(state), "all"), v.link("state", string(state), "page", ""), state == f.State}
+		p.Tabs = append(p.Tabs, stateTab{tab, p.States.Of(state)})
 	}
 	labels := []string{"Allowed", "Grade", "Server", "Last change", "Last probe"}
 	for i, sort := range sorts() {

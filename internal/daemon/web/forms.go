@@ -34,8 +34,8 @@ type field struct {
 
 // form is an action ready to be shown.
 type form struct {
-	Path, Button, Proof string
-	Fields              []field
+	Path, Button, CSRFToken string
+	Fields                  []field
 	// AskToken adds signing in to the form, so that one press does both.
 	AskToken bool
 	Name     string
@@ -45,15 +45,18 @@ type form struct {
 // signed out: pressing it leads to [action.ask].
 func (a action) form(v *visit, values url.Values) *form {
 	f := &form{
-		Path:   a.path,
-		Button: a.button,
-		Proof:  v.proof(a.path),
-		Fields: slices.Clone(a.fields),
-		Name:   values.Get("name"),
+		Path:      a.path,
+		Button:    a.button,
+		CSRFToken: v.csrfToken(a.path),
+		Fields:    slices.Clone(a.fields),
+		Name:      values.Get("name"),
 	}
+	signedIn := v.session != nil && v.session.Role.Includes(a.role)
 	for i, input := range f.Fields {
 		f.Fields[i].Value = values.Get(input.Name)
-		f.AskToken = f.AskToken || input.Label != "" && (v.session == nil || !v.session.Role.Includes(a.role))
+		if input.Label != "" && !signedIn {
+			f.AskToken = true
+		}
 	}
 	return f
 }
@@ -77,21 +80,29 @@ type askPage struct {
 // ask shows a form on a page of its own with all that was typed, except the token.
 func (a action) ask(v *visit, status int, values url.Values, problem string) error {
 	page := askPage{Form: a.form(v, values), Subject: a.describe(values), Problem: problem, Back: pageOf(values)}
-	page.Form.AskToken = v.session == nil || v.r.Method != http.MethodPost || status == http.StatusUnauthorized ||
-		status == http.StatusForbidden
+	tokenRefused := status == http.StatusUnauthorized || status == http.StatusForbidden
+	page.Form.AskToken = v.session == nil || v.r.Method != http.MethodPost || tokenRefused
 	switch status {
 	case http.StatusUnauthorized:
 		v.w.Header().Set("WWW-Authenticate", `Bearer realm="mcpsonde"`)
 	case http.StatusConflict:
-		page.Form, page.Newest, page.Reason = nil, stepLink(values.Get("id"), values.Get("version")), values.Get("reason")
+		page.Form = nil
+		page.Newest = stepLink(values.Get("id"), values.Get("version"))
+		page.Reason = values.Get("reason")
 	}
 	return show(v, status, "ask", a.button, page)
+}
+
+// askAgain shows the form with the error that it met.
+func (a action) askAgain(v *visit, values url.Values, err error) error {
+	status, problem := v.explain(err)
+	return a.ask(v, status, values, problem)
 }
 
 // pageOf returns the page of what a form's fields name, or "".
 func pageOf(in url.Values) string {
 	ref, err := refIn(in)
-	from := endIn(ref.Server, in.Get("from")).Point
+	from := parseDiffEnd(ref.Server, in.Get("from")).Point
 	switch {
 	case in.Has("watch"):
 		return "/watches"
@@ -121,16 +132,11 @@ func (v *visit) readForm() error {
 }
 
 // serve runs an action for whoever shows the token, in the form or a header, or
-// the proof of a session. Anyone else is asked for the token, and loses nothing.
+// their session's CSRF token. Anyone else is asked for the token, and loses nothing.
 func (a action) serve(v *visit) error {
 	if site := v.r.Header.Get("Sec-Fetch-Site"); site == "cross-site" || site == "same-site" {
-		return show(
-			v,
-			http.StatusForbidden,
-			"problem",
-			"Forbidden",
-			problemPage{Message: "requests from another site's pages are refused"},
-		)
+		page := problemPage{Message: "requests from another site's pages are refused"}
+		return show(v, http.StatusForbidden, "problem", "Forbidden", page)
 	}
 	err := v.readForm()
 	if err != nil {
@@ -143,7 +149,7 @@ func (a action) serve(v *visit) error {
 		if v.actor, err = v.Guard.Identify(v.r.Context(), typed); err != nil {
 			return err
 		}
-	case v.proved():
+	case v.hasCSRFToken():
 		v.actor = v.session.Caller
 	default:
 		v.actor = v.bearer
@@ -156,15 +162,13 @@ func (a action) serve(v *visit) error {
 	case !v.actor.Role.Includes(a.role):
 		return a.ask(v, http.StatusForbidden, in, v.actor.Lacks(a.role))
 	case typed != "":
-		err = v.startSession(v.actor, in.Get("name"))
+		if err := v.startSession(v.actor, in.Get("name")); err != nil {
+			return a.askAgain(v, in, err)
+		}
 	}
-	var next string
-	if err == nil {
-		next, err = a.run(v, in)
-	}
+	next, err := a.run(v, in)
 	if err != nil {
-		status, problem := v.explain(err)
-		return a.ask(v, status, in, problem)
+		return a.askAgain(v, in, err)
 	}
 	http.Redirect(v.w, v.r, next, http.StatusSeeOther)
 	return nil

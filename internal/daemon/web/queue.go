@@ -26,9 +26,9 @@ type waiting struct {
 	Leave *form
 }
 
-func (v *visit) queue(all []ledger.Waiting) excerpt[waiting] {
+func (v *visit) queue(all []ledger.Waiting) partialList[waiting] {
 	queue := all[:min(len(all), longestQueue)]
-	return each(first(v, queue, queueShown, "queue"), v.waiting)
+	return mapShown(truncate(v, queue, queueShown, "queue"), v.waiting)
 }
 
 func (v *visit) waiting(w ledger.Waiting) waiting {
@@ -39,7 +39,7 @@ func (v *visit) waiting(w ledger.Waiting) waiting {
 	} else if w.Withheld == nil && !w.Watched {
 		item.Leave = hiding().form(v, named)
 	}
-	if w.Refused != nil && v.role().Includes(tokens.RoleDecide) {
+	if w.Refused != nil && v.mayDecide() {
 		item.Hosts = w.Refused.Hosts
 	}
 	return item
@@ -118,8 +118,8 @@ func (v *visit) justDecided(decisions []trust.Decision, here func(ledger.Waiting
 
 var reasonField = field{Name: "reason", Label: "Reason", Required: true}
 
-// tidying returns who takes something off the queue. A browser asks for the reason, but none is needed.
-func (v *visit) tidying(in url.Values) trust.Signature {
+// signatureWithDefaultReason returns who takes something off the queue. A browser asks for the reason, but none is needed.
+func (v *visit) signatureWithDefaultReason(in url.Values) trust.Signature {
 	sig := v.signature(in)
 	sig.Reason = cmp.Or(sig.Reason, trust.NoReason)
 	return sig
@@ -134,7 +134,7 @@ func dismissingRefusals() action {
 			if err != nil {
 				return "", err
 			}
-			return outcome(v.Service.DismissRefusals(v.r.Context(), ref, v.tidying(in)))
+			return pageAfter(v.Service.DismissRefusals(v.r.Context(), ref, v.signatureWithDefaultReason(in)))
 		},
 	}
 }
@@ -147,7 +147,7 @@ func hiding() action {
 		fields:   []field{{Name: "id"}, reasonField},
 		describe: releaseIn,
 		run: func(v *visit, in url.Values) (string, error) {
-			return outcome(v.Service.Hide(v.r.Context(), in.Get("id"), v.tidying(in)))
+			return pageAfter(v.Service.Hide(v.r.Context(), in.Get("id"), v.signatureWithDefaultReason(in)))
 		},
 	}
 }
@@ -156,7 +156,7 @@ func unhiding() action {
 	return action{
 		path: "/unhide", button: "Show it again", role: tokens.RoleDecide, fields: []field{{Name: "id"}}, describe: releaseIn,
 		run: func(v *visit, in url.Values) (string, error) {
-			return "/", v.Service.Unhide(v.r.Context(), in.Get("id"), v.tidying(in))
+			return "/", v.Service.Unhide(v.r.Context(), in.Get("id"), v.signatureWithDefaultReason(in))
 		},
 	}
 }

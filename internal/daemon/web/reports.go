@@ -18,7 +18,7 @@ import (
 const reportsShown = 20
 
 type reportsPage struct {
-	Reports excerpt[reported]
+	Reports partialList[reported]
 	Decided *afterDecision
 }
 
@@ -26,8 +26,8 @@ type reportsPage struct {
 type reported struct {
 	ledger.Assessed
 	Noun, Text string
-	Raised     excerpt[finding]
-	Edits      excerpt[change]
+	Raised     partialList[finding]
+	Edits      partialList[change]
 	// Approve is nil until each finding that blocks it has been waived.
 	Approve, Dismiss *form
 }
@@ -39,7 +39,7 @@ func (v *visit) reports() error {
 		return err
 	}
 	slices.SortStableFunc(all, func(a, b store.Reported) int { return b.Severity.Rank() - a.Severity.Rank() })
-	chosen := first(v, all, reportsShown, "reports")
+	chosen := truncate(v, all, reportsShown, "reports")
 	assessed, err := v.Service.Assess(ctx, chosen.Shown)
 	if err != nil {
 		return err
@@ -48,16 +48,13 @@ func (v *visit) reports() error {
 	if err != nil {
 		return err
 	}
-	p := reportsPage{Reports: excerpt[reported]{Total: chosen.Total, More: chosen.More}}
+	p := reportsPage{Reports: partialList[reported]{Total: chosen.Total, More: chosen.More}}
 	words := &wordDiffer{deadline: time.Now().Add(wordBudget), whole: true}
 	for _, r := range assessed {
 		p.Reports.Shown = append(p.Reports.Shown, v.reported(r, decisions, words))
 	}
-	p.Decided, err = v.justDecided(
-		decisions,
-		func(w ledger.Waiting) bool { return w.Withheld != nil && w.Server == server },
-	)
-	if err != nil {
+	onThisPage := func(w ledger.Waiting) bool { return w.Withheld != nil && w.Server == server }
+	if p.Decided, err = v.justDecided(decisions, onThisPage); err != nil {
 		return err
 	}
 	return show(v, http.StatusOK, "reports", "Reports from guards", p)
@@ -67,14 +64,14 @@ func (v *visit) reported(r ledger.Assessed, decisions []trust.Decision, words *w
 	named := url.Values{"id": {r.Server}, "digest": {r.Digest}}
 	shown := reported{
 		Assessed: r, Noun: permit.Noun(r.List), Text: indented(r.Definition),
-		Edits:   each(first(v, r.Changes, changesShown, "reports"), words.spell),
+		Edits:   mapShown(truncate(v, r.Changes, changesShown, "reports"), words.diffOf),
 		Dismiss: dismissing().form(v, named).secondary(),
 	}
 	if !r.Blocked() {
 		shown.Approve = approving().form(v, named)
 	}
 	ofServer := slices.DeleteFunc(slices.Clone(decisions), func(d trust.Decision) bool { return d.Server != r.Server })
-	shown.Raised = each(first(v, r.Findings, findingsShown, "reports"), func(f policies.Finding) finding {
+	shown.Raised = mapShown(truncate(v, r.Findings, findingsShown, "reports"), func(f policies.Finding) finding {
 		raised := v.finding(f)
 		raised.Revoke = v.revokingWaiver(f, ofServer)
 		if !f.Waived && f.Severity.AtLeast(policies.High) {
@@ -94,7 +91,7 @@ func dismissing() action {
 			return "the report " + trust.ShortDigest(in.Get("digest")) + " of " + in.Get("id")
 		},
 		run: func(v *visit, in url.Values) (string, error) {
-			return outcome(v.Service.Dismiss(v.r.Context(), in.Get("id"), in.Get("digest"), v.tidying(in)))
+			return pageAfter(v.Service.Dismiss(v.r.Context(), in.Get("id"), in.Get("digest"), v.signatureWithDefaultReason(in)))
 		},
 	}
 }

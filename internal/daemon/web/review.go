@@ -15,7 +15,7 @@ const findingsShown, quotesShown = 50, 5
 // finding is a finding ready to be read and, if Waive is set, waived.
 type finding struct {
 	policies.Finding
-	Quotes excerpt[quote]
+	Quotes partialList[quote]
 	Waive  *form
 	// Revoke is set if it has been waived.
 	Revoke *form
@@ -31,7 +31,7 @@ type quote struct{ Location, Before, Match, After string }
 func (v *visit) finding(f policies.Finding) finding {
 	return finding{
 		Finding: f,
-		Quotes: each(first(v, f.Evidence, quotesShown, "finding-"+f.ID), func(e policies.Evidence) quote {
+		Quotes: mapShown(truncate(v, f.Evidence, quotesShown, "finding-"+f.ID), func(e policies.Evidence) quote {
 			if before, after, found := strings.Cut(e.Excerpt, e.Match); found {
 				return quote{e.Location, before, e.Match, after}
 			}
@@ -73,13 +73,11 @@ func (v *visit) review(j ledger.Judged) (review, error) {
 	}
 	err := v.Service.CheckApproval(v.r.Context(), trust.Ref{Server: j.Report.Server, Point: j.Point}, j.Report.Digest)
 	if trust.Is(err, trust.Outdated) {
-		r.Refusal, r.Newest = "a later probe found something else, so this evidence can no longer be approved", stepLink(
-			j.Report.Server,
-			j.Report.Version,
-		)
+		r.Refusal = "a later probe found something else, so this evidence can no longer be approved"
+		r.Newest = stepLink(j.Report.Server, j.Report.Version)
 		return r, nil
 	}
-	r.Form = approving().form(v, about(j))
+	r.Form = approving().form(v, evidenceValues(j))
 	if err == nil && len(r.Clears) > 0 {
 		r.SinceBaseline = sinceBaseline(j)
 	}

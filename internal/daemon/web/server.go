@@ -33,13 +33,13 @@ type serverPage struct {
 	Sum       string
 	Policies  []choice
 	Summaries []phrase.ViewSummary
-	Raised    excerpt[finding]
+	Raised    partialList[finding]
 	Listed    manifestCard
-	Events    excerpt[observation.Event]
+	Events    partialList[observation.Event]
 	Review    review
 	// Decided is the decision that has just been made.
 	Decided   *afterDecision
-	Decisions excerpt[decision]
+	Decisions partialList[decision]
 	// Release is the answer on the release as a whole.
 	Release              ledger.Status
 	Deny, DenyTool, Hide *form
@@ -47,7 +47,7 @@ type serverPage struct {
 	Waiting []waiting
 	// Step is the timeline's line for this release.
 	Step     release
-	Releases excerpt[release]
+	Releases partialList[release]
 	Chart    *chart
 	Picker   picker
 	Work     work
@@ -86,7 +86,7 @@ type manifestCard struct {
 
 type itemList struct {
 	Title, Anchor string
-	Items         excerpt[item]
+	Items         partialList[item]
 }
 
 type item struct{ Name, Description, Definition string }
@@ -211,7 +211,8 @@ func (v *visit) workOn(server string) (w work, err error) {
 		return w, nil
 	}
 	// A watch on a path files its results under the package's own name.
-	if last.Status == store.Failed || v.query.Has("job") || last.Result != nil && last.Result.Server != server {
+	filedElsewhere := last.Result != nil && last.Result.Server != server
+	if last.Status == store.Failed || v.query.Has("job") || filedElsewhere {
 		w.Ended = &last
 	}
 	return w, err
@@ -263,7 +264,7 @@ func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []trust.Dec
 		p.Hide = hiding().form(v, named)
 	}
 	if _, err = v.targetFor(p.Report); err == nil {
-		p.Probe = probing().form(v, about(j))
+		p.Probe = probing().form(v, evidenceValues(j))
 	}
 	p.CannotProbe, err = refusalIn(err)
 	return err
@@ -271,14 +272,9 @@ func (p *serverPage) addActions(v *visit, j ledger.Judged, decisions []trust.Dec
 
 func (p *serverPage) addPolicies(v *visit) {
 	offer := func(name, parameter string) {
-		p.Policies = append(
-			p.Policies,
-			choice{
-				name,
-				v.link("policy", parameter, "decision", "", "job", ""),
-				name == cmp.Or(v.query.Get("policy"), policies.Name),
-			},
-		)
+		link := v.link("policy", parameter, "decision", "", "job", "")
+		current := name == cmp.Or(v.query.Get("policy"), policies.Name)
+		p.Policies = append(p.Policies, choice{name, link, current})
 	}
 	offer(policies.Name, "")
 	for _, view := range append(policies.AllViews(), "all") {
@@ -289,7 +285,7 @@ func (p *serverPage) addPolicies(v *visit) {
 
 func (p *serverPage) addTimeline(v *visit, j ledger.Judged, h ledger.History) {
 	rows := releases(h, j)
-	p.Releases = first(v, rows, releasesShown, "timeline")
+	p.Releases = truncate(v, rows, releasesShown, "timeline")
 	at := slices.IndexFunc(rows, func(r release) bool { return r.Current })
 	if at >= 0 {
 		p.Step = rows[at]
@@ -302,7 +298,7 @@ func (p *serverPage) addTimeline(v *visit, j ledger.Judged, h ledger.History) {
 
 func (p *serverPage) addEvidence(v *visit, j ledger.Judged, decisions []trust.Decision) {
 	findings := policies.Show(p.Findings, j.Case, v.texts(j.Case.Observations()...))
-	p.Raised = each(first(v, findings, findingsShown, "findings"), func(f policies.Finding) finding {
+	p.Raised = mapShown(truncate(v, findings, findingsShown, "findings"), func(f policies.Finding) finding {
 		shown := v.finding(f)
 		shown.Revoke = v.revokingWaiver(f, decisions)
 		if e := f.Earlier; e != nil && e.From != 0 {
@@ -311,7 +307,7 @@ func (p *serverPage) addEvidence(v *visit, j ledger.Judged, decisions []trust.De
 			shown.Origin = phrase.PointLink(cmp.Or(e.Server, p.Server), e.To)
 		}
 		if !f.Waived && f.Severity != policies.Info {
-			values := about(j)
+			values := evidenceValues(j)
 			values.Set("finding", f.ID)
 			shown.Waive = waiving().form(v, values)
 			shown.Urged = p.Decided != nil && trust.Counts(f) && p.Release.Why.Code == trust.WhyFail
@@ -327,18 +323,22 @@ func (p *serverPage) addEvidence(v *visit, j ledger.Judged, decisions []trust.De
 		p.Listed.DeniedTools[name] = true
 	}
 	if p.Behaviour != nil {
-		p.Events = first(v, p.Behaviour.Events, eventsShown, "behaviour")
+		p.Events = truncate(v, p.Behaviour.Events, eventsShown, "behaviour")
 	}
 }
 
 func (v *visit) lists(m policies.Manifest) []itemList {
 	var lists []itemList
-	titles := []string{"Tools", "Prompts", "Resources", "Resource templates", "Skills"}
-	for i, values := range [][]observation.Value{m.Tools, m.Prompts, m.Resources, m.ResourceTemplates, m.Skills} {
-		if anchor := strings.ReplaceAll(strings.ToLower(titles[i]), " ", "-"); len(values) > 0 {
-			lists = append(lists, itemList{titles[i], anchor, each(first(v, values, itemsShown, anchor), itemOf)})
+	add := func(title, anchor string, values []observation.Value) {
+		if len(values) > 0 {
+			lists = append(lists, itemList{title, anchor, mapShown(truncate(v, values, itemsShown, anchor), itemOf)})
 		}
 	}
+	add("Tools", "tools", m.Tools)
+	add("Prompts", "prompts", m.Prompts)
+	add("Resources", "resources", m.Resources)
+	add("Resource templates", "resource-templates", m.ResourceTemplates)
+	add("Skills", "skills", m.Skills)
 	return lists
 }
 
@@ -357,13 +357,10 @@ func weightedSum(r *policies.Report) string {
 	total := 0
 	for _, c := range r.Checks {
 		if c.Score != nil {
-			terms, total = append(terms, fmt.Sprintf("%d×%d", c.Weight, *c.Score)), total+c.Weight
+			terms = append(terms, fmt.Sprintf("%d×%d", c.Weight, *c.Score))
+			total += c.Weight
 		}
 	}
-	return fmt.Sprintf(
-		"(%s) ÷ %d = %s",
-		strings.Join(terms, " + "),
-		total,
-		cmp.Or(phrase.Arithmetic(r), strconv.Itoa(*r.WeightedScore)),
-	)
+	result := cmp.Or(phrase.Arithmetic(r), strconv.Itoa(*r.WeightedScore))
+	return fmt.Sprintf("(%s) ÷ %d = %s", strings.Join(terms, " + "), total, result)
 }

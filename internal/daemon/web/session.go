@@ -36,11 +36,11 @@ func (v *visit) cookieName() string {
 // identify works out who is asking, by their cookie and else by their header.
 func (v *visit) identify() (err error) {
 	if cookie, missing := v.r.Cookie(v.cookieName()); missing == nil {
-		v.session, err = v.Guard.Session(v.r.Context(), cookie.Value, v.Service.Now())
+		if v.session, err = v.Guard.Session(v.r.Context(), cookie.Value, v.Service.Now()); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		v.bearer, err = v.Guard.Bearer(v.r)
-	}
+	v.bearer, err = v.Guard.Bearer(v.r)
 	return err
 }
 
@@ -50,11 +50,12 @@ func (v *visit) startSession(c access.Caller, name string) error {
 		return invalid(fmt.Sprintf("a name may have at most %d characters", longestName))
 	}
 	s, err := v.Guard.SignIn(v.r.Context(), c, cmp.Or(name, anonymous), v.Service.Now())
-	if err == nil {
-		v.setCookie(s.Cookie, int(access.SessionLength.Seconds()))
-		v.session = s
+	if err != nil {
+		return err
 	}
-	return err
+	v.setCookie(s.Cookie, int(access.SessionLength.Seconds()))
+	v.session = s
+	return nil
 }
 
 func (v *visit) setCookie(value string, seconds int) {
@@ -71,17 +72,17 @@ func (v *visit) overTLS() bool {
 		strings.HasPrefix(v.r.Header.Get("Origin"), "https://")
 }
 
-// proof ties a form to one session and one path. Another site cannot know it.
-func (v *visit) proof(path string) string {
+// csrfToken ties a form to one session and one path. Another site cannot know it.
+func (v *visit) csrfToken(path string) string {
 	if v.session == nil {
 		return ""
 	}
 	return v.sign("form", v.session.Cookie+" "+path)
 }
 
-// proved reports whether the form that was posted is one that this session was given.
-func (v *visit) proved() bool {
-	return v.session != nil && hmac.Equal([]byte(v.r.PostForm.Get("proof")), []byte(v.proof(v.r.URL.Path)))
+// hasCSRFToken reports whether the form that was posted is one that this session was given.
+func (v *visit) hasCSRFToken() bool {
+	return v.session != nil && hmac.Equal([]byte(v.r.PostForm.Get("proof")), []byte(v.csrfToken(v.r.URL.Path)))
 }
 
 func signingIn() action {
@@ -100,7 +101,7 @@ func (v *visit) signOut() error {
 	if err := v.readForm(); err != nil {
 		return err
 	}
-	if v.session != nil && !v.proved() {
+	if v.session != nil && !v.hasCSRFToken() {
 		return invalid("this form is from an earlier session: load a page and sign out from there")
 	}
 	if v.session != nil {

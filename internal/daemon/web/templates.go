@@ -32,9 +32,8 @@ var pages = sync.OnceValue(func() map[string]*template.Template {
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is well formed
 	parsed := map[string]*template.Template{}
 	for _, name := range names {
-		parsed[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(
-			template.Must(shared.Clone()).ParseFS(files, name),
-		)
+		page := strings.TrimSuffix(path.Base(name), ".html")
+		parsed[page] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
 	}
 	return parsed
 })
@@ -90,19 +89,19 @@ func plain(id any) string { return reflect.Indirect(reflect.ValueOf(id)).String(
 type frame[T any] struct {
 	Title, Path, Here string
 	Session           *access.Session
-	SignOutProof      string
+	SignOutCSRFToken  string
 	Page              T
 }
 
 // show writes a whole page or, if it returns an error, nothing.
 func show[T any](v *visit, status int, name, title string, page T) error {
 	f := frame[T]{
-		Title:        title,
-		Path:         v.r.URL.Path,
-		Here:         ownPage(v.r.URL.RequestURI()),
-		Session:      v.session,
-		SignOutProof: v.proof("/sign-out"),
-		Page:         page,
+		Title:            title,
+		Path:             v.r.URL.Path,
+		Here:             ownPage(v.r.URL.RequestURI()),
+		Session:          v.session,
+		SignOutCSRFToken: v.csrfToken("/sign-out"),
+		Page:             page,
 	}
 	var out bytes.Buffer
 	if err := pages()[name].Execute(&out, f); err != nil {

@@ -56,7 +56,8 @@ func sentence(message string) string {
 // ago tells of the last few weeks in round figures, and of other times by date.
 func ago(t time.Time) string {
 	const day = 24 * time.Hour
-	switch age := time.Since(t); {
+	age := time.Since(t)
+	switch {
 	case age < -time.Minute || age >= 30*day:
 		return t.UTC().Format(time.DateOnly)
 	case age < time.Minute:

@@ -36,7 +36,8 @@ func releases(h ledger.History, j ledger.Judged) []release {
 			earlierTree := slices.ContainsFunc(h.Entries, func(other trust.Entry) bool {
 				return other.Point == j.Point && other.Tree != e.Tree
 			})
-			row.Link, row.Current = phrase.ServerLink(h.Server, e.Version), e.Version == j.Report.Version && !earlierTree
+			row.Link = phrase.ServerLink(h.Server, e.Version)
+			row.Current = e.Version == j.Report.Version && !earlierTree
 		}
 		if e.From != 0 {
 			row.Diff = phrase.DiffLink(h.Server, e.From, e.To)
@@ -91,8 +92,8 @@ type mark struct {
 	Flagged     bool
 }
 
-// mostMarks is how many releases can each have a mark before they run together.
-const mostMarks = 60
+// maxMarks is how many releases can each have a mark before they run together.
+const maxMarks = 60
 
 // newChart needs two entries or more.
 func newChart(entries []trust.Entry) *chart {
@@ -101,11 +102,13 @@ func newChart(entries []trust.Entry) *chart {
 	var path strings.Builder
 	pen := "M"
 	for i, e := range entries {
-		x, y, title := 100*float64(i)/float64(last), 100, labelOf(e)+": "+string(e.State)
+		x, y := 100*float64(i)/float64(last), 100
+		title := labelOf(e) + ": " + string(e.State)
 		if e.Score == nil {
 			pen = "M"
 		} else {
-			y, title = 100-*e.Score, fmt.Sprint(title, ", ", *e.Score)
+			y = 100 - *e.Score
+			title = fmt.Sprint(title, ", ", *e.Score)
 			fmt.Fprintf(&path, "%s%.2f %d", pen, x, y)
 			pen = "L"
 		}
@@ -113,7 +116,7 @@ func newChart(entries []trust.Entry) *chart {
 		if flagged {
 			title += ", " + phrase.Words(*e.Verdict)
 		}
-		if len(entries) <= mostMarks || flagged || e.Score == nil {
+		if len(entries) <= maxMarks || flagged || e.Score == nil {
 			c.Marks = append(c.Marks, mark{fmt.Sprintf("%.2f%%", x), fmt.Sprint(y, "%"), title, e.State, flagged})
 		}
 	}

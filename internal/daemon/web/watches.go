@@ -46,7 +46,13 @@ func (v *visit) watches() (err error) {
 	} else {
 		p.Watches, err = v.Service.SearchWatches(ctx, p.Search, int(page-1)*watchesAPage, watchesAPage+1)
 	}
-	if err = cmp.Or(err, p.addEditing(v), p.addStopping(v)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := p.addEditing(v); err != nil {
+		return err
+	}
+	if err := p.addStopping(v); err != nil {
 		return err
 	}
 	if len(p.Watches) > watchesAPage {
@@ -148,11 +154,8 @@ func watching() action {
 				return "", err
 			}
 			if len(existing) > 0 {
-				return "/watches?" + url.Values{
-					"edit":   {existing[0].ID},
-					"exists": {"1"},
-					"every":  {trimmed(in, "every")},
-				}.Encode(), nil
+				query := url.Values{"edit": {existing[0].ID}, "exists": {"1"}, "every": {trimmed(in, "every")}}
+				return "/watches?" + query.Encode(), nil
 			}
 			watch, err := v.Service.AddWatch(v.r.Context(), w, store.FromAPI)
 			v.Wake()

@@ -45,15 +45,15 @@ type route struct {
 
 func routes() []route {
 	all := []route{
-		{"GET /{$}", reading((*visit).fleet)},
-		{"GET /server", reading((*visit).server)},
-		{"GET /diff", reading((*visit).diff)},
-		{"GET /dependents", reading((*visit).dependents)},
-		{"GET /sbom", reading((*visit).sbom)},
-		{"GET /watches", reading((*visit).watches)},
-		{"GET /decisions", reading((*visit).decisions)},
-		{"GET /reports", reading((*visit).reports)},
-		{"GET /rubric", reading((*visit).rubric)},
+		{"GET /{$}", requireReader((*visit).fleet)},
+		{"GET /server", requireReader((*visit).server)},
+		{"GET /diff", requireReader((*visit).diff)},
+		{"GET /dependents", requireReader((*visit).dependents)},
+		{"GET /sbom", requireReader((*visit).sbom)},
+		{"GET /watches", requireReader((*visit).watches)},
+		{"GET /decisions", requireReader((*visit).decisions)},
+		{"GET /reports", requireReader((*visit).reports)},
+		{"GET /rubric", requireReader((*visit).rubric)},
 		{"GET /feed.atom", (*visit).feed},
 		{"GET /sign-in", func(v *visit) error { return v.askToSignIn(http.StatusOK, v.query.Get("next")) }},
 		{"GET /assets/{name}", (*visit).asset},
@@ -83,11 +83,11 @@ func New(o Options) http.Handler {
 	for _, route := range append(routes(), route{"/", func(*visit) error { return errNoPage }}) {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
 			v := &visit{Options: &o, w: w, r: r, query: r.URL.Query()}
-			err := v.identify()
-			if err == nil {
-				err = route.serve(v)
+			if err := v.identify(); err != nil {
+				v.fail(err)
+				return
 			}
-			if err != nil {
+			if err := route.serve(v); err != nil {
 				v.fail(err)
 			}
 		})
@@ -116,6 +116,8 @@ type visit struct {
 
 func (v *visit) mayRead() bool { return v.session != nil || v.bearer.Role != "" }
 
+func (v *visit) mayDecide() bool { return v.role().Includes(tokens.RoleDecide) }
+
 // role returns the highest that the request has shown.
 func (v *visit) role() tokens.Role {
 	role := cmp.Or(v.actor.Role, v.bearer.Role)
@@ -125,8 +127,8 @@ func (v *visit) role() tokens.Role {
 	return role
 }
 
-// reading guards a page. The sign-in form takes the page's place and leads back to it.
-func reading(page func(*visit) error) func(*visit) error {
+// requireReader guards a page. The sign-in form takes the page's place and leads back to it.
+func requireReader(page func(*visit) error) func(*visit) error {
 	return func(v *visit) error {
 		if !v.mayRead() {
 			return v.askToSignIn(http.StatusUnauthorized, v.r.URL.RequestURI())
@@ -138,7 +140,7 @@ func reading(page func(*visit) error) func(*visit) error {
 	}
 }
 
-// checkText refuses what a database would.
+// checkText refuses invalid UTF-8 and NUL, which PostgreSQL cannot take as text.
 func checkText(values url.Values) error {
 	for _, list := range values {
 		if text := strings.Join(list, " "); !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
@@ -200,29 +202,29 @@ type choice struct {
 	Current     bool
 }
 
-// everything reports whether the reader asked for long lists and texts in full.
-func (v *visit) everything() bool { return v.query.Has("all") }
+// showAll reports whether the reader asked for long lists and texts in full.
+func (v *visit) showAll() bool { return v.query.Has("all") }
 
-// excerpt is the start of a long list.
-type excerpt[T any] struct {
+// partialList is the start of a long list.
+type partialList[T any] struct {
 	Shown []T
 	Total int
 	// More leads to the whole list, and is "" if this is it.
 	More string
 }
 
-// first returns the first n items, unless everything was asked for. anchor is
+// truncate returns the first n items, unless everything was asked for. anchor is
 // the id of the list's section.
-func first[T any](v *visit, items []T, n int, anchor string) excerpt[T] {
-	if len(items) <= n || v.everything() {
-		return excerpt[T]{Shown: items, Total: len(items)}
+func truncate[T any](v *visit, items []T, n int, anchor string) partialList[T] {
+	if len(items) <= n || v.showAll() {
+		return partialList[T]{Shown: items, Total: len(items)}
 	}
-	return excerpt[T]{items[:n], len(items), v.link("all", "1") + "#" + anchor}
+	return partialList[T]{items[:n], len(items), v.link("all", "1") + "#" + anchor}
 }
 
-// each turns the items that are shown into something else.
-func each[T, U any](e excerpt[T], convert func(T) U) excerpt[U] {
-	out := excerpt[U]{Total: e.Total, More: e.More}
+// mapShown turns the items that are shown into something else.
+func mapShown[T, U any](e partialList[T], convert func(T) U) partialList[U] {
+	out := partialList[U]{Total: e.Total, More: e.More}
 	for _, item := range e.Shown {
 		out.Shown = append(out.Shown, convert(item))
 	}

@@ -20,12 +20,7 @@ func OpenCopy(ctx context.Context, path string) (s *Store, err error) {
 		if dir, err = os.MkdirTemp(parent, "mcpsonde-copy-"); err != nil {
 			continue
 		}
-		copied := filepath.Join(dir, "mcpsonde.db")
-		if err = copyFile(path, copied); err == nil {
-			if err = copyFile(path+"-wal", copied+"-wal"); err == nil || errors.Is(err, fs.ErrNotExist) {
-				s, err = Open(ctx, copied)
-			}
-		}
+		s, err = openCopyIn(ctx, dir, path)
 		if err == nil {
 			s.scratch = dir
 			return s, nil
@@ -33,6 +28,17 @@ func OpenCopy(ctx context.Context, path string) (s *Store, err error) {
 		_ = os.RemoveAll(dir)
 	}
 	return nil, fmt.Errorf("reading a copy of the store, in TMPDIR: %w", err)
+}
+
+func openCopyIn(ctx context.Context, dir, path string) (*Store, error) {
+	copied := filepath.Join(dir, "mcpsonde.db")
+	if err := copyFile(path, copied); err != nil {
+		return nil, err
+	}
+	if err := copyFile(path+"-wal", copied+"-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return Open(ctx, copied)
 }
 
 func copyFile(from, to string) error {

@@ -27,9 +27,10 @@ func (tx *Tx) AddDecision(ctx context.Context, d *trust.Decision) (err error) {
 	if err := tx.AddServer(ctx, d.Server); err != nil {
 		return err
 	}
-	if d.ID, err = tx.next(ctx, "decision"); err == nil {
-		_, err = tx.exec(ctx, insert("decisions", decisionColumns), (*decisionRow)(d).fields()...)
+	if d.ID, err = tx.next(ctx, "decision"); err != nil {
+		return err
 	}
+	_, err = tx.exec(ctx, insert("decisions", decisionColumns), (*decisionRow)(d).fields()...)
 	return err
 }
 

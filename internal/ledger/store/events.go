@@ -18,9 +18,10 @@ func (r Reader) events(ctx context.Context, condition string, args ...any) ([]tr
 // AddEvent stores an event and sets its ID. It holds back other transactions'
 // events until this one ends, so it should come last.
 func (tx *Tx) AddEvent(ctx context.Context, e *trust.Event) (err error) {
-	if e.ID, err = tx.next(ctx, "event"); err == nil {
-		_, err = tx.exec(ctx, insert("events", "id, server, alert, body"), e.ID, e.Server, e.Alert, asJSON(e))
+	if e.ID, err = tx.next(ctx, "event"); err != nil {
+		return err
 	}
+	_, err = tx.exec(ctx, insert("events", "id, server, alert, body"), e.ID, e.Server, e.Alert, asJSON(e))
 	return err
 }
 

@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -65,13 +64,8 @@ func partsOf(o *observation.Observation) []part {
 // PutObservation stores the observation of a stored point, in place of any
 // that it had.
 func (tx *Tx) PutObservation(ctx context.Context, p *trust.Point, o *observation.Observation) error {
-	replaced, err := column[string](
-		ctx,
-		tx.Reader,
-		`DELETE FROM parts WHERE server = $1 AND seq = $2 RETURNING digest`,
-		p.Server,
-		p.Seq,
-	)
+	const query = `DELETE FROM parts WHERE server = $1 AND seq = $2 RETURNING digest`
+	replaced, err := column[string](ctx, tx.Reader, query, p.Server, p.Seq)
 	if err != nil {
 		return err
 	}
@@ -99,11 +93,8 @@ func (tx *Tx) PutObservation(ctx context.Context, p *trust.Point, o *observation
 		replaced = slices.DeleteFunc(replaced, func(d string) bool { return d == digest })
 	}
 	for _, digest := range replaced {
-		if _, err := tx.exec(
-			ctx,
-			`DELETE FROM blobs WHERE digest = $1 AND NOT EXISTS (SELECT 1 FROM parts WHERE digest = $1)`,
-			digest,
-		); err != nil {
+		const dropUnused = `DELETE FROM blobs WHERE digest = $1 AND NOT EXISTS (SELECT 1 FROM parts WHERE digest = $1)`
+		if _, err := tx.exec(ctx, dropUnused, digest); err != nil {
 			return err
 		}
 	}
@@ -170,14 +161,13 @@ func (r Reader) Observation(ctx context.Context, p *trust.Point) (*observation.O
 		return nil, err
 	}
 	o := new(observation.Observation)
-	err = restore(stored, partAt(corePlace, o))
-	for _, part := range partsOf(o) {
-		if err == nil {
-			err = restore(stored, part)
-		}
-	}
-	if err != nil {
+	if err := restore(stored, partAt(corePlace, o)); err != nil {
 		return nil, damaged(p, err)
+	}
+	for _, part := range partsOf(o) {
+		if err := restore(stored, part); err != nil {
+			return nil, damaged(p, err)
+		}
 	}
 	o.Server = p.Server // an older release may have spelt it otherwise
 	return o, nil
@@ -190,10 +180,10 @@ func (r Reader) Installation(ctx context.Context, p *trust.Point) (*observation.
 		return &o, err
 	}
 	stored, err := all[storedPart](ctx, r, selectParts+` AND place = $3`, p.Server, p.Seq, dependenciesPlace)
-	if err == nil {
-		err = damaged(p, restore(stored, partAt(dependenciesPlace, &o.Package.Dependencies)))
+	if err != nil {
+		return &o, err
 	}
-	return &o, err
+	return &o, damaged(p, restore(stored, partAt(dependenciesPlace, &o.Package.Dependencies)))
 }
 
 func damaged(p *trust.Point, err error) error {
@@ -234,32 +224,31 @@ func (r Reader) Verify(ctx context.Context) error {
 }
 
 func (r Reader) verifyBlobs(ctx context.Context) error {
-	const page, mostNamed = 16, 10
+	const page, maxNamed = 16, 10
 	var found []error
-	for after := ""; len(found) < mostNamed; {
-		blobs, err := all[storedPart](
-			ctx,
-			r,
-			`SELECT 'content', digest, data FROM blobs WHERE digest > $1 ORDER BY digest LIMIT $2`,
-			after,
-			page,
-		)
+	for after := ""; len(found) < maxNamed; {
+		const query = `SELECT 'content', digest, data FROM blobs WHERE digest > $1 ORDER BY digest LIMIT $2`
+		blobs, err := all[storedPart](ctx, r, query, after, page)
 		if err != nil || len(blobs) == 0 {
 			return errors.Join(append(found, err)...)
 		}
 		for _, blob := range blobs {
 			after = blob.digest
 			if _, fault := blob.unpack(); fault != nil {
-				p, err := one[pointRow](
-					ctx,
-					r,
-					`SELECT `+pointColumns+` FROM points JOIN (SELECT server, seq FROM parts WHERE digest = $1) AS users
-					USING (server, seq) ORDER BY server, seq LIMIT 1`,
-					blob.digest,
-				)
-				found = append(found, cmp.Or(err, damaged((*trust.Point)(&p), fault)))
+				found = append(found, r.damagedBlob(ctx, blob.digest, fault))
 			}
 		}
 	}
 	return errors.Join(found...)
+}
+
+// damagedBlob returns the error that names the first point which uses a damaged blob.
+func (r Reader) damagedBlob(ctx context.Context, digest string, fault error) error {
+	const query = `SELECT ` + pointColumns + ` FROM points JOIN (SELECT server, seq FROM parts WHERE digest = $1) AS users
+		USING (server, seq) ORDER BY server, seq LIMIT 1`
+	p, err := one[pointRow](ctx, r, query, digest)
+	if err != nil {
+		return err
+	}
+	return damaged((*trust.Point)(&p), fault)
 }

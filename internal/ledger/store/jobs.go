@@ -121,12 +121,8 @@ func (tx *Tx) AddJob(ctx context.Context, j *Job, now time.Time) error {
 	if !errors.Is(err, ErrNotFound) {
 		if err == nil && j.NotBefore.IsZero() {
 			// It is wanted now, and by somebody who may outlast its watch.
-			_, err = tx.exec(
-				ctx,
-				`UPDATE jobs SET not_before = 0, watch = CASE WHEN watch = $2 THEN watch ELSE '' END WHERE id = $1`,
-				pending.ID,
-				j.Watch,
-			)
+			const query = `UPDATE jobs SET not_before = 0, watch = CASE WHEN watch = $2 THEN watch ELSE '' END WHERE id = $1`
+			_, err = tx.exec(ctx, query, pending.ID, j.Watch)
 		}
 		*j = pending
 		return err
@@ -174,18 +170,10 @@ var ErrFinished = errors.New("the job has already finished")
 // UpdateJob stores a pending job's progress. It returns [ErrFinished] if
 // another attempt has ended the job, which is how a result is stored only once.
 func (tx *Tx) UpdateJob(ctx context.Context, j *Job) error {
-	n, err := tx.exec(
-		ctx,
-		`UPDATE jobs SET status = $2, failures = $3, finished_at = $4, result = $5, error = $6, interruptions = $7
-		WHERE id = $1 AND finished_at = 0`,
-		j.ID,
-		j.Status,
-		j.Failures,
-		instant{&j.FinishedAt},
-		asJSON(&j.Result),
-		asJSON(&j.Error),
-		j.Interruptions,
-	)
+	const query = `UPDATE jobs SET status = $2, failures = $3, finished_at = $4, result = $5, error = $6, interruptions = $7
+		WHERE id = $1 AND finished_at = 0`
+	n, err := tx.exec(ctx, query, j.ID, j.Status, j.Failures, instant{&j.FinishedAt}, asJSON(&j.Result), asJSON(&j.Error),
+		j.Interruptions)
 	if err == nil && n == 0 {
 		return ErrFinished
 	}
@@ -204,32 +192,21 @@ func (q *QueueDepth) fields() []any { return []any{&q.Queued, &q.Running, &q.Ret
 
 // QueueDepth counts the pending jobs that are due.
 func (r Reader) QueueDepth(ctx context.Context) (QueueDepth, error) {
-	return one[QueueDepth](
-		ctx,
-		r,
-		`SELECT count(*) FILTER (WHERE status = 'queued'), count(*) FILTER (WHERE status = 'running'),
-		count(*) FILTER (WHERE status = 'queued' AND failures > 0) FROM jobs WHERE finished_at = 0 AND not_before = 0`,
-	)
+	const query = `SELECT count(*) FILTER (WHERE status = 'queued'), count(*) FILTER (WHERE status = 'running'),
+		count(*) FILTER (WHERE status = 'queued' AND failures > 0) FROM jobs WHERE finished_at = 0 AND not_before = 0`
+	return one[QueueDepth](ctx, r, query)
 }
 
 // PendingJobs returns a server's jobs that are due and have not ended, oldest first.
 func (r Reader) PendingJobs(ctx context.Context, server string) ([]Job, error) {
-	return all[Job](
-		ctx,
-		r,
-		`SELECT `+jobColumns+` FROM jobs WHERE server = $1 AND finished_at = 0 AND not_before = 0 ORDER BY id`,
-		server,
-	)
+	const query = `SELECT ` + jobColumns + ` FROM jobs WHERE server = $1 AND finished_at = 0 AND not_before = 0 ORDER BY id`
+	return all[Job](ctx, r, query, server)
 }
 
 // LastEndedJob returns the newest of a server's jobs that have ended, or [ErrNotFound].
 func (r Reader) LastEndedJob(ctx context.Context, server string) (Job, error) {
-	return one[Job](
-		ctx,
-		r,
-		`SELECT `+jobColumns+` FROM jobs WHERE server = $1 AND finished_at <> 0 ORDER BY id DESC LIMIT 1`,
-		server,
-	)
+	const query = `SELECT ` + jobColumns + ` FROM jobs WHERE server = $1 AND finished_at <> 0 ORDER BY id DESC LIMIT 1`
+	return one[Job](ctx, r, query, server)
 }
 
 // DropJobs forgets the jobs that ended before a time.

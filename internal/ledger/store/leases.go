@@ -9,31 +9,26 @@ import (
 // ClockSlack is how far the clocks of hosts that share a store may differ.
 const ClockSlack = 5 * time.Minute
 
-// Hold takes or renews a lease until the given time, and reports whether
+// HoldLease takes or renews a lease until the given time, and reports whether
 // holder has it. It cannot take one that another holds until after now, unless
 // that was by a clock which has since been set back.
-func (tx *Tx) Hold(ctx context.Context, name, holder string, now, until time.Time) (bool, error) {
+func (tx *Tx) HoldLease(ctx context.Context, name, holder string, now, until time.Time) (bool, error) {
 	n, err := tx.exec(ctx, `INSERT INTO leases (name, holder, ends_at) VALUES ($1, $2, $3)
 		ON CONFLICT (name) DO UPDATE SET holder = $2, ends_at = $3 WHERE leases.holder = $2 OR leases.ends_at NOT BETWEEN $4 AND $5`,
 		name, holder, at(until), at(now), at(until.Add(ClockSlack)))
 	return n == 1, err
 }
 
-// Release ends a holder's leases, and forgets those that ended before a time.
-func (tx *Tx) Release(ctx context.Context, holder string, endedBefore time.Time) error {
+// ReleaseLeases ends a holder's leases, and forgets those that ended before a time.
+func (tx *Tx) ReleaseLeases(ctx context.Context, holder string, endedBefore time.Time) error {
 	_, err := tx.exec(ctx, `DELETE FROM leases WHERE holder = $1 OR ends_at < $2`, holder, at(endedBefore))
 	return err
 }
 
-// Holders returns the processes that hold a lease, and so are alive.
-func (r Reader) Holders(ctx context.Context, now time.Time) ([]string, error) {
-	return column[string](
-		ctx,
-		r,
-		`SELECT DISTINCT holder FROM leases WHERE ends_at BETWEEN $1 AND $2`,
-		at(now),
-		at(now.Add(2*ClockSlack)),
-	)
+// LeaseHolders returns the processes that hold a lease, and so are alive.
+func (r Reader) LeaseHolders(ctx context.Context, now time.Time) ([]string, error) {
+	const query = `SELECT DISTINCT holder FROM leases WHERE ends_at BETWEEN $1 AND $2`
+	return column[string](ctx, r, query, at(now), at(now.Add(2*ClockSlack)))
 }
 
 // Mark reads how far something has got, and reports whether it has started.
@@ -42,9 +37,10 @@ func Mark[T any](ctx context.Context, r Reader, name string) (value T, found boo
 	if errors.Is(err, ErrNotFound) {
 		return value, false, nil
 	}
-	if err == nil {
-		err = asJSON(&value).Scan(text)
+	if err != nil {
+		return value, true, err
 	}
+	err = asJSON(&value).Scan(text)
 	return value, true, err
 }
 

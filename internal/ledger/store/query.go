@@ -48,11 +48,12 @@ func all[T any, R record[T]](ctx context.Context, r Reader, query string, args .
 
 func one[T any, R record[T]](ctx context.Context, r Reader, query string, args ...any) (T, error) {
 	found, err := all[T, R](ctx, r, query, args...)
-	if err == nil && len(found) == 0 {
-		err = ErrNotFound
-	}
+	var none T
 	if err != nil {
-		return *new(T), err
+		return none, err
+	}
+	if len(found) == 0 {
+		return none, ErrNotFound
 	}
 	return found[0], nil
 }
@@ -120,10 +121,8 @@ func (tx *Tx) put(ctx context.Context, table, key, columns string, values []any)
 	for c := range strings.SplitSeq(columns, ", ") {
 		updates = append(updates, c+" = excluded."+c)
 	}
-	_, err := tx.exec(
-		ctx,
-		insert(table, columns)+" ON CONFLICT ("+key+") DO UPDATE SET "+strings.Join(updates, ", "),
-		values...)
+	query := insert(table, columns) + " ON CONFLICT (" + key + ") DO UPDATE SET " + strings.Join(updates, ", ")
+	_, err := tx.exec(ctx, query, values...)
 	return err
 }
 

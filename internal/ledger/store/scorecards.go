@@ -25,12 +25,8 @@ func (s *Scorecard) fields() []any {
 // Scorecards returns those of one repository, or of all if address is "",
 // the most recently read first.
 func (r Reader) Scorecards(ctx context.Context, address string) ([]Scorecard, error) {
-	return all[Scorecard](
-		ctx,
-		r,
-		`SELECT `+scorecardColumns+` FROM scorecards WHERE $1 IN ('', address) ORDER BY read_at DESC, address, revision`,
-		address,
-	)
+	const query = `SELECT ` + scorecardColumns + ` FROM scorecards WHERE $1 IN ('', address) ORDER BY read_at DESC, address, revision`
+	return all[Scorecard](ctx, r, query, address)
 }
 
 // LockScorecards makes other changes to scorecards wait until this one commits.

@@ -14,8 +14,8 @@ type Cached struct {
 	// Key and ValidUntil say whether the standing still holds.
 	Key                   string
 	ValidUntil, ChangedAt time.Time
-	// Horizon is the latest time of any probe whose time is not in doubt.
-	Horizon         time.Time
+	// LastProbeAt is the latest time of any probe whose time is not in doubt.
+	LastProbeAt     time.Time
 	Watched, Hidden bool
 }
 
@@ -23,16 +23,16 @@ func (c *Cached) fields() []any {
 	// The body comes first: the two columns after it can be changed in place.
 	return []any{
 		asJSON(&c.Standing), instant{&c.ObservedAt}, &c.Doubted,
-		&c.Key, instant{&c.ValidUntil}, instant{&c.ChangedAt}, instant{&c.Horizon}, &c.Watched, &c.Hidden,
+		&c.Key, instant{&c.ValidUntil}, instant{&c.ChangedAt}, instant{&c.LastProbeAt}, &c.Watched, &c.Hidden,
 	}
 }
 
 const (
-	selectHorizon = `SELECT coalesce(max(observed_at), 0) FROM standings WHERE doubted = FALSE`
-	watched       = `EXISTS (SELECT 1 FROM watches w WHERE w.server = s.id)`
-	hidden        = `(hidden AND NOT ` + watched + `)`
-	fromCached    = ` FROM servers s JOIN standings t ON t.server = s.id `
-	cachedColumns = `body, observed_at, t.doubted, policy, lapses_at, changed_at, (` + selectHorizon + `), ` +
+	selectLastProbe = `SELECT coalesce(max(observed_at), 0) FROM standings WHERE doubted = FALSE`
+	watched         = `EXISTS (SELECT 1 FROM watches w WHERE w.server = s.id)`
+	hidden          = `(hidden AND NOT ` + watched + `)`
+	fromCached      = ` FROM servers s JOIN standings t ON t.server = s.id `
+	cachedColumns   = `body, observed_at, t.doubted, policy, lapses_at, changed_at, (` + selectLastProbe + `), ` +
 		watched + `, ` + hidden
 	selectCached = `SELECT ` + cachedColumns + fromCached
 )
@@ -57,11 +57,11 @@ func (r Reader) Search(ctx context.Context, text string, everyRelease bool, visi
 	if everyRelease {
 		releases = ""
 	}
-	return each(ctx, r, visit, selectCached+`WHERE `+releases+`lower(s.id) LIKE $1 ESCAPE '\'`, holding(text))
+	return each(ctx, r, visit, selectCached+`WHERE `+releases+`lower(s.id) LIKE $1 ESCAPE '\'`, containsPattern(text))
 }
 
-// holding returns the LIKE pattern for lower-case text that holds another.
-func holding(text string) string {
+// containsPattern returns the LIKE pattern for lower-case text that holds another.
+func containsPattern(text string) string {
 	return "%" + strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(strings.ToLower(text)) + "%"
 }
 
@@ -82,14 +82,14 @@ func (tx *Tx) DropStanding(ctx context.Context, server, version string) error {
 	return err
 }
 
-// Horizon returns the latest time of any probe whose time is not in doubt.
-func (r Reader) Horizon(ctx context.Context) (time.Time, error) {
-	micros, err := scalar[int64](ctx, r, selectHorizon)
+// LastProbeAt returns the latest time of any probe whose time is not in doubt.
+func (r Reader) LastProbeAt(ctx context.Context) (time.Time, error) {
+	micros, err := scalar[int64](ctx, r, selectLastProbe)
 	return time.UnixMicro(micros), err
 }
 
-// Doubt marks the time of every probe so far as not to be trusted.
-func (tx *Tx) Doubt(ctx context.Context) error {
+// NoteClockSetBack marks the time of every probe so far as not to be trusted.
+func (tx *Tx) NoteClockSetBack(ctx context.Context) error {
 	if _, err := tx.exec(ctx, `UPDATE points SET doubted = TRUE WHERE doubted = FALSE`); err != nil {
 		return err
 	}
@@ -97,8 +97,8 @@ func (tx *Tx) Doubt(ctx context.Context) error {
 	return err
 }
 
-// Ahead counts the servers whose current release was probed after a time.
-func (r Reader) Ahead(ctx context.Context, after time.Time) (int, error) {
+// CountProbedAfter counts the servers whose current release was probed after a time.
+func (r Reader) CountProbedAfter(ctx context.Context, after time.Time) (int, error) {
 	return scalar[int](ctx, r, `SELECT count(*)`+fromCached+`WHERE t.version = s.version AND observed_at > $1`, at(after))
 }
 

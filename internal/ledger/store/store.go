@@ -63,13 +63,7 @@ func Open(ctx context.Context, location string) (*Store, error) {
 	}
 	s, err := open(ctx, location)
 	if err == nil {
-		s.db = s.reads
-		if !s.Shared() {
-			s.db = &prepared{DB: s.reads, statements: map[string]*sql.Stmt{}}
-		}
-		if err = s.migrate(ctx); err != nil {
-			_ = s.Close()
-		}
+		err = s.prepare(ctx)
 	}
 	// SQLite says no more than "disk I/O error" when it cannot grow its index file.
 	if lite, ok := errors.AsType[*sqlite.Error](err); ok && lite.Code() == sqlite3.SQLITE_IOERR_SHMSIZE {
@@ -79,6 +73,19 @@ func Open(ctx context.Context, location string) (*Store, error) {
 		return nil, fmt.Errorf("opening the store (%s): %w", name, err)
 	}
 	return s, nil
+}
+
+// prepare makes a store that has just been opened ready for use. If it cannot, it closes the store.
+func (s *Store) prepare(ctx context.Context) error {
+	s.db = s.reads
+	if !s.Shared() {
+		s.db = &prepared{DB: s.reads, statements: map[string]*sql.Stmt{}}
+	}
+	if err := s.migrate(ctx); err != nil {
+		_ = s.Close()
+		return err
+	}
+	return nil
 }
 
 func openSQLite(_ context.Context, path string) (*Store, error) {

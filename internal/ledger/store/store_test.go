@@ -145,7 +145,7 @@ func TestOneHoldsALeaseUntilItEnds(t *testing.T) {
 		}{{"a", 0, true}, {"b", 1, false}, {"a", 1, true}, {"b", 3, false}, {"b", 4, true}, {"a", 4, false}} {
 			write(t, s, func(tx *Tx) error {
 				now := noon.Add(time.Duration(try.minute) * time.Minute)
-				got, err := tx.Hold(t.Context(), "scheduler", try.holder, now, now.Add(2*time.Minute))
+				got, err := tx.HoldLease(t.Context(), "scheduler", try.holder, now, now.Add(2*time.Minute))
 				if got != try.want {
 					t.Errorf("try %d by %s: %t", i, try.holder, got)
 				}

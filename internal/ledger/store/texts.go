@@ -209,7 +209,7 @@ func (tx *Tx) PutTexts(ctx context.Context, texts []PackedText) error {
 
 // verifyTexts returns the faults of the first few texts that are damaged.
 func (r Reader) verifyTexts(ctx context.Context) error {
-	const mostNamed = 10
+	const maxNamed = 10
 	digests, err := column[string](ctx, r, `SELECT digest FROM texts ORDER BY digest`)
 	if err != nil {
 		return err
@@ -219,7 +219,7 @@ func (r Reader) verifyTexts(ctx context.Context) error {
 		if _, _, err := r.text(ctx, digest); err != nil {
 			found = append(found, err)
 		}
-		if len(found) == mostNamed {
+		if len(found) == maxNamed {
 			break
 		}
 	}

@@ -80,17 +80,25 @@ func exportTable(ctx context.Context, r Reader, table string, enc *json.Encoder)
 	}
 	defer rows.Close()
 	columns, cells, err := cellsOf(rows)
-	if err == nil {
-		err = enc.Encode(exportLine{Table: table, Columns: columns})
+	if err != nil {
+		return 0, err
 	}
-	for ; err == nil && rows.Next(); n++ {
-		if err = rows.Scan(cells...); err == nil {
-			err = enc.Encode(struct {
-				Row []any `json:"row"`
-			}{cells})
+	if err := enc.Encode(exportLine{Table: table, Columns: columns}); err != nil {
+		return 0, err
+	}
+	line := struct {
+		Row []any `json:"row"`
+	}{cells}
+	for rows.Next() {
+		if err := rows.Scan(cells...); err != nil {
+			return n, err
 		}
+		if err := enc.Encode(line); err != nil {
+			return n, err
+		}
+		n++
 	}
-	return n, errors.Join(err, rows.Err())
+	return n, rows.Err()
 }
 
 // cellsOf returns the columns of a result and a variable for each, of the type
@@ -126,15 +134,12 @@ func (s *Store) Import(ctx context.Context, r io.Reader) (total int, err error) 
 		return 0, errors.New("it is not an export of mcpsonde's")
 	}
 	if head.Format > Format() {
-		return 0, fmt.Errorf(
-			"it was exported by a newer mcpsonde (format %d; this one reads up to %d)",
-			head.Format,
-			Format(),
-		)
+		return 0, fmt.Errorf("it was exported by a newer mcpsonde (format %d; this one reads up to %d)", head.Format,
+			Format())
 	}
 	// Not Update: the stream cannot be read a second time.
 	err = s.update(ctx, func(tx *Tx) error {
-		if err := tx.makeRoom(ctx); err != nil {
+		if err := tx.prepareImport(ctx); err != nil {
 			return err
 		}
 		if total, err = tx.importRows(ctx, dec, head.Format); err != nil {
@@ -146,20 +151,18 @@ func (s *Store) Import(ctx context.Context, r io.Reader) (total int, err error) 
 	return total, err
 }
 
-// makeRoom refuses a store that is in use, and clears what an idle daemon leaves.
-func (tx *Tx) makeRoom(ctx context.Context) error {
-	used, err := scalar[int](
-		ctx,
-		tx.Reader,
-		`SELECT (SELECT count(*) FROM servers) + (SELECT count(*) FROM watches) + (SELECT count(*) FROM counters)
-		+ (SELECT count(*) FROM tokens)`,
-	)
-	if err == nil && used > 0 {
-		err = errors.New("the store is not empty: import into a new data folder or database")
+// prepareImport refuses a store that is in use, and clears what an idle daemon leaves.
+func (tx *Tx) prepareImport(ctx context.Context) error {
+	const query = `SELECT (SELECT count(*) FROM servers) + (SELECT count(*) FROM watches) + (SELECT count(*) FROM counters)
+		+ (SELECT count(*) FROM tokens)`
+	used, err := scalar[int](ctx, tx.Reader, query)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = tx.exec(ctx, `DELETE FROM marks`)
+	if used > 0 {
+		return errors.New("the store is not empty: import into a new data folder or database")
 	}
+	_, err = tx.exec(ctx, `DELETE FROM marks`)
 	return err
 }
 
@@ -217,10 +220,8 @@ func (tx *Tx) inserter(ctx context.Context, line exportLine) (func(row []json.Ra
 		cells = append(cells, variables[i])
 	}
 	statement := insert(line.Table, strings.Join(line.Columns, ", "))
-	return func(row []json.RawMessage) error { return tx.insertRow(ctx, statement, cells, row) }, errors.Join(
-		err,
-		rows.Err(),
-	)
+	insertRow := func(row []json.RawMessage) error { return tx.insertRow(ctx, statement, cells, row) }
+	return insertRow, errors.Join(err, rows.Err())
 }
 
 // oldCacheReader passes over the rows that an older release derived from the rest. Only a

@@ -82,15 +82,8 @@ func (w *Watch) settings() []any {
 }
 
 func (w *Watch) fields() []any {
-	return append(
-		w.settings(),
-		instant{&w.DueAt},
-		instant{&w.PolledAt},
-		instant{&w.RefreshedAt},
-		asJSON(&w.Known),
-		asJSON(&w.Error),
-		asJSON(&w.LastProbe),
-	)
+	return append(w.settings(), instant{&w.DueAt}, instant{&w.PolledAt}, instant{&w.RefreshedAt}, asJSON(&w.Known),
+		asJSON(&w.Error), asJSON(&w.LastProbe))
 }
 
 // NoteOutcome tells each watch that starts a server as a job did how that job ended.
@@ -119,16 +112,11 @@ func (tx *Tx) NoteOutcome(ctx context.Context, job *Job, outcome ProbeOutcome) e
 // PutWatch stores a watch's settings. One that was there keeps what its polls
 // have learnt, and falls due at once if its settings differ.
 func (tx *Tx) PutWatch(ctx context.Context, w *Watch) error {
-	if _, err := tx.exec(
-		ctx,
-		`UPDATE watches SET due_at = 0 WHERE id = $1 AND (request <> $2 OR every <> $3)`,
-		w.ID,
-		asJSON(&w.Order),
-		int64(w.Every),
-	); err != nil {
+	const dueIfChanged = `UPDATE watches SET due_at = 0 WHERE id = $1 AND (request <> $2 OR every <> $3)`
+	if _, err := tx.exec(ctx, dueIfChanged, w.ID, asJSON(&w.Order), int64(w.Every)); err != nil {
 		return err
 	}
-	// What a probe has named keeps its name.
+	// A watch on a path learns its server's id from a probe, so the stored id is kept.
 	if old, err := tx.Watch(ctx, w.ID); err == nil && strings.HasPrefix(old.Server, "local:") {
 		w.Server = old.Server
 	}
@@ -143,18 +131,14 @@ func (tx *Tx) NameWatch(ctx context.Context, id, server string) error {
 
 // RemoveWatch removes a watch, and cancels the probes that only it was waiting for.
 func (tx *Tx) RemoveWatch(ctx context.Context, w *Watch, now time.Time) error {
-	_, err := tx.exec(ctx, `DELETE FROM watches WHERE id = $1`, w.ID)
-	if err == nil {
-		_, err = tx.exec(
-			ctx,
-			`UPDATE jobs SET status = 'failed', finished_at = $3, error = '"it was cancelled, because its watch was removed"'
-			WHERE finished_at = 0 AND (watch = $1
-			OR server = $2 AND origin = 'watch' AND NOT EXISTS (SELECT 1 FROM watches WHERE server = $2))`,
-			w.ID,
-			w.Server,
-			at(now),
-		)
+	if _, err := tx.exec(ctx, `DELETE FROM watches WHERE id = $1`, w.ID); err != nil {
+		return err
 	}
+	const cancelJobs = `UPDATE jobs
+		SET status = 'failed', finished_at = $3, error = '"it was cancelled, because its watch was removed"'
+		WHERE finished_at = 0 AND (watch = $1
+		OR server = $2 AND origin = 'watch' AND NOT EXISTS (SELECT 1 FROM watches WHERE server = $2))`
+	_, err := tx.exec(ctx, cancelJobs, w.ID, w.Server, at(now))
 	return err
 }
 
@@ -165,19 +149,14 @@ func (r Reader) Watch(ctx context.Context, id string) (Watch, error) {
 
 // Watches returns the watches whose ID is above after, all of them if limit is 0.
 func (r Reader) Watches(ctx context.Context, after string, limit int) ([]Watch, error) {
-	return all[Watch](
-		ctx,
-		r,
-		`SELECT `+watchColumns+` FROM watches WHERE id > $1 ORDER BY id LIMIT $2`,
-		after,
-		cmp.Or(limit, math.MaxInt32),
-	)
+	const query = `SELECT ` + watchColumns + ` FROM watches WHERE id > $1 ORDER BY id LIMIT $2`
+	return all[Watch](ctx, r, query, after, cmp.Or(limit, math.MaxInt32))
 }
 
 // SearchWatches returns a page of the watches whose server's id holds a text, by server.
 func (r Reader) SearchWatches(ctx context.Context, text string, offset, limit int) ([]Watch, error) {
 	return all[Watch](ctx, r, `SELECT `+watchColumns+` FROM watches WHERE lower(server) LIKE $1 ESCAPE '\'
-		ORDER BY server, id LIMIT $2 OFFSET $3`, holding(text), limit, offset)
+		ORDER BY server, id LIMIT $2 OFFSET $3`, containsPattern(text), limit, offset)
 }
 
 // WatchesOf returns a server's watches.
@@ -211,17 +190,9 @@ func (r Reader) DueWatches(ctx context.Context, now time.Time, limit int) ([]Wat
 // PutPoll stores the outcome of a poll. It returns [ErrNotFound] if the watch
 // has been removed, or polled by another process since lastPolled.
 func (tx *Tx) PutPoll(ctx context.Context, w *Watch, lastPolled time.Time) error {
-	n, err := tx.exec(
-		ctx,
-		`UPDATE watches SET due_at = $3, polled_at = $4, refreshed_at = $5, known = $6, error = $7 WHERE id = $1 AND polled_at = $2`,
-		w.ID,
-		at(lastPolled),
-		at(w.DueAt),
-		at(w.PolledAt),
-		at(w.RefreshedAt),
-		asJSON(&w.Known),
-		asJSON(&w.Error),
-	)
+	const query = `UPDATE watches SET due_at = $3, polled_at = $4, refreshed_at = $5, known = $6, error = $7 WHERE id = $1 AND polled_at = $2`
+	n, err := tx.exec(ctx, query, w.ID, at(lastPolled), at(w.DueAt), at(w.PolledAt), at(w.RefreshedAt), asJSON(&w.Known),
+		asJSON(&w.Error))
 	if err == nil && n == 0 {
 		return ErrNotFound
 	}

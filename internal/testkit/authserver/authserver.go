@@ -129,11 +129,9 @@ func (s *Server) metadata(w http.ResponseWriter, _ *http.Request) {
 	if !s.settings.NoRegistration {
 		optional += `"registration_endpoint":"@/register",`
 	}
-	fmt.Fprint(
-		w,
-		strings.ReplaceAll(`{`+optional+`"issuer":"@","authorization_endpoint":"@/authorize","token_endpoint":"@/token",`+
-			`"revocation_endpoint":"@/revoke","scopes_supported":["read","write","offline_access"]}`, "@", s.Issuer),
-	)
+	document := `{` + optional + `"issuer":"@","authorization_endpoint":"@/authorize","token_endpoint":"@/token",` +
+		`"revocation_endpoint":"@/revoke","scopes_supported":["read","write","offline_access"]}`
+	fmt.Fprint(w, strings.ReplaceAll(document, "@", s.Issuer))
 }
 
 func refuse(w http.ResponseWriter, code string) {
@@ -159,15 +157,16 @@ func (s *Server) authorize(w http.ResponseWriter, r *http.Request) {
 	q := r.URL.Query()
 	known := q.Get("client_id") == ClientID || s.redirects[q.Get("client_id")] == q.Get("redirect_uri")
 	known = known || s.settings.Document != "" && q.Get("client_id") == s.settings.Document
-	if !known || q.Get("code_challenge_method") != "S256" || q.Get("resource") != s.URL ||
-		q.Get("response_type") != "code" {
+	codeWithPKCE := q.Get("response_type") == "code" && q.Get("code_challenge_method") == "S256"
+	if !known || !codeWithPKCE || q.Get("resource") != s.URL {
 		refuse(w, "invalid_request")
 		return
 	}
 	answer := url.Values{"state": {q.Get("state")}, "iss": {s.settings.Iss}}
-	if code := rand.Text(); s.settings.Deny {
+	if s.settings.Deny {
 		answer.Set("error", "access_denied")
 	} else {
+		code := rand.Text()
 		s.codes[code] = q
 		answer.Set("code", code)
 	}
@@ -201,16 +200,12 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	access, refresh := rand.Text(), ""
-	s.access[access], s.issued = true, append(s.issued, access)
+	s.access[access] = true
+	s.issued = append(s.issued, access)
 	if r.FormValue("grant_type") != "client_credentials" {
 		refresh = rand.Text()
 		s.refresh[refresh] = true
 	}
-	fmt.Fprintf(
-		w,
-		`{"token_type":"bearer","access_token":%q,"refresh_token":%q,"expires_in":%d}`,
-		access,
-		refresh,
-		s.settings.Lifetime,
-	)
+	fmt.Fprintf(w, `{"token_type":"bearer","access_token":%q,"refresh_token":%q,"expires_in":%d}`, access, refresh,
+		s.settings.Lifetime)
 }

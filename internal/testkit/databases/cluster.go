@@ -33,13 +33,15 @@ func newCluster(t testing.TB) *Cluster {
 	c := &Cluster{bin: filepath.Dir(need.Program(t, initdb))}
 	var err error
 	// Directly under /tmp, because a socket's path must be short.
-	if c.dir, err = os.MkdirTemp("/tmp", "mcpsonde-pg-"); err == nil && os.Geteuid() == 0 {
-		err = os.Chown(c.dir, nobody, nobody)
+	if c.dir, err = os.MkdirTemp("/tmp", "mcpsonde-pg-"); err != nil {
+		t.Fatal(err)
 	}
-	if err == nil {
-		err = c.run("initdb", "--no-sync", "--auth=trust", "--username=test", "--encoding=UTF8", "--locale=C")
+	if os.Geteuid() == 0 {
+		if err := os.Chown(c.dir, nobody, nobody); err != nil {
+			t.Fatal(err)
+		}
 	}
-	if err != nil {
+	if err := c.run("initdb", "--no-sync", "--auth=trust", "--username=test", "--encoding=UTF8", "--locale=C"); err != nil {
 		t.Fatal(err)
 	}
 	c.Start(t)

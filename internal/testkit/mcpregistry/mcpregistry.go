@@ -110,8 +110,11 @@ func (r *Registry) Load(dir string) {
 	}
 	for _, file := range files {
 		data, err := os.ReadFile(file)
+		if err != nil {
+			r.t.Fatal(err)
+		}
 		var listing struct{ Servers []*entry }
-		if err := cmp.Or(err, json.Unmarshal(data, &listing)); err != nil {
+		if err := json.Unmarshal(data, &listing); err != nil {
 			r.t.Fatalf("%s: %v", file, err)
 		}
 		if listing.Servers == nil {
@@ -178,12 +181,17 @@ func (r *Registry) matching(q *http.Request) []*entry {
 	query := q.URL.Query()
 	since, _ := time.Parse(time.RFC3339, query.Get("updated_since"))
 	name, version := q.PathValue("name"), cmp.Or(q.PathValue("version"), query.Get("version"))
+	withDeleted := !since.IsZero() || query.Get("include_deleted") == "true"
 	return slices.DeleteFunc(slices.Clone(r.entries), func(e *entry) bool {
 		o := e.Meta.Official
-		return name != "" && e.name != name ||
-			version == "latest" && !o.IsLatest || version != "" && version != "latest" && e.version != version ||
-			o.Status == "deleted" && since.IsZero() && query.Get("include_deleted") != "true" ||
-			!o.UpdatedAt.After(since) || e.cursor() <= query.Get("cursor")
+		switch {
+		case name != "" && e.name != name,
+			version == "latest" && !o.IsLatest,
+			version != "" && version != "latest" && e.version != version,
+			o.Status == "deleted" && !withDeleted:
+			return true
+		}
+		return !o.UpdatedAt.After(since) || e.cursor() <= query.Get("cursor")
 	})
 }
 

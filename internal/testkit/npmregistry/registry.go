@@ -115,7 +115,10 @@ func (r *Registry) PublishTarball(name, version string, manifest Fields, tarball
 	}
 	maps.Copy(entry, manifest)
 	p := r.packages[name]
-	p.Versions[version], p.Time[version], p.Tags["latest"], r.tarballs[at] = entry, time.Now().UTC(), version, tarball
+	p.Versions[version] = entry
+	p.Time[version] = time.Now().UTC()
+	p.Tags["latest"] = version
+	r.tarballs[at] = tarball
 }
 
 // Amend sets fields of a release's entry, such as "deprecated" or "maintainers".

@@ -83,19 +83,11 @@ func Tar(t testing.TB, entries ...Entry) []byte {
 	var packed bytes.Buffer
 	w := tar.NewWriter(&packed)
 	for _, e := range entries {
-		check(
-			t,
-			w.WriteHeader(
-				&tar.Header{
-					Name:     e.Name,
-					Linkname: e.Link,
-					Typeflag: cmp.Or(e.Type, tar.TypeReg),
-					Mode:     cmp.Or(e.Mode, 0o755),
-					Size:     int64(len(e.Content)),
-					Uid:      1234,
-				},
-			),
-		)
+		header := &tar.Header{
+			Name: e.Name, Linkname: e.Link, Size: int64(len(e.Content)), Uid: 1234,
+			Typeflag: cmp.Or(e.Type, tar.TypeReg), Mode: cmp.Or(e.Mode, 0o755),
+		}
+		check(t, w.WriteHeader(header))
 		_, err := io.WriteString(w, e.Content)
 		check(t, err)
 	}
@@ -106,11 +98,11 @@ func Tar(t testing.TB, entries ...Entry) []byte {
 // Image builds an image for this host from layers, which may be compressed.
 func Image(t testing.TB, config v1.Config, layers ...[]byte) v1.Image {
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, Config: config})
-	for _, layer := range layers {
-		check(t, err)
-		image, err = mutate.AppendLayers(image, static.NewLayer(layer, types.DockerUncompressedLayer))
-	}
 	check(t, err)
+	for _, layer := range layers {
+		image, err = mutate.AppendLayers(image, static.NewLayer(layer, types.DockerUncompressedLayer))
+		check(t, err)
+	}
 	return image
 }
 
@@ -133,10 +125,7 @@ func Program(t testing.TB, program, at string) []byte {
 
 // Server returns an image whose /serve offers a tool for each argument. Further layers go on top.
 func Server(t testing.TB, config v1.Config, layers ...[]byte) v1.Image {
-	return Image(
-		t,
-		config,
-		append(
-			[][]byte{Program(t, "/bin/sh", "bin/sh"), Tar(t, Entry{Name: "serve", Content: fixture.Helper(t, "serve.sh")})},
-			layers...)...)
+	shell := Program(t, "/bin/sh", "bin/sh")
+	serve := Tar(t, Entry{Name: "serve", Content: fixture.Helper(t, "serve.sh")})
+	return Image(t, config, append([][]byte{shell, serve}, layers...)...)
 }

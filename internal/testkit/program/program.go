@@ -107,7 +107,8 @@ func (h *Host) Run(status int, args ...string) string {
 	var stdout, stderr bytes.Buffer
 	cmd := h.Command(args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || cmd.ProcessState.ExitCode() != status {
+	err := cmd.Run()
+	if cmd.ProcessState == nil || cmd.ProcessState.ExitCode() != status {
 		h.t.Fatalf("mcpsonde %s: %v, want status %d\n%s%s", strings.Join(args, " "), err, status, &stdout, &stderr)
 	}
 	if status == 2 {

@@ -46,13 +46,9 @@ func (w Wheel) Filename() string { return w.stem() + "-py3-none-any.whl" }
 // Bytes builds the wheel.
 func (w Wheel) Bytes(t testing.TB) []byte {
 	info := w.stem() + ".dist-info/"
+	metadata := fmt.Sprintf("Metadata-Version: 2.1\nName: %s\nVersion: %s\n%s\n", w.Name, w.Version, w.Metadata)
 	files := map[string]string{
-		info + "METADATA": fmt.Sprintf(
-			"Metadata-Version: 2.1\nName: %s\nVersion: %s\n%s\n",
-			w.Name,
-			w.Version,
-			w.Metadata,
-		),
+		info + "METADATA":         metadata,
 		info + "WHEEL":            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
 		info + "entry_points.txt": "[console_scripts]\n" + w.Scripts + "\n",
 	}

@@ -102,7 +102,8 @@ func (s *Server) sessionOf(w http.ResponseWriter, r *http.Request, body request)
 	s.locked(func() {
 		id, err := strconv.Atoi(r.Header.Get("Mcp-Session-Id"))
 		if body.Method == "initialize" && s.compose != nil {
-			id, err, s.sessions = len(s.sessions), nil, append(s.sessions, session{body.Params.ClientInfo.Name, time.Now()})
+			id, err = len(s.sessions), nil
+			s.sessions = append(s.sessions, session{body.Params.ClientInfo.Name, time.Now()})
 			w.Header().Set("Mcp-Session-Id", strconv.Itoa(id))
 		}
 		found.began = time.Now()

@@ -38,10 +38,8 @@ func Fold(changes []policies.Change) (notable, routine []policies.Change) {
 // came or went it is the description, since the schema would bury it.
 func Gist(c diff.Change) (before, after string) {
 	text := func(v observation.Value) string {
-		if description := observation.DescriptionOf(
-			v,
-		); description != "" &&
-			(c.Kind == diff.Added || c.Kind == diff.Removed) {
+		description := observation.DescriptionOf(v)
+		if description != "" && (c.Kind == diff.Added || c.Kind == diff.Removed) {
 			return description
 		}
 		return Shown(v)

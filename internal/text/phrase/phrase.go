@@ -2,7 +2,6 @@
 package phrase
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -166,7 +165,11 @@ func Launch(r *policies.Report) string {
 		}
 	}
 	if remote := r.Remote; remote != nil && remote.Transport != "" {
-		parts = append(parts, remote.Transport, cmp.Or(cmp.Or(remote.TLS, &observation.TLS{}).Version, "no TLS"))
+		encryption := "no TLS"
+		if remote.TLS != nil && remote.TLS.Version != "" {
+			encryption = remote.TLS.Version
+		}
+		parts = append(parts, remote.Transport, encryption)
 		if remote.Auth != nil {
 			parts = append(parts, "authorization "+string(remote.Auth.Kind))
 		}

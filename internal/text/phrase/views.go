@@ -1,7 +1,6 @@
 package phrase
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -29,8 +28,11 @@ type ViewRow struct {
 
 // ViewSummaries returns the views that a report holds.
 func ViewSummaries(r *policies.Report) []ViewSummary {
+	v := r.Views
+	if v == nil {
+		return nil
+	}
 	var all []ViewSummary
-	v := cmp.Or(r.Views, &policies.Views{})
 	if v.Controls != nil {
 		all = append(all, controlsSummary(v.Controls))
 	}
@@ -71,16 +73,9 @@ func controlsSummary(c *policies.Controls) ViewSummary {
 		if read.Shipped {
 			what = "the package as shipped"
 		}
-		s.Notes = append(
-			s.Notes,
-			fmt.Sprintf(
-				"read %s of %s, with %s; %d unread",
-				Count(read.Files, "file"),
-				what,
-				Count(read.Handlers, "tool handler"),
-				len(read.Unparsed),
-			),
-		)
+		files, handlers := Count(read.Files, "file"), Count(read.Handlers, "tool handler")
+		note := fmt.Sprintf("read %s of %s, with %s; %d unread", files, what, handlers, len(read.Unparsed))
+		s.Notes = append(s.Notes, note)
 	}
 	for _, control := range c.Controls {
 		row := ViewRow{Name: Words(control.ID), State: string(control.State), Asks: control.Asks}
@@ -160,16 +155,9 @@ func qualitySummary(q *policies.Quality) ViewSummary {
 				worst = tool
 			}
 		}
-		s.Rows = append(
-			s.Rows,
-			ViewRow{
-				Name:  "tool definitions",
-				State: strconv.Itoa(*t.Score) + "/100",
-				Detail: fmt.Sprintf(
-					"how well its tools are described and typed, which is not part of the sum; the weakest is %s, at %d",
-					worst.Name, worst.Score),
-			},
-		)
+		detail := fmt.Sprintf("how well its tools are described and typed, which is not part of the sum; "+
+			"the weakest is %s, at %d", worst.Name, worst.Score)
+		s.Rows = append(s.Rows, ViewRow{Name: "tool definitions", State: strconv.Itoa(*t.Score) + "/100", Detail: detail})
 	}
 	return s
 }
@@ -209,12 +197,14 @@ func ScorecardSummary(c *policies.Scorecard) ViewSummary {
 		if f.Publication == nil {
 			s.Notes = append(s.Notes, "open for a response until "+Moment(c.RespondBy))
 		}
-		for i, said := range []*policies.Statement{f.Disclosure, f.Response, f.Publication} {
+		note := func(verb string, said *policies.Statement) {
 			if said != nil {
-				verb := [...]string{"disclosed", "answered", "published"}[i]
 				s.Notes = append(s.Notes, fmt.Sprintf("%s by %s on %s: %s", verb, said.By, Moment(said.At), said.Text))
 			}
 		}
+		note("disclosed", f.Disclosure)
+		note("answered", f.Response)
+		note("published", f.Publication)
 	}
 	for _, a := range c.Axes {
 		s.Rows = append(s.Rows, ViewRow{Name: Words(a.ID), State: string(a.State), Detail: cited(a.Detail, a.Evidence)})

@@ -34,7 +34,7 @@ func Shown(v observation.Value) string {
 func WordDiff(before, after string) []Edit {
 	var vocabulary wordTable
 	a, b := vocabulary.encode(before), vocabulary.encode(after)
-	if len(vocabulary.words) > mostWords {
+	if len(vocabulary.words) > maxWords {
 		return []Edit{{Text: before, Removed: true}, {Text: after, Added: true}}
 	}
 	differ := diffmatchpatch.New()
@@ -42,10 +42,8 @@ func WordDiff(before, after string) []Edit {
 	var edits []Edit
 	for _, d := range differ.DiffCleanupSemantic(differ.DiffMainRunes(a, b, false)) {
 		if d.Text != "" {
-			edits = append(
-				edits,
-				Edit{vocabulary.decode(d.Text), d.Type == diffmatchpatch.DiffDelete, d.Type == diffmatchpatch.DiffInsert},
-			)
+			removed, added := d.Type == diffmatchpatch.DiffDelete, d.Type == diffmatchpatch.DiffInsert
+			edits = append(edits, Edit{Text: vocabulary.decode(d.Text), Removed: removed, Added: added})
 		}
 	}
 	return edits
@@ -53,7 +51,7 @@ func WordDiff(before, after string) []Edit {
 
 // The library compares characters, so each word stands in as one, from the
 // planes that hold no surrogates.
-const firstWord, mostWords = 0x10000, unicode.MaxRune - 0x10000
+const firstWord, maxWords = 0x10000, unicode.MaxRune - 0x10000
 
 type wordTable struct {
 	words []string
@@ -71,7 +69,8 @@ func (t *wordTable) encode(text string) []rune {
 			t.codes[w] = rune(firstWord + len(t.words))
 			t.words = append(t.words, w)
 		}
-		codes, text = append(codes, t.codes[w]), text[len(w):]
+		codes = append(codes, t.codes[w])
+		text = text[len(w):]
 	}
 	return codes
 }
@@ -88,8 +87,8 @@ func (t *wordTable) decode(codes string) string {
 // Scripts that are written without spaces go by character.
 func nextWord(text string) string {
 	letter := func(r rune) bool {
-		return (unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_') &&
-			!unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
+		inWord := unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_'
+		return inWord && !unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
 	}
 	for _, class := range []func(rune) bool{letter, unicode.IsSpace} {
 		if rest := strings.TrimLeftFunc(text, class); len(rest) < len(text) {

@@ -31,21 +31,20 @@ func Replace(path string, was, text []byte) (backup string, err error) {
 	if text, err = encodingOf(old).NewEncoder().Bytes(text); err != nil {
 		return "", err
 	}
-	for n := 1; n == 1 || errors.Is(err, fs.ErrExist); n++ {
-		backup = path + ".bak"
-		if n > 1 {
-			backup += fmt.Sprint(".", n)
-		}
+	backup = path + ".bak"
+	err = create(backup, old, info)
+	for n := 2; errors.Is(err, fs.ErrExist); n++ {
+		backup = fmt.Sprint(path, ".bak.", n)
 		err = create(backup, old, info)
 	}
 	if err != nil {
 		return "", err
 	}
 	next := fmt.Sprint(path, ".new-", os.Getpid())
-	if err = create(next, text, info); err == nil {
-		err = os.Rename(next, path)
+	if err := create(next, text, info); err != nil {
+		return backup, err
 	}
-	return backup, err
+	return backup, os.Rename(next, path)
 }
 
 // create makes a new file with another's mode, and if it can with its owner.

@@ -34,7 +34,7 @@ func Block(text string) string { return reveal(text, true) }
 
 // Padding longer than this is counted instead of shown, since it is a way to
 // push text out of sight.
-const longestPadding, longestIndent, mostBlankLines = 8, 24, 3
+const longestPadding, longestIndent, maxBlankLines = 8, 24, 3
 
 func reveal(text string, multiline bool) string {
 	var b strings.Builder
@@ -77,7 +77,7 @@ func runOf(text string, in func(rune) bool) int {
 
 func spacing(run string, multiline bool) string {
 	switch {
-	case multiline && len(run) <= longestIndent && strings.Count(run, "\n") <= mostBlankLines:
+	case multiline && len(run) <= longestIndent && strings.Count(run, "\n") <= maxBlankLines:
 		return run
 	case len(run) > longestPadding:
 		return fmt.Sprintf(" ⟨%d blanks⟩ ", len(run))
@@ -117,7 +117,8 @@ func JSON(encoded []byte) []byte {
 		if next < 0 {
 			return append(out, encoded...)
 		}
-		out, encoded = append(out, encoded[:next]...), encoded[next:]
+		out = append(out, encoded[:next]...)
+		encoded = encoded[next:]
 		r, size := utf8.DecodeRune(encoded)
 		if Hidden(r) {
 			for _, unit := range utf16.AppendRune(nil, r) {

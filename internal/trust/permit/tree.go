@@ -48,7 +48,10 @@ type Tree struct {
 // PinsOf returns the tree of a published npm or Python package, and otherwise nil.
 func PinsOf(o *observation.Observation) []observation.Pin {
 	p := o.Package
-	if p == nil || p.Local || p.Ecosystem != observation.NPM && p.Ecosystem != observation.PyPI {
+	if p == nil || p.Local {
+		return nil
+	}
+	if p.Ecosystem != observation.NPM && p.Ecosystem != observation.PyPI {
 		return nil
 	}
 	return p.Tree
@@ -67,9 +70,11 @@ func (e *Evidence) AddLaunch(origin Origin, recipe observation.Recipe, pins []ob
 	if bin := cmp.Or(origin.Command, recipe.Program); bin != "" {
 		e.Bins = append(e.Bins, bin)
 	}
-	e.Extras, e.With = append(e.Extras, recipe.Extras...), append(e.With, recipe.With...)
+	e.Extras = append(e.Extras, recipe.Extras...)
+	e.With = append(e.With, recipe.With...)
 	known, found := e.TreeFor(recipe)
-	if len(pins) > 0 && (!found || len(known.Extras) != len(recipe.Extras) || len(known.With) != len(recipe.With)) {
+	exactlyKnown := found && len(known.Extras) == len(recipe.Extras) && len(known.With) == len(recipe.With)
+	if len(pins) > 0 && !exactlyKnown {
 		e.Trees = append(e.Trees, Tree{Extras: recipe.Extras, With: recipe.With, Python: origin.Python, Pins: pins})
 	}
 }

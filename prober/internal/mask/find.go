@@ -111,9 +111,11 @@ func harmless(value string) bool {
 		return true
 	}
 	words := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" ,._-/", r) })
-	return len(value) < 8 || len(words) <= 3 && !slices.ContainsFunc(words, func(w string) bool {
-		return len(w) > 14 || len(w) > 2 && strings.ContainsFunc(w[1:], func(r rune) bool {
-			return !unicode.IsLower(r)
-		})
-	})
+	return len(value) < 8 || len(words) <= 3 && !slices.ContainsFunc(words, unlikeAWord)
+}
+
+// unlikeAWord holds for text that is too long for a word, or has anything but small letters after its first.
+func unlikeAWord(text string) bool {
+	notLower := func(r rune) bool { return !unicode.IsLower(r) }
+	return len(text) > 14 || len(text) > 2 && strings.ContainsFunc(text[1:], notLower)
 }

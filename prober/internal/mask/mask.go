@@ -59,8 +59,7 @@ func New(target string, args []string, env, headers map[string]string, known ...
 		} else if before, after, ok := strings.Cut(arg, ":"); ok && SecretName(before) &&
 			!strings.HasPrefix(after, "//") {
 			name, value = before, strings.TrimSpace(after)
-		} else if i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=") &&
-			!strings.HasPrefix(arg, "--") {
+		} else if i > 0 && isValueOf(args[i-1], arg) {
 			name = args[i-1]
 		}
 		found := secretsIn(name, value, generated(value))
@@ -79,6 +78,11 @@ func New(target string, args []string, env, headers map[string]string, known ...
 	}
 	s.replacer = strings.NewReplacer(pairs...)
 	return s
+}
+
+// isValueOf reports whether an argument may be the value of the one before it, as in --token VALUE.
+func isValueOf(flag, arg string) bool {
+	return strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=") && !strings.HasPrefix(arg, "--")
 }
 
 // secretsIn returns the secret parts of a named value.
@@ -188,7 +192,8 @@ func (s *Set) JSON(doc []byte) []byte {
 		if start < 0 {
 			return append(out, doc...)
 		}
-		out, doc = append(out, doc[:start]...), doc[start:]
+		out = append(out, doc[:start]...)
+		doc = doc[start:]
 		token := doc[:tokenLength(doc)]
 		doc = doc[len(token):]
 		if masked, changed := s.token(token, doc); changed {

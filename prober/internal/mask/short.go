@@ -76,7 +76,8 @@ func shortWord(name, value string) []string {
 		return nil
 	}
 	secrecy := observation.SecrecyOf(name)
-	if namesCode(name) || secrecy >= observation.LikelySecret || secrecy == observation.MaybeSecret && hasDigit(value) {
+	likely := namesCode(name) || secrecy >= observation.LikelySecret
+	if likely || secrecy == observation.MaybeSecret && hasDigit(value) {
 		return []string{value}
 	}
 	return nil

@@ -56,7 +56,8 @@ func (c Client) Versions(ctx context.Context, name string) ([]*Entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		all, cursor = append(all, page.Entries...), page.Next
+		all = append(all, page.Entries...)
+		cursor = page.Next
 		if cursor == "" {
 			return all, nil
 		}
@@ -67,11 +68,8 @@ func (c Client) Versions(ctx context.Context, name string) ([]*Entry, error) {
 // Get returns one version of a server, or the latest for "". A deleted entry is
 // returned too, since its status is evidence.
 func (c Client) Get(ctx context.Context, name, version string) (*Entry, error) {
-	data, err := c.get(
-		ctx,
-		"/"+url.PathEscape(name)+"/versions/"+url.PathEscape(cmp.Or(version, "latest")),
-		url.Values{"include_deleted": {"true"}},
-	)
+	path := "/" + url.PathEscape(name) + "/versions/" + url.PathEscape(cmp.Or(version, "latest"))
+	data, err := c.get(ctx, path, url.Values{"include_deleted": {"true"}})
 	if err != nil {
 		return nil, err
 	}

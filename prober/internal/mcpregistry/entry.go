@@ -121,7 +121,10 @@ func Decode(data []byte) (*Entry, error) {
 	if err := json.Unmarshal(data, &outer, lenient()); err != nil {
 		return nil, explain(err, data)
 	}
-	d := cmp.Or(outer.Server, &outer)
+	d := &outer
+	if outer.Server != nil {
+		d = outer.Server
+	}
 	if d.Name == "" {
 		return nil, errors.New(`it has no "name"`)
 	}
@@ -135,11 +138,9 @@ func Decode(data []byte) (*Entry, error) {
 		Remotes:       d.Remotes,
 		Status:        strings.ToLower(cmp.Or(r.Status, d.Status, "active")),
 		StatusMessage: r.StatusMessage,
-		PublishedAt: instant(
-			cmp.Or(r.PublishedAt, d.VersionDetail.ReleaseDate),
-		),
-		Latest: r.IsLatest || d.VersionDetail.IsLatest,
-		Raw:    data,
+		PublishedAt:   instant(cmp.Or(r.PublishedAt, d.VersionDetail.ReleaseDate)),
+		Latest:        r.IsLatest || d.VersionDetail.IsLatest,
+		Raw:           data,
 	}
 	for _, at := range []time.Time{e.PublishedAt, instant(r.UpdatedAt), instant(r.StatusChangedAt)} {
 		if at.After(e.UpdatedAt) {
@@ -162,11 +163,8 @@ func Decode(data []byte) (*Entry, error) {
 // explain gives a decoder's error in the document's terms rather than Go's.
 func explain(err error, data []byte) error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return fmt.Errorf(
-			"line %d: %w",
-			1+bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n")),
-			syntax.Err,
-		)
+		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
+		return fmt.Errorf("line %d: %w", line, syntax.Err)
 	}
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
 		return fmt.Errorf("%.100s has the wrong type", cmp.Or(string(wrong.JSONPointer), "the document"))

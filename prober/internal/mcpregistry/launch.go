@@ -25,7 +25,7 @@ func (p Package) Recipe(fill Filler) observation.Recipe {
 		switch {
 		case a.Name == "" || a.Type == "positional":
 			r.ExtraArgs = append(r.ExtraArgs, a.resolve(fill))
-		case a.Format == "boolean" && a.Value == "" || a.Default == "true" || a.Default == "false":
+		case a.isSwitch():
 			if a.IsRequired && a.Default != "false" {
 				r.ExtraArgs = append(r.ExtraArgs, a.flag())
 			}
@@ -35,7 +35,8 @@ func (p Package) Recipe(fill Filler) observation.Recipe {
 	}
 	set := map[string]bool{}
 	for _, v := range p.variables() {
-		if v.needed() && !set[v.Name] && v.Name != "" && !strings.ContainsAny(v.Name, "=\x00") {
+		validName := v.Name != "" && !strings.ContainsAny(v.Name, "=\x00")
+		if v.needed() && !set[v.Name] && validName {
 			set[v.Name] = true
 			r.Placeholders = append(r.Placeholders, observation.Placeholder{Name: v.Name, Value: v.resolve(fill)})
 		}
@@ -47,7 +48,8 @@ func (p Package) Recipe(fill Filler) observation.Recipe {
 func (p Package) variables() []Input {
 	all := slices.Clone(p.EnvironmentVariables)
 	for _, a := range p.RuntimeArguments {
-		if name, value, _ := strings.Cut(cmp.Or(a.Value, a.Default), "="); a.setsVariable() {
+		if a.setsVariable() {
+			name, value, _ := strings.Cut(cmp.Or(a.Value, a.Default), "=")
 			a.Name, a.Value, a.Default = name, value, ""
 			all = append(all, a)
 		}
@@ -56,6 +58,12 @@ func (p Package) variables() []Input {
 }
 
 func (in Input) setsVariable() bool { return in.Name == "-e" || in.Name == "--env" }
+
+// isSwitch holds for a flag that takes no value.
+func (in Input) isSwitch() bool {
+	booleanDefault := in.Default == "true" || in.Default == "false"
+	return booleanDefault || in.Format == "boolean" && in.Value == ""
+}
 
 // flag restores the dashes that some publishers leave out.
 func (in Input) flag() string {

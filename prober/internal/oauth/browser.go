@@ -48,9 +48,8 @@ func (s Store) authorize(ctx context.Context, endpoint *url.URL, server *remote.
 		Endpoint:    oauth2.Endpoint{AuthURL: server.AuthorizationEndpoint},
 	}
 	reply, err := awaitRedirect(ctx, listener, state, func() {
-		l.Open(
-			config.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", g.Resource)),
-		)
+		resource := oauth2.SetAuthURLParam("resource", g.Resource)
+		l.Open(config.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), resource))
 	})
 	switch {
 	case err != nil:
@@ -62,9 +61,7 @@ func (s Store) authorize(ctx context.Context, endpoint *url.URL, server *remote.
 		return fmt.Errorf("the login was refused: %.100s %.200s", reply.Get("error"), reply.Get("error_description"))
 	}
 	return s.request(ctx, endpoint, g, nil, url.Values{
-		"grant_type": {
-			"authorization_code",
-		},
+		"grant_type":    {"authorization_code"},
 		"code":          {reply.Get("code")},
 		"code_verifier": {verifier},
 		"redirect_uri":  {redirect},
@@ -76,7 +73,7 @@ func (s Store) authorize(ctx context.Context, endpoint *url.URL, server *remote.
 func awaitRedirect(ctx context.Context, listener net.Listener, state string, ready func()) (url.Values, error) {
 	replies := make(chan url.Values, 1)
 	server := &http.Server{
-		ReadHeaderTimeout: patience,
+		ReadHeaderTimeout: requestTimeout,
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			query := r.URL.Query()
 			if r.URL.Path != "/callback" || subtle.ConstantTimeCompare([]byte(query.Get("state")), []byte(state)) != 1 {

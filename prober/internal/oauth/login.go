@@ -43,11 +43,12 @@ type Login struct {
 
 // Login obtains a grant for an endpoint that the operator gave, and keeps it.
 func (s Store) Login(ctx context.Context, endpoint *url.URL, l Login) (*Grant, error) {
-	if l.ClientID == "" && l.ClientSecret != "" || l.ClientCredentials && l.ClientSecret == "" {
+	lacksID := l.ClientID == "" && l.ClientSecret != ""
+	lacksSecret := l.ClientCredentials && l.ClientSecret == ""
+	if lacksID || lacksSecret {
 		return nil, errors.New("client credentials are an id and a secret: give both")
 	}
-	if u, err := url.Parse(l.ClientMetadata); l.ClientMetadata != "" &&
-		(err != nil || u.Scheme != "https" || u.Host == "" || len(u.Path) < 2 || u.User != nil || u.Fragment != "") {
+	if l.ClientMetadata != "" && !isDocumentURL(l.ClientMetadata) {
 		return nil, errors.New("a client ID metadata document is named by an https:// URL with a path")
 	}
 	if !confidential(endpoint.String()) {
@@ -73,11 +74,23 @@ func (s Store) Login(ctx context.Context, endpoint *url.URL, l Login) (*Grant, e
 	return g, s.save(endpoint, g)
 }
 
+// isDocumentURL holds for an address that may name a client ID metadata document.
+func isDocumentURL(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "https" || u.Host == "" {
+		return false
+	}
+	return len(u.Path) > 1 && u.User == nil && u.Fragment == ""
+}
+
 // confidential holds for HTTPS, and for HTTP that stays on this host.
 func confidential(address string) bool {
 	u, err := url.Parse(address)
-	return err == nil && u.Host != "" &&
-		(u.Scheme == "https" || u.Scheme == "http" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()))
+	if err != nil || u.Host == "" {
+		return false
+	}
+	loopback := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
+	return u.Scheme == "https" || u.Scheme == "http" && loopback
 }
 
 const noMetadata = "the server publishes no OAuth metadata; if it takes a fixed token, give that with --header"
@@ -188,8 +201,8 @@ func suggestedScopes(challenge string, server *remote.Metadata, machine bool) []
 	if m := regexp.MustCompile(`(?i)\bscope="([^"]*)"`).FindStringSubmatch(challenge); m != nil {
 		scopes = strings.Fields(m[1])
 	}
-	if !machine && len(scopes) > 0 && slices.Contains(server.Scopes, "offline_access") &&
-		!slices.Contains(scopes, "offline_access") {
+	offersOffline := slices.Contains(server.Scopes, "offline_access") && !slices.Contains(scopes, "offline_access")
+	if !machine && len(scopes) > 0 && offersOffline {
 		scopes = append(scopes, "offline_access")
 	}
 	return scopes
@@ -206,11 +219,10 @@ func (s Store) register(
 	if !confidential(server.RegistrationEndpoint) && server.ReadsClientMetadata {
 		return fmt.Errorf("%s knows a client by a document that you publish: give its URL with --client-metadata, "+
 			"or a registered client with --client-id", server.Issuer)
-	} else if !confidential(server.RegistrationEndpoint) {
-		return fmt.Errorf(
-			"%s does not register clients by itself: register one with the redirect http://127.0.0.1:PORT/callback, and give --client-id and --port",
-			server.Issuer,
-		)
+	}
+	if !confidential(server.RegistrationEndpoint) {
+		return fmt.Errorf("%s does not register clients by itself: register one with the redirect "+
+			"http://127.0.0.1:PORT/callback, and give --client-id and --port", server.Issuer)
 	}
 	method := "none"
 	for _, withSecret := range []string{"client_secret_post", "client_secret_basic"} {
@@ -226,7 +238,11 @@ func (s Store) register(
 		Grants    []string `json:"grant_types"`
 		Responses []string `json:"response_types"`
 		Scope     string   `json:"scope,omitempty"`
-	}{"mcpsonde", "native", method, []string{redirect}, []string{"authorization_code", "refresh_token"}, []string{"code"}, strings.Join(g.Scopes, " ")})
+	}{
+		Name: "mcpsonde", Type: "native", Method: method, Redirects: []string{redirect},
+		Grants: []string{"authorization_code", "refresh_token"}, Responses: []string{"code"},
+		Scope: strings.Join(g.Scopes, " "),
+	})
 	if err != nil {
 		return err
 	}
@@ -250,14 +266,11 @@ func (s Store) register(
 		if server.Assumed {
 			return fmt.Errorf("/register answered %.100s, and %s", response.Status, noMetadata)
 		}
-		return fmt.Errorf(
-			"%s would not register a client (%.100s): register one yourself, and give --client-id",
-			server.Issuer,
-			cmp.Or(reply.Error, response.Status),
-		)
+		return fmt.Errorf("%s would not register a client (%.100s): register one yourself, and give --client-id",
+			server.Issuer, cmp.Or(reply.Error, response.Status))
 	}
 	g.ClientID, g.ClientSecret = reply.ID, reply.Secret
-	g.Basic = reply.Secret != "" &&
-		(reply.Method == "client_secret_basic" || reply.Method == "" && method != "client_secret_post")
+	inHeader := reply.Method == "client_secret_basic" || reply.Method == "" && method != "client_secret_post"
+	g.Basic = reply.Secret != "" && inHeader
 	return nil
 }

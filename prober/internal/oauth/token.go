@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	// margin is the least life that a token must have left to be used.
-	margin = 30 * time.Second
-	// patience bounds one request to an authorization server.
-	patience = 20 * time.Second
+	// expiryMargin is the least life that a token must have left to be used.
+	expiryMargin = 30 * time.Second
+	// requestTimeout bounds one request to an authorization server.
+	requestTimeout = 20 * time.Second
 )
 
 // ErrRefused is wrapped by the error for a login that needs a person again.
@@ -34,11 +34,14 @@ var ErrRefused = errors.New("the login is no longer good")
 // first if it is about to end, or is the rejected one.
 func (s Store) Token(ctx context.Context, endpoint *url.URL, rejected string) (*Grant, error) {
 	usable := func(g *Grant) bool {
-		left := margin
-		if g != nil && !g.Renewable() {
+		if g == nil {
+			return true
+		}
+		left := expiryMargin
+		if !g.Renewable() {
 			left = 0
 		}
-		return g == nil || g.AccessToken != rejected && (g.Expiry.IsZero() || time.Until(g.Expiry) > left)
+		return g.AccessToken != rejected && (g.Expiry.IsZero() || time.Until(g.Expiry) > left)
 	}
 	seen, err := s.load(endpoint)
 	if err != nil || usable(seen) {
@@ -90,14 +93,8 @@ func (s Store) request(ctx context.Context, endpoint *url.URL, g *Grant, scopes 
 	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		// Its own text would quote the whole body.
 		status := answer.Response.StatusCode
-		said := mask.New(
-			"",
-			nil,
-			nil,
-			nil,
-			g.Secrets()...).String(
-			strings.TrimSpace(answer.ErrorCode + " " + answer.ErrorDescription),
-		)
+		secrets := mask.New("", nil, nil, nil, g.Secrets()...)
+		said := secrets.String(strings.TrimSpace(answer.ErrorCode + " " + answer.ErrorDescription))
 		err = fmt.Errorf("the authorization server answered %d %.200s", status, said)
 		if answer.ErrorCode != "" && status < 500 && status != http.StatusTooManyRequests {
 			return fmt.Errorf("%w: %w", ErrRefused, err)
@@ -120,7 +117,7 @@ func (s Store) client(endpoint *url.URL, namedIssuer string) *http.Client {
 	if issuer, err := url.Parse(namedIssuer); err == nil && namedIssuer != "" {
 		trusted = append(trusted, issuer)
 	}
-	return &http.Client{Transport: s.Network.Transport(trusted...), Timeout: patience}
+	return &http.Client{Transport: s.Network.Transport(trusted...), Timeout: requestTimeout}
 }
 
 // poster is for requests that carry secrets, so it follows no redirect.

@@ -18,12 +18,12 @@ import (
 )
 
 const (
-	// Patience is the most that the sources together may delay a probe, and
-	// LongPatience the most for one that matters and has taken the connection.
-	Patience, LongPatience = 1900 * time.Millisecond, 10 * time.Second
-	// rest is how long a source is left alone when it cannot be reached.
-	rest        = 5 * time.Minute
-	longestRest = time.Hour
+	// Timeout is the most that the sources together may delay a probe, and
+	// LongTimeout the most for one that matters and has taken the connection.
+	Timeout, LongTimeout = 1900 * time.Millisecond, 10 * time.Second
+	// cooldown is how long a source is left alone when it cannot be reached.
+	cooldown    = 5 * time.Minute
+	maxCooldown = time.Hour
 )
 
 // ErrUnrelated is for a fetch to return when its failure is not the source's.
@@ -38,9 +38,9 @@ type Source struct {
 	Notes         cache.Notes
 	// Fresh is how long an answer is reused.
 	Fresh time.Duration
-	// Vital marks a source whose answer can fail a server. It is left alone only
+	// Required marks a source whose answer can fail a server. It is left alone only
 	// if it cannot be reached or asks to be.
-	Vital bool
+	Required bool
 }
 
 // Result is what was learnt, and the replies that it was read from.
@@ -68,8 +68,10 @@ func Ask[T any](
 	now, keep := time.Now().UTC(), key != ""
 	key, downKey := cache.Key("answer", s.Name, s.Address, query, key), cache.Key("outage", s.Name, s.Address)
 	var kept Result[T]
-	if keep && s.Notes.Load(key, &kept) && !kept.At.After(now) && now.Sub(kept.At) < s.Fresh {
-		return kept
+	if keep && s.Notes.Load(key, &kept) {
+		if age := now.Sub(kept.At); age >= 0 && age < s.Fresh {
+			return kept
+		}
 	}
 	var down outage
 	if s.Notes.Load(downKey, &down) && !down.At.After(now) && now.Before(down.Until) {
@@ -90,25 +92,25 @@ func Ask[T any](
 	if slow && !asked {
 		err = errSlow
 	}
-	down = outage{Error: fmt.Sprintf("%.300s", err), At: now, Until: now.Add(rest)}
-	switch answering := s.Vital && connected(ctx); {
+	down = outage{Error: fmt.Sprintf("%.300s", err), At: now, Until: now.Add(cooldown)}
+	answering := s.Required && connected(ctx)
+	notTheSource := ctx.Err() != nil || errors.Is(err, ErrUnrelated) || errors.Is(err, outbound.ErrNotFound)
+	switch {
 	case asked && retry.After > 0 && answering:
-		down.Until = now.Add(min(retry.After, longestRest))
+		down.Until = now.Add(min(retry.After, maxCooldown))
 	case answering:
 		down.Until = time.Time{}
 	case asked:
-		down.Until = now.Add(min(max(retry.After, rest), longestRest))
-	case !slow && (ctx.Err() != nil || errors.Is(err, ErrUnrelated) || errors.Is(err, outbound.ErrNotFound)):
+		down.Until = now.Add(min(max(retry.After, cooldown), maxCooldown))
+	case !slow && notTheSource:
 		// A cancelled probe, or one missing record, says nothing about the source.
 		down.Until = time.Time{}
 	}
 	if !down.Until.IsZero() {
 		_ = s.Notes.Save(downKey, down)
 	}
-	result.Answers = append(
-		result.Answers,
-		observation.Answer{Source: s.Name, Query: query, At: now, Error: down.Error, RetryAt: down.Until},
-	)
+	failure := observation.Answer{Source: s.Name, Query: query, At: now, Error: down.Error, RetryAt: down.Until}
+	result.Answers = append(result.Answers, failure)
 	return result
 }
 
@@ -122,7 +124,7 @@ type Group struct {
 
 type question struct {
 	cancel    context.CancelCauseFunc
-	vital     bool
+	required  bool
 	connected atomic.Bool
 }
 
@@ -143,11 +145,11 @@ func (q *question) begin(ctx context.Context) context.Context {
 }
 
 // OnceReached returns the context for a long download. It is cut off after
-// [LongPatience] only if its source has not taken the connection by then.
+// [LongTimeout] only if its source has not taken the connection by then.
 func OnceReached(ctx context.Context) (_ context.Context, stop func()) {
-	q := &question{vital: true}
+	q := &question{required: true}
 	ctx = q.begin(ctx)
-	timer := time.AfterFunc(LongPatience, func() {
+	timer := time.AfterFunc(LongTimeout, func() {
 		if !q.connected.Load() {
 			q.cancel(errSlow)
 		}
@@ -164,8 +166,8 @@ func NewGroup(ctx context.Context) *Group { return &Group{ctx: ctx, started: tim
 // Go starts a question.
 func (g *Group) Go(ask func(context.Context)) { g.start(&question{}, ask) }
 
-// Insist starts a question that gets [LongPatience] once its source is reached.
-func (g *Group) Insist(ask func(context.Context)) { g.start(&question{vital: true}, ask) }
+// GoRequired starts a question that gets [LongTimeout] once its source is reached.
+func (g *Group) GoRequired(ask func(context.Context)) { g.start(&question{required: true}, ask) }
 
 func (g *Group) start(q *question, ask func(context.Context)) {
 	ctx := q.begin(g.ctx)
@@ -177,12 +179,12 @@ func (g *Group) start(q *question, ask func(context.Context)) {
 }
 
 // Wait returns when every question has. Those still open are cut off once their
-// patience has passed since the start, so a slow boot gives them longer for free.
+// timeout has passed since the start, so a slow boot gives them longer for free.
 func (g *Group) Wait() {
-	for _, patience := range []time.Duration{Patience, LongPatience} {
-		timer := time.AfterFunc(patience-time.Since(g.started), func() {
+	for _, timeout := range []time.Duration{Timeout, LongTimeout} {
+		timer := time.AfterFunc(timeout-time.Since(g.started), func() {
 			for _, q := range g.questions {
-				if patience == LongPatience || !q.vital || !q.connected.Load() {
+				if timeout == LongTimeout || !q.required || !q.connected.Load() {
 					q.cancel(errSlow)
 				}
 			}

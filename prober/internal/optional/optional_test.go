@@ -27,7 +27,7 @@ func TestAnswersAndOutagesAreKeptForAWhile(t *testing.T) {
 			{0, "b", down, true, false},
 			{time.Minute, "c", nil, false, false},
 			{0, "a", nil, false, true},
-			{rest, "c", nil, true, true},
+			{cooldown, "c", nil, true, true},
 			{time.Hour, "a", busy, true, false},
 			{19 * time.Minute, "a", nil, false, false},
 			{2 * time.Minute, "a", nil, true, true},
@@ -49,7 +49,7 @@ func TestAnswersAndOutagesAreKeptForAWhile(t *testing.T) {
 }
 
 func TestSilentSourcesShareOnePatience(t *testing.T) {
-	for boot, want := range map[time.Duration]time.Duration{0: Patience, time.Second: Patience, time.Minute: time.Minute} {
+	for boot, want := range map[time.Duration]time.Duration{0: Timeout, time.Second: Timeout, time.Minute: time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
 			notes := cache.Notes(t.TempDir())
 			probe := func() time.Duration {

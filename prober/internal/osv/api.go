@@ -23,8 +23,8 @@ const Official = "https://api.osv.dev"
 
 const (
 	batchSize = 1000
-	mostPages = 50
-	mostBytes = 8 << 20
+	maxPages  = 50
+	maxBytes  = 8 << 20
 )
 
 // API asks an OSV service.
@@ -64,7 +64,8 @@ func (a API) Find(ctx context.Context, queries []Query) (*observation.Advisories
 	for _, q := range queries {
 		for _, ref := range hits[q] {
 			if _, known := place[ref.ID]; !known {
-				place[ref.ID], wanted = len(wanted), append(wanted, ref)
+				place[ref.ID] = len(wanted)
+				wanted = append(wanted, ref)
 			}
 		}
 	}
@@ -88,9 +89,8 @@ func (a API) Find(ctx context.Context, queries []Query) (*observation.Advisories
 		}
 		result.Found = append(result.Found, advisories(q, own)...)
 	}
-	return result, append(
-		answers,
-		slices.DeleteFunc(details, func(a observation.Answer) bool { return a.Body == nil })...), err
+	details = slices.DeleteFunc(details, func(a observation.Answer) bool { return a.Body == nil })
+	return result, append(answers, details...), err
 }
 
 // batch adds the ids that match each query to hits. Each query pages on its own.
@@ -103,20 +103,13 @@ func (a API) batch(
 	for _, q := range queries {
 		open = append(open, pagedQuery{Query: q})
 	}
-	for range mostPages {
+	for range maxPages {
 		body, err := a.post(ctx, open)
 		if err != nil {
 			return answers, err
 		}
-		answers = append(
-			answers,
-			observation.Answer{
-				Source: Source,
-				Query:  fmt.Sprintf("querybatch of %d packages", len(open)),
-				At:     time.Now().UTC(),
-				Body:   body,
-			},
-		)
+		query := fmt.Sprintf("querybatch of %d packages", len(open))
+		answers = append(answers, observation.Answer{Source: Source, Query: query, At: time.Now().UTC(), Body: body})
 		var reply struct {
 			Results []struct {
 				Vulns []reference `json:"vulns"`
@@ -157,7 +150,7 @@ func (a API) post(ctx context.Context, queries []pagedQuery) ([]byte, error) {
 		post.Header.Set("Content-Type", "application/json")
 		return a.HTTP.Transport.RoundTrip(post)
 	})}
-	return outbound.FetchJSON(ctx, poster, a.Base.JoinPath("v1", "querybatch").String(), mostBytes)
+	return outbound.FetchJSON(ctx, poster, a.Base.JoinPath("v1", "querybatch").String(), maxBytes)
 }
 
 func (a API) details(ctx context.Context, ref reference) (*record, observation.Answer, error) {
@@ -165,12 +158,8 @@ func (a API) details(ctx context.Context, ref reference) (*record, observation.A
 	var answer observation.Answer
 	kept := ref.Modified != "" && a.Notes.Load(key, &answer)
 	if !kept {
-		body, err := outbound.FetchJSON(
-			ctx,
-			a.HTTP,
-			a.Base.JoinPath("v1", "vulns").String()+"/"+url.PathEscape(ref.ID),
-			mostBytes,
-		)
+		address := a.Base.JoinPath("v1", "vulns").String() + "/" + url.PathEscape(ref.ID)
+		body, err := outbound.FetchJSON(ctx, a.HTTP, address, maxBytes)
 		if err != nil {
 			return nil, observation.Answer{}, fmt.Errorf("the details of %.100s: %w", ref.ID, err)
 		}

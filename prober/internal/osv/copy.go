@@ -95,7 +95,7 @@ func (c localCopy) update(ctx context.Context, outages cache.Notes) []observatio
 	}
 	ctx, stop := optional.OnceReached(ctx)
 	defer stop()
-	from := optional.Source{Name: Source, Address: c.address, Notes: outages, Vital: true}
+	from := optional.Source{Name: Source, Address: c.address, Notes: outages, Required: true}
 	return optional.Ask(ctx, from, dumpQuery, "", func() (*struct{}, []observation.Answer, error) {
 		if err := c.download(ctx); err != nil {
 			return nil, nil, fmt.Errorf("downloading its dump (osv_dump_url can name a mirror): %w", err)

@@ -42,10 +42,10 @@ const locationFormat = "%q %d %d %t"
 // OpenDump looks at a dump, without reading it. Its index goes in indexDir.
 func OpenDump(path, indexDir string) (*Dump, error) {
 	path, err := filepath.EvalSymlinks(path)
-	if err == nil {
-		path, err = filepath.Abs(path)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
 	d := &Dump{path: path, index: filepath.Join(indexDir, "osv-index-"+cache.Key(path))}
@@ -83,9 +83,10 @@ func (d *Dump) survey(path string, info fs.FileInfo) []string {
 func (d *Dump) Find(ctx context.Context, queries []Query) (*observation.Advisories, []observation.Answer, error) {
 	places, covered, err := d.locate(queries)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = d.build(ctx); err == nil {
-			places, covered, err = d.locate(queries)
+		if err := d.build(ctx); err != nil {
+			return nil, nil, err
 		}
+		places, covered, err = d.locate(queries)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -110,10 +111,8 @@ func (d *Dump) Find(ctx context.Context, queries []Query) (*observation.Advisori
 			}
 			own = append(own, r)
 			if !quoted[r.ID] {
-				quoted[r.ID], answers = true, append(
-					answers,
-					observation.Answer{Source: Source, Query: r.ID, At: d.Modified, Body: body},
-				)
+				quoted[r.ID] = true
+				answers = append(answers, observation.Answer{Source: Source, Query: r.ID, At: d.Modified, Body: body})
 			}
 		}
 		result.Found = append(result.Found, advisories(q, own)...)
@@ -166,13 +165,20 @@ func (d *Dump) build(ctx context.Context) error {
 			return err
 		}
 		places, err := locations(path)
-		for i := 0; i < len(places) && err == nil; i++ {
-			var r *record
-			if r, _, err = places[i].read(); err == nil {
-				records, err = records+r.index(out, places[i]), ctx.Err()
+		if err != nil {
+			return err
+		}
+		for _, place := range places {
+			r, _, err := place.read()
+			if err != nil {
+				return err
+			}
+			records += r.index(out, place)
+			if err := ctx.Err(); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 	if err == nil && records == 0 {
 		err = fmt.Errorf("%s holds no OSV record for npm or PyPI", d.path)
@@ -185,12 +191,15 @@ func (d *Dump) build(ctx context.Context) error {
 
 // index writes the record's lines, and returns their number.
 func (r *record) index(out io.Writer, l location) int {
+	if r.Withdrawn != "" {
+		return 0
+	}
 	written := map[string]bool{}
 	for _, a := range r.Affected {
 		key := a.Package.key()
-		if r.Withdrawn == "" && !written[key] && (a.Package.Ecosystem == "npm" || a.Package.Ecosystem == "PyPI") &&
-			len(key) < 300 &&
-			!strings.ContainsAny(key, "\t\n") {
+		supported := a.Package.Ecosystem == "npm" || a.Package.Ecosystem == "PyPI"
+		fitsALine := len(key) < 300 && !strings.ContainsAny(key, "\t\n")
+		if supported && fitsALine && !written[key] {
 			written[key] = true
 			fmt.Fprintf(out, "%s\t"+locationFormat+"\n", key, l.file, l.offset, l.size, l.deflated)
 		}
@@ -240,7 +249,7 @@ func (l location) read() (*record, []byte, error) {
 	if l.deflated {
 		source = flate.NewReader(source)
 	}
-	body, err := io.ReadAll(io.LimitReader(source, 4*mostBytes))
+	body, err := io.ReadAll(io.LimitReader(source, 4*maxBytes))
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", l.file, err)
 	}

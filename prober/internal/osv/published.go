@@ -31,10 +31,10 @@ type Published struct {
 	dir     string
 	outages cache.Notes
 
-	// life ends the renewals in the background.
-	life     context.Context
-	end      context.CancelFunc
-	renewals sync.WaitGroup
+	// renewalCtx ends the renewals in the background.
+	renewalCtx context.Context
+	cancel     context.CancelFunc
+	renewals   sync.WaitGroup
 
 	mu sync.Mutex
 	// renewing and refreshed are by address. The latter is when a refresh last succeeded here.
@@ -44,18 +44,18 @@ type Published struct {
 
 // NewPublished keeps its copies under dir, and notes in outages when their source is down.
 func NewPublished(dir string, outages cache.Notes) *Published {
-	life, end := context.WithCancel(context.Background())
+	renewalCtx, cancel := context.WithCancel(context.Background())
 	return &Published{
-		dir: dir, outages: outages, life: life, end: end, renewing: map[string]bool{}, refreshed: map[string]time.Time{},
+		dir: dir, outages: outages, renewalCtx: renewalCtx, cancel: cancel, renewing: map[string]bool{}, refreshed: map[string]time.Time{},
 	}
 }
 
 // Close gives the renewals a moment to finish, and ends them.
 func (p *Published) Close() {
-	timer := time.AfterFunc(closingGrace, p.end)
+	timer := time.AfterFunc(closingGrace, p.cancel)
 	defer timer.Stop()
 	p.renewals.Wait()
-	p.end()
+	p.cancel()
 }
 
 // DumpRequest is a question about packages of one ecosystem.
@@ -86,7 +86,8 @@ func (p *Published) Find(ctx context.Context, r DumpRequest) (*observation.Advis
 	}
 
 	var failed []observation.Answer
-	switch age := time.Since(c.state().Checked); {
+	age := time.Since(c.state().Checked)
+	switch {
 	case age > dumpUsable || r.Refresh && !p.justRefreshed(c):
 		slow := time.AfterFunc(time.Second, func() {
 			r.Progress("downloading OSV's dump for " + ecosystem + ", so that no name from your registry leaves this host")
@@ -134,7 +135,7 @@ func (p *Published) renewLater(c localCopy) {
 	}
 	p.renewing[c.address] = true
 	p.renewals.Go(func() {
-		p.refresh(p.life, c) // after a failure the next probe tries again, and in the end waits for it
+		p.refresh(p.renewalCtx, c) // after a failure the next probe tries again, and in the end waits for it
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		delete(p.renewing, c.address)

@@ -42,10 +42,8 @@ func Ecosystem(e observation.Ecosystem) string {
 // key is equal for two spellings of one package.
 func (p Package) key() string {
 	if p.Ecosystem == "PyPI" {
-		p.Name = strings.Join(
-			strings.FieldsFunc(strings.ToLower(p.Name), func(r rune) bool { return strings.ContainsRune("-_.", r) }),
-			"-",
-		)
+		isSeparator := func(r rune) bool { return strings.ContainsRune("-_.", r) }
+		p.Name = strings.Join(strings.FieldsFunc(strings.ToLower(p.Name), isSeparator), "-")
 	}
 	return p.Ecosystem + ":" + p.Name
 }
@@ -84,10 +82,15 @@ type event struct {
 // rank orders the events at one version: a fix ends the range before it, and
 // last_affected the range that it is in.
 func (e event) rank() int {
-	return slices.IndexFunc(
-		[]string{e.Fixed, e.Introduced, e.LastAffected},
-		func(version string) bool { return version != "" },
-	)
+	switch {
+	case e.Fixed != "":
+		return 0
+	case e.Introduced != "":
+		return 1
+	case e.LastAffected != "":
+		return 2
+	}
+	return -1
 }
 
 func decode(data []byte) (*record, error) {
@@ -110,10 +113,12 @@ func (r *record) affects(q Query) bool {
 // event that it has reached opens a range. Events may come in any order.
 func covers[V any](a affected, version string, parse func(string) (V, error), compare func(a, b V) int) bool {
 	v, unparsed := parse(version)
-	if slices.ContainsFunc(a.Versions, func(listed string) bool {
+	sameVersion := func(listed string) bool {
 		l, err := parse(listed)
-		return listed == version || err == nil && unparsed == nil && compare(l, v) == 0
-	}) {
+		bothParsed := err == nil && unparsed == nil
+		return listed == version || bothParsed && compare(l, v) == 0
+	}
+	if slices.ContainsFunc(a.Versions, sameVersion) {
 		return true
 	}
 	for _, r := range a.Ranges {

@@ -67,7 +67,8 @@ func Fetch(
 		if retry, ok := errors.AsType[*RetryError](err); ok {
 			pause = max(pause, retry.After)
 		}
-		if err == nil || !transient || attempt == attempts || pause > longestPause {
+		giveUp := !transient || attempt == attempts || pause > longestPause
+		if err == nil || giveUp {
 			return err
 		}
 		select {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 )
 
@@ -17,16 +18,19 @@ func Public(a netip.Addr) bool {
 	a = a.Unmap().WithZone("")
 	in := func(prefix string) bool { return netip.MustParsePrefix(prefix).Contains(a) }
 	// These IPv6 ranges wrap an IPv4 address, which is what gets reached.
-	switch b := a.As16(); {
+	b := a.As16()
+	switch {
 	case in("64:ff9b::/96"), in("::/96"):
 		return Public(netip.AddrFrom4([4]byte(b[12:])))
 	case in("2002::/16"):
 		return Public(netip.AddrFrom4([4]byte(b[2:6])))
 	}
-	for _, prefix := range []string{"0.0.0.0/8", "100.64.0.0/10", "192.0.0.0/24", "198.18.0.0/15", "240.0.0.0/4", "64:ff9b:1::/48", "2001::/32", "fec0::/10"} {
-		if in(prefix) {
-			return false
-		}
+	reserved := []string{
+		"0.0.0.0/8", "100.64.0.0/10", "192.0.0.0/24", "198.18.0.0/15", "240.0.0.0/4",
+		"64:ff9b:1::/48", "2001::/32", "fec0::/10",
+	}
+	if slices.ContainsFunc(reserved, in) {
+		return false
 	}
 	return a.IsGlobalUnicast() && !a.IsPrivate()
 }

@@ -5,6 +5,7 @@ package outbound
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -55,20 +56,34 @@ func (n *Network) readRoots() (*x509.CertPool, error) {
 	if file == "" && n.via.CA == "" {
 		return nil, nil
 	}
-	pool, err := x509.SystemCertPool()
+	pool, err := CertPool(file)
+	if errors.Is(err, errNoCertificate) {
+		return nil, fmt.Errorf("the CA file %w", err)
+	}
 	if err != nil {
-		pool = x509.NewCertPool()
+		return nil, fmt.Errorf("reading the CA file: %w", err)
 	}
 	pool.AppendCertsFromPEM([]byte(n.via.CA))
+	return pool, nil
+}
+
+var errNoCertificate = errors.New("holds no PEM certificate")
+
+// CertPool returns the system's roots, with the certificates in a PEM file if one is named.
+func CertPool(file string) (*x509.CertPool, error) {
+	pool, err := x509.SystemCertPool()
+	if err != nil {
+		pool = x509.NewCertPool() // a host may have none
+	}
 	if file == "" {
 		return pool, nil
 	}
 	pem, err := os.ReadFile(file)
 	if err != nil {
-		return nil, fmt.Errorf("reading the CA file: %w", err)
+		return nil, err
 	}
 	if !pool.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("the CA file %s holds no PEM certificate", file)
+		return nil, fmt.Errorf("%s %w", file, errNoCertificate)
 	}
 	return pool, nil
 }
@@ -116,8 +131,8 @@ func (n *Network) Transport(trusted ...*url.URL) http.RoundTripper {
 			return nil, err
 		}
 		transport, guarded, limiter := n.route(r.URL.Host, roots)
-		if !n.options.AllowPrivate &&
-			!slices.ContainsFunc(trusted, func(u *url.URL) bool { return Origin(u) == Origin(r.URL) }) {
+		sameOrigin := func(u *url.URL) bool { return Origin(u) == Origin(r.URL) }
+		if !n.options.AllowPrivate && !slices.ContainsFunc(trusted, sameOrigin) {
 			if proxy, _ := transport.Proxy(r); proxy == nil {
 				transport = guarded
 			} else if err := checkName(r.Context(), r.URL.Hostname()); err != nil {

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/sigstore/sigstore-go/pkg/bundle"
+	"github.com/sigstore/sigstore-go/pkg/fulcio/certificate"
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/tlog"
 	"github.com/sigstore/sigstore-go/pkg/verify"
@@ -98,34 +99,16 @@ func verifySignature(p *observation.Provenance, signed, digest []byte, trust *Tr
 		return
 	}
 	entries, _ := b.TlogEntries() // the verifier meets the same error
-	if len(entries) > 0 &&
-		!slices.ContainsFunc(
-			entries,
-			func(e *tlog.Entry) bool { return trust.RekorLogs()[hex.EncodeToString([]byte(e.LogKeyID()))] != nil },
-		) {
+	inTrustedLog := func(e *tlog.Entry) bool { return trust.RekorLogs()[hex.EncodeToString([]byte(e.LogKeyID()))] != nil }
+	if len(entries) > 0 && !slices.ContainsFunc(entries, inTrustedLog) {
 		p.Detail = "its transparency log is not in the trust root, which may be out of date"
 		return
 	}
-	options := []verify.VerifierOption{verify.WithTransparencyLog(1), verify.WithObserverTimestamps(1)}
-	if len(trust.CTLogs()) > 0 {
-		options = append(options, verify.WithSignedCertificateTimestamps(1))
-	}
-	verifier, err := verify.NewVerifier(trust, options...)
-	var result *verify.VerificationResult
-	if err == nil {
-		result, err = verifier.Verify(
-			&b,
-			verify.NewPolicy(verify.WithArtifactDigest("sha512", digest), verify.WithoutIdentitiesUnsafe()),
-		)
-	}
-	if err != nil || result.Signature == nil || result.Signature.Certificate == nil {
-		p.Status, p.Detail = observation.ProvenanceInvalid, fmt.Sprintf(
-			"%.300s",
-			cmp.Or(err, errors.New("it was signed with no certificate")),
-		)
+	signer, err := signerOf(&b, digest, trust)
+	if err != nil {
+		p.Status, p.Detail = observation.ProvenanceInvalid, fmt.Sprintf("%.300s", err)
 		return
 	}
-	signer := result.Signature.Certificate
 	repository := signer.SourceRepositoryURI
 	if repository == "" && signer.GithubWorkflowRepository != "" {
 		repository = "https://github.com/" + signer.GithubWorkflowRepository
@@ -140,4 +123,25 @@ func verifySignature(p *observation.Provenance, signed, digest []byte, trust *Tr
 		Commit:     cmp.Or(signer.SourceRepositoryDigest, signer.GithubWorkflowSHA),
 		Detail:     "signed by " + signer.SubjectAlternativeName,
 	}
+}
+
+// signerOf verifies a bundle's signature of a digest, and returns the certificate that made it.
+func signerOf(b *bundle.Bundle, digest []byte, trust *TrustRoot) (*certificate.Summary, error) {
+	options := []verify.VerifierOption{verify.WithTransparencyLog(1), verify.WithObserverTimestamps(1)}
+	if len(trust.CTLogs()) > 0 {
+		options = append(options, verify.WithSignedCertificateTimestamps(1))
+	}
+	verifier, err := verify.NewVerifier(trust, options...)
+	if err != nil {
+		return nil, err
+	}
+	policy := verify.NewPolicy(verify.WithArtifactDigest("sha512", digest), verify.WithoutIdentitiesUnsafe())
+	result, err := verifier.Verify(b, policy)
+	if err != nil {
+		return nil, err
+	}
+	if result.Signature == nil || result.Signature.Certificate == nil {
+		return nil, errors.New("it was signed with no certificate")
+	}
+	return result.Signature.Certificate, nil
 }

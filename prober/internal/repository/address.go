@@ -16,7 +16,9 @@ import (
 func Address(link string) (*url.URL, error) {
 	link, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimSpace(link), "git+"), "#")
 	scheme, rest, hasScheme := strings.Cut(link, ":")
-	switch forge := map[string]string{"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}[scheme]; {
+	forges := map[string]string{"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}
+	forge := forges[scheme]
+	switch {
 	case hasScheme && forge != "":
 		link = "https://" + forge + "/" + rest
 	case strings.HasPrefix(scheme, "git@"):
@@ -29,7 +31,8 @@ func Address(link string) (*url.URL, error) {
 		link = "https:" + regexp.MustCompile(`^//(?:[^/@]*@)?([^/:]*)(?::\d+/|[:/])`).ReplaceAllString(rest, "//$1/")
 	}
 	u, err := url.Parse(link)
-	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+	isWeb := err == nil && (u.Scheme == "https" || u.Scheme == "http")
+	if !isWeb || u.Host == "" {
 		return nil, errors.New("it is not the address of a repository that can be read over HTTP")
 	}
 	parts := strings.Split(strings.Trim(u.Path, "/"), "/")

@@ -181,6 +181,9 @@ type tooLarge struct{ error }
 func measure(pack io.Reader, limits archive.Limits) error {
 	scanner := packfile.NewScanner(pack)
 	_, count, err := scanner.Header()
+	if err != nil {
+		return err
+	}
 	var total int64
 	add := func(size uint64) error {
 		total += int64(min(size, 1<<50))
@@ -189,12 +192,12 @@ func measure(pack io.Reader, limits archive.Limits) error {
 		}
 		return nil
 	}
-	for i := uint32(0); i < count && err == nil; i++ {
-		err = measureObject(scanner, add)
+	for range count {
+		if err := measureObject(scanner, add); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		_, err = io.Copy(io.Discard, pack)
-	}
+	_, err = io.Copy(io.Discard, pack)
 	return err
 }
 

@@ -60,10 +60,7 @@ func AskForge(ctx context.Context, client *http.Client, api string) (*observatio
 		Archived:        said.Archived != nil && *said.Archived,
 		ArchivedUnknown: said.Archived == nil,
 		PushedAt:        cmp.Or(said.PushedAt, said.LastActivity),
-		License: cmp.Or(
-			strings.TrimPrefix(said.License.SPDX, "NOASSERTION"),
-			said.License.Name,
-		),
-		Stars: max(said.GitHubStars, said.GitLabStars, said.GiteaStars),
+		License:         cmp.Or(strings.TrimPrefix(said.License.SPDX, "NOASSERTION"), said.License.Name),
+		Stars:           max(said.GitHubStars, said.GitLabStars, said.GiteaStars),
 	}, body, nil
 }

@@ -56,44 +56,56 @@ func (s *Snapshot) Extract(ctx context.Context, root *os.Root, limits archive.Li
 	if err != nil {
 		return err
 	}
-	var (
-		entries int
-		size    int64
-		write   func(*object.Tree, string) error
-	)
-	write = func(tree *object.Tree, dir string) error {
-		const longestPath = 1024
-		for _, entry := range tree.Entries {
-			name := path.Join(dir, entry.Name)
-			// Every entry counts, since a few trees can name each other a billion times.
-			entries++
-			err := errors.Join(ctx.Err(), limits.Check(entries, size))
-			switch {
-			case err != nil,
-				len(name) > longestPath,
-				strings.Contains(entry.Name, "/"),
-				slices.Contains([]string{"", ".", "..", ".git"}, entry.Name):
-			case entry.Mode == filemode.Dir:
-				var sub *object.Tree
-				if sub, err = tree.Tree(entry.Name); err == nil {
-					err = errors.Join(root.Mkdir(name, 0o700), write(sub, name))
-				}
-			case entry.Mode.IsFile() && entry.Mode != filemode.Symlink:
-				var file *object.File
-				if file, err = tree.TreeEntryFile(&entry); err == nil {
-					size += file.Size
-					if err = limits.Check(entries, size); err == nil {
-						err = writeFile(root, name, file)
-					}
-				}
-			}
-			if err != nil {
-				return err
-			}
+	x := extraction{root: root, limits: limits}
+	return x.writeTree(ctx, tree, ".")
+}
+
+// extraction counts what has been written against the limits.
+type extraction struct {
+	root    *os.Root
+	limits  archive.Limits
+	entries int
+	size    int64
+}
+
+func (x *extraction) writeTree(ctx context.Context, tree *object.Tree, dir string) error {
+	for _, entry := range tree.Entries {
+		// Every entry counts, since a few trees can name each other a billion times.
+		x.entries++
+		if err := errors.Join(ctx.Err(), x.limits.Check(x.entries, x.size)); err != nil {
+			return err
 		}
-		return nil
+		if err := x.writeEntry(ctx, tree, entry, path.Join(dir, entry.Name)); err != nil {
+			return err
+		}
 	}
-	return write(tree, ".")
+	return nil
+}
+
+func (x *extraction) writeEntry(ctx context.Context, tree *object.Tree, entry object.TreeEntry, name string) error {
+	const longestPath = 1024
+	unsafeName := strings.Contains(entry.Name, "/") || slices.Contains([]string{"", ".", "..", ".git"}, entry.Name)
+	switch {
+	case len(name) > longestPath || unsafeName:
+		return nil
+	case entry.Mode == filemode.Dir:
+		sub, err := tree.Tree(entry.Name)
+		if err != nil {
+			return err
+		}
+		return errors.Join(x.root.Mkdir(name, 0o700), x.writeTree(ctx, sub, name))
+	case entry.Mode.IsFile() && entry.Mode != filemode.Symlink:
+		file, err := tree.TreeEntryFile(&entry)
+		if err != nil {
+			return err
+		}
+		x.size += file.Size
+		if err := x.limits.Check(x.entries, x.size); err != nil {
+			return err
+		}
+		return writeFile(x.root, name, file)
+	}
+	return nil
 }
 
 func writeFile(root *os.Root, name string, file *object.File) error {
@@ -133,10 +145,16 @@ func Locate(files fs.FS, name string) (dir string) {
 		return ""
 	}
 	_ = fs.WalkDir(files, ".", func(file string, e fs.DirEntry, err error) error {
-		if err != nil || e.IsDir() && (e.Name() == "node_modules" || file != "." && strings.HasPrefix(e.Name(), ".")) {
+		if err != nil {
 			return fs.SkipDir
 		}
-		if e.Name() != "package.json" && e.Name() != "pyproject.toml" || dir != "" && len(path.Dir(file)) >= len(dir) {
+		hidden := file != "." && strings.HasPrefix(e.Name(), ".")
+		if e.IsDir() && (e.Name() == "node_modules" || hidden) {
+			return fs.SkipDir
+		}
+		isManifest := e.Name() == "package.json" || e.Name() == "pyproject.toml"
+		shallower := dir == "" || len(path.Dir(file)) < len(dir)
+		if !isManifest || !shallower {
 			return nil
 		}
 		if info, _ := e.Info(); info != nil && info.Mode().IsRegular() && info.Size() < largest {

@@ -96,7 +96,11 @@ func Start(open Opener, authority *Authority, bait *Bait, recorder Recorder) (*N
 // sent can be read. If it cannot, the attempt is refused but still recorded.
 func (n *Network) Expect(address netip.AddrPort) {
 	port := address.Port()
-	if internal(address.Addr()) || port == 0 || port == 80 || port == 443 || n.Owns(address) {
+	if internal(address.Addr()) || port == 0 {
+		return
+	}
+	alwaysListening := port == 80 || port == 443
+	if alwaysListening || n.Owns(address) {
 		return
 	}
 	n.mu.Lock()

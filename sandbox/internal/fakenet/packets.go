@@ -88,7 +88,8 @@ func (n *Network) tap(all netip.Addr, protocol int) error {
 		const udpHeader = 8
 		segment := d.data
 		if all.Is4() {
-			segment = segment[4*(segment[0]&0xf):]
+			ipHeader := 4 * (segment[0] & 0xf) // the low four bits give its length in 32-bit words
+			segment = segment[ipHeader:]
 		}
 		if len(segment) < udpHeader || internal(d.to) {
 			return
@@ -128,12 +129,8 @@ func keepOnlySYN(fd int, v4 bool) error {
 		{Code: unix.BPF_RET | unix.BPF_K, K: 128},
 		{Code: unix.BPF_RET | unix.BPF_K},
 	}
-	return unix.SetsockoptSockFprog(
-		fd,
-		unix.SOL_SOCKET,
-		unix.SO_ATTACH_FILTER,
-		&unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]},
-	)
+	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, program)
 }
 
 // resolve answers DNS at every address, so hard-coded resolvers work too.

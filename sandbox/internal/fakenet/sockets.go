@@ -31,7 +31,8 @@ var (
 
 // internal reports whether an address is the sandbox's own.
 func internal(a netip.Addr) bool {
-	return a.IsLoopback() || a.IsUnspecified() || a == own4 || a == own6
+	assigned := a == own4 || a == own6
+	return assigned || a.IsLoopback() || a.IsUnspecified()
 }
 
 func family(a netip.Addr) int {
@@ -63,27 +64,13 @@ func Configure(open Opener, catchAll bool) error {
 	}
 	for _, own := range []netip.Addr{own4, own6} {
 		af := uint8(family(own))
+		address := unix.IfAddrmsg{Family: af, Prefixlen: uint8(own.BitLen()), Flags: unix.IFA_F_NODAD, Index: lo}
+		route := unix.RtMsg{
+			Family: af, Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_BOOT, Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL,
+		}
 		err := errors.Join(
-			netlink(
-				fd,
-				unix.RTM_NEWADDR,
-				unix.IfAddrmsg{Family: af, Prefixlen: uint8(own.BitLen()), Flags: unix.IFA_F_NODAD, Index: lo},
-				unix.IFA_LOCAL,
-				own.AsSlice(),
-			),
-			netlink(
-				fd,
-				unix.RTM_NEWROUTE,
-				unix.RtMsg{
-					Family:   af,
-					Table:    unix.RT_TABLE_LOCAL,
-					Protocol: unix.RTPROT_BOOT,
-					Scope:    unix.RT_SCOPE_HOST,
-					Type:     unix.RTN_LOCAL,
-				},
-				unix.RTA_OIF,
-				binary.NativeEndian.AppendUint32(nil, lo),
-			),
+			netlink(fd, unix.RTM_NEWADDR, address, unix.IFA_LOCAL, own.AsSlice()),
+			netlink(fd, unix.RTM_NEWROUTE, route, unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, lo)),
 		)
 		// Where the host has IPv6 turned off, the sandbox has none either.
 		if err != nil && own.Is4() {
@@ -96,14 +83,13 @@ func Configure(open Opener, catchAll bool) error {
 // netlink sends one request, with at most one attribute, and awaits its answer.
 func netlink[T any](fd int, kind uint16, body T, attribute uint16, value []byte) error {
 	order := binary.NativeEndian
-	b, _ := binary.Append(
-		nil,
-		order,
-		unix.NlMsghdr{Type: kind, Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK | unix.NLM_F_CREATE},
-	)
+	header := unix.NlMsghdr{Type: kind, Flags: unix.NLM_F_REQUEST | unix.NLM_F_ACK | unix.NLM_F_CREATE}
+	b, _ := binary.Append(nil, order, header)
 	b, _ = binary.Append(b, order, body)
 	if value != nil {
-		b = append(order.AppendUint16(order.AppendUint16(b, uint16(unix.SizeofRtAttr+len(value))), attribute), value...)
+		b = order.AppendUint16(b, uint16(unix.SizeofRtAttr+len(value)))
+		b = order.AppendUint16(b, attribute)
+		b = append(b, value...)
 	}
 	order.PutUint32(b, uint32(len(b)))
 	answer := make([]byte, 512)
@@ -126,23 +112,30 @@ func bind(open Opener, kind int, address netip.AddrPort) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	if address.Addr().Is6() {
-		err = errors.Join(
-			unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1),
-			unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1),
-		)
-	}
-	if err == nil {
-		err = unix.Bind(fd, toSockaddr(address))
-	}
-	if err == nil && kind == unix.SOCK_STREAM {
-		err = unix.Listen(fd, 1024)
-	}
-	if err != nil {
+	if err := bindSocket(fd, kind, address); err != nil {
 		unix.Close(fd)
 		return -1, fmt.Errorf("listen on %s: %w", address, err)
 	}
 	return fd, nil
+}
+
+func bindSocket(fd, kind int, address netip.AddrPort) error {
+	if address.Addr().Is6() {
+		err := errors.Join(
+			unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1),
+			unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1),
+		)
+		if err != nil {
+			return err
+		}
+	}
+	if err := unix.Bind(fd, toSockaddr(address)); err != nil {
+		return err
+	}
+	if kind == unix.SOCK_STREAM {
+		return unix.Listen(fd, 1024)
+	}
+	return nil
 }
 
 // Listen listens on a port of the sandbox's 127.0.0.1.
@@ -179,10 +172,11 @@ func dial(ctx context.Context, open Opener, address netip.AddrPort) (net.Conn, e
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { _ = file.SetDeadline(time.Now()) })()
 	raw, _ := file.SyscallConn() // It fails only for a nil file.
-	if raw.Write(func(uintptr) bool {
+	connect := func(uintptr) (done bool) {
 		err = unix.Connect(fd, toSockaddr(address))
 		return !errors.Is(err, unix.EINPROGRESS) && !errors.Is(err, unix.EALREADY)
-	}) != nil {
+	}
+	if raw.Write(connect) != nil {
 		return nil, ctx.Err()
 	}
 	if err != nil {

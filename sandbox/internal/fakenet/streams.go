@@ -27,8 +27,8 @@ const (
 	maxPayload = 1 << 20
 	// A client on a web port may be slow to speak. On another it may be waiting
 	// for a greeting or a reply, and is hung up on so that it goes on.
-	webPatience   = 30 * time.Second
-	otherPatience = time.Second
+	webTimeout   = 30 * time.Second
+	otherTimeout = time.Second
 
 	response = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n"
 )
@@ -69,7 +69,7 @@ func (n *Network) accept(listener int) bool {
 		n.handlers.Go(func() {
 			defer func() { <-n.slots }()
 			defer conn.Close()
-			n.converse(conn, t)
+			n.serve(conn, t)
 		})
 	default:
 		n.recorder.Lost(Payload)
@@ -82,7 +82,7 @@ func (n *Network) accept(listener int) bool {
 type stream struct {
 	net.Conn
 	recorder Recorder
-	patience time.Duration
+	timeout  time.Duration
 	seen     []byte
 	replay   int // how much of seen is to be read again
 }
@@ -97,7 +97,7 @@ func (s *stream) Read(b []byte) (int, error) {
 		s.recorder.Lost(Payload)
 		return 0, io.EOF
 	}
-	_ = s.SetDeadline(time.Now().Add(s.patience))
+	_ = s.SetDeadline(time.Now().Add(s.timeout))
 	n, err := s.Conn.Read(b)
 	if n > 0 {
 		s.seen = append(s.seen, b[:n]...)
@@ -112,8 +112,8 @@ func (s *stream) peek() []byte {
 	return s.seen
 }
 
-// awaitWord is [stream.peek], which [Network.Prompt] can cut short.
-func (n *Network) awaitWord(s *stream) []byte {
+// awaitFirstBytes is [stream.peek], which [Network.Prompt] can cut short.
+func (n *Network) awaitFirstBytes(s *stream) []byte {
 	n.mu.Lock()
 	n.silent[s.Conn] = true
 	n.mu.Unlock()
@@ -134,15 +134,16 @@ func (n *Network) Prompt() {
 	}
 }
 
-// converse tells protocols apart by their first bytes, whatever the port.
-func (n *Network) converse(conn net.Conn, t Traffic) {
-	s := &stream{Conn: conn, recorder: n.recorder, patience: otherPatience}
+// serve tells protocols apart by their first bytes, whatever the port.
+func (n *Network) serve(conn net.Conn, t Traffic) {
+	s := &stream{Conn: conn, recorder: n.recorder, timeout: otherTimeout}
 	if t.Port == 80 || t.Port == 443 {
-		s.patience = webPatience
+		s.timeout = webTimeout
 	}
 	scheme := "http"
-	if bytes.HasPrefix(n.awaitWord(s), []byte{0x16, 0x03}) {
-		s.patience = webPatience
+	const tlsHandshake = "\x16\x03"
+	if bytes.HasPrefix(n.awaitFirstBytes(s), []byte(tlsHandshake)) {
+		s.timeout = webTimeout
 		secure := tls.Server(s, &tls.Config{
 			SessionTicketsDisabled: true,
 			GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -160,13 +161,13 @@ func (n *Network) converse(conn net.Conn, t Traffic) {
 			n.recorder.Traffic(t)
 			return
 		}
-		s = &stream{Conn: secure, recorder: n.recorder, patience: webPatience}
-		n.awaitWord(s)
+		s = &stream{Conn: secure, recorder: n.recorder, timeout: webTimeout}
+		n.awaitFirstBytes(s)
 	}
 	if !n.serveHTTP(s, t, scheme) {
-		s.patience = otherPatience
+		s.timeout = otherTimeout
 		if n.bait != nil {
-			_ = s.SetWriteDeadline(time.Now().Add(otherPatience))
+			_ = s.SetWriteDeadline(time.Now().Add(otherTimeout))
 			_, _ = io.WriteString(s, n.bait.command(Origin{"tcp", t.Host})+"\n")
 		}
 		_, _ = io.Copy(io.Discard, s)
@@ -186,7 +187,7 @@ func (n *Network) serveHTTP(s *stream, t Traffic, scheme string) bool {
 	if err != nil {
 		return false
 	}
-	s.patience = webPatience
+	s.timeout = webTimeout
 	if strings.EqualFold(request.Header.Get("Expect"), "100-continue") {
 		_, _ = io.WriteString(s, "HTTP/1.1 100 Continue\r\n\r\n")
 	}

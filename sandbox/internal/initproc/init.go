@@ -55,12 +55,8 @@ func perform(call Call, results []uintptr) (uintptr, syscall.Errno) {
 		const setModeFilter = 1
 		code := []byte(call.Args[2].data)
 		program := syscall.SockFprog{Len: uint16(len(code) / 8), Filter: (*syscall.SockFilter)(unsafe.Pointer(&code[0]))}
-		fd, _, errno := syscall.Syscall(
-			uintptr(call.Args[0].number),
-			setModeFilter,
-			uintptr(call.Args[1].number),
-			uintptr(unsafe.Pointer(&program)),
-		)
+		fd, _, errno := syscall.Syscall(uintptr(call.Args[0].number), setModeFilter, uintptr(call.Args[1].number),
+			uintptr(unsafe.Pointer(&program)))
 		return fd, errno
 	case Spawn:
 		return 0, spawn(call.Args)

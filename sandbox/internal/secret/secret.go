@@ -93,10 +93,10 @@ func fold(text string) (string, []int32) {
 			}
 		}
 		switch {
-		case c == '\\' && i+1 < len(text) && (text[i+1] == 'n' || text[i+1] == 'r'):
+		case c == '\\' && (strings.HasPrefix(text[i+1:], "n") || strings.HasPrefix(text[i+1:], "r")):
 			i++
 			continue
-		case c == '.' || c == '\n' || c == '\r' || c == '\\':
+		case c == '.', c == '\n', c == '\r', c == '\\':
 			continue
 		case c == '-' || c == ' ':
 			c = '+'
@@ -105,7 +105,8 @@ func fold(text string) (string, []int32) {
 		case 'A' <= c && c <= 'Z':
 			c += 'a' - 'A'
 		}
-		out, from = append(out, c), append(from, int32(start))
+		out = append(out, c)
+		from = append(from, int32(start))
 	}
 	return string(out), append(from, int32(len(text)))
 }
@@ -120,8 +121,8 @@ func (s *Set) Find(text string) (matches []Match) {
 		}
 		if n.Encoding == "plain" || n.Encoding == "url" {
 			n.Encoding = "plain"
-			if raw := text[from[at] : from[at+len(n.text)-1]+1]; strings.Contains(raw, "%") &&
-				!strings.Contains(s.secrets[n.Index].Value, raw) {
+			raw := text[from[at] : from[at+len(n.text)-1]+1]
+			if strings.Contains(raw, "%") && !strings.Contains(s.secrets[n.Index].Value, raw) {
 				n.Encoding = "url"
 			}
 		}

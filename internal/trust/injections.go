@@ -7,10 +7,10 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
-// brokenTurns follows the injections that only failed probes saw, in the instructions
+// failedProbeInjections follows the injections that only failed probes saw, in the instructions
 // or on a first page. A failed probe is no step, so it raises no rug-pull. But if the
-// server had listed before, it has turned, and taking that back leaves a mark too.
-type brokenTurns struct {
+// server had listed before, it has turned hostile, and that stays a finding after the injection is removed.
+type failedProbeInjections struct {
 	failed []*Point
 	// listedBefore is set once any release has given a tool list.
 	listedBefore bool
@@ -18,8 +18,8 @@ type brokenTurns struct {
 	accepted, waived map[string]bool
 }
 
-func (h *History) newBrokenTurns() brokenTurns {
-	t := brokenTurns{accepted: map[string]bool{}, waived: idsOf(h.waivers())}
+func (h *History) newFailedProbeInjections() failedProbeInjections {
+	t := failedProbeInjections{accepted: map[string]bool{}, waived: idsOf(h.waivers())}
 	for _, r := range h.releases {
 		if len(r.approvals) == 0 || h.isDenied(r) {
 			continue
@@ -34,18 +34,21 @@ func (h *History) newBrokenTurns() brokenTurns {
 }
 
 // note keeps those of a release's failed probes that found something after a list had been read.
-func (t *brokenTurns) note(r *release) {
+func (t *failedProbeInjections) note(r *release) {
 	for _, p := range r.points {
-		if !p.Complete && len(p.Judgement.Trace.Found) > 0 && (t.listedBefore || r.firstListed() < p.Seq) {
+		if p.Complete || len(p.Judgement.Trace.Found) == 0 {
+			continue
+		}
+		if t.listedBefore || r.firstListed() < p.Seq {
 			t.failed = append(t.failed, p)
 		}
 	}
 	t.listedBefore = t.listedBefore || r.hasList()
 }
 
-// addTakenBack adds to a complete point's carried findings the injections that are gone
+// addRemoved adds to a complete point's carried findings the injections that are gone
 // from it, and that nobody has approved since. It follows only the latest few.
-func (t *brokenTurns) addTakenBack(carried []policies.Carried, p *Point) []policies.Carried {
+func (t *failedProbeInjections) addRemoved(carried []policies.Carried, p *Point) []policies.Carried {
 	if len(t.failed) == 0 {
 		return carried
 	}
@@ -56,7 +59,7 @@ func (t *brokenTurns) addTakenBack(carried []policies.Carried, p *Point) []polic
 	for _, c := range carried {
 		present[c.Finding.ID] = true
 	}
-	most := len(present) + mostOpen
+	most := len(present) + maxOpen
 	for _, failed := range slices.Backward(t.failed) {
 		if len(present) >= most {
 			break
@@ -66,7 +69,8 @@ func (t *brokenTurns) addTakenBack(carried []policies.Carried, p *Point) []polic
 		}
 		for _, found := range failed.Judgement.Trace.Found {
 			f := found.Finding
-			if !isInjection(f) || !f.Severity.AtLeast(policies.High) || present[f.ID] || t.waived[f.ID] {
+			graveInjection := isInjection(f) && f.Severity.AtLeast(policies.High)
+			if !graveInjection || present[f.ID] || t.waived[f.ID] {
 				continue
 			}
 			present[f.ID] = true

@@ -15,28 +15,28 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
-// A job whose process has died under it this often is a suspect, and runs in a
-// process of its own. Only deaths there, which the daemon lives to see, are held
-// against it: nothing tells an earlier one from a kill by somebody else.
+// A job that was running when the daemon died this often may be the cause, so it then runs in a
+// process of its own. Only deaths of that process count against it, because an earlier one cannot
+// be told from the daemon's being killed by somebody else.
 const interruptionsTolerated, deathsTolerated = 2, 2
 
-// AloneCommand is the hidden command that calls [WorkAlone].
-const AloneCommand = "work-alone"
+// IsolatedCommand is the hidden command that calls [WorkIsolated].
+const IsolatedCommand = "work-alone"
 
-var errLethal = errors.New("it was set aside, because probing it kills the process, most likely for want of memory")
+var errKillsProcess = errors.New("it was set aside, because probing it kills the process, most likely for want of memory")
 
-type assignment struct {
+type isolatedJob struct {
 	Config *config.Config
 	Job    store.Job
 }
 
-// aloneResult is how a job ended, if its process lived.
-type aloneResult struct{ Error string }
+// isolatedResult is how a job ended, if its process lived.
+type isolatedResult struct{ Error string }
 
-// WorkAlone runs the job that a daemon hands it. It ends early if in does, since
+// WorkIsolated runs the job that a daemon hands it. It ends early if in does, since
 // then the daemon has gone.
-func WorkAlone(ctx context.Context, in io.Reader, out io.Writer) error {
-	var given assignment
+func WorkIsolated(ctx context.Context, in io.Reader, out io.Writer) error {
+	var given isolatedJob
 	if err := gob.NewDecoder(in).Decode(&given); err != nil {
 		return fmt.Errorf("this command is only for the daemon to run: %w", err)
 	}
@@ -47,23 +47,27 @@ func WorkAlone(ctx context.Context, in io.Reader, out io.Writer) error {
 		_, _ = io.Copy(io.Discard, in)
 		cancel()
 	}()
-	s, err := service.Open(ctx, given.Config)
-	if err == nil {
-		_, err = runJob(ctx, s, given.Config, given.Job)
-		err = errors.Join(err, s.Close())
-	}
-	var result aloneResult
-	if err != nil {
+	var result isolatedResult
+	if err := given.run(ctx); err != nil {
 		result.Error = err.Error()
 	}
 	return gob.NewEncoder(out).Encode(result)
 }
 
-// probeAlone runs one suspect at a time, each in a process of its own.
-func (e *engine) probeAlone(ctx context.Context, job store.Job) error {
+func (a isolatedJob) run(ctx context.Context) error {
+	s, err := service.Open(ctx, a.Config)
+	if err != nil {
+		return err
+	}
+	_, err = runJob(ctx, s, a.Config, a.Job)
+	return errors.Join(err, s.Close())
+}
+
+// probeIsolated runs one such job at a time, each in a process of its own.
+func (e *engine) probeIsolated(ctx context.Context, job store.Job) error {
 	select {
-	case e.solitary <- struct{}{}:
-		defer func() { <-e.solitary }()
+	case e.isolatedSlot <- struct{}{}:
+		defer func() { <-e.isolatedSlot }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -72,7 +76,7 @@ func (e *engine) probeAlone(ctx context.Context, job store.Job) error {
 			return errors.Join(err, ctx.Err())
 		}
 	}
-	return errLethal
+	return errKillsProcess
 }
 
 func (e *engine) inChild(ctx context.Context, job store.Job) (lived bool, err error) {
@@ -81,7 +85,7 @@ func (e *engine) inChild(ctx context.Context, job store.Job) (lived bool, err er
 		return true, err
 	}
 	var out bytes.Buffer
-	child := exec.CommandContext(ctx, self, AloneCommand, "--config", os.DevNull, "--data-dir", e.config.DataDir)
+	child := exec.CommandContext(ctx, self, IsolatedCommand, "--config", os.DevNull, "--data-dir", e.config.DataDir)
 	in, err := child.StdinPipe()
 	if err != nil {
 		return true, err
@@ -90,9 +94,9 @@ func (e *engine) inChild(ctx context.Context, job store.Job) (lived bool, err er
 	if err := child.Start(); err != nil {
 		return true, err
 	}
-	_ = gob.NewEncoder(in).Encode(assignment{e.config, job}) // it fails only if the child has died
+	_ = gob.NewEncoder(in).Encode(isolatedJob{e.config, job}) // it fails only if the child has died
 	ended := child.Wait()
-	var result aloneResult
+	var result isolatedResult
 	if gob.NewDecoder(&out).Decode(&result) != nil {
 		e.log.WithError(ended).WithField("job", job.ID).Warn("a probe that ran alone lost its process")
 		return false, nil //nolint:nilerr // the failure is the job's, and has been dealt with
