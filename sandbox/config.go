@@ -122,5 +122,5 @@ type Limits struct {
 	Home      int64 // bytes; 256 MiB
 	Tmp       int64 // bytes; 256 MiB
 	Scratch   int64 // bytes by which each Scratch mount, or an image's layer, may grow; 512 MiB
-	Disk      int64 // bytes in Writable mounts, measured about once a second; 8 GiB
+	Disk      int64 // bytes in Writable mounts, measured every 1 to 5 seconds; 8 GiB
 }

@@ -48,12 +48,13 @@ func (h *handles) limitReached(l Limits) Limit {
 func watchDisk(c Config, upper string, done <-chan struct{}) <-chan struct{} {
 	full := make(chan struct{})
 	go func() {
-		for {
+		for pause := time.Second; ; {
 			select {
 			case <-done:
 				return
-			case <-time.After(time.Second):
+			case <-time.After(pause):
 			}
+			began := time.Now()
 			var total int64
 			for _, m := range c.Mounts {
 				if m.Mode == Writable {
@@ -66,6 +67,8 @@ func watchDisk(c Config, upper string, done <-chan struct{}) <-chan struct{} {
 				close(full)
 				return
 			}
+			// Counting a large tree every second would take a good part of a processor.
+			pause = min(max(time.Second, 20*time.Since(began)), 5*time.Second)
 		}
 	}()
 	return full

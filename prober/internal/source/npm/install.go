@@ -193,8 +193,8 @@ func writeProject(dir string, own ownPackage) error {
 	return cmp.Or(err, writeReadable(filepath.Join(dir, "package.json"), project))
 }
 
-// npmCommand starts npm. It runs too briefly to repay optimised code or helper
-// threads, so it goes without them on the versions of Node known to take these flags.
+// npmCommand starts npm. It runs too briefly to repay optimised code, helper threads or
+// a full collection, so it goes without them on the versions of Node known to take these flags.
 func (j *job) npmCommand() []string {
 	major, _ := strconv.Atoi(strings.Split(j.node.Version, ".")[0])
 	script, _ := filepath.EvalSymlinks(filepath.Join(j.node.Prefix, "bin", "npm"))
@@ -206,7 +206,8 @@ func (j *job) npmCommand() []string {
 		"node",
 		"--no-opt",
 		"--single-threaded",
-		"--min-semi-space-size=64",
+		"--min-semi-space-size=16",
+		"--initial-old-space-size=256",
 		sandbox.ToolchainDir + "/bin/npm",
 	}
 }
@@ -235,6 +236,8 @@ func (j *job) runNPM(ctx context.Context, proxy *proxy, project string, flags ..
 			},
 			flags,
 		),
+		// npm would save its compiled code in a folder that is thrown away.
+		Env:        []string{"NODE_DISABLE_COMPILE_CACHE=1"},
 		Dir:        source.AppDir,
 		Unobserved: true,
 		Mounts: []sandbox.Mount{

@@ -49,9 +49,9 @@ type sharedFolder struct {
 
 // linkShared replaces each folder of site-packages that the cache has with links to the cache's
 // copy, which has the bytecode of earlier trees. From here on no sandbox may write to the environment.
-func (in *installer) linkShared(site string) (map[string]*sharedFolder, error) {
+func (in *installer) linkShared(site string, keys map[string]string) (map[string]*sharedFolder, error) {
 	folders := map[string]*sharedFolder{}
-	for name, key := range in.folderKeys(site) {
+	for name, key := range keys {
 		tree, folder := in.Shared(key), filepath.Join(site, name)
 		folders[name] = &sharedFolder{key: key, kept: tree != nil}
 		if tree == nil {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/code/python"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
@@ -25,10 +26,16 @@ type importGraph struct {
 	modules map[string][]string
 	reached map[string]bool
 	queue   []string
+	// own holds the probed package's files, and optional what a library's functions import of other libraries.
+	own      map[string]bool
+	optional []string
 }
 
 func newImportGraph(site string) *importGraph {
-	g := &importGraph{site: site, files: map[string]bool{}, modules: map[string][]string{}, reached: map[string]bool{}}
+	g := &importGraph{
+		site: site, files: map[string]bool{}, modules: map[string][]string{},
+		reached: map[string]bool{}, own: map[string]bool{"": true},
+	}
 	for _, name := range (source.Member{Ecosystem: observation.PyPI, Dir: site}).Files() {
 		g.files[name] = true
 		if path.Ext(name) == ".py" {
@@ -42,12 +49,13 @@ func newImportGraph(site string) *importGraph {
 func (g *importGraph) addOwn(names []string) {
 	for _, name := range names {
 		if path.Ext(name) == ".py" && !strings.Contains("/"+name, "/tests/") {
+			g.own[name] = true
 			g.addFile(name)
 		}
 	}
 }
 
-// addScripts starts from what some programs outside the site folder import.
+// addScripts starts from what some programs outside the site folder import. They go by the name "".
 func (g *importGraph) addScripts(dir string, names []string) {
 	for _, name := range names {
 		g.addImports("", readRegular(dir, name, largestModule))
@@ -56,11 +64,23 @@ func (g *importGraph) addScripts(dir string, names []string) {
 
 // closure returns every source file that the starts lead to, in order.
 func (g *importGraph) closure() []string {
-	for ; len(g.queue) > 0; g.queue = g.queue[1:] {
+	// A few optional imports are made at a start, but those of a large library lead to thousands of files.
+	const mostOptional = 300
+	g.follow(len(g.files))
+	most := len(g.reached) + mostOptional
+	for ; len(g.optional) > 0 && len(g.reached) < most; g.optional = g.optional[1:] {
+		g.addModule("", g.optional[0])
+		g.follow(most)
+	}
+	return slices.Sorted(maps.Keys(g.reached))
+}
+
+// follow adds what the queued files import, until so many files have been reached.
+func (g *importGraph) follow(most int) {
+	for ; len(g.queue) > 0 && len(g.reached) < most; g.queue = g.queue[1:] {
 		name := g.queue[0]
 		g.addImports(name, readRegular(g.site, name, largestModule))
 	}
-	return slices.Sorted(maps.Keys(g.reached))
 }
 
 func (g *importGraph) addFile(name string) {
@@ -91,10 +111,19 @@ var importByName = regexp.MustCompile(`^\(\s*f?["']([\w.]+)(["'{])`)
 
 func (g *importGraph) addImports(from string, text []byte) {
 	const longestStatement = 8 << 10
-	at := 0
+	library, _, _ := strings.Cut(from, "/")
+	// function is the indentation of the function that a line is in, or -1.
+	at, function := 0, -1
 	for line := range bytes.Lines(text) {
 		at += len(line)
 		statement := bytes.TrimLeft(line, " \t")
+		indent := len(line) - len(statement)
+		if indent <= function && len(statement) > 0 && unicode.IsLower(rune(statement[0])) {
+			function = -1
+		}
+		if function < 0 && (bytes.HasPrefix(statement, []byte("def ")) || bytes.HasPrefix(statement, []byte("async def "))) {
+			function = indent
+		}
 		if !python.IsImport(statement) {
 			continue
 		}
@@ -104,9 +133,18 @@ func (g *importGraph) addImports(from string, text []byte) {
 			statement = text[at-len(statement) : at+max(0, bytes.IndexAny(rest, "()"))]
 		}
 		for _, module := range python.Imported(statement[:min(len(statement), longestStatement)]) {
-			g.addModule(from, module)
+			top, _, _ := strings.Cut(module, ".")
+			if function >= 0 && !g.own[from] && top != "" && top != library {
+				g.optional = append(g.optional, module)
+			} else {
+				g.addModule(from, module)
+			}
 		}
 	}
+	g.addImportsByName(from, text)
+}
+
+func (g *importGraph) addImportsByName(from string, text []byte) {
 	for _, call := range bytes.Split(text, []byte("import_module"))[1:] {
 		switch m := importByName.FindSubmatch(call); {
 		case m == nil:

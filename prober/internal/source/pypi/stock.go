@@ -35,13 +35,14 @@ type subject struct {
 
 // finish takes stock of a filled environment, and compiles it.
 func (in *installer) finish(ctx context.Context, dir string, of subject) (Environment, error) {
+	site, keys := filepath.Join(dir, in.site()), make(chan map[string]string, 1)
+	go func() { keys <- in.folderKeys(site) }()
 	e, s := in.takeStock(dir, of)
-	// A wheel could have put anything there.
-	if err := os.RemoveAll(filepath.Join(dir, source.UnrunDir)); err != nil {
-		return e, err
+	folders, err := in.linkShared(site, <-keys)
+	if err == nil {
+		// A wheel could have put anything there.
+		err = os.RemoveAll(filepath.Join(dir, source.UnrunDir))
 	}
-	site := filepath.Join(dir, in.site())
-	folders, err := in.linkShared(site)
 	if err != nil {
 		return e, err
 	}
