@@ -23,7 +23,8 @@ const interruptionsTolerated, deathsTolerated = 2, 2
 // IsolatedCommand is the hidden command that calls [WorkIsolated].
 const IsolatedCommand = "work-alone"
 
-var errKillsProcess = errors.New("it was set aside, because probing it kills the process, most likely for want of memory")
+var errKillsProcess = errors.New("it was set aside, because probing it kills the process, " +
+	"most likely for want of memory")
 
 type isolatedJob struct {
 	Config *config.Config

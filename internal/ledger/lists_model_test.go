@@ -83,7 +83,8 @@ func (m *model) objection(state policies.State) string {
 			return "it passes, though something bad is undecided and was not seen gone"
 		}
 	}
-	spotless := !slices.ContainsFunc(m.probeResults, func(s probeResult) bool { return slices.Contains(s.lists[:], poisoned) })
+	hasPoison := func(s probeResult) bool { return slices.Contains(s.lists[:], poisoned) }
+	spotless := !slices.ContainsFunc(m.probeResults, hasPoison)
 	switch {
 	case state == policies.Pass && (newest == nil || newest.lists[0] == unread):
 		return "it passes unseen"

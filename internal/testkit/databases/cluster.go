@@ -41,7 +41,8 @@ func newCluster(t testing.TB) *Cluster {
 			t.Fatal(err)
 		}
 	}
-	if err := c.run("initdb", "--no-sync", "--auth=trust", "--username=test", "--encoding=UTF8", "--locale=C"); err != nil {
+	err = c.run("initdb", "--no-sync", "--auth=trust", "--username=test", "--encoding=UTF8", "--locale=C")
+	if err != nil {
 		t.Fatal(err)
 	}
 	c.Start(t)
