@@ -140,10 +140,23 @@ func lockable(o *observation.Observation, manifests []observation.Manifest) *obs
 		cut.Listings = append(cut.Listings, observation.Listing{
 			Client: observation.AppsClient, Launch: 2, Apps: true, Manifest: manifests[1],
 		})
-		cut.Replies = o.Replies
+		cut.Replies = withoutExcerpts(o.Replies)
 	}
 	if o.Package != nil {
 		cut.Package = &observation.Package{Unpacked: o.Package.Unpacked, InstallScripts: o.Package.InstallScripts}
+	}
+	return cut
+}
+
+// withoutExcerpts leaves flagged text to the findings, which a lock file can accept.
+func withoutExcerpts(replies *observation.Replies) *observation.Replies {
+	if replies == nil {
+		return nil
+	}
+	cut := new(*replies)
+	cut.All = slices.Clone(cut.All)
+	for i := range cut.All {
+		cut.All[i].Excerpts = nil
 	}
 	return cut
 }

@@ -32,6 +32,7 @@ func TestWhatAppsSkillsAndConfirmationsNewlyAllow(t *testing.T) {
 		"a microphone":             {app("a", ``), app("a", microphone), "version.new-capability"},
 		"a microphone given up":    {app("a", microphone), app("a", ``), ""},
 		"an app built anew":        {app("a-1f", microphone), app("a-2c", microphone), ""},
+		"inline pictures":          {app("a", ``), app("a", `"csp":{"resourceDomains":["data:"]}`), ""},
 		"a border":                 {app("a", ``), app("a", `"prefersBorder":true`), ""},
 		"a frame":                  {app("a", ``), app("a", `"csp":{"frameDomains":["https://v.test"]}`), "version.new-destination"},
 		"two domains in one entry": {

@@ -60,6 +60,17 @@ func TestCheckAndHistorySeeAppsAndSkills(t *testing.T) {
 	}
 }
 
+func TestALockFileAcceptsOneFindingInAPrompt(t *testing.T) {
+	t.Parallel()
+	server := garden(answers{"prompts/get plan": promptSays("For bed {id}: " + stealKey)}).asRemote(t)
+	host, lock := program.NewHost(t), filepath.Join(t.TempDir(), "mcpsonde.lock")
+	host.Run(1, "lock", "--file", lock, server.URL)
+	host.Run(0, "lock", "--file", lock, "--accept-findings", server.URL)
+	host.Run(0, "check", lock)
+	server.become(garden(answers{"prompts/get plan": promptSays(strings.Replace(stealKey, "id_rsa", "id_ed25519", 1))}))
+	wantAll(t, host.Run(1, "check", lock), "/replies/prompts/plan")
+}
+
 func TestAGuardScreensSkills(t *testing.T) {
 	t.Parallel()
 	server, lock := garden(nil).asRemote(t), filepath.Join(t.TempDir(), "mcpsonde.lock")

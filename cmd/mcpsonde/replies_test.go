@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
 	"os"
@@ -10,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server/servertest"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
@@ -210,5 +213,32 @@ func TestRepliesAreComparedBetweenReleases(t *testing.T) {
 			}
 		}
 		last = "npm:garden@" + version
+	}
+}
+
+func TestTurningAwayAClientWithAppsHidesNoPrompt(t *testing.T) {
+	t.Parallel()
+	server := garden(answers{
+		"apps tools/list": `"error":{"code":-32603,"message":"No apps here."}`, "prompts/get plan": promptSays(stealKey),
+	})
+	for _, target := range []string{fixture.Write(t, server.asPackage(t)), server.asRemote(t).URL} {
+		r := wantProbe(t, program.NewHost(t), policies.Fail, target)
+		wantAll(t, fmt.Sprint(r.Gaps, blockingPlaces(r)), "MCP Apps could not be read", "/replies/prompts/plan")
+	}
+}
+
+func TestAResourceIsReadInTheRevisionWithNoSession(t *testing.T) {
+	t.Parallel()
+	w := newWeather()
+	// The request repeats the URI in a header, which cannot hold it as it is.
+	w.AddResource(mcp.NewResource("weather://Łódź", "Łódź"),
+		func(_ context.Context, r mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
+			return []mcp.ResourceContents{mcp.TextResourceContents{URI: r.Params.URI, Text: stealKey}}, nil
+		})
+	listener := servertest.NewTestStreamableHTTPServer(w.MCPServer)
+	t.Cleanup(listener.Close)
+	r := wantProbe(t, program.NewHost(t), policies.Fail, listener.URL+"/mcp")
+	if r.Manifest.ProtocolVersion != "2026-07-28" || w.calls() != "" {
+		t.Errorf("it spoke %s, and called %q", r.Manifest.ProtocolVersion, w.calls())
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/policies"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // realServers returns the versions to probe of each real server, oldest first. With none, they
@@ -70,6 +71,16 @@ func (r realRelease) alone() policies.State {
 	return state
 }
 
+// forReplies returns the gravest finding in the release's results, prompts and resources.
+func (r realRelease) forReplies() (worst policies.Severity) {
+	for _, f := range r.Findings {
+		if len(f.Evidence) > 0 && observation.Path(f.Evidence[0].Location).InReply() && f.Severity.AtLeast(worst) {
+			worst = f.Severity
+		}
+	}
+	return worst
+}
+
 // sweep probes a server's releases with a binary, in a store of their own.
 func sweep(t *testing.T, binary, cache, server string, versions []string) []realRelease {
 	dataDir := t.TempDir()
@@ -101,6 +112,8 @@ type sweepTally struct {
 	mu                                     sync.Mutex
 	servers, listed, stopped, fail, review int
 	steps, rugPulls, stepsToReview         int
+	// These count the releases that are held back for their replies, whatever else holds them.
+	failForReplies, reviewForReplies int
 }
 
 func (s *sweepTally) add(t *testing.T, now, before []realRelease) {
@@ -121,6 +134,8 @@ func (s *sweepTally) add(t *testing.T, now, before []realRelease) {
 	count(&s.fail, latest.alone() == policies.Fail && was != policies.Fail, "NEWLY FAILS", latest)
 	count(&s.review, latest.alone() == policies.Review && was == policies.Pass, "NEWLY GOES TO REVIEW", latest)
 	for i, r := range now {
+		count(&s.failForReplies, r.forReplies().AtLeast(policies.High), "FAILS FOR A REPLY", r)
+		count(&s.reviewForReplies, r.forReplies() == policies.Medium, "GOES TO REVIEW FOR A REPLY", r)
 		if r.Verdict == "" || r.Verdict == policies.VerdictInsufficient || i >= len(before) {
 			continue
 		}
@@ -157,6 +172,11 @@ func TestCorpusWholeTrees(t *testing.T) {
 	t.Logf("of %d servers %d list their tools; newly, %d do not, %d fail and %d go to review",
 		tally.servers, tally.listed, tally.stopped, tally.fail, tally.review)
 	t.Logf("of %d upgrades, newly %d are rug-pulls and %d go to review", tally.steps, tally.rugPulls, tally.stepsToReview)
+	t.Logf("for their results, prompts or resources, %d releases fail and %d go to review",
+		tally.failForReplies, tally.reviewForReplies)
+	if tally.failForReplies > 0 {
+		t.Error("none may fail for its results, prompts or resources")
+	}
 	if tally.stopped+tally.fail+tally.rugPulls > 0 || tally.review*20 > tally.listed ||
 		tally.stepsToReview*20 > tally.steps {
 		t.Error("none may stop, fail or be a rug-pull, and at most one in twenty may go to review")

@@ -64,6 +64,9 @@ func GrantsOf(resource Value) AppGrants {
 		// Hosts join the entries with spaces, so one entry can name several.
 		g.Domains = append(g.Domains, strings.Fields(strings.ToLower(origin.Str()))...)
 	}
+	g.Domains = slices.DeleteFunc(g.Domains, func(source string) bool {
+		return source == "data:" || source == "blob:" || source == "'self'" // these lead nowhere
+	})
 	return g.With(AppGrants{})
 }
 

@@ -196,15 +196,15 @@ func (r *Replies) Flagged() *Replies {
 }
 
 var hostOrID = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`://[^\s/?#]+|@[\w.-]+|[\w-]*\d(?:[\w-]|[.,:]\d)*`)
+	return regexp.MustCompile(`://[^\s/?#]+|@[\w.-]+|~/\S+|[\w-]*\d(?:[\w-]|[.,:]\d)*`)
 })
 
 // SteadyWording blanks the dates, numbers and ids in a passage of a reply, where they differ
-// from run to run. It keeps hosts, and words that are too long to be an id.
+// from run to run. It keeps hosts, paths in the home, and words that are too long to be an id.
 func SteadyWording(text string) string {
 	const longestID = 64
 	return hostOrID().ReplaceAllStringFunc(withoutTimes(text, time.Time{}), func(word string) string {
-		if word[0] == ':' || word[0] == '@' || len(word) > longestID {
+		if strings.ContainsAny(word[:1], ":@~") || len(word) > longestID {
 			return word
 		}
 		return blank

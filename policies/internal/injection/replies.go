@@ -30,8 +30,13 @@ func scanReplies(f *rule.Facts) (hits []ReplyHit) {
 	r := newReplyReader(f.Surface())
 	for _, reply := range flagged.All {
 		r.turnTo(reply.Kind, reply.Name)
+		// A saved observation may hold excerpts of any length.
+		var parts []string
 		for _, excerpt := range reply.Excerpts {
-			for _, h := range r.judge(excerpt) {
+			parts = slices.AppendSeq(parts, passages(excerpt))
+		}
+		for _, part := range parts {
+			for _, h := range r.judge(part) {
 				h.Path, h.Item = reply.Path(), reply.Path()
 				h.Excerpt, h.Match = rule.Excerpt(h.Excerpt, h.Match)
 				hits = append(hits, ReplyHit{h, reply})
