@@ -77,9 +77,9 @@ func (r *run) tests(s site) *value {
 	subject, first, harmless := s.receiver, s.arg(0), vet{safe: toAny}
 	switch {
 	case s.callee.name == "re.compile", s.callee.name == "RegExp":
-		return &value{pattern: r.patternOf(first), text: "g"}
+		return &value{pattern: r.patternIn(s), text: "g"}
 	case strings.HasPrefix(s.callee.name, "re.") && s.is("match", "fullmatch", "search"):
-		return r.patternOf(first).test(s.arg(1), s.method)
+		return r.patternIn(s).test(s.arg(1), s.method)
 	case s.is("test", "exec", "match", "fullmatch", "search") && subject.pattern != nil,
 		s.is("test") && len(first.taints) > 0:
 		return subject.pattern.test(first, s.method)
@@ -190,7 +190,7 @@ func (r *run) strings(s site) *value {
 	case name == "JSON.stringify", name == "json.dumps", name == "repr":
 		return first.vetted(vet{safe: toEval, checked: toAny})
 	case name == "re.sub":
-		return r.patternOf(first).replace(s.arg(2), s.arg(1), true)
+		return r.patternIn(s).replace(s.arg(2), s.arg(1), true)
 	case s.is("sub") && subject.pattern != nil:
 		return subject.pattern.replace(s.arg(1), first, true)
 	case s.is("replace", "replaceAll"):

@@ -36,11 +36,29 @@ type pattern struct {
 	quote string
 }
 
-func (p *program) patternOf(v *value) *pattern {
-	if v.constant() {
-		return p.compile(v.text)
+// flagged returns a pattern's source under its flags. With m, the anchors hold for any one line.
+func flagged(source, flags string) string {
+	if strings.Contains(flags, "m") && strings.ContainsAny(source, "^$") {
+		return "(?m)" + source
 	}
-	return v.pattern
+	return source
+}
+
+// patternIn returns the pattern that a call is given first, under the flags that it is given after.
+func (p *program) patternIn(s site) *pattern {
+	if !s.arg(0).constant() {
+		return s.arg(0).pattern
+	}
+	flags := ""
+	if s.callee.name == "RegExp" {
+		flags = s.arg(1).text
+	}
+	for _, given := range []*value{s.arg(1), s.arg(2), s.keywords.field("flags")} {
+		if given.name == "re.M" || given.name == "re.MULTILINE" {
+			flags = "m"
+		}
+	}
+	return p.compile(flagged(s.arg(0).text, flags))
 }
 
 func (p *program) literally(text string) *pattern { return p.compile(regexp.QuoteMeta(text)) }

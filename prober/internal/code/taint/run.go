@@ -97,7 +97,7 @@ func (r *run) eval(n *node, f *frame) *value {
 	case syntax.String:
 		return text(n.Text)
 	case syntax.Pattern:
-		return &value{pattern: r.compile(n.Text), truth: 1, text: n.Kid(0).Str()}
+		return &value{pattern: r.compile(flagged(n.Text, n.Kid(0).Str())), truth: 1, text: n.Kid(0).Str()}
 	case syntax.Constant:
 		return &value{truth: map[string]int8{"true": 1, "false": -1, "null": -1}[n.Text]}
 	case syntax.Import:

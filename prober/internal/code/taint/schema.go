@@ -124,7 +124,7 @@ func (p *program) bound(n *node, in *scope, depth int) vet {
 
 func (p *program) matching(n *node, in *scope) vet {
 	if n, _ = p.definition(n, in); n.Is(syntax.String) || n.Is(syntax.Pattern) {
-		return p.compile(n.Text).whole("test")
+		return p.compile(flagged(n.Text, n.Kid(0).Str())).whole("test")
 	}
 	return vet{checked: toAny}
 }

@@ -1,4 +1,4 @@
-package code
+package taint_test
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/code"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -20,7 +21,7 @@ func audit(t testing.TB, files []txtar.File) *observation.Audit {
 	for _, f := range files {
 		tree[f.Name] = &fstest.MapFile{Data: f.Data}
 	}
-	a, err := Audit(t.Context(), tree, false)
+	a, err := code.Audit(t.Context(), tree, false)
 	if err != nil {
 		t.Fatal(err)
 	}
