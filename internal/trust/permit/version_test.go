@@ -26,3 +26,27 @@ func TestARangeMeansWhatItMeansToNPM(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichReleasesAQuestionIsAbout(t *testing.T) {
+	for _, c := range []struct {
+		question           Question
+		version, integrity string
+		want               bool
+	}{
+		{Question{Server: "npm:x"}, "1.0.0", "", true},
+		{Question{Server: "npm:x", Version: "1.0.0"}, "1.0.0", "", true},
+		{Question{Server: "npm:x", Version: "1.0"}, "1.0.0", "", false},
+		{Question{Server: "npm:x", Version: "1.0.0", Range: "^1"}, "1.0.1", "", false},
+		{Question{Server: "pypi:x", Version: "1.0"}, "1.0.0", "", true},
+		{Question{Server: "pypi:x", Version: "1.0"}, "1.0.post1", "", false},
+		{Question{Server: "pypi:x", Range: "~=1.2"}, "1.9", "", true},
+		{Question{Server: "pypi:x", Range: "~=1.2"}, "2.0", "", false},
+		{Question{Server: "pypi:x", Range: "newest"}, "1.0", "", false},
+		{Question{Server: "oci:x", Version: "sha256:1"}, "latest", "sha256:1", true},
+		{Question{Server: "oci:x", Version: "sha256:1"}, "latest", "sha256:2", false},
+	} {
+		if got := c.question.Admits(c.version, c.integrity); got != c.want {
+			t.Errorf("%+v admits %s %s: %t", c.question, c.version, c.integrity, got)
+		}
+	}
+}
