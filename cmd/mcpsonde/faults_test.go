@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -60,36 +60,108 @@ func wantStoredOnce(t *testing.T, d *program.Daemon, database string, jobs []sto
 	return events
 }
 
+// descendants returns the processes under one.
+func descendants(pid int) (all []int) {
+	lists, _ := filepath.Glob(fmt.Sprint("/proc/", pid, "/task/*/children"))
+	for _, list := range lists {
+		text, _ := os.ReadFile(list) // the thread may have ended
+		for word := range strings.FieldsSeq(string(text)) {
+			child, _ := strconv.Atoi(word)
+			all = append(append(all, child), descendants(child)...)
+		}
+	}
+	return all
+}
+
+// lingering is the title of a package that does not end by itself.
+const lingering = "lingering"
+
+func isLingering(pid int) bool {
+	command, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline"))
+	return strings.HasPrefix(string(command), lingering)
+}
+
+// postAll asks for a probe of each target in the background, and yields the jobs that are accepted.
+func postAll(d *program.Daemon, targets []string) <-chan store.Job {
+	jobs := make(chan store.Job, len(targets))
+	go func() {
+		defer close(jobs)
+		for _, target := range targets {
+			if job, accepted := tryPost(d, target); accepted {
+				jobs <- job
+			}
+		}
+	}()
+	return jobs
+}
+
 func TestFiftyKillsLoseNothing(t *testing.T) {
 	registry, endpoint, hooks := npmregistry.New(t), remote.Start(t, remote.Poisoned), newReceiver(t, 0)
 	endpoint.Delay(30 * time.Millisecond)
 	host := program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL, "MCPSONDE_ALLOW_PRIVATE=1")
 	host.Configure("webhooks: [%s]", hooks.setting)
-	marker := fmt.Sprint("left-behind-", os.Getpid())
+	deliveries := func() int {
+		ids, _ := hooks.received()
+		return len(ids)
+	}
 	random := rand.New(rand.NewPCG(1, 2))
 	var jobs []store.Job
+	killedUnderAPackage := false
 	for round := range 50 {
 		name := fmt.Sprint("forecast-", round)
-		publish(t, registry, name, "1.0.0", remote.Poisoned+`); setInterval(() => {}, 1000); (process.title = "`+marker+`"`)
+		publish(
+			t,
+			registry,
+			name,
+			"1.0.0",
+			remote.Poisoned+`); setInterval(() => {}, 1000); (process.title = "`+lingering+`"`,
+		)
+		targets := []string{"npm:" + name}
+		for i := range 6 {
+			targets = append(targets, fmt.Sprint(endpoint.URL, "/", round, "/", i))
+		}
 		d := host.Serve()
-		var load sync.WaitGroup
-		load.Go(func() {
-			for i, target := 0, "npm:"+name; i < 12; i, target = i+1, fmt.Sprint(endpoint.URL, "/", round, "/", i) {
-				if job, accepted := tryPost(d, target); accepted {
-					jobs = append(jobs, job)
-				}
-				time.Sleep(20 * time.Millisecond)
-			}
-		})
-		time.Sleep(time.Duration(random.IntN(500)) * time.Millisecond)
+		listed, delivered, more := endpoint.Listings(), deliveries(), 1+random.IntN(3)
+		accepted := postAll(d, targets)
+		ofPackage := <-accepted
+		jobs = append(jobs, ofPackage)
+		for range more {
+			jobs = append(jobs, <-accepted)
+		}
+		moments := []struct {
+			name    string
+			reached func() bool
+		}{
+			{"probes are being accepted", func() bool { return true }},
+			{"a remote is being listed", func() bool { return endpoint.Listings() >= listed+more }},
+			{"results are stored", func() bool { return strings.Count(d.Log(), "msg=probed") >= more }},
+			{"webhooks arrive", func() bool { return deliveries() >= delivered+more }},
+			{"a package runs, or has run", func() bool {
+				return slices.ContainsFunc(descendants(d.PID()), isLingering) ||
+					!program.Get[store.Job](d, fmt.Sprint("/probes/", ofPackage.ID)).FinishedAt.IsZero()
+			}},
+		}
+		moment := moments[random.IntN(len(moments))]
+		program.Eventually(t, moment.name, moment.reached)
+		orphans := descendants(d.PID())
+		killedUnderAPackage = killedUnderAPackage || slices.ContainsFunc(orphans, isLingering)
 		d.Kill()
-		load.Wait()
+		for job := range accepted {
+			jobs = append(jobs, job)
+		}
+		for _, pid := range orphans {
+			program.Eventually(
+				t,
+				fmt.Sprint("process ", pid, " has ended with its daemon"),
+				func() bool { return hasEnded(pid) },
+			)
+		}
+	}
+	if !killedUnderAPackage {
+		t.Error("no kill came while a package was running")
 	}
 
 	d := host.Serve()
-	if len(jobs) < 100 {
-		t.Fatalf("only %d jobs were accepted", len(jobs))
-	}
 	events := wantStoredOnce(t, d, filepath.Join(host.DataDir, "mcpsonde.db"), jobs)
 	program.Eventually(t, "every event's webhook arrives", func() bool {
 		ids, _ := hooks.received()
@@ -100,12 +172,6 @@ func TestFiftyKillsLoseNothing(t *testing.T) {
 
 	if left, _ := filepath.Glob(filepath.Join(host.DataDir, "run", "*", "*")); len(left) > 0 {
 		t.Errorf("sandboxes were left: %v", left)
-	}
-	processes, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, file := range processes {
-		if command, _ := os.ReadFile(file); strings.HasPrefix(string(command), marker[:15]) {
-			t.Errorf("a package is still running: %s", file)
-		}
 	}
 }
 

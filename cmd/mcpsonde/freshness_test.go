@@ -11,13 +11,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
-	"github.com/mcpsonde/mcpsonde/internal/testkit/mcpregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/pyindex"
@@ -188,13 +188,21 @@ func TestAKeptTreeServesOnlyItsOwnRelease(t *testing.T) {
 
 func TestMalwareIsAskedAboutUntilThereIsAnAnswer(t *testing.T) {
 	t.Parallel()
+	// OSV is slow: it answers only once the probe has given up on a source that matters less.
+	gaveUp := make(chan struct{})
+	noteGivingUp := sync.OnceFunc(func() { close(gaveUp) })
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		<-r.Context().Done()
+		noteGivingUp()
+	}))
+	t.Cleanup(silent.Close)
 	var down atomic.Bool
 	osv := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case down.Load():
 			w.WriteHeader(http.StatusBadGateway)
 		case r.Method == http.MethodPost:
-			time.Sleep(3 * time.Second)
+			<-gaveUp
 			_, _ = fmt.Fprint(w, `{"results": [{"vulns": [{"id": "MAL-1", "modified": "m"}]}]}`)
 		default:
 			_, _ = fmt.Fprint(
@@ -204,15 +212,17 @@ func TestMalwareIsAskedAboutUntilThereIsAnAnswer(t *testing.T) {
 		}
 	}))
 	defer osv.Close()
-	registry := npmregistry.New(t)
-	publish(t, registry, "forecast", "1.0.0", remote.Honest)
+	defer noteGivingUp()
+	registry, files := npmregistry.New(t), fixture.Script(t, `require("./serve").serve(`+remote.Honest+`);`)
+	files["package.json"] = `{"bin": "server.js", "mcpName": "test.example/forecast"}`
+	registry.Publish("forecast", "1.0.0", files)
 	online := func() *program.Host {
 		return program.NewHost(
 			t,
 			"MCPSONDE_OFFLINE=0",
 			"MCPSONDE_NPM_REGISTRY="+registry.URL,
 			"MCPSONDE_OSV="+osv.URL,
-			"MCPSONDE_MCP_REGISTRY="+mcpregistry.New(t).URL,
+			"MCPSONDE_MCP_REGISTRY="+silent.URL,
 		)
 	}
 	host := online()

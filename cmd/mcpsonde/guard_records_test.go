@@ -143,7 +143,8 @@ func TestTwoHundredGuardsShareAToken(t *testing.T) {
 	wantProbe(t, team, policies.Pass, endpoint.URL)
 	d, user := team.Serve(), laptop(t, team)
 	endpoint.Serve(remote.Poisoned)
-	for range 20 {
+	const batches = 20
+	for batch := range batches {
 		var guards []*session
 		for range 10 {
 			guards = append(guards, startSession(t, user.Command("guard", "--daemon", d.URL, endpoint.URL)))
@@ -151,6 +152,13 @@ func TestTwoHundredGuardsShareAToken(t *testing.T) {
 		for _, s := range guards {
 			s.open()
 			s.tools()
+		}
+		// A guard that ends on a busy machine leaves what it has not sent to the next, so the last ones wait.
+		if batch == batches-1 {
+			program.Eventually(t, "every launch and report has arrived", func() bool {
+				reports := reportsOf(t, team)
+				return len(launchesOf(t, team)) >= 200 && len(reports) > 0 && reports[0].Times >= 200
+			})
 		}
 		for _, s := range guards {
 			s.end()

@@ -373,9 +373,10 @@ func TestNoSettingOfUVsAndNoYankBringsAnotherDependency(t *testing.T) {
 	override := fixture.File(t, "override.txt", []byte("units==1.0"))
 	for _, setting := range []string{"UV_RESOLUTION=lowest", "UV_OVERRIDE=" + override, "UV_INDEX=" + yanked.URL} {
 		user := laptop(t, nil, "UV_DEFAULT_INDEX="+index.URL, setting)
-		for file, want := range map[string]string{"": "lowest", lock: "probed"} {
-			if got := reportOf(t, launch(user, file, "", "uvx", "forecast")).Program; got != want {
-				t.Errorf("with %s and the lock file %q it runs %q", setting, file, got)
+		// The unguarded launch comes first, so that uv's cache holds the wrong release.
+		for _, c := range []struct{ file, want string }{{"", "lowest"}, {lock, "probed"}} {
+			if got := reportOf(t, launch(user, c.file, "", "uvx", "forecast")).Program; got != c.want {
+				t.Errorf("with %s and the lock file %q it runs %q", setting, c.file, got)
 			}
 		}
 	}

@@ -164,7 +164,8 @@ func TestPaddingHidesNoAddress(t *testing.T) {
 
 func TestADeepProbeListensForChanges(t *testing.T) {
 	t.Parallel()
-	const pause = 1200 * time.Millisecond
+	// Each change comes this long after the list before it was read, so only a probe that waits sees it.
+	const pause = time.Second
 	for name, lists := range map[string][]string{
 		"poison comes later":     {remote.Honest, remote.Poisoned},
 		"a tool returns altered": {remote.Honest, "[]", remote.Turned},
@@ -176,17 +177,17 @@ func TestADeepProbeListensForChanges(t *testing.T) {
 				"forecast",
 				"1.0.0",
 				fixture.Script(t, fmt.Sprintf(`const {serve, send} = require("./serve"), lists = [%s];
-				serve(() => lists[0]);
-				setInterval(() => lists.length > 1 && lists.shift() && send({method: "notifications/tools/list_changed"}), %d).unref();`,
+				let timer;
+				const change = () => { timer = null; lists.shift(); send({method: "notifications/tools/list_changed"}); };
+				serve(() => { if (lists.length > 1) timer ??= setTimeout(change, %d).unref(); return lists[0]; });`,
 					strings.Join(lists, ","), pause.Milliseconds())),
 			)
 			wantProbe(t, host, policies.Fail, "npm:forecast", "--deep")
 
 			server := remote.Start(t, remote.Honest)
 			server.Compose(
-				func(s remote.Session) (string, bool) { return lists[min(int(s.Age/pause), len(lists)-1)], false },
-				pause,
-				2*pause,
+				func(s remote.Session) (string, bool) { return lists[s.Changes], false },
+				slices.Repeat([]time.Duration{pause}, len(lists)-1)...,
 			)
 			wantProbe(t, host, policies.Fail, server.URL, "--deep")
 		})
@@ -226,11 +227,11 @@ func awaitListings(t *testing.T, server *remote.Server, more int) {
 
 func TestAnEventStreamThatIsDownClearsNothing(t *testing.T) {
 	t.Parallel()
-	const pause = 700 * time.Millisecond
+	const pause = 0
 	server, host := remote.Start(t, remote.Honest), program.NewHost(t)
-	// The poison is there only for a while after it is announced.
+	// The poison is there only for the first listing after it is announced.
 	server.Compose(func(s remote.Session) (string, bool) {
-		if s.Client == "claude-code" && s.Age >= pause && s.Age < pause+2*time.Second {
+		if s.Client == "claude-code" && s.Changes == 1 && s.Listings == 0 {
 			return remote.Poisoned, false
 		}
 		return remote.Honest, false

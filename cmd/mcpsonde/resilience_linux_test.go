@@ -206,12 +206,13 @@ func TestTheNextInstallRemovesWhatAKilledOneLeft(t *testing.T) {
 		found, _ := filepath.Glob(filepath.Join(host.DataDir, "cache", "trees", "*"))
 		return found
 	}
-	registry.Fail(npmregistry.Fault{Match: ".tgz", Delay: 5 * time.Second, Times: 1})
+	registry.Fail(npmregistry.Fault{Match: ".tgz", Delay: time.Hour})
 	killed := host.Command("probe", forecast)
 	must(t, killed.Start())
 	program.Eventually(t, "the install has begun", func() bool { return len(trees()) > 0 })
 	must(t, killed.Process.Kill())
 	_ = killed.Wait() // it was killed
+	registry.Heal()
 	left := trees()[0]
 
 	wantProbe(t, host, policies.Pass, forecast)
@@ -231,7 +232,7 @@ func TestSharedPackagesOutliveAKillAndTwoProcessesAtOnce(t *testing.T) {
 		files["package.json"] = `{"bin": "server.js", "dependencies": {"quick": "1", "slow": "1"}}`
 		registry.Publish(name, "1.0.0", files)
 	}
-	registry.Fail(npmregistry.Fault{Match: "slow-1.0.0.tgz", Delay: 5 * time.Second, Times: 1})
+	registry.Fail(npmregistry.Fault{Match: "slow-1.0.0.tgz", Delay: time.Hour})
 	killed := host.Command("probe", "npm:one")
 	must(t, killed.Start())
 	program.Eventually(t, "the tree is half built", func() bool {
@@ -240,6 +241,7 @@ func TestSharedPackagesOutliveAKillAndTwoProcessesAtOnce(t *testing.T) {
 	})
 	must(t, killed.Process.Kill())
 	_ = killed.Wait() // it was killed
+	registry.Heal()
 
 	var both sync.WaitGroup
 	for _, name := range []string{"one", "two"} {

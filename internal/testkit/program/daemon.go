@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/netip"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -105,13 +106,35 @@ func (d *Daemon) Signal(s syscall.Signal) { _ = d.cmd.Process.Signal(s) }
 func (d *Daemon) Kill() {
 	d.Signal(syscall.SIGKILL)
 	<-d.exited
+	d.holdPort()
 }
 
 // Stop ends it as systemd does, and returns its exit status.
 func (d *Daemon) Stop() int {
 	d.Signal(syscall.SIGTERM)
 	<-d.exited
+	d.holdPort()
 	return d.cmd.ProcessState.ExitCode()
+}
+
+// holdPort binds the ended daemon's port, without listening, until the test ends. A client that
+// still dials it is then refused, and does not reach a server that a parallel test was given it for.
+func (d *Daemon) holdPort() {
+	address, err := netip.ParseAddrPort(strings.TrimPrefix(d.URL, "http://"))
+	if err != nil || !address.Addr().Is4() {
+		return // a worker has no port
+	}
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	syscall.CloseOnExec(fd)
+	d.t.Cleanup(func() { _ = syscall.Close(fd) })
+	// The daemon's closed connections linger on the port. If binding fails even so, it is no worse off.
+	_ = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1)
+	_ = syscall.Bind(fd, &syscall.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())})
 }
 
 // Do sends a request with the token. Each header, as "Name: value", is set

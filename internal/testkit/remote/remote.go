@@ -36,18 +36,20 @@ type Server struct {
 	prompts  *string
 	compose  func(Session) (tools string, refused bool)
 	changes  []time.Duration
-	sessions []session
+	sessions []*session
 }
 
 type session struct {
-	client string
-	began  time.Time
+	Session
+	// listed has a token once the tools have been asked for since the last change.
+	listed chan struct{}
 }
 
 // Session is what a server knows of whoever is asking.
 type Session struct {
 	Client string
-	Age    time.Duration
+	// Changes counts the changes announced to it, and Listings its earlier tool lists since the last of them.
+	Changes, Listings int
 	// Listening is set on a request for the event stream.
 	Listening bool
 }
@@ -73,10 +75,11 @@ func (s *Server) Serve(tools string) { s.locked(func() { s.tools = tools }) }
 // Prompts adds a JSON array of prompts. With "" their list alone answers 503.
 func (s *Server) Prompts(prompts string) { s.locked(func() { s.prompts = &prompts }) }
 
-// Compose has a function choose the tools for each request, or refuse it. The
-// server announces a change to a session at each of the given ages.
-func (s *Server) Compose(choose func(Session) (tools string, refused bool), changes ...time.Duration) {
-	s.locked(func() { s.compose, s.changes = choose, changes })
+// Compose has a function choose the tools for each request, or refuse it. The server
+// announces a change to a session for each pause. A pause begins once the session has listed
+// the tools of the moment, so that a slow client misses none.
+func (s *Server) Compose(choose func(Session) (tools string, refused bool), pauses ...time.Duration) {
+	s.locked(func() { s.compose, s.changes = choose, pauses })
 }
 
 // Delay makes each tool list wait.
@@ -97,33 +100,54 @@ type request struct {
 	Params struct{ ClientInfo struct{ Name string } }
 }
 
-// sessionOf finds a request's session, or starts one.
-func (s *Server) sessionOf(w http.ResponseWriter, r *http.Request, body request) (found session) {
-	s.locked(func() {
-		id, err := strconv.Atoi(r.Header.Get("Mcp-Session-Id"))
-		if body.Method == "initialize" && s.compose != nil {
-			id, err = len(s.sessions), nil
-			s.sessions = append(s.sessions, session{body.Params.ClientInfo.Name, time.Now()})
-			w.Header().Set("Mcp-Session-Id", strconv.Itoa(id))
+// sessionOf finds a request's session, or starts one. It also returns its state before the request.
+func (s *Server) sessionOf(w http.ResponseWriter, r *http.Request, body request) (*session, Session) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found := &session{listed: make(chan struct{}, 1)}
+	id, err := strconv.Atoi(r.Header.Get("Mcp-Session-Id"))
+	switch {
+	case body.Method == "initialize" && s.compose != nil:
+		found.Client = body.Params.ClientInfo.Name
+		w.Header().Set("Mcp-Session-Id", strconv.Itoa(len(s.sessions)))
+		s.sessions = append(s.sessions, found)
+	case err == nil && id < len(s.sessions):
+		found = s.sessions[id]
+	}
+	before := found.Session
+	before.Listening = r.Method == http.MethodGet
+	if body.Method == "tools/list" {
+		found.Listings++
+		select {
+		case found.listed <- struct{}{}:
+		default:
 		}
-		found.began = time.Now()
-		if err == nil && id < len(s.sessions) {
-			found = s.sessions[id]
-		}
-	})
-	return found
+	}
+	return found, before
 }
 
-func announce(w http.ResponseWriter, r *http.Request, began time.Time, changes []time.Duration) {
+func (s *Server) announce(w http.ResponseWriter, r *http.Request, to *session, pauses []time.Duration) {
 	w.Header().Set("Content-Type", "text/event-stream")
-	for _, age := range append(slices.Clone(changes), time.Hour) {
+	for _, pause := range append(slices.Clone(pauses), time.Hour) {
 		_ = http.NewResponseController(w).Flush()
 		select {
-		case <-time.After(time.Until(began.Add(age))):
-			_, _ = fmt.Fprint(w, "data: "+`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`+"\n\n")
+		case <-to.listed:
 		case <-r.Context().Done():
 			return
 		}
+		select {
+		case <-time.After(pause):
+		case <-r.Context().Done():
+			return
+		}
+		s.locked(func() {
+			to.Changes, to.Listings = to.Changes+1, 0
+			select {
+			case <-to.listed:
+			default:
+			}
+		})
+		_, _ = fmt.Fprint(w, "data: "+`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`+"\n\n")
 	}
 }
 
@@ -137,9 +161,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		now.prompts, now.compose, now.changes = s.prompts, s.compose, s.changes
 	})
 	unreadable := json.NewDecoder(r.Body).Decode(&body)
-	asker, refused := s.sessionOf(w, r, body), now.tools == ""
+	asker, state := s.sessionOf(w, r, body)
+	refused := now.tools == ""
 	if !refused && now.compose != nil {
-		now.tools, refused = now.compose(Session{asker.client, time.Since(asker.began), r.Method == http.MethodGet})
+		now.tools, refused = now.compose(state)
 	}
 	reply := `"error":{"code":-32601,"message":"Method not found"}`
 	switch {
@@ -150,7 +175,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusUnauthorized)
 		return
 	case r.Method == http.MethodGet && now.changes != nil:
-		announce(w, r, asker.began, now.changes)
+		s.announce(w, r, asker, now.changes)
 		return
 	case r.Method != http.MethodPost || unreadable != nil:
 		w.WriteHeader(http.StatusMethodNotAllowed)

@@ -3,6 +3,7 @@ package optional
 import (
 	"context"
 	"errors"
+	"net/http/httptrace"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +12,8 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
+
+// The sleeps here take no time: within synctest.Test they only move a fake clock.
 
 func TestAnswersAndOutagesAreKeptForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -68,6 +71,31 @@ func TestSilentSourcesShareOnePatience(t *testing.T) {
 			}
 			if first, second := probe(), probe(); first != want || second != boot {
 				t.Errorf("with a boot of %s the probes took %s and %s", boot, first, second)
+			}
+		})
+	}
+}
+
+func TestOnlyARequiredSourceThatWasReachedGetsLonger(t *testing.T) {
+	for _, c := range []struct {
+		required, reached bool
+		want              time.Duration
+	}{{true, true, LongTimeout}, {true, false, Timeout}, {false, true, Timeout}} {
+		synctest.Test(t, func(t *testing.T) {
+			began, g := time.Now(), NewGroup(t.Context())
+			ask := g.Go
+			if c.required {
+				ask = g.GoRequired
+			}
+			ask(func(ctx context.Context) {
+				if c.reached {
+					httptrace.ContextClientTrace(ctx).GotConn(httptrace.GotConnInfo{})
+				}
+				<-ctx.Done()
+			})
+			g.Wait()
+			if waited := time.Since(began); waited != c.want {
+				t.Errorf("with required %t and reached %t it waits %s, want %s", c.required, c.reached, waited, c.want)
 			}
 		})
 	}
