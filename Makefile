@@ -15,7 +15,7 @@ FIT := policies/internal/fit
 CHECKERS := bin/checkers/bin
 PYTHON = $(shell find . -path ./bin -prune -o -name '*.py' -print)
 
-.PHONY: build demo test lint eval fit corpus bench fuzz docs deb
+.PHONY: build demo test race lint eval fit corpus bench fuzz docs deb
 
 build:
 	go build -ldflags '-s -w -X github.com/mcpsonde/mcpsonde/internal/buildinfo.release=$(VERSION)' -o bin/mcpsonde ./cmd/mcpsonde
@@ -30,6 +30,14 @@ demo: build
 test:
 	@.ci/setup test
 	go test -timeout 40m ./...
+
+# The tests that run goroutines side by side, under the race detector. Only the detector needs cgo.
+RACE := CGO_ENABLED=1 go test -race -timeout 20m
+race:
+	@.ci/setup race
+	$(RACE) ./internal/client/guard ./prober/eventstream ./sandbox/internal/fakenet \
+		./prober/internal/optional ./prober/internal/osv ./prober/internal/recorder
+	$(RACE) -run 'Concurrent|AtOnce|Racing|SharedCache' ./internal/ledger ./internal/ledger/store ./prober
 
 lint:
 	@.ci/setup lint
