@@ -99,7 +99,7 @@ func listConfined(b *testing.B, runner *sandbox.Runner, c sandbox.Config) {
 func BenchmarkNextRelease(b *testing.B) {
 	for _, pair := range []struct{ name, first, next string }{
 		{"npm", "npm:tavily-mcp@0.2.21", "npm:tavily-mcp@0.2.22"},
-		{"pypi", "pypi:mcp-server-time@2026.10.10", "pypi:mcp-server-time@2026.10.19"},
+		{"pypi", "pypi:mcp-server-time@2026.8.18", "pypi:mcp-server-time@2026.10.10"},
 	} {
 		b.Run(pair.name, func(b *testing.B) {
 			first, next := map[string]float64{}, map[string]float64{}

@@ -16,15 +16,14 @@ const block = 4096
 // onDisk is never less than the room that a folder takes. A shared file counts in each tree that has it.
 func (s Survey) onDisk() int64 { return s.Bytes + int64(s.Files)*block }
 
-// bound keeps track of a cache's size between prunings, which are too slow to follow every change.
+// bound is the size and age to which a process keeps a cache.
 type bound struct {
 	maxBytes int64
 	maxAge   time.Duration
 
 	mu sync.Mutex
-	// pruned is set once this process has pruned. Kept is what that left, with what was published since.
-	pruned bool
-	kept   int64
+	// grown is set once this process has published a tree.
+	grown bool
 	// lowest is the size after the last pruning, which is over the bound if that much was in use.
 	lowest int64
 	// building holds the trees that this process has begun and not yet published or closed.
@@ -43,8 +42,6 @@ func NewBounded(dir string, maxBytes int64, maxAge time.Duration) *Cache {
 	return c
 }
 
-func (b *bound) size() int64 { return b.kept + b.underWay }
-
 func (b *bound) begin(t *Tree) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -54,12 +51,22 @@ func (b *bound) begin(t *Tree) {
 	b.building[t] = true
 }
 
-// end notes that a tree is no longer being built, and the room that it takes from now on.
-func (b *bound) end(t *Tree, kept int64) {
+// end notes that a tree is no longer being built.
+func (b *bound) end(t *Tree) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.building, t)
-	b.kept += kept
+}
+
+// published counts a tree that is now kept, and makes room for it.
+func (c *Cache) published(t *Tree) {
+	size, _ := sizeOf(t.dir)
+	c.bound.mu.Lock()
+	delete(c.bound.building, t)
+	c.bound.grown = true
+	c.updateTally(func(now *tally) { now.kept += size })
+	c.bound.mu.Unlock()
+	c.MakeRoom()
 }
 
 // measureUnderWay sizes up the installs that run side by side. One alone costs nothing to allow for.
@@ -99,7 +106,12 @@ func (c *Cache) MakeRoom() {
 	b.measureUnderWay()
 	// Each pruning frees a margin, so that the next is not due at once.
 	margin := b.maxBytes / 16
-	if b.pruned && (b.maxBytes == 0 || b.size() <= max(b.maxBytes, b.lowest+margin)) {
+	now := c.tally()
+	full := b.maxBytes > 0 && now.kept+b.underWay > max(b.maxBytes, b.lowest+margin)
+	// Trees also age, and notes are not in the tally until they are counted.
+	since := time.Since(now.prunedAt)
+	due := since > time.Hour || since < 0
+	if !full && !due {
 		return
 	}
 	var room int64
@@ -114,7 +126,7 @@ func (c *Cache) Settle() error {
 	b := &c.bound
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.maxBytes > 0 && b.kept > b.maxBytes {
+	if b.grown && b.maxBytes > 0 && c.tally().kept > b.maxBytes {
 		_, b.failure = c.prune(b.maxBytes, b.maxAge)
 	}
 	return b.failure
@@ -130,6 +142,7 @@ func (c *Cache) Prune(maxBytes int64, maxAge time.Duration) (freed int64, err er
 
 func (c *Cache) prune(maxBytes int64, maxAge time.Duration) (freed int64, err error) {
 	swept := c.sweep()
+	before := c.tally()
 	trees, err := c.oldestLast("trees")
 	kept, failure := c.pruneNotes(trees, maxBytes/4, maxAge)
 	sizes, damaged := make([]int64, len(trees)), make([]bool, len(trees))
@@ -148,8 +161,9 @@ func (c *Cache) prune(maxBytes int64, maxAge time.Duration) (freed int64, err er
 			}
 		}
 	}
-	c.bound.pruned, c.bound.kept = true, kept
-	c.bound.lowest = c.bound.size()
+	// What other processes published meanwhile may count twice, which is safe.
+	c.updateTally(func(now *tally) { *now = tally{kept: kept + max(now.kept-before.kept, 0), prunedAt: time.Now()} })
+	c.bound.lowest = kept + c.bound.underWay
 	return freed, errors.Join(swept, err, failure)
 }
 

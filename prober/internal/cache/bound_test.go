@@ -61,7 +61,11 @@ func TestACacheNeverHoldsMoreThanItsBoundAndOneInstall(t *testing.T) {
 	defer held.Close()
 	publish(t, held, "held")
 	for i := range 30 {
-		tree := install(t, c, 60)
+		// Each install is another process's, which has only the tally to go by. Once that is damaged.
+		if i == 20 {
+			must(t, os.WriteFile(filepath.Join(dir, "tally"), []byte("7"), 0o600))
+		}
+		tree := install(t, NewBounded(dir, limit, 0), 60)
 		if used, one := diskUse(t, dir), diskUse(t, tree.dir); used > limit+one {
 			t.Fatalf("during install %d the cache takes %d bytes, and the install %d", i, used, one)
 		}

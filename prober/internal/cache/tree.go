@@ -133,9 +133,7 @@ func (t *Tree) Publish(key string, seal Survey) error {
 		replaced.Discard()
 		replaced.Close()
 	}
-	size, _ := sizeOf(t.dir)
-	t.cache.bound.end(t, size)
-	t.cache.MakeRoom()
+	t.cache.published(t)
 	return nil
 }
 
@@ -155,7 +153,7 @@ func (t *Tree) Size() (files int, bytes int64) { return t.seal.Files, t.seal.Byt
 func (t *Tree) Close() {
 	t.lock.Close()
 	if !t.Begun.IsZero() {
-		t.cache.bound.end(t, 0)
+		t.cache.bound.end(t)
 	}
 	if !t.Notes().Load(sealNote, new(Survey)) {
 		_, _ = removeUnused(t.dir) // Prune takes what is left
