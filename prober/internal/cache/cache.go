@@ -38,8 +38,10 @@ func New(dir string) *Cache {
 }
 
 // Key makes a file name of the things that decide a value.
-func Key(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+func Key(parts ...string) string { return checksum([]byte(strings.Join(parts, "\x00"))) }
+
+func checksum(data []byte) string {
+	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:16])
 }
 
@@ -66,7 +68,7 @@ func (n Notes) Read(key string) []byte {
 		return nil
 	}
 	data, err := os.ReadFile(filepath.Join(string(n), key))
-	if sum, body, _ := bytes.Cut(data, []byte("\n")); err == nil && string(sum) == Key(string(body)) {
+	if sum, body, _ := bytes.Cut(data, []byte("\n")); err == nil && string(sum) == checksum(body) {
 		return body
 	}
 	return nil
@@ -94,7 +96,7 @@ func (n Notes) Write(key string, body []byte) error {
 		return err
 	}
 	defer os.Remove(f.Name())
-	_, err = fmt.Fprintf(f, "%s\n%s", Key(string(body)), body)
+	_, err = fmt.Fprintf(f, "%s\n%s", checksum(body), body)
 	if err := errors.Join(err, f.Close()); err != nil {
 		return err
 	}

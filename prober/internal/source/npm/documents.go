@@ -94,6 +94,9 @@ func (d *documents) get(ctx context.Context, name string) (document, error) {
 	return answer()
 }
 
+// mostTrusted is the most room that is made for a document on the word of its Content-Length.
+const mostTrusted = 8 << 20
+
 // bodies saves making a large buffer for each document.
 var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
@@ -135,6 +138,7 @@ func (d *documents) fetch(ctx context.Context, name string, kept document) (docu
 			now = kept
 			return nil
 		}
+		sent.Grow(int(min(max(response.ContentLength, 0), mostTrusted)) + bytes.MinRead)
 		_, err := sent.ReadFrom(io.LimitReader(response.Body, largestDocument))
 		now = document{Sent: fmt.Sprintf("%x", sha256.Sum256(sent.Bytes())), ETag: response.Header.Get("ETag")}
 		return err

@@ -208,6 +208,7 @@ func (j *job) npmCommand() []string {
 		"--single-threaded",
 		"--min-semi-space-size=16",
 		"--initial-old-space-size=256",
+		"--stack-trace-limit=0", // it makes hundreds of errors in passing, and prints no stack
 		sandbox.ToolchainDir + "/bin/npm",
 	}
 }
