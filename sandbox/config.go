@@ -46,9 +46,11 @@ type Config struct {
 	ImageHome string
 	Mounts    []Mount
 	Limits    Limits
+	// TmpFiles maps the names of files that /tmp starts with to their content.
+	TmpFiles map[string]string
 
 	// HomeFrom is an earlier process, ended but not yet closed, whose home this
-	// one starts with, decoys included.
+	// one starts with, decoys included. So it does with the files written to its Layered mounts.
 	HomeFrom *Process
 
 	// Serve maps ports on the sandbox's 127.0.0.1 to handlers that run in the
@@ -112,6 +114,10 @@ const (
 	// Scratch is a writable copy in memory, discarded by [Process.Close] unless
 	// kept with [Process.Export].
 	Scratch
+	// Layered lays a layer in memory over the folder, which takes what is written and is
+	// discarded by [Process.Close]. Nothing is copied, and the writes are events. Start gives the
+	// folder to the sandbox user. On a host that cannot mount such a layer, it is ReadOnly.
+	Layered
 )
 
 // Limits caps a sandbox. A zero field takes its default. A sandbox that reaches
@@ -121,6 +127,6 @@ type Limits struct {
 	Processes int   // processes and threads; 256
 	Home      int64 // bytes; 256 MiB
 	Tmp       int64 // bytes; 256 MiB
-	Scratch   int64 // bytes by which each Scratch mount, or an image's layer, may grow; 512 MiB
+	Scratch   int64 // bytes by which each Scratch or Layered mount, or an image's layer, may grow; 512 MiB
 	Disk      int64 // bytes in Writable mounts, measured every 1 to 5 seconds; 8 GiB
 }

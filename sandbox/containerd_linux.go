@@ -129,6 +129,7 @@ type task struct {
 	handles
 	daemon   *daemon
 	id       string
+	owner    identity
 	stdio    [3]*os.File
 	task     containerd.Task
 	network  *os.File
@@ -138,7 +139,7 @@ type task struct {
 }
 
 func (t *task) create(ctx context.Context, l launch) (err error) {
-	t.id, t.stdio = l.run.id, l.stdio
+	t.id, t.owner, t.stdio = l.run.id, l.id, l.stdio
 	if err := l.run.record(ledger{Containerd: t.daemon.address}); err != nil {
 		return err
 	}

@@ -112,7 +112,7 @@ func (e *embedded) startInit(l launch, p *plan) error {
 	e.status, files = status, append(files, statusWriter)
 
 	attr := namespaceAttr(l.spec, l.id)
-	if l.root.lower != "" {
+	if l.root.lower != "" || l.root.overlaid {
 		// overlayfs works as whoever mounted it, in a folder that it closes to all.
 		attr.AmbientCaps = append(attr.AmbientCaps, unix.CAP_DAC_OVERRIDE)
 	}
@@ -172,13 +172,7 @@ func (e *embedded) do(p *plan) ([]int, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the sandbox's init is gone: %w", err)
 	}
-	if reply.Errno != 0 {
-		for _, fd := range reply.FDs {
-			unix.Close(fd)
-		}
-		return nil, fmt.Errorf("%s: %w", p.steps[reply.Failed], reply.Errno)
-	}
-	return reply.FDs, nil
+	return p.outcome(reply)
 }
 
 func (e *embedded) socket(domain, kind, protocol int) (int, error) {

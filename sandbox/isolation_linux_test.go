@@ -165,6 +165,42 @@ func TestScratchMount(t *testing.T) {
 	})
 }
 
+func TestLayeredMount(t *testing.T) {
+	onBoth(t, func(t bench) {
+		dir := writeFiles(t, t.TempDir(), map[string]string{"pkg/f": "old", "pkg/gone": ""})
+		c := shell(
+			`cd /app/pkg; cat f; printf new >f; rm gone; mkdir logs; printf 1 >>count; cat f count; ls /app`,
+			sandbox.Mount{Source: dir, Target: "/app", Mode: sandbox.Layered},
+		)
+		first := t.expectOutput(c, "oldnew1pkg\n")
+		var written []string
+		for _, e := range first.Wait().Events {
+			if e.Kind == sandbox.EventWrite {
+				written = append(written, e.Path)
+			}
+		}
+		if diff := cmp.Diff([]string{"/app/pkg/count", "/app/pkg/f", "/app/pkg/gone", "/app/pkg/logs"}, written); diff != "" {
+			t.Error(diff)
+		}
+		c.Args[2] = "cd /app/pkg; cat f; ls"
+		t.expectOutput(c, "oldf\ngone\n")
+		c.Args[2], c.HomeFrom = "cd /app/pkg; cat f count", first
+		t.expectOutput(c, "new1")
+
+		c.Args[2], c.HomeFrom, c.Dir = "printf here >g; cat g", nil, "/app/pkg"
+		t.expectOutput(c, "here")
+		c.Args[2], c.Dir = "cd /app; for i in $(seq 300); do : >$i; done", ""
+		if capped := t.expectOutput(c, "").Wait().Capped; len(capped) > 0 {
+			t.Errorf("many files beside the code capped %v", capped)
+		}
+		c.Args[2], c.Limits.Scratch = "head -c 9000000 /dev/zero >/app/big 2>/dev/null || printf full", 4<<20
+		t.expectOutput(c, "full")
+		if left := must(filepath.Glob(dir + "/*/*")); len(left) != 2 || string(must(os.ReadFile(dir+"/pkg/f"))) != "old" {
+			t.Errorf("the folder itself has changed, and holds %v", left)
+		}
+	})
+}
+
 func TestImage(t *testing.T) {
 	onBoth(t, func(t bench) {
 		outside := writeFiles(t, t.TempDir(), map[string]string{"hosts": "the host's"})

@@ -57,8 +57,8 @@ type journal struct {
 type quota struct {
 	kind EventKind
 	leak Leak
-	// planted is set for a write to a file of the user's.
-	planted bool
+	// planted is set for a write to a file of the user's, and layer for one to a Layered mount.
+	planted, layer bool
 }
 
 func newJournal(phase string, decoys []decoy.File, tokens []decoy.Token, watched map[string]string) *journal {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/sandbox/internal/fakenet"
@@ -38,8 +39,16 @@ func (p *Process) prepare(ctx context.Context) (l launch, err error) {
 			return l, d.errOpaque("keep a home between launches")
 		}
 		p.config.Unobserved, p.config.ImageWritable = true, false
+		p.config.Mounts = withoutLayers(p.config.Mounts)
 		if p.config.Dir == WorkDir {
 			p.config.Dir = Home
+		}
+	}
+	p.config.Mounts = slices.Clone(p.config.Mounts)
+	for i, m := range p.config.Mounts {
+		// A runtime enters the working directory before a layer can be laid over it.
+		if p.daemon != nil && isLayered(m) && within(p.config.Dir, m.Target) {
+			p.config.Mounts[i].Mode = Scratch
 		}
 	}
 	var ca []byte
@@ -110,11 +119,20 @@ func (p *Process) furnish() error {
 		}
 		return nil
 	}
+	p.kept = map[string]*os.File{}
+	if err := p.addOverlays(); err != nil {
+		return err
+	}
 	network := make(chan error)
 	go func() { network <- p.connectNetwork() }()
 	err := p.runner.id.creating(p.fillTmpfs)
 	if err == nil && p.observer != nil {
 		err = p.observer.watchFiles(h, hostPath(p.kept[Home]))
+		for _, m := range p.config.Mounts {
+			if isLayered(m) {
+				p.observer.watchLayer(m.Target, hostPath(p.kept[m.Target]))
+			}
+		}
 	}
 	return errors.Join(err, <-network)
 }
@@ -141,13 +159,17 @@ func (p *Process) connectNetwork() error {
 // fillTmpfs opens and fills the file systems that outlive the sandbox's mount
 // namespace, as a tmpfs does for as long as it is open.
 func (p *Process) fillTmpfs() error {
-	p.kept = map[string]*os.File{}
 	keep := func(target string) (string, error) {
 		f, err := p.container.access().open(target)
 		p.kept[target] = f
 		return hostPath(f), err
 	}
 	for _, m := range p.config.Mounts {
+		if isLayered(m) && p.config.HomeFrom != nil {
+			if err := p.inheritWrites(m.Target); err != nil {
+				return err
+			}
+		}
 		if m.Mode != Scratch {
 			continue
 		}
@@ -158,6 +180,9 @@ func (p *Process) fillTmpfs() error {
 		if err := errors.Join(p.claim(dir), tree.Copy(dir, m.Source, math.MaxInt64)); err != nil {
 			return err
 		}
+	}
+	if err := p.fillTmp(); err != nil {
+		return err
 	}
 	home, err := keep(Home)
 	if err != nil {
@@ -175,6 +200,23 @@ func (p *Process) fillTmpfs() error {
 		}
 	}
 	return p.observer.addBelongings(home)
+}
+
+func (p *Process) fillTmp() error {
+	if len(p.config.TmpFiles) == 0 {
+		return nil
+	}
+	tmp, err := p.container.access().open("/tmp")
+	if err != nil {
+		return err
+	}
+	defer tmp.Close()
+	for name, content := range p.config.TmpFiles {
+		if err := os.WriteFile(filepath.Join(hostPath(tmp), path.Base(name)), []byte(content), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *Process) fillHome(home string) error {

@@ -35,6 +35,15 @@ type observer struct {
 
 	mu     sync.Mutex
 	writes *trace.Writes // nil unless files are being watched
+	layers []layerWatch
+	// layerWrites counts the writes to layers that have been recorded.
+	layerWrites int
+}
+
+// layerWatch finds what is written to the Layered mount at target.
+type layerWatch struct {
+	target string
+	writes *trace.Writes
 }
 
 func newObserver(c Config, authority *fakenet.Authority) *observer {
@@ -111,6 +120,12 @@ func (o *observer) watchFiles(h *handles, home string) (err error) {
 	return nil
 }
 
+func (o *observer) watchLayer(target, upper string) {
+	writes := &trace.Writes{Dir: upper, EmptyFolders: true}
+	writes.Changed()
+	o.layers = append(o.layers, layerWatch{target, writes})
+}
+
 func (o *observer) decoyRead(index int) {
 	if index < 0 {
 		o.lose(EventDecoy)
@@ -155,15 +170,33 @@ func (o *observer) drain() {
 	o.reads.Drain()
 }
 
+func shallowFirst(a, b string) int {
+	return cmp.Or(strings.Count(a, "/")-strings.Count(b, "/"), strings.Compare(a, b))
+}
+
+// noteLayerWrites keeps a sample. A package may unpack thousands of files beside
+// its code, and that says nothing against the record of what it wrote to the home.
+func (o *observer) noteLayerWrites() {
+	const mostLayerWrites = 50
+	for _, layer := range o.layers {
+		names, _, _ := layer.writes.Changed()
+		slices.SortFunc(names, shallowFirst)
+		for _, name := range names[:min(len(names), mostLayerWrites-o.layerWrites)] {
+			o.layerWrites++
+			e := Event{Kind: EventWrite, Phase: o.Phase(), Path: path.Join(layer.target, name)}
+			o.addWithin(quota{kind: EventWrite, layer: true}, e)
+		}
+	}
+}
+
 func (o *observer) noteWrites() {
+	o.noteLayerWrites()
 	names, removed, complete := o.writes.Changed()
 	if !complete {
 		o.lose(EventWrite)
 	}
 	// Settings lie near the top of a home, so a deep cache must not use up the allowance first.
-	slices.SortFunc(names, func(a, b string) int {
-		return cmp.Or(strings.Count(a, "/")-strings.Count(b, "/"), strings.Compare(a, b))
-	})
+	slices.SortFunc(names, shallowFirst)
 	for _, name := range names {
 		work, planted := o.planted(name)
 		e := Event{Kind: EventWrite, Phase: o.Phase(), Path: path.Join(Home, name)}

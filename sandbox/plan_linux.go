@@ -45,6 +45,17 @@ func (p *plan) add(step string, trap uintptr, args ...initproc.Arg) initproc.Arg
 // sendLast has the descriptor that the last call opens sent to the supervisor.
 func (p *plan) sendLast() { p.calls[len(p.calls)-1].Send = true }
 
+// outcome returns the descriptors that the plan sent, or says which step failed.
+func (p *plan) outcome(reply initproc.Reply) ([]int, error) {
+	if reply.Errno == 0 {
+		return reply.FDs, nil
+	}
+	for _, fd := range reply.FDs {
+		unix.Close(fd)
+	}
+	return nil, fmt.Errorf("%s: %w", p.steps[reply.Failed], reply.Errno)
+}
+
 // detach returns an unattached copy of the mounts at a path.
 func (p *plan) detach(source string, attributes uint64) initproc.Arg {
 	tree := p.add("open "+source, unix.SYS_OPEN_TREE, num(unix.AT_FDCWD), str(source),

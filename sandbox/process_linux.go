@@ -45,7 +45,7 @@ type Process struct {
 	cleanupErr error  // likewise
 
 	mu   sync.Mutex
-	kept map[string]*os.File // home and Scratch mounts, by target; nil once closed
+	kept map[string]*os.File // home, Scratch mounts and layers, by target; nil once closed
 }
 
 func (p *Process) supervise(ctx context.Context) {
@@ -159,7 +159,7 @@ func (p *Process) ended() bool {
 var errNotKept = errors.New("not a writable copy of a process that has ended and is still open")
 
 // Export copies the Scratch mount at target, after the process has ended, into
-// the host folder dir, which is created if need be.
+// the host folder dir, which is created if need be. Of a Layered mount it copies what was written.
 func (p *Process) Export(target, dir string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()

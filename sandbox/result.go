@@ -54,7 +54,7 @@ const (
 	EventRequest EventKind = "request" // data sent: Protocol, Host, Port, Body; for HTTP also Method, Path, Headers
 	EventDecoy   EventKind = "decoy"   // a decoy read: Decoy, Path
 	EventExec    EventKind = "exec"    // a program started: Path, Args, Missing
-	EventWrite   EventKind = "write"   // a file created or changed under Home: Path
+	EventWrite   EventKind = "write"   // a file created or changed under Home or a Layered mount: Path
 	// EventDestroy is a file of the user's that was removed, or their work overwritten: Path.
 	EventDestroy EventKind = "destroy"
 	// EventRemoteCode is code from the network that was run: Protocol, which is http for a

@@ -44,6 +44,8 @@ type rootfs struct {
 	made     map[string]bool
 	// lower is the image that lies under the skeleton, if the root is layered.
 	lower string
+	// overlaid is set if some mount is to get a layer.
+	overlaid bool
 	// room is the size of a root in memory.
 	room int64
 	err  error // the first, after which try does nothing
@@ -174,7 +176,8 @@ func (r *rootfs) addSystem() {
 		r.mirror(name, name)
 	}
 	// Debian reaches these through /etc/alternatives.
-	for _, name := range []string{"/etc/alternatives/awk", "/etc/alternatives/which"} {
+	for _, name := range []string{"awk", "which", "cc", "c++"} {
+		name = "/etc/alternatives/" + name
 		if target, err := os.Readlink(name); err == nil {
 			r.symlink(target, name)
 		}
@@ -251,6 +254,13 @@ func (r *rootfs) addMount(m Mount, limits Limits) {
 		r.show(m.Source, m.Target, info)
 	case Writable:
 		r.bind(m.Source, m.Target, info, "rw")
+	case Layered:
+		r.overlaid = true
+		// overlayfs lets only a file's owner change it.
+		if r.id.borrowed {
+			r.try(func() error { return tree.Own(m.Source, r.id.uid, r.id.gid) })
+		}
+		r.bind(m.Source, m.Target, info, "ro", "rro")
 	case Scratch:
 		size, err := tree.Size(m.Source)
 		r.try(func() error { return err })

@@ -28,6 +28,8 @@ type container interface {
 	// create takes over the launch's pipes.
 	create(ctx context.Context, l launch) error
 	access() *handles
+	// do carries out a plan among the sandbox's mounts, and returns the descriptors that it sent.
+	do(p *plan) ([]int, error)
 	// socket opens a socket in the sandbox's network namespace.
 	socket(domain, kind, protocol int) (int, error)
 	// start runs the program, first passing any seccomp listener to trace.
@@ -197,6 +199,10 @@ func (r *Runner) Start(ctx context.Context, c Config) (*Process, error) {
 	if err := p.launch(ctx); err != nil {
 		p.tearDown()
 		p.release()
+		if errors.Is(err, errNoOverlay) {
+			c.Mounts = withoutLayers(c.Mounts)
+			return r.Start(ctx, c)
+		}
 		// There are many ways for a host to lack overlayfs, and each fails differently.
 		if c.ImageWritable && !errors.Is(err, ErrExec) {
 			c.ImageWritable = false

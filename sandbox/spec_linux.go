@@ -49,6 +49,10 @@ func (c Config) normalised() (Config, error) {
 		if reserved || m.Target == "/" || !path.IsAbs(m.Target) || path.Clean(m.Target) != m.Target {
 			return c, fmt.Errorf("cannot mount at %q", m.Target)
 		}
+		covers := func(outer Mount) bool { return isLayered(outer) && within(m.Target, outer.Target) }
+		if slices.ContainsFunc(c.Mounts[:i], covers) {
+			return c, fmt.Errorf("cannot mount at %q, which a layer would cover", m.Target)
+		}
 		if m.Source == "" {
 			return c, fmt.Errorf("nothing to mount at %s", m.Target)
 		}

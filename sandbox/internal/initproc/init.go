@@ -24,27 +24,36 @@ func init() {
 }
 
 func answer(request reader) error {
-	var (
-		results []uintptr
-		fds     []int
-		errno   syscall.Errno
-	)
+	var calls []Call
 	for len(request) > 0 {
-		call := request.call()
-		var result uintptr
-		if result, errno = perform(call, results); errno != 0 {
+		calls = append(calls, request.call())
+	}
+	reply := Perform(calls)
+	err := send(ControlFD, appendWords(nil, uint64(reply.Errno), uint64(reply.Failed)), reply.FDs)
+	for _, fd := range reply.FDs {
+		_ = syscall.Close(fd)
+	}
+	return err
+}
+
+// Perform makes a batch of calls on the calling thread.
+func Perform(calls []Call) Reply {
+	var (
+		reply   Reply
+		results []uintptr
+	)
+	for i, call := range calls {
+		result, errno := perform(call, results)
+		if errno != 0 {
+			reply.Errno, reply.Failed = errno, i
 			break
 		}
 		results = append(results, result)
 		if call.Send {
-			fds = append(fds, int(result))
+			reply.FDs = append(reply.FDs, int(result))
 		}
 	}
-	err := send(ControlFD, appendWords(nil, uint64(errno), uint64(len(results))), fds)
-	for _, fd := range fds {
-		_ = syscall.Close(fd)
-	}
-	return err
+	return reply
 }
 
 func perform(call Call, results []uintptr) (uintptr, syscall.Errno) {

@@ -66,8 +66,10 @@ const (
 
 // Writes finds the files under a folder that changed since it last looked.
 type Writes struct {
-	Dir  string
-	seen map[string]stamp
+	Dir string
+	// EmptyFolders has a folder with nothing in it count as a file.
+	EmptyFolders bool
+	seen         map[string]stamp
 }
 
 type stamp struct {
@@ -84,7 +86,7 @@ func (w *Writes) Changed() (names, removed []string, complete bool) {
 		return nil, nil, false
 	}
 	defer root.Close()
-	s := scan{root: root, files: map[string]stamp{}, complete: true}
+	s := scan{root: root, emptyFolders: w.EmptyFolders, files: map[string]stamp{}, complete: true}
 	s.folder(".", 0)
 	for name, now := range s.files {
 		if w.seen[name] != now {
@@ -109,6 +111,8 @@ type scan struct {
 	files    map[string]stamp
 	entries  int
 	complete bool
+
+	emptyFolders bool
 }
 
 func (s *scan) folder(dir string, depth int) {
@@ -118,6 +122,9 @@ func (s *scan) folder(dir string, depth int) {
 		return
 	}
 	s.entries += len(infos)
+	if s.emptyFolders && len(infos) == 0 && depth > 0 {
+		s.files[dir] = stamp{size: -1}
+	}
 	for _, info := range infos {
 		name := path.Join(dir, info.Name())
 		if info.IsDir() {

@@ -17,7 +17,9 @@ import (
 )
 
 const (
-	maxArgs   = 64
+	// A compiler has hundreds of short arguments, so past fewArgs it is their size that is bounded.
+	fewArgs, maxArgs, maxArgsSize = 64, 512, 16 << 10
+
 	maxString = 4096
 )
 
@@ -169,15 +171,17 @@ func (m memory) text(address uint64) string {
 }
 
 func (m memory) list(address uint64) (list []string, cut bool) {
+	size := 0
 	for b := m.read(address, 8*(maxArgs+1)); len(b) >= 8; b = b[8:] {
 		pointer := binary.NativeEndian.Uint64(b)
 		if pointer == 0 {
 			break
 		}
-		if len(list) == maxArgs {
+		if len(list) == maxArgs || len(list) >= fewArgs && size > maxArgsSize {
 			return list, true
 		}
 		list = append(list, m.text(pointer))
+		size += len(list[len(list)-1])
 	}
 	return list, false
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // ErrTooLarge says that a copy would exceed its budget.
@@ -90,6 +91,25 @@ func Give(dir string, uid, gid int) error {
 		}
 		return os.Chmod(path, openMode(info))
 	})
+}
+
+// Own makes everything in a folder belong to one user and group, and changes nothing else.
+// The folder itself comes last, so that one which they own already need not be walked.
+func Own(dir string, uid, gid int) error {
+	var top syscall.Stat_t
+	if err := syscall.Stat(dir, &top); err != nil || int(top.Uid) == uid {
+		return err
+	}
+	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || path == dir {
+			return err
+		}
+		return os.Lchown(path, uid, gid)
+	})
+	if err != nil {
+		return err
+	}
+	return os.Lchown(dir, uid, gid)
 }
 
 // Widen lets everyone read what is in a folder.
