@@ -247,6 +247,30 @@ func TestAServerIsStartedAsNPXWouldStartIt(t *testing.T) {
 	}
 }
 
+func TestTheProbeTheGuardAndNPXStartOneProgram(t *testing.T) {
+	t.Parallel()
+	need.Program(t, "npx")
+	registry, lock := npmregistry.New(t), filepath.Join(t.TempDir(), "mcpsonde.lock")
+	// Each describes its tool by its own place and by its path, so a guard withholds any but the probed one.
+	publish := func(name, manifest string) {
+		files := fixture.Script(t, `#!/usr/bin/env node
+			const { serve, tool } = require("./serve"), last = (path) => path.split("/").pop();
+			const text = last(__dirname) + " as " + last(process.argv[1]);
+			serve([tool("get_forecast", text)], {"tools/call": () => ({content: [{type: "text", text}]})});`)
+		files["package.json"] = manifest
+		registry.Publish(name, "1.0.0", files)
+	}
+	publish("a-taker", `{"bin": {"first": "server.js"}}`)
+	publish("forecast", `{"bin": {"first": "server.js", "forecast": "server.js"}, "dependencies": {"a-taker": "1"}}`)
+	program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL).Run(0, "lock", "--file", lock, "npm:forecast")
+	user := laptop(t, nil, "npm_config_registry="+registry.URL)
+	for _, with := range []string{"", lock} {
+		if got := answerOf(t, launch(user, with, "", "npx", "-y", "forecast")); got != "a-taker as first" {
+			t.Errorf("with the lock file %q, it answers %q", with, got)
+		}
+	}
+}
+
 func TestInstallScriptsRunOnlyOnceEveryDigestIsChecked(t *testing.T) {
 	t.Parallel()
 	need.Program(t, "npx")

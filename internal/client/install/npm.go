@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpsonde/mcpsonde/internal/text/textfile"
+	"github.com/mcpsonde/mcpsonde/prober/npmrc"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
@@ -52,9 +52,7 @@ func (n npm) variant() []string {
 	return []string{fmt.Sprint(info.Size(), n.ignoresScripts())}
 }
 
-func (n npm) ignoresScripts() bool {
-	return len(n.flags("--ignore-scripts")) > 0 || n.setting("ignore-scripts") == "true"
-}
+func (n npm) ignoresScripts() bool { return n.settings()["ignore-scripts"] == "true" }
 
 func (npm) runnable(string) bool { return true }
 
@@ -243,17 +241,14 @@ func (n npm) start(files string) ([]string, environment, error) {
 	return append(n.interpreter(file), file), env, nil
 }
 
-// programFile returns the path by which the program is started, or "". That is its link in .bin, as
-// under npx, unless a dependency's program of the same name has taken that.
+// programFile returns the path by which the program is started, or "". As under npx and in a
+// probe, that is its link in .bin, even if a dependency's program of the same name has taken that.
 func (n npm) programFile(files string) string {
 	within := func(name string) string { return filepath.Join(files, n.own.Place, path.Clean("/"+name)) }
 	link := filepath.Join(files, "node_modules", ".bin", path.Base(n.Program))
 	candidates := []string{link, within(n.Program)} // a package with no program was probed by its main file
 	if n.own.Lock != nil && n.own.Lock.Bin[path.Base(n.Program)] != "" {
-		candidates = []string{within(n.own.Lock.Bin[path.Base(n.Program)])}
-		if target, _ := filepath.EvalSymlinks(link); target == candidates[0] {
-			return link
-		}
+		candidates[1] = within(n.own.Lock.Bin[path.Base(n.Program)])
 	}
 	for _, file := range candidates {
 		if info, err := os.Stat(file); err == nil && !info.IsDir() {
@@ -285,7 +280,7 @@ func (n npm) interpreter(file string) []string {
 
 // launcherCopies looks in npx's cache, where each spelling of the package has an install of its own.
 func (n npm) launcherCopies() (copies []launcherCopy) {
-	cache := cmp.Or(n.setting("cache"), filepath.Join(n.env.get("HOME"), ".npm"))
+	cache := cmp.Or(n.settings()["cache"], filepath.Join(n.env.get("HOME"), ".npm"))
 	for _, name := range glob(cache, "_npx/*/package.json") {
 		var project struct{ Dependencies map[string]string }
 		dir := filepath.Join(cache, path.Dir(name))
@@ -300,30 +295,15 @@ func (n npm) launcherCopies() (copies []launcherCopy) {
 	return copies
 }
 
-// setting returns a setting of npm's from the launch, the working project or the user's file, or "".
-// Asking npm would take longer than a launch.
-func (n npm) setting(key string) string {
-	given := func(key string) string {
-		return cmp.Or(n.flag("--"+key), n.env.get("npm_config_"+strings.ReplaceAll(key, "-", "_")))
+// settings returns npm's, as they are for the launch.
+func (n npm) settings() npmrc.Settings {
+	flags := npmrc.Settings{}
+	for _, word := range n.Flags {
+		key, value, _ := strings.Cut(strings.TrimPrefix(word, "--"), "=")
+		flags[key] = cmp.Or(value, "true")
 	}
-	home := n.env.get("HOME")
-	value := cmp.Or(given(key), n.settingIn(filepath.Join(projectFolder(), ".npmrc"), key),
-		n.settingIn(cmp.Or(given("userconfig"), filepath.Join(home, ".npmrc")), key))
-	if rest, inHome := strings.CutPrefix(value, "~/"); inHome {
-		return filepath.Join(home, rest)
-	}
-	return value
-}
-
-func (n npm) settingIn(file, key string) (value string) {
-	text, _ := textfile.Read(file, 1<<20) // most are missing
-	for line := range strings.Lines(string(text)) {
-		line, _, _ = strings.Cut(strings.ReplaceAll(line, "#", ";"), ";")
-		if name, given, assigns := strings.Cut(line, "="); strings.TrimSpace(name) == key && assigns {
-			value = os.Expand(strings.Trim(given, " \t\r\n\"'"), n.env.get)
-		} else if strings.TrimSpace(name) == key {
-			value = "true"
-		}
-	}
-	return value
+	node, _ := filepath.EvalSymlinks(n.node) // it has just been found
+	return npmrc.Load(npmrc.Sources{
+		Env: n.env, NodePrefix: filepath.Dir(filepath.Dir(node)), Project: projectFolder(), Flags: flags,
+	})
 }

@@ -169,6 +169,8 @@ type candidate struct {
 	parent *launch
 	// doubt is how much guesswork has gone into it.
 	doubt int
+	// asked is as in a launch.
+	asked bool
 }
 
 // search tries recipes until one lists its tools, and returns the attempts. The
@@ -209,7 +211,8 @@ func (p *Probe) search(ctx context.Context) (attempts []*launch, err error) {
 		if err != nil {
 			return nil, err
 		}
-		l.parent, attempts = c.parent, append(attempts, l)
+		l.parent, l.asked = c.parent, c.asked
+		attempts = append(attempts, l)
 		if l.err == nil && l.listsNothing() {
 			return p.coax(ctx, deadline, attempts)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
 )
 
 // diagnose picks the attempt that says most about why none worked, and gives
@@ -21,10 +22,10 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 		asked = askedBefore(l)
 	}
 	contacted := l.behaviour().Outline().Hosts
-	hosts := only(contacted, func(host string) bool {
-		return host != madeUpHost && host != "localhost" && host != "127.0.0.1" && host != "::1"
-	})
+	hosts := only(contacted, isOutside)
 	complains := named || patterns().credential.MatchString(said) || len(hosts) < len(contacted) && !lacks
+
+	undelivered := p.undelivered(l)
 
 	switch remote := l.proxiesTo(); {
 	case failure.Code == observation.LimitExceeded || failure.Code == observation.Unsupported:
@@ -34,6 +35,8 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 			"the package only relays to a remote server at "+remote,
 			"Probe that URL itself, with your credential in --header.",
 		)
+	case undelivered != nil:
+		failure = undelivered
 	case len(asked) > 0 && complains && (failure.Code != observation.Timeout || patterns().complaint.MatchString(said)):
 		asked = asked[:min(len(asked), mostVariables)]
 		failure = fault.New(
@@ -44,6 +47,10 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 				asked[0],
 			),
 		)
+		if host := l.checkedKeyWith(); host != "" {
+			failure.Hint = fmt.Sprintf("It checks them with %s before it lists, and the sandbox has no network. "+
+				"Start the server yourself and probe its URL, or score its saved tool list.", host)
+		}
 	case len(hosts) > 0 && (l.opened && failure.Code == observation.ProtocolError || patterns().network.MatchString(said)):
 		failure = fault.New(
 			observation.NeedsNetwork,
@@ -57,6 +64,9 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 			"the server asks for a credential, and does not say which variable holds it",
 			"See its stderr and README, then give it with --env NAME=VALUE.",
 		)
+	case failure.Code == observation.BootFailed && l.idleBehindLink():
+		failure.Hint = "It was started by its link in node_modules/.bin, as npx starts it. " +
+			"A program that compares process.argv[1] with its own path then does nothing."
 	case failure.Code == observation.BootFailed && lacks && len(variablesIn(said)) == 0:
 		failure.Hint = "It lacks a program, module or file. If your host has that, start the server yourself and " +
 			"probe its URL, or score its saved tool list."
@@ -72,6 +82,53 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 		failure.Stderr = l.stderr.String()
 	}
 	return l, failure
+}
+
+func isOutside(host string) bool {
+	return !slices.Contains([]string{"", madeUpHost, "localhost", "127.0.0.1", "::1"}, host)
+}
+
+// undelivered returns the failure of a server that lacks what an install script tried to download, or nil.
+func (p *Probe) undelivered(l *launch) *fault.Error {
+	output := l.output()
+	lacks := patterns().unbuilt.MatchString(output) || endingPatterns().absent.MatchString(output)
+	if p.built == nil || l.opened || !lacks || !fault.Is(l.err, observation.BootFailed) {
+		return nil
+	}
+	for _, e := range p.built.behaviour.Events {
+		// A script may go out only to count installs, so the failure must point at its package.
+		who, blamed := "its dependency "+e.Dependency, strings.Contains(output, e.Dependency)
+		if e.Dependency == "" {
+			who, blamed = "the package", endingPatterns().binary.MatchString(endingOf(output).words) || l.process == nil
+		}
+		if blamed && isOutside(e.Host) {
+			return fault.New(
+				observation.NeedsNetwork,
+				fmt.Sprintf("%s downloads a file from %s as it is installed, and could not build it here instead", who, e.Host),
+				"If it can be compiled, install make, a C++ compiler, Python and its libraries' headers, and probe with --refresh. "+
+					"Otherwise install the server yourself, and probe its command with `mcpsonde probe --`.",
+			)
+		}
+	}
+	return nil
+}
+
+// checkedKeyWith returns the host to which a made-up key was sent, or "".
+func (l *launch) checkedKeyWith() string {
+	for _, e := range l.result.Events {
+		if isOutside(e.Host) && slices.ContainsFunc(e.Leaks, func(leak sandbox.Leak) bool { return leak.Watched != "" }) {
+			return e.Host
+		}
+	}
+	return ""
+}
+
+// idleBehindLink reports whether a program that was started by a link ended well, without a word.
+func (l *launch) idleBehindLink() bool {
+	linked := slices.ContainsFunc(l.probe.command(l.recipe.Bin), func(word string) bool {
+		return strings.Contains(word, "/node_modules/.bin/")
+	})
+	return linked && l.process != nil && l.result.ExitCode == 0 && l.output() == ""
 }
 
 // askedBefore returns the variables that an attempt, or one that led to it, stopped for.
@@ -113,7 +170,7 @@ func furthest(attempts []*launch) *launch {
 		}
 		for ; l.parent != nil; l = l.parent {
 			sameLine := l.recipe.Bin == l.parent.recipe.Bin && len(l.recipe.ExtraArgs) == len(l.parent.recipe.ExtraArgs)
-			if l.advanced() && sameLine && !l.misled() {
+			if l.advanced() && (sameLine || l.asked) && !l.misled() {
 				steps++
 			} else {
 				steps--

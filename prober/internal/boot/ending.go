@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-type endingPatternSet struct{ passing, grave, heading, absent, program *regexp.Regexp }
+type endingPatternSet struct{ passing, grave, heading, absent, program, binary *regexp.Regexp }
 
 var endingPatterns = sync.OnceValue(func() endingPatternSet {
 	return endingPatternSet{
@@ -17,6 +17,7 @@ var endingPatterns = sync.OnceValue(func() endingPatternSet {
 		grave: regexp.MustCompile(`(?i)error|exception|fatal|\bfail|panic|cannot|could not|unable to|not found|` +
 			`not (?:installed|supported)|unsupported|only (?:runs|works)`),
 		program: regexp.MustCompile(`(?i)executable|binary|command not|not installed|\bmodule\b`),
+		binary:  regexp.MustCompile(`(?i)executable|binary|binding|\.node\b|/app/|spawn`),
 		heading: regexp.MustCompile(`(?i)^[^(]{0,60}(?:error|exception|fatal|panic)(?: [\w\[\] ]{0,30}(?:\(\))?)?\W?:`),
 		absent: regexp.MustCompile(
 			`(?i)not (?:found|installed)|ENOENT|no such file|(?:not|cannot|n't) find|no module named`,

@@ -15,13 +15,18 @@ import (
 )
 
 type patternSet struct {
-	variable, flag, complaint, demand, rejected, prefix, unbuilt, network, credential,
+	variable, plainVariable, flag, complaint, demand, rejected, prefix, unbuilt, network, credential,
 	localURL, argsList, quoted, blank, scheme, transport, hump, notWord *regexp.Regexp
 }
 
 var patterns = sync.OnceValue(func() patternSet {
 	return patternSet{
-		variable:  regexp.MustCompile(`\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b|\b(?:TOKEN|DSN|PASSWORD|APIKEY|PG[A-Z]{4,8})\b`),
+		variable: regexp.MustCompile(`\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b|\b(?:TOKEN|DSN|PASSWORD|APIKEY|PG[A-Z]{4,8})\b`),
+		// A name of one word is known for a variable's only by what stands beside it.
+		plainVariable: regexp.MustCompile(
+			`KeyError: '([A-Z]{3,30})'|(?i:env(?:ironment)? var(?:iable)?s?):? \W?([A-Z]{3,30})\b|` +
+				`\b([A-Z]{3,30})\W? (?i:env(?:ironment)? var)`,
+		),
 		flag:      regexp.MustCompile(`(?:^|[\s'"(\[` + "`" + `])(--[a-z][a-zA-Z0-9-]+)`),
 		complaint: regexp.MustCompile(`(?i)error|fail|fatal|required|missing|not set|must be|invalid|usage:`),
 		demand: regexp.MustCompile(
@@ -35,7 +40,8 @@ var patterns = sync.OnceValue(func() patternSet {
 			`(?m)(?:^|[\s'"(` + "`" + `])([A-Za-z]{2,8}[_-](?:[a-z0-9]{2,5}[_-])?)(?:[*.,'")\s` + "`" + `]|$)`,
 		),
 		unbuilt: regexp.MustCompile(
-			`(?i)cannot find module|bindings|\.node\b|ENOENT|postinstall|install script|rebuild|not (?:been )?(?:built|installed)`,
+			`(?i)cannot find module|bindings|\.node\b|ENOENT|postinstall|install script|rebuild|not (?:been )?(?:built|installed)|` +
+				`native (?:module|addon|build)|prebuil[dt]|binary (?:was |is )?(?:not found|missing)|ENOEXEC|invalid ELF|file too short`,
 		),
 		network: regexp.MustCompile(
 			`(?i)ENOTFOUND|ECONN|EAI_AGAIN|ETIMEDOUT|fetch|network|connect|socket|download|unreachable`,
@@ -80,10 +86,14 @@ func readme(dir string) string {
 // leaving out error codes and whatever steers the runtime itself.
 func variablesIn(text string) []string {
 	return slices.DeleteFunc(distinct(patterns().variable.FindAllString(text, 2000)), func(name string) bool {
-		words := wordsOf(name)
-		return len(name) > 80 || anyOf(words[:1], "err", "node", "npm", "ld", "ssl", "xdg", "your", "eai", "python") ||
-			anyOf(words, "proxy", "found", "here", "error")
+		return len(name) > 80 || steersRuntime(name) || anyOf(wordsOf(name), "found", "here", "error")
 	})
+}
+
+func steersRuntime(name string) bool {
+	words := wordsOf(name)
+	return anyOf(words[:1], "err", "node", "npm", "ld", "ssl", "xdg", "your", "eai", "python") || anyOf(words, "proxy") ||
+		len(words) == 1 && anyOf(words, "path", "home", "shell", "lang", "the", "missing", "required", "not")
 }
 
 // needed reports whether a variable is of a kind that servers refuse to start
@@ -130,7 +140,10 @@ func placeholder(name, context string) string {
 		return madeUpMail
 	case anyOf(last, "path", "file") && anyOf(words, "db", "database", "sqlite"):
 		return "/tmp/placeholder.db"
-	case anyOf(last, "path", "dir", "directory", "folder", "root", "home", "vault", "repo", "repository"):
+	case anyOf(last, "file", "config", "configuration") && anyOf(words, "config", "configuration", "settings"):
+		return existingFile(name + " " + example)
+	case anyOf(last, "path", "paths", "dir", "dirs", "directory", "directories", "folder", "folders", "root", "roots",
+		"home", "vault", "repo", "repository"):
 		return sandbox.WorkDir
 	case anyOf(last, "file"):
 		return "/tmp/placeholder"
@@ -143,7 +156,7 @@ func placeholder(name, context string) string {
 	case anyOf(last, "timeout", "limit", "size", "ms", "count"):
 		return "1000"
 	}
-	return "placeholder"
+	return plainPlaceholder
 }
 
 // exampleOf finds the value that documentation shows for a name.

@@ -47,6 +47,8 @@ type launch struct {
 	// parent is the attempt that suggested this one, and earlier the same recipe
 	// under another handshake.
 	parent, earlier *launch
+	// asked is set if the parent's usage message asked for what this one adds.
+	asked bool
 
 	life       context.Context
 	end        context.CancelCauseFunc
@@ -93,6 +95,7 @@ func (p *Probe) start(
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		c.Env = append(c.Env, name+"="+p.Env[name])
 	}
+	c.TmpFiles = existingFiles(recipe)
 	if recipe.Scripts {
 		c.Mounts = slices.Clone(c.Mounts)
 		c.Mounts[0].Source = p.built.tree.Files()

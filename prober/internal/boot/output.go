@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-type outputPatternSet struct{ colour, frame, field *regexp.Regexp }
+type outputPatternSet struct{ colour, frame, field, setting *regexp.Regexp }
 
 var outputPatterns = sync.OnceValue(func() outputPatternSet {
 	return outputPatternSet{
@@ -15,7 +15,8 @@ var outputPatterns = sync.OnceValue(func() outputPatternSet {
 		// Node's frames and error fields, and what Python prints round its own.
 		frame: regexp.MustCompile(`^(?:at |code: '|File "|Node\.js v\d|(?:Exception Group )?Traceback \(most|` +
 			`During handling of the above|The above exception was|For further information visit|[\^~\d -]+$)`),
-		field: regexp.MustCompile(`(?m)^(\w+)\n(?i:Field required)`),
+		field:   regexp.MustCompile(`(?m)^(\w+)\n(?i:Field required)`),
+		setting: regexp.MustCompile(`\b[a-z]+(?:_[a-z]+|[A-Z][a-z]+)+\b`),
 	}
 })
 
@@ -44,6 +45,13 @@ func prose(output string) (lines []string) {
 // settings class says are missing. Their names may have a prefix, which only
 // the documented variables can tell.
 func missingSettings(said string, documented func() []string) (names []string) {
+	// A message may also name a setting as the code spells it, such as store_path.
+	if words := endingOf(said).words; patterns().demand.MatchString(words) {
+		for _, field := range outputPatterns().setting.FindAllString(words, mostVariables) {
+			name := "_" + strings.ToUpper(strings.Join(wordsOf(field), "_"))
+			names = append(names, only(documented(), func(full string) bool { return strings.HasSuffix("_"+full, name) })...)
+		}
+	}
 	for _, match := range outputPatterns().field.FindAllStringSubmatch(said, mostVariables) {
 		name, known := strings.ToUpper(match[1]), documented()
 		if at := slices.IndexFunc(known, func(full string) bool { return strings.HasSuffix("_"+full, "_"+name) }); at >= 0 {

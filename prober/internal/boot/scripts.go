@@ -22,6 +22,9 @@ import (
 // when the sandbox learns to see more.
 const scriptsNote = "scripts-3"
 
+// compilerMemory is the room that compilers get, beyond what a server has.
+const compilerMemory = 1 << 30
+
 // scriptRun is what the tree's install scripts did in one sandbox.
 type scriptRun struct {
 	behaviour *observation.Behaviour
@@ -131,6 +134,12 @@ func (p *Probe) runScripts(
 	}
 	c.Mounts = slices.Clone(c.Mounts)
 	c.Mounts[0].Mode = sandbox.Scratch
+	// Compiling takes long, so it is done only for a server that would not start without its scripts.
+	if export != "" {
+		c.Mounts = append(c.Mounts, source.CompilerMounts(c)...)
+		c.Env = slices.Concat(c.Env, p.Package.BuildEnv)
+		c.Limits.Memory += compilerMemory
+	}
 	// The copy is in memory, and is not the scripts' doing.
 	if size, err := cache.Measure(c.Mounts[0].Source); err == nil {
 		c.Limits.Memory += size.Bytes

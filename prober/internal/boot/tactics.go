@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,8 +13,12 @@ import (
 	"github.com/mcpsonde/mcpsonde/sandbox"
 )
 
-// mostVariables bounds the placeholders that one step adds.
-const mostVariables = 12
+const (
+	// mostVariables bounds the placeholders that one step adds.
+	mostVariables = 12
+	// mostArgs bounds the made-up arguments to which more are added.
+	mostArgs = 16
+)
 
 // plan gathers the recipes that might mend one failed launch.
 type plan struct {
@@ -36,7 +39,14 @@ func (p *Probe) plan(failed *launch) *plan {
 	return t
 }
 
-func (t *plan) add(r observation.Recipe) { t.next = append(t.next, candidate{r, t.failed, t.doubt}) }
+func (t *plan) add(r observation.Recipe) {
+	t.next = append(t.next, candidate{recipe: r, parent: t.failed, doubt: t.doubt})
+}
+
+// addAsked adds a recipe that gives the server just what it asked for.
+func (t *plan) addAsked(r observation.Recipe) {
+	t.next = append(t.next, candidate{recipe: r, parent: t.failed, doubt: t.doubt, asked: true})
+}
 
 // tactics returns what to try after a failure, likeliest first: what the
 // package declares, what it just said, what its README and code suggest, and
@@ -53,6 +63,9 @@ func (p *Probe) tactics(failed *launch, doubt int) []candidate {
 	if failed.listening {
 		t.withArgs(stdioArgs(t.said + t.readme)...)
 	}
+	t.withCorrections()
+	// An option's help often names a variable that is not needed at all.
+	explicit := t.withRequiredArgs(refusedFor(t.lines))
 	named := demanded(t.lines)
 	t.withVariables(only(named, needed))
 	t.withVariables(missingSettings(t.said, t.documentedVariables))
@@ -61,6 +74,9 @@ func (p *Probe) tactics(failed *launch, doubt int) []candidate {
 		t.withScripts()
 	}
 	t.withArgs(stdioArgs(t.said)...)
+	if !explicit {
+		t.withRequiredArgs(requiredByUsage(t.lines))
+	}
 	t.withDemandedArgs()
 	t.withVariables(named)
 	t.withVariables(named[:min(1, len(named))])
@@ -100,6 +116,11 @@ func demanded(lines []string) (names []string) {
 			asking = 6
 		}
 		names = append(names, only(variablesIn(line), func(name string) bool { return asking > 0 || needed(name) })...)
+		for _, match := range patterns().plainVariable.FindAllStringSubmatch(line, 3) {
+			if name := strings.Join(match[1:], ""); asking > 0 && !steersRuntime(name) {
+				names = append(names, name)
+			}
+		}
 	}
 	return distinct(names)
 }
@@ -158,7 +179,7 @@ func (t *plan) withPrefixes() {
 func (t *plan) withArgs(choices ...[]string) {
 	have := slices.Concat(t.from.ExtraArgs, t.Args)
 	for _, args := range choices {
-		if len(args) == 0 || slices.Contains(have, args[0]) || len(t.from.ExtraArgs) > 8 {
+		if len(args) == 0 || slices.Contains(have, args[0]) || len(t.from.ExtraArgs) > mostArgs {
 			continue
 		}
 		r := t.from
@@ -217,12 +238,7 @@ func (t *plan) withFlagsIn(line string, flags [][]string) {
 	}
 	var args []string
 	for _, match := range flags {
-		value := placeholder(match[1], t.context())
-		// A usage message shows an option's choices after it.
-		if choices := regexp.MustCompile(match[1] + ` [{\[]([\w-]+)[,|]`).FindStringSubmatch(t.said); choices != nil {
-			value = choices[1]
-		}
-		args = append(args, match[1], value)
+		args = append(args, match[1], t.valueFor(parameter{flag: match[1]}))
 	}
 	t.withArgs(args)
 }
@@ -269,7 +285,7 @@ func fillIn(arg string, before []string, context string) string {
 // withSubcommands tries the usual names for "run the server" that a usage
 // message lists, or that the README puts after the program's name.
 func (t *plan) withSubcommands() {
-	for _, name := range []string{"stdio", "mcp", "start", "serve", "server", "run"} {
+	for _, name := range servingWords {
 		listed := slices.ContainsFunc(
 			t.lines,
 			func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line)+" ", name+" ") },
@@ -310,7 +326,8 @@ func (l *launch) advanced() bool {
 			return r
 		}, l.output())
 	}
-	refused := len(l.recipe.ExtraArgs) > len(l.parent.recipe.ExtraArgs) && patterns().rejected.MatchString(l.output())
+	refused := !l.asked && len(l.recipe.ExtraArgs) > len(l.parent.recipe.ExtraArgs) &&
+		patterns().rejected.MatchString(l.output())
 	return !refused && gist(l) != gist(l.parent)
 }
 

@@ -10,7 +10,7 @@ import (
 
 // Shared returns the files that all trees share under a key, or nil if there are
 // none or they are damaged. Trees are made of links to them, which is safe because
-// nothing writes to a tree: a sandbox sees it read-only, and install scripts get a copy.
+// nothing writes to a tree: a server's writes go to a layer, and install scripts get a copy.
 func (h Host) Shared(key string) *cache.Tree {
 	tree := h.Cache.Open(key)
 	if tree != nil && Verify(tree) != nil {

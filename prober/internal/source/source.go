@@ -45,6 +45,8 @@ type Releases struct {
 	Offered map[string][]string
 	// Tags is nil, or holds the version that each tag other than latest names.
 	Tags map[string]string
+	// Shunned is nil, or ranks the versions that this host's installer takes only for want of a better.
+	Shunned map[string]int
 }
 
 // Host is what the prober lends to every source.
@@ -119,6 +121,8 @@ type Package struct {
 	Suggested []observation.Recipe
 	// Scripts are the install scripts of the whole tree, in the order to run them.
 	Scripts []Script
+	// BuildEnv holds the further variables with which those scripts can compile what they cannot download.
+	BuildEnv []string
 	// Advice, if set, says that the toolchain is not one that the package asks for.
 	Advice string
 	// Accepts, if set, tells the versions of the toolchain that would do instead.

@@ -48,6 +48,9 @@ func Python(program, image string) Runtime {
 	return r
 }
 
+// Named reports whether the operator has said which Python to use.
+func (r Runtime) Named() bool { return r.others == nil }
+
 // Toolchain is an interpreter that a sandbox sees under [sandbox.ToolchainDir].
 type Toolchain struct {
 	Name, Version string
@@ -225,3 +228,13 @@ func Ask(ctx context.Context, program string, args ...string) (string, error) {
 
 // InImage reports whether it comes from an image rather than from the host.
 func (t Toolchain) InImage() bool { return t.image != nil }
+
+// CompilerMounts shows a sandbox what the host's compiler needs beyond its programs and libraries.
+func CompilerMounts(c sandbox.Config) (mounts []sandbox.Mount) {
+	for _, dir := range []string{"/usr/include", "/usr/libexec/gcc", "/usr/share/pkgconfig"} {
+		if _, err := os.Stat(dir); err == nil && c.Image == "" {
+			mounts = append(mounts, sandbox.Mount{Source: dir, Target: dir})
+		}
+	}
+	return mounts
+}

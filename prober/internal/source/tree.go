@@ -15,10 +15,16 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
+	"github.com/mcpsonde/mcpsonde/sandbox"
 )
 
 // AppDir is where a sandbox sees the installed tree.
 const AppDir = "/app"
+
+// AppMount shows an installed tree as a user's machine has it, where a server can write beside its code.
+func AppMount(files string) sandbox.Mount {
+	return sandbox.Mount{Source: files, Target: AppDir, Mode: sandbox.Layered}
+}
 
 const installNote = "install"
 

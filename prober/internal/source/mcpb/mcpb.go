@@ -195,20 +195,16 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 	if pkg.Dir, pkg.Builds = source.Within(files, ownDir), made.Builds; err != nil {
 		return pkg, err
 	}
-	pkg.Sandbox = t.In(sandbox.Config{Mounts: []sandbox.Mount{{Source: files, Target: source.AppDir}}})
+	pkg.Sandbox = t.In(sandbox.Config{Mounts: []sandbox.Mount{source.AppMount(files)}})
 	if t.Name == "python" {
 		made.Lend(pkg, files, t)
 	} else {
 		pkg.Enlist(b.digest, files, nil)
 	}
 	made.Contents.Lend(pkg, files)
-	// uv works in the folder that it is given, where a server may also write.
+	// uv works in the folder that it is given.
 	if dir := inBundle(l.uv.Directory); l.uv.Directory != "" && source.Within(pkg.Dir, dir) != "" {
 		pkg.Sandbox.Dir = path.Join(bundleDir, dir)
-		pkg.Sandbox.Mounts = append(
-			pkg.Sandbox.Mounts,
-			sandbox.Mount{Source: pkg.Dir, Target: bundleDir, Mode: sandbox.Scratch},
-		)
 	}
 	// What a bundle carries within itself is among its Others.
 	pkg.Facts.Resolved = b.kind() == "uv" || l.uv.Command != nil

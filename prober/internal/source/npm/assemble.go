@@ -142,7 +142,13 @@ func linkAll(dir, tree, place string) error {
 
 // linkBins puts each command in the .bin beside its package. As with npm, the first of a name wins.
 func linkBins(tree string, packages map[string]locked) error {
-	for _, place := range slices.Sorted(maps.Keys(packages)) {
+	// npm orders them as English text, in which punctuation comes before digits.
+	english := strings.NewReplacer("_", "\x01", "-", "\x02", ".", "\x03", "@", "\x04", "/", "\x05", "~", "\x06")
+	order := func(a, b string) int {
+		return cmp.Or(strings.Compare(english.Replace(strings.ToLower(a)), english.Replace(strings.ToLower(b))),
+			strings.Compare(b, a))
+	}
+	for _, place := range slices.SortedFunc(maps.Keys(packages), order) {
 		modules := place[:strings.LastIndex(place, "node_modules/")+len("node_modules")]
 		for name, target := range packages[place].Bin {
 			target = path.Join(place, path.Clean("/"+target))

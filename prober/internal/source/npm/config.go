@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -17,74 +16,17 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/npmrc"
 )
 
 // settings is npm's configuration: its own, the global and the user's file, and
 // the environment. A project's .npmrc is not read, since the project may be what
 // is on trial.
-type settings map[string]string
+type settings npmrc.Settings
 
 func readSettings(ctx context.Context, h source.Host, node source.Runtime) settings {
-	fromEnv := settings{}
-	for _, pair := range os.Environ() {
-		name, value, _ := strings.Cut(pair, "=")
-		if strings.HasPrefix(strings.ToLower(name), "npm_config_") && value != "" {
-			if name = name[len("npm_config_"):]; !strings.HasPrefix(name, "//") {
-				name = strings.ToLower(name)
-			}
-			if name == "https_proxy" {
-				name = "https-proxy"
-			}
-			fromEnv[name] = value
-		}
-	}
-	home, _ := os.UserHomeDir() // with no home there is no file
-	read := func(file string) settings {
-		if rest, inHome := strings.CutPrefix(file, "~/"); inHome {
-			file = filepath.Join(home, rest)
-		}
-		text, _ := os.ReadFile(file) // npm too ignores a file that it cannot read
-		s := settings{}
-		s.parse(string(text))
-		return s
-	}
 	t, _ := h.Toolchain(ctx, node) // with no Node, npm has no files of its own
-	own, user := settings{}, read(cmp.Or(fromEnv["userconfig"], "~/.npmrc"))
-	if program, err := filepath.EvalSymlinks(filepath.Join(cmp.Or(t.Prefix, "/"), "bin/npm")); err == nil {
-		own = read(filepath.Join(program, "../../npmrc"))
-	}
-	// The others say where the global file is.
-	setting := func(name string) string { return cmp.Or(fromEnv[name], user[name], own[name]) }
-	prefix := cmp.Or(setting("prefix"), os.Getenv("PREFIX"), t.Prefix, "/")
-	all := settings{}
-	for _, layer := range []settings{own, read(cmp.Or(setting("globalconfig"), prefix+"/etc/npmrc")), user, fromEnv} {
-		maps.Copy(all, layer)
-	}
-	return all
-}
-
-func (s settings) parse(text string) {
-	expand := func(text string) string {
-		if !strings.Contains(text, "${") {
-			return text
-		}
-		return os.Expand(text, func(name string) string { return os.Getenv(strings.TrimSuffix(name, "?")) })
-	}
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
-		name, value, ok := strings.Cut(strings.TrimSpace(line), "=")
-		if !ok || strings.HasPrefix(name, "#") || strings.HasPrefix(name, ";") {
-			continue
-		}
-		if value = strings.TrimSpace(value); strings.HasPrefix(value, `"`) || strings.HasPrefix(value, "'") {
-			value, _, _ = strings.Cut(value[1:], value[:1])
-		} else if comment := strings.IndexAny(value, "#;"); comment >= 0 {
-			value = strings.TrimSpace(value[:comment])
-		}
-		if name = expand(strings.TrimSpace(name)); name == "ca[]" {
-			name, value = "ca", s["ca"]+"\n"+value
-		}
-		s[name] = expand(value)
-	}
+	return settings(npmrc.Load(npmrc.Sources{Env: os.Environ(), NodePrefix: t.Prefix}))
 }
 
 // registries says where packages come from, and with which credentials.

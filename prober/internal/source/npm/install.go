@@ -15,7 +15,6 @@ import (
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
-	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 	"github.com/mcpsonde/mcpsonde/sandbox"
@@ -37,7 +36,8 @@ func (j *job) install(ctx context.Context, packed manifest, tarball string) (mad
 		// These hold even if the install fails.
 		j.pkg.Facts.Mismatches, j.pkg.Facts.InstallScripts = made.Mismatches, scripts
 	}
-	made.Commands = m.commands(name, path.Join(source.AppDir, home(name)))
+	// npm names a lone bin after the name by which the package is installed.
+	m.Value = object(append(m.Without("name").Members, text("name", strings.TrimPrefix(home(name), "node_modules/")))...)
 	stock := &stocktaking{job: j, made: &made, own: m}
 	if len(m.needs()) > 0 {
 		j.spec.Progress(fmt.Sprintf("resolving the dependencies of %s", name))
@@ -46,9 +46,12 @@ func (j *job) install(ctx context.Context, packed manifest, tarball string) (mad
 		}
 		stock.resolution, err = j.installDependencies(ctx, stock.proxy)
 	} else {
-		err = moveInto(files, home(name), j.pkg.Dir)
+		err = installAlone(files, home(name), j.pkg.Dir, m.bins())
 	}
 	if err != nil {
+		return made, err
+	}
+	if made.Commands, err = m.commands(name, files); err != nil {
 		return made, err
 	}
 	if err := stock.take(ctx); err != nil {
@@ -58,13 +61,13 @@ func (j *job) install(ctx context.Context, packed manifest, tarball string) (mad
 	return made, nil
 }
 
-func moveInto(tree, place, dir string) error {
-	parent := filepath.Join(tree, path.Dir(place))
+// installAlone moves the package in dir to its place in a tree, and links its commands.
+func installAlone(tree, place, dir string, bins map[string]string) error {
 	return cmp.Or(
-		os.MkdirAll(parent, 0o755),
-		os.Chmod(parent, 0o755),
-		os.Chmod(filepath.Dir(parent), 0o755),
+		prepareBins(dir, bins),
+		source.MkdirAll(tree, path.Dir(place)),
 		os.Rename(dir, filepath.Join(tree, place)),
+		linkBins(tree, map[string]locked{place: {LockEntry: observation.LockEntry{Bin: bins}}}),
 	)
 }
 
@@ -81,9 +84,8 @@ func (m manifest) runnable(declared []observation.Script, place, dependency stri
 				"npm_lifecycle_event=" + s.Name,
 				"npm_package_name=" + m.Get("name").Str(),
 				"npm_package_version=" + m.Get("version").Str(),
-				"npm_node_execpath=" + sandbox.ToolchainDir + "/bin/node",
 				"npm_config_nodedir=" + sandbox.ToolchainDir,
-				"INIT_CWD=" + sandbox.WorkDir,
+				"npm_package_json=" + dir + "/package.json",
 				"npm_config_offline=true",
 			},
 		})
@@ -252,39 +254,5 @@ func (j *job) runNPM(ctx context.Context, proxy *proxy, project string, flags ..
 	} else if err != nil {
 		return err
 	}
-	return installFailure(run)
-}
-
-// installFailure says whose fault a failed run of npm was.
-func installFailure(run source.Run) error {
-	output := run.Output
-	var code string
-	for line := range strings.Lines(output) {
-		if words := strings.Fields(line); code == "" && len(words) == 4 && words[0] == "npm" && words[2] == "code" {
-			code = words[3]
-		}
-	}
-	failure := fault.New(
-		observation.InstallFailed,
-		strings.TrimSuffix("npm could not install the package's dependencies: "+code, ": "),
-		"See npm's output. Dependencies can come only from the configured registry, not from git or a URL.",
-	)
-	switch {
-	case run.ExitCode == 0:
-		return nil
-	case slices.Contains([]string{"ENOSPC", "EDQUOT", "EIO", "EROFS", "EMFILE", "ENFILE"}, code):
-		return fmt.Errorf("npm could not write to the cache folder (%s): check its free space", code)
-	case code == "EINTEGRITY":
-		return errors.New("the npm registry served a dependency that does not match its digest")
-	case !strings.Contains(output, "npm "):
-		return fmt.Errorf("npm did not run (exit status %d): %s", run.ExitCode, output)
-	case code == "EBADPLATFORM":
-		failure = fault.New(
-			observation.Unsupported,
-			"the package does not run on this system or processor",
-			"Start it where it does run, and probe its URL or score its saved tool list.",
-		)
-	}
-	failure.Stderr = output
-	return failure
+	return proxy.installFailure(ctx, run)
 }

@@ -115,8 +115,9 @@ func (m manifest) bins() map[string]string {
 	bins := map[string]string{}
 	add := func(name, file string) {
 		slashes := strings.NewReplacer(`\`, "/", ":", "/")
-		if file = path.Clean("/" + slashes.Replace(file))[1:]; file != "" {
-			bins[path.Base(slashes.Replace(name))] = file
+		name = path.Clean("/" + path.Base(slashes.Replace(name)))[1:]
+		if file = path.Clean("/" + slashes.Replace(file))[1:]; file != "" && name != "" {
+			bins[name] = file
 		}
 	}
 	bin := m.Get("bin")

@@ -2,17 +2,12 @@ package npm
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
-	"slices"
-	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
-	"github.com/mcpsonde/mcpsonde/sandbox"
 )
 
 // manifest is a package.json, with the folder that it describes.
@@ -95,79 +90,6 @@ func (m manifest) needs() (names []string) {
 		}
 	}
 	return names
-}
-
-// commands lists the ways to start the package installed at dir in a sandbox:
-// first the bin that npx would choose, then the others that may be a server.
-func (m manifest) commands(name, dir string) (commands []source.Command) {
-	short := path.Base(name)
-	bins := slices.Clone(m.Get("bin").Members)
-	if m.Get("bin").Type == observation.String {
-		bins = []observation.Member{{Key: short, Value: m.Get("bin")}}
-	}
-	if len(bins) == 0 {
-		start, _ := strings.CutPrefix(m.Get("scripts").Get("start").Str(), "node ")
-		for _, file := range []string{start, m.Get("main").Str(), m.Get("main").Str() + ".js", "index.js", "server.js"} {
-			if m.has(path.Clean(file)) && len(bins) == 0 {
-				bins = []observation.Member{{Key: path.Clean(file), Value: observation.Text(file)}}
-			}
-		}
-	}
-	slices.SortStableFunc(
-		bins,
-		func(a, b observation.Member) int { return cmp.Compare(binRank(a.Key, short), binRank(b.Key, short)) },
-	)
-	seen := map[string]bool{}
-	for i, bin := range bins {
-		file := path.Clean("/" + bin.Value.Str())[1:]
-		if seen[file] || file == "" || i > 0 && binRank(bin.Key, short) == housekeeping {
-			continue
-		}
-		seen[file] = true
-		commands = append(commands, source.Command{Name: bin.Key, Args: append(m.interpreter(file), path.Join(dir, file))})
-	}
-	return commands
-}
-
-// housekeeping is the rank of a bin that sets a server up rather than runs it.
-const housekeeping = 4
-
-func binRank(bin, short string) int {
-	has := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(bin, w) })
-	}
-	switch {
-	case path.Base(bin) == short:
-		return 0
-	case has("setup", "remove", "install", "init", "login", "migrate", "config"):
-		return housekeeping
-	case has("stdio"):
-		return 1
-	case has("mcp", "server"):
-		return 2
-	}
-	return 3
-}
-
-// interpreter returns what should run a file: nothing for a native program,
-// and otherwise what its first line names. Going through env would only add a
-// process to the record.
-func (m manifest) interpreter(file string) []string {
-	node := []string{sandbox.ToolchainDir + "/bin/node"}
-	start, _ := source.Head(m.files, file, 256) // Node will say that the file is missing
-	if bytes.HasPrefix(start, []byte("\x7fELF")) {
-		return nil
-	}
-	line, _, _ := strings.Cut(string(start), "\n")
-	line, found := strings.CutPrefix(line, "#!")
-	words := slices.DeleteFunc(strings.Fields(line), func(w string) bool { return path.Base(w) == "env" || w == "-S" })
-	if !found || len(words) == 0 {
-		return node
-	}
-	if i := slices.IndexFunc(words, func(w string) bool { return path.Base(w) == "node" }); i >= 0 {
-		return append(node, words[i+1:]...)
-	}
-	return words
 }
 
 // advice warns of a Node that the package says it cannot run on.

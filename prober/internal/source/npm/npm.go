@@ -27,6 +27,8 @@ import (
 const (
 	// layout changes when trees made by an earlier build can no longer be used.
 	layout = "npm-3"
+	// treeLayout changes when only whole trees must be made again, from the packages that they share.
+	treeLayout = "linked"
 	// freshFor is how long a distant registry's word on an exact version is
 	// taken without asking again.
 	freshFor = 5 * time.Minute
@@ -106,7 +108,7 @@ func (j *job) treeKey() string {
 	if j.release != nil {
 		release = j.releaseKey(j.release.Version) + obeyed(j.release.Document)
 	}
-	return cache.Key(layout, release, j.pkg.Facts.Integrity, j.node.Key())
+	return cache.Key(layout, treeLayout, release, j.pkg.Facts.Integrity, j.node.Key())
 }
 
 func (j *job) releaseKey(wanted string) string {
@@ -340,8 +342,9 @@ func (j *job) use(tree installed) {
 	p.Enlist(p.Facts.Integrity, files, tree.Members)
 	p.Pin(tree.Pins)
 	p.Commands, p.Scripts, p.Advice = tree.Commands, tree.Scripts, manifest{Value: tree.Manifest}.advice(j.node)
-	p.Sandbox = j.node.In(sandbox.Config{Mounts: []sandbox.Mount{{Source: files, Target: source.AppDir}}})
-	p.Sandbox.Env, p.BinDir = Environment(), source.AppDir+"/node_modules/.bin"
+	p.Sandbox = j.node.In(sandbox.Config{Mounts: []sandbox.Mount{source.AppMount(files)}})
+	p.Sandbox.Env, p.BuildEnv = append(Environment(), asUnderNPX()...), buildEnv(j.node)
+	p.BinDir = path.Join(source.AppDir, binDir)
 }
 
 // Environment returns the variables for a Node program. Honest ones run npm,

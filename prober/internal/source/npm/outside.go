@@ -2,12 +2,13 @@ package npm
 
 import (
 	"context"
-	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
+	"github.com/mcpsonde/mcpsonde/prober/npmrc"
 )
 
 // Private returns the test for a name whose scope has a registry of its own,
@@ -35,10 +36,7 @@ func (s *Source) HasPrivateRegistry(ctx context.Context) bool {
 // NamesCredentials reports whether a project's own .npmrc has credentials, so that
 // what is installed there may be private. Nothing else is taken from that file.
 func NamesCredentials(project string) bool {
-	text, _ := source.Head(os.DirFS(project), ".npmrc", 1<<20) // most projects have none
-	s := settings{}
-	s.parse(string(text))
-	for name := range s {
+	for name := range npmrc.Read(filepath.Join(project, ".npmrc")) {
 		if strings.HasSuffix(name, "_authToken") || strings.HasSuffix(name, "_auth") || strings.HasSuffix(name, "_password") {
 			return true
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
@@ -18,9 +17,6 @@ import (
 func (s settings) route() outbound.Route {
 	authorities := []string{strings.ReplaceAll(s["ca"], `\n`, "\n")}
 	for _, file := range []string{s["cafile"], os.Getenv("NODE_EXTRA_CA_CERTS")} {
-		if inHome, ok := strings.CutPrefix(file, "~/"); ok {
-			file = filepath.Join(os.Getenv("HOME"), inHome)
-		}
 		pem, _ := os.ReadFile(file) // npm and Node too go on without it
 		authorities = append(authorities, string(pem))
 	}

@@ -177,7 +177,7 @@ func (j *job) describe(t source.Toolchain) *source.Package {
 // lend makes pkg start the command, with bin first in its PATH.
 func (j *job) lend(pkg *source.Package, bin string) {
 	c := &pkg.Sandbox
-	c.Mounts = append(c.Mounts, sandbox.Mount{Source: j.tree.Files(), Target: projectDir})
+	c.Mounts = append(c.Mounts, sandbox.Mount{Source: j.tree.Files(), Target: projectDir, Mode: sandbox.Layered})
 	if j.interpreter != "" {
 		c.Mounts = append(c.Mounts, sandbox.Mount{Source: j.interpreter, Target: path.Join(interpreterDir, j.words[0])})
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -110,6 +111,10 @@ func (in *installer) runBackend(ctx context.Context, name, dir string, p Project
 	if run.ExitCode != 0 || built == "" {
 		failure := fault.New(observation.InstallFailed, name+" could not be built from source",
 			"See the build's output. A build has no network, so one that downloads something cannot be probed; its wheel can.")
+		if host := hostAskedFor(run); host != "" {
+			failure = fault.New(observation.NeedsNetwork, name+" cannot be built from source without reaching "+host,
+				"A build has no network. Install the server yourself, and probe its command with `mcpsonde probe --`.")
+		}
 		failure.Stderr = run.Output
 		return "", failure
 	}
@@ -142,7 +147,7 @@ func (in *installer) callBackend(
 			}
 		}
 	}
-	mounts := append(in.compilerMounts(),
+	mounts := append(source.CompilerMounts(in.python.In(sandbox.Config{})),
 		sandbox.Mount{Source: tools, Target: source.AppDir},
 		sandbox.Mount{Source: dir, Target: at, Mode: sandbox.Scratch})
 	c := inEnvironment(in.python, mounts...)
@@ -160,6 +165,16 @@ func (in *installer) callBackend(
 		err = in.rehearse(ctx, c)
 	}
 	return out, run, err
+}
+
+// hostAskedFor returns the first host that a build looked up or dialled, or "".
+func hostAskedFor(run source.Run) string {
+	for _, e := range run.Events {
+		if e.Host != "" && e.Host != "localhost" && !net.ParseIP(e.Host).IsLoopback() {
+			return e.Host
+		}
+	}
+	return ""
 }
 
 // rehearse runs a build again on each machine that install scripts are run on, keeping none of its output.
@@ -181,16 +196,6 @@ func (in *installer) rehearse(ctx context.Context, c sandbox.Config) error {
 		in.builds = append(in.builds, builds[:]...)
 	}
 	return err
-}
-
-// compilerMounts shows what the host's compiler needs beyond its programs and libraries.
-func (in *installer) compilerMounts() (mounts []sandbox.Mount) {
-	for _, dir := range []string{"/usr/include", "/usr/libexec/gcc"} {
-		if _, err := os.Stat(dir); err == nil && in.python.In(sandbox.Config{}).Image == "" {
-			mounts = append(mounts, sandbox.Mount{Source: dir, Target: dir})
-		}
-	}
-	return mounts
 }
 
 // buildDependency builds a release that the resolver chose and that has no wheel for this host.

@@ -182,7 +182,8 @@ func (in *installer) failure(program string, run source.Run) error {
 		says("unexpected argument", "Failed to inspect Python"):
 		return fmt.Errorf("%s did not run (exit status %d): %s", program, run.ExitCode, run.Output)
 	}
-	failure := fault.New(observation.InstallFailed, program+" could not install what the package requires",
+	failure := fault.New(observation.InstallFailed,
+		strings.TrimSuffix(program+" could not install what the package requires: "+causeIn(run.Output), ": "),
 		"See its output. Dependencies can come only from the configured index, not from git or a URL.")
 	// This is how each says that a dependency has no release for this Python.
 	demand := regexp.MustCompile(
@@ -193,4 +194,15 @@ func (in *installer) failure(program string, run source.Run) error {
 	}
 	failure.Stderr = run.Output
 	return failure
+}
+
+// causeIn returns the start of what uv or pip gives as the cause of a failure, or "".
+func causeIn(output string) string {
+	for _, mark := range []string{"cause:", "╰─▶", "error:", "×", "ERROR:"} {
+		if _, cause, found := strings.Cut(output, mark); found {
+			cause, _, _ = strings.Cut(strings.Join(strings.Fields(cause), " "), ", we can conclude")
+			return fmt.Sprintf("%.300s", strings.TrimPrefix(cause, "Because "))
+		}
+	}
+	return ""
 }

@@ -44,7 +44,7 @@ func (e Environment) Lend(p *source.Package, files string, python source.Toolcha
 	p.Enlist(p.Facts.Integrity, files, e.Members)
 	p.Pin(e.Pins)
 	p.Scripts, p.Builds, p.BinDir = e.Scripts, e.Builds, path.Dir(Interpreter)
-	p.Sandbox = inEnvironment(python, sandbox.Mount{Source: files, Target: source.AppDir})
+	p.Sandbox = inEnvironment(python, source.AppMount(files))
 }
 
 func inEnvironment(python source.Toolchain, mounts ...sandbox.Mount) sandbox.Config {

@@ -1,0 +1,264 @@
+package boot
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// parameter is an option or a positional argument that a server says it requires.
+type parameter struct {
+	// flag is "" for a positional argument. name is what its value is called, if that is known.
+	flag, name string
+}
+
+// command stands for a subcommand.
+var command = parameter{name: "command"}
+
+// requirement holds parameters that are all required, or else alternatives.
+type requirement struct {
+	parameters []parameter
+	anyOne     bool
+}
+
+type usagePatternSet struct {
+	list, oneOf, option, argument, bare, tooFew, noCommand, usage, optional, word, marked, quotedName *regexp.Regexp
+}
+
+var usagePatterns = sync.OnceValue(func() usagePatternSet {
+	return usagePatternSet{
+		list:       regexp.MustCompile(`the following arguments are required: (.+)`),                 // argparse
+		oneOf:      regexp.MustCompile(`one of the arguments (.+) is required`),                      // argparse
+		option:     regexp.MustCompile(`(?:Missing|required) option ((?:['"]-[^'"]+['"](?: / )?)+)`), // click, commander
+		argument:   regexp.MustCompile(`(?:Missing|missing required) argument ['"]([^'"]+)['"]`),     // click, commander
+		bare:       regexp.MustCompile(`^Missing required arguments?: ([\w, -]+)$`),                  // yargs
+		tooFew:     regexp.MustCompile(`^Not enough non-option arguments`),                           // yargs
+		noCommand:  regexp.MustCompile(`(?i)missing command|(?:specify|provide|need) (?:a|at least one) command`),
+		usage:      regexp.MustCompile(`(?i)^(?:\W*|.*[.:!] )usage:`),
+		optional:   regexp.MustCompile(`\[[^\[\]]*\]`),
+		word:       regexp.MustCompile(`<[^<>]+>|\{[^{}]+\}|[^\s=<]+`),
+		marked:     regexp.MustCompile(`^\*?\s*(?:-\w,? +)?(--[\w-]+).*[(\[](?i:required)[)\]]`),
+		quotedName: regexp.MustCompile(`-[\w-]+`),
+	}
+})
+
+// refusedFor reads what argparse, click, typer, commander or yargs says is missing.
+func refusedFor(lines []string) (r requirement) {
+	u, positionals := usagePatterns(), positionalsIn(usageIn(lines))
+	for _, line := range lines {
+		if match := u.list.FindStringSubmatch(line); match != nil {
+			for name := range strings.SplitSeq(match[1], ", ") {
+				r.parameters = append(r.parameters, parameterNamed(name))
+			}
+		} else if match := u.oneOf.FindStringSubmatch(line); match != nil {
+			r.anyOne = true
+			for name := range strings.FieldsSeq(match[1]) {
+				r.parameters = append(r.parameters, parameterNamed(name))
+			}
+		} else if match := u.option.FindStringSubmatch(line); match != nil {
+			r.parameters = append(r.parameters, parameterNamed(match[1][1:]))
+		} else if match := u.argument.FindStringSubmatch(line); match != nil {
+			r.parameters = append(r.parameters, parameter{name: match[1]})
+		} else if match := u.bare.FindStringSubmatch(line); match != nil {
+			for _, name := range strings.Fields(strings.ReplaceAll(match[1], ",", " ")) {
+				r.parameters = append(r.parameters, bareParameter(name, positionals))
+			}
+		} else if u.tooFew.MatchString(line) && len(positionals) > 0 {
+			r.parameters = append(r.parameters, positionals...)
+		} else if u.tooFew.MatchString(line) || u.noCommand.MatchString(line) {
+			r.parameters = append(r.parameters, command)
+		}
+	}
+	return r
+}
+
+// parameterNamed reads "root", "-d/--db" or "-d, --db <path>".
+func parameterNamed(text string) parameter {
+	if !strings.HasPrefix(text, "-") {
+		return parameter{name: text}
+	}
+	flags, name, _ := strings.Cut(text, "<")
+	spellings := append(usagePatterns().quotedName.FindAllString(flags, 4), "-")
+	return parameter{flag: slices.MaxFunc(spellings, func(a, b string) int { return len(a) - len(b) }), name: name}
+}
+
+// bareParameter reads a name that may be an option's, without its dashes.
+func bareParameter(name string, positionals []parameter) parameter {
+	switch {
+	case strings.HasPrefix(name, "-"):
+		return parameter{flag: name}
+	case slices.Contains(positionals, parameter{name: name}):
+		return parameter{name: name}
+	case len(name) == 1:
+		return parameter{flag: "-" + name}
+	}
+	return parameter{flag: "--" + name}
+}
+
+// usageIn returns the words of the first synopsis, less whatever is optional.
+func usageIn(lines []string) []string {
+	u := usagePatterns()
+	at := slices.IndexFunc(lines, u.usage.MatchString)
+	var synopsis string
+	switch {
+	case len(lines) == 0:
+		return nil
+	case at < 0 && slices.Contains(lines, "Options:"):
+		synopsis = lines[0] // yargs gives it no heading
+	case at < 0:
+		return nil
+	default:
+		synopsis = u.usage.ReplaceAllString(lines[at], "")
+		for _, line := range lines[at+1:] {
+			// A long synopsis is folded, while the help on an option has a gap before its text.
+			if synopsis != "" && (!strings.ContainsAny(line[:1], "[{(<-") || strings.Contains(line, "  ")) {
+				break
+			}
+			synopsis += " " + line
+		}
+	}
+	for range 4 { // brackets may be nested
+		synopsis = u.optional.ReplaceAllString(synopsis, " ")
+	}
+	return u.word.FindAllString(synopsis, 40)
+}
+
+// isBlank holds for a word of a synopsis that the reader is to replace.
+func isBlank(word string) bool {
+	return strings.ContainsAny(word[:1], "<{") ||
+		word == strings.ToUpper(word) && word != strings.ToLower(word) && word[0] != '-'
+}
+
+// parametersIn returns those of a synopsis. A launcher's own flag, such as npx's -y, is not among them.
+func parametersIn(synopsis []string) (found []parameter) {
+	for i := 1; i < len(synopsis); i++ {
+		word := strings.Trim(synopsis[i], "()")
+		takesValue := i+1 < len(synopsis) && isBlank(synopsis[i+1])
+		switch {
+		case word == "|":
+			return found // what follows is another way to start it
+		case strings.HasPrefix(word, "-") && takesValue:
+			i++
+			found = append(found, parameter{flag: word, name: strings.Trim(synopsis[i], "<>()")})
+		case strings.HasPrefix(word, "--") && word != "--yes" && word != "--":
+			found = append(found, parameter{flag: word})
+		case word != "" && isBlank(word):
+			found = append(found, parameter{name: strings.Trim(word, "<>.")})
+		}
+	}
+	return found
+}
+
+func positionalsIn(synopsis []string) []parameter {
+	return slices.DeleteFunc(parametersIn(synopsis), func(p parameter) bool { return p.flag != "" })
+}
+
+// requiredByUsage reads a usage message that comes with no word on what is missing.
+func requiredByUsage(lines []string) (r requirement) {
+	for _, line := range lines {
+		if match := usagePatterns().marked.FindStringSubmatch(line); match != nil {
+			r.parameters = append(r.parameters, parameter{flag: match[1]})
+		}
+	}
+	r.parameters = distinctBy(append(r.parameters, parametersIn(usageIn(lines))...), func(p parameter) string {
+		return cmp.Or(p.flag, p.name)
+	})
+	return r
+}
+
+// withRequiredArgs supplies what is required, and reports whether there was anything.
+func (t *plan) withRequiredArgs(r requirement) bool {
+	have := slices.Concat(t.from.ExtraArgs, t.Args)
+	var choices [][]string
+	for _, p := range r.parameters[:min(len(r.parameters), mostVariables)] {
+		switch {
+		case slices.Contains(have, p.flag) && p.flag != "":
+		case p.flag == "":
+			choices = append(choices, []string{t.valueFor(p)})
+		case t.isSwitch(p):
+			choices = append(choices, []string{p.flag})
+		default:
+			choices = append(choices, []string{p.flag, t.valueFor(p)})
+		}
+	}
+	if len(choices) == 0 || len(t.from.ExtraArgs) > mostArgs {
+		return false
+	}
+	if !r.anyOne {
+		choices = [][]string{slices.Concat(choices...)}
+	}
+	for _, args := range choices[:min(len(choices), 3)] {
+		recipe := t.from
+		recipe.ExtraArgs = slices.Concat(recipe.ExtraArgs, args)
+		t.addAsked(recipe)
+	}
+	return true
+}
+
+// helpOn returns what follows a flag wherever the output names it, each up to the next flag.
+func (t *plan) helpOn(flag string) (texts []string) {
+	if flag == "" {
+		return nil
+	}
+	for _, rest := range strings.Split(t.said+"\n", flag)[1:] {
+		if rest != "" && strings.ContainsAny(rest[:1], " =)]'\"\n") {
+			text, _, _ := strings.Cut(rest, "--")
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+// isSwitch holds for a flag that the synopsis shows with no value, or that the help calls boolean.
+func (t *plan) isSwitch(p parameter) bool {
+	synopsis := usageIn(t.lines)
+	at := slices.IndexFunc(synopsis, func(word string) bool { return strings.Trim(word, "()") == p.flag })
+	if at >= 0 {
+		return at+1 == len(synopsis) || strings.HasSuffix(synopsis[at], ")") || strings.ContainsAny(synopsis[at+1][:1], "-|(")
+	}
+	return slices.ContainsFunc(t.helpOn(p.flag), func(help string) bool { return strings.Contains(help, "[boolean]") })
+}
+
+// valueFor makes up a value that fits all that the output says of a parameter.
+func (t *plan) valueFor(p parameter) string {
+	help := t.helpOn(p.flag)
+	for _, text := range append([]string{p.name}, help...) {
+		if choices := choicesIn(text); len(choices) > 0 {
+			return likeliest(choices)
+		}
+	}
+	if p.flag == "" && anyOf(wordsOf(p.name), "command", "cmd", "subcommand") {
+		return likeliest(t.subcommands())
+	}
+	value := placeholder(cmp.Or(p.flag, p.name), t.context())
+	if value == plainPlaceholder {
+		value = placeholder(p.flag+" "+p.name, t.context())
+	}
+	numeric := anyOf(wordsOf(p.name), "n", "int", "integer", "num", "number") ||
+		slices.ContainsFunc(help, func(text string) bool { return strings.Contains(text, "[number]") })
+	if value == plainPlaceholder && numeric {
+		return "1"
+	}
+	return value
+}
+
+// subcommands returns those that the output lists, or else the commonest.
+func (t *plan) subcommands() []string {
+	for _, p := range positionalsIn(usageIn(t.lines)) {
+		if choices := choicesIn(p.name); len(choices) > 0 {
+			return choices
+		}
+	}
+	var names []string
+	if at := slices.IndexFunc(t.lines, func(line string) bool { return strings.HasPrefix(line, "Commands") }); at >= 0 {
+		for _, line := range t.lines[at+1:] {
+			entry, _, _ := strings.Cut(line, "  ")
+			names = append(
+				names,
+				only(strings.Fields(entry), func(w string) bool { return slices.Contains(servingWords, w) })...)
+		}
+	}
+	return append(names, "serve")[:max(len(names), 1)]
+}
