@@ -138,6 +138,9 @@ type Releases struct {
 	Offered map[string][]string
 	// Tags holds the version that each of npm's tags other than latest names. Other registries have none.
 	Tags map[string]string
+	// Shunned ranks the versions that an installer takes only for want of a better, which has a
+	// lower number or none. It is set by [Prober.ReleasesOnHost].
+	Shunned map[string]int
 	// Named holds the package or remote that each version of an entry in the MCP registry is probed as.
 	Named map[string]Target
 }

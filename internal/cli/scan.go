@@ -32,8 +32,8 @@ func (a *app) scanCommand() *cobra.Command {
 		Use:   "scan [CONFIG...]",
 		Short: "Probe the servers in MCP clients' configuration",
 		Long: `Probe every server in the given configuration files or project folders, or else
-in those of Claude Desktop, Claude Code, Cursor, VS Code, Windsurf, Codex,
-Gemini CLI, Copilot CLI, opencode, Zed, Goose and Cline.
+in those of Claude Desktop, Claude Code and its plugins, Cursor, VS Code,
+Windsurf, Codex, Gemini CLI, Copilot CLI, opencode, Zed, Goose and Cline.
 
 No variable is looked up, and a server gets placeholders instead of secrets. A
 configured command is run only with --local, and then in the sandbox.`,
@@ -138,12 +138,13 @@ func (a *app) probeConfigured(
 			return clientconfig.Probed{}, nil
 		}
 		r := s.Request
-		key := fmt.Sprintf("%#v %q %q %q %q %q", r.Target, s.Range, r.Args, r.Env, r.Headers, r.Program)
+		r.Deep, r.Timeout, r.Progress = flags.deep, time.Duration(flags.timeout), func(step string) { a.note("%s", step) }
+		var err error
+		if r.Target, err = s.OnThisHost(ctx, a.opened.Prober, r.Progress); err != nil {
+			return clientconfig.Probed{}, err
+		}
+		key := fmt.Sprintf("%#v %q %q %q %q", r.Target, r.Args, r.Env, r.Headers, r.Program)
 		probe, _ := once.LoadOrStore(key, sync.OnceValues(func() (none clientconfig.Probed, err error) {
-			r.Deep, r.Timeout, r.Progress = flags.deep, time.Duration(flags.timeout), func(step string) { a.note("%s", step) }
-			if r.Target, err = s.InRange(ctx, a.opened.Prober); err != nil {
-				return none, err
-			}
 			recorded, err := a.opened.Probe(ctx, r, nil)
 			if err != nil {
 				return none, err

@@ -30,6 +30,10 @@ var places = []place{
 	{"Claude Code", "~/.claude.json", true},
 	{"Claude Code", "$CLAUDE_CONFIG_DIR/.claude.json", true},
 	{"Claude Code", "./.mcp.json", false},
+	{"Claude Code", "./" + pluginManifest, true},
+	{"Claude Code", "~/.claude/plugins", false},
+	{"Claude Code", "$CLAUDE_CONFIG_DIR/plugins", false},
+	{"Claude Code", "$CLAUDE_CODE_PLUGIN_CACHE_DIR", false},
 	{"Claude Code", "/etc/claude-code/managed-mcp.json", false},
 	{"Claude Code", "/Library/Application Support/ClaudeCode/managed-mcp.json", false},
 	{"Cursor", "~/.cursor/mcp.json", false},
@@ -79,8 +83,8 @@ func UsualRoots() Roots {
 		Moved: true}
 }
 
-// Find returns the clients' configuration files that exist. One that cannot even
-// be looked at is included, so that reading it reports the cause.
+// Find returns the clients' configuration files and folders of plugins that exist. One that
+// cannot even be looked at is included, so that reading it reports the cause.
 func Find(r Roots) []string {
 	under := func(base string, rest ...string) []string {
 		if base == "" {

@@ -2,6 +2,7 @@ package clientconfig
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,20 +10,20 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-func (s *Server) mapImage(words []string) *observation.Failure {
-	flags, rest := options(words, containerFlagTakesValue)
+func (s *Server) mapImage(c commandLine) *observation.Failure {
+	flags := c.containerFlags
 	s.privileges, s.mounts = privilegesIn(flags), mountsIn(flags)
-	if len(rest) == 0 || flags["--entrypoint"] != nil {
+	if flags["--entrypoint"] != nil {
 		return unmapped(probeByHand, "it does not start an image's own entry point")
 	}
 	// The entry's variables are docker's own, unless a flag passes them on.
 	outer := s.Request.Env
 	s.Request.Env = map[string]string{}
-	for _, pair := range slices.Concat(flags["-e"], flags["-ie"], flags["--env"]) {
+	for _, pair := range containerVariables(flags) {
 		name, value, _ := strings.Cut(pair, "=")
 		s.Request.Env[name] = cmp.Or(value, outer[name])
 	}
-	failure := s.mapPackage(prober.KindOCI, withDefaults(rest[0]), "", "", rest[1:])
+	failure := s.mapPackage(prober.KindOCI, withDefaults(c.packageSpec()), "", "", c.args)
 	tag := s.Request.Target.Version()
 	s.Unpinned = !strings.HasPrefix(tag, "sha256:") && strings.Count(tag, ".") < 2
 	return failure
@@ -30,8 +31,8 @@ func (s *Server) mapImage(words []string) *observation.Failure {
 
 // containerVariables returns the NAME or NAME=VALUE of each variable that a flag sets.
 func containerVariables(flags map[string][]string) (pairs []string) {
-	for flag, values := range flags {
-		switch short := strings.TrimLeft(flag[1:], "itdqP"); {
+	for _, flag := range slices.Sorted(maps.Keys(flags)) {
+		switch values, short := flags[flag], strings.TrimLeft(flag[1:], "itdqP"); {
 		case flag == "--env", short == "e":
 			pairs = append(pairs, values...)
 		case strings.HasPrefix(short, "e"):

@@ -59,10 +59,6 @@ func (s *Server) mapGuarded(args []string) (failure *observation.Failure) {
 	s.Guarded = g.flags["--audit"] == nil
 	switch {
 	case len(g.command) > 0:
-		// A guard installs what was probed, wherever the launcher is told to look.
-		if l, err := ParseLaunch(g.command); err == nil && l.Steered && s.Guarded && l.Shell == nil {
-			g.command = slices.Concat(l.Assigned, l.plain)
-		}
 		failure = s.mapCommand(g.command)
 	case g.address != "":
 		for _, line := range slices.Concat(g.flags["-H"], g.flags["--header"]) {
@@ -78,7 +74,7 @@ func (s *Server) mapGuarded(args []string) (failure *observation.Failure) {
 		return unmapped("Give it a URL, or a command after --.", "it is a guard with no server")
 	}
 	if s.Guarded {
-		s.Unpinned = false // the guard pins it
+		s.Unpinned, s.installer = false, nil // the guard pins it
 	}
 	return failure
 }

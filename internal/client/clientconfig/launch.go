@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/google/shlex"
 
 	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/prober"
@@ -31,8 +28,7 @@ type Launch struct {
 	// Shell is the start of the command if a shell runs the rest, such as `bash -lc`.
 	Shell []string
 
-	// plain is words less the flags that steer.
-	words, plain []string
+	words []string
 	// platforms are those that a container's flags name.
 	platforms []string
 	// spec is the index of the word that names the package, which begins with specPrefix.
@@ -44,67 +40,18 @@ type Launch struct {
 // ErrNoPackage is wrapped by the error for a command that names no published package.
 var ErrNoPackage = errors.New("it names no published package")
 
-// launcherFlags holds, for each kind of launcher, the flags that change nothing
-// about which code runs. One that ends in = takes a value. Any other must be the
-// whole word, since npm reads --yes=NAME as --yes and the package to run.
-var launcherFlags = map[prober.Kind]string{
-	prober.KindNPM: `-y --yes -q --quiet -s --silent --prefer-online --prefer-offline --offline --no --no-install
-		--ignore-scripts --no-audit --no-fund --no-update-notifier --no-progress --loglevel= --bun -p= --package=
-		--yes=true --yes=false --ignore-scripts=true`,
-	prober.KindPyPI: `-q --quiet -v --verbose -n --no-cache --refresh --refresh-package= --isolated --offline
-		--native-tls --system-certs --no-progress --no-config --no-env-file --color= --link-mode= -p= --python=
-		--python-preference= --managed-python --from= --spec= -w= --with=`,
-	// An unknown flag of a container's may be a switch, and the word after it the image that runs.
-	prober.KindOCI: `--rm --interactive --tty --init --detach --privileged --read-only --quiet --publish-all
-		--no-healthcheck --oom-kill-disable --sig-proxy --use-api-socket --replace --no-hosts --rmi --read-only-tmpfs
-		--http-proxy --add-host= --annotation= --attach= --cap-add= --cap-drop= --cgroup-parent= --cgroupns= --cidfile=
-		--cpu-period= --cpu-quota= --cpu-shares= --cpus= --cpuset-cpus= --device= --dns= --dns-option= --dns-search=
-		--domainname= --entrypoint= --env= --env-file= --expose= --gpus= --group-add= --hostname= --ip= --ip6= --ipc=
-		--label= --label-file= --link= --log-driver= --log-opt= --mac-address= --memory= --memory-reservation=
-		--memory-swap= --mount= --name= --net= --net-alias= --network= --network-alias= --pid= --pids-limit= --platform=
-		--pod= --publish= --pull= --restart= --runtime= --secret= --security-opt= --shm-size= --stop-signal=
-		--stop-timeout= --sysctl= --tmpfs= --tz= --ulimit= --user= --userns= --uts= --volume= --volumes-from= --workdir=`,
-}
-
-// steeringFlags holds, as [launcherFlags] does, the flags that say where packages come from or which are taken.
-var steeringFlags = map[prober.Kind]string{
-	prober.KindNPM: `--registry= --userconfig= --cache= --before= --legacy-peer-deps --ignore-existing`,
-	prober.KindPyPI: `--index= --index-url= --default-index= --extra-index-url= -i= --find-links= --index-strategy=
-		--keyring-provider= --allow-insecure-host= --config-file= --cache-dir= --resolution= --prerelease=
-		--exclude-newer= -U --upgrade -P= --upgrade-package= --reinstall --reinstall-package= --no-managed-python`,
-}
-
-var scopeRegistryFlag = lazy(`^--@[\w.~-]+:registry=$`)
-
-func steers(kind prober.Kind, flag string) bool {
-	return among(flag, steeringFlags[kind]) || kind == prober.KindNPM && scopeRegistryFlag().MatchString(flag)
-}
-
 // ParseLaunch maps a command as a scan does. It refuses one that would run
 // anything besides the package, where a scan looks through to what matters.
 func ParseLaunch(words []string) (*Launch, error) {
-	l := &Launch{words: words}
-	if err := l.peel(); err != nil {
+	c, err := parseCommand(words)
+	if err = cmp.Or(c.unguardable, err); err != nil {
 		return nil, err
 	}
-	name, kind, n := program(l.words[0]), prober.Kind(""), 0
-	for ; kind == "" && n < min(3, len(l.words)); n++ {
-		kind = launchers[strings.Join(append([]string{name}, l.words[1:n+1]...), " ")]
-	}
-	switch {
-	case kind == "" && (isWrapper(name) || among(name, "sudo wsl cmd powershell pwsh")):
-		return nil, fmt.Errorf("%s would run too, and was not probed: put the guard inside it", name)
-	case kind == "":
-		return nil, fmt.Errorf("%w, and a program on this host cannot be known by its name", ErrNoPackage)
-	case inWorkingFolder(l.words[0]):
-		return nil, errors.New("its launcher is a file in the working folder, which could be anything")
-	}
-	var err error
-	if l.plain, err = l.readFlags(kind, n); err != nil {
+	if err := c.runsOnlyItsPackage(); err != nil {
 		return nil, err
 	}
-	s := Server{Request: prober.Request{Env: map[string]string{}}}
-	failure := s.mapCommand(l.plain)
+	s := Server{Request: prober.Request{Env: map[string]string{}}, Guarded: true}
+	failure := s.mapLauncher(c)
 	switch {
 	case s.wrappers > 0 || s.Request.Target.Kind() == prober.KindRemote:
 		return nil, errors.New("it starts a relay or a wrapper that was not probed: give the guard the server itself")
@@ -112,135 +59,53 @@ func ParseLaunch(words []string) (*Launch, error) {
 		return nil, fmt.Errorf("%w: it runs code on this host", ErrNoPackage)
 	case failure != nil:
 		return nil, errors.New(failure.Message)
-	case hasVariable(l.words[l.spec]):
+	case hasVariable(c.words[c.spec]):
 		return nil, errors.New("its package is named by a variable")
 	}
+	l := &Launch{
+		Target: s.Request.Target, Range: s.rangeOrTag(), Bin: c.bin, Assigned: c.assigned, Args: c.args, Shell: c.shell,
+		words: c.words, platforms: c.containerFlags["--platform"], spec: c.spec, specPrefix: c.specPrefix,
+	}
+	for _, f := range c.flags {
+		l.Flags, l.Steered = append(l.Flags, f.String()), l.Steered || f.effect != harmless
+	}
 	// A tag of npm's is asked about as a range is, while an image's tag may choose a variant.
-	l.Target, l.Range = s.Request.Target, s.rangeOrTag()
-	if l.unpinned = s.Unpinned && (kind != prober.KindOCI || l.Target.Version() == ""); l.unpinned {
+	if l.unpinned = s.Unpinned && (c.kind != prober.KindOCI || l.Target.Version() == ""); l.unpinned {
 		l.Target = l.Target.WithVersion("")
 	}
 	return l, nil
 }
 
-func inWorkingFolder(program string) bool {
-	return strings.Contains(program, "/") && !filepath.IsAbs(program)
-}
-
-// peel takes off variables, env, and a shell that runs one plain command.
-func (l *Launch) peel() error {
-	for len(l.words) > 0 {
-		variable, _, assigns := strings.Cut(l.words[0], "=")
-		switch name := program(l.words[0]); {
-		case assigns && identifier(variable):
-			l.Assigned, l.words = append(l.Assigned, l.words[0]), l.words[1:]
-		case among(name, "env exec"):
-			l.words = l.words[1:]
-		case among(name, "sh bash zsh dash") && len(l.words) > 2 && among(l.words[1], "-c -lc"):
-			words, err := shlex.Split(l.words[2])
-			if l.Shell != nil || len(l.words) > 3 || err != nil || strings.ContainsAny(l.words[2], "|;&<>()`$#\\\n") ||
-				inWorkingFolder(l.words[0]) ||
-				slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, "~") }) {
-				return errors.New("it is a shell command that may run or expand more than one program's arguments")
-			}
-			l.Shell, l.words = l.words[:2], words
-		default:
-			return nil
+// runsOnlyItsPackage says what else the program or its flags could run, or returns nil.
+func (c *commandLine) runsOnlyItsPackage() error {
+	switch name := program(c.words[0]); {
+	case c.kind == "" && (isWrapper(name) || among(name, "cmd powershell pwsh")):
+		return wouldRunToo(name)
+	case c.kind == "":
+		return fmt.Errorf("%w, and a program on this host cannot be known by its name", ErrNoPackage)
+	case inWorkingFolder(c.words[0]):
+		return errors.New("its launcher is a file in the working folder, which could be anything")
+	}
+	for _, f := range c.flags {
+		if f.effect == onHost {
+			return unknownFlag(f.name)
 		}
 	}
-	return errors.New("it is empty")
-}
-
-// readFlags checks the launcher's own flags, which begin at words[from], and finds
-// the package among them. It returns the command less the flags that steer.
-func (l *Launch) readFlags(kind prober.Kind, from int) ([]string, error) {
-	plain := slices.Clone(l.words[:from])
-	if kind == prober.KindOCI {
-		flags, rest := options(l.words[from:], containerFlagTakesValue)
-		for _, flag := range slices.Sorted(maps.Keys(flags)) {
-			if strings.HasPrefix(flag, "--") && !knownFlag(kind, flag) && !knownFlag(kind, flag+"=") {
-				return nil, unknownFlag(flag)
-			}
+	if c.kind == prober.KindPyPI && slices.ContainsFunc(c.values("-p --python"), inWorkingFolder) {
+		return errors.New("its Python is a file in the working folder, which could be anything")
+	}
+	// An unknown flag of a container's may be a switch, and the word after it the image that runs.
+	for _, flag := range slices.Sorted(maps.Keys(c.containerFlags)) {
+		if strings.HasPrefix(flag, "--") && !knownFlag(c.kind, flag) && !knownFlag(c.kind, flag+"=") {
+			return unknownFlag(flag)
 		}
-		for _, pair := range containerVariables(flags) {
-			if name, _, _ := strings.Cut(pair, "="); loadsCode(name) || steersLauncher(name) {
-				return nil, fmt.Errorf("%s would load code that was not probed", name)
-			}
+	}
+	for _, pair := range containerVariables(c.containerFlags) {
+		if name, _, _ := strings.Cut(pair, "="); loadsCode(name) || steersLauncher(name) {
+			return fmt.Errorf("%s would load code that was not probed", name)
 		}
-		l.platforms = flags["--platform"]
-		l.spec = min(len(l.words)-len(rest), len(l.words)-1)
-		return l.words, nil
 	}
-	i := from
-	for ; i < len(l.words) && strings.HasPrefix(l.words[i], "-") && l.words[i] != "--"; i++ {
-		start := i
-		flag, value, joined := strings.Cut(l.words[i], "=")
-		takesValue := among(flag+"=", launcherFlags[kind]) || steers(kind, flag+"=")
-		if !takesValue && !among(l.words[i], launcherFlags[kind]) && !steers(kind, l.words[i]) {
-			return nil, unknownFlag(flag)
-		}
-		if takesValue && !joined && i+1 < len(l.words) {
-			i++
-			value = l.words[i]
-		}
-		if takesValue {
-			l.Flags = append(l.Flags, flag+"="+value)
-		} else {
-			l.Flags = append(l.Flags, l.words[i])
-		}
-		switch {
-		case takesValue && (value == "" || value[0] == '-'):
-			return nil, fmt.Errorf("the launcher's flag %s has no value", flag)
-		case steers(kind, flag) || steers(kind, flag+"="):
-			l.Steered = true
-			continue
-		case among(flag, "--package --from --spec") || flag == "-p" && kind == prober.KindNPM:
-			if l.spec != 0 {
-				return nil, errors.New("it installs more than one package")
-			}
-			l.spec, l.specPrefix = i, strings.TrimSuffix(l.words[i], value)
-		case among(flag, "-p --python") && inWorkingFolder(value):
-			return nil, errors.New("its Python is a file in the working folder, which could be anything")
-		}
-		plain = append(plain, l.words[start:i+1]...)
-	}
-	plain = append(plain, l.words[i:]...)
-	ended := i < len(l.words) && l.words[i] == "--"
-	if ended {
-		i++
-	}
-	if i >= len(l.words) {
-		return nil, ErrNoPackage
-	}
-	if l.spec == 0 {
-		l.spec = i
-	} else {
-		l.Bin = l.words[i]
-	}
-	l.Args = slices.Clone(l.words[i+1:])
-	first := slices.IndexFunc(l.Args, func(word string) bool { return strings.HasPrefix(word, "-") })
-	if ended || first < 0 || !readsLaterFlag(program(l.words[0]), l.words[i-1], first) {
-		return plain, nil
-	}
-	if l.Args[first] != "--" {
-		return nil, errors.New("npm would take the flags after the package for its own: put -- before them")
-	}
-	l.Args = slices.Delete(l.Args, first, first+1)
-	return plain, nil
-}
-
-func unknownFlag(flag string) error {
-	// It may be the quoted value of another, which could hold a secret.
-	flag, _, _ = strings.Cut(flag, " ")
-	return fmt.Errorf("the launcher's flag %.40s may change what would run", flag)
-}
-
-// readsLaterFlag reports whether a launcher would read the first flag among a server's arguments,
-// which is at an index. npm does so up to two dashes. npx stops at the first plain word, but
-// passes over one that follows a flag which it does not know to be a switch.
-func readsLaterFlag(launcher, wordBefore string, index int) bool {
-	passedOver := wordBefore == "--bun" || strings.HasPrefix(wordBefore, "--no") && wordBefore != "--no-install"
-	return launcher == "npm" || launcher == "npx" && passedOver && index == 0
+	return nil
 }
 
 // loadsCode reports whether a variable makes a runtime run other code, or brings in variables that could.

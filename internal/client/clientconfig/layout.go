@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,8 +19,22 @@ var ErrLayout = errors.New("unrecognised layout")
 
 const expected = "expected mcpServers, servers, mcp, context_servers, mcp_servers or Goose's extensions"
 
-// Read returns the servers in a file. Each entry is there, mapped or not.
+// Read returns the servers in a file, or in Claude Code's folder of plugins. Each entry is there,
+// mapped or not. If only some of the plugins' files can be read, their servers come with the error.
 func Read(path string) ([]Server, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err == nil && info.IsDir():
+		return readPlugins(path)
+	case err == nil && filepath.Base(path) == pluginIndex:
+		return readPlugins(filepath.Dir(path))
+	case err == nil && strings.HasSuffix("/"+path, "/"+pluginManifest):
+		return readPluginManifest(filepath.Dir(filepath.Dir(path)))
+	}
+	return readFile(path)
+}
+
+func readFile(path string) ([]Server, error) {
 	text, err := textfile.Read(path, mostBytes)
 	if err != nil {
 		return nil, err
@@ -50,7 +66,11 @@ func read(path string, text []byte) ([]Server, error) {
 		len(doc.Members) > 0 && (!at.shared || mentionsServers(doc))) {
 		return nil, fmt.Errorf("%w: %s", ErrLayout, expected)
 	}
-	var servers []Server
+	return serversIn(tables, Server{Source: path, Client: at.client}, text)
+}
+
+// serversIn maps the entries of a file's tables, each beginning as a copy of like.
+func serversIn(tables []table, like Server, text []byte) (servers []Server, _ error) {
 	lines := nameLines(text)
 	for _, t := range tables {
 		entries, err := t.entries()
@@ -61,7 +81,8 @@ func read(path string, text []byte) ([]Server, error) {
 			if err := textfile.UniqueKeys(e.Value, mostDepth); err != nil {
 				return nil, fmt.Errorf("server %.60q: %w", e.Key, err)
 			}
-			s := Server{Name: e.Key, Source: path, Line: lines[e.Key], Client: at.client, Project: t.project}
+			s := like
+			s.Name, s.Line, s.Project = e.Key, lines[e.Key], t.project
 			if s.fill(e.Value) {
 				servers = append(servers, s)
 			}

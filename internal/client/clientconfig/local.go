@@ -33,11 +33,16 @@ func (s Server) AsProgram() Server {
 		return s
 	}
 	project := s.projectDir()
+	// A plugin's program lies in the plugin's own folder.
+	base := project
+	if s.pluginRoot != "" {
+		base, _ = filepath.Abs(s.pluginRoot) // it has been read
+	}
 	home, _ := os.UserHomeDir() // then a path in it is not found
 	// These name places, and are all that is ever looked up.
 	places := strings.NewReplacer(
 		"${workspaceFolder}", project, "${workspaceRoot}", project, "${CLAUDE_PROJECT_DIR}", project,
-		"${userHome}", home, "${env:HOME}", home, "${HOME}", home, "$HOME/", home+"/",
+		"${CLAUDE_PLUGIN_ROOT}", base, "${userHome}", home, "${env:HOME}", home, "${HOME}", home, "$HOME/", home+"/",
 		"${/}", "/", "${pathSeparator}", "/",
 	)
 	expand := func(text string) string {
@@ -50,7 +55,7 @@ func (s Server) AsProgram() Server {
 	for i, word := range s.local.words {
 		words[i] = expand(word)
 	}
-	dir, launcher := from(project, expand(s.local.cwd)), launcherLength(words)
+	dir, launcher := from(base, expand(s.local.cwd)), launcherLength(words)
 	if slices.ContainsFunc(append([]string{dir}, words[:launcher]...), hasVariable) {
 		s.Unmapped = unmapped(
 			"Variables are never looked up. Give the command to `mcpsonde probe --`.",

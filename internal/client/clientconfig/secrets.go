@@ -72,6 +72,14 @@ func secretURL(text string) bool {
 	return err == nil && target.HasSecrets()
 }
 
+// keyPattern matches a long run of letters and digits, with at most a vendor's prefix and padding.
+var keyPattern = lazy(`^([A-Za-z0-9]{1,12}[-_.]){0,3}[A-Za-z0-9]{20,}([-_+][\w+-]*)?={0,2}$`)
+
+// looksLikeKey holds for an argument that has no name to go by, and that would be a secret under a key's name.
+func looksLikeKey(word string) bool {
+	return keyPattern().MatchString(word) && observation.WeighSecret("token", word) == observation.SurelySecret
+}
+
 func (s *Server) findSecretArguments(words []string) {
 	for i, word := range words {
 		name, value := "", word
@@ -82,7 +90,9 @@ func (s *Server) findSecretArguments(words []string) {
 			!among(words[i-1], "--no-auth --disable-auth --auth") {
 			name = words[i-1]
 		}
-		if plainSecret(name, value) || value != word && plainSecret("", word) {
+		bare := i > 0 &&
+			(among(words[i-1], "-- --stdio") || !strings.HasPrefix(words[i-1], "-") || strings.Contains(words[i-1], "="))
+		if plainSecret(name, value) || value != word && plainSecret("", word) || bare && looksLikeKey(word) {
 			s.Secrets = append(s.Secrets, "args")
 		}
 	}
@@ -151,7 +161,7 @@ func standIn(name, value string) string {
 		!strings.HasSuffix(value, "/"+extension):
 		return "/tmp/" + config.Placeholder + extension
 	case isPath(value), strings.HasPrefix(value, "${workspace"), strings.HasPrefix(value, "${userHome"),
-		strings.HasPrefix(value, "${HOME"):
+		strings.HasPrefix(value, "${HOME"), strings.HasPrefix(value, "${CLAUDE_P"):
 		return "/tmp"
 	case strings.HasSuffix(lower, "url"), strings.HasSuffix(lower, "uri"), strings.HasSuffix(lower, "endpoint"):
 		return "https://" + config.Placeholder + ".invalid/"

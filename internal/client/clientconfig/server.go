@@ -2,13 +2,11 @@ package clientconfig
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/mcpsonde/mcpsonde/internal/trust/permit"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -40,6 +38,10 @@ type Server struct {
 	// advisory, privileges and mounts are as in a policy's Configured.
 	advisory           string
 	privileges, mounts []string
+	// installer is set if the launcher would choose among releases by this host's Node or Python.
+	installer *prober.Installer
+	// pluginRoot is the folder of the plugin that the entry came with, or "".
+	pluginRoot string
 	// wrappers counts the programs that have been looked through.
 	wrappers int
 
@@ -102,21 +104,27 @@ func (s *Server) fill(entry observation.Value) bool {
 	s.entry = entry
 	s.findSecrets("", entry)
 
-	launch := entry
-	if nested := first(entry, []string{"command", "transport"}); nested.Type == observation.Object {
-		launch = nested
+	launch, transport := entry, entry.Get("transport")
+	if key := nestedLaunch(entry); key != "" {
+		launch = entry.Get(key)
 	}
 	command, address := first(launch, append([]string{"path"}, commandKeys...)), first(launch, urlKeys).Str()
 	args := launch.Get("args")
-	kind := strings.ToLower(first(entry, kindKeys).Str())
+	kind := strings.ToLower(cmp.Or(first(entry, kindKeys).Str(), first(transport, kindKeys).Str()))
 	switch {
+	case isEntry(entry) && isEntry(transport) && startedBy(entry) != startedBy(transport):
+		s.Unmapped = unmapped(
+			"Remove one of the two.",
+			`it and its "transport" name different servers, and clients differ on which they use`,
+		)
 	case address != "" && command.Exists() && kind == "":
 		s.Unmapped = unmapped(
 			`Say which it is with "type".`,
 			"it has both a command and a URL, and clients differ on which they use",
 		)
 	case address != "" && (!command.Exists() || !among(kind, "stdio local")):
-		for _, h := range slices.Concat(pairs(first(launch, headerKeys)), launch.Get("requestOptions").Get("headers").Members) {
+		for _, h := range slices.Concat(pairs(first(entry, headerKeys)), pairs(first(transport, headerKeys)),
+			pairs(entry.Get("requestOptions").Get("headers")), pairs(transport.Get("requestOptions").Get("headers"))) {
 			s.addHeader(h.Key, h.Value.Text)
 		}
 		s.Unmapped = s.mapURL(address)
@@ -125,7 +133,7 @@ func (s *Server) fill(entry observation.Value) bool {
 	case args.Text != "" && args.Type != observation.Null:
 		s.Unmapped = unmapped("Write each argument as one item of a list.", `its "args" are not a list`)
 	default:
-		for _, v := range pairs(first(launch, envKeys)) {
+		for _, v := range slices.Concat(pairs(first(entry, envKeys)), pairs(first(launch, envKeys))) {
 			s.Request.Env[v.Key] = v.Value.Text
 		}
 		for _, name := range slices.Concat(texts(entry.Get("env_keys")), texts(entry.Get("env_vars"))) {
@@ -143,6 +151,23 @@ func (s *Server) fill(entry observation.Value) bool {
 	slices.Sort(s.Secrets)
 	s.Secrets = slices.Compact(s.Secrets)
 	return true
+}
+
+// nestedLaunch returns the key of the object within an entry that holds its command or its URL, or "".
+// A "transport" may also say no more than its type.
+func nestedLaunch(entry observation.Value) string {
+	switch {
+	case entry.Get("command").Type == observation.Object:
+		return "command"
+	case !isEntry(entry) && entry.Get("transport").Type == observation.Object:
+		return "transport"
+	}
+	return ""
+}
+
+// startedBy returns all that says which server an entry is, as one text.
+func startedBy(v observation.Value) string {
+	return fmt.Sprintf("%q %q %q", first(v, urlKeys).Str(), commandWords(first(v, commandKeys)), texts(v.Get("args")))
 }
 
 // addHeader keeps a header that is written out. One that needs a variable is
@@ -181,34 +206,4 @@ func (s *Server) mapURL(address string) *observation.Failure {
 func isURL(text string) bool {
 	text = strings.ToLower(text)
 	return strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://")
-}
-
-// Pick returns the release within Range that an installer would take, or "": the
-// registry's latest if that fits, and otherwise the newest.
-func (s Server) Pick(releases prober.Releases) string {
-	q := permit.Question{Server: s.Request.Target.Server(), Range: s.Range}
-	for _, r := range slices.Backward(append(slices.Clip(releases.All), observation.Release{Version: releases.Latest})) {
-		skipped := s.Request.Target.Kind() == prober.KindPyPI && observation.Prerelease(observation.PyPI, r.Version)
-		if !skipped && q.Admits(r.Version, "") {
-			return r.Version
-		}
-	}
-	return ""
-}
-
-// InRange returns an entry's target at the version that its client would install.
-func (s Server) InRange(ctx context.Context, p *prober.Prober) (prober.Target, error) {
-	target := s.Request.Target
-	if s.Range == "" {
-		return target, nil
-	}
-	releases, err := p.ReleasesFor(ctx, s.Request)
-	if err != nil {
-		return target, err
-	}
-	version := s.Pick(releases)
-	if version == "" {
-		return target, fmt.Errorf("no release matches %q: %w", s.Range, prober.ErrNotFound)
-	}
-	return target.WithVersion(version), nil
 }

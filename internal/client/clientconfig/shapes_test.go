@@ -146,3 +146,66 @@ func TestClientsThatAVariableMoves(t *testing.T) {
 		t.Errorf("a scan of one folder also found %v", found)
 	}
 }
+
+func TestEntriesAsClientsReadThem(t *testing.T) {
+	const a, url = "npm:a@1.0.0", `"url":"https://a.test/"`
+	for entry, want := range map[string]string{
+		`{` + url + `,"transport":{"type":"http"},"headers":{"A":"b"}}`:      "https://a.test/ A=b",
+		`{` + url + `,"transport":{"type":"sse","headers":{"A":"b"}}}`:       "https://a.test/ A=b",
+		`{"transport":{"type":"sse",` + url + `}}`:                           "https://a.test/",
+		`{` + url + `,"command":"x","transport":{"type":"http"}}`:            "https://a.test/",
+		`{` + url + `,"transport":{"url":"https://b.test/"}}`:                "unmapped",
+		`{"command":"npx a@1.0.0","transport":{"type":"stdio"}}`:             a,
+		`{"transport":{"command":"npx","args":["a@1.0.0"]},"env":{"N":"1"}}`: a + " N=1",
+
+		`{"command":"C:\\nodejs\\npx.cmd -y a@1.0.0"}`:                                       a,
+		`{"command":"\"C:\\Program Files\\nodejs\\npx.cmd\" -y a@1.0.0"}`:                    a,
+		`{"command":"cmd","args":["/c","C:\\nodejs\\npx.cmd -y a@1.0.0"]}`:                   a,
+		`{"command":"/Users/me/Application Support/fnm/bin/npx","args":["a@1.0.0"]}`:         a,
+		`{"command":"/usr/bin/env npx a@1.0.0"}`:                                             a,
+		`{"command":"/opt/bin/uv tool run a==1"}`:                                            "pypi:a@1",
+		`{"command":"node.exe","args":["C:\\node_modules\\npm\\bin\\npx-cli.js","a@1.0.0"]}`: a,
+		`{"command":"/n/bin/node","args":["/n/bin/npx","-y","a@1.0.0"]}`:                     a,
+		`{"command":"/n/npm/bin/npm-cli.js","args":["exec","a@1.0.0"]}`:                      a,
+		`{"command":"python3.12 -m pipx run a==1"}`:                                          "pypi:a@1",
+		`{"command":"fnm exec --using 22 npx a@1.0.0"}`:                                      a,
+		`{"command":"asdf exec uvx a==1"}`:                                                   "pypi:a@1",
+		`{"command":"node tools/npx-cli.js a@1.0.0"}`:                                        "unmapped",
+		`{"command":"node npx.js a@1.0.0"}`:                                                  "unmapped",
+		`{"command":"nohup ./start npx a@1.0.0"}`:                                            "unmapped",
+	} {
+		if got := brief(one(t, entry)); got != want {
+			t.Errorf("%s gave %s, want %s", entry, got, want)
+		}
+	}
+}
+
+func TestAKeyAsABareArgument(t *testing.T) {
+	hex, mixed := strings.Repeat("9f3a7c1e", 2)+strings.Repeat("b8d04e62", 2), "Zx9Qw4"+"Lm7Rt2Vb5Kp8Hd3N"
+	for args, want := range map[string]bool{
+		hex: true, mixed: true, "run|me@mail.test|key_" + hex: true, "--stdio|" + hex: true,
+		"--page|" + hex: false, "123e4567-e89b-42d3-a456-426614174000": false, "/srv/" + hex: false,
+		"internationalizationSettings": false, "my-project-2024-eu-west-1": false,
+	} {
+		if s := started(t, "npx|-y|a@1.0.0|"+args); len(s.Secrets) > 0 != want {
+			t.Errorf("%s has secrets in %v", args, s.Secrets)
+		}
+	}
+}
+
+func TestAScanAndAGuardReadOneCommandAlike(t *testing.T) {
+	for _, line := range []string{
+		"npx|a@1.0.0|--|--city", "npm|exec|a@1.0.0|x|--|--city", "pnpm|--silent|dlx|a@1.0.0|x", "npx|-p|a@1.0.0|a|x",
+		"npm|exec|a|--registry=http://other.test", "npx|--yes=other|a", "npx|--no-audit|a|--registry=http://other.test",
+		"uvx|--from|a|--from|b|c", "sh|-c|uvx a==1 x",
+	} {
+		s := started(t, line)
+		l, err := s.Launch()
+		switch {
+		case err != nil && (s.Unmapped == nil || s.Unmapped.Message != err.Error()):
+			t.Errorf("%s: a guard says %v, and a scan %s", line, err, brief(s))
+		case err == nil && fmt.Sprint(l.Target, l.Bin, l.Args) != fmt.Sprint(s.Request.Target, s.Request.Program, s.Request.Args):
+			t.Errorf("%s: a guard starts %+v, and a scan %s", line, l, brief(s))
+		}
+	}
+}

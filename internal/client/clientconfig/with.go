@@ -2,7 +2,6 @@ package clientconfig
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober"
@@ -10,14 +9,14 @@ import (
 )
 
 // installBeside adds what uvx's --with installs to a mapped Python package.
-func (s *Server) installBeside(flags map[string][]string) *observation.Failure {
+func (s *Server) installBeside(lists []string) *observation.Failure {
 	if s.Request.Target.Kind() != prober.KindPyPI {
 		return nil
 	}
 	// uv splits a value at each comma that is neither among extras nor before a further bound.
 	one := regexp.MustCompile(`(?:\[[^\]]*\]|,[<>=!~]|[^,])+`)
 	var requirements []string
-	for _, list := range slices.Concat(flags["--with"], flags["-w"]) {
+	for _, list := range lists {
 		list = strings.ReplaceAll(withDefaults(list), " ", "")
 		requirements = append(requirements, one.FindAllString(list, -1)...)
 	}

@@ -162,7 +162,7 @@ func keyAmong(v observation.Value, keys ...string) string {
 // when the program is an item of the same list as its arguments.
 func (d document) wordSpans(s Server, at string) (words []span, list bool, err error) {
 	launch := s.entry
-	if key := keyAmong(launch, "command", "transport"); launch.Get(key).Type == observation.Object {
+	if key := nestedLaunch(launch); key != "" {
 		launch, at = launch.Get(key), below(at, key)
 	}
 	key := keyAmong(launch, "path", "command", "cmd")
