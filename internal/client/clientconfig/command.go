@@ -64,7 +64,8 @@ func (s *Server) otherReleases(c commandLine) *observation.Failure {
 	for _, f := range c.flags {
 		if f.effect == otherRegistry {
 			return elsewhere
-		} else if f.effect == choosing {
+		}
+		if f.effect == choosing {
 			return unmapped(probeByHand, "%v", unknownFlag(f.name))
 		}
 	}

@@ -64,7 +64,7 @@ func (p *Probe) tactics(failed *launch, doubt int) []candidate {
 		t.withArgs(stdioArgs(t.said + t.readme)...)
 	}
 	t.withCorrections()
-	// An option's help often names a variable that is not needed at all.
+	// These come before variables, since an option's help often names one that is not needed.
 	explicit := t.withRequiredArgs(refusedFor(t.lines))
 	named := demanded(t.lines)
 	t.withVariables(only(named, needed))
