@@ -28,7 +28,7 @@ const walk = (dir) => fs.readdirSync(dir, { withFileTypes: true }).forEach((e) =
 });
 walk("/");
 for (const name of process.argv.slice(2)) try { found.push(String(fs.readFileSync(name))) } catch {}
-try { fs.writeFileSync(__dirname + "/written", ""); found.push("wrote") } catch {}
+fs.writeFileSync(__dirname + "/written", "");
 serve([...found, "end"].map((name) => tool(name, "Counts.")));`
 
 // plant writes files in a new folder. Content that begins with "-> " makes a link, and with "#!" a program.
@@ -77,6 +77,9 @@ func TestAProgramSeesOnlyItsProject(t *testing.T) {
 		if wantTools(t, o, "data", "own", "end"); o.Server != "local:notes" || o.Version != "1.2.0" || o.Code == nil {
 			t.Errorf("%q is %s@%s", command, o.Server, o.Version)
 		}
+	}
+	if _, err := os.Stat(project + "/dist/written"); err == nil {
+		t.Error("what the program wrote has reached the project")
 	}
 }
 
