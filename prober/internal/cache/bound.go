@@ -152,6 +152,9 @@ func (c *Cache) prune(maxBytes int64, maxAge time.Duration) (freed int64, err er
 	}
 	// Going from the oldest, a newer tree makes way for an older one that is in use.
 	for i, info := range slices.Backward(trees) {
+		if sizes[i] == 0 {
+			continue // only a sweep can tell an unfinished tree from one that is just being begun
+		}
 		expired := maxAge > 0 && time.Since(info.ModTime()) > maxAge
 		if damaged[i] || expired || maxBytes > 0 && kept > maxBytes {
 			removed, failure := removeUnused(filepath.Join(c.dir, "trees", info.Name()))

@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 func must(t *testing.T, err error) {
@@ -109,4 +111,26 @@ func TestATreeLargerThanTheBoundGoesOnceItIsOutOfUse(t *testing.T) {
 	if has(c, "large") {
 		t.Error("it was kept")
 	}
+}
+
+func TestPruningSparesATreeThatIsJustBeingBegun(t *testing.T) {
+	c := NewBounded(t.TempDir(), 1, 0)
+	var group errgroup.Group
+	for worker := range 4 {
+		group.Go(func() error {
+			for i := range 50 {
+				tree, err := c.Begin()
+				if err != nil {
+					return err
+				}
+				err = tree.Publish(Key(fmt.Sprint(worker, i)), Survey{Files: 1})
+				tree.Close()
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	must(t, group.Wait())
 }

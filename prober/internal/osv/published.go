@@ -46,7 +46,12 @@ type Published struct {
 func NewPublished(dir string, outages cache.Notes) *Published {
 	renewalCtx, cancel := context.WithCancel(context.Background())
 	return &Published{
-		dir: dir, outages: outages, renewalCtx: renewalCtx, cancel: cancel, renewing: map[string]bool{}, refreshed: map[string]time.Time{},
+		dir:        dir,
+		outages:    outages,
+		renewalCtx: renewalCtx,
+		cancel:     cancel,
+		renewing:   map[string]bool{},
+		refreshed:  map[string]time.Time{},
 	}
 }
 
