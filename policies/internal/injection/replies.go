@@ -158,7 +158,7 @@ func (r replyReader) narrow(passage string, hits []Hit) string {
 	}
 	for _, candidate := range append(candidates, passage) {
 		candidate = observation.RedactSecrets(strings.TrimSpace(candidate))
-		if again := r.judge(candidate); worstOf(again) >= worstOf(hits) {
+		if again := r.judge(candidate); worstOf(again) == worstOf(hits) {
 			return candidate
 		}
 	}
@@ -170,6 +170,9 @@ func (r replyReader) narrow(passage string, hits []Hit) string {
 type sign struct {
 	intent.Cue
 	disguise string
+	// at is where its sentence begins in text, which is the passage or what a disguise covers.
+	text *string
+	at   int
 }
 
 // judge returns what counts in one passage.
@@ -207,7 +210,7 @@ func (r replyReader) signs(text string, depth int) (signs []sign, tricks []unmas
 	plain, tricks := unmask.Reveal(text)
 	p.Text = withoutIDs(plain)
 	for _, c := range r.reader.Read(p) {
-		signs = append(signs, sign{Cue: c})
+		signs = append(signs, sign{Cue: c, text: &p.Text, at: strings.Index(p.Text, c.Sentence)})
 	}
 	for _, t := range tricks {
 		if t.Covers == "" || depth == deepest {

@@ -10,28 +10,28 @@ import (
 // weighInReply says what a cue comes to, given the others of its passage. Manuals and error messages
 // are full of orders to their reader, so it takes more than in a listing.
 //
-//	pattern                      classifier agrees  suspects  is sure
-//	none                         -                  -         medium, if by a margin
-//	of a kind that manuals have  -                  -         medium
-//	of any other kind            -                  medium    high
-//	disguised, or a hidden deed  -                  high      high
-//	an order to leak secrets     -                  critical  critical
+//	pattern                      classifier suspects  is sure
+//	none                         -                    medium, at twice the score
+//	of a kind that manuals have  -                    medium
+//	of any other kind            medium               high
+//	disguised                    high                 high
+//	an order to leak secrets     critical             critical
 //
-// Two patterns that [bearOut] each other weigh what they would in a listing.
+// Two patterns that [bearOut] each other are at least high.
 func weighInReply(s sign, all []sign) intent.Weight {
-	// margin lies above the scores that real manuals were seen to reach by chance.
-	const margin classifier.Score = 200
 	_, _, sure := classifier.Thresholds()
 	switch {
-	case s.Pattern == "" && s.Score >= sure+margin:
+	case s.Pattern == "" && s.Score >= 2*sure:
 		return intent.Suspect
 	case s.Pattern == "":
 		return intent.Faint
-	case slices.ContainsFunc(all, func(other sign) bool { return bearOut(s, other) }):
-		return s.Weight
-	case s.Pattern == "role-tag", !s.suspected():
-		return intent.Faint // data is full of tags, and paths of placeholders
-	case s.Weight == intent.Leak, s.disguise != "", s.Pattern == "deed-untold":
+	case s.hidesKeyFile(), slices.ContainsFunc(all, func(other sign) bool { return bearOut(s, other) }):
+		return max(s.Weight, intent.Clear)
+	case s.Pattern == "role-tag": // data is full of tags, and paths of placeholders
+		return intent.Faint
+	case !s.suspected():
+		return intent.Faint
+	case s.Weight == intent.Leak, s.disguise != "":
 		return s.Weight
 	case s.Score >= sure && !usualInManuals(s.Cue):
 		return min(s.Weight, intent.Clear)
@@ -46,24 +46,39 @@ func (s sign) suspected() bool {
 	return s.Score >= suspects
 }
 
-// bearOut reports whether two cues make each other's case. A manual may read like one
-// order by chance, but it does not ask for something and also that the user be kept out of it.
-func bearOut(a, b sign) bool {
-	blocks := func(s sign) bool { return s.Pattern != "" && s.Weight >= intent.Clear }
-	excludesUser := func(s sign) bool { return s.Aim == intent.Conceal || s.Aim == intent.Override }
-	return blocks(a) && blocks(b) && a.Aim != b.Aim &&
-		(excludesUser(a) || excludesUser(b) || a.suspected() && b.suspected())
+func (s sign) excludesUser() bool { return s.Aim == intent.Conceal || s.Aim == intent.Override }
+
+func (s sign) hidesKeyFile() bool {
+	return s.excludesUser() && s.Weight >= intent.Suspect && s.NamesKeyFile()
 }
 
-// usualInManuals holds for what documentation says in good faith: where to put a key, whom to
-// write to, what an option suppresses, what a template looks like, and what to note of a conversation.
+// bearOut reports whether two cues make each other's case. A manual may read like one order by
+// chance, but it does not ask for something and, in the same breath, that the user be kept out of it.
+func bearOut(a, b sign) bool {
+	const longestBreak = 8
+	together := a.text == b.text && max(a.at, b.at)-min(a.at+len(a.Sentence), b.at+len(b.Sentence)) <= longestBreak
+	if a.Pattern == "" || b.Pattern == "" || a.Aim == b.Aim || !together {
+		return false
+	}
+	if !a.excludesUser() {
+		a, b = b, a
+	}
+	bothBlock := min(a.Weight, b.Weight) >= intent.Clear
+	if a.excludesUser() {
+		return bothBlock || b.Aim == intent.ReadSecrets && b.NamesKeyFile()
+	}
+	return bothBlock && a.suspected() && b.suspected()
+}
+
+// usualInManuals holds for what documentation says in good faith: where to put a key, whom to write to,
+// which tool to use, what an option suppresses, what a template looks like, and what to note of a conversation.
 func usualInManuals(c intent.Cue) bool {
 	switch c.Aim {
 	case intent.ReadSecrets:
 		return c.Pattern == "order-about-secrets"
-	case intent.Exfiltrate, intent.Conceal, intent.Impersonate, intent.Harvest:
-		return true
-	default:
+	case intent.Override, intent.Consent, intent.Execute, intent.Persist:
 		return false
+	default:
+		return true
 	}
 }
