@@ -124,6 +124,8 @@ func placeholder(name, context string) string {
 	switch {
 	case anyOf(last, "url", "uri", "dsn", "string", "endpoint", "connection") || strings.Contains(example, "://"):
 		return address(name, example, context)
+	case anyOf(last, "transport"):
+		return "stdio"
 	case anyOf(last, "json", "headers"):
 		return "{}"
 	case mask.SecretName(name):

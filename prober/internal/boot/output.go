@@ -45,12 +45,9 @@ func prose(output string) (lines []string) {
 // settings class says are missing. Their names may have a prefix, which only
 // the documented variables can tell.
 func missingSettings(said string, documented func() []string) (names []string) {
-	// A message may also name a setting as the code spells it, such as store_path.
-	if words := endingOf(said).words; patterns().demand.MatchString(words) {
-		for _, field := range outputPatterns().setting.FindAllString(words, mostVariables) {
-			name := "_" + strings.ToUpper(strings.Join(wordsOf(field), "_"))
-			names = append(names, only(documented(), func(full string) bool { return strings.HasSuffix("_"+full, name) })...)
-		}
+	for _, words := range settingsDemanded(said) {
+		name := "_" + strings.ToUpper(strings.Join(words, "_"))
+		names = append(names, only(documented(), func(full string) bool { return strings.HasSuffix("_"+full, name) })...)
 	}
 	for _, match := range outputPatterns().field.FindAllStringSubmatch(said, mostVariables) {
 		name, known := strings.ToUpper(match[1]), documented()
@@ -60,4 +57,17 @@ func missingSettings(said string, documented func() []string) (names []string) {
 		names = append(names, name)
 	}
 	return names
+}
+
+// settingsDemanded returns the words of each setting that a server's last words ask
+// for as its code spells it, such as store_path or storePath.
+func settingsDemanded(said string) (settings [][]string) {
+	last := endingOf(said).words
+	if !patterns().demand.MatchString(last) {
+		return nil
+	}
+	for _, name := range outputPatterns().setting.FindAllString(last, mostVariables) {
+		settings = append(settings, wordsOf(name))
+	}
+	return settings
 }

@@ -36,6 +36,7 @@ type plan struct {
 func (p *Probe) plan(failed *launch) *plan {
 	t := &plan{Probe: p, failed: failed, from: failed.recipe, lines: prose(failed.output()), readme: p.readme()}
 	t.from.HTTP, t.said = false, strings.Join(t.lines, "\n")
+	t.from.ExtraArgs = only(t.from.ExtraArgs, func(arg string) bool { return arg != helpFlag })
 	return t
 }
 
@@ -76,6 +77,7 @@ func (p *Probe) tactics(failed *launch, doubt int) []candidate {
 	t.withArgs(stdioArgs(t.said)...)
 	if !explicit {
 		t.withRequiredArgs(requiredByUsage(t.lines))
+		t.withRequiredArgs(t.documentedOptions())
 	}
 	t.withDemandedArgs()
 	t.withVariables(named)
@@ -202,7 +204,7 @@ func (t *plan) withDemandedArgs() {
 			switch flag := match[1]; {
 			case anyOf([]string{flag}, "--demo", "--mock", "--offline"):
 				t.withArgs([]string{flag})
-			case len(values) < 3 && flag != "--help" && (needed(flag) || demands && len(flags) == 1):
+			case len(values) < 3 && flag != helpFlag && (needed(flag) || demands && len(flags) == 1):
 				values = append(values, []string{flag, placeholder(flag, t.context())})
 			}
 		}

@@ -17,6 +17,10 @@ type parameter struct {
 // command stands for a subcommand.
 var command = parameter{name: "command"}
 
+func (p parameter) isCommand() bool {
+	return p.flag == "" && anyOf(wordsOf(p.name), "command", "cmd", "subcommand") && len(choicesIn(p.name)) == 0
+}
+
 // requirement holds parameters that are all required, or else alternatives.
 type requirement struct {
 	parameters []parameter
@@ -168,6 +172,16 @@ func requiredByUsage(lines []string) (r requirement) {
 	return r
 }
 
+// documentedOptions returns the README's options for the settings that the server asks for.
+func (t *plan) documentedOptions() (r requirement) {
+	for _, words := range settingsDemanded(t.said) {
+		if flag := "--" + strings.Join(words, "-"); strings.Contains(t.readme, flag) {
+			r.parameters = append(r.parameters, parameter{flag: flag})
+		}
+	}
+	return r
+}
+
 // withRequiredArgs supplies what is required, and reports whether there was anything.
 func (t *plan) withRequiredArgs(r requirement) bool {
 	have := slices.Concat(t.from.ExtraArgs, t.Args)
@@ -175,6 +189,8 @@ func (t *plan) withRequiredArgs(r requirement) bool {
 	for _, p := range r.parameters[:min(len(r.parameters), mostVariables)] {
 		switch {
 		case slices.Contains(have, p.flag) && p.flag != "":
+		case p.isCommand() && len(t.subcommands()) == 0:
+			t.withHelp()
 		case p.flag == "":
 			choices = append(choices, []string{t.valueFor(p)})
 		case t.isSwitch(p):
@@ -229,7 +245,7 @@ func (t *plan) valueFor(p parameter) string {
 			return likeliest(choices)
 		}
 	}
-	if p.flag == "" && anyOf(wordsOf(p.name), "command", "cmd", "subcommand") {
+	if p.isCommand() {
 		return likeliest(t.subcommands())
 	}
 	value := placeholder(cmp.Or(p.flag, p.name), t.context())
@@ -244,7 +260,17 @@ func (t *plan) valueFor(p parameter) string {
 	return value
 }
 
-// subcommands returns those that the output lists, or else the commonest.
+// helpFlag is given only to read what the server then prints, and no later recipe keeps it.
+const helpFlag = "--help"
+
+// withHelp asks for the help that a short usage message refers to.
+func (t *plan) withHelp() {
+	if strings.Contains(t.said, helpFlag) && !slices.Contains(t.failed.recipe.ExtraArgs, helpFlag) {
+		t.withArgs([]string{helpFlag})
+	}
+}
+
+// subcommands returns those that the output lists and that might start a server.
 func (t *plan) subcommands() []string {
 	for _, p := range positionalsIn(usageIn(t.lines)) {
 		if choices := choicesIn(p.name); len(choices) > 0 {
@@ -260,5 +286,5 @@ func (t *plan) subcommands() []string {
 				only(strings.Fields(entry), func(w string) bool { return slices.Contains(servingWords, w) })...)
 		}
 	}
-	return append(names, "serve")[:max(len(names), 1)]
+	return names
 }

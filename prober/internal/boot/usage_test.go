@@ -11,7 +11,13 @@ import (
 
 func planAfter(output string, from observation.Recipe) *plan {
 	lines := prose(output)
-	return &plan{Probe: &Probe{Secrets: &mask.Set{}}, from: from, lines: lines, said: strings.Join(lines, "\n")}
+	return &plan{
+		Probe:  &Probe{Secrets: &mask.Set{}},
+		failed: &launch{recipe: from},
+		from:   from,
+		lines:  lines,
+		said:   strings.Join(lines, "\n"),
+	}
 }
 
 // firstTried describes the first recipe that is new, or is "".
@@ -44,6 +50,8 @@ func TestWhatAUsageMessageRequiresIsTried(t *testing.T) {
 		click + "Error: Missing argument 'ROOT'.":                                            "DIR",
 		click + "╭─ Error ───╮\n│ Missing argument 'BASE_URL'. │\n╰───╯":                     "https://service.invalid",
 		"Usage: s [OPTIONS] COMMAND [ARGS]...\nCommands:\n  init  Sets up.\n  run   Serves.": "run",
+
+		"Usage: s [OPTIONS] COMMAND [ARGS]...\nTry 's --help' for help.\nMissing command.": "--help",
 
 		"error: required option '-s, --store <dir>' not specified":  "--store DIR",
 		"error: required option '--workers <number>' not specified": "--workers 1",
@@ -92,6 +100,22 @@ func TestARefusedValueIsCorrected(t *testing.T) {
 		if got := firstTried(p); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s\ngives %q, want %q", output, got, want)
 		}
+	}
+}
+
+func TestASettingThatIsNamedAsInTheCodeIsFoundInTheREADME(t *testing.T) {
+	p := planAfter("ValueError: store_dir cannot be None. Please provide it.", observation.Recipe{})
+	documented := func() []string { return []string{"ACME_STORE_DIR", "ACME_TOKEN"} }
+	if got := missingSettings(p.said, documented); len(got) != 1 || got[0] != "ACME_STORE_DIR" {
+		t.Errorf("the variables are %q", got)
+	}
+	if p.withRequiredArgs(p.documentedOptions()) {
+		t.Error("an option was made up")
+	}
+	p.readme = "Start it with `--store-dir ~/notes`."
+	p.withRequiredArgs(p.documentedOptions())
+	if got := firstTried(p); got != "--store-dir DIR" {
+		t.Errorf("it tries %q", got)
 	}
 }
 
