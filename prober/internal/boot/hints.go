@@ -44,7 +44,8 @@ var patterns = sync.OnceValue(func() patternSet {
 				`native (?:module|addon|build)|prebuil[dt]|binary (?:was |is )?(?:not found|missing)|ENOEXEC|invalid ELF|file too short`,
 		),
 		network: regexp.MustCompile(
-			`(?i)ENOTFOUND|ECONN|EAI_AGAIN|ETIMEDOUT|fetch|network|connect|socket|download|unreachable`,
+			`(?i)ENOTFOUND|ECONN|EAI_AGAIN|ETIMEDOUT|fetch|network|socket|download|unreachable|` +
+				`connect(?:ions?|ing|ed)?(?:\b|error|fail|refused|reset|timeout)`,
 		),
 		credential: regexp.MustCompile(
 			`(?i)api[ _-]?key|access[ _-]?token|\btoken (?:is|was|req)|credential|unauthori[sz]ed|authenticat|password|invalid (?:key|token)|log ?in\b`,

@@ -144,3 +144,14 @@ func FuzzUsage(f *testing.F) {
 		}
 	})
 }
+
+func TestASettingAboutConnectingIsNoFaultOfTheNetwork(t *testing.T) {
+	for line, want := range map[string]bool{
+		"httpx.ConnectError: no route": true, "could not connect to the service": true, "ConnectionResetError": true,
+		"acme.connector.Error: connection_name is not known": false,
+	} {
+		if patterns().network.MatchString(line) != want {
+			t.Errorf("%q is about the network: %t", line, !want)
+		}
+	}
+}
