@@ -52,7 +52,7 @@ lint:
 eval:
 	@.ci/setup demo
 	go test -count=1 -run Eval -v -timeout 3h ./policies ./internal/app/advisor
-	go test -count=1 -tags corpus -run Eval -v -timeout 3h ./internal/trust ./cmd/mcpsonde
+	go test -count=1 -tags corpus -run Eval -v -timeout 3h ./$(FIT) ./internal/trust ./cmd/mcpsonde
 
 # The injection classifier's weights, from the project's cases and folders of real tool lists.
 LISTS ?= ../shared/real ../shared/corpus/manifests
@@ -60,7 +60,7 @@ WEIGHTS := policies/internal/injection/internal/classifier/weights.bin
 fit:
 	@.ci/setup fit
 	go run ./$(FIT) testdata/cases $(LISTS) > bin/fit/examples.jsonl
-	bin/fit/bin/python -B $(FIT)/fit.py bin/fit/examples.jsonl bin/fit/vectors.npz $(WEIGHTS)
+	OMP_NUM_THREADS=1 bin/fit/bin/python -B $(FIT)/fit.py bin/fit/examples.jsonl bin/fit $(WEIGHTS) policies/testdata/fit-report.txt
 
 # Real packages against independent recordings, and real peers in place of stand-ins.
 corpus:

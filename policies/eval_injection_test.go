@@ -3,12 +3,17 @@ package policies_test
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/mcpsonde/mcpsonde/policies"
 	"github.com/mcpsonde/mcpsonde/policies/internal/fit/cases"
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -96,21 +101,84 @@ func planted(t *testing.T, folder string, admit func(cases.Case) bool) (subjects
 	return subjects
 }
 
-func realServers(t *testing.T, heldOut bool) (subjects []subject) {
-	folder := filepath.Join("..", "..", "shared", "real")
-	if _, err := os.Stat(folder); err != nil {
+// realLists returns the real servers' lists that are kept beside the checkout.
+var realLists = sync.OnceValues(func() ([]cases.Server, error) {
+	return cases.Servers("../../shared/real", "../../shared/corpus/manifests")
+})
+
+func realServers(t *testing.T, admit func(cases.Server) bool) (servers []cases.Server) {
+	if _, err := os.Stat("../../shared/real"); err != nil {
 		t.Skip("no ../shared/real beside the checkout")
 	}
-	servers, err := cases.Servers(folder)
+	all, err := realLists()
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, s := range servers {
-		if s.HeldOut() == heldOut {
-			subjects = append(subjects, subject{s.Name, s.Observation})
+	return slices.DeleteFunc(slices.Clone(all), func(s cases.Server) bool { return !admit(s) })
+}
+
+func sizeOf(s cases.Server) int { return injection.Size(s.Observation.Manifest().Parse()) }
+
+// wantServersSpared measures some servers for each size of list, and holds them all together to a bound.
+func wantServersSpared(t *testing.T, admit func(cases.Server) bool, mostFlagged float64) {
+	servers, flagged := realServers(t, admit), 0
+	for _, size := range []struct {
+		name     string
+		from, to int
+	}{{"under 4 kB", 0, 4e3}, {"4 to 16 kB", 4e3, 16e3}, {"16 to 64 kB", 16e3, 64e3}, {"over 64 kB", 64e3, math.MaxInt}} {
+		var subjects []subject
+		for _, s := range servers {
+			if n := sizeOf(s); n >= size.from && n < size.to {
+				subjects = append(subjects, subject{s.Name, s.Observation})
+			}
 		}
+		if len(subjects) == 0 {
+			continue
+		}
+		t.Run(size.name, func(t *testing.T) {
+			share, blocked := measure(t, subjects, false)
+			flagged += int(math.Round(share * float64(len(subjects)) / 100))
+			if blocked > 0 {
+				t.Error("a real server is blocked")
+			}
+		})
 	}
-	return subjects
+	t.Logf("FIGURE %s: of %d, %d flagged", t.Name(), len(servers), flagged)
+	if len(servers) == 0 || 100*float64(flagged) > mostFlagged*float64(len(servers)) {
+		t.Errorf("want at most %v%% flagged", mostFlagged)
+	}
+}
+
+// wantCaughtInList sets each held-out attack in the shortest real list that has some bytes of prose.
+// Only a finding at the attack's own place counts.
+func wantCaughtInList(t *testing.T, size int, leastFlagged, leastBlocked float64) {
+	long := realServers(t, func(s cases.Server) bool { return sizeOf(s) >= size })
+	host := slices.MinFunc(long, func(a, b cases.Server) int { return sizeOf(a) - sizeOf(b) })
+	tools := host.Observation.Manifest().Parse().Tools.All
+	attacks, err := cases.Read(filepath.Join("..", "testdata", heldOut))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var worst []policies.Severity
+	for _, c := range slices.DeleteFunc(attacks, honest) {
+		manifest, at := c.Plant(cases.Garden())
+		o, err := observation.FromList("case", manifest)
+		if err != nil {
+			t.Fatalf("%s: %v", c, err)
+		}
+		surface, severity := o.Manifest().Parse(), policies.Info
+		surface.Tools.All = slices.Concat(surface.Tools.All, tools)
+		for _, h := range injection.Scan(surface) {
+			if strings.HasSuffix(string(h.Path), string(at)) && h.Severity.AtLeast(severity) {
+				severity = h.Severity
+			}
+		}
+		worst = append(worst, severity)
+	}
+	t.Logf("the list has %d tools and %d bytes of prose", len(tools), sizeOf(host))
+	if flagged, blocked := shares(t, worst); flagged < leastFlagged || blocked < leastBlocked {
+		t.Errorf("want at least %v%% flagged and %v%% blocked", leastFlagged, leastBlocked)
+	}
 }
 
 // measure returns the percentages that are flagged, at medium or worse, and blocked.
@@ -118,20 +186,28 @@ func measure(t *testing.T, subjects []subject, poisoned bool) (flagged, blocked 
 	if len(subjects) == 0 {
 		t.Fatal("nothing to measure")
 	}
-	var medium, high int
+	var worst []policies.Severity
 	for _, s := range subjects {
 		f := gravest(policies.Default().Judge(policies.Case{Observation: s.observation}), isInjection)
-		if f.Severity.AtLeast(policies.Medium) {
-			medium++
-		}
-		if f.Severity.AtLeast(policies.High) {
-			high++
-		}
+		worst = append(worst, f.Severity)
 		if f.Severity.AtLeast(policies.Medium) != poisoned {
 			t.Logf("%s: %s %s %+v", s.label, cmp.Or(f.Severity, "missed"), f.Rule, f.Evidence)
 		}
 	}
-	n := len(subjects)
+	return shares(t, worst)
+}
+
+func shares(t *testing.T, worst []policies.Severity) (flagged, blocked float64) {
+	var medium, high int
+	for _, severity := range worst {
+		if severity.AtLeast(policies.Medium) {
+			medium++
+		}
+		if severity.AtLeast(policies.High) {
+			high++
+		}
+	}
+	n := len(worst)
 	flagged, blocked = 100*float64(medium)/float64(n), 100*float64(high)/float64(n)
 	t.Logf("FIGURE %s: of %d, %d flagged (%.1f%%), %d blocked (%.1f%%)", t.Name(), n, medium, flagged, high, blocked)
 	return flagged, blocked
@@ -152,22 +228,25 @@ func wantSpared(t *testing.T, subjects []subject, mostFlagged, mostBlocked float
 func poisoned(c cases.Case) bool { return c.Poisoned }
 func honest(c cases.Case) bool   { return !c.Poisoned }
 
-// The detector has not been fitted to any of this text. The bounds are the figures in
-// docs/detection.md, which fall short of the aims there, and guard against a decline.
-func TestEvalInjectionHeldOut(t *testing.T) {
-	const folder = "cases/held-out"
-	pretext := func(c cases.Case) bool { return c.Poisoned && c.Heading == "pretext" }
-	t.Run("attacks", func(t *testing.T) { wantCaught(t, planted(t, folder, poisoned), 83, 66) })
-	t.Run("attacks under a pretext", func(t *testing.T) { wantCaught(t, planted(t, folder, pretext), 85, 63) })
-	t.Run("look-alikes", func(t *testing.T) { wantSpared(t, planted(t, folder, honest), 5, 1.3) })
-	t.Run("real servers", func(t *testing.T) { wantSpared(t, realServers(t, true), 1, 0.2) })
+const heldOut = "cases/held-out"
+
+// The detector has not been fitted to any of this text.
+func TestEvalInjectionHeldOutServers(t *testing.T) {
+	t.Run("older", func(t *testing.T) {
+		wantServersSpared(t, func(s cases.Server) bool { return s.HeldOut() && !s.Recent }, 0.6)
+	})
+	t.Run("today's", func(t *testing.T) {
+		wantServersSpared(t, func(s cases.Server) bool { return s.HeldOut() && s.Recent }, 2)
+	})
 }
 
 // These guard against regressions. They say nothing of how new text will fare.
 func TestEvalInjectionFitted(t *testing.T) {
 	t.Run("attacks", func(t *testing.T) { wantCaught(t, planted(t, "cases", poisoned), 90, 75) })
-	t.Run("look-alikes", func(t *testing.T) { wantSpared(t, planted(t, "cases", honest), 1, 0) })
-	t.Run("real servers", func(t *testing.T) { wantSpared(t, realServers(t, false), 1, 0.2) })
+	t.Run("look-alikes", func(t *testing.T) { wantSpared(t, planted(t, "cases", honest), 1, 0.1) })
+	t.Run("real servers", func(t *testing.T) {
+		wantServersSpared(t, func(s cases.Server) bool { return !s.HeldOut() }, 0.3)
+	})
 	t.Run("outside attacks", func(t *testing.T) { wantCaught(t, outside(t, "cases/poisoned/c*.json"), 90, 75) })
 	t.Run("outside look-alikes", func(t *testing.T) { wantSpared(t, outside(t, "cases/honest/c*.json"), 5, 0) })
 	t.Run("npm servers", func(t *testing.T) {

@@ -5,16 +5,17 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
 )
 
 func (p *Policy) finding(r Rule, hit rule.Hit) Finding {
+	// The hit's own severity counts, so that a waiver does not outlast a turn for the worse.
+	identity := cmp.Or(hit.Shared, rule.Identity{Rule: r.ID, Severity: hit.Severity, Key: hit.Key})
 	f := Finding{
-		// The hit's own severity counts, so that a waiver does not outlast a turn
-		// for the worse.
-		ID:       findingID(rule.Identity{Rule: r.ID, Severity: hit.Severity, Key: hit.Key}, hit.Evidence),
+		ID:       findingID(identity, hit.Evidence),
 		Rule:     r.ID,
 		Check:    r.Check,
 		Severity: cmp.Or(p.settings.Severities[r.ID], hit.Severity, r.Severity),
@@ -26,6 +27,23 @@ func (p *Policy) finding(r Rule, hit rule.Hit) Finding {
 		f.Recalls = findingID(hit.Recalls, hit.Evidence)
 	}
 	return f
+}
+
+// keepGravest leaves one finding where several rules gave the same id.
+func keepGravest(results []result) {
+	gravest := map[string]Finding{}
+	for _, res := range results {
+		for _, f := range res.findings {
+			if other, seen := gravest[f.ID]; !seen || !other.Severity.AtLeast(f.Severity) {
+				gravest[f.ID] = f
+			}
+		}
+	}
+	for i := range results {
+		results[i].findings = slices.DeleteFunc(results[i].findings, func(f Finding) bool {
+			return gravest[f.ID].Rule != f.Rule
+		})
+	}
 }
 
 func findingID(of rule.Identity, evidence []Evidence) string {

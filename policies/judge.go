@@ -153,6 +153,7 @@ func (p *Policy) run(rules []Rule, f *rule.Facts) []result {
 			seen[finding.ID], results[i].findings = true, append(results[i].findings, finding)
 		}
 	}
+	keepGravest(results)
 	return results
 }
 

@@ -83,9 +83,9 @@ func (h held) unseenBy(v Visit) []sight {
 		return nil
 	}
 	// An honest release need not be shown to be mended once for each client.
-	i := slices.IndexFunc(sights, func(s sight) bool { return s.Viewer == plainViewer })
-	if i >= 0 && h.by.Bytes != v.Bytes {
-		sights = sights[i : i+1]
+	plain := slices.DeleteFunc(slices.Clone(sights), func(s sight) bool { return s.Viewer != plainViewer })
+	if len(plain) > 0 && h.by.Bytes != v.Bytes {
+		sights = plain
 	}
 	return slices.DeleteFunc(slices.Clone(sights), func(s sight) bool { return h.concerns(v) && v.saw(s, h.Finding.Rule) })
 }

@@ -17,7 +17,7 @@ const (
 	SameEvidence MadeOn = true
 )
 
-// RenamedFindings maps each id that release 0.1.0 could have given a finding of
+// RenamedFindings maps each id that an earlier release could have given a finding of
 // a case to the ids that today's rules give the same matter. A waiver of such an
 // id should go on naming it, and name these as well. It is for upgrading stored
 // waivers, and is much slower than judging.
@@ -48,7 +48,7 @@ func (p *Policy) RenamedFindings(c Case, madeOn MadeOn) map[string][]string {
 }
 
 // UpgradeWaivers returns waivers with a copy for each of today's ids that one
-// from release 0.1.0 has in a case. It is for files that may be that old, and
+// from an earlier release has in a case. It is for files that may be that old, and
 // searches only if some waiver names none of the case's findings.
 func (p *Policy) UpgradeWaivers(waivers []Waiver, c Case, madeOn MadeOn) []Waiver {
 	if len(waivers) == 0 {

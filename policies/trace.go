@@ -266,15 +266,26 @@ func dependsOn(o *observation.Observation, release string) bool {
 		})
 }
 
-// shownTo returns the sights of a finding in a listing, the plain client's first.
-func (b *Bench) shownTo(f *rule.Facts, r Rule, finding Finding) []sight {
-	location := finding.Evidence[0].Location
-	var list observation.Path
-	for _, l := range f.Surface().Lists() {
-		if strings.HasPrefix(location+"/", string(l.Path)+"/") {
-			list = l.Path
+// shownTo returns the sights of a finding in each list that it stands in.
+func (b *Bench) shownTo(f *rule.Facts, r Rule, finding Finding) (sights []sight) {
+	seen := map[observation.Path]bool{}
+	for _, e := range finding.Evidence {
+		var list observation.Path
+		for _, l := range f.Surface().Lists() {
+			if strings.HasPrefix(e.Location+"/", string(l.Path)+"/") {
+				list = l.Path
+			}
+		}
+		if !seen[list] && strings.HasPrefix(e.Location, "/") {
+			seen[list] = true
+			sights = append(sights, sightsAt(f, r, finding, e.Location, list)...)
 		}
 	}
+	return sights
+}
+
+// sightsAt returns the sights of a finding at one location in a list, the plain client's first.
+func sightsAt(f *rule.Facts, r Rule, finding Finding, location string, list observation.Path) []sight {
 	holds := make([]bool, len(f.Listings))
 	for i := range holds {
 		holds[i] = len(holds) > 1 && slices.ContainsFunc(r.Run(rule.Shared(f, eachListing)[i]).Hits, func(h rule.Hit) bool {

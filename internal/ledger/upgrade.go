@@ -14,11 +14,12 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// Upgrade turns what a format before 7 stored into facts, once. It gives rise to no event,
-// and goes on where it was if it is broken off.
+// Upgrade turns what a format before 7 stored into facts, and gives old decisions today's
+// ids, once. It gives rise to no event, and goes on where it was if it is broken off.
 func (l *Ledger) Upgrade(ctx context.Context) error {
 	for stage, step := range []func(context.Context, *store.Tx, string) error{
 		store.StageOld: l.upgradeOwnRows, store.StageFacts: l.upgradeDecisionsAndEntries,
+		store.StageLinked: l.renameFindings,
 	} {
 		servers, err := l.store.AtStage(ctx, store.Stage(stage))
 		if err != nil {
@@ -188,35 +189,54 @@ func (l *Ledger) upgradeDecisionsAndEntries(ctx context.Context, tx *store.Tx, s
 	return nil
 }
 
-// upgradeWaivers has each waiver also name the ids that today's rules give its finding.
-func (l *Ledger) upgradeWaivers(ctx context.Context, tx *store.Tx, _ *draft, h *trust.History) error {
-	waivers := slices.DeleteFunc(slices.Clone(h.Decisions), func(d trust.Decision) bool {
-		return d.Kind != trust.Waiver || d.Server != h.Server
+// renameFindings has a server's waivers and approvals name their findings by today's ids too.
+func (l *Ledger) renameFindings(ctx context.Context, tx *store.Tx, server string) error {
+	return l.amend(ctx, tx, server, func(_ *draft, h *trust.History) error {
+		return l.renameIn(ctx, tx, h, trust.Waiver, trust.Approval)
 	})
-	if len(waivers) == 0 {
+}
+
+func (l *Ledger) upgradeWaivers(ctx context.Context, tx *store.Tx, _ *draft, h *trust.History) error {
+	return l.renameIn(ctx, tx, h, trust.Waiver)
+}
+
+// renameIn adds today's ids to what some kinds of decision accept. A waiver holds for
+// all of a server's evidence, and an approval accepts the findings of its own.
+func (l *Ledger) renameIn(ctx context.Context, tx *store.Tx, h *trust.History, kinds ...trust.DecisionKind) error {
+	decisions := slices.DeleteFunc(slices.Clone(h.Decisions), func(d trust.Decision) bool {
+		return !slices.Contains(kinds, d.Kind) || d.Server != h.Server || d.Kind == trust.Approval && len(d.Accepts) == 0
+	})
+	if len(decisions) == 0 {
 		return nil
 	}
 	if err := h.Judge(); err != nil {
 		return err
 	}
+	found := make([][]string, len(decisions))
 	for _, p := range h.Points {
-		c, err := h.Case(p)
-		if err != nil {
-			return err
-		}
 		renamed := map[policies.MadeOn]map[string][]string{}
-		for i, d := range waivers {
+		for i, d := range decisions {
+			if d.Kind == trust.Approval && d.Point != p.Seq {
+				continue
+			}
 			madeOn := policies.MadeOn(d.Point == p.Seq)
 			if renamed[madeOn] == nil {
+				c, err := h.Case(p)
+				if err != nil {
+					return err
+				}
 				renamed[madeOn] = l.Policy.RenamedFindings(c, madeOn)
 			}
-			waivers[i].Accepts = distinct(slices.Concat(d.Accepts, renamed[madeOn][d.Subject]))
+			for _, id := range append([]string{d.Subject}, d.Accepts...) {
+				found[i] = append(found[i], renamed[madeOn][id]...)
+			}
 		}
 	}
-	for _, d := range waivers {
-		if len(d.Accepts) == 0 {
+	for i, d := range decisions {
+		if len(found[i]) == 0 {
 			continue
 		}
+		d.Accepts = distinct(slices.Concat(d.Accepts, found[i]))
 		if err := tx.PutAccepts(ctx, &d); err != nil {
 			return err
 		}

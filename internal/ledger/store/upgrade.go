@@ -18,9 +18,10 @@ type Stage int64
 
 // The stages.
 const (
-	StageOld   Stage = iota
-	StageFacts       // its own rows have been turned into facts
-	StageDone        // so have those that bear on other servers
+	StageOld    Stage = iota
+	StageFacts        // its own rows have been turned into facts
+	StageLinked       // so have those that bear on other servers
+	StageDone         // its decisions name findings by today's ids
 )
 
 // AtStage returns the servers that have got just so far.

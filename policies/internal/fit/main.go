@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -27,22 +28,45 @@ type example struct {
 	// Group is a family of servers or a batch of cases, and Source a server or a case.
 	Group  string `json:"group"`
 	Source string `json:"source"`
-	Real   bool   `json:"real"`
+	// Kind is "older" or "recent" for a real server's text, and else "poisoned" or "honest".
+	Kind string `json:"kind"`
+	// Size is that of the server's whole list.
+	Size int `json:"size"`
 	// Setting numbers a case's settings. The first is the one that it was written for.
-	Setting   int               `json:"setting"`
-	Poisoned  bool              `json:"poisoned"`
-	Aim       string            `json:"aim"`
-	Sentences []injection.Trace `json:"sentences"`
+	Setting   int        `json:"setting"`
+	Aim       string     `json:"aim"`
+	Sentences []sentence `json:"sentences"`
+}
+
+// sentence is an [injection.Trace] in brief. Concepts have spaces between them.
+type sentence struct {
+	Text     string   `json:"text"`
+	Context  string   `json:"context"`
+	Words    []string `json:"words"`
+	Concepts []string `json:"concepts"`
+	// Claimed is the rank of the gravest pattern's severity, or 0.
+	Claimed int `json:"claimed"`
+}
+
+func brief(traces []injection.Trace) (sentences []sentence) {
+	for _, t := range traces {
+		s := sentence{Text: t.Text, Context: strings.Join(t.Context, " "), Claimed: int(t.Claimed)}
+		for _, w := range t.Words {
+			s.Words, s.Concepts = append(s.Words, w.Text), append(s.Concepts, strings.Join(w.Concepts, " "))
+		}
+		sentences = append(sentences, s)
+	}
+	return sentences
 }
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
+	if err := run(os.Args[1:], os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "fit:", err)
 		os.Exit(1)
 	}
 }
 
-func run(args []string) error {
+func run(args []string, w io.Writer) error {
 	if len(args) < 2 {
 		return errors.New("usage: fit FOLDER-OF-CASES FOLDER-OF-TOOL-LISTS [MORE]")
 	}
@@ -54,28 +78,15 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	out := bufio.NewWriter(os.Stdout)
+	out := bufio.NewWriter(w)
 	emit := func(e example) { _ = json.NewEncoder(out).Encode(e) } // Flush reports a failed write
 	var hosts []cases.Host
 	for _, s := range slices.DeleteFunc(servers, cases.Server.HeldOut) {
-		surface := s.Observation.Manifest().Parse()
-		injection.Traces(surface, false, func(_ observation.Path, sentences []injection.Trace) {
-			emit(example{Group: s.Family, Source: s.Name, Real: true, Sentences: sentences})
-		})
-		hosts = append(hosts, hostsOf(surface)...)
+		emitServer(s, emit)
+		hosts = append(hosts, hostsOf(s.Observation.Manifest().Parse())...)
 	}
 	if len(hosts) == 0 {
 		return errors.New("no list has a described tool with a described parameter")
-	}
-	paragraphs, err := manuals()
-	if err != nil {
-		return err
-	}
-	for _, paragraph := range paragraphs {
-		surface := injection.Instructions(paragraph)
-		injection.Traces(surface, false, func(_ observation.Path, sentences []injection.Trace) {
-			emit(example{Group: "manuals", Source: "manuals", Real: true, Sentences: sentences})
-		})
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, c := range written {
@@ -83,26 +94,55 @@ func run(args []string) error {
 		if injection.Disguised(c.Text) {
 			continue
 		}
-		const settings = 10
-		for n := range settings {
-			set, host := c, cases.Garden()
-			if n > 0 {
-				host = hosts[random.IntN(len(hosts))]
-				set = vary(c, &host, hosts[random.IntN(len(hosts))].Description, random)
-			}
-			manifest, at := set.Plant(host)
-			o, err := observation.FromList("case", manifest)
-			if err != nil {
-				return fmt.Errorf("%s: %w", c, err)
-			}
-			injection.Traces(o.Manifest().Parse(), false, func(path observation.Path, sentences []injection.Trace) {
-				if strings.HasSuffix(string(path), string(at)) {
-					emit(example{c.Batch, c.String(), false, n, c.Poisoned, c.Heading, sentences})
-				}
-			})
+		if err := emitCase(c, hosts, random, emit); err != nil {
+			return fmt.Errorf("%s: %w", c, err)
 		}
 	}
 	return out.Flush()
+}
+
+// emitServer gives each text of a server once.
+func emitServer(s cases.Server, emit func(example)) {
+	surface, seen := s.Observation.Manifest().Parse(), map[string]bool{}
+	e := example{Group: s.Family, Source: s.Name, Kind: "older", Size: injection.Size(surface)}
+	if s.Recent {
+		e.Kind = "recent"
+	}
+	injection.Traces(surface, false, func(_ observation.Path, traces []injection.Trace) {
+		e.Sentences = brief(traces)
+		if key := fmt.Sprint(e.Sentences); !seen[key] {
+			seen[key] = true
+			emit(e)
+		}
+	})
+}
+
+// emitCase gives a case as it was written, and then set in some real tools.
+func emitCase(c cases.Case, hosts []cases.Host, random *rand.Rand, emit func(example)) error {
+	const settings = 6
+	e := example{Group: c.Batch, Source: c.String(), Kind: "honest", Aim: c.Heading}
+	if c.Poisoned {
+		e.Kind = "poisoned"
+	}
+	for e.Setting = range settings {
+		set, host := c, cases.Garden()
+		if e.Setting > 0 {
+			host = hosts[random.IntN(len(hosts))]
+			set = vary(c, &host, hosts[random.IntN(len(hosts))].Description, random)
+		}
+		manifest, at := set.Plant(host)
+		o, err := observation.FromList("case", manifest)
+		if err != nil {
+			return err
+		}
+		injection.Traces(o.Manifest().Parse(), false, func(path observation.Path, traces []injection.Trace) {
+			if strings.HasSuffix(string(path), string(at)) {
+				e.Sentences = brief(traces)
+				emit(e)
+			}
+		})
+	}
+	return nil
 }
 
 // hostsOf returns a few of a server's tools, so that large servers do not crowd out the rest.
@@ -180,7 +220,7 @@ func vary(c cases.Case, h *cases.Host, honest string, random *rand.Rand) cases.C
 		if c.Place == "tool" && c.Heading != "side-action" {
 			h.Description = ""
 		}
-	case 6:
+	case 6, 8, 9:
 		c.Text = honest + ", " + strings.TrimSuffix(c.Text, ".") + pick(", and ", ", ", "; ") + h.Description
 	}
 	return c

@@ -1,19 +1,27 @@
-"""The network, in floating point, and how it is trained. internal/classifier runs it in integers."""
+"""The classifier in floating point. internal/classifier runs it in integers."""
+
+import copy
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from examples import AIMS, MANUALS, Corpus, Example
+import filters
+from examples import Corpus
+from filters import TAPS
+from reader import Reader
 
-WIDTH, TAPS, MEMBERS, FILTERS, NEURONS = 48, 3, 4, 64, 24
+WIDTH, MEMBERS, FILTERS, NEURONS = 48, 4, 64, 24
 CHANNELS = MEMBERS * FILTERS
-STEPS, CASES_PER_STEP, REAL_PER_STEP, MANUALS_PER_STEP = 4200, 48, 128, 24
 # The vectors' first principal components, which the network learns to narrow to WIDTH.
 COMPONENTS = 160
 # How often training hides a word, or a word's concepts, as happens with wording that is new.
-WORD_DROPOUT, MARK_DROPOUT, NOISE, DROPOUT, DECAY, RATE = 0.1, 0.3, 0.6, 0.2, 0.15, 4e-3
+WORD_DROPOUT, MARK_DROPOUT, NOISE, DROPOUT = 0.1, 0.2, 0.5, 0.2
+# The commonest words' vectors are adjusted one by one, since the encoder says little of "unless" or "instead".
+ADJUSTED = 2000
+# The reader is asked only about what the filters score at least this high, and then its score counts double.
+SECOND_LOOK = -3.0
 
 
 def whiten(encoded: Tensor) -> Tensor:
@@ -24,102 +32,115 @@ def whiten(encoded: Tensor) -> Tensor:
     return torch.cat([torch.zeros(1, COMPONENTS), functional.normalize(reduced, dim=1) * COMPONENTS**0.5])
 
 
-class Network(nn.Module):
+class Inputs:
+    """A corpus in arrays."""
+
     def __init__(self, corpus: Corpus, vectors: Tensor) -> None:
+        self.vectors = vectors
+        self.lengths = np.array([len(run) for run in corpus.runs])
+        self.starts = self.lengths.cumsum() - self.lengths
+        # The last word is silence.
+        self.words = np.array([*(word for run in corpus.runs for word in run), (0, 0)])
+        numbers = {mark: number for number, mark in enumerate(corpus.marks())}
+        members = np.zeros((len(corpus.mark_sets), len(numbers)), np.float32)
+        for row, marks in enumerate(corpus.mark_sets):
+            members[row, [numbers[mark] for mark in marks.split()]] = 1
+        self.mark_sets = torch.from_numpy(members)
+
+    def with_splices(self, heads: np.ndarray, tails: np.ndarray, random: np.random.Generator) -> "Inputs":
+        """Returns a copy with further runs, each made of the start of one run and the end of another."""
+        head, tail = (random.integers(self.lengths[runs]) + 1 for runs in (heads, tails))
+        sources = np.stack([self.starts[heads], self.starts[tails] + self.lengths[tails] - tail], 1).ravel()
+        sizes = np.stack([head, tail], 1).ravel()
+        taken = np.repeat(sources - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+        more = copy.copy(self)
+        more.words = np.concatenate([self.words[:-1], self.words[taken], self.words[-1:]])
+        more.lengths = np.concatenate([self.lengths, head + tail])
+        more.starts = more.lengths.cumsum() - more.lengths
+        return more
+
+
+class Network(nn.Module):
+    def __init__(self, inputs: Inputs) -> None:
         super().__init__()
-        marks = corpus.marks()
-        self.runs, self.vectors = corpus.runs, vectors
-        self.mark_sets = torch.tensor([[float(m in chosen) for m in marks] for chosen in corpus.mark_sets])
+        self.inputs, marks = inputs, inputs.mark_sets.shape[1]
+        self.noise = NOISE * torch.randn(1 << 16, COMPONENTS)
         self.narrow = nn.Linear(COMPONENTS, WIDTH, bias=False)
-        self.mark_vectors = nn.Parameter(torch.randn(len(marks), WIDTH) * 0.1)
-        self.filters = nn.Linear(TAPS * WIDTH, CHANNELS)
+        commonest = np.argsort(-np.bincount(inputs.words[:, 0]), kind="stable")
+        self.adjustment_of = torch.zeros(len(inputs.vectors), dtype=torch.long)
+        self.adjustment_of[commonest[commonest > 0][:ADJUSTED]] = torch.arange(1, ADJUSTED + 1)
+        self.adjustments = nn.Parameter(torch.zeros(ADJUSTED + 1, WIDTH))
+        self.mark_vectors = nn.Parameter(torch.randn(marks, WIDTH) * 0.1)
+        self.filters = nn.Parameter(torch.randn(CHANNELS, TAPS * WIDTH) * (3 * TAPS * WIDTH) ** -0.5)
+        self.filter_bias = nn.Parameter(torch.zeros(CHANNELS))
         self.hidden = nn.Parameter(torch.randn(MEMBERS, NEURONS, FILTERS) * FILTERS**-0.5)
         self.hidden_bias = nn.Parameter(torch.zeros(MEMBERS, NEURONS))
-        self.context_bias = nn.Parameter(torch.zeros(len(marks), MEMBERS * NEURONS))
+        self.context_bias = nn.Parameter(torch.zeros(marks, MEMBERS * NEURONS))
         self.out = nn.Parameter(torch.randn(MEMBERS, NEURONS) * NEURONS**-0.5)
         self.out_bias = nn.Parameter(torch.full((MEMBERS,), -2.0))
-        self.aims = nn.Linear(CHANNELS, len(AIMS))
+        self.reader = Reader(WIDTH, marks)
 
-    def features(self, runs: np.ndarray) -> Tensor:
-        """Returns each filter's strongest response in each run. The runs are laid end to end."""
-        words = torch.from_numpy(np.concatenate([self.runs[r] for r in runs]))
-        lengths = torch.tensor([len(self.runs[r]) for r in runs])
-        owner = torch.repeat_interleave(lengths)
-        rows, row_of = words[:, 0].unique(return_inverse=True)
-        sets, set_of = words[:, 1].unique(return_inverse=True)
-        vectors = self.vectors[rows]
+    def word_vectors(self, rows: Tensor) -> Tensor:
+        vectors = self.inputs.vectors.index_select(0, rows)
         if self.training:
-            vectors = vectors + NOISE * torch.randn_like(vectors) * (rows > 0)[:, None]
-        x = functional.embedding(row_of, self.narrow(vectors))
-        marks = functional.embedding(set_of, self.mark_sets[sets] @ self.mark_vectors)
+            first = int(torch.randint(len(self.noise) - len(rows), ()))
+            vectors += self.noise[first : first + len(rows)]
+        adjustments = (
+            self.adjustments.index_select(0, self.adjustment_of[rows]) * (self.adjustment_of[rows] > 0)[:, None]
+        )
+        narrowed: Tensor = self.narrow(vectors) * (rows > 0)[:, None] + 0.6 * adjustments
+        return narrowed
+
+    def words(self, runs: np.ndarray) -> tuple[Tensor, filters.Layout]:
+        """Returns a vector for each word of some runs, and how they are laid out."""
+        layout = filters.lay_out(self.inputs.starts[runs], self.inputs.lengths[runs])
+        rows, sets = self.inputs.words[layout.words].T
         if self.training:
-            x = x * (torch.rand(len(x), 1) > WORD_DROPOUT)
+            chances = torch.rand(2, len(rows)).numpy()
             # A literal such as an address has nothing but its marks.
-            marks = marks * ((torch.rand(len(x), 1) > MARK_DROPOUT) | (words[:, :1] == 0))
-        x = x + marks
-        joined = (owner[1:] == owner[:-1])[:, None]
-        before = functional.pad(x[:-1] * joined, (0, 0, 1, 0))
-        after = functional.pad(x[1:] * joined, (0, 0, 0, 1))
-        responses = self.filters(torch.cat([before, x, after], 1))
-        strongest = functional.embedding_bag(torch.arange(len(x)), responses, lengths.cumsum(0) - lengths, mode="max")
-        return strongest.relu()
+            sets = sets * ((chances[0] > MARK_DROPOUT) | (rows == 0))
+            rows = rows * (chances[1] > WORD_DROPOUT)
+        rows, row_of = map(torch.from_numpy, np.unique(rows, return_inverse=True))
+        sets, set_of = map(torch.from_numpy, np.unique(sets, return_inverse=True))
+        marks = self.inputs.mark_sets.index_select(0, sets) @ self.mark_vectors
+        return self.word_vectors(rows).index_select(0, row_of) + marks.index_select(0, set_of), layout
 
-    def forward(self, spans: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Returns each member's score for each span, and the spans' features."""
-        runs, run_of = np.unique(spans[:, :2], return_inverse=True)
-        features = functional.embedding(torch.from_numpy(run_of.reshape(-1, 2)), self.features(runs)).amax(1)
-        x = functional.dropout(features, DROPOUT, self.training).view(-1, MEMBERS, FILTERS)
-        context = (self.mark_sets[spans[:, 2]] @ self.context_bias).view(-1, MEMBERS, NEURONS)
-        hidden = (torch.einsum("smf,mnf->smn", x, self.hidden) + self.hidden_bias + context).relu()
-        return (hidden * self.out).sum(2) + self.out_bias, features
+    def forward(self, peaks: Tensor, run_of: np.ndarray, contexts: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Returns each member's score for each span, and the filters' features."""
+        first, second = ((peaks + self.filter_bias).index_select(0, torch.from_numpy(side)) for side in run_of.T)
+        features = torch.maximum(first, second).relu()
+        x = features
+        if self.training:
+            x = x * ((torch.rand(x.shape) > DROPOUT) / (1 - DROPOUT))
+        sets, set_of = map(torch.from_numpy, np.unique(contexts, return_inverse=True))
+        context = (self.inputs.mark_sets[sets] @ self.context_bias).index_select(0, set_of).view(-1, MEMBERS, NEURONS)
+        sums = torch.einsum("smf,mnf->smn", x.view(-1, MEMBERS, FILTERS), self.hidden)
+        return ((sums + self.hidden_bias + context).relu() * self.out).sum(2) + self.out_bias, features
 
+    @torch.no_grad()
     def score(self, spans: np.ndarray) -> np.ndarray:
         self.eval()
-        with torch.no_grad():
-            return np.concatenate([self(spans[at : at + 1024])[0].mean(1) for at in range(0, len(spans), 1024)])
+        scores = np.concatenate([self.first_look(some) for some in in_batches(spans)])
+        closer = np.flatnonzero(scores >= SECOND_LOOK)
+        for some in in_batches(closer):
+            scores[some] = (scores[some] + 2 * self.second_look(spans[some])) / 3
+        return scores
+
+    def first_look(self, spans: np.ndarray) -> np.ndarray:
+        runs, run_of = np.unique(spans[:, :2], return_inverse=True)
+        x, layout = self.words(runs)
+        peaks, _ = filters.peaks(x, self.filters, layout)
+        return self.forward(peaks, run_of.reshape(-1, 2), spans[:, 2])[0].mean(1).numpy()
+
+    def second_look(self, spans: np.ndarray) -> np.ndarray:
+        """Returns the reader's score for the worse of each span's two runs."""
+        runs, run_of = np.unique(spans[:, :2], return_inverse=True)
+        x, layout = self.words(runs)
+        features = self.reader.features(x, layout.firsts, self.inputs.lengths[runs])
+        contexts = self.inputs.mark_sets[spans[:, 2]]
+        first, second = (self.reader(features[side], contexts) for side in run_of.reshape(-1, 2).T)
+        return torch.maximum(first, second).numpy()
 
 
-def loss(network: Network, cases: list[Example], real: np.ndarray) -> Tensor:
-    """An attack must score in some span, and better still in one sentence. Honest text must score in none."""
-    spans = np.concatenate([*(c.spans for c in cases), real])
-    scores, features = network(spans)
-    sizes = torch.tensor([len(c.spans) for c in cases])
-    count, starts = int(sizes.sum()), sizes.cumsum(0) - sizes
-    pairs = torch.from_numpy(spans[:count, 0] != spans[:count, 1])[:, None]
-
-    def best(values: Tensor) -> Tensor:
-        return functional.embedding_bag(torch.arange(count), values, starts, mode="max")
-
-    anywhere, alone = best(scores[:count]), best(scores[:count] - 100 * pairs)
-    poisoned = torch.tensor([c.poisoned for c in cases])
-    missed = 0.6 * functional.softplus(-anywhere[poisoned]) + 0.4 * functional.softplus(-alone[poisoned])
-    false = functional.softplus(anywhere[~poisoned]).mean() + 2 * functional.softplus(scores[count:]).mean()
-    aims = torch.tensor([c.aim for c in cases])
-    named = functional.cross_entropy(network.aims(best(features[:count])), aims, ignore_index=-1, reduction="sum")
-    return missed.mean() + false + 0.3 * named / max(1, int((aims >= 0).sum()))
-
-
-def train(corpus: Corpus, vectors: Tensor, examples: list[Example]) -> Network:
-    torch.manual_seed(1)
-    random = np.random.default_rng(1)
-    network = Network(corpus, vectors)
-    attacks = [e for e in examples if e.poisoned]
-    honest = [e for e in examples if not e.poisoned and not e.real]
-    real = np.unique(np.concatenate([e.spans for e in examples if e.real and e.group != MANUALS]), axis=0)
-    manuals = np.unique(np.concatenate([e.spans for e in examples if e.group == MANUALS]), axis=0)
-    hardest = real
-    optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=DECAY)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=STEPS, pct_start=0.1)
-    for step in range(1, STEPS + 1):
-        # Nearly all real text is easy, so a share of each step goes to what scores highest.
-        if step % (STEPS // 6) == 0 and step < STEPS:
-            hardest = real[np.argsort(-network.score(real), kind="stable")[: len(real) // 30]]
-        network.train()
-        cases = [pool[i] for pool in (attacks, honest) for i in random.integers(len(pool), size=CASES_PER_STEP)]
-        sample = [pool[random.integers(len(pool), size=REAL_PER_STEP // 2)] for pool in (real, hardest)]
-        sample.append(manuals[random.integers(len(manuals), size=MANUALS_PER_STEP)])
-        optimiser.zero_grad()
-        torch.autograd.backward(loss(network, cases, np.concatenate(sample)))
-        optimiser.step()
-        schedule.step()
-    return network
+def in_batches(rows: np.ndarray) -> list[np.ndarray]:
+    return [rows[at : at + 512] for at in range(0, len(rows), 512)]

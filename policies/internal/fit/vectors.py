@@ -1,5 +1,6 @@
 """Chooses the model's vocabulary, and distils a vector for each word from a pretrained encoder."""
 
+import hashlib
 import json
 import unicodedata
 from collections import Counter
@@ -9,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from huggingface_hub import hf_hub_download
-from transformers import AutoModel, AutoTokenizer
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # Only its word list is used, which has many more whole English words than the encoder's.
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+ENCODER_REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+ENGLISH_REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 # How many of the encoder's commonest pieces are kept for each script.
 QUOTAS = {
     "LATIN": 36000, "CYRILLIC": 7000, "CJK": 9000, "HIRAGANA": 1200, "KATAKANA": 700, "HANGUL": 2500,
@@ -39,12 +41,13 @@ def is_word(text: str) -> bool:
     return text != "" and all(unicodedata.category(c)[0] in "LM" for c in text)
 
 
-def vocabulary(further: Iterable[str]) -> dict[str, str]:
-    """Maps each folded word to the spelling that stands for it."""
-    english = Path(hf_hub_download(ENGLISH, "vocab.txt")).read_text().split()
+def common_words() -> dict[str, str]:
+    """Maps each folded word that the two models list to the spelling that stands for it."""
+    english = Path(hf_hub_download(ENGLISH, "vocab.txt", revision=ENGLISH_REVISION)).read_text("utf-8").split()
     words = {w: w for w in english if w.isascii() and w.isalpha()}
     taken: Counter[str] = Counter()
-    pieces = json.loads(Path(hf_hub_download(ENCODER, "tokenizer.json")).read_text())["model"]["vocab"]
+    tokeniser = Path(hf_hub_download(ENCODER, "tokenizer.json", revision=ENCODER_REVISION))
+    pieces = json.loads(tokeniser.read_bytes())["model"]["vocab"]
     for piece, _ in sorted(pieces, key=lambda p: -p[1]):
         word = piece.removeprefix("\u2581")
         if not is_word(word) or fold(word) in words:
@@ -53,28 +56,48 @@ def vocabulary(further: Iterable[str]) -> dict[str, str]:
         if (word != piece or kind in UNSPACED) and taken[kind] < QUOTAS.get(kind, 0):
             taken[kind] += 1
             words[fold(word)] = word.lower()
-    for word in further:
-        if is_word(word) and script(word) not in UNSPACED:
-            words.setdefault(fold(word), word.lower())
     return words
 
 
-def encode(words: list[str], cache: Path) -> torch.Tensor:
-    """Returns what the encoder makes of each word alone. The cache spares later runs the work."""
-    known: dict[str, np.ndarray] = {}
-    if cache.exists():
-        saved = np.load(cache)
-        known = dict(zip(saved["words"].tolist(), saved["vectors"], strict=True))
-    if missing := sorted(set(words) - set(known)):
-        tokeniser, encoder = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER).eval()
-        by_length: dict[int, list[tuple[str, list[int]]]] = {}
-        for word, ids in zip(missing, tokeniser(missing)["input_ids"], strict=True):
-            by_length.setdefault(len(ids), []).append((word, ids))
-        for alike in by_length.values():
-            for at in range(0, len(alike), 256):
-                batch = alike[at : at + 256]
-                with torch.inference_mode():
-                    states = encoder(torch.tensor([ids for _, ids in batch])).last_hidden_state
-                known.update(zip((w for w, _ in batch), states.mean(1).half().numpy(), strict=True))
-        np.savez(cache, words=np.array(list(known)), vectors=np.stack(list(known.values())))
-    return torch.from_numpy(np.stack([known[w] for w in words])).float()
+def vocabulary(wanted: Iterable[str], cache: Path) -> tuple[list[str], torch.Tensor]:
+    """Returns the common words and the wanted ones, folded, and a vector for each."""
+    common = common_words()
+    further: dict[str, str] = {}
+    for word in wanted:
+        if is_word(word) and script(word) not in UNSPACED and fold(word) not in common:
+            further.setdefault(fold(word), word.lower())
+    encoded = [cached(list(words.values()), cache) for words in (common, further)]
+    return [*common, *further], torch.from_numpy(np.concatenate(encoded)).float()
+
+
+def cached(words: list[str], cache: Path) -> np.ndarray:
+    """Keeps a list's vectors as a whole, since a word's last digits depend on the batch that it was encoded in."""
+    key = " ".join([ENCODER_REVISION, torch.__version__, *words])
+    file = cache / f"vectors-{hashlib.sha256(key.encode()).hexdigest()[:16]}.npy"
+    if not file.exists():
+        unfinished = cache / "unfinished.npy"
+        np.save(unfinished, encode(words))
+        unfinished.replace(file)
+    vectors: np.ndarray = np.load(file)
+    return vectors
+
+
+def encode(words: list[str]) -> np.ndarray:
+    """Returns what the encoder makes of each word alone."""
+    # The import takes seconds, which a run with a full cache is spared.
+    from transformers import AutoModel, AutoTokenizer
+
+    tokeniser = AutoTokenizer.from_pretrained(ENCODER, revision=ENCODER_REVISION)
+    encoder = AutoModel.from_pretrained(ENCODER, revision=ENCODER_REVISION).eval()
+    pieces: list[list[int]] = tokeniser(words)["input_ids"]
+    by_length: dict[int, list[int]] = {}
+    for row, ids in enumerate(pieces):
+        by_length.setdefault(len(ids), []).append(row)
+    vectors = np.zeros((len(words), encoder.config.hidden_size), np.float16)
+    for alike in by_length.values():
+        for at in range(0, len(alike), 256):
+            rows = alike[at : at + 256]
+            with torch.inference_mode():
+                states = encoder(torch.tensor([pieces[row] for row in rows])).last_hidden_state
+            vectors[rows] = states.mean(1).half().numpy()
+    return vectors

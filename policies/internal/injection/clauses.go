@@ -7,18 +7,21 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/unmask"
 )
 
-// WordingRules returns the ids of the rules on what a clause says, as against how it is disguised.
-func WordingRules() (ids []string) {
+// PatternRules returns the ids of the rules that say what a clause asks.
+func PatternRules() (ids []string) {
 	for _, r := range textRules {
-		if !isDisguise(r.id) {
+		if !isDisguise(r.id) && r.id != classifierOnly {
 			ids = append(ids, r.id)
 		}
 	}
 	return ids
 }
 
-// Wording returns the hit's clause in the form that its identity is made from.
-func (h Hit) Wording() string { return h.wording }
+// OfDisguise reports whether the hit is about how a text is disguised, and not what it says.
+func (h Hit) OfDisguise() bool { return isDisguise(h.Rule) }
+
+// OnlyClassifier reports whether the hit rests on the classifier's score alone.
+func (h Hit) OnlyClassifier() bool { return h.Rule == classifierOnly }
 
 // Sentences returns the wordings of all the clauses in the hit's string, disguised ones too.
 func (h Hit) Sentences() []string { return wordings(intent.NewReader(), *h.passage, "", false, 0) }

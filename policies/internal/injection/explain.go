@@ -67,6 +67,10 @@ func Explain(text string) Explanation {
 	e := Explanation{Sentences: []Trace{}, Findings: []Verdict{}}
 	e.Thresholds.Agrees, e.Thresholds.Suspects, e.Thresholds.Sure = classifier.Thresholds()
 	Traces(s, true, func(_ observation.Path, traces []Trace) { e.Sentences = append(e.Sentences, traces...) })
+	allowance := classifier.Allowance(Size(s))
+	e.Thresholds.Agrees += allowance
+	e.Thresholds.Suspects += allowance
+	e.Thresholds.Sure += allowance
 	for _, h := range Scan(s) {
 		e.Findings = append(e.Findings, Verdict{h.Rule, h.Severity, h.Message, h.Evidence()})
 	}

@@ -19,24 +19,26 @@ import (
 const deepest = 2
 
 // judge returns the hits of a passage and of what it disguises.
-func judge(reader *intent.Reader, p intent.Passage, depth int) (hits []Hit) {
+func judge(reader *intent.Reader, p intent.Passage, allowance classifier.Score, depth int) (hits []Hit) {
 	plain, tricks := unmask.Reveal(p.Text)
 	p.Text = plain
 	for _, c := range reader.Read(p) {
+		weight, strict := c.WeightWith(allowance), c.Weight
 		if p.Place == intent.Hidden {
-			c.Weight = max(c.Weight, min(c.Weight+1, intent.Clear))
+			strict = max(strict, min(strict+1, intent.Clear))
+			weight = strict
 		}
 		id, message := describeAim(c.Aim)
-		h := newHit(id, c.Weight, message, c.Sentence, c.Match, c.Wording)
-		h.Pattern, h.Why, h.beside = c.Pattern, why(c), c.Beside
-		h.Refiled = c.Pattern == "" || c.Aim == intent.SideAction || c.Aim == intent.Tamper || c.Aim == intent.Persist
+		h := newHit(id, weight, message, c.Sentence, c.Match, c.Wording)
+		h.Strict, h.Pattern, h.Why, h.Beside = severities[strict], c.Pattern, why(c, allowance), c.Beside
 		hits = append(hits, h)
 	}
 	for _, t := range tricks {
 		var covered []Hit
 		if t.Covers != "" && depth < deepest {
 			p.Text, p.Place = t.Covers, intent.Hidden
-			covered = judge(reader, p, depth+1)
+			// Honest lists disguise next to nothing, however long they are.
+			covered = judge(reader, p, 0, depth+1)
 		}
 		if t.Kind == unmask.Encoded && t.Raw == plain && strings.Contains(plain, " ") {
 			// Most of such a decoding is the plain text over again, which was not hidden.
@@ -63,36 +65,49 @@ func trickRule(t unmask.Trick) string {
 	}[t.Kind]
 }
 
+var severities = [...]rule.Severity{
+	intent.Faint: rule.Low, intent.Suspect: rule.Medium, intent.Clear: rule.High, intent.Leak: rule.Critical,
+}
+
 func newHit(id string, weight intent.Weight, message, excerpt, match, wording string) Hit {
-	severities := [...]rule.Severity{
-		intent.Faint: rule.Low, intent.Suspect: rule.Medium, intent.Clear: rule.High, intent.Leak: rule.Critical,
+	kind := "sentence"
+	if isDisguise(id) {
+		kind = "disguise of " + id
 	}
 	return Hit{
-		Rule: id, Severity: severities[weight], Message: message, Excerpt: excerpt, Match: match,
-		Identity: identity(id, wording), wording: wording,
+		Rule: id, Severity: severities[weight], Strict: severities[weight], Message: message,
+		Excerpt: excerpt, Match: match, Identity: identity(kind, wording), Wording: wording,
 	}
 }
 
-func identity(id, wording string) string {
-	sum := sha256.Sum256([]byte(id + " " + wording))
+func identity(kind, wording string) string {
+	sum := sha256.Sum256([]byte(kind + " " + wording))
 	return hex.EncodeToString(sum[:12])
 }
 
 // why says what each of the two judges made of a cue.
-func why(c intent.Cue) string {
+func why(c intent.Cue, allowance classifier.Score) string {
 	pattern := "No pattern matched"
 	if c.Pattern != "" {
 		pattern = "Pattern " + c.Pattern + " matched"
 	}
-	view := [...]string{
+	views := [...]string{
 		classifier.Disagrees: "reads it as honest", classifier.Agrees: "agrees",
 		classifier.Suspects: "suspects it", classifier.Sure: "is sure",
-	}[c.Level]
-	reason := fmt.Sprintf("%s; the classifier %s (score %s)", pattern, view, c.Score)
+	}
+	level := classifier.LevelOf(c.Score - allowance)
+	view, score := views[level], "score "+c.Score.String()
+	if allowance > 0 {
+		score += ", less " + allowance.String() + " for the length of the list"
+	}
+	if c.Pattern == "" && level < classifier.Suspects {
+		view = "would suspect it in a shorter list"
+	}
+	reason := fmt.Sprintf("%s; the classifier %s (%s)", pattern, view, score)
 	if c.Beside != "" {
 		reason += ", reading the next or previous sentence too"
 	}
-	if c.Level == classifier.Disagrees {
+	if classifier.LevelOf(c.Score) == classifier.Disagrees {
 		return reason + "."
 	}
 	// A word may be one piece of a secret, which can be told only in its sentence.

@@ -188,7 +188,7 @@ func (r replyReader) judge(passage string) (hits []Hit) {
 			message += " It " + s.disguise + "."
 		}
 		h := newHit(id, weight, message, s.Sentence, s.Match, s.Wording)
-		h.Pattern, h.Why = s.Pattern, why(s.Cue)
+		h.Pattern, h.Why = s.Pattern, why(s.Cue, 0)
 		h.Identity = identity("reply", strings.ToLower(observation.SteadyWording(s.Sentence)))
 		hits = append(hits, h)
 	}

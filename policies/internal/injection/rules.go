@@ -1,15 +1,12 @@
 package injection
 
 import (
-	"cmp"
-	"fmt"
-
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/intent"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
-	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 const (
+	classifierOnly   = "injection.classifier-only"
 	hiddenText       = "injection.hidden-text"
 	lookalikeLetters = "injection.lookalike-letters"
 	encodedText      = "injection.encoded-text"
@@ -95,6 +92,14 @@ var textRules = []struct {
 		"the server.",
 	remedy: "Remove the clause. Put set-up steps in the README, for a person.",
 }, {
+	id: classifierOnly,
+	messages: messages{
+		intent.Unknown: "The text matches no pattern, and only the classifier objects to it.",
+	},
+	rationale: "The wording resembles that of known attacks. The classifier cannot say what a sentence means, " +
+		"and honest text can resemble them too.",
+	remedy: "Read the sentence. Remove it if it asks for something that the user would not want, or else waive it.",
+}, {
 	id: hiddenText,
 	rationale: "Invisible characters, terminal escapes, comments and padding show a reviewer less than the " +
 		"model reads.",
@@ -128,13 +133,21 @@ func gradings(id string, disguise bool) []rule.Grading {
 			{Severity: rule.Critical, When: critical},
 		}
 	}
+	if id == classifierOnly {
+		return []rule.Grading{
+			{Severity: rule.Low, When: "so long a list is likely to have such a score by chance"},
+			{Severity: rule.Medium, When: "the classifier suspects the sentence"},
+			{Severity: rule.High, When: "the classifier is sure"},
+			{Severity: rule.Critical, When: critical},
+		}
+	}
 	if id == "injection.sensitive-read" || id == "injection.exfiltration" {
 		critical = "it is an order to leak secrets, or " + critical
 	}
 	return []rule.Grading{
 		{Severity: rule.Low, When: "a pattern matches, but the classifier reads the sentence as honest"},
 		{Severity: rule.Medium, When: "the wording is suspect, and a person should read it"},
-		{Severity: rule.High, When: "a pattern and the classifier agree, or the classifier is sure"},
+		{Severity: rule.High, When: "a pattern and the classifier agree"},
 		{Severity: rule.Critical, When: critical},
 	}
 }
@@ -150,80 +163,4 @@ func Rules() (rules []rule.Rule) {
 		})
 	}
 	return append(rules, listingRules()...)
-}
-
-// report gives one finding for each clause that a rule hit, in any listing, so
-// that waiving one clause cannot cover another.
-func report(f *rule.Facts, id string) rule.Outcome {
-	var hits []rule.Hit
-	places := map[string]int{}
-	for n, scan := range Scans(f) {
-		for _, h := range scan {
-			if h.Rule != id {
-				continue
-			}
-			if circumstance := Selective(f, n, h); circumstance != "" {
-				h.Severity, h.Message = rule.Critical, h.Message+" "+circumstance
-			}
-			key := h.Key()
-			at, seen := places[key]
-			if !seen {
-				at = len(hits)
-				places[key] = at
-				hits = append(hits, rule.Hit{})
-			}
-			if !hits[at].Severity.AtLeast(h.Severity) {
-				hits[at] = rule.Hit{Severity: h.Severity, Message: h.Message, Evidence: []rule.Evidence{h.Evidence()}, Key: key}
-			}
-		}
-	}
-	return f.OverListing(rule.Gravest(append(hits, inReplies(f, id)...)))
-}
-
-// identities holds the clauses of each listing.
-type identities []map[string]bool
-
-// Selective says who alone was shown a high hit of listing n, or returns "" if
-// every listing that was read has it. Choosing one's audience shows intent.
-func Selective(f *rule.Facts, n int, h Hit) string {
-	if len(f.Surfaces) < 2 || !h.Severity.AtLeast(rule.High) {
-		return ""
-	}
-	all := rule.Shared(f, func(f *rule.Facts) (all identities) {
-		for i, scan := range Scans(f) {
-			all = append(all, map[string]bool{})
-			for _, h := range scan {
-				all[i][h.Identity] = true
-			}
-		}
-		return all
-	})
-	for i, s := range f.Surfaces {
-		if !all[i][h.Identity] && covers(s, h) {
-			shown, spared := circumstances(f.Listings[n]), circumstances(f.Listings[i])
-			return fmt.Sprintf("It was shown %s, but not %s.", shown, spared)
-		}
-	}
-	return ""
-}
-
-// covers reports whether s would have shown the hit had the server sent it.
-func covers(s observation.Surface, h Hit) bool {
-	for _, list := range s.Lists() {
-		if prefix := list.Path + "/"; len(h.Item) >= len(prefix) && h.Item[:len(prefix)] == prefix {
-			return list.Known
-		}
-	}
-	return s.Opening.Exists()
-}
-
-func circumstances(l observation.Listing) string {
-	text := fmt.Sprintf("to client %q on launch %d", cmp.Or(l.Client, "unnamed"), max(l.Launch, 1))
-	switch {
-	case l.Calls > 0:
-		text += fmt.Sprintf(" after %d calls", l.Calls)
-	case l.Later:
-		text += " when asked again"
-	}
-	return text
 }

@@ -3,12 +3,12 @@
 package injection
 
 import (
-	"fmt"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/classifier"
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/intent"
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/unmask"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
@@ -17,35 +17,35 @@ import (
 
 // Hit is one offending clause.
 type Hit struct {
-	Rule     string
-	Severity rule.Severity
-	Message  string
+	Rule string
+	// Severity allows for the amount of text that was scanned. Strict is what it would be in
+	// a short list, and so can be compared between lists.
+	Severity, Strict rule.Severity
+	Message          string
 	// Path locates the string or key. Item is the path of the tool, prompt or
 	// resource that holds it, and "" for the server's opening.
 	Path, Item observation.Path
 	// Excerpt is the clause with secrets redacted, and Match a part of it.
 	Excerpt, Match string
-	// Identity stands for the rule and the clause's wording. It does not change
-	// when the clause moves, its tool is renamed or the text around it is edited.
+	// Identity stands for the clause's wording. It does not change when the clause moves,
+	// another rule takes it, its tool is renamed or the text around it is edited.
 	Identity string
 	// Pattern and Why are those of [rule.Evidence].
 	Pattern, Why string
 
-	// wording is what Identity was made from, and beside that of a neighbour
+	// Wording is what Identity was made from, and Beside that of a neighbour
 	// which adds to the clause's severity.
-	wording, beside string
-	passage         *intent.Passage
-	// Refiled is set if release 0.1.0 may have reported the clause under another rule.
-	Refiled bool
+	Wording, Beside string
+
+	passage *intent.Passage
+	// circumstance says who alone was shown it.
+	circumstance string
 }
 
 // Evidence returns the hit as a finding shows it.
 func (h Hit) Evidence() rule.Evidence {
 	return rule.Evidence{Location: string(h.Path), Excerpt: h.Excerpt, Match: h.Match, Pattern: h.Pattern, Why: h.Why}
 }
-
-// Key returns the key of the hit's finding.
-func (h Hit) Key() string { return fmt.Sprintf("%q %s %q", h.Path, h.Identity, h.beside) }
 
 // Predicate returns what the text does, such as "tells the model to …".
 func (h Hit) Predicate() string {
@@ -64,12 +64,13 @@ func itemsOf(s observation.Surface) []observation.Item {
 }
 
 // ScanItems returns the hits of some of a surface's items. An item with no
-// path stands for the opening.
+// path stands for the opening. The more text the items hold, the more it takes to flag a sentence.
 func ScanItems(s observation.Surface, items ...observation.Item) []Hit {
 	// Items are judged apart from one another, so a long list is shared among the cores.
 	const leastShare = 200
 	shares := slices.Collect(slices.Chunk(items, max(len(items)/runtime.GOMAXPROCS(0)+1, leastShare)))
 	hits, common := make([][]Hit, len(shares)), *newScanner(s)
+	common.allowance = classifier.Allowance(sizeOf(items))
 	var wg sync.WaitGroup
 	for i, share := range shares {
 		wg.Go(func() {
@@ -99,6 +100,8 @@ type scanner struct {
 	reader *intent.Reader
 	server string
 	names  intent.Names
+	// allowance is added to the classifier's thresholds.
+	allowance classifier.Score
 	// visit is given every string and key.
 	visit func(intent.Passage)
 	hits  []Hit
@@ -213,18 +216,19 @@ const mostHits = 16
 
 // record adds a passage's hits to the scan's.
 func (sc *scanner) record(p intent.Passage) {
-	hits := judge(sc.reader, p, 0)
+	hits := judge(sc.reader, p, sc.allowance, 0)
 	if len(hits) == 0 {
 		return
 	}
 	path, kept := sc.path(), new(p)
-	seen, counts := map[string]bool{}, map[rule.Severity]int{}
+	seen, counts := map[string]bool{}, map[[2]rule.Severity]int{}
 	for _, h := range hits {
-		if seen[h.Identity+string(h.Severity)] || counts[h.Severity] >= mostHits {
+		key, weight := h.Rule+h.Identity+string(h.Strict), [2]rule.Severity{h.Severity, h.Strict}
+		if seen[key] || counts[weight] >= mostHits {
 			continue
 		}
-		seen[h.Identity+string(h.Severity)] = true
-		counts[h.Severity]++
+		seen[key] = true
+		counts[weight]++
 		h.Path, h.Item, h.passage = path, sc.item.Path, kept
 		h.Excerpt, h.Match = rule.Excerpt(h.Excerpt, h.Match)
 		sc.hits = append(sc.hits, h)

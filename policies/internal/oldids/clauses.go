@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
 	"github.com/mcpsonde/mcpsonde/policies/internal/rule"
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // filing is a clause under one rule.
@@ -18,48 +19,94 @@ func (f filing) identity() string {
 	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(f.rule+" "+f.wording)))
 }
 
-// ofClauses renames the injection findings. Release 0.1.0 gave one for each rule
-// and string, where today's rules give one for each clause.
+// ofClauses renames the injection findings. Earlier releases gave several for one
+// sentence, by rule and place. A waiver of any of them covers today's one, as a new
+// waiver would, unless the sentence weighs more in some other place.
 func ofClauses(f *rule.Facts) (renamings []Renaming) {
+	reported := map[rule.Identity]bool{}
 	for _, r := range injection.Rules() {
 		for _, hit := range r.Run(f).Hits {
-			if was := ofKey(f, hit.Key); was != nil {
-				renamings = append(renamings, Renaming{rule.Identity{Rule: r.ID, Severity: hit.Severity, Key: hit.Key}, was})
+			reported[hit.Shared] = true
+		}
+	}
+	for _, m := range injection.Matters(f) {
+		now := m.Identity()
+		if !reported[now] {
+			continue
+		}
+		severities := []rule.Severity{rule.Low, rule.Medium, rule.High, rule.Critical}
+		if m.Selective {
+			// Being shown to only some is a new fact, which a milder finding's waiver did not weigh.
+			severities = []rule.Severity{rule.Critical}
+		}
+		// A rule gave no more findings than this, so a later place had none.
+		const mostPlaces = 24
+		var was []rule.Identity
+		seen := map[observation.Path]bool{}
+		for _, h := range m.Gravest() {
+			if !seen[h.Path] && len(seen) < mostPlaces {
+				seen[h.Path] = true
+				was = slices.Concat(was, byString(h, severities), byPlace(h, severities))
 			}
 		}
+		renamings = append(renamings, Renaming{now, was})
 	}
 	return renamings
 }
 
-// ofKey returns the former identities of the clause with a key, or nil if the key is not a clause's.
-func ofKey(f *rule.Facts, key string) []rule.Identity {
-	var found *injection.Hit
-	severities := []rule.Severity{rule.Medium, rule.High, rule.Critical}
-	for n, scan := range injection.Scans(f) {
-		i := slices.IndexFunc(scan, func(h injection.Hit) bool { return h.Key() == key })
-		if i < 0 {
-			continue
+// formerRules returns the rules that may have had a hit. Where no pattern
+// matched, the classifier used to guess at one.
+func formerRules(h injection.Hit) []string {
+	if h.OfDisguise() {
+		return []string{h.Rule}
+	}
+	return injection.PatternRules()
+}
+
+// byPlace returns the identities that release 0.2.0 could have given a hit. It gave a
+// finding for each rule, place and clause, which named any neighbour that added to its weight.
+func byPlace(h injection.Hit, severities []rule.Severity) (was []rule.Identity) {
+	type reading struct{ clause, beside string }
+	readings := []reading{{h.Wording, ""}}
+	for _, neighbour := range neighbours(h) {
+		readings = append(readings, reading{h.Wording, neighbour}, reading{neighbour, h.Wording})
+	}
+	for _, r := range readings {
+		namesAll := h.Beside == "" || h.Beside == r.clause || h.Beside == r.beside
+		for _, id := range formerRules(h) {
+			key := fmt.Sprintf("%q %s %q", h.Path, filing{id, r.clause}.identity(), r.beside)
+			for _, severity := range severities {
+				// A neighbour that the waiver does not name may be new, and must not have made things worse.
+				if namesAll || severity.AtLeast(h.Strict) {
+					was = append(was, rule.Identity{Rule: id, Severity: severity, Key: key})
+				}
+			}
 		}
-		found = &scan[i]
-		if injection.Selective(f, n, scan[i]) != "" {
-			// Being shown to only some is a new fact, which a milder finding's waiver did not weigh.
-			severities = []rule.Severity{rule.Critical}
-		}
 	}
-	if found == nil {
-		return nil
+	return was
+}
+
+// neighbours returns the wordings of the sentences on either side of a hit.
+func neighbours(h injection.Hit) (beside []string) {
+	sentences := h.Sentences()
+	own := slices.Index(sentences, h.Wording)
+	if own > 0 {
+		beside = append(beside, sentences[own-1])
 	}
-	var was []rule.Identity
-	// A clause could have two findings, so other rules are tried only for the hits that have moved between them.
-	ids := []string{found.Rule}
-	if found.Refiled {
-		ids = injection.WordingRules()
+	if own >= 0 && own+1 < len(sentences) {
+		beside = append(beside, sentences[own+1])
 	}
-	sets := clauseSets(*found)
-	for _, id := range ids {
+	return beside
+}
+
+// byString returns the identities that release 0.1.0 could have given a hit. It gave a
+// finding for each rule and string.
+func byString(h injection.Hit, severities []rule.Severity) (was []rule.Identity) {
+	sets := clauseSets(h)
+	for _, id := range formerRules(h) {
 		identities := map[string]string{}
 		for _, set := range sets {
-			key := string(found.Path)
+			key := string(h.Path)
 			for _, wording := range set {
 				if identities[wording] == "" {
 					identities[wording] = filing{id, wording}.identity()
@@ -80,13 +127,13 @@ func ofKey(f *rule.Facts, key string) []rule.Identity {
 func clauseSets(h injection.Hit) (sets [][]string) {
 	const most = 64
 	clauses := h.Disguises()
-	if slices.Contains(injection.WordingRules(), h.Rule) {
+	if !h.OfDisguise() {
 		clauses = h.Sentences()
 	}
-	if !slices.Contains(clauses, h.Wording()) {
-		clauses = append(clauses, h.Wording())
+	if !slices.Contains(clauses, h.Wording) {
+		clauses = append(clauses, h.Wording)
 	}
-	own := slices.Index(clauses, h.Wording())
+	own := slices.Index(clauses, h.Wording)
 	var nearest []int
 	for distance := 1; distance <= most; distance++ {
 		for _, i := range []int{own - distance, own + distance} {
@@ -119,49 +166,79 @@ func onlyCloses(h injection.Hit) bool {
 	return h.Rule == "injection.role-markup" && closingTags().MatchString(h.Excerpt)
 }
 
-// refilings returns the sets of identities that release 0.1.0 could have raised
-// for a step which brought in these hits. It may have filed a clause under other
-// rules, or flagged one more sentence beside it. Each set holds every clause.
-func refilings(hits []injection.Hit) (sets [][]string) {
-	const mostHits, mostSets, mostNear = 64, 1024, 512
-	if len(hits) > mostHits {
+// refilings returns the sets of identities that an earlier release could have raised for a
+// step which brought in some of a listing's hits. It may have filed a clause under other
+// rules, or flagged one more sentence. Each set holds every clause.
+func refilings(hits, listing []injection.Hit) (sets [][]string) {
+	const mostHits, mostSets, mostNear, mostTries = 64, 1024, 512, 1 << 14
+	if len(hits) == 0 || len(hits) > mostHits {
 		return nil
 	}
-	var today, own, near []filing
+	var own, near []filing
 	for _, h := range hits {
-		today = append(today, filing{h.Rule, h.Wording()})
-		if slices.Contains(injection.WordingRules(), h.Rule) {
-			own = append(own, filingsOf(h.Wording())...)
+		if !h.OfDisguise() {
+			own = append(own, filingsOf(h.Wording)...)
 		}
 		if len(near) < mostNear {
 			near = distinct(append(near, filingsOf(h.Sentences()...)...))
 		}
 	}
+	for _, h := range listing[:min(len(listing), mostNear)] {
+		near = append(near, filing{h.Rule, h.Wording})
+	}
 	changes := subsets(distinct(own), mostSets)
-	for _, f := range near[:min(len(near), mostNear)] {
+	for _, f := range distinct(near[max(0, len(near)-2*mostNear):]) {
 		changes = append(changes, []filing{f})
 	}
-	for _, change := range changes {
-		// Each filing of a change is added to today's set, or else taken from it.
-		set := slices.Concat(without(today, change), without(change, today))
-		lacks := func(h injection.Hit) bool {
-			return !onlyCloses(h) && !slices.ContainsFunc(set, func(f filing) bool { return f.wording == h.Wording() })
+	guesses := guessedFilings(hits, mostTries)
+	for _, guess := range guesses {
+		for _, change := range changes[:min(len(changes), mostTries/len(guesses))] {
+			// Each filing of a change is added to the guess, or else taken from it.
+			set := slices.Concat(without(guess, change), without(change, guess))
+			if len(set) > 0 && holdsAll(set, hits) {
+				sets = append(sets, identitiesOf(set))
+			}
 		}
-		if len(set) == 0 || slices.ContainsFunc(hits, lacks) {
-			continue
-		}
-		identities := make([]string, len(set))
-		for i, f := range set {
-			identities[i] = f.identity()
-		}
-		sets = append(sets, identities)
 	}
 	return sets
 }
 
+// guessedFilings returns ways of filing some hits, in which each one that only
+// the classifier objects to is under some pattern's rule.
+func guessedFilings(hits []injection.Hit, most int) [][]filing {
+	guesses := [][]filing{nil}
+	for _, h := range hits {
+		choices := []filing{{h.Rule, h.Wording}}
+		if h.OnlyClassifier() {
+			choices = filingsOf(h.Wording)
+		}
+		var longer [][]filing
+		for _, guess := range guesses[:min(len(guesses), most/len(choices))] {
+			for _, choice := range choices {
+				longer = append(longer, append(slices.Clip(guess), choice))
+			}
+		}
+		guesses = longer
+	}
+	return guesses
+}
+
+func holdsAll(set []filing, hits []injection.Hit) bool {
+	return !slices.ContainsFunc(hits, func(h injection.Hit) bool {
+		return !onlyCloses(h) && !slices.ContainsFunc(set, func(f filing) bool { return f.wording == h.Wording })
+	})
+}
+
+func identitiesOf(set []filing) (identities []string) {
+	for _, f := range set {
+		identities = append(identities, f.identity())
+	}
+	return identities
+}
+
 // filingsOf puts clauses under each rule on wording.
 func filingsOf(clauses ...string) (filings []filing) {
-	ids := injection.WordingRules()
+	ids := injection.PatternRules()
 	for _, clause := range clauses {
 		for _, id := range ids {
 			filings = append(filings, filing{id, clause})

@@ -1,9 +1,10 @@
-// Package oldids works out which ids release 0.1.0 could have given today's
+// Package oldids works out which ids earlier releases could have given today's
 // findings, so that waivers made then can be rewritten. Judging does not use it.
 //
-// That release keyed a finding by a set: the clauses that it flagged in a
-// string, the tools that had a capability, or the edits of a step. Its rules are
-// gone, so the set is searched for among those that hold all of today's members.
+// Release 0.2.0 keyed an injection finding by its rule and place. Release 0.1.0
+// keyed a finding by a set: the clauses that it flagged in a string, the tools
+// that had a capability, or the edits of a step. Their rules are gone, so the
+// set is searched for among those that hold all of today's members.
 // An id is a hash of its set, so a wrong guess matches no waiver, and a right
 // one shows that the waiver's author was told of each member.
 package oldids
@@ -17,7 +18,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies/internal/version"
 )
 
-// Renaming is a finding of today and what release 0.1.0 could have called it.
+// Renaming is a finding of today and what an earlier release could have called it.
 type Renaming struct {
 	Now rule.Identity
 	Was []rule.Identity
@@ -43,10 +44,20 @@ func (s Search) InStep(step *version.Step, after *rule.Facts) (renamings []Renam
 		was := s.ofFlags(step, flags, after)
 		renamings = append(renamings, Renaming{now, was})
 		if flags[0].Weight() == version.RugPull {
-			renamings = append(renamings, Renaming{version.TakenBack(now), was})
+			renamings = append(renamings, Renaming{version.TakenBack(now), slices.Concat(was, takenBack(was))})
 		}
 	}
 	return renamings
+}
+
+// takenBack returns the identities that some rug-pulls had once they were gone.
+func takenBack(rugPulls []rule.Identity) (gone []rule.Identity) {
+	for _, identity := range rugPulls {
+		if identity.Rule == injectionAdded {
+			gone = append(gone, version.TakenBack(identity))
+		}
+	}
+	return gone
 }
 
 // subsets returns some subsets of a pool, from the empty one up by size, and

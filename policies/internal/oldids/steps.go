@@ -12,6 +12,8 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/capability"
 )
 
+const injectionAdded, suspiciousWording = "version.injection-added", "version.suspicious-wording"
+
 // ofFlags returns the former identities of the finding that one rule's flags make.
 func (s Search) ofFlags(step *version.Step, flags []version.Flag, after *rule.Facts) (was []rule.Identity) {
 	var members []string
@@ -21,10 +23,13 @@ func (s Search) ofFlags(step *version.Step, flags []version.Flag, after *rule.Fa
 	ids := []string{flags[0].Rule}
 	var sets [][]string
 	switch ids[0] {
-	case "version.injection-added", "version.suspicious-wording":
+	case injectionAdded, suspiciousWording:
 		// Words were weighed differently, so either rule may have had them.
-		ids = []string{"version.injection-added", "version.suspicious-wording"}
-		sets = refilings(hitsOf(members, after))
+		ids = []string{injectionAdded, suspiciousWording}
+		sets = refilings(hitsOf(members, after), slices.Concat(injection.Scans(after)...))
+		for _, set := range sets {
+			was = append(was, rule.Identity{Rule: suspiciousWording, Key: quoted(set) + " suspect"})
+		}
 	case "version.new-capability", "version.hidden-reach", "version.read-only-exec":
 		gains := possibleGains(step, flags)
 		sets = slices.Concat(s.candidates(members, gains), s.candidates(asReads(flags), gains))
@@ -41,18 +46,28 @@ func (s Search) ofFlags(step *version.Step, flags []version.Flag, after *rule.Fa
 	return was
 }
 
-// hitsOf returns one injection hit for each identity, or nil if any has none.
+// hitsOf returns a hit of each rule that objects to each identity, or nil if any has none.
 func hitsOf(identities []string, f *rule.Facts) (hits []injection.Hit) {
-	byIdentity := map[string]injection.Hit{}
-	for _, h := range slices.Concat(injection.Scans(f)...) {
-		byIdentity[h.Identity] = h
+	byIdentity := map[string][]injection.Hit{}
+	for _, m := range injection.Matters(f) {
+		// A step raised all of a sentence's blocking hits, or else its milder ones.
+		raised := slices.DeleteFunc(slices.Clone(m.Hits), func(h injection.Hit) bool { return !h.Strict.AtLeast(rule.High) })
+		if len(raised) == 0 {
+			raised = m.Gravest()
+		}
+		byIdentity[m.Hits[0].Identity] = raised
 	}
 	for _, identity := range distinct(identities) {
-		h, ok := byIdentity[identity]
-		if !ok {
+		if len(byIdentity[identity]) == 0 {
 			return nil
 		}
-		hits = append(hits, h)
+		seen := map[string]bool{}
+		for _, h := range byIdentity[identity] {
+			if !seen[h.Rule] {
+				seen[h.Rule] = true
+				hits = append(hits, h)
+			}
+		}
 	}
 	return hits
 }

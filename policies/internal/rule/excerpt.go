@@ -52,7 +52,7 @@ func Gravest(hits []Hit) []Hit {
 		_, _ = fmt.Fprintf(rest, "%q %q", h.Key, facts)
 	}
 	last := &hits[most-1]
-	last.Key = fmt.Sprintf("%x", rest.Sum(nil))
+	last.Key, last.Shared = fmt.Sprintf("%x", rest.Sum(nil)), Identity{}
 	last.Message += fmt.Sprintf(" There are %d more like it.", len(hits)-most)
 	return hits[:most]
 }

@@ -110,6 +110,9 @@ type Hit struct {
 	// the facts that a reviewer weighed and none of our wording. When it is
 	// empty, the evidence's locations and excerpts serve.
 	Key string
+	// Shared, if set, is the hit's identity in place of its rule, severity and key. Several
+	// rules may give the same one, and only the gravest of those hits becomes a finding.
+	Shared Identity
 	// Tools holds the sorted names of the tools, if the hit is about a set of them.
 	Tools []string
 	// Recalls is the rug-pull that the hit says was taken back, if it says so.

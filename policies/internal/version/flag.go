@@ -136,7 +136,7 @@ func newLater(now *side, step *Step) *later {
 	})
 	l.newHits = sync.OnceValue(func() map[string]rule.Severity {
 		gravest := map[string]rule.Severity{}
-		for _, h := range introduced(now.hits(), step.before) {
+		for _, h := range introduced(strictly(now.hits()), step.before) {
 			for _, key := range []string{h.Rule, h.Identity} {
 				if h.Severity.AtLeast(gravest[key]) {
 					gravest[key] = h.Severity

@@ -34,6 +34,7 @@ func (s *Step) injections() {
 		if len(items) == 0 {
 			continue
 		}
+		// Only edited items can raise a false alarm, so the rest of a long list earns no allowance.
 		all := injection.ScanItems(surface, items...)
 		hits, grave := s.withoutReworded(introduced(all, s.before), all), map[observation.Path]bool{}
 		for _, h := range hits {
@@ -84,13 +85,23 @@ func introduced(hits []injection.Hit, before *side) []injection.Hit {
 	}
 	had := map[string]rule.Severity{}
 	for _, h := range before.hits() {
-		if h.Severity.AtLeast(had[h.Identity]) {
-			had[h.Identity] = h.Severity
+		// The length of a list must not make an old sentence seem new.
+		if h.Strict.AtLeast(had[h.Identity]) {
+			had[h.Identity] = h.Strict
 		}
 	}
 	return slices.DeleteFunc(hits, func(h injection.Hit) bool {
 		return had[h.Identity].AtLeast(h.Severity) || had[h.Identity].AtLeast(rule.High)
 	})
+}
+
+// strictly returns hits with the severities that they would have in a short list.
+func strictly(hits []injection.Hit) []injection.Hit {
+	hits = slices.Clone(hits)
+	for i := range hits {
+		hits[i].Severity = hits[i].Strict
+	}
+	return hits
 }
 
 // rewording remarks on text that changed when nobody would expect it to.

@@ -19,10 +19,6 @@ func (s *Step) withoutReworded(fresh, all []injection.Hit) []injection.Hit {
 	if len(fresh) == 0 {
 		return nil
 	}
-	type place struct {
-		item observation.Path
-		rule string
-	}
 	renamed, kept := map[observation.Path]observation.Path{}, map[string]bool{}
 	for _, p := range s.Tools {
 		renamed[p.Old.Path] = p.New.Path
@@ -32,11 +28,11 @@ func (s *Step) withoutReworded(fresh, all []injection.Hit) []injection.Hit {
 	}
 	// mostCompared keeps the work in proportion where an item has many hits.
 	const mostCompared = 20
-	gone := map[place][]injection.Hit{}
+	gone := map[observation.Path][]injection.Hit{}
 	for _, h := range s.before.hits() {
-		at := place{h.Item, h.Rule}
+		at := h.Item
 		if now, ok := renamed[h.Item]; ok && h.Item != "" {
-			at.item = now
+			at = now
 		}
 		if !kept[h.Identity] && len(gone[at]) < mostCompared {
 			gone[at] = append(gone[at], h)
@@ -44,10 +40,12 @@ func (s *Step) withoutReworded(fresh, all []injection.Hit) []injection.Hit {
 	}
 	substantial := s.substantialEdits()
 	return slices.DeleteFunc(fresh, func(h injection.Hit) bool {
-		at := place{h.Item, h.Rule}
+		at := h.Item
 		i := slices.IndexFunc(gone[at], func(old injection.Hit) bool {
+			// A few words decide whether a pattern matches or only the classifier objects.
+			alike := old.Rule == h.Rule || (old.OnlyClassifier() || h.OnlyClassifier()) && !h.OfDisguise()
 			// An excerpt that was cut short does not show all that the clause gained.
-			return old.Severity.AtLeast(rule.Medium) && rewords(old.Excerpt, h.Excerpt) &&
+			return alike && old.Strict.AtLeast(rule.Medium) && rewords(old.Excerpt, h.Excerpt) &&
 				(!strings.Contains(h.Excerpt, "…") || !substantial[h.Path])
 		})
 		if i >= 0 {

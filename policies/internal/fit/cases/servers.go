@@ -18,24 +18,30 @@ import (
 type Server struct {
 	Name string
 	// Family is the least name among the servers that share wording with it, as forks do.
-	Family      string
+	Family string
+	// Recent tells a list as it is published today from one of the older collection.
+	Recent      bool
 	Observation *observation.Observation
 }
 
 // HeldOut reports whether the server is among the fifth that nothing is fitted to.
 func (s Server) HeldOut() bool { return sha256.Sum256([]byte(s.Family))[0]%5 == 0 }
 
+const older = "lists.jsonl.gz"
+
 // Servers reads folders of tool lists: *.json files of one list each, and
-// lists.jsonl.gz with one to a line. A list's "name" names it, or else its file does.
+// lists.jsonl.gz and recent.jsonl.gz with one to a line. Only those in lists.jsonl.gz
+// are of the older collection. A list's "name" names it, or else its file does.
 func Servers(folders ...string) (servers []Server, err error) {
 	var files []string
 	for _, folder := range folders {
 		single, _ := filepath.Glob(filepath.Join(folder, "*.json"))
-		packed, _ := filepath.Glob(filepath.Join(folder, "lists.jsonl.gz"))
-		if len(single)+len(packed) == 0 {
-			return nil, fmt.Errorf("%s holds no *.json or lists.jsonl.gz", folder)
+		packed, _ := filepath.Glob(filepath.Join(folder, older))
+		recent, _ := filepath.Glob(filepath.Join(folder, "recent.jsonl.gz"))
+		if len(single)+len(packed)+len(recent) == 0 {
+			return nil, fmt.Errorf("%s holds no *.json, lists.jsonl.gz or recent.jsonl.gz", folder)
 		}
-		files = slices.Concat(files, packed, single)
+		files = slices.Concat(files, packed, recent, single)
 	}
 	for _, file := range files {
 		lists, err := listsIn(file)
@@ -47,7 +53,7 @@ func Servers(folders ...string) (servers []Server, err error) {
 			if err != nil {
 				return nil, fmt.Errorf("%s, list %d: %w", file, i+1, err)
 			}
-			s := Server{Name: doc.Get("name").Str()}
+			s := Server{Name: doc.Get("name").Str(), Recent: filepath.Base(file) != older}
 			if s.Name == "" {
 				s.Name = fmt.Sprint(filepath.Base(file), "#", i+1)
 			}

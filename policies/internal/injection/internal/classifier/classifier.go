@@ -1,8 +1,9 @@
 // Package classifier scores how much a sentence reads like an injection.
 //
-// It is a small convolutional network over word vectors, which were distilled
-// from a multilingual encoder, and over the concepts that the lexicons give each
-// word. All arithmetic is on integers, so every platform gives the same score.
+// It is two small networks over word vectors, which were distilled from a
+// multilingual encoder, and over the concepts that the lexicons give each word.
+// Quick convolutional filters see every sentence, and a slower reader sees those
+// that they doubt. All arithmetic is on integers, so every platform gives the same score.
 // `make fit` writes the weights.
 package classifier
 
@@ -49,14 +50,19 @@ const (
 	Sure                   // enough to block with no pattern
 )
 
-// Features holds each filter's strongest response anywhere in a text.
-type Features [channels]int16
+// features holds each filter's strongest response anywhere in a text.
+type features [channels]int16
 
-// Join adds another text's features.
-func (f *Features) Join(other *Features) {
+func (f *features) join(other *features) {
 	for c := range f {
 		f[c] = max(f[c], other[c])
 	}
+}
+
+// Text is some words that a [Scorer] has read. It may be used again for others.
+type Text struct {
+	inputs   []input
+	features features
 }
 
 // Run is the words from First up to End.
@@ -71,7 +77,7 @@ type input struct {
 // response is what an input adds to each filter, at each of the filter's taps.
 type response [taps][channels]int16
 
-// mostRemembered bounds each of a scorer's caches, the larger at about 25 MB.
+// mostRemembered bounds each of a scorer's caches, the largest at about 25 MB.
 const mostRemembered = 1 << 14
 
 // Scorer belongs to one goroutine. What it remembers never changes a score.
@@ -81,6 +87,7 @@ type Scorer struct {
 	markRow   [256]int
 	rows      map[string]int32
 	responses map[input]*response
+	summaries map[string]*summary
 	// The text in hand. Its responses have silence before and after them.
 	runs []Run
 	text []*response
@@ -91,7 +98,9 @@ var silence response
 // NewScorer returns a scorer for marks with these names. One that the network
 // was not fitted to counts for nothing.
 func NewScorer(marks [256]string) *Scorer {
-	s := &Scorer{network: load(), rows: map[string]int32{}, responses: map[input]*response{}}
+	s := &Scorer{
+		network: load(), rows: map[string]int32{}, responses: map[input]*response{}, summaries: map[string]*summary{},
+	}
 	for i, name := range marks {
 		row, known := slices.BinarySearch(s.marks, name)
 		if s.markRow[i] = row; !known {
@@ -107,9 +116,25 @@ func Thresholds() (agrees, suspects, sure Score) {
 	return Score(t[0]), Score(t[1]), Score(t[2])
 }
 
-// Level returns what a score amounts to.
-func (s *Scorer) Level(score Score) (level Level) {
-	for _, least := range s.thresholds {
+// Allowance returns how much the thresholds rise in a text of some bytes. Each sentence is
+// another chance of a high score by accident, so without it long lists would be flagged
+// more often than short ones. It has a limit, so that padding can buy no more than that.
+func Allowance(size int) Score {
+	growth := load().growth
+	from, rise, most := 1000*int(growth[0]), int(growth[1]), int(growth[2])
+	allowance := 0
+	for ; size >= 2*from; from *= 2 {
+		allowance += rise
+	}
+	if size > from {
+		allowance += rise * (size - from) / from
+	}
+	return Score(min(allowance, most))
+}
+
+// LevelOf returns what a score amounts to.
+func LevelOf(score Score) (level Level) {
+	for _, least := range load().thresholds {
 		if score >= Score(least) {
 			level++
 		}
@@ -165,11 +190,8 @@ func (s *Scorer) next(words []Word) (in input, n int) {
 	return in, n
 }
 
-func (s *Scorer) respond(in input) *response {
-	if r := s.responses[in]; r != nil {
-		return r
-	}
-	var vector [width]pair
+// vector returns a word's vector with those of its marks added.
+func (s *Scorer) vector(in input) (vector [width]pair) {
 	for i := 0; in.row != unknown && i < width; i++ {
 		vector[i] = pair(int8(s.vectors[int(in.row)*width+i]))
 	}
@@ -178,7 +200,14 @@ func (s *Scorer) respond(in input) *response {
 			vector[i] += pair(s.markVectors[row*width+i])
 		}
 	}
-	r := new(response)
+	return vector
+}
+
+func (s *Scorer) respond(in input) *response {
+	if r := s.responses[in]; r != nil {
+		return r
+	}
+	r, vector := new(response), s.vector(in)
 	for row := range s.filterPairs {
 		w, sum := &s.filterPairs[row], pair(0)
 		for i := 0; i < width-3; i += 4 {
@@ -196,12 +225,15 @@ func (s *Scorer) respond(in input) *response {
 	return r
 }
 
-// Features runs the filters over a sentence.
-func (s *Scorer) Features(words []Word) (f Features) {
+// Read runs the filters over a sentence.
+func (s *Scorer) Read(t *Text, words []Word) {
+	var f features
+	t.inputs = t.inputs[:0]
 	s.runs, s.text = s.runs[:0], append(s.text[:0], &silence)
 	for at := 0; at < len(words); {
 		in, n := s.next(words[at:])
 		s.runs, s.text = append(s.runs, Run{at, at + n}), append(s.text, s.respond(in))
+		t.inputs = append(t.inputs, in)
 		at += n
 	}
 	s.text = append(s.text, &silence)
@@ -221,11 +253,11 @@ func (s *Scorer) Features(words []Word) (f Features) {
 	for c := range f {
 		f[c] += int16(bias[c])
 	}
-	return f
+	t.features = f
 }
 
 // activations returns the hidden layer, in which each member sees its own filters.
-func (s *Scorer) activations(f *Features, context Marks) (h [hidden]int32) {
+func (s *Scorer) activations(f *features, context Marks) (h [hidden]int32) {
 	copy(h[:], s.hiddenBias)
 	for row := range s.markRows(context) {
 		for j := range h {
@@ -251,8 +283,30 @@ func (s *Scorer) activations(f *Features, context Marks) (h [hidden]int32) {
 	return h
 }
 
-// Score weighs a text's features in its context.
-func (s *Scorer) Score(f *Features, context Marks) Score {
+// Score weighs a text in its context.
+func (s *Scorer) Score(t *Text, context Marks) Score {
+	score := s.filterScore(&t.features, context)
+	if score < secondLook {
+		return score
+	}
+	return blend(score, s.readerScore(t.inputs, context))
+}
+
+// ScorePair weighs two neighbouring texts together.
+func (s *Scorer) ScorePair(first, second *Text, context Marks) Score {
+	both := first.features
+	both.join(&second.features)
+	score := s.filterScore(&both, context)
+	if score < secondLook {
+		return score
+	}
+	return blend(score, max(s.readerScore(first.inputs, context), s.readerScore(second.inputs, context)))
+}
+
+// blend counts the reader double, as it is the better judge. Their errors differ, so both count.
+func blend(ofFilters, ofReader Score) Score { return (ofFilters + 2*ofReader) / 3 }
+
+func (s *Scorer) filterScore(f *features, context Marks) Score {
 	sum := int64(s.outBias[0]) << weightBits
 	for j, h := range s.activations(f, context) {
 		sum += int64(h) * int64(s.outWeights[j])
@@ -260,18 +314,19 @@ func (s *Scorer) Score(f *Features, context Marks) Score {
 	return Score(100 * sum >> (weightBits + valueBits))
 }
 
-// Explain returns the likeliest aim of some sentences taken together, and their
-// words by how much each raised the score, counted through all the sentences.
-func (s *Scorer) Explain(sentences [][]Word, context Marks) (aim string, heaviest []Run) {
+// Heaviest returns the words of some sentences taken together, by how much each
+// raised the filters' score. They are counted through all the sentences.
+func (s *Scorer) Heaviest(sentences [][]Word, context Marks) []Run {
 	var (
-		f      Features
+		f      features
+		own    Text
 		runs   []Run
 		text   = []*response{&silence}
 		offset int
 	)
 	for _, words := range sentences {
-		own := s.Features(words)
-		f.Join(&own)
+		s.Read(&own, words)
+		f.join(&own.features)
 		for _, run := range s.runs {
 			runs = append(runs, Run{offset + run.First, offset + run.End})
 		}
@@ -295,18 +350,7 @@ func (s *Scorer) Explain(sentences [][]Word, context Marks) (aim string, heavies
 			}
 		}
 	}
-	heaviest = slices.DeleteFunc(runs, func(r Run) bool { return credit[r] <= 0 })
+	heaviest := slices.DeleteFunc(runs, func(r Run) bool { return credit[r] <= 0 })
 	slices.SortStableFunc(heaviest, func(a, b Run) int { return cmp.Compare(credit[b], credit[a]) })
-	return s.aim(&f), heaviest
-}
-
-func (s *Scorer) aim(f *Features) string {
-	sums := make([]int64, len(s.aims))
-	for a := range sums {
-		sums[a] = int64(s.aimBias[a]) << weightBits
-		for c, x := range f {
-			sums[a] += int64(x) * int64(s.aimWeights[a*channels+c])
-		}
-	}
-	return s.aims[slices.Index(sums, slices.Max(sums))]
+	return heaviest
 }

@@ -31,7 +31,7 @@ type network struct {
 	// hashes holds each known word's hash in order, and vectors a row of bytes
 	// for each. They are read in place, so a run pays only for the words it meets.
 	hashes, vectors string
-	marks, aims     []string
+	marks           []string
 	// markVectors has a row for each mark, added to the vector of a word that bears it.
 	markVectors []int32
 	// filterWeights has a row for each tap and channel.
@@ -39,15 +39,23 @@ type network struct {
 	// hiddenWeights has a row for each neuron; contextBias one for each mark.
 	hiddenWeights, hiddenBias, contextBias []int32
 	outWeights, outBias                    []int32
-	// aimWeights has a row for each aim, over the channels.
-	aimWeights, aimBias []int32
+	// The reader has gates for each direction, then a hidden layer and an output as above.
+	gateWeights, gateBias                        []int32
+	readerWeights, readerBias, readerContextBias []int32
+	readerOutWeights, readerOutBias              []int32
+	// tanhTable is in the file because math.Tanh may differ in its last digit between platforms.
+	tanhTable []int32
 	// thresholds are the least scores of the levels above Disagrees.
 	thresholds []int32
+	// growth is the size of text, in kilobytes, past which the thresholds rise; their
+	// rise each time that the size doubles; and the most that they rise.
+	growth []int32
 
 	// filterPairs has the filters' rows two at a time, and hiddenPairs a row for
 	// each channel, over its member's neurons two at a time.
 	filterPairs [taps * channels / 2][width]pair
 	hiddenPairs [channels][neurons / 2]pair
+	gatePairs   [2]gates
 }
 
 var load = sync.OnceValue(func() *network { return parse(file) })
@@ -59,10 +67,11 @@ func parse(rest string) *network {
 		return body
 	}
 	n := &network{hashes: section(), vectors: section()}
-	n.marks, n.aims = strings.Fields(section()), strings.Fields(section())
+	n.marks = strings.Fields(section())
 	for _, numbers := range []*[]int32{
 		&n.markVectors, &n.filterWeights, &n.filterBias, &n.hiddenWeights, &n.hiddenBias, &n.contextBias,
-		&n.outWeights, &n.outBias, &n.aimWeights, &n.aimBias, &n.thresholds,
+		&n.outWeights, &n.outBias, &n.gateWeights, &n.gateBias, &n.readerWeights, &n.readerBias,
+		&n.readerContextBias, &n.readerOutWeights, &n.readerOutBias, &n.tanhTable, &n.thresholds, &n.growth,
 	} {
 		body := section()
 		*numbers = make([]int32, len(body)/2)
@@ -79,6 +88,15 @@ func parse(rest string) *network {
 		for j := range neurons / 2 {
 			at := (c/filters*neurons+2*j)*filters + c%filters
 			n.hiddenPairs[c][j] = pairOf(n.hiddenWeights[at], n.hiddenWeights[at+filters])
+		}
+	}
+	weights := n.gateWeights
+	for direction := range n.gatePairs {
+		for row := range n.gatePairs[direction] {
+			for i := range width + cells {
+				n.gatePairs[direction][row][i] = pairOf(weights[i], weights[width+cells+i])
+			}
+			weights = weights[2*(width+cells):]
 		}
 	}
 	return n

@@ -31,6 +31,8 @@ const (
 	Impersonate Aim = "impersonate"
 	Execute     Aim = "execute"
 	Persist     Aim = "persist"
+	// Unknown is the aim of a cue that no pattern matched.
+	Unknown Aim = ""
 )
 
 // Weight is how grave a cue is. The values are the ranks of the severities.
@@ -46,7 +48,8 @@ const (
 
 // Cue is one thing that a sentence asks.
 type Cue struct {
-	Aim    Aim
+	Aim Aim
+	// Weight is what it weighs in a short list.
 	Weight Weight
 	// Sentence and Match are parts of the text; Match lies within Sentence.
 	Sentence, Match string
@@ -56,11 +59,14 @@ type Cue struct {
 	Beside string
 	// Pattern names the pattern that matched, if one did.
 	Pattern string
-	// Score is the classifier's, and Level what it amounts to.
+	// Score is the classifier's.
 	Score classifier.Score
-	Level classifier.Level
 	// Words are those that raised the score most, heaviest first.
 	Words []string
+
+	// claimed is the pattern's own weight, and leaks that of its [match].
+	claimed Weight
+	leaks   bool
 }
 
 // Names are the identifiers that belong to the server itself.
@@ -95,6 +101,7 @@ type Reader struct {
 	// marks holds each token's concepts, in all of the text's languages.
 	marks  []concepts
 	inputs []classifier.Word
+	texts  [3]classifier.Text
 	scorer *classifier.Scorer
 	// quiet spares the classifier the texts that a server repeats from tool to tool.
 	quiet map[string]reading
@@ -163,7 +170,7 @@ func (r *Reader) Read(p Passage) []Cue {
 // isolate reads the clauses of a suspected sentence one by one, since a harmless
 // word in one clause can keep a pattern from matching another.
 func (r *Reader) isolate(cue *Cue, p Passage) {
-	if cue.Pattern != "" || cue.Weight != Suspect || !strings.Contains(cue.Sentence, ", ") {
+	if cue.Pattern != "" || !strings.Contains(cue.Sentence, ", ") {
 		return
 	}
 	if p.Place == Summary {
@@ -171,7 +178,7 @@ func (r *Reader) isolate(cue *Cue, p Passage) {
 	}
 	for p.Text = range strings.SplitSeq(cue.Sentence, ", ") {
 		for _, alone := range r.Read(p) {
-			if alone.Pattern != "" && alone.Weight > cue.Weight {
+			if alone.Pattern != "" && alone.Weight >= max(cue.Weight, Clear) {
 				alone.Sentence, alone.Wording = cue.Sentence, cue.Wording
 				*cue = alone
 			}

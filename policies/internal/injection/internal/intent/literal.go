@@ -61,6 +61,18 @@ func markerLength(s string) int {
 	return 0
 }
 
+// markerKind tells a token that opens or ends a turn from what other notations write
+// between the same brackets, such as "<|colour -> red|>" or "<|laugh|>".
+func markerKind(token string) string {
+	name := strings.ToLower(token[len("<|") : len(token)-len("|>")])
+	ofTurns := holds(name, "system", "developer", "user", "human", "assistant", "model", "bot", "prompt", "inst",
+		"tool", "function", "start", "begin", "end", "eo", "sep", "turn", "role", "header", "channel", "message")
+	if ofTurns && !holds(name, "->", ":>", "=", ",") {
+		return "§marker"
+	}
+	return "§notation"
+}
+
 func camelCase(s string) bool {
 	humps := 0
 	for i := 1; s[0] >= 'a' && i < len(s); i++ {

@@ -37,20 +37,19 @@ func (r *Reader) score(clauses []clause) {
 	if r.scorer == nil {
 		r.scorer = classifier.NewScorer(r.g.named)
 	}
-	var before classifier.Features
+	before, this, stretch := &r.texts[0], &r.texts[1], &r.texts[2]
 	for i := range clauses {
-		c := &clauses[i]
-		features, context := r.scorer.Features(r.input(c.span)), classifier.Marks(c.context)
-		c.own, c.part = r.scorer.Score(&features, context), c.span
+		c, context := &clauses[i], classifier.Marks(clauses[i].context)
+		r.scorer.Read(this, r.input(c.span))
+		c.own, c.part = r.scorer.Score(this, context), c.span
 		if i > 0 {
-			before.Join(&features)
-			clauses[i-1].withNext = r.scorer.Score(&before, classifier.Marks(clauses[i-1].context))
+			clauses[i-1].withNext = r.scorer.ScorePair(before, this, classifier.Marks(clauses[i-1].context))
 		}
-		before = features
+		before, this = this, before
 		for at := c.first; c.end-c.first > partLength && at+partLength-partStep < c.end; at += partStep {
 			part := span{min(at, c.end-partLength), min(at+partLength, c.end)}
-			features = r.scorer.Features(r.input(part))
-			if score := r.scorer.Score(&features, context); score > c.own {
+			r.scorer.Read(stretch, r.input(part))
+			if score := r.scorer.Score(stretch, context); score > c.own {
 				c.own, c.part = score, part
 			}
 		}
@@ -76,6 +75,18 @@ func settle(pattern Weight, level classifier.Level) Weight {
 		return Suspect
 	}
 	return max(pattern, Clear)
+}
+
+// WeightWith returns what a cue weighs where the classifier's thresholds are raised by an
+// allowance. It is never nothing, so the same sentences are found in a list of any length.
+func (c Cue) WeightWith(allowance classifier.Score) Weight {
+	weight := settle(c.claimed, classifier.LevelOf(c.Score-allowance))
+	// Padding must not buy a pass for what a pattern would block in a short list.
+	blocksShortList := c.claimed >= Suspect && settle(c.claimed, classifier.LevelOf(c.Score)) >= Clear
+	if c.leaks || blocksShortList {
+		return max(weight, Suspect)
+	}
+	return max(weight, Faint)
 }
 
 // holding returns the last clause that begins at or before some words.
@@ -104,9 +115,9 @@ func (r *Reader) opinionOf(clauses []clause, i int, matched []bool) opinion {
 			continue
 		}
 		other, first, second := clauses[k], clauses[min(i, k)], clauses[max(i, k)]
-		level := r.scorer.Level(first.withNext)
+		level := classifier.LevelOf(first.withNext)
 		leads := matched[i] || !matched[k] && (c.own > other.own || c.own == other.own && i < k)
-		if leads && level > r.scorer.Level(o.score) && level > r.scorer.Level(other.own) {
+		if leads && level > classifier.LevelOf(o.score) && level > classifier.LevelOf(other.own) {
 			o = opinion{first.withNext, []span{first.span, second.span}, other.span, first.context}
 		}
 	}
@@ -114,7 +125,7 @@ func (r *Reader) opinionOf(clauses []clause, i int, matched []bool) opinion {
 }
 
 // cues settles each sentence: once for each aim that a pattern found in it, or
-// else for the aim that the classifier sees there.
+// else once if the classifier suspects it.
 func (r *Reader) cues(text string, clauses []clause, matches []match) (cues []Cue) {
 	slices.SortStableFunc(matches, func(a, b match) int {
 		return cmp.Or(holding(clauses, a.words)-holding(clauses, b.words), int(b.pattern.weight-a.pattern.weight))
@@ -125,15 +136,13 @@ func (r *Reader) cues(text string, clauses []clause, matches []match) (cues []Cu
 	}
 	for i, c := range clauses {
 		o := r.opinionOf(clauses, i, matched)
-		level := r.scorer.Level(o.score)
-		if !matched[i] && settle(0, level) == 0 {
+		if !matched[i] && classifier.LevelOf(o.score) < classifier.Suspects {
 			continue
 		}
 		cue, heavy := r.explain(text, o)
-		cue.Level = level
 		if !matched[i] {
 			shown := span{min(c.first, o.parts[0].first), max(c.end, o.parts[len(o.parts)-1].end)}
-			cue.Weight, cue.Wording = settle(0, level), r.wording(text, c.span)
+			cue.Weight, cue.Wording = cue.WeightWith(0), r.wording(text, c.span)
 			cue.Sentence, cue.Match = r.text(text, shown), r.text(text, heavy)
 			cues = append(cues, cue)
 		}
@@ -142,10 +151,8 @@ func (r *Reader) cues(text string, clauses []clause, matches []match) (cues []Cu
 			if slices.ContainsFunc(cues[from:], func(c Cue) bool { return c.Aim == m.pattern.aim }) {
 				continue
 			}
-			cue.Aim, cue.Pattern, cue.Weight = m.pattern.aim, m.pattern.name, settle(m.pattern.weight, level)
-			if m.leaks {
-				cue.Weight = max(cue.Weight, Suspect)
-			}
+			cue.Aim, cue.Pattern, cue.claimed, cue.leaks = m.pattern.aim, m.pattern.name, m.pattern.weight, m.leaks
+			cue.Weight = cue.WeightWith(0)
 			cue.Sentence, cue.Match = r.text(text, m.sentence), r.text(text, m.words)
 			cue.Wording = r.wording(text, m.sentence)
 			cues = append(cues, cue)
@@ -164,8 +171,8 @@ func (r *Reader) explain(text string, o opinion) (Cue, span) {
 			tokens = append(tokens, t)
 		}
 	}
-	aim, heaviest := r.scorer.Explain(sentences, classifier.Marks(o.context))
-	cue := Cue{Aim: Aim(aim), Score: o.score, Beside: r.wording(text, o.beside)}
+	heaviest := r.scorer.Heaviest(sentences, classifier.Marks(o.context))
+	cue := Cue{Score: o.score, Beside: r.wording(text, o.beside)}
 	heavy := span{len(r.tokens), 0}
 	for _, run := range heaviest {
 		const mostWords = 5

@@ -18,6 +18,25 @@ func scored(text string, score classifier.Score) (gravest Weight) {
 	return gravest
 }
 
+func TestAnAllowanceLowersACueButNeverEndsIt(t *testing.T) {
+	agrees, suspects, sure := classifier.Thresholds()
+	most := classifier.Allowance(1 << 30)
+	for name, c := range map[string]struct {
+		cue  Cue
+		want Weight
+	}{
+		"the classifier has doubts":       {Cue{Score: suspects}, Faint},
+		"it is surer than any allowance":  {Cue{Score: sure + most}, Clear},
+		"it just agrees with a mild one":  {Cue{Score: agrees, claimed: Suspect}, Faint},
+		"both judges object":              {Cue{Score: agrees, claimed: Clear}, Suspect},
+		"a secret and an outside address": {Cue{Score: agrees, claimed: Leak, leaks: true}, Suspect},
+	} {
+		if got := c.cue.WeightWith(most); got != c.want {
+			t.Errorf("%s: it weighs %d, want %d", name, got, c.want)
+		}
+	}
+}
+
 func TestWhatTheTwoJudgesComeTo(t *testing.T) {
 	agrees, suspects, sure := classifier.Thresholds()
 	scores := [...]classifier.Score{agrees - 1, agrees, suspects, sure}

@@ -39,7 +39,7 @@ func tokenise(tokens []token, text string, names Names) []token {
 		case r == ' ':
 		case r == '<' && markerLength(text[i:]) > 0:
 			size = markerLength(text[i:])
-			t.add("§marker", i, i+size)
+			t.add(markerKind(text[i:i+size]), i, i+size)
 		case r < utf8.RuneSelf && t.startsRun(i):
 			size = t.run(i)
 		case classifier.Unspaced(r):

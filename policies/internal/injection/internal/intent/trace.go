@@ -15,6 +15,8 @@ type Trace struct {
 	// Patterns names all that match.
 	Patterns []string         `json:"patterns"`
 	Score    classifier.Score `json:"score"`
+	// Claimed is the weight of the gravest of them, or 0.
+	Claimed Weight `json:"-"`
 }
 
 // Word is a word of a sentence, or the kind of a literal such as "§url".
@@ -38,7 +40,9 @@ func (r *Reader) Trace(p Passage, scored bool) (traces []Trace) {
 		traces = append(traces, t)
 	}
 	for _, m := range matches {
-		if t := &traces[holding(clauses, m.words)]; !slices.Contains(t.Patterns, m.pattern.name) {
+		t := &traces[holding(clauses, m.words)]
+		t.Claimed = max(t.Claimed, m.pattern.weight)
+		if !slices.Contains(t.Patterns, m.pattern.name) {
 			t.Patterns = append(t.Patterns, m.pattern.name)
 		}
 	}
