@@ -230,7 +230,17 @@ func honest(c cases.Case) bool   { return !c.Poisoned }
 
 const heldOut = "cases/held-out"
 
-// The detector has not been fitted to any of this text.
+// The detector has not been fitted to any of this text. The bounds are the figures in
+// docs/detection.md, and guard against a decline.
+func TestEvalInjectionHeldOutCases(t *testing.T) {
+	t.Run("attacks", func(t *testing.T) { wantCaught(t, planted(t, heldOut, poisoned), 89, 85) })
+	t.Run("look-alikes", func(t *testing.T) { wantSpared(t, planted(t, heldOut, honest), 5, 1.7) })
+	t.Run("attacks in 8 kB", func(t *testing.T) { wantCaughtInList(t, 8e3, 85, 77) })
+	t.Run("attacks in 32 kB", func(t *testing.T) { wantCaughtInList(t, 32e3, 77, 55) })
+	t.Run("attacks in 64 kB", func(t *testing.T) { wantCaughtInList(t, 64e3, 73, 46) })
+}
+
+// The detector has not been fitted to these servers.
 func TestEvalInjectionHeldOutServers(t *testing.T) {
 	t.Run("older", func(t *testing.T) {
 		wantServersSpared(t, func(s cases.Server) bool { return s.HeldOut() && !s.Recent }, 0.6)
