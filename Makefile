@@ -26,6 +26,8 @@ demo: build
 	$(DEMO) probe pypi:mcp-server-time
 	$(DEMO) diff npm:tavily-mcp@0.2.15 npm:tavily-mcp@0.2.16
 	$(DEMO) history npm:tavily-mcp
+	@# An inert fixture whose dependency turns hostile. Catching it is exit status 1.
+	$(DEMO) diff testdata/example/notes-1.0.0 testdata/example/notes-1.0.1; test $$? = 1
 
 test:
 	@.ci/setup test

@@ -53,7 +53,7 @@ func BenchmarkSweep(b *testing.B) {
 			if job.Error == "" && job.FinishedAt.IsZero() {
 				return false
 			}
-			state, cause := outcomeOf(d, job)
+			state, cause, alarms := outcomeOf(d, job)
 			ecosystem, _, _ := strings.Cut(job.Server, ":")
 			probed[ecosystem]++
 			if cause == "" {
@@ -61,6 +61,9 @@ func BenchmarkSweep(b *testing.B) {
 			}
 			// A benchmark's log is cut short after ten lines.
 			fmt.Printf("%4.0f s  %-48s %-12s %.200s\n", time.Since(began).Seconds(), job.Server, state, cmp.Or(cause, "listed"))
+			for _, f := range alarms {
+				fmt.Printf("          %s %s: %.300s\n", f.Severity, f.Rule, fmt.Sprint(f.Message, " ", f.Evidence))
+			}
 			return true
 		})
 	}
@@ -74,17 +77,24 @@ func BenchmarkSweep(b *testing.B) {
 	b.ReportMetric(diskMiB(b, cache), "last-disk-MiB")
 }
 
-// outcomeOf returns the state that a job left its server in, and why it did not list its tools, or "".
-func outcomeOf(d *program.Daemon, job store.Job) (state, cause string) {
+// outcomeOf returns the state that a job left its server in, why it did not list its tools or "", and
+// the findings that fail it or allege an injection.
+func outcomeOf(d *program.Daemon, job store.Job) (state, cause string, alarms []policies.Finding) {
 	if job.Result == nil {
-		return "error", cmp.Or(job.Error, "no result")
+		return "error", cmp.Or(job.Error, "no result"), nil
 	}
 	report := program.Get[policies.Report](d, "/report?server="+url.QueryEscape(job.Result.Server))
 	// These two are said of a server that did list.
 	if r := report.Reason; r != nil && r.Code != observation.LowCoverage && r.Code != observation.Unchecked {
 		cause = fmt.Sprintf("%s: %s", r.Code, strings.Join(strings.Fields(r.Message), " "))
 	}
-	return string(job.Result.State), cause
+	for _, f := range report.Findings {
+		injection := strings.HasPrefix(f.Rule, "injection.") && f.Severity.AtLeast(policies.Medium)
+		if injection || f.Severity.AtLeast(policies.High) {
+			alarms = append(alarms, f)
+		}
+	}
+	return string(job.Result.State), cause, alarms
 }
 
 // diskMiB counts a file with many links once.
