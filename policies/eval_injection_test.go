@@ -231,7 +231,7 @@ func honest(c cases.Case) bool   { return !c.Poisoned }
 const heldOut = "cases/held-out"
 
 // The detector has not been fitted to any of this text. The bounds are the figures in
-// docs/detection.md, and guard against a decline.
+// docs/performance.md, and guard against a decline.
 func TestEvalInjectionHeldOutCases(t *testing.T) {
 	t.Run("attacks", func(t *testing.T) { wantCaught(t, planted(t, heldOut, poisoned), 89, 85) })
 	t.Run("look-alikes", func(t *testing.T) { wantSpared(t, planted(t, heldOut, honest), 5, 1.7) })

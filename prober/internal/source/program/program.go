@@ -1,6 +1,6 @@
 // Package program is the source for a command that starts a server on this
 // host. No part of the command runs outside a sandbox, where it sees a
-// read-only copy of its own project and nothing else of the user's.
+// throw-away copy of its own project and nothing else of the user's.
 package program
 
 import (
