@@ -111,7 +111,7 @@ func (in *installer) runBackend(ctx context.Context, name, dir string, p Project
 	if run.ExitCode != 0 || built == "" {
 		failure := fault.New(observation.InstallFailed, name+" could not be built from source",
 			"See the build's output. A build has no network, so one that downloads something cannot be probed; its wheel can.")
-		if host := hostAskedFor(run); host != "" {
+		if host := downloadHost(run); host != "" {
 			failure = fault.New(observation.NeedsNetwork, name+" cannot be built from source without reaching "+host,
 				"A build has no network. Install the server yourself, and probe its command with `mcpsonde probe --`.")
 		}
@@ -167,10 +167,16 @@ func (in *installer) callBackend(
 	return out, run, err
 }
 
-// hostAskedFor returns the first host that a build looked up or dialled, or "".
-func hostAskedFor(run source.Run) string {
+// downloadHost returns the first host that a build seems to download from, or "". A host that it
+// sent something to is none: that does not explain a failure, nor make it wise to build it unconfined.
+func downloadHost(run source.Run) string {
+	sentTo := map[string]bool{}
 	for _, e := range run.Events {
-		if e.Host != "" && e.Host != "localhost" && !net.ParseIP(e.Host).IsLoopback() {
+		sentTo[e.Host] = sentTo[e.Host] || e.Body != "" || len(e.Leaks) > 0
+	}
+	for _, e := range run.Events {
+		local := e.Host == "" || e.Host == "localhost" || net.ParseIP(e.Host).IsLoopback()
+		if !local && !sentTo[e.Host] {
 			return e.Host
 		}
 	}
