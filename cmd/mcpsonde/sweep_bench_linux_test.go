@@ -99,8 +99,11 @@ func outcomeOf(d *program.Daemon, job store.Job) (state, cause string, alarms []
 
 // diskMiB counts a file with many links once.
 func diskMiB(b *testing.B, dir string) (size float64) {
-	out, _ := exec.Command("du", "--summarize", "--block-size=1M", dir).Output() // files come and go as it counts
-	_, err := fmt.Sscan(string(out), &size)
-	must(b, err)
+	// du gives up, and prints nothing, if a folder is moved while it is inside.
+	program.Eventually(b, "du has counted the cache", func() bool {
+		out, _ := exec.Command("du", "--summarize", "--block-size=1M", dir).Output()
+		_, err := fmt.Sscan(string(out), &size)
+		return err == nil
+	})
 	return size
 }
