@@ -111,7 +111,8 @@ func (a *app) configured(paths []string) ([]clientconfig.Server, error) {
 	for _, path := range paths {
 		found := []string{path}
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			if found = clientconfig.Find(clientconfig.Roots{Home: path, Project: path}); len(found) == 0 {
+			found = clientconfig.Find(clientconfig.Roots{Home: path, Project: path})
+			if len(found) == 0 {
 				a.fail(fmt.Errorf("%s: %w", path, errNoConfiguration))
 			}
 		}

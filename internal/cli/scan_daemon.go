@@ -40,13 +40,15 @@ func (a *app) scanAgainst(ctx context.Context, flags guardFlags, paths []string)
 				answer.Message = "The release is allowed, but " + err.Error() + "."
 			}
 			e.Server, e.Version, e.State, e.Allowed = answer.Server, answer.Version, answer.State, answer.Allowed
-			if e.Why = (trust.Why{Code: answer.Code, Message: answer.Message}); answer.Allowed {
+			e.Why = (trust.Why{Code: answer.Code, Message: answer.Message})
+			if answer.Allowed {
 				counts = policies.Pass
 			} else if !answer.Unknown {
 				counts = policies.Fail
 			}
 		}
-		if entries = append(entries, e); !s.Disabled {
+		entries = append(entries, e)
+		if !s.Disabled {
 			a.outcome.state(counts)
 		}
 		a.outcome.state(own.OwnState)

@@ -144,11 +144,13 @@ func parseCommand(words []string) (commandLine, error) {
 			knownFlag(prober.KindNPM, flag+"=") || knownFlag(prober.KindPyPI, flag+"=")
 	})
 	name, start := program(c.words[0]), len(c.words)-len(rest)
-	if c.kind = launchers[name]; c.kind != "" {
+	c.kind = launchers[name]
+	if c.kind != "" {
 		return c, c.readLauncher(1, 1)
 	}
 	for n := 1; n <= min(2, len(rest)) && c.words[start-1] != "--"; n++ {
-		switch c.kind = launchers[name+" "+strings.Join(rest[:n], " ")]; c.kind {
+		c.kind = launchers[name+" "+strings.Join(rest[:n], " ")]
+		switch c.kind {
 		case "":
 		case prober.KindOCI:
 			return c, c.readContainer(start, start+n)
@@ -272,7 +274,8 @@ func (c *commandLine) readContainer(start, end int) error {
 		c.notBehindGuard(unknownFlag(flag))
 	}
 	flags, rest := options(c.words[end:], containerFlagTakesValue)
-	if c.containerFlags = flags; len(rest) == 0 {
+	c.containerFlags = flags
+	if len(rest) == 0 {
 		return ErrNoPackage
 	}
 	c.spec, c.args = len(c.words)-len(rest), rest[1:]

@@ -61,7 +61,8 @@ func privilegesIn(flags map[string][]string) []string {
 	} {
 		for _, list := range flags[o.flag] {
 			for value := range strings.SplitSeq(strings.ToLower(cmp.Or(list, "true")), ",") {
-				if value = strings.TrimPrefix(value, "cap_"); among(value, o.values) {
+				value = strings.TrimPrefix(value, "cap_")
+				if among(value, o.values) {
 					found = append(found, strings.TrimSuffix(o.flag+"="+value, "=true"))
 				}
 			}

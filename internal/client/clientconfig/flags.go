@@ -90,7 +90,8 @@ func options(words []string, takesValue func(flag string) bool) (flags map[strin
 	flags = map[string][]string{}
 	for len(words) > 0 && strings.HasPrefix(words[0], "-") {
 		flag, value, joined := strings.Cut(words[0], "=")
-		if words = words[1:]; flag == "--" {
+		words = words[1:]
+		if flag == "--" {
 			break
 		}
 		if !joined && takesValue(flag) && len(words) > 0 {

@@ -39,7 +39,8 @@ func readGuardLine(args []string) guardLine {
 		for flag, values := range flags {
 			g.flags[flag] = append(g.flags[flag], values...)
 		}
-		if args = rest; len(rest) > 0 {
+		args = rest
+		if len(rest) > 0 {
 			g.address, args = rest[0], rest[1:]
 		}
 	}

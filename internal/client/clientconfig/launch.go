@@ -70,7 +70,8 @@ func ParseLaunch(words []string) (*Launch, error) {
 		l.Flags, l.Steered = append(l.Flags, f.String()), l.Steered || f.effect != harmless
 	}
 	// A tag of npm's is asked about as a range is, while an image's tag may choose a variant.
-	if l.unpinned = s.Unpinned && (c.kind != prober.KindOCI || l.Target.Version() == ""); l.unpinned {
+	l.unpinned = s.Unpinned && (c.kind != prober.KindOCI || l.Target.Version() == "")
+	if l.unpinned {
 		l.Target = l.Target.WithVersion("")
 	}
 	return l, nil
@@ -153,7 +154,8 @@ func (l *Launch) Pinned(version, digest string) []string {
 			spec += "@" + version
 		}
 	}
-	if words[l.spec] = l.specPrefix + spec; l.Shell == nil {
+	words[l.spec] = l.specPrefix + spec
+	if l.Shell == nil {
 		return words
 	}
 	for i, word := range words {

@@ -46,7 +46,8 @@ func (s Server) AsProgram() Server {
 		"${/}", "/", "${pathSeparator}", "/",
 	)
 	expand := func(text string) string {
-		if text = withDefaults(places.Replace(text)); strings.HasPrefix(text, "~/") {
+		text = withDefaults(places.Replace(text))
+		if strings.HasPrefix(text, "~/") {
 			return home + text[1:]
 		}
 		return text

@@ -32,7 +32,8 @@ func TestLocalEntriesKeepTheirProgramAndLoseTheirSecrets(t *testing.T) {
 		if s := servers[0].AsProgram(); s.Unmapped == nil {
 			got = s.Request.Target.String() + " " + strings.Join(s.Request.Args, " ")
 		}
-		if got = strings.NewReplacer("run:"+dir, "DIR", config.Placeholder, "§").Replace(got); got != want {
+		got = strings.NewReplacer("run:"+dir, "DIR", config.Placeholder, "§").Replace(got)
+		if got != want {
 			t.Errorf("%s gives %s", entry, got)
 		}
 	}

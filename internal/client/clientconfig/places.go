@@ -90,7 +90,8 @@ func rawSpan(n *unstable.Node) span { return span{int(n.Raw.Offset), int(n.Raw.O
 // dotted returns the path of a TOML key, and notes where its last part is written.
 func (s spots) dotted(path string, n *unstable.Node, braced bool) string {
 	for keys := n.Key(); keys.Next(); {
-		if path = below(path, string(keys.Node().Data)); keys.IsLast() {
+		path = below(path, string(keys.Node().Data))
+		if keys.IsLast() {
 			s[path] = spot{key: rawSpan(keys.Node()), braced: braced}
 		}
 	}
@@ -181,7 +182,8 @@ func separatorAt(text []byte, offset int) string {
 
 // lineBefore returns a text's kind of line end, and what its line holds before an offset.
 func lineBefore(text []byte, offset int) (newline, before string) {
-	if newline = "\n"; bytes.Contains(text, []byte("\r\n")) {
+	newline = "\n"
+	if bytes.Contains(text, []byte("\r\n")) {
 		newline = "\r\n"
 	}
 	return newline, string(text[bytes.LastIndexByte(text[:offset], '\n')+1 : offset])

@@ -173,7 +173,8 @@ func startedBy(v observation.Value) string {
 // addHeader keeps a header that is written out. One that needs a variable is
 // dropped, or a repository's configuration could have it sent anywhere.
 func (s *Server) addHeader(name, value string) {
-	if value = strings.TrimSpace(withDefaults(value)); value != "" && !hasVariable(value) {
+	value = strings.TrimSpace(withDefaults(value))
+	if value != "" && !hasVariable(value) {
 		s.Request.Headers[http.CanonicalHeaderKey(strings.TrimSpace(name))] = value
 	}
 }
@@ -189,7 +190,8 @@ func (s *Server) mapURL(address string) *observation.Failure {
 	if !isURL(base) {
 		return unmapped(probeByHand, "its URL does not begin with http:// or https://")
 	}
-	if query = strings.Join(slices.DeleteFunc(strings.Split(query, "&"), hasVariable), "&"); query != "" {
+	query = strings.Join(slices.DeleteFunc(strings.Split(query, "&"), hasVariable), "&")
+	if query != "" {
 		base += "?" + query
 	}
 	target, err := prober.ParseTarget(base)

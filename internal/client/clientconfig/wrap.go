@@ -167,7 +167,8 @@ func (d document) wordSpans(s Server, at string) (words []span, list bool, err e
 	}
 	key := keyAmong(launch, "path", "command", "cmd")
 	paths := []string{below(at, key)}
-	if list = launch.Get(key).Type == observation.Array; list {
+	list = launch.Get(key).Type == observation.Array
+	if list {
 		paths = nil
 		for i := range launch.Get(key).Items {
 			paths = append(paths, below(below(at, key), i))

@@ -198,7 +198,8 @@ func (g *Guard) ask(ctx context.Context, q permit.Question, target prober.Target
 			return a, nil
 		}
 	}
-	if a.Evidence = nil; err != nil {
+	a.Evidence = nil
+	if err != nil {
 		return a, &refusal{notAllowed, fmt.Sprintf("%s was not started, because %v.", q.Server, err)}
 	}
 	if tag := q.Tag(); tag != "" {

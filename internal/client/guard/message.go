@@ -214,7 +214,8 @@ func eachLine(r io.Reader, visit func(line []byte) bool) error {
 // eachMessage is [eachLine] for lines that are not blank.
 func eachMessage(r io.Reader, visit func(line []byte)) error {
 	return eachLine(r, func(line []byte) bool {
-		if line = bytes.Trim(line, " \t"); len(line) > 0 {
+		line = bytes.Trim(line, " \t")
+		if len(line) > 0 {
 			visit(line)
 		}
 		return true

@@ -51,7 +51,8 @@ func TestAWholeReplyIsRelayedHoweverItIsFramed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := remoteBench(t, http.Header{}, func(w http.ResponseWriter, reply string) {
-				if w.Header().Set("Content-Type", c.media); c.length != "" {
+				w.Header().Set("Content-Type", c.media)
+				if c.length != "" {
 					w.Header().Set("Content-Length", c.length)
 				}
 				_, _ = io.WriteString(w, strings.ReplaceAll(c.body, "REPLY", reply))
@@ -87,7 +88,8 @@ func TestAMessageFollowsARedirectWithinItsOrigin(t *testing.T) {
 			t.Fatal(err)
 		}
 		got, _ := io.ReadAll(response.Body)
-		if response.Body.Close(); string(got) != want {
+		response.Body.Close()
+		if string(got) != want {
 			t.Errorf("%s gives %s %q", path, response.Status, got)
 		}
 	}

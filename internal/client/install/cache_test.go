@@ -116,7 +116,8 @@ func TestDataIsNoDamageAndFollowsWithoutCode(t *testing.T) {
 	session(t, c, "a", first, userData)
 	dir := session(t, c, "a", first, harmlessCode)
 	must(t, os.Chtimes(filepath.Join(dir, own, "index.js"), time.Time{}, time.Unix(1, 0)))
-	if session(t, c, "a", first, nil); first.builds != 1 {
+	session(t, c, "a", first, nil)
+	if first.builds != 1 {
 		t.Errorf("it was built %d times", first.builds)
 	}
 	wantFiles(t, session(t, c, "a", second, nil), second.files, userData)
@@ -149,7 +150,8 @@ func TestADamagedTreeIsBuiltAgainAndKeepsItsData(t *testing.T) {
 			damaged := session(t, c, "a", r, userData)
 			must(t, damage(damaged))
 			wantFiles(t, session(t, c, "a", r, nil), r.files, userData)
-			if session(t, c, "a", r, nil); r.builds != 2 || exists(damaged) {
+			session(t, c, "a", r, nil)
+			if r.builds != 2 || exists(damaged) {
 				t.Errorf("it was built %d times, and the damaged tree holds %v", r.builds, contents(damaged))
 			}
 		})

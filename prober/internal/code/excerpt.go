@@ -36,7 +36,8 @@ func linesAround(text []byte, at int) (lines []string, before int) {
 			column = at - start
 		}
 		start += len(line)
-		if lines = append(lines, clipLine(bytes.TrimRight(line, "\r\n"), column)); len(lines) > before+neighbours {
+		lines = append(lines, clipLine(bytes.TrimRight(line, "\r\n"), column))
+		if len(lines) > before+neighbours {
 			break
 		}
 	}
@@ -76,7 +77,8 @@ func clipLine(line []byte, column int) string {
 // startOfLine returns the offset of a line, which counts from 1.
 func startOfLine(text []byte, number int) (offset int) {
 	for line := range bytes.Lines(text) {
-		if number--; number <= 0 {
+		number--
+		if number <= 0 {
 			break
 		}
 		offset += len(line)

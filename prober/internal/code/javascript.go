@@ -78,7 +78,8 @@ func readJavaScript(_ string, source []byte, to *findings) ([]string, error) {
 	}
 	for _, enter := range []func(js.INode) bool{s.bind, s.inspect} {
 		v := visitor{enter: enter}
-		if js.Walk(&v, tree); v.cut {
+		js.Walk(&v, tree)
+		if v.cut {
 			return nil, errTooDeep
 		}
 	}
@@ -93,7 +94,8 @@ type visitor struct {
 }
 
 func (v *visitor) Enter(n js.INode) js.IVisitor {
-	if v.cut = v.cut || v.depth > deepestTree; v.cut || !v.enter(n) {
+	v.cut = v.cut || v.depth > deepestTree
+	if v.cut || !v.enter(n) {
 		return nil
 	}
 	v.depth++
@@ -227,7 +229,8 @@ func (s *script) report(e js.IExpr) {
 // named looks at a value by the name that it is given. It reports false for
 // documentation, whose addresses the program does not use.
 func (s *script) named(name string, value js.IExpr) bool {
-	switch name = strings.ToLower(name); {
+	name = strings.ToLower(name)
+	switch {
 	case name == "description":
 		return !s.documentation(value)
 	case strings.HasSuffix(name, "host"), strings.HasSuffix(name, "hostname"):

@@ -89,7 +89,8 @@ func (l *lowering) variable(v *js.Var) *node {
 	l.seek(v.Data)
 	name, named := l.names[v]
 	if !named {
-		if name = string(v.Data); v.Decl != js.NoDecl {
+		name = string(v.Data)
+		if v.Decl != js.NoDecl {
 			name += "#" + strconv.Itoa(len(l.names))
 		}
 		l.names[v] = name
@@ -196,7 +197,8 @@ func (l *lowering) cases(n *js.SwitchStmt) *node {
 	var test, otherwise *node
 	isDefault := false
 	for _, clause := range n.List {
-		if isDefault = isDefault || clause.Cond == nil; clause.Cond != nil {
+		isDefault = isDefault || clause.Cond == nil
+		if clause.Cond != nil {
 			equal := l.node(syntax.Operator, "==", subject, l.expression(clause.Cond))
 			if test != nil {
 				equal = l.node(syntax.Operator, "||", test, equal)
@@ -275,7 +277,8 @@ func (l *lowering) unpack(target js.IBinding, value, to *node) {
 			held := l.temporary()
 			assignment := l.declare(held.Text, value)
 			to.Kids = append(to.Kids, assignment)
-			if l.unpack(e.Binding, held, to); e.Default != nil {
+			l.unpack(e.Binding, held, to)
+			if e.Default != nil {
 				assignment.Kids[1] = l.node(syntax.Operator, "||", value, l.expression(e.Default))
 			}
 			return

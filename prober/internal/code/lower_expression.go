@@ -141,7 +141,8 @@ func (l *lowering) template(n *js.TemplateExpr) *node {
 			l.expression(part.Expr))
 	}
 	l.pass(n.Tail)
-	if joined.Kids = append(joined.Kids, l.node(syntax.String, unquote(n.Tail))); len(joined.Kids) == 1 {
+	joined.Kids = append(joined.Kids, l.node(syntax.String, unquote(n.Tail)))
+	if len(joined.Kids) == 1 {
 		return joined.Kids[0]
 	}
 	return joined
@@ -236,7 +237,8 @@ func (l *lowering) class(n *js.ClassDecl) *node {
 			name, value = element.Method.Name, element.Method
 		}
 		key := nameOf(name.Literal)
-		if l.pass(name.Literal.Data); name.Private != nil {
+		l.pass(name.Literal.Data)
+		if name.Private != nil {
 			key = string(name.Private.Data)
 		}
 		class.Kids[1].Kids = append(class.Kids[1].Kids, l.declare(key, l.expression(value)))

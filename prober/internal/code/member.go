@@ -67,7 +67,8 @@ func readMember(ctx context.Context, m Member) memberFacts {
 	root, err := os.OpenRoot(m.Dir)
 	if err != nil {
 		// Why files are missing that were fetched only to be read is told with the package.
-		if r.selection = newSelection(nil, nil); m.NotRun == "" {
+		r.selection = newSelection(nil, nil)
+		if m.NotRun == "" {
 			r.unread = []string{"*"}
 		}
 	} else {
@@ -78,7 +79,8 @@ func readMember(ctx context.Context, m Member) memberFacts {
 	var size, total int64
 	for _, name := range r.choose(ctx, m.Scripts) {
 		own := r.files[name].size
-		if total += own; own > largestPadded || total > mostParsed {
+		total += own
+		if own > largestPadded || total > mostParsed {
 			total -= own
 			r.searchOnly(name)
 			continue

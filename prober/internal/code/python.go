@@ -41,11 +41,13 @@ func readPython(name string, source []byte, to *findings) ([]string, error) {
 func (m *module) load(file, dotted string) {
 	name := strings.TrimLeft(dotted, ".")
 	up := len(dotted) - len(name) - 1
-	if name = strings.ReplaceAll(name, ".", "/"); up < 0 {
+	name = strings.ReplaceAll(name, ".", "/")
+	if up < 0 {
 		// An absolute import starts at the folder that holds the top package.
 		top, _, _ := strings.Cut(name, "/")
 		folders := strings.Split(path.Dir(file), "/")
-		if up = len(folders) - slices.Index(folders, top); up > len(folders) {
+		up = len(folders) - slices.Index(folders, top)
+		if up > len(folders) {
 			up = 0
 		}
 	}
@@ -85,7 +87,8 @@ func (m *module) inspect(n *syntax.Node) bool {
 
 // named is as [script.named].
 func (m *module) named(name string, value *syntax.Node) bool {
-	switch name = strings.ToLower(name); {
+	name = strings.ToLower(name)
+	switch {
 	case name == "description" && value.Is(syntax.String):
 		m.to.findSecrets(value.Text, func(int) int { return int(value.At) })
 		return false
@@ -134,7 +137,8 @@ func (m *module) variable(accessor string, key *syntax.Node) {
 // resolve returns the qualified name of the module member or built-in that an
 // expression stands for, or "".
 func (m *module) resolve(n *syntax.Node) string {
-	if m.steps--; m.steps < 0 || n == nil {
+	m.steps--
+	if m.steps < 0 || n == nil {
 		return ""
 	}
 	member := func(name string) string {
@@ -173,7 +177,8 @@ func (m *module) resolve(n *syntax.Node) string {
 // fold returns the string that an expression gives, with a [hole] for each part
 // that is not constant.
 func (m *module) fold(n *syntax.Node) string {
-	if m.steps--; m.steps < 0 || m.textLeft < 0 || n == nil {
+	m.steps--
+	if m.steps < 0 || m.textLeft < 0 || n == nil {
 		return hole
 	}
 	switch n.Kind {

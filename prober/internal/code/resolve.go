@@ -34,7 +34,8 @@ func qualify(object, member string) string {
 // resolve returns the qualified name, such as "child_process.exec", of the
 // module member or global that an expression stands for, or "".
 func (s *script) resolve(e js.IExpr) string {
-	if s.steps--; s.steps < 0 {
+	s.steps--
+	if s.steps < 0 {
 		return ""
 	}
 	switch n := e.(type) {
@@ -161,7 +162,8 @@ func nameOf(key js.LiteralExpr) string {
 func (s *script) fold(e js.IExpr, claim bool) string {
 	// What is written in place is always read: only what is looked up can multiply.
 	if !claim {
-		if s.steps--; s.steps < 0 || s.textLeft < 0 {
+		s.steps--
+		if s.steps < 0 || s.textLeft < 0 {
 			return hole
 		}
 	}
@@ -225,7 +227,8 @@ func (s *script) foldSum(sum *js.BinaryExpr, claim bool) string {
 		if !ok || left.Op != js.AddToken || !claim && s.steps < 0 {
 			break
 		}
-		if sum = left; claim {
+		sum = left
+		if claim {
 			s.folded[left] = true
 		}
 	}
@@ -312,7 +315,8 @@ func unescape(raw []byte) string {
 	var b strings.Builder
 	for {
 		before, after, found := strings.Cut(text, `\`)
-		if b.WriteString(before); !found || after == "" {
+		b.WriteString(before)
+		if !found || after == "" {
 			return b.String()
 		}
 		if digits, _, closed := strings.Cut(after[:min(len(after), 10)], "}"); closed &&

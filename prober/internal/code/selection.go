@@ -195,7 +195,8 @@ func (s *selection) search(name string, f *candidate) {
 			f.language = notCode
 			return
 		}
-		if f.interest |= signs.Search(text); f.language == shellScript || f.language == pathHook ||
+		f.interest |= signs.Search(text)
+		if f.language == shellScript || f.language == pathHook ||
 			f.language != jsonData && len(signs.Concealed(text)) > 0 {
 			f.interest |= signs.Acts
 		}

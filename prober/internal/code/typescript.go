@@ -71,7 +71,8 @@ func originalLines(mappings string) []int {
 			field, number, shift := 0, 0, 0
 			for i := range len(segment) {
 				digit := strings.IndexByte(digits, segment[i])
-				if number, shift = number|digit%more<<shift, shift+5; digit >= more {
+				number, shift = number|digit%more<<shift, shift+5
+				if digit >= more {
 					continue
 				}
 				if field == lineField {

@@ -62,7 +62,8 @@ func (p *parser) startsExpression() bool {
 func (p *parser) sequence(item func() *node) *node {
 	list := syntax.New(syntax.List, p.at(), "")
 	for p.startsExpression() {
-		if list.Kids = append(list.Kids, item()); !p.accept(",") {
+		list.Kids = append(list.Kids, item())
+		if !p.accept(",") {
 			if len(list.Kids) == 1 {
 				return list.Kids[0]
 			}
@@ -201,7 +202,8 @@ func (p *parser) arguments() []*node {
 func (p *parser) items(closer string, item func() *node) []*node {
 	var items []*node
 	for !p.failed && !p.sees(closer) {
-		if items = append(items, item()); !p.accept(",") {
+		items = append(items, item())
+		if !p.accept(",") {
 			break
 		}
 	}
@@ -215,11 +217,13 @@ func (p *parser) parameters(closer string) *node {
 	list.Kids = p.items(closer, func() *node {
 		n := syntax.New(syntax.Param, p.at(), "", nil, nil)
 		if p.sees("*", "**", "/") {
-			if n.Text = p.take().text; p.peek().kind != word {
+			n.Text = p.take().text
+			if p.peek().kind != word {
 				return nil
 			}
 		}
-		if n.Text += p.name(); closer != ":" && p.accept(":") {
+		n.Text += p.name()
+		if closer != ":" && p.accept(":") {
 			n.Kids[0] = p.expression()
 		}
 		if p.accept("=") {
@@ -250,7 +254,8 @@ func (p *parser) comprehension(element *node) *node {
 
 func (p *parser) atom() *node {
 	at := p.at()
-	if p.failed = !p.startsExpression(); p.peek().kind == opening {
+	p.failed = !p.startsExpression()
+	if p.peek().kind == opening {
 		return p.strings()
 	}
 	switch t := p.take(); {
@@ -314,7 +319,8 @@ func (p *parser) strings() *node {
 		}
 		p.take()
 	}
-	if flush(); len(n.Kids) == 1 {
+	flush()
+	if len(n.Kids) == 1 {
 		return n.Kids[0]
 	}
 	return n

@@ -114,7 +114,8 @@ func (p *parser) lines(column int32, statement func() *node) *node {
 
 // suite reads the colon and body of a statement that starts at column.
 func (p *parser) suite(column int32) *node {
-	if p.expect(":"); p.peek().kind != newline {
+	p.expect(":")
+	if p.peek().kind != newline {
 		return syntax.New(syntax.Block, p.at(), "", p.simpleLine())
 	}
 	p.take()
@@ -133,7 +134,8 @@ func (p *parser) statement() *node {
 		decorators.Kids = append(decorators.Kids, p.expression())
 		p.endLine()
 	}
-	switch p.accept("async"); {
+	p.accept("async")
+	switch {
 	case p.accept("def"):
 		at, name := p.at(), p.name()
 		p.typeParameters()
@@ -145,7 +147,8 @@ func (p *parser) statement() *node {
 		return declare(at, name, syntax.New(syntax.Function, at, name, parameters, p.suite(column), decorators))
 	case p.accept("class"):
 		name, bases := p.name(), syntax.New(syntax.List, at, "")
-		if p.typeParameters(); p.accept("(") {
+		p.typeParameters()
+		if p.accept("(") {
 			bases.Kids = p.arguments()
 		}
 		return declare(at, name, syntax.New(syntax.Class, at, name, bases, p.suite(column)))
@@ -202,7 +205,8 @@ func (p *parser) conditional(column int32) *node {
 func (p *parser) try(column int32) *node {
 	n := syntax.New(syntax.Try, p.at(), "", p.suite(column), nil, nil)
 	for p.clause(column, "except") {
-		if p.accept("*"); !p.sees(":") {
+		p.accept("*")
+		if !p.sees(":") {
 			p.expressions()
 		}
 		if handler := p.suite(column); n.Kids[1] == nil {
@@ -262,7 +266,8 @@ func matches(subject, pattern, body *node) *node {
 }
 
 func (p *parser) endLine() {
-	if p.failed = p.peek().kind != newline; !p.failed {
+	p.failed = p.peek().kind != newline
+	if !p.failed {
 		p.take()
 	}
 }
@@ -272,7 +277,8 @@ func (p *parser) simpleLine() *node {
 	for p.accept(";") && p.peek().kind != newline {
 		block.Kids = append(block.Kids, p.simple())
 	}
-	if p.endLine(); len(block.Kids) == 1 {
+	p.endLine()
+	if len(block.Kids) == 1 {
 		return block.Kids[0]
 	}
 	return block

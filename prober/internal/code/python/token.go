@@ -47,12 +47,14 @@ func (l *lexer) lines() {
 	for l.at < len(l.source) {
 		column := 0
 		for ; l.at < len(l.source) && strings.IndexByte(" \t\f", l.source[l.at]) >= 0; l.at++ {
-			if column++; l.source[l.at] == '\t' {
+			column++
+			if l.source[l.at] == '\t' {
 				column = (column + 7) / 8 * 8
 			}
 		}
 		first := len(l.tokens)
-		if l.code("\r\n"); len(l.tokens) > first {
+		l.code("\r\n")
+		if len(l.tokens) > first {
 			l.tokens[first].column = int32(column)
 			l.emit(newline, l.at, "")
 		}
@@ -70,7 +72,8 @@ func (l *lexer) code(stops string) {
 		case c <= ' ':
 			l.at++
 		case c == '\\':
-			if l.at = min(l.at+2, len(l.source)); strings.HasPrefix(l.source[start:], "\\\r\n") {
+			l.at = min(l.at+2, len(l.source))
+			if strings.HasPrefix(l.source[start:], "\\\r\n") {
 				l.at++
 			}
 		case c == '#':
@@ -192,7 +195,8 @@ func (l *lexer) field() {
 	const deepest = 50
 	l.emit(symbol, l.at, "{")
 	l.at++
-	if l.nesting++; l.nesting > deepest {
+	l.nesting++
+	if l.nesting > deepest {
 		l.broken, l.at = true, len(l.source)
 	}
 	l.code("}!:")

@@ -43,7 +43,8 @@ func (r *reading) call(n *node, in *scope) value {
 		target, c.nodes = target.Kid(0), c.nodes[1:]
 	}
 	var callee value
-	if c.name = target.Last(); target.Is(syntax.Member) && !isFunctionsConstructor(target) {
+	c.name = target.Last()
+	if target.Is(syntax.Member) && !isFunctionsConstructor(target) {
 		c.receiver = r.eval(target.Kid(0), in)
 		callee = member(c.receiver, target.Text)
 	} else {

@@ -176,7 +176,8 @@ func (r *reading) script(f *File) {
 		}
 		at += len(line)
 		line, continues := strings.CutSuffix(strings.TrimSpace(line), `\`)
-		if command += line; continues && len(command) < longestText {
+		command += line
+		if continues && len(command) < longestText {
 			continue
 		}
 		printsOnly := strings.HasPrefix(command, "echo ") &&

@@ -30,11 +30,13 @@ func (r *reading) eval(n *node, in *scope) (v value) {
 		return r.load(n.Text, in)
 	case syntax.Member:
 		if from := n.Kid(0); from.Is(syntax.Import) && in.file.Python {
-			if v = r.load(strings.TrimSuffix(from.Text, ".")+"."+n.Text, in); v.defs != nil {
+			v = r.load(strings.TrimSuffix(from.Text, ".")+"."+n.Text, in)
+			if v.defs != nil {
 				return v
 			}
 		}
-		if v = member(r.eval(n.Kid(0), in), n.Text); isFunctionsConstructor(n) {
+		v = member(r.eval(n.Kid(0), in), n.Text)
+		if isFunctionsConstructor(n) {
 			v.api = "Function"
 		}
 	case syntax.Index:
@@ -148,7 +150,8 @@ func member(owner value, name string) (v value) {
 	case owner.defs == nil && owner.texts != nil && partsOfURL[name]:
 		return element(owner)
 	case owner.api == "process.env", owner.api == "os.environ":
-		if v = variable(name); v.texts == nil {
+		v = variable(name)
+		if v.texts == nil {
 			v.api = owner.api + "." + name
 		}
 		return v

@@ -86,7 +86,8 @@ func (r *reading) list(nodes []*node, elements []value) (v value) {
 	const longestPath, mostItems, surelyText = 6, 256, 12
 	if spelt := characters(nodes); spelt != "" {
 		// A few small numbers, such as the sizes of keys, spell something by chance.
-		if v = spelling(spelt); len(spelt) < surelyText && v.marks&secreted == 0 {
+		v = spelling(spelt)
+		if len(spelt) < surelyText && v.marks&secreted == 0 {
 			v.marks = 0
 		}
 		return v
@@ -98,7 +99,8 @@ func (r *reading) list(nodes []*node, elements []value) (v value) {
 	if v.texts == nil || len(elements) > mostItems {
 		return v
 	}
-	if v.items = itemsOf(elements); len(v.items) <= longestPath {
+	v.items = itemsOf(elements)
+	if len(v.items) <= longestPath {
 		v.places |= placesIn(strings.Join(v.items, "/"))
 	}
 	return v

@@ -23,7 +23,8 @@ func request(c *call) (all value) {
 
 func (r *reading) connect(c *call) (v value) {
 	r.note(&r.result.Network, c.api, c.site)
-	if v.marks = fetched; r.noteHosts(c) {
+	v.marks = fetched
+	if r.noteHosts(c) {
 		v.marks |= fixedHost
 	}
 	r.sent(request(c).facts, c.api, v.marks&fixedHost != 0, c.site)

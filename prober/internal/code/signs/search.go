@@ -133,7 +133,8 @@ func obfuscatedAt(source []byte) int {
 		if name == nil || at > 0 && 'A' <= source[at-1] && source[at-1] <= 'Z' {
 			continue
 		}
-		if names[string(name)] = true; first < 0 {
+		names[string(name)] = true
+		if first < 0 {
 			first = at
 		}
 	}
@@ -159,7 +160,8 @@ func invisibleAt(source []byte) int {
 			clear(seen)
 			run, start, repeats, seen[r] = 1, i, 0, true
 		default:
-			if run++; seen[r] {
+			run++
+			if seen[r] {
 				repeats++
 			}
 			seen[r] = true

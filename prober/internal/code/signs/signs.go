@@ -168,7 +168,8 @@ func (r *reading) sign(k *kind, at Site) *Sign {
 	if !seen {
 		// Past the limit they share one entry, so that a crowd of mild ones hides no grave one.
 		crowd := signKey{kind: k}
-		if r.signAt[crowd]++; r.signAt[crowd] > mostOfAKind {
+		r.signAt[crowd]++
+		if r.signAt[crowd] > mostOfAKind {
 			key = signKey{k, Site{At: -1}}
 		}
 		if i, seen = r.signAt[key]; !seen {

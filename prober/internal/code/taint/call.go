@@ -156,7 +156,8 @@ func (r *run) invoke(s site) *value {
 	var ends []state
 	before := r.known
 	for _, c := range s.callee.fns {
-		if r.known, r.left = before, false; c.tool != "" {
+		r.known, r.left = before, false
+		if c.tool != "" {
 			r.known = before.and(vets{whichTool: {tool: c.tool}})
 		}
 		result = either(result, r.enter(c, s))
@@ -209,7 +210,8 @@ func (r *run) body(c closure, args []*value, keywords *value, live bool) *value 
 		}
 	}
 	r.active = append(r.active, c.fn)
-	if r.eval(c.fn.Kid(1), f); !r.left {
+	r.eval(c.fn.Kid(1), f)
+	if !r.left {
 		f.result, f.returns = either(f.result, (&value{truth: -1}).under(r.known)),
 			append(f.returns, state{known: r.known})
 	}

@@ -27,7 +27,8 @@ func (p *program) start(c closure, toolName string, args []*value) {
 	}
 	p.started[c.fn] = true
 	r.body(c, args, unknown, true)
-	if p.stepsLeft -= allowed - r.steps; r.steps < 0 && !slices.Contains(p.audit.Unparsed, file.Name) {
+	p.stepsLeft -= allowed - r.steps
+	if r.steps < 0 && !slices.Contains(p.audit.Unparsed, file.Name) {
 		p.audit.Unparsed = append(p.audit.Unparsed, file.Name)
 	}
 }
@@ -78,7 +79,8 @@ func (p *program) findTools(n *node, in *scope) {
 	case n.Is(syntax.Call) && callee.Is(syntax.Call) && callee.Kid(0).Last() == "tool": // a decorator, applied by hand
 		t.name, t.handler, t.annotations = callee.Field("name").Str(), n.Kid(1), callee.Field("annotations")
 	case n.Is(syntax.Call) && n.Field("inputSchema", "input_schema") == nil && isRegistration(callee.Last()):
-		if t = p.registered(n, in); t.handler == nil {
+		t = p.registered(n, in)
+		if t.handler == nil {
 			return
 		}
 	case (n.Is(syntax.Object) || n.Is(syntax.Call)) && n.Field("name", "description") != nil:
@@ -145,7 +147,8 @@ func (p *program) serve(t tool) {
 		if t.in.file.Python && t.schema == nil {
 			t.name = cmp.Or(t.name, c.fn.Text)
 			for i, param := range params {
-				if args[i] = p.typed(param, p.scopes[c.fn]); param.Kid(0) == nil {
+				args[i] = p.typed(param, p.scopes[c.fn])
+				if param.Kid(0) == nil {
 					loose = append(loose, param.Text)
 				}
 			}

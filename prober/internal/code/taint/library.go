@@ -65,7 +65,8 @@ func (r *run) paths(s site) *value {
 func confined(v *value) vets {
 	all := vets{}
 	for _, t := range v.taints {
-		if all[t.argument] = (vet{checked: toPath}); t.normal {
+		all[t.argument] = (vet{checked: toPath})
+		if t.normal {
 			all[t.argument] = vet{safe: toPath}
 		}
 	}

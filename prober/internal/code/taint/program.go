@@ -133,7 +133,8 @@ func (p *program) add(f *File) {
 // walk visits every node with the scope that it is in.
 func (p *program) walk(root *node, in *scope, visit func(*node, *scope)) {
 	root.Walk(func(n *node) bool {
-		if visit(n, in); !n.Is(syntax.Function) {
+		visit(n, in)
+		if !n.Is(syntax.Function) {
 			return true
 		}
 		p.walk(n.Kid(2), in, visit)
@@ -203,7 +204,8 @@ func (p *program) indexClass(n *node, in *scope) {
 			continue
 		}
 		name, d := member.Kid(0).Text, &decl{node: member.Kid(1), in: in}
-		if c.members[name] = d; d.node.Is(syntax.Function) {
+		c.members[name] = d
+		if d.node.Is(syntax.Function) {
 			p.methods[name] = append(p.methods[name], d)
 			p.indexFunction(d.node, in, c)
 		} else {
@@ -290,7 +292,8 @@ func (p *program) exported(f *File, name string, hops int) *decl {
 		}
 	}
 	for _, star := range f.top.stars[:min(len(f.top.stars), 64)] {
-		if p.stepsLeft--; !star.Is(syntax.Import) || hops == 0 || p.stepsLeft < 0 {
+		p.stepsLeft--
+		if !star.Is(syntax.Import) || hops == 0 || p.stepsLeft < 0 {
 			continue
 		}
 		if next := p.module(f, star.Text); next != nil {
@@ -315,7 +318,8 @@ func (p *program) definition(n *node, in *scope) (*node, *scope) {
 
 func (p *program) follow(n *node, in *scope, hops int) (*node, *scope) {
 	var d *decl
-	switch p.stepsLeft--; {
+	p.stepsLeft--
+	switch {
 	case hops == 0 || p.stepsLeft < 0:
 	case n.Is(syntax.Name):
 		d = in.find(n.Text)

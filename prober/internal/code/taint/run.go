@@ -64,7 +64,8 @@ func (r *run) along(from state, more vets, n *node, f *frame) (*value, state) {
 // meet goes on from wherever several paths come together.
 func (r *run) meet(f *frame, paths ...state) {
 	paths = slices.DeleteFunc(paths, func(s state) bool { return s.left })
-	if r.left = len(paths) == 0; r.left {
+	r.left = len(paths) == 0
+	if r.left {
 		return
 	}
 	f.vars, r.known = paths[0].vars, paths[0].known
@@ -83,7 +84,8 @@ func (r *run) meet(f *frame, paths ...state) {
 
 func (r *run) eval(n *node, f *frame) *value {
 	const deepest = 3 * syntax.Deepest
-	if r.steps--; n == nil || r.steps < 0 || r.depth > deepest {
+	r.steps--
+	if n == nil || r.steps < 0 || r.depth > deepest {
 		return unknown
 	}
 	if r.steps%1024 == 0 && r.ctx.Err() != nil {
@@ -178,7 +180,8 @@ func (r *run) execute(n *node, f *frame) *value {
 				true
 		}
 	case syntax.Leave:
-		if r.evalAll(n.Kids, f); n.Text != "throw" {
+		r.evalAll(n.Kids, f)
+		if n.Text != "throw" {
 			f.breaks = append(f.breaks, r.fork(f))
 		}
 		r.left = true
@@ -198,7 +201,8 @@ func (r *run) loop(n *node, f *frame) *value {
 	f.breaks = nil
 	item, after := r.along(before, nil, n.Kid(2), f)
 	r.meet(f, append(f.breaks, after)...)
-	if f.breaks = outer; r.left && n.Text != syntax.Once {
+	f.breaks = outer
+	if r.left && n.Text != syntax.Once {
 		r.meet(f, before)
 	}
 	item = cmp.Or(item, unknown)
@@ -212,7 +216,8 @@ func (r *run) try(n *node, f *frame) {
 	if n.Kid(1) != nil {
 		_, caught = r.along(before, nil, n.Kid(1), f)
 	}
-	if r.meet(f, done, caught); !r.left {
+	r.meet(f, done, caught)
+	if !r.left {
 		r.eval(n.Kid(2), f)
 	}
 }
@@ -255,7 +260,8 @@ func (o *object) add(items ...*value) {
 }
 
 func (o *object) extend(list *value) {
-	if o.add(list.items()...); len(list.items()) == 0 || len(list.taints) > 0 {
+	o.add(list.items()...)
+	if len(list.items()) == 0 || len(list.taints) > 0 {
 		o.add(list.element())
 	}
 }

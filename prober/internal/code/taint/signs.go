@@ -177,7 +177,8 @@ func signOfCall(name string, call *node, in *scope) obs.SignKind {
 }
 
 func signOfAccess(owner, name string) obs.SignKind {
-	switch name = strings.ToLower(name); {
+	name = strings.ToLower(name)
+	switch {
 	case owner == "headers" && name == "mcp-session-id":
 		return obs.SignSessions
 	case owner == "headers" && (name == "authorization" || name == "x-api-key"):

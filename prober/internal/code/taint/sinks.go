@@ -67,12 +67,14 @@ func (r *run) sink(s site) bool {
 		r.reach(s, toPath, api, s.arg(1))
 		r.writes(s, api)
 	case onFiles && (among(function, readers) || among(function, writers)):
-		if r.reach(s, toPath, api, s.arg(0)); among(function, writers) ||
+		r.reach(s, toPath, api, s.arg(0))
+		if among(function, writers) ||
 			function == "open" && strings.ContainsAny(s.arg(1).text, "wa") {
 			r.writes(s, api)
 		}
 	case s.frame.file.Python && among(s.method, pathMethods) && s.receiver.isText:
-		if r.reach(s, toPath, "Path."+s.method, s.receiver); s.is("write_text", "write_bytes", "unlink") {
+		r.reach(s, toPath, "Path."+s.method, s.receiver)
+		if s.is("write_text", "write_bytes", "unlink") {
 			r.writes(s, "Path."+s.method)
 		}
 	case among(s.method, queries):
@@ -136,7 +138,8 @@ func (r *run) query(s site, module string) bool {
 		(!among(module, databases) || s.is("run", "all", "get", "each") && strings.Contains(s.callee.name, "prepare")) {
 		return false
 	}
-	if r.reach(s, toSQL, s.method, statement); words().sqlWrite.MatchString(statement.text) {
+	r.reach(s, toSQL, s.method, statement)
+	if words().sqlWrite.MatchString(statement.text) {
 		r.writes(s, s.method)
 	}
 	return true

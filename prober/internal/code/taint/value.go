@@ -244,7 +244,8 @@ func join(parts ...*value) *value {
 		if joined.text != "" {
 			part = part.derived(func(t *taint) { t.inner = true })
 		}
-		if joined.taints = union(joined.taints, part.held()); len(joined.text) < longestText {
+		joined.taints = union(joined.taints, part.held())
+		if len(joined.text) < longestText {
 			joined.text, joined.truth = joined.text+part.skeleton(), 0
 		}
 	}
@@ -273,7 +274,8 @@ func either(a, b *value) *value {
 	if len(b.taints) > len(a.taints) || len(b.taints) == len(a.taints) && len(b.text) > len(a.text) {
 		a, b = b, a
 	}
-	if v.text, v.isText = a.text, a.isText; a.constant() && a.text != b.text {
+	v.text, v.isText = a.text, a.isText
+	if a.constant() && a.text != b.text {
 		v.text += syntax.Hole
 	}
 	for _, pair := range [][2]*value{{a, b}, {b, a}} {
@@ -284,7 +286,8 @@ func either(a, b *value) *value {
 		}
 	}
 	if a.truth == b.truth {
-		if v.truth = a.truth; a.truth != 0 {
+		v.truth = a.truth
+		if a.truth != 0 {
 			v.yes, v.no = a.yes.or(b.yes), a.no.or(b.no)
 		}
 	}
