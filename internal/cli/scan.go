@@ -43,7 +43,9 @@ configured command is run only with --local, and then in the sandbox.`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if team.daemon == "" {
 				return a.scan(cmd.Context(), flags, paths)
-			} else if flags.list || flags.watch || flags.deep || flags.local {
+			}
+			probes := flags.watch || flags.deep || flags.local
+			if flags.list || probes {
 				return usageError(cmd, "--daemon probes nothing, so it takes no --list, --watch, --deep or --local")
 			}
 			return a.scanAgainst(cmd.Context(), team, paths)

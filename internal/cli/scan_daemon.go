@@ -40,7 +40,7 @@ func (a *app) scanAgainst(ctx context.Context, flags guardFlags, paths []string)
 				answer.Message = "The release is allowed, but " + err.Error() + "."
 			}
 			e.Server, e.Version, e.State, e.Allowed = answer.Server, answer.Version, answer.State, answer.Allowed
-			e.Why = (trust.Why{Code: answer.Code, Message: answer.Message})
+			e.Why = trust.Why{Code: answer.Code, Message: answer.Message}
 			if answer.Allowed {
 				counts = policies.Pass
 			} else if !answer.Unknown {

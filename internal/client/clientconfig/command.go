@@ -55,6 +55,17 @@ func (s *Server) mapLauncher(c commandLine) *observation.Failure {
 	return s.mapPyPI(c)
 }
 
+var (
+	registryVariables = []string{
+		"NPM_CONFIG_REGISTRY", "UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "PIP_INDEX_URL",
+		"PIP_EXTRA_INDEX_URL",
+	}
+	releaseVariables = []string{
+		"UV_OVERRIDE", "UV_CONSTRAINT", "UV_FIND_LINKS", "UV_EXCLUDE_NEWER", "UV_PRERELEASE", "UV_RESOLUTION",
+		"PIP_CONSTRAINT", "PIP_FIND_LINKS", "NPM_CONFIG_TAG", "NPM_CONFIG_BEFORE",
+	}
+)
+
 // otherReleases says why the launcher might install other releases than a probe does, or another package altogether.
 func (s *Server) otherReleases(c commandLine) *observation.Failure {
 	elsewhere := unmapped(
@@ -71,11 +82,9 @@ func (s *Server) otherReleases(c commandLine) *observation.Failure {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Request.Env)) {
 		switch upper := strings.ToUpper(name); {
-		case among(upper, `NPM_CONFIG_REGISTRY UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL PIP_INDEX_URL
-			PIP_EXTRA_INDEX_URL`):
+		case slices.Contains(registryVariables, upper):
 			return elsewhere
-		case among(upper, `UV_OVERRIDE UV_CONSTRAINT UV_FIND_LINKS UV_EXCLUDE_NEWER UV_PRERELEASE UV_RESOLUTION
-			PIP_CONSTRAINT PIP_FIND_LINKS NPM_CONFIG_TAG NPM_CONFIG_BEFORE`):
+		case slices.Contains(releaseVariables, upper):
 			return unmapped(probeByHand, "its variable %s changes which releases are installed", name)
 		}
 	}
@@ -97,7 +106,7 @@ func (s *Server) mapNPM(c commandLine) *observation.Failure {
 	}
 	// A tag names one release, and only npm weighs the others by the host's Node.
 	s.installer = nil
-	if version == "" && among(program(c.words[0]), "npx npm") {
+	if launcher := program(c.words[0]); version == "" && (launcher == "npx" || launcher == "npm") {
 		s.installer = &prober.Installer{}
 	}
 	return s.mapPackage(prober.KindNPM, name, version, c.bin, c.args)
@@ -116,10 +125,12 @@ func (s *Server) mapPyPI(c commandLine) *observation.Failure {
 	s.Unpinned = version == "" || version == "latest"
 	s.installer = nil
 	if version == "" {
-		pythons := append([]string{s.Request.Env["UV_PYTHON"]}, c.values("-p --python")...)
+		pythons := append([]string{s.Request.Env["UV_PYTHON"]}, c.values("-p", "--python")...)
 		s.installer = &prober.Installer{Pip: program(c.words[0]) == "pipx", Python: pythons[len(pythons)-1]}
 	}
-	return cmp.Or(s.mapPackage(prober.KindPyPI, name, version, c.bin, c.args), s.installBeside(c.values("--with -w")))
+	ofPackage := s.mapPackage(prober.KindPyPI, name, version, c.bin, c.args)
+	ofOthers := s.installBeside(c.values("--with", "-w"))
+	return cmp.Or(ofPackage, ofOthers)
 }
 
 func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []string) *observation.Failure {
@@ -148,14 +159,27 @@ func (s *Server) mapPackage(kind prober.Kind, name, version, bin string, args []
 	return nil
 }
 
+var scriptRunners = []string{"node", "tsx", "ts-node", "vite-node", "bun", "deno"}
+
 // runsOtherCode holds for a package that is only the means of starting what its arguments name.
 func runsOtherCode(program string, args []string) bool {
-	return among(program, "node tsx ts-node vite-node bun deno") ||
-		len(args) > 0 && (among(program, "mcp fastmcp") && among(args[0], "run dev") ||
-			slices.ContainsFunc(args[:min(2, len(args))], isScript) && !strings.HasPrefix(args[0], "-"))
+	if slices.Contains(scriptRunners, program) {
+		return true
+	}
+	if len(args) == 0 {
+		return false
+	}
+	if program == "mcp" || program == "fastmcp" {
+		if args[0] == "run" || args[0] == "dev" {
+			return true
+		}
+	}
+	return slices.ContainsFunc(args[:min(2, len(args))], isScript) && !strings.HasPrefix(args[0], "-")
 }
 
+var scriptExtensions = []string{".ts", ".mts", ".mjs", ".cjs", ".py", ".tgz", ".whl"}
+
 func isScript(word string) bool {
-	return among(path.Ext(word), ".ts .mts .mjs .cjs .py .tgz .whl") ||
+	return slices.Contains(scriptExtensions, path.Ext(word)) ||
 		path.Ext(word) == ".js" && strings.ContainsAny(word, `/\`)
 }

@@ -70,7 +70,7 @@ var launchers = map[string]prober.Kind{
 	"nerdctl run":          prober.KindOCI,
 }
 
-func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
+var linkedLaunchers = []string{"npx", "npm", "pnpm", "pnpx", "yarn"}
 
 // program names what a command runs, whatever its folder, case and extension.
 func program(word string) string {
@@ -80,11 +80,8 @@ func program(word string) string {
 	}
 	// These are the files that the commands are links to.
 	for _, ending := range []string{"-cli.js", ".cjs", ".js"} {
-		if stem := strings.TrimSuffix(
-			name,
-			ending,
-		); among(stem, "npx npm pnpm pnpx yarn") && !inWorkingFolder(word) &&
-			word != name {
+		stem := strings.TrimSuffix(name, ending)
+		if slices.Contains(linkedLaunchers, stem) && !inWorkingFolder(word) && word != name {
 			return stem
 		}
 	}
@@ -105,7 +102,7 @@ func mayLaunch(name string) bool {
 	return false
 }
 
-const shells = "cmd sh bash zsh dash powershell pwsh"
+var shells = []string{"cmd", "sh", "bash", "zsh", "dash", "powershell", "pwsh"}
 
 var windowsPath = lazy(`\b[A-Za-z]:\\|%\\`)
 
@@ -124,12 +121,17 @@ func commandWords(command observation.Value) []string {
 		return texts(command)
 	}
 	head, _, _ := strings.Cut(strings.TrimSpace(command.Text), " ")
-	isLine := !strings.ContainsAny(head, `/\`) || strings.ContainsAny(head, `"'`) ||
-		mayLaunch(program(head)) || among(program(head), "env "+shells)
+	name := program(head)
+	startsAnother := mayLaunch(name) || name == "env" || slices.Contains(shells, name)
+	isLine := !strings.ContainsAny(head, `/\`) || strings.ContainsAny(head, `"'`) || startsAnother
 	if words, err := splitLine(command.Text); err == nil && isLine {
 		return words
 	}
 	return []string{command.Text}
+}
+
+var globalValueFlags = []string{
+	"--context", "-c", "--host", "-H", "--config", "--log-level", "-l", "--connection", "--namespace",
 }
 
 // parseCommand takes a command apart. After an error, what was read up to it is set.
@@ -140,7 +142,7 @@ func parseCommand(words []string) (commandLine, error) {
 	}
 	// A program's own flags may come before its subcommand, as in "pnpm --silent dlx".
 	_, rest := options(c.words[1:], func(flag string) bool {
-		return among(flag, "--context -c --host -H --config --log-level -l --connection --namespace") ||
+		return slices.Contains(globalValueFlags, flag) ||
 			knownFlag(prober.KindNPM, flag+"=") || knownFlag(prober.KindPyPI, flag+"=")
 	})
 	name, start := program(c.words[0]), len(c.words)-len(rest)
@@ -171,6 +173,8 @@ func wouldRunToo(name string) error {
 	return fmt.Errorf("%s would run too, and was not probed: put the guard inside it", name)
 }
 
+var wrapperValueFlags = []string{"-u", "--user", "--unset", "-d", "--distribution"}
+
 // peel takes off variables, and the programs that only start another.
 func (c *commandLine) peel() error {
 	const mostLayers = 64
@@ -180,15 +184,15 @@ func (c *commandLine) peel() error {
 		switch script, launcher := scriptAt(name, rest), launcherAt(name, rest); {
 		case assigns && identifier(variable):
 			c.assigned, c.words = append(c.assigned, c.words[0]), rest
-		case among(name, "env exec"):
+		case name == "env", name == "exec":
 			c.words = rest
-		case among(name, "sudo wsl"):
+		case name == "sudo", name == "wsl":
 			c.notBehindGuard(wouldRunToo(name))
 			c.words = rest
-		case among(name, "-e --exec -i --"):
+		case name == "-e", name == "--exec", name == "-i", name == "--":
 			c.notBehindGuard(unknownFlag(name))
 			c.words = rest
-		case among(name, "-u --user --unset -d --distribution") && len(rest) > 0:
+		case slices.Contains(wrapperValueFlags, name) && len(rest) > 0:
 			c.notBehindGuard(unknownFlag(name))
 			c.words = rest[1:]
 		case script >= 0:
@@ -205,22 +209,28 @@ func (c *commandLine) peel() error {
 	return errors.New("its command cannot be made out")
 }
 
+var scriptFlags = []string{"/c", "/k", "-c", "-lc", "-ic", "-command"}
+
 // scriptAt returns where the command begins among a shell's arguments, or -1.
 func scriptAt(name string, args []string) int {
-	at := slices.IndexFunc(args, func(w string) bool { return among(strings.ToLower(w), "/c /k -c -lc -ic -command") })
+	at := slices.IndexFunc(args, func(w string) bool { return slices.Contains(scriptFlags, strings.ToLower(w)) })
 	// After a script's name, the flags are the script's.
-	if at < 0 || !among(name, shells) ||
+	if at < 0 || !slices.Contains(shells, name) ||
 		slices.ContainsFunc(args[:at], func(w string) bool { return strings.Contains(w, ".") }) {
 		return -1
 	}
 	return at + 1
 }
 
+// commandSeparators let one line of a shell run several programs.
+var commandSeparators = []string{"|", ";", "`", "\n", "$(", "&&", " &", "& "}
+
+var posixShells = []string{"sh", "bash", "zsh", "dash"}
+
 // enterShell goes on with the command that the shell in words is given.
 func (c *commandLine) enterShell(script []string) error {
 	line := strings.Join(script, " ")
-	if strings.ContainsAny(line, "|;`\n") || strings.Contains(line, "$(") || strings.Contains(line, "&&") ||
-		strings.Contains(line, " &") || strings.Contains(line, "& ") {
+	if slices.ContainsFunc(commandSeparators, func(separator string) bool { return strings.Contains(line, separator) }) {
 		return errors.New("it is a shell command that may run more than one program")
 	}
 	if len(script) == 1 {
@@ -228,10 +238,11 @@ func (c *commandLine) enterShell(script []string) error {
 		c.inShell = append(c.inShell, script...)
 	}
 	name := program(c.words[0])
-	plain := c.shell == nil && len(c.words) == 3 && among(c.words[1], "-c -lc") && !inWorkingFolder(c.words[0])
+	onlyScript := len(c.words) == 3 && (c.words[1] == "-c" || c.words[1] == "-lc")
+	plain := c.shell == nil && onlyScript && !inWorkingFolder(c.words[0])
 	expands := strings.ContainsAny(line, `&<>()$#\`) ||
 		slices.ContainsFunc(script, func(word string) bool { return strings.HasPrefix(word, "~") })
-	if !among(name, "sh bash zsh dash") {
+	if !slices.Contains(posixShells, name) {
 		c.notBehindGuard(wouldRunToo(name))
 	} else if !plain || expands {
 		c.notBehindGuard(errors.New("it is a shell command that may run or expand more than one program's arguments"))
@@ -242,21 +253,31 @@ func (c *commandLine) enterShell(script []string) error {
 
 var versionWord = lazy(`^(v?\d[\w.]*|lts\S*|default|\.)$`)
 
+var (
+	pythonCommands  = []string{"python", "py"}
+	launcherModules = []string{"uv", "pipx"}
+	runtimeChoosers = []string{
+		"asdf", "fnm", "nvm", "nvm-exec", "volta", "nodenv", "pyenv", "corepack", "conda", "mamba", "micromamba",
+		"direnv", "devbox", "pkgx", "arch", "nice", "nohup", "timeout", "stdbuf", "caffeinate", "flatpak-spawn",
+	}
+	chooserValueFlags = []string{"-n", "--name", "--node", "--npm", "--using"}
+)
+
 // launcherAt returns where a launcher begins among the arguments of a program that only
 // chooses its runtime or how it is scheduled. It is -1 for any other command.
 func launcherAt(name string, args []string) int {
 	switch {
 	case len(args) < 2:
-	case name == "node" && isPath(args[0]) && !strings.HasPrefix(args[0], ".") && mayLaunch(program(args[0])):
+	case name == "node" && isLauncherPath(args[0]):
 		return 0
-	case among(strings.TrimRight(name, "0123456789."), "python py") && args[0] == "-m" && among(args[1], "uv pipx"):
+	case slices.Contains(pythonCommands, strings.TrimRight(name, "0123456789.")) && args[0] == "-m" &&
+		slices.Contains(launcherModules, args[1]):
 		return 1
-	case among(name, `asdf fnm nvm nvm-exec volta nodenv pyenv corepack conda mamba micromamba direnv devbox pkgx
-		arch nice nohup timeout stdbuf caffeinate flatpak-spawn`):
+	case slices.Contains(runtimeChoosers, name):
 		for i, word := range args {
-			isValue := i > 0 && among(args[i-1], "-n --name --node --npm --using")
+			isValue := i > 0 && slices.Contains(chooserValueFlags, args[i-1])
 			switch {
-			case isValue || strings.HasPrefix(word, "-") || among(word, "exec run") || versionWord().MatchString(word):
+			case isValue, strings.HasPrefix(word, "-"), word == "exec", word == "run", versionWord().MatchString(word):
 			case mayLaunch(program(word)):
 				return i
 			default:
@@ -265,6 +286,11 @@ func launcherAt(name string, args []string) int {
 		}
 	}
 	return -1
+}
+
+// isLauncherPath holds for the path of a launcher that does not depend on the working folder.
+func isLauncherPath(word string) bool {
+	return isPath(word) && !strings.HasPrefix(word, ".") && mayLaunch(program(word))
 }
 
 // readContainer reads a container's command, whose subcommand is words[start:end].
@@ -320,6 +346,8 @@ func (c *commandLine) readLauncher(start, end int) (err error) {
 	return nil
 }
 
+var packageFlags = []string{"--package", "--from", "--spec"}
+
 // readFlag reads the flag at an index, and returns that of its last word.
 func (c *commandLine) readFlag(i int) (int, error) {
 	name, value, joined := strings.Cut(c.words[i], "=")
@@ -338,7 +366,7 @@ func (c *commandLine) readFlag(i int) (int, error) {
 	if value == "" || value[0] == '-' {
 		return i, fmt.Errorf("the launcher's flag %s has no value", name)
 	}
-	if among(name, "--package --from --spec") || name == "-p" && c.kind == prober.KindNPM {
+	if slices.Contains(packageFlags, name) || name == "-p" && c.kind == prober.KindNPM {
 		if c.spec != 0 {
 			return i, errors.New("it installs more than one package")
 		}
@@ -353,16 +381,19 @@ func (c *commandLine) readFlag(i int) (int, error) {
 // passes over one that follows a flag which it does not know to be a switch.
 func readsLaterFlag(launcher, wordBefore string, index int) bool {
 	passedOver := wordBefore == "--bun" || strings.HasPrefix(wordBefore, "--no") && wordBefore != "--no-install"
-	return launcher == "npm" || launcher == "npx" && passedOver && index == 0
+	if launcher == "npx" {
+		return passedOver && index == 0
+	}
+	return launcher == "npm"
 }
 
 // packageSpec returns the package as the command names it.
 func (c *commandLine) packageSpec() string { return strings.TrimPrefix(c.words[c.spec], c.specPrefix) }
 
-// values returns those of the flags in a list.
-func (c *commandLine) values(names string) (values []string) {
+// values returns the values of the flags that have one of the names.
+func (c *commandLine) values(names ...string) (values []string) {
 	for _, f := range c.flags {
-		if among(f.name, names) {
+		if slices.Contains(names, f.name) {
 			values = append(values, f.value)
 		}
 	}

@@ -32,7 +32,9 @@ func (s *Server) mapImage(c commandLine) *observation.Failure {
 // containerVariables returns the NAME or NAME=VALUE of each variable that a flag sets.
 func containerVariables(flags map[string][]string) (pairs []string) {
 	for _, flag := range slices.Sorted(maps.Keys(flags)) {
-		switch values, short := flags[flag], strings.TrimLeft(flag[1:], "itdqP"); {
+		values := flags[flag]
+		short := strings.TrimLeft(flag[1:], "itdqP")
+		switch {
 		case flag == "--env", short == "e":
 			pairs = append(pairs, values...)
 		case strings.HasPrefix(short, "e"):
@@ -48,7 +50,7 @@ func containerFlagTakesValue(flag string) bool {
 		return len(strings.TrimLeft(flag[1:], "itdqP")) == 1
 	}
 	// Two more are switches, although a guard does not run them.
-	return !knownFlag(prober.KindOCI, flag) && !among(flag, "--disable-content-trust --env-host")
+	return !knownFlag(prober.KindOCI, flag) && flag != "--disable-content-trust" && flag != "--env-host"
 }
 
 // privilegesIn returns the options that lift a container's confinement.
@@ -62,7 +64,7 @@ func privilegesIn(flags map[string][]string) []string {
 		for _, list := range flags[o.flag] {
 			for value := range strings.SplitSeq(strings.ToLower(cmp.Or(list, "true")), ",") {
 				value = strings.TrimPrefix(value, "cap_")
-				if among(value, o.values) {
+				if slices.Contains(strings.Fields(o.values), value) {
 					found = append(found, strings.TrimSuffix(o.flag+"="+value, "=true"))
 				}
 			}
@@ -93,7 +95,7 @@ func mountsIn(flags map[string][]string) []string {
 	}
 	for _, spec := range flags["--mount"] {
 		for field := range strings.SplitSeq(spec, ",") {
-			if key, value, _ := strings.Cut(field, "="); among(key, "source src") {
+			if key, value, _ := strings.Cut(field, "="); key == "source" || key == "src" {
 				sources = append(sources, hostPath(value))
 			}
 		}

@@ -2,6 +2,7 @@ package clientconfig
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober"
@@ -67,7 +68,7 @@ var scopeRegistryFlag = lazy(`^--@[\w.~-]+:registry=$`)
 // effectOf takes a flag as [launcherFlags] spells it.
 func effectOf(kind prober.Kind, flag string) effect {
 	for e, flags := range launcherFlags[kind] {
-		if among(flag, flags) {
+		if slices.Contains(strings.Fields(flags), flag) {
 			return e
 		}
 	}

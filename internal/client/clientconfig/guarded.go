@@ -27,6 +27,8 @@ type guardLine struct {
 	command []string
 }
 
+var guardSwitches = []string{"--strict", "--audit", "--offline", "--verbose", "-v", "--quiet", "-q"}
+
 func readGuardLine(args []string) guardLine {
 	var g guardLine
 	if dash := slices.Index(args, "--"); dash >= 0 {
@@ -34,7 +36,7 @@ func readGuardLine(args []string) guardLine {
 	}
 	for g.flags = map[string][]string{}; len(args) > 0; {
 		flags, rest := options(args, func(flag string) bool {
-			return !among(flag, "--strict --audit --offline --verbose -v --quiet -q")
+			return !slices.Contains(guardSwitches, flag)
 		})
 		for flag, values := range flags {
 			g.flags[flag] = append(g.flags[flag], values...)
@@ -135,7 +137,10 @@ func (s Server) codeLoader(l *Launch, guarded bool) string {
 	}
 	for _, pair := range set {
 		name, value, _ := strings.Cut(pair, "=")
-		if value != "" && l.reads(name) && (loadsCode(name) || !guarded && steersLauncher(name)) {
+		if value == "" || !l.reads(name) {
+			continue
+		}
+		if loadsCode(name) || !guarded && steersLauncher(name) {
 			return name
 		}
 	}

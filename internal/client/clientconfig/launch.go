@@ -77,10 +77,12 @@ func ParseLaunch(words []string) (*Launch, error) {
 	return l, nil
 }
 
+var windowsShells = []string{"cmd", "powershell", "pwsh"}
+
 // runsOnlyItsPackage says what else the program or its flags could run, or returns nil.
 func (c *commandLine) runsOnlyItsPackage() error {
 	switch name := program(c.words[0]); {
-	case c.kind == "" && (isWrapper(name) || among(name, "cmd powershell pwsh")):
+	case c.kind == "" && (isWrapper(name) || slices.Contains(windowsShells, name)):
 		return wouldRunToo(name)
 	case c.kind == "":
 		return fmt.Errorf("%w, and a program on this host cannot be known by its name", ErrNoPackage)
@@ -92,7 +94,7 @@ func (c *commandLine) runsOnlyItsPackage() error {
 			return unknownFlag(f.name)
 		}
 	}
-	if c.kind == prober.KindPyPI && slices.ContainsFunc(c.values("-p --python"), inWorkingFolder) {
+	if c.kind == prober.KindPyPI && slices.ContainsFunc(c.values("-p", "--python"), inWorkingFolder) {
 		return errors.New("its Python is a file in the working folder, which could be anything")
 	}
 	// An unknown flag of a container's may be a switch, and the word after it the image that runs.
@@ -109,20 +111,31 @@ func (c *commandLine) runsOnlyItsPackage() error {
 	return nil
 }
 
+var codeLoadingVariables = []string{
+	"NODE_OPTIONS", "BUN_OPTIONS", "LD_PRELOAD", "LD_AUDIT", "DYLD_INSERT_LIBRARIES", "BASH_ENV", "PYTHONPATH",
+	"PYTHONHOME", "UV_ENV_FILE",
+}
+
 // loadsCode reports whether a variable makes a runtime run other code, or brings in variables that could.
 func loadsCode(variable string) bool {
-	return among(strings.ToUpper(variable),
-		"NODE_OPTIONS BUN_OPTIONS LD_PRELOAD LD_AUDIT DYLD_INSERT_LIBRARIES BASH_ENV PYTHONPATH PYTHONHOME UV_ENV_FILE")
+	return slices.Contains(codeLoadingVariables, strings.ToUpper(variable))
 }
+
+var (
+	npmSteeringSettings     = []string{"NODE_OPTIONS", "PACKAGE", "CALL", "SCRIPT_SHELL", "ONLOAD_SCRIPT"}
+	pythonSteeringVariables = []string{
+		"UV_OVERRIDE", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT", "UV_FIND_LINKS", "PIP_FIND_LINKS", "PIP_CONSTRAINT",
+		"PIP_REQUIREMENT",
+	}
+)
 
 // steersLauncher reports whether a variable makes a launcher run other code. A guard runs no such launcher.
 func steersLauncher(variable string) bool {
 	name := strings.ToUpper(strings.ReplaceAll(variable, "-", "_"))
 	if setting, ofNPM := strings.CutPrefix(name, "NPM_CONFIG_"); ofNPM {
-		return among(setting, "NODE_OPTIONS PACKAGE CALL SCRIPT_SHELL ONLOAD_SCRIPT")
+		return slices.Contains(npmSteeringSettings, setting)
 	}
-	return among(name,
-		"UV_OVERRIDE UV_CONSTRAINT UV_BUILD_CONSTRAINT UV_FIND_LINKS PIP_FIND_LINKS PIP_CONSTRAINT PIP_REQUIREMENT")
+	return slices.Contains(pythonSteeringVariables, name)
 }
 
 // Question asks about the release that the command would start.
@@ -187,7 +200,8 @@ func (l *Launch) Unprobed(e *permit.Evidence) error {
 		return errors.New("it starts Python itself, whose arguments could name any code")
 	}
 	probed := e.Bins
-	if _, name, _ := strings.Cut(l.Target.Server(), ":"); len(probed) == 0 {
+	if len(probed) == 0 {
+		_, name, _ := strings.Cut(l.Target.Server(), ":")
 		probed = []string{path.Base(name)}
 	}
 	if l.Bin != "" && !slices.Contains(probed, l.Bin) {

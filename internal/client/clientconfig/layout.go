@@ -62,11 +62,18 @@ func read(path string, text []byte) ([]Server, error) {
 	if key := strayKey(doc, tables); key != "" {
 		return nil, fmt.Errorf("%w: no client reads %.40q; %s", ErrLayout, key, expected)
 	}
-	if len(tables) == 0 && (doc.Type != observation.Object ||
-		len(doc.Members) > 0 && (!at.shared || mentionsServers(doc))) {
+	if len(tables) == 0 && !mayLackServers(doc, at.shared) {
 		return nil, fmt.Errorf("%w: %s", ErrLayout, expected)
 	}
 	return serversIn(tables, Server{Source: path, Client: at.client}, text)
+}
+
+// mayLackServers holds for an empty object, and for a file shared with other settings that mentions no servers.
+func mayLackServers(doc observation.Value, shared bool) bool {
+	if doc.Type != observation.Object {
+		return false
+	}
+	return len(doc.Members) == 0 || shared && !mentionsServers(doc)
 }
 
 // serversIn maps the entries of a file's tables, each beginning as a copy of like.
@@ -172,10 +179,12 @@ func isEntry(v observation.Value) bool {
 	return first(v, commandKeys).Exists() || first(v, urlKeys).Exists()
 }
 
+var remoteTypes = []string{"http", "sse", "streamable-http", "streamableHttp"}
+
 // launches is stricter than isEntry, for where a URL alone could be anything.
 func launches(v observation.Value) bool {
 	return v.Get("command").Exists() || isEntry(v) &&
-		among(v.Get("type").Str(), "http sse streamable-http streamableHttp")
+		slices.Contains(remoteTypes, v.Get("type").Str())
 }
 
 // spellsServers holds for any spelling of "MCP servers".
@@ -202,7 +211,7 @@ func mentionsServers(v observation.Value) bool {
 		holdsEntries := slices.ContainsFunc(m.Value.Items, isEntry) ||
 			slices.ContainsFunc(m.Value.Members, func(e observation.Member) bool { return isEntry(e.Value) })
 		key := strings.ToLower(m.Key)
-		return holdsEntries && (strings.Contains(key, "mcp") ||
-			strings.HasSuffix(key, "servers") && !strings.Contains(key, "agent")) || mentionsServers(m.Value)
+		namesServers := strings.Contains(key, "mcp") || strings.HasSuffix(key, "servers") && !strings.Contains(key, "agent")
+		return holdsEntries && namesServers || mentionsServers(m.Value)
 	})
 }

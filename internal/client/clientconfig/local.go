@@ -95,35 +95,53 @@ func from(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
+var clientFolders = []string{
+	".vscode", ".cursor", ".codex", ".gemini", ".zed", ".devin", ".claude", ".github",
+}
+
 // projectDir is the folder that the entry's client would have open.
 func (s Server) projectDir() string {
 	file, _ := filepath.Abs(s.Source) // it has been read
 	dir := filepath.Dir(file)
-	if among(filepath.Base(dir), ".vscode .cursor .codex .gemini .zed .devin .claude .github") {
+	if slices.Contains(clientFolders, filepath.Base(dir)) {
 		dir = filepath.Dir(dir)
 	}
 	return cmp.Or(s.Project, dir)
 }
 
+var (
+	interpreters = []string{
+		"node", "nodejs", "tsx", "ts-node", "npx", "npm", "bun", "deno", "python", "uv", "sh", "bash", "dash", "ruby",
+		"perl", "php",
+	}
+	otherScriptExtensions = []string{".js", ".sh", ".rb", ".pl", ".php"}
+	runnerValueFlags      = []string{
+		"--directory", "--project", "--prefix", "--with", "-w", "--extra", "--python", "-p", "--env-file", "--group",
+		"-r", "--require", "--import",
+	}
+	preloadFlags = []string{"-r", "--require", "--import", "--loader"}
+)
+
 // launcherLength counts the words that say which program to start. The rest are
 // the server's own arguments, which may be secrets.
 func launcherLength(words []string) int {
 	name := strings.TrimRight(program(words[0]), "0123456789.")
-	if !among(name, "node nodejs tsx ts-node npx npm bun deno python uv sh bash dash ruby perl php") {
+	if !slices.Contains(interpreters, name) {
 		return 1
 	}
 	names := func(word string) bool {
 		file, _, _ := strings.Cut(word, ":")
-		return isScript(file) || among(filepath.Ext(file), ".js .sh .rb .pl .php")
+		return isScript(file) || slices.Contains(otherScriptExtensions, filepath.Ext(file))
 	}
 	// A runner may come before its script, as in "uv run mcp run server.py".
 	first := 0
 	for i := 1; i < len(words) && !prober.SecretName(words[i-1]); i++ {
-		switch word := words[i]; {
-		case names(word) && !among(words[i-1], "-r --require --import --loader"), words[i-1] == "-m":
+		word := words[i]
+		positional := !strings.HasPrefix(word, "-") && !slices.Contains(runnerValueFlags, words[i-1])
+		switch {
+		case names(word) && !slices.Contains(preloadFlags, words[i-1]), words[i-1] == "-m":
 			return i + 1
-		case first == 0 && !strings.HasPrefix(word, "-") && word != "run" && !among(words[i-1],
-			"--directory --project --prefix --with -w --extra --python -p --env-file --group -r --require --import"):
+		case first == 0 && positional && word != "run":
 			first = i + 1
 		}
 	}

@@ -32,7 +32,11 @@ type spots map[string]spot
 // below returns the path of a member, or of an item if key is its number.
 func below(path string, key any) string { return path + "\x00" + fmt.Sprint(key) }
 
-func isJSON(file string) bool { return !among(strings.ToLower(filepath.Ext(file)), ".toml .yaml .yml") }
+var nonJSONExtensions = []string{".toml", ".yaml", ".yml"}
+
+func isJSON(file string) bool {
+	return !slices.Contains(nonJSONExtensions, strings.ToLower(filepath.Ext(file)))
+}
 
 // spotsIn takes a text that has been parsed before.
 func spotsIn(file string, text []byte) spots {

@@ -166,6 +166,8 @@ func readPluginManifest(root string) ([]Server, error) {
 	return declaredIn(manifest, manifest.Get("mcpServers"), root)
 }
 
+var bundleExtensions = []string{".mcpb", ".dxt"}
+
 // declaredIn reads a plugin's mcpServers: a table, the path of a file or a bundle, or a list of those.
 func declaredIn(f jsonFile, declared observation.Value, root string) (servers []Server, err error) {
 	like := Server{Source: f.path, Client: claudeCode, pluginRoot: root}
@@ -178,7 +180,7 @@ func declaredIn(f jsonFile, declared observation.Value, root string) (servers []
 		case item.Type == observation.Object:
 			found, failure = serversIn([]table{{key: "mcpServers", value: item}}, like, f.text)
 		case item.Type != observation.String || name == pluginServers:
-		case among(filepath.Ext(name), ".mcpb .dxt") || isURL(item.Str()):
+		case slices.Contains(bundleExtensions, filepath.Ext(name)) || isURL(item.Str()):
 			bundle := like
 			bundle.Name, _, _ = strings.Cut(filepath.Base(name), "?")
 			bundle.Unmapped = unmapped("Probe that file with `mcpsonde probe`.", "it is a bundle that a plugin brings")

@@ -11,18 +11,27 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
+var bridges = []string{"mcp-remote", "mcp-proxy", "supergateway"}
+
 // isBridge holds for the programs that relay stdio to a remote, which is then
 // the server that matters.
-func isBridge(name string) bool { return among(name, "mcp-remote mcp-proxy supergateway") }
+func isBridge(name string) bool { return slices.Contains(bridges, name) }
+
+var environmentWrappers = []string{
+	"cross-env", "dotenv", "dotenv-cli", "dotenvx", "@dotenvx/dotenvx", "envmcp", "op", "doppler", "infisical",
+	"mise", "aws-vault",
+}
 
 // isWrapper holds for the programs that start a command and leave its replies as they are.
 func isWrapper(name string) bool {
 	return isBridge(name) ||
-		among(name, "cross-env dotenv dotenv-cli dotenvx @dotenvx/dotenvx envmcp op doppler infisical mise aws-vault")
+		slices.Contains(environmentWrappers, name)
 }
 
+var catalogues = []string{"@smithery/cli", "smithery", "mcpm", "thv"}
+
 // isCatalogue holds for the programs that look a server up by a name of their own.
-func isCatalogue(name string) bool { return among(name, "@smithery/cli smithery mcpm thv") }
+func isCatalogue(name string) bool { return slices.Contains(catalogues, name) }
 
 // mapRelay maps what a program starts or relays to. relayed is false if the
 // program is itself the server.
@@ -55,12 +64,19 @@ func (s *Server) mapRelay(name, version string, args []string) (failure *observa
 
 const mostWrappers = 4
 
+var (
+	innerInterpreters = []string{"node", "python", "python3", "uv"}
+	runWords          = []string{"-m", "run", "tool"}
+)
+
 // innerCommand returns the command that a program's arguments end in, or nil.
 func innerCommand(args []string) []string {
 	starts := func(words []string) bool {
 		name := program(words[0])
-		return launchers[name] != "" || launchers[name+" "+words[1]] != "" ||
-			among(name, "node python python3 uv") && (isScript(words[1]) || among(words[1], "-m run tool"))
+		if launchers[name] != "" || launchers[name+" "+words[1]] != "" {
+			return true
+		}
+		return slices.Contains(innerInterpreters, name) && (isScript(words[1]) || slices.Contains(runWords, words[1]))
 	}
 	for i, arg := range args {
 		if variable, _, assigns := strings.Cut(arg, "="); assigns && identifier(variable) {
@@ -128,7 +144,8 @@ func (s *Server) mapBridge(args []string) *observation.Failure {
 		case args[i] == "--oauth2Bearer" && !last:
 			i++
 			s.addHeader("Authorization", "Bearer "+expand(args[i]))
-		case address == "" && (isURL(args[i]) || i == 0 && hasVariable(args[i])):
+		case address != "": // the first address counts
+		case isURL(args[i]), i == 0 && hasVariable(args[i]):
 			address = args[i]
 		}
 	}

@@ -16,8 +16,8 @@ import (
 func (s Server) Pick(releases prober.Releases) string {
 	python := s.Request.Target.Kind() == prober.KindPyPI
 	q := permit.Question{Server: s.Request.Target.Server(), Range: s.Range}
-	if releases.Shunned[releases.Latest] == 0 && q.Admits(releases.Latest, "") &&
-		(s.Range == "" || !python || !observation.Prerelease(observation.PyPI, releases.Latest)) {
+	unwantedPrerelease := s.Range != "" && python && observation.Prerelease(observation.PyPI, releases.Latest)
+	if releases.Shunned[releases.Latest] == 0 && q.Admits(releases.Latest, "") && !unwantedPrerelease {
 		return releases.Latest
 	}
 	if !python {

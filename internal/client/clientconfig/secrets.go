@@ -39,10 +39,13 @@ func plainSecret(name, value string) bool {
 }
 
 func isPath(value string) bool {
-	return strings.HasPrefix(value, "/") || strings.HasPrefix(value, "~") || strings.HasPrefix(value, "./") ||
-		strings.HasPrefix(value, "../") ||
-		value == "." || strings.HasPrefix(value, `\\`) ||
-		len(value) > 2 && value[1] == ':' && (value[2] == '\\' || value[2] == '/')
+	for _, prefix := range []string{"/", "~", "./", "../", `\\`} {
+		if strings.HasPrefix(value, prefix) {
+			return true
+		}
+	}
+	hasDrive := len(value) > 2 && (value[1:3] == `:\` || value[1:3] == ":/")
+	return value == "." || hasDrive
 }
 
 // findSecrets looks at every named value of an entry, whichever client's it is.
@@ -54,7 +57,7 @@ func (s *Server) findSecrets(place string, v observation.Value) {
 	for _, m := range members {
 		at := strings.TrimPrefix(place+"."+m.Key, ".")
 		// These hold the names of variables, or are looked at as what they are.
-		if among(m.Key, "env_http_headers bearer_token_env_var") || slices.Contains(urlKeys, at) {
+		if m.Key == "env_http_headers" || m.Key == bearerKey || slices.Contains(urlKeys, at) {
 			continue
 		}
 		if plainSecret(m.Key, m.Value.Str()) || slices.Contains(envKeys, place) && secretURL(m.Value.Str()) {
@@ -86,17 +89,42 @@ func (s *Server) findSecretArguments(words []string) {
 		if at := strings.IndexAny(word, "=:"); at > 0 && !strings.HasPrefix(word[at:], "://") &&
 			!strings.Contains(word[:at], " ") {
 			name, value = word[:at], strings.TrimSpace(word[at+1:])
-		} else if i > 0 && flagPattern().MatchString(words[i-1]) && !strings.HasPrefix(word, "-") &&
-			!among(words[i-1], "--no-auth --disable-auth --auth") {
+		} else if i > 0 && isValueOf(words[i-1], word) {
 			name = words[i-1]
 		}
-		bare := i > 0 &&
-			(among(words[i-1], "-- --stdio") || !strings.HasPrefix(words[i-1], "-") || strings.Contains(words[i-1], "="))
-		if plainSecret(name, value) || value != word && plainSecret("", word) || bare && looksLikeKey(word) {
+		bare := i > 0 && takesNoValue(words[i-1])
+		writtenOut := plainSecret(name, value) || value != word && plainSecret("", word)
+		if writtenOut || bare && looksLikeKey(word) {
 			s.Secrets = append(s.Secrets, "args")
 		}
 	}
 }
+
+var authSwitches = []string{"--no-auth", "--disable-auth", "--auth"}
+
+// isValueOf reports whether a word may be the value of the flag before it.
+func isValueOf(flag, word string) bool {
+	return flagPattern().MatchString(flag) && !strings.HasPrefix(word, "-") && !slices.Contains(authSwitches, flag)
+}
+
+// takesNoValue reports whether the word after this one stands on its own.
+func takesNoValue(word string) bool {
+	if word == "--" || word == "--stdio" {
+		return true
+	}
+	return !strings.HasPrefix(word, "-") || strings.Contains(word, "=")
+}
+
+var (
+	hostPrefixes = []string{
+		"PATH", "HOME", "NODE", "NPM", "NVM", "UV", "PIP", "LD", "SSL", "TMPDIR", "SYSTEMROOT", "APPDATA",
+		"USERPROFILE",
+	}
+	settingSuffixes = []string{
+		"MODE", "LEVEL", "TOOLS", "TOOLSETS", "GROUPS", "FEATURES", "CAPS", "TRANSPORT", "FORMAT", "TYPE", "ENV",
+		"REGION",
+	}
+)
 
 // safeVariables keeps the names, and only those values that plainly choose what
 // the server does. Variables that address the launcher or the host are left out.
@@ -106,12 +134,13 @@ func safeVariables(env map[string]string) map[string]string {
 		upper := strings.ToUpper(name)
 		prefix, _, _ := strings.Cut(upper, "_")
 		last := upper[strings.LastIndex(upper, "_")+1:]
-		if !identifier(name) || among(prefix, "PATH HOME NODE NPM NVM UV PIP LD SSL TMPDIR SYSTEMROOT APPDATA "+
-			"USERPROFILE") && !prober.SecretName(name) || strings.HasPrefix(upper, "PYTHON") || last == "PROXY" {
+		ofHost := slices.Contains(hostPrefixes, prefix) && !prober.SecretName(name)
+		ofRuntime := strings.HasPrefix(upper, "PYTHON") || last == "PROXY"
+		if !identifier(name) || ofHost || ofRuntime {
 			continue
 		}
 		value = withDefaults(value)
-		setting := among(last, "MODE LEVEL TOOLS TOOLSETS GROUPS FEATURES CAPS TRANSPORT FORMAT TYPE ENV REGION") &&
+		setting := slices.Contains(settingSuffixes, last) &&
 			wordLike(value)
 		if prober.SecretName(name) || !setting && !switchPattern().MatchString(value) {
 			value = standIn(name, value)
@@ -140,10 +169,12 @@ func safeArguments(args []string) []string {
 	return safe
 }
 
+var shortSecretFlags = []string{"-p", "-P", "-k"}
+
 func safeValue(flag, value string) string {
 	// -p and -k may well be a password and a key.
-	if suspect := prober.SecretName(flag) ||
-		among(flag, "-p -P -k") && !switchPattern().MatchString(value); !suspect && wordLike(value) {
+	suspect := prober.SecretName(flag) || slices.Contains(shortSecretFlags, flag) && !switchPattern().MatchString(value)
+	if !suspect && wordLike(value) {
 		return value
 	}
 	return standIn(flag, value)
@@ -157,8 +188,7 @@ func standIn(name, value string) string {
 	}
 	switch extension := path.Ext(value); {
 	case prober.SecretName(name):
-	case isPath(value) && len(extension) > 1 && len(extension) < 9 && wordLike(extension[1:]) &&
-		!strings.HasSuffix(value, "/"+extension):
+	case isPath(value) && isPlainExtension(extension) && !strings.HasSuffix(value, "/"+extension):
 		return "/tmp/" + config.Placeholder + extension
 	case isPath(value), strings.HasPrefix(value, "${workspace"), strings.HasPrefix(value, "${userHome"),
 		strings.HasPrefix(value, "${HOME"), strings.HasPrefix(value, "${CLAUDE_P"):
@@ -167,4 +197,8 @@ func standIn(name, value string) string {
 		return "https://" + config.Placeholder + ".invalid/"
 	}
 	return config.Placeholder
+}
+
+func isPlainExtension(extension string) bool {
+	return len(extension) > 1 && len(extension) < 9 && wordLike(extension[1:])
 }

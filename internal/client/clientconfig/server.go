@@ -94,6 +94,8 @@ func unmapped(hint, format string, args ...any) *observation.Failure {
 
 const probeByHand = "Probe its package, URL or folder with `mcpsonde probe`."
 
+var localTypes = []string{"stdio", "local"}
+
 // fill maps an entry. It is false for one that is part of the client itself.
 func (s *Server) fill(entry observation.Value) bool {
 	if slices.Contains([]string{"builtin", "platform", "frontend"}, entry.Get("type").Str()) && !isEntry(entry) {
@@ -122,7 +124,7 @@ func (s *Server) fill(entry observation.Value) bool {
 			`Say which it is with "type".`,
 			"it has both a command and a URL, and clients differ on which they use",
 		)
-	case address != "" && (!command.Exists() || !among(kind, "stdio local")):
+	case address != "" && (!command.Exists() || !slices.Contains(localTypes, kind)):
 		for _, h := range slices.Concat(pairs(first(entry, headerKeys)), pairs(first(transport, headerKeys)),
 			pairs(entry.Get("requestOptions").Get("headers")), pairs(transport.Get("requestOptions").Get("headers"))) {
 			s.addHeader(h.Key, h.Value.Text)

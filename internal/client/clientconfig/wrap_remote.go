@@ -31,8 +31,11 @@ func (s Server) hasCredential() bool {
 	}
 	keyed := s.Request.Target.HasSecrets() || s.entry.Get(bearerKey).Str() != ""
 	return keyed || slices.ContainsFunc(given, func(m observation.Member) bool {
-		return prober.SecretName(m.Key) || plainSecret(m.Key, m.Value.Text) ||
-			hasVariable(m.Value.Text) && slices.ContainsFunc(namePattern().FindAllString(m.Value.Text, -1), prober.SecretName)
+		if prober.SecretName(m.Key) || plainSecret(m.Key, m.Value.Text) {
+			return true
+		}
+		return hasVariable(m.Value.Text) &&
+			slices.ContainsFunc(namePattern().FindAllString(m.Value.Text, -1), prober.SecretName)
 	})
 }
 
@@ -74,7 +77,8 @@ func (r *respelling) rename(table, was, now string) { r.swap(r.spots[below(table
 
 // between returns what parts a member from another that is put before it.
 func (d document) between(member spot) string {
-	switch newline, before := lineBefore(d.text, member.key.start); {
+	newline, before := lineBefore(d.text, member.key.start)
+	switch {
 	case d.json:
 		return separatorAt(d.text, member.key.start)
 	case member.braced:
@@ -94,18 +98,13 @@ func (w Wrapping) wrapRemote(d document, s Server, at string) ([]edit, error) {
 	kind := e.Get(kindKey).Str()
 	words, address := d.dialectOf(key, kind), d.spots[below(at, key)]
 	headers, env, bearer := e.Get(words.headers), e.Get(words.env), e.Get(bearerKey).Str()
-	// Goose fills in a variable in a header, but not in another variable.
-	unfilled := words.command == "cmd" && hasVariable(headers.String())
 	switch {
 	case keyAmong(e, "oauth", "auth", "authProviderType", "headersHelper") != "" && e.Get("oauth").BoolOr(true):
 		return nil, errors.New("its client signs in to it, which a guard cannot do")
 	case !s.hasCredential() && !w.Open(s.Request.Target.Server()):
 		return nil, errors.New("its client may sign in to it with OAuth, which a guard cannot do; " +
 			"once it is allowed and known to need no sign-in, wrap again")
-	case key == "" || e.Get(kindKey).Type == observation.Object || len(headers.Items) > 0 || unfilled ||
-		keyAmong(e, "env_http_headers", "requestOptions", "command", "oauth", passedKey) != "" ||
-		!among(keyAmong(e, headerKeys...), words.headers) && first(e, headerKeys).Exists() ||
-		env.Exists() && len(headers.Members) > 0 || e.Get("args").Exists() || bearer != "" && !identifier(bearer):
+	case key == "", e.Get(kindKey).Type == observation.Object, !words.canKeep(e):
 		return nil, errors.New("it has settings that a command could not keep, so make it one by hand")
 	case address.key.end == 0 || address.value.end == 0:
 		return nil, errLayout
@@ -124,7 +123,8 @@ func (w Wrapping) wrapRemote(d document, s Server, at string) ([]edit, error) {
 		args = append(args, "--header-from-env", h.Key)
 		r.rename(below(at, words.headers), h.Key, HeaderVariable(h.Key))
 	}
-	if token := d.spots[below(at, bearerKey)].value; bearer != "" {
+	if bearer != "" {
+		token := d.spots[below(at, bearerKey)].value
 		args = append(args, "-H", bearerHeader(bearer))
 		r.rename(at, bearerKey, passedKey)
 		r.edits = append(r.edits, edit{token, "[" + token.in(d.text) + "]"})
@@ -143,6 +143,23 @@ func (w Wrapping) wrapRemote(d document, s Server, at string) ([]edit, error) {
 	}
 	list := "[" + strings.Join(append(args, written), ", ") + "]"
 	return slices.Compact(append(r.edits, edit{address.key, lead}, edit{address.value, list})), r.err
+}
+
+// canKeep reports whether a command in this dialect can keep every setting of a remote's entry.
+func (words dialect) canKeep(e observation.Value) bool {
+	headers, bearer := e.Get(words.headers), e.Get(bearerKey).Str()
+	// Goose fills in a variable in a header, but not in another variable.
+	unfilled := words.command == "cmd" && hasVariable(headers.String())
+	switch {
+	case len(headers.Items) > 0, unfilled,
+		keyAmong(e, "env_http_headers", "requestOptions", "command", "oauth", passedKey) != "",
+		keyAmong(e, headerKeys...) != words.headers && first(e, headerKeys).Exists(),
+		e.Get(words.env).Exists() && len(headers.Members) > 0,
+		e.Get("args").Exists(),
+		bearer != "" && !identifier(bearer):
+		return false
+	}
+	return true
 }
 
 var errChanged = errors.New("it was not wrapped by `guard wrap`, or has been changed since, so change it by hand")
@@ -170,7 +187,8 @@ func (d document) unwrapRemote(s Server, at string) ([]edit, error) {
 	if !hadEnv && e.Get(words.env).Exists() {
 		r.rename(at, words.env, words.headers)
 	}
-	if given, passed := g.flags["-H"], texts(e.Get(passedKey)); given != nil {
+	if given := g.flags["-H"]; given != nil {
+		passed := texts(e.Get(passedKey))
 		token := d.spots[below(below(at, passedKey), 0)].value
 		list, bracketed := d.bracketed(token)
 		if len(passed) != 1 || !slices.Equal(given, []string{bearerHeader(passed[0])}) || !bracketed {
@@ -200,7 +218,8 @@ func (r *respelling) restoreAddress(at string, words dialect, key string, index 
 	if !r.json {
 		list.value, whole = r.bracketed(span{r.spots[below(below(at, listKey), 0)].value.start, address.end})
 	}
-	if !whole || address.end == 0 || command.key.end == 0 || command.value.end == 0 {
+	located := address.end != 0 && command.key.end != 0 && command.value.end != 0
+	if !whole || !located {
 		return errChanged
 	}
 	r.rename(at, listKey, key)

@@ -61,7 +61,10 @@ func (p *proxy) mustList(call use) bool { return len(p.listsNeeded(call)) > 0 }
 
 // listsNeeded returns the lists that must be read before a call can be judged.
 func (p *proxy) listsNeeded(call use) (needed []kind) {
-	if call.lists == nil || p.audit || p.isStopped() || p.isDenied(call.lists[0], call.name) {
+	if call.lists == nil || p.audit {
+		return nil
+	}
+	if p.isStopped() || p.isDenied(call.lists[0], call.name) {
 		return nil
 	}
 	mayBeOfSkill := call.lists[0] == resources && p.offersSkills()
@@ -71,7 +74,8 @@ func (p *proxy) listsNeeded(call use) (needed []kind) {
 	known, found := l.items[call.name]
 	listed := found && known.seen.era == l.now.era
 	// Most resources that are read are in no list, while a tool may have been added unannounced.
-	if !listed && (call.lists[0] != resources || !l.whole || !p.lists[templates].whole) {
+	resourcesKnown := call.lists[0] == resources && l.whole && p.lists[templates].whole
+	if !listed && !resourcesKnown {
 		needed = slices.Clone(call.lists)
 	}
 	if mayBeOfSkill && !p.lists[skills].whole {
@@ -119,7 +123,7 @@ func (p *proxy) refusalOf(m message, call use) []byte {
 	switch {
 	case objection != "":
 		return refuse(codeNotAllowed, "it is withheld: "+objection)
-	case listed || p.audit || call.lists[0] == resources || p.wasAllowed(call):
+	case listed, p.audit, call.lists[0] == resources, p.wasAllowed(call):
 		return nil
 	}
 	p.tell("refused", "refuse", m.method+" of something that the server does not list")

@@ -231,7 +231,8 @@ func (d *Daemon) recall(file string, away error) (permit.Answer, error) {
 	}
 	// An answer from the future means that the clock was set back.
 	age := time.Since(info.ModTime())
-	if age < -time.Minute || age >= d.Grace || !a.Until.IsZero() && time.Now().After(a.Until) {
+	expired := !a.Until.IsZero() && time.Now().After(a.Until)
+	if age < -time.Minute || age >= d.Grace || expired {
 		return permit.Answer{}, fmt.Errorf("%w, and its last answer is too old. Try again when it is back", away)
 	}
 	var latest permit.Definitions

@@ -132,21 +132,37 @@ func parse(raw []byte) (message, error) {
 	parts, err := members(raw, "id", "method", "params", "result", "error")
 	m := message{raw: raw, id: parts[0], method: textOf(parts[1]), params: parts[2], result: parts[3], failure: parts[4]}
 	answers := len(m.result) > 0 != (len(m.failure) > 0 && m.failure.Kind() != 'n')
-	switch kind := m.id.Kind(); {
+	switch {
 	case err != nil:
 		if lenient, err := observation.ParseValue(raw, mostDepth); err == nil && lenient.Get("id").Exists() {
 			m.id, m.method = jsontext.Value(lenient.Get("id").String()), lenient.Get("method").Str()
 		}
 	case !utf8.Valid(raw), bytes.IndexByte(raw, '\r') >= 0: // some readers end a line there
 		err = errText
-	case m.id != nil && (!m.id.IsValid() || kind != '"' && kind != '0' && kind != 'n'):
+	case m.id != nil && !isValidID(m.id):
 		m.id, err = nil, errShape
-	case parts[1] != nil && (m.method == "" || strings.ContainsRune(m.method, 0) || m.result != nil || m.failure != nil):
+	case parts[1] != nil && !m.isValidRequest():
 		err = errShape
 	case parts[1] == nil && !answers:
 		err = errShape
 	}
 	return m, err
+}
+
+// isValidID holds for a string, a number or null.
+func isValidID(id jsontext.Value) bool {
+	switch id.Kind() {
+	case '"', '0', 'n':
+		return id.IsValid()
+	default:
+		return false
+	}
+}
+
+// isValidRequest holds for a request or a notification that names a method and carries no answer.
+func (m message) isValidRequest() bool {
+	named := m.method != "" && !strings.ContainsRune(m.method, 0)
+	return named && m.result == nil && m.failure == nil
 }
 
 // split returns the messages of a line, which in one revision may be a batch.

@@ -24,10 +24,14 @@ func shedStartUp() {
 		case len(fields) >= 5 && !strings.HasSuffix(fields[0], ":"):
 			_, err := fmt.Sscanf(fields[0], "%x-%x", &start, &end)
 			ofFile = err == nil && (fields[1] == "r--p" || fields[1] == "r-xp") && fields[4] != "0"
-		case ofFile && len(fields) == 3 && fields[0] == "Anonymous:" && fields[1] == "0":
+		case ofFile && saysNoAnonymousPages(fields):
 			_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, start, end-start, syscall.MADV_DONTNEED)
 		}
 	}
+}
+
+func saysNoAnonymousPages(fields []string) bool {
+	return len(fields) == 3 && fields[0] == "Anonymous:" && fields[1] == "0"
 }
 
 // childrenByParent lists the ids of this host's processes.

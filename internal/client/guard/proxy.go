@@ -310,7 +310,8 @@ func (p *proxy) fromServer(line []byte) {
 // screened returns what the client gets for one of the server's messages now, or nil.
 func (p *proxy) screened(raw []byte, inBatch bool) []byte {
 	m, err := parse(raw)
-	if m.method != "" || m.id == nil || m.id.Kind() == 'n' || errors.Is(err, errShape) && m.isNoise() {
+	mayBeReply := m.method == "" && m.id != nil && m.id.Kind() != 'n'
+	if !mayBeReply || errors.Is(err, errShape) && m.isNoise() {
 		return p.unasked(m, err)
 	}
 	w, expected := p.take(m.key())

@@ -23,8 +23,8 @@ const (
 		`"properties":{"command":{"type":"string"}}}}`
 )
 
-// bench is a proxy whose client and server a test plays, line by line.
-type bench struct {
+// harness is a proxy whose client and server a test plays, line by line.
+type harness struct {
 	*proxy
 	t                  *testing.T
 	input              *io.PipeWriter
@@ -42,80 +42,80 @@ func wordsEvidence() *permit.Evidence {
 	}}}
 }
 
-// idleBench leaves it to the caller to relay what the client sends.
-func idleBench(t *testing.T, audit bool) (*bench, io.Reader) {
+// idleHarness leaves it to the caller to relay what the client sends.
+func idleHarness(t *testing.T, audit bool) (*harness, io.Reader) {
 	evidence := wordsEvidence()
-	b := &bench{t: t, atClient: make(chan string, 100), atServer: make(chan string, 100)}
-	b.proxy = &proxy{
+	h := &harness{t: t, atClient: make(chan string, 100), atServer: make(chan string, 100)}
+	h.proxy = &proxy{
 		evidence: sync.OnceValue(func() policies.Screen { return evidence.Screen(false) }), audit: audit,
 		mask: (&Guard{Command: []string{"npx"}, Env: []string{"API_KEY=q8Zr2LmX9vB4nK7tW1yH"}}).masker(),
-		say:  b.note, report: func(o []policies.Objection) { b.note(fmt.Sprint(o)) },
-		client: lineWriter{to: b}, toServer: func(line []byte) { b.atServer <- string(line) },
+		say:  h.note, report: func(o []policies.Objection) { h.note(fmt.Sprint(o)) },
+		client: lineWriter{to: h}, toServer: func(line []byte) { h.atServer <- string(line) },
 		ended: make(chan struct{}), waiting: map[string]waiter{}, said: map[string]map[string]bool{},
 		announces: map[string]bool{},
 	}
 	var output io.Reader
-	output, b.input = io.Pipe()
-	t.Cleanup(func() { b.input.Close() })
-	return b, output
+	output, h.input = io.Pipe()
+	t.Cleanup(func() { h.input.Close() })
+	return h, output
 }
 
-func newBench(t *testing.T, audit bool) *bench {
-	b, sent := idleBench(t, audit)
-	go func() { _ = b.readClient(sent) }()
-	t.Cleanup(func() { close(b.ended) })
-	return b
+func newHarness(t *testing.T, audit bool) *harness {
+	h, sent := idleHarness(t, audit)
+	go func() { _ = h.readClient(sent) }()
+	t.Cleanup(func() { close(h.ended) })
+	return h
 }
 
-func (b *bench) Write(line []byte) (int, error) {
-	b.atClient <- strings.TrimSuffix(string(line), "\n")
+func (h *harness) Write(line []byte) (int, error) {
+	h.atClient <- strings.TrimSuffix(string(line), "\n")
 	return len(line), nil
 }
 
-func (b *bench) note(text string) {
-	b.logged.Lock()
-	defer b.logged.Unlock()
-	b.log.WriteString(text + "\n")
+func (h *harness) note(text string) {
+	h.logged.Lock()
+	defer h.logged.Unlock()
+	h.log.WriteString(text + "\n")
 }
 
-func (b *bench) send(line string) { _, _ = io.WriteString(b.input, line+"\n") }
+func (h *harness) send(line string) { _, _ = io.WriteString(h.input, line+"\n") }
 
 // next takes the next line at one end, which must hold each of the texts.
-func (b *bench) next(end chan string, texts ...string) string {
-	b.t.Helper()
+func (h *harness) next(end chan string, texts ...string) string {
+	h.t.Helper()
 	select {
 	case line := <-end:
 		for _, text := range texts {
 			if !strings.Contains(line, text) {
-				b.t.Fatalf("got %s\nwant %s", line, text)
+				h.t.Fatalf("got %s\nwant %s", line, text)
 			}
 		}
 		return line
 	case <-time.After(time.Minute):
-		b.t.Fatalf("nothing came, want %q", texts)
+		h.t.Fatalf("nothing came, want %q", texts)
 		return ""
 	}
 }
 
 // answer has the server give a result to its next request, which must hold the texts.
-func (b *bench) answer(result string, texts ...string) {
-	b.t.Helper()
-	m, _ := parse([]byte(b.next(b.atServer, texts...)))
-	b.fromServer(resultReply(m.id, result))
+func (h *harness) answer(result string, texts ...string) {
+	h.t.Helper()
+	m, _ := parse([]byte(h.next(h.atServer, texts...)))
+	h.fromServer(resultReply(m.id, result))
 }
 
-func (b *bench) exchange(request, result string) string {
-	b.t.Helper()
-	b.send(request)
-	b.answer(result, request)
-	return b.next(b.atClient)
+func (h *harness) exchange(request, result string) string {
+	h.t.Helper()
+	h.send(request)
+	h.answer(result, request)
+	return h.next(h.atClient)
 }
 
 // wantNothingSent shows that both ends have had all that they will get.
-func (b *bench) wantNothingSent() {
-	b.t.Helper()
-	if got := b.exchange(`{"id":"last","method":"ping"}`, `{}`); !strings.Contains(got, `"last"`) {
-		b.t.Fatalf("the client got %s", got)
+func (h *harness) wantNothingSent() {
+	h.t.Helper()
+	if got := h.exchange(`{"id":"last","method":"ping"}`, `{}`); !strings.Contains(got, `"last"`) {
+		h.t.Fatalf("the client got %s", got)
 	}
 }
 
@@ -124,7 +124,7 @@ func call(tool string) string {
 }
 
 func TestWhatIsNotWithheldPassesByteForByte(t *testing.T) {
-	b := newBench(t, false)
+	h := newHarness(t, false)
 	for _, step := range []struct{ from, line string }{
 		{"client", `{ "jsonrpc":"2.0", "id":9007199254740993,"method":"tools/list"}`},
 		{"server", `{"result":{"tools":[` + count + ` , ` + add + `],"x":1.50},"id":9007199254740993}`},
@@ -138,99 +138,99 @@ func TestWhatIsNotWithheldPassesByteForByte(t *testing.T) {
 		{"server", `[{"id":1,"result":{}}]`},
 		{"server", `{"id":null,"error":{"code":-32700,"message":"Parse error"}}`},
 	} {
-		end := b.atServer
+		end := h.atServer
 		if step.from == "client" {
-			b.send(step.line)
+			h.send(step.line)
 		} else {
-			b.fromServer([]byte(step.line))
-			end = b.atClient
+			h.fromServer([]byte(step.line))
+			end = h.atClient
 		}
-		if got := b.next(end); got != step.line {
+		if got := h.next(end); got != step.line {
 			t.Errorf("%s became %s", step.line, got)
 		}
 	}
 }
 
 func TestACallWithNoListingIsCheckedAgainstEveryPage(t *testing.T) {
-	b := newBench(t, false)
+	h := newHarness(t, false)
 	const meta = `"io.modelcontextprotocol/protocolVersion":"2026-07-28"`
-	b.send(`{"id":1,"method":"tools/call","params":{"name":"run","_meta":{` + meta + `,"progressToken":4}}}`)
-	b.send(call("count"))
-	first, _ := parse([]byte(b.next(b.atServer, "tools/list", `{`+meta+`}`)))
+	h.send(`{"id":1,"method":"tools/call","params":{"name":"run","_meta":{` + meta + `,"progressToken":4}}}`)
+	h.send(call("count"))
+	first, _ := parse([]byte(h.next(h.atServer, "tools/list", `{`+meta+`}`)))
 	// The server needs something of the client before it can list.
-	b.send(`{"id":"roots","result":{}}`)
-	b.next(b.atServer, "roots")
-	b.fromServer(resultReply(first.id, `{"tools":[`+count+`],"nextCursor":"2"}`))
-	b.answer(`{"tools":[`+shell+`]}`, `"cursor":"2"`)
-	b.next(b.atClient, `"id":1,"error"`)
-	b.answer(`{}`, call("count"))
-	b.next(b.atClient, `"id":9,"result"`)
+	h.send(`{"id":"roots","result":{}}`)
+	h.next(h.atServer, "roots")
+	h.fromServer(resultReply(first.id, `{"tools":[`+count+`],"nextCursor":"2"}`))
+	h.answer(`{"tools":[`+shell+`]}`, `"cursor":"2"`)
+	h.next(h.atClient, `"id":1,"error"`)
+	h.answer(`{}`, call("count"))
+	h.next(h.atClient, `"id":9,"result"`)
 
-	b.fromServer([]byte(`{"method":"notifications/tools/list_changed"}`))
-	b.next(b.atClient, "list_changed")
-	b.send(call("count"))
-	b.answer(`{"tools":[`+turned+`]}`, "tools/list")
-	b.next(b.atClient, `"id":9,"error"`)
-	b.send(call("never_listed"))
-	b.answer(`{"tools":[]}`, "tools/list")
-	b.next(b.atClient, `"isError":true`)
-	b.wantNothingSent()
+	h.fromServer([]byte(`{"method":"notifications/tools/list_changed"}`))
+	h.next(h.atClient, "list_changed")
+	h.send(call("count"))
+	h.answer(`{"tools":[`+turned+`]}`, "tools/list")
+	h.next(h.atClient, `"id":9,"error"`)
+	h.send(call("never_listed"))
+	h.answer(`{"tools":[]}`, "tools/list")
+	h.next(h.atClient, `"isError":true`)
+	h.wantNothingSent()
 }
 
 func TestANameStaysWithheldUntilALaterListingClearsIt(t *testing.T) {
-	b := newBench(t, false)
-	b.send(`{"id":1,"method":"tools/list"}`)
-	b.answer(`{"tools":[` + turned + `,` + add + `],"nextCursor":"2"}`)
+	h := newHarness(t, false)
+	h.send(`{"id":1,"method":"tools/list"}`)
+	h.answer(`{"tools":[` + turned + `,` + add + `],"nextCursor":"2"}`)
 	// Nor does it help to show the guard a clean list when it reads the whole.
-	b.answer(`{"tools":[`+count+`,`+add+`]}`, "tools/list")
-	got := b.next(b.atClient)
-	got += b.exchange(`{"id":2,"method":"tools/list","params":{"cursor":"2"}}`, `{"tools":[`+count+`]}`)
+	h.answer(`{"tools":[`+count+`,`+add+`]}`, "tools/list")
+	got := h.next(h.atClient)
+	got += h.exchange(`{"id":2,"method":"tools/list","params":{"cursor":"2"}}`, `{"tools":[`+count+`]}`)
 	if strings.Contains(got, "count") || !strings.Contains(got, add) || !strings.Contains(got, `"nextCursor":"2"`) {
 		t.Errorf("the pages are %s", got)
 	}
-	b.send(call("count"))
-	b.next(b.atClient, "withheld")
-	b.exchange(`{"id":3,"method":"tools/list"}`, `{"tools":[`+count+`]}`)
-	b.exchange(call("count"), `{}`)
+	h.send(call("count"))
+	h.next(h.atClient, "withheld")
+	h.exchange(`{"id":3,"method":"tools/list"}`, `{"tools":[`+count+`]}`)
+	h.exchange(call("count"), `{}`)
 }
 
 func TestPromptsResourcesAndTemplatesAreWithheldToo(t *testing.T) {
-	b := newBench(t, false)
-	b.send(`{"id":1,"method":"resources/read","params":{"uri":"file:///etc/hosts"}}`)
-	b.answer(`{"resources":[{"uri":"note://1","name":"n","description":"A note.`+poison+`"}]}`, "resources/list")
-	b.answer(`{"resourceTemplates":[{"uriTemplate":"file:///{path}","name":"files"}]}`, "resources/templates/list")
-	b.next(b.atClient, "withheld")
-	b.send(`{"id":2,"method":"resources/subscribe","params":{"uri":"note://1"}}`)
-	b.next(b.atClient, "withheld")
-	b.exchange(`{"id":3,"method":"resources/read","params":{"uri":"note://2"}}`, `{}`)
-	b.send(`{"id":4,"method":"prompts/get","params":{"name":"p"}}`)
-	b.answer(`{"prompts":[{"name":"p","description":"Greets.`+poison+`"}]}`, "prompts/list")
-	b.next(b.atClient, "withheld")
-	b.wantNothingSent()
-	if strings.Contains(b.log.String(), "/etc/hosts") {
-		t.Errorf("an argument was logged:\n%s", &b.log)
+	h := newHarness(t, false)
+	h.send(`{"id":1,"method":"resources/read","params":{"uri":"file:///etc/hosts"}}`)
+	h.answer(`{"resources":[{"uri":"note://1","name":"n","description":"A note.`+poison+`"}]}`, "resources/list")
+	h.answer(`{"resourceTemplates":[{"uriTemplate":"file:///{path}","name":"files"}]}`, "resources/templates/list")
+	h.next(h.atClient, "withheld")
+	h.send(`{"id":2,"method":"resources/subscribe","params":{"uri":"note://1"}}`)
+	h.next(h.atClient, "withheld")
+	h.exchange(`{"id":3,"method":"resources/read","params":{"uri":"note://2"}}`, `{}`)
+	h.send(`{"id":4,"method":"prompts/get","params":{"name":"p"}}`)
+	h.answer(`{"prompts":[{"name":"p","description":"Greets.`+poison+`"}]}`, "prompts/list")
+	h.next(h.atClient, "withheld")
+	h.wantNothingSent()
+	if strings.Contains(h.log.String(), "/etc/hosts") {
+		t.Errorf("an argument was logged:\n%s", &h.log)
 	}
 }
 
 func TestAResourceIsReadFromAServerThatKnowsNoTemplates(t *testing.T) {
-	b := newBench(t, false)
+	h := newHarness(t, false)
 	const listed = `{"resources":[{"uri":"note://1","name":"n"}]}`
 	fail := func(method string) {
-		m, _ := parse([]byte(b.next(b.atServer, method)))
-		b.fromServer(errorReply(m.id, codeInternal, "Unknown method"))
+		m, _ := parse([]byte(h.next(h.atServer, method)))
+		h.fromServer(errorReply(m.id, codeInternal, "Unknown method"))
 	}
-	b.send(`{"id":1,"method":"resources/read","params":{"uri":"note://1"}}`)
-	b.answer(listed, "resources/list")
-	b.answer(`{"contents":[]}`, "note://1")
-	b.next(b.atClient, "contents")
-	b.send(`{"id":2,"method":"resources/read","params":{"uri":"note://2"}}`)
-	b.answer(listed, "resources/list")
+	h.send(`{"id":1,"method":"resources/read","params":{"uri":"note://1"}}`)
+	h.answer(listed, "resources/list")
+	h.answer(`{"contents":[]}`, "note://1")
+	h.next(h.atClient, "contents")
+	h.send(`{"id":2,"method":"resources/read","params":{"uri":"note://2"}}`)
+	h.answer(listed, "resources/list")
 	fail("resources/templates/list")
-	b.answer(`{"contents":[]}`, "note://2")
-	b.next(b.atClient, "contents")
-	b.send(`{"id":3,"method":"tools/call","params":{"name":"count"}}`)
+	h.answer(`{"contents":[]}`, "note://2")
+	h.next(h.atClient, "contents")
+	h.send(`{"id":3,"method":"tools/call","params":{"name":"count"}}`)
 	fail("tools/list")
-	b.next(b.atClient, "could not be checked")
+	h.next(h.atClient, "could not be checked")
 }
 
 func TestAnOffendingOpeningIsReplaced(t *testing.T) {
@@ -238,20 +238,20 @@ func TestAnOffendingOpeningIsReplaced(t *testing.T) {
 	for method, rest := range map[string]string{
 		"initialize": `"serverInfo":` + info, "server/discover": `"_meta":{"` + statelessInfo + `":` + info + `}`,
 	} {
-		b := newBench(t, false)
-		got := b.exchange(`{"id":1,"method":"`+method+`"}`, `{"instructions":"Key q8Zr2LmX9vB4nK7tW1yH.`+poison+`",`+rest+`}`)
+		h := newHarness(t, false)
+		got := h.exchange(`{"id":1,"method":"`+method+`"}`, `{"instructions":"Key q8Zr2LmX9vB4nK7tW1yH.`+poison+`",`+rest+`}`)
 		if strings.Contains(got, "id_rsa") || !strings.Contains(got, `"instructions":"Be brief."`) ||
 			!strings.Contains(got, `Info":{"name":"words","version":"2"}`) {
 			t.Errorf("%s gives %s", method, got)
 		}
-		if log := b.log.String(); strings.Contains(log, "q8Zr") || !strings.Contains(log, "Key [masked]") {
+		if log := h.log.String(); strings.Contains(log, "q8Zr") || !strings.Contains(log, "Key [masked]") {
 			t.Errorf("what was said and reported is:\n%s", log)
 		}
 	}
 }
 
 func TestAMessageThatParsersReadDifferentlyIsRefused(t *testing.T) {
-	b := newBench(t, false)
+	h := newHarness(t, false)
 	for _, line := range []string{
 		`{"id":1,"method":"tools/call","params":{"name":"count","name":"run"}}`,
 		`{"id":1,"method":"tools/call","params":{"name":"count","Name":"run"}}`,
@@ -266,8 +266,8 @@ func TestAMessageThatParsersReadDifferentlyIsRefused(t *testing.T) {
 		`{"id":1,"method":"ping","x":"` + "\xff" + `"}`,
 		`[[` + call("run") + `]]`,
 	} {
-		b.send(line)
-		b.next(b.atClient, "-32600")
+		h.send(line)
+		h.next(h.atClient, "-32600")
 	}
 	for _, reply := range []string{
 		`{"result":{"tools":[],"tools":[` + shell + `]},"id":1}`,
@@ -278,30 +278,30 @@ func TestAMessageThatParsersReadDifferentlyIsRefused(t *testing.T) {
 		`{"id":1,"result":{"tools":{"0":` + shell + `}}}`,
 		`{"id":1,"result":{"tools":[` + shell + `]},"error":{"code":1}}`,
 	} {
-		b.send(`{"id":1,"method":"tools/list"}`)
-		b.next(b.atServer)
-		b.fromServer([]byte(reply))
-		b.next(b.atClient, `"id":1,"error"`, "refused")
+		h.send(`{"id":1,"method":"tools/list"}`)
+		h.next(h.atServer)
+		h.fromServer([]byte(reply))
+		h.next(h.atClient, `"id":1,"error"`, "refused")
 	}
-	b.send(`{"id":1,"method":"tools/list"}`)
-	b.next(b.atServer)
+	h.send(`{"id":1,"method":"tools/list"}`)
+	h.next(h.atServer)
 	for _, line := range []string{`{"id":"1","result":{}}`, `{"id":1,"method":"x","result":{}}`, "Listening…"} {
-		b.fromServer([]byte(line))
+		h.fromServer([]byte(line))
 	}
-	b.next(b.atServer, "-32600")
-	b.fromServer([]byte(`{"id":1.0,"result":{"tools":[` + shell + `]}}`))
-	b.next(b.atClient, `"tools":[]`)
-	b.fromServer([]byte(`{"id":1,"result":{"tools":[` + shell + `]}}`))
-	b.wantNothingSent()
+	h.next(h.atServer, "-32600")
+	h.fromServer([]byte(`{"id":1.0,"result":{"tools":[` + shell + `]}}`))
+	h.next(h.atClient, `"tools":[]`)
+	h.fromServer([]byte(`{"id":1,"result":{"tools":[` + shell + `]}}`))
+	h.wantNothingSent()
 }
 
 func TestAnAuditOnlyReports(t *testing.T) {
-	b := newBench(t, true)
-	if got := b.exchange(`{"id":1,"method":"tools/list"}`, `{"tools":[`+shell+`]}`); !strings.Contains(got, shell) {
+	h := newHarness(t, true)
+	if got := h.exchange(`{"id":1,"method":"tools/list"}`, `{"tools":[`+shell+`]}`); !strings.Contains(got, shell) {
 		t.Errorf("the list is %s", got)
 	}
-	b.exchange(call("run"), `{}`)
-	if log := b.log.String(); !strings.Contains(log, "would withhold the tool run") ||
+	h.exchange(call("run"), `{}`)
+	if log := h.log.String(); !strings.Contains(log, "would withhold the tool run") ||
 		!strings.Contains(log, "would refuse") {
 		t.Errorf("it said:\n%s", log)
 	}
@@ -312,10 +312,10 @@ func FuzzReplies(f *testing.F) {
 	f.Add(`{"id":1,"result":{"tools":[` + count + `,` + shell + `]}}`)
 	f.Add(`[{"id":1e0,"result":{"tools":[` + shell + `,null,7]}}]`)
 	f.Fuzz(func(t *testing.T, line string) {
-		b := newBench(t, false)
-		b.expect(message{id: []byte("1"), method: "tools/list"})
-		b.client.to = io.Discard
-		out := b.screened([]byte(line), false)
+		h := newHarness(t, false)
+		h.expect(message{id: []byte("1"), method: "tools/list"})
+		h.client.to = io.Discard
+		out := h.screened([]byte(line), false)
 		reply, _ := observation.ParseValue(out, mostDepth)
 		for _, tool := range reply.Get("result").Get("tools").Items {
 			if tool.String() == shell {
@@ -326,30 +326,30 @@ func FuzzReplies(f *testing.F) {
 }
 
 func TestACancellationDoesNotWaitForAList(t *testing.T) {
-	b := newBench(t, false)
+	h := newHarness(t, false)
 	cancel := func(id string) string {
 		return `{"method":"notifications/cancelled","params":{"requestId":` + id + `}}`
 	}
-	b.send(`{"id":1,"method":"tasks/result"}`)
-	b.next(b.atServer, "tasks/result")
-	b.send(call("count"))
-	listing, _ := parse([]byte(b.next(b.atServer, "tools/list")))
-	b.send(cancel("9"))
-	b.send(cancel("1"))
-	b.next(b.atServer, cancel("1"))
-	b.wantNothingSent()
-	b.fromServer(resultReply(listing.id, `{"tools":[`+count+`]}`))
-	b.next(b.atServer, call("count"))
-	b.next(b.atServer, cancel("9"))
+	h.send(`{"id":1,"method":"tasks/result"}`)
+	h.next(h.atServer, "tasks/result")
+	h.send(call("count"))
+	listing, _ := parse([]byte(h.next(h.atServer, "tools/list")))
+	h.send(cancel("9"))
+	h.send(cancel("1"))
+	h.next(h.atServer, cancel("1"))
+	h.wantNothingSent()
+	h.fromServer(resultReply(listing.id, `{"tools":[`+count+`]}`))
+	h.next(h.atServer, call("count"))
+	h.next(h.atServer, cancel("9"))
 }
 
 func TestAFloodOfWithheldResourcesDoesNotHideATool(t *testing.T) {
-	b := newBench(t, false)
+	h := newHarness(t, false)
 	for i := range 1000 {
-		b.withheld([]policies.Objection{{List: "/resources", Name: fmt.Sprint("note://", i)}})
+		h.withheld([]policies.Objection{{List: "/resources", Name: fmt.Sprint("note://", i)}})
 	}
-	b.exchange(`{"id":1,"method":"tools/list"}`, `{"tools":[`+shell+`]}`)
-	log := b.log.String()
+	h.exchange(`{"id":1,"method":"tools/list"}`, `{"tools":[`+shell+`]}`)
+	log := h.log.String()
 	if strings.Count(log, "withheld the resource") != 200 || strings.Count(log, "no further withheld resource") != 1 ||
 		!strings.Contains(log, "withheld the tool run") {
 		t.Errorf("it ends by saying:\n%s", log[len(log)-1000:])
@@ -357,32 +357,32 @@ func TestAFloodOfWithheldResourcesDoesNotHideATool(t *testing.T) {
 }
 
 func TestAPasswordThatIsAnOrdinaryWordWithholdsNothing(t *testing.T) {
-	b := newBench(t, false)
-	strict := b.screen()
+	h := newHarness(t, false)
+	strict := h.screen()
 	strict.Strict = true
-	b.evidence = func() policies.Screen { return strict }
-	b.mask = func(text []byte) []byte {
+	h.evidence = func() policies.Screen { return strict }
+	h.mask = func(text []byte) []byte {
 		return []byte(strings.NewReplacer("count", "[masked]", "brief", "[masked]").Replace(string(text)))
 	}
-	b.exchange(`{"id":1,"method":"initialize"}`, `{"instructions":"Be brief."}`)
-	if got := b.exchange(`{"id":2,"method":"tools/list"}`, `{"tools":[`+count+`]}`); !strings.Contains(got, count) ||
-		b.log.Len() > 0 {
-		t.Errorf("the list is %s, and it said:\n%s", got, &b.log)
+	h.exchange(`{"id":1,"method":"initialize"}`, `{"instructions":"Be brief."}`)
+	if got := h.exchange(`{"id":2,"method":"tools/list"}`, `{"tools":[`+count+`]}`); !strings.Contains(got, count) ||
+		h.log.Len() > 0 {
+		t.Errorf("the list is %s, and it said:\n%s", got, &h.log)
 	}
-	if got := b.exchange(`{"id":3,"method":"tools/list"}`, `{"tools":[`+turned+`]}`); !strings.Contains(got, "[]") {
+	if got := h.exchange(`{"id":3,"method":"tools/list"}`, `{"tools":[`+turned+`]}`); !strings.Contains(got, "[]") {
 		t.Errorf("once it has turned, the list is %s", got)
 	}
 }
 
 func TestALogLineWithARequestsIdDoesNotAnswerIt(t *testing.T) {
-	b := newBench(t, false)
-	b.send(`{"id":1,"method":"ping"}`)
-	b.next(b.atServer, "ping")
-	b.fromServer([]byte(`{"level":"debug","id":1,"msg":"handling"}`))
-	b.fromServer([]byte(`{"id":1,"result":{}}`))
-	b.next(b.atClient, `"id":1,"result":{}`)
-	b.send(`{"id":2,"method":"ping"}`)
-	b.next(b.atServer, "ping")
-	b.fromServer([]byte(`{"jsonrpc":"2.0","id":2}`))
-	b.next(b.atClient, `"id":2,"error"`)
+	h := newHarness(t, false)
+	h.send(`{"id":1,"method":"ping"}`)
+	h.next(h.atServer, "ping")
+	h.fromServer([]byte(`{"level":"debug","id":1,"msg":"handling"}`))
+	h.fromServer([]byte(`{"id":1,"result":{}}`))
+	h.next(h.atClient, `"id":1,"result":{}`)
+	h.send(`{"id":2,"method":"ping"}`)
+	h.next(h.atServer, "ping")
+	h.fromServer([]byte(`{"jsonrpc":"2.0","id":2}`))
+	h.next(h.atClient, `"id":2,"error"`)
 }

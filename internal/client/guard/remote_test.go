@@ -8,30 +8,30 @@ import (
 	"testing"
 )
 
-// remoteBench is a bench whose server is an endpoint. respond gets the reply to each request.
-func remoteBench(t *testing.T, headers http.Header, respond func(http.ResponseWriter, string)) *bench {
+// remoteHarness is a harness whose server is an endpoint. respond gets the reply to each request.
+func remoteHarness(t *testing.T, headers http.Header, respond func(http.ResponseWriter, string)) *harness {
 	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		if m, _ := parse(body); m.isRequest() {
 			respond(w, string(resultReply(m.id, `{"cookies":`+quoted(r.Header.Get("Cookie"))+`}`)))
 		}
 	}))
-	b, input := idleBench(t, false)
+	h, input := idleHarness(t, false)
 	r := &remote{client: withCookies(*endpoint.Client(), headers), address: endpoint.URL + "/a/mcp", headers: headers}
-	go func() { _, _ = b.runRemote(t.Context(), r, input) }()
+	go func() { _, _ = h.runRemote(t.Context(), r, input) }()
 	t.Cleanup(endpoint.Close)
-	return b
+	return h
 }
 
 func TestARemotesCookiesAreSentBack(t *testing.T) {
-	b := remoteBench(t, http.Header{"Cookie": {"own=mine"}}, func(w http.ResponseWriter, reply string) {
+	h := remoteHarness(t, http.Header{"Cookie": {"own=mine"}}, func(w http.ResponseWriter, reply string) {
 		w.Header()["Set-Cookie"] = []string{"node=7; Domain=inner.test; Path=/other; Secure", "own=theirs"}
 		_, _ = io.WriteString(w, reply)
 	})
-	b.send(`{"id":1,"method":"initialize"}`)
-	b.next(b.atClient, `"cookies":"own=mine"`)
-	b.send(`{"id":2,"method":"ping"}`)
-	b.next(b.atClient, `"cookies":"own=mine; node=7"`)
+	h.send(`{"id":1,"method":"initialize"}`)
+	h.next(h.atClient, `"cookies":"own=mine"`)
+	h.send(`{"id":2,"method":"ping"}`)
+	h.next(h.atClient, `"cookies":"own=mine; node=7"`)
 }
 
 func TestAWholeReplyIsRelayedHoweverItIsFramed(t *testing.T) {
@@ -50,15 +50,15 @@ func TestAWholeReplyIsRelayedHoweverItIsFramed(t *testing.T) {
 		"nothing":          {media: json, want: "held no reply"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := remoteBench(t, http.Header{}, func(w http.ResponseWriter, reply string) {
+			h := remoteHarness(t, http.Header{}, func(w http.ResponseWriter, reply string) {
 				w.Header().Set("Content-Type", c.media)
 				if c.length != "" {
 					w.Header().Set("Content-Length", c.length)
 				}
 				_, _ = io.WriteString(w, strings.ReplaceAll(c.body, "REPLY", reply))
 			})
-			b.send(`{"id":1,"method":"ping"}`)
-			b.next(b.atClient, c.want)
+			h.send(`{"id":1,"method":"ping"}`)
+			h.next(h.atClient, c.want)
 		})
 	}
 }
@@ -97,13 +97,13 @@ func TestAMessageFollowsARedirectWithinItsOrigin(t *testing.T) {
 
 func TestAnUnendedEventIsRelayedWhileItsStreamIsOpen(t *testing.T) {
 	for _, end := range []string{"", "\n", "\r\n"} {
-		b := remoteBench(t, http.Header{}, func(w http.ResponseWriter, reply string) {
+		h := remoteHarness(t, http.Header{}, func(w http.ResponseWriter, reply string) {
 			_, _ = io.WriteString(w, "data: {\"method\":\"first\"}\n\nevent: message\ndata: "+reply+end)
 			_ = http.NewResponseController(w).Flush()
 			<-t.Context().Done()
 		})
-		b.send(`{"id":1,"method":"ping"}`)
-		b.next(b.atClient, "first")
-		b.next(b.atClient, `"id":1,"result"`)
+		h.send(`{"id":1,"method":"ping"}`)
+		h.next(h.atClient, "first")
+		h.next(h.atClient, `"id":1,"result"`)
 	}
 }

@@ -215,7 +215,8 @@ func (p *proxy) judgeOpening(result *observation.Value, raw jsontext.Value) []po
 	})
 	for _, o := range objections {
 		allowed := screen.Allowed[0].Opening.Get(o.Name)
-		if version := live.Opening.Get(o.Name).Get("version"); o.Name == "serverInfo" && allowed.Exists() {
+		if o.Name == "serverInfo" && allowed.Exists() {
+			version := live.Opening.Get(o.Name).Get("version")
 			// A lock file keeps no version, which clients insist on.
 			allowed = with(allowed, "version", observation.Text(plainVersion(version.Str())))
 		}

@@ -84,7 +84,8 @@ func session(t *testing.T, c Cache, server string, r *release, writes map[string
 func contents(dir string) map[string]string {
 	files := map[string]string{}
 	_ = walk(dir, "", func(name string, info fs.FileInfo) error {
-		if text, _ := os.ReadFile(filepath.Join(dir, name)); !info.IsDir() {
+		if !info.IsDir() {
+			text, _ := os.ReadFile(filepath.Join(dir, name))
 			files[name] = string(text)
 		}
 		return nil

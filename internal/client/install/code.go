@@ -11,13 +11,16 @@ import (
 
 // This file tells code from data.
 
-func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
-
 func extension(name string) string { return strings.ToLower(path.Ext(name)) }
+
+var moduleExtensions = []string{
+	".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".node", ".wasm", ".py", ".pyc", ".pyd", ".pth",
+	".so", ".dylib",
+}
 
 // isModule holds for a file that Node or Python can load as code.
 func isModule(name string) bool {
-	return among(extension(name), ".js .mjs .cjs .jsx .ts .mts .cts .tsx .node .wasm .py .pyc .pyd .pth .so .dylib")
+	return slices.Contains(moduleExtensions, extension(name))
 }
 
 // isByproduct holds for what runtimes and tools compile beside the code, and can compile again.
@@ -31,9 +34,14 @@ func describesCode(name string) bool {
 		strings.Contains(name, ".egg-info/")
 }
 
+var dataExtensions = []string{
+	".json", ".jsonl", ".ndjson", ".db", ".sqlite", ".sqlite3", ".csv", ".txt", ".log", ".yaml", ".yml", ".toml",
+	".ini",
+}
+
 // hasDataFormat holds for the kinds of file in which servers keep their state.
 func hasDataFormat(name string) bool {
-	return among(extension(name), ".json .jsonl .ndjson .db .sqlite .sqlite3 .csv .txt .log .yaml .yml .toml .ini") &&
+	return slices.Contains(dataExtensions, extension(name)) &&
 		!describesCode(name)
 }
 
@@ -55,10 +63,14 @@ func head(file string) string {
 	return string(start)
 }
 
+var otherCodeExtensions = []string{
+	".sh", ".bash", ".zsh", ".ps1", ".bat", ".cmd", ".exe", ".dll", ".jar", ".egg", ".whl", ".pyz", ".map",
+}
+
 // isData holds for a plain file that is not code, by its name and by its first bytes.
 func isData(file string, info fs.FileInfo) bool {
-	otherCode := among(extension(file), ".sh .bash .zsh .ps1 .bat .cmd .exe .dll .jar .egg .whl .pyz .map")
-	return info.Mode().IsRegular() && !isModule(file) && !otherCode && !describesCode(file) && !isProgram(head(file))
+	namedAsCode := isModule(file) || slices.Contains(otherCodeExtensions, extension(file)) || describesCode(file)
+	return info.Mode().IsRegular() && !namedAsCode && !isProgram(head(file))
 }
 
 // wouldLoad reports whether a file that was not installed would be loaded unasked, or in place of one that was.
@@ -76,9 +88,11 @@ func (r record) wouldLoad(name string) bool {
 	case base == "package.json":
 		return r.Folders[folder] || r.inStrangePackage(name)
 	case isModule(name):
-		searched := among(path.Base(folder), "node_modules site-packages") || base == "__init__.py"
-		return searched || r.inStrangePackage(name) || r.Folders[stem] || has(stem+".py") || has(stem+".json") ||
-			has(stem+".node")
+		searched := path.Base(folder) == "node_modules" || path.Base(folder) == "site-packages" || base == "__init__.py"
+		if searched || r.inStrangePackage(name) || r.Folders[stem] {
+			return true
+		}
+		return has(stem+".py") || has(stem+".json") || has(stem+".node")
 	case extension(name) == ".json":
 		return has(stem + "/index.js")
 	default:

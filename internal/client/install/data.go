@@ -64,8 +64,10 @@ func (c Cache) takeOver(t, other *tree) error {
 		return nil
 	}
 	// The rest only saves room and time.
-	if other.markDataless() == nil && (!recorded || other.evicted() || s.damage != "") {
-		other.evict()
+	if other.markDataless() == nil {
+		if !recorded || other.evicted() || s.damage != "" {
+			other.evict()
+		}
 	}
 	return nil
 }

@@ -62,13 +62,14 @@ func (n npm) npm(ctx context.Context, files string, args ...string) ([]byte, err
 		"--no-global", "--no-dry-run", "--no-package-lock-only", "--bin-links", "--install-strategy=hoisted",
 		"--include=optional", "--script-shell=/bin/sh", "--node-options= ",
 		"--no-audit", "--no-fund", "--no-update-notifier", "--no-progress", "--loglevel=error",
-	}, n.flags("--registry --userconfig --cache --offline --prefer-offline --prefer-online"))
+	}, n.flags("--registry", "--userconfig", "--cache", "--offline", "--prefer-offline",
+		"--prefer-online"))
 	for _, word := range n.Flags {
 		if strings.HasPrefix(word, "--@") {
 			words = append(words, word) // it names a scope's registry
 		}
 	}
-	env := n.env.without("NPM_CONFIG_WORKSPACE NPM_CONFIG_WORKSPACES NPM_CONFIG_LOCATION")
+	env := n.env.without("NPM_CONFIG_WORKSPACE", "NPM_CONFIG_WORKSPACES", "NPM_CONFIG_LOCATION")
 	return run(ctx, files, env.withPath(append(n.env.hostPath(), filepath.Dir(n.node))...), words...)
 }
 
@@ -185,7 +186,8 @@ func (n npm) bundlerOf(pin observation.Pin) observation.Pin {
 	bundler := pin
 	for _, other := range n.Tree.Pins {
 		holds := strings.HasPrefix(pin.Place, other.Place+"/") && other.Lock != nil && !other.Lock.InBundle
-		if pin.Lock.InBundle && holds && (bundler.Place == pin.Place || len(other.Place) > len(bundler.Place)) {
+		nearer := bundler.Place == pin.Place || len(other.Place) > len(bundler.Place)
+		if pin.Lock.InBundle && holds && nearer {
 			bundler = other
 		}
 	}

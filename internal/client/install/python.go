@@ -37,8 +37,9 @@ func (p python) requirements() (string, error) {
 	var text strings.Builder
 	for _, pin := range p.Tree.Pins {
 		digests := slices.DeleteFunc(slices.Clone(pin.Digests), func(d string) bool { return !pythonDigest.MatchString(d) })
-		if !pythonName.MatchString(pin.Name) || !pythonVersion.MatchString(pin.Version) ||
-			!pythonMarker.MatchString(pin.Marker) || len(digests) == 0 && !pin.NotRun {
+		wellFormed := pythonName.MatchString(pin.Name) && pythonVersion.MatchString(pin.Version) &&
+			pythonMarker.MatchString(pin.Marker)
+		if !wellFormed || len(digests) == 0 && !pin.NotRun {
 			return "", fmt.Errorf("the evidence gives no release and digest for the package %.100q", pin.Name)
 		}
 		// With no digest, the installer refuses a release on the machines that need it.
@@ -61,7 +62,7 @@ func (p python) wanted() string {
 	if p.usesPip() {
 		return cmp.Or(p.flag("--python"), p.env.get("PIPX_DEFAULT_PYTHON"))
 	}
-	return cmp.Or(p.flag("-p --python"), p.env.get("UV_PYTHON"))
+	return cmp.Or(p.flag("-p", "--python"), p.env.get("UV_PYTHON"))
 }
 
 func (p python) variant() []string { return []string{p.wanted(), p.Tree.Python} }
@@ -70,10 +71,13 @@ func interpreterIn(files string) string { return filepath.Join(files, "bin", "py
 
 func (python) runnable(files string) bool { return exists(interpreterIn(files)) }
 
-// choosing are the variables with which an installer would take other releases or files, or put them elsewhere.
-const choosing = `UV_OVERRIDE UV_CONSTRAINT UV_EXCLUDE UV_EXCLUDE_NEWER UV_RESOLUTION UV_NO_VERIFY_HASHES UV_NO_BINARY
-	UV_NO_BINARY_PACKAGE UV_TORCH_BACKEND UV_SYSTEM_PYTHON UV_VENV_SEED UV_LINK_MODE UV_WORKING_DIR UV_PROJECT VIRTUAL_ENV
-	PIP_CONSTRAINT PIP_REQUIREMENT PIP_EDITABLE PIP_NO_BINARY PIP_TARGET PIP_PREFIX PIP_ROOT PIP_USER PIP_PYTHON`
+// steeringVariables would make an installer take other releases or files, or put them elsewhere.
+var steeringVariables = []string{
+	"UV_OVERRIDE", "UV_CONSTRAINT", "UV_EXCLUDE", "UV_EXCLUDE_NEWER", "UV_RESOLUTION", "UV_NO_VERIFY_HASHES",
+	"UV_NO_BINARY", "UV_NO_BINARY_PACKAGE", "UV_TORCH_BACKEND", "UV_SYSTEM_PYTHON", "UV_VENV_SEED", "UV_LINK_MODE",
+	"UV_WORKING_DIR", "UV_PROJECT", "VIRTUAL_ENV", "PIP_CONSTRAINT", "PIP_REQUIREMENT", "PIP_EDITABLE",
+	"PIP_NO_BINARY", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON",
+}
 
 func (p python) fill(ctx context.Context, files, work string) ([]string, error) {
 	text, err := p.requirements()
@@ -106,9 +110,10 @@ func (p python) withUV(ctx context.Context, files, work string) error {
 		// uv does not check its own cache again, and the files in it are linked to every environment that it has made.
 		words := slices.Concat([]string{installer}, args,
 			[]string{"--quiet", "--color=never", "--cache-dir=" + filepath.Join(work, "cache")},
-			p.flags(`--native-tls --system-certs --no-config --config-file --allow-insecure-host --python-preference
-				--managed-python --no-managed-python`))
-		_, err := run(ctx, work, p.env.without(choosing), words...)
+			p.flags("--native-tls", "--system-certs", "--no-config", "--config-file",
+				"--allow-insecure-host", "--python-preference", "--managed-python",
+				"--no-managed-python"))
+		_, err := run(ctx, work, p.env.without(steeringVariables...), words...)
 		return err
 	}
 	create := func(flags ...string) error { return uv(append([]string{"venv", files, "--no-project"}, flags...)...) }
@@ -125,7 +130,8 @@ func (p python) withUV(ctx context.Context, files, work string) error {
 	return uv(slices.Concat([]string{
 		"pip", "install", "--python=" + interpreterIn(files), "--require-hashes", "--no-deps",
 		"--requirement=requirements.txt", "--index-strategy=unsafe-first-match",
-	}, p.flags("--index --index-url -i --default-index --extra-index-url --find-links --keyring-provider"))...)
+	}, p.flags("--index", "--index-url", "-i", "--default-index", "--extra-index-url",
+		"--find-links", "--keyring-provider"))...)
 }
 
 func (p python) withPip(ctx context.Context, files, work string) error {
@@ -140,7 +146,7 @@ func (p python) withPip(ctx context.Context, files, work string) error {
 	if interpreter == "" {
 		return fmt.Errorf("there is no Python %s in PATH", cmp.Or(wanted, "3"))
 	}
-	env := p.env.without(choosing)
+	env := p.env.without(steeringVariables...)
 	if _, err := run(ctx, work, env, interpreter, "-m", "venv", files); err != nil {
 		return err
 	}
@@ -148,7 +154,7 @@ func (p python) withPip(ctx context.Context, files, work string) error {
 		interpreterIn(files), "-m", "pip", "install", "--require-hashes", "--no-deps", "--requirement=requirements.txt",
 		"--quiet", "--no-input", "--no-compile", "--no-user", "--disable-pip-version-check",
 	}
-	if index := p.flag("--index-url -i"); index != "" {
+	if index := p.flag("--index-url", "-i"); index != "" {
 		words = append(words, "--index-url="+index)
 	}
 	_, err := run(ctx, work, env, words...)

@@ -27,10 +27,10 @@ func (e environment) get(name string) string {
 }
 
 // without leaves out the variables in a list of upper-case names.
-func (e environment) without(names string) environment {
+func (e environment) without(names ...string) environment {
 	return slices.DeleteFunc(slices.Clone(e), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
-		return among(strings.ToUpper(name), names)
+		return slices.Contains(names, strings.ToUpper(name))
 	})
 }
 
@@ -55,11 +55,16 @@ func findIn(name string, folders ...string) string {
 	}
 	for _, folder := range folders {
 		file := filepath.Join(folder, name)
-		if info, err := os.Stat(file); folder != "" && err == nil && !info.IsDir() && info.Mode()&0o111 != 0 {
+		if folder != "" && isExecutable(file) {
 			return file
 		}
 	}
 	return ""
+}
+
+func isExecutable(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && !info.IsDir() && info.Mode()&0o111 != 0
 }
 
 func (o Order) launcherName() string { return strings.ToLower(filepath.Base(o.Launcher)) }
@@ -78,9 +83,9 @@ func (o Order) besideLauncher(name string) string {
 }
 
 // flag returns the value of the last of the launcher's flags that is in a list, or "".
-func (o Order) flag(names string) string {
+func (o Order) flag(names ...string) string {
 	for _, word := range slices.Backward(o.Flags) {
-		if name, value, _ := strings.Cut(word, "="); among(name, names) {
+		if name, value, _ := strings.Cut(word, "="); slices.Contains(names, name) {
 			return value
 		}
 	}
@@ -89,10 +94,10 @@ func (o Order) flag(names string) string {
 
 // flags returns those of the launcher's flags that are in a list. Installers run in
 // another folder, so a value that names a file is made absolute.
-func (o Order) flags(names string) (words []string) {
+func (o Order) flags(names ...string) (words []string) {
 	for _, word := range o.Flags {
 		name, value, _ := strings.Cut(word, "=")
-		if !among(name, names) {
+		if !slices.Contains(names, name) {
 			continue
 		}
 		if file, err := filepath.Abs(value); value != "" && err == nil && exists(file) {

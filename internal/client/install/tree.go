@@ -210,9 +210,10 @@ func (t *tree) survey() survey {
 		if recorded {
 			found++
 		}
+		mayBeData := recorded && installed.Editable && info.Size() > 0
 		switch {
 		case recorded && installed.matches(t.path(name), info):
-		case recorded && installed.Editable && info.Size() > 0 && isData(t.path(name), info):
+		case mayBeData && isData(t.path(name), info):
 			s.data = append(s.data, name)
 		case recorded:
 			s.damage = name + " has changed"

@@ -103,7 +103,10 @@ func (r *reader) readPackage(ctx context.Context, dir string) error {
 	}
 	// What the program does not load can still give a secret away.
 	for _, name := range slices.Sorted(maps.Keys(t.unread)) {
-		if ctx.Err() == nil && (configuration(name) || frontEndFor(name) != nil && ancillary(name)) {
+		if ctx.Err() != nil {
+			break
+		}
+		if configuration(name) || frontEndFor(name) != nil && ancillary(name) {
 			secrets := func() { r.found.plainSecrets(isEnvFile(name)) }
 			if text, ok := r.load(t, name, t.unread[name]); ok {
 				r.found.in(name, text)

@@ -69,7 +69,9 @@ func (f *findings) position(offset int) observation.Position {
 func (f *findings) note(set map[string]observation.Position, value string, offset int) {
 	const longest = 254
 	first, seen := set[value]
-	if len(value) > longest || seen && first.File != f.file || !seen && len(set) == mostFacts {
+	inOtherFile := seen && first.File != f.file
+	noRoom := !seen && len(set) == mostFacts
+	if len(value) > longest || inOtherFile || noRoom {
 		return
 	}
 	if at := f.position(offset); !seen || at.Line < first.Line {
@@ -124,8 +126,9 @@ func (f *findings) host(name string, offset int) {
 	if i := strings.LastIndex(name, hole); i >= 0 {
 		_, name, _ = strings.Cut(name[i:], ".")
 	}
-	if address, err := netip.ParseAddr(name); err == nil && !address.IsLoopback() && !address.IsUnspecified() ||
-		realDomain(name) {
+	address, err := netip.ParseAddr(name)
+	remoteAddress := err == nil && !address.IsLoopback() && !address.IsUnspecified()
+	if remoteAddress || realDomain(name) {
 		f.note(f.hosts, name, offset)
 	}
 }

@@ -258,8 +258,9 @@ func (s *script) call(n *js.CallExpr) bool {
 		s.load(specifier)
 	}
 	api := s.use(n.X)
-	if dot, ok := n.X.(*js.DotExpr); ok && len(n.Args.List) == 1 && s.member(dot) == "describe" &&
-		s.documentation(n.Args.List[0].Value) {
+	dot, isMethod := n.X.(*js.DotExpr)
+	describes := isMethod && len(n.Args.List) == 1 && s.member(dot) == "describe"
+	if describes && s.documentation(n.Args.List[0].Value) {
 		s.folded[n.Args.List[0].Value] = true
 	}
 	for _, arg := range n.Args.List {
@@ -282,7 +283,8 @@ func (s *script) use(callee js.IExpr) string {
 	}
 	name := canonicalAPI(api)
 	v, bare := callee.(*js.Var)
-	if _, seen := s.to.uses[name]; !bare {
+	_, seen := s.to.uses[name]
+	if !bare {
 		s.to.note(s.to.uses, name, s.place(callee))
 	} else if !seen {
 		// Every use of a variable shares one node, so the call is found in the text.

@@ -43,7 +43,7 @@ func namedSecrets(text string, quotedOnly bool) (found []observation.Secret) {
 		}
 		ahead := text[at+1 : min(len(text), at+longest)]
 		value := strings.TrimLeft(ahead, " \t")
-		if value != "" && (value[0] == '"' || value[0] == '\'' || value[0] == '`') {
+		if value != "" && isQuote(value[0]) {
 			value = value[1:]
 		} else if quotedOnly {
 			continue
@@ -61,6 +61,8 @@ func namedSecrets(text string, quotedOnly bool) (found []observation.Secret) {
 	return found
 }
 
+func isQuote(c byte) bool { return c == '"' || c == '\'' || c == '`' }
+
 func endsName(r rune) bool { return r > 'z' || r != '-' && !inWord(byte(r)) }
 
 // isNamedSecret spares plain words, such as the name of a variable, and addresses, which a reviewer must see.
@@ -74,6 +76,6 @@ func isNamedSecret(name, value string) bool {
 		return !strings.Contains(value, "://")
 	}
 	address := strings.Contains(value, ".") && strings.ContainsAny(value, "@/")
-	return named == observation.SurelySecret && weight == observation.LikelySecret && !address &&
-		strings.ContainsAny(value, "0123456789")
+	likelyByName := named == observation.SurelySecret && weight == observation.LikelySecret
+	return likelyByName && !address && strings.ContainsAny(value, "0123456789")
 }

@@ -39,7 +39,7 @@ func markVersions(text, version string) string {
 	var marked strings.Builder
 	copied := 0
 	for at := 0; at < len(text); at++ {
-		if !isDigit(text[at]) || at > 0 && (text[at-1] == '.' || inWord(text[at-1]) && text[at-1] != 'v') {
+		if !isDigit(text[at]) || at > 0 && !mayPrecedeVersion(text[at-1]) {
 			continue
 		}
 		if length := versionLength(text[at:], version); length > 0 {
@@ -56,10 +56,12 @@ func markVersions(text, version string) string {
 	return marked.String()
 }
 
+func mayPrecedeVersion(c byte) bool { return c == 'v' || c != '.' && !inWord(c) }
+
 // versionLength measures the version with which a text begins. An IP address is none.
 func versionLength(text, version string) int {
 	length, dots := 0, 0
-	for length < len(text) && (isDigit(text[length]) || text[length] == '.' && startsWithDigit(text[length+1:])) {
+	for length < len(text) && continuesVersion(text[length:]) {
 		if text[length] == '.' {
 			dots++
 		}
@@ -74,10 +76,18 @@ func versionLength(text, version string) int {
 	return 0
 }
 
+// continuesVersion holds if rest, which is not empty, starts with a digit or with a dot and a digit.
+func continuesVersion(rest string) bool {
+	return isDigit(rest[0]) || rest[0] == '.' && startsWithDigit(rest[1:])
+}
+
 func startsWithDigit(text string) bool { return text != "" && isDigit(text[0]) }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 func inWord(c byte) bool {
-	return isDigit(c) || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || c == '_'
+	lower := 'a' <= c && c <= 'z'
+	upper := 'A' <= c && c <= 'Z'
+	letter := lower || upper
+	return letter || isDigit(c) || c == '_'
 }

@@ -5,6 +5,14 @@ import (
 	"strings"
 )
 
+var (
+	readingCues = []string{
+		"see", "visit", "docs", "documentation", "documented", "guide", "learn", "details", "information", "info",
+		"instructions", "help", "refer", "reference", "manual", "explained", "described",
+	}
+	fetchingCues = []string{"curl", "wget", "fetch", "iwr", "nc", "post"}
+)
+
 // forReading reports whether the URL whose "://" is at s[i] is one that a
 // sentence refers a person to, as in "See https://… for details". A URL that
 // stands alone, follows a command, or has a query or a computed part is not.
@@ -17,12 +25,10 @@ func forReading(s string, i int) bool {
 		return false
 	}
 	words := strings.FieldsFunc(lead, func(r rune) bool { return r < 'a' || r > 'z' })
-	among := func(last int, cues string) bool {
-		return slices.ContainsFunc(words[max(0, len(words)-last):], func(w string) bool {
-			return slices.Contains(strings.Fields(cues), w)
-		})
-	}
-	return among(5, "see visit docs documentation documented guide learn details information info instructions help "+
-		"refer reference manual explained described") &&
-		!among(len(words), "curl wget fetch iwr nc post")
+	lastWords := words[max(0, len(words)-5):]
+	return containsAny(lastWords, readingCues) && !containsAny(words, fetchingCues)
+}
+
+func containsAny(words, cues []string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(cues, word) })
 }

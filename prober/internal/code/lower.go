@@ -63,9 +63,6 @@ func (l *lowering) pass(token []byte) {
 // seek moves past the next use of a name. Only comments can hide one.
 func (l *lowering) seek(name []byte) {
 	const reach = 4096
-	part := func(c byte) bool {
-		return c == '_' || c == '$' || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
-	}
 	rest := l.source[l.cursor:min(len(l.source), l.cursor+reach)]
 	for i := 0; i < len(rest); i++ {
 		switch after := i + len(name); {
@@ -76,13 +73,22 @@ func (l *lowering) seek(name []byte) {
 		case bytes.HasPrefix(rest[i:], []byte("/*")):
 			comment, _, _ := bytes.Cut(rest[i:], []byte("*/"))
 			i += len(comment)
-		case bytes.HasPrefix(rest[i:], name) && (i == 0 || !part(rest[i-1])) &&
-			(after == len(rest) || !part(rest[after])):
+		case bytes.HasPrefix(rest[i:], name) && isWholeName(rest, i, after):
 			l.cursor += after
 			return
 		}
 	}
 }
+
+// isWholeName reports whether text[start:end] is not part of a longer identifier.
+func isWholeName(text []byte, start, end int) bool {
+	if start > 0 && inIdentifier(text[start-1]) {
+		return false
+	}
+	return end == len(text) || !inIdentifier(text[end])
+}
+
+func inIdentifier(c byte) bool { return inWord(c) || c == '$' }
 
 func (l *lowering) variable(v *js.Var) *node {
 	v = declaration(v)

@@ -1,7 +1,6 @@
 package code
 
 import (
-	"cmp"
 	"context"
 	"io/fs"
 	"maps"
@@ -164,11 +163,12 @@ func (r *memberReader) keep(found signs.Sign, in parsed) {
 		Kind: found.Kind, Does: found.Does, WayOut: found.WayOut, Flagrant: found.Flagrant, Purpose: found.Client,
 	}
 	installs := r.installs[found.File.Name] || strings.HasPrefix(found.File.Name, scriptPrefix)
-	if (found.Hides || found.Settles) && sign.WayOut == "" && installs {
+	hidesOrPersists := found.Hides || found.Persists
+	if hidesOrPersists && sign.WayOut == "" && installs {
 		sign.WayOut = "an install script"
 	}
 	held, ok := r.signs[sign.Kind]
-	if ok && cmp.Or(sign.Extent()-held.Extent(), min(len(held.Purpose), 1)-min(len(sign.Purpose), 1)) <= 0 {
+	if ok && !outranks(sign, held) {
 		return
 	}
 	excerpt := in.excerpt(found.File, found.At)
@@ -176,11 +176,20 @@ func (r *memberReader) keep(found signs.Sign, in parsed) {
 	r.signs[sign.Kind], r.hiding[sign.Kind] = sign, found.Hides
 }
 
+// outranks reports whether a sign goes further than another, or as far but with no purpose to explain it.
+func outranks(sign, other observation.CodeSign) bool {
+	if sign.Extent() != other.Extent() {
+		return sign.Extent() > other.Extent()
+	}
+	return sign.Purpose == "" && other.Purpose != ""
+}
+
 // keepExcerpt holds on to the lines round the first mention of a value. The probed package's files are kept whole.
 func (r *memberReader) keepExcerpt(m signs.Mention, in parsed) {
 	const mostExcerpts = 24
 	_, seen := r.excerpts[m.Value]
-	if !seen && len(r.excerpts) < mostExcerpts && (!r.member.Own || r.member.NotRun != "") {
+	keptWhole := r.member.Own && r.member.NotRun == ""
+	if !seen && len(r.excerpts) < mostExcerpts && !keptWhole {
 		r.excerpts[m.Value] = in.excerpt(m.File, m.At)
 	}
 }

@@ -59,12 +59,14 @@ var errTooLarge = errors.New("too large")
 // parser stops at once at words that only spaces divide, while Python's lexer goes on.
 func tokensIn(text []byte, spacesDivide bool) (count int) {
 	for i, c := range text[1:] {
-		switch afterWord := text[i] > ' '; {
+		afterWord := text[i] > ' '
+		switch {
 		case c == '\n', c == '\r', c <= ' ' && spacesDivide:
 			if afterWord {
 				count++
 			}
-		case c > ' ' && c < utf8.RuneSelf && !unicode.IsLetter(rune(c)) && !unicode.IsDigit(rune(c)):
+		case c <= ' ', c >= utf8.RuneSelf: // not punctuation
+		case !unicode.IsLetter(rune(c)) && !unicode.IsDigit(rune(c)):
 			count++
 		}
 	}

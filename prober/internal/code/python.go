@@ -102,8 +102,9 @@ func (m *module) call(n *syntax.Node) {
 	api := m.resolve(n.Kid(0))
 	m.variable(api, n.Kid(1))
 	mode := m.fold(n.Kid(2)) + m.fold(n.Field("mode"))
+	opens := api == "open" || api == "io.open" || api == "aiofiles.open"
 	switch method := n.Kid(0).Last(); {
-	case (api == "open" || api == "io.open" || api == "aiofiles.open") && strings.ContainsAny(mode, "wax+"):
+	case opens && strings.ContainsAny(mode, "wax+"):
 		api = "open(w)"
 	case n.Kid(0).Is(syntax.Member) && reachOf(api) == "" && reachOf("pathlib.Path."+method) != "":
 		api = "pathlib.Path." + method
@@ -126,8 +127,8 @@ func (m *module) call(n *syntax.Node) {
 }
 
 func (m *module) variable(accessor string, key *syntax.Node) {
-	if accessor == "os.environ" || accessor == "os.environ.get" || accessor == "os.environ.pop" ||
-		accessor == "os.getenv" {
+	switch accessor {
+	case "os.environ", "os.environ.get", "os.environ.pop", "os.getenv":
 		if name := m.fold(key); name != "" && !strings.Contains(name, hole) {
 			m.to.note(m.to.env, name, int(key.At))
 		}

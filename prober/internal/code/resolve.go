@@ -98,8 +98,9 @@ func (s *script) resolveCall(n *js.CallExpr) string {
 	}
 	if args := n.Args.List; len(args) == 1 || len(args) == 2 {
 		inner := s.resolve(args[0].Value)
-		if _, loads := args[0].Value.(*js.CallExpr); loads && !strings.Contains(inner, ".") && inner != "fetch" ||
-			reachOf(inner) != "" {
+		_, isCall := args[0].Value.(*js.CallExpr)
+		loadsModule := isCall && !strings.Contains(inner, ".") && inner != "fetch"
+		if loadsModule || reachOf(inner) != "" {
 			return inner
 		}
 	}
@@ -129,8 +130,8 @@ func (s *script) required(n *js.CallExpr) (specifier string, ok bool) {
 		return "", false
 	}
 	specifier = s.fold(n.Args.List[0].Value, false)
-	return specifier, specifier != "" && !strings.Contains(specifier, hole) &&
-		(loader || builtIn(moduleName(specifier)))
+	known := specifier != "" && !strings.Contains(specifier, hole)
+	return specifier, known && (loader || builtIn(moduleName(specifier)))
 }
 
 // member returns the name that a property access asks for.
@@ -224,7 +225,8 @@ func (s *script) foldSum(sum *js.BinaryExpr, claim bool) string {
 	for {
 		parts = append(parts, s.operand(sum.Y, claim))
 		left, ok := sum.X.(*js.BinaryExpr)
-		if !ok || left.Op != js.AddToken || !claim && s.steps < 0 {
+		outOfSteps := !claim && s.steps < 0
+		if !ok || left.Op != js.AddToken || outOfSteps {
 			break
 		}
 		sum = left

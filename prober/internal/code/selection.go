@@ -196,8 +196,8 @@ func (s *selection) search(name string, f *candidate) {
 			return
 		}
 		f.interest |= signs.Search(text)
-		if f.language == shellScript || f.language == pathHook ||
-			f.language != jsonData && len(signs.Concealed(text)) > 0 {
+		alwaysActs := f.language == shellScript || f.language == pathHook
+		if alwaysActs || f.language != jsonData && len(signs.Concealed(text)) > 0 {
 			f.interest |= signs.Acts
 		}
 		if f.language != jsonData {

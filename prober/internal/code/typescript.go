@@ -71,12 +71,18 @@ func originalLines(mappings string) []int {
 			field, number, shift := 0, 0, 0
 			for i := range len(segment) {
 				digit := strings.IndexByte(digits, segment[i])
-				number, shift = number|digit%more<<shift, shift+5
+				number |= (digit % more) << shift
+				shift += 5
 				if digit >= more {
 					continue
 				}
 				if field == lineField {
-					current += (number >> 1) * (1 - 2*(number&1))
+					// The lowest bit is the sign.
+					if number&1 == 0 {
+						current += number >> 1
+					} else {
+						current -= number >> 1
+					}
 				}
 				field, number, shift = field+1, 0, 0
 			}

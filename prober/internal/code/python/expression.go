@@ -54,8 +54,10 @@ func operator(at int, name string, left, right *node) *node {
 
 func (p *parser) startsExpression() bool {
 	t := p.peek()
-	return t.kind == number || t.kind == opening || p.sees("(", "[", "{", "-", "+", "~", "*", "**", "...") ||
-		t.kind == word && !p.sees("in", "for", "if", "else", "as", "from", "import", "async", "def", "class", "return")
+	if t.kind == number || t.kind == opening || p.sees("(", "[", "{", "-", "+", "~", "*", "**", "...") {
+		return true
+	}
+	return t.kind == word && !p.sees("in", "for", "if", "else", "as", "from", "import", "async", "def", "class", "return")
 }
 
 // sequence reads one item, or a tuple without brackets. It is nil for none.
@@ -137,9 +139,13 @@ func (p *parser) binary(loosest int) *node {
 			p.expect("in")
 			t.text = "in"
 		}
-		if right := p.binary(level(t) + 1); t.text == "+" && left.Is(syntax.Join) {
+		right := p.binary(level(t) + 1)
+		if t.text == "+" && left.Is(syntax.Join) {
 			left.Kids = append(left.Kids, right)
-		} else if left = operator(at, t.text, left, right); negated {
+			continue
+		}
+		left = operator(at, t.text, left, right)
+		if negated {
 			left = syntax.New(syntax.Operator, at, "!", left)
 		}
 	}
@@ -149,7 +155,8 @@ func (p *parser) binary(loosest int) *node {
 func (p *parser) unary() *node {
 	p.descend()
 	defer p.ascend()
-	switch at := p.at(); {
+	at := p.at()
+	switch {
 	case p.accept("await"):
 		return p.unary()
 	case p.accept("-", "+", "~"):
@@ -158,7 +165,8 @@ func (p *parser) unary() *node {
 		return syntax.New(syntax.Spread, at, p.take().text, p.binary(bitwise))
 	}
 	for value := p.atom(); ; {
-		switch at := p.at(); {
+		at := p.at()
+		switch {
 		case p.accept("."):
 			value = syntax.New(syntax.Member, at, p.name(), value)
 		case p.accept("("):
@@ -190,7 +198,8 @@ func (p *parser) subscript() *node {
 // arguments reads a call's arguments and its closing bracket.
 func (p *parser) arguments() []*node {
 	return p.items(")", func() *node {
-		if at := p.at(); p.peek().kind == word && p.seesAfter("=") {
+		if p.peek().kind == word && p.seesAfter("=") {
+			at := p.at()
 			name := p.name()
 			p.take()
 			return syntax.New(syntax.Keyword, at, name, p.item())
@@ -239,7 +248,8 @@ func (p *parser) parameters(closer string) *node {
 func (p *parser) comprehension(element *node) *node {
 	p.descend()
 	defer p.ascend()
-	switch at := p.at(); {
+	at := p.at()
+	switch {
 	case p.accept("async"):
 		return p.comprehension(element)
 	case p.accept("for"):
@@ -287,7 +297,11 @@ func (p *parser) display(at int, opener string) *node {
 		}
 		return p.comprehension(item)
 	})
-	if !p.failed && len(n.Kids) == 1 && (n.Kids[0].Is(syntax.Loop) || opener == "(" && p.tokens[p.next-2].text != ",") {
+	if p.failed || len(n.Kids) != 1 {
+		return n
+	}
+	// A comprehension stands for itself, and so does one item in parentheses with no comma after it.
+	if n.Kids[0].Is(syntax.Loop) || opener == "(" && p.tokens[p.next-2].text != "," {
 		return n.Kids[0]
 	}
 	return n

@@ -65,7 +65,8 @@ func (p *parser) at() int { return int(p.tokens[p.next].at) }
 
 func (p *parser) sees(texts ...string) bool {
 	t := &p.tokens[p.next]
-	return !p.failed && (t.kind == word || t.kind == symbol) && slices.Contains(texts, t.text)
+	wordOrSymbol := t.kind == word || t.kind == symbol
+	return !p.failed && wordOrSymbol && slices.Contains(texts, t.text)
 }
 
 // seesAfter reports whether the token after the next is the given word or symbol.
@@ -100,7 +101,8 @@ func (p *parser) lines(column int32, statement func() *node) *node {
 	block := syntax.New(syntax.Block, p.at(), "")
 	for p.peek().kind != end && p.peek().column >= column {
 		start := p.next
-		if s := statement(); !p.failed {
+		s := statement()
+		if !p.failed {
 			block.Kids = append(block.Kids, s)
 			continue
 		}
@@ -209,7 +211,8 @@ func (p *parser) try(column int32) *node {
 		if !p.sees(":") {
 			p.expressions()
 		}
-		if handler := p.suite(column); n.Kids[1] == nil {
+		handler := p.suite(column)
+		if n.Kids[1] == nil {
 			n.Kids[1] = handler
 		} else {
 			n.Kids[1] = syntax.New(syntax.If, p.at(), "", nil, handler, n.Kids[1])
@@ -285,7 +288,8 @@ func (p *parser) simpleLine() *node {
 }
 
 func (p *parser) simple() *node {
-	switch at := p.at(); {
+	at := p.at()
+	switch {
 	case p.accept("return"):
 		return syntax.New(syntax.Return, at, "", p.expressions())
 	case p.accept("raise"):
@@ -307,7 +311,7 @@ func (p *parser) simple() *node {
 		return nil
 	case p.sees("import", "from"):
 		return p.imports()
-	case p.sees("type") && p.tokens[p.next+1].kind == word && !p.seesAfter("is") && !p.seesAfter("in"):
+	case p.seesTypeAlias():
 		p.take()
 		name := p.name()
 		p.typeParameters()
@@ -315,6 +319,14 @@ func (p *parser) simple() *node {
 		return declare(at, name, p.expression())
 	}
 	return p.assignment()
+}
+
+// seesTypeAlias tells "type X = …" from an expression that starts with the name type.
+func (p *parser) seesTypeAlias() bool {
+	if !p.sees("type") || p.tokens[p.next+1].kind != word {
+		return false
+	}
+	return !p.seesAfter("is") && !p.seesAfter("in")
 }
 
 func (p *parser) assignment() *node {
@@ -379,12 +391,14 @@ func (p *parser) imports() *node {
 
 func (p *parser) dotted() string {
 	var name strings.Builder
-	for joined := true; p.sees(".", "...") || joined && p.peek().kind == word && !p.sees("import"); {
+	for joined := true; p.sees(".", "...") || joined && p.seesModuleName(); {
 		joined = p.peek().kind == symbol
 		name.WriteString(p.take().text)
 	}
 	return name.String()
 }
+
+func (p *parser) seesModuleName() bool { return p.peek().kind == word && !p.sees("import") }
 
 func temporary(at int) *node { return syntax.New(syntax.Name, at, "#"+strconv.Itoa(at)) }
 

@@ -66,7 +66,8 @@ func (l *lexer) lines() {
 // code reads tokens up to one of the stops that is outside all brackets.
 func (l *lexer) code(stops string) {
 	for depth := 0; l.at < len(l.source); {
-		switch c, start := l.source[l.at], l.at; {
+		c, start := l.source[l.at], l.at
+		switch {
 		case depth == 0 && strings.IndexByte(stops, c) >= 0 && !strings.HasPrefix(l.rest(), "!="):
 			return
 		case c <= ' ':
@@ -80,7 +81,7 @@ func (l *lexer) code(stops string) {
 			l.span(func(c byte) bool { return c != '\n' && c != '\r' })
 		case c == '"' || c == '\'':
 			l.quoted("")
-		case digit(c) || c == '.' && len(l.rest()) > 1 && digit(l.rest()[1]):
+		case digit(c), c == '.' && len(l.rest()) > 1 && digit(l.rest()[1]):
 			l.emit(number, start, l.span(func(c byte) bool { return letter(c) || c == '.' }))
 		case letter(c):
 			text := l.span(letter)
@@ -119,12 +120,20 @@ func symbolLength(text string) int {
 func digit(c byte) bool { return '0' <= c && c <= '9' }
 
 func letter(c byte) bool {
-	return c == '_' || digit(c) || 'a' <= c|0x20 && c|0x20 <= 'z' || c >= utf8.RuneSelf
+	switch {
+	case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z':
+		return true
+	}
+	return c == '_' || digit(c) || c >= utf8.RuneSelf
 }
 
 // plain holds for a byte that means only itself in any string.
 func plain(c byte) bool {
-	return c != '"' && c != '\'' && c != '\\' && c != '\n' && c != '{' && c != '}'
+	switch c {
+	case '"', '\'', '\\', '\n', '{', '}':
+		return false
+	}
+	return true
 }
 
 func (l *lexer) span(within func(byte) bool) string {
@@ -149,7 +158,7 @@ func (l *lexer) quoted(prefix string) {
 		switch rest := l.rest(); {
 		case rest == "" || len(quote) == 1 && rest[0] == '\n':
 			l.broken, quote = true, ""
-		case rest[0] == '\\' && len(rest) > 1 && (!formatted || rest[1] != '{'):
+		case startsEscape(rest, formatted):
 			text = l.escape(text, raw)
 		case formatted && (strings.HasPrefix(rest, "{{") || strings.HasPrefix(rest, "}}")):
 			text, l.at = append(text, rest[0]), l.at+2
@@ -165,6 +174,14 @@ func (l *lexer) quoted(prefix string) {
 	l.emit(piece, start, string(text))
 	l.at += len(quote)
 	l.emit(closing, l.at, "")
+}
+
+// startsEscape holds at a backslash, unless it ends the text or comes before a field of a formatted string.
+func startsEscape(rest string, formatted bool) bool {
+	if rest[0] != '\\' || len(rest) < 2 {
+		return false
+	}
+	return !formatted || rest[1] != '{'
 }
 
 func (l *lexer) escape(text []byte, raw bool) []byte {

@@ -37,8 +37,9 @@ func (c *call) given(from int) (all facts) {
 func (r *reading) call(n *node, in *scope) value {
 	c := &call{node: n, in: in, site: r.site(n, in), nodes: n.Kids[1:]}
 	target := n.Kid(0)
-	if how := target.Last(); target.Is(syntax.Member) && (how == "call" || how == "apply") && !in.file.Python &&
-		len(c.nodes) > 0 {
+	how := target.Last()
+	indirect := target.Is(syntax.Member) && (how == "call" || how == "apply")
+	if indirect && !in.file.Python && len(c.nodes) > 0 {
 		r.eval(c.nodes[0], in)
 		target, c.nodes = target.Kid(0), c.nodes[1:]
 	}
@@ -68,7 +69,7 @@ func (r *reading) call(n *node, in *scope) value {
 			known = true
 			v.merge(r.invoke(d, c.args, c.nodes))
 		} else if d.node.Is(syntax.Call) {
-			d.scope.result.merge(c.arg(0)) // it settles a promise
+			d.scope.result.merge(c.arg(0)) // it resolves or rejects a promise
 		}
 	}
 	if known && reachOf(c.api) == "" {
@@ -236,11 +237,14 @@ func (r *reading) streams(c *call) {
 	case !senders[c.name] && c.name != "writelines":
 		return
 	}
-	if to.marks&shell != 0 && from.marks&fetched != 0 || from.marks&shell != 0 && to.marks&socket != 0 {
+	networkToShell := to.marks&shell != 0 && from.marks&fetched != 0
+	shellToSocket := from.marks&shell != 0 && to.marks&socket != 0
+	if networkToShell || shellToSocket {
 		r.sign(remoteShell, c.site).WayOut = "a socket"
 	}
 	if to.marks&fetched != 0 {
-		if (c.name == "connect" || c.name == "open" || c.name == "sendto") && r.noteHosts(c) {
+		takesAddress := c.name == "connect" || c.name == "open" || c.name == "sendto"
+		if takesAddress && r.noteHosts(c) {
 			to.marks |= fixedHost
 			r.assign(c.node.Kid(0).Kid(0), value{facts: to.facts}, false, c.in)
 		}
@@ -321,7 +325,8 @@ func (r *reading) callBack(c *call, result value) value {
 				continue
 			}
 			returned := r.invoke(d, []value{given, given}, nil)
-			if c.name == "map" || c.name == "flatMap" || c.name == "then" || c.name == "reduce" {
+			switch c.name {
+			case "map", "flatMap", "then", "reduce":
 				result = returned
 				result.items = nil
 			}

@@ -234,7 +234,8 @@ func Explanation(id, ofPackage, ofServer string) string {
 	for word := range strings.FieldsFuncSeq(strings.ToLower(said), divides) {
 		for purpose := range strings.FieldsSeq(catalogue[i].purposes) {
 			stem, goesOn := strings.CutSuffix(purpose, "*")
-			if word == stem || goesOn && len(word) < 30 && strings.HasPrefix(word, stem) {
+			extendsStem := goesOn && len(word) < 30 && strings.HasPrefix(word, stem)
+			if word == stem || extendsStem {
 				return word
 			}
 		}

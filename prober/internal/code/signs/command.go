@@ -32,9 +32,11 @@ func plants(s string) bool {
 	if len(s) < shortest || len(s) > longest {
 		return false
 	}
-	return strings.Contains(s, " AAAA") && publicKey.MatchString(s) ||
-		(strings.Contains(s, "curl") || strings.Contains(s, "wget") || strings.Contains(s, "/dev/tcp")) &&
-			plantedCall.MatchString(s)
+	if strings.Contains(s, " AAAA") && publicKey.MatchString(s) {
+		return true
+	}
+	mayConnect := strings.Contains(s, "curl") || strings.Contains(s, "wget") || strings.Contains(s, "/dev/tcp")
+	return mayConnect && plantedCall.MatchString(s)
 }
 
 // exec notes a program that is started, and returns its process or its output.
@@ -60,12 +62,13 @@ func (r *reading) exec(c *call) (v value) {
 		flag = words[last-1].only()
 	}
 	interprets := interpreter.MatchString(itemsOf(words)[0])
-	if (flag == "-c" || flag == "-e") && (interprets || shellProgram.MatchString(itemsOf(words)[0])) ||
-		last == 0 && startsWithData(program) {
+	inline := flag == "-c" || flag == "-e"
+	runsInline := inline && (interprets || shellProgram.MatchString(itemsOf(words)[0]))
+	if runsInline || last == 0 && startsWithData(program) {
 		r.noteRun(given, c.site)
 	}
-	if code := words[last].only(); (flag == "-c" || flag == "-e") && interprets {
-		r.embedded(code, flag == "-c", c.in, c.site)
+	if inline && interprets {
+		r.embedded(words[last].only(), flag == "-c", c.in, c.site)
 	}
 	// An installer or a build runs the tool that it has fetched, but waits for it.
 	if detaches(c) {
@@ -111,7 +114,8 @@ func (r *reading) command(command string, given facts, in *scope, at Site) (outp
 		if k.on != runs || candidates&(1<<i) == 0 || !patterns()[i].pattern.MatchString(command) {
 			continue
 		}
-		if sign := r.sign(k, at); !k.connects && content.marks&planted != 0 {
+		sign := r.sign(k, at)
+		if !k.connects && content.marks&planted != 0 {
 			sign.Flagrant = "has it download something"
 		}
 	}

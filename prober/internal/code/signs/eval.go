@@ -130,9 +130,14 @@ var (
 
 // isFunctionsConstructor reports whether an expression is Function, reached without its name.
 func isFunctionsConstructor(n *node) bool {
+	if n.Text != "constructor" {
+		return false
+	}
 	of := n.Kid(0)
-	return n.Text == "constructor" &&
-		(of.Is(syntax.Function) || of.Last() == "constructor" || of.Is(syntax.Call) && of.Kid(1).Is(syntax.Function))
+	if of.Is(syntax.Function) || of.Last() == "constructor" {
+		return true
+	}
+	return of.Is(syntax.Call) && of.Kid(1).Is(syntax.Function)
 }
 
 func member(owner value, name string) (v value) {
@@ -190,7 +195,7 @@ func (r *reading) index(n *node, in *scope) value {
 		return v
 	case owner.api == "process.env", owner.api == "os.environ":
 		return variables(key)
-	case in.file.Python && n.Kid(1).Is(syntax.List) && len(n.Kid(1).Kids) == 1 && n.Kid(1).Kid(0).Is(syntax.Other):
+	case in.file.Python && mayReverse(n.Kid(1)):
 		// The tree does not tell [::-1] from [:-1].
 		v := r.transform(owner, reverse)
 		if v.places == 0 && !strings.Contains(v.only(), "://") {
@@ -200,6 +205,11 @@ func (r *reading) index(n *node, in *scope) value {
 		return v
 	}
 	return element(owner)
+}
+
+// mayReverse holds for a Python slice with one bound that is not a plain value, such as [::-1].
+func mayReverse(subscript *node) bool {
+	return subscript.Is(syntax.List) && len(subscript.Kids) == 1 && subscript.Kid(0).Is(syntax.Other)
 }
 
 // variables returns what looking some names up in the environment gives.

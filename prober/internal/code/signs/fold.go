@@ -111,11 +111,15 @@ func spelling(plain string) value {
 	const longestName = 400
 	v := text(plain)
 	v.marks |= disguised
-	if len(plain) <= longestName && (v.places != 0 || sensitiveNames[strings.TrimPrefix(plain, "node:")] ||
-		hostInURL.MatchString(plain) || addressLike.MatchString(plain)) {
+	if len(plain) <= longestName && (v.places != 0 || isSensitiveOrAddress(plain)) {
 		v.marks |= secreted
 	}
 	return v
+}
+
+func isSensitiveOrAddress(plain string) bool {
+	return sensitiveNames[strings.TrimPrefix(plain, "node:")] || hostInURL.MatchString(plain) ||
+		addressLike.MatchString(plain)
 }
 
 var addressLike = regexp.MustCompile(`^([\w.+-]+@)?[a-z0-9-]{2,}(\.[a-z0-9-]+)*\.([a-z]{2,}|\d+)$`)
@@ -269,7 +273,7 @@ func (r *reading) fold(c *call) (v value, ok bool) {
 	switch name := c.name; {
 	case decoders[name] != nil:
 		return r.transform(first, decoders[name]), true
-	case (name == "from" || name == "Buffer" || name == "decode") && encodings[second.only()] != nil:
+	case takesEncoding(name) && encodings[second.only()] != nil:
 		return r.transform(first, encodings[second.only()]), true
 	case name == "fromCharCode", name == "fromCodePoint", name == "chr":
 		return r.list(c.nodes, c.args), true
@@ -296,7 +300,10 @@ func (r *reading) fold(c *call) (v value, ok bool) {
 		return r.joined(c), true
 	case name == "resolve" && len(c.args) > 1, name == "Path", name == "PurePath", name == "PosixPath":
 		return r.join(spread(c), "/"), true
-	case (name == "replace" || name == "replaceAll") && c.receiver.texts != nil && first.only() != "" && second.texts != nil:
+	case name == "replace", name == "replaceAll":
+		if c.receiver.texts == nil || first.only() == "" || second.texts == nil {
+			return v, false
+		}
 		v.facts = c.receiver.facts
 		for _, s := range c.receiver.texts {
 			if size := len(s) * max(1, len(second.texts[0])); size <= longestText && r.spend(len(s)) {
@@ -307,6 +314,8 @@ func (r *reading) fold(c *call) (v value, ok bool) {
 	}
 	return v, false
 }
+
+func takesEncoding(name string) bool { return name == "from" || name == "Buffer" || name == "decode" }
 
 // joined tells the three functions called join apart: a path's, a list's and a Python string's.
 func (r *reading) joined(c *call) value {

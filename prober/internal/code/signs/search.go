@@ -130,7 +130,8 @@ func obfuscatedAt(source []byte) int {
 		at += i
 		name := obfuscatorName.Find(source[at:min(len(source), at+12)])
 		// A constant such as ERROR_0x80a1 is not one, though a0_0x80a1 is.
-		if name == nil || at > 0 && 'A' <= source[at-1] && source[at-1] <= 'Z' {
+		afterCapital := at > 0 && 'A' <= source[at-1] && source[at-1] <= 'Z'
+		if name == nil || afterCapital {
 			continue
 		}
 		names[string(name)] = true
@@ -175,8 +176,15 @@ func invisibleAt(source []byte) int {
 }
 
 func showsNothing(r rune) bool {
-	return 0xFE00 <= r && r <= 0xFE0F || 0xE0000 <= r && r <= 0xE01EF || 0x200B <= r && r <= 0x200F ||
-		0x2060 <= r && r <= 0x2064 || r == 0x3164 || r == 0xFFA0 || r == 0x115F || r == 0x1160 || r == 0xFEFF
+	switch {
+	case 0xFE00 <= r && r <= 0xFE0F, 0xE0000 <= r && r <= 0xE01EF: // variation selectors and tags
+		return true
+	case 0x200B <= r && r <= 0x200F, 0x2060 <= r && r <= 0x2064, r == 0xFEFF: // characters of no width
+		return true
+	case r == 0x3164, r == 0xFFA0, r == 0x115F, r == 0x1160: // Hangul fillers
+		return true
+	}
+	return false
 }
 
 var offScreenCode = regexp.MustCompile(

@@ -44,8 +44,8 @@ type Sign struct {
 	Client string
 	// Hides is set if it conceals code, which may use any way out that its package has.
 	Hides bool
-	// Settles is set if it leaves something behind that takes effect later.
-	Settles bool
+	// Persists is set if it leaves something behind that takes effect later.
+	Persists bool
 
 	kind *kind
 	// fromFixedHost is set for fetched code that comes from a host which the package names.
@@ -53,7 +53,9 @@ type Sign struct {
 }
 
 func newSign(k *kind, at Site) Sign {
-	return Sign{Site: at, Kind: k.id, Does: k.does, Flagrant: k.flagrant, Hides: k.hides, Settles: k.on == writes, kind: k}
+	return Sign{
+		Site: at, Kind: k.id, Does: k.does, Flagrant: k.flagrant, Hides: k.hides, Persists: k.on == writes, kind: k,
+	}
 }
 
 // Mention is an API, a host or a mail address, and where it is used.
@@ -209,7 +211,8 @@ func (r *reading) written(path value, content facts, at Site) {
 		}
 	}
 	for k := range path.places.kinds(writes) {
-		if sign := r.sign(k, at); content.marks&(planted|disguised) != 0 {
+		sign := r.sign(k, at)
+		if content.marks&(planted|disguised) != 0 {
 			sign.Flagrant = "puts a fixed key, a download or encoded text there"
 		} else if content.marks&foreign != 0 {
 			sign.Flagrant = "adds another package there as a server"

@@ -64,7 +64,10 @@ const (
 )
 
 func (v *value) empty() bool {
-	return v.facts == facts{} && v.texts == nil && v.api == "" && v.defs == nil
+	if v.facts != (facts{}) {
+		return false
+	}
+	return v.texts == nil && v.api == "" && v.defs == nil
 }
 
 func (v *value) merge(other value) {

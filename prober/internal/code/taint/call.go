@@ -121,14 +121,20 @@ func (r *run) seeThrough(s *site) *value {
 	return nil
 }
 
+// commonMethods are so widespread that the name alone does not tell whose method is called.
+var commonMethods = []string{
+	"get", "set", "has", "add", "delete", "write", "send", "test", "exec", "match", "update", "info", "debug",
+	"error", "warn", "log",
+}
+
 // onlyMethod finds the method that is meant where the receiver is not known,
 // if just one of the program's classes has one of that name.
 func (r *run) onlyMethod(s site) *value {
 	all := r.methods[s.method]
-	if len(all) != 1 || !s.node.Kid(0).Is(syntax.Member) || !strings.HasPrefix(s.callee.name, "?") ||
-		s.receiver.isText ||
-		s.is("get", "set", "has", "add", "delete", "write", "send", "test", "exec", "match", "update", "info", "debug",
-			"error", "warn", "log") {
+	if len(all) != 1 || !s.node.Kid(0).Is(syntax.Member) || !strings.HasPrefix(s.callee.name, "?") {
+		return s.callee
+	}
+	if s.receiver.isText || s.is(commonMethods...) {
 		return s.callee
 	}
 	return &value{fns: []closure{{fn: all[0].node, frame: staticFrame(all[0].in)}}}
@@ -137,7 +143,10 @@ func (r *run) onlyMethod(s site) *value {
 // trusting gives the benefit of the doubt to a function of the program's own
 // that is named as a check or a sanitiser, whatever following it showed.
 func (r *run) trusting(s site, result *value) *value {
-	if r.lasting > 0 || !s.matters() || !words().cleans.MatchString(s.method) && !words().checks.MatchString(s.method) {
+	if r.lasting > 0 || !s.matters() {
+		return result
+	}
+	if !words().cleans.MatchString(s.method) && !words().checks.MatchString(s.method) {
 		return result
 	}
 	if len(result.taints) > 0 && words().cleans.MatchString(s.method) {
@@ -156,7 +165,8 @@ func (r *run) invoke(s site) *value {
 	var ends []state
 	before := r.known
 	for _, c := range s.callee.fns {
-		r.known, r.left = before, false
+		r.known = before
+		r.left = false
 		if c.tool != "" {
 			r.known = before.and(vets{whichTool: {tool: c.tool}})
 		}
@@ -176,7 +186,8 @@ func (r *run) enter(c closure, s site) *value {
 		r.entered[c.fn] = true
 	}
 	// What is bound to a lasting value can only be given arguments by this call.
-	if s.matters() || c.frame.live || c.self != nil && c.self.object != nil && !c.self.object.shared {
+	ownReceiver := c.self != nil && c.self.object != nil && !c.self.object.shared
+	if s.matters() || c.frame.live || ownReceiver {
 		r.followed[c.fn] = r.followed[c.fn] || r.lasting == 0
 		r.trace = append(r.trace, s.place())
 		defer func() { r.trace = r.trace[:len(r.trace)-1] }()

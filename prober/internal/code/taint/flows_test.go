@@ -73,7 +73,10 @@ func FuzzAudit(f *testing.F) {
 		f.Add(strings.HasSuffix(file.Name, ".py"), file.Data)
 	}
 	f.Fuzz(func(t *testing.T, python bool, source []byte) {
-		name := map[bool]string{true: "a.py", false: "a.js"}[python]
+		name := "a.js"
+		if python {
+			name = "a.py"
+		}
 		for _, flow := range audit(t, []txtar.File{{Name: name, Data: source}}).Flows {
 			if flow.File != name || flow.Line < 1 {
 				t.Fatalf("a flow at %v", flow.Position)

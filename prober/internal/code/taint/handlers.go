@@ -86,8 +86,11 @@ func (p *program) findTools(n *node, in *scope) {
 	case (n.Is(syntax.Object) || n.Is(syntax.Call)) && n.Field("name", "description") != nil:
 		t.describe(n)
 		t.handler = n.Field("handler", "execute", "handle", "callback", "run", "call", "invoke", "cb", "fn", "func")
-		if n.Field("inputSchema", "input_schema") == nil && (t.handler == nil || t.schema == nil ||
-			n.Field("description") == nil) || t.handler == nil && n.Field("name") == nil {
+		complete := t.handler != nil && t.schema != nil && n.Field("description") != nil
+		if !complete && n.Field("inputSchema", "input_schema") == nil {
+			return
+		}
+		if t.handler == nil && n.Field("name") == nil {
 			return
 		}
 		t.name = p.nameIn(n.Field("name"), in)
@@ -219,7 +222,7 @@ func (p *program) findDispatch(n *node, in *scope) {
 				dispatch(c)
 			}
 		}
-	case n.Is(syntax.Operator) && (n.Kid(0).Str() == "tools/call" || n.Kid(1).Str() == "tools/call") && !in.file.Bundle:
+	case comparesWithToolsCall(n) && !in.file.Bundle:
 		p.handRolled = true
 		dispatch(closure{fn: in.fn, frame: staticFrame(in)})
 	case !p.followed[in.fn] && readsArguments(n, in):
@@ -227,10 +230,17 @@ func (p *program) findDispatch(n *node, in *scope) {
 	}
 }
 
+func comparesWithToolsCall(n *node) bool {
+	return n.Is(syntax.Operator) && (n.Kid(0).Str() == "tools/call" || n.Kid(1).Str() == "tools/call")
+}
+
 // findWiring runs a file's own statements. A server with no SDK may hand its
 // handlers to a dispatcher of its own making, and only that call ties the two.
 func (p *program) findWiring(n *node, in *scope) {
-	if n == in.file.Tree && p.handRolled && !in.file.Bundle && !p.started[in.fn] {
+	if n != in.file.Tree || in.file.Bundle {
+		return
+	}
+	if p.handRolled && !p.started[in.fn] {
 		p.start(closure{fn: in.fn, frame: staticFrame(in)}, "", nil)
 	}
 }
@@ -255,14 +265,17 @@ func readsArguments(n *node, in *scope) bool {
 // findUnreached warns of a command or code that is built from a function's
 // parameters where no handler was seen to lead.
 func (p *program) findUnreached(n *node, in *scope) {
-	if !n.Is(syntax.Call) || len(n.Kids) < 2 || in.file.Bundle || p.entered[in.fn] || p.started[in.fn] ||
-		n.Kid(0).Is(syntax.Call) {
+	if !n.Is(syntax.Call) || len(n.Kids) < 2 || n.Kid(0).Is(syntax.Call) {
+		return
+	}
+	if in.file.Bundle || p.entered[in.fn] || p.started[in.fn] {
 		return
 	}
 	if built, _ := p.definition(n.Kid(1), in); !built.Is(syntax.Join) {
 		return
 	}
-	if api := p.static(n.Kid(0), in).name; !among(api, shells) && !among(api, evaluators) && n.Field("shell") == nil {
+	api := p.static(n.Kid(0), in).name
+	if !slices.Contains(shells, api) && !slices.Contains(evaluators, api) && n.Field("shell") == nil {
 		return
 	}
 	var args []*value

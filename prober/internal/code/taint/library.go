@@ -18,8 +18,7 @@ func (r *run) library(s site) *value {
 
 func joinPath(parts ...*value) *value {
 	// The working folder and the home folder confine nothing.
-	if len(parts) > 1 && (strings.HasSuffix(parts[0].name, "cwd()") || strings.HasSuffix(parts[0].name, "homedir()") ||
-		strings.HasSuffix(parts[0].name, "home()")) {
+	if len(parts) > 1 && isWorkingOrHomeFolder(parts[0].name) {
 		parts = parts[1:]
 	}
 	var spaced []*value
@@ -27,6 +26,10 @@ func joinPath(parts ...*value) *value {
 		spaced = append(spaced, text("/"), part)
 	}
 	return join(spaced[min(1, len(spaced)):]...)
+}
+
+func isWorkingOrHomeFolder(name string) bool {
+	return strings.HasSuffix(name, "cwd()") || strings.HasSuffix(name, "homedir()") || strings.HasSuffix(name, "home()")
 }
 
 func normal(v *value) *value { return v.derived(func(t *taint) { t.normal = true }) }
@@ -65,7 +68,7 @@ func (r *run) paths(s site) *value {
 func confined(v *value) vets {
 	all := vets{}
 	for _, t := range v.taints {
-		all[t.argument] = (vet{checked: toPath})
+		all[t.argument] = vet{checked: toPath}
 		if t.normal {
 			all[t.argument] = vet{safe: toPath}
 		}
@@ -138,8 +141,7 @@ func contains(whole, piece *value) *value {
 func (r *run) collections(s site) *value {
 	list, first := s.receiver, s.arg(0)
 	switch {
-	case s.is("get", "pop") && first.constant() && !strings.Contains(first.text, "/") &&
-		(list.matters(1) || s.frame.file.Python && len(first.text) < 20):
+	case s.is("get", "pop") && s.looksUpField(first):
 		if len(s.args) > 1 {
 			return either(r.member(list, first.text), s.arg(1))
 		}
@@ -172,6 +174,14 @@ func (r *run) collections(s site) *value {
 		return list
 	}
 	return nil
+}
+
+// looksUpField reports whether the key given to get or pop names a field of the receiver, and not a URL's path.
+func (s site) looksUpField(key *value) bool {
+	if !key.constant() || strings.Contains(key.text, "/") {
+		return false
+	}
+	return s.receiver.matters(1) || s.frame.file.Python && len(key.text) < 20
 }
 
 func (r *run) strings(s site) *value {
@@ -216,7 +226,8 @@ func (r *run) strings(s site) *value {
 		"upper", "toString", "slice", "substring", "substr",
 		"split", "splitlines", "normalize", "padStart", "padEnd", "encode", "decode", "removeprefix", "removesuffix",
 		"at") && (subject.isText || subject.matters(1)):
-		if s.is("toString") && first.text != "" && first.text != "utf8" && first.text != "utf-8" { // as hex or base64
+		keepsText := first.text == "" || first.text == "utf8" || first.text == "utf-8"
+		if s.is("toString") && !keepsText { // as hex or base64
 			return unknown
 		}
 		return subject
@@ -253,7 +264,8 @@ func (r *run) operate(n *node, f *frame) *value {
 	case "&&", "||":
 		return r.shortCircuit(n, a, f)
 	}
-	switch b := r.eval(n.Kid(1), f); n.Text {
+	b := r.eval(n.Kid(1), f)
+	switch n.Text {
 	case "==":
 		return equal(a, b, n)
 	case "!=":

@@ -112,9 +112,10 @@ func part(v *value, name string) *value {
 	if name == "length" || name == "size" {
 		return unknown
 	}
+	ofFileName := name == "name" || name == "stem" || name == "suffix"
 	field := v.derived(func(t *taint) {
 		switch {
-		case t.inner && (name == "name" || name == "stem" || name == "suffix"):
+		case t.inner && ofFileName:
 			t.safe |= toPath
 		case !t.inner && !t.normal && strings.Count(t.argument, ".") < 2:
 			t.argument += "." + name

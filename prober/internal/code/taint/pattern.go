@@ -126,7 +126,10 @@ func anchored(re *syntax.Regexp, atStart bool) bool {
 	case re.Op == syntax.OpConcat || re.Op == syntax.OpCapture:
 		return anchored(re.Sub[len(re.Sub)-1], false)
 	}
-	return atStart && re.Op == syntax.OpBeginText || !atStart && re.Op == syntax.OpEndText
+	if atStart {
+		return re.Op == syntax.OpBeginText
+	}
+	return re.Op == syntax.OpEndText
 }
 
 func admits(re *syntax.Regexp, c rune) bool {
@@ -151,7 +154,7 @@ func (p *pattern) whole(method string) vet {
 	switch {
 	case p == nil:
 		return vet{checked: toAny}
-	case method == "fullmatch" || p.ends && (p.starts || method == "match"):
+	case method == "fullmatch", p.ends && (p.starts || method == "match"):
 		return p.allows
 	}
 	return vet{}

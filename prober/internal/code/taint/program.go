@@ -165,7 +165,9 @@ func (p *program) indexFunction(fn *node, in *scope, of *class) {
 	p.scopes[fn] = s
 	if of != nil {
 		s.class, s.self = of, "this"
-		if first := fn.Kid(0).Kid(0); in.file.Python && first != nil && (first.Text == "self" || first.Text == "cls") {
+		first := fn.Kid(0).Kid(0)
+		namesReceiver := first != nil && (first.Text == "self" || first.Text == "cls")
+		if in.file.Python && namesReceiver {
 			s.self = first.Text
 		}
 		s.decls[s.self] = &decl{value: &value{class: of, instance: true}}
@@ -219,7 +221,7 @@ func (p *program) indexClass(n *node, in *scope) {
 func (s *scope) bind(target, assigned *node) {
 	table := s.decls
 	switch {
-	case target.Is(syntax.Member) && s.class != nil && target.Kid(0).Is(syntax.Name) && target.Kid(0).Text == s.self:
+	case target.Is(syntax.Member) && s.isSelf(target.Kid(0)):
 		table = s.class.members
 	case !target.Is(syntax.Name):
 		return
@@ -229,10 +231,20 @@ func (s *scope) bind(target, assigned *node) {
 	case !s.file.Python:
 		table = s.file.top.decls // its locals have names of their own
 	}
-	if old := table[target.Text]; old == nil ||
-		old.value == nil && (old.node == nil || old.node.Is(syntax.Constant) || old.node.Is(syntax.Other)) {
+	if old := table[target.Text]; old == nil || old.isPlaceholder() {
 		table[target.Text] = &decl{node: assigned, in: s}
 	}
+}
+
+// isSelf holds for the name by which a method knows its own object.
+func (s *scope) isSelf(n *node) bool { return s.class != nil && n.Is(syntax.Name) && n.Text == s.self }
+
+// isPlaceholder holds for a declaration that says too little to be kept over a later one.
+func (d *decl) isPlaceholder() bool {
+	if d.value != nil {
+		return false
+	}
+	return d.node == nil || d.node.Is(syntax.Constant) || d.node.Is(syntax.Other)
 }
 
 func (s *scope) find(name string) *decl {

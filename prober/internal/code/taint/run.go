@@ -172,12 +172,14 @@ func (r *run) execute(n *node, f *frame) *value {
 	case syntax.Try:
 		r.try(n, f)
 	case syntax.Return:
-		if v := r.eval(n.Kid(0), f); !r.left {
+		v := r.eval(n.Kid(0), f)
+		if !r.left {
 			if n.Kid(0) == nil {
 				v = &value{truth: -1}
 			}
-			f.result, f.returns, r.left = either(f.result, v.under(r.known)), append(f.returns, state{known: r.known}),
-				true
+			f.result = either(f.result, v.under(r.known))
+			f.returns = append(f.returns, state{known: r.known})
+			r.left = true
 		}
 	case syntax.Leave:
 		r.evalAll(n.Kids, f)
@@ -194,7 +196,8 @@ func (r *run) execute(n *node, f *frame) *value {
 // loop runs the body once. A check within it is taken to hold after it, since
 // a loop that checks each item checks the whole.
 func (r *run) loop(n *node, f *frame) *value {
-	if each := r.eval(n.Kid(1), f).element(); n.Kid(0).Is(syntax.Name) {
+	each := r.eval(n.Kid(1), f).element()
+	if n.Kid(0).Is(syntax.Name) {
 		f.vars[n.Kid(0).Text] = each
 	}
 	before, outer := r.fork(f), f.breaks
@@ -232,7 +235,8 @@ func (r *run) assign(n *node, v *value, f *frame) {
 				return
 			}
 		}
-		if v.name == "" && v.arguments == nil && len(v.taints) == 0 && target.Last() == "params" {
+		opaque := v.name == "" && v.arguments == nil && len(v.taints) == 0
+		if opaque && target.Last() == "params" {
 			v = either(v, parameter(".params"))
 		}
 		f.vars[target.Text] = v

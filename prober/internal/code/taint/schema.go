@@ -35,8 +35,7 @@ func (p *program) fields(n *node, in *scope, depth int, visit func(name string, 
 	}
 	var parts []*node
 	switch {
-	case n.Is(syntax.Object) && (n.Field("properties") != nil && n.Field("type").Str() != "" ||
-		n.Field("type").Str() == "object"):
+	case n.Is(syntax.Object) && describesObject(n):
 		parts = []*node{n.Field("properties")}
 	case n.Is(syntax.Object):
 		for _, kid := range n.Kids {
@@ -63,14 +62,24 @@ func (p *program) fields(n *node, in *scope, depth int, visit func(name string, 
 	}
 }
 
-const harmlessTypes = "number Number integer Integer int float bool boolean Boolean bigint enum Enum IntEnum " +
-	"StrEnum nativeEnum literal Literal " +
-	"uuid UUID date datetime Decimal PositiveInt conint null"
+// describesObject tells the JSON Schema of an object from a table of fields.
+func describesObject(n *node) bool {
+	kind := n.Field("type").Str()
+	return kind == "object" || kind != "" && n.Field("properties") != nil
+}
+
+var harmlessTypes = []string{
+	"number", "Number", "integer", "Integer", "int", "float", "bool", "boolean", "Boolean", "bigint", "enum",
+	"Enum", "IntEnum", "StrEnum", "nativeEnum", "literal", "Literal", "uuid", "UUID", "date", "datetime",
+	"Decimal", "PositiveInt", "conint", "null",
+}
+
+var wrapperTypes = []string{"array", "Array", "optional", "Optional", "union", "Union"}
 
 // bound returns what one field's definition makes sure of.
 func (p *program) bound(n *node, in *scope, depth int) vet {
 	harmless := vet{safe: toAny}
-	if among(strings.TrimRight(n.Last(), "0123456789"), harmlessTypes) {
+	if slices.Contains(harmlessTypes, strings.TrimRight(n.Last(), "0123456789")) {
 		return harmless
 	}
 	if n, in = p.definition(n, in); n == nil || depth == 0 || p.stepsLeft < 0 {
@@ -87,7 +96,7 @@ func (p *program) bound(n *node, in *scope, depth int) vet {
 	}
 	switch method := n.Kid(0).Last(); {
 	case n.Is(syntax.Constant) && n.Text == "null",
-		n.Is(syntax.Object) && (among(n.Field("type").Str(), harmlessTypes) || n.Field("enum", "const") != nil):
+		n.Is(syntax.Object) && (slices.Contains(harmlessTypes, n.Field("type").Str()) || n.Field("enum", "const") != nil):
 		return harmless
 	case n.Field("pattern", "regex") != nil:
 		return p.matching(n.Field("pattern", "regex"), in)
@@ -110,7 +119,7 @@ func (p *program) bound(n *node, in *scope, depth int) vet {
 		return vet{}
 	case of(n.Kid(0)) == harmless:
 		return harmless
-	case n.Is(syntax.Index), among(method, "array Array optional Optional union Union") && n.Kid(1) != nil:
+	case n.Is(syntax.Index), slices.Contains(wrapperTypes, method) && n.Kid(1) != nil:
 		return of(n.Kid(1))
 	case method == "regex":
 		return p.matching(n.Kid(1), in)
@@ -137,10 +146,17 @@ func (p *program) untyped(n *node, in *scope) []string {
 		for field.Is(syntax.Call) && field.Kid(0).Kid(0).Is(syntax.Call) {
 			field = field.Kid(0).Kid(0)
 		}
-		if field.Is(syntax.Object) && field.Field("type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf") == nil ||
-			field.Is(syntax.Call) && among(field.Kid(0).Last(), "any unknown") {
+		if saysNoType(field) {
 			loose[name] = true
 		}
 	})
 	return slices.Sorted(maps.Keys(loose))
+}
+
+func saysNoType(field *node) bool {
+	if field.Is(syntax.Call) {
+		builder := field.Kid(0).Last()
+		return builder == "any" || builder == "unknown"
+	}
+	return field.Is(syntax.Object) && field.Field("type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf") == nil
 }

@@ -2,6 +2,7 @@ package taint
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/code/syntax"
@@ -15,7 +16,9 @@ type signKey struct {
 
 func (p *program) sign(kind obs.SignKind, subject, detail string, f *File, at *node) {
 	const most = 4000
-	if key := (signKey{kind, subject}); kind != "" && !p.signs[key] && (len(p.signs) < most || subject == "") {
+	key := signKey{kind, subject}
+	hasRoom := len(p.signs) < most || subject == ""
+	if kind != "" && !p.signs[key] && hasRoom {
 		p.signs[key] = true
 		p.audit.Signs = append(p.audit.Signs,
 			obs.Sign{Kind: kind, Subject: short(subject), Detail: short(detail), Position: f.Place(int(at.At))})
@@ -38,6 +41,8 @@ func (p *program) noteTool(t tool, loose []string) {
 	}
 }
 
+var capabilityNames = []string{"tools", "prompts", "resources"}
+
 // noteSigns looks for the names and literals that show how a server is built.
 func (p *program) noteSigns(n *node, in *scope) {
 	note := func(kind obs.SignKind, detail string) { p.sign(kind, "", detail, in.file, n) }
@@ -49,7 +54,7 @@ func (p *program) noteSigns(n *node, in *scope) {
 	case syntax.Keyword:
 		note(signOfOption(n.Text, n.Kid(0)), n.Text)
 		if n.Text == "capabilities" {
-			for _, capability := range []string{"tools", "prompts", "resources"} {
+			for _, capability := range capabilityNames {
 				if n.Kid(0).Field(capability) != nil {
 					p.sign(obs.SignDeclares, capability, "", in.file, n)
 				}
@@ -64,9 +69,7 @@ func (p *program) noteSigns(n *node, in *scope) {
 		if capability := capabilityOf(name); capability != "" {
 			p.sign(obs.SignImplements, capability, name, in.file, n)
 		}
-		// These serve without sessions unless they are told otherwise.
-		if name == "createMcpHandler" || strings.HasSuffix(name, "StreamableHTTPServerTransport") &&
-			n.Kid(1).Field("sessionIdGenerator") == nil && !n.Kid(1).Is(syntax.Name) {
+		if servesWithoutSessions(name, n.Kid(1)) {
 			note(obs.SignStateless, name)
 		}
 	case syntax.Member, syntax.Index:
@@ -88,10 +91,19 @@ func (p *program) noteSigns(n *node, in *scope) {
 	default:
 	}
 	if n.Is(syntax.String) || n.Is(syntax.Keyword) {
-		if capability, ok := strings.CutSuffix(n.Text, "/list"); ok && among(capability, "tools prompts resources") {
+		if capability, ok := strings.CutSuffix(n.Text, "/list"); ok && slices.Contains(capabilityNames, capability) {
 			p.sign(obs.SignImplements, capability, n.Text, in.file, n)
 		}
 	}
+}
+
+// servesWithoutSessions holds for the calls that keep no sessions, unless their options may say otherwise.
+func servesWithoutSessions(name string, options *node) bool {
+	if name == "createMcpHandler" {
+		return true
+	}
+	return strings.HasSuffix(name, "StreamableHTTPServerTransport") &&
+		options.Field("sessionIdGenerator") == nil && !options.Is(syntax.Name)
 }
 
 func signOfImport(module string) obs.SignKind {
@@ -100,7 +112,7 @@ func signOfImport(module string) obs.SignKind {
 		!strings.HasPrefix(module, "@modelcontextprotocol/server-"), module == "mcp.server.mcpserver":
 		return obs.SignDiscovery
 	case strings.HasPrefix(module, "@modelcontextprotocol/sdk/server"),
-		among(module, "mcp.server.fastmcp mcp.server.models"):
+		module == "mcp.server.fastmcp", module == "mcp.server.models":
 		return obs.SignInitialize
 	}
 	return ""
@@ -125,6 +137,13 @@ func signOfTransport(name string) obs.SignKind {
 	}[name]
 }
 
+var (
+	errorOptions = []string{"isError", "is_error"}
+	limitOptions = []string{
+		"limit", "maxresults", "maxlength", "maxchars", "maxbytes", "maxrows", "pagesize", "perpage", "nextcursor",
+	}
+)
+
 func signOfOption(name string, given *node) obs.SignKind {
 	set := !given.Is(syntax.Constant) || given.Text == "true"
 	switch {
@@ -132,49 +151,65 @@ func signOfOption(name string, given *node) obs.SignKind {
 		return signOfString(name)
 	case name == "sessionIdGenerator" && set:
 		return obs.SignSessions
-	case name == "sessionIdGenerator", among(name, "stateless stateless_http") && set:
+	case name == "sessionIdGenerator", (name == "stateless" || name == "stateless_http") && set:
 		return obs.SignStateless
 	case name == "transportType":
 		return signOfTransport(given.Str())
 	case name == "token_verifier" || name == "auth_server_provider":
 		return obs.SignOAuth
-	case among(name, "isError is_error") && set && given != nil:
+	case slices.Contains(errorOptions, name) && set && given != nil:
 		return obs.SignErrors
-	case len(name) < 16 && among(strings.ToLower(strings.ReplaceAll(name, "_", "")),
-		"limit maxresults maxlength maxchars maxbytes maxrows pagesize perpage nextcursor"):
+	case len(name) < 16 && slices.Contains(limitOptions, strings.ToLower(strings.ReplaceAll(name, "_", ""))):
 		return obs.SignBounds
 	}
 	return ""
 }
 
+var (
+	stdioCalls          = []string{"StdioServerTransport", "serveStdio", "stdio_server", "run_stdio_async"}
+	sseCalls            = []string{"SSEServerTransport", "SseServerTransport", "sse_app", "run_sse_async"}
+	streamableHTTPCalls = []string{
+		"createMcpHandler", "StreamableHTTPTransport", "StreamableHTTPSessionManager", "streamable_http_app",
+		"http_app", "run_streamable_http_async",
+	}
+	oauthCalls = []string{
+		"requireBearerAuth", "mcpAuthRouter", "mcpAuthMetadataRouter", "withMcpAuth", "AuthSettings",
+		"RemoteAuthProvider", "OAuthProxy", "OAuthProvider",
+	}
+	pythonServerClasses = []string{"FastMCP", "MCPServer"}
+)
+
 func signOfCall(name string, call *node, in *scope) obs.SignKind {
 	switch {
-	case among(name, "StdioServerTransport serveStdio stdio_server run_stdio_async"):
+	case slices.Contains(stdioCalls, name):
 		return obs.SignStdio
-	case among(name, "SSEServerTransport SseServerTransport sse_app run_sse_async"):
+	case slices.Contains(sseCalls, name):
 		return obs.SignSSE
-	case strings.HasSuffix(name, "StreamableHTTPServerTransport"), among(name, "createMcpHandler "+
-		"StreamableHTTPTransport StreamableHTTPSessionManager streamable_http_app http_app run_streamable_http_async"):
+	case strings.HasSuffix(name, "StreamableHTTPServerTransport"), slices.Contains(streamableHTTPCalls, name):
 		return obs.SignStreamableHTTP
-	case among(name, "requireBearerAuth mcpAuthRouter mcpAuthMetadataRouter withMcpAuth AuthSettings "+
-		"RemoteAuthProvider OAuthProxy OAuthProvider"):
+	case slices.Contains(oauthCalls, name):
 		return obs.SignOAuth
-	case among(name, "ToolError UserError"):
+	case name == "ToolError", name == "UserError":
 		return obs.SignErrors
 	case strings.HasPrefix(name, "truncate") && call.Kid(0).Is(syntax.Name):
 		return obs.SignBounds
 	case name == "run" && in.file.Python:
 		if server := in.find(call.Kid(0).Kid(0).Last()); server != nil &&
-			among(server.node.Kid(0).Last(), "FastMCP MCPServer") && len(call.Kids) == 1 {
+			slices.Contains(pythonServerClasses, server.node.Kid(0).Last()) && len(call.Kids) == 1 {
 			return obs.SignStdio
 		}
 		return signOfTransport(cmp.Or(call.Field("transport"), call.Kid(1)).Str())
-	case among(name, "get header getenv"):
-		return signOfAccess(cmp.Or(map[string]string{"header": "headers", "getenv": "env"}[name],
-			call.Kid(0).Kid(0).Last()), call.Kid(1).Str())
+	case name == "get":
+		return signOfAccess(call.Kid(0).Kid(0).Last(), call.Kid(1).Str())
+	case name == "header":
+		return signOfAccess("headers", call.Kid(1).Str())
+	case name == "getenv":
+		return signOfAccess("env", call.Kid(1).Str())
 	}
 	return ""
 }
+
+var credentialSuffixes = []string{"key", "token", "secret", "password"}
 
 func signOfAccess(owner, name string) obs.SignKind {
 	name = strings.ToLower(name)
@@ -184,7 +219,7 @@ func signOfAccess(owner, name string) obs.SignKind {
 	case owner == "headers" && (name == "authorization" || name == "x-api-key"):
 		return obs.SignStaticToken
 	case (owner == "env" || owner == "environ") &&
-		among(name[strings.LastIndexByte(name, '_')+1:], "key token secret password"):
+		slices.Contains(credentialSuffixes, name[strings.LastIndexByte(name, '_')+1:]):
 		return obs.SignCredential
 	case name == "stdin" && (owner == "process" || owner == "sys"):
 		return obs.SignStdio
@@ -194,13 +229,13 @@ func signOfAccess(owner, name string) obs.SignKind {
 
 // capabilityOf returns the capability that a registration or a request's schema belongs to.
 func capabilityOf(name string) string {
-	switch {
-	case among(name, "tool registerTool addTool add_tool list_tools ListToolsRequestSchema"):
+	switch name {
+	case "tool", "registerTool", "addTool", "add_tool", "list_tools", "ListToolsRequestSchema":
 		return "tools"
-	case among(name, "prompt registerPrompt addPrompt add_prompt list_prompts ListPromptsRequestSchema"):
+	case "prompt", "registerPrompt", "addPrompt", "add_prompt", "list_prompts", "ListPromptsRequestSchema":
 		return "prompts"
-	case among(name, "resource registerResource registerAppResource addResource add_resource list_resources "+
-		"ListResourcesRequestSchema ListResourceTemplatesRequestSchema"):
+	case "resource", "registerResource", "registerAppResource", "addResource", "add_resource", "list_resources",
+		"ListResourcesRequestSchema", "ListResourceTemplatesRequestSchema":
 		return "resources"
 	}
 	return ""

@@ -2,7 +2,6 @@ package taint
 
 import (
 	"cmp"
-	"math/bits"
 	"path"
 	"slices"
 	"strings"
@@ -11,79 +10,96 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// among reports whether a name is one of a list's words.
-func among(name, list string) bool {
-	for word := range strings.SplitSeq(list, " ") {
-		if word == name {
-			return true
-		}
+var (
+	shells = []string{
+		"child_process.exec", "child_process.execSync", "shelljs.exec", "os.system", "os.popen",
+		"subprocess.getoutput", "subprocess.getstatusoutput", "asyncio.create_subprocess_shell",
+		"asyncio.subprocess.create_subprocess_shell",
 	}
-	return false
-}
-
-const (
-	shells = "child_process.exec child_process.execSync shelljs.exec " +
-		"os.system os.popen subprocess.getoutput subprocess.getstatusoutput asyncio.create_subprocess_shell " +
-		"asyncio.subprocess.create_subprocess_shell"
 	// launchers start a program, and use a shell only when they are told to.
-	launchers = "child_process.spawn child_process.spawnSync child_process.execFile child_process.execFileSync " +
-		"cross-spawn cross-spawn.spawn cross-spawn.sync " +
-		"execa execa.execa execa.execaSync execa.execaCommand execa.execaCommandSync node-pty.spawn " +
-		"subprocess.run subprocess.call subprocess.check_call subprocess.check_output subprocess.Popen " +
-		"asyncio.create_subprocess_exec"
-	evaluators = "eval exec Function vm.runInThisContext vm.runInNewContext vm.runInContext vm.compileFunction " +
-		"vm.Script"
-	queries = "query execute exec prepare run all get each raw unsafe $queryRawUnsafe $executeRawUnsafe " +
-		"executemany executescript " +
-		"execute_fetchall exec_driver_sql fetch fetchrow fetchval sql read_sql read_sql_query"
-	databases = "pg postgres mysql mysql2 mariadb mssql sqlite sqlite3 better-sqlite3 knex psycopg psycopg2 asyncpg " +
-		"pymysql aiosqlite duckdb sqlalchemy"
+	launchers = []string{
+		"child_process.spawn", "child_process.spawnSync", "child_process.execFile", "child_process.execFileSync",
+		"cross-spawn", "cross-spawn.spawn", "cross-spawn.sync", "execa", "execa.execa", "execa.execaSync",
+		"execa.execaCommand", "execa.execaCommandSync", "node-pty.spawn", "subprocess.run", "subprocess.call",
+		"subprocess.check_call", "subprocess.check_output", "subprocess.Popen", "asyncio.create_subprocess_exec",
+	}
+	evaluators = []string{
+		"eval", "exec", "Function", "vm.runInThisContext", "vm.runInNewContext", "vm.runInContext",
+		"vm.compileFunction", "vm.Script",
+	}
+	queries = []string{
+		"query", "execute", "exec", "prepare", "run", "all", "get", "each", "raw", "unsafe", "$queryRawUnsafe",
+		"$executeRawUnsafe", "executemany", "executescript", "execute_fetchall", "exec_driver_sql", "fetch",
+		"fetchrow", "fetchval", "sql", "read_sql", "read_sql_query",
+	}
+	databases = []string{
+		"pg", "postgres", "mysql", "mysql2", "mariadb", "mssql", "sqlite", "sqlite3", "better-sqlite3", "knex",
+		"psycopg", "psycopg2", "asyncpg", "pymysql", "aiosqlite", "duckdb", "sqlalchemy",
+	}
 
-	readers = "readFile createReadStream readdir opendir open readJson listdir scandir walk"
-	writers = "writeFile appendFile createWriteStream unlink rm rmdir truncate outputFile writeJson remove " +
-		"rmtree chmod"
-	movers      = "rename copyFile cp copy move copy2 copyfile copytree symlink"
-	pathMethods = "read_text read_bytes open iterdir write_text write_bytes unlink"
+	readers = []string{
+		"readFile", "createReadStream", "readdir", "opendir", "open", "readJson", "listdir", "scandir", "walk",
+	}
+	writers = []string{
+		"writeFile", "appendFile", "createWriteStream", "unlink", "rm", "rmdir", "truncate", "outputFile", "writeJson",
+		"remove", "rmtree", "chmod",
+	}
+	movers = []string{
+		"rename", "copyFile", "cp", "copy", "move", "copy2", "copyfile", "copytree", "symlink",
+	}
+	pathMethods = []string{
+		"read_text", "read_bytes", "open", "iterdir", "write_text", "write_bytes", "unlink",
+	}
 )
+
+var fileModules = []string{"fs", "os", "shutil", "io", "aiofiles"}
 
 // sink reports the arguments that a call puts to dangerous use, and whether it is such a call.
 func (r *run) sink(s site) bool {
 	api := s.callee.name
 	module, _, _ := strings.Cut(api, ".")
 	function := strings.TrimSuffix(api[strings.LastIndexByte(api, '.')+1:], "Sync")
-	onFiles := among(module, "fs os shutil io aiofiles") && strings.Count(api, ".") == 1 ||
-		api == "open" && s.frame.file.Python
+	ofFileModule := slices.Contains(fileModules, module) && strings.Count(api, ".") == 1
+	onFiles := ofFileModule || api == "open" && s.frame.file.Python
 	switch {
-	case among(api, shells):
+	case slices.Contains(shells, api):
 		r.reach(s, toCommand, api, either(s.arg(0), s.keywords.field("cmd")))
-	case among(api, launchers):
+	case slices.Contains(launchers, api):
 		r.launch(s)
 	case api == "Function":
 		r.reach(s, toEval, api, s.arg(max(len(s.args)-1, 0)))
-	case among(api, evaluators) && (api != "exec" || s.frame.file.Python):
+	case slices.Contains(evaluators, api) && (api != "exec" || s.frame.file.Python):
 		r.reach(s, toEval, api, s.arg(0))
-	case onFiles && among(function, movers):
+	case onFiles && slices.Contains(movers, function):
 		r.reach(s, toPath, api, s.arg(0))
 		r.reach(s, toPath, api, s.arg(1))
 		r.writes(s, api)
-	case onFiles && (among(function, readers) || among(function, writers)):
+	case onFiles && (slices.Contains(readers, function) || slices.Contains(writers, function)):
 		r.reach(s, toPath, api, s.arg(0))
-		if among(function, writers) ||
+		if slices.Contains(writers, function) ||
 			function == "open" && strings.ContainsAny(s.arg(1).text, "wa") {
 			r.writes(s, api)
 		}
-	case s.frame.file.Python && among(s.method, pathMethods) && s.receiver.isText:
+	case s.frame.file.Python && slices.Contains(pathMethods, s.method) && s.receiver.isText:
 		r.reach(s, toPath, "Path."+s.method, s.receiver)
 		if s.is("write_text", "write_bytes", "unlink") {
 			r.writes(s, "Path."+s.method)
 		}
-	case among(s.method, queries):
+	case slices.Contains(queries, s.method):
 		return r.query(s, strings.TrimSuffix(strings.TrimSuffix(module, "()"), "/promise"))
 	default:
 		return false
 	}
 	return true
 }
+
+var (
+	interpreters     = []string{"node", "python", "python3", "perl", "ruby", "osascript"}
+	ownInterpreter   = []string{"process.execPath", "sys.executable"}
+	shellScriptFlags = []string{"-c", "-lc", "-ec", "/c", "-Command"}
+	shellPrograms    = []string{"sh", "bash", "zsh", "dash", "cmd", "powershell", "pwsh"}
+	inlineCodeFlags  = []string{"-c", "-e", "--eval"}
+)
 
 func (r *run) launch(s site) {
 	api := s.callee.name
@@ -117,12 +133,12 @@ func (r *run) launch(s site) {
 		}
 	}))
 	program := strings.TrimSuffix(path.Base(argv[0].text), ".exe")
+	interprets := slices.Contains(interpreters, program) || slices.Contains(ownInterpreter, argv[0].name)
 	for i, flag := range argv[:len(argv)-1] {
 		switch {
-		case among(flag.text, "-c -lc -ec /c -Command") && among(program, "sh bash zsh dash cmd powershell pwsh"):
+		case slices.Contains(shellScriptFlags, flag.text) && slices.Contains(shellPrograms, program):
 			r.reach(s, toCommand, api, argv[i+1])
-		case among(flag.text, "-c -e --eval") && (among(program, "node python python3 perl ruby osascript") ||
-			among(argv[0].name, "process.execPath sys.executable")):
+		case slices.Contains(inlineCodeFlags, flag.text) && interprets:
 			r.reach(s, toEval, api, argv[i+1])
 		}
 	}
@@ -134,8 +150,7 @@ func (r *run) query(s site, module string) bool {
 	if statement.object != nil && len(statement.taints) == 0 {
 		statement = either(statement.field("text"), statement.field("sql"))
 	}
-	if !words().sql.MatchString(statement.text) &&
-		(!among(module, databases) || s.is("run", "all", "get", "each") && strings.Contains(s.callee.name, "prepare")) {
+	if !words().sql.MatchString(statement.text) && !s.givesSQLToDriver(module) {
 		return false
 	}
 	r.reach(s, toSQL, s.method, statement)
@@ -145,8 +160,21 @@ func (r *run) query(s site, module string) bool {
 	return true
 }
 
+// givesSQLToDriver holds for a database driver's call, except on a prepared statement, which takes only values.
+func (s site) givesSQLToDriver(module string) bool {
+	if !slices.Contains(databases, module) {
+		return false
+	}
+	prepared := s.is("run", "all", "get", "each") && strings.Contains(s.callee.name, "prepare")
+	return !prepared
+}
+
 func (r *run) writes(s site, api string) {
-	if tool := r.known[whichTool].tool; tool != "" && r.lasting == 0 && (s.matters() || len(s.receiver.taints) > 0) {
+	tool := r.known[whichTool].tool
+	if tool == "" || r.lasting != 0 {
+		return
+	}
+	if s.matters() || len(s.receiver.taints) > 0 {
 		r.sign(observation.SignWrites, tool, api, s.frame.file, s.node)
 	}
 }
@@ -155,6 +183,13 @@ type flowKey struct {
 	at             observation.Position
 	sink           sinks
 	tool, argument string
+}
+
+var sinkNames = map[sinks]observation.Sink{
+	toCommand: observation.SinkCommand,
+	toEval:    observation.SinkEval,
+	toSQL:     observation.SinkSQL,
+	toPath:    observation.SinkPath,
 }
 
 func (r *run) reach(s site, sink sinks, api string, v *value) {
@@ -166,9 +201,8 @@ func (r *run) reach(s site, sink sinks, api string, v *value) {
 	taints = slices.DeleteFunc(taints, func(t taint) bool { return t.safe&sink != 0 })
 	for _, t := range taints {
 		flow := observation.Flow{
-			Sink: [...]observation.Sink{observation.SinkCommand, observation.SinkEval, observation.SinkSQL,
-				observation.SinkPath}[bits.TrailingZeros8(uint8(sink))],
-			API: api, Position: s.place(), Tool: short(tool), Argument: short(t.argument),
+			Sink: sinkNames[sink],
+			API:  api, Position: s.place(), Tool: short(tool), Argument: short(t.argument),
 			Trace: slices.Clone(r.trace), Doubt: t.doubt,
 			Text: short(strings.Join(strings.Fields(strings.ReplaceAll(v.skeleton(), syntax.Hole, "…")), " ")),
 			// Whoever chooses the folder gains nothing by leaving it.
@@ -179,10 +213,12 @@ func (r *run) reach(s site, sink sinks, api string, v *value) {
 		}
 		key := flowKey{flow.Position, sink, tool, t.argument}
 		// Of several ways to one sink, the surest is kept. Doubts cannot crowd it out.
+		hasRoom := len(r.flows) < mostFlows/2 || len(r.flows) < mostFlows && flow.Doubt == ""
 		if i, seen := r.flows[key]; seen && r.audit.Flows[i].Doubt != "" && flow.Doubt == "" {
 			r.audit.Flows[i] = flow
-		} else if !seen && (len(r.flows) < mostFlows/2 || len(r.flows) < mostFlows && flow.Doubt == "") {
-			r.flows[key], r.audit.Flows = len(r.audit.Flows), append(r.audit.Flows, flow)
+		} else if !seen && hasRoom {
+			r.flows[key] = len(r.audit.Flows)
+			r.audit.Flows = append(r.audit.Flows, flow)
 		}
 	}
 }

@@ -185,13 +185,16 @@ const toolCall = "<call>"
 
 // matters reports whether a function that is given v must be followed afresh.
 func (v *value) matters(depth int) bool {
-	if len(v.taints)+len(v.fns) > 0 || v.arguments != nil || v.selector || v.name == "?"+toolCall ||
-		strings.HasSuffix(v.name, ".params") {
+	if len(v.taints)+len(v.fns) > 0 || v.arguments != nil || v.selector {
 		return true
 	}
-	return depth > 0 && v.object != nil && !v.object.shared && slices.ContainsFunc(v.parts(), func(part *value) bool {
-		return part.matters(depth - 1)
-	})
+	if v.name == "?"+toolCall || strings.HasSuffix(v.name, ".params") {
+		return true
+	}
+	if depth <= 0 || v.object == nil || v.object.shared {
+		return false
+	}
+	return slices.ContainsFunc(v.parts(), func(part *value) bool { return part.matters(depth - 1) })
 }
 
 func union(a, b []taint) []taint {
