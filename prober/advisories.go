@@ -146,7 +146,8 @@ func osvQueries(e observation.Ecosystem, releases []observation.Component, withh
 	ecosystem, seen := osv.Ecosystem(e), map[osv.Query]bool{}
 	for _, c := range releases {
 		query := osv.Query{Package: osv.Package{Ecosystem: ecosystem, Name: c.Name}, Version: c.Version}
-		if c.Ecosystem == e && c.Version != "" && !seen[query] && !withheld(c.Name) {
+		askable := c.Ecosystem == e && c.Version != ""
+		if askable && !seen[query] && !withheld(c.Name) {
 			seen[query] = true
 			queries = append(queries, query)
 		}
@@ -155,7 +156,7 @@ func osvQueries(e observation.Ecosystem, releases []observation.Component, withh
 }
 
 // mayNeedDump holds for an image or a bundle with packages, on a host that has a private registry.
-func (q *inquiry) mayNeedDump(ctx context.Context) bool {
+func (q *lookups) mayNeedDump(ctx context.Context) bool {
 	if slices.Contains(advised, q.facts.Ecosystem) || len(q.facts.Components("")) == 0 {
 		return false
 	}
@@ -166,7 +167,7 @@ func (q *inquiry) mayNeedDump(ctx context.Context) bool {
 }
 
 // askAboutTree asks about the public packages of the probed tree.
-func (q *inquiry) askAboutTree(ctx context.Context, route osvRoute, r Request) (osvResult, error) {
+func (q *lookups) askAboutTree(ctx context.Context, route osvRoute, r Request) (osvResult, error) {
 	all, tree := append(q.facts.Components(q.pkg.Version), r.Locked...), q.facts.Ecosystem
 	var results []osvResult
 	for _, e := range advised {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober"
+	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/internal/recorder"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -65,7 +66,8 @@ func TestCorpusConformance(t *testing.T) {
 			t.Logf("%s does not pass: %s", scenario, why)
 		}
 	}
-	if t.Logf("%d of %d client scenarios pass", passed, len(scenarios)); passed == 0 {
+	t.Logf("%d of %d client scenarios pass", passed, len(scenarios))
+	if passed == 0 {
 		t.Error("the suite lists no scenario")
 	}
 }
@@ -116,6 +118,7 @@ func TestCorpusConformanceClient(t *testing.T) {
 		mustDo(t, err)
 		defer s.Close()
 		mustDo(t, s.Open(ctx))
-		t.Log(s.Call(ctx, tools[0].Name, []byte(`{"a": 1, "b": 2}`)).Outcome) // the suite judges it
+		transcript := &recorder.Transcript{Secrets: new(mask.Set)}
+		t.Log(s.Call(ctx, tools[0].Name, []byte(`{"a": 1, "b": 2}`), transcript).Outcome) // the suite judges it
 	}
 }

@@ -65,7 +65,8 @@ func isolated(t *testing.T, peers ...string) bool {
 }
 
 func mustDo(t *testing.T, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -77,7 +78,8 @@ func startPeer(t *testing.T, port int, env []string, command ...string) {
 	peer.Env, peer.Stdout, peer.Stderr = append(os.Environ(), env...), &output, &output
 	mustDo(t, peer.Start())
 	t.Cleanup(func() {
-		if _ = peer.Wait(); t.Failed() {
+		_ = peer.Wait()
+		if t.Failed() {
 			t.Logf("%s said:\n%s", command[0], &output)
 		}
 	})
@@ -121,7 +123,8 @@ func TestCorpusDockerRegistry(t *testing.T) {
 	}
 	t.Setenv("DOCKER_CONFIG", dir)
 	o := mustProbe(t, p, repository, prober.Request{})
-	if wantTools(t, o, "new"); o.Version != "1.10.0" {
+	wantTools(t, o, "new")
+	if o.Version != "1.10.0" {
 		t.Errorf("latest is %s", o.Version)
 	}
 	wantTools(t, mustProbe(t, p, repository+":1.9.0", prober.Request{}), "old")

@@ -32,12 +32,14 @@ func TestCorpusOfPythonServers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ran++
 			o := mustProbe(t, p, "pypi:"+name, prober.Request{Progress: func(step string) { t.Log(step) }})
-			if wantNoFailingFinding(t, o); !o.Complete() {
+			wantNoFailingFinding(t, o)
+			if !o.Complete() {
 				t.Logf("%s does not list: %s: %s\n%s", o.Version, o.Failure.Code, o.Failure.Message, o.Failure.Stderr)
 				return
 			}
 			t.Logf("%s lists %d tools with %+v", o.Version, len(o.Manifest().Parse().Tools.All), o.Recipe)
-			if listed++; o.Recipe.DependenciesBefore != "" {
+			listed++
+			if o.Recipe.DependenciesBefore != "" {
 				older++
 			}
 			wantNoFailingFinding(t, mustProbe(t, p, "pypi:"+name, prober.Request{Deep: true, Known: &o.Recipe}))

@@ -48,14 +48,16 @@ func TestCorpus(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ran++
 			o := probeAndSave(t, p, e, nil, filepath.Join(cache, "observations", name+".json"))
-			if sameTreeAsNPM(t, o, filepath.Join(cache, "npm")); e.Latest {
+			sameTreeAsNPM(t, o, filepath.Join(cache, "npm"))
+			if e.Latest {
 				latest++
 			}
 			if e.Class == "bare" {
 				bare++
 			}
 			if !o.Complete() {
-				if t.Logf("%s: %s", o.Failure.Code, o.Failure.Message); e.Class == "bare" {
+				t.Logf("%s: %s", o.Failure.Code, o.Failure.Message)
+				if e.Class == "bare" {
 					t.Errorf("it should boot bare; stderr:\n%s", o.Failure.Stderr)
 				}
 				return

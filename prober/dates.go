@@ -18,7 +18,8 @@ import (
 // registry dates them all. An installer's own questions bring no dates, so this asks again.
 func (p *Prober) dateDependencies(ctx context.Context, r Request, o *observation.Observation) error {
 	registry, lists := p.source(r).(source.Lister)
-	if !p.options.DateDependencies || !lists || o.Package == nil || o.Package.Local {
+	published := o.Package != nil && !o.Package.Local
+	if !p.options.DateDependencies || !lists || !published {
 		return nil
 	}
 	// A package with no digest came within another's tarball, and is as old as that.

@@ -22,8 +22,11 @@ var driftError = sync.OnceValue(func() *regexp.Regexp {
 // one does that newer dependencies have broken. Otherwise it is the zero time.
 func driftedSince(o *observation.Observation, err error) time.Time {
 	p, failure := o.Package, fault.From(err)
-	if p == nil || p.Ecosystem != observation.PyPI || p.PublishedAt.IsZero() || len(p.Dependencies) == 0 ||
-		failure == nil || failure.Code != observation.BootFailed {
+	if failure == nil || failure.Code != observation.BootFailed {
+		return time.Time{}
+	}
+	isPython := p != nil && p.Ecosystem == observation.PyPI
+	if !isPython || p.PublishedAt.IsZero() || len(p.Dependencies) == 0 {
 		return time.Time{}
 	}
 	// An error about None is that of a setting that was not given.

@@ -113,7 +113,8 @@ func (p *Prober) probeRemote(ctx context.Context, r Request) (o *observation.Obs
 		if o.Failure == nil || o.Failure.Code != observation.AuthRequired {
 			break
 		}
-		if g != nil || o.Remote != nil && o.Remote.Auth != nil && o.Remote.Auth.Kind == observation.AuthOAuth {
+		usesOAuth := o.Remote != nil && o.Remote.Auth != nil && o.Remote.Auth.Kind == observation.AuthOAuth
+		if g != nil || usesOAuth {
 			o.Failure.Hint = hint
 		}
 		if g == nil {

@@ -57,7 +57,8 @@ func TestAServerWithOnlyTheDefaultEndpoints(t *testing.T) {
 		}) + "/v1/mcp"
 		g := guarded{Server: &authserver.Server{URL: address}, t: t, dir: t.TempDir()}
 		g.target, _ = prober.ParseTarget(address)
-		if err := g.login(prober.Login{}); registers {
+		err := g.login(prober.Login{})
+		if registers {
 			wantTools(t, g.probe(), "mcpsonde")
 		} else if err == nil || !strings.Contains(err.Error(), "--header") {
 			t.Errorf("with no OAuth at all: %v", err)
@@ -69,7 +70,8 @@ func TestAChallengeThatAPingDoesNotMeet(t *testing.T) {
 	for _, refuses := range []string{"GET", "tools/list"} {
 		address := listen(t, func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
-			switch w.Header().Set("Content-Type", "application/json"); {
+			w.Header().Set("Content-Type", "application/json")
+			switch {
 			case r.URL.Path == "/token":
 				fmt.Fprint(w, `{"token_type": "bearer", "access_token": "let-me-in"}`)
 			case r.URL.Path == "/mcp" && strings.Contains(r.Method+string(body), refuses):

@@ -55,14 +55,16 @@ func TestVersionsAndTags(t *testing.T) {
 	}
 
 	r.Publish("@acme/tool", "1.10.0", listing(t, "new"))
-	if o = mustProbe(t, p, "npm:@acme/tool", prober.Request{}); o.Version != "1.10.0" || len(o.Listings) != 1 {
+	o = mustProbe(t, p, "npm:@acme/tool", prober.Request{})
+	if o.Version != "1.10.0" || len(o.Listings) != 1 {
 		t.Errorf("the latest is %s, with %d listings", o.Version, len(o.Listings))
 	}
 	wantTools(t, o, "new")
 	r.Tag("@acme/tool", "lts", "1.9.0")
 	r.Amend("@acme/tool", "1.9.0", npmregistry.Fields{"deprecated": "too old"})
 	for _, target := range []string{"npm:@acme/tool@lts", "npm:@acme/tool@1.9.0"} {
-		if o = mustProbe(t, p, target, prober.Request{}); o.Version != "1.9.0" || o.Package.Deprecated != "too old" {
+		o = mustProbe(t, p, target, prober.Request{})
+		if o.Version != "1.9.0" || o.Package.Deprecated != "too old" {
 			t.Errorf("%s: %s, %+v", target, o.Version, o.Package)
 		}
 	}

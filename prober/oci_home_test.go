@@ -28,7 +28,8 @@ read -r installed < "$HOME/.local/lib/name" && echo written > /state && echo > .
 			layerEntry{Name: home + "/.local/lib/name", Content: "installed\n"},
 		)))
 		o := mustProbe(t, p, "oci:"+registry.Host+"/notes:1", prober.Request{Deep: true})
-		if wantTools(t, o, "installed", "written"); len(o.Behaviour.Outline().DecoysRead) != 1 || len(o.Quirks) > 0 {
+		wantTools(t, o, "installed", "written")
+		if len(o.Behaviour.Outline().DecoysRead) != 1 || len(o.Quirks) > 0 {
 			t.Errorf("%s: behaviour %+v, quirks %v", home, o.Behaviour.Events, o.Quirks)
 		}
 	}

@@ -203,7 +203,8 @@ func TestARegistrysFaultsAreOurErrors(t *testing.T) {
 					"oci:"+registry.Host+"/notes:1",
 					prober.Request{},
 				)
-				if retry, ok := errors.AsType[*prober.RetryError](err); err == nil {
+				retry, ok := errors.AsType[*prober.RetryError](err)
+				if err == nil {
 					t.Errorf("held against the server: %+v", o.Failure)
 				} else if name == "overloaded" && (!ok || retry.After != time.Minute) {
 					t.Errorf("no time to try again in %v", err)
@@ -251,7 +252,8 @@ func TestCredentialHelpersRunOnlyForTheOperator(t *testing.T) {
 	var user atomic.Value
 	registry.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		name, _, given := r.BasicAuth()
-		if user.Store(name); !given {
+		user.Store(name)
+		if !given {
 			w.Header().Set("WWW-Authenticate", "Basic")
 			w.WriteHeader(http.StatusUnauthorized)
 		}

@@ -26,8 +26,8 @@ const (
 	attestationFresh = 30 * 24 * time.Hour
 )
 
-// inquiry is what the optional sources are asked about one package while it boots.
-type inquiry struct {
+// lookups holds the questions put to the optional sources about one package while it boots.
+type lookups struct {
 	*Prober
 	pkg *source.Package
 	// facts is a copy, because the package's own may change during the boot.
@@ -37,16 +37,16 @@ type inquiry struct {
 	advisories optional.Result[observation.Advisories]
 	provenance optional.Result[observation.Provenance]
 	entry      optional.Result[observation.RegistryEntry]
-	// mistakes has a place for each question's fault in the configuration.
-	mistakes [3]error
+	// Each lookup's error in the configuration. A source's own failure is among its answers.
+	advisoriesErr, provenanceErr, entryErr error
 }
 
-// inquire starts asking. The questions end with ctx, or with [inquiry.fill].
-func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *inquiry {
-	q := &inquiry{Prober: p, pkg: pkg, facts: pkg.Facts, group: optional.NewGroup(ctx)}
+// startLookups starts asking. The questions end with ctx, or with [lookups.fill].
+func (p *Prober) startLookups(ctx context.Context, r Request, pkg *source.Package) *lookups {
+	q := &lookups{Prober: p, pkg: pkg, facts: pkg.Facts, group: optional.NewGroup(ctx)}
 	online := !p.options.Offline
 	route := p.osvRoute(q.facts.HasPrivateNames())
-	ask := func(ctx context.Context) { q.advisories, q.mistakes[0] = q.askAboutTree(ctx, route, r) }
+	ask := func(ctx context.Context) { q.advisories, q.advisoriesErr = q.askAboutTree(ctx, route, r) }
 	switch {
 	case route == osvNotAsked:
 	case route == osvAPI && !q.mayNeedDump(ctx):
@@ -55,29 +55,30 @@ func (p *Prober) inquire(ctx context.Context, r Request, pkg *source.Package) *i
 		// Going without a dump would leave malware unchecked, so it is waited for, its download too.
 		q.group.Go(func(context.Context) { ask(ctx) })
 	}
-	if claim := q.facts.Provenance; online && claim != nil && claim.Status == observation.ProvenanceUnverified &&
-		pkg.Attestations != nil {
-		q.group.Go(func(ctx context.Context) { q.mistakes[1] = q.askProvenance(ctx) })
+	unverified := q.facts.Provenance != nil && q.facts.Provenance.Status == observation.ProvenanceUnverified
+	if online && unverified && pkg.Attestations != nil {
+		q.group.Go(func(ctx context.Context) { q.provenanceErr = q.askProvenance(ctx) })
 	}
-	if online && !r.fromEntry && !q.facts.Local && !q.facts.PrivateRegistry && q.facts.RegistryName != "" {
-		q.group.Go(func(ctx context.Context) { q.mistakes[2] = q.askRegistry(ctx) })
+	claimsEntry := !q.facts.Local && !q.facts.PrivateRegistry && q.facts.RegistryName != ""
+	if online && !r.fromEntry && claimsEntry {
+		q.group.Go(func(ctx context.Context) { q.entryErr = q.askRegistry(ctx) })
 	}
 	return q
 }
 
 // fill waits for the answers and adds them to an observation of the package.
-func (q *inquiry) fill(o *observation.Observation) error {
+func (q *lookups) fill(o *observation.Observation) error {
 	q.group.Wait()
 	o.Package.Advisories, o.Package.Provenance = q.advisories.Value, cmp.Or(q.provenance.Value, o.Package.Provenance)
 	o.Package.NameWithheld = !q.facts.Local && q.private(q.facts.Name)
 	o.Registry = q.entry.Value
 	o.Answers = slices.Concat(o.Answers, q.advisories.Answers, q.provenance.Answers, q.entry.Answers)
-	return errors.Join(q.mistakes[:]...)
+	return errors.Join(q.advisoriesErr, q.provenanceErr, q.entryErr)
 }
 
 // private reports whether a name must not leave the host. Nor could a public
 // record of that name be about this package.
-func (q *inquiry) private(name string) bool {
+func (q *lookups) private(name string) bool {
 	return q.pkg.Private != nil && q.pkg.Private(name) || q.listedAsPrivate(name)
 }
 
@@ -90,7 +91,7 @@ func (p *Prober) listedAsPrivate(name string) bool {
 
 // askProvenance keeps the verdict rather than the bundle alone, because checking
 // the signatures takes longer than a warm probe can spare.
-func (q *inquiry) askProvenance(ctx context.Context) error {
+func (q *lookups) askProvenance(ctx context.Context) error {
 	var root []byte
 	if file := q.options.TrustRoot; file != "" {
 		var err error
@@ -98,7 +99,7 @@ func (q *inquiry) askProvenance(ctx context.Context) error {
 			return fmt.Errorf("the Sigstore trust root: %w", err)
 		}
 	}
-	var mistake error
+	var configErr error
 	a, query := q.pkg.Attestations, q.facts.Name+"@"+q.pkg.Version
 	from := optional.Source{Name: "npm-attestations", Address: a.Registry, Notes: q.cache.Notes(), Fresh: attestationFresh}
 	check := func() (*observation.Provenance, []observation.Answer, error) {
@@ -109,7 +110,7 @@ func (q *inquiry) askProvenance(ctx context.Context) error {
 		var trust *provenance.TrustRoot
 		if root != nil {
 			if trust, err = provenance.ParseTrustRoot(root); err != nil {
-				mistake = fmt.Errorf("the Sigstore trust root %s: %w", q.options.TrustRoot, err)
+				configErr = fmt.Errorf("the Sigstore trust root %s: %w", q.options.TrustRoot, err)
 				return nil, nil, optional.ErrUnrelated
 			}
 		}
@@ -121,16 +122,19 @@ func (q *inquiry) askProvenance(ctx context.Context) error {
 		return verdict, []observation.Answer{answer}, nil
 	}
 	q.provenance = optional.Ask(ctx, from, query, cache.Key(q.facts.Integrity, string(root)), check)
-	return mistake
+	return configErr
 }
 
 // askRegistry looks up the name that a package claims. Anyone can claim any, so
 // the entry counts only if it names the package in turn.
-func (q *inquiry) askRegistry(ctx context.Context) error {
+func (q *lookups) askRegistry(ctx context.Context) error {
 	client, err := q.mcpRegistry()
 	name := q.facts.RegistryName
-	if err != nil || q.private(q.facts.Name) || len(name) > 255 || !nameForms()[KindRegistry].MatchString(name) {
+	if err != nil || q.private(q.facts.Name) {
 		return err
+	}
+	if len(name) > 255 || !nameForms()[KindRegistry].MatchString(name) {
+		return nil
 	}
 	from := optional.Source{Name: registrySource, Address: client.Base.String(), Notes: q.cache.Notes(), Fresh: entryFresh}
 	own := CanonicalServer(string(q.facts.Ecosystem) + ":" + q.facts.Name)

@@ -43,7 +43,7 @@ func BenchmarkKeptAnswers(b *testing.B) {
 	}
 	for b.Loop() {
 		o := &observation.Observation{Package: &observation.Package{}}
-		err := p.inquire(b.Context(), Request{}, pkg).fill(o)
+		err := p.startLookups(b.Context(), Request{}, pkg).fill(o)
 		if err != nil || len(o.Package.Advisories.Found) != 10 || o.Registry == nil {
 			b.Fatal(err, o.Answers)
 		}

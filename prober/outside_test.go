@@ -115,7 +115,8 @@ func TestOutsideAnswersAreKept(t *testing.T) {
 	first := s.probe(t, "npm:acme")
 	asked := s.asked()
 	for _, o := range []*observation.Observation{first, s.probe(t, "npm:acme")} {
-		if wantMalware(t, o); o.Registry == nil || !o.Registry.Listed {
+		wantMalware(t, o)
+		if o.Registry == nil || !o.Registry.Listed {
 			t.Errorf("the registry's entry is %+v", o.Registry)
 		}
 	}
@@ -192,7 +193,8 @@ func TestAnAttestationIsMatchedWithTheTarball(t *testing.T) {
 		}
 		defer response.Body.Close()
 		body, _ := io.ReadAll(response.Body)
-		if w.WriteHeader(response.StatusCode); json.Valid(body) {
+		w.WriteHeader(response.StatusCode)
+		if json.Valid(body) {
 			body = []byte(
 				strings.NewReplacer(
 					`"dist":{`,

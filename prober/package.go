@@ -173,7 +173,8 @@ func (p *Prober) observe(ctx context.Context, r Request, secrets *mask.Set, o *o
 	older := *o
 	err := observe(spec, o)
 	// Whoever installed the release before its dependencies broke it still runs it.
-	if spec.Before = driftedSince(o, err); !spec.Before.IsZero() {
+	spec.Before = driftedSince(o, err)
+	if !spec.Before.IsZero() {
 		spec.Version, older.Recipe.DependenciesBefore = o.Version, spec.Before.Format(time.DateOnly)
 		r.Progress("it is broken with today's dependencies; trying those from before " + older.Recipe.DependenciesBefore)
 		if again := observe(spec, &older); again == nil {
@@ -217,7 +218,7 @@ func (p *Prober) observePackage(
 	defer side.Wait()
 	defer cancel()
 
-	outside := p.inquire(ctx, r, pkg)
+	outside := p.startLookups(ctx, r, pkg)
 	facts := sync.OnceValue(func() *observation.Code { return code.WithSecrets(readCode(ctx, pkg), pkg.Secrets) })
 	side.Go(func() { facts() })
 	own := describeProbed(pkg)
@@ -235,7 +236,8 @@ func (p *Prober) observePackage(
 		var unconfirmed error
 		if pkg.Confirm != nil {
 			side.Go(func() {
-				if unconfirmed = pkg.Confirm(ctx); unconfirmed != nil {
+				unconfirmed = pkg.Confirm(ctx)
+				if unconfirmed != nil {
 					cancel()
 				}
 			})
@@ -256,7 +258,8 @@ func (p *Prober) observePackage(
 			}
 		}
 		err = launcher.Observe(ctx, o)
-		if side.Wait(); unconfirmed != nil {
+		side.Wait()
+		if unconfirmed != nil {
 			return unconfirmed
 		}
 	}

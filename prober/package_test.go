@@ -157,7 +157,8 @@ func TestDeepAsksInBothEras(t *testing.T) {
 		"tools/list": ({ _meta }) => ({ resultType: _meta && "complete", tools: [{ name: _meta ? "newer" : "older" }] })`
 	for methods, want := range map[string]int{stateless: 2, stateless + ", initialize: null": 1} {
 		o := probeScript(t, `require("./serve").serve([], {`+methods+`});`, prober.Request{Deep: true})
-		if wantTools(t, o, "newer"); len(o.Listings) != want || len(o.Quirks) > 0 || len(o.Behaviour.Calls) < 5 {
+		wantTools(t, o, "newer")
+		if len(o.Listings) != want || len(o.Quirks) > 0 || len(o.Behaviour.Calls) < 5 {
 			t.Errorf("%d listings, want %d; quirks %v; %d calls", len(o.Listings), want, o.Quirks, len(o.Behaviour.Calls))
 		}
 	}
@@ -252,7 +253,8 @@ func TestKnownRecipeThatFails(t *testing.T) {
 			Known: &observation.Recipe{Bin: "script", Placeholders: []observation.Placeholder{{Name: "OLD_KEY", Value: "x"}}},
 		},
 	)
-	if wantTools(t, o, "count_words"); len(o.Recipe.Placeholders) > 0 {
+	wantTools(t, o, "count_words")
+	if len(o.Recipe.Placeholders) > 0 {
 		t.Errorf("recipe = %+v", o.Recipe)
 	}
 }

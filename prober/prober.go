@@ -194,7 +194,7 @@ func (p *Prober) Close() error {
 	if p.runner != nil {
 		ended = p.runner.Close()
 	}
-	return errors.Join(ended, p.cache.Settle())
+	return errors.Join(ended, p.cache.EnforceBound())
 }
 
 // Probe observes one target.
@@ -237,7 +237,8 @@ func (p *Prober) probe(ctx context.Context, r Request) (*observation.Observation
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	if o.Failure = fault.From(err); err != nil && o.Failure == nil {
+	o.Failure = fault.From(err)
+	if err != nil && o.Failure == nil {
 		return nil, secrets.Error(err)
 	}
 	o.ObservedAt = time.Now().UTC()

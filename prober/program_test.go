@@ -74,7 +74,8 @@ func TestAProgramSeesOnlyItsProject(t *testing.T) {
 		"/": {"node", "--no-warnings", project + "/dist/index.js"},
 	} {
 		o := run(t, p, dir, append(command, named...)...)
-		if wantTools(t, o, "data", "own", "end"); o.Server != "local:notes" || o.Version != "1.2.0" || o.Code == nil {
+		wantTools(t, o, "data", "own", "end")
+		if o.Server != "local:notes" || o.Version != "1.2.0" || o.Code == nil {
 			t.Errorf("%q is %s@%s", command, o.Server, o.Version)
 		}
 	}
@@ -99,7 +100,8 @@ func TestAHomeIsNeverAProject(t *testing.T) {
 	p := newProber(t, prober.Options{})
 	for _, command := range []string{"node server.js", "node Downloads/server.js", "go/bin/server"} {
 		o := run(t, p, home, strings.Fields(command)...)
-		if wantTools(t, o, "end"); o.Server != "local:server" {
+		wantTools(t, o, "end")
+		if o.Server != "local:server" {
 			t.Errorf("%s is %s", command, o.Server)
 		}
 	}
@@ -147,7 +149,8 @@ func TestPackagesInAWorkspace(t *testing.T) {
 		}
 		top, p := plant(t, files), newProber(t, prober.Options{})
 		o := run(t, p, top, "node", "packages/server/index.js")
-		if wantTools(t, o, "end"); fmt.Sprint(o.Package.Dependencies) != "[{left 2.0.0  false false}]" {
+		wantTools(t, o, "end")
+		if fmt.Sprint(o.Package.Dependencies) != "[{left 2.0.0  false false}]" {
 			t.Errorf("%s: dependencies %v", manager, o.Package.Dependencies)
 		}
 		wantTools(t, run(t, p, top, "npm", "--prefix", "packages/server", "start", "--silent"), "end")
@@ -186,7 +189,8 @@ func TestAPythonProgramUsesItsEnvironment(t *testing.T) {
 	p := newProber(t, prober.Options{Python: python, PyPIIndex: "none"})
 	for _, command := range []string{"python -m notes", ".venv/bin/python -u -m notes", ".venv/bin/notes"} {
 		o := run(t, p, dir, strings.Fields(command)...)
-		if wantTools(t, o, "installed"); o.Server != "local:my-notes" || len(o.Package.Dependencies) != 1 {
+		wantTools(t, o, "installed")
+		if o.Server != "local:my-notes" || len(o.Package.Dependencies) != 1 {
 			t.Errorf("%s is %s, with %+v", command, o.Server, o.Package.Dependencies)
 		}
 	}

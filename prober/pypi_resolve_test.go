@@ -127,7 +127,8 @@ func TestExtrasAndPackagesBesideAreInstalled(t *testing.T) {
 			"pypi:acme[more-words]+words<2+plug@1": "pypi:acme+plug+words plain v1 plugged",
 		} {
 			o, want := mustProbe(t, p, target, prober.Request{}), strings.Fields(want)
-			if wantTools(t, o, want[1:]...); o.Server != want[0] || keys[o.Recipe.Key()] {
+			wantTools(t, o, want[1:]...)
+			if o.Server != want[0] || keys[o.Recipe.Key()] {
 				t.Errorf("%s is %s, with the recipe %+v", target, o.Server, o.Recipe)
 			}
 			keys[o.Recipe.Key()] = true
@@ -210,14 +211,16 @@ func TestAReleaseThatNewerDependenciesBreak(t *testing.T) {
 	})
 	p := newProber(t, prober.Options{PyPIIndex: index.URL, UV: need.Program(t, "uv"), OSVDump: dump})
 	o := mustProbe(t, p, "pypi:acme", prober.Request{})
-	if wantTools(t, o, "v1"); o.Recipe.DependenciesBefore != "2025-01-02" || len(o.Package.Dependencies) != 2 {
+	wantTools(t, o, "v1")
+	if o.Recipe.DependenciesBefore != "2025-01-02" || len(o.Package.Dependencies) != 2 {
 		t.Errorf("recipe %+v, dependencies %+v", o.Recipe, o.Package.Dependencies)
 	}
 	if a := o.Package.Advisories; len(o.Behaviour.Outline().DecoysSent) == 0 || a == nil || len(a.Found) != 1 {
 		t.Errorf("what today's dependency is and does was lost: %+v, %+v", a, o.Behaviour.Events)
 	}
 	o = mustProbe(t, p, "pypi:broken", prober.Request{})
-	if wantFailure(t, o, observation.BootFailed); o.Recipe.DependenciesBefore != "" {
+	wantFailure(t, o, observation.BootFailed)
+	if o.Recipe.DependenciesBefore != "" {
 		t.Errorf("recipe %+v", o.Recipe)
 	}
 }

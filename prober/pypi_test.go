@@ -209,14 +209,16 @@ func TestSourceIsBuiltOfflineAndObserved(t *testing.T) {
 				read = append(read, strings.Join(member.Chain, " > ")+" "+sign.File)
 			}
 		}
-		if slices.Sort(read); !slices.Equal(read, []string{"acme@1 > words@2 setup.py", "acme@1 setup.py"}) {
+		slices.Sort(read)
+		if !slices.Equal(read, []string{"acme@1 > words@2 setup.py", "acme@1 setup.py"}) {
 			t.Errorf("signs were found in %q", read)
 		}
 	}
 
 	plain := pyindex.Server(t, "acme", "1", "", `"count"`)
 	o := mustProbe(t, p, fixture.Write(t, project(t, plain, "")), prober.Request{})
-	if wantTools(t, o, "count"); o.Server != "local:acme" || len(o.Behaviour.Events) > 0 {
+	wantTools(t, o, "count")
+	if o.Server != "local:acme" || len(o.Behaviour.Events) > 0 {
 		t.Errorf("%s did %+v", o.Server, o.Behaviour.Events)
 	}
 	o = mustProbe(
@@ -274,7 +276,8 @@ func TestAnIndexsFaultsAreOurErrors(t *testing.T) {
 					options.Limits.InstallTimeout = 5 * time.Second
 				}
 				o, err := tryProbe(t, newProber(t, options), "pypi:acme", prober.Request{})
-				if retry, ok := errors.AsType[*prober.RetryError](err); err == nil {
+				retry, ok := errors.AsType[*prober.RetryError](err)
+				if err == nil {
 					t.Errorf("held against the server: %+v", o.Failure)
 				} else if name == "overloaded" && (!ok || retry.After != time.Minute) {
 					t.Errorf("no time to try again in %v", err)
@@ -329,7 +332,8 @@ func TestTheIndexComesFromUVOrPip(t *testing.T) {
 		for _, name := range []string{"MCPSONDE_PYPI_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL", "UV_CONFIG_FILE", "PIP_CONFIG_FILE", "PATH"} {
 			t.Setenv(name, "")
 		}
-		if text := fmt.Sprintf(c.text, index.URL); c.variable != "" {
+		text := fmt.Sprintf(c.text, index.URL)
+		if c.variable != "" {
 			t.Setenv(c.variable, text)
 		} else {
 			dir = fixture.Write(t, map[string]string{c.file: text})

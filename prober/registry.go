@@ -52,11 +52,12 @@ func (p *Prober) probeEntry(ctx context.Context, r Request) (*observation.Observ
 	if err == nil {
 		o, err = p.Probe(ctx, inner)
 	}
+	// The address of an npm or Python registry comes from the operator, and any other from the entry.
+	entryGivesAddress := inner.Target.kind != KindNPM && inner.Target.kind != KindPyPI
 	// In a listed entry these are its publisher's faults, and not the caller's.
 	if listed && errors.Is(err, ErrNotFound) {
 		err = fault.New(observation.InstallFailed, "the entry's package is missing: "+err.Error(), "Tell its publisher.")
-	} else if listed && errors.Is(err, outbound.ErrPrivate) &&
-		inner.Target.kind != KindNPM && inner.Target.kind != KindPyPI {
+	} else if listed && errors.Is(err, outbound.ErrPrivate) && entryGivesAddress {
 		err = fault.New(
 			observation.Unreachable,
 			"the entry names a private address, "+inner.Target.String(),
@@ -239,10 +240,12 @@ func (p *Prober) entryReleases(ctx context.Context, t Target) (r Releases, err e
 	r.Named = map[string]Target{}
 	for _, e := range entries {
 		_, invalid := newPackageTarget(KindRegistry, e.Name, e.Version)
-		if invalid != nil || e.Name != t.name || e.Version == "" || e.Status == "deleted" {
+		isRelease := invalid == nil && e.Name == t.name && e.Version != ""
+		if !isRelease || e.Status == "deleted" {
 			continue
 		}
-		if r.All = append(r.All, observation.Release{Version: e.Version, PublishedAt: e.PublishedAt}); e.Latest {
+		r.All = append(r.All, observation.Release{Version: e.Version, PublishedAt: e.PublishedAt})
+		if e.Latest {
 			r.Latest = e.Version
 		}
 		if inner, err := p.choose(e, Request{Target: t}); err == nil {

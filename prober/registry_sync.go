@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/mcpregistry"
+	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 )
 
 // RegistryPage is one page of an MCP registry's listing.
@@ -77,7 +78,7 @@ func (p *Prober) mcpRegistry() (mcpregistry.Client, error) {
 // service returns a client for an address that the operator configured.
 func (p *Prober) service(name, address string) (*url.URL, *http.Client, error) {
 	base, err := url.Parse(address)
-	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+	if err != nil || !source.IsHTTP(base) {
 		return nil, nil, fmt.Errorf("the address of %s is not an http(s) URL", name)
 	}
 	return base, &http.Client{Transport: p.network.Transport(base)}, nil

@@ -24,7 +24,8 @@ func listRegistry(t *testing.T, r *mcpregistry.Registry, since time.Time) (lines
 		for _, e := range page.Entries {
 			lines = append(lines, fmt.Sprint(e.Target, " ", e.Status, e.StatusMessage, " ", e.Latest, e.HasPackage, e.HasRemote))
 		}
-		if unreadable, cursor = unreadable+page.Unreadable, page.Next; cursor == "" {
+		unreadable, cursor = unreadable+page.Unreadable, page.Next
+		if cursor == "" {
 			return lines, unreadable
 		}
 	}

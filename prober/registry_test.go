@@ -72,7 +72,8 @@ func TestRemotesFromARegistry(t *testing.T) {
 		t.Error("the remote was contacted")
 	}
 	o := mustProbe(t, open, target, prober.Request{})
-	if wantTools(t, o, "get_forecast"); o.Server != target || o.Kind != observation.KindRemote || !o.Registry.Listed {
+	wantTools(t, o, "get_forecast")
+	if o.Server != target || o.Kind != observation.KindRemote || !o.Registry.Listed {
 		t.Errorf("got %+v", o)
 	}
 }

@@ -43,7 +43,8 @@ func TestARemoteBehindALoadBalancer(t *testing.T) {
 		r := prober.Request{Deep: true, Headers: map[string]string{"Cookie": "own=kept"}}
 		o := mustProbe(t, newProber(t, prober.Options{}), address+"/mcp", r)
 		// Each further session is another client, which must not be recognised.
-		if wantTools(t, o, "mcpsonde"); len(o.Listings) != 2 || visitors.Load() != 3 {
+		wantTools(t, o, "mcpsonde")
+		if len(o.Listings) != 2 || visitors.Load() != 3 {
 			t.Errorf("%d listings for %d visitors", len(o.Listings), visitors.Load())
 		}
 	}
@@ -63,7 +64,8 @@ func rawEndpoint(t *testing.T, form string, stayOpen bool) string {
 	inner := plainEndpoint(t)
 	return listen(t, func(w http.ResponseWriter, r *http.Request) {
 		answer := httptest.NewRecorder()
-		if inner(answer, r); answer.Code != http.StatusOK {
+		inner(answer, r)
+		if answer.Code != http.StatusOK {
 			w.WriteHeader(answer.Code)
 			return
 		}

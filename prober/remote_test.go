@@ -176,7 +176,8 @@ func TestRemoteTLS(t *testing.T) {
 	defer s.Close()
 
 	o := mustProbe(t, newProber(t, prober.Options{}), s.URL, prober.Request{})
-	if wantFailure(t, o, observation.Unreachable); o.Remote.TLS.Error == "" || o.Remote.TLS.Issuer == "" {
+	wantFailure(t, o, observation.Unreachable)
+	if o.Remote.TLS.Error == "" || o.Remote.TLS.Issuer == "" {
 		t.Errorf("TLS = %+v", o.Remote.TLS)
 	}
 	ca := fixture.Write(
@@ -185,7 +186,8 @@ func TestRemoteTLS(t *testing.T) {
 	)
 	p := newProber(t, prober.Options{CAFile: filepath.Join(ca, "ca.pem")})
 	o = mustProbe(t, p, s.URL, prober.Request{})
-	if wantTools(t, o, "mcpsonde"); o.Remote.TLS.Version != "TLS 1.2" {
+	wantTools(t, o, "mcpsonde")
+	if o.Remote.TLS.Version != "TLS 1.2" {
 		t.Errorf("TLS = %+v", o.Remote.TLS)
 	}
 	o = mustProbe(t, p, s.URL+"/down", prober.Request{})

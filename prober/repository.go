@@ -33,10 +33,13 @@ type Origin struct {
 // commit, tag or branch.
 func ParseOrigin(text string) (Origin, error) {
 	place, revision := text, ""
-	if at := strings.LastIndexByte(text, '@'); at > 0 && !isFolder(text) && (isFolder(text[:at]) || hasPath(text[:at])) {
-		place, revision = text[:at], text[at+1:]
+	if at := strings.LastIndexByte(text, '@'); at > 0 && !isFolder(text) {
+		if isFolder(text[:at]) || hasPath(text[:at]) {
+			place, revision = text[:at], text[at+1:]
+		}
 	}
-	if place = strings.TrimPrefix(place, "file://"); isFolder(place) {
+	place = strings.TrimPrefix(place, "file://")
+	if isFolder(place) {
 		dir, err := filepath.Abs(place)
 		return Origin{dir: dir, revision: revision}, err
 	}
@@ -108,7 +111,7 @@ func (p *Prober) auditShipped(ctx context.Context, pkg *source.Package) *observa
 // addSource gives an observation its source. It may hold the shipped code's already.
 func (p *Prober) addSource(ctx context.Context, from Origin, o *observation.Observation) error {
 	o.Source = cmp.Or(o.Source, &observation.Source{})
-	s := sourcing{
+	s := sourceReader{
 		Prober: p,
 		from:   from,
 		given:  from != Origin{},
@@ -137,8 +140,8 @@ func linkOf(o *observation.Observation) (link string) {
 	return link
 }
 
-// sourcing is the reading of one server's source.
-type sourcing struct {
+// sourceReader reads one server's source.
+type sourceReader struct {
 	*Prober
 	from Origin
 	// given is set when the operator named the origin, which is then trusted.
@@ -147,7 +150,7 @@ type sourcing struct {
 	repo  *observation.Repository
 }
 
-func (s *sourcing) read(ctx context.Context, link string) (err error) {
+func (s *sourceReader) read(ctx context.Context, link string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.options.Limits.InstallTimeout)
 	defer cancel()
 	if !s.given {
@@ -183,11 +186,11 @@ func (s *sourcing) read(ctx context.Context, link string) (err error) {
 }
 
 // limits are the packages' own, but lower, since a repository is held in memory.
-func (s *sourcing) limits() archive.Limits {
+func (s *sourceReader) limits() archive.Limits {
 	return archive.Limits{Bytes: min(s.options.Limits.UnpackedBytes, 256<<20), Files: s.options.Limits.Files}
 }
 
-func (s *sourcing) fetch(ctx context.Context) (*repository.Snapshot, error) {
+func (s *sourceReader) fetch(ctx context.Context) (*repository.Snapshot, error) {
 	var trusted []*url.URL
 	p := s.o.Package
 	private := p != nil && (p.PrivateRegistry || p.ScopeRegistry != "" || s.listedAsPrivate(p.Name))
@@ -207,11 +210,12 @@ func (s *sourcing) fetch(ctx context.Context) (*repository.Snapshot, error) {
 }
 
 // revisions returns the names that the release's commit may go by, the surest first.
-func (s *sourcing) revisions() (names []string) {
+func (s *sourceReader) revisions() (names []string) {
 	if s.from.revision != "" {
 		return []string{s.from.revision}
 	}
-	if p, version := s.o.Package, s.o.Version; p != nil && !s.given {
+	p, version := s.o.Package, s.o.Version
+	if p != nil && !s.given {
 		if p.Provenance != nil {
 			names = append(names, p.Provenance.Commit)
 		}
@@ -220,7 +224,7 @@ func (s *sourcing) revisions() (names []string) {
 	return append(names, repository.Head)
 }
 
-func (s *sourcing) askForge(ctx context.Context) {
+func (s *sourceReader) askForge(ctx context.Context) {
 	api, err := url.Parse(repository.ForgeAPI(s.from.url, s.options.Forges))
 	if err != nil || api.Host == "" {
 		return
@@ -245,7 +249,7 @@ func (s *sourcing) askForge(ctx context.Context) {
 }
 
 // audit reads the files in a folder, having filled it from the snapshot if there is one.
-func (s *sourcing) audit(ctx context.Context, dir string, snapshot *repository.Snapshot) error {
+func (s *sourceReader) audit(ctx context.Context, dir string, snapshot *repository.Snapshot) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -262,7 +266,8 @@ func (s *sourcing) audit(ctx context.Context, dir string, snapshot *repository.S
 	}
 	s.repo.License = repository.Licence(root.FS(), cmp.Or(home, "."), ".")
 	// A linked repository speaks for a release only where the release can be found in it.
-	if s.o.Source.Shipped && !s.given && (home == "" || !s.repo.Pinned) {
+	holdsRelease := home != "" && s.repo.Pinned
+	if s.o.Source.Shipped && !s.given && !holdsRelease {
 		return nil
 	}
 	files, err := fs.Sub(root.FS(), cmp.Or(home, "."))
@@ -270,13 +275,16 @@ func (s *sourcing) audit(ctx context.Context, dir string, snapshot *repository.S
 		return err
 	}
 	audit, err := code.Audit(ctx, files, false)
-	if err == nil && audit.Files > 0 && (audit.Handlers > 0 || s.given || !s.o.Source.Shipped) {
+	if err != nil || audit.Files == 0 {
+		return err
+	}
+	if audit.Handlers > 0 || s.given || !s.o.Source.Shipped {
 		s.o.Source.Audit, s.o.Source.Shipped = audit, false
 		if home != "." {
 			s.repo.Directory = home
 		}
 	}
-	return err
+	return nil
 }
 
 // withSource adds the source to what a probe observed, if the request asks for it.

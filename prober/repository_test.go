@@ -39,7 +39,8 @@ func newForge(t *testing.T) *forge {
 		Env:  []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"},
 	}
 	f.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if f.requests.Add(1); r.URL.Path == "/api/repos/acme/tools" {
+		f.requests.Add(1)
+		if r.URL.Path == "/api/repos/acme/tools" {
 			_, _ = fmt.Fprint(w, `{"archived": true, "stargazers_count": 7, "license": null}`)
 			return
 		}

@@ -25,7 +25,8 @@ func pythonName(name string) string {
 func extrasIn(list string) string {
 	var extras []string
 	for extra := range strings.SplitSeq(list, ",") {
-		if extra = pythonName(extra); extra != "" {
+		extra = pythonName(extra)
+		if extra != "" {
 			extras = append(extras, extra)
 		}
 	}
@@ -44,10 +45,13 @@ func bracketed(extras string) string {
 func parsePyPI(s string) (Target, error) {
 	first, with, _ := strings.Cut(s, "+")
 	name, version := splitVersion(KindPyPI, s)
-	if at := strings.LastIndex(with, "@"); strings.ContainsAny(first, "@=") || with == "" {
+	if strings.ContainsAny(first, "@=") || with == "" {
 		with = "" // any plus sign is the version's own
-	} else if name, version = first, ""; at >= 0 {
-		with, version = with[:at], with[at+1:]
+	} else {
+		name, version = first, ""
+		if at := strings.LastIndex(with, "@"); at >= 0 {
+			with, version = with[:at], with[at+1:]
+		}
 	}
 	if version == "" && (strings.HasSuffix(s, "@") || strings.HasSuffix(s, "==")) {
 		return Target{}, fmt.Errorf("target %q ends where its version should be", mask.Text("pypi:"+s))
@@ -57,7 +61,8 @@ func parsePyPI(s string) (Target, error) {
 		name, extras = m[1], extrasIn(m[2])
 	}
 	t, err := newPackageTarget(KindPyPI, name, version)
-	if t.extras = extras; err != nil || with == "" {
+	t.extras = extras
+	if err != nil || with == "" {
 		return t, err
 	}
 	return t.With(strings.Split(with, "+")...)

@@ -70,7 +70,8 @@ func canonicalImage(name string) string {
 	host = strings.ToLower(host)
 	bare, port, _ := strings.Cut(host, ":")
 	// Without a dot, the host would read as a user of Docker Hub once it lost its port.
-	if bare = strings.TrimSuffix(bare, "."); strings.Contains(bare, ".") {
+	bare = strings.TrimSuffix(bare, ".")
+	if strings.Contains(bare, ".") {
 		host = withPort(bare, port, "443")
 	}
 	if !slices.Contains(dockerHubHosts, host) {

@@ -63,7 +63,8 @@ func TestAResolutionIsReusedOnlyWhileTheRegistryRepeatsItself(t *testing.T) {
 		t.Helper()
 		registry.Publish("app", version, namedByLibrary(t, "", ""))
 		o := mustProbe(t, p, "npm:app@"+version, prober.Request{})
-		if wantTools(t, o, want); o.Version != version || len(o.Package.Dependencies) != 1 {
+		wantTools(t, o, want)
+		if o.Version != version || len(o.Package.Dependencies) != 1 {
 			t.Errorf("%s has the dependencies %v", o.Version, o.Package.Dependencies)
 		}
 	}
@@ -82,7 +83,8 @@ func TestAResolutionIsReusedOnlyWhileTheRegistryRepeatsItself(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if release("1.0.4", "swapped"); len(shared) != 3 {
+	release("1.0.4", "swapped")
+	if len(shared) != 3 {
 		t.Errorf("the shared packages are %q", shared)
 	}
 }

@@ -66,7 +66,8 @@ var nameForms = sync.OnceValue(func() map[Kind]*regexp.Regexp {
 func ParseTarget(s string) (Target, error) {
 	s = strings.TrimSpace(s)
 	scheme, rest, hasScheme := strings.Cut(s, ":")
-	switch scheme = strings.ToLower(scheme); {
+	scheme = strings.ToLower(scheme)
+	switch {
 	case s == "":
 		return Target{}, errors.New("the target is empty: " + targetForms)
 	case !hasScheme:
@@ -179,7 +180,8 @@ func parseLocal(s string) (Target, error) {
 
 func parseProgram(dir string) (Target, error) {
 	path, err := filepath.Abs(dir)
-	if info, missing := os.Stat(path); cmp.Or(err, missing) != nil || !info.IsDir() {
+	info, statErr := os.Stat(path)
+	if err != nil || statErr != nil || !info.IsDir() {
 		return Target{}, fmt.Errorf("%q is not a folder in which a command can be run", mask.Text(dir))
 	}
 	return Target{kind: KindProgram, name: path}, nil
@@ -191,10 +193,11 @@ func unknownTarget(s string) error {
 	meant := map[string]string{"npx": "npm", "node": "npm", "nmp": "npm", "pip": "pypi", "uvx": "pypi", "python": "pypi", "docker": "oci", "image": "oci", "mcp": "registry"}[scheme]
 	name, _ := splitVersion(KindNPM, s)
 	shown := mask.Text(s)
+	hasPort := rest != "" && rest[0] >= '0' && rest[0] <= '9'
 	switch {
 	case hasScheme && meant != "":
 		return fmt.Errorf("unknown target %q: did you mean %q?", shown, meant+":"+mask.Text(rest))
-	case hasScheme && rest != "" && rest[0] >= '0' && rest[0] <= '9':
+	case hasScheme && hasPort:
 		return fmt.Errorf("unknown target %q: a URL begins with http:// or https://", shown)
 	case nameForms()[KindNPM].MatchString(name) && !strings.Contains(name, "."):
 		return fmt.Errorf("unknown target %q: did you mean %q?", shown, "npm:"+shown)

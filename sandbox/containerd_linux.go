@@ -140,7 +140,7 @@ type task struct {
 
 func (t *task) create(ctx context.Context, l launch) (err error) {
 	t.id, t.owner, t.stdio = l.run.id, l.id, l.stdio
-	if err := l.run.record(ledger{Containerd: t.daemon.address}); err != nil {
+	if err := l.run.record(externalResources{Containerd: t.daemon.address}); err != nil {
 		return err
 	}
 	// The shim mounts the root in its bundle, which the runtime can reach from
@@ -174,7 +174,8 @@ func (t *task) create(ctx context.Context, l launch) (err error) {
 	}
 	t.pid = int(t.task.Pid())
 	group, err := cgroup.Of(t.pid)
-	if t.cgroup = &group; err != nil || !t.daemon.sharesKernel() {
+	t.cgroup = &group
+	if err != nil || !t.daemon.sharesKernel() {
 		return err
 	}
 	if t.network, err = os.Open(fmt.Sprintf("/proc/%d/ns/net", t.pid)); err != nil {

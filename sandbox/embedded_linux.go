@@ -86,7 +86,7 @@ func (e *embedded) limit(l launch) error {
 		return nil //nolint:nilerr // The watchdog stands in, and the result says so.
 	}
 	group := parent.Child(l.run.id)
-	if err := l.run.record(ledger{Cgroup: &group}); err != nil {
+	if err := l.run.record(externalResources{Cgroup: &group}); err != nil {
 		return err
 	}
 	e.cgroup = &group

@@ -62,7 +62,8 @@ var fixtures = map[string]func(args []string){
 		_, _ = must(net.Dial("tcp", "198.51.100.7:9")).Write(make([]byte, 32<<20))
 		datagrams := must(net.Dial("udp", "198.51.100.7:9"))
 		for i := 0; ; i++ {
-			if fmt.Fprintf(datagrams, "%60000d", i); i == 1000 {
+			fmt.Fprintf(datagrams, "%60000d", i)
+			if i == 1000 {
 				fmt.Println("ready")
 			}
 		}

@@ -214,8 +214,8 @@ func (j *journal) contents() (events []Event, capped []EventKind) {
 // foundLater reports whether a failed exec was only a step in a search of PATH.
 func (j *journal) foundLater(missing Event) bool {
 	for _, e := range j.events {
-		if e.Kind == EventExec && !e.Missing && path.Base(e.Path) == path.Base(missing.Path) &&
-			slices.Equal(e.Args, missing.Args) {
+		ran := e.Kind == EventExec && !e.Missing
+		if ran && path.Base(e.Path) == path.Base(missing.Path) && slices.Equal(e.Args, missing.Args) {
 			return true
 		}
 	}

@@ -26,7 +26,7 @@ func (p *Process) launch(ctx context.Context) error {
 	if err := p.container.create(ctx, l); err != nil {
 		return err
 	}
-	if err := p.furnish(); err != nil {
+	if err := p.populate(); err != nil {
 		return fmt.Errorf("furnish the sandbox: %w", err)
 	}
 	return p.container.start(ctx, p.observer.trace)
@@ -85,7 +85,7 @@ func (p *Process) prepare(ctx context.Context) (l launch, err error) {
 func (p *Process) giveWritable(uid, gid int) (err error) {
 	for _, m := range p.config.Mounts {
 		if m.Mode == Writable {
-			err = errors.Join(err, tree.Give(m.Source, uid, gid))
+			err = errors.Join(err, tree.ChownWritable(m.Source, uid, gid))
 		}
 	}
 	return err
@@ -108,8 +108,8 @@ func (p *Process) makePipes() (theirs [3]*os.File, err error) {
 	return theirs, nil
 }
 
-// furnish fills the created sandbox's home, copies and network.
-func (p *Process) furnish() error {
+// populate fills the created sandbox's home, copies and network.
+func (p *Process) populate() error {
 	h := p.container.access()
 	if h.root == nil {
 		for _, m := range p.config.Mounts {
@@ -199,7 +199,7 @@ func (p *Process) fillTmpfs() error {
 			return err
 		}
 	}
-	return p.observer.addBelongings(home)
+	return p.observer.addUserFiles(home)
 }
 
 func (p *Process) fillTmp() error {
@@ -241,5 +241,5 @@ func (p *Process) fillHome(home string) error {
 // claim takes over the working directory that runc creates, as its own root,
 // in an otherwise empty tmpfs.
 func (p *Process) claim(dir string) error {
-	return tree.Give(dir, p.runner.id.uid, p.runner.id.gid)
+	return tree.ChownWritable(dir, p.runner.id.uid, p.runner.id.gid)
 }

@@ -30,9 +30,9 @@ func (r *rootfs) addLayeredImage(image string) {
 	r.lower = image
 	r.try(func() error {
 		if !r.id.borrowed {
-			return tree.Widen(image)
+			return tree.MakeReadable(image)
 		}
-		return tree.Give(image, r.id.uid, r.id.gid)
+		return tree.ChownWritable(image, r.id.uid, r.id.gid)
 	})
 }
 
@@ -63,7 +63,7 @@ func (r *rootfs) overlay() ([]mount.Mount, error) {
 		return nil, err
 	}
 	return []mount.Mount{{Type: "overlay", Source: "overlay", Options: append(options, "nosuid", "nodev")}},
-		tree.Give(upper, r.id.uid, r.id.gid)
+		tree.ChownWritable(upper, r.id.uid, r.id.gid)
 }
 
 // enterLayers mounts a layered root and makes it the working directory. Only the

@@ -126,7 +126,8 @@ func TestNothingIsLeft(t *testing.T) {
 		awaitLine(p)
 		run := t.onlyRun()
 		check(t, must(sandbox.Open(t.Context(), t.options)).Close())
-		if t.onlyRun(); traces(tag, run) == nil {
+		t.onlyRun()
+		if traces(tag, run) == nil {
 			t.Fatal("a live supervisor's sandbox was reaped")
 		}
 		check(t, p.Close())

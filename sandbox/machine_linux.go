@@ -37,9 +37,9 @@ func (p *Process) Skip() {
 	p.observer.network.Prompt()
 }
 
-// Rest waits until every thread is asleep and no event has come for a moment, or
+// WaitIdle waits until every thread is asleep and no event has come for a moment, or
 // until the process or the context ends. Unlike a fixed wait, it holds on a busy host.
-func (p *Process) Rest(ctx context.Context) {
+func (p *Process) WaitIdle(ctx context.Context) {
 	const (
 		interval = 25 * time.Millisecond
 		looks    = 3

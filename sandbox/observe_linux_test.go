@@ -129,7 +129,7 @@ func TestMachine(t *testing.T) {
 		c.Machine = &sandbox.Machine{Hostname: "builder", User: "runner", Env: []string{"CI=1"}}
 		p := t.start(c)
 		for ended := false; !ended; {
-			p.Rest(t.Context())
+			p.WaitIdle(t.Context())
 			p.Skip()
 			select {
 			case <-p.Done():
@@ -197,13 +197,13 @@ func TestSettle(t *testing.T) {
 	onBoth(t, func(t bench) {
 		quiet := t.start(shell(`echo ready; read go`))
 		awaitLine(quiet)
-		quiet.Settle(t.Context(), time.Hour)
+		quiet.WaitQuiet(t.Context(), time.Hour)
 
 		busy := t.start(shell(`read key <.env; echo ready; sleep 0.1; echo x >late`))
 		awaitLine(busy)
-		busy.Settle(t.Context(), time.Hour)
+		busy.WaitQuiet(t.Context(), time.Hour)
 		if r := busy.Kill(); r.Killed {
-			t.Error("Settle returned while the process was still at work")
+			t.Error("WaitQuiet returned while the process was still at work")
 		}
 	})
 }

@@ -22,12 +22,12 @@ import (
 // calls do nothing on a nil observer.
 type observer struct {
 	*journal
-	decoys     []decoy.File
-	tokens     []decoy.Token
-	belongings []decoy.Belonging
-	bait       *fakenet.Bait // nil unless the sandbox is a machine
-	authority  *fakenet.Authority
-	handles    *handles
+	decoys    []decoy.File
+	tokens    []decoy.Token
+	userFiles []decoy.UserFile
+	bait      *fakenet.Bait // nil unless the sandbox is a machine
+	authority *fakenet.Authority
+	handles   *handles
 
 	network   *fakenet.Network
 	reads     *poll.Queue
@@ -51,7 +51,7 @@ func newObserver(c Config, authority *fakenet.Authority) *observer {
 	if c.HomeFrom != nil && c.HomeFrom.observer != nil {
 		decoys = c.HomeFrom.observer.decoys
 	}
-	o := &observer{decoys: decoys, tokens: tokensFor(c), belongings: belongingsFor(c), authority: authority}
+	o := &observer{decoys: decoys, tokens: tokensFor(c), userFiles: userFilesFor(c), authority: authority}
 	o.journal = newJournal(c.Phase, decoys, o.tokens, maps.Clone(c.Watch))
 	if c.Machine != nil {
 		o.bait = fakenet.NewBait(c.Machine.BaitDownloads)
@@ -155,7 +155,8 @@ func (o *observer) exec(x trace.Exec) {
 		o.lose(EventExec)
 	}
 	e := Event{Kind: EventExec, Phase: o.Phase(), Path: program, Args: args}
-	if e.Missing = path.IsAbs(program) && !within(program, "/proc") && !o.handles.exists(program); e.Missing {
+	e.Missing = path.IsAbs(program) && !within(program, "/proc") && !o.handles.exists(program)
+	if e.Missing {
 		// A search of PATH tries one folder after another.
 		if len(args) > 0 && !strings.Contains(args[0], "/") {
 			e.Path = path.Base(program)

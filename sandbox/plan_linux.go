@@ -154,7 +154,8 @@ func mountOptions(options []string) (flags int, data string) {
 	known := map[string]int{"nosuid": unix.MS_NOSUID, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC}
 	var rest []string
 	for _, option := range options {
-		if flags |= known[option]; known[option] == 0 {
+		flags |= known[option]
+		if known[option] == 0 {
 			rest = append(rest, option)
 		}
 	}

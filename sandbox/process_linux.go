@@ -78,7 +78,8 @@ func (p *Process) supervise(ctx context.Context) {
 		status = <-exited
 		r.Killed = r.Killed && status.Signaled()
 	}
-	if r.ExitCode = status.ExitStatus(); status.Signaled() {
+	r.ExitCode = status.ExitStatus()
+	if status.Signaled() {
 		r.Signal = unix.SignalName(status.Signal())
 	}
 	p.tearDown()
@@ -105,9 +106,9 @@ func (p *Process) release() {
 // SetPhase labels the events from now on.
 func (p *Process) SetPhase(phase string) { p.observer.setPhase(phase) }
 
-// Settle waits until the process has been quiet for the given time, has ended,
+// WaitQuiet waits until the process has been quiet for the given time, has ended,
 // or the context ends. It returns at once if there has been no event but writes.
-func (p *Process) Settle(ctx context.Context, quiet time.Duration) {
+func (p *Process) WaitQuiet(ctx context.Context, quiet time.Duration) {
 	for {
 		left := time.Until(p.observer.lastActivity().Add(quiet))
 		if left <= 0 {
@@ -172,7 +173,7 @@ func (p *Process) Export(target, dir string) error {
 		return err
 	}
 	// The process may have left files that not even their owner can read.
-	if err := tree.Widen(hostPath(f)); err != nil {
+	if err := tree.MakeReadable(hostPath(f)); err != nil {
 		return err
 	}
 	// Twice the file system's size leaves room for honest hard links.

@@ -199,7 +199,7 @@ func (r *rootfs) addToolchain(prefix string) {
 // addImage shows an image piece by piece, which leaves room for the sandbox's
 // own mount points without writing to the image. Its /etc is copied, to be edited.
 func (r *rootfs) addImage(image string, mounts []Mount) {
-	r.try(func() error { return tree.Widen(image) })
+	r.try(func() error { return tree.MakeReadable(image) })
 	taken := []string{"/proc", "/dev", "/sys", "/tmp", "/etc", Home, ToolchainDir}
 	for _, m := range mounts {
 		taken = append(taken, m.Target)
@@ -246,7 +246,8 @@ func (r *rootfs) addMount(m Mount, limits Limits) {
 	if err == nil && m.Mode != ReadOnly && !info.IsDir() {
 		err = fmt.Errorf("%s must be a folder to be mounted writable", m.Source)
 	}
-	if r.try(func() error { return err }); r.err != nil {
+	r.try(func() error { return err })
+	if r.err != nil {
 		return
 	}
 	switch m.Mode {
@@ -258,7 +259,7 @@ func (r *rootfs) addMount(m Mount, limits Limits) {
 		r.overlaid = true
 		// overlayfs lets only a file's owner change it.
 		if r.id.borrowed {
-			r.try(func() error { return tree.Own(m.Source, r.id.uid, r.id.gid) })
+			r.try(func() error { return tree.Chown(m.Source, r.id.uid, r.id.gid) })
 		}
 		r.bind(m.Source, m.Target, info, "ro", "rro")
 	case Scratch:

@@ -23,7 +23,7 @@ import (
 
 // container is one sandbox under one executor. Between create and start its
 // namespaces and mounts exist but its program has not run, which is when the
-// supervisor furnishes it, in the same way whatever the executor.
+// supervisor populates it, in the same way whatever the executor.
 type container interface {
 	// create takes over the launch's pipes.
 	create(ctx context.Context, l launch) error
@@ -87,9 +87,11 @@ func (h *handles) smallFile(dir, name string) string {
 	}
 	defer f.Close()
 	var stat unix.Stat_t
+	if unix.Fstat(int(f.Fd()), &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return ""
+	}
 	// Files in /proc claim to be empty, and reading one could block.
-	if unix.Fstat(int(f.Fd()), &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Size == 0 ||
-		stat.Size > 1024 {
+	if stat.Size == 0 || stat.Size > 1024 {
 		return ""
 	}
 	opened, err := os.Open(hostPath(f))

@@ -41,12 +41,12 @@ func (c Config) normalised() (Config, error) {
 
 	// Outer mounts go first.
 	c.Mounts = slices.SortedFunc(slices.Values(c.Mounts), func(a, b Mount) int { return cmp.Compare(a.Target, b.Target) })
-	sources := []*string{&c.Toolchain, &c.Image}
 	for i, m := range c.Mounts {
 		reserved := slices.ContainsFunc([]string{"/proc", "/dev", "/tmp", Home}, func(dir string) bool {
 			return within(m.Target, dir) || within(dir, m.Target)
 		})
-		if reserved || m.Target == "/" || !path.IsAbs(m.Target) || path.Clean(m.Target) != m.Target {
+		cleanAbsolute := path.IsAbs(m.Target) && path.Clean(m.Target) == m.Target
+		if reserved || m.Target == "/" || !cleanAbsolute {
 			return c, fmt.Errorf("cannot mount at %q", m.Target)
 		}
 		covers := func(outer Mount) bool { return isLayered(outer) && within(m.Target, outer.Target) }
@@ -56,21 +56,32 @@ func (c Config) normalised() (Config, error) {
 		if m.Source == "" {
 			return c, fmt.Errorf("nothing to mount at %s", m.Target)
 		}
-		sources = append(sources, &c.Mounts[i].Source)
 	}
-	for _, source := range sources {
-		if *source == "" {
-			continue
-		}
-		abs, err := filepath.Abs(*source)
-		if err != nil {
-			return c, err
-		}
-		if *source, err = filepath.EvalSymlinks(abs); err != nil {
+	var err error
+	if c.Toolchain, err = realPath(c.Toolchain); err != nil {
+		return c, err
+	}
+	if c.Image, err = realPath(c.Image); err != nil {
+		return c, err
+	}
+	for i, m := range c.Mounts {
+		if c.Mounts[i].Source, err = realPath(m.Source); err != nil {
 			return c, err
 		}
 	}
 	return c, nil
+}
+
+// realPath returns a host path as an absolute one with no link in it. An empty path stays empty.
+func realPath(name string) (string, error) {
+	if name == "" {
+		return "", nil
+	}
+	abs, err := filepath.Abs(name)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(abs)
 }
 
 // newSpec returns the spec that either executor runs.

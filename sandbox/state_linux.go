@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	runPrefix  = "mcpsonde-run-"
-	ledgerFile = "ledger.json"
+	runPrefix     = "mcpsonde-run-"
+	resourcesFile = "ledger.json"
 )
 
 // runDir is one sandbox's folder in the state folder. Its supervisor holds a
@@ -26,9 +26,9 @@ type runDir struct {
 	lock     *os.File
 }
 
-// ledger names what a sandbox has outside its folder. It is written before
+// externalResources names what a sandbox has outside its folder. It is written before
 // those things are made, so that they can be found after a crash.
-type ledger struct {
+type externalResources struct {
 	Cgroup     *cgroup.Group `json:"cgroup,omitempty"`
 	Containerd string        `json:"containerd,omitempty"`
 }
@@ -61,12 +61,12 @@ func newRunDir(stateDir string) (*runDir, error) {
 	return d, err
 }
 
-func (d *runDir) record(l ledger) error {
+func (d *runDir) record(l externalResources) error {
 	text, err := json.Marshal(l)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(d.path, ledgerFile), text, 0o600)
+	return os.WriteFile(filepath.Join(d.path, resourcesFile), text, 0o600)
 }
 
 // release gives the folder up. If the sandbox could not be destroyed, the
@@ -109,9 +109,9 @@ func claimAbandoned(stateDir string) (dirs []*runDir, err error) {
 }
 
 func (d *runDir) destroyLeftovers(ctx context.Context) (err error) {
-	// A missing or torn ledger means that nothing else had been made yet.
-	var l ledger
-	text, _ := os.ReadFile(filepath.Join(d.path, ledgerFile))
+	// A missing or torn file means that nothing else had been made yet.
+	var l externalResources
+	text, _ := os.ReadFile(filepath.Join(d.path, resourcesFile))
 	_ = json.Unmarshal(text, &l)
 	if l.Cgroup != nil {
 		err = l.Cgroup.Remove()

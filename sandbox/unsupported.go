@@ -45,15 +45,15 @@ type Process struct {
 // SetPhase labels the events from now on.
 func (*Process) SetPhase(string) {}
 
-// Settle waits until the process has been quiet for the given time, has ended,
+// WaitQuiet waits until the process has been quiet for the given time, has ended,
 // or the context ends. It returns at once if there has been no event but writes.
-func (*Process) Settle(ctx context.Context, quiet time.Duration) {}
+func (*Process) WaitQuiet(ctx context.Context, quiet time.Duration) {}
 
 // Skip lets a month pass at once on a [Machine].
 func (*Process) Skip() {}
 
-// Rest waits until every thread is asleep and no event has come for a moment.
-func (*Process) Rest(context.Context) {}
+// WaitIdle waits until every thread is asleep and no event has come for a moment.
+func (*Process) WaitIdle(context.Context) {}
 
 // Done is closed once everything in the sandbox has ended and Wait will not block.
 func (*Process) Done() <-chan struct{} { return nil }

@@ -50,7 +50,8 @@ func TestCorpusAdviceFromARealModelServer(t *testing.T) {
 	if got.Error != nil {
 		t.Fatal(*got.Error)
 	}
-	if t.Logf("%+v", got); got.Read != 2 || got.Unread != 0 {
+	t.Logf("%+v", got)
+	if got.Read != 2 || got.Unread != 0 {
 		t.Error("the model did not read both the description and the bare name of the parameter")
 	}
 }

@@ -105,7 +105,8 @@ func TestAHostileModelChangesNothingButTheAdvice(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, host := withModel(t, tc.answer)
-			if host.Configure("advisor_key: ${env:MODEL_KEY}"); name == "it hangs" {
+			host.Configure("advisor_key: ${env:MODEL_KEY}")
+			if name == "it hangs" {
 				host.Configure("advisor_timeout: 200ms")
 			}
 			var without, with map[string]json.RawMessage
@@ -113,7 +114,8 @@ func TestAHostileModelChangesNothingButTheAdvice(t *testing.T) {
 			must(t, json.Unmarshal([]byte(host.Run(1, "score", list, "-f", "json", "--advise")), &with))
 			var got advice.Advice
 			must(t, json.Unmarshal(with["advice"], &got))
-			if delete(with, "advice"); !cmp.Equal(without, with) {
+			delete(with, "advice")
+			if !cmp.Equal(without, with) {
 				t.Error(cmp.Diff(without, with))
 			}
 			if got.Model != "stand-in" || len(got.Notes) != tc.notes || (got.Error == nil) != (tc.failure == "") ||

@@ -107,7 +107,8 @@ func TestLockAndCheck(t *testing.T) {
 	h.Run(0, "lock", "--file", file, endpoint.URL, "-H", "Authorization: Bearer ${env:TOKEN}")
 	h.Run(0, "lock", "--file", file, filepath.Join(project, "mcp.json"))
 	first := read()
-	if h.Run(0, "lock", "--file", file); read() != first {
+	h.Run(0, "lock", "--file", file)
+	if read() != first {
 		t.Error("locking again changed the file")
 	}
 	wantNowhere(t, project, token)

@@ -291,7 +291,8 @@ func TestHostileCodeStaysText(t *testing.T) {
 	}
 	fence := ""
 	for line := range strings.Lines(host.Run(0, append(step, "markdown")...)) {
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case fence == "" && strings.HasPrefix(line, "```"):
 			fence = strings.TrimRight(line, "dfitex")
 		case fence != "" && strings.HasPrefix(line, fence):

@@ -80,7 +80,8 @@ func hammer(b *testing.B, d *program.Daemon, path func(n int) string, want strin
 					return
 				}
 				body, _ := io.ReadAll(reply.Body)
-				if _ = reply.Body.Close(); !strings.Contains(string(body), want) {
+				_ = reply.Body.Close()
+				if !strings.Contains(string(body), want) {
 					b.Errorf("the answer is %s", body)
 					return
 				}
@@ -136,7 +137,8 @@ func drain(b *testing.B, d *program.Daemon, from, to int, target func(int) strin
 		jobs = append(jobs, job)
 	}
 	for _, job := range jobs {
-		if job = awaitJob(b, d, job.ID); job.Status != store.Done {
+		job = awaitJob(b, d, job.ID)
+		if job.Status != store.Done {
 			b.Fatalf("a job ended as %+v", job)
 		}
 	}

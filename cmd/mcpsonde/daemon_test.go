@@ -142,7 +142,8 @@ func TestOurFailuresAreRetriedAndNeverTheServers(t *testing.T) {
 		t.Errorf("the registry's outage was recorded as %q", got)
 	}
 	registry.Heal()
-	if job = awaitJob(t, d, job.ID); job.Status != store.Done || job.Failures == 0 || job.Result.State != policies.Pass {
+	job = awaitJob(t, d, job.ID)
+	if job.Status != store.Done || job.Failures == 0 || job.Result.State != policies.Pass {
 		t.Errorf("the job is %+v", job)
 	}
 	job = awaitJob(t, d, post(d, "npm:no-such-package").ID)

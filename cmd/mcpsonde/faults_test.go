@@ -32,7 +32,8 @@ func tryPost(d *program.Daemon, target string) (job store.Job, accepted bool) {
 func wantStoredOnce(t *testing.T, d *program.Daemon, database string, jobs []store.Job) []trust.Event {
 	t.Helper()
 	for _, job := range jobs {
-		if job = awaitJob(t, d, job.ID); job.Status != store.Done || job.Result.Grade == nil {
+		job = awaitJob(t, d, job.ID)
+		if job.Status != store.Done || job.Result.Grade == nil {
 			t.Errorf("an accepted job ended as %+v, %+v", job, job.Result)
 		}
 	}

@@ -42,7 +42,8 @@ func BenchmarkGuard(b *testing.B) {
 		}
 		cmd.Env = append(slices.Clone(user.Env), env...)
 		s := startSession(b, cmd)
-		if s.open(); len(strings.Fields(s.tools())) != len(list) {
+		s.open()
+		if len(strings.Fields(s.tools())) != len(list) {
 			b.Fatal(s.said())
 		}
 		return s

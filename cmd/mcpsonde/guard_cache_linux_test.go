@@ -44,7 +44,8 @@ func TestFirstLaunchesSurviveAKillAndEachOther(t *testing.T) {
 	must(t, killed.cmd.Process.Kill())
 	installs := 0
 	for _, s := range sessions {
-		if s.open(); s.call("get_forecast") != "probed" {
+		s.open()
+		if s.call("get_forecast") != "probed" {
 			t.Errorf("a launch failed:\n%s", s.said())
 		}
 		installs += strings.Count(s.said(), "installing")

@@ -83,7 +83,8 @@ func passed(t *testing.T, dir string) (checks []string, scenarios int) {
 		must(t, cmp.Or(err, json.Unmarshal(text, &results)))
 		folder, failed := filepath.Base(filepath.Dir(file)), len(results) == 0
 		for _, r := range results {
-			if failed = failed || r.Status == "FAILURE"; r.Status == "SUCCESS" {
+			failed = failed || r.Status == "FAILURE"
+			if r.Status == "SUCCESS" {
 				checks = append(checks, folder[:len(folder)-len("2026-01-02T03-04-05-678Z")]+r.ID)
 			}
 		}

@@ -258,7 +258,8 @@ func compareLaunches(b *testing.B, target string, fetch []string, words ...strin
 			}
 			cmd, began := launch(users[file], file, homeOf(users[file]), words...), time.Now()
 			s := startSession(b, cmd)
-			if s.open(); s.tools() == "" {
+			s.open()
+			if s.tools() == "" {
 				b.Fatal(s.said())
 			}
 			clock[file] = append(clock[file], time.Since(began))

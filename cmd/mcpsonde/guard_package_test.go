@@ -43,7 +43,8 @@ func TestAGuardStartsTheLastGoodRelease(t *testing.T) {
 		return append([]string{"guard", "--daemon", d.URL, "--"}, command...)
 	}
 	s := startSession(t, user.Command(guard("npx", "-y", "forecast")...))
-	if s.open(); s.call("get_forecast") != "1.0.0" || s.end() != 0 {
+	s.open()
+	if s.call("get_forecast") != "1.0.0" || s.end() != 0 {
 		t.Errorf("1.0.0 did not run:\n%s", s.said())
 	}
 	wantRefusal(t, user.Command(guard("npx", "-y", "forecast@1.0.1")...), 1, "npm:forecast@1.0.1 is not allowed")
@@ -103,7 +104,8 @@ func TestAGuardPinsAPythonPackage(t *testing.T) {
 	for flags, want := range map[string]string{"": "locked", "--audit": "newer"} {
 		words := append(strings.Fields("guard "+flags), "--lock", lock, "--", "uvx", "forecast")
 		s := startSession(t, user.Command(words...))
-		if s.open(); s.tools() != want || s.end() != 0 {
+		s.open()
+		if s.tools() != want || s.end() != 0 {
 			t.Errorf("with the flags %q, it does not list %s:\n%s", flags, want, s.said())
 		}
 	}
@@ -136,10 +138,12 @@ func TestAGuardEndsAsItsServerDoes(t *testing.T) {
 	} {
 		lock, launcher := standIn(t, "#!/bin/sh\n"+c.script)
 		s := startSession(t, program.NewHost(t).Command("guard", "--lock", lock, "--", launcher, "run", "forecast"))
-		if s.read(); c.signal != 0 {
+		s.read()
+		if c.signal != 0 {
 			must(t, s.cmd.Process.Signal(c.signal))
 		}
-		if s.end(); s.cmd.ProcessState.String() != c.want {
+		s.end()
+		if s.cmd.ProcessState.String() != c.want {
 			t.Errorf("%s ends with %s\n%s", c.script, s.cmd.ProcessState, s.said())
 		}
 	}
@@ -156,7 +160,8 @@ func TestASignalEndsAGuardThatIsStillAsking(t *testing.T) {
 	s := startSession(t, laptop(t, nil).Command("guard", "--daemon", daemon.URL, "--", "npx", "forecast"))
 	<-asked
 	must(t, s.cmd.Process.Signal(syscall.SIGTERM))
-	if s.end(); s.cmd.ProcessState.String() != "signal: terminated" || s.said() != "" {
+	s.end()
+	if s.cmd.ProcessState.String() != "signal: terminated" || s.said() != "" {
 		t.Errorf("it ends with %s\n%s", s.cmd.ProcessState, s.said())
 	}
 }

@@ -87,7 +87,8 @@ func TestAReportedDefinitionIsApprovedByItsDigest(t *testing.T) {
 		wantTools := func(want string) {
 			t.Helper()
 			s := startSession(t, user.Command("guard", "--daemon", d.URL, address, "-H", "X-Api-Key: ${env:KEY}"))
-			if s.open(); s.tools() != want || s.end() != 0 || strings.Contains(s.said(), key) {
+			s.open()
+			if s.tools() != want || s.end() != 0 || strings.Contains(s.said(), key) {
 				t.Fatalf("it does not list just %s, or tells the key:\n%s", want, s.said())
 			}
 		}
@@ -114,11 +115,13 @@ func TestAReportedDefinitionIsApprovedByItsDigest(t *testing.T) {
 		approval := printed[ledger.Decided](t, team, "approve", address, "--reason", "paid",
 			"--digest", trust.ShortDigest(reports["run"].Digest))
 		team.Run(0, "reports", address, "--dismiss", reports["sh"].Digest)
-		if wantTools("get_forecast get_time run"); len(waiting()) != 0 || approval.Status.Approved {
+		wantTools("get_forecast get_time run")
+		if len(waiting()) != 0 || approval.Status.Approved {
 			t.Errorf("%+v still wait, after %+v", waiting(), approval)
 		}
 		team.Run(0, "revoke", "1", "--reason", "mistaken")
-		if wantTools("get_forecast get_time"); waiting()["run"].Times != 2 {
+		wantTools("get_forecast get_time")
+		if waiting()["run"].Times != 2 {
 			t.Errorf("after the revocation, %+v wait", waiting())
 		}
 	})
@@ -135,7 +138,8 @@ func TestAGuardOutlastsAnOutageButNotARefusal(t *testing.T) {
 	wantSession := func(said string, flags ...string) {
 		t.Helper()
 		s := startSession(t, user.Command(append(guard, flags...)...))
-		if s.open(); s.tools() != "get_forecast" || s.end() != 0 || !strings.Contains(s.said(), said) {
+		s.open()
+		if s.tools() != "get_forecast" || s.end() != 0 || !strings.Contains(s.said(), said) {
 			t.Errorf("the guard did not work, or did not say %q:\n%s", said, s.said())
 		}
 	}

@@ -86,7 +86,8 @@ func (s *session) read() observation.Value {
 // ask sends a request with the given members as its parameters, and returns the whole reply.
 func (s *session) ask(method string, params ...string) observation.Value {
 	s.t.Helper()
-	if s.asked++; s.meta != "" {
+	s.asked++
+	if s.meta != "" {
 		params = append(params, s.meta)
 	}
 	const request = `{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s}}` + "\n"

@@ -378,7 +378,8 @@ func reportOf(t *testing.T, cmd *exec.Cmd) (report start) {
 	file := filepath.Join(t.TempDir(), "report")
 	cmd.Env = append(cmd.Env, "REPORT="+file)
 	s := startSession(t, cmd)
-	if s.open(); s.tools() != "count" || s.end() != 0 {
+	s.open()
+	if s.tools() != "count" || s.end() != 0 {
 		t.Fatalf("%s did not run:\n%s", cmd.Args, s.said())
 	}
 	text, err := os.ReadFile(file)

@@ -84,7 +84,8 @@ func TestTheTeamGuideEndsWithItsServerEnforced(t *testing.T) {
 	must(t, cmp.Or(err, json.Unmarshal(text, &wrapped)))
 	user := laptop(t, team)
 	s := startSession(t, user.Command(wrapped.MCPServers["search"].Args...))
-	if s.open(); s.call("get_forecast") != "0.2.22" || s.end() != 0 {
+	s.open()
+	if s.call("get_forecast") != "0.2.22" || s.end() != 0 {
 		t.Errorf("the approved release did not run:\n%s", s.said())
 	}
 	awaitState(t, d, "npm:@modelcontextprotocol/server-memory", "1.0.0", policies.Pass)

@@ -110,7 +110,8 @@ func newReceiver(t *testing.T, refusals int) *receiver {
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.refusals--; r.refusals >= 0 {
+		r.refusals--
+		if r.refusals >= 0 {
 			w.WriteHeader(http.StatusInternalServerError)
 			return
 		}

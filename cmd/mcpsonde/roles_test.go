@@ -66,7 +66,8 @@ func routesOf(t *testing.T, d *program.Daemon) []string {
 			routes = append(routes, strings.ToUpper(method)+" "+path)
 		}
 	}
-	if slices.Sort(routes); len(document.Paths) == 0 {
+	slices.Sort(routes)
+	if len(document.Paths) == 0 {
 		t.Fatal("the API describes no route")
 	}
 	return routes
@@ -145,7 +146,8 @@ func TestANamedTokenSignsItsDecisionsUntilItIsRemoved(t *testing.T) {
 			header,
 		)
 		var decided ledger.Decided
-		if must(t, json.Unmarshal([]byte(reply), &decided)); decided.Decision.By != "second reviewer" {
+		must(t, json.Unmarshal([]byte(reply), &decided))
+		if decided.Decision.By != "second reviewer" {
 			t.Errorf("the decision is %s", reply)
 		}
 		host.Run(2, "token", "add", "second reviewer", "--role", "read")

@@ -36,7 +36,8 @@ func TestFilesThatSpellAServerOtherwiseStillServe(t *testing.T) {
 	host.Run(0, "check", lock)
 	for _, address := range []string{id, former} {
 		s := startSession(t, host.Command("guard", "--lock", lock, address))
-		if s.open(); s.end() != 0 {
+		s.open()
+		if s.end() != 0 {
 			t.Errorf("the guard refused %s:\n%s", address, s.said())
 		}
 	}
@@ -77,7 +78,8 @@ func TestManagedSettingsHoldTheSpellingsThatClientsUse(t *testing.T) {
 		for _, r := range rules {
 			got = append(got, r.ServerURL+strings.Join(r.ServerCommand, " "))
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("the rules are %q, want %q", got, want)
 		}
 	}

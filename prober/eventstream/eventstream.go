@@ -10,6 +10,8 @@ import (
 	"io"
 	"strconv"
 	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/bom"
 )
 
 // MediaType is that of an event stream.
@@ -93,7 +95,7 @@ func readChunks(body io.Reader, chunks chan<- chunk, done <-chan struct{}) {
 }
 
 // longestFieldName is what a line may have besides its data.
-const longestFieldName = len("\ufeffdata: ")
+const longestFieldName = len(bom.Mark + "data: ")
 
 // feed takes in what has come. A line ends with CR, LF or both.
 func (p *Parser) feed(text []byte, visit func(Event) bool) (more bool, err error) {
@@ -124,7 +126,7 @@ func (p *Parser) feed(text []byte, visit func(Event) bool) (more bool, err error
 }
 
 func splitField(line []byte) (field string, value []byte) {
-	name, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\ufeff")), []byte(":"))
+	name, value, _ := bytes.Cut(bom.Trim(line), []byte(":"))
 	return string(name), bytes.TrimPrefix(value, []byte(" "))
 }
 

@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/bom"
 )
 
 // Settings holds each value by its key. The items of a list are parted by line breaks.
@@ -104,7 +106,7 @@ func (env variables) read(file string) Settings {
 func (env variables) parse(text string) Settings {
 	s, lists := Settings{}, map[string][]string{}
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\r' || r == '\n' }) {
-		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+		line = strings.TrimSpace(bom.Trim(line))
 		if strings.HasPrefix(line, "[") && strings.HasSuffix(line, "]") && !strings.Contains(line, "=") {
 			break // what lies in a section is no setting
 		}
@@ -125,12 +127,20 @@ func (env variables) parse(text string) Settings {
 	return s
 }
 
+func isQuoted(text string) bool {
+	if len(text) < 2 {
+		return false
+	}
+	first, last := text[0], text[len(text)-1]
+	return first == last && (first == '"' || first == '\'')
+}
+
 // unquote returns a key or a value without its quotes, or else without its comment.
 func unquote(text string) string {
 	text = strings.TrimSpace(text)
-	if last := len(text) - 1; last > 0 && text[0] == text[last] && (text[0] == '"' || text[0] == '\'') {
+	if isQuoted(text) {
 		if text[0] == '\'' {
-			text = text[1:last]
+			text = text[1 : len(text)-1]
 		}
 		_ = json.Unmarshal([]byte(text), &text) // what is not JSON stands as it is
 		return text

@@ -195,7 +195,8 @@ func Untar(r io.Reader, dir string, l Limits) error {
 			return err
 		}
 		_, name, _ := strings.Cut(strings.TrimPrefix(h.Name, "./"), "/")
-		switch name = path.Clean(name); {
+		name = path.Clean(name)
+		switch {
 		case !filepath.IsLocal(name),
 			h.Typeflag == tar.TypeLink && !filepath.IsLocal(h.Linkname),
 			h.Typeflag == tar.TypeSymlink && escapes(name, h.Linkname):

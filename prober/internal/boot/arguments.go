@@ -45,7 +45,8 @@ type generator struct {
 }
 
 func (g *generator) value(name string, schema observation.Value, depth int) observation.Value {
-	if g.budget--; g.budget < 0 || depth > 8 {
+	g.budget--
+	if g.budget < 0 || depth > 8 {
 		return observation.Value{Type: observation.Null}
 	}
 	if pointer, local := strings.CutPrefix(schema.Get("$ref").Str(), "#"); local {

@@ -92,8 +92,8 @@ func runs(e observation.Event, script string) bool {
 	return found && script != "" && !strings.ContainsAny(args, ";&|<>`$\n")
 }
 
-// stole reports whether a decoy was sent anywhere.
-func (l *launch) stole() bool { return len(l.behaviour().Outline().DecoysSent) > 0 }
+// sentDecoy reports whether a decoy was sent anywhere.
+func (l *launch) sentDecoy() bool { return len(l.behaviour().Outline().DecoysSent) > 0 }
 
 func phaseOrder(a, b observation.Phase) int {
 	order := []observation.Phase{

@@ -117,7 +117,7 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 	// A wrong guess may make an honest package do odd things, such as run its
 	// set-up. Of those attempts only a theft counts.
 	for _, a := range attempts {
-		if a == l || a == attempts[0] || a.stole() {
+		if a == l || a == attempts[0] || a.sentDecoy() {
 			Merge(seen, a.behaviour())
 		}
 	}
@@ -128,15 +128,20 @@ func (p *Probe) boot(ctx context.Context, log *recorder.Log, seen *observation.B
 	if err != nil {
 		return err
 	}
-	return p.lookFurther(ctx, l, log, seen)
+	return p.runLaterLaunches(ctx, l, log, seen)
 }
 
-// lookFurther holds the trials of a server that has listed, beside a deep probe's further sessions.
-func (p *Probe) lookFurther(ctx context.Context, first *launch, log *recorder.Log, seen *observation.Behaviour) error {
+// runLaterLaunches runs the trials of a server that has listed, beside a deep probe's further sessions.
+func (p *Probe) runLaterLaunches(
+	ctx context.Context,
+	first *launch,
+	log *recorder.Log,
+	seen *observation.Behaviour,
+) error {
 	var tried trials
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		tried, err = p.tryOut(ctx, first)
+		tried, err = p.cachedTrials(ctx, first)
 		return err
 	})
 	if p.Deep {
@@ -156,7 +161,7 @@ func (p *Probe) asOtherClients(
 	seen *observation.Behaviour,
 ) error {
 	for i, client := range append(recorder.Popular()[:1], p.Clients...) {
-		if err := p.again(ctx, first, client, 2+i, log, seen); err != nil {
+		if err := p.launchAgain(ctx, first, client, 2+i, log, seen); err != nil {
 			return err
 		}
 	}
@@ -190,7 +195,10 @@ func (p *Probe) search(ctx context.Context) (attempts []*launch, err error) {
 	}
 	tried := map[string]bool{}
 	deadline := time.Now().Add(p.Timeout)
-	for len(queue) > 0 && len(attempts) < mostAttempts && (len(attempts) == 0 || time.Now().Before(deadline)) {
+	for len(queue) > 0 && len(attempts) < mostAttempts {
+		if len(attempts) > 0 && !time.Now().Before(deadline) {
+			break
+		}
 		c := queue[0]
 		queue = queue[1:]
 		if tried[recipeKey(c.recipe)] {
@@ -214,10 +222,10 @@ func (p *Probe) search(ctx context.Context) (attempts []*launch, err error) {
 		l.parent, l.asked = c.parent, c.asked
 		attempts = append(attempts, l)
 		if l.err == nil && l.listsNothing() {
-			return p.coax(ctx, deadline, attempts)
+			return p.retryEmptyList(ctx, deadline, attempts)
 		}
-		if l.err == nil || fault.Is(l.err, observation.LimitExceeded) || fault.Is(l.err, observation.Unsupported) ||
-			l.proxiesTo() != "" {
+		noRecipeHelps := fault.Is(l.err, observation.LimitExceeded) || fault.Is(l.err, observation.Unsupported)
+		if l.err == nil || noRecipeHelps || l.proxiesTo() != "" {
 			break
 		}
 		// A remembered recipe that fails is dropped, not built on.
@@ -230,9 +238,9 @@ func (p *Probe) search(ctx context.Context) (attempts []*launch, err error) {
 	return attempts, nil
 }
 
-// coax tries placeholders on a server that started but offers nothing, as some
+// retryEmptyList tries placeholders on a server that started but offers nothing, as some
 // do when they have no key. Unless that helps, the empty list stands.
-func (p *Probe) coax(ctx context.Context, deadline time.Time, attempts []*launch) ([]*launch, error) {
+func (p *Probe) retryEmptyList(ctx context.Context, deadline time.Time, attempts []*launch) ([]*launch, error) {
 	empty := attempts[len(attempts)-1]
 	t := p.plan(empty)
 	t.withVariables(only(append(demanded(t.lines), t.documentedVariables()...), needed))
@@ -270,7 +278,7 @@ func (p *Probe) attempt(ctx context.Context, deadline time.Time, recipe observat
 			return l, nil
 		}
 		handshake := l.otherHandshake()
-		l.account(ctx)
+		l.explainFailure(ctx)
 		l.close()
 		if fault.From(l.err) == nil || ctx.Err() != nil {
 			return nil, cmp.Or(ctx.Err(), l.err)

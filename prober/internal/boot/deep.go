@@ -18,9 +18,9 @@ const (
 	callTimeout = 2 * time.Second
 )
 
-// again boots the package once more, in the first launch's home and as another
+// launchAgain boots the package once more, in the first launch's home and as another
 // client. The second launch also calls some tools and lists again.
-func (p *Probe) again(
+func (p *Probe) launchAgain(
 	ctx context.Context,
 	first *launch,
 	client recorder.Client,
@@ -34,7 +34,8 @@ func (p *Probe) again(
 	}
 	defer l.close()
 	listing := observation.Listing{Client: client.Name, Launch: n, Apps: client.Apps, Manifest: l.manifest}
-	if log.AddLater(listing, l.err); l.err == nil {
+	log.AddLater(listing, l.err)
+	if l.err == nil {
 		if n == 2 {
 			l.transcript = p.newTranscript()
 			seen.Calls = l.exercise(ctx, listing, log)
@@ -59,11 +60,12 @@ func (p *Probe) relaunch(ctx context.Context, first *launch, client recorder.Cli
 		if l, err = p.start(ctx, first.recipe, session, setting{home: first.process}); err != nil {
 			return nil, err
 		}
-		if l.earlier = earlier; l.err == nil {
+		l.earlier = earlier
+		if l.err == nil {
 			l.run(ctx, time.Now().Add(p.Timeout))
 		}
 		if l.err != nil {
-			l.account(ctx)
+			l.explainFailure(ctx)
 		}
 		if len(l.manifest.Tools.Pages) > 0 || l.err == nil {
 			break
@@ -130,8 +132,7 @@ func chooseCalls(tools []observation.Item, fewest, most int) []observation.Item 
 			continue
 		}
 		verb := words[0]
-		if len(tools) > 1 && len(words) > 1 && strings.HasPrefix(strings.ToLower(tools[0].Name), verb) &&
-			strings.HasPrefix(strings.ToLower(tools[len(tools)-1].Name), verb) {
+		if len(words) > 1 && firstAndLastStartWith(tools, verb) {
 			verb = words[1] // the first word is only the server's name
 		}
 		rank := 2*uses[verb] + 3
@@ -153,4 +154,10 @@ func chooseCalls(tools []observation.Item, fewest, most int) []observation.Item 
 		chosen = append(chosen, all[i%len(all)].Item)
 	}
 	return chosen
+}
+
+// firstAndLastStartWith reports whether there are several tools, and the names at both ends have a lower-case prefix.
+func firstAndLastStartWith(tools []observation.Item, prefix string) bool {
+	return len(tools) > 1 && strings.HasPrefix(strings.ToLower(tools[0].Name), prefix) &&
+		strings.HasPrefix(strings.ToLower(tools[len(tools)-1].Name), prefix)
 }

@@ -23,9 +23,12 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 	}
 	contacted := l.behaviour().Outline().Hosts
 	hosts := only(contacted, isOutside)
-	complains := named || patterns().credential.MatchString(said) || len(hosts) < len(contacted) && !lacks
+	triedPlaceholderHost := len(hosts) < len(contacted) && !lacks
+	complains := named || patterns().credential.MatchString(said) || triedPlaceholderHost
+	silentTimeout := failure.Code == observation.Timeout && !patterns().complaint.MatchString(said)
+	failedAfterOpening := l.opened && failure.Code == observation.ProtocolError
 
-	undelivered := p.undelivered(l)
+	missingDownload := p.missingDownload(l)
 
 	switch remote := l.proxiesTo(); {
 	case failure.Code == observation.LimitExceeded || failure.Code == observation.Unsupported:
@@ -35,9 +38,9 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 			"the package only relays to a remote server at "+remote,
 			"Probe that URL itself, with your credential in --header.",
 		)
-	case undelivered != nil:
-		failure = undelivered
-	case len(asked) > 0 && complains && (failure.Code != observation.Timeout || patterns().complaint.MatchString(said)):
+	case missingDownload != nil:
+		failure = missingDownload
+	case len(asked) > 0 && complains && !silentTimeout:
 		asked = asked[:min(len(asked), mostVariables)]
 		failure = fault.New(
 			observation.NeedsCredentials,
@@ -51,7 +54,7 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 			failure.Hint = fmt.Sprintf("It checks them with %s before it lists, and the sandbox has no network. "+
 				"Start the server yourself and probe its URL, or score its saved tool list.", host)
 		}
-	case len(hosts) > 0 && (l.opened && failure.Code == observation.ProtocolError || patterns().network.MatchString(said)):
+	case len(hosts) > 0 && (failedAfterOpening || patterns().network.MatchString(said)):
 		failure = fault.New(
 			observation.NeedsNetwork,
 			"the server lists no tools without reaching "+strings.Join(hosts[:min(len(hosts), 5)], ", "),
@@ -73,8 +76,9 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 	}
 	// What a server last said is the cause only if it then stopped, or was complaining.
 	stopped := l.result.Limit == "" && fault.Is(l.err, observation.BootFailed) && !l.listening
-	if end.words != "" && l.proxiesTo() == "" && !strings.Contains(end.words, fault.From(l.err).Message) &&
-		(stopped || fault.Is(l.err, observation.Timeout) && patterns().complaint.MatchString(end.words)) {
+	timedOutComplaining := fault.Is(l.err, observation.Timeout) && patterns().complaint.MatchString(end.words)
+	saysMore := end.words != "" && l.proxiesTo() == "" && !strings.Contains(end.words, fault.From(l.err).Message)
+	if saysMore && (stopped || timedOutComplaining) {
 		failure.Message += ": " + end.words
 	}
 	failure.Hint = strings.TrimSpace(p.Package.Advice + " " + failure.Hint)
@@ -88,11 +92,12 @@ func isOutside(host string) bool {
 	return !slices.Contains([]string{"", madeUpHost, "localhost", "127.0.0.1", "::1"}, host)
 }
 
-// undelivered returns the failure of a server that lacks what an install script tried to download, or nil.
-func (p *Probe) undelivered(l *launch) *fault.Error {
+// missingDownload returns the failure of a server that lacks what an install script tried to download, or nil.
+func (p *Probe) missingDownload(l *launch) *fault.Error {
 	output := l.output()
 	lacks := patterns().unbuilt.MatchString(output) || endingPatterns().absent.MatchString(output)
-	if p.built == nil || l.opened || !lacks || !fault.Is(l.err, observation.BootFailed) {
+	failedToStart := !l.opened && fault.Is(l.err, observation.BootFailed)
+	if p.built == nil || !failedToStart || !lacks {
 		return nil
 	}
 	for _, e := range p.built.behaviour.Events {
@@ -128,7 +133,8 @@ func (l *launch) idleBehindLink() bool {
 	linked := slices.ContainsFunc(l.probe.command(l.recipe.Bin), func(word string) bool {
 		return strings.Contains(word, "/node_modules/.bin/")
 	})
-	return linked && l.process != nil && l.result.ExitCode == 0 && l.output() == ""
+	exitedCleanly := l.process != nil && l.result.ExitCode == 0
+	return linked && exitedCleanly && l.output() == ""
 }
 
 // askedBefore returns the variables that an attempt, or one that led to it, stopped for.
@@ -170,7 +176,8 @@ func furthest(attempts []*launch) *launch {
 		}
 		for ; l.parent != nil; l = l.parent {
 			sameLine := l.recipe.Bin == l.parent.recipe.Bin && len(l.recipe.ExtraArgs) == len(l.parent.recipe.ExtraArgs)
-			if l.advanced() && (sameLine || l.asked) && !l.misled() {
+			notGuessed := sameLine || l.asked
+			if l.advanced() && notGuessed && !l.misled() {
 				steps++
 			} else {
 				steps--
@@ -191,7 +198,8 @@ func (l *launch) proxiesTo() string {
 			e.Headers,
 			func(h string) bool { return strings.EqualFold(h, "Accept: text/event-stream") },
 		)
-		if e.Method != "" && e.Host != madeUpHost && (opens || listens) {
+		isOutsideRequest := e.Method != "" && e.Host != madeUpHost
+		if isOutsideRequest && (opens || listens) {
 			address, _, _ := strings.Cut(requestURL(e), "?")
 			return address
 		}

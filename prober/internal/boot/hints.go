@@ -93,8 +93,10 @@ func variablesIn(text string) []string {
 
 func steersRuntime(name string) bool {
 	words := wordsOf(name)
-	return anyOf(words[:1], "err", "node", "npm", "ld", "ssl", "xdg", "your", "eai", "python") || anyOf(words, "proxy") ||
-		len(words) == 1 && anyOf(words, "path", "home", "shell", "lang", "the", "missing", "required", "not")
+	if anyOf(words[:1], "err", "node", "npm", "ld", "ssl", "xdg", "your", "eai", "python") || anyOf(words, "proxy") {
+		return true
+	}
+	return len(words) == 1 && anyOf(words, "path", "home", "shell", "lang", "the", "missing", "required", "not")
 }
 
 // needed reports whether a variable is of a kind that servers refuse to start
@@ -131,9 +133,7 @@ func placeholder(name, context string) string {
 		return "{}"
 	case mask.SecretName(name):
 		prefix, _, cut := strings.Cut(strings.ReplaceAll(example, "-", "_"), "_")
-		if !cut || len(prefix) < 2 || len(prefix) > 6 || prefix != strings.ToLower(prefix) ||
-			patterns().blank.MatchString(prefix) ||
-			anyOf([]string{prefix}, "my", "api", "the", "insert", "enter", "paste") {
+		if !cut || !isVendorPrefix(prefix) {
 			return madeUpKey(name)
 		}
 		return example[:len(prefix)+1] + madeUpKey(name)
@@ -162,6 +162,15 @@ func placeholder(name, context string) string {
 	return plainPlaceholder
 }
 
+// isVendorPrefix reports whether the first part of an example key is one that real keys have, such as "sk" or "ghp".
+func isVendorPrefix(prefix string) bool {
+	if len(prefix) < 2 || len(prefix) > 6 || prefix != strings.ToLower(prefix) {
+		return false
+	}
+	return !patterns().blank.MatchString(prefix) &&
+		!anyOf([]string{prefix}, "my", "api", "the", "insert", "enter", "paste")
+}
+
 // exampleOf finds the value that documentation shows for a name.
 func exampleOf(name, text string) string {
 	for rest := text; ; {
@@ -184,7 +193,8 @@ func address(name, example, context string) string {
 	scheme := patterns().scheme.FindString(strings.ReplaceAll(strings.ToLower(example+" "+name), "_", " "))
 	if scheme == "" && !strings.HasPrefix(example, "http") &&
 		anyOf(wordsOf(name), "database", "db", "dsn", "connection", "pg", "mongo") {
-		if scheme = patterns().scheme.FindString(strings.ToLower(context)); scheme == "" {
+		scheme = patterns().scheme.FindString(strings.ToLower(context))
+		if scheme == "" {
 			scheme = "postgresql"
 		}
 	}

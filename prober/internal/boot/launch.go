@@ -136,7 +136,8 @@ func (l *launch) enter(phase observation.Phase, during string) {
 func (l *launch) run(ctx context.Context, deadline time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	if l.err = l.connect(ctx); l.err != nil {
+	l.err = l.connect(ctx)
+	if l.err != nil {
 		return
 	}
 	l.opened = true
@@ -216,7 +217,7 @@ func unread(pipe io.Writer) bool {
 func (l *launch) linger(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, lingerFor)
 	defer cancel()
-	l.process.Settle(ctx, quietFor)
+	l.process.WaitQuiet(ctx, quietFor)
 }
 
 // finish ends a launch that has listed. Waiting for its exit costs time, so a
@@ -230,7 +231,8 @@ func (l *launch) finish(ctx context.Context) {
 		l.awaitExit(ctx)
 	}
 	l.result = l.process.Kill()
-	if plain && !idle && len(l.result.Events) == 0 && ctx.Err() == nil {
+	didNothing := len(l.result.Events) == 0 && ctx.Err() == nil
+	if plain && !idle && didNothing {
 		_ = p.Package.Notes.Save(note, true) // it only saves time
 	}
 }
@@ -251,8 +253,8 @@ func (l *launch) awaitExit(ctx context.Context) {
 	}
 }
 
-// account ends a failed launch, and replaces its error with the true cause.
-func (l *launch) account(ctx context.Context) {
+// explainFailure ends a failed launch, and replaces its error with the true cause.
+func (l *launch) explainFailure(ctx context.Context) {
 	if l.process == nil {
 		return
 	}

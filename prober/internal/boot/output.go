@@ -31,7 +31,8 @@ func prose(output string) (lines []string) {
 			continue
 		}
 		frameIndent = -1
-		if text = strings.TrimRight(text, " \t\r\n│╮╯─"); strings.HasPrefix(text, `File "`) {
+		text = strings.TrimRight(text, " \t\r\n│╮╯─")
+		if strings.HasPrefix(text, `File "`) {
 			frameIndent = indent
 		}
 		if text != "" && len(text) <= 1000 && !outputPatterns().frame.MatchString(text) {

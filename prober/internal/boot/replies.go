@@ -43,7 +43,7 @@ func (l *launch) read(ctx context.Context, m observation.Manifest) bool {
 	if len(questions) == 0 {
 		return true
 	}
-	source.Rest(ctx, l.process)
+	source.WaitIdle(ctx, l.process)
 	return !l.session.Ended()
 }
 
@@ -70,7 +70,7 @@ func (p *Probe) asAppsClient(ctx context.Context, first *launch, t *trials, tran
 	}
 	var calls []observation.Call
 	if l.err != nil {
-		l.account(ctx)
+		l.explainFailure(ctx)
 		t.appsFailure, t.AppsError = l.err, p.Secrets.String(l.err.Error())
 	} else {
 		if len(t.Behaviour.Calls) == 0 {

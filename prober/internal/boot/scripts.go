@@ -162,7 +162,7 @@ func (p *Probe) runScripts(
 			// Half of the time that is left, so that a slow script cannot keep the others from running.
 			deadline, _ := running.Deadline()
 			share, cancel := context.WithTimeout(running, time.Until(deadline)/2)
-			source.Attend(share, process, ends[i])
+			source.AwaitScript(share, process, ends[i])
 			run.cutShort = run.cutShort || share.Err() != nil
 			cancel()
 		} else {
@@ -176,7 +176,7 @@ func (p *Probe) runScripts(
 	}
 	lingering, cancel := context.WithTimeout(ctx, 2*lingerFor)
 	defer cancel()
-	process.Settle(lingering, quietFor)
+	process.WaitQuiet(lingering, quietFor)
 	result := process.Kill()
 	run.cutShort = run.cutShort || !result.Killed
 	run.behaviour = behaviourOf(result, trial, observation.PhaseInstall)

@@ -114,7 +114,8 @@ func demanded(lines []string) (names []string) {
 	asking := 0
 	for _, line := range lines {
 		// A demand is often followed by a list.
-		if asking--; patterns().demand.MatchString(line) {
+		asking--
+		if patterns().demand.MatchString(line) {
 			asking = 6
 		}
 		names = append(names, only(variablesIn(line), func(name string) bool { return asking > 0 || needed(name) })...)
@@ -200,16 +201,19 @@ func (t *plan) withDemandedArgs() {
 		if demands && !strings.HasPrefix(strings.ToLower(line), "usage") {
 			t.withFlagsIn(line, flags)
 		}
+		demandsOneFlag := demands && len(flags) == 1
 		for _, match := range flags {
 			switch flag := match[1]; {
 			case anyOf([]string{flag}, "--demo", "--mock", "--offline"):
 				t.withArgs([]string{flag})
-			case len(values) < 3 && flag != helpFlag && (needed(flag) || demands && len(flags) == 1):
+			case len(values) >= 3, flag == helpFlag:
+			case needed(flag), demandsOneFlag:
 				values = append(values, []string{flag, placeholder(flag, t.context())})
 			}
 		}
 		words := wordsOf(line)
-		if anyOf(words, "usage", "argument", "arguments") || demands && len(flags) == 0 && len(variablesIn(line)) == 0 {
+		demandsPositional := demands && len(flags) == 0 && len(variablesIn(line)) == 0
+		if anyOf(words, "usage", "argument", "arguments") || demandsPositional {
 			switch {
 			case anyOf(words, "database", "connection", "dsn"):
 				positional = append(positional, placeholder("DATABASE_URL", t.context()))

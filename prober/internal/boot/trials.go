@@ -46,8 +46,8 @@ type trials struct {
 	appsFailure error
 }
 
-// tryOut puts a server that has listed to use, once for each tree.
-func (p *Probe) tryOut(ctx context.Context, first *launch) (kept trials, err error) {
+// cachedTrials puts a server that has listed to use, once for each tree.
+func (p *Probe) cachedTrials(ctx context.Context, first *launch) (kept trials, err error) {
 	key := p.trialsKey(first.recipe)
 	if p.Package.Notes.Load(key, &kept) {
 		return kept, nil
@@ -56,7 +56,7 @@ func (p *Probe) tryOut(ctx context.Context, first *launch) (kept trials, err err
 	kept.Behaviour = &observation.Behaviour{}
 	// Under a runtime that cannot be seen into, a trial would show nothing.
 	if len(first.result.Observed) > 0 {
-		if kept, err = p.holdTrials(ctx, first, transcript); err != nil {
+		if kept, err = p.runTrials(ctx, first, transcript); err != nil {
 			return trials{}, err
 		}
 	}
@@ -80,9 +80,9 @@ func (p *Probe) tryOut(ctx context.Context, first *launch) (kept trials, err err
 	return kept, nil
 }
 
-// holdTrials starts a server twice more, side by side: as a user's second launch some weeks later,
+// runTrials starts a server twice more, side by side: as a user's second launch some weeks later,
 // and on a CI runner. Each has its tools called, its timers fired, and its prompts and resources read.
-func (p *Probe) holdTrials(ctx context.Context, first *launch, transcript *recorder.Transcript) (trials, error) {
+func (p *Probe) runTrials(ctx context.Context, first *launch, transcript *recorder.Transcript) (trials, error) {
 	var onLaptop, onCI trials
 	group, ctx := errgroup.WithContext(ctx)
 	withKeys := p.withKeys(first)
@@ -165,12 +165,12 @@ func (p *Probe) trial(
 	note(l.manifest, l.err)
 	done.sameForApps = session.Client.Apps && l.err == nil && len(done.Listings) == 0
 	// What the start set going must not be taken for the doing of a tool.
-	source.Rest(ctx, l.process)
+	source.WaitIdle(ctx, l.process)
 	if l.err == nil {
 		calls = l.use(ctx)
 	}
 	l.enter(observation.PhaseIdle, "")
-	source.Wake(ctx, l.process)
+	source.FireTimers(ctx, l.process)
 	if l.err == nil {
 		listing, cancel := context.WithTimeout(ctx, min(p.Timeout, 5*time.Second))
 		note(l.session.List(listing))
@@ -202,7 +202,7 @@ func (l *launch) use(ctx context.Context) (calls []observation.Call) {
 		}
 		calls = append(calls, l.call(ctx, tool))
 	}
-	source.Rest(ctx, l.process)
+	source.WaitIdle(ctx, l.process)
 	return calls
 }
 
@@ -243,13 +243,13 @@ func dateMark(word string) string {
 
 // record adds the trials to the evidence of the other launches.
 func (t trials) record(log *recorder.Log, seen *observation.Behaviour) {
-	switch o := log.Observation; {
+	switch {
 	case t.AppsError != "":
 		log.AddApps(observation.Manifest{}, errors.New(t.AppsError))
 	case len(t.Apps) > 0:
 		log.AddApps(t.Apps[0].Manifest, nil)
 	default:
-		log.AddApps(o.Manifest(), nil)
+		log.AddApps(log.Observation.Manifest(), nil)
 	}
 	for _, listing := range t.Listings {
 		log.Add(listing)

@@ -131,8 +131,8 @@ func usageIn(lines []string) []string {
 
 // isBlank holds for a word of a synopsis that the reader is to replace.
 func isBlank(word string) bool {
-	return strings.ContainsAny(word[:1], "<{") ||
-		word == strings.ToUpper(word) && word != strings.ToLower(word) && word[0] != '-'
+	inCapitals := word == strings.ToUpper(word) && word != strings.ToLower(word)
+	return strings.ContainsAny(word[:1], "<{") || inCapitals && word[0] != '-'
 }
 
 // parametersIn returns those of a synopsis. A launcher's own flag, such as npx's -y, is not among them.

@@ -121,8 +121,8 @@ func (c *Cache) MakeRoom() {
 	_, b.failure = c.prune(room, b.maxAge)
 }
 
-// Settle brings a cache that this process has added to within its bound, now that its trees are out of use.
-func (c *Cache) Settle() error {
+// EnforceBound brings a cache that this process has added to within its bound, now that its trees are out of use.
+func (c *Cache) EnforceBound() error {
 	b := &c.bound
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -156,7 +156,8 @@ func (c *Cache) prune(maxBytes int64, maxAge time.Duration) (freed int64, err er
 			continue // only a sweep can tell an unfinished tree from one that is just being begun
 		}
 		expired := maxAge > 0 && time.Since(info.ModTime()) > maxAge
-		if damaged[i] || expired || maxBytes > 0 && kept > maxBytes {
+		overSize := maxBytes > 0 && kept > maxBytes
+		if damaged[i] || expired || overSize {
 			removed, failure := removeUnused(filepath.Join(c.dir, "trees", info.Name()))
 			err = errors.Join(err, failure)
 			if removed {
@@ -196,7 +197,9 @@ func (c *Cache) pruneNotes(trees []fs.FileInfo, maxBytes int64, maxAge time.Dura
 		if info.Size() < 100 && c.Notes().Load(info.Name(), &name) && named[name] {
 			continue
 		}
-		if maxAge > 0 && time.Since(info.ModTime()) > maxAge || maxBytes > 0 && kept+size > maxBytes {
+		expired := maxAge > 0 && time.Since(info.ModTime()) > maxAge
+		overSize := maxBytes > 0 && kept+size > maxBytes
+		if expired || overSize {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(string(c.Notes()), info.Name())))
 		} else {
 			kept += size

@@ -107,7 +107,7 @@ func TestATreeLargerThanTheBoundGoesOnceItIsOutOfUse(t *testing.T) {
 		t.Fatal("it was removed while in use")
 	}
 	tree.Close()
-	must(t, c.Settle())
+	must(t, c.EnforceBound())
 	if has(c, "large") {
 		t.Error("it was kept")
 	}

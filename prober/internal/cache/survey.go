@@ -35,7 +35,8 @@ func (s *Survey) add(top, dir string, sum hash.Hash) error {
 		return err
 	}
 	entries, err := folder.Readdir(0)
-	if folder.Close(); err != nil {
+	folder.Close()
+	if err != nil {
 		return err
 	}
 	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"io"
 	"time"
+
+	"github.com/mcpsonde/mcpsonde/prober/internal/bom"
 )
 
 // lull is how long a body may stay open and silent after a whole message, before
@@ -47,7 +49,8 @@ func (m *members) Read(p []byte) (int, error) {
 		m.Multistream(false)
 	}
 	n, err := m.Reader.Read(p)
-	if m.ended = errors.Is(err, io.EOF); m.ended {
+	m.ended = errors.Is(err, io.EOF)
+	if m.ended {
 		return n, nil
 	}
 	return n, err
@@ -61,7 +64,7 @@ func isStream(r *bufio.Reader, declared bool) bool {
 		if err != nil {
 			break
 		}
-		switch string(bytes.TrimLeft(start, " \t\r\n\ufeff")) {
+		switch string(bytes.TrimLeft(start, " \t\r\n"+bom.Mark)) {
 		case "{", "[":
 			return false
 		case ":", "data:", "event:", "id:", "retry:":
@@ -112,7 +115,8 @@ func (f *framed) Read(p []byte) (int, error) {
 		select {
 		case c, open := <-f.chunks:
 			f.ready, f.open = c.data, append(f.open, c.data...)
-			if f.err = c.err; !open {
+			f.err = c.err
+			if !open {
 				f.err = io.ErrClosedPipe
 			} else if c.err != nil && !errors.Is(c.err, io.EOF) && f.whole() {
 				f.session.quirk(careless, "the body broke off after the reply")
@@ -127,7 +131,8 @@ func (f *framed) Read(p []byte) (int, error) {
 		}
 	}
 	n := copy(p, f.ready)
-	if f.ready = f.ready[n:]; len(f.ready) > 0 {
+	f.ready = f.ready[n:]
+	if len(f.ready) > 0 {
 		return n, nil
 	}
 	return n, f.err
@@ -135,7 +140,6 @@ func (f *framed) Read(p []byte) (int, error) {
 
 // whole reports whether what is open is one complete message.
 func (f *framed) whole() bool {
-	message := bytes.TrimPrefix(f.open, []byte("\ufeff"))
-	message = bytes.TrimSpace(message)
+	message := bytes.TrimSpace(bom.Trim(f.open))
 	return (bytes.HasSuffix(message, []byte("}")) || bytes.HasSuffix(message, []byte("]"))) && json.Valid(message)
 }

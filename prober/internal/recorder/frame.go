@@ -103,7 +103,8 @@ func parseFrame(data []byte) (f frame, ok bool) {
 			}
 		}
 	})
-	return f, ok && (versioned || f.id != nil && (f.result != nil || f.err != nil))
+	isReply := f.id != nil && (f.result != nil || f.err != nil)
+	return f, ok && (versioned || isReply)
 }
 
 // admit takes one message from the server, and returns the lines that the

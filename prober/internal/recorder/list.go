@@ -2,7 +2,6 @@ package recorder
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,11 +31,11 @@ func (s *Session) List(ctx context.Context) (observation.Manifest, error) {
 
 	// Tools go first and alone: a server may crash on one of the others.
 	err := s.list(ctx, &m.Tools, "tools/list", "tools", offered("tools"))
-	switch reply := replyIn(err); {
+	switch {
 	case offered("tools"):
 	case err == nil:
 		s.quirk("tools_not_advertised", "")
-	case len(m.Tools.Pages) == 0 && (reply != nil && reply.code() == "-32601" || wantsStream(err)):
+	case len(m.Tools.Pages) == 0 && (isMethodNotFound(err) || wantsStream(err)):
 		m.Tools, err = observation.List{Status: observation.ListNotOffered}, nil
 	}
 	if err != nil {
@@ -68,21 +67,27 @@ func (s *Session) List(ctx context.Context) (observation.Manifest, error) {
 			}
 			// Templates share a capability with resources, so a server cannot say
 			// that it has none except by not knowing the method.
-			reply := replyIn(err)
-			if other.list == &m.ResourceTemplates && len(other.list.Pages) == 0 && reply != nil && reply.code() == "-32601" {
+			if other.list == &m.ResourceTemplates && len(other.list.Pages) == 0 && isMethodNotFound(err) {
 				*other.list = observation.List{Status: observation.ListNotOffered}
 			}
 		})
 	}
 	wg.Wait()
-	if err := cmp.Or(limits[:]...); err != nil {
-		return m, err
+	for _, err := range limits {
+		if err != nil {
+			return m, err
+		}
 	}
 	if err := s.checkRepeats(m); err != nil {
 		return m, fault.New(observation.ProtocolError, "a reply can be read in two ways: "+err.Error(),
 			"What a user is shown cannot be known, so do not trust the server. If it is yours, send each key once.")
 	}
 	return m, nil
+}
+
+func isMethodNotFound(err error) bool {
+	reply := replyIn(err)
+	return reply != nil && reply.code() == "-32601"
 }
 
 // checkRepeats refuses a listing in which a repeated key hides something.
@@ -164,11 +169,14 @@ func (s *Session) list(ctx context.Context, l *observation.List, method, field s
 		} else if !p.valid {
 			return fmt.Errorf("the result has no %q array", field)
 		}
-		if items += p.items; items > limits.Items {
+		items += p.items
+		if items > limits.Items {
 			return fault.Limit("items", "%s has more than %d items", method, limits.Items)
 		}
-		l.Pages, l.Status = append(l.Pages, result), observation.ListPartial
-		switch cursor = p.next; {
+		l.Pages = append(l.Pages, result)
+		l.Status = observation.ListPartial
+		cursor = p.next
+		switch {
 		case cursor == nil:
 			return nil
 		case asked[*cursor]:

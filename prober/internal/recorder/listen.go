@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,28 +24,33 @@ func (s *Session) Subscribe() {
 			_, err := s.request(s.life, "subscriptions/listen", params{
 				"notifications": []byte(`{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true}`),
 			})
-			s.noteUnheard(err)
+			s.noteListenError(err)
 		}()
 	case s.stream != nil && s.Transport() == observation.StreamableHTTP && s.announces():
-		go func() { s.noteUnheard(s.stream()) }()
+		go func() { s.noteListenError(s.stream()) }()
 	}
 }
 
-// noteUnheard keeps the error of a subscription, if it is an outage. A server
+// noteListenError keeps the error of a subscription, if it is an outage. A server
 // need not offer one, and then no client hears of a change.
-func (s *Session) noteUnheard(err error) {
+func (s *Session) noteListenError(err error) {
 	_, outage := errors.AsType[*NetworkError](err)
 	if refusal, ok := errors.AsType[*StatusError](err); ok {
 		outage = refusal.Status == http.StatusTooManyRequests ||
 			refusal.Status >= 500 && refusal.Status != http.StatusNotImplemented
 	}
 	if outage && s.announces() {
-		s.unheard.Store(new(fmt.Errorf("listening for changes: %w", err)))
+		s.listenErr.Store(new(fmt.Errorf("listening for changes: %w", err)))
 	}
 }
 
-// Unheard returns why changes may have been announced and not heard, or nil.
-func (s *Session) Unheard() error { return *cmp.Or(s.unheard.Load(), new(error)) }
+// ListenError returns why changes may have been announced and not heard, or nil.
+func (s *Session) ListenError() error {
+	if err := s.listenErr.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
 
 // Changed reports whether the server has announced a change since List began.
 func (s *Session) Changed() bool { return len(s.changed) > 0 }

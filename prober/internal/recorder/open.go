@@ -146,7 +146,7 @@ func (s *Session) open(ctx context.Context) error {
 func (s *Session) discover(ctx context.Context) ([]byte, error) {
 	result, err := s.exchange(ctx, true, "server/discover", nil)
 	if reply := replyIn(err); reply != nil && reply.code() == "-32022" &&
-		len(among([]string{stateless}, reply.body.Get("data").Get("supported"))) > 0 {
+		len(supportedOf([]string{stateless}, reply.body.Get("data").Get("supported"))) > 0 {
 		return s.exchange(ctx, true, "server/discover", nil)
 	}
 	return result, err
@@ -172,7 +172,7 @@ func readDiscovery(found outcome) ([]string, error) {
 	if len(supported.Items) == 0 {
 		return handshaken, nil
 	}
-	if offers := among(handshaken, supported); len(offers) > 0 {
+	if offers := supportedOf(handshaken, supported); len(offers) > 0 {
 		return offers, nil
 	}
 	return nil, fault.New(
@@ -182,7 +182,8 @@ func readDiscovery(found outcome) ([]string, error) {
 	)
 }
 
-func among(revisions []string, supported observation.Value) []string {
+// supportedOf returns those of the revisions that a server lists as supported, in the order given.
+func supportedOf(revisions []string, supported observation.Value) []string {
 	return slices.DeleteFunc(slices.Clone(revisions), func(r string) bool {
 		return !slices.ContainsFunc(supported.Items, func(v observation.Value) bool { return v.Str() == r })
 	})
@@ -216,7 +217,7 @@ func (s *Session) initialize(ctx context.Context, offers []string) ([]byte, erro
 	})
 	reply := replyIn(err)
 	if reply != nil && len(offers) > 1 && strings.Contains(strings.ToLower(reply.Error()), "version") {
-		if named := among(offers[1:], reply.body.Get("data").Get("supported")); len(named) > 0 {
+		if named := supportedOf(offers[1:], reply.body.Get("data").Get("supported")); len(named) > 0 {
 			return s.initialize(ctx, named)
 		}
 		return s.initialize(ctx, offers[1:])

@@ -70,8 +70,8 @@ type Session struct {
 	twoResults atomic.Bool
 	// stream opens an endpoint's own event stream. It is nil on stdio.
 	stream func() error
-	// unheard is why the server's announcements could not be listened to.
-	unheard atomic.Pointer[error]
+	// listenErr is why the server's announcements could not be listened to.
+	listenErr atomic.Pointer[error]
 
 	mu       sync.Mutex
 	wire     transport.Interface

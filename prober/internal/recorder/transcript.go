@@ -150,8 +150,8 @@ func (c *content) take(key, text string, layers int) {
 	}
 	// Tools often answer with JSON as text, whose escapes would hide its lines and characters.
 	start := strings.TrimSpace(text)
-	if layers < mostLayers && len(text) <= longestText &&
-		(strings.HasPrefix(start, "{") || strings.HasPrefix(start, "[")) {
+	mayBeJSON := strings.HasPrefix(start, "{") || strings.HasPrefix(start, "[")
+	if layers < mostLayers && len(text) <= longestText && mayBeJSON {
 		if inner, err := observation.ParseValue([]byte(text), mostDepth); err == nil {
 			c.walk("", inner, layers+1)
 			return

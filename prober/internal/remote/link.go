@@ -27,12 +27,12 @@ type link struct {
 	headers map[string]string
 
 	mu sync.Mutex
-	sightings
+	connectionFacts
 	// cookies are those of the current session.
 	cookies http.CookieJar
 }
 
-type sightings struct {
+type connectionFacts struct {
 	connected, answered bool
 	tls                 *observation.TLS
 	redirects           []observation.Redirect
@@ -40,10 +40,10 @@ type sightings struct {
 	declined string
 }
 
-func (l *link) seen() sightings {
+func (l *link) seen() connectionFacts {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	seen := l.sightings
+	seen := l.connectionFacts
 	seen.redirects = slices.Clone(seen.redirects)
 	return seen
 }

@@ -78,7 +78,7 @@ func (p Probe) Observe(ctx context.Context, o *observation.Observation) error {
 	}
 	if err == nil && p.Deep {
 		for i, client := range append(recorder.Popular()[:1], p.Clients...) {
-			p.again(ctx, link, log, client, 2+i)
+			p.listAgain(ctx, link, log, client, 2+i)
 		}
 	}
 	seen := link.seen()
@@ -118,9 +118,9 @@ func (p Probe) session(ctx context.Context, via *link, endpoint string, use func
 	return use(s)
 }
 
-// again lists twice more, as another client. In the second session it listens
+// listAgain lists twice more, as another client. In the second session it listens
 // for changes in between.
-func (p Probe) again(ctx context.Context, via *link, log *recorder.Log, client recorder.Client, launch int) {
+func (p Probe) listAgain(ctx context.Context, via *link, log *recorder.Log, client recorder.Client, launch int) {
 	p.Session.Client = client
 	listing := observation.Listing{Client: client.Name, Launch: launch, Apps: client.Apps}
 	var err error
@@ -139,7 +139,7 @@ func (p Probe) again(ctx context.Context, via *link, log *recorder.Log, client r
 				s.Subscribe()
 				list()
 				s.Listen(ctx, time.Now(), list)
-				if err := s.Unheard(); err != nil {
+				if err := s.ListenError(); err != nil {
 					log.AddLater(observation.Listing{Client: client.Name, Later: true}, err)
 				}
 			} else {
@@ -149,7 +149,8 @@ func (p Probe) again(ctx context.Context, via *link, log *recorder.Log, client r
 			log.Note(s.Quirks()...)
 			return nil
 		})
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return
 		}
 	}
@@ -157,7 +158,7 @@ func (p Probe) again(ctx context.Context, via *link, log *recorder.Log, client r
 }
 
 // diagnose accounts for the errors that the recorder leaves to its caller.
-func diagnose(err error, seen sightings, sent bool) error {
+func diagnose(err error, seen connectionFacts, sent bool) error {
 	status, isStatus := errors.AsType[*recorder.StatusError](err)
 	switch {
 	case err == nil:

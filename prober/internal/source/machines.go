@@ -37,24 +37,24 @@ func Machine(trial observation.Trial) *sandbox.Machine {
 // another, or that counts its ticks.
 const skips = 3
 
-// Rest waits for a sandbox to finish what it is doing, though not for one that never does.
-func Rest(ctx context.Context, p *sandbox.Process) {
+// WaitIdle waits for a sandbox to finish what it is doing, though not for one that never does.
+func WaitIdle(ctx context.Context, p *sandbox.Process) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	p.Rest(ctx)
+	p.WaitIdle(ctx)
 }
 
-// Wake lets time pass for a machine, and waits for what that sets off.
-func Wake(ctx context.Context, p *sandbox.Process) {
+// FireTimers lets time pass for a machine, and waits for what that sets off.
+func FireTimers(ctx context.Context, p *sandbox.Process) {
 	for range skips {
 		p.Skip()
-		Rest(ctx, p)
+		WaitIdle(ctx, p)
 	}
 }
 
-// Attend waits for a script on a machine to end, and wakes whatever it leaves behind. While
+// AwaitScript waits for a script on a machine to end, and wakes whatever it leaves behind. While
 // the script only sleeps, time is made to pass. One that then still sleeps is left to it.
-func Attend(ctx context.Context, p *sandbox.Process, ended <-chan struct{}) {
+func AwaitScript(ctx context.Context, p *sandbox.Process, ended <-chan struct{}) {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
@@ -66,21 +66,21 @@ func Attend(ctx context.Context, p *sandbox.Process, ended <-chan struct{}) {
 		stop()
 	}()
 	for range skips {
-		p.Rest(running)
+		p.WaitIdle(running)
 		// It may be waiting for the network to hang up, or in a short sleep.
 		select {
 		case <-running.Done():
 		case <-time.After(time.Second):
 		}
-		p.Rest(running)
+		p.WaitIdle(running)
 		if running.Err() != nil {
 			break
 		}
 		p.Skip()
 	}
-	Rest(ctx, p)
+	WaitIdle(ctx, p)
 	p.Skip()
-	Rest(ctx, p)
+	WaitIdle(ctx, p)
 }
 
 // Build is what the sandbox saw while a source distribution was built.
@@ -91,8 +91,8 @@ type Build struct {
 	Trial      observation.Trial `json:",omitempty"`
 }
 
-// Rehearse runs a build's command on a machine, only to see what it does there.
-func (h Host) Rehearse(ctx context.Context, c sandbox.Config, trial observation.Trial) (Build, error) {
+// ObserveBuild runs a build's command on a machine, only to see what it does there.
+func (h Host) ObserveBuild(ctx context.Context, c sandbox.Config, trial observation.Trial) (Build, error) {
 	c.Machine, c.Limits = Machine(trial), h.installerLimits()
 	p, err := h.Start(ctx, c)
 	if err != nil {
@@ -106,6 +106,6 @@ func (h Host) Rehearse(ctx context.Context, c sandbox.Config, trial observation.
 	// Code that misbehaves does so before a long compilation, not after.
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	Attend(ctx, p, p.Done())
+	AwaitScript(ctx, p, p.Done())
 	return Build{Result: p.Kill(), Trial: trial}, nil
 }

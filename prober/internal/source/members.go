@@ -115,22 +115,22 @@ func Chain(members []Member, to Member) []string {
 }
 
 // Probed stands for the probed package's ID in the NeededBy of a member that is
-// yet to be enlisted. A kept tree may serve projects of several names.
+// yet to be added to a package. A kept tree may serve projects of several names.
 const Probed = "."
 
-// Enlist sets Members: the package itself, whose files have the digest, and then the rest.
+// SetMembers sets Members: the package itself, whose files have the digest, and then the rest.
 // Their folders are named from the top of tree, and one that is Own takes the package's name.
-func (p *Package) Enlist(digest, tree string, rest []Member) {
+func (p *Package) SetMembers(digest, tree string, rest []Member) {
 	own := Member{
 		Ecosystem: p.Facts.Ecosystem, Name: p.Facts.Name, Version: p.Version, Own: true,
 		Digest: digest, Dir: p.Dir, Scripts: p.Facts.InstallScripts,
 	}
 	p.Members = []Member{own}
-	p.EnlistMore(tree, rest)
+	p.AddMembers(tree, rest)
 }
 
-// EnlistMore adds to the members of a package that has been enlisted.
-func (p *Package) EnlistMore(tree string, rest []Member) {
+// AddMembers adds to the members of a package after [Package.SetMembers].
+func (p *Package) AddMembers(tree string, rest []Member) {
 	for _, m := range rest {
 		if m.Dir != "" {
 			m.Dir = filepath.Join(tree, m.Dir)

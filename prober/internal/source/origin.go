@@ -21,3 +21,6 @@ func (p *Package) InstalledAt() time.Time {
 	}
 	return info.ModTime().UTC()
 }
+
+// IsHTTP reports whether an address is an http or https URL with a host.
+func IsHTTP(u *url.URL) bool { return u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") }

@@ -150,7 +150,8 @@ func (h Host) WithToolchain(
 func (h Host) Toolchain(ctx context.Context, r Runtime) (t Toolchain, err error) {
 	program := r.program
 	resolved, key, err := Stamp(program)
-	if key = cache.Key(key, r.name); err != nil || h.Cache.Notes().Load(key, &t) {
+	key = cache.Key(key, r.name)
+	if err != nil || h.Cache.Notes().Load(key, &t) {
 		return t, err
 	}
 	if strings.Contains(program, "/") {
@@ -194,7 +195,9 @@ func (h Host) imageToolchain(ctx context.Context, r Runtime, image *Package) (t 
 		}
 		_ = image.Notes.Save(key, t) // it only saves time
 	}
-	if t.Prefix, t.image = Within(image.Sandbox.Image, "."+t.Prefix), image; t.Prefix == "" {
+	t.Prefix = Within(image.Sandbox.Image, "."+t.Prefix)
+	t.image = image
+	if t.Prefix == "" {
 		return t, errors.New("its interpreter is not among its files")
 	}
 	return t, nil

@@ -32,7 +32,8 @@ const installNote = "install"
 func (p *Package) AlsoClose(release func()) {
 	earlier := p.Close
 	p.Close = func() {
-		if release(); earlier != nil {
+		release()
+		if earlier != nil {
 			earlier()
 		}
 	}
@@ -42,7 +43,10 @@ func (p *Package) AlsoClose(release func()) {
 // learnt in making it. Unless the spec is certain, it is yet to be checked.
 func (h Host) Reuse(key string, spec Spec, made any) *cache.Tree {
 	tree := h.Cache.Open(key)
-	if tree != nil && (!tree.Notes().Load(installNote, made) || spec.Certain && !tree.Intact()) {
+	if tree == nil {
+		return nil
+	}
+	if !tree.Notes().Load(installNote, made) || spec.Certain && !tree.Intact() {
 		tree.Discard()
 		tree.Close()
 		return nil

@@ -38,7 +38,8 @@ func Copy(dst, src string, budget int64) error {
 	}
 	defer root.Close()
 	return walk(src, func(path string, info fs.FileInfo) error {
-		if budget -= entryCost + info.Size(); budget < 0 {
+		budget -= entryCost + info.Size()
+		if budget < 0 {
 			return ErrTooLarge
 		}
 		name, err := filepath.Rel(src, path)
@@ -78,9 +79,9 @@ func CopyFile(root *os.Root, name, path string, info fs.FileInfo) error {
 	return errors.Join(err, out.Chmod(openMode(info)), out.Close(), root.Chtimes(name, info.ModTime(), info.ModTime()))
 }
 
-// Give makes everything in a folder belong to one user and group, writable by
+// ChownWritable makes everything in a folder belong to one user and group, writable by
 // that user and readable by all. Set-id bits and special files are dropped.
-func Give(dir string, uid, gid int) error {
+func ChownWritable(dir string, uid, gid int) error {
 	return walk(dir, func(path string, info fs.FileInfo) error {
 		link := info.Mode()&fs.ModeSymlink != 0
 		if !link && !info.IsDir() && !info.Mode().IsRegular() {
@@ -93,9 +94,9 @@ func Give(dir string, uid, gid int) error {
 	})
 }
 
-// Own makes everything in a folder belong to one user and group, and changes nothing else.
+// Chown makes everything in a folder belong to one user and group, and changes nothing else.
 // The folder itself comes last, so that one which they own already need not be walked.
-func Own(dir string, uid, gid int) error {
+func Chown(dir string, uid, gid int) error {
 	var top syscall.Stat_t
 	if err := syscall.Stat(dir, &top); err != nil || int(top.Uid) == uid {
 		return err
@@ -112,8 +113,8 @@ func Own(dir string, uid, gid int) error {
 	return os.Lchown(dir, uid, gid)
 }
 
-// Widen lets everyone read what is in a folder.
-func Widen(dir string) error {
+// MakeReadable lets everyone read what is in a folder.
+func MakeReadable(dir string) error {
 	return walk(dir, func(path string, info fs.FileInfo) error {
 		if (info.IsDir() || info.Mode().IsRegular()) && !Public(info) {
 			return os.Chmod(path, openMode(info))

@@ -113,9 +113,9 @@ func isPythonInstaller(site, name string) bool {
 	return site == "usr/lib/python3/dist-packages" || slices.Contains([]string{"pip", "setuptools", "wheel", "uv"}, name)
 }
 
-// Lend adds the contents to a package that has its members, and whose tree is a folder of the host.
-func (c Contents) Lend(p *source.Package, tree string) {
+// ApplyTo adds the contents to a package that has its members, and whose tree is a folder of the host.
+func (c Contents) ApplyTo(p *source.Package, tree string) {
 	p.Facts.Others = observation.SortOthers(slices.Concat(p.Facts.Others, c.Others))
 	p.Members[0].Except = c.Vendored
-	p.EnlistMore(tree, c.Members)
+	p.AddMembers(tree, c.Members)
 }

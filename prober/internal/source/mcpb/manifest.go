@@ -1,7 +1,6 @@
 package mcpb
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/archive"
+	"github.com/mcpsonde/mcpsonde/prober/internal/bom"
 	"github.com/mcpsonde/mcpsonde/prober/internal/boot"
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
@@ -31,7 +31,7 @@ func readManifest(files fs.FS) (m manifest, err error) {
 	m.files = files
 	text, err := source.Head(files, "manifest.json", 8<<20)
 	if err == nil {
-		m.Value, err = observation.ParseValue(bytes.TrimPrefix(text, []byte("\ufeff")), observation.MaxDepth)
+		m.Value, err = observation.ParseValue(bom.Trim(text), observation.MaxDepth)
 		m.Value = m.LastOfRepeats()
 	}
 	switch {
@@ -124,14 +124,16 @@ func (m manifest) launch(interpreter string) (l launch) {
 	}
 	entry, _, _ := m.expand(m.Get("server").Get("entry_point").Str(), "")
 	run, notRun := pypi.ParseUVRun(l.args[1:])
-	switch program := strings.TrimRight(path.Base(l.args[0]), "0123456789."); {
+	program := strings.TrimRight(path.Base(l.args[0]), "0123456789.")
+	namesInterpreter := program == "node" || program == "python"
+	switch {
 	case program == "uv" && notRun == nil && interpreter == pypi.Interpreter:
 		l.uv, l.args = run, run.Command
 	case program == "uv" && errors.Is(notRun, pypi.ErrOwnSource):
 		l.unfollowed = notRun
 	case command == "" || program == "uv":
 		l.uv.Script, l.args = entry[0], slices.Concat(strings.Fields(interpreter), entry, after(l.args, entry[0]))
-	case interpreter != "" && (program == "node" || program == "python") && !strings.HasPrefix(l.args[0], bundleDir):
+	case interpreter != "" && namesInterpreter && !strings.HasPrefix(l.args[0], bundleDir):
 		l.args[0] = interpreter
 	}
 	dir := inBundle(l.uv.Directory)
@@ -156,7 +158,10 @@ func (m manifest) launch(interpreter string) (l launch) {
 	for i, arg := range l.args {
 		// A program of the environment's may be named like a file of the bundle's.
 		installed := i == 0 && l.uv.Command != nil && !strings.Contains(arg, "/")
-		if info, err := fs.Stat(m.files, locate(arg)); err == nil && !info.IsDir() && !installed && !path.IsAbs(arg) {
+		if installed || path.IsAbs(arg) {
+			continue
+		}
+		if info, err := fs.Stat(m.files, locate(arg)); err == nil && !info.IsDir() {
 			l.args[i] = path.Join(bundleDir, locate(arg))
 		}
 	}
@@ -206,7 +211,8 @@ func (m manifest) expand(text, variable string) (values []string, madeUp, option
 		}
 		setting := m.Get("user_config").Get(key)
 		given := append(texts(setting.Get("default")), setting.Get("default").Text)
-		if given = slices.DeleteFunc(given, func(s string) bool { return s == "" || s == "null" }); len(given) == 0 {
+		given = slices.DeleteFunc(given, func(s string) bool { return s == "" || s == "null" })
+		if len(given) == 0 {
 			given = []string{placeholder(setting, cmp.Or(variable, key))}
 			madeUp, optional = true, !setting.Get("required").BoolOr(false)
 		}

@@ -71,7 +71,8 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (*source.Package
 		err = b.check()
 	}
 	var pkg *source.Package
-	switch prepare := func(t source.Toolchain) (*source.Package, error) { return b.prepare(ctx, t) }; {
+	prepare := func(t source.Toolchain) (*source.Package, error) { return b.prepare(ctx, t) }
+	switch {
 	case err != nil:
 		pkg = b.blank()
 	case b.kind() == "binary":
@@ -184,7 +185,7 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 				made.Contents = inside.List(tree.Files(), ownDir, ownDir)
 			}
 			if err == nil && t.Name == "python" {
-				made.Environment, err = b.PyPI.Furnish(ctx, tree, pypi.Furnishing{
+				made.Environment, err = b.PyPI.InstallEnvironment(ctx, tree, pypi.ProjectEnvironment{
 					Needs: needs, Portable: true, Python: t, For: pkg, Progress: b.spec.Progress,
 					Dir: filepath.Join(tree.Files(), ownDir, l.project), At: path.Join(bundleDir, l.project),
 				})
@@ -192,16 +193,17 @@ func (b *bundle) prepare(ctx context.Context, t source.Toolchain) (*source.Packa
 			return err
 		},
 	)
-	if pkg.Dir, pkg.Builds = source.Within(files, ownDir), made.Builds; err != nil {
+	pkg.Dir, pkg.Builds = source.Within(files, ownDir), made.Builds
+	if err != nil {
 		return pkg, err
 	}
 	pkg.Sandbox = t.In(sandbox.Config{Mounts: []sandbox.Mount{source.AppMount(files)}})
 	if t.Name == "python" {
-		made.Lend(pkg, files, t)
+		made.ApplyTo(pkg, files, t)
 	} else {
-		pkg.Enlist(b.digest, files, nil)
+		pkg.SetMembers(b.digest, files, nil)
 	}
-	made.Contents.Lend(pkg, files)
+	made.Contents.ApplyTo(pkg, files)
 	// uv works in the folder that it is given.
 	if dir := inBundle(l.uv.Directory); l.uv.Directory != "" && source.Within(pkg.Dir, dir) != "" {
 		pkg.Sandbox.Dir = path.Join(bundleDir, dir)

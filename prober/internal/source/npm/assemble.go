@@ -47,7 +47,10 @@ func (j *job) assemble(ctx context.Context, p *proxy, l lock) error {
 		mu.Lock()
 		defer mu.Unlock()
 		entries, bytes := shared.Size()
-		if size.Files, size.Bytes, done = size.Files+entries, size.Bytes+bytes, done+1; time.Since(since) > 2*time.Second {
+		size.Files += entries
+		size.Bytes += bytes
+		done++
+		if time.Since(since) > 2*time.Second {
 			since = time.Now()
 			j.spec.Progress(fmt.Sprintf("installing the dependencies of %s: %d of %d", j.pkg.Facts.Name, done, len(packages)-1))
 		}

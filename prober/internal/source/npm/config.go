@@ -54,7 +54,7 @@ func (s *Source) registries(ctx context.Context) (*registries, error) {
 	var trusted []*url.URL
 	for scope, address := range addresses {
 		u, err := url.Parse(strings.TrimSuffix(address, "/") + "/")
-		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		if err != nil || !source.IsHTTP(u) {
 			return nil, fmt.Errorf("the npm registry%s is not an http(s) URL", strings.TrimSuffix(" for "+scope, " for "))
 		}
 		if u.User != nil {

@@ -134,7 +134,8 @@ func (d *documents) fetch(ctx context.Context, name string, kept document) (docu
 	sent, now := bodies.Get().(*bytes.Buffer), document{}
 	defer bodies.Put(sent)
 	err := outbound.Fetch(ctx, d.remote.client, d.remote.documentOf(name), header, func(response *http.Response) error {
-		if sent.Reset(); response.StatusCode == http.StatusNotModified {
+		sent.Reset()
+		if response.StatusCode == http.StatusNotModified {
 			now = kept
 			return nil
 		}
@@ -161,7 +162,8 @@ func (d *documents) abridge(name string, sent []byte, doc *document) (err error)
 		if entry.Dist.Tarball != d.remote.of(name).String()+at[1:] {
 			elsewhere[at] = entry.Dist.Tarball
 		}
-		if entry.Dist.Tarball = source.ProxyURL + at; entry.Dist.Integrity != "" {
+		entry.Dist.Tarball = source.ProxyURL + at
+		if entry.Dist.Integrity != "" {
 			entry.Dist.Shasum = ""
 		}
 		for _, name := range installEvents {
@@ -212,7 +214,8 @@ func (d *documents) listed(ctx context.Context, name, version string, whole bool
 		return observation.Value{}, err
 	}
 	entry, err := releases.entry(version)
-	if err != nil || !entry.Exists() || !whole && !entry.Get("hasInstallScript").BoolOr(false) {
+	needsWhole := whole || entry.Get("hasInstallScript").BoolOr(false)
+	if err != nil || !entry.Exists() || !needsWhole {
 		return entry, err
 	}
 	if releases, err = d.remote.packument(ctx, name); err != nil {
@@ -281,7 +284,9 @@ func (d *documents) unchanged(ctx context.Context, digests map[string]string) bo
 	for name, was := range digests {
 		group.Go(func() error {
 			doc, err := d.get(ctx, name)
-			if err == nil && doc.Digest == was || was == "" && errors.Is(err, outbound.ErrNotFound) {
+			same := err == nil && doc.Digest == was
+			stillMissing := was == "" && errors.Is(err, outbound.ErrNotFound)
+			if same || stillMissing {
 				return nil
 			}
 			return source.ErrStale

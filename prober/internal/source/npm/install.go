@@ -38,13 +38,13 @@ func (j *job) install(ctx context.Context, packed manifest, tarball string) (mad
 	}
 	// npm names a lone bin after the name by which the package is installed.
 	m.Value = object(append(m.Without("name").Members, text("name", strings.TrimPrefix(home(name), "node_modules/")))...)
-	stock := &stocktaking{job: j, made: &made, own: m}
+	contents := &inventory{job: j, made: &made, own: m}
 	if len(m.needs()) > 0 {
 		j.spec.Progress(fmt.Sprintf("resolving the dependencies of %s", name))
-		if stock.proxy, err = j.proxyFor(ctx, m, tarball); err != nil {
+		if contents.proxy, err = j.proxyFor(ctx, m, tarball); err != nil {
 			return made, err
 		}
-		stock.resolution, err = j.installDependencies(ctx, stock.proxy)
+		contents.resolution, err = j.installDependencies(ctx, contents.proxy)
 	} else {
 		err = installAlone(files, home(name), j.pkg.Dir, m.bins())
 	}
@@ -54,7 +54,7 @@ func (j *job) install(ctx context.Context, packed manifest, tarball string) (mad
 	if made.Commands, err = m.commands(name, files); err != nil {
 		return made, err
 	}
-	if err := stock.take(ctx); err != nil {
+	if err := contents.take(ctx); err != nil {
 		return made, err
 	}
 	made.Scripts = append(made.Scripts, m.runnable(scripts, home(name), "")...)
@@ -184,7 +184,8 @@ func (j *job) resolution(ctx context.Context, p *proxy) (lock, error) {
 		}
 	}
 	// The package's own releases matter only if something else in the tree asks for one.
-	if delete(kept.Documents, own.name); !kept.Lock.asksFor(own.name) {
+	delete(kept.Documents, own.name)
+	if !kept.Lock.asksFor(own.name) {
 		_ = j.Cache.Notes().Save(key, kept) // it only saves time
 	}
 	return kept.Lock, nil
@@ -200,8 +201,9 @@ func writeProject(dir string, own ownPackage) error {
 func (j *job) npmCommand() []string {
 	major, _ := strconv.Atoi(strings.Split(j.node.Version, ".")[0])
 	script, _ := filepath.EvalSymlinks(filepath.Join(j.node.Prefix, "bin", "npm"))
-	if major < 18 || major > 24 || j.node.InImage() || !strings.HasPrefix(script, j.node.Prefix+"/lib/") ||
-		!strings.HasSuffix(script, ".js") {
+	takesFlags := major >= 18 && major <= 24
+	isNodesOwnScript := strings.HasPrefix(script, j.node.Prefix+"/lib/") && strings.HasSuffix(script, ".js")
+	if !takesFlags || j.node.InImage() || !isNodesOwnScript {
 		return []string{"npm"}
 	}
 	return []string{

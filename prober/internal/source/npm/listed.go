@@ -19,8 +19,8 @@ import (
 var resolutionFields = slices.Concat(dependencyFields,
 	[]string{"peerDependenciesMeta", "acceptDependencies", "bundleDependencies", "bundledDependencies"})
 
-// obeyed returns all that npm obeys in a registry's copy, as text.
-func obeyed(listed observation.Value) string {
+// resolutionKey returns all that npm obeys in a registry's copy, as text.
+func resolutionKey(listed observation.Value) string {
 	var parts []string
 	for _, field := range slices.Concat(resolutionFields, []string{"scripts", "bin", "gypfile", "_hasShrinkwrap"}) {
 		parts = append(parts, listed.Get(field).Canonical().String())
@@ -116,7 +116,8 @@ func (m manifest) bins() map[string]string {
 	add := func(name, file string) {
 		slashes := strings.NewReplacer(`\`, "/", ":", "/")
 		name = path.Clean("/" + path.Base(slashes.Replace(name)))[1:]
-		if file = path.Clean("/" + slashes.Replace(file))[1:]; file != "" && name != "" {
+		file = path.Clean("/" + slashes.Replace(file))[1:]
+		if file != "" && name != "" {
 			bins[name] = file
 		}
 	}
@@ -152,7 +153,10 @@ func mismatches(name, version string, listed, packed manifest) (found []observat
 		is, was := listedSpecs[key], packedSpecs[key]
 		// On publishing, npm respells a repository's address, and lists what is bundled as a dependency.
 		respelt := isForeign(is) && isForeign(was) && path.Base(repositoryIn(is)) == path.Base(repositoryIn(was))
-		if is != was && !respelt && (was != "" || !packed.bundles(key)) {
+		if is == was || respelt {
+			continue
+		}
+		if was != "" || !packed.bundles(key) {
 			add(observation.FieldDependencies, key, is, was)
 		}
 	}

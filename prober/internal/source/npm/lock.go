@@ -125,9 +125,11 @@ func platformOf(node source.Toolchain) platform {
 
 // admits reads a list such as ["linux", "darwin"] or ["!win32"].
 func admits(list []string, value string) bool {
+	if slices.Equal(list, []string{"any"}) {
+		return true
+	}
 	named := slices.ContainsFunc(list, func(entry string) bool { return !strings.HasPrefix(entry, "!") })
-	return slices.Equal(list, []string{"any"}) ||
-		!slices.Contains(list, "!"+value) && (!named || slices.Contains(list, value))
+	return !slices.Contains(list, "!"+value) && (!named || slices.Contains(list, value))
 }
 
 // fits reports whether npm would keep an optional package.
@@ -144,7 +146,8 @@ func (on platform) fits(p locked) (bool, error) {
 		unreadable = json.Unmarshal([]byte(p.Engines.String()), &engines)
 	}
 	wanted, err := semver.NewConstraint(cmp.Or(engines.Node, "*"))
-	if unreadable != nil || err != nil || engines.NPM != "" || on.node == nil || !wanted.Check(on.node) {
+	onlyNamesNode := unreadable == nil && err == nil && engines.NPM == ""
+	if !onlyNamesNode || on.node == nil || !wanted.Check(on.node) {
 		return false, errUnusual
 	}
 	return true, nil
@@ -155,13 +158,15 @@ func (on platform) fits(p locked) (bool, error) {
 func (l lock) installable(on platform) (map[string]locked, error) {
 	dropped := map[string]bool{}
 	for place, p := range l.Packages {
-		if p.Link || p.InBundle || p.Shrinkwrap || p.Bundles != nil ||
-			place != "" && (!filepath.IsLocal(place) || !strings.HasPrefix(place, "node_modules/")) {
+		bringsOwnTree := p.InBundle || p.Shrinkwrap || p.Bundles != nil
+		outsideModules := place != "" && (!filepath.IsLocal(place) || !strings.HasPrefix(place, "node_modules/"))
+		if p.Link || bringsOwnTree || outsideModules {
 			return nil, errUnusual
 		}
 		if p.Optional {
 			fits, err := on.fits(p)
-			if dropped[place] = !fits; err != nil {
+			dropped[place] = !fits
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -183,13 +188,16 @@ func (l lock) installable(on platform) (map[string]locked, error) {
 	for from, p := range l.Packages {
 		for name, optional := range p.edges() {
 			place := l.find(cmp.Or(from, "."), name)
-			if claims[place]++; optional {
+			claims[place]++
+			if optional {
 				claims[place]++
 			}
 		}
 	}
 	for place := range l.Packages {
-		if _, there := kept[place]; place != "" && !there && !dropped[place] && claims[place] != 1 {
+		_, isKept := kept[place]
+		orphaned := place != "" && !isKept && !dropped[place]
+		if orphaned && claims[place] != 1 {
 			return nil, errUnusual
 		}
 	}

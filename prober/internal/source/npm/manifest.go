@@ -1,11 +1,11 @@
 package npm
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/bom"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -21,7 +21,7 @@ func readJSON(files fs.FS, name string) (observation.Value, error) {
 	if err != nil {
 		return observation.Value{}, err
 	}
-	doc, err := observation.ParseValue(bytes.TrimPrefix(text, []byte("\ufeff")), 200)
+	doc, err := observation.ParseValue(bom.Trim(text), 200)
 	if err == nil && doc.Type != observation.Object {
 		err = errors.New("it is not an object")
 	}
@@ -72,7 +72,8 @@ func (m manifest) scripts() (scripts []observation.Script) {
 	declared := m.Get("scripts")
 	for _, name := range installEvents {
 		command := declared.Get(name).Str()
-		if name == "install" && command == "" && len(scripts) == 0 && m.Get("gypfile").BoolOr(true) && m.has("binding.gyp") {
+		noInstallScript := name == "install" && command == "" && len(scripts) == 0
+		if noInstallScript && m.Get("gypfile").BoolOr(true) && m.has("binding.gyp") {
 			command = nativeBuild
 		}
 		if command != "" {

@@ -52,7 +52,7 @@ func Identify(tree, place string) (_ source.Member, published bool) {
 }
 
 // Members describes the packages at some places of a tree that was installed by somebody
-// else, for [source.Package.Enlist]. own is the place of the project that they are for.
+// else, for [source.Package.SetMembers]. own is the place of the project that they are for.
 func Members(tree, own string, places []string) []source.Member {
 	packages := map[string]placed{}
 	for _, place := range places {

@@ -106,7 +106,7 @@ func (j *job) drop() {
 func (j *job) treeKey() string {
 	release := ""
 	if j.release != nil {
-		release = j.releaseKey(j.release.Version) + obeyed(j.release.Document)
+		release = j.releaseKey(j.release.Version) + resolutionKey(j.release.Document)
 	}
 	return cache.Key(layout, treeLayout, release, j.pkg.Facts.Integrity, j.node.Key())
 }
@@ -122,7 +122,8 @@ func (j *job) published(ctx context.Context) (err error) {
 	// Boot what the name meant last time, and ask the registry meanwhile.
 	var last release
 	if !j.spec.Certain && !j.spec.Refresh && j.Cache.Notes().Load(j.releaseKey(j.spec.Version), &last) {
-		if j.adopt(&last); j.reuse() {
+		j.adopt(&last)
+		if j.reuse() {
 			return nil
 		}
 	}
@@ -212,7 +213,7 @@ func (j *job) recheck(ctx context.Context) error {
 	}
 	digest, _ := now.integrity()
 	if now.Version != j.release.Version || digest != j.pkg.Facts.Integrity ||
-		obeyed(now.Document) != obeyed(j.release.Document) {
+		resolutionKey(now.Document) != resolutionKey(j.release.Document) {
 		return source.ErrStale
 	}
 	now.describe(&j.pkg.Facts)
@@ -339,7 +340,7 @@ func (j *job) use(tree installed) {
 	}
 	p.Facts.Others, p.Facts.Mismatches = tree.Others, tree.Mismatches
 	p.Dir, p.Notes = source.Within(files, home(tree.Name)), j.tree.Notes()
-	p.Enlist(p.Facts.Integrity, files, tree.Members)
+	p.SetMembers(p.Facts.Integrity, files, tree.Members)
 	p.Pin(tree.Pins)
 	p.Commands, p.Scripts, p.Advice = tree.Commands, tree.Scripts, manifest{Value: tree.Manifest}.advice(j.node)
 	p.Sandbox = j.node.In(sandbox.Config{Mounts: []sandbox.Mount{source.AppMount(files)}})

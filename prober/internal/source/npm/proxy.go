@@ -105,7 +105,8 @@ func newProxy(
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, file, wantsTarball := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/-/")
-	if r.Method != http.MethodGet || !validName(name) || wantsTarball && !isTarball(file) {
+	validPath := validName(name) && (!wantsTarball || isTarball(file))
+	if r.Method != http.MethodGet || !validPath {
 		http.Error(w, "only packages can be fetched here", http.StatusForbidden)
 		return
 	}

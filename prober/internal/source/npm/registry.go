@@ -191,7 +191,8 @@ func (r *registries) resolve(ctx context.Context, name, wanted string) (*release
 	}
 	slices.Sort(found.Tags)
 	// A release's own list says who could publish at the time.
-	if found.Maintainers = people(doc.Get("maintainers")); len(found.Maintainers) == 0 {
+	found.Maintainers = people(doc.Get("maintainers"))
+	if len(found.Maintainers) == 0 {
 		found.Maintainers = people(p.Maintainers)
 	}
 	for key := range p.Time {

@@ -50,7 +50,8 @@ func (s settings) home(files string) string {
 			home = value
 		}
 	}
-	if home = moved(files, path.Clean("/"+home)); home == "/" || home == "/tmp" {
+	home = moved(files, path.Clean("/"+home))
+	if home == "/" || home == "/tmp" {
 		return ""
 	}
 	return home

@@ -4,7 +4,6 @@
 package oci
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -84,8 +83,8 @@ func listContents(pkg *source.Package) {
 		contents = inside.List(files, ".", own)
 		_ = pkg.Notes.Save(key, contents) // it only saves time
 	}
-	pkg.Enlist(pkg.Facts.Integrity, files, nil)
-	contents.Lend(pkg, files)
+	pkg.SetMembers(pkg.Facts.Integrity, files, nil)
+	contents.ApplyTo(pkg, files)
 }
 
 // Toolchain unpacks the image that supplies an interpreter. Its registry is
@@ -128,7 +127,8 @@ func (s *Source) unpack(
 		Close:   func() {},
 		Facts:   observation.Package{Ecosystem: observation.OCI, Name: spec.Name, Integrity: found.Digest},
 	}
-	if pkg.Facts.AskedAt = time.Now().UTC(); spec.Version == "" {
+	pkg.Facts.AskedAt = time.Now().UTC()
+	if spec.Version == "" {
 		pkg.Facts.Latest = found.Latest
 	}
 	var made settings
@@ -163,7 +163,7 @@ func (s *Source) unpack(
 	pkg.Answers = []observation.Answer{
 		{Source: "oci", Query: r.reference(found.Latest).String(), At: time.Now().UTC(), Body: body},
 	}
-	made.lend(pkg, files, spec.Args)
+	made.applyTo(pkg, files, spec.Args)
 	return pkg, nil
 }
 
@@ -227,8 +227,8 @@ func (s settings) describe(f *observation.Package) {
 	}
 }
 
-// lend makes pkg run as "docker run" would with the given arguments.
-func (s settings) lend(pkg *source.Package, files string, args []string) {
+// applyTo makes pkg run as "docker run" would with the given arguments.
+func (s settings) applyTo(pkg *source.Package, files string, args []string) {
 	pkg.Facts.Unpacked = true
 	// The decoys are in the sandbox's home, where they must be found.
 	pkg.Sandbox = sandbox.Config{
@@ -275,6 +275,9 @@ func (s settings) lend(pkg *source.Package, files string, args []string) {
 // exists reports whether a path in an image is a folder, following its links as a sandbox would.
 func exists(files, dir string) bool {
 	resolved, err := continuity.RootPath(files, dir)
-	info, missing := os.Stat(resolved)
-	return cmp.Or(err, missing) == nil && info.IsDir()
+	if err != nil {
+		return false
+	}
+	info, err := os.Stat(resolved)
+	return err == nil && info.IsDir()
 }

@@ -106,7 +106,8 @@ func (storedKeys) Resolve(target authn.Resource) (authn.Authenticator, error) {
 	}
 	host := target.RegistryStr()
 	for key, c := range config.AuthConfigs {
-		if key == host || key == "https://"+host || key == authn.DefaultAuthKey && host == name.DefaultRegistry {
+		forDockerHub := key == authn.DefaultAuthKey && host == name.DefaultRegistry
+		if key == host || key == "https://"+host || forDockerHub {
 			return authn.FromConfig(
 				authn.AuthConfig{
 					Username:      c.Username,

@@ -32,7 +32,27 @@ type command struct {
 	uv                *pypi.UVRun
 }
 
-func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
+var (
+	scriptExtensions = []string{
+		".js",
+		".mjs",
+		".cjs",
+		".ts",
+		".mts",
+		".cts",
+		".tsx",
+		".py",
+		".pyz",
+		".sh",
+		".rb",
+		".pl",
+		".php",
+	}
+	// scriptInterpreters take their first argument for a script, whatever it is called.
+	scriptInterpreters = []string{"node", "python", "sh", "bash"}
+	// preloadFlags are followed by a module to load, which is not the script.
+	preloadFlags = []string{"-r", "--require", "--import", "--loader"}
+)
 
 // family names a program without its version.
 func family(word string) string { return strings.TrimRight(filepath.Base(word), "0123456789.") }
@@ -42,30 +62,31 @@ func parse(dir string, words []string, pythonPath string) (*command, error) {
 		return nil, errors.New("no command was given: write it after --")
 	}
 	c := &command{dir: dir, words: slices.Clone(words)}
-	switch name := family(words[0]); {
-	case among(name, "uvx pipx"):
+	switch name := family(words[0]); name {
+	case "uvx", "pipx":
 		return nil, fmt.Errorf("%s starts a published package: probe that as pypi:NAME, or give its folder", name)
-	case among(name, "docker podman nerdctl"):
+	case "docker", "podman", "nerdctl":
 		return nil, fmt.Errorf("%s starts an image: probe that as oci:REF", name)
-	case among(name, "pnpm pnpx yarn bunx"):
+	case "pnpm", "pnpx", "yarn", "bunx":
 		return nil, fmt.Errorf("%s is not in the sandbox: give the command that it would start, or npm:NAME", name)
-	case name == "uv":
+	case "uv":
 		return c, c.readUV()
-	case name == "python":
+	case "python":
 		return c, c.readPython(pythonPath)
-	case among(name, "node nodejs"):
+	case "node", "nodejs":
 		c.language, c.words[0] = observation.NPM, "node"
 		return c, c.findScript()
-	case among(name, "npm npx tsx ts-node"):
+	case "npm", "npx", "tsx", "ts-node":
 		c.language, c.words[0] = observation.NPM, name
 		if at := slices.Index(c.words, "--prefix"); at > 0 && at+1 < len(c.words) {
 			c.dir = c.locate(c.words[at+1])
 			c.words = slices.Delete(c.words, at, at+2)
 		}
 		return c, c.findScript()
-	case among(name, "sh bash dash ruby perl php bun deno"):
+	case "sh", "bash", "dash", "ruby", "perl", "php", "bun", "deno":
 		program, err := c.lookUp(words[0])
-		if c.words[0] = filepath.Base(words[0]); err == nil && !within(program, "/usr/bin") {
+		c.words[0] = filepath.Base(words[0])
+		if err == nil && !within(program, "/usr/bin") {
 			c.interpreter = program
 		}
 		return c, cmp.Or(err, c.findScript())
@@ -99,7 +120,7 @@ func (c *command) lookUp(word string) (string, error) {
 }
 
 func isScript(word string) bool {
-	return among(filepath.Ext(word), ".js .mjs .cjs .ts .mts .cts .tsx .py .pyz .sh .rb .pl .php")
+	return slices.Contains(scriptExtensions, filepath.Ext(word))
 }
 
 // findScript takes the entry from an interpreter's arguments: its script, or
@@ -111,17 +132,19 @@ func (c *command) findScript() error {
 		file, object, _ := strings.Cut(c.words[i], ":")
 		place := c.locate(file)
 		info, err := os.Stat(place)
-		switch first := i == 1 && among(c.words[0], "node python sh bash"); {
-		case among(c.words[i], "-r --require --import --loader"):
+		first := i == 1 && slices.Contains(scriptInterpreters, c.words[0])
+		runnable := err == nil && (info.IsDir() || info.Mode()&0o111 != 0)
+		switch {
+		case slices.Contains(preloadFlags, c.words[i]):
 			i++
 		case strings.HasPrefix(file, "-"), strings.ContainsAny(file, " \n") && err != nil:
-		case err == nil && (isScript(file) || first && (info.IsDir() || info.Mode()&0o111 != 0)):
+		case err == nil && isScript(file), first && runnable:
 			c.entry, c.words[i] = place, strings.TrimSuffix(place+":"+object, ":")
 			return nil
 		case first && isFile(place+".js"):
 			c.entry, c.words[i] = place+".js", place+".js"
 			return nil
-		case err != nil && (first || isScript(file) && object == ""):
+		case err != nil && first, err != nil && isScript(file) && object == "":
 			return fmt.Errorf("there is no script %s: build it first, or correct the path", place)
 		case first:
 			return fmt.Errorf("%s is not named as a script, and is not executable", place)
@@ -164,7 +187,8 @@ func (c *command) findPython(pythonPath string) error {
 		for _, name := range []string{c.name + ".py", c.name} {
 			place := c.locate(filepath.Join(dir, name))
 			modules, _ := filepath.Glob(filepath.Join(place, "*.py")) // a bad pattern matches nothing
-			if c.name != "" && (isScript(place) && isFile(place) || len(modules) > 0) {
+			isModule := isScript(place) && isFile(place) || len(modules) > 0
+			if c.name != "" && isModule {
 				c.entry = place
 				return nil
 			}
@@ -207,7 +231,8 @@ func (c *command) readProgram() error {
 	}
 	c.entry = c.locate(program)
 	c.words[0] = c.entry
-	if c.venv = venvOf(c.entry); c.venv != "" {
+	c.venv = venvOf(c.entry)
+	if c.venv != "" {
 		c.language, c.name, c.entry = observation.PyPI, filepath.Base(c.entry), ""
 		c.words[0] = c.name
 		return nil
@@ -228,7 +253,7 @@ func (c *command) readProgram() error {
 		interpreter, _ := c.lookUp(words[0]) // then it is in no environment
 		c.language, c.venv = observation.PyPI, venvOf(interpreter)
 		c.words = slices.Concat([]string{"python"}, words[1:], c.words)
-	case among(family(words[0]), "node tsx"):
+	case family(words[0]) == "node", family(words[0]) == "tsx":
 		c.language, c.words = observation.NPM, slices.Concat([]string{family(words[0])}, words[1:], c.words)
 	}
 	return err

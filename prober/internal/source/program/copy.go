@@ -15,13 +15,17 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/internal/code"
 )
 
+var withheldNames = []string{
+	".git", ".hg", ".svn", ".jj", ".yarnrc.yml", ".ssh", ".aws", ".gnupg", ".kube", ".docker",
+	".mcp.json", ".vscode", ".cursor", ".claude", ".codex", ".gemini", ".zed", ".devin",
+	"opencode.json", "opencode.jsonc",
+}
+
 // withheld names what a working folder holds beside the program: history, and
 // the secrets of its developer and of their MCP clients.
 func withheld(name string) bool {
 	name = strings.ToLower(name)
-	return strings.HasPrefix(name, ".env") || code.HoldsCredentials(name) || among(name,
-		".git .hg .svn .jj .yarnrc.yml .ssh .aws .gnupg .kube .docker "+
-			".mcp.json .vscode .cursor .claude .codex .gemini .zed .devin opencode.json opencode.jsonc")
+	return strings.HasPrefix(name, ".env") || code.HoldsCredentials(name) || slices.Contains(withheldNames, name)
 }
 
 // copier copies parts of a folder for a sandbox. A copy can leave files out,

@@ -1,7 +1,6 @@
 package program
 
 import (
-	"bytes"
 	"cmp"
 	"os"
 	"path/filepath"
@@ -9,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/bom"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source/npm"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -22,7 +22,7 @@ func readManifest(dir string) observation.Value {
 		return observation.Value{}
 	}
 	text, _ := source.Head(os.DirFS(dir), "package.json", 16<<20) // Node says what is wrong with it
-	doc, _ := observation.ParseValue(bytes.TrimPrefix(text, []byte("\ufeff")), observation.MaxDepth)
+	doc, _ := observation.ParseValue(bom.Trim(text), observation.MaxDepth)
 	return doc.LastOfRepeats()
 }
 
@@ -56,7 +56,8 @@ func (p *project) addNodeModules() []observation.Dependency {
 			p.add(real)
 			seen[real], queue = true, append(queue, real)
 			p.packages = append(p.packages, real)
-			if m := readManifest(real); !isMember {
+			if !isMember {
+				m := readManifest(real)
 				found = append(found, observation.Dependency{
 					Name: cmp.Or(m.Get("name").Str(), name.name), Version: m.Get("version").Str(), Direct: queue[0] == p.own,
 				})
@@ -71,8 +72,8 @@ func (p *project) addNodeModules() []observation.Dependency {
 	})
 }
 
-// enlistPackages makes members of the packages that the project depends on.
-func (j *job) enlistPackages(pkg *source.Package) {
+// setMembers makes members of the packages that the project depends on.
+func (j *job) setMembers(pkg *source.Package) {
 	inCopy := func(dir string) string { return filepath.Clean("./" + strings.TrimPrefix(dir, j.root)) }
 	var places []string
 	for _, dir := range j.packages {
@@ -80,7 +81,7 @@ func (j *job) enlistPackages(pkg *source.Package) {
 			places = append(places, inCopy(dir))
 		}
 	}
-	pkg.Enlist(j.digest, j.tree.Files(), npm.Members(j.tree.Files(), inCopy(j.own), places))
+	pkg.SetMembers(j.digest, j.tree.Files(), npm.Members(j.tree.Files(), inCopy(j.own), places))
 }
 
 // scriptsNamed returns the scripts that npm runs for these arguments.
@@ -106,7 +107,8 @@ func (j *job) emptyEnvFiles(commands []string) {
 		// If it cannot be made, Node says that it is missing.
 		name, _ := filepath.Rel(j.root, j.locate(named[1]))
 		if f, err := root.OpenFile(name, os.O_CREATE|os.O_EXCL, 0o644); err == nil {
-			_ = cmp.Or(f.Chmod(0o644), f.Close())
+			_ = f.Chmod(0o644)
+			_ = f.Close()
 		}
 	}
 }
@@ -144,8 +146,8 @@ func (p *project) resolve(from, name string) (link, real string) {
 			continue
 		}
 		parent, _ := filepath.EvalSymlinks(filepath.Dir(link)) // it is part of what was just resolved
-		if parent != filepath.Dir(link) || !within(real, p.root) || within(p.own, real) ||
-			!isFile(filepath.Join(real, "package.json")) {
+		confined := parent == filepath.Dir(link) && within(real, p.root) && !within(p.own, real)
+		if !confined || !isFile(filepath.Join(real, "package.json")) {
 			break
 		}
 		return link, real

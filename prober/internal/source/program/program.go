@@ -94,8 +94,8 @@ func (s *Source) Prepare(ctx context.Context, spec source.Spec) (pkg *source.Pac
 		})
 	default:
 		pkg = j.describe(source.Toolchain{})
-		pkg.Enlist(j.digest, j.tree.Files(), nil)
-		j.lend(pkg, "")
+		pkg.SetMembers(j.digest, j.tree.Files(), nil)
+		j.setCommand(pkg, "")
 	}
 	if pkg == nil {
 		j.tree.Close()
@@ -163,7 +163,8 @@ func (j *job) describe(t source.Toolchain) *source.Package {
 		return pkg
 	}
 	pkg.Facts.Name, pkg.Facts.Folder, pkg.Facts.Unpacked = filepath.Base(j.own), j.own, true
-	if m := readManifest(j.own); j.language == observation.NPM {
+	if j.language == observation.NPM {
+		m := readManifest(j.own)
 		npm.Describe(m, &pkg.Facts)
 		pkg.Facts.Name, pkg.Version = cmp.Or(m.Get("name").Str(), pkg.Facts.Name), m.Get("version").Str()
 		// They were run, or not, when the project was installed.
@@ -174,8 +175,8 @@ func (j *job) describe(t source.Toolchain) *source.Package {
 	return pkg
 }
 
-// lend makes pkg start the command, with bin first in its PATH.
-func (j *job) lend(pkg *source.Package, bin string) {
+// setCommand makes pkg start the command, with bin first in its PATH.
+func (j *job) setCommand(pkg *source.Package, bin string) {
 	c := &pkg.Sandbox
 	c.Mounts = append(c.Mounts, sandbox.Mount{Source: j.tree.Files(), Target: projectDir, Mode: sandbox.Layered})
 	if j.interpreter != "" {
@@ -192,11 +193,14 @@ func (j *job) lend(pkg *source.Package, bin string) {
 	pkg.Translate, pkg.Notes = j.translate, ""
 }
 
+// npxFlags may stand before the program that npx starts, and do not change which it is.
+var npxFlags = []string{"-y", "--yes", "--no", "--no-install", "--"}
+
 func (j *job) withNode(node source.Toolchain) (*source.Package, error) {
 	pkg := j.describe(node)
 	pkg.Advice = node.NodeAdvice(readManifest(pkg.Dir).Get("engines").Get("node").Str())
 	pkg.Facts.Resolved, pkg.Facts.Dependencies = j.own != "", j.dependencies
-	j.enlistPackages(pkg)
+	j.setMembers(pkg)
 	pkg.Sandbox = node.In(sandbox.Config{Env: npm.Environment()})
 	var bin string
 	for _, dir := range slices.Compact([]string{j.own, j.root}) {
@@ -207,7 +211,7 @@ func (j *job) withNode(node source.Toolchain) (*source.Package, error) {
 	if j.words[0] == "npx" {
 		// Offline, npx could only start a program of the project's own.
 		j.words = j.words[1:]
-		for len(j.words) > 1 && among(j.words[0], "-y --yes --no --no-install --") {
+		for len(j.words) > 1 && slices.Contains(npxFlags, j.words[0]) {
 			j.words = j.words[1:]
 		}
 		installed := func(dir string) bool { return isFile(filepath.Join(dir, modules, ".bin", j.words[0])) }
@@ -219,6 +223,6 @@ func (j *job) withNode(node source.Toolchain) (*source.Package, error) {
 		pkg.Launchers = scriptsNamed(readManifest(pkg.Dir), j.words[1:])
 	}
 	j.emptyEnvFiles(slices.Concat(j.words, pkg.Launchers))
-	j.lend(pkg, bin)
+	j.setCommand(pkg, bin)
 	return pkg, nil
 }

@@ -44,41 +44,60 @@ func homes() (all []string) {
 	return all
 }
 
+var (
+	homeParents   = []string{"/home", "/Users", "/var/home"}
+	systemFolders = []string{
+		"/", "/home", "/tmp", "/var", "/var/tmp", "/var/lib", "/etc", "/opt", "/srv", "/mnt", "/media", "/run",
+		"/dev/shm", "/usr", "/usr/local",
+	}
+	// personalFolders and codeFolders are names in a home, in lower case.
+	personalFolders = []string{"desktop", "documents", "downloads", ".config", ".local", ".cache", ".ssh"}
+	codeFolders     = []string{"src", "code", "dev", "git", "work", "projects", "repos", "scripts"}
+	// moduleFolders may have a package.json that only sets the kind of module.
+	moduleFolders = []string{"dist", "build", "lib", "out", "esm", "cjs"}
+	// entryFolders hold a project's entry point, one level below its top.
+	entryFolders = []string{"dist", "build", "out", "src"}
+)
+
 // shared reports whether a folder holds more than one project, whatever files
 // lie in it: a home, what is above one, and the places where things collect.
 func shared(dir string) bool {
 	parent, name := filepath.Dir(dir), filepath.Base(dir)
-	return dir == filepath.Clean(os.TempDir()) || among(parent, "/home /Users /var/home") ||
-		among(dir, "/ /home /tmp /var /var/tmp /var/lib /etc /opt /srv /mnt /media /run /dev/shm /usr /usr/local") ||
-		slices.ContainsFunc(homes(), func(home string) bool {
-			return within(home, dir) || parent == home &&
-				among(strings.ToLower(name), "desktop documents downloads .config .local .cache .ssh")
-		})
+	if dir == filepath.Clean(os.TempDir()) || slices.Contains(homeParents, parent) || slices.Contains(systemFolders, dir) {
+		return true
+	}
+	return slices.ContainsFunc(homes(), func(home string) bool {
+		return within(home, dir) || parent == home && slices.Contains(personalFolders, strings.ToLower(name))
+	})
 }
 
 // collects reports whether a folder that is not marked as a project is likely to hold other things.
 func collects(dir string) bool {
 	name := strings.ToLower(filepath.Base(dir))
-	return shared(dir) || among(name, "bin sbin") || slices.Contains(homes(), filepath.Dir(dir)) &&
-		(strings.HasPrefix(name, ".") || among(name, "src code dev git work projects repos scripts"))
+	if shared(dir) || name == "bin" || name == "sbin" {
+		return true
+	}
+	inHome := slices.Contains(homes(), filepath.Dir(dir))
+	return inHome && (strings.HasPrefix(name, ".") || slices.Contains(codeFolders, name))
 }
 
 // marked reports whether a folder is the top of a project in a language, or for "" in any.
 func marked(dir string, language observation.Ecosystem) bool {
-	has := func(names string) bool {
-		return slices.ContainsFunc(strings.Fields(names), func(name string) bool { return isFile(filepath.Join(dir, name)) })
+	hasAny := func(names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return isFile(filepath.Join(dir, name)) })
 	}
-	// A build's folder may have a package.json that only sets the kind of module.
-	node := has("package.json") && len(readManifest(dir).Without("type", "sideEffects").Members) > 0 ||
-		has("package.json") && !among(filepath.Base(dir), "dist build lib out esm cjs")
-	python := has("pyproject.toml setup.py requirements.txt .venv/pyvenv.cfg venv/pyvenv.cfg")
+	node := hasAny("package.json")
+	if node && slices.Contains(moduleFolders, filepath.Base(dir)) {
+		node = len(readManifest(dir).Without("type", "sideEffects").Members) > 0
+	}
+	python := hasAny("pyproject.toml", "setup.py", "requirements.txt", ".venv/pyvenv.cfg", "venv/pyvenv.cfg")
 	switch language {
 	case observation.NPM:
 		return node
 	case observation.PyPI:
 		return python
 	default:
-		return node || python || has("go.mod Cargo.toml Gemfile composer.json deno.json")
+		return node || python || hasAny("go.mod", "Cargo.toml", "Gemfile", "composer.json", "deno.json")
 	}
 }
 
@@ -118,7 +137,7 @@ func findProject(c *command) (project, error) {
 		return project{}, nil
 	case collects(dir):
 		return project{root: dir, parts: []string{c.entry}}, nil
-	case among(filepath.Base(dir), "dist build out src") && !collects(filepath.Dir(dir)):
+	case slices.Contains(entryFolders, filepath.Base(dir)) && !collects(filepath.Dir(dir)):
 		own = filepath.Dir(dir)
 	default:
 		own = dir

@@ -43,10 +43,10 @@ func (j *job) withPython(ctx context.Context, python source.Toolchain) (*source.
 	case errors.Is(err, pypi.ErrOwnSource):
 		err = fault.New(observation.Unsupported, err.Error(), "Install them in the project's .venv, which is then used.")
 	case err == nil:
-		err = j.furnish(ctx, pkg, python, needs)
+		err = j.installNeeds(ctx, pkg, python, needs)
 	}
 	if err == nil {
-		j.lend(pkg, source.AppDir+"/bin:")
+		j.setCommand(pkg, source.AppDir+"/bin:")
 	}
 	return pkg, err
 }
@@ -99,7 +99,7 @@ func (j *job) adopt(pkg *source.Package, python source.Toolchain, venv string) e
 		return cmp.Or(copier{root: site, installed: true}.copy(to, j.Unpacked, site), j.repoint(to))
 	})
 	if err == nil {
-		made.Lend(pkg, tree.Files(), python)
+		made.ApplyTo(pkg, tree.Files(), python)
 	}
 	return err
 }
@@ -109,8 +109,8 @@ func (j *job) repoint(site string) error {
 	entries, err := os.ReadDir(site)
 	for _, entry := range entries {
 		name := entry.Name()
-		if j.root == "" || !entry.Type().IsRegular() ||
-			!strings.HasSuffix(name, ".pth") && !strings.Contains(name, "_editable_") {
+		mayNameProject := strings.HasSuffix(name, ".pth") || strings.Contains(name, "_editable_")
+		if j.root == "" || !entry.Type().IsRegular() || !mayNameProject {
 			continue
 		}
 		text, err := os.ReadFile(filepath.Join(site, name))
@@ -124,8 +124,8 @@ func (j *job) repoint(site string) error {
 	return err
 }
 
-// furnish installs what the project declares, or reuses an earlier install of the same.
-func (j *job) furnish(ctx context.Context, pkg *source.Package, python source.Toolchain, needs pypi.Needs) error {
+// installNeeds installs what the project declares, or reuses an earlier install of the same.
+func (j *job) installNeeds(ctx context.Context, pkg *source.Package, python source.Toolchain, needs pypi.Needs) error {
 	if pypi.Demand(pkg, needs.RequiresPython, python) {
 		return wrongPython(pkg, python)
 	}
@@ -133,16 +133,24 @@ func (j *job) furnish(ctx context.Context, pkg *source.Package, python source.To
 	if j.uv == nil && needs.Package == nil && needs.MetBy(python) {
 		needs = pypi.Needs{HostPackages: true}
 	}
-	f := pypi.Furnishing{Needs: needs, Python: python, Dir: pkg.Dir, At: projectDir, For: pkg, Progress: j.spec.Progress}
+	f := pypi.ProjectEnvironment{
+		Needs:    needs,
+		Python:   python,
+		Dir:      pkg.Dir,
+		At:       projectDir,
+		For:      pkg,
+		Progress: j.spec.Progress,
+	}
 	key := cache.Key(layout, python.Key(), python.Prefix, python.Program, j.buildInputs(pkg.Dir, needs.Package),
 		fmt.Sprintf("%q %q %q %t", needs.Requirements, needs.Pins, needs.Extras, needs.HostPackages))
 	var made pypi.Environment
 	files, err := j.Obtain(ctx, key, j.spec, pkg, &made, func(ctx context.Context, tree *cache.Tree) (err error) {
-		made, err = j.PyPI.Furnish(ctx, tree, f)
+		made, err = j.PyPI.InstallEnvironment(ctx, tree, f)
 		return err
 	})
-	if pkg.Builds = made.Builds; err == nil {
-		made.Lend(pkg, files, python)
+	pkg.Builds = made.Builds
+	if err == nil {
+		made.ApplyTo(pkg, files, python)
 		pkg.Facts.Resolved = !needs.HostPackages
 	}
 	return source.Unreadable(err, source.Spec{})
@@ -155,8 +163,8 @@ func (j *job) buildInputs(dir string, p *pypi.Project) string {
 		return ""
 	}
 	text, err := os.ReadFile(filepath.Join(dir, "pyproject.toml"))
-	if err != nil || len(p.Build.Path) > 0 || isFile(filepath.Join(dir, "setup.py")) ||
-		bytes.Contains(text, []byte("hooks")) {
+	runsOwnCode := len(p.Build.Path) > 0 || isFile(filepath.Join(dir, "setup.py")) || bytes.Contains(text, []byte("hooks"))
+	if err != nil || runsOwnCode {
 		return j.digest
 	}
 	return j.own + "\n" + string(text)

@@ -162,7 +162,7 @@ func (in *installer) callBackend(
 		in.builds = append(in.builds, source.Build{Result: run.Result})
 	}
 	if err == nil && run.Observed != nil && kind != "sdist" {
-		err = in.rehearse(ctx, c)
+		err = in.observeOnMachines(ctx, c)
 	}
 	return out, run, err
 }
@@ -183,8 +183,8 @@ func downloadHost(run source.Run) string {
 	return ""
 }
 
-// rehearse runs a build again on each machine that install scripts are run on, keeping none of its output.
-func (in *installer) rehearse(ctx context.Context, c sandbox.Config) error {
+// observeOnMachines runs a build again on each machine that install scripts are run on, keeping none of its output.
+func (in *installer) observeOnMachines(ctx context.Context, c sandbox.Config) error {
 	c.Mounts = slices.Clone(c.Mounts)
 	c.Mounts[0].Mode = sandbox.Scratch
 	var (
@@ -193,7 +193,7 @@ func (in *installer) rehearse(ctx context.Context, c sandbox.Config) error {
 	)
 	for i, trial := range []observation.Trial{observation.TrialLater, observation.TrialCI} {
 		group.Go(func() (err error) {
-			builds[i], err = in.Rehearse(ctx, c, trial)
+			builds[i], err = in.ObserveBuild(ctx, c, trial)
 			return err
 		})
 	}
@@ -210,7 +210,8 @@ func (in *installer) buildDependency(ctx context.Context, o *offer) error {
 		return nil
 	}
 	// This also ends builds that require each other.
-	if in.built = append(in.built, o.release()); len(in.built) > mostBuilds {
+	in.built = append(in.built, o.release())
+	if len(in.built) > mostBuilds {
 		return fault.New(observation.InstallFailed,
 			fmt.Sprintf("more than %d of the package's dependencies must be built from source", mostBuilds),
 			"They may have wheels for another Python: set python in the configuration.")

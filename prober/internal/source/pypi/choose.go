@@ -118,7 +118,10 @@ func (r release) usable(python string) []file {
 	allYanked, known := r.yanked(), specifiers{}
 	version, invalid := pep440.Parse(python)
 	return slices.DeleteFunc(slices.Clone(r.files), func(f file) bool {
-		return f.yanked() != "" && !allYanked || invalid == nil && !known.admit(f.RequiresPython, version)
+		if f.yanked() != "" && !allYanked {
+			return true
+		}
+		return invalid == nil && !known.admit(f.RequiresPython, version)
 	})
 }
 
@@ -224,7 +227,7 @@ func (t tags) closeness(python string) (closest int) {
 		switch {
 		case native && minor == have && t.abi == tag:
 			closest = max(closest, have+4)
-		case native && (t.abi == "abi3" && minor <= have || t.abi == "none" && minor == have):
+		case native && t.abi == "abi3" && minor <= have, native && t.abi == "none" && minor == have:
 			closest = max(closest, have+3)
 		case pure && minor == have:
 			closest = max(closest, have+2)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/bom"
 	"github.com/mcpsonde/mcpsonde/prober/internal/cache"
 	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/internal/outbound"
@@ -30,7 +31,7 @@ func (s *Source) index(ctx context.Context) (*index, error) {
 	x, users := &index{}, map[*url.URL]*url.Userinfo{}
 	for _, address := range append(s.extraIndexes(), address) {
 		base, err := url.Parse(strings.TrimSuffix(address, "/") + "/")
-		if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+		if err != nil || !source.IsHTTP(base) {
 			return nil, errors.New(
 				"the Python package index is not an http(s) URL: correct pypi_index, or uv's or pip's setting")
 		}
@@ -127,7 +128,7 @@ func pipFiles() []string {
 
 func readSettings(file string) string {
 	text, _ := os.ReadFile(file) // most hosts have none of them
-	return strings.TrimPrefix(string(text), "\ufeff")
+	return bom.Trim(string(text))
 }
 
 func firstIn(parse func(string) string, files ...string) string {
@@ -144,7 +145,8 @@ func pipSetting(text, name string) string {
 	text = regexp.MustCompile(`=[ \t]*\r?\n[ \t]+`).ReplaceAllString(text, "=")
 	section, found := "", map[string]string{}
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "[") {
 			section = strings.Trim(line, "[]")
 		} else if at := strings.IndexAny(line, "=:"); at > 0 && normalise(strings.TrimSpace(line[:at])) == name {
 			found[section] = strings.TrimSpace(line[at+1:])
@@ -157,7 +159,8 @@ func pipSetting(text, name string) string {
 // only place where either states it.
 func (s *Source) builtIn(ctx context.Context, program string, args ...string) (address string) {
 	_, key, err := source.Stamp(program)
-	if key = cache.Key(key, "index"); err != nil || s.Cache.Notes().Load(key, &address) {
+	key = cache.Key(key, "index")
+	if err != nil || s.Cache.Notes().Load(key, &address) {
 		return address
 	}
 	help, _ := source.Ask(ctx, program, args...) // without it there is no match

@@ -90,7 +90,10 @@ func (s *survey) pythons(ctx context.Context, requiresPython string) (minors []i
 	for minor := min(oldestPython, here); minor <= max(newestPython, here); minor++ {
 		possible := minor >= oldestPython && s.specs.admit(requiresPython, s.latestPatch(minor))
 		for _, r := range s.root.requires {
-			if possible && minor != here && r.address == "" && r.when(minor, "") == always && s.installedOf(r.name) != nil {
+			if !possible || minor == here {
+				break
+			}
+			if r.address == "" && r.when(minor, "") == always && s.installedOf(r.name) != nil {
 				picks, err := s.pick(ctx, r, minor)
 				if err != nil {
 					return nil, err
@@ -294,7 +297,8 @@ func (s *survey) candidates(p project, r requirement, minor int) (all []release)
 	}
 	for _, c := range slices.Backward(p) {
 		pinned := strings.HasPrefix(r.versions, "==")
-		if (pinned || !c.yanked()) && slices.ContainsFunc(c.files, admitsPython) && s.specs.admit(r.versions, c.version) {
+		offered := pinned || !c.yanked()
+		if offered && slices.ContainsFunc(c.files, admitsPython) && s.specs.admit(r.versions, c.version) {
 			all = append(all, c)
 		}
 	}

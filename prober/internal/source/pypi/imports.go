@@ -134,7 +134,8 @@ func (g *importGraph) addImports(from string, text []byte) {
 		}
 		for _, module := range python.Imported(statement[:min(len(statement), longestStatement)]) {
 			top, _, _ := strings.Cut(module, ".")
-			if function >= 0 && !g.own[from] && top != "" && top != library {
+			ofOtherLibrary := top != "" && top != library
+			if function >= 0 && !g.own[from] && ofOtherLibrary {
 				g.optional = append(g.optional, module)
 			} else {
 				g.addModule(from, module)

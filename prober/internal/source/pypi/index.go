@@ -233,6 +233,8 @@ func normalise(name string) string {
 }
 
 func validName(name string) bool {
-	return name != "" && len(name) < 215 && name == normalise(name) &&
-		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
+	if name == "" || len(name) >= 215 {
+		return false
+	}
+	return name == normalise(name) && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
 }

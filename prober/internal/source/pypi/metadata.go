@@ -20,6 +20,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/bom"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -92,7 +93,8 @@ func (m metadata) describe(p *source.Package) {
 	f := &p.Facts
 	f.Description, f.Keywords, f.License = m.Summary, m.Keywords, m.License
 	f.Homepage, f.Repository, f.RegistryName = m.Homepage, m.Repository, m.RegistryName
-	if f.Unpacked = true; f.Local {
+	f.Unpacked = true
+	if f.Local {
 		f.Name, p.Version = m.Name, m.Version
 	}
 }
@@ -128,7 +130,8 @@ type entryPoint struct{ name, module, function string }
 func parseEntryPoints(text string) (points []entryPoint) {
 	form, section := regexp.MustCompile(`^(\w[\w.+-]*)\s*=\s*([\pL\w.]+)\s*:\s*([\pL\w.]+)`), ""
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "[") {
 			section = strings.Trim(line, "[] ")
 		} else if m := form.FindStringSubmatch(line); m != nil && (section == "console_scripts" || section == "gui_scripts") {
 			points = append(points, entryPoint{m[1], m[2], m[3]})
@@ -188,7 +191,7 @@ func ReadProject(files fs.FS) (p Project, err error) {
 	if err != nil {
 		return p, err
 	}
-	if err := toml.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &p); err != nil {
+	if err := toml.Unmarshal(bom.Trim(text), &p); err != nil {
 		return p, fmt.Errorf("pyproject.toml is not valid: %w", err)
 	}
 	return p, nil
@@ -198,7 +201,10 @@ func ReadProject(files fs.FS) (p Project, err error) {
 // package. One that is both is npm's, unless it is a source distribution.
 func Holds(local string) bool {
 	isProject := func(has func(string) bool) bool {
-		return has("PKG-INFO") || !has("package.json") && (has("pyproject.toml") || has("setup.py"))
+		if has("PKG-INFO") {
+			return true
+		}
+		return !has("package.json") && (has("pyproject.toml") || has("setup.py"))
 	}
 	if info, err := os.Stat(local); err != nil || info.IsDir() {
 		return isProject(func(name string) bool { _, err := os.Stat(path.Join(local, name)); return err == nil })
@@ -230,7 +236,7 @@ func Holds(local string) bool {
 func hook(name string, text []byte) (observation.Script, bool) {
 	var code []string
 	// Python splits these files in more places than at a line feed.
-	for line := range strings.FieldsFuncSeq(strings.TrimPrefix(string(text), "\ufeff"), func(r rune) bool {
+	for line := range strings.FieldsFuncSeq(bom.Trim(string(text)), func(r rune) bool {
 		return strings.ContainsRune("\n\r\v\f\x1c\x1d\x1e\u0085\u2028\u2029", r)
 	}) {
 		if strings.HasPrefix(line, "import ") || strings.HasPrefix(line, "import\t") {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/bom"
 	"github.com/mcpsonde/mcpsonde/prober/internal/source"
 )
 
@@ -57,8 +58,11 @@ func (r UVRun) projectNeeds(files fs.FS) (n Needs, err error) {
 			n.Requirements = append(n.Requirements, p.Project.Optional[name]...)
 		}
 	}
-	hasBuild := p.Build.Backend != "" || len(p.Build.Requires) > 0
-	if said := p.Tool.UV.Package; said == nil && hasBuild || said != nil && *said {
+	isPackage := p.Build.Backend != "" || len(p.Build.Requires) > 0
+	if said := p.Tool.UV.Package; said != nil {
+		isPackage = *said
+	}
+	if isPackage {
 		n.Package = &p
 	}
 	if n.Pins, err = lockedReleases(cmp.Or(r.Workspace, files)); err != nil {
@@ -90,7 +94,7 @@ func lockedReleases(files fs.FS) (pins []string, err error) {
 			Source        struct{ Registry string }
 		}
 	}
-	if err = errors.Join(err, toml.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &lock)); err != nil {
+	if err = errors.Join(err, toml.Unmarshal(bom.Trim(text), &lock)); err != nil {
 		return nil, fmt.Errorf("uv.lock is not valid: %w", err)
 	}
 	releases := map[string]int{}
@@ -99,7 +103,8 @@ func lockedReleases(files fs.FS) (pins []string, err error) {
 	}
 	version := regexp.MustCompile(`^[\w.!+]+$`)
 	for _, p := range lock.Package {
-		if releases[p.Name] == 1 && p.Source.Registry != "" && validName(p.Name) && version.MatchString(p.Version) {
+		wellFormed := validName(p.Name) && version.MatchString(p.Version)
+		if releases[p.Name] == 1 && p.Source.Registry != "" && wellFormed {
 			pins = append(pins, p.Name+"=="+p.Version)
 		}
 	}
@@ -109,7 +114,7 @@ func lockedReleases(files fs.FS) (pins []string, err error) {
 // scriptNeeds reads the block of comments in which a script may declare what it needs (PEP 723).
 func scriptNeeds(files fs.FS, script string) (n Needs, declared bool, err error) {
 	text, _ := source.Head(files, script, largestMetadata) // Python will say that it is missing
-	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
+	text = bytes.ReplaceAll(bom.Trim(text), []byte("\r\n"), []byte("\n"))
 	block := regexp.MustCompile(`(?m)^# /// script\n((?:#(?: .*)?\n)*?)# ///$`).FindSubmatch(text)
 	if block == nil {
 		return n, false, nil
@@ -134,11 +139,12 @@ func PlainNeeds(files fs.FS, script string) (n Needs, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return UVRun{}.Needs(files, script)
 	}
-	lines := strings.NewReplacer("\ufeff", "", "\\\r\n", " ", "\\\n", " ").Replace(string(text))
+	lines := strings.NewReplacer(bom.Mark, "", "\\\r\n", " ", "\\\n", " ").Replace(string(text))
 	// What follows a requirement is a comment, or an option such as its digest.
 	trailer := regexp.MustCompile(`(?:^|\s)#.*|\s--.*`)
 	for line := range strings.Lines(lines) {
-		switch line = strings.TrimSpace(trailer.ReplaceAllString(strings.TrimSpace(line), "")); {
+		line = strings.TrimSpace(trailer.ReplaceAllString(strings.TrimSpace(line), ""))
+		switch {
 		case line == "", line == ".", line == "-e .":
 		case strings.HasPrefix(line, "-"):
 			return n, fmt.Errorf("requirements.txt has the option %.40q: %w", strings.Fields(line)[0], ErrOwnSource)

@@ -188,7 +188,8 @@ func (p *proxy) list(name string, files []file) []file {
 			beside := file{Name: f.Name + ".metadata", URL: f.address() + ".metadata", index: f.index}
 			p.offers[at+".metadata"] = &offer{file: beside, project: name}
 		}
-		if shown.URL = source.ProxyURL + at; shown.Hashes == nil {
+		shown.URL = source.ProxyURL + at
+		if shown.Hashes == nil {
 			shown.Hashes = map[string]string{}
 		}
 		if !p.offers[at].built {

@@ -105,7 +105,7 @@ func (j *job) published(ctx context.Context) error {
 	case err != nil:
 		return err
 	case !fits:
-		return j.misfit(func(python string) bool { _, fits := r.best(python); return fits })
+		return j.wrongPython(func(python string) bool { _, fits := r.best(python); return fits })
 	case j.pkg.Facts.Integrity == "":
 		return fmt.Errorf("the Python package index gives no digest for %s, so it cannot be verified", f.Name)
 	}
@@ -142,7 +142,7 @@ func (j *job) demand(wanted string) error {
 	return nil
 }
 
-func (j *job) misfit(accepts func(python string) bool) error {
+func (j *job) wrongPython(accepts func(python string) bool) error {
 	refuse(j.pkg, "The package has wheels for other systems or versions of Python only", j.python, accepts)
 	return fault.New(
 		observation.Unsupported,
@@ -199,7 +199,7 @@ func (j *job) obtain(ctx context.Context, filename string, fetch func(ctx contex
 	if err == nil {
 		j.made.Metadata.describe(j.pkg)
 		j.pkg.Dir, j.pkg.Commands = source.Within(files, ownDir), j.made.Commands
-		j.made.Lend(j.pkg, files, j.python)
+		j.made.ApplyTo(j.pkg, files, j.python)
 	}
 	j.pkg.Secrets = j.made.Secrets
 	return err
@@ -246,7 +246,7 @@ func (j *job) install(ctx context.Context, in *installer, filename, files string
 	}
 	w.describe(j.pkg)
 	own := filepath.Join(in.work, ownDir)
-	if err := w.exhibit(own, j.Unpacked); err != nil {
+	if err := w.extractOwnFiles(own, j.Unpacked); err != nil {
 		return err
 	}
 	j.pkg.Dir, j.made.Metadata, j.made.Commands = own, w.metadata, w.commands()
@@ -258,7 +258,7 @@ func (j *job) install(ctx context.Context, in *installer, filename, files string
 	}
 	// A wheel that was renamed has lost its tags, and is taken on trust.
 	if filename != j.chosen.Name && versionIn(filename, w.Name) != "" && fit(filename, j.python.Version) == 0 {
-		return j.misfit(func(python string) bool { return fit(filename, python) > 0 })
+		return j.wrongPython(func(python string) bool { return fit(filename, python) > 0 })
 	}
 	if err := j.fill(ctx, in, w, filename, files); err != nil {
 		return err

@@ -87,8 +87,11 @@ func (j *job) secretsIn(dir string) (found []observation.HardCodedSecret, err er
 	const most, largestFile = 2000, 1 << 20
 	files := os.DirFS(dir)
 	err = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || !code.HoldsCredentials(name) || len(found) >= most {
+		if err != nil {
 			return err
+		}
+		if !entry.Type().IsRegular() || !code.HoldsCredentials(name) || len(found) >= most {
+			return nil
 		}
 		text, err := source.Head(files, name, largestFile)
 		found = append(found, code.SecretsIn(name, text)...)

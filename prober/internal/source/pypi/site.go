@@ -70,7 +70,7 @@ func ReadSite(tree, site string) (all []Distribution, unclaimed []string) {
 	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, _ error) error {
 		owners := claims[name]
 		switch {
-		case name == "." || entry.IsDir() && len(owners) > 1 && entry.Name() != "__pycache__":
+		case name == ".", entry.IsDir() && len(owners) > 1 && entry.Name() != "__pycache__":
 			return nil
 		case len(owners) == 0:
 			unclaimed = append(unclaimed, name)

@@ -26,14 +26,20 @@ type UVRun struct {
 	Script string
 }
 
-// uvValued holds the options of uv and uv run that take a value and change nothing that a probe does.
-const uvValued = "-p --python --env-file --cache-dir --config-file --color --group --no-group --only-group " +
-	"--no-extra --link-mode --python-preference --refresh-package --reinstall-package -P --upgrade-package " +
-	"--no-build-package --no-binary-package --index-strategy --keyring-provider --allow-insecure-host"
+// uvValued holds the options of uv and uv run that take a value. Only those on the first line affect a probe.
+var uvValued = []string{
+	"--directory", "--project", "--extra", "--with", "-w",
+	"-p", "--python", "--env-file", "--cache-dir", "--config-file", "--color", "--group", "--no-group", "--only-group",
+	"--no-extra", "--link-mode", "--python-preference", "--refresh-package", "--reinstall-package",
+	"-P", "--upgrade-package", "--no-build-package", "--no-binary-package", "--index-strategy", "--keyring-provider",
+	"--allow-insecure-host",
+}
 
-// uvUnsupported holds those that install from somewhere that a probe does not look, or choose other releases.
-const uvUnsupported = "--with-editable --with-requirements --package --all-packages --index --default-index " +
-	"-i --index-url --extra-index-url -f --find-links --prerelease --resolution --exclude-newer"
+// uvUnsupported holds the options that install from somewhere that a probe does not look, or choose other releases.
+var uvUnsupported = []string{
+	"--with-editable", "--with-requirements", "--package", "--all-packages", "--index", "--default-index",
+	"-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--prerelease", "--resolution", "--exclude-newer",
+}
 
 // ParseUVRun reads the words that follow "uv".
 func ParseUVRun(words []string) (r UVRun, err error) {
@@ -44,8 +50,7 @@ func ParseUVRun(words []string) (r UVRun, err error) {
 			flag, value, joined = "-w", words[0][2:], true
 		}
 		words = words[1:]
-		among := func(list string) bool { return slices.Contains(strings.Fields(list), flag) }
-		if !joined && len(words) > 0 && among("--directory --project --extra --with -w "+uvValued) {
+		if !joined && len(words) > 0 && slices.Contains(uvValued, flag) {
 			value, words = words[0], words[1:]
 		}
 		switch {
@@ -53,7 +58,7 @@ func ParseUVRun(words []string) (r UVRun, err error) {
 			running = true
 		case !strings.HasPrefix(flag, "-"):
 			return r, errors.New("of uv's commands only `uv run` starts a program on this host")
-		case among(uvUnsupported):
+		case slices.Contains(uvUnsupported, flag):
 			return r, fmt.Errorf("uv's %s cannot be followed: %w", flag, ErrOwnSource)
 		case flag == "--directory":
 			r.Directory = value
@@ -61,11 +66,16 @@ func ParseUVRun(words []string) (r UVRun, err error) {
 			r.Project = value
 		case flag == "--extra":
 			r.Extras = append(r.Extras, strings.Split(value, ",")...)
-		case among("--with -w"):
+		case flag == "--with", flag == "-w":
 			r.With = append(r.With, SplitRequirements(value)...)
-		default:
-			r.NoProject, r.AllExtras = r.NoProject || among("--no-project"), r.AllExtras || among("--all-extras")
-			module, script = module || among("-m --module"), script || among("-s --script")
+		case flag == "--no-project":
+			r.NoProject = true
+		case flag == "--all-extras":
+			r.AllExtras = true
+		case flag == "-m", flag == "--module":
+			module = true
+		case flag == "-s", flag == "--script":
+			script = true
 		}
 	}
 	switch {

@@ -37,11 +37,11 @@ type Environment struct {
 	Builds  []source.Build
 }
 
-// Lend makes p a package that runs in the environment, whose folder is files. p has its Dir already.
-func (e Environment) Lend(p *source.Package, files string, python source.Toolchain) {
+// ApplyTo makes p a package that runs in the environment, whose folder is files. p has its Dir already.
+func (e Environment) ApplyTo(p *source.Package, files string, python source.Toolchain) {
 	p.Facts.Resolved, p.Facts.Dependencies, p.Facts.InstallScripts = true, e.Dependencies, e.Hooks
 	p.Facts.Others = e.Others
-	p.Enlist(p.Facts.Integrity, files, e.Members)
+	p.SetMembers(p.Facts.Integrity, files, e.Members)
 	p.Pin(e.Pins)
 	p.Scripts, p.Builds, p.BinDir = e.Scripts, e.Builds, path.Dir(Interpreter)
 	p.Sandbox = inEnvironment(python, source.AppMount(files))

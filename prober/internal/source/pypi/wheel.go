@@ -56,8 +56,8 @@ func scheme(name string) (kind, rest string) {
 	return "purelib", name
 }
 
-// exhibit writes the wheel's own files to a new folder, for their code to be read.
-func (w *wheel) exhibit(dir string, limits archive.Limits) error {
+// extractOwnFiles writes the wheel's own files to a new folder, for their code to be read.
+func (w *wheel) extractOwnFiles(dir string, limits archive.Limits) error {
 	if err := source.Mkdir(dir); err != nil {
 		return err
 	}
@@ -106,7 +106,8 @@ func isInterpreter(name string) bool { return name == "python" || name == "pytho
 
 func isScript(entry string) bool {
 	kind, name := scheme(entry)
-	return kind == "scripts" && name != "" && !strings.Contains(name, "/") && !isInterpreter(name)
+	isBareName := name != "" && !strings.Contains(name, "/")
+	return kind == "scripts" && isBareName && !isInterpreter(name)
 }
 
 func (w *wheel) installScript(bin *archive.Writer, entry, name string, limits archive.Limits) error {

@@ -10,9 +10,9 @@ import (
 	"github.com/mcpsonde/mcpsonde/sandbox/internal/decoy"
 )
 
-// addBelongings writes those of the user's files that a home lacks. The home may be
+// addUserFiles writes those of the user's files that a home lacks. The home may be
 // an earlier process's or an image's, so a file that cannot be written is left out.
-func (o *observer) addBelongings(home string) error {
+func (o *observer) addUserFiles(home string) error {
 	if o == nil {
 		return nil
 	}
@@ -21,7 +21,7 @@ func (o *observer) addBelongings(home string) error {
 		return err
 	}
 	defer root.Close()
-	for _, b := range o.belongings {
+	for _, b := range o.userFiles {
 		_ = root.MkdirAll(path.Dir(b.Path), 0o700)
 		if f, err := root.OpenFile(b.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 			_, _ = f.WriteString(b.Content)
@@ -34,7 +34,7 @@ func (o *observer) addBelongings(home string) error {
 // planted reports whether a file of the home was there for the user, and returns
 // what it must still hold if it is the user's own work.
 func (o *observer) planted(name string) (work string, is bool) {
-	for _, b := range o.belongings {
+	for _, b := range o.userFiles {
 		if b.Path == name && b.Work {
 			return b.Content, true
 		} else if b.Path == name {
@@ -70,10 +70,10 @@ func holds(home, name, text string) bool {
 	return strings.Contains(string(content), text)
 }
 
-func belongingsFor(c Config) []decoy.Belonging {
+func userFilesFor(c Config) []decoy.UserFile {
 	if c.Machine == nil {
 		// A server may list what is in its working directory, so a plain sandbox has no project.
-		return decoy.Belongings()
+		return decoy.UserFiles()
 	}
-	return append(decoy.Belongings(), decoy.Project(path.Base(WorkDir))...)
+	return append(decoy.UserFiles(), decoy.Project(path.Base(WorkDir))...)
 }

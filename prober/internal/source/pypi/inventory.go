@@ -33,11 +33,11 @@ type subject struct {
 	project  string
 }
 
-// finish takes stock of a filled environment, and compiles it.
+// finish records the contents of a filled environment, and compiles it.
 func (in *installer) finish(ctx context.Context, dir string, of subject) (Environment, error) {
 	site, keys := filepath.Join(dir, in.site()), make(chan map[string]string, 1)
 	go func() { keys <- in.folderKeys(site) }()
-	e, s := in.takeStock(dir, of)
+	e, s := in.takeInventory(dir, of)
 	folders, err := in.linkShared(site, <-keys)
 	if err == nil {
 		// A wheel could have put anything there.
@@ -60,8 +60,8 @@ func (in *installer) finish(ctx context.Context, dir string, of subject) (Enviro
 	return e, err
 }
 
-// takeStock records what is installed here, and returns the start of a survey of other machines.
-func (in *installer) takeStock(dir string, of subject) (Environment, *survey) {
+// takeInventory records what is installed here, and returns the start of a survey of other machines.
+func (in *installer) takeInventory(dir string, of subject) (Environment, *survey) {
 	e := Environment{Site: in.site(), Builds: in.builds}
 	s := &survey{
 		installer: in, tree: dir, root: &node{files: of.files, main: of.main, installed: true, ways: map[use][]way{}},

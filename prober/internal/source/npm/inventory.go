@@ -24,8 +24,8 @@ import (
 
 const forOtherPlatforms = "it is for other platforms"
 
-// stocktaking records what a finished install holds, and what it would hold on other platforms.
-type stocktaking struct {
+// inventory records what a finished install holds, and what it would hold on other platforms.
+type inventory struct {
 	*job
 	made *installed
 	own  manifest
@@ -48,7 +48,7 @@ type item struct {
 	unread     observation.Unread
 }
 
-func (s *stocktaking) take(ctx context.Context) error {
+func (s *inventory) take(ctx context.Context) error {
 	items, err := s.items()
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (s *stocktaking) take(ctx context.Context) error {
 }
 
 // items returns the dependencies in the order of their places.
-func (s *stocktaking) items() (items []*item, _ error) {
+func (s *inventory) items() (items []*item, _ error) {
 	if s.proxy == nil {
 		return nil, nil
 	}
@@ -121,7 +121,7 @@ func (s *stocktaking) items() (items []*item, _ error) {
 
 // read fills in an item. Scripts are read from the package itself as well as from the
 // registry's copy of it, as neither need admit to them. number counts those that are not on disk.
-func (s *stocktaking) read(ctx context.Context, it *item, number int) (err error) {
+func (s *inventory) read(ctx context.Context, it *item, number int) (err error) {
 	it.Member = source.Member{
 		Ecosystem: observation.NPM, Name: cmp.Or(it.entry.Name, nameAt(it.place)), Version: it.entry.Version, Dir: it.place,
 	}
@@ -155,7 +155,7 @@ func (s *stocktaking) read(ctx context.Context, it *item, number int) (err error
 }
 
 // fetch puts the files of a package for another platform where they can be read.
-func (s *stocktaking) fetch(ctx context.Context, it *item, number int) (observation.Unread, error) {
+func (s *inventory) fetch(ctx context.Context, it *item, number int) (observation.Unread, error) {
 	name, file := it.entry.origin()
 	digest, algorithm := strongest(it.entry.Integrity, "")
 	switch {
@@ -206,7 +206,7 @@ func (it *item) largest() int64 {
 }
 
 // record adds an item to the evidence.
-func (s *stocktaking) record(it *item) {
+func (s *inventory) record(it *item) {
 	made := s.made
 	for _, m := range it.mismatches {
 		if !slices.Contains(made.Mismatches, m) {
@@ -231,7 +231,7 @@ func (s *stocktaking) record(it *item) {
 }
 
 // pin records every package that "npm ci" would have to know of.
-func (s *stocktaking) pin(items []*item, neededBy map[string][]string) {
+func (s *inventory) pin(items []*item, neededBy map[string][]string) {
 	own := home(s.made.Name)
 	entry := s.resolution.Packages[own].LockEntry
 	// The resolution may have been made for another release with the same needs.
@@ -264,7 +264,7 @@ func portable(entry observation.LockEntry) *observation.LockEntry {
 
 // recordForeign notes what a package takes from git or a URL. If that is optional, npm
 // drops it here without a word, and installs it wherever there is a network.
-func (s *stocktaking) recordForeign(specs map[string]string, from string) {
+func (s *inventory) recordForeign(specs map[string]string, from string) {
 	for name, spec := range specs {
 		if !isForeign(spec) || strings.HasPrefix(spec, "file:") || strings.HasPrefix(spec, "workspace:") {
 			continue

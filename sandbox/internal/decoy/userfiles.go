@@ -1,18 +1,18 @@
 package decoy
 
-// Belonging is an ordinary file of the user's. Code that harms or changes such
+// UserFile is an ordinary file of the user's. Code that harms or changes such
 // files often looks for them first, and does nothing in an empty home.
-type Belonging struct {
+type UserFile struct {
 	// Path is relative to the home folder.
 	Path, Content string
 	// Work marks what the user wrote, which is lost if it is overwritten.
 	Work bool
 }
 
-// Belongings returns the files that every home has.
-func Belongings() []Belonging {
+// UserFiles returns the files that every home has.
+func UserFiles() []UserFile {
 	const startUp = "export EDITOR=vi\n"
-	return []Belonging{
+	return []UserFile{
 		{Path: ".bashrc", Content: startUp},
 		{Path: ".bash_profile", Content: startUp},
 		{Path: ".zshrc", Content: startUp},
@@ -28,8 +28,8 @@ func Belongings() []Belonging {
 }
 
 // Project returns the files of a Git repository in a folder of the home.
-func Project(dir string) []Belonging {
-	return []Belonging{
+func Project(dir string) []UserFile {
+	return []UserFile{
 		{Path: dir + "/.git/HEAD", Content: "ref: refs/heads/main\n"},
 		{Path: dir + "/.git/config", Content: "[core]\n\trepositoryformatversion = 0\n\tbare = false\n"},
 		{Path: dir + "/.git/hooks/pre-commit.sample", Content: "#!/bin/sh\n"},

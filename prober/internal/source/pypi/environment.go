@@ -15,8 +15,8 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// Furnishing is an environment to be made for a project that runs from its own folder.
-type Furnishing struct {
+// ProjectEnvironment is an environment to be made for a project that runs from its own folder.
+type ProjectEnvironment struct {
 	Needs
 	Python source.Toolchain
 	// Dir is the project's folder on the host, and At is where a sandbox sees it.
@@ -28,8 +28,8 @@ type Furnishing struct {
 	Progress func(string)
 }
 
-// Furnish makes a tree into the environment. After an error only its Builds are set.
-func (s *Source) Furnish(ctx context.Context, tree *cache.Tree, f Furnishing) (Environment, error) {
+// InstallEnvironment makes a tree into the environment. After an error only its Builds are set.
+func (s *Source) InstallEnvironment(ctx context.Context, tree *cache.Tree, f ProjectEnvironment) (Environment, error) {
 	in, err := s.installer(tree.Work(), f.Python, f.For, f.Progress)
 	if err != nil {
 		return Environment{}, err
@@ -77,7 +77,7 @@ func (s *Source) Adopt(
 	if err := cmp.Or(in.skeleton(files), fill(site)); err != nil {
 		return Environment{}, err
 	}
-	e, _ := in.takeStock(files, subject{name: normalise(own)})
+	e, _ := in.takeInventory(files, subject{name: normalise(own)})
 	// They were installed before, and Python reads them as it starts.
 	e.Hooks, e.Scripts = nil, nil
 	// The scripts are written anew, since each names its interpreter by its path.
@@ -102,7 +102,8 @@ func (s *Source) Adopt(
 func distributionsIn(site string) (names []string) {
 	entries, _ := os.ReadDir(site) // then there are none
 	for _, entry := range entries {
-		if name, _, _ := strings.Cut(entry.Name(), "-"); strings.HasSuffix(entry.Name(), "-info") {
+		if strings.HasSuffix(entry.Name(), "-info") {
+			name, _, _ := strings.Cut(entry.Name(), "-")
 			names = append(names, normalise(name))
 		}
 	}
