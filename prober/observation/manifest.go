@@ -147,7 +147,8 @@ func (l List) parse(path Path, field, nameField string) Items {
 			name := v.Get(nameField).Str()
 			at := path.Key(name)
 			// "~#" cannot come out of Path.Key, so no name can collide with it.
-			if taken[at]++; taken[at] > 1 || name == "" {
+			taken[at]++
+			if taken[at] > 1 || name == "" {
 				at += Path("~#" + strconv.Itoa(taken[at]))
 			}
 			items.All = append(items.All, Item{Name: name, Path: at, Value: v})

@@ -61,7 +61,10 @@ func Floating(e Ecosystem, version string) bool {
 // minor numbers.
 func PatchRelease(from, to string) bool {
 	a, b := strings.SplitN(from, ".", 3), strings.SplitN(to, ".", 3)
-	return from != to && len(a) >= 2 && len(b) >= 2 && a[0] == b[0] && a[1] == b[1]
+	if from == to || len(a) < 2 || len(b) < 2 {
+		return false
+	}
+	return a[0] == b[0] && a[1] == b[1]
 }
 
 // Prerelease reports whether a version is one that installers pass over.

@@ -55,7 +55,7 @@ func checkRepeats(v Value, keys []string, at level) error {
 
 func hides(key string, earlier, later Value, at level) bool {
 	scalars := earlier.Type < Array && later.Type < Array
-	namesItem := at == atItem && oneOf(key, "name uri uritemplate")
+	namesItem := at == atItem && (key == "name" || key == "uri" || key == "uritemplate")
 	if scalars && at != outsideItems && !namesItem {
 		return false
 	}

@@ -251,13 +251,17 @@ func repetitive(value string) bool {
 // span measures the run of letters, digits and extra that begins s, up to limit.
 func span(s, extra string, limit int) int {
 	n := 0
-	for n < len(s) && n < limit && (alphanumeric(s[n]) || strings.IndexByte(extra, s[n]) >= 0) {
+	for n < min(len(s), limit) && (alphanumeric(s[n]) || strings.IndexByte(extra, s[n]) >= 0) {
 		n++
 	}
 	return n
 }
 
-func alphanumeric(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' }
+func alphanumeric(c byte) bool { return isLowerCase(c) || isUpperCase(c) || isDigit(c) }
+
+func isLowerCase(c byte) bool { return 'a' <= c && c <= 'z' }
+
+func isUpperCase(c byte) bool { return 'A' <= c && c <= 'Z' }
 
 func containsAny(s string, parts ...string) bool {
 	for _, p := range parts {

@@ -1,6 +1,7 @@
 package observation
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -35,23 +36,19 @@ func SecrecyOf(name string) Secrecy {
 	// A name with no separator, such as "ghaccesstoken", is read by its ending.
 	ending := before + strings.TrimSuffix(last, "s")
 	most := SurelySecret
-	if before != "" && oneOf(words[0], "no skip disable has is use ask prompt show include require") {
+	if before != "" && slices.Contains(switchWords, words[0]) {
 		most = MaybeSecret // a switch about a secret holds none
 	}
 	switch {
-	case oneOf(last, "file path dir url uri type mode method name tokens"):
+	case slices.Contains(notSecretWords, last):
 		return NotSecret
-	case endsInAny(before+last, "password passwd passphrase secret mnemonic seedphrase recoveryphrase"),
-		endsInAny(ending, "apikey secretkey accesskey privatekey signingkey sshkey masterkey encryptionkey "+
-			"subscriptionkey"),
-		endsInAny(ending, "accesstoken authtoken apitoken bearertoken refreshtoken githubtoken sessiontoken"),
-		endsInAny(ending, "admintoken bottoken"):
+	case endsInAny(before+last, passwordEndings), endsInAny(ending, keyEndings):
 		return min(SurelySecret, most)
 	case strings.HasSuffix(last, "token") && !endsInAny(strings.TrimSuffix(before+last, "token"), notCredentialTokens),
-		oneOf(last, "pat pwd pass jwt bearer authorization credential credentials cookie cookies") && joined != "pwd",
-		oneOf(last, "header headers") && oneOf(before, "auth authorization"):
+		slices.Contains(likelySecretWords, last) && joined != "pwd",
+		slices.Contains(headerWords, last) && slices.Contains(authWords, before):
 		return min(LikelySecret, most)
-	case oneOf(last, "pwd sig auth session"), strings.HasSuffix(last, "key"),
+	case slices.Contains(maybeSecretWords, last), strings.HasSuffix(last, "key"),
 		containsAny(joined, "token", "secret", "passw", "passphrase", "credential", "signature", "authorization",
 			"cookie"):
 		return MaybeSecret
@@ -61,9 +58,44 @@ func SecrecyOf(name string) Secrecy {
 
 // notCredentialTokens are the words that make a token a place in a list, a
 // coin or a piece of text.
-const notCredentialTokens = "page next prev previous continuation pagination paging cursor sync resume " +
-	"progress cancel " +
-	"idempotency request max min per from source target input output base quote native sell buy stop start end eos"
+var notCredentialTokens = []string{
+	"page", "next", "prev", "previous", "continuation", "pagination", "paging", "cursor", "sync", "resume",
+	"progress", "cancel", "idempotency", "request", "max", "min", "per", "from", "source", "target", "input",
+	"output", "base", "quote", "native", "sell", "buy", "stop", "start", "end", "eos",
+}
+
+var (
+	// switchWords begin the name of a switch.
+	switchWords = []string{
+		"no", "skip", "disable", "has", "is", "use", "ask", "prompt", "show", "include", "require",
+	}
+	// notSecretWords end a name that tells where a secret is or how it is used.
+	notSecretWords  = []string{"file", "path", "dir", "url", "uri", "type", "mode", "method", "name", "tokens"}
+	passwordEndings = []string{"password", "passwd", "passphrase", "secret", "mnemonic", "seedphrase", "recoveryphrase"}
+	// keyEndings count in the plural too.
+	keyEndings = []string{
+		"apikey", "secretkey", "accesskey", "privatekey", "signingkey", "sshkey", "masterkey", "encryptionkey",
+		"subscriptionkey", "accesstoken", "authtoken", "apitoken", "bearertoken", "refreshtoken", "githubtoken",
+		"sessiontoken", "admintoken", "bottoken",
+	}
+	likelySecretWords = []string{
+		"pat", "pwd", "pass", "jwt", "bearer", "authorization", "credential", "credentials", "cookie", "cookies",
+	}
+	maybeSecretWords = []string{"pwd", "sig", "auth", "session"}
+	// notCredentialKeys are the words that make a key public, or an identifier.
+	notCredentialKeys = []string{
+		"public", "pub", "publishable", "anon", "site", "sort", "partition", "primary", "foreign", "row", "cache",
+		"idempotency", "project", "issue", "space", "file", "object", "item", "node", "component", "host",
+	}
+	identifierWords = []string{
+		"id", "ids", "uuid", "guid", "cid", "hash", "digest", "sha", "checksum", "fingerprint", "integrity", "commit",
+		"revision", "ref", "etag", "address", "addr", "mint", "contract", "wallet", "pubkey", "cursor", "nonce",
+		"model", "version", "sheet", "spreadsheet", "folder", "document", "doc", "file", "path", "dir", "name",
+		"image",
+	}
+	headerWords = []string{"header", "headers"}
+	authWords   = []string{"auth", "authorization"}
+)
 
 // namesIdentifier reports whether a name says that its value, however random,
 // only picks something out.
@@ -75,15 +107,11 @@ func namesIdentifier(name string) bool {
 	last, before := words[len(words)-1], strings.Join(words[:len(words)-1], "")
 	switch last {
 	case "key", "keys":
-		return endsInAny(before, "public pub publishable anon site sort partition primary foreign row cache "+
-			"idempotency "+
-			"project issue space file object item node component host")
+		return endsInAny(before, notCredentialKeys)
 	case "token":
 		return endsInAny(before, notCredentialTokens)
 	}
-	return oneOf(last, "id ids uuid guid cid hash digest sha checksum fingerprint integrity commit revision ref etag "+
-		"address addr mint contract wallet pubkey cursor nonce model version sheet spreadsheet folder document doc "+
-		"file path dir name image")
+	return slices.Contains(identifierWords, last)
 }
 
 // nameWords returns the lower-case words of an identifier, without its digits.
@@ -105,17 +133,8 @@ func nameWords(name string) []string {
 	return words
 }
 
-func oneOf(word, list string) bool {
-	for w := range strings.SplitSeq(list, " ") {
-		if w == word {
-			return true
-		}
-	}
-	return false
-}
-
-func endsInAny(s, list string) bool {
-	for w := range strings.SplitSeq(list, " ") {
+func endsInAny(s string, endings []string) bool {
+	for _, w := range endings {
 		if strings.HasSuffix(s, w) {
 			return true
 		}

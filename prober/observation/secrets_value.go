@@ -22,7 +22,8 @@ func WeighSecret(name, value string) Secrecy {
 }
 
 func weigh(name, value string, depth int) Secrecy {
-	if value = strings.TrimSpace(value); value == "" {
+	value = strings.TrimSpace(value)
+	if value == "" {
 		return NotSecret
 	}
 	found := FindSecrets(value)
@@ -35,7 +36,8 @@ func weigh(name, value string, depth int) Secrecy {
 		}
 	}
 	most := weighWhole(name, value)
-	if len(found) > 0 && found[0].Start == 0 && found[0].End == len(value) && SecrecyOf(name) < LikelySecret {
+	isOneKey := len(found) > 0 && found[0].Start == 0 && found[0].End == len(value)
+	if isOneKey && SecrecyOf(name) < LikelySecret {
 		return min(most, MaybeSecret) // a publishable key
 	} else if len(found) > 0 {
 		most = min(most, LikelySecret)
@@ -97,7 +99,8 @@ func weighWhole(name, value string) Secrecy {
 	}
 	random, public := randomText(value), forms.public.MatchString(value)
 	long := random && len(value) >= keyLength
-	if long && mixedCase(value) {
+	looksLikeKey := long && mixedCase(value)
+	if looksLikeKey {
 		least = MaybeSecret
 	}
 	switch {
@@ -108,7 +111,7 @@ func weighWhole(name, value string) Secrecy {
 		named == MaybeSecret && long && !public:
 		return SurelySecret
 	case named > NotSecret && len(value)-strings.LastIndexByte(value, ' ')-1 >= shortest,
-		long && mixedCase(value) && !public && !encodesText(value):
+		looksLikeKey && !public && !encodesText(value):
 		return LikelySecret
 	}
 	return least
@@ -137,7 +140,10 @@ func generated(s string) bool {
 // do by chance, which is far more often than in words, names and dates.
 func randomText(s string) bool {
 	const longest = 4096
-	if len(s) < shortestSecret || len(s) > longest || span(s, "+/=_-.~", longest) < len(s) || madeUp(s) {
+	if len(s) < shortestSecret || len(s) > longest {
+		return false
+	}
+	if span(s, "+/=_-.~", longest) < len(s) || madeUp(s) {
 		return false
 	}
 	changes, last := 0, 0

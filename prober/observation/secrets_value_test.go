@@ -85,7 +85,8 @@ func TestRandomKeysAreSeenInAnyEncoding(t *testing.T) {
 				missed++
 			}
 		}
-		if t.Logf("%s of %d bytes: %d of %d missed", c.name, c.bytes, missed, tries); missed > tries*3/100 {
+		t.Logf("%s of %d bytes: %d of %d missed", c.name, c.bytes, missed, tries)
+		if missed > tries*3/100 {
 			t.Error("more than 3% were missed")
 		}
 	}

@@ -68,7 +68,8 @@ func timeAt(text string, from int, digits stretch, at time.Time) (t stretch, ok 
 		if fraction, found := strings.CutPrefix(text[t.end:], "."); found && fraction != "" && isDigit(fraction[0]) {
 			t.end = len(text) - len(strings.TrimLeft(fraction, "0123456789"))
 		}
-		return t, n%3 == 1 && n <= 19 && at.Sub(time.Unix(seconds, 0)).Abs() < time.Hour && alone(text, t)
+		isEpoch := n%3 == 1 && n <= 19 // seconds, or their thousandths, millionths or billionths
+		return t, isEpoch && at.Sub(time.Unix(seconds, 0)).Abs() < time.Hour && alone(text, t)
 	case !strings.Contains(rest, ":") && !strings.Contains(rest, "20") && !strings.Contains(rest, "19"):
 		return t, false
 	}
@@ -84,12 +85,12 @@ func timeAt(text string, from int, digits stretch, at time.Time) (t stretch, ok 
 // alone reports whether a stretch is no part of a longer word or of an address.
 func alone(text string, s stretch) bool {
 	const joiners = "-/.@_"
-	if s.start > 0 && (isWord(text[s.start-1]) || strings.IndexByte(joiners, text[s.start-1]) >= 0) {
+	if s.start > 0 && (alphanumeric(text[s.start-1]) || strings.IndexByte(joiners, text[s.start-1]) >= 0) {
 		return false
 	}
 	if name, named := strings.CutSuffix(text[:s.start], "="); named {
 		// It may follow a name, as in "now=", but not one in a link's query.
-		name = strings.TrimRightFunc(name, func(r rune) bool { return r == '_' || r < 0x80 && isWord(byte(r)) })
+		name = strings.TrimRightFunc(name, func(r rune) bool { return r == '_' || r < 0x80 && alphanumeric(byte(r)) })
 		if name != "" && strings.IndexByte(" \t\n([", name[len(name)-1]) < 0 {
 			return false
 		}
@@ -98,9 +99,7 @@ func alone(text string, s stretch) bool {
 	if rest != "" && strings.IndexByte(joiners, rest[0]) >= 0 {
 		rest = rest[1:]
 	}
-	return rest == "" || !isWord(rest[0])
+	return rest == "" || !alphanumeric(rest[0])
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
-
-func isWord(c byte) bool { return isDigit(c) || 'a' <= c|0x20 && c|0x20 <= 'z' }

@@ -91,8 +91,9 @@ func binding(key string, v Value) bool {
 		return true
 	}
 	lower := strings.ToLower(key)
-	return v.Type != Object && (strings.HasPrefix(lower, "min") || strings.HasPrefix(lower, "max") ||
-		strings.HasSuffix(lower, "minimum") || strings.HasSuffix(lower, "maximum"))
+	startsAsBound := strings.HasPrefix(lower, "min") || strings.HasPrefix(lower, "max")
+	endsAsBound := strings.HasSuffix(lower, "minimum") || strings.HasSuffix(lower, "maximum")
+	return v.Type != Object && (startsAsBound || endsAsBound)
 }
 
 // Steady returns a surface with what changes by itself left blank: dates and
@@ -142,7 +143,8 @@ func (v Volatility) steady(path func() Path, key string, value Value, at time.Ti
 }
 
 func (v Volatility) steadyText(path func() Path, text string, at time.Time) string {
-	if text = withoutTimes(text, at); len(v) == 0 {
+	text = withoutTimes(text, at)
+	if len(v) == 0 {
 		return text
 	}
 	return v.withoutIDs(path(), text)
@@ -188,7 +190,12 @@ func idLike(token string) bool {
 	return (hasDigit(token) || len(token) >= 8) && !wordForms().address.MatchString(token)
 }
 
-func alikeIDs(a, b string) bool { return idLike(a) && idLike(b) && (hasDigit(a) || hasDigit(b)) }
+func alikeIDs(a, b string) bool {
+	if !idLike(a) || !idLike(b) {
+		return false
+	}
+	return hasDigit(a) || hasDigit(b)
+}
 
 // SteadyDigests returns a digest of each listing's meaning, less what changes by
 // itself. Listings that differ only in that have the same. surfaces are the
