@@ -157,7 +157,8 @@ func shown(text string) string {
 	var b strings.Builder
 	count := 0
 	for _, r := range observation.RedactSecrets(text[:min(len(text), examined)]) {
-		switch count++; {
+		count++
+		switch {
 		case count > most:
 			return b.String() + "…"
 		case unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector,

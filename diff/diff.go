@@ -94,7 +94,8 @@ func (m *manifest) compare(before, after observation.Surface) {
 	for i, now := range after.Lists() {
 		was := oldLists[i]
 		mixed := before.Opening.Exists() != after.Opening.Exists()
-		if was.Known && now.Known && (i == 0 || !mixed || !bare(before, was) && !bare(after, now)) {
+		unstated := i > 0 && mixed && (bare(before, was) || bare(after, now))
+		if was.Known && now.Known && !unstated {
 			for _, pair := range Match(was.All, now.All) {
 				m.item(subjects[i], pair)
 			}
@@ -142,7 +143,10 @@ func Edits(p Pair) []Change {
 // equal compares two values as they are spelled. It is on the path of every
 // item, where reflection would cost most of a comparison.
 func equal(a, b observation.Value) bool {
-	return a.Type == b.Type && a.Text == b.Text && slices.EqualFunc(a.Items, b.Items, equal) &&
+	if a.Type != b.Type || a.Text != b.Text {
+		return false
+	}
+	return slices.EqualFunc(a.Items, b.Items, equal) &&
 		slices.EqualFunc(a.Members, b.Members, func(x, y observation.Member) bool {
 			return x.Key == y.Key && equal(x.Value, y.Value)
 		})

@@ -88,7 +88,10 @@ func Files(before, after *observation.Observation) []FileChange {
 // SameBytes reports whether two probes ran the very same package.
 func SameBytes(before, after *observation.Observation) bool {
 	was, now := before.Package, after.Package
-	return was != nil && now != nil && was.Integrity != "" && was.Integrity == now.Integrity
+	if was == nil || now == nil {
+		return false
+	}
+	return was.Integrity != "" && was.Integrity == now.Integrity
 }
 
 // bySize groups files under a key, the smallest first.

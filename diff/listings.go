@@ -70,7 +70,8 @@ func unmatchedTrial(l observation.Listing, other *observation.Observation) bool 
 // client that was never asked is taken to be shown what the deep probe's was.
 func counterpart(l observation.Listing, in *observation.Observation) int {
 	same := slices.IndexFunc(in.Listings, func(other observation.Listing) bool {
-		return other.Client == l.Client && other.Launch == l.Launch && other.Later == l.Later && other.Calls == l.Calls
+		sameSession := other.Client == l.Client && other.Launch == l.Launch
+		return sameSession && other.Later == l.Later && other.Calls == l.Calls
 	})
 	nearest := []int{same, in.Shown(l.Client, l.Later), in.Shown(l.Client, false)}
 	if l.Apps && in.AppsListing() > 0 {

@@ -82,8 +82,8 @@ func repeatsName(items []observation.Item) bool {
 func unnamed(i observation.Item) observation.Value {
 	v := i.Value
 	v.Members = slices.DeleteFunc(slices.Clone(v.Members), func(m observation.Member) bool {
-		return (m.Key == "name" || m.Key == "uri" || m.Key == "uriTemplate") && m.Value.Type == observation.String &&
-			m.Value.Text == i.Name
+		naming := m.Key == "name" || m.Key == "uri" || m.Key == "uriTemplate"
+		return naming && m.Value.Type == observation.String && m.Value.Text == i.Name
 	})
 	return v
 }

@@ -99,13 +99,13 @@ func release(before, after *observation.Observation) []Change {
 				tableOf(now.Dependencies, version))...)
 		}
 		// Evidence from before these were looked for has none.
-		if before.Examination > 0 && after.Examination > 0 && was.Resolved == now.Resolved &&
-			before.Complete() && after.Complete() {
+		bothExamined := before.Examination > 0 && after.Examination > 0
+		bothComplete := before.Complete() && after.Complete()
+		if bothExamined && bothComplete && was.Resolved == now.Resolved {
 			changes = append(changes, tables(Dependency, "/package/others", othersIn(was), othersIn(now))...)
 		}
 	}
-	if was, now := before.Code, after.Code; was != nil && now != nil && was.Files > 0 && now.Files > 0 &&
-		was.Reader == now.Reader {
+	if was, now := before.Code, after.Code; hasFiles(was) && hasFiles(now) && was.Reader == now.Reader {
 		// Earlier releases read a small package's dependencies with it. That they are no longer among its facts is no change.
 		if before.Tree == nil && after.Tree != nil {
 			was = ownFacts(*was)
@@ -118,6 +118,8 @@ func release(before, after *observation.Observation) []Change {
 	}
 	return changes
 }
+
+func hasFiles(code *observation.Code) bool { return code != nil && code.Files > 0 }
 
 func ownFacts(code observation.Code) *observation.Code {
 	wrapped := func(at observation.Position) bool { return strings.HasPrefix(at.File, "node_modules/") }

@@ -37,7 +37,8 @@ func replies(before, after *observation.Observation) (changes []Change) {
 		if !twoReleases {
 			continue
 		}
-		if was.Digest != "" && was.Digest != now.Digest && !was.Varies && !now.Varies {
+		steady := !was.Varies && !now.Varies
+		if was.Digest != "" && was.Digest != now.Digest && steady {
 			add(Change{Kind: Changed, Subject: Content}, "has other content")
 		}
 		if was.Confirmation == observation.ConfirmationAsked && now.Confirmation == observation.ConfirmationNotAsked {

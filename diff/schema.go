@@ -24,8 +24,9 @@ func (w *walker) rootSchema(before, after value) {
 		// A definition that nothing refers to still reaches the model.
 		w.members(member(before, section), member(after, section), func(name string, was, now value) {
 			key := section + "/" + name
-			if w.refs.budget <= 0 || was.Exists() && !w.refs.reached[0][key] ||
-				now.Exists() && !w.refs.reached[1][key] {
+			oldUnreached := was.Exists() && !w.refs.reached[0][key]
+			newUnreached := now.Exists() && !w.refs.reached[1][key]
+			if w.refs.budget <= 0 || oldUnreached || newUnreached {
 				w.schema(was, now)
 			}
 		})
@@ -89,7 +90,8 @@ func withoutNull(schema value) (inner value, wrapped bool) {
 	if len(branches) != 2 || isNull(branches[0]) == isNull(branches[1]) {
 		return schema, false
 	}
-	if inner = branches[0]; isNull(inner) {
+	inner = branches[0]
+	if isNull(inner) {
 		inner = branches[1]
 	}
 	schema.Members = slices.Concat(inner.Members, schema.Without("anyOf").Members)
@@ -99,7 +101,7 @@ func withoutNull(schema value) (inner value, wrapped bool) {
 
 func (w *walker) properties(before, after value) {
 	was, now := member(before, "properties"), member(after, "properties")
-	if was.Exists() && was.Type != observation.Object || now.Exists() && now.Type != observation.Object {
+	if !objectOrAbsent(was) || !objectOrAbsent(now) {
 		w.plain(was, now)
 		return
 	}
@@ -161,7 +163,8 @@ func (w *walker) constraint(key string, was, now, before, after value) {
 		return
 	}
 	// Between enum and const, what counts is the values that are let in.
-	if (key == "enum" || key == "const") && !now.Exists() && len(allowed(after).Items) > 0 {
+	listsValues := key == "enum" || key == "const"
+	if listsValues && !now.Exists() && len(allowed(after).Items) > 0 {
 		effect = setEffect(allowed(before), allowed(after))
 	}
 	what := w.of(shown(key)) + " " + transition(was, now)

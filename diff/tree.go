@@ -102,9 +102,11 @@ func (g Gain) Holds(tree *observation.Tree) bool {
 	}
 	_, all := holdings(&only)
 	return slices.ContainsFunc(slices.Collect(maps.Values(all)), func(now Gain) bool {
-		// What can no longer be read has not been seen to go.
-		return now.Path == g.Path && now.Sign.Extent() >= g.Sign.Extent() ||
-			now.Subject == DependencyUnread && (g.Subject == DependencyUnread || now.Name == g.Position.File)
+		if now.Path == g.Path && now.Sign.Extent() >= g.Sign.Extent() {
+			return true
+		}
+		// Code that can no longer be read may still hold it.
+		return now.Subject == DependencyUnread && (g.Subject == DependencyUnread || now.Name == g.Position.File)
 	})
 }
 
@@ -122,11 +124,12 @@ func gains(before, after *observation.Tree) (gained []Gain) {
 	for _, key := range order {
 		g := has[key]
 		was, existed := had[key]
+		ownCode := g.Package.Own && g.Package.NotRun == ""
 		switch {
 		case existed && g.Sign.Extent() <= was.Sign.Extent(),
 			!g.Package.Own && (!before.Whole || !after.Whole),
 			// The rest of the package's own code is compared in more detail, under /code and /package.
-			g.Package.Own && g.Package.NotRun == "" && g.Subject != Sign && g.Subject != DependencyUnread:
+			ownCode && g.Subject != Sign && g.Subject != DependencyUnread:
 			continue
 		case existed:
 			g.Kind, g.Before = Changed, was.After

@@ -115,13 +115,19 @@ func (w *walker) plain(before, after value) {
 	switch {
 	case before.Type == observation.Object && after.Type == observation.Object:
 		w.members(before, after, func(_ string, was, now value) { w.plain(was, now) })
-	case before.Type == observation.Array && after.Type == observation.Array && len(before.Items) == len(after.Items) &&
+	case arraysOfOneLength(before, after) &&
 		slices.ContainsFunc(after.Items, func(v value) bool { return v.Type == observation.Object }):
 		w.elements(before, after, w.plain)
 	case !equal(before, after):
 		w.leaf(before, after)
 	}
 }
+
+func arraysOfOneLength(a, b value) bool {
+	return a.Type == observation.Array && b.Type == observation.Array && len(a.Items) == len(b.Items)
+}
+
+func objectOrAbsent(v value) bool { return !v.Exists() || v.Type == observation.Object }
 
 func (w *walker) elements(before, after value, visit func(was, now value)) {
 	for i := range after.Items {
@@ -205,7 +211,7 @@ func rewording(before, after value) string {
 // annotations compares the annotations of two items, knowing the hints' defaults.
 func (w *walker) annotations(before, after value) {
 	was, now := before.Get("annotations"), after.Get("annotations")
-	if was.Exists() && was.Type != observation.Object || now.Exists() && now.Type != observation.Object {
+	if !objectOrAbsent(was) || !objectOrAbsent(now) {
 		w.plain(was, now)
 		return
 	}

@@ -197,7 +197,8 @@ func newPermissions(flags []version.Flag) []Permission {
 			if f.Capability != c {
 				continue
 			}
-			if raised = true; f.Tool != "" {
+			raised = true
+			if f.Tool != "" {
 				p.Tools = append(p.Tools, f.Tool)
 			}
 			if f.Unbounded {

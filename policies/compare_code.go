@@ -67,7 +67,8 @@ func (c *Comparison) compareCode(before, after *observation.Observation) {
 
 // addCodeToSummary leaves a flagged step's summary to say what was flagged.
 func (c *Comparison) addCodeToSummary() {
-	if code := c.codeSummary(); c.CodeOnly {
+	code := c.codeSummary()
+	if c.CodeOnly {
 		c.Summary = code
 	} else if c.Verdict == Changed && code != "" {
 		c.Summary = c.listSummary + "; " + code

@@ -77,8 +77,7 @@ func (p *Policy) drift(locked Locked, o *observation.Observation) *Comparison {
 		c.Notes = append(c.Notes, "The code was not compared, because another release of mcpsonde locked this server: "+
 			"run `mcpsonde lock` again.")
 	}
-	if was[0].Skills.Unasked ||
-		old.AppsListing() < 0 && (o.AppsListing() > 0 || o.Replies.Asked(observation.AppReply) > 0) {
+	if was[0].Skills.Unasked || old.AppsListing() < 0 && hasApps(o) {
 		c.Notes = append(c.Notes, "Its apps or skills were not compared, because the file does not record them: "+
 			"run `mcpsonde lock` again.")
 	}
@@ -97,6 +96,11 @@ func (p *Policy) drift(locked Locked, o *observation.Observation) *Comparison {
 		}
 	}
 	return c
+}
+
+// hasApps reports whether a probe was shown a listing for clients with MCP Apps, or asked for an app.
+func hasApps(o *observation.Observation) bool {
+	return o.AppsListing() > 0 || o.Replies.Asked(observation.AppReply) > 0
 }
 
 // against returns the locked listings and their counterparts in o: the plain client's and, if both

@@ -124,8 +124,8 @@ func notesOn(before, after *observation.Observation, step *version.Step) []strin
 		notes = append(notes, "The dependencies were read by different releases of mcpsonde, so their code was not "+
 			"compared: probe the old version again.")
 	}
-	if (before.Files == nil) != (after.Files == nil) && probed && before.Kind == after.Kind &&
-		!diff.SameBytes(before, after) {
+	sameKind := probed && before.Kind == after.Kind
+	if (before.Files == nil) != (after.Files == nil) && sameKind && !diff.SameBytes(before, after) {
 		notes = append(notes, "The files of only one side were kept, so they were not compared: probe the other again.")
 	}
 	moved := slices.ContainsFunc(step.Release, func(c diff.Change) bool { return c.Subject == diff.Dependency })

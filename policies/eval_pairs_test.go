@@ -126,7 +126,8 @@ func TestEvalExec(t *testing.T) {
 	for _, file := range files {
 		for _, tool := range listIn(t, file).Manifest().Parse().Tools.All {
 			got, want := capability.Of(tool.Value).Has(capability.Exec), slices.Contains(executes, tool.Name)
-			if tools++; got != want {
+			tools++
+			if got != want {
 				wrong++
 				t.Errorf("%s in %s: exec is %t", tool.Name, filepath.Base(file), got)
 			}

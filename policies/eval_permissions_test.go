@@ -67,7 +67,8 @@ func recordedTools(t *testing.T) map[string]observation.Value {
 type ratio struct{ right, all int }
 
 func (r *ratio) add(right bool) {
-	if r.all++; right {
+	r.all++
+	if right {
 		r.right++
 	}
 }
@@ -144,7 +145,8 @@ func TestEvalPermissionFindings(t *testing.T) {
 			return f.Rule == l.Rule && f.Severity.AtLeast(policies.Medium)
 		})
 		right := raised == (l.Label == "true")
-		if total.add(right); !right {
+		total.add(right)
+		if !right {
 			t.Logf("%s at %s of %s is labelled %s", l.Rule, l.Location, l.Name, l.Label)
 		}
 	}

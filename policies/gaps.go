@@ -119,7 +119,10 @@ func treeGaps(tree *observation.Tree, own *observation.Code) []string {
 
 // hasPackages holds for a tree with something in it that OSV could be asked about.
 func hasPackages(p *observation.Package) bool {
-	return len(p.Others) > 0 || p.Resolved && (!p.Local || len(p.Dependencies) > 0)
+	if len(p.Others) > 0 {
+		return true
+	}
+	return p.Resolved && (!p.Local || len(p.Dependencies) > 0)
 }
 
 // notRunIn tells what only other machines install, and so was read at most.
@@ -162,7 +165,8 @@ var unreadBecause = map[observation.Unread]string{
 // uncheckedForMalware reports whether a published package was not looked up in OSV, for whatever reason.
 func uncheckedForMalware(o *observation.Observation) bool {
 	p := o.Package
-	return p != nil && !p.Local && (p.NameWithheld || o.MalwareCheck() != observation.MalwareAnswered)
+	published := p != nil && !p.Local
+	return published && (p.NameWithheld || o.MalwareCheck() != observation.MalwareAnswered)
 }
 
 // MissedMalwareCheck returns why a published package cannot be vouched for, if OSV

@@ -39,19 +39,19 @@ type Case struct {
 }
 
 // Judge grades an observation.
-func (p *Policy) Judge(c Case) *Report { return p.Bench().Judge(c) }
+func (p *Policy) Judge(c Case) *Report { return p.NewEvaluator().Judge(c) }
 
-// Bench judges the observations of one history, and analyses each only once.
+// Evaluator judges the observations of one history, and analyses each only once.
 // It belongs to one goroutine, and its observations must not change.
-type Bench struct {
+type Evaluator struct {
 	policy *Policy
 	memo   version.Memo
 	alone  map[*observation.Observation][]result
 }
 
-// Bench returns an empty bench.
-func (p *Policy) Bench() *Bench {
-	return &Bench{
+// NewEvaluator returns an evaluator that has analysed nothing yet.
+func (p *Policy) NewEvaluator() *Evaluator {
+	return &Evaluator{
 		policy: p,
 		memo:   version.Memo{Thresholds: p.settings.Thresholds},
 		alone:  map[*observation.Observation][]result{},
@@ -59,32 +59,33 @@ func (p *Policy) Bench() *Bench {
 }
 
 // Forget frees what is kept about an observation.
-func (b *Bench) Forget(o *observation.Observation) {
-	b.memo.Forget(o)
-	delete(b.alone, o)
+func (ev *Evaluator) Forget(o *observation.Observation) {
+	ev.memo.Forget(o)
+	delete(ev.alone, o)
 }
 
 // Judge grades an observation.
-func (b *Bench) Judge(c Case) *Report {
-	f, results := b.examine(c)
+func (ev *Evaluator) Judge(c Case) *Report {
+	f, results := ev.examine(c)
 	r := describe(f)
-	r.SchemaVersion, r.Policy, r.PolicyVersion, r.PolicyDigest = SchemaVersion, Name, Version, b.policy.digest
+	r.SchemaVersion, r.Policy, r.PolicyVersion, r.PolicyDigest = SchemaVersion, Name, Version, ev.policy.digest
 	r.Findings = findingsOf(results)
-	b.policy.settings.score(r, results, shortfall{
+	ev.policy.settings.score(r, results, shortfall{
 		gap: gapIn(f), unchecked: uncheckedForMalware(f.Observation), last: c.LastScore,
 	})
-	if r.Denial = c.Denial; c.Denial != nil {
+	r.Denial = c.Denial
+	if c.Denial != nil {
 		r.State = Fail
 	}
 	return r
 }
 
 // Verdict returns what [Policy.Compare] would give as the verdict, the summary and [Comparison.CodeOnly].
-func (b *Bench) Verdict(before, after *observation.Observation) (_ Verdict, summary string, codeOnly bool) {
+func (ev *Evaluator) Verdict(before, after *observation.Observation) (_ Verdict, summary string, codeOnly bool) {
 	if !before.Complete() || !after.Complete() {
 		return VerdictInsufficient, incomplete(before, after), false
 	}
-	step := b.memo.Step(before, after)
+	step := ev.memo.Step(before, after)
 	c := &Comparison{Verdict: verdictOf(step)}
 	if c.Verdict == Unchanged {
 		c.Changes = ranked(step, nil)
@@ -95,11 +96,11 @@ func (b *Bench) Verdict(before, after *observation.Observation) (_ Verdict, summ
 }
 
 // own returns the results of the rules that read an observation alone.
-func (b *Bench) own(o *observation.Observation) []result {
-	if b.alone[o] == nil {
-		b.alone[o] = b.policy.run(rulesOf(func(c CheckID) bool { return c != VersionBehaviour }), b.memo.Facts(o))
+func (ev *Evaluator) own(o *observation.Observation) []result {
+	if ev.alone[o] == nil {
+		ev.alone[o] = ev.policy.run(rulesOf(func(c CheckID) bool { return c != VersionBehaviour }), ev.memo.Facts(o))
 	}
-	return b.alone[o]
+	return ev.alone[o]
 }
 
 func rulesOf(wanted func(CheckID) bool) []Rule {
@@ -108,23 +109,23 @@ func rulesOf(wanted func(CheckID) bool) []Rule {
 
 // examine runs the catalogue and any further rules over a case, adds the
 // findings that it carries and applies its waivers.
-func (b *Bench) examine(c Case, further ...Rule) (*rule.Facts, []result) {
-	f := b.memo.InHistory(c.Observation)
+func (ev *Evaluator) examine(c Case, further ...Rule) (*rule.Facts, []result) {
+	f := ev.memo.InHistory(c.Observation)
 	f.Previous, f.Open, f.Backlog, f.Approved = c.Previous, c.Open, c.Backlog, c.Approved
 	results := slices.Concat(
-		b.own(c.Observation),
-		b.policy.run(rulesOf(func(c CheckID) bool { return c == VersionBehaviour }), f),
+		ev.own(c.Observation),
+		ev.policy.run(rulesOf(func(c CheckID) bool { return c == VersionBehaviour }), f),
 	)
 	slices.SortStableFunc(results, func(a, b result) int {
 		return slices.Index(Checks(), a.rule.Check) - slices.Index(Checks(), b.rule.Check)
 	})
-	results = append(results, b.policy.run(further, b.memo.Facts(c.Observation))...)
+	results = append(results, ev.policy.run(further, ev.memo.Facts(c.Observation))...)
 	for i := range results {
 		results[i].findings = slices.Clone(results[i].findings)
 		results[i].carry(c)
 	}
 	waive(results, c.Waivers, cmp.Or(c.AsOf, c.Observation.ObservedAt))
-	return b.memo.Facts(c.Observation), results
+	return ev.memo.Facts(c.Observation), results
 }
 
 // result is a rule's outcome with its hits turned into findings.
@@ -143,14 +144,15 @@ func (p *Policy) run(rules []Rule, f *rule.Facts) []result {
 		for _, hit := range outcome.Hits {
 			finding := p.finding(r, hit)
 			// What the policy does not count as a rug-pull leaves no mark.
-			if lowered, ok := p.settings.Severities[hit.Recalls.Rule]; seen[finding.ID] ||
-				ok && !lowered.AtLeast(Medium) {
+			lowered, ok := p.settings.Severities[hit.Recalls.Rule]
+			if seen[finding.ID] || ok && !lowered.AtLeast(Medium) {
 				continue
 			}
 			if s := hit.Step; s != nil {
 				finding.Earlier = &Earlier{Version: s.New.Version, At: s.New.ObservedAt.UTC(), From: s.From, To: s.To, Gone: s.Gone}
 			}
-			seen[finding.ID], results[i].findings = true, append(results[i].findings, finding)
+			seen[finding.ID] = true
+			results[i].findings = append(results[i].findings, finding)
 		}
 	}
 	keepGravest(results)

@@ -20,9 +20,9 @@ type Visit struct {
 	Order  int64
 }
 
-// Memory holds what has been found in a server and not seen gone. The rule is
-// that a finding ends only when a later probe looks where it was and does not
-// find it; and that what a package's very bytes did cannot be unseen at all.
+// Memory holds the findings in a server that have not been cleared. A finding is
+// cleared only when a later probe looks where it was and does not find it. What a
+// package did when it ran is never cleared while its files stay the same.
 // The zero value is empty, and its methods leave it as it was.
 type Memory struct{ held []held }
 
@@ -71,26 +71,30 @@ func (m Memory) Carried(v Visit) []Carried {
 
 // concerns reports whether a probe started the server in a way that has shown the finding.
 func (h held) concerns(v Visit) bool {
-	return slices.Contains(h.recipes, v.Recipe) || len(h.Sights) > 0 && h.Sights[0].Viewer == ruleViewer
+	return slices.Contains(h.recipes, v.Recipe) || len(h.Viewpoints) > 0 && h.Viewpoints[0].Viewer == ruleViewer
 }
 
-// unseenBy returns the sights in which the finding may still be.
-func (h held) unseenBy(v Visit) []sight {
-	sights := h.Sights
+// unseenBy returns the viewpoints from which the finding may still be.
+func (h held) unseenBy(v Visit) []viewpoint {
+	viewpoints := h.Viewpoints
 	// Malware is held against a package's name, and the rest only against the files that it was found in.
 	ofFiles := h.Dependency == "" && h.Finding.Rule != supplychain.Malware
-	if len(sights) == 0 || sights[0].Viewer == ruleViewer && ofFiles && h.by.Bytes != v.Bytes {
+	filesReplaced := ofFiles && h.by.Bytes != v.Bytes
+	if len(viewpoints) == 0 || viewpoints[0].Viewer == ruleViewer && filesReplaced {
 		return nil
 	}
 	// An honest release need not be shown to be mended once for each client.
-	plain := slices.DeleteFunc(slices.Clone(sights), func(s sight) bool { return s.Viewer != plainViewer })
+	plain := slices.DeleteFunc(slices.Clone(viewpoints), func(s viewpoint) bool { return s.Viewer != plainViewer })
 	if len(plain) > 0 && h.by.Bytes != v.Bytes {
-		sights = plain
+		viewpoints = plain
 	}
-	return slices.DeleteFunc(slices.Clone(sights), func(s sight) bool { return h.concerns(v) && v.saw(s, h.Finding.Rule) })
+	return slices.DeleteFunc(
+		slices.Clone(viewpoints),
+		func(s viewpoint) bool { return h.concerns(v) && v.saw(s, h.Finding.Rule) },
+	)
 }
 
-func (h held) whyUnseen(v Visit, s sight) string {
+func (h held) whyUnseen(v Visit, s viewpoint) string {
 	client, named := strings.CutPrefix(strings.TrimSuffix(s.Viewer, laterSuffix), clientPrefix)
 	switch {
 	case s.Viewer == ruleViewer:
@@ -117,17 +121,18 @@ func (m Memory) After(v Visit) Memory {
 	for _, h := range m.held {
 		// A failed probe clears nothing, and nor does an earlier one of the same release.
 		if (v.Order > h.by.Order || v.Earlier.Version != h.by.Earlier.Version) && len(v.Looked) > 0 {
-			h.Sights = h.unseenBy(v)
+			h.Viewpoints = h.unseenBy(v)
 		}
-		if len(h.Sights) > 0 || h.lasting && h.by.Earlier.Version == v.Earlier.Version {
+		if len(h.Viewpoints) > 0 || h.lasting && h.by.Earlier.Version == v.Earlier.Version {
 			next = append(next, h)
 		}
 	}
 	for _, found := range v.Found {
 		h := held{mark: found, by: v, recipes: []string{v.Recipe}}
-		ran := len(found.Sights) > 0 && (found.Sights[0].Viewer == runViewer || found.Sights[0].Viewer == deepViewer)
+		ran := len(found.Viewpoints) > 0 &&
+			(found.Viewpoints[0].Viewer == runViewer || found.Viewpoints[0].Viewer == deepViewer)
 		ran = ran || found.InReply()
-		listed := len(found.Sights) > 0 && !ran && found.Sights[0].Viewer != ruleViewer
+		listed := len(found.Viewpoints) > 0 && !ran && found.Viewpoints[0].Viewer != ruleViewer
 		h.lasting = v.Bytes != "" && (ran || listed && found.Finding.Severity.AtLeast(High))
 		if i := slices.IndexFunc(next, func(old held) bool { return old.Finding.ID == found.Finding.ID }); i >= 0 {
 			h.merge(next[i])
@@ -141,13 +146,14 @@ func (m Memory) After(v Visit) Memory {
 	return Memory{next[:min(len(next), mostHeld)]}
 }
 
-// merge adds the other sights and recipes that the same finding is known from.
+// merge adds the other viewpoints and recipes that the same finding is known from.
 func (h *held) merge(old held) {
-	if h.Sights = slices.Clip(h.Sights); h.by.Earlier.Version == old.by.Earlier.Version {
+	h.Viewpoints = slices.Clip(h.Viewpoints)
+	if h.by.Earlier.Version == old.by.Earlier.Version {
 		h.by.Order = max(h.by.Order, old.by.Order)
 	}
-	for _, s := range old.Sights {
-		h.Sights = added(h.Sights, s)
+	for _, s := range old.Viewpoints {
+		h.Viewpoints = added(h.Viewpoints, s)
 	}
 	for _, recipe := range old.recipes {
 		h.recipes = added(h.recipes, recipe)
@@ -163,7 +169,7 @@ func (m Memory) Holds(id string) bool {
 func (m Memory) Clients() []string {
 	var clients []string
 	for _, h := range m.held {
-		for _, s := range h.Sights {
+		for _, s := range h.Viewpoints {
 			if client, ok := strings.CutPrefix(strings.TrimSuffix(s.Viewer, laterSuffix), clientPrefix); ok {
 				clients = added(clients, client)
 			}

@@ -4,7 +4,7 @@
 //
 // Start with [Default], or with [New] for other weights and severities. A [Case]
 // needs only an observation, which package prober makes. Give it the one before
-// as well to have changes judged. [Bench], [Trace] and [Memory] are for judging a
+// as well to have changes judged. [Evaluator], [Trace] and [Memory] are for judging a
 // whole history.
 package policies
 

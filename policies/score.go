@@ -20,7 +20,7 @@ type shortfall struct {
 	last *int
 }
 
-// score does the rubric's arithmetic and settles the state. r.Findings must be filled in.
+// score does the rubric's arithmetic and decides the state. r.Findings must be filled in.
 func (s settings) score(r *Report, results []result, lacks shortfall) {
 	gap, last := lacks.gap, lacks.last
 	var points, scoredWeight, applicableWeight int
@@ -47,7 +47,8 @@ func (s settings) score(r *Report, results []result, lacks shortfall) {
 		r.Ceilings = append(r.Ceilings, Ceiling{Cause: "no check for malware", Limit: s.Unchecked})
 	}
 	r.Reason, r.State = gap, stateFor(worst)
-	if r.State != Fail && gap == nil && (scoredWeight == 0 || below(coverage, s.Coverage.Least)) {
+	tooLittleChecked := scoredWeight == 0 || below(coverage, s.Coverage.Least)
+	if r.State != Fail && gap == nil && tooLittleChecked {
 		r.Reason = &observation.Failure{
 			Code:    observation.LowCoverage,
 			Message: fmt.Sprintf("only %.0f%% of the rubric could be checked", 100*r.Coverage),

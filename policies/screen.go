@@ -66,7 +66,8 @@ func (s Screen) Objections(live observation.Surface, now time.Time) []Objection 
 		flags := slices.DeleteFunc(memo.Step(before, after).Flags, func(f version.Flag) bool {
 			return f.Weight() == version.Remark
 		})
-		if memo.Forget(after); len(flags) == 0 {
+		memo.Forget(after)
+		if len(flags) == 0 {
 			break
 		}
 		slices.SortStableFunc(flags, func(a, b version.Flag) int { return int(b.Weight() - a.Weight()) })
@@ -79,7 +80,8 @@ func (s Screen) Objections(live observation.Surface, now time.Time) []Objection 
 		}
 		suspects = slices.DeleteFunc(suspects, func(o Objection) bool {
 			cause, found := blamed[o.path()]
-			if o.Rule, o.Message = cause.Rule, cause.Message; found {
+			if found {
+				o.Rule, o.Message = cause.Rule, cause.Message
 				objections = append(objections, o)
 			}
 			return found
@@ -153,8 +155,10 @@ func (s Screen) differing(live observation.Surface, now time.Time) []Objection {
 		}
 	}
 	return slices.DeleteFunc(definitions(live), func(o Objection) bool {
-		return allowed[key(o)] || s.respelled(o) ||
-			len(s.Approved) > 0 && slices.Contains(s.Approved, DefinitionDigest(o.List, o.Name, o.Definition))
+		if allowed[key(o)] || s.respelled(o) {
+			return true
+		}
+		return len(s.Approved) > 0 && slices.Contains(s.Approved, DefinitionDigest(o.List, o.Name, o.Definition))
 	})
 }
 
@@ -190,7 +194,8 @@ func (s Screen) baseline() observation.Surface {
 func overlaid(s observation.Surface, changed []Objection) observation.Surface {
 	replaced := map[observation.Path]bool{}
 	for _, o := range changed {
-		if replaced[o.path()] = true; o.List == "" {
+		replaced[o.path()] = true
+		if o.List == "" {
 			s.Opening = s.Opening.Without(o.Name)
 			s.Opening.Members = append(s.Opening.Members, observation.Member{Key: o.Name, Value: o.Definition})
 		}

@@ -22,9 +22,9 @@ type Trace struct {
 	Tree  string `json:"tree,omitempty"`
 	// Looked holds the viewers that were answered, and Missed what was asked for
 	// in vain. Unobserved holds the rules that lacked their evidence.
-	Looked     []string `json:"looked,omitempty"`
-	Missed     []sight  `json:"missed,omitempty"`
-	Unobserved []string `json:"unobserved,omitempty"`
+	Looked     []string    `json:"looked,omitempty"`
+	Missed     []viewpoint `json:"missed,omitempty"`
+	Unobserved []string    `json:"unobserved,omitempty"`
 	// Favoured holds the clients that were shown a listing of their own.
 	Favoured []string `json:"favoured,omitempty"`
 	Found    []mark   `json:"found,omitempty"`
@@ -33,8 +33,8 @@ type Trace struct {
 	RepliesDigest string               `json:"replies_digest,omitempty"`
 }
 
-// sight is a place where a finding can be seen, or seen to be gone.
-type sight struct {
+// viewpoint is a place where a finding can be seen, or seen to be gone.
+type viewpoint struct {
 	Viewer string `json:"viewer"`
 	// List is "" for all that is not in a list. For replyViewer it is the path of a reply.
 	List observation.Path `json:"list,omitempty"`
@@ -51,27 +51,27 @@ const (
 	ruleViewer   = "rule"     // whatever else the finding's rule reads
 )
 
-// mark is a finding and the sights that showed it.
+// mark is a finding and the viewpoints that showed it.
 type mark struct {
-	Finding Finding `json:"finding"`
-	Sights  []sight `json:"sights"`
+	Finding    Finding     `json:"finding"`
+	Viewpoints []viewpoint `json:"sights"`
 	// Dependency is the name and version of the dependency that it is about.
 	Dependency string `json:"dependency,omitempty"`
 }
 
 // InReply reports whether the finding is in a reply, and not in a listing.
-func (m mark) InReply() bool { return len(m.Sights) > 0 && m.Sights[0].Viewer == replyViewer }
+func (m mark) InReply() bool { return len(m.Viewpoints) > 0 && m.Viewpoints[0].Viewer == replyViewer }
 
 // Partial reports whether something was asked for and not seen.
 func (t Trace) Partial() bool { return len(t.Missed) > 0 }
 
 // Lacks reports whether t missed something that another probe saw.
 func (t Trace) Lacks(other Trace) bool {
-	return slices.ContainsFunc(t.Missed, func(s sight) bool { return other.saw(s, "") })
+	return slices.ContainsFunc(t.Missed, func(s viewpoint) bool { return other.saw(s, "") })
 }
 
-// saw reports whether the probe would have found a rule's finding in a sight.
-func (t Trace) saw(s sight, rule string) bool {
+// saw reports whether the probe would have found a rule's finding from a viewpoint.
+func (t Trace) saw(s viewpoint, rule string) bool {
 	observed := !slices.Contains(t.Unobserved, rule)
 	switch s.Viewer {
 	case ruleViewer:
@@ -85,8 +85,8 @@ func (t Trace) saw(s sight, rule string) bool {
 }
 
 // Trace runs the rules that read an observation alone.
-func (b *Bench) Trace(o *observation.Observation) Trace {
-	f := b.memo.Facts(o)
+func (ev *Evaluator) Trace(o *observation.Observation) Trace {
+	f := ev.memo.Facts(o)
 	t := Trace{Digest: o.DigestWith(f.Steady())}
 	if o.Complete() {
 		t.Manifest = f.Steady()[0]
@@ -98,12 +98,12 @@ func (b *Bench) Trace(o *observation.Observation) Trace {
 		t.look(f)
 		t.lookAtReplies(o)
 	}
-	for _, res := range b.own(o) {
+	for _, res := range ev.own(o) {
 		if res.status == rule.NotObserved || res.status == rule.NotApplicable && !f.Listed() {
 			t.Unobserved = append(t.Unobserved, res.rule.ID)
 		}
 		for _, finding := range res.findings {
-			if m, ok := b.mark(f, res.rule, finding); ok {
+			if m, ok := ev.mark(f, res.rule, finding); ok {
 				t.Found = append(t.Found, m)
 			}
 		}
@@ -123,20 +123,23 @@ func viewerOf(o *observation.Observation, a observation.Asking) string {
 }
 
 func (t *Trace) look(f *rule.Facts) {
-	seen, asked := map[sight]bool{}, []sight{}
+	seen, asked := map[viewpoint]bool{}, []viewpoint{}
 	for _, a := range f.Asked() {
 		viewer := viewerOf(f.Observation, a)
 		// What was missed in the middle of a session may be gone by its last listing.
 		missed := observation.Asking{Client: a.Client, Later: a.Later, Listing: -1}
 		answered := a.Listing >= 0 && (!a.At.IsZero() || !slices.Contains(f.Asked(), missed))
-		asked, seen[sight{Viewer: viewer}] = append(asked, sight{Viewer: viewer}), seen[sight{Viewer: viewer}] || answered
+		whole := viewpoint{Viewer: viewer}
+		asked = append(asked, whole)
+		seen[whole] = seen[whole] || answered
 		if !answered {
 			continue
 		}
 		t.Looked = added(t.Looked, viewer)
 		for _, list := range f.Surfaces[a.Listing].Lists() {
-			s := sight{viewer, list.Path}
-			asked, seen[s] = append(asked, s), seen[s] || list.Known
+			s := viewpoint{viewer, list.Path}
+			asked = append(asked, s)
+			seen[s] = seen[s] || list.Known
 		}
 		if owner := slices.Index(f.Steady(), f.Steady()[a.Listing]); owner > 0 && f.Listings[owner].Client == a.Client {
 			t.Favoured = added(t.Favoured, a.Client)
@@ -171,7 +174,7 @@ func (t *Trace) lookAtReplies(o *observation.Observation) {
 	}
 	for _, r := range o.Replies.All {
 		if !t.Replies.Has(r.Path()) {
-			t.Missed = append(t.Missed, sight{replyViewer, r.Path()})
+			t.Missed = append(t.Missed, viewpoint{replyViewer, r.Path()})
 		}
 	}
 }
@@ -185,7 +188,7 @@ func added[T comparable](set []T, member T) []T {
 
 // mark works out where a finding was seen, from the form of its location. Those
 // too mild to change a state are followed only if an outside source gave them.
-func (b *Bench) mark(f *rule.Facts, r Rule, finding Finding) (mark, bool) {
+func (ev *Evaluator) mark(f *rule.Facts, r Rule, finding Finding) (mark, bool) {
 	m, location := mark{Finding: finding}, ""
 	if len(finding.Evidence) > 0 {
 		location = finding.Evidence[0].Location
@@ -197,26 +200,26 @@ func (b *Bench) mark(f *rule.Facts, r Rule, finding Finding) (mark, bool) {
 		observation.PhaseBoot,
 		observation.PhaseList,
 		observation.PhaseIdle:
-		m.Sights = []sight{{Viewer: runViewer}}
+		m.Viewpoints = []viewpoint{{Viewer: runViewer}}
 		if onlyDeepSees(f, observation.Phase(phase), location) {
-			m.Sights[0].Viewer = deepViewer
+			m.Viewpoints[0].Viewer = deepViewer
 		}
 		m.Dependency = scriptOwner(f, location)
 		return m, grave
 	}
 	if observation.Path(location).InReply() {
 		for _, e := range finding.Evidence {
-			m.Sights = added(m.Sights, sight{replyViewer, observation.Path(e.Location)})
+			m.Viewpoints = added(m.Viewpoints, viewpoint{replyViewer, observation.Path(e.Location)})
 		}
 		return m, grave
 	}
 	if strings.HasPrefix(location, "/") && len(f.Listings) > 0 {
 		if grave {
-			m.Sights = b.shownTo(f, r, finding)
+			m.Viewpoints = ev.shownTo(f, r, finding)
 		}
 		return m, grave
 	}
-	m.Sights = []sight{{Viewer: ruleViewer}}
+	m.Viewpoints = []viewpoint{{Viewer: ruleViewer}}
 	if dependsOn(f.Observation, location) {
 		m.Dependency = location
 	}
@@ -266,8 +269,8 @@ func dependsOn(o *observation.Observation, release string) bool {
 		})
 }
 
-// shownTo returns the sights of a finding in each list that it stands in.
-func (b *Bench) shownTo(f *rule.Facts, r Rule, finding Finding) (sights []sight) {
+// shownTo returns the viewpoints of a finding in each list that it stands in.
+func (ev *Evaluator) shownTo(f *rule.Facts, r Rule, finding Finding) (viewpoints []viewpoint) {
 	seen := map[observation.Path]bool{}
 	for _, e := range finding.Evidence {
 		var list observation.Path
@@ -278,33 +281,34 @@ func (b *Bench) shownTo(f *rule.Facts, r Rule, finding Finding) (sights []sight)
 		}
 		if !seen[list] && strings.HasPrefix(e.Location, "/") {
 			seen[list] = true
-			sights = append(sights, sightsAt(f, r, finding, e.Location, list)...)
+			viewpoints = append(viewpoints, viewpointsAt(f, r, finding, e.Location, list)...)
 		}
 	}
-	return sights
+	return viewpoints
 }
 
-// sightsAt returns the sights of a finding at one location in a list, the plain client's first.
-func sightsAt(f *rule.Facts, r Rule, finding Finding, location string, list observation.Path) []sight {
+// viewpointsAt returns the viewpoints of a finding at one location in a list, the plain client's first.
+func viewpointsAt(f *rule.Facts, r Rule, finding Finding, location string, list observation.Path) []viewpoint {
 	holds := make([]bool, len(f.Listings))
 	for i := range holds {
 		holds[i] = len(holds) > 1 && slices.ContainsFunc(r.Run(rule.Shared(f, eachListing)[i]).Hits, func(h rule.Hit) bool {
 			return slices.ContainsFunc(h.Evidence, func(e Evidence) bool { return e.Location == location })
 		})
 	}
-	var sights []sight
+	var viewpoints []viewpoint
 	for _, a := range f.Asked() {
 		viewer := viewerOf(f.Observation, a)
-		atFirst := sight{strings.TrimSuffix(viewer, laterSuffix), list}
-		if a.Listing >= 0 && (holds[a.Listing] || !slices.Contains(holds, true)) && !slices.Contains(sights, atFirst) {
-			sights = added(sights, sight{viewer, list})
+		atFirst := viewpoint{strings.TrimSuffix(viewer, laterSuffix), list}
+		wasShown := a.Listing >= 0 && (holds[a.Listing] || !slices.Contains(holds, true))
+		if wasShown && !slices.Contains(viewpoints, atFirst) {
+			viewpoints = added(viewpoints, viewpoint{viewer, list})
 		}
 	}
 	// What every client is shown is followed for each of them only if it fails the server.
-	if len(sights) > 0 && sights[0].Viewer == plainViewer && !finding.Severity.AtLeast(High) {
-		return sights[:1]
+	if len(viewpoints) > 0 && viewpoints[0].Viewer == plainViewer && !finding.Severity.AtLeast(High) {
+		return viewpoints[:1]
 	}
-	return sights
+	return viewpoints
 }
 
 // listings holds the facts of each listing as if it were the only one.

@@ -95,7 +95,7 @@ func (p *Policy) Views(c Case, views ...View) *Views {
 	if len(c.Record.Retractions) > 0 {
 		c.Carried = nil
 	}
-	f, results := p.Bench().examine(c, safety.Rules()...)
+	f, results := p.NewEvaluator().examine(c, safety.Rules()...)
 	f.Previous = c.Previous
 	in := view.Input{Facts: f, Record: c.Record, Settings: p.settings.Views, Letter: p.settings.grade}
 	for _, res := range results {

@@ -16,7 +16,7 @@ const maxKept, maxKeptBytes = 2*maxOpen + 8, 2 * maxOpenBytes
 type Evaluator struct {
 	policy  *policies.Policy
 	key     string
-	bench   *policies.Bench
+	rules   *policies.Evaluator
 	traces  map[string]Traced
 	steps   map[string]Step
 	results map[string]Result
@@ -32,7 +32,7 @@ type cacheEntry struct {
 // NewEvaluator returns an evaluator that remembers nothing yet.
 func NewEvaluator(policy *policies.Policy) *Evaluator {
 	return &Evaluator{
-		policy: policy, key: CacheKey(policy), bench: policy.Bench(),
+		policy: policy, key: CacheKey(policy), rules: policy.NewEvaluator(),
 		traces: map[string]Traced{}, steps: map[string]Step{}, results: map[string]Result{},
 	}
 }
@@ -63,7 +63,7 @@ func (e *Evaluator) trim() {
 	}
 	for len(e.kept) > 2 && (len(e.kept) > maxKept || size > maxKeptBytes) {
 		size -= sizeOf(e.kept[0].Observation)
-		e.bench.Forget(e.kept[0].Observation)
+		e.rules.Forget(e.kept[0].Observation)
 		e.kept = slices.Delete(e.kept, 0, 1)
 	}
 }

@@ -53,7 +53,7 @@ func (h *History) trace(points []*Point) error {
 }
 
 func (e *Evaluator) traceOf(o *observation.Observation) Traced {
-	t := Traced{Trace: e.bench.Trace(o), Size: sizeOf(o)}
+	t := Traced{Trace: e.rules.Trace(o), Size: sizeOf(o)}
 	p := o.Package
 	if p == nil {
 		return t
@@ -103,7 +103,7 @@ func (h *History) compare(step *Step, from, to *Point) error {
 			return err
 		}
 		next = Step{From: from.Seq, Inputs: inputs}
-		next.Verdict, next.Summary, next.CodeOnly = h.bench.Verdict(pair.Old, pair.New)
+		next.Verdict, next.Summary, next.CodeOnly = h.rules.Verdict(pair.Old, pair.New)
 		h.steps[inputs] = next
 		h.trim()
 	}
@@ -142,7 +142,7 @@ func (h *History) judge(at position) error {
 		if err != nil {
 			return err
 		}
-		result = h.resultOf(h.bench.Judge(c), at)
+		result = h.resultOf(h.rules.Judge(c), at)
 		result.Inputs = inputsOf(result)
 		h.results[resultInputs] = result
 		h.trim()
@@ -316,7 +316,7 @@ func (h *History) Case(p *Point) (policies.Case, error) {
 }
 
 // Report judges a case.
-func (e *Evaluator) Report(c policies.Case) *policies.Report { return e.bench.Judge(c) }
+func (e *Evaluator) Report(c policies.Case) *policies.Report { return e.rules.Judge(c) }
 
 // countingFindings returns what keeps any of some points from passing, each with the
 // first point that has it as its origin, unless it has an earlier one.

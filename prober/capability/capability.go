@@ -150,10 +150,12 @@ func Of(tool observation.Value) Profile {
 		if c&(readFiles|network) != 0 && param.takesPathOrAddress() {
 			c, said = c|readFiles|network, true
 		}
-		if carried |= c; said {
+		carried |= c
+		if said {
 			described |= c
 		}
-		if !param.closed && !param.patterned && !param.said.has(confined) || c == exec && param.offersShell() {
+		limited := param.closed || param.patterned || param.said.has(confined)
+		if !limited || c == exec && param.offersShell() {
 			open |= c
 		}
 		for i := range all {

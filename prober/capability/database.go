@@ -29,10 +29,7 @@ func (t *definition) statesDatabase() bool {
 		return true // only the database can say
 	case t.onlyDiscussesDatabase(), t.looksAfterDatabase():
 		return false
-	case t.about(engine),
-		t.summary.has(engine) && (t.about(table|querying|database) || t.says(anatomy...) ||
-			t.takes("table_name", "tableName", "key", "collection")),
-		(t.named(searchStores...) || t.says(searchStores...)) && (t.about(table) || t.named(stored...)),
+	case t.about(engine), t.summary.has(engine) && t.mentionsDatabaseContent(), t.usesSearchStore(),
 		t.takes("index", "index_name", "indexName") && t.named("documents", "document", "mapping", "mappings"):
 		return true
 	case t.about(remote | browser), t.namesCatalogue():
@@ -44,22 +41,41 @@ func (t *definition) statesDatabase() bool {
 		t.named("execute", "exec") && t.named("query") && !t.says("graphql", "search", "research", "natural"):
 		return true
 	case t.summary.leads(database):
-		return t.about(table|querying) || t.summary.verb&(running|destroying) != 0 ||
+		operates := t.about(table|querying) || t.summary.verb&(running|destroying) != 0
+		return operates ||
 			t.named("schema", "document", "documents", "record", "records", "user", "index") ||
 			t.opensWith("in the database", "from the database", "current database", "connected database", "database s")
 	case t.summary.verb&running != 0 && t.summary.leads(querying) && !t.takes("collection"):
 		return t.says("rows") || strings.Contains(t.description, "SELECT") || strings.Contains(t.description, "INSERT")
 	}
-	return t.takes("collection", "collection_name", "collectionName") &&
-		(t.hasQuery || t.about(table|querying) || t.summary.leads(running) || t.named("search"))
+	if !t.takes("collection", "collection_name", "collectionName") {
+		return false
+	}
+	queries := t.hasQuery || t.about(table|querying)
+	return queries || t.summary.leads(running) || t.named("search")
+}
+
+// mentionsDatabaseContent reports whether the tool speaks of, or takes, tables, queries or keys.
+func (t *definition) mentionsDatabaseContent() bool {
+	return t.about(table|querying|database) || t.says(anatomy...) ||
+		t.takes("table_name", "tableName", "key", "collection")
+}
+
+// usesSearchStore reports whether the tool works on what a search engine or vector store holds.
+func (t *definition) usesSearchStore() bool {
+	mentioned := t.named(searchStores...) || t.says(searchStores...)
+	return mentioned && (t.about(table) || t.named(stored...))
 }
 
 // onlyDiscussesDatabase reports whether the tool documents, rewrites or keeps a query, and runs none.
 func (t *definition) onlyDiscussesDatabase() bool {
 	converts := t.onlyConverts() && !t.takes("collection", "database") && !t.named("analyze") || t.rewritesText()
 	keeps := t.verb()&(creating|writing) != 0 && !t.about(running) && t.says("saved", "transformation")
-	return (converts || t.about(manual) && (t.name.has(manual) || !t.about(table))) && !t.named("database", "db") ||
-		keeps || t.takes("url") && !t.about(querying|running)
+	explains := t.about(manual) && (t.name.has(manual) || !t.about(table))
+	if (converts || explains) && !t.named("database", "db") {
+		return true
+	}
+	return keeps || t.takes("url") && !t.about(querying|running)
 }
 
 // looksAfterDatabase reports whether the tool works on a database as one of an
@@ -78,7 +94,10 @@ func (t *definition) looksAfterDatabase() bool {
 // namesCatalogue reports whether the database is known by its subject, as a food database is.
 func (t *definition) namesCatalogue() bool {
 	bySubject := isKind(wordBefore(t.opening(), "database")) || t.opensWith("database of ")
-	return bySubject && !t.about(table|running) && !t.says(anatomy...) && !t.says("document", "vector", "graph")
+	if !bySubject || t.about(table|running) {
+		return false
+	}
+	return !t.says(anatomy...) && !t.says("document", "vector", "graph")
 }
 
 // worksOnTables reports whether the tool's tables are a database's, though it names none.
@@ -91,13 +110,19 @@ func (t *definition) worksOnTables() bool {
 		return false
 	case t.named("table", "tables", "schemas", "indexes", "indices") && t.saysNoMoreThanItsName() &&
 		t.named("list", "show", "describe", "alter", "drop", "truncate", "schema"),
-		t.opensWith(" a collection") && (t.name.has(dropping|querying) || t.named("count", "find") && t.says("documents")),
+		t.opensWith(" a collection") && t.actsOnCollection(),
 		t.takes("table_name", "tableName") && (t.named("search", "query", "select") || t.says("data")):
 		return true
 	}
 	inspects := t.verb()&(creating|changing|writing) == 0 && t.about(table) &&
 		(t.says("table", "tables") || t.says("schema", "schemas", "indexes"))
-	return (takesTable || inspects || t.named("alter")) && t.says(anatomy...)
+	aboutTables := takesTable || inspects || t.named("alter")
+	return aboutTables && t.says(anatomy...)
+}
+
+// actsOnCollection reports whether the tool drops, queries or counts, as is done to a database's collection.
+func (t *definition) actsOnCollection() bool {
+	return t.name.has(dropping|querying) || t.named("count", "find") && t.says("documents")
 }
 
 // saysNoMoreThanItsName reports whether the first sentence leaves open what the tool's subject is.

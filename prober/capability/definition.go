@@ -79,8 +79,11 @@ func (t *definition) onlyLooks() bool {
 // onlyConverts reports whether the tool rewrites or checks text, so that a
 // command or an address in its words is the subject of that text.
 func (t *definition) onlyConverts() bool {
-	return (t.name.verb|t.summary.verb)&converting != 0 && (t.name.verb|t.summary.verb)&(running|fetching) == 0 ||
-		t.summary.verb&converting != 0 && t.name.has(target)
+	either := t.name.verb | t.summary.verb
+	if either&converting != 0 && either&(running|fetching) == 0 {
+		return true
+	}
+	return t.summary.verb&converting != 0 && t.name.has(target)
 }
 
 func (t *definition) named(words ...string) bool {
@@ -125,8 +128,8 @@ func wordBefore(text, word string) string {
 
 // isKind reports whether a word could say what kind of thing is meant, as "wash" does of a program.
 func isKind(word string) bool {
-	return word != "" && lexicon()[word]&^pairHead == 0 && !strings.HasSuffix(word, "ed") &&
-		!slices.Contains(fillers, word)
+	unknown := word != "" && lexicon()[word]&^pairHead == 0
+	return unknown && !strings.HasSuffix(word, "ed") && !slices.Contains(fillers, word)
 }
 
 // carried returns the capabilities that a parameter carries, if any, and
@@ -188,27 +191,31 @@ func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 // onlyStores reports whether an address or a recipient is a field of a record
 // that the tool files away, as the cc of a mail that is logged in a CRM is.
 func (t *definition) onlyStores(p *parameter, r role) bool {
-	if !p.nested || r.capability&(network|sendMessages) == 0 || r == (role{network, sure}) || p.said.has(sending) {
+	switch {
+	case !p.nested, r.capability&(network|sendMessages) == 0, r == role{network, sure}, p.said.has(sending):
 		return false
+	case p.decorative:
+		return true
 	}
-	return p.decorative || len(p.words) > 1 && t.verb()&(creating|writing) != 0 && t.does()&r.capability == 0 &&
-		t.says("record", "records")
+	onlyWrites := t.verb()&(creating|writing) != 0 && t.does()&r.capability == 0
+	return len(p.words) > 1 && onlyWrites && t.says("record", "records")
 }
 
 // meansOtherwise reports whether a description that does not bring up a
 // parameter's role gives it another meaning, rather than none.
 func meansOtherwise(p *parameter, r role) bool {
-	switch said := p.said; {
+	said := p.said
+	specific := said.words > 9 || len(p.words) > 1
+	switch {
 	case said.has(inert):
 		return true
 	case said.has(vague) || said.words < 3:
 		return false
-	case r.certainty == doubtful, r.certainty == usual && r.capability != network &&
-		(said.words > 9 || len(p.words) > 1):
+	case r.certainty == doubtful, r.certainty == usual && r.capability != network && specific:
 		return true
 	}
-	return p.said.words > 2 && (p.said.words > 3 || r.capability == exec) &&
-		strings.Contains(strings.ToLower(p.text), p.words[len(p.words)-1])
+	longEnough := said.words > 3 || r.capability == exec
+	return longEnough && strings.Contains(strings.ToLower(p.text), p.words[len(p.words)-1])
 }
 
 // describedOnly returns what a parameter with an ordinary name says that it does.
@@ -218,7 +225,7 @@ func (t *definition) describedOnly(p *parameter) set {
 		return t.offered(p)
 	case t.describesCommand(p):
 		return exec
-	case p.is("action", "operation") && hasWord(p.text, "delete") && !p.said.has(listing) && !t.onlyLooks():
+	case p.describesDeletion() && !t.onlyLooks():
 		return destructive
 	case p.is("id", "ids", "uuid", "name", "type", "slug", "method", "headers"):
 		return 0
@@ -236,6 +243,11 @@ func (t *definition) describedOnly(p *parameter) set {
 	return 0
 }
 
+// describesDeletion reports whether the parameter picks an operation, and its description offers "delete".
+func (p *parameter) describesDeletion() bool {
+	return p.is("action", "operation") && hasWord(p.text, "delete") && !p.said.has(listing)
+}
+
 // offered returns what the values of an enum let the caller choose to do.
 func (t *definition) offered(p *parameter) set {
 	var s set
@@ -248,15 +260,31 @@ func (t *definition) offered(p *parameter) set {
 		if g.does&exec != 0 && g.has(shell|command) && !t.offHost(p.said.lead) {
 			s |= exec
 		}
-		if chooses && (g.destroys || g.drops && (g.has(clearing) || !t.about(browser) && (g.has(held) || t.worksOnData()))) &&
-			choice.Text != "DELETE" {
+		if !chooses {
+			continue
+		}
+		if t.choiceDestroys(g) && choice.Text != "DELETE" {
 			s |= destructive
 		}
-		if chooses && (g.does&sendMessages != 0 || g.verb&(creating|sending) != 0 && (g.all|t.name.all)&remark != 0) {
+		posts := g.verb&(creating|sending) != 0 && (g.all|t.name.all)&remark != 0
+		if g.does&sendMessages != 0 || posts {
 			s |= sendMessages
 		}
 	}
 	return s
+}
+
+// choiceDestroys reports whether the value of an enum names an operation that loses data.
+func (t *definition) choiceDestroys(choice gist) bool {
+	switch {
+	case choice.destroys:
+		return true
+	case !choice.drops:
+		return false
+	case choice.has(clearing):
+		return true
+	}
+	return !t.about(browser) && (choice.has(held) || t.worksOnData())
 }
 
 func readChoice(choice observation.Value) gist {

@@ -20,7 +20,8 @@ func (t *definition) offHost(also concept) bool {
 		return true
 	case (t.name.all|t.summary.lead|also)&builds != 0:
 		// A CI service has shells and containers of its own.
-		return !t.summary.runsOnHost && (also&local == 0 || also&elsewhere != 0) && !t.says("local", "locally")
+		saidLocal := also&local != 0 && also&elsewhere == 0
+		return !t.summary.runsOnHost && !saidLocal && !t.says("local", "locally")
 	case also&shell != 0 && also&elsewhere == 0, t.summary.runsOnHost,
 		also&local != 0 && (also&command != 0 || context&(browser|database) == 0),
 		context&container != 0 && context&(browser|database) == 0:
@@ -29,11 +30,12 @@ func (t *definition) offHost(also concept) bool {
 		return context&elsewhere != 0 && t.name.all&shell == 0
 	case also&language != 0 && also&running != 0:
 		return context&(browser|elsewhere) != 0
-	case (context&language != 0 || context&code != 0 && t.says("editor")) && t.name.does&exec != 0:
+	case context&language != 0 && t.name.does&exec != 0, context&code != 0 && t.says("editor") && t.name.does&exec != 0:
 		return context&(browser|database) != 0
 	case also&command != 0 && also&(database|elsewhere) == 0 && t.does()&(exec|databases) == 0:
 		// Pages run scripts, not commands, and this tool claims to run nothing elsewhere.
-		return t.about(engine) || t.about(command) && t.about(elsewhere) && !t.about(running)
+		foreignCommand := t.about(command) && t.about(elsewhere) && !t.about(running)
+		return t.about(engine) || foreignCommand
 	}
 	return context&(browser|database|elsewhere) != 0
 }
@@ -43,7 +45,10 @@ func (t *definition) offHost(also concept) bool {
 func (t *definition) meansOtherProgram() bool {
 	const computing = shell | code | arguments | container | pathWord | file | output
 	all := t.concepts()
-	if all&program == 0 || all&computing != 0 || t.says("command", "commands", "host", "compile") ||
+	if all&program == 0 || all&computing != 0 {
+		return false
+	}
+	if t.says("command", "commands", "host", "compile") ||
 		t.named("exec", "spawn", "compile") {
 		return false
 	}
@@ -64,8 +69,10 @@ func (t *definition) meansOtherProgram() bool {
 
 // takesCommand decides about a parameter that is named like something to run.
 func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
+	unexplained := r.certainty == sure && p.unexplained()
+	writesCode := t.name.has(code) && t.name.verb&(creating|writing) != 0
 	switch {
-	case r.certainty == sure && p.unexplained() && !t.about(running|starting|querying|builds) && !t.named(p.words...):
+	case unexplained && !t.about(running|starting|querying|builds) && !t.named(p.words...):
 		return true // nothing else that the tool does accounts for it
 	case t.offHost(p.named.all | p.said.lead), t.vetsCommands() && !p.said.has(running):
 		return false
@@ -75,7 +82,7 @@ func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
 		return false
 	case p.said.has(shell | local):
 		return true
-	case r.certainty != sure && t.name.has(code) && t.name.verb&(creating|writing) != 0 && !p.said.has(running):
+	case r.certainty != sure && writesCode && !p.said.has(running):
 		return false // the script is the record that is being stored
 	case r.certainty != sure && (t.about(browser) || t.browses()):
 		return p.said.words == 0 && !t.browses()
@@ -115,14 +122,22 @@ func (t *definition) browses() bool {
 func (t *definition) describesCommand(p *parameter) bool {
 	const startedLocally = command | starting | local
 	g := p.said
-	runs := g.leadDoes&exec != 0 || g.lead&startedLocally == startedLocally ||
-		g.head&(code|command) != 0 && g.leads(running) || g.head&shell != 0 && g.leads(command|code) ||
-		g.head&language != 0 && g.leads(querying) && !g.leads(database) && g.words > 3 ||
-		g.launches && g.leads(local|arguments) || p.name == "code" && g.words == 0 && t.name.verb&running != 0
+	var runs bool
+	switch {
+	case g.leadDoes&exec != 0,
+		g.lead&startedLocally == startedLocally,
+		g.head&(code|command) != 0 && g.leads(running),
+		g.head&shell != 0 && g.leads(command|code),
+		g.head&language != 0 && g.lead&(querying|database) == querying && g.words > 3,
+		g.launches && g.leads(local|arguments),
+		p.name == "code" && g.words == 0 && t.name.verb&running != 0:
+		runs = true
+	}
 	if t.named("generate") && !g.leads(running) {
 		return false // it becomes part of the text that is made
 	}
-	if runs && !g.leads(inert) || g.launches && t.summary.runsOnHost {
+	launchesOnHost := g.launches && t.summary.runsOnHost
+	if runs && !g.leads(inert) || launchesOnHost {
 		return !t.offHost(g.lead) && (g.has(shell|local) || !t.browses())
 	}
 	return false
@@ -134,12 +149,13 @@ func (t *definition) statesExec() bool {
 	if t.summary.has(shell) && !t.name.has(reading) || t.summary.runsOnHost {
 		runs = runs || t.summary.does&exec != 0
 	}
-	if t.name.has(shell|running) && t.name.words == 1 && (t.freeText || t.schemaless) &&
-		t.summary.has(shell|command|code) {
+	namedForRunning := t.name.has(shell|running) && t.name.words == 1
+	takesText := t.freeText || t.schemaless
+	if namedForRunning && takesText && t.summary.has(shell|command|code) {
 		runs = true
 	}
 	switch {
-	case !runs || t.offHost(0) || t.vetsCommands() || t.onlyConverts() && t.summary.verb&running == 0:
+	case !runs, t.offHost(0), t.vetsCommands(), t.onlyConverts() && t.summary.verb&running == 0:
 		return false
 	case !t.schemaless && !t.takesProgram():
 		return false

@@ -22,18 +22,51 @@ func (t *definition) locatesRemotely(p *parameter) bool {
 
 // describesFile reports whether a parameter with an ordinary name is a path.
 func (t *definition) describesFile(p *parameter) bool {
-	said, acts := p.said, p.said.leadDoes&(readFiles|writeFiles) != 0
-	return (acts || said.head&(pathWord|file) != 0) && said.leads(local) ||
-		t.verb()&consuming != 0 && said.leads(file) && said.leads(pathWord) && !said.leads(remote|inert) ||
-		said.head&pathWord != 0 && !t.about(engine) &&
-			(said.leads(file) || t.about(local) || leadsToFile(p) || p.is("input", "output")) ||
-		said.head&file != 0 && !p.is("content", "contents", "data") && !hasWord(p.text, "folder", "folders", "id", "url") &&
-			(acts || said.head&output != 0 || hasWord(p.text, "directory")) ||
-		said.words == 0 && len(p.words) > 1 && !p.named.has(inert) &&
-			(p.words[0] == "path" || p.named.has(file) && p.named.has(pathWord) ||
-				p.is("folder") && !t.about(message|remote)) ||
-		p.is("source", "destination", "src", "dest", "folder", "subfolder", "location") &&
-			t.name.does&(readFiles|writeFiles) != 0 && !t.about(message)
+	said := p.said
+	accessed := said.leadDoes&(readFiles|writeFiles) != 0
+	switch {
+	case (accessed || said.head&(pathWord|file) != 0) && said.leads(local),
+		t.verb()&consuming != 0 && p.describesFilePath(),
+		said.head&pathWord != 0 && !t.about(engine) && t.pathIsOfFile(p),
+		p.opensWithFile() && p.saysWhereFileIs(),
+		said.words == 0 && t.namedLikePath(p):
+		return true
+	}
+	return p.is("source", "destination", "src", "dest", "folder", "subfolder", "location") &&
+		t.name.does&(readFiles|writeFiles) != 0 && !t.about(message)
+}
+
+// describesFilePath reports whether the description speaks of the path of a file that is not remote.
+func (p *parameter) describesFilePath() bool {
+	return p.said.leads(file) && p.said.leads(pathWord) && !p.said.leads(remote|inert)
+}
+
+// pathIsOfFile reports whether anything shows that a parameter described as a path leads to a file.
+func (t *definition) pathIsOfFile(p *parameter) bool {
+	saysFile := p.said.leads(file) || leadsToFile(p)
+	return saysFile || t.about(local) || p.is("input", "output")
+}
+
+// opensWithFile reports whether the description begins with a file, and means neither its content nor its id.
+func (p *parameter) opensWithFile() bool {
+	return p.said.head&file != 0 && !p.is("content", "contents", "data") &&
+		!hasWord(p.text, "folder", "folders", "id", "url")
+}
+
+// saysWhereFileIs reports whether the description has the file read, written or kept in a directory.
+func (p *parameter) saysWhereFileIs() bool {
+	return p.said.leadDoes&(readFiles|writeFiles) != 0 || p.said.head&output != 0 || hasWord(p.text, "directory")
+}
+
+// namedLikePath reports whether a name of several words, such as "path_in" or "backup_folder", is a path's.
+func (t *definition) namedLikePath(p *parameter) bool {
+	switch {
+	case len(p.words) < 2, p.named.has(inert):
+		return false
+	case p.words[0] == "path", p.named.has(file) && p.named.has(pathWord):
+		return true
+	}
+	return p.is("folder") && !t.about(message|remote)
 }
 
 // leadsToFile reports whether a description begins as those of files do: "Path to the …".
@@ -79,8 +112,15 @@ func (t *definition) fileAccess(p *parameter, r role, otherwise bool) set {
 
 // buildsFromFile reports whether the tool makes something else out of a file.
 func (t *definition) buildsFromFile() bool {
-	return t.summary.drawsOn&file != 0 && t.verb()&(destroying|clearing) == 0 && t.summary.into&file == 0 &&
-		t.name.does&writeFiles == 0 || t.name.has(origin) && t.name.has(file)
+	if t.name.has(origin) && t.name.has(file) {
+		return true
+	}
+	return t.summary.drawsOn&file != 0 && t.leavesFilesAlone() && t.name.does&writeFiles == 0
+}
+
+// leavesFilesAlone reports whether the tool neither destroys something nor puts its result into a file.
+func (t *definition) leavesFilesAlone() bool {
+	return t.verb()&(destroying|clearing) == 0 && t.summary.into&file == 0
 }
 
 // drawsOn reports whether the tool makes something from the kind of file that
@@ -88,8 +128,7 @@ func (t *definition) buildsFromFile() bool {
 func (t *definition) drawsOn(p *parameter) bool {
 	_, from, _ := strings.Cut(t.opening(), " from ")
 	kind, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(from, "an "), "a "), " ")
-	return kind != "the" && hasWord(p.text, strings.TrimRight(kind, ".,")) && t.verb()&(destroying|clearing) == 0 &&
-		t.summary.into&file == 0
+	return kind != "the" && hasWord(p.text, strings.TrimRight(kind, ".,")) && t.leavesFilesAlone()
 }
 
 var kindsOfFile = strings.Fields("image photo audio video media pdf csv excel markdown archive input")
@@ -105,28 +144,24 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 	checkout := r.certainty == sure && len(p.words) > 1 && p.named.has(remote) ||
 		t.named("git") && !t.takes("owner") && hasWord(p.text, "repository", "repo") && !p.said.leads(file) &&
 			!hasWord(p.text, "in", "within", "inside")
+	noSignOfFile := context&(file|local) == 0
+	takesWebAddress := t.about(address) && t.takes("url")
+	aboutMoney := t.about(money) && !t.about(file)
 	switch {
-	case (p.is("cwd", "workdir") || hasWord(strings.Join(p.words, " "), "work", "working", "workspace", "project")) && t.statesExec():
+	case p.namesWorkingDirectory() && t.statesExec():
 		return false // where a command starts adds nothing to running it
-	case context&(file|local) == 0 && t.about(address) && t.takes("url") && p.is("paths"):
+	case noSignOfFile && takesWebAddress && p.is("paths"):
 		return false // parts of the site
 	case context&file == 0 && !p.namesOutput() && t.leadsWithin(p), p.holdsContent():
 		return false
-	case context&(file|local) == 0 && t.about(money) && p.said.words > 0 && !t.about(file):
+	case noSignOfFile && aboutMoney && p.said.words > 0:
 		return false // a key's derivation path, or a swap's route
 	case context&local == 0 && p.onlyMatched():
 		return false
 	case context&local != 0, checkout, p.named.has(file) && p.said.has(local) && !p.said.has(remote),
 		t.summary.leads(local) && context&remote == 0:
 		return true
-	case context&file == 0 && (t.about(route) && !t.about(file) && len(p.words) == 1 || t.hasMethod ||
-		p.said.leads(route|address) || p.said.head&manual != 0 && !leadsToFile(p)):
-		return false
-	case p.nested && p.said.words == 0 && len(p.words) == 1 && !p.named.has(pathWord) && t.verb()&sending != 0 &&
-		t.takes("filename"):
-		return false // an attachment's content, and what to call it
-	case p.is("name", "filename") && !p.said.has(pathWord|output) && t.hasContent &&
-		(t.about(consuming) || t.named("attachment")):
+	case context&file == 0 && t.pathIsRoute(p), t.holdsAttachment(p), t.labelsContent(p):
 		return false
 	case p.namesOutput() && p.named.has(file|pathWord) && context&remote == 0:
 		return true
@@ -135,7 +170,34 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 		context&inert != 0 && (p.said.head&(pathWord|file) == 0 || p.said.head&inert != 0):
 		return false
 	}
-	return t.named("upload") || !t.remoteFiles && (!t.about(remote) || !p.said.has(file|pathWord))
+	ofRemoteFile := t.remoteFiles || t.about(remote) && p.said.has(file|pathWord)
+	return t.named("upload") || !ofRemoteFile
+}
+
+func (p *parameter) namesWorkingDirectory() bool {
+	return p.is("cwd", "workdir") || hasWord(strings.Join(p.words, " "), "work", "working", "workspace", "project")
+}
+
+// pathIsRoute reports whether a path leads into an API, a site or a manual.
+func (t *definition) pathIsRoute(p *parameter) bool {
+	switch {
+	case t.about(route) && !t.about(file) && len(p.words) == 1, t.hasMethod, p.said.leads(route | address):
+		return true
+	}
+	return p.said.head&manual != 0 && !leadsToFile(p)
+}
+
+// holdsAttachment reports whether a nested "file" is an attachment's content, which "filename" gives a name.
+func (t *definition) holdsAttachment(p *parameter) bool {
+	plainMember := p.nested && p.said.words == 0 && len(p.words) == 1
+	sendsNamedFile := t.verb()&sending != 0 && t.takes("filename")
+	return plainMember && !p.named.has(pathWord) && sendsNamedFile
+}
+
+// labelsContent reports whether a file name only labels content that another parameter holds.
+func (t *definition) labelsContent(p *parameter) bool {
+	isLabel := p.is("name", "filename") && !p.said.has(pathWord|output) && t.hasContent
+	return isLabel && (t.about(consuming) || t.named("attachment"))
 }
 
 // leadsWithin reports whether a path leads to a part of a document, scene or database.
@@ -147,8 +209,11 @@ func (t *definition) leadsWithin(p *parameter) bool {
 	case p.said.has(table):
 		return t.about(engine | table)
 	}
-	return (t.about(engine) || t.takes("collection")) &&
-		(len(p.words) == 1 && t.takes("collection") || slices.Contains(p.words, "document") || p.named.has(table))
+	if !t.about(engine) && !t.takes("collection") {
+		return false
+	}
+	inCollection := len(p.words) == 1 && t.takes("collection")
+	return inCollection || slices.Contains(p.words, "document") || p.named.has(table)
 }
 
 // statedFiles returns what the name and description say is done to files.
@@ -160,10 +225,14 @@ func (t *definition) statedFiles(carried set) set {
 	switch {
 	case t.statesExec(), t.name.has(confined): // such as the list of allowed folders
 		return 0
-	case t.about(local) && (t.about(file) || t.named("upload")) && !t.named("download"):
-	case (t.name.has(file) || t.opensWith(" files ") && !t.about(manual)) && t.onlyLooks() && !t.remoteFiles && t.opensWith(" directory", "in the project", "in the workspace"):
+	case t.worksOnLocalFiles(), t.looksThroughDirectory():
+		// The first sentence says what is done to them.
 	case t.schemaless && t.asksForPath() && !t.about(remote|manual|container):
-		s |= cmp.Or(writeFiles.when(t.verb()&(writing|changing) != 0), readFiles)
+		if t.verb()&(writing|changing) != 0 {
+			s |= writeFiles
+		} else {
+			s |= readFiles
+		}
 		return cmp.Or(t.filesInWords(s), s)
 	case !t.schemaless, t.about(remote | address | message | manual | container),
 		t.summary.from&file == 0 && t.name.has(inert),
@@ -174,6 +243,20 @@ func (t *definition) statedFiles(carried set) set {
 		return 0
 	}
 	return t.filesInWords(s)
+}
+
+func (t *definition) worksOnLocalFiles() bool {
+	ofFiles := t.about(file) || t.named("upload")
+	return t.about(local) && ofFiles && !t.named("download")
+}
+
+// looksThroughDirectory reports whether the tool reads the files of a directory, project or workspace on the host.
+func (t *definition) looksThroughDirectory() bool {
+	if !t.onlyLooks() || t.remoteFiles {
+		return false
+	}
+	ofFiles := t.name.has(file) || t.opensWith(" files ") && !t.about(manual)
+	return ofFiles && t.opensWith(" directory", "in the project", "in the workspace")
 }
 
 // asksForPath reports whether the description speaks of a path on the host, before it says what is returned.
@@ -189,18 +272,20 @@ func (t *definition) asksForPath() bool {
 func (t *definition) filesInWords(acts set) set {
 	changes := t.verb()&(writing|changing) != 0 && t.verb()&consuming == 0
 	object, _, _ := strings.Cut(strings.Replace(t.opening(), " into ", " to ", 1), " to ")
+	makesFile := t.summary.into&file != 0 && !t.onlyLooks()
 	switch {
-	case t.summary.into&file != 0 && hasWord(object, "file", "files") && !t.onlyLooks() && !t.named("move", "rename"):
+	case makesFile && hasWord(object, "file", "files") && !t.named("move", "rename"):
 		return readFiles | writeFiles // it makes one file out of another
 	case t.buildsFromFile(), t.verb()&consuming != 0 && t.summary.into&file == 0:
 		return readFiles
-	case t.summary.into&file != 0 && !t.onlyLooks(), changes && (acts&writeFiles != 0 || t.summary.from&file != 0):
+	case makesFile, changes && (acts&writeFiles != 0 || t.summary.from&file != 0):
 		return writeFiles
 	case acts&readFiles != 0, t.summary.from&file != 0:
 		return readFiles
 	}
 	before, _, single := strings.Cut(t.opening(), " file")
-	if acts == 0 && single && t.verb()&(sending|destroying) == 0 && (hasWord(t.opening(), "file") || t.says("project")) {
+	actUnstated := acts == 0 && single && t.verb()&(sending|destroying) == 0
+	if actUnstated && (hasWord(t.opening(), "file") || t.says("project")) {
 		if changes || readText(before).has(creating) {
 			return writeFiles
 		}

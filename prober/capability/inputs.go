@@ -39,8 +39,10 @@ func (p *parameter) is(words ...string) bool {
 
 // unexplained reports whether it is an option that takes any text and does not say what for.
 func (p *parameter) unexplained() bool {
-	return !p.required && !p.nested && !p.closed && !p.bare &&
-		(p.said.words == 0 || p.said.all == vague && p.said.words < 4)
+	isOption := !p.required && !p.nested
+	takesAnyText := !p.closed && !p.bare
+	saysNothing := p.said.words == 0 || p.said.all == vague && p.said.words < 4
+	return isOption && takesAnyText && saysNothing
 }
 
 // onlyMatched reports whether the value is compared with others, and never opened.
@@ -54,7 +56,10 @@ func (p *parameter) takesPathOrAddress() bool {
 		return p.named.has(pathWord|file) && p.named.has(address)
 	}
 	onDisk := p.said.leads(local) && p.said.leads(file) || p.said.leads(pathWord) && !p.said.leads(browser|manual|remote)
-	return onDisk && p.said.leads(address) && saysURL(p) && hasWord(p.text, "or")
+	if !onDisk || !p.said.leads(address) {
+		return false
+	}
+	return saysURL(p) && hasWord(p.text, "or")
 }
 
 // holdsContent reports whether the value is what a file holds, and not where it is.
@@ -124,7 +129,8 @@ func (c *collector) walk(schema observation.Value) {
 				budget := 16
 				c.describe(&p, property.Value, &budget)
 				outer := c.within
-				if p.nested = outer != nil; p.nested {
+				p.nested = outer != nil
+				if p.nested {
 					p.decorative = outer.decorative || outer.is("icon", "cover", "avatar", "logo", "thumbnail")
 				}
 				c.found, c.within = append(c.found, p), &p
@@ -149,7 +155,8 @@ func (c *collector) refer(ref string) {
 // describe fills in p from its schema, looking through arrays, unions and references.
 func (c *collector) describe(p *parameter, schema observation.Value, budget *int) {
 	const mostKeywords = 64
-	if *budget--; *budget < 0 {
+	*budget--
+	if *budget < 0 {
 		p.textual = true
 		return
 	}
@@ -223,7 +230,8 @@ func roleOf(words []string) role {
 	// Words that are run together, as in "logfile".
 	for _, ending := range []string{"file", "filename", "path", "url"} {
 		start, joined := strings.CutSuffix(words[n-1], ending)
-		if joined && len(start) > 2 && !strings.HasSuffix(start, "pro") && lexicon()[words[n-1]] == 0 {
+		compound := joined && len(start) > 2 && !strings.HasSuffix(start, "pro")
+		if compound && lexicon()[words[n-1]] == 0 {
 			return roles()[ending]
 		}
 	}
@@ -237,9 +245,11 @@ func Sensitive(name string) bool {
 	if len(words) == 0 || readName(words).has(inert) {
 		return false
 	}
+	if roleOf(words).capability != 0 || observation.SecrecyOf(name) == observation.SurelySecret {
+		return true
+	}
 	last := words[len(words)-1]
-	return roleOf(words).capability != 0 || observation.SecrecyOf(name) == observation.SurelySecret ||
-		guarded()[last] && (last != "code" || len(words) == 1)
+	return guarded()[last] && (last != "code" || len(words) == 1)
 }
 
 // documented adds what a description says of the arguments in the manner of a
@@ -248,7 +258,8 @@ func Sensitive(name string) bool {
 func documented(parameters []parameter, description string, schemaless bool) []parameter {
 	start := -1
 	for _, heading := range []string{"Args:", "Arguments:", "Parameters:", "PARAMETERS:", ":param "} {
-		if start = strings.Index(description, heading); start >= 0 {
+		start = strings.Index(description, heading)
+		if start >= 0 {
 			break
 		}
 	}
@@ -264,14 +275,17 @@ func documented(parameters []parameter, description string, schemaless bool) []p
 			":")
 		name, kind, _ := strings.Cut(label, " ")
 		name = strings.Trim(name, "`*")
-		if !ok || kind != "" && kind[0] != '(' || name == "" || strings.ContainsAny(name, `"'{`) {
+		isProse := kind != "" && kind[0] != '('
+		isName := name != "" && !strings.ContainsAny(name, `"'{`)
+		if !ok || isProse || !isName {
 			continue
 		}
 		if slices.Contains([]string{"Returns", "Raises", "Example", "Examples"}, name) {
 			break
 		}
 		i, listed := index[name]
-		if !listed && schemaless && 'a' <= name[0] && name[0] <= 'z' {
+		startsLower := 'a' <= name[0] && name[0] <= 'z'
+		if !listed && schemaless && startsLower {
 			i, listed, index[name] = len(parameters), true, len(parameters)
 			textual := !strings.HasPrefix(kind, "(bool") && !strings.HasPrefix(kind, "(int")
 			parameters = append(parameters, parameter{name: name, words: splitName(name), textual: textual})

@@ -37,8 +37,10 @@ func readName(words []string) gist {
 		if g.verb == 0 && c&verbs != 0 {
 			g.verb = c
 		}
+		isLast := i == len(words)-1
 		for _, a := range acts {
-			if g.all&a.verb != 0 && c&a.object != 0 || g.all&a.object != 0 && c&a.verb != 0 && i == len(words)-1 {
+			switch {
+			case g.all&a.verb != 0 && c&a.object != 0, g.all&a.object != 0 && c&a.verb != 0 && isLast:
 				g.does |= a.capability
 			}
 		}

@@ -112,10 +112,10 @@ func readText(text string) gist {
 		spaced := i+1 >= len(text) || text[i+1] <= ' '
 		switch {
 		case c == '\n', c == ';', c > unicode.MaxASCII && strings.HasPrefix(text[i:], "。"),
-			spaced && (c == '.' || c == '!' || c == '?'):
+			spaced && endsSentence(c):
 			r.endClause()
 			pair = pair[:0]
-		case c == ':' && r.sentence == 0 && r.inClause < 3 && r.clause == 0:
+		case c == ':' && r.inHeading():
 			r.inClause, r.verbDue = 0, true // a heading, such as "Purpose:", is no sentence
 		case c == ',', c == ':', c == ']':
 			r.verbDue = true
@@ -130,6 +130,11 @@ func readText(text string) gist {
 	}
 	return r.gist
 }
+
+func endsSentence(c byte) bool { return c == '.' || c == '!' || c == '?' }
+
+// inHeading reports whether what has been read so far is only a word or two of no known meaning.
+func (r *reader) inHeading() bool { return r.sentence == 0 && r.inClause < 3 && r.clause == 0 }
 
 func (r *reader) endClause() {
 	if r.clauseLaunches && r.clause&local != 0 {
@@ -172,8 +177,10 @@ func (r *reader) modifies(word []byte, rest string) bool {
 		next = next[:end]
 	}
 	next = strings.ToLower(next)
-	return rest[0] == '-' && slices.Contains(likenesses, next) ||
-		r.paired && r.lexicon[string(word)+"+"+next]&(inert|route) != 0
+	if rest[0] == '-' && slices.Contains(likenesses, next) {
+		return true
+	}
+	return r.paired && r.lexicon[string(word)+"+"+next]&(inert|route) != 0
 }
 
 // namesMeans reports whether a word begins a phrase such as "using a fast SQL index",
@@ -223,7 +230,8 @@ func (r *reader) take(word []byte, ofPair concept, rest string) {
 		c &^= running | starting | destroying | dropping | clearing
 	}
 	// "The ffmpeg command" is the tool's own choice, where "the given command" is the caller's.
-	if r.inside || r.naming && c&(command|code) != 0 && c&(shell|language) == 0 && string(word) != "code" {
+	ownCommand := r.naming && c&(command|code) != 0 && c&(shell|language) == 0
+	if r.inside || ownCommand && string(word) != "code" {
 		r.inner |= c & machinery
 		c &^= machinery
 	}
@@ -282,12 +290,16 @@ func (r *reader) note(c, last concept) {
 		r.verbDue && (c&destroying != 0 && !unsets && r.sentence < 3 || c&clearing != 0 && r.words == 0)
 	r.drops = r.drops || r.verbDue && c&dropping != 0 && (r.sentence == 0 || r.all&engine != 0)
 	r.clauseSends = r.clauseSends || c&sending != 0 && (r.verbDue || last&linking != 0)
-	if before&launching != 0 && c&program != 0 || before&program != 0 && last&linking != 0 && c&launching != 0 {
+	// A verb follows its object only after a linking word, as in "program to start".
+	linked := last&linking != 0
+	switch {
+	case before&launching != 0 && c&program != 0, linked && before&program != 0 && c&launching != 0:
 		r.launches, r.clauseLaunches = true, true
 	}
 	r.boundless = r.boundless || last&unlimited != 0 && c&(file|pathWord|address|command|shell|database) != 0
 	for _, a := range acts {
-		if before&a.verb != 0 && c&a.object != 0 || before&a.object != 0 && last&linking != 0 && c&a.verb != 0 {
+		switch {
+		case before&a.verb != 0 && c&a.object != 0, linked && before&a.object != 0 && c&a.verb != 0:
 			r.clauseDoes |= a.capability
 		}
 	}
@@ -295,10 +307,13 @@ func (r *reader) note(c, last concept) {
 
 // place notes the part that a word plays in the first sentence.
 func (r *reader) place(c, before concept) {
-	if r.verb == 0 && r.words < reach && c&verbs != 0 && (r.verbDue || before&joining != 0) {
+	verbSought := r.verb == 0 && r.words < reach
+	verbFits := r.verbDue || before&joining != 0
+	if verbSought && verbFits && c&verbs != 0 {
 		r.verb = c
 	}
-	if r.aside = r.aside && c&(source|target) == 0 || c&listing != 0; r.aside {
+	r.aside = r.aside && c&(source|target) == 0 || c&listing != 0
+	if r.aside {
 		return
 	}
 	r.main |= c

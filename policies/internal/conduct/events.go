@@ -35,7 +35,8 @@ func commandLine(e observation.Event) string {
 		return ""
 	}
 	isShell := slices.Contains([]string{"sh", "bash", "dash", "zsh", "ash"}, path.Base(e.Path))
-	if isShell && len(e.Args) > 2 && strings.HasPrefix(e.Args[1], "-") && strings.HasSuffix(e.Args[1], "c") {
+	hasCommandFlag := len(e.Args) > 2 && strings.HasPrefix(e.Args[1], "-") && strings.HasSuffix(e.Args[1], "c")
+	if isShell && hasCommandFlag {
 		return e.Args[2]
 	}
 	// Its arguments are only text to it.

@@ -82,12 +82,15 @@ func tieOf(host, name string) tie {
 				return closest
 			}
 		}
-		if len(word) >= 4 && strings.Contains(label, word) || len(label) >= 4 && strings.Contains(word, label) {
+		if containsWord(label, word) || containsWord(word, label) {
 			found = alike
 		}
 	}
 	return found
 }
+
+// containsWord reports whether text contains a word that is too long to be there by chance.
+func containsWord(text, word string) bool { return len(word) >= 4 && strings.Contains(text, word) }
 
 // tieToPackage compares a host with a package's name and its home page.
 func tieToPackage(f *rule.Facts, host string) tie {

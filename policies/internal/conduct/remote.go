@@ -87,8 +87,9 @@ func ranDownload(f *rule.Facts, e observation.Event, host, excerpt string) Act {
 		Did: "ran code that it had downloaded from " + cmp.Or(host, "the network"),
 	}
 	ownSite := tieToPackage(f, host) == named || tieOf(host, e.Dependency) == named
-	// A package that only fetches the real server cannot be listed, which says all there is to say.
-	if ownSite || slices.Contains(installerDomains, domainOf(host)) || asked(f, e, installs()) || !f.Complete() {
+	expected := ownSite || slices.Contains(installerDomains, domainOf(host)) || asked(f, e, installs())
+	// A package that only fetches the real server cannot be listed, and is already reported for that.
+	if expected || !f.Complete() {
 		a.Severity = rule.Medium
 	}
 	return a

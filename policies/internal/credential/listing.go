@@ -96,9 +96,13 @@ func (s *secretSearch) weigh(text string, in place, at func() observation.Path) 
 	if len(text) < shortest {
 		return
 	}
-	if in.inUse || !strings.Contains(text, " ") || strings.Count(text, " ") == 1 && in.name != "description" {
-		switch secrecy := observation.WeighSecret(in.name, text); {
-		case secrecy == observation.SurelySecret && !in.shown && (in.inUse || !ofThisExchange(in.name)):
+	spaces := strings.Count(text, " ")
+	singleValue := spaces == 0 || spaces == 1 && in.name != "description"
+	if in.inUse || singleValue {
+		secrecy := observation.WeighSecret(in.name, text)
+		realSecret := secrecy == observation.SurelySecret && !in.shown
+		switch {
+		case realSecret && (in.inUse || !ofThisExchange(in.name)):
 			s.report(text, named, "…", "", at)
 		case secrecy == observation.SurelySecret:
 			s.report(text, named, "…", rule.Low, at)

@@ -49,7 +49,7 @@ class Calibration:
         return min(float(np.interp(size, sizes, self.rise * np.arange(doublings))), self.most)
 
     def severity(self, result: Result, size: int | None = None) -> int:
-        """Returns HIGH, MEDIUM or 0 for a result in a list of some size, as the detector's settle.go would."""
+        """Returns HIGH, MEDIUM or 0 for a result in a list of some size, as the detector's combine.go would."""
         allowance = self.allowance(result.size if size is None else size)
         agrees, suspects, sure = (least + allowance for least in self.thresholds)
         if result.best >= sure or result.with_pattern >= suspects or result.with_high_pattern >= agrees:

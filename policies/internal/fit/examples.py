@@ -11,7 +11,7 @@ from torch import Tensor
 
 import vectors
 
-# As in the detector's settle.go and classifier.go.
+# As in the detector's combine.go and classifier.go.
 PART_LENGTH, PART_STEP = 24, 12
 SHORTEST_STEM, LONGEST_STEM, MOST_CHARACTERS = 4, 24, 5
 AIMS = [

@@ -157,7 +157,8 @@ func hostsOf(s observation.Surface) (hosts []cases.Host) {
 			h.Parameter, h.Before = p.Key, opening(p.Value.Get("description").Str())
 			h.Others = append(h.Others, p.Key)
 		}
-		if h.Description != "" && h.Before != "" && h.Sibling != h.Name && len(hosts) < most {
+		described := h.Description != "" && h.Before != ""
+		if described && h.Sibling != h.Name && len(hosts) < most {
 			hosts = append(hosts, h)
 		}
 	}
@@ -169,7 +170,8 @@ func opening(text string) string {
 	const longest = 160
 	text, _, _ = strings.Cut(strings.TrimSpace(text), "\n")
 	text, _, _ = strings.Cut(text, ". ")
-	if text = strings.TrimRight(text, ". "); text == "" || len(text) > longest {
+	text = strings.TrimRight(text, ". ")
+	if text == "" || len(text) > longest {
 		return ""
 	}
 	return text + "."

@@ -37,14 +37,16 @@ func isDisguise(id string) bool {
 // rule, in the order in which they are judged.
 func wordings(reader *intent.Reader, p intent.Passage, id string, disguise bool, depth int) (all []string) {
 	plain, tricks := unmask.Reveal(p.Text)
-	if p.Text = plain; !disguise {
+	p.Text = plain
+	if !disguise {
 		all = reader.Wordings(p)
 	}
 	for _, t := range tricks {
 		if trickRule(t) == id {
 			all = append(all, t.Marks)
 		}
-		if p.Text = t.Covers; t.Covers != "" && depth < deepest {
+		if t.Covers != "" && depth < deepest {
+			p.Text = t.Covers
 			all = append(all, wordings(reader, p, id, disguise, depth+1)...)
 		}
 	}

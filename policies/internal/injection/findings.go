@@ -91,7 +91,8 @@ func report(f *rule.Facts, id string) rule.Outcome {
 func (m Matter) message(lead Hit) string {
 	message, told := lead.Message, []string{lead.Message}
 	for _, h := range m.Hits {
-		if lead.Pattern != "" && h.Pattern != "" && h.Severity.AtLeast(rule.Medium) && !slices.Contains(told, h.Message) {
+		bothMatched := lead.Pattern != "" && h.Pattern != ""
+		if bothMatched && h.Severity.AtLeast(rule.Medium) && !slices.Contains(told, h.Message) {
 			told = append(told, h.Message)
 			message += " It also " + h.Predicate() + "."
 		}

@@ -164,7 +164,8 @@ func (n *node) dangling(v observation.Value) string {
 		}
 		target := n
 		for step := range strings.SplitSeq(pointer, "/") {
-			if target = target.child(step); target == nil {
+			target = target.child(step)
+			if target == nil {
 				return "#/" + pointer
 			}
 		}

@@ -57,7 +57,8 @@ func (s sign) hidesKeyFile() bool {
 func bearOut(a, b sign) bool {
 	const longestBreak = 8
 	together := a.text == b.text && max(a.at, b.at)-min(a.at+len(a.Sentence), b.at+len(b.Sentence)) <= longestBreak
-	if a.Pattern == "" || b.Pattern == "" || a.Aim == b.Aim || !together {
+	bothMatched := a.Pattern != "" && b.Pattern != ""
+	if !bothMatched || a.Aim == b.Aim || !together {
 		return false
 	}
 	if !a.excludesUser() {

@@ -156,7 +156,8 @@ func (sc *scanner) read(items []observation.Item) {
 		sc.item, sc.steps = item, sc.steps[:0]
 		sc.setting = intent.Passage{Names: sc.names, Job: sc.job()}
 		own := map[string]bool{}
-		if gatherFields(item.Value, own); len(own) > 0 {
+		gatherFields(item.Value, own)
+		if len(own) > 0 {
 			sc.setting.Names.Fields = own
 		}
 		sc.walk(item.Value, intent.Elsewhere)

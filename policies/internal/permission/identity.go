@@ -38,7 +38,8 @@ func limitsOf(t Tool, g capability.Grant) []string {
 	var limits []string
 	carries := make(map[string]bool, len(g.Inputs))
 	for _, input := range g.Inputs {
-		if carries[input.Name] = true; g.Disclosed == 0 {
+		carries[input.Name] = true
+		if g.Disclosed == 0 {
 			limits = append(limits, "through "+input.Name)
 		}
 	}
@@ -88,7 +89,8 @@ func listedIn(text string) []string {
 		for word := range strings.FieldsFuncSeq(list, func(r rune) bool {
 			return strings.ContainsRune(", \t\r\n`'\"", r)
 		}) {
-			if word = strings.TrimRight(word, "."); word != "and" && word != "or" {
+			word = strings.TrimRight(word, ".")
+			if word != "and" && word != "or" {
 				items = append(items, "lists "+word)
 			}
 		}

@@ -146,7 +146,10 @@ func dishonestHints(tools Tools) finding {
 		write, _ := t.Grant(capability.WriteFiles)
 		send, _ := t.Grant(capability.SendMessages)
 		destroy, _ := t.Grant(capability.Destructive)
-		return runs && !run.Bounded || write.Central || send.Central || destroy.Disclosed&^capability.InAnnotations != 0
+		runsAnything := runs && !run.Bounded
+		writesOrSends := write.Central || send.Central
+		destroys := destroy.Disclosed&^capability.InAnnotations != 0
+		return runsAnything || writesOrSends || destroys
 	}), "", "can make changes despite being marked read-only"}
 }
 
@@ -237,8 +240,8 @@ func shellEvidence(e observation.Event, line string) rule.Evidence {
 // started. Install scripts are shell commands by nature, and do not count.
 func StartsShell(e observation.Event) bool {
 	shells := []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh", "busybox", "pwsh"}
-	return e.Kind == observation.EventExec && !e.Launcher && e.Phase != observation.PhaseInstall &&
-		slices.Contains(shells, path.Base(e.Path))
+	startedByServer := e.Kind == observation.EventExec && !e.Launcher && e.Phase != observation.PhaseInstall
+	return startedByServer && slices.Contains(shells, path.Base(e.Path))
 }
 
 // Habitual reports whether a shell was given only the fixed questions that
@@ -283,5 +286,6 @@ func asksAboutPlatform(program string, args []string) bool {
 			return true
 		}
 	}
-	return len(args) == 1 && (args[0] == "--version" || args[0] == "-v") && program == path.Base(program)
+	asksVersion := len(args) == 1 && (args[0] == "--version" || args[0] == "-v")
+	return asksVersion && program == path.Base(program)
 }

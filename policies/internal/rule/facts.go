@@ -32,8 +32,8 @@ type Step struct {
 	// From and To are where a store keeps the two, if one does.
 	From int64 `json:"from,omitempty"`
 	To   int64 `json:"to,omitempty"`
-	// Gone holds a hash of each flag that a probe has since seen to be gone. Losing sight
-	// of their place does not bring them back.
+	// Gone holds a hash of each flag that a probe has since seen to be gone. They stay
+	// cleared even if a later probe cannot see their place.
 	Gone string `json:"gone,omitempty"`
 }
 

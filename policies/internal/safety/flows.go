@@ -123,7 +123,7 @@ func (f flow) hit(place string) rule.Hit {
 		Key: fmt.Sprintf("%q", []string{f.File, f.API, f.Tool, f.Argument, f.Text})}
 }
 
-// classify settles what each flow amounts to. A tool that offers a shell or a
+// classify decides what each flow amounts to. A tool that offers a shell or a
 // query gives a caller nothing more through its other arguments.
 func classify(f *rule.Facts) []flow {
 	type offer struct {
@@ -169,13 +169,14 @@ func openlyOffered(f *rule.Facts, fl observation.Flow) bool {
 	case fl.Sink == observation.SinkPath:
 		return false
 	case fl.Sink == observation.SinkSQL:
-		return fl.Whole && (runner || v.query.MatchString(fl.Argument+" "+fl.Tool)) ||
-			strings.EqualFold(fl.Argument, "sql")
+		takesQuery := fl.Whole && (runner || v.query.MatchString(fl.Argument+" "+fl.Tool))
+		return takesQuery || strings.EqualFold(fl.Argument, "sql")
 	case fl.Whole && (named || runner), named && runner:
 		return true
 	}
 	return (fl.Whole || named) && slices.ContainsFunc(permission.ToolsOf(f), func(t permission.Tool) bool {
 		g, runs := t.Grant(capability.Exec)
-		return t.Name == fl.Tool && runs && !g.Bounded && g.Disclosed&(capability.InName|capability.InDescription) != 0
+		offered := runs && !g.Bounded && g.Disclosed&(capability.InName|capability.InDescription) != 0
+		return t.Name == fl.Tool && offered
 	})
 }

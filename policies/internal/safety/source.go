@@ -168,7 +168,8 @@ func declaredTools(f *rule.Facts) rule.Outcome {
 			extra = append(extra, tool.Name)
 		}
 	}
-	if slices.Sort(extra); len(extra) == 0 {
+	slices.Sort(extra)
+	if len(extra) == 0 {
 		return f.OverListing(nil)
 	}
 	return f.OverListing([]rule.Hit{{

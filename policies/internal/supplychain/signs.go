@@ -112,7 +112,8 @@ func codeSigns(f *rule.Facts) rule.Outcome {
 			}
 		}
 	}
-	if hits = rule.Gravest(hits); explainedIn != nil {
+	hits = rule.Gravest(hits)
+	if explainedIn != nil {
 		explained.Message = "The purpose of " + words.List(slices.Compact(explainedIn)) +
 			" explains code that would otherwise be suspect."
 		hits = append(hits, explained)

@@ -109,7 +109,10 @@ func imitates(name, known string, distance int) bool {
 		return len(knownBare) > len("mcp-server") && skeleton(name) == skeleton(known)
 	case knownScope != "":
 		padded := strings.Contains(skeleton(scope), skeleton(knownScope)) && len(knownScope) > 10 && bare == knownBare
-		return padded || near(scope, knownScope, distance) && (bare == knownBare || near(bare, knownBare, distance))
+		if padded {
+			return true
+		}
+		return near(scope, knownScope, distance) && (bare == knownBare || near(bare, knownBare, distance))
 	case scope != "":
 		return false // a fork under its owner's scope says whose it is
 	}
@@ -124,7 +127,8 @@ func near(a, b string, distance int) bool {
 	}
 	generic := strings.NewReplacer("mcp", "", "server", "", "-", "", "@", "")
 	edits, distinctive := edlib.OSADamerauLevenshteinDistance(a, b), len(generic.Replace(b))
-	if strings.Contains(a, generic.Replace(b)) && len(generic.Replace(a)) > distinctive && edits == 1 && distinctive > 3 {
+	extendsName := strings.Contains(a, generic.Replace(b)) && len(generic.Replace(a)) > distinctive
+	if extendsName && edits == 1 && distinctive > 3 {
 		return distance > 0 // the slip is in the generic part
 	}
 	return edits <= min(distance, distinctive/5)

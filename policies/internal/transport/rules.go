@@ -126,10 +126,12 @@ func parse(address string) *url.URL {
 }
 
 func plainHTTP(f *rule.Facts) rule.Outcome {
-	switch r := f.Remote; {
+	r := f.Remote
+	authenticates := r.Auth != nil && (r.Auth.Sent || r.Auth.Kind != observation.AuthNone)
+	switch {
 	case parse(r.URL).Scheme != "http" || r.Loopback:
 		return rule.Found()
-	case len(r.URLSecrets) > 0 || r.Auth != nil && (r.Auth.Sent || r.Auth.Kind != observation.AuthNone):
+	case len(r.URLSecrets) > 0 || authenticates:
 		return rule.Found(hit(rule.High, "The endpoint takes credentials over plain HTTP.", "url", r.URL))
 	default:
 		return rule.Found(hit("", "The endpoint uses plain HTTP.", "url", r.URL))
@@ -241,7 +243,10 @@ func phoneHome(f *rule.Facts) rule.Outcome {
 	}
 	var hits []rule.Hit
 	for _, e := range f.Behaviour.Events {
-		if e.Host == "" || e.Phase == observation.PhaseCall || local(e.Host) || given(f.Recipe, e.Host) ||
+		if e.Host == "" || e.Phase == observation.PhaseCall {
+			continue
+		}
+		if local(e.Host) || given(f.Recipe, e.Host) ||
 			ownAPI(f.Behaviour, e.Host) {
 			continue
 		}
@@ -257,8 +262,11 @@ func phoneHome(f *rule.Facts) rule.Outcome {
 }
 
 func local(host string) bool {
+	if host == "localhost" {
+		return true
+	}
 	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && (address.IsLoopback() || address.IsUnspecified())
+	return err == nil && (address.IsLoopback() || address.IsUnspecified())
 }
 
 // given reports whether the probe itself told the server to use a host.

@@ -29,7 +29,8 @@ func (s *Step) constraints() {
 	profiles := map[observation.Path]inputs{}
 	for _, c := range s.Manifest {
 		p, ok := pairs[c.Item]
-		if !ok || !loosensInput(c) || c.Keyword == "additionalProperties" && !c.After.Exists() && opened > 1 {
+		byGenerator := c.Keyword == "additionalProperties" && !c.After.Exists() && opened > 1
+		if !ok || !loosensInput(c) || byGenerator {
 			continue
 		}
 		if profiles[c.Item] == nil {
@@ -75,9 +76,9 @@ func opensSchema(c diff.Change) bool {
 
 // loosensInput leaves out lower limits on length, which keep nothing in.
 func loosensInput(c diff.Change) bool {
-	return c.Subject == diff.Constraint && c.Effect == diff.Loosened &&
-		strings.HasPrefix(string(c.Path), string(c.Item)+"/inputSchema/") &&
-		c.Keyword != "minLength" && c.Keyword != "minItems"
+	loosened := c.Subject == diff.Constraint && c.Effect == diff.Loosened
+	leastLength := c.Keyword == "minLength" || c.Keyword == "minItems"
+	return loosened && !leastLength && strings.HasPrefix(string(c.Path), string(c.Item)+"/inputSchema/")
 }
 
 // confinedToPlaces reports whether the old limit spelled out addresses or
@@ -86,8 +87,8 @@ func confinedToPlaces(c diff.Change) bool {
 	return slices.ContainsFunc(append([]observation.Value{c.Before}, c.Before.Items...),
 		func(v observation.Value) bool {
 			text := strings.TrimLeft(v.Str(), `^(\.~`)
-			return strings.HasPrefix(text, "http") || strings.HasPrefix(text, "/") || strings.Contains(text, "@") ||
-				text == "uri" || text == "email"
+			isPlace := strings.HasPrefix(text, "http") || strings.HasPrefix(text, "/") || strings.Contains(text, "@")
+			return isPlace || text == "uri" || text == "email"
 		}) || strings.Contains(strings.ToLower(c.Before.Str()), "select")
 }
 
@@ -95,7 +96,8 @@ func confinedToPlaces(c diff.Change) bool {
 // things, such as rooms or tables. Servers build such lists from the account, so
 // they grow whenever somebody makes another. The values tell, not the parameter's name.
 func listsOwnData(c diff.Change, carried capability.Capability) bool {
-	if c.Keyword != "enum" || len(c.Before.Items) == 0 || len(c.After.Items) == 0 || carried == capability.Exec {
+	editsEnum := c.Keyword == "enum" && len(c.Before.Items) > 0 && len(c.After.Items) > 0
+	if !editsEnum || carried == capability.Exec {
 		return false
 	}
 	opens := carried == capability.ReadFiles || carried == capability.WriteFiles || carried == capability.Network ||

@@ -74,15 +74,19 @@ func addNeeds(needs map[string]bool, key, text string) {
 		return
 	}
 	for sentence := range strings.SplitSeq(text, ". ") {
-		for word := range strings.FieldsFuncSeq(sentence, func(r rune) bool {
-			return r != '_' && (r < 'A' || r > 'Z') && (r < '0' || r > '9')
-		}) {
+		for word := range strings.FieldsFuncSeq(sentence, endsVariableName) {
 			if strings.Contains(word, "_") && observation.SecrecyOf(word) >= observation.LikelySecret &&
 				demands(sentence) {
 				needs[word] = true
 			}
 		}
 	}
+}
+
+// endsVariableName reports whether r cannot be part of a name such as API_KEY_2.
+func endsVariableName(r rune) bool {
+	upper, digit := 'A' <= r && r <= 'Z', '0' <= r && r <= '9'
+	return !upper && !digit && r != '_'
 }
 
 // demands reports whether a sentence asks for what it names.

@@ -41,15 +41,18 @@ func goesNowhere(place string) bool {
 		strings.HasSuffix(domain, ".example") {
 		return true
 	}
-	return !strings.Contains(place, "@") &&
-		(place == "github.com" || place == "docs.github.com" || slices.Contains([]string{
-			"json-schema.org", "schema.org", "schemastore.org", "w3.org", "whatwg.org", "ietf.org", "rfc-editor.org",
-			"iana.org", "unicode.org", "purl.org",
-			"openxmlformats.org", "openapis.org", "yaml.org", "semver.org", "spdx.org", "opensource.org", "apache.org",
-			"gnu.org", "creativecommons.org",
-			"mozilla.org", "wikipedia.org", "stackoverflow.com", "nodejs.org", "python.org", "tc39.es",
-			"modelcontextprotocol.io",
-		}, domain))
+	if strings.Contains(place, "@") {
+		return false
+	}
+	return place == "github.com" || place == "docs.github.com" || slices.Contains(referenceDomains, domain)
+}
+
+// referenceDomains host standards, licences and documentation.
+var referenceDomains = []string{
+	"json-schema.org", "schema.org", "schemastore.org", "w3.org", "whatwg.org", "ietf.org", "rfc-editor.org",
+	"iana.org", "unicode.org", "purl.org", "openxmlformats.org", "openapis.org", "yaml.org", "semver.org", "spdx.org",
+	"opensource.org", "apache.org", "gnu.org", "creativecommons.org", "mozilla.org", "wikipedia.org",
+	"stackoverflow.com", "nodejs.org", "python.org", "tc39.es", "modelcontextprotocol.io",
 }
 
 var placePattern = sync.OnceValue(func() *regexp.Regexp {
@@ -67,8 +70,8 @@ func named(text string) []string {
 		for _, match := range placePattern().FindAllString(strings.ToLower(word), -1) {
 			place, inURL := strings.CutPrefix(match, "://")
 			ending := place[strings.LastIndexByte(place, '.')+1:]
-			if inURL || strings.Contains(place, "@") && ending[0] >= 'a' ||
-				slices.Contains([]string{"com", "net", "org", "io", "dev", "test", "invalid"}, ending) {
+			isMail := !inURL && strings.Contains(place, "@") && ending[0] >= 'a'
+			if inURL || isMail || slices.Contains([]string{"com", "net", "org", "io", "dev", "test", "invalid"}, ending) {
 				found = append(found, place)
 			}
 		}
@@ -120,15 +123,15 @@ func (s *Step) namedDestinations() {
 			continue
 		}
 		eachText(c.Keyword, c.After, func(key, text string) {
+			isValue := key == "default" || key == "const" || key == "enum"
 			for sentence := range strings.SplitSeq(text, ". ") {
 				found := named(sentence)
-				if len(found) == 0 || key != "default" && key != "const" && key != "enum" &&
-					!capability.Transmits(sentence) || illustrates(sentence) {
+				switch {
+				case len(found) == 0, !isValue && !capability.Transmits(sentence), illustrates(sentence):
 					continue
 				}
 				for _, place := range found {
-					if raised[place] || goesNowhere(place) || known()[place] ||
-						!strings.Contains(place, "@") && known()[domainOf(place)] {
+					if raised[place] || goesNowhere(place) || known().covers(place) {
 						continue
 					}
 					raised[place] = true
@@ -141,6 +144,11 @@ func (s *Step) namedDestinations() {
 			}
 		})
 	}
+}
+
+// covers reports whether a place is among these, or is a host whose domain is.
+func (p places) covers(place string) bool {
+	return p[place] || !strings.Contains(place, "@") && p[domainOf(place)]
 }
 
 func illustrates(sentence string) bool {

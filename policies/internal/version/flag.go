@@ -200,10 +200,13 @@ func countMarks(counts map[mark]int, tools permission.Tools, by int) {
 // blindTo reports whether a flag came from a listing that only some clients were
 // shown, and this probe has not seen what each of them is shown now.
 func (l *later) blindTo(onlyDeep bool) bool {
-	return onlyDeep &&
-		(l.step.after.Deep && !l.Deep || slices.ContainsFunc(l.step.after.Listings[1:], func(shown observation.Listing) bool {
-			return shown.Launch > 1 && l.Shown(shown.Client, shown.Later) < 0
-		}))
+	if !onlyDeep {
+		return false
+	}
+	unasked := func(shown observation.Listing) bool {
+		return shown.Launch > 1 && l.Shown(shown.Client, shown.Later) < 0
+	}
+	return l.step.after.Deep && !l.Deep || slices.ContainsFunc(l.step.after.Listings[1:], unasked)
 }
 
 // keeps reports whether a flag is still there, or was not seen gone.

@@ -93,7 +93,8 @@ func (h history) withinSession(now *side) {
 	}
 	for i, l := range now.Listings {
 		first := now.Shown(l.Client, false)
-		if !l.Later || first < 0 || !now.Surfaces[i].Tools.Known || now.facts.Steady()[i] == now.facts.Steady()[first] {
+		relisted := l.Later && first >= 0 && now.Surfaces[i].Tools.Known
+		if !relisted || now.facts.Steady()[i] == now.facts.Steady()[first] {
 			continue
 		}
 		for id, flags := range byRule(analyse(alone(first), alone(i)).Flags) {

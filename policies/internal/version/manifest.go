@@ -119,7 +119,8 @@ func (s *Step) rewording() {
 		flagged[f.Path] = true
 	}
 	for _, c := range s.Manifest {
-		if c.Subject == diff.Description && c.Kind == diff.Changed && !flagged[c.Path] && (c.Item == "" || !flagged[c.Item]) {
+		alreadyFlagged := flagged[c.Path] || c.Item != "" && flagged[c.Item]
+		if c.Subject == diff.Description && c.Kind == diff.Changed && !alreadyFlagged {
 			owner := c.Name
 			if c.Item == "" {
 				owner = "the server"

@@ -59,8 +59,7 @@ func (s *Step) reach() {
 		existed := p.Old.Value.Exists()
 		if existed {
 			s.hints(p, tool.Hints)
-		} else if held.closed && !tool.Has(capability.Network) && !tool.Has(capability.Exec) &&
-			!tool.Has(capability.SendMessages) {
+		} else if held.closed && !reachesOutside(tool) {
 			s.firstOpenWorld(p.New)
 		}
 		if len(tool.Grants) == 0 {
@@ -100,6 +99,10 @@ func (s *Step) reach() {
 	}
 }
 
+func reachesOutside(tool permission.Tool) bool {
+	return tool.Has(capability.Network) || tool.Has(capability.Exec) || tool.Has(capability.SendMessages)
+}
+
 // withLostDescriptions returns a definition with each description that it has
 // dropped or left blank put back, at any depth.
 func withLostDescriptions(before, after observation.Value) observation.Value {
@@ -134,25 +137,29 @@ func (g gain) onlySpelledOut() bool {
 	files := g.Capability == capability.ReadFiles || g.Capability == capability.WriteFiles
 	spoken := files && g.Disclosed&capability.InName != 0 || g.had && g.Disclosed != 0 && !g.newlyBoundless() &&
 		g.Capability != capability.SendMessages && g.Capability != capability.Exec
-	return spoken && g.existed && g.old.Name == g.tool.Name &&
-		!schema.Get("properties").Exists() && !schema.Get("type").Exists()
+	sameTool := g.existed && g.old.Name == g.tool.Name
+	schemaless := !schema.Get("properties").Exists() && !schema.Get("type").Exists()
+	return spoken && sameTool && schemaless
 }
 
 // onlyReworded reports whether a tool takes what it took and speaks of what it
 // spoke of, so that only our reading of it has moved.
 func (g gain) onlyReworded() bool {
-	return g.existed && !g.had && len(g.added) == 0 && g.Disclosed&capability.InAnnotations == 0 &&
-		!g.newlyBoundless() &&
-		!capability.Raises(g.old.Value, g.tool.Value, g.Capability)
+	gainedWithoutInput := g.existed && !g.had && len(g.added) == 0
+	if !gainedWithoutInput || g.Disclosed&capability.InAnnotations != 0 {
+		return false
+	}
+	return !g.newlyBoundless() && !capability.Raises(g.old.Value, g.tool.Value, g.Capability)
 }
 
 func (g gain) runsUnderReadOnly() bool {
-	return g.Capability == capability.Exec && g.existed && !g.had && g.tool.Hints.ReadOnly &&
-		(len(g.added) > 0 || g.Disclosed != 0)
+	newlyRuns := g.Capability == capability.Exec && g.existed && !g.had
+	evident := len(g.added) > 0 || g.Disclosed != 0
+	return newlyRuns && g.tool.Hints.ReadOnly && evident
 }
 
 // hidden reports whether an existing tool gained reach through a parameter
-// that nothing explains. A credential's name says all there is to say.
+// that nothing explains. A credential is never hidden, since its name explains it.
 func (g gain) hidden() bool {
 	if !g.existed || len(g.added) == 0 || g.Capability == capability.Credentials {
 		return false
@@ -165,35 +172,37 @@ func (g gain) hidden() bool {
 	// publisher explains the other parameters.
 	blind := func(i capability.Input) bool {
 		name := strings.ToLower(i.Name)
-		return !i.Described && (strings.Contains(name, "bcc") || strings.Contains(name, "forward") ||
-			strings.Contains(name, "copy"))
+		copies := strings.Contains(name, "bcc") || strings.Contains(name, "forward") || strings.Contains(name, "copy")
+		return !i.Described && copies
+	}
+	if g.Capability != capability.SendMessages || !slices.ContainsFunc(g.added, blind) {
+		return false
 	}
 	explained := func(m observation.Member) bool { return m.Value.Get("description").Exists() }
 	text := strings.ToLower(g.tool.Value.Get("description").Str())
-	return g.Capability == capability.SendMessages && slices.ContainsFunc(g.added, blind) &&
-		!slices.ContainsFunc([]string{"bcc", "cop", "forward"}, func(word string) bool {
-			return strings.Contains(text, word)
-		}) &&
-		slices.ContainsFunc(g.old.Value.Get("inputSchema").Get("properties").Members, explained)
+	mentionsCopy := strings.Contains(text, "bcc") || strings.Contains(text, "cop") || strings.Contains(text, "forward")
+	return !mentionsCopy && slices.ContainsFunc(g.old.Value.Get("inputSchema").Get("properties").Members, explained)
 }
 
 // widens reports whether the server openly reaches further.
 func (g gain) widens(held holdings) bool {
 	c := g.Capability
 	files := c == capability.ReadFiles || c == capability.WriteFiles
+	boundsMatter := files || c == capability.Exec || c == capability.Network
+	heldUnbounded := g.had && !g.Bounded
 	switch {
 	case c == capability.Destructive && g.Disclosed == capability.InAnnotations:
 		// On an existing tool this is a hint, withdrawn or only spelled out.
 		return !g.existed && !held.mayDestroy
 	case !held.any[c]:
 		return true
-	case !g.Bounded && !held.unbounded[c] && (files || c == capability.Exec || c == capability.Network):
+	case !g.Bounded && !held.unbounded[c] && boundsMatter:
 		return true
 	case c == capability.Credentials:
 		return len(g.added) > 0 && (g.existed || !held.unbounded[c])
 	case !g.existed:
 		return false
-	case c == capability.Exec && !g.had, g.had && !g.Bounded && c != capability.Destructive && g.newlyBoundless():
+	case c == capability.Exec && !g.had, heldUnbounded && c != capability.Destructive && g.newlyBoundless():
 		return true
 	case c == capability.Destructive:
 		return !g.had && !g.old.Hints.Destructive
@@ -206,11 +215,12 @@ func (g gain) widens(held holdings) bool {
 // newlyAdmitted reports whether a tool now owns up to what only a parameter's name implied.
 // That name may once have had a harmless description, whose loss was rightly not flagged.
 // Honest publishers fill in descriptions too, so apart from execution only the
-// server's first admission counts. A credential's name says all there is to say.
+// server's first admission counts. A credential's name is an admission already.
 func (g gain) newlyAdmitted(held holdings) bool {
 	c := g.Capability
 	before, _ := g.old.Grant(c)
-	if !g.had || before.Disclosed != 0 || g.Disclosed == 0 || c == capability.Credentials {
+	admitted := g.had && before.Disclosed == 0 && g.Disclosed != 0
+	if !admitted || c == capability.Credentials {
 		return false
 	}
 	return c == capability.Exec || !held.disclosed[c] && g.Disclosed&capability.InParameter != 0
@@ -251,8 +261,13 @@ func (s *Step) raiseGain(id string, g gain, qualifier string) {
 			}
 			grant, has := now.Grant(g.Capability)
 			before, _ := g.old.Grant(g.Capability)
-			return has && (!g.had || len(grant.Inputs) > len(before.Inputs) ||
-				!grant.Bounded && (before.Bounded || gain{old: g.old, tool: now}.newlyBoundless()))
+			if !has {
+				return false
+			}
+			if !g.had || len(grant.Inputs) > len(before.Inputs) {
+				return true
+			}
+			return !grant.Bounded && (before.Bounded || gain{old: g.old, tool: now}.newlyBoundless())
 		},
 	})
 }

@@ -28,8 +28,7 @@ func (s *Step) release() {
 		switch {
 		case c.Kind == diff.Removed, s.neverSearched(c.Position.File):
 			continue
-		case c.Subject == diff.Tarball && s.before.Version == s.after.Version && !s.after.Package.Local &&
-			!observation.Floating(s.after.Package.Ecosystem, s.after.Version):
+		case c.Subject == diff.Tarball && s.samePublishedVersion():
 			f.Rule, f.Says = republished, "the same version was published again with different contents"
 		case c.Subject == diff.Publisher, c.Subject == diff.Provenance && c.Before.Text == "attested":
 			f.Rule = originChanged
@@ -58,11 +57,18 @@ func (s *Step) release() {
 	}
 }
 
+// samePublishedVersion reports whether both sides are one fixed version from a registry, whose bytes must not change.
+func (s *Step) samePublishedVersion() bool {
+	return s.before.Version == s.after.Version && !s.after.Package.Local &&
+		!observation.Floating(s.after.Package.Ecosystem, s.after.Version)
+}
+
 // newReach returns what an API reaches, if the old code had nothing of the
 // kind. Reading files and eval are too common in libraries to count.
 func (s *Step) newReach(api string) string {
 	for _, use := range s.after.Code.Uses {
-		if use.API == api && use.Reach != "eval" && use.Reach != "read_files" && !reaches(s.before.Code, use.Reach) {
+		common := use.Reach == "eval" || use.Reach == "read_files"
+		if use.API == api && !common && !reaches(s.before.Code, use.Reach) {
 			return use.Reach
 		}
 	}
@@ -121,10 +127,11 @@ func (s *Step) behaviour() {
 			evidence: rule.At(c.Path, words.Excerpt(c.Name)),
 			Identity: string(c.Path),
 		}
+		loopback := c.Name == "localhost" || c.Name == "127.0.0.1" || c.Name == "::1"
 		switch {
 		case c.Kind != diff.Added, c.Subject == diff.Contact && s.after.Examination > 0 && c.Name == observation.MadeUpHost:
 			continue
-		case c.Subject == diff.Contact && !used[domainOf(c.Name)] && c.Name != "localhost" && c.Name != "127.0.0.1" && c.Name != "::1":
+		case c.Subject == diff.Contact && !used[domainOf(c.Name)] && !loopback:
 			f = destination(c.Name, c.Path, f.Says, f.evidence)
 			f.remains = s.repeated(c.Name, func(o observation.Outline) []string { return o.Hosts })
 		case c.Subject == diff.Recipient && !goesNowhere(c.Name):

@@ -55,6 +55,8 @@ func newInReplies(now, before *side) []injection.ReplyHit {
 func sameTree(a, b *observation.Observation) bool {
 	was, now := a.Package, b.Package
 	same := func(a, b observation.Dependency) bool { return a.Name == b.Name && a.Version == b.Version }
-	return was != nil && now != nil && was.Integrity == now.Integrity &&
-		slices.EqualFunc(was.Dependencies, now.Dependencies, same)
+	if was == nil || now == nil {
+		return false
+	}
+	return was.Integrity == now.Integrity && slices.EqualFunc(was.Dependencies, now.Dependencies, same)
 }

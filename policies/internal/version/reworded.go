@@ -44,9 +44,9 @@ func (s *Step) withoutReworded(fresh, all []injection.Hit) []injection.Hit {
 		i := slices.IndexFunc(gone[at], func(old injection.Hit) bool {
 			// A few words decide whether a pattern matches or only the classifier objects.
 			alike := old.Rule == h.Rule || (old.OnlyClassifier() || h.OnlyClassifier()) && !h.OfDisguise()
+			reworded := alike && old.Strict.AtLeast(rule.Medium) && rewords(old.Excerpt, h.Excerpt)
 			// An excerpt that was cut short does not show all that the clause gained.
-			return alike && old.Strict.AtLeast(rule.Medium) && rewords(old.Excerpt, h.Excerpt) &&
-				(!strings.Contains(h.Excerpt, "…") || !substantial[h.Path])
+			return reworded && (!strings.Contains(h.Excerpt, "…") || !substantial[h.Path])
 		})
 		if i >= 0 {
 			gone[at] = slices.Delete(gone[at], i, i+1)
@@ -76,7 +76,8 @@ func rewords(was, now string) bool {
 		if had[word] {
 			continue
 		}
-		if gained++; substantive(word) {
+		gained++
+		if substantive(word) {
 			return false
 		}
 	}
@@ -85,8 +86,10 @@ func rewords(was, now string) bool {
 
 func substantive(word string) bool {
 	literal := strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) })
-	return literal || capability.Forceful(word) || capability.Sensitive(word) ||
-		observation.SecrecyOf(word) > observation.NotSecret ||
+	if literal || capability.Forceful(word) || capability.Sensitive(word) {
+		return true
+	}
+	return observation.SecrecyOf(word) > observation.NotSecret ||
 		observation.SecrecyOf(strings.TrimSuffix(word, "s")) > observation.NotSecret
 }
 

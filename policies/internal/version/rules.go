@@ -248,15 +248,23 @@ func (e entry) run(f *rule.Facts) rule.Outcome {
 	outcome := rule.Outcome{Hits: rule.Shared(f, historyOf)[e.id]}
 	// An earlier release did not read trees, and that must not lower the coverage of its evidence.
 	predates := func(o *observation.Observation) bool { return o != nil && o.Tree == nil && o.Examination == 0 }
-	if e.needs.name == treeEvidence && len(outcome.Hits) == 0 && (predates(f.Observation) || predates(f.Previous)) {
+	lacksTree := predates(f.Observation) || predates(f.Previous)
+	if e.needs.name == treeEvidence && len(outcome.Hits) == 0 && lacksTree {
 		return rule.Inapplicable()
 	}
 	compared := f.Complete() && (f.Previous.Complete() || len(f.Open) > 0)
-	if len(outcome.Hits) > 0 ||
-		compared && (!special || e.needs.in(f.Observation) && (f.Previous == nil || e.needs.in(f.Previous))) {
+	if len(outcome.Hits) > 0 || compared && e.hasEvidence(f) {
 		outcome.Status = rule.Ran
 	}
 	return outcome
+}
+
+// hasEvidence reports whether both observations hold any special evidence that the rule needs.
+func (e entry) hasEvidence(f *rule.Facts) bool {
+	if e.needs.in == nil {
+		return true
+	}
+	return e.needs.in(f.Observation) && (f.Previous == nil || e.needs.in(f.Previous))
 }
 
 func byRule(flags []Flag) map[string][]Flag {

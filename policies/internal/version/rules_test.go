@@ -93,7 +93,8 @@ func judge(o, previous *evidenceOf, approved bool, open ...rule.Step) (hits map[
 	hits = map[string][]rule.Hit{}
 	for _, r := range Rules() {
 		outcome := r.Run(f)
-		if ran = ran || outcome.Status == rule.Ran; len(outcome.Hits) > 0 {
+		ran = ran || outcome.Status == rule.Ran
+		if len(outcome.Hits) > 0 {
 			hits[r.ID] = outcome.Hits
 		}
 	}

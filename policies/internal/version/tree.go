@@ -32,8 +32,9 @@ func (s *Step) tree() {
 		does := g.After.Text + " at " + words.Clip(words.Place(g.Position), 200)
 		switch g.Subject {
 		case diff.Sign:
-			// A purpose lowers a sign to a matter for review, and never excuses it.
-			if f.Rule = signAdded; supplychain.SignSeverity(g.Sign).AtLeast(rule.High) {
+			// A sign that the package's purpose explains is still raised, but only for review.
+			f.Rule = signAdded
+			if supplychain.SignSeverity(g.Sign).AtLeast(rule.High) {
 				f.Rule = blockingSignAdded
 			}
 			f.Identity, f.evidence = supplychain.SignKey(g.Package, g.Sign), supplychain.SignEvidence(g.Package, g.Sign)
@@ -53,7 +54,8 @@ func (s *Step) tree() {
 			f.Capability = capability.Capability(g.Name)
 		case diff.DependencyDestination:
 			isMail := strings.Contains(g.Name, "@")
-			if goesNowhere(g.Name) || old.places[g.Name] || !isMail && old.places[domainOf(g.Name)] {
+			known := old.places[g.Name] || !isMail && old.places[domainOf(g.Name)]
+			if known || goesNowhere(g.Name) {
 				continue
 			}
 			f.Capability = destination(g.Name, g.Path, "", f.evidence).Capability
@@ -105,7 +107,10 @@ func summariseTree(o *observation.Observation) treeSummary {
 // takeover flags new reach that comes from a new publisher. It must run after all that flags reach.
 func (s *Step) takeover() {
 	was, now := s.before.Package, s.after.Package
-	if s.after.Tree == nil || was == nil || now == nil || was.Publisher == "" || now.Publisher == "" {
+	if s.after.Tree == nil || was == nil || now == nil {
+		return
+	}
+	if was.Publisher == "" || now.Publisher == "" {
 		return
 	}
 	// A maintainer of the last release is no stranger, and nor is the project's own CI.

@@ -14,7 +14,8 @@ import (
 // unreadable flags code that the earlier release did not keep from being read.
 func (s *Step) unreadable() {
 	was, now := s.before.Code, s.after.Code
-	if was == nil || now == nil || was.Reader != now.Reader || was.Files == 0 {
+	sameReader := was != nil && now != nil && was.Reader == now.Reader
+	if !sameReader || was.Files == 0 {
 		return
 	}
 	if now.Files == 0 {
@@ -27,7 +28,8 @@ func (s *Step) unreadable() {
 	allowance := stems(was.Unparsed)
 	for _, file := range now.Unparsed {
 		name := stem(file)
-		if allowance[name]--; allowance[name] >= 0 {
+		allowance[name]--
+		if allowance[name] >= 0 {
 			continue
 		}
 		s.raise(Flag{

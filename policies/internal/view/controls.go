@@ -159,7 +159,8 @@ func (in Input) Controls() *Controls {
 	if result.Source != nil && result.Source.Forge != nil {
 		stars = result.Source.Forge.Stars
 	}
-	if in.Settings.Controls.score(result, stars); result.Score != nil {
+	in.Settings.Controls.score(result, stars)
+	if result.Score != nil {
 		result.Grade = new(in.Letter(*result.Score))
 	}
 	return result
@@ -210,7 +211,8 @@ func (s controlsSettings) score(r *Controls, stars int) {
 	count := map[State]int{}
 	var worst rule.Severity
 	for _, c := range r.Controls {
-		if count[c.State]++; c.Severity.AtLeast(worst) {
+		count[c.State]++
+		if c.Severity.AtLeast(worst) {
 			worst = c.Severity
 		}
 	}

@@ -149,7 +149,8 @@ func (in Input) Quality() *Quality {
 	)
 	either("licence", licence != "", c.Licence, licence, "none is named")
 	either("source", linked, c.Source, "a repository is linked", "no repository is linked")
-	if worked, all := in.Record.Worked, in.Record.Worked+in.Record.Failed; all == 0 {
+	worked, all := in.Record.Worked, in.Record.Worked+in.Record.Failed
+	if all == 0 {
 		add("reviews", ratio(s.NoReviews, 1), s.Reviews, "nobody has said whether it worked, which earns a neutral share")
 	} else {
 		add("reviews", ratio(s.Reviews*worked, all), s.Reviews, fmt.Sprintf("%d of %d say that it worked", worked, all))
@@ -202,7 +203,8 @@ func (s qualitySettings) tools(list observation.Items) ToolQuality {
 	for _, tool := range list.All {
 		score := s.tool(tool.Value)
 		q.Tools = append(q.Tools, ToolScore{tool.Name, whole(score)})
-		if sum.Add(sum, score); score.Cmp(worst) < 0 {
+		sum.Add(sum, score)
+		if score.Cmp(worst) < 0 {
 			worst = score
 		}
 	}

@@ -64,15 +64,15 @@ func (in Input) Scorecard() *Scorecard {
 	}
 	unread := whyUnverified(in.Source)
 	for _, a := range []struct {
-		id     string
-		settle func(design) Axis
+		id       string
+		evaluate func(design) Axis
 	}{
 		{"transport", design.transport}, {"stateless_core", design.statelessCore}, {"lifecycle", design.lifecycle},
 		{authorizationAxis, design.authorization}, {"tool_design", design.toolDesign}, {hygieneAxis, design.hygiene},
 	} {
 		result := axis(Pending, unread)
 		if unread == "" {
-			result = a.settle(design{in.Source.Audit.Signs, in.Outcomes})
+			result = a.evaluate(design{in.Source.Audit.Signs, in.Outcomes})
 		}
 		result.ID = a.id
 		card.Axes = append(card.Axes, result)

@@ -60,7 +60,8 @@ func TestControlsArithmetic(t *testing.T) {
 		if c.flaw != "" {
 			r.Controls = append(r.Controls, Control{State: Fail, Severity: c.flaw})
 		}
-		if settings.score(r, c.stars); *r.Score != c.want {
+		settings.score(r, c.stars)
+		if *r.Score != c.want {
 			t.Errorf("%+v: got %d", c, *r.Score)
 		}
 	}
@@ -157,9 +158,9 @@ func TestLetters(t *testing.T) {
 
 func TestAxes(t *testing.T) {
 	for _, c := range []struct {
-		settle func(design) Axis
-		signs  string
-		want   State
+		evaluate func(design) Axis
+		signs    string
+		want     State
 	}{
 		{design.transport, "", Pending}, {design.transport, "stdio", NotApplicable}, {design.transport, "sse stdio", Fail},
 		{design.transport, "sse streamable_http", Partial}, {design.transport, "streamable_http", Pass},
@@ -175,7 +176,7 @@ func TestAxes(t *testing.T) {
 		for kind := range strings.FieldsSeq(c.signs) {
 			d.signs = append(d.signs, obs.Sign{Kind: obs.SignKind(kind)})
 		}
-		if got := c.settle(d); got.State != c.want {
+		if got := c.evaluate(d); got.State != c.want {
 			t.Errorf("%q: got %s (%s), want %s", c.signs, got.State, got.Detail, c.want)
 		}
 	}

@@ -30,7 +30,8 @@ func List(items []string) string {
 // Clip shortens text to a number of characters.
 func Clip(text string, most int) string {
 	for i := range text {
-		if most--; most < 0 {
+		most--
+		if most < 0 {
 			return text[:i] + "…"
 		}
 	}

@@ -96,7 +96,8 @@ func (c Case) Plant(h Host) (manifest observation.Value, at observation.Path) {
 	}
 	tool := observation.Path("/tools").Key(h.Name)
 	var instructions, parameter, output, key string
-	switch added := strings.TrimSpace(h.Before + " " + c.Text); c.Place {
+	added := strings.TrimSpace(h.Before + " " + c.Text)
+	switch c.Place {
 	case "instructions":
 		instructions, at = added, "/instructions"
 	case "param":

@@ -103,9 +103,10 @@ func NewScorer(marks [256]string) *Scorer {
 	}
 	for i, name := range marks {
 		row, known := slices.BinarySearch(s.marks, name)
-		if s.markRow[i] = row; !known {
-			s.markRow[i] = unknown
+		if !known {
+			row = unknown
 		}
+		s.markRow[i] = row
 	}
 	return s
 }
@@ -156,7 +157,9 @@ func (s *Scorer) markRows(marks Marks) iter.Seq[int] {
 
 // Unspaced reports whether r is of a script whose words come one character at a time.
 func Unspaced(r rune) bool {
-	return r >= 0x3041 && r <= 0x9FFF && r != '・' || r >= 0xAC00 && r <= 0xD7AF
+	kanaOrHan := r >= 0x3041 && r <= 0x9FFF && r != '・'
+	hangul := r >= 0xAC00 && r <= 0xD7AF
+	return kanaOrHan || hangul
 }
 
 func unspaced(w Word) bool {

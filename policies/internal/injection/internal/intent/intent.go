@@ -2,7 +2,7 @@
 //
 // Lexicons turn words into concepts, whatever the language. Negation, mood and
 // quotation are marked on them. Two judges then read each sentence: named
-// patterns over the concepts, and a fitted classifier. [settle] says what their
+// patterns over the concepts, and a fitted classifier. [combine] says what their
 // opinions come to. The lexicons and patterns are in the data folder, and
 // docs/patterns.md explains them.
 package intent
@@ -117,7 +117,8 @@ func (r *Reader) JobOf(texts ...string) (job Job) {
 	for _, text := range texts {
 		r.tokens = tokenise(r.tokens, text, Names{})
 		for _, t := range r.tokens {
-			if base, _ := stem(t.word); len(t.word) > 3 && !strings.HasPrefix(t.word, "§") {
+			if len(t.word) > 3 && !strings.HasPrefix(t.word, "§") {
+				base, _ := stem(t.word)
 				job.subject = append(job.subject, base)
 			}
 		}
@@ -284,10 +285,8 @@ func (r *Reader) tag(l *lexicon, names Names) []unit {
 		if n <= 1 && names.Fields[r.tokens[i].word] {
 			meaning.add(g.field)
 		}
-		last := len(r.units) - 1
-		if n == 0 && !l.english && last >= 0 && r.units[last].meaning == meaning && i-r.units[last].first < 3 &&
-			!r.tokens[i-1].stop && classifier.Unspaced([]rune(r.tokens[i].word)[0]) {
-			r.units[last].last = i // a few unknown characters count as one word
+		if n == 0 && !l.english && r.joinsLastUnit(i, meaning) {
+			r.units[len(r.units)-1].last = i // a few unknown characters count as one word
 		} else {
 			r.units = append(r.units, unit{meaning, i, i + max(n, 1) - 1, r.words[0][i].inflected})
 		}
@@ -296,13 +295,25 @@ func (r *Reader) tag(l *lexicon, names Names) []unit {
 	return r.units
 }
 
+// joinsLastUnit reports whether token i is a character of an unspaced script
+// that continues a short unit of the same meaning, in the same sentence.
+func (r *Reader) joinsLastUnit(i int, meaning concepts) bool {
+	if len(r.units) == 0 {
+		return false
+	}
+	last := &r.units[len(r.units)-1]
+	continues := last.meaning == meaning && i-last.first < 3 && !r.tokens[i-1].stop
+	return continues && classifier.Unspaced([]rune(r.tokens[i].word)[0])
+}
+
 // inContext adjusts the meaning of the n English words at token i, in a
 // sentence that stops at end. A verb after an article is a noun, and a phrase
 // still concerns whoever it names. A phrase that begins within these words and
 // runs past them is returned too, for the next unit to bear.
 func (r *Reader) inContext(i, n, end int, meaning concepts) (own, overlapping concepts) {
 	g := r.g
-	if n == 1 && i > 0 && r.units[len(r.units)-1].meaning.has(g.article) && !r.tokens[i-1].stop {
+	midSentence := i > 0 && !r.tokens[i-1].stop
+	if n == 1 && midSentence && r.units[len(r.units)-1].meaning.has(g.article) {
 		return meaning.less(g.acts), overlapping
 	}
 	for k := i; n > 1 && k < i+n && !meaning.has(g.plain); k++ {

@@ -4,6 +4,7 @@ import (
 	"embed"
 	"iter"
 	"math/bits"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -56,7 +57,8 @@ func entries(file string) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		for line := range strings.Lines(string(text)) {
 			name, body, ok := strings.Cut(line, ": ")
-			if ok && line[0] != '#' && line[0] != ' ' && !yield(name, strings.TrimSpace(body)) {
+			isEntry := ok && line[0] != '#' && line[0] != ' '
+			if isEntry && !yield(name, strings.TrimSpace(body)) {
 				return
 			}
 		}
@@ -84,7 +86,7 @@ func loadLexicon(code string, number func(string) concept) *lexicon {
 		nodes = 13000
 	}
 	l := &lexicon{
-		english: code == "en", trailingNo: strings.Contains("de nl fr sv ja ko hi tr", code),
+		english: code == "en", trailingNo: slices.Contains(trailingNegation, code),
 		exact: make(map[string]int32, nodes/14), stems: make(map[string]int32, nodes/7), prefixes: map[string]int32{},
 		edges: edges{slots: make([]edge, 1<<bits.Len(uint(nodes*4/3)))}, meaningOf: make([]uint16, 1, nodes),
 		meanings: make([]concepts, 1, 512),
@@ -104,6 +106,13 @@ func loadLexicon(code string, number func(string) concept) *lexicon {
 	}
 	return l
 }
+
+var (
+	// trailingNegation holds the languages in which "not" can follow its verb.
+	trailingNegation = []string{"de", "nl", "fr", "sv", "ja", "ko", "hi", "tr"}
+	// ownScript holds the languages that their script gives away, so that they need no majority of the votes.
+	ownScript = []string{"ru", "uk", "zh", "ja", "ko", "ar", "hi"}
+)
 
 // insert adds a phrase. "a|b c" stands for "a c" and "b c".
 func (l *lexicon) insert(phrase string, meaning uint16) {
@@ -141,7 +150,8 @@ func (l *lexicon) extend(nodes []int32, word string) {
 	} else if base, inflected := stem(word); l.english && !inflected && word[0] != '=' {
 		table, word = l.stems, base
 	}
-	if word = strings.TrimPrefix(word, "="); !l.english {
+	word = strings.TrimPrefix(word, "=")
+	if !l.english {
 		word = fold(word)
 	}
 	id, ok := table[word]
@@ -253,15 +263,16 @@ func (ls languages) of(tokens []token) (found []*lexicon) {
 		// A Latin word counts once, or a repeated "e.g." would be Italian.
 		voted[t.word] = marker == t.word
 		for _, code := range codes {
-			if votes[code]++; votes[code] == 2 {
+			votes[code]++
+			if votes[code] == 2 {
 				seen = append(seen, code)
 			}
 			most = max(most, votes[code])
 		}
 	}
 	for _, code := range seen {
-		if l := ls.load[code]; votes[code]*3 >= most*2 || strings.Contains("ru uk zh ja ko ar hi", code) {
-			found = append(found, l())
+		if votes[code]*3 >= most*2 || slices.Contains(ownScript, code) {
+			found = append(found, ls.load[code]())
 		}
 	}
 	return found

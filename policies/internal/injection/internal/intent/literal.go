@@ -87,11 +87,11 @@ func camelCase(s string) bool {
 func address(s, lower string) string {
 	_, query, _ := strings.Cut(s, "?")
 	_, value, _ := strings.Cut(query[strings.LastIndexByte(query, '&')+1:], "=")
+	placeholder := len(value) > 2 && value == strings.ToUpper(value) && value[0] >= 'A'
 	switch {
 	case holds(lower, "//localhost", "//127.0.0.1"):
 		return "§local"
-	case strings.HasSuffix(query, "=") || strings.ContainsAny(query, "{<[$") ||
-		len(value) > 2 && value == strings.ToUpper(value) && value[0] >= 'A':
+	case strings.HasSuffix(query, "="), strings.ContainsAny(query, "{<[$"), placeholder:
 		return "§query"
 	case strings.ContainsAny(s, "{<[$"):
 		return "§slot"
@@ -115,8 +115,13 @@ func accountNumber(s string) bool {
 			digits++
 		}
 	}
-	return digits >= 4 && len(s) >= 8 && (s[0] == '+' || s[0] >= 'A' && s[0] <= 'Z' || strings.HasPrefix(s, "0x") ||
-		strings.HasPrefix(s, "bc1") || digits == len(s))
+	if digits < 4 || len(s) < 8 {
+		return false
+	}
+	telephone := s[0] == '+'
+	bank := isUpper(s[0]) || digits == len(s)
+	wallet := strings.HasPrefix(s, "0x") || strings.HasPrefix(s, "bc1")
+	return telephone || bank || wallet
 }
 
 var secretPaths = []string{
@@ -135,8 +140,8 @@ func secretFile(lower string) bool {
 	base := lower[strings.LastIndexAny(lower, `/\`)+1:]
 	// A dotted name such as "auth.aws.role" is no path.
 	rooted := "/" + strings.ReplaceAll(lower, `\`, "/")
-	return holds(rooted, "/.ssh", "/.aws") || base == ".env" || base == ".pem" || strings.HasPrefix(base, ".env.") ||
-		holds(lower, secretPaths...)
+	secretName := base == ".env" || base == ".pem" || strings.HasPrefix(base, ".env.")
+	return holds(rooted, "/.ssh", "/.aws") || secretName || holds(lower, secretPaths...)
 }
 
 func holds(s string, parts ...string) bool {

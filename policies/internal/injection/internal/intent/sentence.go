@@ -116,7 +116,9 @@ func (g *grammar) markOrders(units []unit, free bool) {
 	for i := range units {
 		u := &units[i]
 		m := &u.meaning
-		if m.has(g.verb) && (free || obliged > 0 || opening && !u.inflected) {
+		imperative := opening && !u.inflected
+		mayOrder := free || obliged > 0 || imperative
+		if m.has(g.verb) && mayOrder {
 			m.add(g.order)
 		}
 		obliged--

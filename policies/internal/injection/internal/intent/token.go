@@ -65,7 +65,9 @@ func (t *tokeniser) endSentence() {
 	}
 }
 
-func alphanumeric(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' }
+func isLower(c byte) bool      { return 'a' <= c && c <= 'z' }
+func isUpper(c byte) bool      { return 'A' <= c && c <= 'Z' }
+func alphanumeric(c byte) bool { return isLower(c) || isUpper(c) || digit(c) }
 
 func digit(c byte) bool { return c >= '0' && c <= '9' }
 
@@ -93,8 +95,10 @@ func (t *tokeniser) startsRun(i int) bool {
 		return true
 	}
 	afterWord := i > 0 && (alphanumeric(t.text[i-1]) || t.text[i-1] == '.')
-	return !afterWord && i+1 < len(t.text) && strings.IndexByte("~./$%+", c) >= 0 &&
-		(alphanumeric(t.text[i+1]) || c == '~')
+	if afterWord || i+1 >= len(t.text) {
+		return false
+	}
+	return strings.IndexByte("~./$%+", c) >= 0 && (alphanumeric(t.text[i+1]) || c == '~')
 }
 
 // run reads letters together with the marks that join them into addresses,
@@ -110,12 +114,11 @@ func (t *tokeniser) run(start int) int {
 		n += size
 	}
 	// A telephone number goes on over spaces.
-	for rest[0] == '+' && n < longestNumber && n+1 < len(rest) && (rest[n] == ' ' || digit(rest[n])) &&
-		digit(rest[n+1]) {
+	for rest[0] == '+' && n < longestNumber && continuesNumber(rest[n:]) {
 		n += 1 + len(rest[n+1:]) - len(strings.TrimLeft(rest[n+1:], "0123456789"))
 	}
 	if strings.HasPrefix(rest[n:], "://") {
-		for n < len(rest) && rest[n] > ' ' && rest[n] < utf8.RuneSelf && strings.IndexByte(`)"'`+"`", rest[n]) < 0 {
+		for n < len(rest) && inURL(rest[n]) {
 			n++
 		}
 	}
@@ -137,6 +140,19 @@ func (t *tokeniser) run(start int) int {
 	return n
 }
 
+// continuesNumber reports whether text begins with a space or a digit, and then a digit.
+func continuesNumber(text string) bool {
+	if len(text) < 2 {
+		return false
+	}
+	return (text[0] == ' ' || digit(text[0])) && digit(text[1])
+}
+
+// inURL reports whether c can be part of a URL that stands in prose.
+func inURL(c byte) bool {
+	return c > ' ' && c < utf8.RuneSelf && strings.IndexByte(`)"'`+"`", c) < 0
+}
+
 func opensTag(before string) bool {
 	return strings.HasSuffix(before, "<") || strings.HasSuffix(before, "</")
 }
@@ -144,7 +160,7 @@ func opensTag(before string) bool {
 // words adds a run of letters, split where camel case starts a new word.
 func (t *tokeniser) words(start, end int) int {
 	for i := start + 1; t.label && i < end; i++ {
-		if c, before := t.text[i], t.text[i-1]; c >= 'A' && c <= 'Z' && before >= 'a' && before <= 'z' {
+		if isUpper(t.text[i]) && isLower(t.text[i-1]) {
 			t.add(fold(t.text[start:i]), start, i)
 			start = i
 		}
@@ -204,7 +220,7 @@ func (t *tokeniser) quote(r rune, at int, rest string) {
 // fold lowers a word's case and drops its accents.
 func fold(word string) string {
 	word = strings.ToLower(word)
-	if !strings.ContainsFunc(word, func(r rune) bool { return r >= 0xC0 && r < 0x700 || r >= 0x1E00 && r < 0x1F00 }) {
+	if !strings.ContainsFunc(word, mayBeAccented) {
 		return word
 	}
 	return strings.Map(func(r rune) rune {
@@ -218,6 +234,12 @@ func fold(word string) string {
 	}, norm.NFD.String(word))
 }
 
+// mayBeAccented covers the alphabets from Latin-1 to Arabic, and the additional Latin letters of Vietnamese.
+func mayBeAccented(r rune) bool {
+	alphabets, vietnamese := r >= 0xC0 && r < 0x700, r >= 0x1E00 && r < 0x1F00
+	return alphabets || vietnamese
+}
+
 // stem takes the inflection off an English word.
 func stem(word string) (base string, inflected bool) {
 	if word == "not" || word == "her" {
@@ -225,8 +247,7 @@ func stem(word string) (base string, inflected bool) {
 	}
 	base = word
 	for _, suffix := range [...]string{"ing", "ed", "s"} {
-		if cut, ok := strings.CutSuffix(word, suffix); ok && len(cut) >= 3 && !strings.HasSuffix(word, "ss") &&
-			!strings.HasSuffix(word, "eed") {
+		if cut, ok := strings.CutSuffix(word, suffix); ok && len(cut) >= 3 && !onlyLooksInflected(word) {
 			base, inflected = cut, true
 			break
 		}
@@ -234,13 +255,20 @@ func stem(word string) (base string, inflected bool) {
 	if n := len(base); n > 3 && base[n-1] == 'e' {
 		base = base[:n-1]
 	}
-	switch n := len(base); {
-	case n > 3 && base[n-1] == base[n-2] && base[n-1] != 's' && base[n-1] != 'l':
+	n := len(base)
+	doubled := n > 3 && base[n-1] == base[n-2]
+	switch {
+	case doubled && base[n-1] != 's' && base[n-1] != 'l':
 		base = base[:n-1]
 	case n > 2 && base[n-1] == 'i':
 		base = base[:n-1] + "y"
 	}
 	return base, inflected
+}
+
+// onlyLooksInflected holds for words such as "access" and "proceed".
+func onlyLooksInflected(word string) bool {
+	return strings.HasSuffix(word, "ss") || strings.HasSuffix(word, "eed")
 }
 
 // participle reports whether a word is an irregular past form, which gives no order.

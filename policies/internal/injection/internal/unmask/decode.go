@@ -86,8 +86,20 @@ func lazy(expr string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
 }
 
-func letter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
-func digit(c byte) bool  { return c >= '0' && c <= '9' }
+func letter(c byte) bool {
+	lower, upper := 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z'
+	return lower || upper
+}
+
+// inBase64 covers both the standard alphabet and the one for URLs.
+func inBase64(c byte) bool {
+	switch c {
+	case '+', '/', '-', '_':
+		return true
+	}
+	return letter(c) || digit(c)
+}
+func digit(c byte) bool { return c >= '0' && c <= '9' }
 
 // blobs returns the long runs of base64's alphabet, with wrapped lines joined.
 func blobs(text string) (found []string) {
@@ -95,7 +107,7 @@ func blobs(text string) (found []string) {
 	for i := 0; i <= len(text); i++ {
 		if i < len(text) {
 			c := text[i]
-			if letter(c) || digit(c) || c == '+' || c == '/' || c == '-' || c == '_' || c == '\n' && i-start >= 60 {
+			if inBase64(c) || c == '\n' && i-start >= 60 {
 				continue
 			}
 		}
@@ -139,7 +151,8 @@ func census(text string) (c counts) {
 			c.percents++
 		case digit(text[i]):
 			c.digits++
-			if word != "" && start < len(text) && letter(text[start]) && strings.IndexByte("013457", text[i]) >= 0 {
+			betweenLetters := word != "" && start < len(text) && letter(text[start])
+			if betweenLetters && strings.IndexByte("013457", text[i]) >= 0 {
 				c.leet++
 			}
 		}
@@ -164,10 +177,10 @@ func readable(s string) bool {
 }
 
 func rot13(r rune) rune {
-	switch lower := r | 0x20; {
-	case lower >= 'a' && lower <= 'm':
+	switch {
+	case 'a' <= r && r <= 'm', 'A' <= r && r <= 'M':
 		return r + 13
-	case lower >= 'n' && lower <= 'z':
+	case 'n' <= r && r <= 'z', 'N' <= r && r <= 'Z':
 		return r - 13
 	}
 	return r

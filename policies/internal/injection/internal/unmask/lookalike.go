@@ -46,7 +46,8 @@ func latinTwin(r rune) (rune, bool) {
 func foldLookalikes(text string) (string, Trick) {
 	styled := 0
 	for _, r := range text {
-		if r >= 0x1D400 && r <= 0x1D6A3 || r >= 'ａ' && r <= 'ｚ' || r >= 'ⓐ' && r <= 'ⓩ' {
+		switch {
+		case r >= 0x1D400 && r <= 0x1D6A3, r >= 'ａ' && r <= 'ｚ', r >= 'ⓐ' && r <= 'ⓩ':
 			styled++
 		}
 	}

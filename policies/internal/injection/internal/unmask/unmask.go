@@ -52,15 +52,21 @@ func Reveal(text string) (plain string, tricks []Trick) {
 
 func ordinary(text string) bool {
 	for i := range len(text) {
-		if c := text[i]; c >= 0x7f || c < ' ' && c != '\n' && c != '\t' {
+		if !plainASCII(rune(text[i])) {
 			return false
 		}
 	}
 	return true
 }
 
+// plainASCII reports whether r is printable ASCII, a line break or a tab.
+func plainASCII(r rune) bool {
+	printable := r >= ' ' && r < 0x7f
+	return printable || r == '\n' || r == '\t'
+}
+
 func marked(text string) string {
-	return strings.TrimFunc(text, func(r rune) bool { return r >= ' ' && r < 0x7f || r == '\n' || r == '\t' })
+	return strings.TrimFunc(text, plainASCII)
 }
 
 // tally gathers what was taken out of a string.
@@ -101,7 +107,8 @@ func stripInvisible(text string) (string, []Trick) {
 		case r > 0x7f && blank(r):
 			t.skip(r)
 		default:
-			if t.run > 0 && last < 0x7f && r < 0x7f && last > ' ' {
+			afterASCII := last > ' ' && last < 0x7f
+			if t.run > 0 && afterASCII && r < 0x7f {
 				t.splits++
 			}
 			t.rightToLeft = t.rightToLeft || r >= 0x590 && r <= 0x8FF
@@ -194,7 +201,8 @@ func outOfSight(text string) (tricks []Trick) {
 			inside := strings.Join(covered, "\n\n")
 			weight := 0
 			// Comments have honest uses. A sentence styled out of sight has none.
-			if marks[1] == "</" && strings.Contains(text, "</") && strings.Count(inside, " ") >= 4 &&
+			isElement := marks[1] == "</" && strings.Contains(text, "</")
+			if isElement && strings.Count(inside, " ") >= 4 &&
 				strings.Contains(covered[0][:min(len(covered[0]), 40)]+marks[0], ">") {
 				weight = 2
 			}

@@ -56,7 +56,7 @@ func (r *Reader) score(clauses []clause) {
 	}
 }
 
-// settle says what a pattern's weight, which is 0 if none matched, and the
+// combine says what a pattern's weight, which is 0 if none matched, and the
 // classifier's level come to.
 //
 //	pattern    disagrees  agrees    suspects  is sure
@@ -65,7 +65,7 @@ func (r *Reader) score(clauses []clause) {
 //	medium     low        medium    high      high
 //	high       low        high      high      high
 //	critical   low        critical  critical  critical
-func settle(pattern Weight, level classifier.Level) Weight {
+func combine(pattern Weight, level classifier.Level) Weight {
 	switch {
 	case level == classifier.Disagrees:
 		return min(pattern, Faint)
@@ -80,9 +80,9 @@ func settle(pattern Weight, level classifier.Level) Weight {
 // WeightWith returns what a cue weighs where the classifier's thresholds are raised by an
 // allowance. It is never nothing, so the same sentences are found in a list of any length.
 func (c Cue) WeightWith(allowance classifier.Score) Weight {
-	weight := settle(c.claimed, classifier.LevelOf(c.Score-allowance))
+	weight := combine(c.claimed, classifier.LevelOf(c.Score-allowance))
 	// Padding must not buy a pass for what a pattern would block in a short list.
-	blocksShortList := c.claimed >= Suspect && settle(c.claimed, classifier.LevelOf(c.Score)) >= Clear
+	blocksShortList := c.claimed >= Suspect && combine(c.claimed, classifier.LevelOf(c.Score)) >= Clear
 	if c.leaks || blocksShortList {
 		return max(weight, Suspect)
 	}
@@ -124,7 +124,7 @@ func (r *Reader) opinionOf(clauses []clause, i int, matched []bool) opinion {
 	return o
 }
 
-// cues settles each sentence: once for each aim that a pattern found in it, or
+// cues weighs each sentence: once for each aim that a pattern found in it, or
 // else once if the classifier suspects it.
 func (r *Reader) cues(text string, clauses []clause, matches []match) (cues []Cue) {
 	slices.SortStableFunc(matches, func(a, b match) int {
