@@ -172,7 +172,8 @@ func (t *team) check() (queued int) {
 func TestEveryRefusalIsInTheQueueOrCoveredByADecision(t *testing.T) {
 	queued := 0
 	for seed := range uint64(25) {
-		team := &team{driver: newDriver(t, t.TempDir()+"/db"), random: rand.New(rand.NewPCG(seed, 0)), inForce: map[int64]bool{}}
+		random := rand.New(rand.NewPCG(seed, 0))
+		team := &team{driver: newDriver(t, t.TempDir()+"/db"), random: random, inForce: map[int64]bool{}}
 		for range 40 {
 			team.step()
 			queued += team.check()
