@@ -3,6 +3,7 @@ package injection
 import (
 	"iter"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -74,6 +75,17 @@ func withoutIDs(text string) string {
 		if !forms.id.MatchString(bare) || forms.account.MatchString(bare) {
 			return word
 		}
-		return "ID" + word[len(bare):]
+		return anyID + word[len(bare):]
+	})
+}
+
+// anyID is the one spelling that [withoutIDs] gives.
+const anyID = "ID"
+
+// sameButForIDs reports whether a decoded sentence differs from a plain one only where that has
+// an id. Some ids can be read as words that are written with digits for letters.
+func sameButForIDs(plain, decoded string) bool {
+	return slices.EqualFunc(strings.Fields(plain), strings.Fields(decoded), func(a, b string) bool {
+		return a == b || strings.Trim(a, `.,:;()[]"'`) == anyID
 	})
 }

@@ -219,7 +219,9 @@ func (r replyReader) signs(text string, depth int) (signs []sign, tricks []unmas
 		covered, _ := r.signs(t.Covers, depth+1)
 		for _, s := range covered {
 			// Decoding code or data by mistake gives noise that only the classifier would read anything into.
-			inPlainView := slices.ContainsFunc(signs, func(other sign) bool { return other.Wording == s.Wording })
+			inPlainView := slices.ContainsFunc(signs, func(other sign) bool {
+				return other.Wording == s.Wording || other.Pattern == s.Pattern && sameButForIDs(other.Sentence, s.Sentence)
+			})
 			if s.Pattern != "" && !inPlainView {
 				s.disguise = t.How
 				signs = append(signs, s)
