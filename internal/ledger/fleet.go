@@ -113,8 +113,7 @@ func (l *Ledger) Fleet(ctx context.Context, f Filter) (Fleet, error) {
 		if f.WithQueue {
 			queue.noteStanding(row, c)
 		}
-		listedByItself := !row.Indirect || row.Watched
-		if listedByItself && (!row.Hidden || !f.SkipHidden) {
+		if listedByItself(row) && (!row.Hidden || !f.SkipHidden) {
 			add(row, c)
 		}
 	})
@@ -141,6 +140,9 @@ func (l *Ledger) Fleet(ctx context.Context, f Filter) (Fleet, error) {
 	}
 	return fleet, nil
 }
+
+// listedByItself is false for a package that is known only through the entries that name it.
+func listedByItself(row store.Cached) bool { return !row.Indirect || row.Watched }
 
 // releaseIn reads a search as NAME[@VERSION], with the name in its usual spelling.
 func releaseIn(search string) trust.Ref {

@@ -66,9 +66,8 @@ func (q *queue) item(s Status, since time.Time) *Waiting {
 
 // noteStanding takes in a server's current release.
 func (q *queue) noteStanding(row store.Cached, c trust.Conditions) {
-	listedByItself := !row.Indirect || row.Watched
 	otherServer := q.server != "" && row.Server != q.server
-	if !listedByItself || row.Hidden || otherServer {
+	if !listedByItself(row) || row.Hidden || otherServer {
 		return
 	}
 	s := statusOf(row, c)

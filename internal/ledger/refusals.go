@@ -101,7 +101,7 @@ func (l *Ledger) refusals(ctx context.Context, r store.Reader, server string) ([
 		return nil, err
 	}
 	c := l.conditions(lastProbe)
-	snapshot := trust.NewEvaluator(l.Policy).Snapshot(archive{ctx, r}, c.Now)
+	snapshot := l.snapshot(ctx, r)
 	asked := make([]refusal, len(stored))
 	for i, row := range stored {
 		asked[i].Refusal = row

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpsonde/mcpsonde/prober/internal/bom"
 	"github.com/mcpsonde/mcpsonde/prober/internal/code/syntax"
 )
 
@@ -19,11 +20,10 @@ var ErrPartial = errors.New("some statements could not be parsed")
 // Parse returns a module's statements as a block, which is never nil. Doc
 // strings are left out.
 func Parse(source []byte) (*syntax.Node, error) {
-	const mark = "\ufeff"
 	const usualBytesPerToken = 6
 	l := lexer{source: string(source), tokens: make([]token, 0, min(len(source)/usualBytesPerToken, 1<<17))}
-	if strings.HasPrefix(l.source, mark) {
-		l.at = len(mark)
+	if strings.HasPrefix(l.source, bom.Mark) {
+		l.at = len(bom.Mark)
 	}
 	l.lines()
 	p := parser{tokens: l.tokens, partial: l.broken}
