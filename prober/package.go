@@ -280,7 +280,10 @@ func (p *Prober) observePackage(
 	if o.Server == "" {
 		o.Server = "local:" + pkg.Facts.Name
 	}
-	return cmp.Or(outside.fill(o), err)
+	if err := outside.fill(o); err != nil {
+		return err
+	}
+	return err
 }
 
 // readCode returns the facts in a package's source, or nil for unknown.

@@ -161,9 +161,13 @@ func (p *Prober) choose(e *mcpregistry.Entry, r Request) (Request, error) {
 	for _, pkg := range e.Packages {
 		problems = append(problems, fmt.Sprintf("its package of kind %.30q cannot be started", pkg.RegistryType))
 	}
+	problem := "it names no package and no remote"
+	if len(problems) > 0 {
+		problem = problems[0]
+	}
 	return r, fault.New(
 		observation.Unsupported,
-		cmp.Or(append(problems, "it names no package and no remote")...),
+		problem,
 		"Start the server yourself and probe its URL, or probe its package or folder.",
 	)
 }
@@ -203,7 +207,15 @@ func downloadTarget(pkg mcpregistry.Package) (Target, error) {
 }
 
 func fill(name, format string) string {
-	return cmp.Or(map[string]string{"number": "1", "boolean": "false", "filepath": "/tmp"}[format], boot.Placeholder(name))
+	switch format {
+	case "number":
+		return "1"
+	case "boolean":
+		return "false"
+	case "filepath":
+		return "/tmp"
+	}
+	return boot.Placeholder(name)
 }
 
 // firstRecipe returns the recipe to try first. What an entry declares comes

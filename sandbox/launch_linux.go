@@ -177,7 +177,10 @@ func (p *Process) fillTmpfs() error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(p.claim(dir), tree.Copy(dir, m.Source, math.MaxInt64)); err != nil {
+		if err := p.claim(dir); err != nil {
+			return err
+		}
+		if err := tree.Copy(dir, m.Source, math.MaxInt64); err != nil {
 			return err
 		}
 	}
@@ -188,7 +191,10 @@ func (p *Process) fillTmpfs() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Join(home, path.Base(WorkDir)), 0o755), p.claim(home)); err != nil {
+	if err := os.MkdirAll(filepath.Join(home, path.Base(WorkDir)), 0o755); err != nil {
+		return err
+	}
+	if err := p.claim(home); err != nil {
 		return err
 	}
 	if err := p.fillHome(home); err != nil {

@@ -39,8 +39,7 @@ func (r *rootfs) addLayeredImage(image string) {
 // writeLayers makes the folders of a layered root in dir, and the skeleton in the upper one.
 func (r *rootfs) writeLayers(dir string) error {
 	for _, name := range []string{lowerDir, upperDir, workDir, mergedDir} {
-		place := filepath.Join(dir, name)
-		if err := errors.Join(os.Mkdir(place, 0o755), os.Chmod(place, 0o755)); err != nil {
+		if err := mkdirReadable(filepath.Join(dir, name)); err != nil {
 			return err
 		}
 	}

@@ -53,7 +53,7 @@ type rootfs struct {
 
 func planRootfs(run *runDir, id identity, c Config, ca []byte) (*rootfs, error) {
 	r := &rootfs{id: id, run: run, made: map[string]bool{"/": true}, room: 2 * maxImageEtc}
-	r.try(func() error { return errors.Join(os.Mkdir(r.dir(), 0o755), os.Chmod(r.dir(), 0o755)) })
+	r.try(func() error { return mkdirReadable(r.dir()) })
 	switch {
 	case c.Image == "":
 		r.addSystem()
@@ -117,10 +117,21 @@ func (r *rootfs) mkdir(name string) {
 	})
 }
 
+// mkdirReadable makes a folder that the sandbox's user can read, whatever the umask.
+func mkdirReadable(dir string) error {
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o755)
+}
+
 func (r *rootfs) write(name, content string) {
 	r.put(name, func(root *os.Root, name string) error {
 		_ = root.RemoveAll(name) // An image may have anything here.
-		return errors.Join(root.WriteFile(name, []byte(content), 0o644), root.Chmod(name, 0o644))
+		if err := root.WriteFile(name, []byte(content), 0o644); err != nil {
+			return err
+		}
+		return root.Chmod(name, 0o644)
 	})
 }
 
@@ -150,7 +161,10 @@ func (r *rootfs) show(source, target string, info fs.FileInfo) {
 	staged := filepath.Join(r.run.path, fmt.Sprint("copy", len(r.mounts)))
 	r.try(func() error {
 		if info.IsDir() {
-			return errors.Join(os.Mkdir(staged, 0o755), os.Chmod(staged, 0o755), tree.Copy(staged, source, math.MaxInt64))
+			if err := mkdirReadable(staged); err != nil {
+				return err
+			}
+			return tree.Copy(staged, source, math.MaxInt64)
 		}
 		run, err := os.OpenRoot(r.run.path)
 		if err != nil {

@@ -176,7 +176,10 @@ func (r *Runner) Close() (err error) {
 // close it.
 func (r *Runner) Start(ctx context.Context, c Config) (*Process, error) {
 	c, err := c.normalised()
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("start a sandbox: %w", err)
 	}
 	run, err := newRunDir(r.stateDir)

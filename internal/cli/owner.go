@@ -46,7 +46,13 @@ func restartAs(uid, gid int, c *config.Config) error {
 			return err
 		}
 	}
-	if err := errors.Join(syscall.Setgroups([]int{gid}), syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
+	if err := syscall.Setgroups([]int{gid}); err != nil {
+		return err
+	}
+	if err := syscall.Setgid(gid); err != nil {
+		return err
+	}
+	if err := syscall.Setuid(uid); err != nil {
 		return err
 	}
 	return syscall.Exec(self, os.Args, os.Environ())

@@ -44,7 +44,10 @@ var ErrNoPackage = errors.New("it names no published package")
 // anything besides the package, where a scan looks through to what matters.
 func ParseLaunch(words []string) (*Launch, error) {
 	c, err := parseCommand(words)
-	if err = cmp.Or(c.unguardable, err); err != nil {
+	if c.unguardable != nil {
+		return nil, c.unguardable
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := c.runsOnlyItsPackage(); err != nil {

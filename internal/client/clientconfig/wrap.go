@@ -1,7 +1,6 @@
 package clientconfig
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -205,8 +204,11 @@ func (w Wrapping) wrapCommand(d document, s Server, at string) ([]edit, error) {
 		return nil, fmt.Errorf("a guard would refuse it, because it sets %s", name)
 	}
 	words, list, err := d.wordSpans(s, at)
-	if err != nil || words[0].end == 0 || words[1].end == 0 {
-		return nil, cmp.Or(err, errLayout)
+	if err != nil {
+		return nil, err
+	}
+	if words[0].end == 0 || words[1].end == 0 {
+		return nil, errLayout
 	}
 	guard, program := quotedAll(append(slices.Clone(w.Guard), "--")), words[0].in(d.text)
 	if list {
@@ -221,8 +223,11 @@ func (w Wrapping) wrapCommand(d document, s Server, at string) ([]edit, error) {
 // unwrapCommand takes out the words before the one at index inner.
 func (d document) unwrapCommand(s Server, at string, inner int) ([]edit, error) {
 	words, list, err := d.wordSpans(s, at)
-	if err != nil || inner+1 >= len(words) || slices.Contains(words[:inner+2], span{}) {
-		return nil, cmp.Or(err, errLayout)
+	if err != nil {
+		return nil, err
+	}
+	if inner+1 >= len(words) || slices.Contains(words[:inner+2], span{}) {
+		return nil, errLayout
 	}
 	if list {
 		return []edit{{span{words[0].start, words[inner].start}, ""}}, nil

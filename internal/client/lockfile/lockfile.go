@@ -5,7 +5,6 @@ package lockfile
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -81,8 +80,10 @@ func Read(path string) (*File, error) {
 		return nil, fmt.Errorf("%s, line %d: %w", path, 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
 	case f.Version > version:
 		return nil, fmt.Errorf("%s was written by a newer mcpsonde: upgrade to read it", path)
-	case err != nil || f.Version != version:
-		return nil, fmt.Errorf("%s is not a lock file: %w", path, cmp.Or(err, errors.New(`it has no "lock_version"`)))
+	case err != nil:
+		return nil, fmt.Errorf("%s is not a lock file: %w", path, err)
+	case f.Version != version:
+		return nil, fmt.Errorf(`%s is not a lock file: it has no "lock_version"`, path)
 	}
 	if err := uniqueKeys(text); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -45,7 +45,10 @@ func (g *Guard) SignIn(ctx context.Context, c Caller, claimed string, now time.T
 			Name:   s.Name,
 			EndsAt: now.Add(SessionLength),
 		}
-		return errors.Join(tx.EndSession(ctx, "", now), tx.AddSession(ctx, &row))
+		if err := tx.EndSession(ctx, "", now); err != nil {
+			return err
+		}
+		return tx.AddSession(ctx, &row)
 	})
 }
 

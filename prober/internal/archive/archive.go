@@ -3,7 +3,6 @@ package archive
 
 import (
 	"archive/tar"
-	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -132,7 +131,13 @@ func (w *Writer) Folder(name string) error { return w.mkdir(name) }
 
 // Link makes a link, whose target the caller has found to stay within the folder.
 func (w *Writer) Link(name, target string) error {
-	return cmp.Or(w.Count(name, 0), w.mkdir(path.Dir(name)), w.root.Symlink(target, name))
+	if err := w.Count(name, 0); err != nil {
+		return err
+	}
+	if err := w.mkdir(path.Dir(name)); err != nil {
+		return err
+	}
+	return w.root.Symlink(target, name)
 }
 
 // Touch sets the time of a file that was written.

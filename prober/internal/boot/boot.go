@@ -67,7 +67,8 @@ func (p *Probe) Observe(ctx context.Context, o *observation.Observation) error {
 	err := p.boot(ctx, log, seen)
 	if err != nil && fault.From(err) == nil {
 		cancel()
-		return cmp.Or(err, <-scriptsDone)
+		<-scriptsDone
+		return err
 	}
 	if err := <-scriptsDone; err != nil {
 		return err
@@ -280,8 +281,11 @@ func (p *Probe) attempt(ctx context.Context, deadline time.Time, recipe observat
 		handshake := l.otherHandshake()
 		l.explainFailure(ctx)
 		l.close()
-		if fault.From(l.err) == nil || ctx.Err() != nil {
-			return nil, cmp.Or(ctx.Err(), l.err)
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if fault.From(l.err) == nil {
+			return nil, l.err
 		}
 		if earlier != nil || handshake == recorder.Negotiate || fault.Is(l.err, observation.LimitExceeded) {
 			return l, nil

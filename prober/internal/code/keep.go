@@ -1,7 +1,6 @@
 package code
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -50,7 +49,10 @@ func Keep(ctx context.Context, k Keeping) (*observation.Files, error) {
 			room = 0
 		}
 		f, text, err := k.describe(root, name, min(room, observation.LargestText), known[name])
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		if err == nil {
+			err = ctx.Err()
+		}
+		if err != nil {
 			return nil, fmt.Errorf("keeping the package's code: %w", err)
 		}
 		files.List = append(files.List, f)

@@ -93,7 +93,10 @@ func (x *extraction) writeEntry(ctx context.Context, tree *object.Tree, entry ob
 		if err != nil {
 			return err
 		}
-		return errors.Join(x.root.Mkdir(name, 0o700), x.writeTree(ctx, sub, name))
+		if err := x.root.Mkdir(name, 0o700); err != nil {
+			return err
+		}
+		return x.writeTree(ctx, sub, name)
 	case entry.Mode.IsFile() && entry.Mode != filemode.Symlink:
 		file, err := tree.TreeEntryFile(&entry)
 		if err != nil {

@@ -133,9 +133,11 @@ func (h Host) Run(ctx context.Context, c sandbox.Config, relay *Relay) (Run, err
 	readers.Wait()
 	run.Output = output.String()
 	if relay != nil {
-		err = relay.blame(run.ExitCode != 0, ctx.Err() != nil, time.Since(began))
+		if err := relay.blame(run.ExitCode != 0, ctx.Err() != nil, time.Since(began)); err != nil {
+			return run, err
+		}
 	}
-	return run, cmp.Or(err, h.cutShort(run, context.Cause(ctx)))
+	return run, h.cutShort(run, context.Cause(ctx))
 }
 
 // installerLimits leaves an installer room of its own, as the limits on a server are not meant for it.

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +65,10 @@ func Verify(tree *cache.Tree) error {
 // Keep publishes a finished tree, with what was learnt in making it.
 func (h Host) Keep(tree *cache.Tree, key string, made any) error {
 	seal, err := cache.Measure(tree.Files())
-	if err = cmp.Or(err, h.Unpacked.Check(seal.Files, seal.Bytes)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := h.Unpacked.Check(seal.Files, seal.Bytes); err != nil {
 		return err
 	}
 	if err := tree.Notes().Save(installNote, made); err != nil {
@@ -141,8 +143,35 @@ func Head(files fs.FS, name string, most int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, most))
 }
 
-// Mkdir makes a folder that a sandbox can read, whatever the umask.
-func Mkdir(dir string) error { return cmp.Or(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)) }
+// Mkdir makes folders that a sandbox can read, whatever the umask.
+func Mkdir(dirs ...string) error {
+	for _, dir := range dirs {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return err
+		}
+		if err := os.Chmod(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// MkdirTemp is [os.MkdirTemp] for a folder that a sandbox can read.
+func MkdirTemp(parent, pattern string) (string, error) {
+	dir, err := os.MkdirTemp(parent, pattern)
+	if err != nil {
+		return "", err
+	}
+	return dir, os.Chmod(dir, 0o755)
+}
+
+// WriteFile writes a file that a sandbox can read, whatever the umask.
+func WriteFile(file string, content []byte) error {
+	if err := os.WriteFile(file, content, 0o644); err != nil {
+		return err
+	}
+	return os.Chmod(file, 0o644)
+}
 
 // Create writes a file that a sandbox can read, and its digest.
 func Create(file string, sum hash.Hash, write func(io.Writer) error) error {
@@ -150,14 +179,21 @@ func Create(file string, sum hash.Hash, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(write(io.MultiWriter(f, sum)), f.Chmod(0o644), f.Close())
+	if err := write(io.MultiWriter(f, sum)); err != nil {
+		_ = f.Close() // the failed write is the error to report
+		return err
+	}
+	return errors.Join(f.Chmod(0o644), f.Close())
 }
 
 // Save is [Create] for content that must stay within the limits.
 func Save(file string, sum hash.Hash, content io.Reader, limits archive.Limits) error {
 	return Create(file, sum, func(w io.Writer) error {
 		n, err := io.Copy(w, io.LimitReader(content, limits.Bytes+1))
-		return cmp.Or(err, limits.Check(0, n))
+		if err != nil {
+			return err
+		}
+		return limits.Check(0, n)
 	})
 }
 

@@ -61,7 +61,10 @@ func (j *job) assemble(ctx context.Context, p *proxy, l lock) error {
 	for place, entry := range packages {
 		group.Go(func() error {
 			if place == own {
-				return cmp.Or(prepareBins(j.pkg.Dir, entry.Bin), linkAll(j.pkg.Dir, files, place))
+				if err := prepareBins(j.pkg.Dir, entry.Bin); err != nil {
+					return err
+				}
+				return linkAll(j.pkg.Dir, files, place)
 			}
 			shared, err := j.shared(fetching, p, entry)
 			if err != nil {
@@ -81,7 +84,10 @@ func (j *job) assemble(ctx context.Context, p *proxy, l lock) error {
 		return err
 	}
 	record, err := json.Marshal(lock{packages})
-	return cmp.Or(err, writeReadable(filepath.Join(files, installedRecord), record))
+	if err != nil {
+		return err
+	}
+	return source.WriteFile(filepath.Join(files, installedRecord), record)
 }
 
 // shared returns a package's files, unpacked from a tarball whose digest we checked ourselves.
@@ -120,7 +126,10 @@ func prepareBins(dir string, bins map[string]string) error {
 		line, _, _ := bytes.Cut(start, []byte("\n"))
 		if bytes.HasPrefix(line, []byte("#!")) && bytes.HasSuffix(line, []byte("\r")) {
 			content, err := os.ReadFile(file)
-			if err = cmp.Or(err, os.WriteFile(file, slices.Delete(content, len(line)-1, len(line)), 0o755)); err != nil {
+			if err != nil {
+				return err
+			}
+			if err := os.WriteFile(file, slices.Delete(content, len(line)-1, len(line)), 0o755); err != nil {
 				return err
 			}
 		}
@@ -161,18 +170,14 @@ func linkBins(tree string, packages map[string]locked) error {
 			if name != path.Base(name) || !filepath.IsLocal(name) {
 				return errUnusual
 			}
-			err := cmp.Or(
-				source.MkdirAll(tree, modules+"/.bin"),
-				os.Symlink(".."+target[len(modules):], filepath.Join(tree, modules, ".bin", name)),
-			)
+			if err := source.MkdirAll(tree, modules+"/.bin"); err != nil {
+				return err
+			}
+			err := os.Symlink(".."+target[len(modules):], filepath.Join(tree, modules, ".bin", name))
 			if err != nil && !errors.Is(err, fs.ErrExist) {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func writeReadable(file string, content []byte) error {
-	return cmp.Or(os.WriteFile(file, content, 0o644), os.Chmod(file, 0o644))
 }

@@ -20,11 +20,7 @@ const (
 
 // ReleasesOnHost lists a package's releases, ranked as npm ranks them with this host's Node.
 func (s *Source) ReleasesOnHost(ctx context.Context, name string) (source.Releases, error) {
-	r, err := s.registries(ctx)
-	if err != nil {
-		return source.Releases{}, err
-	}
-	p, err := r.packument(ctx, name)
+	p, err := s.lookUp(ctx, name)
 	if err != nil {
 		return source.Releases{}, err
 	}

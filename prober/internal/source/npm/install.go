@@ -1,7 +1,6 @@
 package npm
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -63,12 +62,16 @@ func (j *job) install(ctx context.Context, packed manifest, tarball string) (mad
 
 // installAlone moves the package in dir to its place in a tree, and links its commands.
 func installAlone(tree, place, dir string, bins map[string]string) error {
-	return cmp.Or(
-		prepareBins(dir, bins),
-		source.MkdirAll(tree, path.Dir(place)),
-		os.Rename(dir, filepath.Join(tree, place)),
-		linkBins(tree, map[string]locked{place: {LockEntry: observation.LockEntry{Bin: bins}}}),
-	)
+	if err := prepareBins(dir, bins); err != nil {
+		return err
+	}
+	if err := source.MkdirAll(tree, path.Dir(place)); err != nil {
+		return err
+	}
+	if err := os.Rename(dir, filepath.Join(tree, place)); err != nil {
+		return err
+	}
+	return linkBins(tree, map[string]locked{place: {LockEntry: observation.LockEntry{Bin: bins}}})
 }
 
 // runnable returns install scripts with the surroundings that npm gives them.
@@ -193,7 +196,10 @@ func (j *job) resolution(ctx context.Context, p *proxy) (lock, error) {
 
 func writeProject(dir string, own ownPackage) error {
 	project, err := json.Marshal(map[string]map[string]string{"dependencies": {own.name: own.version()}})
-	return cmp.Or(err, writeReadable(filepath.Join(dir, "package.json"), project))
+	if err != nil {
+		return err
+	}
+	return source.WriteFile(filepath.Join(dir, "package.json"), project)
 }
 
 // npmCommand starts npm. It runs too briefly to repay optimised code, helper threads or
@@ -218,8 +224,11 @@ func (j *job) npmCommand() []string {
 }
 
 func (j *job) runNPM(ctx context.Context, proxy *proxy, project string, flags ...string) error {
-	npmCache, err := os.MkdirTemp(j.tree.Work(), "cache")
-	if err = cmp.Or(err, os.Chmod(npmCache, 0o755), writeProject(project, proxy.own)); err != nil {
+	npmCache, err := source.MkdirTemp(j.tree.Work(), "cache")
+	if err != nil {
+		return err
+	}
+	if err := writeProject(project, proxy.own); err != nil {
 		return err
 	}
 	run, err := j.Run(ctx, j.node.In(sandbox.Config{

@@ -3,7 +3,6 @@ package npm
 import (
 	"archive/tar"
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -196,7 +195,10 @@ func (j *job) packOutline(ctx context.Context, files map[string][]byte, place, w
 		return "", err
 	}
 	project, out := filepath.Join(dir, "project"), filepath.Join(dir, "out")
-	if err := cmp.Or(source.Mkdir(project), source.Mkdir(out), writeAll(project, files, j.Unpacked)); err != nil {
+	if err := source.Mkdir(project, out); err != nil {
+		return "", err
+	}
+	if err := writeAll(project, files, j.Unpacked); err != nil {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, j.InstallTimeout)

@@ -1,7 +1,6 @@
 package npm
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -140,8 +139,11 @@ func (p *proxy) packument(w http.ResponseWriter, name string) (err error) {
 			Tags     map[string]string          `json:"dist-tags"`
 			Versions map[string]json.RawMessage `json:"versions"`
 		}{Name: name, Tags: map[string]string{}}
-		if err := json.Unmarshal(doc.body, &withOwn); err != nil || withOwn.Versions == nil {
-			return cmp.Or(err, outbound.ErrNotFound)
+		if err := json.Unmarshal(doc.body, &withOwn); err != nil {
+			return err
+		}
+		if withOwn.Versions == nil {
+			return outbound.ErrNotFound
 		}
 		withOwn.Versions[p.own.version()] = []byte(p.own.entry().String())
 		if doc.body, err = json.Marshal(withOwn); err != nil {
@@ -180,8 +182,12 @@ func (p *proxy) spool(ctx context.Context, address string, use func(*io.SectionR
 		size, err = io.Copy(io.NewOffsetWriter(spool, 0), io.LimitReader(response.Body, room+1))
 		return err
 	})
-	if _, over := p.Spend(size); err != nil || over != nil {
-		return cmp.Or(err, over)
+	_, overLimit := p.Spend(size) // a failed download counts too
+	if err != nil {
+		return err
+	}
+	if overLimit != nil {
+		return overLimit
 	}
 	return use(io.NewSectionReader(spool, 0, size))
 }

@@ -123,13 +123,18 @@ func (p packument) pick(name, wanted string) (string, error) {
 	return version, nil
 }
 
-// Releases implements [source.Lister].
-func (s *Source) Releases(ctx context.Context, name, wanted string) (source.Releases, error) {
+// lookUp fetches the document that lists a package's releases.
+func (s *Source) lookUp(ctx context.Context, name string) (packument, error) {
 	r, err := s.registries(ctx)
 	if err != nil {
-		return source.Releases{}, err
+		return packument{}, err
 	}
-	p, err := r.packument(ctx, name)
+	return r.packument(ctx, name)
+}
+
+// Releases implements [source.Lister].
+func (s *Source) Releases(ctx context.Context, name, wanted string) (source.Releases, error) {
+	p, err := s.lookUp(ctx, name)
 	if err != nil {
 		return source.Releases{}, err
 	}

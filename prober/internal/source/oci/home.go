@@ -19,7 +19,10 @@ func moveHomeAside(files string) error {
 		return nil
 	}
 	moved := filepath.Join(files, movedHome)
-	return cmp.Or(os.RemoveAll(moved), os.Rename(filepath.Join(files, sandbox.Home), moved))
+	if err := os.RemoveAll(moved); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(files, sandbox.Home), moved)
 }
 
 // moved returns where a path of the image's is, now that its home may have been moved.

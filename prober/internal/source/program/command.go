@@ -2,7 +2,6 @@ package program
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -85,11 +84,14 @@ func parse(dir string, words []string, pythonPath string) (*command, error) {
 		return c, c.findScript()
 	case "sh", "bash", "dash", "ruby", "perl", "php", "bun", "deno":
 		program, err := c.lookUp(words[0])
+		if err != nil {
+			return c, err
+		}
 		c.words[0] = filepath.Base(words[0])
-		if err == nil && !within(program, "/usr/bin") {
+		if !within(program, "/usr/bin") {
 			c.interpreter = program
 		}
-		return c, cmp.Or(err, c.findScript())
+		return c, c.findScript()
 	}
 	return c, c.readProgram()
 }

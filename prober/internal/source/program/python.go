@@ -96,7 +96,11 @@ func (j *job) adopt(pkg *source.Package, python source.Toolchain, venv string) e
 	}
 	pkg.AlsoClose(tree.Close)
 	made, err := j.PyPI.Adopt(tree.Files(), python, pkg.Facts.Name, func(to string) error {
-		return cmp.Or(copier{root: site, installed: true}.copy(to, j.Unpacked, site), j.repoint(to))
+		packages := copier{root: site, installed: true}
+		if err := packages.copy(to, j.Unpacked, site); err != nil {
+			return err
+		}
+		return j.repoint(to)
 	})
 	if err == nil {
 		made.ApplyTo(pkg, tree.Files(), python)

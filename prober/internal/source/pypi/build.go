@@ -39,10 +39,7 @@ else:
 `
 
 // folder makes a new folder for a sandbox.
-func (in *installer) folder() (string, error) {
-	dir, err := os.MkdirTemp(in.work, "")
-	return dir, cmp.Or(err, os.Chmod(dir, 0o755))
-}
+func (in *installer) folder() (string, error) { return source.MkdirTemp(in.work, "") }
 
 // unpack unpacks a source distribution, and reads how it is to be built.
 func (in *installer) unpack(packed string) (dir string, p Project, err error) {

@@ -1,7 +1,6 @@
 package pypi
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -57,13 +56,24 @@ func (in *installer) linkShared(site string, keys map[string]string) (map[string
 		if tree == nil {
 			continue
 		}
-		err := cmp.Or(os.RemoveAll(folder), source.Mkdir(folder), source.Link(tree.Files(), folder))
+		err := replaceWithLinks(folder, tree.Files())
 		tree.Close()
 		if err != nil {
 			return nil, err
 		}
 	}
 	return folders, nil
+}
+
+// replaceWithLinks empties a folder and fills it with links to the files in from.
+func replaceWithLinks(folder, from string) error {
+	if err := os.RemoveAll(folder); err != nil {
+		return err
+	}
+	if err := source.Mkdir(folder); err != nil {
+		return err
+	}
+	return source.Link(from, folder)
 }
 
 // share keeps the folders that are new or have gained bytecode.

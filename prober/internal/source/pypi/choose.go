@@ -108,8 +108,10 @@ func writeEmptyWheel(dir, filename string) error {
 		}
 		_, _ = entry.Write([]byte(content)) // a buffer takes everything
 	}
-	to := filepath.Join(dir, filename)
-	return cmp.Or(w.Close(), os.WriteFile(to, packed.Bytes(), 0o644), os.Chmod(to, 0o644))
+	if err := w.Close(); err != nil {
+		return err
+	}
+	return source.WriteFile(filepath.Join(dir, filename), packed.Bytes())
 }
 
 // usable returns the files that an installer would weigh for a version of Python.

@@ -74,7 +74,10 @@ func (s *Source) Adopt(
 ) (Environment, error) {
 	in := &installer{Source: s, python: python}
 	site := filepath.Join(files, in.site())
-	if err := cmp.Or(in.skeleton(files), fill(site)); err != nil {
+	if err := in.skeleton(files); err != nil {
+		return Environment{}, err
+	}
+	if err := fill(site); err != nil {
 		return Environment{}, err
 	}
 	e, _ := in.takeInventory(files, subject{name: normalise(own)})
@@ -90,12 +93,15 @@ func (s *Source) Adopt(
 	for _, list := range lists {
 		text, _ := source.Head(os.DirFS(site), list, largestMetadata) // then it has no scripts
 		for _, point := range parseEntryPoints(string(text)) {
-			if !isInterpreter(point.name) {
-				err = cmp.Or(err, bin.File(point.name, true, strings.NewReader(point.script())))
+			if isInterpreter(point.name) {
+				continue
+			}
+			if err := bin.File(point.name, true, strings.NewReader(point.script())); err != nil {
+				return e, err
 			}
 		}
 	}
-	return e, err
+	return e, nil
 }
 
 // distributionsIn names the projects that are installed in a site folder.

@@ -70,7 +70,10 @@ func (r UVRun) projectNeeds(files fs.FS) (n Needs, err error) {
 	}
 	if r.Workspace != nil {
 		top, err := ReadProject(r.Workspace)
-		if err = cmp.Or(err, top.Tool.UV.apply(&n, "the workspace's pyproject.toml")); err != nil {
+		if err != nil {
+			return n, err
+		}
+		if err := top.Tool.UV.apply(&n, "the workspace's pyproject.toml"); err != nil {
 			return n, err
 		}
 	}

@@ -19,15 +19,7 @@ func (s *Source) ReleasesOnHost(
 	pip bool,
 	asked string,
 ) (list source.Releases, err error) {
-	x, err := s.index(ctx)
-	if err != nil {
-		return list, err
-	}
-	p, err := x.project(ctx, name)
-	if err != nil {
-		return list, err
-	}
-	latest, err := p.pick(name, "")
+	p, latest, err := s.lookUp(ctx, name, "")
 	if err != nil {
 		return list, err
 	}

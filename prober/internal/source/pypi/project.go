@@ -1,7 +1,6 @@
 package pypi
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -48,8 +47,11 @@ type project []release
 func (x *index) project(ctx context.Context, name string) (project, error) {
 	files, err := x.files(ctx, name)
 	p := releasesOf(name, files)
-	if err != nil || len(p) == 0 {
-		return nil, fmt.Errorf("looking up %s in the Python package index: %w", name, cmp.Or(err, outbound.ErrNotFound))
+	if err == nil && len(p) == 0 {
+		err = outbound.ErrNotFound
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking up %s in the Python package index: %w", name, err)
 	}
 	return p, nil
 }
@@ -152,17 +154,23 @@ func earliest(releases ...release) (first time.Time) {
 	return first
 }
 
-// Releases implements [source.Lister]. Yanked releases are left out, unless wanted.
-func (s *Source) Releases(ctx context.Context, name, wanted string) (list source.Releases, err error) {
+// lookUp fetches a package's releases, and picks the wanted one.
+func (s *Source) lookUp(ctx context.Context, name, wanted string) (all project, chosen release, err error) {
 	x, err := s.index(ctx)
 	if err != nil {
-		return list, err
+		return nil, chosen, err
 	}
-	p, err := x.project(ctx, name)
+	all, err = x.project(ctx, name)
 	if err != nil {
-		return list, err
+		return nil, chosen, err
 	}
-	chosen, err := p.pick(name, wanted)
+	chosen, err = all.pick(name, wanted)
+	return all, chosen, err
+}
+
+// Releases implements [source.Lister]. Yanked releases are left out, unless wanted.
+func (s *Source) Releases(ctx context.Context, name, wanted string) (list source.Releases, err error) {
+	p, chosen, err := s.lookUp(ctx, name, wanted)
 	if err != nil {
 		return list, err
 	}

@@ -209,7 +209,10 @@ func (j *job) obtain(ctx context.Context, filename string, fetch func(ctx contex
 func (j *job) buildOwn(ctx context.Context, in *installer, filename string) (string, error) {
 	tarball := filepath.Join(in.wheels(), filename)
 	dir, p, err := in.unpack(tarball)
-	if err = cmp.Or(err, os.Remove(tarball)); err != nil {
+	if err != nil {
+		return "", err
+	}
+	if err := os.Remove(tarball); err != nil {
 		return "", err
 	}
 	text, _ := source.Head(os.DirFS(dir), "PKG-INFO", largestMetadata) // a project's folder has none
@@ -275,7 +278,10 @@ func (j *job) install(ctx context.Context, in *installer, filename, files string
 	}
 	// The copy comes last, so that no wheel can write over what is to be read.
 	j.pkg.Dir = filepath.Join(files, ownDir)
-	return cmp.Or(os.RemoveAll(j.pkg.Dir), os.Rename(own, j.pkg.Dir))
+	if err := os.RemoveAll(j.pkg.Dir); err != nil {
+		return err
+	}
+	return os.Rename(own, j.pkg.Dir)
 }
 
 // needs returns what must be installed beside the package's wheel.

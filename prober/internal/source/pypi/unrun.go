@@ -273,7 +273,10 @@ func isPython(name string) bool {
 func unpackPython(packed, filename, dir string, limits archive.Limits) error {
 	if isSource(filename) {
 		named := packed + path.Ext(filename)
-		return cmp.Or(os.Rename(packed, named), archive.Unpack(named, dir, limits))
+		if err := os.Rename(packed, named); err != nil {
+			return err
+		}
+		return archive.Unpack(named, dir, limits)
 	}
 	w, err := openWheel(packed, limits)
 	if err != nil {

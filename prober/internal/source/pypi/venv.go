@@ -1,7 +1,6 @@
 package pypi
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -80,7 +79,7 @@ func (s *Source) installer(
 	work string, python source.Toolchain, pkg *source.Package, progress func(string),
 ) (*installer, error) {
 	in := &installer{Source: s, python: python, pkg: pkg, progress: progress, work: work}
-	return in, cmp.Or(source.Mkdir(in.wheels()), source.Mkdir(filepath.Join(work, "cache")))
+	return in, source.Mkdir(in.wheels(), filepath.Join(work, "cache"))
 }
 
 func (in *installer) wheels() string { return filepath.Join(in.work, "wheels") }
@@ -93,15 +92,19 @@ func siteOf(python source.Toolchain) string {
 
 // skeleton makes an environment with nothing in it.
 func (in *installer) skeleton(dir string) error {
-	settings := filepath.Join(dir, "pyvenv.cfg")
+	for _, folder := range []string{"bin", "lib", path.Dir(in.site()), in.site()} {
+		if err := source.Mkdir(filepath.Join(dir, folder)); err != nil {
+			return err
+		}
+	}
+	links := map[string]string{"lib64": "lib", "bin/python": in.python.Path(), "bin/python3": "python"}
+	for link, target := range links {
+		if err := os.Symlink(target, filepath.Join(dir, link)); err != nil {
+			return err
+		}
+	}
 	text := fmt.Sprintf("home = %s\ninclude-system-site-packages = %t\n", path.Dir(in.python.Path()), in.hostPackages)
-	return cmp.Or(
-		source.Mkdir(filepath.Join(dir, "bin")), source.Mkdir(filepath.Join(dir, "lib")),
-		source.Mkdir(filepath.Join(dir, path.Dir(in.site()))), source.Mkdir(filepath.Join(dir, in.site())),
-		os.Symlink("lib", filepath.Join(dir, "lib64")), os.Symlink(in.python.Path(), filepath.Join(dir, "bin/python")),
-		os.Symlink("python", filepath.Join(dir, "bin/python3")),
-		os.WriteFile(settings, []byte(text), 0o644), os.Chmod(settings, 0o644),
-	)
+	return source.WriteFile(filepath.Join(dir, "pyvenv.cfg"), []byte(text))
 }
 
 // create makes an environment in dir. It is filled only this once: uv starts
@@ -114,7 +117,7 @@ func (in *installer) create(ctx context.Context, dir string, requirements []stri
 	requirements = append([]string{"--"}, requirements...)
 	if len(pins) > 0 {
 		file := filepath.Join(in.wheels(), "pins.txt")
-		if err := cmp.Or(os.WriteFile(file, []byte(strings.Join(pins, "\n")), 0o644), os.Chmod(file, 0o644)); err != nil {
+		if err := source.WriteFile(file, []byte(strings.Join(pins, "\n"))); err != nil {
 			return err
 		}
 		requirements = append([]string{"--constraint=/wheels/pins.txt"}, requirements...)
