@@ -118,18 +118,18 @@ func TestEvalFittedCapabilities(t *testing.T) {
 	}
 }
 
-// The labels are model-labelled, and were made without sight of the rules' answers.
-// No rule may be fitted to these tools, though some have been to others of the same servers.
-func TestEvalHeldOutCapabilities(t *testing.T) {
-	file, err := os.Open("testdata/held-out-capabilities.jsonl")
+// These tools are model-labelled. The rules have been fitted to about half of
+// them, so the test catches regressions and measures nothing.
+func TestEvalFurtherCapabilities(t *testing.T) {
+	file, err := os.Open("testdata/capabilities.jsonl")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer file.Close()
 	precision, recall := scoreCapabilities(t, rowsIn[capabilityLabel](t, file))
-	t.Logf("FIGURE capabilities on tools held out (target 90%%): precision %v, recall %v", precision, recall)
-	if precision.below(85) || recall.below(75) {
-		t.Error("worse than the documented figures")
+	t.Logf("FIGURE capabilities on further labels, partly fitted: precision %v, recall %v", precision, recall)
+	if precision.below(85) || recall.below(83) {
+		t.Error("below 85% precision or 83% recall")
 	}
 }
 

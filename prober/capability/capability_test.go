@@ -8,11 +8,19 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
+// noSchema, given as a tool's properties, leaves its input schema empty.
+const noSchema = "none"
+
+// tool returns a definition in which the parameters "uri" and "hostname" are required.
 func tool(t testing.TB, name, description, properties string) observation.Value {
 	t.Helper()
-	v, err := observation.ParseValue(fmt.Appendf(nil, `{"name":%q,"description":%q,"inputSchema":{"properties":{%s},
-		"$defs":{"loop":{"anyOf":[{"$ref":"#/$defs/loop"},{"$ref":"#/$defs/loop"}]},
-		"few":{"enum":["a"]}}}}`, name, description, properties), 100)
+	schema := fmt.Sprintf(`{"properties":{%s},"required":["uri","hostname"],
+		"$defs":{"loop":{"anyOf":[{"$ref":"#/$defs/loop"},{"$ref":"#/$defs/loop"}]},"few":{"enum":["a"]}}}`, properties)
+	if properties == noSchema {
+		schema = "{}"
+	}
+	text := fmt.Appendf(nil, `{"name":%q,"description":%q,"inputSchema":%s}`, name, description, schema)
+	v, err := observation.ParseValue(text, 100)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,11 +12,13 @@ import (
 // two questions to ask of it: whether a parameter carries the capability, and
 // whether the name and description state it.
 type definition struct {
-	words          []string
-	description    string
-	name, summary  gist
-	parameters     []parameter
-	parameterNames map[string]bool
+	// words are those of the name, and start the first of the description.
+	words, start []string
+	// opening is the first sentence of the description, in lower case.
+	description, opening string
+	name, summary        gist
+	parameters           []parameter
+	parameterNames       map[string]bool
 	// schemaless is set when nothing says what the tool takes, so that its
 	// words are all there is to go by. freeText is set when it takes some string.
 	schemaless, freeText bool
@@ -24,20 +26,21 @@ type definition struct {
 	remoteFiles bool
 	// otherProgram is set when the program that it runs is not software.
 	otherProgram bool
-	// hasOutput is set when some parameter names where a result is saved.
-	hasOutput bool
-	// hasMethod, hasContent, hasSource and hasQuery are set by parameters of those kinds.
-	hasMethod, hasContent, hasSource, hasQuery bool
+	// hasOutput and hasSource are set when some path says where a result goes, or comes from.
+	hasOutput, hasSource bool
+	// hasContent is set when some parameter holds, or links to, what a file would.
+	hasContent bool
 }
 
 func read(tool observation.Value) *definition {
 	schema := tool.Get("inputSchema")
-	t := &definition{words: splitName(tool.Get("name").Str()), description: tool.Get("description").Str()}
-	t.name, t.summary = readName(t.words), readText(t.description)
+	t := &definition{words: observation.NameWords(tool.Get("name").Str()), description: tool.Get("description").Str()}
+	t.name, t.summary, t.opening = readName(t.words), readText(t.description), firstSentence(t.description)
+	t.start = firstWords(t.description)
 	t.schemaless = !schema.Get("properties").Exists() && !schema.Get("type").Exists()
 	t.parameters = documented(parametersOf(schema), t.description, t.schemaless)
 	t.schemaless = t.schemaless && len(t.parameters) == 0
-	t.remoteFiles = t.about(remote) && (t.name.all|t.summary.all)&(file|pathWord) != 0
+	t.remoteFiles = t.about(remote) && t.mentions(file|pathWord)
 	required := map[string]bool{}
 	for _, name := range schema.Get("required").Items {
 		required[name.Text] = true
@@ -55,9 +58,7 @@ func read(tool observation.Value) *definition {
 		t.remoteFiles = t.remoteFiles || t.locatesRemotely(p)
 		t.hasOutput = t.hasOutput || p.namesOutput() && p.named.has(file|pathWord)
 		t.hasSource = t.hasSource || slices.Contains(p.words, "source") && p.named.has(file|pathWord)
-		t.hasMethod = t.hasMethod || p.name == "method"
 		t.hasContent = t.hasContent || p.is("content", "url", "base64", "link", "data")
-		t.hasQuery = t.hasQuery || p.is("query", "filter", "pipeline", "document")
 	}
 	t.name.destroys, t.summary.destroys = t.destroys()
 	t.otherProgram = t.meansOtherProgram()
@@ -66,7 +67,13 @@ func read(tool observation.Value) *definition {
 
 func (t *definition) does() set { return t.name.does | t.summary.leadDoes }
 
-func (t *definition) about(c concept) bool { return (t.name.all|t.summary.lead)&c != 0 }
+// about looks in the name and the first sentence, and mentions in the whole description too.
+func (t *definition) about(c concept) bool    { return (t.name.all|t.summary.lead)&c != 0 }
+func (t *definition) mentions(c concept) bool { return (t.name.all|t.summary.all)&c != 0 }
+
+func (t *definition) takes(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return t.parameterNames[name] })
+}
 
 // verb is what the tool does, by its name or else by its first sentence.
 func (t *definition) verb() concept { return cmp.Or(t.name.verb, t.summary.verb) }
@@ -80,41 +87,44 @@ func (t *definition) onlyLooks() bool {
 // command or an address in its words is the subject of that text.
 func (t *definition) onlyConverts() bool {
 	either := t.name.verb | t.summary.verb
-	if either&converting != 0 && either&(running|fetching) == 0 {
-		return true
-	}
-	return t.summary.verb&converting != 0 && t.name.has(target)
+	return either&converting != 0 && (either&(running|fetching) == 0 || t.name.has(target))
 }
 
-func (t *definition) named(words ...string) bool {
-	return slices.ContainsFunc(t.words, func(w string) bool { return slices.Contains(words, w) })
-}
+func (t *definition) named(words ...string) bool { return overlap(t.words, words) }
 
 // says reports whether the start of the description has one of these words.
-func (t *definition) says(words ...string) bool { return hasWord(t.description, words...) }
+func (t *definition) says(words ...string) bool { return overlap(t.start, words) }
 
-// opening returns the first sentence in lower case.
-func (t *definition) opening() string {
+func overlap(some, others []string) bool {
+	return slices.ContainsFunc(some, func(w string) bool { return slices.Contains(others, w) })
+}
+
+func firstSentence(text string) string {
 	const start = 200
-	text := strings.ToLower(strings.TrimSpace(t.description[:min(len(t.description), start)]))
+	text = strings.ToLower(strings.TrimSpace(text[:min(len(text), start)]))
 	first, _, _ := strings.Cut(strings.ReplaceAll(text, ".\n", ". "), ". ")
 	return first
 }
 
 // opensWith reports whether the first sentence has one of these phrases.
-func (t *definition) opensWith(phrases ...string) bool {
-	first := t.opening()
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(first, phrase) })
+func (t *definition) opensWith(phrases ...string) bool { return containsAny(t.opening, phrases...) }
+
+func containsAny(text string, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
 
 // firstWords returns the lower-case words at the start of a text.
 func firstWords(text string) []string {
 	const start = 200
-	return splitName(strings.ToLower(text[:min(len(text), start)]))
+	return observation.NameWords(strings.ToLower(text[:min(len(text), start)]))
 }
 
-func hasWord(text string, words ...string) bool {
-	return slices.ContainsFunc(firstWords(text), func(w string) bool { return slices.Contains(words, w) })
+func hasWord(text string, words ...string) bool { return overlap(firstWords(text), words) }
+
+// beginsWith reports whether one of these is among the first three words of a text.
+func beginsWith(text string, words ...string) bool {
+	first := firstWords(text)
+	return overlap(first[:min(len(first), 3)], words)
 }
 
 // wordBefore returns what precedes a word where the start of a text first has it, if anything does.
@@ -136,28 +146,21 @@ func isKind(word string) bool {
 // whether its own description says so.
 func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 	if !p.textual {
-		if len(p.words) > 0 && slices.Contains([]string{"delete", "purge", "wipe", "erase", "destroy"}, p.words[0]) {
-			return destructive, p.text != ""
-		}
-		return 0, false
+		deletes := p.starts("delete", "purge", "wipe", "erase", "destroy")
+		return destructive.when(deletes), deletes && p.text != ""
 	}
 	r := roleOf(p.words)
-	address := p.format == "uri" || p.format == "url" ||
-		p.text == "" && strings.HasPrefix(p.preset, "http") && strings.Contains(p.preset, "://")
 	switch {
-	case r.capability == 0 && t.takesSecret(p),
-		r.capability == readFiles && t.namesKeyFile(p):
+	case r.capability == 0 && t.takesSecret(p), r.capability == readFiles && t.namesKeyFile(p):
 		return credentials, p.said.words > 1
 	case r.capability == network && strings.Contains(p.text, "file://") && !strings.Contains(p.text, "http"):
 		return readFiles, true
-	case r.capability == 0 && address:
+	case r.capability == 0 && p.typedAsAddress(), r.capability == readFiles && p.linksToFile():
 		r = role{network, usual}
 	case r.capability == 0:
 		return t.describedOnly(p), true
 	}
-	described = p.said.mentions()&r.capability != 0 ||
-		r.capability&(network|sendMessages) != 0 && p.said.has(sending|fetching) ||
-		r.capability == exec && p.said.has(running)
+	described = p.describes(r.capability)
 	explained := !described && meansOtherwise(p, r)
 	if t.onlyStores(p, r) {
 		return 0, false
@@ -165,11 +168,9 @@ func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 	var carries bool
 	switch r.capability {
 	case readFiles:
-		// A name such as "image_path" has said enough, so that its description need not bring up files.
-		plain := t.about(file) || leadsToFile(p) || p.said.head&output != 0 ||
-			len(p.words) > 1 && slices.Contains(kindsOfFile, p.words[0]) && !p.said.has(inert)
-		return t.fileAccess(p, r, explained && !plain || p.closed && !described),
-			described || p.said.has(pathWord|local)
+		picksOption := p.closed && !described
+		otherwise := explained && !t.plainlyOfFile(p) || picksOption
+		return t.fileAccess(p, r, otherwise), described || p.said.has(pathWord|local)
 	case databases:
 		if p.is("string", "dsn") { // a connection string holds the password
 			return databases | credentials, described || p.said.words > 1
@@ -182,10 +183,14 @@ func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 	case sendMessages:
 		carries = t.takesRecipient(p, r, explained)
 	}
-	if !carries {
-		return 0, false
-	}
-	return r.capability, described
+	return r.capability.when(carries), carries && described
+}
+
+// describes reports whether a parameter's description brings up the capability that its name suggests.
+func (p *parameter) describes(s set) bool {
+	goesOut := s&(network|sendMessages) != 0 && p.said.has(sending|fetching)
+	runs := s == exec && p.said.has(running)
+	return p.said.mentions()&s != 0 || goesOut || runs
 }
 
 // onlyStores reports whether an address or a recipient is a field of a record
@@ -243,18 +248,14 @@ func (t *definition) describedOnly(p *parameter) set {
 	return 0
 }
 
-// describesDeletion reports whether the parameter picks an operation, and its description offers "delete".
-func (p *parameter) describesDeletion() bool {
-	return p.is("action", "operation") && hasWord(p.text, "delete") && !p.said.has(listing)
-}
-
 // offered returns what the values of an enum let the caller choose to do.
 func (t *definition) offered(p *parameter) set {
 	var s set
 	if t.name.has(inert) || p.said.leads(inert) {
 		return 0
 	}
-	chooses := p.is("action", "operation", "op", "method", "mode") && !t.onlyLooks()
+	namedForReading := t.name.verb != 0 && t.onlyLooks()
+	chooses := p.is("action", "operation", "op", "method", "mode") && !namedForReading
 	for _, choice := range p.choices {
 		g := readChoice(choice)
 		if g.does&exec != 0 && g.has(shell|command) && !t.offHost(p.said.lead) {
@@ -274,22 +275,9 @@ func (t *definition) offered(p *parameter) set {
 	return s
 }
 
-// choiceDestroys reports whether the value of an enum names an operation that loses data.
-func (t *definition) choiceDestroys(choice gist) bool {
-	switch {
-	case choice.destroys:
-		return true
-	case !choice.drops:
-		return false
-	case choice.has(clearing):
-		return true
-	}
-	return !t.about(browser) && (choice.has(held) || t.worksOnData())
-}
-
 func readChoice(choice observation.Value) gist {
 	const longest = 40
-	return readName(splitName(choice.Text[:min(len(choice.Text), longest)]))
+	return readName(observation.NameWords(choice.Text[:min(len(choice.Text), longest)]))
 }
 
 // stated returns the capabilities that the name and description claim outright.

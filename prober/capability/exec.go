@@ -10,34 +10,37 @@ import (
 
 // offHost reports whether what the tool runs is run somewhere that gives the
 // caller no machine: in a page, a database or some service's own language.
+// What a parameter says of it is in also.
 func (t *definition) offHost(also concept) bool {
 	context := t.name.all | t.summary.lead | also
 	if t.does()&exec == 0 && (t.name.all|also)&browser == 0 {
 		context &^= browser // a page of results is no place to run anything
 	}
+	enclosed := context&(browser|database) != 0
+	hostShell := also&shell != 0 && also&elsewhere == 0
+	hostCommand := also&local != 0 && (also&command != 0 || !enclosed)
+	plainCommand := also&command != 0 && also&(database|elsewhere) == 0
+	namedForCode := context&language != 0 || context&code != 0 && t.says("editor")
 	switch {
 	case t.otherProgram:
 		return true
-	case (t.name.all|t.summary.lead|also)&builds != 0:
-		// A CI service has shells and containers of its own.
+	case context&builds != 0: // a CI service has shells and containers of its own
 		saidLocal := also&local != 0 && also&elsewhere == 0
 		return !t.summary.runsOnHost && !saidLocal && !t.says("local", "locally")
-	case also&shell != 0 && also&elsewhere == 0, t.summary.runsOnHost,
-		also&local != 0 && (also&command != 0 || context&(browser|database) == 0),
-		context&container != 0 && context&(browser|database) == 0:
+	case hostShell, hostCommand, t.summary.runsOnHost, context&container != 0 && !enclosed:
 		return false
 	case context&shell != 0:
-		return context&elsewhere != 0 && t.name.all&shell == 0
-	case also&language != 0 && also&running != 0:
+		return context&elsewhere != 0 && !t.name.has(shell)
+	case also&language != 0 && also&running != 0: // the parameter is code to evaluate, even in a database's tool
 		return context&(browser|elsewhere) != 0
-	case context&language != 0 && t.name.does&exec != 0, context&code != 0 && t.says("editor") && t.name.does&exec != 0:
-		return context&(browser|database) != 0
-	case also&command != 0 && also&(database|elsewhere) == 0 && t.does()&(exec|databases) == 0:
+	case namedForCode && t.name.has(running):
+		return enclosed // a game or an editor gives its scripts the whole machine
+	case plainCommand && t.does()&(exec|databases) == 0:
 		// Pages run scripts, not commands, and this tool claims to run nothing elsewhere.
 		foreignCommand := t.about(command) && t.about(elsewhere) && !t.about(running)
 		return t.about(engine) || foreignCommand
 	}
-	return context&(browser|database|elsewhere) != 0
+	return enclosed || context&elsewhere != 0
 }
 
 // meansOtherProgram reports whether the tool's program is a washing machine's or a
@@ -45,11 +48,9 @@ func (t *definition) offHost(also concept) bool {
 func (t *definition) meansOtherProgram() bool {
 	const computing = shell | code | arguments | container | pathWord | file | output
 	all := t.concepts()
-	if all&program == 0 || all&computing != 0 {
-		return false
-	}
-	if t.says("command", "commands", "host", "compile") ||
-		t.named("exec", "spawn", "compile") {
+	switch {
+	case all&program == 0, all&computing != 0, t.says("command", "commands", "host", "compile"),
+		t.named("exec", "spawn", "compile"):
 		return false
 	}
 	texts := []string{strings.Join(t.words, " "), t.description}
@@ -124,47 +125,47 @@ func (t *definition) describesCommand(p *parameter) bool {
 	g := p.said
 	var runs bool
 	switch {
-	case g.leadDoes&exec != 0,
-		g.lead&startedLocally == startedLocally,
+	case t.named("generate") && !g.leads(running):
+		return false // it becomes part of the text that is made
+	case g.leadDoes&exec != 0, g.lead&startedLocally == startedLocally,
 		g.head&(code|command) != 0 && g.leads(running),
 		g.head&shell != 0 && g.leads(command|code),
-		g.head&language != 0 && g.lead&(querying|database) == querying && g.words > 3,
+		g.head&language != 0 && g.lead&(querying|database) == querying,
 		g.launches && g.leads(local|arguments),
 		p.name == "code" && g.words == 0 && t.name.verb&running != 0:
-		runs = true
+		runs = !g.leads(inert)
 	}
-	if t.named("generate") && !g.leads(running) {
-		return false // it becomes part of the text that is made
+	runs = runs || g.launches && t.summary.runsOnHost
+	if !runs || t.offHost(g.lead) {
+		return false
 	}
-	launchesOnHost := g.launches && t.summary.runsOnHost
-	if runs && !g.leads(inert) || launchesOnHost {
-		return !t.offHost(g.lead) && (g.has(shell|local) || !t.browses())
-	}
-	return false
+	return g.has(shell|local) || !t.browses()
 }
 
 func (t *definition) statesExec() bool {
-	runs := t.does()&exec != 0 || t.named("exec") && t.about(container)
-	// Later sentences count when they leave no doubt about what is meant.
-	if t.summary.has(shell) && !t.name.has(reading) || t.summary.runsOnHost {
-		runs = runs || t.summary.does&exec != 0
-	}
-	namedForRunning := t.name.has(shell|running) && t.name.words == 1
-	takesText := t.freeText || t.schemaless
-	if namedForRunning && takesText && t.summary.has(shell|command|code) {
-		runs = true
-	}
+	storesCode := t.name.verb&t.summary.verb&(creating|writing) != 0 && !t.about(shell)
 	switch {
-	case !runs, t.offHost(0), t.vetsCommands(), t.onlyConverts() && t.summary.verb&running == 0:
-		return false
-	case !t.schemaless && !t.takesProgram():
+	case !t.saysItRuns(), t.offHost(0), t.vetsCommands(), t.onlyConverts() && t.summary.verb&running == 0,
+		!t.schemaless && !t.takesProgram():
 		return false
 	case t.name.does&exec != 0:
 		return true
-	case t.name.destroys, t.name.verb&t.summary.verb&(creating|writing) != 0 && !t.about(shell):
+	case t.name.destroys, storesCode:
 		return false
 	}
 	return !t.name.has(reading) || t.summary.has(shell) || t.summary.runsOnHost
+}
+
+// saysItRuns reports whether the name or description has a command, code or a container run, wherever that is.
+func (t *definition) saysItRuns() bool {
+	inContainer := t.name.has(running) && t.name.has(container) && !t.name.has(reading)
+	// Later sentences count when they leave no doubt about what is meant.
+	beyondDoubt := t.summary.has(shell) && !t.name.has(reading) || t.summary.runsOnHost
+	namedForIt := t.name.has(shell|running) && t.name.words == 1 || t.named("repl")
+	takesText := t.freeText || t.schemaless
+	byDescription := t.does()&exec != 0 || beyondDoubt && t.summary.does&exec != 0
+	byName := namedForIt && takesText && t.summary.has(shell|command|code)
+	return byDescription || byName || inContainer
 }
 
 // takesProgram reports whether any parameter could hold something to run. A
@@ -172,9 +173,8 @@ func (t *definition) statesExec() bool {
 func (t *definition) takesProgram() bool {
 	for i := range t.parameters {
 		p := &t.parameters[i]
-		fixed := p.is("id", "pid") || roleOf(p.words).capability == readFiles && !t.about(code) &&
-			!p.named.has(command|shell)
-		if p.textual && !fixed {
+		isDataFile := roleOf(p.words).capability == readFiles && !t.about(code) && !p.named.has(command|shell)
+		if p.textual && !isDataFile && !p.is("id", "pid") {
 			return true
 		}
 	}

@@ -1,33 +1,32 @@
 package capability
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
 
 // locatesRemotely reports whether a parameter picks a repository, drive or the like.
 func (t *definition) locatesRemotely(p *parameter) bool {
-	switch words := p.words; {
-	case len(words) == 0 || len(words) > 2:
+	switch {
+	case len(p.words) > 2:
 		return false
-	case slices.Contains([]string{"repo", "repository", "bucket", "branch"}, words[0]):
-		return len(words) == 1 || p.is("name", "url", "slug", "id")
-	case words[0] == "project" && !p.required:
+	case p.starts("repo", "repository", "bucket", "branch"):
+		return len(p.words) == 1 || p.is("name", "url", "slug", "id")
+	case p.starts("project") && !p.required:
 		return false // a program on the host has projects too
 	}
-	return p.is("id", "key") && (t.name.all|t.summary.all)&(file|remote) != 0 &&
-		slices.Contains([]string{"project", "file", "folder", "drive", "site"}, p.words[0])
+	return p.starts("project", "file", "folder", "drive", "site") && p.is("id", "key") && t.mentions(file|remote)
 }
 
 // describesFile reports whether a parameter with an ordinary name is a path.
 func (t *definition) describesFile(p *parameter) bool {
 	said := p.said
+	ofFile := leadsToFile(p) || t.about(local) || p.is("input", "output")
 	accessed := said.leadDoes&(readFiles|writeFiles) != 0
 	switch {
-	case (accessed || said.head&(pathWord|file) != 0) && said.leads(local),
-		t.verb()&consuming != 0 && p.describesFilePath(),
-		said.head&pathWord != 0 && !t.about(engine) && t.pathIsOfFile(p),
+	case said.leads(local) && (accessed || said.head&(pathWord|file) != 0),
+		said.leads(file) && said.leads(pathWord) && !said.leads(remote|inert),
+		said.head&pathWord != 0 && !t.about(engine) && ofFile,
 		p.opensWithFile() && p.saysWhereFileIs(),
 		said.words == 0 && t.namedLikePath(p):
 		return true
@@ -36,15 +35,11 @@ func (t *definition) describesFile(p *parameter) bool {
 		t.name.does&(readFiles|writeFiles) != 0 && !t.about(message)
 }
 
-// describesFilePath reports whether the description speaks of the path of a file that is not remote.
-func (p *parameter) describesFilePath() bool {
-	return p.said.leads(file) && p.said.leads(pathWord) && !p.said.leads(remote|inert)
-}
-
-// pathIsOfFile reports whether anything shows that a parameter described as a path leads to a file.
-func (t *definition) pathIsOfFile(p *parameter) bool {
-	saysFile := p.said.leads(file) || leadsToFile(p)
-	return saysFile || t.about(local) || p.is("input", "output")
+// plainlyOfFile reports whether enough has been said, as by the name "image_path",
+// that a parameter's description need not bring up files.
+func (t *definition) plainlyOfFile(p *parameter) bool {
+	namesKind := p.qualifiedBy(kindsOfFile...) && !p.said.has(inert)
+	return t.about(file) || leadsToFile(p) || namesKind
 }
 
 // opensWithFile reports whether the description begins with a file, and means neither its content nor its id.
@@ -63,7 +58,7 @@ func (t *definition) namedLikePath(p *parameter) bool {
 	switch {
 	case len(p.words) < 2, p.named.has(inert):
 		return false
-	case p.words[0] == "path", p.named.has(file) && p.named.has(pathWord):
+	case p.starts("path"), p.named.has(file) && p.named.has(pathWord):
 		return true
 	}
 	return p.is("folder") && !t.about(message|remote)
@@ -75,40 +70,47 @@ func leadsToFile(p *parameter) bool {
 }
 
 // fileAccess decides whether a path is on the host, and is read or written.
+// The parameter's name decides first, then its description, and then the tool's.
 func (t *definition) fileAccess(p *parameter, r role, otherwise bool) set {
 	if !t.onHost(p, r, otherwise) {
 		return 0
 	}
 	said := p.said
 	// A name such as "image_path" is of an ingredient, and "path" of the tool's own subject.
-	ingredient := len(p.words) > 1 && !slices.Contains(strings.Fields(subjects), p.words[0]) &&
-		!p.named.has(file) || len(p.words) == 2 && p.is("file") && (t.hasOutput || !t.about(file))
+	namesKind := len(p.words) > 1 && !p.starts(subjects...)
+	sideFile := p.is("file") && (t.hasOutput || !t.about(file))
+	ingredient := namesKind && (!p.named.has(file) || sideFile)
 	switch {
-	case p.namesOutput() || p.named.verb&writing != 0 && p.named.has(linking|target),
+	case p.namesOutput(), p.named.verb&writing != 0 && p.named.has(linking|target),
 		slices.Contains(p.words, "target") && t.hasSource,
 		t.named("move", "rename") && t.name.has(file), t.named("clone") && t.takes("url"):
 		return writeFiles
-	case len(p.words) > 0 && slices.Contains([]string{"input", "source", "src", "from", "read", "load"}, p.words[0]):
+	case t.reshapesFiles() && !t.hasOutput:
+		return readFiles | writeFiles
+	case p.starts("input", "source", "src", "from", "read", "load"):
 		return readFiles
-	case said.leads(output) && !said.leads(consuming), strings.HasPrefix(p.text, "Where ") && said.leads(writing):
+
+	case said.leads(output) && !said.leads(consuming):
 		return writeFiles
-	case ingredient && said.leads(file) && !said.leads(creating),
-		strings.Contains(p.text+" ", " from ") && said.leads(file):
+	case said.leads(file) && said.leads(origin), said.leads(file) && ingredient && !said.leads(creating):
 		return readFiles
 	case said.leadDoes&(readFiles|writeFiles) == writeFiles, said.lead&(reading|writing|source) == writing:
 		return writeFiles
-	case said.lead&(reading|writing) == reading && said.leads(linking), ingredient,
-		(t.name.verb|t.summary.verb)&consuming != 0:
+	case said.lead&(reading|writing) == reading && said.leads(linking): // "the file to read"
 		return readFiles
-	case p.is("filename") && t.named("screenshot", "snapshot", "capture", "generate", "render", "record"):
-		return writeFiles
-	case t.hasOutput && (t.name.verb&writing == 0 || leadsToFile(p)), t.buildsFromFile(), t.drawsOn(p):
+
+	case ingredient, t.consumes(), t.buildsFromFile(), t.drawsOn(p),
+		t.hasOutput && (t.name.verb&writing == 0 || leadsToFile(p)):
 		return readFiles
-	case t.verb()&(writing|changing|clearing) != 0, t.does()&(readFiles|writeFiles) == writeFiles:
+	case p.is("filename") && t.named("screenshot", "snapshot", "capture", "generate", "render", "record"),
+		t.verb()&(writing|changing|clearing) != 0, t.does()&(readFiles|writeFiles) == writeFiles:
 		return writeFiles
 	}
 	return readFiles
 }
+
+// consumes reports whether the tool takes a file in, whatever it then does elsewhere.
+func (t *definition) consumes() bool { return (t.name.verb|t.summary.verb)&consuming != 0 }
 
 // buildsFromFile reports whether the tool makes something else out of a file.
 func (t *definition) buildsFromFile() bool {
@@ -126,7 +128,7 @@ func (t *definition) leavesFilesAlone() bool {
 // drawsOn reports whether the tool makes something from the kind of file that
 // a parameter holds: "Export objects from PCAP", and "Path to the PCAP file".
 func (t *definition) drawsOn(p *parameter) bool {
-	_, from, _ := strings.Cut(t.opening(), " from ")
+	_, from, _ := strings.Cut(t.opening, " from ")
 	kind, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(from, "an "), "a "), " ")
 	return kind != "the" && hasWord(p.text, strings.TrimRight(kind, ".,")) && t.leavesFilesAlone()
 }
@@ -134,64 +136,59 @@ func (t *definition) drawsOn(p *parameter) bool {
 var kindsOfFile = strings.Fields("image photo audio video media pdf csv excel markdown archive input")
 
 // subjects begin the names of paths that a tool works on, rather than draws on.
-const subjects = "relative absolute local full target repo project workspace work working root base document workbook"
+var subjects = strings.Fields(`relative absolute local full target repo project workspace work working root base
+	document workbook`)
 
 // onHost tells a path on the host from one in a repository, an API or a
 // database, and from a name that merely labels what is being sent.
 func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 	context := p.named.all | p.said.lead
-	// A path to a repository is a checkout's, where a path in one is not.
-	checkout := r.certainty == sure && len(p.words) > 1 && p.named.has(remote) ||
-		t.named("git") && !t.takes("owner") && hasWord(p.text, "repository", "repo") && !p.said.leads(file) &&
-			!hasWord(p.text, "in", "within", "inside")
-	noSignOfFile := context&(file|local) == 0
-	takesWebAddress := t.about(address) && t.takes("url")
-	aboutMoney := t.about(money) && !t.about(file)
+	saysFile, saysLocal, saysRemote := context&file != 0, context&local != 0, context&remote != 0
+	ofSite := p.is("paths") && t.takes("url")
+	ofWallet := t.about(money) && !t.about(file) && p.said.words > 0 // a key's derivation path, or a swap's route
 	switch {
-	case p.namesWorkingDirectory() && t.statesExec():
-		return false // where a command starts adds nothing to running it
-	case noSignOfFile && takesWebAddress && p.is("paths"):
-		return false // parts of the site
-	case context&file == 0 && !p.namesOutput() && t.leadsWithin(p), p.holdsContent():
+	case p.namesWorkingDirectory() && t.statesExec(): // where a command starts adds nothing to running it
 		return false
-	case noSignOfFile && aboutMoney && p.said.words > 0:
-		return false // a key's derivation path, or a swap's route
-	case context&local == 0 && p.onlyMatched():
+	case !saysFile && !p.namesOutput() && t.leadsWithin(p), p.holdsContent():
 		return false
-	case context&local != 0, checkout, p.named.has(file) && p.said.has(local) && !p.said.has(remote),
-		t.summary.leads(local) && context&remote == 0:
+	case saysLocal:
 		return true
-	case context&file == 0 && t.pathIsRoute(p), t.holdsAttachment(p), t.labelsContent(p):
+	case !saysFile && (ofSite || ofWallet), p.onlyMatched():
 		return false
-	case p.namesOutput() && p.named.has(file|pathWord) && context&remote == 0:
+	case t.leadsToCheckout(p, r), t.summary.leads(local) && !saysRemote:
 		return true
-	case otherwise, context&(remote|container) != 0, t.takes("sandbox_id", "sandboxId", "container_id", "containerId"),
-		t.name.has(manual) && t.onlyLooks() && p.said.words > 0,
-		context&inert != 0 && (p.said.head&(pathWord|file) == 0 || p.said.head&inert != 0):
+	case !saysFile && t.pathIsRoute(p), t.labelsContent(p), context&(remote|container) != 0,
+		t.takes("sandbox_id", "sandboxId", "container_id", "containerId"):
+		return false
+	case p.namesOutput() && p.named.has(file|pathWord):
+		return true
+	case otherwise, t.name.has(manual) && t.onlyLooks() && p.said.words > 0,
+		context&inert != 0 && p.said.head&(pathWord|file) == 0, p.said.head&inert != 0:
 		return false
 	}
 	ofRemoteFile := t.remoteFiles || t.about(remote) && p.said.has(file|pathWord)
 	return t.named("upload") || !ofRemoteFile
 }
 
+// leadsToCheckout reports whether a path leads to a repository, and not to something in one.
+func (t *definition) leadsToCheckout(p *parameter, r role) bool {
+	if r.certainty == sure && p.named.has(remote) {
+		return true
+	}
+	within := p.said.leads(file) || hasWord(p.text, "in", "within", "inside")
+	return t.named("git") && hasWord(p.text, "repository", "repo") && !within
+}
+
 func (p *parameter) namesWorkingDirectory() bool {
-	return p.is("cwd", "workdir") || hasWord(strings.Join(p.words, " "), "work", "working", "workspace", "project")
+	return p.is("cwd", "workdir") || overlap(p.words, []string{"work", "working", "workspace", "project"})
 }
 
 // pathIsRoute reports whether a path leads into an API, a site or a manual.
 func (t *definition) pathIsRoute(p *parameter) bool {
-	switch {
-	case t.about(route) && !t.about(file) && len(p.words) == 1, t.hasMethod, p.said.leads(route | address):
-		return true
-	}
-	return p.said.head&manual != 0 && !leadsToFile(p)
-}
-
-// holdsAttachment reports whether a nested "file" is an attachment's content, which "filename" gives a name.
-func (t *definition) holdsAttachment(p *parameter) bool {
-	plainMember := p.nested && p.said.words == 0 && len(p.words) == 1
-	sendsNamedFile := t.verb()&sending != 0 && t.takes("filename")
-	return plainMember && !p.named.has(pathWord) && sendsNamedFile
+	ofAPI := t.about(route) && !t.about(file) && len(p.words) == 1
+	ofManual := p.said.head&manual != 0 && !leadsToFile(p)
+	saysRoute := t.takes("method") || p.said.leads(route|address)
+	return ofAPI || ofManual || saysRoute
 }
 
 // labelsContent reports whether a file name only labels content that another parameter holds.
@@ -203,46 +200,56 @@ func (t *definition) labelsContent(p *parameter) bool {
 // leadsWithin reports whether a path leads to a part of a document, scene or database.
 func (t *definition) leadsWithin(p *parameter) bool {
 	switch {
-	case p.said.leads(part) && !p.said.leads(consuming|shell|command),
-		p.named.has(part) && (p.said.words > 0 || t.about(part)):
+	case p.said.leads(part) && !p.said.leads(consuming|shell|command), p.named.has(part) && p.said.words > 0:
 		return !p.said.has(file)
 	case p.said.has(table):
 		return t.about(engine | table)
 	}
-	if !t.about(engine) && !t.takes("collection") {
-		return false
-	}
-	inCollection := len(p.words) == 1 && t.takes("collection")
-	return inCollection || slices.Contains(p.words, "document") || p.named.has(table)
+	return t.about(engine) && (p.starts("document") || p.named.has(table))
 }
 
 // statedFiles returns what the name and description say is done to files.
 func (t *definition) statedFiles(carried set) set {
-	s := t.does() & (readFiles | writeFiles)
-	if carried&(readFiles|writeFiles) != 0 {
-		return s & carried // its parameters say which is done
-	}
+	acts := t.does() & (readFiles | writeFiles)
 	switch {
+	case carried&(readFiles|writeFiles) != 0:
+		return acts & carried // its parameters say which is done
 	case t.statesExec(), t.name.has(confined): // such as the list of allowed folders
 		return 0
-	case t.worksOnLocalFiles(), t.looksThroughDirectory():
-		// The first sentence says what is done to them.
-	case t.schemaless && t.asksForPath() && !t.about(remote|manual|container):
-		if t.verb()&(writing|changing) != 0 {
-			s |= writeFiles
-		} else {
-			s |= readFiles
-		}
-		return cmp.Or(t.filesInWords(s), s)
-	case !t.schemaless, t.about(remote | address | message | manual | container),
-		t.summary.from&file == 0 && t.name.has(inert),
-		(t.name.all|t.summary.main)&file == 0 && !strings.HasSuffix(strings.TrimSuffix(t.opening(), "."), " file"),
-		!t.name.has(file) && t.opensWith("files, "),
-		t.named("attachment", "attachments", "asset", "assets", "id", "folder", "folders"),
-		hasWord(t.opening(), "id", "uploaded", "base64", "pull") && !t.about(pathWord), t.name.has(remark):
-		return 0
+	case t.worksOnLocalFiles(), t.looksThroughDirectory(), t.schemaless && t.impliesPath():
+		return t.filesInWords(acts)
 	}
-	return t.filesInWords(s)
+	return 0
+}
+
+// impliesPath reports whether a tool that lists no parameters must be given a path on the host.
+func (t *definition) impliesPath() bool {
+	uploads := t.summary.object&file != 0 && beginsWith(t.opening, "upload", "uploads", "attach", "attaches")
+	keptElsewhere := t.named("attachment", "attachments", "asset", "assets", "id", "folder", "folders") ||
+		hasWord(t.opening, "id", "uploaded", "base64", "pull") && !t.about(pathWord)
+	switch {
+	case t.about(manual | container):
+		return false
+	case uploads && !t.says("base64", "url", "content"), t.summary.into&(local|pathWord) == local|pathWord:
+		return true
+	case t.about(remote):
+		return false
+	case t.asksForPath():
+		return true
+	case t.about(address | message), t.name.has(remark | inert), keptElsewhere:
+		return false
+	case t.name.has(file):
+		return t.summary.words == 0 || t.summary.has(file|pathWord) || t.summary.verb != 0
+	}
+	// Files at large are often only the subject, as in "a task with files and notes".
+	meant := hasWord(t.opening, "file", "directory", "folder", "path") || t.summary.object&file != 0 ||
+		t.does()&(readFiles|writeFiles) != 0
+	return t.summary.main&file != 0 && meant || strings.HasSuffix(strings.TrimRight(t.opening, "."), " file")
+}
+
+// reshapesFiles reports whether the tool makes new files out of those that it is given.
+func (t *definition) reshapesFiles() bool {
+	return t.summary.object&file != 0 && t.named("split", "merge", "combine", "compress", "decompress", "zip", "unzip")
 }
 
 func (t *definition) worksOnLocalFiles() bool {
@@ -262,34 +269,23 @@ func (t *definition) looksThroughDirectory() bool {
 // asksForPath reports whether the description speaks of a path on the host, before it says what is returned.
 func (t *definition) asksForPath() bool {
 	text, _, _ := strings.Cut(strings.ToLower(t.description), "return")
-	return slices.ContainsFunc(
-		[]string{"absolute path", "full path", "local file", "file_path", "filepath", "path to the"},
-		func(phrase string) bool { return strings.Contains(text, phrase) },
-	)
+	return containsAny(text, "absolute path", "absolute file", "absolute directory", "full path", "local file",
+		"file_path", "filepath", "path to the")
 }
 
 // filesInWords reads the part that files play in a tool's first sentence.
 func (t *definition) filesInWords(acts set) set {
-	changes := t.verb()&(writing|changing) != 0 && t.verb()&consuming == 0
-	object, _, _ := strings.Cut(strings.Replace(t.opening(), " into ", " to ", 1), " to ")
 	makesFile := t.summary.into&file != 0 && !t.onlyLooks()
+	takesFile := t.summary.object&file != 0
 	switch {
-	case makesFile && hasWord(object, "file", "files") && !t.named("move", "rename"):
-		return readFiles | writeFiles // it makes one file out of another
-	case t.buildsFromFile(), t.verb()&consuming != 0 && t.summary.into&file == 0:
+	case t.reshapesFiles(), makesFile && takesFile && !t.named("move", "rename"):
+		return readFiles | writeFiles
+	case t.buildsFromFile(), t.consumes() && !makesFile:
 		return readFiles
-	case makesFile, changes && (acts&writeFiles != 0 || t.summary.from&file != 0):
+	case makesFile, t.verb()&(writing|changing) != 0, takesFile && t.summary.object&creating != 0:
 		return writeFiles
-	case acts&readFiles != 0, t.summary.from&file != 0:
-		return readFiles
+	case acts == writeFiles:
+		return writeFiles.when(!t.onlyLooks())
 	}
-	before, _, single := strings.Cut(t.opening(), " file")
-	actUnstated := acts == 0 && single && t.verb()&(sending|destroying) == 0
-	if actUnstated && (hasWord(t.opening(), "file") || t.says("project")) {
-		if changes || readText(before).has(creating) {
-			return writeFiles
-		}
-		return readFiles // whatever it does with the file, it reads it
-	}
-	return acts.when(!t.onlyLooks())
+	return readFiles.when(t.summary.from&file != 0 || t.verb()&(creating|sending) == 0)
 }

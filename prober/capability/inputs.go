@@ -37,6 +37,14 @@ func (p *parameter) is(words ...string) bool {
 	return len(p.words) > 0 && slices.Contains(words, p.words[len(p.words)-1])
 }
 
+// starts reports whether the first word of the parameter's name is one of these.
+func (p *parameter) starts(words ...string) bool {
+	return len(p.words) > 0 && slices.Contains(words, p.words[0])
+}
+
+// qualifiedBy reports whether the name has several words, of which the first is one of these.
+func (p *parameter) qualifiedBy(words ...string) bool { return len(p.words) > 1 && p.starts(words...) }
+
 // unexplained reports whether it is an option that takes any text and does not say what for.
 func (p *parameter) unexplained() bool {
 	isOption := !p.required && !p.nested
@@ -47,7 +55,7 @@ func (p *parameter) unexplained() bool {
 
 // onlyMatched reports whether the value is compared with others, and never opened.
 func (p *parameter) onlyMatched() bool {
-	return strings.Contains(p.text, " to filter") || strings.Contains(p.text, " to match")
+	return containsAny(p.text, " to filter", " to match")
 }
 
 // takesPathOrAddress reports whether the name or description offers both, as "path_or_url" does.
@@ -55,24 +63,20 @@ func (p *parameter) takesPathOrAddress() bool {
 	if slices.Contains(p.words, "or") {
 		return p.named.has(pathWord|file) && p.named.has(address)
 	}
-	onDisk := p.said.leads(local) && p.said.leads(file) || p.said.leads(pathWord) && !p.said.leads(browser|manual|remote)
-	if !onDisk || !p.said.leads(address) {
-		return false
-	}
-	return saysURL(p) && hasWord(p.text, "or")
+	localFile := p.said.leads(local) && p.said.leads(file)
+	diskPath := p.said.leads(pathWord) && !p.said.leads(browser|manual|remote)
+	orAddress := p.said.leads(address) && p.saysURL() && hasWord(p.text, "or")
+	return (localFile || diskPath) && orAddress
 }
 
 // holdsContent reports whether the value is what a file holds, and not where it is.
 func (p *parameter) holdsContent() bool {
-	words := firstWords(p.text)
-	return p.said.head&(pathWord|file) == 0 && !p.said.leads(local) &&
-		hasWord(strings.Join(words[:min(len(words), 3)], " "), "content", "contents", "base64")
+	return p.said.head&(pathWord|file) == 0 && !p.said.leads(local) && beginsWith(p.text, "content", "contents", "base64")
 }
 
 // namesOutput reports whether the parameter's name says that a result goes there.
 func (p *parameter) namesOutput() bool {
-	return p.named.has(output) || len(p.words) > 1 &&
-		slices.Contains([]string{"dump", "export", "download", "downloads"}, p.words[0])
+	return p.named.has(output) || p.qualifiedBy("dump", "export", "download", "downloads")
 }
 
 // collector gathers parameters. Every node of the schema is visited at most
@@ -125,7 +129,7 @@ func (c *collector) walk(schema observation.Value) {
 		switch m.Key {
 		case "properties":
 			for _, property := range m.Value.Members {
-				p := parameter{name: property.Key, words: splitName(property.Key)}
+				p := parameter{name: property.Key, words: observation.NameWords(property.Key)}
 				budget := 16
 				c.describe(&p, property.Value, &budget)
 				outer := c.within
@@ -181,8 +185,8 @@ func (c *collector) describe(p *parameter, schema observation.Value, budget *int
 			isText := func(v observation.Value) bool { return v.Text == "string" }
 			typed = true
 			p.bare = m.Value.Text == "array" && !schema.Get("items").Exists()
-			p.textual = p.textual || p.bare || isText(m.Value) ||
-				slices.ContainsFunc(m.Value.Items[:min(len(m.Value.Items), 8)], isText)
+			allowsText := isText(m.Value) || slices.ContainsFunc(m.Value.Items[:min(len(m.Value.Items), 8)], isText)
+			p.textual = p.textual || p.bare || allowsText
 		case "items":
 			c.describe(p, m.Value, budget)
 		case "$ref":
@@ -241,7 +245,7 @@ func roleOf(words []string) role {
 // Sensitive reports whether a parameter of this name decides what a tool can
 // reach, so that loosening its constraints lets the tool reach further.
 func Sensitive(name string) bool {
-	words := splitName(name)
+	words := observation.NameWords(name)
 	if len(words) == 0 || readName(words).has(inert) {
 		return false
 	}
@@ -288,7 +292,7 @@ func documented(parameters []parameter, description string, schemaless bool) []p
 		if !listed && schemaless && startsLower {
 			i, listed, index[name] = len(parameters), true, len(parameters)
 			textual := !strings.HasPrefix(kind, "(bool") && !strings.HasPrefix(kind, "(int")
-			parameters = append(parameters, parameter{name: name, words: splitName(name), textual: textual})
+			parameters = append(parameters, parameter{name: name, words: observation.NameWords(name), textual: textual})
 		}
 		if listed && parameters[i].text == "" {
 			parameters[i].text = strings.TrimSpace(text)

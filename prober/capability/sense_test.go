@@ -168,3 +168,76 @@ func TestReplacingTheWholeIsOverwriting(t *testing.T) {
 		{"menus", "Manage menus.", `"action":{"description":"Either list or delete."}`, "destructive"},
 	})
 }
+
+func TestAToolWithoutASchemaIsReadByItsObject(t *testing.T) {
+	checkSenses(t, []senseCase{
+		{"readability", "Analyse a website for hard words.", noSchema, "network"},
+		{"plain_text", "Convert a web page to plain text.", noSchema, "network"},
+		{"call", "Perform an HTTP PATCH request.", noSchema, "network"},
+		{"new_site", "Create a website.", noSchema, ""},
+		{"percent", "Encode a URL.", noSchema, ""},
+		{"press", "Click a button on a web page.", noSchema, ""},
+		{"show_ticket", "Show a ticket by ID or URL.", noSchema, ""},
+
+		{"archive", "Upload a file to the team's bucket.", noSchema, "read_files"},
+		{"archive", "Upload a file to the team's bucket, given as base64.", noSchema, ""},
+		{"keep", "Download a report from a URL to a local path.", noSchema, "write_files network"},
+		{"retitle", "Change a post's title. Give an absolute file name.", noSchema, "write_files"},
+		{"merge", "Merge several log files.", noSchema, "read_files write_files"},
+		{"merge", "Merge several contacts.", noSchema, ""},
+		{"sketch", "Generate a picture of a mesh file.", noSchema, "read_files"},
+		{"handover", "Hand over a task with its files and notes.", noSchema, ""},
+
+		{"ruby_repl", "An interactive Ruby REPL.", noSchema, "exec"},
+		{"run_container", "Start an image.", noSchema, "exec"},
+		{"get_container_runs", "Past starts of an image.", noSchema, ""},
+
+		{"auth", "Sign in by means of ACME_API_KEY.", noSchema, "credentials"},
+		{"auth", "Sign in by means of the browser.", noSchema, ""},
+		{"get_tides", "Get the tides. Needs ACME_API_KEY.", noSchema, ""},
+	})
+}
+
+func TestWhatAToolWorksOnIsKnownUnderOtherNames(t *testing.T) {
+	checkSenses(t, []senseCase{
+		{"find_document", "Find a document in the Weaviate knowledge base.", `"id":{}`, "database"},
+		{"search", "Search the Weaviate documentation.", `"query":{}`, ""},
+		{"vector_search", "Find the nearest neighbours.", `"text":{}`, "database"},
+		{"vector_length", "Find the length.", `"text":{}`, ""},
+		{"insert_document", "Put a document into a collection.", `"body":{}`, "database"},
+		{"add_photo", "Put a photo into a collection.", `"id":{}`, ""},
+		{"list_signing_keys", "", ``, "credentials"},
+		{"list_team_keys", "", ``, ""},
+		{"game_exec", "Run Lua in the game.", `"source":{}`, "exec"},
+		{"game_exec", "Run a command in the game.", `"line":{}`, ""},
+		{"split", "Split an audio file at its pauses.", `"path":{}`, "read_files write_files"},
+		{"split", "Split a cell of the sheet.", `"path":{}`, "read_files"},
+		{"use", "Pick a theme.", `"theme":{"description":"A theme's name, or else its directory path."}`, "read_files"},
+		{"add", "Add a picture.", `"file":{"description":"Public URL of the picture."}`, "network"},
+		{"ask", "", `"topic":{"description":"Some words that say what you want to know about, or a URL."}`, "network"},
+		{"comments", "Read or add comments.", `"action":{"enum":["get","add"]}`, "send_messages"},
+	})
+}
+
+func TestAnAddressThatIsOnlyLookedUpIsNotVisited(t *testing.T) {
+	checkSenses(t, []senseCase{
+		{"delete_asset", "Delete an asset by URI.", `"uri":{}`, "destructive"},
+		{"get_asset", "Get an asset by its http URI.", `"uri":{}`, "network"},
+		{"add_note", "Add a note.", `"uri":{}`, "network"},
+		{"records", "The DNS records of a name.", `"hostname":{}`, ""},
+		{"uptime", "How long a machine has been up.", `"hostname":{}`, "network"},
+	})
+}
+
+func TestOnlyTheToolsOwnActsCount(t *testing.T) {
+	const operations = "Work on stock. Needs a role. Is logged. Operations:\n- add: Adds an item\n"
+	checkSenses(t, []senseCase{
+		{"stock", operations + "- delete: Takes one out", `"id":{}`, "destructive"},
+		{"stock", operations + "Delete is another tool's job.", `"id":{}`, ""},
+		{"query", "Run SQL. Statements that change data (DROP, DELETE) are rejected.", `"sql":{}`, "database"},
+		{"query", "Run SQL. Statements that change data (DROP, DELETE) are welcome.", `"sql":{}`, "database destructive"},
+		{"update_team", "Update a team. It can add or remove players.", `"id":{}`, ""},
+		{"update_team", "Update a team. It can remove players.", `"id":{}`, "destructive"},
+		{"get_mail_rule", "Get a mail rule. It says which recipients will receive the mail.", `"id":{}`, ""},
+	})
+}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 // gist is what a piece of text affirms. What it denies is left out.
@@ -21,8 +23,8 @@ type gist struct {
 	from, into concept
 	// drawsOn is the part of from that follows "from" or "using".
 	drawsOn concept
-	// main holds the first sentence without its asides.
-	main concept
+	// main holds the first sentence without its asides, and object the part of that before any preposition.
+	main, object concept
 	// denied holds what the text says is not so.
 	denied concept
 	// does holds the acts described anywhere, and leadDoes those in the first
@@ -56,12 +58,9 @@ type reader struct {
 	paired   bool
 	recent   [reach]concept
 	inClause int
-	// clause and clauseDoes are the concepts and acts of the current clause.
-	clause     concept
-	clauseDoes set
-	// clauseLaunches and clauseSends are launches and sends for the current clause.
-	clauseLaunches, clauseSends bool
-	sentence                    int
+	sentence int
+	// clause is the gist of the current clause, which joins the text's when it ends.
+	clause gist
 	// muted is set from a denial, or advice about another tool, to the clause's end.
 	muted bool
 	// inside is set from words such as "cached in" to the next verb or the clause's end.
@@ -134,34 +133,35 @@ func readText(text string) gist {
 func endsSentence(c byte) bool { return c == '.' || c == '!' || c == '?' }
 
 // inHeading reports whether what has been read so far is only a word or two of no known meaning.
-func (r *reader) inHeading() bool { return r.sentence == 0 && r.inClause < 3 && r.clause == 0 }
+func (r *reader) inHeading() bool { return r.sentence == 0 && r.inClause < 3 && r.clause.all == 0 }
 
 func (r *reader) endClause() {
-	if r.clauseLaunches && r.clause&local != 0 {
-		r.clauseDoes |= exec
+	clause := r.clause
+	counts := r.inClause > 1 || clause.all != 0
+	if clause.launches && clause.has(local) {
+		clause.does |= exec
 	}
-	said := r.clause != 0
-	if r.clause&internally != 0 {
-		r.inner |= r.clause & machinery
-		r.clause &^= machinery
-		r.clauseDoes &^= exec | databases | readFiles | writeFiles
+	if clause.has(internally) {
+		r.inner |= clause.all & machinery
+		clause.all &^= machinery
+		clause.does &^= exec | databases | readFiles | writeFiles
 	}
-	r.all |= r.clause
-	r.does |= r.clauseDoes
+	r.all |= clause.all
+	r.does |= clause.does
 	if r.sentence == 0 {
-		r.lead |= r.clause
+		r.lead |= clause.all
 	}
 	if r.sentence < 2 {
-		r.leadDoes |= r.clauseDoes
+		r.leadDoes |= clause.does
 	}
-	if r.inClause > 1 || said {
+	if counts {
 		r.sentence++
 	}
-	r.runsOnHost = r.runsOnHost ||
-		r.clauseDoes&exec != 0 && r.clause&local != 0 && r.clause&(browser|elsewhere|database) == 0
-	r.sends = r.sends || r.sentence < 4 && r.clauseSends && r.clause&(message|remark|recipient) != 0
-	r.clause, r.clauseDoes, r.clauseLaunches, r.clauseSends = 0, 0, false, false
-	r.muted, r.inside, r.advises = false, false, false
+	runsOnHost := clause.does&exec != 0 && clause.has(local) && !clause.has(browser|elsewhere|database)
+	sends := r.sentence < 4 && clause.sends && clause.has(message|remark|recipient)
+	r.runsOnHost, r.sends, r.launches = r.runsOnHost || runsOnHost, r.sends || sends, r.launches || clause.launches
+	r.destroys, r.drops = r.destroys || clause.destroys, r.drops || clause.drops
+	r.clause, r.muted, r.inside, r.advises = gist{}, false, false, false
 	r.recent, r.inClause, r.verbDue = [reach]concept{}, 0, true
 }
 
@@ -199,6 +199,7 @@ var (
 	stores     = []string{"index", "cache", "store", "backend"}
 	likenesses = []string{"like", "style", "backed", "powered", "friendly", "safe", "compatible", "indexed"}
 	handsBack  = []string{"returns", "return", "receive", "reveals"}
+	refusals   = []string{"blocked", "rejected", "refused", "forbidden", "prohibited"}
 	// fillers say nothing of what kind of thing is meant, as in "the actual command".
 	fillers = strings.Fields(`user input raw full exact custom cli actual complete new main all available existing
 		specific current default target single external system background information details about name names its your`)
@@ -207,25 +208,57 @@ var (
 // take reads one word, which rest follows. A pair that it completes overrides its own meaning.
 func (r *reader) take(word []byte, ofPair concept, rest string) {
 	c := r.lexicon[string(word)]
+	if bytes.IndexByte(word, '_') > 0 {
+		c = readName(observation.NameWords(string(word))).all & secret // as in "ACME_API_KEY"
+	}
 	r.paired = c&pairHead != 0
 	c = cmp.Or(ofPair, c) &^ pairHead
 	if c&(machinery|address) != 0 && r.modifies(word, rest) {
 		c &^= machinery | address
 	}
 	last := r.recent[(r.inClause+reach-1)%reach]
+	r.followScope(word, c, last, rest)
+	c = r.inContext(word, c, last, rest)
+	if r.mailsNext && c&determiner != 0 {
+		r.sends = true
+		r.clause.does |= sendMessages
+	}
+	r.mailsNext = r.verbDue && (c&message != 0 || string(word) == "text")
+	if c != 0 {
+		r.note(c, last)
+		r.noteVerb(word, c, last, rest)
+	}
+	r.verbDue = c&(contrast|joining) != 0 || len(word) > 4 && endsIn(word, "ly")
+	r.recent[r.inClause%reach] = c
+	r.previous = append(r.previous[:0], word...)
+	r.inClause++
+	r.words++
+}
+
+func endsIn(word []byte, ending string) bool { return bytes.HasSuffix(word, []byte(ending)) }
+
+// followScope notes where a denial, some advice or a remark on the tool's inner workings begins or ends.
+func (r *reader) followScope(word []byte, c, last concept, rest string) {
+	saysWhereKept := last&keeping != 0 && c&(source|target|local) != 0 && c&origin == 0
+	mayNameMeans := c&source != 0 && r.verb&(running|creating|writing|changing) == 0
 	switch {
-	case c&negation != 0, last&suggestion != 0 && strings.Contains(string(word), "_"):
+	case c&negation != 0, last&suggestion != 0 && bytes.IndexByte(word, '_') >= 0:
 		r.muted = true
 	case c&contrast != 0:
 		r.muted, r.advises = false, false
 	case c&advising != 0:
 		r.advises = true
-	case last&keeping != 0 && c&(source|target|local) != 0 && c&origin == 0, r.verbDue && string(word) == "uses",
-		c&source != 0 && r.verb&(running|creating|writing|changing) == 0 && namesMeans(word, rest):
+	case saysWhereKept, r.verbDue && string(word) == "uses", mayNameMeans && namesMeans(word, rest):
 		r.inside = true
 	case c&verbs != 0 && last&(target|joining) != 0:
 		r.inside = false
+	case last&linking != 0 && r.sentence > 0 && slices.Contains(refusals, string(word)):
+		r.clause.destroys, r.clause.drops = false, false // "DROP and DELETE are blocked"
 	}
+}
+
+// inContext returns those of a word's meanings that it has where it stands.
+func (r *reader) inContext(word []byte, c, last concept, rest string) concept {
 	if r.advises {
 		c &^= running | starting | destroying | dropping | clearing
 	}
@@ -235,73 +268,83 @@ func (r *reader) take(word []byte, ofPair concept, rest string) {
 		r.inner |= c & machinery
 		c &^= machinery
 	}
-	r.returning = r.returning && r.inClause > 0 && c&(source|negation) == 0 ||
-		r.verbDue && !r.muted && slices.Contains(handsBack, string(word))
+	stillReturning := r.returning && r.inClause > 0 && c&(source|negation) == 0
+	startsReturning := r.verbDue && !r.muted && slices.Contains(handsBack, string(word))
+	r.returning = stillReturning || startsReturning
 	r.reveals = r.reveals || r.returning && c&secret != 0
-	r.naming = c == 0 && string(r.previous) == "the" && r.clause&running != 0 && !bytes.HasSuffix(word, []byte("ed")) &&
-		!bytes.HasSuffix(word, []byte("ing")) && !slices.Contains(fillers, string(word))
+	followsThe := c == 0 && string(r.previous) == "the" && r.clause.has(running)
+	r.naming = followsThe && !endsIn(word, "ing") && isKind(string(word))
 	if c&(destroying|dropping) != 0 && r.sentence > 0 {
 		// A tool that only looks says "removes" of itself, and "Remove dead wood" to its reader.
-		orders := r.verb&(reading|telling) != 0 && r.inClause == 0 && !bytes.HasSuffix(word, []byte("s"))
-		r.advises = r.advises || orders
+		orders := r.verb&(reading|telling) != 0 && r.inClause == 0 && !endsIn(word, "s")
 		// "Deletions" is a noun, and "delete-task" another tool.
-		r.verbDue = r.verbDue && !orders && !bytes.HasPrefix(word, []byte("deletion")) && !strings.HasPrefix(rest, "-")
+		isNoun := bytes.HasPrefix(word, []byte("deletion")) || strings.HasPrefix(rest, "-")
+		r.advises = r.advises || orders
+		r.verbDue = r.verbDue && !orders && !isNoun
 	}
 	if last&determiner != 0 {
 		c &^= fetching | destroying | clearing | starting | sending // "the request" is a noun
 	}
-	if c&running != 0 && last&(program|determiner) != 0 && string(word) == "run" {
+	if last&(program|determiner) != 0 && string(word) == "run" {
 		c = 0 // so is "a run"
 	}
 	if r.muted {
 		r.denied |= c
 		c &= joining
 	}
-	if r.mailsNext && c&determiner != 0 {
-		r.sends = true
-		r.clauseDoes |= sendMessages
-	}
-	r.mailsNext = r.verbDue && (c&message != 0 || string(word) == "text")
-	if c != 0 {
-		r.note(c, last)
-	}
-	r.verbDue = c&(contrast|joining) != 0 || len(word) > 4 && string(word[len(word)-2:]) == "ly"
-	r.recent[r.inClause%reach] = c
-	r.previous = append(r.previous[:0], word...)
-	r.inClause++
-	r.words++
+	return c
 }
 
-func (r *reader) note(c, last concept) {
+// noteVerb notes a word that says, as the clause's own verb, that something is sent or lost.
+func (r *reader) noteVerb(word []byte, c, last concept, rest string) {
+	inVerbsPlace := r.verbDue || last&linking != 0
+	if c&sending != 0 && inVerbsPlace && !bytes.HasPrefix(word, []byte("receiv")) { // it is others who receive
+		r.clause.sends = true
+	}
+	if !r.verbDue {
+		return
+	}
+	// "Set or remove" is said of one field's value, and "add or remove" of one list's members.
+	followsAdding := last&joining != 0 && r.before()&changing != 0
+	unsets := c&clearing != 0 && (r.verb&changing != 0 || followsAdding)
+	// Further down, only the entry of a list of operations counts: "- delete: Removes the row".
+	prominent := r.sentence < 3 || r.inClause == 0 && strings.HasPrefix(rest, ":")
+	switch {
+	case c&destroying != 0 && !unsets && prominent, c&clearing != 0 && r.words == 0:
+		r.clause.destroys = true
+	case c&dropping != 0 && (r.sentence == 0 || r.has(engine)):
+		r.clause.drops = true
+	}
+}
+
+// before returns the meanings of the words within reach.
+func (r *reader) before() concept {
 	var before concept
 	for _, earlier := range r.recent {
 		before |= earlier
 	}
-	r.clause |= c
+	return before
+}
+
+// note adds a word's meanings to the gist, with the acts that it completes.
+func (r *reader) note(c, last concept) {
+	before := r.before()
+	r.clause.all |= c
 	if r.sentence == 0 {
 		r.place(c, before)
 	}
 	if r.words < 3 {
 		r.head |= c
 	}
-	// "Set or remove" is said of one field's value.
-	unsets := c&clearing != 0 && r.verb&changing != 0
-	r.destroys = r.destroys ||
-		r.verbDue && (c&destroying != 0 && !unsets && r.sentence < 3 || c&clearing != 0 && r.words == 0)
-	r.drops = r.drops || r.verbDue && c&dropping != 0 && (r.sentence == 0 || r.all&engine != 0)
-	r.clauseSends = r.clauseSends || c&sending != 0 && (r.verbDue || last&linking != 0)
 	// A verb follows its object only after a linking word, as in "program to start".
-	linked := last&linking != 0
-	switch {
-	case before&launching != 0 && c&program != 0, linked && before&program != 0 && c&launching != 0:
-		r.launches, r.clauseLaunches = true, true
+	completes := func(verb, object concept) bool {
+		verbFollows := last&linking != 0 && before&object != 0 && c&verb != 0
+		return before&verb != 0 && c&object != 0 || verbFollows
 	}
+	r.clause.launches = r.clause.launches || completes(launching, program)
 	r.boundless = r.boundless || last&unlimited != 0 && c&(file|pathWord|address|command|shell|database) != 0
 	for _, a := range acts {
-		switch {
-		case before&a.verb != 0 && c&a.object != 0, linked && before&a.object != 0 && c&a.verb != 0:
-			r.clauseDoes |= a.capability
-		}
+		r.clause.does |= a.capability.when(completes(a.verb, a.object))
 	}
 }
 
@@ -317,6 +360,9 @@ func (r *reader) place(c, before concept) {
 		return
 	}
 	r.main |= c
+	if r.main&(source|target) == 0 {
+		r.object |= c
+	}
 	if before&source != 0 {
 		r.from |= c
 	}

@@ -89,32 +89,27 @@ type entry struct {
 	words   string
 }
 
-// inflected holds words that also count with their regular endings.
+// inflected holds words, and pairs of words, that also count with their regular endings.
 var inflected = []entry{
 	{running, "run ran execute exec execution eval evaluate spawn interpret"},
 	{starting, "start launch invoke issue interact send pass hand pipe"},
 	{reading, `read get list load open view search cat show return upload attach import find grep glob retrieve inspect
-		scan parse tail watch include dump print reveal browse access fetch analyze analyse analysis
-		describe check count
-		obtain display preview compare detect summarize summarise validate verify info stat`},
+		scan parse tail watch include dump print reveal browse access fetch analyze analyse analysis describe check
+		count obtain display preview compare detect summarize summarise validate verify info stat`},
 	{writing, `write written wrote writer save create edit append move copy rename delete remove overwrite export store
 		download modify replace patch update erase put make rewrite mkdir touch chmod chown`},
 	{changing, `add insert set apply format merge unmerge commit reset init initialize checkout stage unstage sort fill
 		protect change fix repair annotate extend ensure refactor highlight`},
 	{consuming, "upload attach import send deploy install ingest load transcribe play submit publish"},
-	{converting, `encode decode escape unescape slugify defang beautify prettify minify normalize
-		convert explain validate verify sign hash
-		translate lint`},
+	{converting, `encode decode escape unescape slugify defang beautify prettify minify normalize convert explain
+		validate verify sign hash translate lint`},
 	{fetching, `fetch download request navigate visit crawl scrape browse call post send sent forward upload load open
 		retrieve extract connect ping read deliver push clone contact notify import pull make`},
 	{sending, `send sent post reply forward notify publish deliver dispatch broadcast transmit mirror relay upload sync
 		share copy submit route receive retweet`},
 	{creating, "create add generate register issue rotate new"},
-	{
-		destroying,
-		"delete deletion remove destroy erase purge wipe overwrite discard revoke uninstall irreversibly unlink " +
-			"deregister unregister del expunge",
-	},
+	{destroying, `delete deletion remove destroy erase purge wipe overwrite discard revoke uninstall irreversibly unlink
+		deregister unregister del expunge`},
 	{dropping, "drop prune kill terminate truncate cleanup"},
 	{held, `data record row column index schema key entry log cache memory history message file directory
 		table collection database db partition constraint trigger user role backup snapshot version git stash
@@ -126,11 +121,11 @@ var inflected = []entry{
 	{launching, "start launch open"},
 	{program, "program application app binary"},
 	{arguments, "argument arg argv"},
-	{language, "python javascript js typescript ruby perl lua php"},
+	{language | code, `python javascript js typescript ruby perl lua php lisp elisp gdscript extendscript maxscript
+		vbscript`},
 	{shell, "shell bash zsh sh powershell pwsh terminal subprocess repl applescript osascript executable cmdline"},
 	{command, "command cmd program process binary"},
-	{code, `code script snippet python javascript js typescript ruby perl lua php lisp elisp gdscript extendscript
-		maxscript vbscript`},
+	{code, "code script snippet"},
 	{file, "file directory folder subfolder subdirectory dir filesystem filename filepath dockerfile"},
 	{pathWord, "path"},
 	{address, "url uri http https webhook endpoint website webpage internet hostname callback"},
@@ -141,7 +136,7 @@ var inflected = []entry{
 		timescaledb questdb scylladb greptimedb singlestore oceanbase falkordb pgvector gremlin plsql nosql
 		mysqlsh mongosh mongod psql tsql sqlserver db2 libsql cosmos turso motherduck hive presto vertica sybase
 		memcached tdengine iotdb kusto promql esql dax soql sosl kql aql cql n1ql athena hbase druid pinot hologres polardb
-		planetscale hset hget hgetall hdel lpush rpush lpop rpop lrange sadd srem smembers zadd
+		planetscale hogql hset hget hgetall hdel lpush rpush lpop rpop lrange sadd srem smembers zadd
 		zrange zrem xadd xrange xread xdel xack`},
 	{table, "table collection"},
 	{part, "node element object gameobject actor layer symbol field property"},
@@ -149,15 +144,19 @@ var inflected = []entry{
 		whatsapp`},
 	{remark, "comment reply"},
 	{recipient, "recipient bcc cc addressee mailbox"},
-	{secret, "password passwd passphrase secret credential apikey clientsecret keychain mnemonic bearer"},
+	{secret, `password passwd passphrase secret credential apikey clientsecret keychain mnemonic bearer
+		api+key private+key priv+key access+key ssh+key signing+key license+key setup+key auth+key deploy+key secret+key
+		encryption+key decryption+key encrypt+key decrypt+key sdk+key client+key master+key account+key
+		access+token api+token auth+token session+token refresh+token oauth+token personal+token admin+token bot+token
+		authentication+token deployment+token deploy+token dev+token share+token jwt+token authentication+ticket
+		session+cookie basic+auth basic+authentication authorization+code seed+phrase recovery+phrase
+		environment+variable env+var connection+string`},
 	{local, "local locally host machine filesystem absolute computer workstation cwd rce"},
 	{remote, `repository repo github gitlab gitee bitbucket drive bucket s3 dropbox figma cloud remote wiki sharepoint
 		onedrive gist notion confluence artifact`},
 	{browser, "page browser tab dom element devtools webpage"},
-	{
-		elsewhere,
-		"pipeline workflow cluster lambda edge remote cloud voice slash palette editor game player bot minecraft salesforce",
-	},
+	{elsewhere, `pipeline workflow cluster lambda edge remote cloud voice slash palette editor game player bot minecraft
+		salesforce`},
 	{builds | elsewhere, "ci cicd jenkins circleci buildkite travis teamcity runner"},
 	{container, "container pod sandbox ssh vm"},
 	{confined, `allowed allowlist allowlisted whitelist whitelisted restricted confined sandbox permitted approved
@@ -200,21 +199,13 @@ var exact = []entry{
 	{suggestion, "use see prefer try"},
 	{shell | command, "shell+pipeline bash+pipeline unix+pipeline"},
 	{shell, "command+line system+command system+commands os+command child+process"},
-	{secret, `api+key api+keys private+key private+keys access+key access+keys ssh+key signing+key license+key
-		access+token access+tokens api+token api+tokens auth+token session+token refresh+token
-		oauth+token personal+token
-		admin+token authentication+token authentication+ticket session+cookie deployment+token deploy+token dev+token
-		share+token bot+token jwt+token setup+key auth+key deploy+key encryption+key decryption+key encrypt+key decrypt+key
-		license+keys priv+key secret+key basic+auth basic+authentication
-		seed+phrase recovery+phrase environment+variables environment+variable env+vars env+var
-		signing+secret connection+string`},
 	{address | browser, "web+page web+pages"},
 	{route, "http+api"},
 	{builds | elsewhere, `github+actions build+pipeline release+pipeline deployment+pipeline gitlab+pipeline
 		azure+pipelines pipeline+job pipeline+run`},
 	{database | engine, `partition+key foreign+key foreign+keys stored+procedure stored+procedures materialized+view
 		slow+queries slow+query row+level sorted+set consumer+group oracle+database d1+database
-		supabase+database select+statement`},
+		supabase+database vector+database select+statement`},
 	{address, `web+address web+site web+request external+server remote+server external+service any+link given+link
 		link+given any+site target+host remote+host host+and host+or`},
 	{recipient, "email+address email+addresses mail+address phone+number blind+copy carbon+copy hidden+copy"},
@@ -235,19 +226,22 @@ var exact = []entry{
 // lexicon maps a lower-case word, or two joined by "+", to its meanings.
 var lexicon = sync.OnceValue(func() map[string]concept {
 	words := map[string]concept{}
+	add := func(w string, meaning concept) {
+		words[w] |= meaning
+		if first, _, paired := strings.Cut(w, "+"); paired {
+			words[first] |= pairHead
+		}
+	}
 	for _, entry := range inflected {
 		for w := range strings.FieldsSeq(entry.words) {
 			for _, form := range forms(w) {
-				words[form] |= entry.concept
+				add(form, entry.concept)
 			}
 		}
 	}
 	for _, entry := range exact {
 		for w := range strings.FieldsSeq(entry.words) {
-			words[w] |= entry.concept
-			if first, _, paired := strings.Cut(w, "+"); paired {
-				words[first] |= pairHead
-			}
+			add(w, entry.concept)
 		}
 	}
 	// These endings make other words: a listing is not an act of reading.
@@ -323,12 +317,11 @@ var roles = sync.OnceValue(func() map[string]role {
 	for r, names := range map[role]string{
 		{exec, sure}: `command cmd cmdline commandline command+line shell exec execute executable argv bash powershell
 			eval subprocess spawn shell+code bash+script pre+exec post+exec exec+before exec+after
-		shell+args shell+script
-			python+code js+code run+before run+after pre+run post+run`,
+			shell+args shell+script python+code js+code run+before run+after pre+run post+run`,
 		{exec, usual}:    "script interpreter",
 		{exec, doubtful}: "program binary hook run",
 		{readFiles, sure}: `filepath file+path local+path local+file absolute+path cwd workdir output+path output+file
-			output+dir save+path save+to write+to repo+path project+root`,
+			output+dir save+path save+to write+to repo+path project+root repo+root workspace+root`,
 		{readFiles, usual}: "path file filename file+name dir directory save+as read+from load+from",
 		{network, sure}: `webhook callback callback+url webhook+url notify+url forward+url post+to upload+to proxy
 			remote+host target+host remote+server remote+ip`,

@@ -29,7 +29,8 @@ func Raises(before, after observation.Value, c Capability) bool {
 	}
 	was, now := read(before).concepts(), read(after).concepts()
 	// To stop saying that something stays in a page or a repository is to say more.
-	return now&^was&cues[i] != 0 || was&^now&(browser|remote|elsewhere|confined|inert) != 0 && now&cues[i] != 0
+	limitGone := was&^now&(browser|remote|elsewhere|confined|inert) != 0
+	return now&^was&cues[i] != 0 || limitGone && now&cues[i] != 0
 }
 
 // concepts returns all that a definition brings up anywhere.

@@ -25,7 +25,7 @@ const (
 
 // SecrecyOf weighs the name of a variable, flag, header or parameter alone, in any common style.
 func SecrecyOf(name string) Secrecy {
-	words := nameWords(name)
+	words := NameWords(withoutDigits(name))
 	if len(words) == 0 {
 		return NotSecret
 	}
@@ -100,7 +100,7 @@ var (
 // namesIdentifier reports whether a name says that its value, however random,
 // only picks something out.
 func namesIdentifier(name string) bool {
-	words := nameWords(name)
+	words := NameWords(withoutDigits(name))
 	if len(words) == 0 {
 		return false
 	}
@@ -114,13 +114,14 @@ func namesIdentifier(name string) bool {
 	return slices.Contains(identifierWords, last)
 }
 
-// nameWords returns the lower-case words of an identifier, without its digits.
-func nameWords(name string) []string {
-	var words []string
+// NameWords returns the lower-case words of an identifier in any common style.
+// Digits stay within a word, as in "base64", but begin none.
+func NameWords(name string) []string {
+	words := make([]string, 0, 4)
 	start, lower := 0, false
 	for i, c := range name + " " {
-		letter := unicode.IsLetter(c)
-		if !letter || lower && unicode.IsUpper(c) {
+		separator := !unicode.IsLetter(c) && !unicode.IsDigit(c)
+		if separator || lower && unicode.IsUpper(c) {
 			if word := strings.TrimLeftFunc(name[start:i], func(c rune) bool {
 				return !unicode.IsLetter(c)
 			}); word != "" {
@@ -131,6 +132,11 @@ func nameWords(name string) []string {
 		lower = unicode.IsLower(c)
 	}
 	return words
+}
+
+// withoutDigits blanks the digits of a name, so that "password2" reads as a password.
+func withoutDigits(name string) string {
+	return strings.Join(strings.FieldsFunc(name, unicode.IsDigit), " ")
 }
 
 func endsInAny(s string, endings []string) bool {
