@@ -35,25 +35,3 @@ func advised[T any](v view[T], a *advice.Advice) view[T] {
 	}
 	return v
 }
-
-func (t *terminal) advice(a *advice.Advice) {
-	t.blank()
-	t.labelled("Advice", styled(dim, "from "+a.Model+": "+advice.Label))
-	for _, n := range a.Notes {
-		t.line(labelWidth, plain("? "+n.Concern))
-		t.line(labelWidth+2, styled(dim, n.Location+": "), plain(n.Quote))
-	}
-	for _, remark := range a.Remarks() {
-		t.line(labelWidth, plain(remark))
-	}
-}
-
-func (m *page) advice(a *advice.Advice) {
-	m.printf("\n### Advice from %s\n\nThis is %s.\n\n", code(a.Model), advice.Label)
-	for _, n := range a.Notes {
-		m.printf("- %s\n  - %s %s\n", prose(n.Concern), code(n.Location), code(n.Quote))
-	}
-	for _, remark := range a.Remarks() {
-		m.printf("- %s\n", prose(remark))
-	}
-}

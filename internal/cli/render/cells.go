@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpsonde/mcpsonde/diff"
 	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
@@ -58,4 +59,11 @@ func waiverNote(w *policies.Waiver) string {
 		note += " until " + phrase.End(w.Until)
 	}
 	return note + ": " + w.Reason
+}
+
+func placeOf(c diff.Change) string {
+	if len(c.Also) > 0 {
+		return fmt.Sprintf("%s and %s", c.Path, phrase.Count(len(c.Also), "other place"))
+	}
+	return string(c.Path)
 }

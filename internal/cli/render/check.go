@@ -25,17 +25,13 @@ func (p *Printer) Check(c Check, file string) {
 	}
 	show(p, view[Check]{
 		data: c, subject: c.Target,
-		text: func(t *terminal) {
-			if c.State == policies.Pass {
-				t.line(0, headline(c.Verdict), plain("  "+phrase.Step(&shown)))
-				for _, note := range c.Notes {
-					t.line(0, styled(dim, note))
-				}
+		write: func(w writer) {
+			if c.State == policies.Pass && p.Format == Text {
+				w.title(title{state: string(c.Verdict), subject: phrase.Step(&shown), notes: c.Notes})
 				return
 			}
-			t.comparison(&shown)
+			p.comparison(w, &shown)
 		},
-		markdown: func(m *page) { m.comparison(&shown) },
 		sarif: func() *sarif.Run {
 			run := comparisonRun(&shown)
 			if c.Drift {

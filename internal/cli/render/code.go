@@ -11,12 +11,9 @@ import (
 
 	"github.com/mcpsonde/mcpsonde/diff"
 	"github.com/mcpsonde/mcpsonde/diff/patch"
-	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
 	"github.com/mcpsonde/mcpsonde/policies"
 )
-
-const maxListed = 12
 
 // numbered returns the lines round a finding, each after its number, with > at the one in question.
 func numbered(lines []patch.Line) (shown []string) {
@@ -44,16 +41,6 @@ func quotation(e policies.Evidence) []string {
 	return lines
 }
 
-func (t *terminal) quotation(e policies.Evidence) {
-	for _, line := range quotation(e) {
-		tone := dim
-		if strings.HasPrefix(line, ">") || e.Request != "" {
-			tone = ""
-		}
-		t.line(labelWidth, span{line, tone})
-	}
-}
-
 // addQuotation gives a location its line, the neighbours and the request.
 func addQuotation(l *sarif.Location, e policies.Evidence) {
 	if e.Request != "" {
@@ -70,85 +57,6 @@ func addQuotation(l *sarif.Location, e policies.Evidence) {
 	around := sarif.NewRegion().WithStartLine(e.Lines[0].Number).WithEndLine(e.Lines[len(e.Lines)-1].Number)
 	l.PhysicalLocation.ContextRegion = around.WithSnippet(sarif.NewArtifactContent().WithText(strings.Join(texts, "\n")))
 	l.PhysicalLocation.Region.Snippet = sarif.NewArtifactContent().WithText(texts[at])
-}
-
-func (t *terminal) dependencies(all []diff.DependencyChange) {
-	if len(all) == 0 {
-		return
-	}
-	t.blank()
-	t.line(0, styled(bold, "Dependencies"), plain("  "+phrase.Movement(all)))
-	shown := all[:min(len(all), t.most(2*maxListed))]
-	for _, d := range shown {
-		line := []span{plain(d.Name + " " + phrase.Versions(d))}
-		if d.Malware != "" {
-			line = append(line, styled(red, "  known malware, "+d.Malware))
-		}
-		if via := phrase.Via(d); via != "" {
-			line = append(line, styled(dim, "  "+via))
-		}
-		t.hanging(signOf(d.Status).padded(2), line...)
-	}
-	t.more(len(all) - len(shown))
-}
-
-func (t *terminal) more(rest int) {
-	if rest > 0 {
-		t.line(0, styled(dim, fmt.Sprintf("… and %d more; --verbose shows all", rest)))
-	}
-}
-
-func hasHunks(f policies.File) bool { return len(f.Hunks) > 0 }
-
-func (t *terminal) files(all []policies.File) {
-	if len(all) == 0 {
-		return
-	}
-	t.blank()
-	head, most := []span{styled(bold, "Files")}, len(all)
-	if !slices.ContainsFunc(all, hasHunks) {
-		head = append(head, styled(dim, "  diff --code shows their lines"))
-		most = t.most(maxListed)
-	}
-	t.line(0, head...)
-	shown := all[:min(len(all), most)]
-	for _, f := range shown {
-		line := []span{plain(f.Path)}
-		if counts := phrase.Lines(f); counts != "" {
-			line = append(line, plain("  "+counts))
-		}
-		if traits := phrase.Traits(f); traits != "" {
-			line = append(line, styled(dim, "  "+traits))
-		}
-		t.hanging(signOf(f.Status).padded(2), line...)
-		if f.Note != "" {
-			t.line(2, styled(dim, f.Note))
-		}
-	}
-	t.more(len(all) - len(shown))
-	abridged := func(f policies.File) bool { return f.Abridged }
-	if !t.Verbose && slices.ContainsFunc(all, abridged) {
-		t.line(0, styled(dim, "--code with --verbose shows the lines that are left out"))
-	}
-	for _, f := range all {
-		if hasHunks(f) {
-			t.blank()
-			t.unified(f)
-		}
-	}
-}
-
-// unified writes a file's diff. On a screen a long line goes on two columns in, so that it cannot pose as another.
-func (t *terminal) unified(f policies.File) {
-	tones := map[byte]style{'+': green, '-': red, '@': dim}
-	for i, line := range unified(f) {
-		tone := tones[line[0]]
-		if i < 2 {
-			tone = bold
-		}
-		t.write(span{line[:1], tone})
-		t.wrapped(2, span{line[1:], tone})
-	}
 }
 
 // unified returns a file's diff, safe to print. Each line starts with a character of ours.
@@ -168,63 +76,4 @@ func unified(f policies.File) []string {
 		}
 	}
 	return lines
-}
-
-func (m *page) dependencies(all []diff.DependencyChange) {
-	if len(all) == 0 {
-		return
-	}
-	m.printf("\n### Dependencies: %s\n\n", prose(phrase.Movement(all)))
-	shown := all[:min(len(all), m.most(50))]
-	var rows [][]markup
-	for _, d := range shown {
-		status := prose(string(d.Status))
-		if d.Malware != "" {
-			status += ", **known malware** " + code(d.Malware)
-		}
-		rows = append(rows, []markup{code(d.Name), status, code(phrase.Versions(d)), code(phrase.Via(d))})
-	}
-	m.table([]string{"Package", "Change", "Version", "Brought in"}, rows)
-	m.more(len(all) - len(shown))
-}
-
-func (m *page) more(rest int) {
-	if rest > 0 {
-		m.printf("\n… and %s more.\n", prose(strconv.Itoa(rest)))
-	}
-}
-
-func (m *page) files(all []policies.File) {
-	if len(all) == 0 {
-		return
-	}
-	m.printf("\n### Files\n\n")
-	shown := all[:min(len(all), m.most(50))]
-	var rows [][]markup
-	for _, f := range shown {
-		rows = append(rows, []markup{code(f.Path), prose(phrase.Lines(f)), code(phrase.Traits(f)) + " " + prose(f.Note)})
-	}
-	m.table([]string{"File", "Lines", "Notes"}, rows)
-	m.more(len(all) - len(shown))
-	for _, f := range all {
-		if hasHunks(f) {
-			m.printf("\n")
-			m.codeBlock("", "diff", unified(f))
-		}
-	}
-}
-
-// codeBlock writes lines that are safe to print, in a fence that none of them can close.
-func (m *page) codeBlock(indent, language string, lines []string) {
-	fence := "```"
-	for _, line := range lines {
-		for strings.HasPrefix(strings.TrimSpace(line), fence) {
-			fence += fence
-		}
-	}
-	m.b.WriteString(indent + fence + language + "\n")
-	for _, line := range lines {
-		m.b.WriteString(indent + line + "\n")
-	}
-	m.b.WriteString(indent + fence + "\n")
 }

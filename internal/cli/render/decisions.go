@@ -20,31 +20,18 @@ func (p *Printer) Decided(d ledger.Decided) {
 	if d.Notice != "" {
 		sentence += " " + d.Notice
 	}
-	var accepted string
-	if len(d.Accepted) > 0 {
-		accepted = "The approval accepts " + phrase.Count(len(d.Accepted), "finding") + ":"
-	} else if d.Accepted != nil {
-		accepted = "There was no finding of medium or worse to accept."
+	write := func(w writer) {
+		w.sentence(sentence)
+		if len(d.Accepted) > 0 {
+			w.sentence("The approval accepts " + phrase.Count(len(d.Accepted), "finding") + ":")
+		} else if d.Accepted != nil {
+			w.sentence("There was no finding of medium or worse to accept.")
+		}
+		for _, f := range d.Accepted {
+			w.item(FindingLine(f))
+		}
 	}
-	show(p, view[ledger.Decided]{
-		data: d,
-		text: func(t *terminal) {
-			t.sentence(sentence)
-			if accepted != "" {
-				t.sentence(accepted)
-			}
-			for _, f := range d.Accepted {
-				t.line(2, plain(FindingLine(f)))
-			}
-		},
-		markdown: func(m *page) {
-			m.sentence(strings.TrimSpace(sentence + " " + accepted))
-			for _, f := range d.Accepted {
-				m.printf("- %s\n", prose(FindingLine(f)))
-			}
-		},
-		oneLine: true,
-	})
+	show(p, view[ledger.Decided]{data: d, write: write, oneLine: true})
 }
 
 // FindingLine tells of a finding in one line, whatever its message holds.

@@ -11,10 +11,7 @@ import (
 
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
-	"github.com/mcpsonde/mcpsonde/internal/app/advisor/advice"
-	"github.com/mcpsonde/mcpsonde/internal/text/phrase"
 	"github.com/mcpsonde/mcpsonde/internal/text/visible"
-	"github.com/mcpsonde/mcpsonde/policies"
 )
 
 // Format is a way to write results.
@@ -67,20 +64,10 @@ func NewPrinter(out io.Writer, o Options) *Printer {
 	return &Printer{Options: o, out: out, subjects: map[*sarif.Run]string{}}
 }
 
-// writer is what [terminal] and [page] can both write.
-type writer interface {
-	sentence(text string)
-	grid(Grid)
-	summary(phrase.ViewSummary)
-	report(*policies.Report)
-	comparison(*policies.Comparison)
-	advice(*advice.Advice)
-}
-
 // view is one result in each format.
 type view[T any] struct {
 	data T
-	// write serves both text and Markdown. A result that says different things in them sets the next two instead.
+	// write serves both text and Markdown. A result with a layout of its own sets the next two instead.
 	write    func(writer)
 	text     func(*terminal)
 	markdown func(*page)

@@ -30,42 +30,6 @@ func Table[T any](p *Printer, data T, g Grid) {
 	show(p, view[T]{data: data, write: func(w writer) { w.grid(g) }})
 }
 
-func (t *terminal) grid(g Grid) {
-	if len(g.Rows) == 0 {
-		t.sentence(g.Empty)
-		return
-	}
-	rows := make([][]span, 1+len(g.Rows))
-	for _, h := range g.Header {
-		rows[0] = append(rows[0], styled(dim, strings.ToUpper(h)))
-	}
-	for i, row := range g.Rows {
-		for _, cell := range row {
-			rows[i+1] = append(rows[i+1], styled(toneOf(cell), cell))
-		}
-	}
-	t.table(0, rows)
-}
-
-func (m *page) grid(g Grid) {
-	if len(g.Rows) == 0 {
-		m.sentence(g.Empty)
-		return
-	}
-	m.proseTable(g)
-}
-
-// proseTable writes a grid as a table, even if it has no rows.
-func (m *page) proseTable(g Grid) {
-	rows := make([][]markup, len(g.Rows))
-	for i, row := range g.Rows {
-		for _, cell := range row {
-			rows[i] = append(rows[i], prose(cell))
-		}
-	}
-	m.table(g.Header, rows)
-}
-
 // Statuses prints stored states: one table for people, and one document for
 // each server for programs.
 func (p *Printer) Statuses(statuses []ledger.Status) {
@@ -182,7 +146,7 @@ func (t *terminal) historyDetails(h ledger.History) {
 			t.line(0, styled(bold, cmp.Or(e.Version, phrase.Moment(e.FirstSeen))))
 		}
 		for _, c := range e.Changes {
-			t.change(2, c)
+			t.changeAt(2, c)
 		}
 	}
 	if h.Tool != "" || len(h.Decisions) == 0 {

@@ -69,11 +69,11 @@ func (s span) padded(width int) span {
 type terminal struct {
 	Options
 	b *bytes.Buffer
+	// lastFact is the label of the latest fact, which the next does not repeat.
+	lastFact string
 }
 
 func (t *terminal) blank() { t.b.WriteByte('\n') }
-
-func (t *terminal) sentence(text string) { t.line(0, plain(text)) }
 
 // line writes spans at an indent.
 func (t *terminal) line(indent int, spans ...span) { t.hanging(span{}.padded(indent), spans...) }
