@@ -196,13 +196,18 @@ func (f *File) read(texts observation.Texts, o patch.Options, detail Detail) {
 		}
 		return texts(side.TextDigest())
 	}
-	before, oldErr := textOf(f.change.Old)
-	after, newErr := textOf(f.change.New)
-	var p patch.Patch
-	err := cmp.Or(oldErr, newErr)
-	if err == nil {
-		p, err = patch.Between(before, after, o)
+	compare := func() (patch.Patch, error) {
+		before, err := textOf(f.change.Old)
+		if err != nil {
+			return patch.Patch{}, err
+		}
+		after, err := textOf(f.change.New)
+		if err != nil {
+			return patch.Patch{}, err
+		}
+		return patch.Between(before, after, o)
 	}
+	p, err := compare()
 	if err != nil {
 		f.Note = "Not compared: " + err.Error() + "."
 		return

@@ -8,7 +8,7 @@ import (
 )
 
 // Excerpter tells a prober which passages of a reply the injection rules object to. No policy
-// file bears on that, and the passages are judged afresh with each report.
+// file affects that, and the passages are judged afresh with each report.
 func Excerpter() observation.Excerpter {
 	return observation.Excerpter{Version: hex.EncodeToString(rulesDigest()), Pick: injection.Excerpts}
 }

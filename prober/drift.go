@@ -66,7 +66,12 @@ func joinAdvisories(a, b *observation.Advisories) *observation.Advisories {
 	if a == nil && b == nil {
 		return nil
 	}
-	joined := &observation.Advisories{At: cmp.Or(a, b).At, Partial: !a.Whole() || !b.Whole()}
+	joined := &observation.Advisories{Partial: !a.Whole() || !b.Whole()}
+	if a != nil {
+		joined.At = a.At
+	} else {
+		joined.At = b.At
+	}
 	for _, answer := range []*observation.Advisories{a, b} {
 		if answer == nil {
 			continue

@@ -265,7 +265,10 @@ func (p *Prober) entryReleases(ctx context.Context, t Target) (r Releases, err e
 		}
 	}
 	if len(r.All) == 0 {
-		return r, fmt.Errorf("looking up %s in the MCP registry: %w", t.name, cmp.Or(err, ErrNotFound))
+		if err == nil {
+			err = ErrNotFound
+		}
+		return r, fmt.Errorf("looking up %s in the MCP registry: %w", t.name, err)
 	}
 	observation.SortReleases("", r.All)
 	r.Offered = map[string][]string{}

@@ -265,7 +265,7 @@ func (s *sourceReader) audit(ctx context.Context, dir string, snapshot *reposito
 		home = repository.Locate(root.FS(), p.Name)
 	}
 	s.repo.License = repository.Licence(root.FS(), cmp.Or(home, "."), ".")
-	// A linked repository speaks for a release only where the release can be found in it.
+	// A linked repository counts for a release only where the release can be found in it.
 	holdsRelease := home != "" && s.repo.Pinned
 	if s.o.Source.Shipped && !s.given && !holdsRelease {
 		return nil

@@ -75,7 +75,7 @@ func Run(ctx context.Context, o Options) error {
 		WriteTimeout:      2 * time.Minute,
 		IdleTimeout:       2 * time.Minute,
 	}
-	// A request waits in the listener for the engine, unless the database is away.
+	// A request waits in the listener for the engine, unless the database is down.
 	answer := sync.OnceFunc(func() {
 		if o.Serve {
 			go func() { failed <- server.Serve(listener) }()

@@ -202,7 +202,7 @@ func (e *engine) close() {
 	}
 }
 
-// alive reports whether work is moving. A database that is away does not count
+// alive reports whether work is moving. A database that is down does not count
 // against it, since a restart would not help.
 func (e *engine) alive() bool { return time.Since(time.Unix(e.lastRound.Load(), 0)) < 2*roundTimeout }
 

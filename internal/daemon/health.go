@@ -10,8 +10,8 @@ import (
 	"github.com/mcpsonde/mcpsonde/internal/ledger/store"
 )
 
-// writeFailures holds the tasks whose results the store has been refusing. Each is
-// followed by itself, since a nearly full disk takes some writes and not others.
+// writeFailures holds the tasks whose results the store has been refusing. Each is tracked separately, since a nearly
+// full disk takes some writes and not others.
 type writeFailures struct {
 	mu    sync.Mutex
 	tasks map[string]writeFailure

@@ -264,7 +264,7 @@ func (e *engine) failed(ctx context.Context, job store.Job, cause error) error {
 
 // noteUnprobed has the release's state say why there is no evidence.
 func (e *engine) noteUnprobed(ctx context.Context, job store.Job, cause error) error {
-	// Whoever asks for a probe that cannot be made must not end a remote's pass for everybody.
+	// A request for an impossible probe must not end a remote's pass, or any caller could block it for everybody.
 	remoteOnRequest := job.Remote && job.Origin == store.FromAPI
 	if errors.Is(cause, context.Canceled) || remoteOnRequest && !errors.Is(cause, errKillsProcess) {
 		return nil

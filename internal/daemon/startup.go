@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,14 +13,14 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// databaseRetry is the wait between attempts to reach a database that is away.
+// databaseRetry is the wait between attempts to reach a database that is down.
 const databaseRetry = time.Second
 
 // startEngine starts the first engine, and waits for as long as the database is
 // away. It calls onWait before it first waits. release ends the claim on the store.
 func (d *daemon) startEngine(ctx context.Context, onWait func()) (release func(), err error) {
 	release, err = d.tryStart(ctx)
-	if !databaseIsAway(err) {
+	if !databaseIsDown(err) {
 		return release, err
 	}
 	onWait()
@@ -34,7 +33,7 @@ func (d *daemon) startEngine(ctx context.Context, onWait func()) (release func()
 	go feedWatchdog(waiting)
 
 	logged := ""
-	for databaseIsAway(err) {
+	for databaseIsDown(err) {
 		if err.Error() != logged {
 			logged = err.Error()
 			d.logWithAddress().WithError(err).Warn("waiting for the database")
@@ -70,9 +69,9 @@ func (d *daemon) tryStart(ctx context.Context) (release func(), err error) {
 	return release, nil
 }
 
-// databaseIsAway tells a PostgreSQL that cannot be reached, or is starting or stopping,
+// databaseIsDown tells a PostgreSQL that cannot be reached, or is starting or stopping,
 // from one that answers and refuses us. Waiting does not mend a password or a certificate.
-func databaseIsAway(err error) bool {
+func databaseIsDown(err error) bool {
 	if answer, ok := errors.AsType[*pgconn.PgError](err); ok {
 		const shuttingDown, crashed, startingUp, tooManyConnections = "57P01", "57P02", "57P03", "53300"
 		switch answer.Code {
@@ -98,7 +97,10 @@ func databaseIsAway(err error) bool {
 // watchdogTicker ticks often enough for systemd's watchdog, if there is one.
 func watchdogTicker() *time.Ticker {
 	timeout, _ := systemd.SdWatchdogEnabled(false)
-	return time.NewTicker(cmp.Or(timeout/3, time.Hour))
+	if timeout == 0 {
+		return time.NewTicker(time.Hour) // nothing is listening
+	}
+	return time.NewTicker(timeout / 3)
 }
 
 // feedWatchdog runs by itself, since one attempt to connect can outlast the watchdog.

@@ -107,7 +107,7 @@ func (l *Ledger) StandingsToCheck(ctx context.Context, onlyUnanswered bool) ([]t
 	return worth, errors.Join(err, launchedErr)
 }
 
-// withLaunchedTrees adds the trees that guards have started of late. A session can outlast
+// withLaunchedTrees adds the trees that guards have started recently. A session can outlast
 // its tree's being the latest, or being fresh.
 func (l *Ledger) withLaunchedTrees(ctx context.Context, standings []trust.Standing) ([]trust.Standing, error) {
 	launched, err := l.store.LaunchedTrees(ctx, l.Now().Add(-InUseFor))

@@ -200,7 +200,7 @@ func (l *Ledger) Deny(
 	return decided, err
 }
 
-// noteNames takes in what an entry's releases stand for, where that is not known yet.
+// noteNames records what an entry's releases stand for, where that is not known yet.
 func noteNames(h *trust.History, named map[string]trust.Ref) {
 	for version, target := range named {
 		if h.NamedBy(version).Server == "" {
@@ -294,7 +294,7 @@ func (l *Ledger) Revoke(ctx context.Context, id int64, sig trust.Signature) (Dec
 const allDecisions = math.MaxInt32
 
 // Decisions returns up to limit decisions of a kind whose ID is above after, oldest first:
-// those that bear on one server or, if server is "", all. With no kind, they are those
+// those that affect one server or, if server is "", all. With no kind, they are those
 // that can be revoked. Those that have ended or were revoked are among them.
 func (l *Ledger) Decisions(
 	ctx context.Context,

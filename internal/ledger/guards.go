@@ -40,7 +40,7 @@ func (l *Ledger) Permit(ctx context.Context, q permit.Question) (reply permit.An
 		reply.Evidence, err = h.Evidence(a.Version, a.Tree)
 		return err
 	})
-	// An error would let a guard go by the last yes that it remembers.
+	// After an error, a guard would use the last answer that allowed the server.
 	if errors.Is(err, trust.ErrDamaged) {
 		a := trust.Decide(damaged(q.Server, q.Version, err), conditions)
 		return permit.Answer{
@@ -108,7 +108,7 @@ func (l *Ledger) NoteUse(ctx context.Context, a permit.Answer) error {
 	return l.store.Update(ctx, func(tx *store.Tx) error { return tx.NoteUse(ctx, a.Server, a.Version, l.Now()) })
 }
 
-// InUse returns the releases that guards have asked about of late.
+// InUse returns the releases that guards have asked about recently.
 func (l *Ledger) InUse(ctx context.Context) ([]store.Use, error) {
 	return l.store.UsesSince(ctx, l.Now().Add(-InUseFor))
 }
@@ -116,7 +116,7 @@ func (l *Ledger) InUse(ctx context.Context) ([]store.Use, error) {
 // AgingInUse returns those of them whose last probe is older than age, or was of other bytes.
 func (l *Ledger) AgingInUse(ctx context.Context, age time.Duration) ([]store.Use, error) {
 	uses, err := l.InUse(ctx)
-	// A probe that came to nothing is not tried again at once.
+	// A probe that gave no result is not tried again at once.
 	retryAfter := min(age, time.Hour)
 	if l.MaxAge > 0 {
 		retryAfter = min(retryAfter, l.MaxAge/2)

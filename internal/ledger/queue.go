@@ -64,7 +64,7 @@ func (q *queue) item(s Status, since time.Time) *Waiting {
 	return item
 }
 
-// noteStanding takes in a server's current release.
+// noteStanding considers a server's current release for the queue.
 func (q *queue) noteStanding(row store.Cached, c trust.Conditions) {
 	otherServer := q.server != "" && row.Server != q.server
 	if !listedByItself(row) || row.Hidden || otherServer {

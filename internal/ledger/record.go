@@ -103,7 +103,7 @@ func (d *draft) observe(probe *trust.Probe) (*trust.Point, error) {
 	return p, nil
 }
 
-// noteUnfiled keeps the evidence from before from speaking for a probe that could not be judged.
+// noteUnfiled stops earlier evidence from counting after a probe that could not be judged.
 func (l *Ledger) noteUnfiled(ctx context.Context, o *observation.Observation, cause error) {
 	err := l.note(ctx, o.Server, func(h *trust.History) {
 		h.NoteTagIn(o)
@@ -127,7 +127,7 @@ func (l *Ledger) note(ctx context.Context, server string, add func(*trust.Histor
 	}})
 }
 
-// Offered notes a registry's word on a server, and says what the release that was asked about needs.
+// Offered notes a registry's answer on a server, and says what the release that was asked about needs.
 func (l *Ledger) Offered(ctx context.Context, server string, offer trust.Offer) (need trust.Need, err error) {
 	err = l.note(ctx, server, func(h *trust.History) {
 		h.NoteOffer(offer)
@@ -136,7 +136,7 @@ func (l *Ledger) Offered(ctx context.Context, server string, offer trust.Offer) 
 	return need, err
 }
 
-// CouldNotProbe notes that a probe came to nothing by our fault or a registry's.
+// CouldNotProbe notes that a probe gave no result by our fault or a registry's.
 func (l *Ledger) CouldNotProbe(ctx context.Context, ref trust.Ref, why string) error {
 	return l.note(ctx, ref.Server, func(h *trust.History) { h.NoteFailure(ref.Version, why, max(l.OutageProbes, 1)) })
 }

@@ -23,7 +23,7 @@ const (
 
 // Asker is the guard that asked a question.
 type Asker struct {
-	// Token is its token's name. Host and Audit are its own word.
+	// Token is its token's name. Host and Audit are its own claim.
 	Token, Host string
 	Audit       bool
 }
@@ -215,7 +215,7 @@ func alertDelay(a trust.Answer) time.Duration {
 }
 
 // DropResolvedRefusals forgets the questions that are now allowed, and the decided ones that
-// nobody has asked of late. Until then, revoking the decision brings one back.
+// nobody has asked recently. Until then, revoking the decision brings one back.
 func (l *Ledger) DropResolvedRefusals(ctx context.Context) error {
 	var asked []refusal
 	err := l.store.View(ctx, func(r store.Reader) (err error) {

@@ -17,7 +17,7 @@ type Status struct {
 	Hidden    bool      `json:"hidden,omitempty"`
 	// Indirect is set if the server is known only through entries that name it.
 	Indirect bool `json:"-"`
-	// Current is set for the release that speaks for its server.
+	// Current is set for the release that represents its server.
 	Current bool `json:"-"`
 }
 

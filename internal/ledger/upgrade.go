@@ -204,7 +204,8 @@ func (l *Ledger) upgradeWaivers(ctx context.Context, tx *store.Tx, _ *draft, h *
 // all of a server's evidence, and an approval accepts the findings of its own.
 func (l *Ledger) renameIn(ctx context.Context, tx *store.Tx, h *trust.History, kinds ...trust.DecisionKind) error {
 	decisions := slices.DeleteFunc(slices.Clone(h.Decisions), func(d trust.Decision) bool {
-		return !slices.Contains(kinds, d.Kind) || d.Server != h.Server || d.Kind == trust.Approval && len(d.Accepts) == 0
+		acceptsNothing := d.Kind == trust.Approval && len(d.Accepts) == 0
+		return !slices.Contains(kinds, d.Kind) || d.Server != h.Server || acceptsNothing
 	})
 	if len(decisions) == 0 {
 		return nil

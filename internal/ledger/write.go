@@ -30,7 +30,7 @@ type draft struct {
 	events []trust.Event
 }
 
-// write stores a change, and the new answers and events of every server that it bears on, in
+// write stores a change, and the new answers and events of every server that it affects, in
 // one transaction. So no answer is ever behind the facts, and no alert can be lost.
 //
 // The judging is first done on a snapshot, while others go on writing. Under the lock it is
@@ -55,7 +55,7 @@ func (l *Ledger) write(ctx context.Context, c change) error {
 	if err != nil || !needed {
 		return err
 	}
-	// Regrading goes first and by itself, so that its effects are never taken for news.
+	// Judging by new rules is stored first and separately, so that it raises no alert.
 	for _, server := range outdated {
 		if err := l.refresh(ctx, evaluator, server); err != nil && !errors.Is(err, trust.ErrDamaged) {
 			return err
@@ -74,7 +74,7 @@ func (l *Ledger) write(ctx context.Context, c change) error {
 }
 
 // dryRun judges the servers that a draft has added to, and returns those that it
-// bears on whose cached standings are out of date.
+// affects whose cached standings are out of date.
 func (l *Ledger) dryRun(ctx context.Context, d *draft) (outdated []string, err error) {
 	for server := range d.causes {
 		if _, err := d.History(server); err != nil {
@@ -216,7 +216,8 @@ func appendFacts(ctx context.Context, tx *store.Tx, added *trust.Additions) erro
 	return nil
 }
 
-// applyHiding keeps a server's row in step with a decision to hide it. The row is what counts, since an alert clears it.
+// applyHiding keeps a server's row in step with a decision to hide it. The row is what counts, since an alert clears
+// it.
 func applyHiding(ctx context.Context, tx *store.Tx, d trust.Decision) error {
 	if d.Kind != trust.Hiding {
 		return nil

@@ -68,7 +68,7 @@ const (
 	WhyTooNew        = "too_new"
 )
 
-// Settings are the team's choices that bear on what is allowed.
+// Settings are the team's choices that affect what is allowed.
 type Settings struct {
 	// MaxAge is how long a probe, or an answer from OSV, counts. Zero means for ever.
 	MaxAge time.Duration

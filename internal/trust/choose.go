@@ -152,7 +152,7 @@ func (s Standing) Due(age time.Duration, c Conditions) bool {
 
 // LastGood returns the releases that people go on using while a later one waits: the best that
 // is allowed, or would be if it were fresh, and the best above it that has listed before and
-// whose last probe came to nothing.
+// whose last probe gave no result.
 func LastGood(standings []Standing, c Conditions) []Standing {
 	var good, lapsed []Standing
 	for _, s := range Candidates(standings) {

@@ -270,7 +270,7 @@ func (h *History) Remarks() []Decision {
 	return slices.DeleteFunc(slices.Clone(h.decisions), func(d Decision) bool { return d.Kind.Revocable() })
 }
 
-// Concerning returns the decisions that bear on the server, oldest first and as they are on
+// Concerning returns the decisions that affect the server, oldest first and as they are on
 // record: its own, those on its other names, and the denials of what it installs.
 func (h *History) Concerning() []Decision {
 	concerning := []Decision{}

@@ -12,12 +12,12 @@
 //
 // Start at answer.go. Six rules hold throughout, and rules_test.go tests each:
 //
-//  1. Evidence belongs to the bytes, whatever name led to them (entries.go).
+//  1. All names of a package share its evidence and decisions (entries.go).
 //  2. Every new release is compared with what was trusted before it (order.go, grants.go).
-//  3. Looking at the past locks nobody out (order.go, walk.go).
-//  4. What is known of a package holds in every tree that has it (libraries.go).
-//  5. Allowing takes a grant and no blocker (answer.go).
-//  6. No bad fact, and no other name for the same thing, turns a no into a yes.
+//  3. Probing an older release changes a later one's answer only for a rug-pull (order.go, walk.go).
+//  4. A malicious or denied package blocks every tree that contains it (libraries.go).
+//  5. A release is allowed only if it has a grant and no blocker (answer.go).
+//  6. Neither bad news nor another name for a release can make it allowed.
 package trust
 
 import (

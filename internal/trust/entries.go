@@ -7,7 +7,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies"
 )
 
-// Evidence belongs to the bytes, and an entry in the MCP registry only points at them.
+// An entry in the MCP registry has no code of its own: it only points at a package.
 // So an entry's probe is filed in its package's history too, the entry has that
 // package's findings beside its own, and decisions on either are the package's.
 //
@@ -167,7 +167,7 @@ func follow(d Decision, link Fact) (Decision, bool) {
 	}
 }
 
-// NoteName takes in that a version stands for a release of a package. point is the
+// NoteName records that a version stands for a release of a package. point is the
 // server's point that showed it, or 0.
 func (h *History) NoteName(version string, point int64, target Ref) {
 	last := lastFact(h.names, func(f Fact) bool { return f.Version == version })
@@ -193,7 +193,7 @@ func (in *Probe) AsPackage(named Ref) *Probe {
 	return &Probe{Observation: o, Packages: in.Packages, Entry: in.Server}
 }
 
-// NoteProbedName takes in the release that a point's probe started, or tried to.
+// NoteProbedName records the release that a point's probe started, or tried to.
 func (s *Snapshot) NoteProbedName(p *Point, target Ref) error {
 	h, err := s.Unjudged(p.Server)
 	if err != nil {

@@ -90,7 +90,7 @@ func causeOf(a Answer) string {
 	}
 }
 
-// AlertLog is what alerts about a server have to remember. It bears on no answer.
+// AlertLog is what alerts about a server have to remember. It affects no answer.
 type AlertLog struct {
 	// Outages is oldest first. Only the last can be going on.
 	Outages []Outage `json:"outages,omitempty"`
@@ -117,7 +117,7 @@ type Change struct {
 	Cause
 	Conditions
 	Before, After []Standing
-	// InUse holds the versions that guards have asked about of late.
+	// InUse holds the versions that guards have asked about recently.
 	InUse []string
 	// OutageProbes is how many probes in a row must fail to see a server before that is an alert.
 	OutageProbes int
@@ -196,7 +196,7 @@ func (h *History) eventFor(s Standing, c Change) (e Event, news, lost bool) {
 	news = e.State != e.PreviousState || allowedChanged || probedOrDecided
 	wasCurrent := c.answerBefore(func(old Standing) bool { return old.Current })
 	if s.Current && wasCurrent.Version != s.Version {
-		// To whoever follows the server, another release takes over the last one's state.
+		// A new current release is compared with the last one, since people follow the server and not a release.
 		e.PreviousState, news = wasCurrent.State, true
 	}
 	// A decision can allow a release, or cease to, and leave its state as it was. So can

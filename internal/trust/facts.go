@@ -60,7 +60,7 @@ const (
 	Gone FactKind = "gone"
 	// Replaced: the registry serves Version as other bytes than were probed.
 	Replaced FactKind = "replaced"
-	// Unreached: Failures more probes of Version came to nothing by our fault, for Cause.
+	// Unreached: Failures more probes of Version gave no result by our fault, for Cause.
 	Unreached FactKind = "unreached"
 	// Offered: Version is to be had as it was probed, which ends the three above.
 	Offered FactKind = "offered"

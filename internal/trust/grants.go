@@ -149,7 +149,7 @@ func (h *History) coverAsPackage(r *release) {
 	accepted := map[string]bool{}
 	maps.Copy(accepted, r.coverage.accepted)
 	maps.Copy(accepted, named.coverage.accepted)
-	// The package answers for its own findings.
+	// The package's own findings are checked in its own history.
 	for _, p := range h.packagePoints(r.newest()) {
 		for _, id := range p.Judgement.Counting {
 			accepted[id] = named.grant != nil

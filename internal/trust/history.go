@@ -63,7 +63,7 @@ func (s *Snapshot) Changed() []Ref {
 	}
 	for _, f := range s.Added.Facts {
 		changed = append(changed, Ref{Server: f.Server, Version: f.Version})
-		// A link brings its server's decisions with it.
+		// A new link makes its server's decisions apply to the other server too.
 		if f.Target.Server != "" && len(s.histories[f.Server].Decisions) > 0 {
 			changed = append(changed, Ref{Server: f.Target.Server})
 		}
@@ -106,7 +106,7 @@ type History struct {
 	judged    bool
 	// rejudged holds the points whose judgement differs from the one on record.
 	rejudged map[*Point]bool
-	// validUntil is when a waiver that bears on it next ends, or zero.
+	// validUntil is when a waiver that affects it next ends, or zero.
 	validUntil time.Time
 }
 
@@ -201,7 +201,7 @@ func (h *History) dependOnClock(until time.Time) {
 	}
 }
 
-// Current returns the version that speaks for the server, which is what an installer
+// Current returns the version that represents the server, which is what an installer
 // would get: the registry's tag, or else the highest that is not a prerelease. It may
 // not have been probed yet.
 func (h *History) Current() string {

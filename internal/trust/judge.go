@@ -13,7 +13,7 @@ import (
 // storedPrecision is that of a time on record.
 const storedPrecision = time.Microsecond
 
-// observationInputs identifies the probe that a point holds, and OSV's latest word on it.
+// observationInputs identifies the probe that a point holds, and OSV's latest answer on it.
 func (h *History) observationInputs(p *Point) string {
 	var advisedAt int64
 	if a := h.advised[p.Tree]; a != nil {

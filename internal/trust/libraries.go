@@ -9,7 +9,7 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// What is known of a package holds in every tree that has it: a malware record, a
+// Three things about a package block every tree that contains it: a malware record, a
 // denial, and a theft that was seen when the package was itself the probed server.
 // What a tree's process did is never held against the libraries in it.
 
@@ -74,7 +74,7 @@ func (h *History) knownAgainst(version string, withThefts bool) ([]policies.Find
 	return slices.DeleteFunc(findings, func(f policies.Finding) bool { return waived[f.ID] }), nil
 }
 
-// malwareOf returns OSV's last word on a release, or the zero value.
+// malwareOf returns OSV's latest answer on a release, or the zero value.
 func (h *History) malwareOf(version string) observation.Advisories {
 	var last observation.Advisories
 	for spelling, a := range h.malware {
@@ -150,7 +150,7 @@ func AdvisoriesDigest(found []observation.Advisory) string {
 	return fingerprint(slices.Compact(lines)...)
 }
 
-// NoteAdvisories takes in a new answer from OSV about one of the server's trees.
+// NoteAdvisories records a new answer from OSV about one of the server's trees.
 func (h *History) NoteAdvisories(tree string, answer observation.Advisories) {
 	digest := AdvisoriesDigest(answer.Found)
 	news := slices.ContainsFunc(h.Points, func(p *Point) bool {
@@ -168,7 +168,7 @@ func awaitsOSV(p *Point) bool {
 	return p.Judgement.Unanswered && p.Judgement.CheckedAt.Before(p.LastSeen)
 }
 
-// NoteMalware takes in the malware records, if any, that OSV has of one release of a package.
+// NoteMalware stores the malware records, if any, that OSV has of one release of a package.
 func (s *Snapshot) NoteMalware(release Ref, answer observation.Advisories) error {
 	h, err := s.Unjudged(release.Server)
 	if err != nil {

@@ -46,7 +46,7 @@ func (h *History) Entries(log AlertLog) []Entry {
 	for _, r := range h.byNumber() {
 		lines := r.lines()
 		for i, line := range lines {
-			// The last line is the present, in which every way of probing has a say.
+			// The last line has the current state, which combines every way of probing.
 			present, deciding := i == len(lines)-1, line.deciding()
 			if present && r.version != "" {
 				deciding = r.deciding()
@@ -82,7 +82,7 @@ func (r *release) lines() []*release {
 		}
 		lines[at].points = append(lines[at].points, p)
 	}
-	// The tree that speaks for the release comes last.
+	// The tree that counts for the release comes last.
 	newest := r.newest()
 	slices.SortStableFunc(lines, func(a, b *release) int {
 		switch {
@@ -134,7 +134,7 @@ func (r *release) latestLine() *release {
 
 // gravestStep returns the point that the gravest step leads to, the first of equals. It is nil
 // when there is no step to speak of: the first release that lists, probed again in another
-// way and found the same, has not come from anywhere.
+// way and found the same, has nothing earlier to differ from.
 func (r *release) gravestStep() *Point {
 
 	own := map[int64]bool{}

@@ -61,7 +61,7 @@ func NewPoint(in *Probe) *Point {
 		Server: in.Server, Version: in.Version, Tree: in.Tree(),
 		Recipe: in.Recipe.Key(), Deep: in.Deep, Complete: in.Complete(), FirstSeen: at, LastSeen: at, Probes: 1,
 	}
-	// An entry says how its package is to be started, so its probes are a way of their own.
+	// An entry says how its package is to be started, so its probes count as a separate way of probing.
 	if in.Entry != "" {
 		p.Recipe = entryRecipe + fingerprint(in.Entry, p.Recipe)
 	}
@@ -241,7 +241,7 @@ func withFlaggedOf(o, before *observation.Observation) *observation.Observation 
 	return joined
 }
 
-// withAskingsOf returns o, or a copy with the answered askings of an earlier observation of
+// withAskingsOf returns o, or a copy with the clients' answered requests from an earlier observation of
 // the same listings, for the clients that o has none for.
 func withAskingsOf(o, before *observation.Observation) *observation.Observation {
 	missing := slices.DeleteFunc(slices.Clone(before.Asked()), func(a observation.Asking) bool {

@@ -20,7 +20,7 @@ type Offer struct {
 	Digests map[string][]string
 	// Tags holds the version that each of npm's tags other than latest names. It is nil if that is not known.
 	Tags map[string]string
-	// Gone is the registry's word that it has nothing under that name.
+	// Gone is the registry's answer that it has nothing under that name.
 	Gone string
 	// Image is the digest that Version has, if that is an image's tag.
 	Image string
@@ -59,7 +59,7 @@ func (h *History) NoteOffer(offer Offer) {
 	}
 }
 
-// noteAvailability takes in what an offer says of one release. newest is its latest point, or nil.
+// noteAvailability records what an offer says of one release. newest is its latest point, or nil.
 func (h *History) noteAvailability(version string, newest *Point, offer Offer, current string) {
 	if newest != nil && newest.LastSeen.After(offer.AskedAt) && !newest.LastSeen.After(h.now) {
 		return // a probe has overtaken the answer
@@ -118,7 +118,7 @@ func (h *History) noteTag(version string, askedAt time.Time) {
 	}
 }
 
-// NoteTagIn takes in the release that a probe's registry gave for the bare name, and the
+// NoteTagIn records the release that a probe's registry gave for the bare name, and the
 // other tags of the release that was probed.
 func (h *History) NoteTagIn(o *observation.Observation) {
 	tag, askedAt := "", o.ObservedAt
@@ -168,9 +168,9 @@ func (h *History) noteAvailable(o *observation.Observation, first bool) {
 // maxFailures bounds the facts that one run of failures adds.
 const maxFailures = 100
 
-// NoteFailure takes in that a probe came to nothing by our fault or a registry's. A package's
-// evidence is about its bytes, and outlasts that. A remote can change at any time, so it
-// is no longer known. outageProbes is how many failures in a row make an alert.
+// NoteFailure records that a probe gave no result by our fault or a registry's. A package's files cannot change, so
+// its evidence still counts. A remote can change at any time, so it is no longer known. outageProbes is how many
+// failures in a row make an alert.
 func (h *History) NoteFailure(version, cause string, outageProbes int) {
 	n := h.unavailable[version]
 	awaited := version == h.Current() && h.release(version) == nil
@@ -182,8 +182,8 @@ func (h *History) NoteFailure(version, cause string, outageProbes int) {
 	}
 }
 
-// NoteImpossible takes in that no probe of a release will succeed, so that the evidence from
-// before no longer speaks for it.
+// NoteImpossible records that no probe of a release will succeed, so that the evidence from
+// before no longer counts.
 func (h *History) NoteImpossible(version, cause string) {
 	if h.unavailable[version].failures < maxFailures {
 		h.noteUnreached(version, cause, maxFailures)

@@ -13,7 +13,7 @@ import (
 type Standing struct {
 	Server  string `json:"server"`
 	Version string `json:"version,omitempty"`
-	// Current is set for the release that speaks for its server.
+	// Current is set for the release that represents its server.
 	Current bool `json:"current,omitempty"`
 	// Number rises with the version. Rank counts, from 1, the releases that the bare name
 	// falls back to in turn, and is 0 for the others.
@@ -86,7 +86,7 @@ func (o OldEvidence) Message() string {
 	return "An earlier mcpsonde examined less of it, and the daemon cannot probe it again: " + o.Obstacle + "."
 }
 
-// NoteUnrepeatable takes in that the daemon cannot make a release's last probe again.
+// NoteUnrepeatable records that the daemon cannot make a release's last probe again.
 func (h *History) NoteUnrepeatable(version, cause string) {
 	if h.unrepeatable[version] != cause {
 		h.Add(Fact{Kind: Unrepeatable, Version: version, Cause: cause})
@@ -121,7 +121,7 @@ func (h *History) Standings() []Standing {
 	candidates, current := h.candidates(), h.Current()
 	for _, r := range h.releases {
 		s := h.standingOf(r)
-		// A new release does not send a server to the back of the queue.
+		// A server that already waits for review keeps its place in the queue when a new release arrives.
 		if since, waiting := waitingSince[r.parent]; waiting && since.Before(s.WaitingSince) {
 			s.WaitingSince = since
 		}
@@ -191,7 +191,7 @@ func (h *History) standingOf(r *release) Standing {
 	return s
 }
 
-// standingByEvidence leaves out whether the evidence still speaks for the release.
+// standingByEvidence leaves out whether the evidence still counts for the release.
 func (h *History) standingByEvidence(r *release) Standing {
 	deciding, newest := r.deciding(), r.newest()
 	j := deciding.Judgement
@@ -253,7 +253,7 @@ func (h *History) namesOtherBytes(r *release) bool {
 	return named != nil && named.newest().Integrity != "" && named.newest().Integrity != probed.Integrity
 }
 
-// reason says why the evidence does not speak for a release.
+// reason says why the evidence does not count for a release.
 func (n unavailability) reason(probedBefore bool) *observation.Failure {
 	if n.kind == Gone {
 		return &observation.Failure{

@@ -13,7 +13,7 @@ type summary struct {
 	tags []Fact
 	// namedTags holds the NamedTag facts by tag, oldest first.
 	namedTags map[string][]Fact
-	// unavailable holds, by version, why the evidence does not speak for a release.
+	// unavailable holds, by version, why the evidence does not count for a release.
 	unavailable map[string]unavailability
 	// names holds the server's own Names facts, oldest first.
 	names []Fact

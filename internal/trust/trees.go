@@ -72,7 +72,8 @@ func (h *History) KeptTree(latest Standing, c Conditions) (Standing, bool) {
 }
 
 // failureMayApplyTo holds if a later probe failed for something that may lie in the files which an
-// earlier tree shares with it. Code that waits for its day acts in whichever tree is probed then.
+// earlier tree shares with it. Code that waits for a date shows in whichever tree is probed after it, though it is in
+// all of them.
 func failureMayApplyTo(later, earlier *Point) bool {
 	j := later.Judgement
 	if j.State != policies.Fail {

@@ -133,7 +133,7 @@ func (w *walker) start(r *release) {
 }
 
 // carriedTo returns what earlier probes found and a list has not seen gone. The latest list
-// of each way still speaks for the release, so it lets go of what another way has seen gone since.
+// of each way still counts for the release, so it drops the findings that another way has since seen to be gone.
 func (w *walker) carriedTo(p *Point) []policies.Carried {
 	carried := w.own.memory.Carried(visitOf(p))
 	if !slices.Contains(w.latest, p) || p == w.latest[len(w.latest)-1] {
@@ -149,7 +149,7 @@ func visitOf(p *Point) policies.Visit {
 	}
 }
 
-// visitListed compares like with like where it can, and never reaches back past the baseline.
+// visitListed prefers a predecessor that was probed in the same way, and takes none from before the baseline.
 func (w *walker) visitListed(p *Point) error {
 	at := position{point: p, memory: w.own.memory.After(visitOf(p))}
 	at.carried = w.injections.addRemoved(w.carriedTo(p), p)

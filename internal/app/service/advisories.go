@@ -15,13 +15,13 @@ import (
 // so asking about many together takes few requests.
 const treesAtOnce = 500
 
-// question is what decides who is asked about a tree's packages.
+// question groups the trees that can share one request to OSV.
 type question struct {
 	ecosystem observation.Ecosystem
 	private   bool
 }
 
-// AskOSVAgain asks about the trees whose answers that could change, and boots nothing. With
+// AskOSVAgain asks about the trees for which a new answer from OSV matters, and boots nothing. With
 // onlyUnanswered, those are the ones that OSV failed at their last probe.
 func (s *Service) AskOSVAgain(ctx context.Context, onlyUnanswered bool) error {
 	standings, err := s.StandingsToCheck(ctx, onlyUnanswered)

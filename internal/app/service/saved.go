@@ -59,7 +59,7 @@ func SaveCase(path string, c policies.Case, findings []policies.Finding, texts o
 const casesPerLimit = 4
 
 // ReadCase reads a file from [SaveCase], or any saved tool list; "-" is stdin.
-// A list past a limit is no error: it is evidence of nothing.
+// A list past a limit is no error: it gives an insufficient result.
 func ReadCase(path string, stdin io.Reader, limits prober.Limits) (policies.Case, error) {
 	name, largest := filepath.Base(path), casesPerLimit*limits.ConversationBytes
 	var (

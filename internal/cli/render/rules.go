@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,12 +57,20 @@ func (p *Printer) Rules(policy *policies.Policy) {
 		markdown: func(m *page) {
 			m.printf("# Rules\n\nThe output of `mcpsonde rules --format markdown`. " +
 				"Where a rule can give several severities, the table says when it gives each.\n")
+			firstWith := map[string]string{} // the first rule with each range of severities
 			byCheck(func(name, weight string) {
 				m.printf("\n## %s, %s\n\n", code(name), prose(weight))
 				m.table([]string{"Rule", "Severity", "Policies", "Needs", "Why it matters", "Remedy"}, nil)
 			}, func(r policies.Rule) {
+				severity := severities(r)
+				if earlier := firstWith[severity]; earlier == "" {
+					firstWith[severity] = r.ID
+				} else if len(r.Range) > 0 {
+					least, most := r.Range[0].Severity, r.Range[len(r.Range)-1].Severity
+					severity = fmt.Sprintf("**%s** to **%s**, as for `%s`", least, most, earlier)
+				}
 				// The catalogue is our own text, in which backticks are meant.
-				m.printf("| %s | %s | %s | %s | %s | %s |\n", code(r.ID), markup(severities(r)),
+				m.printf("| %s | %s | %s | %s | %s | %s |\n", code(r.ID), markup(severity),
 					prose(strings.Join(r.Policies, ", ")), markup(r.Needs), markup(r.Rationale), markup(r.Remedy))
 			})
 		},

@@ -39,8 +39,8 @@ type Daemon struct {
 	replacement atomic.Pointer[string]
 }
 
-// errAway is wrapped by the error for a daemon that gave no answer, as opposed to refusing one.
-var errAway = errors.New("the daemon could not be reached")
+// errDaemonDown is wrapped by the error for a daemon that gave no answer, as opposed to refusing one.
+var errDaemonDown = errors.New("the daemon could not be reached")
 
 const (
 	askLimit     = 3 * time.Second
@@ -49,7 +49,7 @@ const (
 )
 
 // errImpostor is for a network's sign-in page, which answers in the daemon's place.
-var errImpostor = fmt.Errorf("%w (something else answered)", errAway)
+var errImpostor = fmt.Errorf("%w (something else answered)", errDaemonDown)
 
 // statusError is an answer of the daemon's other than a success.
 type statusError struct {
@@ -82,12 +82,12 @@ func (d *Daemon) call(ctx context.Context, limit time.Duration, method, path str
 	}
 	response, err := d.Client.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("%w (%s)", errAway, cause(err))
+		return nil, fmt.Errorf("%w (%s)", errDaemonDown, cause(err))
 	}
 	defer response.Body.Close()
 	reply, err := io.ReadAll(io.LimitReader(response.Body, mostAnswer))
 	if err != nil {
-		return nil, fmt.Errorf("%w (%s)", errAway, cause(err))
+		return nil, fmt.Errorf("%w (%s)", errDaemonDown, cause(err))
 	}
 	if response.StatusCode == http.StatusUnauthorized && d.ReadToken != nil {
 		if replacement, err := d.ReadToken(); err == nil {
@@ -103,7 +103,7 @@ func (d *Daemon) call(ctx context.Context, limit time.Duration, method, path str
 func explainStatus(status int, reply []byte) error {
 	switch {
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
-		return fmt.Errorf("%w (HTTP %d)", errAway, status)
+		return fmt.Errorf("%w (HTTP %d)", errDaemonDown, status)
 	case status == http.StatusUnauthorized:
 		return errors.New("the daemon wants a valid token: set MCPSONDE_TOKEN, or give --token-file")
 	}
@@ -142,10 +142,10 @@ func (d *Daemon) Ask(ctx context.Context, q permit.Question) (permit.Answer, err
 	file := filepath.Join(dir, hashed(q.Version+" "+q.Range)+".json")
 	a, reply, err := d.current(ctx, q, true)
 	switch {
-	case errors.Is(err, errAway):
+	case errors.Is(err, errDaemonDown):
 		return d.recall(file, err)
 	case err != nil || !a.Allowed:
-		// No earlier yes about the server may outlive this no, however it was asked for.
+		// A refusal erases every remembered answer that allowed the server, for any version or range.
 		_ = os.RemoveAll(dir)
 	default:
 		d.rememberDefinitions(q.Server, a.Definitions())
@@ -170,7 +170,7 @@ func (d *Daemon) Recheck(ctx context.Context, s permit.Session) (permit.Update, 
 		return permit.Update{}, errImpostor
 	}
 	if update.Stop {
-		// A client restarts a server that has ended, and the daemon may be away by then.
+		// A client restarts a server that has ended, and the daemon may be down by then.
 		_ = os.RemoveAll(d.memoryOf(s.Server))
 	} else {
 		d.rememberDefinitions(s.Server, update.Definitions)
@@ -183,7 +183,7 @@ func (d *Daemon) memoryOf(server string) string {
 	return filepath.Join(d.Memory, hashed(d.URL+" "+server))
 }
 
-// definitionsFile holds the last word on a server's definitions, which is later than most of its answers.
+// definitionsFile holds the latest decision on a server's definitions, which is later than most of its answers.
 const definitionsFile = "definitions.json"
 
 func (d *Daemon) rememberDefinitions(server string, definitions permit.Definitions) {
@@ -193,7 +193,7 @@ func (d *Daemon) rememberDefinitions(server string, definitions permit.Definitio
 		return
 	}
 	if writeAtomically(file, content) != nil {
-		// An answer that would show a denied tool again is worse than none.
+		// An older answer could show a denied tool again, so it must not be kept.
 		_ = os.RemoveAll(filepath.Dir(file))
 	}
 }

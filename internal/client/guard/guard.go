@@ -107,7 +107,7 @@ func (g *Guard) Run(ctx context.Context) (Exit, error) {
 		return Exit{}, err
 	}
 	defer server.release()
-	go shedStartUp()
+	go releaseStartupMemory()
 	outbox := g.Authority.OpenOutbox()
 	defer outbox.close()
 	p := &proxy{
@@ -247,7 +247,7 @@ func usable(q permit.Question, a permit.Answer) error {
 }
 
 // answerFirst gives the client's first request an error, so that the client can
-// show the reason. One that was only asking for a revision gets to ask again.
+// show the reason. A client that was only discovering the protocol revision gets the error for its next request too.
 func (g *Guard) answerFirst(ctx context.Context, why string) {
 	const patience, afterDiscovery = 30 * time.Second, time.Second
 	limit, done := time.NewTimer(patience), make(chan struct{})

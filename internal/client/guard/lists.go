@@ -48,7 +48,7 @@ type list struct {
 // pass is one reading of a list, from its first page on.
 type pass struct{ number, era int }
 
-// item is the last word on a name.
+// item is the latest judgement of a name.
 type item struct {
 	seen pass
 	// objection is "" unless it is withheld.

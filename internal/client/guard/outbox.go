@@ -188,10 +188,10 @@ func (o *Outbox) deliver(ctx context.Context, r record) error {
 	switch {
 	case err == nil && !json.Valid(reply):
 		return errImpostor
-	case errors.Is(err, errAway), statusOf(err) == http.StatusUnauthorized:
+	case errors.Is(err, errDaemonDown), statusOf(err) == http.StatusUnauthorized:
 		return err
 	case err != nil && r.kind == reportRecord:
-		// A refused launch is not worth a line: the token may be only for reading.
+		// A refused launch is not logged, since the token may be only for reading.
 		o.daemon.Say("could not report what was withheld: " + err.Error())
 	}
 	return nil

@@ -11,11 +11,11 @@ import (
 // diesWithGuard passes on the one signal that the guard cannot catch.
 func diesWithGuard() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
 
-// shedStartUp unmaps the pages of the program that initialising its libraries
+// releaseStartupMemory unmaps the pages of the program that initialising its libraries
 // brought in, few of which a guard uses again. The kernel maps back those that it
 // does. Only a read-only mapping with no page of its own is touched, since that is
 // the same as the file: a position-independent build has others, which hold relocations.
-func shedStartUp() {
+func releaseStartupMemory() {
 	mappings, _ := os.ReadFile("/proc/self/smaps") // without it, nothing is shed
 	var start, end uintptr
 	ofFile := false

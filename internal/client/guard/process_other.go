@@ -12,8 +12,8 @@ import (
 // diesWithGuard has no means here. A server whose guard is killed sees its input end.
 func diesWithGuard() *syscall.SysProcAttr { return nil }
 
-// shedStartUp is left to the system here.
-func shedStartUp() {}
+// releaseStartupMemory is left to the system here.
+func releaseStartupMemory() {}
 
 // childrenByParent lists the ids of this host's processes.
 func childrenByParent() map[int][]int {

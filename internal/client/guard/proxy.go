@@ -91,9 +91,8 @@ func (w *lineWriter) write(line []byte) {
 	_, _ = io.WriteString(w.to, "\n")
 }
 
-// once reports whether this is the first time that a thing has come up. Past a
-// limit nothing of its topic is, so that a server can fill neither the log nor the
-// memory, and cannot hide a tool behind a flood of something else.
+// once reports whether a thing comes up for the first time. Past a limit for its topic it is always false, so that a
+// server can fill neither the log nor the memory, and cannot hide a tool behind a flood of something else.
 func (p *proxy) once(topic, thing string) bool {
 	const most = 200
 	p.mu.Lock()

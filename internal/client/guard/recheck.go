@@ -15,7 +15,7 @@ import (
 )
 
 // followDecisions asks the authority about a session until ctx ends or the session must stop.
-// Only a plain answer stops it: no error does.
+// Only an explicit answer stops it. An error leaves it running.
 func (g *Guard) followDecisions(ctx context.Context, p *proxy, session permit.Session) {
 	for sleep(ctx.Done(), jittered(g.RecheckEvery)) {
 		update, err := g.Authority.Recheck(ctx, session)

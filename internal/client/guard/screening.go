@@ -152,7 +152,7 @@ func (p *proxy) noteItems(k kind, items []observation.Value, objections []string
 	var cleared []observation.Value
 	for i, v := range items {
 		name, now := v.Get(kinds[k].name).Str(), item{seen: at, objection: objections[i]}
-		// A harmless namesake on another page does not clear a name.
+		// A withheld name stays withheld even if another page has a harmless item of that name.
 		if was := l.items[name]; was.seen.number >= at.number {
 			now.objection = cmp.Or(now.objection, was.objection)
 		}

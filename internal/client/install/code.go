@@ -86,10 +86,10 @@ func (r record) wouldLoad(name string) bool {
 	case path.Base(folder) == ".bin", folder == "bin":
 		return !strings.HasPrefix(base, ".") && !hasDataFormat(name) // it is first in the server's PATH
 	case base == "package.json":
-		return r.Folders[folder] || r.inStrangePackage(name)
+		return r.Folders[folder] || r.inUnexpectedPackage(name)
 	case isModule(name):
 		searched := path.Base(folder) == "node_modules" || path.Base(folder) == "site-packages" || base == "__init__.py"
-		if searched || r.inStrangePackage(name) || r.Folders[stem] {
+		if searched || r.inUnexpectedPackage(name) || r.Folders[stem] {
 			return true
 		}
 		return has(stem+".py") || has(stem+".json") || has(stem+".node")
@@ -100,8 +100,8 @@ func (r record) wouldLoad(name string) bool {
 	}
 }
 
-// inStrangePackage holds for a file within an npm package that was not installed at that place.
-func (r record) inStrangePackage(name string) bool {
+// inUnexpectedPackage holds for a file within an npm package that was not installed at that place.
+func (r record) inUnexpectedPackage(name string) bool {
 	at := strings.LastIndex(name, "node_modules/")
 	if at < 0 {
 		return false

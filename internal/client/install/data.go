@@ -152,7 +152,7 @@ func (t *tree) placeFor(name string) string {
 		return ""
 	}
 	// An empty package further down would hide the real one from Node.
-	hides := strings.Count(name, "node_modules/") > 1 && t.record.inStrangePackage(name)
+	hides := strings.Count(name, "node_modules/") > 1 && t.record.inUnexpectedPackage(name)
 	if hides || t.record.wouldLoad(name) {
 		return ""
 	}
@@ -207,10 +207,8 @@ func (c Cache) adopt(t *tree, copies []launcherCopy) error {
 		if place == "" || t.dataAt(place) != nil {
 			continue
 		}
-		if err := t.receive(
-			place,
-			func(draft string) error { return copyFile(filepath.Join(from, name), draft) },
-		); err != nil {
+		copyTo := func(draft string) error { return copyFile(filepath.Join(from, name), draft) }
+		if err := t.receive(place, copyTo); err != nil {
 			return err
 		}
 	}

@@ -198,7 +198,13 @@ func build(ctx context.Context, server, key string, kind ecosystem) (_ *tree, er
 		}
 	}()
 	t, work := &tree{dir: dir}, filepath.Join(dir, "work")
-	if err := errors.Join(t.markDataless(), os.Mkdir(t.files(), 0o700), os.Mkdir(work, 0o700)); err != nil {
+	if err := t.markDataless(); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(t.files(), 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(work, 0o700); err != nil {
 		return nil, err
 	}
 	own, err := kind.fill(ctx, t.files(), work)

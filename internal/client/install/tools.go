@@ -69,7 +69,8 @@ func isExecutable(file string) bool {
 
 func (o Order) launcherName() string { return strings.ToLower(filepath.Base(o.Launcher)) }
 
-// launcherFolder returns the folder in which the launcher is found, or "". Its kin are most often there too.
+// launcherFolder returns the folder in which the launcher is found, or "". Related programs, such as npm beside npx,
+// are usually there too.
 func (o Order) launcherFolder() string {
 	if file := findIn(o.Launcher, environment(o.Env).hostPath()...); file != "" {
 		return filepath.Dir(file)
@@ -108,7 +109,7 @@ func (o Order) flags(names ...string) (words []string) {
 	return words
 }
 
-// run runs an installer in a folder, and returns what it printed. The error ends with its last words.
+// run runs an installer in a folder, and returns what it printed. The error ends with the last of its output.
 func run(ctx context.Context, dir string, env environment, words ...string) ([]byte, error) {
 	const mostSaid = 1500
 	var said strings.Builder

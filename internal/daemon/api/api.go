@@ -1,6 +1,5 @@
 // Package api is the daemon's interface for programs: the JSON routes under
-// /api/v1 with their OpenAPI document, badges, and an MCP endpoint. Who may call
-// it is package access's business.
+// /api/v1 with their OpenAPI document, badges, and an MCP endpoint. Package access decides who may call it.
 package api
 
 import (

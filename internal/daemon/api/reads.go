@@ -112,7 +112,7 @@ func (a *api) diff(ctx context.Context, in *diffQuery) (*policies.Comparison, er
 	return a.service.Compare(ctx, pair.Step, texts, policies.DetailOf(in.Code, in.All)), nil
 }
 
-// Cursor pages through what only ever grows.
+// Cursor pages through a list that is only ever appended to.
 type Cursor struct {
 	After int64 `query:"after" minimum:"0" doc:"The last id already read"`
 	Limit int   `query:"limit" minimum:"1" maximum:"1000" default:"100"`

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
@@ -98,10 +97,13 @@ func list(w http.ResponseWriter, query url.Values, entries []entry, limit int) {
 		}
 		limit = min(limit, 100)
 	}
-	since, err := time.Parse(time.RFC3339, cmp.Or(query.Get("updated_since"), time.Time{}.Format(time.RFC3339)))
-	if err != nil {
-		problem(w, http.StatusBadRequest, "updated_since must be an RFC 3339 time")
-		return
+	var since time.Time
+	if text := query.Get("updated_since"); text != "" {
+		since, err = time.Parse(time.RFC3339, text)
+		if err != nil {
+			problem(w, http.StatusBadRequest, "updated_since must be an RFC 3339 time")
+			return
+		}
 	}
 	search, version := strings.ToLower(query.Get("search")), query.Get("version")
 	page := listing{Servers: []entry{}}

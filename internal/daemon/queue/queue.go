@@ -107,7 +107,7 @@ func (q *Queue) track(ctx context.Context, job *rivertype.JobRow, work func(cont
 
 // Rescue makes running jobs available again if their worker is not among those
 // that alive returns, or if it is this one and has lost track of them, as when
-// the database was away at their end. It returns how many there were. Calls
+// the database was down at their end. It returns how many there were. Calls
 // must be seconds apart.
 func (q *Queue) Rescue(ctx context.Context, alive func() ([]string, error)) (int, error) {
 	running, err := q.JobList(ctx, river.NewJobListParams().States(rivertype.JobStateRunning).First(10_000))
@@ -139,7 +139,7 @@ func (q *Queue) orphans(running []*rivertype.JobRow, alive []string) []*rivertyp
 		if worker := job.AttemptedBy[len(job.AttemptedBy)-1]; worker != q.worker {
 			return slices.Contains(alive, worker)
 		}
-		// Once may be the moment between fetching and working, or working and recording.
+		// A job may look idle once just before or after it is worked, so it must be seen idle twice.
 		q.idle[job.ID] = !q.working[job.ID]
 		return !q.idle[job.ID] || !wasIdle[job.ID]
 	})

@@ -108,8 +108,8 @@ func (p *diffPage) addSides() {
 	p.Sides = [2]side{sideOf(p.Old, p.From), sideOf(p.New, p.To)}
 }
 
-// addEarlier keeps a harmless step from being the way to approve an earlier,
-// harmful one unseen.
+// addEarlier lists the earlier flagged changes that approving this step would clear too, so that none is approved
+// unseen.
 func (p *diffPage) addEarlier() {
 	for _, f := range p.Review.Clears {
 		if !slices.ContainsFunc(p.Findings, func(shown policies.Finding) bool { return shown.ID == f.ID }) {

@@ -34,7 +34,7 @@ func (r Reader) Server(ctx context.Context, id string) (Server, error) {
 }
 
 // LockLedger keeps other transactions from changing any history until this one ends. One
-// server's facts bear on others' answers, so a lock on each would not do.
+// server's facts affect others' answers, so a lock on each would not do.
 func (tx *Tx) LockLedger(ctx context.Context) error {
 	_, err := tx.next(ctx, "ledger")
 	return err

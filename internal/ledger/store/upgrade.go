@@ -36,7 +36,7 @@ func (tx *Tx) Advance(ctx context.Context, id string, from Stage) (bool, error) 
 	return n > 0, err
 }
 
-// OldNotes is what formats 4 to 6 kept of a registry's word.
+// OldNotes is what formats 4 to 6 kept of a registry's answer.
 type OldNotes struct {
 	Latest  string    `json:"latest"`
 	AskedAt time.Time `json:"asked_at"`

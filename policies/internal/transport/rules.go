@@ -3,7 +3,6 @@
 package transport
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"net/url"
@@ -121,8 +120,11 @@ func hit(severity rule.Severity, message, location, text string) rule.Hit {
 
 // parse gives an empty URL for a broken one.
 func parse(address string) *url.URL {
-	u, _ := url.Parse(address)
-	return cmp.Or(u, &url.URL{})
+	u, err := url.Parse(address)
+	if err != nil {
+		return &url.URL{}
+	}
+	return u
 }
 
 func plainHTTP(f *rule.Facts) rule.Outcome {

@@ -140,7 +140,8 @@ func covers[V any](a affected, version string, parse func(string) (V, error), co
 				continue
 			}
 			reached := compare(v, at) > 0 || compare(v, at) == 0 && e.LastAffected == ""
-			if reached && (lastRank < 0 || cmp.Or(compare(at, last), e.rank()-lastRank) > 0) {
+			later := lastRank < 0 || cmp.Or(compare(at, last), e.rank()-lastRank) > 0
+			if reached && later {
 				last, lastRank, inside = at, e.rank(), e.Introduced != ""
 			}
 		}
