@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
@@ -90,6 +91,39 @@ func TestADependencyResolvesToTheReleaseThatUsersGet(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestADependencyThatUnpacksPastTheLimitIsStoppedDuringTheInstall(t *testing.T) {
+	t.Parallel()
+	index := pyindex.New(t, false)
+	large := words("1")
+	large.Files["padding.txt"] = strings.Repeat(" ", 8<<20)
+	index.Publish(large)
+	server := pyindex.Server(t, "acme", "1", "", `"a"`)
+	server.Metadata = "Requires-Dist: words\nRequires-Dist: endless"
+	index.Publish(server)
+	// One download never ends, so the install cannot reach the check of the finished tree.
+	index.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		switch {
+		case r.URL.Path == "/simple/endless/":
+			fmt.Fprint(w, `<a href="/endless-1-py3-none-any.whl" data-core-metadata="true">wheel</a>`)
+		case strings.HasSuffix(r.URL.Path, ".metadata"):
+			fmt.Fprint(w, "Metadata-Version: 2.1\nName: endless\nVersion: 1\n")
+		case strings.HasPrefix(r.URL.Path, "/endless"):
+			<-r.Context().Done()
+		default:
+			return false
+		}
+		return true
+	})
+	p := newProber(t, prober.Options{
+		PyPIIndex: index.URL, Python: need.Program(t, "/usr/bin/python3"), UV: need.Program(t, "uv"),
+		Limits: prober.Limits{UnpackedBytes: 1 << 20, InstallTimeout: time.Minute},
+	})
+	failure := wantFailure(t, mustProbe(t, p, "pypi:acme", prober.Request{}), observation.LimitExceeded)
+	if !strings.Contains(failure.Message, "unpacks to more than") {
+		t.Errorf("the failure is %+v", failure)
+	}
 }
 
 func TestAReleaseWithOnlyAZip(t *testing.T) {

@@ -81,14 +81,14 @@ func (p *Relay) busy(change int) {
 
 // blame returns the registry's failure, if the install suffered from one. An
 // outage counts even after a success, as npm drops optional packages silently.
-func (p *Relay) blame(failed, stopped bool, took time.Duration) error {
+func (p *Relay) blame(failed, timedOut bool, took time.Duration) error {
 	p.busy(0)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
 	case p.outage != nil:
 		return p.outage
-	case stopped && p.waited > took/2:
+	case timedOut && p.waited > took/2:
 		return fmt.Errorf(
 			"%s is too slow: the install spent %s waiting for it",
 			p.Registry,
@@ -133,7 +133,8 @@ func (h Host) Run(ctx context.Context, c sandbox.Config, relay *Relay) (Run, err
 	readers.Wait()
 	run.Output = output.String()
 	if relay != nil {
-		if err := relay.blame(run.ExitCode != 0, ctx.Err() != nil, time.Since(began)); err != nil {
+		timedOut := errors.Is(context.Cause(ctx), context.DeadlineExceeded)
+		if err := relay.blame(run.ExitCode != 0, timedOut, time.Since(began)); err != nil {
 			return run, err
 		}
 	}
@@ -152,7 +153,8 @@ func (h Host) watchGrowth(process *sandbox.Process, dir string, stop context.Can
 			return
 		case <-time.After(3 * time.Second):
 			size, _ := cache.Measure(dir) // files come and go as it counts
-			if err := h.Unpacked.Check(size.Files, size.Bytes); err != nil {
+			// uv shows each file twice until it is done. [Host.Keep] holds the finished tree to the exact limits.
+			if err := h.Unpacked.Check(size.Files/2, size.Bytes/2); err != nil {
 				stop(err)
 			}
 			h.Cache.MakeRoom()

@@ -3,6 +3,7 @@ package pypi
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -58,7 +59,6 @@ func (in *installer) connect(ctx context.Context) error {
 func (in *installer) resolving(dir string, more ...sandbox.Mount) sandbox.Config {
 	c := inEnvironment(in.python, append([]sandbox.Mount{
 		{Source: dir, Target: source.AppDir, Mode: sandbox.Writable},
-		{Source: filepath.Join(in.work, "cache"), Target: "/cache", Mode: sandbox.Writable},
 		{Source: in.wheels(), Target: "/wheels"},
 	}, more...)...)
 	c.Unobserved = true
@@ -78,15 +78,23 @@ func (in *installer) runUV(
 	dir string,
 	requirements []string,
 ) (source.Run, error) {
+	// uv unpacks each wheel in its cache. Inside the environment, that counts towards the limits,
+	// and its files can be linked and need not be copied. No wheel can guess the folder's name.
+	unpacked := ".uv-" + rand.Text()
 	c := in.resolving(dir, uv...)
 	c.Args = append([]string{
 		uv[0].Target, "pip", "install", "--no-build", "--no-config", "--no-sources", "--no-python-downloads",
-		"--no-progress", "--color=never", "--link-mode=copy", "--cache-dir=/cache", "--python=" + Interpreter,
+		"--no-progress", "--color=never", "--link-mode=hardlink", "--python=" + Interpreter,
+		"--cache-dir=" + path.Join(source.AppDir, unpacked),
 		"--default-index=" + source.ProxyURL + "/simple", "--find-links=/wheels",
 	}, requirements...)
 	c.Env = append(c.Env,
 		"UV_HTTP_RETRIES=0", "UV_HTTP_TIMEOUT=86400", "UV_CONCURRENT_INSTALLS=4", "UV_CONCURRENT_DOWNLOADS=16")
-	return in.online(ctx, c)
+	run, err := in.online(ctx, c)
+	if err != nil {
+		return run, err
+	}
+	return run, os.RemoveAll(filepath.Join(dir, unpacked))
 }
 
 // uvMounts shows uv, with any libraries that it keeps beside it, as conda's does.
@@ -116,8 +124,9 @@ func (in *installer) uvMounts() ([]sandbox.Mount, error) {
 func (in *installer) runPip(
 	ctx context.Context, pip sandbox.Mount, program, dir string, requirements []string,
 ) (source.Run, error) {
+	scratch := sandbox.Mount{Source: filepath.Join(in.work, "cache"), Target: "/cache", Mode: sandbox.Writable}
 	step := func(verb string, flags ...string) sandbox.Config {
-		c := in.resolving(dir, pip)
+		c := in.resolving(dir, pip, scratch)
 		c.Args = slices.Concat([]string{
 			Interpreter, program, "--isolated", verb, "--quiet", "--disable-pip-version-check", "--no-input",
 			"--no-cache-dir", "--only-binary=:all:", "--find-links=/wheels",
