@@ -9,7 +9,7 @@ import (
 )
 
 // Revision changes whenever the same files would give other signs, so that cached ones are read again.
-const Revision = "5"
+const Revision = "6"
 
 // action is what code must do with a place for it to count.
 type action uint8
@@ -57,7 +57,9 @@ var (
 	evalDecoded = &kind{id: "eval-decoded", does: "runs code that it has decoded", hides: true,
 		purposes: "pickl* serializ* serialis* debugger*"}
 	evalFetched = &kind{id: "eval-fetched", does: "runs code that it has fetched",
-		purposes: "loader* browser* webassembly wasm"}
+		purposes: "loader* browser* webassembly wasm",
+		// Code that also runs in a browser's worker loads its scripts that way elsewhere.
+		client: "importScripts"}
 	remoteShell = &kind{id: "remote-shell", does: "joins a shell to a network connection", connects: true,
 		purposes: "ssh terminal* pty tty"}
 	disguise   = &kind{id: "disguise", does: "spells a module, a host or a path in code, so that it cannot be read"}

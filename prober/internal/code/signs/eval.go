@@ -65,6 +65,7 @@ func (r *reading) eval(n *node, in *scope) (v value) {
 	case syntax.Assign:
 		v = r.eval(n.Kid(1), in)
 		r.assign(n.Kid(0), v, n.Text == syntax.Declare, in)
+		noteEmptyObject(n, in)
 	case syntax.If:
 		r.eval(n.Kid(0), in)
 		v = r.eval(n.Kid(1), in)
@@ -333,6 +334,9 @@ func (r *reading) assign(target *node, v value, declares bool, in *scope) {
 			r.eval(target.Kid(1), in)
 		}
 		r.noteCopies(name, v, target, in)
+		if owner.defs == nil && target.Is(syntax.Member) && isFunction(v) {
+			owner.defs = defineObject(target.Kid(0), in)
+		}
 		for _, d := range owner.defs {
 			if name != "" && !v.empty() && !d.node.Is(syntax.Function) {
 				d.scope.declare(name).merge(pool(v))

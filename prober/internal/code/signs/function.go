@@ -53,6 +53,33 @@ func (r *reading) class(n *node, in *scope) value {
 	return v
 }
 
+func isFunction(v value) bool { return len(v.defs) > 0 && v.defs[0].node.Is(syntax.Function) }
+
+// noteEmptyObject marks the variable to which an assignment gives {}.
+func noteEmptyObject(assignment *node, in *scope) {
+	target, given := assignment.Kid(0), assignment.Kid(1)
+	if !target.Is(syntax.Name) || !given.Is(syntax.Object) || len(given.Kids) > 0 {
+		return
+	}
+	if variable := in.find(target.Text); variable != nil {
+		variable.startsEmpty = true
+	}
+}
+
+// defineObject makes a place for the members of an object that starts empty and is given
+// its methods later. A call of one would otherwise be taken for a library's.
+func defineObject(name *node, in *scope) []*definition {
+	if !name.Is(syntax.Name) {
+		return nil
+	}
+	variable := in.find(name.Text)
+	if variable == nil || !variable.startsEmpty {
+		return nil
+	}
+	variable.defs = []*definition{in.define(name)}
+	return variable.defs
+}
+
 // invoke gives a function of the code its arguments, and returns its result. A
 // short one is read again for this call, so that what one caller gives a helper
 // does not come back to all the others.

@@ -282,7 +282,7 @@ func (r *reading) note(list *[]Mention, value string, at Site) {
 func (r *reading) lookAround(s *Sign) {
 	const ordinary, neighbourhood, library = 32 << 10, 2 << 10, 48 << 10
 	source := s.File.Source
-	if client := patterns()[slices.Index(catalogue, s.kind)].client; client != nil {
+	if client := patterns()[slices.Index(catalogue, s.kind)].client; client != nil && !s.fromFixedHost {
 		s.Client = string(client.Find(source[max(0, s.At-library):min(len(source), s.At+library)]))
 	}
 	near := source[max(0, s.At-neighbourhood):min(len(source), s.At+neighbourhood)]

@@ -56,6 +56,8 @@ type value struct {
 	// api is the qualified name of a module's member or a built-in, with "()" for a call.
 	api  string
 	defs []*definition
+	// startsEmpty is set on a variable that is given {}. Merging does not pass it on.
+	startsEmpty bool
 }
 
 const (
