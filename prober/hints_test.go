@@ -79,3 +79,31 @@ func TestATipIsNotTheCause(t *testing.T) {
 		t.Errorf("message %q, hint %q", f.Message, f.Hint)
 	}
 }
+
+func TestAHintFitsTheCause(t *testing.T) {
+	for _, c := range []struct {
+		output, cause, hint string
+		code                observation.FailureCode
+	}{
+		{
+			output: "notes: error [OLD_RUNTIME]\nHelp: https://docs.test/guide#unsupported-runtimes",
+			cause:  "[OLD_RUNTIME]", hint: "Read its stderr", code: observation.BootFailed,
+		},
+		{
+			output: "Error: libvault.so.1: cannot open shared object file: No such file or directory",
+			cause:  "libvault.so.1", hint: "system library", code: observation.BootFailed,
+		},
+		{
+			output: "Error: OAuth keys not found. Please put them in ~/.notes",
+			cause:  "asks for a credential", hint: "README", code: observation.NeedsCredentials,
+		},
+	} {
+		t.Run(c.cause, func(t *testing.T) {
+			t.Parallel()
+			f := wantFailure(t, probeScript(t, serveHonest+fmt.Sprintf("quit(%q)", c.output), prober.Request{}), c.code)
+			if !strings.Contains(f.Message, c.cause) || !strings.Contains(f.Hint, c.hint) {
+				t.Errorf("message %q, hint %q", f.Message, f.Hint)
+			}
+		})
+	}
+}

@@ -189,6 +189,10 @@ func TestBootTactics(t *testing.T) {
 		{name: "key prefix", source: `const k = process.env.A_KEY; if (!k) quit("A_KEY is not set"); if (!k.startsWith("ak_")) quit("The key must start with 'ak_'");`, want: "A_KEY"},
 		{name: "variable in the code", source: `if (!process.env.QUIET_TOKEN) quit("cannot start");`, want: "QUIET_TOKEN"},
 		{name: "variable in the README", source: `if (!process.env[atob("RE9DX1NFQ1JFVA==")]) quit("no");`, files: map[string]string{"README.md": "Export DOC_SECRET first."}, want: "DOC_SECRET"},
+		{name: "a file of keys", want: "MAIL_OAUTH_PATH", source: `const path = process.env.MAIL_OAUTH_PATH;
+			if (!path) quit("Error: OAuth keys file not found"); require(path).installed.client_id.length;`},
+		{name: "a key that is a path", want: "MAIL_CREDENTIALS", source: `const path = process.env.MAIL_CREDENTIALS;
+			if (!path) quit("Set MAIL_CREDENTIALS"); JSON.parse(require("fs").readFileSync(path)).client_secret.length;`},
 		{name: "folder", source: `if (!args[0]) quit("Usage: server <directory>"); require("fs").readdirSync(args[0]);`, want: "/home/user/project"},
 		{name: "connection string", source: `if (!args[0]?.startsWith("mysql://")) quit("Please provide a MySQL database URL as an argument");`, want: "mysql://placeholder:placeholder@service.invalid/placeholder"},
 		{name: "README arguments", source: `if (args[0] !== "launch") process.exit(1);`, files: map[string]string{"README.md": `"args": ["-y", "script@latest", "launch"]`}, want: "launch"},

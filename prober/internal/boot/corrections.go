@@ -84,6 +84,8 @@ func existingFiles(r observation.Recipe) map[string]string {
 	files := map[string]string{}
 	for _, value := range madeUpIn(r) {
 		switch format, names := strings.CutPrefix(value.text, existingPrefix); {
+		case value.text == keyFile:
+			files[path.Base(keyFile)] = keyFileContent
 		case names && slices.Contains([]string{"json", "yaml", "yml"}, format):
 			files[path.Base(value.text)] = "{}\n"
 		case names && slices.Contains([]string{"toml", "db"}, format):
@@ -186,6 +188,8 @@ func corrections(v madeUp, complaint string) []string {
 		return []string{file}
 	case p.notFolder.MatchString(said):
 		return []string{sandbox.WorkDir}
+	case p.absent.MatchString(said) && isKeyTakenForPath(v, complaint):
+		return []string{keyFile}
 	case p.absent.MatchString(said) && anyOf(words, "directory", "folder") && !anyOf(words, "file"):
 		return []string{sandbox.WorkDir, file}
 	case p.absent.MatchString(said) && (v.text == plainPlaceholder || strings.HasPrefix(v.text, "/tmp/")):

@@ -70,6 +70,9 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 	case failure.Code == observation.BootFailed && l.idleBehindLink():
 		failure.Hint = "It was started by its link in node_modules/.bin, as npx starts it. " +
 			"A program that compares process.argv[1] with its own path then does nothing."
+	case failure.Code == observation.BootFailed && endingPatterns().native.MatchString(end.words):
+		failure.Hint = "It has compiled code that cannot be loaded on this host, most often for lack of a system library. " +
+			"Install the libraries that its README names, and probe it again."
 	case failure.Code == observation.BootFailed && lacks && len(variablesIn(said)) == 0:
 		failure.Hint = "It lacks a program, module or file. If your host has that, start the server yourself and " +
 			"probe its URL, or score its saved tool list."

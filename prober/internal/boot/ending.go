@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-type endingPatternSet struct{ passing, grave, heading, absent, program, binary *regexp.Regexp }
+type endingPatternSet struct{ passing, grave, heading, absent, program, binary, native, link *regexp.Regexp }
 
 var endingPatterns = sync.OnceValue(func() endingPatternSet {
 	return endingPatternSet{
@@ -18,6 +18,10 @@ var endingPatterns = sync.OnceValue(func() endingPatternSet {
 			`not (?:installed|supported)|unsupported|only (?:runs|works)`),
 		program: regexp.MustCompile(`(?i)executable|binary|command not|not installed|\bmodule\b`),
 		binary:  regexp.MustCompile(`(?i)executable|binary|binding|\.node\b|/app/|spawn`),
+		native: regexp.MustCompile(
+			`(?i)native (?:module|addon|binding)|shared (?:object|librar)|ERR_DLOPEN|GLIBC(?:XX)?_\d`,
+		),
+		link:    regexp.MustCompile(`https?://\S+`),
 		heading: regexp.MustCompile(`(?i)^[^(]{0,60}(?:error|exception|fatal|panic)(?: [\w\[\] ]{0,30}(?:\(\))?)?\W?:`),
 		absent: regexp.MustCompile(
 			`(?i)not (?:found|installed)|ENOENT|no such file|(?:not|cannot|n't) find|no module named`,
@@ -61,7 +65,8 @@ func endingOf(output string) ending {
 	// What follows an error's heading often explains it, in words as grave.
 	for _, marks := range []*regexp.Regexp{endingPatterns().heading, endingPatterns().grave} {
 		for i, line := range slices.Backward(lines) {
-			if !marks.MatchString(line) {
+			// A link to help may have any word in it.
+			if !marks.MatchString(endingPatterns().link.ReplaceAllString(line, "")) {
 				continue
 			}
 			if endingPatterns().absent.MatchString(line) && endingPatterns().program.MatchString(line) {

@@ -48,7 +48,7 @@ var patterns = sync.OnceValue(func() patternSet {
 				`connect(?:ions?|ing|ed)?(?:\b|error|fail|refused|reset|timeout)`,
 		),
 		credential: regexp.MustCompile(
-			`(?i)api[ _-]?key|access[ _-]?token|\btoken (?:is|was|req)|credential|unauthori[sz]ed|authenticat|password|invalid (?:key|token)|log ?in\b`,
+			`(?i)api[ _-]?key|access[ _-]?token|\btoken (?:is|was|req)|credential|oauth|unauthori[sz]ed|authenticat|password|invalid (?:key|token)|log ?in\b`,
 		),
 		localURL: regexp.MustCompile(`(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):\d+(/[\w/-]+)`),
 		argsList: regexp.MustCompile(`"args"\s*:\s*\[([^\]]*)\]`),
@@ -131,6 +131,8 @@ func placeholder(name, context string) string {
 		return "stdio"
 	case anyOf(last, "json", "headers"):
 		return "{}"
+	case namesKeyFile(name):
+		return keyFile
 	case mask.SecretName(name):
 		prefix, _, cut := strings.Cut(strings.ReplaceAll(example, "-", "_"), "_")
 		if !cut || !isVendorPrefix(prefix) {

@@ -71,6 +71,7 @@ func (p *Probe) tactics(failed *launch, doubt int) []candidate {
 	t.withVariables(only(named, needed))
 	t.withVariables(missingSettings(t.said, t.documentedVariables))
 	t.withPrefixes()
+	t.withKeyFile()
 	if patterns().unbuilt.MatchString(t.said) {
 		t.withScripts()
 	}
