@@ -25,7 +25,7 @@ const (
 	Version = "3"
 	// Revision changes whenever the same files would give other facts, so that
 	// cached facts are read again.
-	Revision = "4"
+	Revision = "5"
 )
 
 // The limits are in bytes and files, never in time, so that a package always

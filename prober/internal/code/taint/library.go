@@ -279,6 +279,14 @@ func (r *run) operate(n *node, f *frame) *value {
 		}
 	case "in":
 		return contains(b, a)
+	case "|":
+		// Of a pattern's flags, only this one changes what it is good for.
+		if isMultilineFlag(a) {
+			return a
+		}
+		if isMultilineFlag(b) {
+			return b
+		}
 	case "/":
 		if f.file.Python && (len(a.taints) == 0 || a.isText) {
 			return joinPath(a, b)

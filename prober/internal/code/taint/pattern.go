@@ -54,12 +54,14 @@ func (p *program) patternIn(s site) *pattern {
 		flags = s.arg(1).text
 	}
 	for _, given := range []*value{s.arg(1), s.arg(2), s.keywords.field("flags")} {
-		if given.name == "re.M" || given.name == "re.MULTILINE" {
+		if isMultilineFlag(given) {
 			flags = "m"
 		}
 	}
 	return p.compile(flagged(s.arg(0).text, flags))
 }
+
+func isMultilineFlag(v *value) bool { return v.name == "re.M" || v.name == "re.MULTILINE" }
 
 func (p *program) literally(text string) *pattern { return p.compile(regexp.QuoteMeta(text)) }
 
@@ -96,6 +98,11 @@ func readPattern(source string) *pattern {
 		}
 		p.allows = p.allows.and(share(d.sink, len(d.characters)-admitted, len(d.characters)))
 		p.denies = p.denies.and(share(d.sink, found, len(d.characters)))
+	}
+	// A line break starts another command too, unless it falls within quotes.
+	if admits(tree, '\n') && p.allows.safe&toCommand != 0 {
+		p.allows.safe &^= toCommand
+		p.allows.checked |= toCommand
 	}
 	if finds("../") {
 		p.denies.checked |= toPath
