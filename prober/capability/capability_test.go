@@ -11,10 +11,10 @@ import (
 // noSchema, given as a tool's properties, leaves its input schema empty.
 const noSchema = "none"
 
-// tool returns a definition in which the parameters "uri" and "hostname" are required.
+// tool returns a definition in which the parameters "uri" and "hostname", and some ids, are required.
 func tool(t testing.TB, name, description, properties string) observation.Value {
 	t.Helper()
-	schema := fmt.Sprintf(`{"properties":{%s},"required":["uri","hostname"],
+	schema := fmt.Sprintf(`{"properties":{%s},"required":["uri","hostname","site_id","ticket_id","script_id"],
 		"$defs":{"loop":{"anyOf":[{"$ref":"#/$defs/loop"},{"$ref":"#/$defs/loop"}]},"few":{"enum":["a"]}}}`, properties)
 	if properties == noSchema {
 		schema = "{}"

@@ -8,7 +8,7 @@ import (
 var (
 	// upkeep names the care of the server that a database runs on.
 	upkeep = strings.Fields(`deploy redeploy rebuild reload restart cluster instance instances tenant tenants firewall
-		environment environments connections connectors router pools regions pricing`)
+		environment environments connections connectors router pools regions pricing hosting website`)
 	// searchStores are databases only to a tool that works on what is stored in them.
 	searchStores = strings.Fields(`elasticsearch opensearch solr qdrant pinecone weaviate milvus chroma chromadb lancedb
 		meilisearch typesense`)
@@ -26,6 +26,8 @@ var (
 
 // statesDatabase tells a database from the many catalogues that go by the name.
 func (t *definition) statesDatabase() bool {
+	const introduction = 400 // further down, a description brings up all that it touches
+	namesEngine := t.summary.has(engine) && readText(t.description[:min(len(t.description), introduction)]).has(engine)
 	switch {
 	case t.opensWith("execution plan", "query plan") && t.about(database|querying):
 		return true // only the database can say
@@ -35,7 +37,7 @@ func (t *definition) statesDatabase() bool {
 		return true
 	case t.onlyDiscussesDatabase():
 		return false
-	case t.about(engine), t.summary.has(engine) && (t.about(table|querying|database) || t.says(anatomy...)):
+	case t.about(engine), namesEngine && (t.about(table|querying|database) || t.says(anatomy...)):
 		return true
 	case t.about(remote | browser), t.namesCatalogue():
 		return false

@@ -19,6 +19,8 @@ type definition struct {
 	name, summary        gist
 	parameters           []parameter
 	parameterNames       map[string]bool
+	// records are the kinds of thing whose ids the tool requires: "board" for "boardId".
+	records []string
 	// schemaless is set when nothing says what the tool takes, so that its
 	// words are all there is to go by. freeText is set when it takes some string.
 	schemaless, freeText bool
@@ -49,10 +51,13 @@ func read(tool observation.Value) *definition {
 	for i := range t.parameters {
 		p := &t.parameters[i]
 		t.parameterNames[p.name] = true
+		p.required = !p.nested && required[p.name]
+		if p.required && len(p.words) > 1 && p.is("id", "uid", "uuid") {
+			t.records = append(t.records, p.words[len(p.words)-2])
+		}
 		if !p.textual {
 			continue
 		}
-		p.required = !p.nested && required[p.name]
 		p.named, p.said = readName(p.words), readText(p.text)
 		t.freeText = t.freeText || !p.closed
 		t.remoteFiles = t.remoteFiles || t.locatesRemotely(p)
@@ -89,6 +94,9 @@ func (t *definition) onlyConverts() bool {
 	either := t.name.verb | t.summary.verb
 	return either&converting != 0 && (either&(running|fetching) == 0 || t.name.has(target))
 }
+
+// stores reports whether the tool's verb is one of making or changing something.
+func (t *definition) stores() bool { return t.verb()&(creating|writing|changing) != 0 }
 
 func (t *definition) named(words ...string) bool { return overlap(t.words, words) }
 
@@ -173,7 +181,7 @@ func (t *definition) carried(p *parameter) (capabilities set, described bool) {
 		return t.fileAccess(p, r, otherwise), described || p.said.has(pathWord|local)
 	case databases:
 		if p.is("string", "dsn") { // a connection string holds the password
-			return databases | credentials, described || p.said.words > 1
+			return databases | credentials | network.when(t.named("connect")), described || p.said.words > 1
 		}
 		carries = !t.rewritesText() || p.unexplained() && !t.about(engine)
 	case exec:
@@ -196,11 +204,14 @@ func (p *parameter) describes(s set) bool {
 // onlyStores reports whether an address or a recipient is a field of a record
 // that the tool files away, as the cc of a mail that is logged in a CRM is.
 func (t *definition) onlyStores(p *parameter, r role) bool {
+	const manyParameters = 20 // so many describe a vendor's whole record, and not what the tool does
 	switch {
 	case !p.nested, r.capability&(network|sendMessages) == 0, r == role{network, sure}, p.said.has(sending):
 		return false
 	case p.decorative:
 		return true
+	case p.deep && len(t.parameters) > manyParameters && r.certainty != sure:
+		return (t.does()|p.said.does)&r.capability == 0
 	}
 	onlyWrites := t.verb()&(creating|writing) != 0 && t.does()&r.capability == 0
 	return len(p.words) > 1 && onlyWrites && t.says("record", "records")
@@ -232,7 +243,7 @@ func (t *definition) describedOnly(p *parameter) set {
 		return exec
 	case p.describesDeletion() && !t.onlyLooks():
 		return destructive
-	case p.is("id", "ids", "uuid", "name", "type", "slug", "method", "headers"):
+	case p.is("id", "ids", "uid", "uuid", "name", "type", "slug", "method", "headers"):
 		return 0
 	case p.said.head&engine != 0 && p.is("query", "queries", "statement", "statements") && !t.rewritesText():
 		return databases
@@ -264,7 +275,8 @@ func (t *definition) offered(p *parameter) set {
 		if !chooses {
 			continue
 		}
-		if t.choiceDestroys(g) && choice.Text != "DELETE" {
+		ofHTTP := choice.Text == "DELETE" || p.is("method") && choice.Text == strings.ToUpper(choice.Text)
+		if t.choiceDestroys(g) && !ofHTTP {
 			s |= destructive
 		}
 		posts := g.verb&(creating|sending) != 0 && (g.all|t.name.all)&remark != 0

@@ -46,10 +46,11 @@ func (t *definition) worksOnData() bool {
 	return isHeld && !t.named("drag")
 }
 
-// onlyTidies reports whether the tool clears part of a screen, or hands back a cleaner copy of what it is given.
+// onlyTidies reports whether the tool hangs up, clears part of a screen, or hands back a cleaner copy of its input.
 func (t *definition) onlyTidies() bool {
 	switch {
-	case t.named("clear") && t.named("selection", "input", "highlights", "filter"),
+	case t.named("disconnect", "logout") && !t.name.destroys && !t.says("delete", "deletes"),
+		t.named("clear") && t.named("selection", "input", "highlights", "filter"),
 		t.named("remove") && t.named("background", "watermark", "noise", "whitespace", "silence"):
 		return true
 	}

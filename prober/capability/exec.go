@@ -24,7 +24,7 @@ func (t *definition) offHost(also concept) bool {
 	switch {
 	case t.otherProgram:
 		return true
-	case context&builds != 0: // a CI service has shells and containers of its own
+	case context&builds != 0, t.setsUpHostedJob() && also&shell == 0: // such a service has machines of its own
 		saidLocal := also&local != 0 && also&elsewhere == 0
 		return !t.summary.runsOnHost && !saidLocal && !t.says("local", "locally")
 	case hostShell, hostCommand, t.summary.runsOnHost, context&container != 0 && !enclosed:
@@ -41,6 +41,12 @@ func (t *definition) offHost(also concept) bool {
 		return t.about(engine) || foreignCommand
 	}
 	return enclosed || context&elsewhere != 0
+}
+
+// setsUpHostedJob reports whether the tool is named for a job that a service runs for one of its accounts.
+func (t *definition) setsUpHostedJob() bool {
+	hosted := t.named("hosting") || overlap(t.records, []string{"website", "site", "account", "organization", "team"})
+	return hosted && t.named("cron", "job", "build", "pipeline", "service") && !t.about(running|shell) && !t.onlyLooks()
 }
 
 // meansOtherProgram reports whether the tool's program is a washing machine's or a
@@ -71,7 +77,8 @@ func (t *definition) meansOtherProgram() bool {
 // takesCommand decides about a parameter that is named like something to run.
 func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
 	unexplained := r.certainty == sure && p.unexplained()
-	writesCode := t.name.has(code) && t.name.verb&(creating|writing) != 0
+	ofCode := r.certainty != sure && t.name.has(code) || p.deep && p.said.leads(code)
+	writesCode := ofCode && t.name.verb&(creating|writing) != 0
 	switch {
 	case unexplained && !t.about(running|starting|querying|builds) && !t.named(p.words...):
 		return true // nothing else that the tool does accounts for it
@@ -83,7 +90,7 @@ func (t *definition) takesCommand(p *parameter, r role, explained bool) bool {
 		return false
 	case p.said.has(shell | local):
 		return true
-	case r.certainty != sure && writesCode && !p.said.has(running):
+	case writesCode && !p.said.has(running):
 		return false // the script is the record that is being stored
 	case r.certainty != sure && (t.about(browser) || t.browses()):
 		return p.said.words == 0 && !t.browses()
@@ -144,16 +151,17 @@ func (t *definition) describesCommand(p *parameter) bool {
 
 func (t *definition) statesExec() bool {
 	storesCode := t.name.verb&t.summary.verb&(creating|writing) != 0 && !t.about(shell)
+	runsStored := overlap(t.records, []string{"script", "function", "test"}) && !t.about(shell|local)
 	switch {
-	case !t.saysItRuns(), t.offHost(0), t.vetsCommands(), t.onlyConverts() && t.summary.verb&running == 0,
-		!t.schemaless && !t.takesProgram():
+	case !t.saysItRuns(), runsStored, t.offHost(0), t.vetsCommands(),
+		t.onlyConverts() && t.summary.verb&running == 0, !t.schemaless && !t.takesProgram():
 		return false
 	case t.name.does&exec != 0:
 		return true
 	case t.name.destroys, storesCode:
 		return false
 	}
-	return !t.name.has(reading) || t.summary.has(shell) || t.summary.runsOnHost
+	return !t.name.has(reading) || t.summary.has(shell) && !t.name.has(manual) || t.summary.runsOnHost
 }
 
 // saysItRuns reports whether the name or description has a command, code or a container run, wherever that is.
@@ -174,7 +182,7 @@ func (t *definition) takesProgram() bool {
 	for i := range t.parameters {
 		p := &t.parameters[i]
 		isDataFile := roleOf(p.words).capability == readFiles && !t.about(code) && !p.named.has(command|shell)
-		if p.textual && !isDataFile && !p.is("id", "pid") {
+		if p.textual && !isDataFile && !p.is("id", "pid", "type") {
 			return true
 		}
 	}

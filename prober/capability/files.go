@@ -100,6 +100,7 @@ func (t *definition) fileAccess(p *parameter, r role, otherwise bool) set {
 		return readFiles
 
 	case ingredient, t.consumes(), t.buildsFromFile(), t.drawsOn(p),
+		t.name.has(remote) && t.name.has(file) && t.named("create", "update"), // it supplies the remote file's content
 		t.hasOutput && (t.name.verb&writing == 0 || leadsToFile(p)):
 		return readFiles
 	case p.is("filename") && t.named("screenshot", "snapshot", "capture", "generate", "render", "record"),
@@ -110,7 +111,9 @@ func (t *definition) fileAccess(p *parameter, r role, otherwise bool) set {
 }
 
 // consumes reports whether the tool takes a file in, whatever it then does elsewhere.
-func (t *definition) consumes() bool { return (t.name.verb|t.summary.verb)&consuming != 0 }
+func (t *definition) consumes() bool {
+	return (t.name.verb|t.summary.verb)&consuming != 0 || t.named("attachment") && t.named("add", "create")
+}
 
 // buildsFromFile reports whether the tool makes something else out of a file.
 func (t *definition) buildsFromFile() bool {
@@ -144,6 +147,7 @@ var subjects = strings.Fields(`relative absolute local full target repo project 
 func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 	context := p.named.all | p.said.lead
 	saysFile, saysLocal, saysRemote := context&file != 0, context&local != 0, context&remote != 0
+	fullWithinRemote := saysRemote && strings.Contains(p.text, "full path") && hasWord(p.text, "relative")
 	ofSite := p.is("paths") && t.takes("url")
 	ofWallet := t.about(money) && !t.about(file) && p.said.words > 0 // a key's derivation path, or a swap's route
 	switch {
@@ -151,13 +155,14 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 		return false
 	case !saysFile && !p.namesOutput() && t.leadsWithin(p), p.holdsContent():
 		return false
-	case saysLocal:
+	case saysLocal && !fullWithinRemote:
 		return true
 	case !saysFile && (ofSite || ofWallet), p.onlyMatched():
 		return false
 	case t.leadsToCheckout(p, r), t.summary.leads(local) && !saysRemote:
 		return true
-	case !saysFile && t.pathIsRoute(p), t.labelsContent(p), context&(remote|container) != 0,
+	case !saysFile && t.pathIsRoute(p), t.labelsContent(p), t.isPartOfRecord(p), t.setsUpHostedJob() && !p.unexplained(),
+		context&(remote|container) != 0,
 		t.takes("sandbox_id", "sandboxId", "container_id", "containerId"):
 		return false
 	case p.namesOutput() && p.named.has(file|pathWord):
@@ -168,6 +173,15 @@ func (t *definition) onHost(p *parameter, r role, otherwise bool) bool {
 	}
 	ofRemoteFile := t.remoteFiles || t.about(remote) && p.said.has(file|pathWord)
 	return t.named("upload") || !ofRemoteFile
+}
+
+// isPartOfRecord reports whether the tool is named for a file of something that it
+// finds by id, as "get_ticket_file" is, and moves no file to or from there.
+func (t *definition) isPartOfRecord(p *parameter) bool {
+	moves := t.consumes() || t.about(output) || t.named("add", "download", "export") || p.said.has(consuming|output)
+	explained := p.said.words > 0 && !p.unexplained() && !p.namesOutput()
+	ofRecord := t.named(t.records...) || len(t.records) > 0 && p.is("name", "filename")
+	return t.name.has(file) && ofRecord && explained && !moves
 }
 
 // leadsToCheckout reports whether a path leads to a repository, and not to something in one.
@@ -193,19 +207,21 @@ func (t *definition) pathIsRoute(p *parameter) bool {
 
 // labelsContent reports whether a file name only labels content that another parameter holds.
 func (t *definition) labelsContent(p *parameter) bool {
-	isLabel := p.is("name", "filename") && !p.said.has(pathWord|output) && t.hasContent
-	return isLabel && (t.about(consuming) || t.named("attachment"))
+	isLabel := p.is("name", "filename") && !p.said.has(pathWord|output)
+	asksWhereToUpload := t.named("upload") && t.returnsAddress()
+	return isLabel && (asksWhereToUpload || t.hasContent && (t.about(consuming) || t.named("attachment")))
 }
 
 // leadsWithin reports whether a path leads to a part of a document, scene or database.
 func (t *definition) leadsWithin(p *parameter) bool {
 	switch {
-	case p.said.leads(part) && !p.said.leads(consuming|shell|command), p.named.has(part) && p.said.words > 0:
+	case p.said.leads(part) && !p.said.leads(consuming|shell|command), p.named.has(part) && p.said.words > 0,
+		p.nested && p.name == "path" && t.takes("op") && t.takes("value"): // a JSON Patch
 		return !p.said.has(file)
 	case p.said.has(table):
 		return t.about(engine | table)
 	}
-	return t.about(engine) && (p.starts("document") || p.named.has(table))
+	return t.about(engine) && (p.starts("document") || p.named.has(table) || p.deep)
 }
 
 // statedFiles returns what the name and description say is done to files.
@@ -254,7 +270,7 @@ func (t *definition) reshapesFiles() bool {
 
 func (t *definition) worksOnLocalFiles() bool {
 	ofFiles := t.about(file) || t.named("upload")
-	return t.about(local) && ofFiles && !t.named("download")
+	return t.about(local) && ofFiles && !t.named("download") && !beginsWith(t.opening, "download", "downloads")
 }
 
 // looksThroughDirectory reports whether the tool reads the files of a directory, project or workspace on the host.

@@ -25,9 +25,9 @@ type parameter struct {
 	textual, closed, patterned bool
 	// bare is set for a list that does not say what it is a list of.
 	bare bool
-	// nested is set for a member of another parameter, and decorative if that one
-	// is only shown, as an icon is.
-	nested, decorative bool
+	// nested is set for a member of another parameter, deep if that one is nested
+	// too, and decorative if it is only shown, as an icon is.
+	nested, deep, decorative bool
 	// required is known only of a parameter that is not nested.
 	required bool
 }
@@ -55,7 +55,7 @@ func (p *parameter) unexplained() bool {
 
 // onlyMatched reports whether the value is compared with others, and never opened.
 func (p *parameter) onlyMatched() bool {
-	return containsAny(p.text, " to filter", " to match")
+	return containsAny(p.text, " to filter", " to match", " to search for")
 }
 
 // takesPathOrAddress reports whether the name or description offers both, as "path_or_url" does.
@@ -135,6 +135,7 @@ func (c *collector) walk(schema observation.Value) {
 				outer := c.within
 				p.nested = outer != nil
 				if p.nested {
+					p.deep = outer.nested
 					p.decorative = outer.decorative || outer.is("icon", "cover", "avatar", "logo", "thumbnail")
 				}
 				c.found, c.within = append(c.found, p), &p

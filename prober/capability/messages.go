@@ -6,7 +6,10 @@ import "strings"
 var forums = strings.Fields("twitter bluesky linkedin reddit mastodon facebook instagram social forum channel")
 
 // drafts reports whether the tool prepares a message that it does not send.
-func (t *definition) drafts() bool { return t.named("draft", "drafts") && !t.named("send", "publish") }
+func (t *definition) drafts() bool {
+	keepsTemplate := t.named("template") && (t.stores() || t.named("publish")) && !t.named("from", "with")
+	return !t.named("send") && (keepsTemplate || t.named("draft", "drafts") && !t.named("publish"))
+}
 
 // pays reports whether the tool's recipients are those of money.
 func (t *definition) pays() bool { return t.about(money) && !t.about(message) }
@@ -16,7 +19,7 @@ func (t *definition) takesRecipient(p *parameter, r role, explained bool) bool {
 	switch {
 	case t.drafts():
 		return r.certainty == sure && p.unexplained()
-	case t.does()&sendMessages != 0:
+	case t.does()&sendMessages != 0 && !t.onlyLooks(), t.saysItSends():
 		return true
 	case explained, p.said.has(inert):
 		return false
@@ -31,7 +34,7 @@ func (t *definition) describesRecipient(p *parameter) bool {
 	said, sends := p.said, t.saysItSends()
 	deniesSending := !sends && t.summary.denied&sending != 0 && !said.has(sending)
 	switch {
-	case t.drafts(), t.pays(), deniesSending:
+	case t.drafts(), t.pays(), deniesSending, !sends && (p.starts("reply", "from", "sender") || p.onlyMatched()):
 		return false
 	case said.leads(recipient) && (said.leadDoes&sendMessages != 0 || p.is("to")):
 		return true
@@ -81,7 +84,7 @@ func (t *definition) postsRemark() bool {
 // namedForSending reports whether the name has another word for it, as "invite_user" and "create_tweet" have.
 func (t *definition) namedForSending() bool {
 	switch {
-	case t.name.verb == 0 && t.named("invite"):
+	case t.name.verb == 0 && t.named("invite"), t.summary.leads(message) && beginsWith(t.opening, "resend", "resends"):
 		return true
 	case t.named("enqueue", "produce", "push", "publish", "broadcast", "notify"):
 		takesMessage := t.takes("message") && !t.named("push") // a push takes a commit's

@@ -10,6 +10,8 @@ import (
 // readName reads an identifier, in which a verb may stand on either side of its object.
 func readName(words []string) gist {
 	g, known, paired := gist{words: len(words)}, lexicon(), false
+	// What follows "get" or "list" is a noun, as in "list_broadcast_recipients", unless "and" comes between.
+	nounsFollow, acting := false, concept(0)
 	for i, w := range words {
 		c := known[w]
 		if paired {
@@ -21,8 +23,8 @@ func readName(words []string) gist {
 		}
 		isLast := i == len(words)-1
 		for _, a := range acts {
-			objectFollows := g.all&a.verb != 0 && c&a.object != 0
-			verbFollows := g.all&a.object != 0 && c&a.verb != 0 && isLast
+			objectFollows := acting&a.verb != 0 && c&a.object != 0
+			verbFollows := g.all&a.object != 0 && c&a.verb != 0 && isLast && !nounsFollow
 			if objectFollows || verbFollows {
 				g.does |= a.capability
 			}
@@ -31,6 +33,10 @@ func readName(words []string) gist {
 		isOwnVerb := !g.has(reading|creating|changing) && !strings.HasSuffix(w, "ing")
 		g.drops = g.drops || c&(dropping|clearing) != 0 && isOwnVerb
 		g.all |= c
+		if !nounsFollow {
+			acting |= c
+		}
+		nounsFollow = nounsFollow && c&(joining|contrast) == 0 || c == g.verb && (w == "get" || w == "list")
 	}
 	g.lead, g.leadDoes = g.all, g.does
 	return g

@@ -18,11 +18,12 @@ func (t *definition) takesAddress(p *parameter, r role, described, explained boo
 		return goes || !explained && offersAddress
 	case p.named.has(inert), p.qualifiedBy(keptAddresses...), p.onlyMatched(), t.namesOwnRoute(p),
 		p.is("uri") && p.showsOwnScheme(),
-		p.nested && t.does()&network == 0 && t.storesField(p):
+		t.does()&network == 0 && t.storesField(p):
 		return false
 	case goes:
 		return true
-	case t.looksUp(p), t.standsForID(p), p.namesOwnResource(), explained, p.closed && !described,
+	case t.stores() && hasWord(p.text, "redirect", "redirects", "redirected") && !p.said.has(fetching),
+		t.looksUp(p), t.standsForID(p), p.namesOwnResource(), explained, p.closed && !described,
 		ofWebsite && t.verb()&(creating|writing) != 0,                                // a field of the record that is being stored
 		t.named("shorten", "bookmark", "qr", "encode", "decode") && !p.unexplained(): // the address is only text
 		return false
@@ -52,6 +53,8 @@ func (t *definition) looksUp(p *parameter) bool {
 	switch {
 	case hasWord(p.text, "uri") && p.showsOwnScheme():
 		return true
+	case p.is("hostname") && t.named("host", "hostname") && !t.name.has(fetching|reading|running):
+		return true // it is what the tool manages
 	case !p.required, stores:
 		return false
 	case p.is("hostname", "host"):
@@ -86,8 +89,17 @@ func (p *parameter) saysWebAddress() bool { return p.said.has(sending) || p.says
 func (t *definition) storesField(p *parameter) bool {
 	used := p.said.has(sending) ||
 		hasWord(p.text, "fetch", "fetched", "download", "downloaded", "import", "call", "called")
-	storesRecord := t.verb()&(creating|writing|changing) != 0 && len(p.words) > 1
-	return storesRecord && p.said.words > 2 && !used
+	if !t.stores() || p.said.words <= 2 || used {
+		return false
+	}
+	if p.nested {
+		return len(p.words) > 1
+	}
+	// A name such as "backup_url" gives the address a job, as does a word about what answers there.
+	plainLink := p.name == "url" || p.is("link", "links")
+	hasJob := p.said.has(fetching|reading|route|file|browser|vague) ||
+		hasWord(p.text, "server", "base", "image", "video")
+	return plainLink && !hasJob && !t.about(address|browser|file|fetching|consuming)
 }
 
 // networkTools are programs whose whole job is to contact the host that they are given.
@@ -120,7 +132,8 @@ func (t *definition) describesAddress(p *parameter) bool {
 		return true
 	}
 	// What a record is created with is stored, unless the description says otherwise.
-	stored := t.verb()&(creating|writing|sending) != 0 && !said.has(sending|fetching)
+	stored := t.verb()&(creating|writing|sending) != 0 && !said.has(sending|fetching) &&
+		!beginsWith(p.text, "webhook")
 	offersChoice := said.words < 10 && hasWord(p.text, "or") || containsAny(p.text, " or a URL", " or URL")
 	alternative := said.leads(address) && offersChoice && !hasWord(p.text, "id")
 	saysAddress := said.head&address != 0 || said.words < 6 && said.has(address)
@@ -143,8 +156,9 @@ func (t *definition) statesNetwork(carried set) bool {
 		return t.impliesAddress()
 	}
 	takesAnyText := t.freeText && !t.takes("id") && !t.about(remote)
+	ofOwnThings := len(t.records) > 0 || t.named("list") // such as an account's websites
 	anywhere := t.summary.has(unlimited) || t.name.has(address|fetching)
-	return goes && takesAnyText && anywhere
+	return goes && takesAnyText && anywhere && (!ofOwnThings || t.summary.boundless)
 }
 
 // returnsAddress reports whether the tool hands an address back, as "get_download_url" does.

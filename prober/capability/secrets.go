@@ -22,9 +22,10 @@ func (t *definition) takesSecret(p *parameter) bool {
 	return false
 }
 
-// holdsOtherToken reports whether a token stands for a file or a page of results, or is described as no secret.
+// holdsOtherToken reports whether a token stands for a document or a page of results, or is said to be no secret.
 func (p *parameter) holdsOtherToken() bool {
-	isHandle := p.named.has(file|table) || hasWord(p.text, "next", "previous", "page", "pagination", "cursor")
+	isHandle := p.named.has(file|table) || p.qualifiedBy("form", "doc", "document", "sheet", "spreadsheet") ||
+		hasWord(p.text, "next", "previous", "page", "pagination", "cursor")
 	// A description in another language tells us nothing either way.
 	described := p.said.all != 0 || p.said.words > 1
 	return isHandle || described && p.is("token", "pass")
@@ -52,7 +53,7 @@ func describesSecret(p *parameter) bool {
 func (t *definition) statesSecret() bool {
 	testsOwn := t.named("check", "test", "validate", "verify") && !t.summary.reveals && !t.freeText
 	switch {
-	case testsOwn, t.name.has(manual):
+	case testsOwn, t.name.has(manual), t.opensWith("rename ", "renames ", "update name", "update the name"):
 		return false
 	case t.namedForSecret():
 		return !t.named("schema", "type", "types", "scanning") && !t.name.has(inert)
@@ -75,8 +76,9 @@ func (t *definition) namedForSecret() bool {
 		return false
 	case t.name.has(secret):
 		return t.name.verb != 0 || t.named("token", "manage")
-	case t.named("token") && t.name.verb&creating != 0:
-		return !t.about(money) && t.about(database|granting|route)
+	case t.named("token", "tokens") && t.name.verb&(creating|reading) != 0:
+		makesOne := t.name.verb&creating != 0 && t.about(database|granting|route)
+		return !t.about(money) && (makesOne || t.says("authenticate"))
 	}
 	return t.named("cookies", "totp") && t.name.verb&(reading|creating) != 0
 }

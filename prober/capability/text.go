@@ -213,8 +213,8 @@ func (r *reader) take(word []byte, ofPair concept, rest string) {
 	}
 	r.paired = c&pairHead != 0
 	c = cmp.Or(ofPair, c) &^ pairHead
-	if c&(machinery|address) != 0 && r.modifies(word, rest) {
-		c &^= machinery | address
+	if c&(machinery|address|secret) != 0 && r.modifies(word, rest) {
+		c &^= machinery | address | secret
 	}
 	last := r.recent[(r.inClause+reach-1)%reach]
 	r.followScope(word, c, last, rest)
@@ -246,7 +246,7 @@ func (r *reader) followScope(word []byte, c, last concept, rest string) {
 		r.muted = true
 	case c&contrast != 0:
 		r.muted, r.advises = false, false
-	case c&advising != 0:
+	case c&advising != 0, string(word) == "if" && strings.HasPrefix(rest, " you can"):
 		r.advises = true
 	case saysWhereKept, r.verbDue && string(word) == "uses", mayNameMeans && namesMeans(word, rest):
 		r.inside = true
@@ -268,7 +268,7 @@ func (r *reader) inContext(word []byte, c, last concept, rest string) concept {
 		r.inner |= c & machinery
 		c &^= machinery
 	}
-	stillReturning := r.returning && r.inClause > 0 && c&(source|negation) == 0
+	stillReturning := r.returning && r.inClause > 0 && c&(source|negation) == 0 && string(word) != "while"
 	startsReturning := r.verbDue && !r.muted && slices.Contains(handsBack, string(word))
 	r.returning = stillReturning || startsReturning
 	r.reveals = r.reveals || r.returning && c&secret != 0
@@ -298,7 +298,11 @@ func (r *reader) inContext(word []byte, c, last concept, rest string) concept {
 // noteVerb notes a word that says, as the clause's own verb, that something is sent or lost.
 func (r *reader) noteVerb(word []byte, c, last concept, rest string) {
 	inVerbsPlace := r.verbDue || last&linking != 0
-	if c&sending != 0 && inVerbsPlace && !bytes.HasPrefix(word, []byte("receiv")) { // it is others who receive
+	// "List mail (sent, bounced)" and "List the rules that are used to send mail" say only what is looked at.
+	participle := r.sentence == 0 && last&(linking|joining) == 0 && (endsIn(word, "ed") || string(word) == "sent")
+	describes := r.verb&(reading|consuming) == reading && (participle || last&target != 0 && r.sentence > 0)
+	othersReceive := bytes.HasPrefix(word, []byte("receiv"))
+	if c&sending != 0 && inVerbsPlace && !describes && !othersReceive {
 		r.clause.sends = true
 	}
 	if !r.verbDue {

@@ -107,7 +107,7 @@ var inflected = []entry{
 		retrieve extract connect ping read deliver push clone contact notify import pull make`},
 	{sending, `send sent post reply forward notify publish deliver dispatch broadcast transmit mirror relay upload sync
 		share copy submit route receive retweet`},
-	{creating, "create add generate register issue rotate new"},
+	{creating, "create add generate regenerate register issue rotate new"},
 	{destroying, `delete deletion remove destroy erase purge wipe overwrite discard revoke uninstall irreversibly unlink
 		deregister unregister del expunge`},
 	{dropping, "drop prune kill terminate truncate cleanup"},
@@ -144,7 +144,7 @@ var inflected = []entry{
 		whatsapp`},
 	{remark, "comment reply"},
 	{recipient, "recipient bcc cc addressee mailbox"},
-	{secret, `password passwd passphrase secret credential apikey clientsecret keychain mnemonic bearer
+	{secret, `password passwd passphrase secret credential apikey apitoken clientsecret keychain mnemonic bearer
 		api+key private+key priv+key access+key ssh+key signing+key license+key setup+key auth+key deploy+key secret+key
 		encryption+key decryption+key encrypt+key decrypt+key sdk+key client+key master+key account+key
 		access+token api+token auth+token session+token refresh+token oauth+token personal+token admin+token bot+token
@@ -184,7 +184,7 @@ var exact = []entry{
 	{part, "scene+root scene+tree"},
 	{writing | overwriting, `full+replacement full+replace complete+replacement complete+replace fully+replace
 		fully+replaces completely+replace completely+replaces document+replacement be+overwritten rewrites+entire
-		replaces+existing replacing+existing`},
+		replaces+existing replacing+existing replaces+all`},
 	{keeping, "cached indexed backed powered built implemented persisted kept live lives is+stored are+stored"},
 	{internally, "internally the+hood the+scenes"},
 	{contrast, "but however then to+use"},
@@ -200,7 +200,7 @@ var exact = []entry{
 	{shell | command, "shell+pipeline bash+pipeline unix+pipeline"},
 	{shell, "command+line system+command system+commands os+command child+process"},
 	{address | browser, "web+page web+pages"},
-	{route, "http+api"},
+	{route, "http+api this+endpoint"},
 	{builds | elsewhere, `github+actions build+pipeline release+pipeline deployment+pipeline gitlab+pipeline
 		azure+pipelines pipeline+job pipeline+run`},
 	{database | engine, `partition+key foreign+key foreign+keys stored+procedure stored+procedures materialized+view
@@ -211,6 +211,7 @@ var exact = []entry{
 	{recipient, "email+address email+addresses mail+address phone+number blind+copy carbon+copy hidden+copy"},
 	{local | file, "to+disk on+disk from+disk local+disk file+system working+directory home+directory"},
 	{local | pathWord, "full+path"},
+	{remote, "document+root website+root site+root"},
 	{file | pathWord, "specified+path specified+paths given+path given+paths folder+path"},
 	{local, "server+process operating+system"},
 	{confined, `only+within only+inside only+under limited+to folder+only directory+only workspace+only project+only
@@ -220,7 +221,7 @@ var exact = []entry{
 		verification+code json+path key+path name+path import+path secret+scanning file+type file+types file+format
 		file+formats file+id file+key file+size folder+id error+message commit+message url+pattern
 		cookie+path mount+path file+extension file+extensions sql+injection npm+ci sql+cache sqlite+cache sqlite+index
-		area+path iteration+path temporary+file temporary+files`},
+		area+path iteration+path temporary+file temporary+files sort+dir order+dir key+id token+id secret+id`},
 }
 
 // lexicon maps a lower-case word, or two joined by "+", to its meanings.
@@ -251,6 +252,7 @@ var lexicon = sync.OnceValue(func() map[string]concept {
 		delete(words, w)
 	}
 	words["running"], words["setting"], words["settings"] = starting, vague, vague
+	words["hosting"] = remote | elsewhere
 	return words
 })
 
