@@ -67,7 +67,7 @@ func (p *Probe) Observe(ctx context.Context, o *observation.Observation) error {
 	err := p.boot(ctx, log, seen)
 	if err != nil && fault.From(err) == nil {
 		cancel()
-		<-scriptsDone
+		<-scriptsDone //nolint:errcheck // they were cancelled, so err is the cause
 		return err
 	}
 	if err := <-scriptsDone; err != nil {
