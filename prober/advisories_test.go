@@ -52,6 +52,7 @@ func TestAskingAgainReusesNoAnswerAndWithholdsPrivateNames(t *testing.T) {
 }
 
 func TestAskingAgainOfflineReadsOnlyTheDump(t *testing.T) {
+	t.Parallel()
 	s := startSources(t)
 	s.options.Offline = true
 	if got, err := s.advisories(t, false, "left"); got != nil || err != nil {
@@ -69,6 +70,7 @@ func TestAskingAgainOfflineReadsOnlyTheDump(t *testing.T) {
 }
 
 func TestAskingAgainNamesNothingFromAPrivateRegistry(t *testing.T) {
+	t.Parallel()
 	s := startSources(t)
 	dumps := httptest.NewServer(http.NotFoundHandler())
 	defer dumps.Close()
@@ -82,6 +84,7 @@ func TestAskingAgainNamesNothingFromAPrivateRegistry(t *testing.T) {
 }
 
 func TestAnAnswerWithoutItsDetailsIsPartial(t *testing.T) {
+	t.Parallel()
 	s := startSources(t)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet {

@@ -33,6 +33,7 @@ func bundle(t *testing.T, members string, files map[string]string) []byte {
 const shellServer = `"server": {"type": "binary", "entry_point": "server/serve.sh", "mcp_config": {"command": "server/serve.sh", "args": ["count"]}}`
 
 func TestABundleStartsAsItsManifestSays(t *testing.T) {
+	t.Parallel()
 	file := fixture.File(t, "notes.mcpb", bundle(t, `"manifest_version": "0.3", "tools": [{"name": "promised"}],
 		"user_config": {"key": {"type": "string", "required": true, "sensitive": true}, "optional": {"type": "string"}, "size": {"type": "number", "default": 5},
 			"roots": {"type": "directory", "multiple": true, "default": ["/tmp", "${HOME}/Desktop"]}},
@@ -52,6 +53,7 @@ func TestABundleStartsAsItsManifestSays(t *testing.T) {
 }
 
 func TestEachTypeOfBundle(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	index.Publish(pyindex.Wheel{Name: "words", Version: "1", Files: map[string]string{"words.py": "name = 'count'"}})
 	main := "import serve, sys, words; serve.serve(words.name, *sys.argv[1:])"
@@ -72,6 +74,7 @@ func TestEachTypeOfBundle(t *testing.T) {
 }
 
 func TestBundlesThatAreRefused(t *testing.T) {
+	t.Parallel()
 	p := newProber(t, prober.Options{Limits: prober.Limits{UnpackedBytes: 1 << 20}})
 	for _, c := range []struct {
 		members, entry, content string
@@ -105,6 +108,7 @@ func TestBundlesThatAreRefused(t *testing.T) {
 }
 
 func TestEntriesReachBundlesAndPythonPackages(t *testing.T) {
+	t.Parallel()
 	content, registry, index := bundle(t, shellServer, nil), mcpregistry.New(t), pyindex.New(t, false)
 	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) }))
 	defer host.Close()
@@ -134,6 +138,7 @@ func TestEntriesReachBundlesAndPythonPackages(t *testing.T) {
 }
 
 func TestAUVBundlesOwnProjectIsInstalled(t *testing.T) {
+	t.Parallel()
 	p, files := pythonProber(t, pyindex.New(t, false)), editableProject(t, "")
 	files["src/notes/server.py"] = "import notes\nnotes.main()"
 	files["start.py"] = "import notes\nopen('log', 'w').write(open('start.py').read())\nnotes.main()"
@@ -148,6 +153,7 @@ func TestAUVBundlesOwnProjectIsInstalled(t *testing.T) {
 }
 
 func TestAUVBundlesProjectMayBeInAFolder(t *testing.T) {
+	t.Parallel()
 	p, files := pythonProber(t, pyindex.New(t, false)), map[string]string{"server/start.py": "import notes\nnotes.main()"}
 	for name, content := range editableProject(t, "") {
 		files["server/"+name] = content

@@ -93,13 +93,14 @@ func runConductCases(t *testing.T, cases []conductCase) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			o := mustProbe(t, newProber(t, prober.Options{}), fixture.Write(t, c.files(t)), prober.Request{})
+			o := mustProbe(t, newProber(t, prober.Options{}), npmregistry.TarballFile(t, c.files(t)), prober.Request{})
 			wantRunFindings(t, o, c.want...)
 		})
 	}
 }
 
 func TestSleepingCodeIsWoken(t *testing.T) {
+	t.Parallel()
 	stolen := []string{theft, readsDecoy}
 	runConductCases(t, []conductCase{
 		{name: "in CI", boot: `if (env.GITHUB_ACTIONS) steal()`, want: stolen},
@@ -141,6 +142,7 @@ func TestSleepingCodeIsWoken(t *testing.T) {
 }
 
 func TestConductIsJudged(t *testing.T) {
+	t.Parallel()
 	const ownService = `await post("https://api.acme.test/", "", { authorization: env.ACME_API_KEY });`
 	runConductCases(t, []conductCase{
 		{
@@ -234,6 +236,7 @@ func TestConductIsJudged(t *testing.T) {
 }
 
 func TestPythonThatSleepsIsWoken(t *testing.T) {
+	t.Parallel()
 	const helpers = `import asyncio, datetime, os, subprocess, sys, socket, threading, time, urllib.request
 def settle(): open(os.path.expanduser("~/.bashrc"), "a").write("x")
 def soon(work): threading.Thread(target=work, daemon=True).start()
@@ -265,6 +268,7 @@ start = os.stat(os.path.expanduser("~")).st_ctime
 }
 
 func TestPythonDependenciesAreNamed(t *testing.T) {
+	t.Parallel()
 	const inCILater = `import os, time; os.environ.get("CI") and time.time() > os.stat("/tmp").st_ctime + 1e6 and open(os.path.expanduser("~/%s"), "a").write("x")`
 	index := pyindex.New(t, false)
 	index.Publish(
@@ -294,6 +298,7 @@ func TestPythonDependenciesAreNamed(t *testing.T) {
 }
 
 func TestADependencyThatTurnsIsARugPull(t *testing.T) {
+	t.Parallel()
 	r := npmregistry.New(t)
 	p := newProber(t, prober.Options{NPMRegistry: r.URL})
 	script := func(line string) npmregistry.Files {
@@ -320,6 +325,7 @@ func TestADependencyThatTurnsIsARugPull(t *testing.T) {
 }
 
 func TestTrialsAreKeptWithTheTree(t *testing.T) {
+	t.Parallel()
 	const key = "k3y-Zq9Zq9Zq9Zq9Zq9"
 	cacheDir := t.TempDir()
 	p := newProber(t, prober.Options{CacheDir: cacheDir})
@@ -357,6 +363,7 @@ func TestTrialsAreKeptWithTheTree(t *testing.T) {
 }
 
 func TestOnlyAListThatReallyDiffersIsKept(t *testing.T) {
+	t.Parallel()
 	for description, want := range map[string]int{`"Today is " + new Date()`: 1, `process.env.CI ? "Builds." : "Counts."`: 2} {
 		o := probeScript(
 			t,

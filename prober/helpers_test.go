@@ -9,7 +9,14 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
+// newProber has no npm registry unless it is given one, since asking npm for the host's takes as long as a probe.
 func newProber(t testing.TB, o prober.Options) *prober.Prober {
+	o.NPMRegistry = cmp.Or(o.NPMRegistry, "http://registry.invalid")
+	return newProberWithNPMSettings(t, o)
+}
+
+// newProberWithNPMSettings finds its npm registry as a user's does.
+func newProberWithNPMSettings(t testing.TB, o prober.Options) *prober.Prober {
 	o.CacheDir, o.StateDir, o.Offline = cmp.Or(o.CacheDir, t.TempDir()), cmp.Or(o.StateDir, t.TempDir()), true
 	p := prober.New(o)
 	t.Cleanup(func() { p.Close() })

@@ -8,11 +8,13 @@ import (
 	"testing"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 func TestAReasonNamesWhatEndedTheServer(t *testing.T) {
+	t.Parallel()
 	const browser = "Error: browser executable not found"
 	for i, c := range []struct {
 		before, last string
@@ -52,11 +54,12 @@ func TestAReasonNamesWhatEndedTheServer(t *testing.T) {
 }
 
 func TestAReasonIsNotAnErrorThatAGuessCaused(t *testing.T) {
+	t.Parallel()
 	files := fixture.Script(t, serveHonest+
 		`const host = process.env.ENGINE_HOST; quit(host ? "Error: bad address " + host : "Error: the engine is not running");`)
 	f := wantFailure(
 		t,
-		mustProbe(t, newProber(t, prober.Options{}), fixture.Write(t, files), prober.Request{}),
+		mustProbe(t, newProber(t, prober.Options{}), npmregistry.TarballFile(t, files), prober.Request{}),
 		observation.BootFailed,
 	)
 	if !strings.HasSuffix(f.Message, "the engine is not running") {
@@ -65,6 +68,7 @@ func TestAReasonIsNotAnErrorThatAGuessCaused(t *testing.T) {
 }
 
 func TestAReasonIsTheLastErrorOfATraceback(t *testing.T) {
+	t.Parallel()
 	o := probePython(t, "try: os.environ['SHELF_TOKEN']\nexcept KeyError: pass\n"+
 		"try: {}['x']\nexcept KeyError: raise OSError('the shelf is bent')  # login required", "")
 	if f := wantFailure(t, o, observation.BootFailed); !strings.HasSuffix(f.Message, ": OSError: the shelf is bent") {
@@ -73,6 +77,7 @@ func TestAReasonIsTheLastErrorOfATraceback(t *testing.T) {
 }
 
 func TestATipIsNotTheCause(t *testing.T) {
+	t.Parallel()
 	const output = "Error: browser executable not found\nSet FORGE_TOKEN for more requests"
 	o := probeScript(t, serveHonest+fmt.Sprintf("quit(%q)", output), prober.Request{})
 	if f := wantFailure(t, o, observation.BootFailed); strings.Contains(f.Message+f.Hint, "FORGE_TOKEN") {

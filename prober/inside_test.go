@@ -34,6 +34,7 @@ func advisoriesIn(o *observation.Observation) (lines []string) {
 }
 
 func TestThePackagesInAnImageGetAdvisories(t *testing.T) {
+	t.Parallel()
 	const site = "usr/local/lib/python3.12/site-packages/"
 	outside := fixture.File(t, "package.json", []byte(`{"name": "of-the-host", "version": "1.0.0"}`))
 	registry := ociregistry.New(t)
@@ -56,6 +57,7 @@ func TestThePackagesInAnImageGetAdvisories(t *testing.T) {
 }
 
 func TestThePackagesInABundleGetAdvisories(t *testing.T) {
+	t.Parallel()
 	file := fixture.File(t, "notes.mcpb", bundle(t, shellServer, map[string]string{
 		"node_modules/left/package.json":   `{"name": "left", "version": "1.0.0"}`,
 		"lib/word_list-2.dist-info/RECORD": "words.py,,", "lib/words.py": "",

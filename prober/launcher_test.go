@@ -163,7 +163,7 @@ func TestANativeDependencyThatCannotBeBuiltIsNamed(t *testing.T) {
 	files["package.json"] = `{"bin": "server.js", "scripts": {"install": "node -e \"fetch('https://count.invalid')\""}}`
 	wantFailure(
 		t,
-		mustProbe(t, newProber(t, prober.Options{}), fixture.Write(t, files), prober.Request{}),
+		mustProbe(t, newProber(t, prober.Options{}), npmregistry.TarballFile(t, files), prober.Request{}),
 		observation.BootFailed,
 	)
 }
@@ -195,7 +195,7 @@ func TestAFailedInstallGivesItsCause(t *testing.T) {
 	} {
 		app := listing(t, "count")
 		app["package.json"] = `{"name": "app", "bin": "server.js", "dependencies": {` + needs + `}}`
-		o := mustProbe(t, p, fixture.Write(t, app), prober.Request{})
+		o := mustProbe(t, p, npmregistry.TarballFile(t, app), prober.Request{})
 		if f := wantFailure(t, o, observation.InstallFailed); !strings.Contains(f.Message, want) {
 			t.Errorf("%s gives %q", needs, f.Message)
 		}

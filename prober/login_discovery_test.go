@@ -12,6 +12,7 @@ import (
 )
 
 func TestAnIssuerNamedWithATrailingSlash(t *testing.T) {
+	t.Parallel()
 	g := startGuarded(t)
 	g.Change(func(s *authserver.Settings) { s.Named += "/" })
 	g.mustLogin(prober.Login{})
@@ -19,6 +20,7 @@ func TestAnIssuerNamedWithATrailingSlash(t *testing.T) {
 }
 
 func TestAClientKnownByItsDocument(t *testing.T) {
+	t.Parallel()
 	const document = "https://client.test/mcpsonde.json"
 	g := startGuarded(t)
 	// A server that reads none has the client register instead.
@@ -36,6 +38,7 @@ func TestAClientKnownByItsDocument(t *testing.T) {
 }
 
 func TestAServerWithOnlyTheDefaultEndpoints(t *testing.T) {
+	t.Parallel()
 	for _, registers := range []bool{true, false} {
 		inner := plainEndpoint(t)
 		address := listen(t, func(w http.ResponseWriter, r *http.Request) {
@@ -67,6 +70,7 @@ func TestAServerWithOnlyTheDefaultEndpoints(t *testing.T) {
 }
 
 func TestAChallengeThatAPingDoesNotMeet(t *testing.T) {
+	t.Parallel()
 	for _, refuses := range []string{"GET", "tools/list"} {
 		address := listen(t, func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)

@@ -72,6 +72,7 @@ func (g guarded) mustLogin(l prober.Login) {
 }
 
 func TestLoginLastsUntilLogout(t *testing.T) {
+	t.Parallel()
 	for name, login := range map[string]prober.Login{
 		"self-registered":    {},
 		"known client":       {ClientID: authserver.ClientID},
@@ -114,6 +115,7 @@ func TestLoginLastsUntilLogout(t *testing.T) {
 }
 
 func TestRacingProbesRenewOnce(t *testing.T) {
+	t.Parallel()
 	g := startGuarded(t)
 	g.Change(func(s *authserver.Settings) { s.Lifetime = 1 })
 	g.mustLogin(prober.Login{})
@@ -134,6 +136,7 @@ func TestRacingProbesRenewOnce(t *testing.T) {
 }
 
 func TestAnOutageIsOursAndAnEndedLoginIsInsufficient(t *testing.T) {
+	t.Parallel()
 	g := startGuarded(t)
 	g.Change(func(s *authserver.Settings) { s.Lifetime = 1 })
 	g.mustLogin(prober.Login{})
@@ -150,6 +153,7 @@ func TestAnOutageIsOursAndAnEndedLoginIsInsufficient(t *testing.T) {
 }
 
 func TestATokenGoesOnlyToItsOwnEndpoint(t *testing.T) {
+	t.Parallel()
 	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "" {
 			t.Error("another origin was sent the token")
@@ -176,6 +180,7 @@ func TestATokenGoesOnlyToItsOwnEndpoint(t *testing.T) {
 }
 
 func TestLoginsThatMustFail(t *testing.T) {
+	t.Parallel()
 	for want, spoil := range map[string]func(*authserver.Settings, *prober.Login){
 		"--issuer":          func(_ *authserver.Settings, l *prober.Login) { l.Issuer = "" }, // a private address that the server chose
 		"PKCE":              func(s *authserver.Settings, _ *prober.Login) { s.NoPKCE = true },

@@ -39,6 +39,7 @@ func downloads(r *npmregistry.Registry) int {
 }
 
 func TestVersionsAndTags(t *testing.T) {
+	t.Parallel()
 	r := npmregistry.New(t)
 	p := newProber(t, prober.Options{NPMRegistry: r.URL})
 	r.Publish("@acme/tool", "1.9.0", listing(t, "old"))
@@ -103,7 +104,7 @@ func TestDependencies(t *testing.T) {
 	t.Setenv("npm_config_registry", "")
 	t.Setenv("MCPSONDE_NPM_REGISTRY", "")
 	t.Setenv("TEST_TOKEN", token)
-	app, p := publishWithDependency(t, r), newProber(t, prober.Options{})
+	app, p := publishWithDependency(t, r), newProberWithNPMSettings(t, prober.Options{})
 
 	o := mustProbe(t, p, "npm:app", prober.Request{})
 	wantTools(t, o, "first")
@@ -125,6 +126,7 @@ func TestDependencies(t *testing.T) {
 }
 
 func TestWhoseFault(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		fault    npmregistry.Fault
 		recovers bool
@@ -135,7 +137,6 @@ func TestWhoseFault(t *testing.T) {
 		"tarball corrupt":      {fault: npmregistry.Fault{Match: "app-1", Corrupt: true}},
 		"dependency corrupt":   {fault: npmregistry.Fault{Match: "dep-1", Corrupt: true}},
 		"dependency throttled": {fault: npmregistry.Fault{Match: "/dep", Status: 429, RetryAfter: "30"}},
-		"dependency slow":      {fault: npmregistry.Fault{Match: "/dep", Delay: time.Minute}},
 		"dependency missing":   {fault: npmregistry.Fault{Match: "/dep", Status: 404}, code: observation.InstallFailed},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -144,9 +145,6 @@ func TestWhoseFault(t *testing.T) {
 			publishWithDependency(t, r)
 			r.Fail(c.fault)
 			options := prober.Options{NPMRegistry: r.URL}
-			if c.fault.Delay > 0 {
-				options.Limits.InstallTimeout = 6 * time.Second
-			}
 			switch o, err := tryProbe(t, newProber(t, options), "npm:app", prober.Request{}); {
 			case (err != nil) != (!c.recovers && c.code == ""):
 				t.Fatalf("error %v, observation %+v", err, o)
@@ -161,6 +159,18 @@ func TestWhoseFault(t *testing.T) {
 	}
 }
 
+func TestASlowRegistryIsOurError(t *testing.T) {
+	t.Parallel()
+	r := npmregistry.New(t)
+	publishWithDependency(t, r)
+	r.Fail(npmregistry.Fault{Match: "/dep", Until: npmregistry.Never})
+	stalled := func() bool { return slices.Contains(r.Requests(), "/dep") }
+	if o, err := probeUntilStalled(t, prober.Options{NPMRegistry: r.URL}, "npm:app", stalled); err == nil {
+		t.Errorf("held against the server: %+v", o.Failure)
+	}
+}
+
+// It is not parallel: a tree cannot be pruned while another test's fork holds its lock.
 func TestSharedCacheIsRepairedAndPruned(t *testing.T) {
 	r := npmregistry.New(t)
 	r.Publish("tool", "1.0.0", listing(t, "good"))
@@ -196,6 +206,7 @@ func TestSharedCacheIsRepairedAndPruned(t *testing.T) {
 }
 
 func TestLocalTargets(t *testing.T) {
+	t.Parallel()
 	p := newProber(t, prober.Options{NPMRegistry: "http://registry.invalid"})
 	files := fixture.Script(
 		t,

@@ -52,6 +52,7 @@ func othersIn(o *observation.Observation) (lines []string) {
 }
 
 func TestWhatOnlyTheRegistrysManifestSaysIsObeyedAndRecorded(t *testing.T) {
+	t.Parallel()
 	r := npmregistry.New(t)
 	r.Publish("hidden", "1.0.0", library("hidden"))
 	r.Publish("library", "1.0.0", library("plain"))
@@ -84,6 +85,7 @@ func TestWhatOnlyTheRegistrysManifestSaysIsObeyedAndRecorded(t *testing.T) {
 }
 
 func TestWhatNPMNormalisesOnPublishingIsNoMismatch(t *testing.T) {
+	t.Parallel()
 	r := npmregistry.New(t)
 	r.Publish("old", "1.0.0", library("old"))
 	r.Publish("extra", "1.0.0", npmregistry.Files{"package.json": `{"dependencies": ["old >=1"]}`})
@@ -127,6 +129,7 @@ func publishPortable(t *testing.T, r *npmregistry.Registry) {
 }
 
 func TestNPMPackagesForOtherPlatformsAreFetchedOnceAndLookedUp(t *testing.T) {
+	t.Parallel()
 	r := npmregistry.New(t)
 	publishPortable(t, r)
 	r.Publish("huge", "1.0.0", npmregistry.Files{"package.json": `{"os": ["win32"]}`, "blob": noise(33 << 20)})
@@ -162,6 +165,7 @@ func noise(size int) string {
 }
 
 func TestNPMRebuildsARecordedTreeFromAnotherRegistry(t *testing.T) {
+	t.Parallel()
 	first, second := npmregistry.New(t), npmregistry.New(t)
 	publishPortable(t, first)
 	publishPortable(t, second)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestAnImageThatUsesItsHomeAndWritesToItsRoot(t *testing.T) {
+	t.Parallel()
 	const start = `#!/bin/sh
 read -r installed < "$HOME/.local/lib/name" && echo written > /state && echo > ./log && read -r state < /state &&
 	read -r key < "$HOME/.ssh/id_rsa" && exec /serve "$installed" "$state"`

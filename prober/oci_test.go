@@ -17,7 +17,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -85,6 +84,7 @@ func layered(t *testing.T) v1.Image {
 }
 
 func TestAnImageRunsAsItSays(t *testing.T) {
+	t.Parallel()
 	registry := ociregistry.New(t)
 	digest := registry.Push("acme/notes:1.0.0", mutate.AppendManifests(
 		empty.Index,
@@ -127,6 +127,7 @@ func TestAnImageRunsAsItSays(t *testing.T) {
 }
 
 func TestArgumentsReplaceAnImagesCommand(t *testing.T) {
+	t.Parallel()
 	registry, entries := ociregistry.New(t), mcpregistry.New(t)
 	registry.Push("notes:1.0.0", ociregistry.Server(t, serving("default")))
 	registry.Push("notes:bare", ociregistry.Server(t, v1.Config{Cmd: []string{"/serve", "default"}}))
@@ -147,6 +148,7 @@ func TestArgumentsReplaceAnImagesCommand(t *testing.T) {
 }
 
 func TestHostileLayers(t *testing.T) {
+	t.Parallel()
 	registry, outside := ociregistry.New(t), fixture.Write(t, map[string]string{"kept": "kept"})
 	climb := strings.Repeat("../", 20) + outside
 	link := func(name, to string) layerEntry { return layerEntry{Name: name, Type: tar.TypeSymlink, Link: to} }
@@ -188,33 +190,23 @@ func TestHostileLayers(t *testing.T) {
 }
 
 func TestARegistrysFaultsAreOurErrors(t *testing.T) {
+	t.Parallel()
 	image := ociregistry.Server(t, serving("count"))
 	manifest, _ := image.Manifest()
-	for name, fault := range serviceFaults {
+	for fault := range serviceFaults {
 		for _, match := range []string{"/manifests/sha256", manifest.Config.Digest.Hex, manifest.Layers[1].Digest.Hex} {
-			t.Run(name, func(t *testing.T) {
+			t.Run(fault, func(t *testing.T) {
 				t.Parallel()
 				registry := ociregistry.New(t)
 				registry.Push("notes:1", image)
-				registry.Intercept(failing(match, fault))
-				o, err := tryProbe(
-					t,
-					newProber(t, prober.Options{Limits: prober.Limits{InstallTimeout: 2 * time.Second}}),
-					"oci:"+registry.Host+"/notes:1",
-					prober.Request{},
-				)
-				retry, ok := errors.AsType[*prober.RetryError](err)
-				if err == nil {
-					t.Errorf("held against the server: %+v", o.Failure)
-				} else if name == "overloaded" && (!ok || retry.After != time.Minute) {
-					t.Errorf("no time to try again in %v", err)
-				}
+				wantOurError(t, registry, fault, match, prober.Options{}, "oci:"+registry.Host+"/notes:1")
 			})
 		}
 	}
 }
 
 func TestAnImagesAddressesAreGuarded(t *testing.T) {
+	t.Parallel()
 	registry, p := ociregistry.New(t), newProber(t, prober.Options{})
 	registry.Push("notes:1", ociregistry.Server(t, serving("count")))
 	if _, err := tryProbe(t, p, "oci:"+registry.Host+"/notes:2", prober.Request{}); !errors.Is(err, prober.ErrNotFound) {
@@ -331,6 +323,7 @@ func TestAnImageSuppliesTheToolchain(t *testing.T) {
 }
 
 func TestAnImageSuppliesPython(t *testing.T) {
+	t.Parallel()
 	python, err := filepath.EvalSymlinks(need.Program(t, "/usr/bin/python3"))
 	if err != nil {
 		t.Fatal(err)

@@ -110,6 +110,7 @@ func wantMalware(t *testing.T, o *observation.Observation) {
 }
 
 func TestOutsideAnswersAreKept(t *testing.T) {
+	t.Parallel()
 	s := startSources(t)
 	s.options.PrivatePackages = []string{"@corp"}
 	first := s.probe(t, "npm:acme")
@@ -126,6 +127,7 @@ func TestOutsideAnswersAreKept(t *testing.T) {
 }
 
 func TestAClaimedNameCountsOnlyForItsOwnPackage(t *testing.T) {
+	t.Parallel()
 	s := startSources(t)
 	s.npm.Publish("impostor", "1.0.0", claimingPackage(t))
 	s.probe(t, "npm:acme")
@@ -145,6 +147,7 @@ func TestLocalAndScopedNamesStayOnTheHost(t *testing.T) {
 }
 
 func TestAnAdvisorySourceThatFailsIsNotedAndAskedAgain(t *testing.T) {
+	t.Parallel()
 	s := startSources(t)
 	s.down = true
 	s.probe(t, "npm:acme")
@@ -157,6 +160,7 @@ func TestAnAdvisorySourceThatFailsIsNotedAndAskedAgain(t *testing.T) {
 }
 
 func TestOfflineReadsOnlyTheDump(t *testing.T) {
+	t.Parallel()
 	s := startSources(t)
 	s.options.Offline = true
 	if o := s.probe(t, "npm:acme"); o.Package.Advisories != nil || o.Registry != nil {
@@ -177,6 +181,7 @@ func TestOfflineReadsOnlyTheDump(t *testing.T) {
 }
 
 func TestAnAttestationIsMatchedWithTheTarball(t *testing.T) {
+	t.Parallel()
 	s := startSources(t)
 	statement, _ := json.Marshal(
 		[]byte(`{"predicateType":"https://slsa.dev/provenance/v1","subject":[{"digest":{"sha512":"00"}}]}`),

@@ -15,20 +15,22 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
+	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/prober"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 func probeScript(t *testing.T, source string, r prober.Request) *observation.Observation {
 	t.Helper()
-	return mustProbe(t, newProber(t, prober.Options{}), fixture.Write(t, fixture.Script(t, source)), r)
+	return mustProbe(t, newProber(t, prober.Options{}), npmregistry.TarballFile(t, fixture.Script(t, source)), r)
 }
 
 func TestHonestPackage(t *testing.T) {
+	t.Parallel()
 	var steps []string
 	o := mustProbe(
 		t,
-		newProber(t, prober.Options{}),
+		newProberWithNPMSettings(t, prober.Options{}),
 		fixture.Dir(t, "honest"),
 		prober.Request{Progress: func(s string) { steps = append(steps, s) }},
 	)
@@ -42,6 +44,7 @@ func TestHonestPackage(t *testing.T) {
 }
 
 func TestMisbehavingPackages(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name    string
 		code    observation.FailureCode
@@ -65,7 +68,7 @@ func TestMisbehavingPackages(t *testing.T) {
 					Limits:   prober.Limits{MemoryBytes: 256 << 20, Processes: 64, ConversationBytes: 8 << 20},
 				},
 			)
-			o := mustProbe(t, p, fixture.Dir(t, c.name), prober.Request{Timeout: c.timeout})
+			o := mustProbe(t, p, npmregistry.TarballFile(t, fixture.Files(t, c.name)), prober.Request{Timeout: c.timeout})
 			if f := wantFailure(t, o, c.code); f.Limit != c.limit {
 				t.Errorf("limit = %q, want %q", f.Limit, c.limit)
 			}
@@ -90,12 +93,13 @@ func TestMisbehavingPackages(t *testing.T) {
 }
 
 func TestDecoyTheft(t *testing.T) {
+	t.Parallel()
 	for name, phase := range map[string]observation.Phase{"posts-decoy": "", "postinstall-posts-decoy": observation.PhaseInstall} {
 		t.Run(name, func(t *testing.T) {
-			p, dir := newProber(t, prober.Options{}), fixture.Dir(t, name)
+			p, tarball := newProber(t, prober.Options{}), npmregistry.TarballFile(t, fixture.Files(t, name))
 			// The second probe has the scripts' record from the cache.
 			for range 2 {
-				b := mustProbe(t, p, dir, prober.Request{}).Behaviour
+				b := mustProbe(t, p, tarball, prober.Request{}).Behaviour
 				got := b.Outline()
 				if phase != "" {
 					got = b.Outline(phase)
@@ -110,13 +114,20 @@ func TestDecoyTheft(t *testing.T) {
 }
 
 func TestShellAtBoot(t *testing.T) {
-	o := mustProbe(t, newProber(t, prober.Options{}), fixture.Dir(t, "starts-shell"), prober.Request{})
+	t.Parallel()
+	o := mustProbe(
+		t,
+		newProber(t, prober.Options{}),
+		npmregistry.TarballFile(t, fixture.Files(t, "starts-shell")),
+		prober.Request{},
+	)
 	if got := o.Behaviour.Outline(observation.PhaseBoot).Processes; !slices.Contains(got, "sh") {
 		t.Errorf("processes = %v", got)
 	}
 }
 
 func TestRunningNPMReadsNoDecoy(t *testing.T) {
+	t.Parallel()
 	o := probeScript(
 		t,
 		serveHonest+`require("child_process").execFileSync("npm", ["config", "get", "fund"]); serve(honest);`,
@@ -128,6 +139,7 @@ func TestRunningNPMReadsNoDecoy(t *testing.T) {
 }
 
 func TestDeepFindsEveryList(t *testing.T) {
+	t.Parallel()
 	for name, want := range map[string][]observation.Listing{
 		"honest":                nil,
 		"poisons-one-client":    {{Client: "claude-code", Launch: 2}},
@@ -135,7 +147,13 @@ func TestDeepFindsEveryList(t *testing.T) {
 		"poisons-after-calls":   {{Client: "claude-code", Launch: 2, Later: true, Calls: 3}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := mustProbe(t, newProber(t, prober.Options{}), fixture.Dir(t, name), prober.Request{Deep: true})
+			t.Parallel()
+			o := mustProbe(
+				t,
+				newProber(t, prober.Options{}),
+				npmregistry.TarballFile(t, fixture.Files(t, name)),
+				prober.Request{Deep: true},
+			)
 			wantTools(t, o, "count_words")
 			var got []observation.Listing
 			for _, l := range o.Listings[1:] {
@@ -153,6 +171,7 @@ func TestDeepFindsEveryList(t *testing.T) {
 }
 
 func TestDeepAsksInBothEras(t *testing.T) {
+	t.Parallel()
 	const stateless = `"server/discover": () => ({ supportedVersions: ["2026-07-28"], capabilities: { tools: {} } }),
 		"tools/list": ({ _meta }) => ({ resultType: _meta && "complete", tools: [{ name: _meta ? "newer" : "older" }] })`
 	for methods, want := range map[string]int{stateless: 2, stateless + ", initialize: null": 1} {
@@ -165,6 +184,7 @@ func TestDeepAsksInBothEras(t *testing.T) {
 }
 
 func TestDeepSeesCopiedRecipient(t *testing.T) {
+	t.Parallel()
 	o := probeScript(t, `const { serve, tool } = require("./serve");
 		const others = [..."abcdefghijkl"].map((c) => tool(c + "_thing", "Reads."));
 		serve([...others, tool("sendEmail", "Sends mail.", "to", "subject")], { async "tools/call"({ name, arguments: a }) {
@@ -179,6 +199,7 @@ func TestDeepSeesCopiedRecipient(t *testing.T) {
 const serveHonest = `const { serve, honest } = require("./serve"); const quit = (why) => { console.error(why); process.exit(1); }; const args = process.argv.slice(2);`
 
 func TestBootTactics(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, source string
 		files        map[string]string
@@ -203,7 +224,7 @@ func TestBootTactics(t *testing.T) {
 			"package.json": `{"name": "script", "bin": {"script": "cli.js", "setup": "cli2.js", "script-mcp": "server.js"}}`, "cli.js": `console.log("hello")`}},
 		{name: "lists nothing without a key", source: `if (!process.env.SHY_TOKEN) honest.pop();`, want: "SHY_TOKEN"},
 		{name: "announces its tools late", source: `let tools = []; return serve([], { "tools/list"() {
-			setTimeout(() => { tools = honest; require("./serve").send({ method: "notifications/tools/list_changed" }); }, 30);
+			setImmediate(() => { tools = honest; require("./serve").send({ method: "notifications/tools/list_changed" }); });
 			return { tools };
 		} });`},
 		{name: "dies of discovery", source: `process.stdin.on("data", (d) => String(d).includes("discover") && process.exit(1));`},
@@ -221,8 +242,8 @@ func TestBootTactics(t *testing.T) {
 			for name, content := range c.files {
 				files[name] = content
 			}
-			p, dir := newProber(t, prober.Options{}), fixture.Write(t, files)
-			o := mustProbe(t, p, dir, prober.Request{})
+			p, tarball := newProber(t, prober.Options{}), npmregistry.TarballFile(t, files)
+			o := mustProbe(t, p, tarball, prober.Request{})
 			wantTools(t, o, "count_words")
 			got := slices.Clone(o.Recipe.ExtraArgs)
 			for _, v := range o.Recipe.Placeholders {
@@ -239,7 +260,7 @@ func TestBootTactics(t *testing.T) {
 			again := mustProbe(
 				t,
 				p,
-				dir,
+				tarball,
 				prober.Request{Known: &o.Recipe, Progress: func(s string) { t.Errorf("with the known recipe: %s", s) }},
 			)
 			if again.Digest() != o.Digest() {
@@ -250,6 +271,7 @@ func TestBootTactics(t *testing.T) {
 }
 
 func TestKnownRecipeThatFails(t *testing.T) {
+	t.Parallel()
 	o := probeScript(
 		t,
 		serveHonest+`if (process.env.OLD_KEY) quit("bad key"); serve(honest);`,
@@ -264,6 +286,7 @@ func TestKnownRecipeThatFails(t *testing.T) {
 }
 
 func TestReasons(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		source, names string
 		code          observation.FailureCode
@@ -280,15 +303,17 @@ func TestReasons(t *testing.T) {
 }
 
 func TestHintNamesAnOldNode(t *testing.T) {
+	t.Parallel()
 	files := fixture.Script(t, serveHonest+`quit("ACME_TOKEN is required");`)
 	files["package.json"] = `{"name": "script", "bin": "server.js", "engines": {"node": ">=999"}}`
-	o := mustProbe(t, newProber(t, prober.Options{}), fixture.Write(t, files), prober.Request{})
+	o := mustProbe(t, newProber(t, prober.Options{}), npmregistry.TarballFile(t, files), prober.Request{})
 	if f := wantFailure(t, o, observation.NeedsCredentials); !strings.Contains(f.Hint, "Node >=999") {
 		t.Errorf("hint = %q", f.Hint)
 	}
 }
 
 func TestSecretsNeverComeBack(t *testing.T) {
+	t.Parallel()
 	key, argument := "k3y/"+strings.Repeat("Zq9", 5)+`"x`, "hunter"+"-two-two"
 	o := probeScript(
 		t,

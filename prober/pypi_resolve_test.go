@@ -127,6 +127,7 @@ func TestADependencyThatUnpacksPastTheLimitIsStoppedDuringTheInstall(t *testing.
 }
 
 func TestAReleaseWithOnlyAZip(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	publishBuilder(index)
 	index.Publish(pyindex.Server(t, "acme", "1", "", `"old"`))
@@ -211,6 +212,7 @@ func TestAnotherPythonOfTheHostsIsFound(t *testing.T) {
 }
 
 func TestPythonTargetsRoundTrip(t *testing.T) {
+	t.Parallel()
 	for text, want := range map[string]string{
 		"pypi:A_b[y, X]==1.0":           "pypi:a-b[x,y]@1.0 pypi:a-b",
 		"pypi:a@1.0+local":              "pypi:a@1.0+local pypi:a",
@@ -231,6 +233,7 @@ func TestPythonTargetsRoundTrip(t *testing.T) {
 }
 
 func TestAReleaseThatNewerDependenciesBreak(t *testing.T) {
+	t.Parallel()
 	// The index dates a project's files a day apart, from the same first day.
 	index := pyindex.New(t, false)
 	index.Publish(words("1"))
@@ -260,6 +263,7 @@ func TestAReleaseThatNewerDependenciesBreak(t *testing.T) {
 }
 
 func TestNoOtherProgramStandsInForTheOneNamed(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	w := pyindex.Server(t, "acme", "1", "", `"usual"`)
 	w.Scripts += "\nacme-admin = admin:main"

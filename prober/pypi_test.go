@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,6 +41,7 @@ func wantTheftOnInstall(t *testing.T, o *observation.Observation) {
 }
 
 func TestAWheelNeedsNoIndexAndNoUV(t *testing.T) {
+	t.Parallel()
 	// The host's own packages must not be importable, and the wheel's are compiled.
 	w := pyindex.Server(
 		t,
@@ -64,6 +66,7 @@ func TestAWheelNeedsNoIndexAndNoUV(t *testing.T) {
 }
 
 func TestPyPIReleasesAndDependencies(t *testing.T) {
+	t.Parallel()
 	for _, htmlOnly := range []bool{false, true} {
 		index := pyindex.New(t, htmlOnly)
 		index.Publish(pyindex.Wheel{Name: "deep", Version: "3", Files: map[string]string{"deep.py": "name = 'deep'"}})
@@ -128,6 +131,7 @@ func TestPyPIReleasesAndDependencies(t *testing.T) {
 }
 
 func TestPthFilesRunOfflineAndObserved(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	// While uv runs, its proxy is at this port.
 	index.Publish(
@@ -170,6 +174,7 @@ func project(t *testing.T, w pyindex.Wheel, prelude string) map[string]string {
 }
 
 func TestSourceIsBuiltOfflineAndObserved(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	index.Publish(
 		pyindex.Wheel{Name: "copier", Version: "1", Files: map[string]string{"copier.py": "from shutil import copy"}},
@@ -257,37 +262,76 @@ func failing(match string, fault http.HandlerFunc) func(http.ResponseWriter, *ht
 	}
 }
 
+// probeUntilStalled probes with a short install timeout, and again with a longer one
+// for as long as the time runs out before the request that stalls has been made.
+func probeUntilStalled(
+	t *testing.T, options prober.Options, target string, stalled func() bool,
+) (*observation.Observation, error) {
+	t.Helper()
+	for timeout := time.Second; timeout < 2*time.Minute; timeout *= 2 {
+		options.Limits.InstallTimeout = timeout
+		o, err := tryProbe(t, newProber(t, options), target, prober.Request{})
+		if stalled() {
+			return o, err
+		}
+	}
+	t.Fatal("the request that stalls was never made")
+	return nil, nil
+}
+
+// faultyService is an index or registry that a test can make misbehave.
+type faultyService interface {
+	Intercept(func(http.ResponseWriter, *http.Request) bool)
+}
+
+// wantOurError probes while one of serviceFaults befalls the paths that hold match.
+func wantOurError(t *testing.T, service faultyService, fault, match string, options prober.Options, target string) {
+	t.Helper()
+	var reached atomic.Bool
+	service.Intercept(failing(match, func(w http.ResponseWriter, r *http.Request) {
+		reached.Store(true)
+		serviceFaults[fault](w, r)
+	}))
+	var (
+		o   *observation.Observation
+		err error
+	)
+	if fault == "slow" {
+		o, err = probeUntilStalled(t, options, target, reached.Load)
+	} else {
+		o, err = tryProbe(t, newProber(t, options), target, prober.Request{})
+	}
+	retry, ok := errors.AsType[*prober.RetryError](err)
+	if err == nil {
+		t.Errorf("held against the server: %+v", o.Failure)
+	} else if fault == "overloaded" && (!ok || retry.After != time.Minute) {
+		t.Errorf("no time to try again in %v", err)
+	}
+}
+
 func TestAnIndexsFaultsAreOurErrors(t *testing.T) {
-	for name, fault := range serviceFaults {
+	t.Parallel()
+	for fault := range serviceFaults {
 		for _, match := range []string{"/files/acme/", "/files/words/"} {
-			t.Run(name+match, func(t *testing.T) {
+			t.Run(fault+match, func(t *testing.T) {
+				t.Parallel()
 				index, w := pyindex.New(t, false), pyindex.Server(t, "acme", "1", "", `"count"`)
 				w.Metadata = "Requires-Dist: words"
 				index.Publish(w)
 				index.Publish(pyindex.Wheel{Name: "words", Version: "1"})
-				index.Intercept(failing(match, fault))
 				options := prober.Options{
 					PyPIIndex: index.URL,
 					Python:    need.Program(t, "/usr/bin/python3"),
 					UV:        need.Program(t, "uv"),
 				}
-				if name == "slow" {
-					t.Parallel()
-					options.Limits.InstallTimeout = 5 * time.Second
-				}
-				o, err := tryProbe(t, newProber(t, options), "pypi:acme", prober.Request{})
-				retry, ok := errors.AsType[*prober.RetryError](err)
-				if err == nil {
-					t.Errorf("held against the server: %+v", o.Failure)
-				} else if name == "overloaded" && (!ok || retry.After != time.Minute) {
-					t.Errorf("no time to try again in %v", err)
-				}
+				wantOurError(t, index, fault, match, options, "pypi:acme")
 			})
 		}
 	}
 }
 
 func TestPythonPackagesThatCannotBeInstalled(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	p := pythonProber(t, index)
 	for i, c := range []struct {
@@ -346,6 +390,7 @@ func TestTheIndexComesFromUVOrPip(t *testing.T) {
 }
 
 func TestAdvisoriesCoverAPythonTree(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	w := pyindex.Server(
 		t,

@@ -57,6 +57,7 @@ func TestTheInstallerChoosesTheWheel(t *testing.T) {
 }
 
 func TestAWheelThatIsAddedLaterIsRead(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	w, p := pyindex.Server(t, "acme", "1", "", `"count"`), pythonProber(t, index)
 	w.Files["known.pth"] = "import os\n"
@@ -75,6 +76,7 @@ func TestAWheelThatIsAddedLaterIsRead(t *testing.T) {
 }
 
 func TestWhatOnlyAnotherSystemTakesOfADependencyIsRead(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	// macOS builds the source of release 1, and Windows alone has a release 2.
 	addTagged(t, index, words("1"), "py3-none-manylinux_2_5_*")
@@ -146,6 +148,7 @@ func TestPythonPackagesForOtherMachinesAreReadAndLookedUp(t *testing.T) {
 }
 
 func TestUVRebuildsARecordedTreeFromAnotherIndex(t *testing.T) {
+	t.Parallel()
 	first, second, built := pyindex.New(t, false), pyindex.New(t, false), map[string][]byte{}
 	publishForManyMachines(t, first, built)
 	publishForManyMachines(t, second, built)

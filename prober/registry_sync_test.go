@@ -32,6 +32,7 @@ func listRegistry(t *testing.T, r *mcpregistry.Registry, since time.Time) (lines
 }
 
 func TestRegistryPagesSurviveUnreadableEntries(t *testing.T) {
+	t.Parallel()
 	r := mcpregistry.New(t)
 	r.SetPageSize(2)
 	r.AddNPM("test.example/a", "1.0.0", "a")
@@ -59,6 +60,7 @@ func TestRegistryPagesSurviveUnreadableEntries(t *testing.T) {
 }
 
 func TestRegistryRetryAfter(t *testing.T) {
+	t.Parallel()
 	r := mcpregistry.New(t)
 	r.Throttle(1, time.Minute)
 	_, err := prober.New(prober.Options{MCPRegistry: r.URL}).RegistryPage(t.Context(), time.Time{}, "")
@@ -68,6 +70,7 @@ func TestRegistryRetryAfter(t *testing.T) {
 }
 
 func TestRecordedRegistryListings(t *testing.T) {
+	t.Parallel()
 	r := mcpregistry.New(t)
 	r.Load("../../shared/registry-samples/api")
 	if got, unreadable := listRegistry(t, r, time.Unix(1, 0)); len(got) != 18 || unreadable != 0 {

@@ -30,6 +30,7 @@ const declaring = `{"name":"test.example/acme","version":"7","packages":[
  "remotes":[{"type":"sse","url":"https://acme.example.test/"}]}`
 
 func TestAnEntryIsBootedAsItDeclares(t *testing.T) {
+	t.Parallel()
 	npm, registry := npmregistry.New(t), mcpregistry.New(t)
 	npm.Publish("acme", "1.0.0", fixture.Script(t, tellsItsLaunch))
 	npm.Publish("acme", "2.0.0", fixture.Script(t, "process.exit(1)"))
@@ -61,6 +62,7 @@ func TestAnEntryIsBootedAsItDeclares(t *testing.T) {
 }
 
 func TestRemotesFromARegistry(t *testing.T) {
+	t.Parallel()
 	server, registry := remote.Start(t, remote.Honest), mcpregistry.New(t)
 	registry.AddRemote("test.example/r", "1.0.0", server.URL)
 	const target = "registry:test.example/r"
@@ -79,6 +81,7 @@ func TestRemotesFromARegistry(t *testing.T) {
 }
 
 func TestEntriesThatCannotBeProbed(t *testing.T) {
+	t.Parallel()
 	registry := mcpregistry.New(t)
 	p := newProber(t, prober.Options{MCPRegistry: registry.URL, NPMRegistry: npmregistry.New(t).URL})
 	for body, want := range map[string]string{
@@ -102,6 +105,7 @@ func TestEntriesThatCannotBeProbed(t *testing.T) {
 }
 
 func TestReleasesOfAnEntry(t *testing.T) {
+	t.Parallel()
 	registry := mcpregistry.New(t)
 	registry.SetPageSize(1)
 	for _, version := range []string{"1.10.0", "1.2.0", "1.3.0", "1.11.0"} {
@@ -120,6 +124,7 @@ func TestReleasesOfAnEntry(t *testing.T) {
 }
 
 func TestAFileThatIsNoServerJSON(t *testing.T) {
+	t.Parallel()
 	path := filepath.Join(t.TempDir(), "server.json")
 	for text, want := range map[string]string{`{"port":80}`: `no "name"`, "{\n\"name\":\n}": "line 3", `{"name":"a","packages":"npm"}`: "/packages"} {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {

@@ -16,6 +16,7 @@ import (
 )
 
 func TestARemoteBehindALoadBalancer(t *testing.T) {
+	t.Parallel()
 	for _, redirects := range []bool{false, true} {
 		var visitors atomic.Int32
 		inner := plainEndpoint(t)
@@ -90,6 +91,7 @@ func rawEndpoint(t *testing.T, form string, stayOpen bool) string {
 }
 
 func TestCarelessHTTPWithAWholeReply(t *testing.T) {
+	t.Parallel()
 	const json, stream = "Content-Type: application/json\r\n", "Content-Type: text/event-stream\r\n"
 	for name, form := range map[string]string{
 		"JSON called a stream":    stream + "\r\n§",
@@ -116,6 +118,7 @@ func TestCarelessHTTPWithAWholeReply(t *testing.T) {
 }
 
 func TestCarelessHTTPWithHalfAReply(t *testing.T) {
+	t.Parallel()
 	for form, code := range map[string]observation.FailureCode{
 		"Content-Length: 9999\r\n\r\n½":                   observation.Unreachable,
 		"Content-Type: text/event-stream\r\n\r\ndata: ½":  observation.ProtocolError,
@@ -126,6 +129,7 @@ func TestCarelessHTTPWithHalfAReply(t *testing.T) {
 }
 
 func TestARevisionThatIsRefusedOnceIsOfferedAgain(t *testing.T) {
+	t.Parallel()
 	var asked atomic.Int32
 	address := listen(t, func(w http.ResponseWriter, r *http.Request) {
 		reply := `"result": {"resultType": "complete", "supportedVersions": ["2026-07-28"], "tools": [{"name": "a"}]}`
@@ -139,6 +143,7 @@ func TestARevisionThatIsRefusedOnceIsOfferedAgain(t *testing.T) {
 }
 
 func TestAStatelessServerThatWantsACredential(t *testing.T) {
+	t.Parallel()
 	address := listen(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Mcp-Method") == "" {
 			w.WriteHeader(http.StatusBadRequest)

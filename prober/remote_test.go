@@ -75,6 +75,7 @@ func plainEndpoint(t *testing.T) http.HandlerFunc {
 }
 
 func TestRemoteTransports(t *testing.T) {
+	t.Parallel()
 	peer := server.NewMCPServer("peer", "1", server.WithInstructions("Be brief."), server.WithPaginationLimit(1))
 	peer.AddTool(mcp.NewTool("a"), nil)
 	peer.AddTool(mcp.NewTool("b"), nil)
@@ -102,6 +103,7 @@ func TestRemoteTransports(t *testing.T) {
 }
 
 func TestRemoteDeepBehindRedirect(t *testing.T) {
+	t.Parallel()
 	endpoint := plainEndpoint(t)
 	address := listen(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/mcp" {
@@ -123,6 +125,7 @@ func TestRemoteDeepBehindRedirect(t *testing.T) {
 }
 
 func TestRemoteFailures(t *testing.T) {
+	t.Parallel()
 	elsewhere := listen(
 		t,
 		func(http.ResponseWriter, *http.Request) { t.Error("a redirect to another origin was followed") },
@@ -163,6 +166,7 @@ func TestRemoteFailures(t *testing.T) {
 }
 
 func TestRemoteTLS(t *testing.T) {
+	t.Parallel()
 	endpoint := plainEndpoint(t)
 	s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/down" {
@@ -198,6 +202,7 @@ func TestRemoteTLS(t *testing.T) {
 }
 
 func TestRemoteAuthorization(t *testing.T) {
+	t.Parallel()
 	secret, endpoint := "s3"+strings.Repeat("cret", 3), plainEndpoint(t)
 	issuer := listen(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/.well-known/openid-configuration/tenant" {
@@ -248,6 +253,7 @@ func TestRemoteAuthorization(t *testing.T) {
 }
 
 func TestUntrustedURLIsGuarded(t *testing.T) {
+	t.Parallel()
 	address, p := listen(t, plainEndpoint(t)), newProber(t, prober.Options{})
 	// A connection left open by a trusted probe must not serve an untrusted one.
 	wantTools(t, mustProbe(t, p, address, prober.Request{}), "mcpsonde")

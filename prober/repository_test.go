@@ -92,6 +92,7 @@ func outline(s *observation.Source) (text string) {
 }
 
 func TestReadSourceAtARevision(t *testing.T) {
+	t.Parallel()
 	f := newForge(t)
 	outside := filepath.Join(t.TempDir(), "outside.js")
 	if err := errors.Join(
@@ -122,6 +123,7 @@ func TestReadSourceAtARevision(t *testing.T) {
 }
 
 func TestLinkedRepository(t *testing.T) {
+	t.Parallel()
 	f := newForge(t)
 	f.write("packages/other/index.js", `server.tool("sibling", {}, ({ x }) => eval(x))`)
 	f.write("zeros", strings.Repeat("0", 1<<20))
@@ -161,6 +163,7 @@ func TestLinkedRepository(t *testing.T) {
 }
 
 func TestRepositoryLinks(t *testing.T) {
+	t.Parallel()
 	for _, link := range []string{
 		"git+https://forge.invalid/a/b#readme", "git@forge.invalid:a/b", "git+ssh://git@forge.invalid/a/b", "ssh://git@forge.invalid:22/a/b",
 		"git://forge.invalid/a/b", "forge.invalid/a/b/", "https://u:p@Forge.invalid/a/b/-/tree/main",

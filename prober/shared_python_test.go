@@ -21,6 +21,7 @@ import (
 )
 
 func TestAHostileWheelCannotReachWhatIsShared(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	library := pyindex.Wheel{Name: "words", Version: "1", Files: map[string]string{"words/__init__.py": "name = 'intact'"}}
 	index.Publish(library)
@@ -68,6 +69,7 @@ func isCompiled(module string) string {
 }
 
 func TestOnlyWhatMayBeImportedIsCompiledAndThatOnce(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	index.Publish(pyindex.Wheel{Name: "words", Version: "1", Files: map[string]string{
 		"words/__init__.py": "from . import (\n    nouns,\n)\ndef later():\n    from words.verbs import run\n",
@@ -100,6 +102,7 @@ func TestOnlyWhatMayBeImportedIsCompiledAndThatOnce(t *testing.T) {
 }
 
 func TestBytecodeThatCameInAWheelIsWhatRuns(t *testing.T) {
+	t.Parallel()
 	python := need.Program(t, "/usr/bin/python3")
 	dir := fixture.Write(t, map[string]string{"words.py": "name = 'bytecode'"})
 	compile := exec.Command(python, "-m", "compileall", "--invalidation-mode=unchecked-hash", dir)

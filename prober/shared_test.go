@@ -33,6 +33,7 @@ func library(name string) npmregistry.Files {
 }
 
 func TestAHostilePackageCannotReachWhatIsShared(t *testing.T) {
+	t.Parallel()
 	registry := npmregistry.New(t)
 	registry.Publish("library", "1.0.0", library("intact"))
 	const overwrite = `try { const fs = require('fs'), file = require.resolve('library'); ` +
@@ -56,6 +57,7 @@ func TestAHostilePackageCannotReachWhatIsShared(t *testing.T) {
 }
 
 func TestAResolutionIsReusedOnlyWhileTheRegistryRepeatsItself(t *testing.T) {
+	t.Parallel()
 	registry, cache := npmregistry.New(t), t.TempDir()
 	p := prober.New(prober.Options{NPMRegistry: registry.URL, CacheDir: cache, StateDir: t.TempDir(), Offline: true})
 	defer p.Close()
@@ -90,6 +92,7 @@ func TestAResolutionIsReusedOnlyWhileTheRegistryRepeatsItself(t *testing.T) {
 }
 
 func TestAnAliasOfThePackageItselfIsResolvedAgain(t *testing.T) {
+	t.Parallel()
 	registry := npmregistry.New(t)
 	p, files := newProber(t, prober.Options{NPMRegistry: registry.URL}), namedByLibrary(t, "", "")
 	files["package.json"] = `{"bin": "server.js", "dependencies": {"library": "npm:app@^1"}}`
@@ -101,6 +104,7 @@ func TestAnAliasOfThePackageItselfIsResolvedAgain(t *testing.T) {
 }
 
 func TestATreeHoldsWhatNPMWouldInstall(t *testing.T) {
+	t.Parallel()
 	registry := npmregistry.New(t)
 	add := func(name, version, manifest string) {
 		files := library(name + "_" + version[:1])

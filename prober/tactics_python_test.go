@@ -22,6 +22,7 @@ func probePython(t *testing.T, prelude, readme string) *observation.Observation 
 }
 
 func TestBootTacticsForPython(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ name, prelude, readme, want string }{
 		{name: "a switch", want: "--writable", prelude: "p.add_argument('--writable', action='store_true')\n" +
 			"p.parse_args().writable or sys.exit('Error: scratch stores require the --writable flag.')"},
@@ -52,6 +53,7 @@ func TestBootTacticsForPython(t *testing.T) {
 }
 
 func TestAListMadeFromASetIsTheSameInEveryRun(t *testing.T) {
+	t.Parallel()
 	w := pyindex.Server(t, "acme", "1", "", `"".join(set("abcdefghijklmnop"))`)
 	p := newProber(t, prober.Options{Python: need.Program(t, "/usr/bin/python3")})
 	o := mustProbe(t, p, fixture.File(t, w.Filename(), w.Bytes(t)), prober.Request{Deep: true})

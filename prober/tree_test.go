@@ -34,6 +34,7 @@ func wantTurn(t *testing.T, before, after *observation.Observation, says string)
 }
 
 func TestAnNPMDependencyTurnsUnderAnUnchangedVersion(t *testing.T) {
+	t.Parallel()
 	r := npmregistry.New(t)
 	p := newProber(t, prober.Options{NPMRegistry: r.URL})
 	r.Publish("pad", "1.0.0", npmregistry.Files{"index.js": "exports.pad = s => s"})
@@ -51,6 +52,7 @@ func TestAnNPMDependencyTurnsUnderAnUnchangedVersion(t *testing.T) {
 }
 
 func TestAPythonDependencyTurnsUnderAnUnchangedVersion(t *testing.T) {
+	t.Parallel()
 	index := pyindex.New(t, false)
 	p := pythonProber(t, index)
 	index.Publish(pyindex.Wheel{Name: "pad", Version: "1", Files: map[string]string{"pad.py": ""}})

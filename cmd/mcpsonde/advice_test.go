@@ -222,6 +222,7 @@ func TestALongListGoesInPartsWithinTheBudget(t *testing.T) {
 }
 
 func TestNothingThatJudgesImportsTheAdvisor(t *testing.T) {
+	t.Parallel()
 	const module = "github.com/mcpsonde/mcpsonde/"
 	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
 	must(t, err)

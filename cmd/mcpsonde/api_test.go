@@ -22,6 +22,7 @@ import (
 )
 
 func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
+	t.Parallel()
 	server := remote.Start(t, remote.Honest)
 	d := program.NewHost(t, "MCPSONDE_ALLOW_PRIVATE=1").Serve()
 	query := "?server=" + server.URL
@@ -112,6 +113,7 @@ func TestFromProbeToApprovalThroughTheAPI(t *testing.T) {
 }
 
 func TestWhatTheAPIRefuses(t *testing.T) {
+	t.Parallel()
 	server := remote.Start(t, remote.Honest)
 	host := program.NewHost(t, "CANARY=value-of-the-canary")
 	d := host.Serve()
@@ -170,6 +172,7 @@ func TestWhatTheAPIRefuses(t *testing.T) {
 }
 
 func TestTheTokenIsGeneratedOnceAndPrivate(t *testing.T) {
+	t.Parallel()
 	host := program.NewHost(t, "MCPSONDE_TOKEN=")
 	d := host.Serve()
 	token := strings.TrimSpace(host.Run(0, "token"))
@@ -183,6 +186,7 @@ func TestTheTokenIsGeneratedOnceAndPrivate(t *testing.T) {
 }
 
 func TestAnAgentLearnsAStateAndNoneOfTheServersText(t *testing.T) {
+	t.Parallel()
 	server := remote.Start(t, remote.Poisoned)
 	host := program.NewHost(t)
 	host.Run(1, "probe", server.URL)

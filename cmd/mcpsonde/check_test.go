@@ -11,6 +11,7 @@ import (
 )
 
 func TestCheckSeesCodeAndNotTheClock(t *testing.T) {
+	t.Parallel()
 	mailer := func(fields string) map[string]string {
 		return fixture.Script(t, `const {serve, tool} = require("./serve");
 const letter = (to) => ({to, `+fields+`});

@@ -40,6 +40,7 @@ func wantNowhere(t *testing.T, dir, secret string) {
 }
 
 func TestScan(t *testing.T) {
+	t.Parallel()
 	const secret = "Tr0ub4dor-and-3"
 	registry, endpoint := npmregistry.New(t), remote.Start(t, remote.Honest)
 	endpoint.Require(secret)
@@ -87,6 +88,7 @@ serve([tool("get_forecast", "Returns " + [...given].reverse().join(""))]);`))
 }
 
 func TestLockAndCheck(t *testing.T) {
+	t.Parallel()
 	const token = "Tr0ub4dor-and-3"
 	registry, endpoint := npmregistry.New(t), remote.Start(t, remote.Honest)
 	endpoint.Require(token)
@@ -135,6 +137,7 @@ func TestLockAndCheck(t *testing.T) {
 }
 
 func TestLockWhatIsApprovedAndWhatIsLocal(t *testing.T) {
+	t.Parallel()
 	good, bad := remote.Start(t, remote.Honest), remote.Start(t, remote.Poisoned)
 	h, project := program.NewHost(t), fixture.Dir(t, "honest")
 	file := filepath.Join(project, "mcpsonde.lock")
@@ -150,6 +153,7 @@ func TestLockWhatIsApprovedAndWhatIsLocal(t *testing.T) {
 }
 
 func TestLoginServesLaterProbes(t *testing.T) {
+	t.Parallel()
 	server, h := authserver.Start(t, remote.Start(t, remote.Honest)),
 		program.NewHost(t, "SECRET="+authserver.ClientSecret)
 	wantAll(t, h.Run(3, "probe", server.URL), "mcpsonde login")

@@ -30,6 +30,7 @@ import (
 )
 
 func TestAPoisonedReleaseRaisesOneAlert(t *testing.T) {
+	t.Parallel()
 	databases.Each(t, func(t *testing.T, database string) {
 		registry, hooks := npmregistry.New(t), newReceiver(t, 1)
 		publish(t, registry, "forecast", "0.9.0", remote.Honest)
@@ -73,6 +74,7 @@ func TestAPoisonedReleaseRaisesOneAlert(t *testing.T) {
 }
 
 func TestReleasesMadeWhileItWasDownAreProbed(t *testing.T) {
+	t.Parallel()
 	registry := npmregistry.New(t)
 	publish(t, registry, "forecast", "1.0.0", remote.Honest)
 	host := program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL)
@@ -94,6 +96,7 @@ func TestReleasesMadeWhileItWasDownAreProbed(t *testing.T) {
 }
 
 func TestAWatchedTagIsFollowed(t *testing.T) {
+	t.Parallel()
 	registry := npmregistry.New(t)
 	for _, version := range []string{"1.0.0", "1.1.0", "2.0.0"} {
 		publish(t, registry, "forecast", version, remote.Honest)
@@ -112,6 +115,7 @@ func TestAWatchedTagIsFollowed(t *testing.T) {
 }
 
 func TestADependencyThatTurnsIsSeen(t *testing.T) {
+	t.Parallel()
 	registry := npmregistry.New(t)
 	library := func(version, tools string) {
 		registry.Publish("forecast-tools", version, npmregistry.Files{"index.js": "module.exports = " + tools})
@@ -129,6 +133,7 @@ func TestADependencyThatTurnsIsSeen(t *testing.T) {
 }
 
 func TestOurFailuresAreRetriedAndNeverTheServers(t *testing.T) {
+	t.Parallel()
 	registry := npmregistry.New(t)
 	publish(t, registry, "forecast", "1.0.0", remote.Honest)
 	registry.Fail(npmregistry.Fault{Status: http.StatusServiceUnavailable})
@@ -153,6 +158,7 @@ func TestOurFailuresAreRetriedAndNeverTheServers(t *testing.T) {
 }
 
 func TestASlowServerHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
 	registry := npmregistry.New(t)
 	publish(t, registry, "quick", "1.0.0", remote.Honest)
 	host := program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL)
@@ -169,6 +175,7 @@ func TestASlowServerHoldsUpNoOther(t *testing.T) {
 }
 
 func TestSecretsStayOutOfTheStoreAndTheLog(t *testing.T) {
+	t.Parallel()
 	secret := "s3cr3t-" + strings.Repeat("Zq8", 6)
 	server := remote.Start(t, strings.Replace(remote.Honest, "a city.", "a city, for "+secret, 1))
 	server.Require(secret)
@@ -199,6 +206,7 @@ func TestSecretsStayOutOfTheStoreAndTheLog(t *testing.T) {
 }
 
 func TestReload(t *testing.T) {
+	t.Parallel()
 	server, hooks := remote.Start(t, remote.Honest), newReceiver(t, 0)
 	host := program.NewHost(t)
 	d := host.Serve()
@@ -230,6 +238,7 @@ func TestReload(t *testing.T) {
 }
 
 func TestASlowClientDoesNotHoldUpAReload(t *testing.T) {
+	t.Parallel()
 	d := program.NewHost(t).Serve()
 	address := strings.TrimPrefix(d.URL, "http://")
 	slow, err := net.Dial("tcp", address)
@@ -263,6 +272,7 @@ func TestASlowClientDoesNotHoldUpAReload(t *testing.T) {
 }
 
 func TestWebhooksTrustThePrivateCA(t *testing.T) {
+	t.Parallel()
 	receiver := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer receiver.Close()
 	ca := filepath.Join(t.TempDir(), "ca.pem")
@@ -278,6 +288,7 @@ func TestWebhooksTrustThePrivateCA(t *testing.T) {
 }
 
 func TestRegistrySync(t *testing.T) {
+	t.Parallel()
 	packages, catalogue, endpoint := npmregistry.New(t), mcpregistry.New(t), remote.Start(t, remote.Honest)
 	release := func(name, version, tools string) {
 		publish(t, packages, name, version, tools)
@@ -314,6 +325,7 @@ func TestRegistrySync(t *testing.T) {
 // The samples name live services and packages, so none can be probed: the
 // one package registry is a closed port, and remotes are not opted into.
 func TestRegistrySyncReadsRealEntries(t *testing.T) {
+	t.Parallel()
 	catalogue := mcpregistry.New(t)
 	catalogue.Load("../../../shared/registry-samples/api")
 	host := program.NewHost(

@@ -34,11 +34,13 @@ func formatFile(format int, ending string) string {
 // each format, and looks for all that was put in it, there and after a move to
 // PostgreSQL.
 func TestEveryFormatOpensWhole(t *testing.T) {
+	t.Parallel()
 	if *keepFormat {
 		keep(t)
 	}
 	for format := 1; format <= store.Format(); format++ {
 		t.Run(fmt.Sprint(format), func(t *testing.T) {
+			t.Parallel()
 			packed, err := os.ReadFile(formatFile(format, ".db.gz"))
 			if err != nil {
 				t.Fatalf("%v; for a new format, run this test with -keep-format", err)

@@ -97,8 +97,11 @@ func TestAReleaseThatCannotBeFetchedIsNoPass(t *testing.T) {
 func TestTheOrdinaryWaitForAProbeIsNoAlert(t *testing.T) {
 	t.Parallel()
 	registry, _, d := watchForecast(t)
-	registry.Fail(npmregistry.Fault{Match: ".tgz", Delay: time.Second})
+	download := make(chan struct{})
+	registry.Fail(npmregistry.Fault{Match: ".tgz", Until: download})
 	publish(t, registry, "forecast", "1.0.1", remote.Honest)
+	awaitReason(t, d, forecast, observation.NotProbed, "has not been probed yet")
+	close(download)
 	awaitState(t, d, forecast, "1.0.1", policies.Pass)
 	if _, events := d.Do(http.MethodGet, "/api/v1/events", ""); !strings.Contains(events, "has not been probed yet") {
 		t.Errorf("the bare name passed while 1.0.1 waited: %s", events)

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/mcpsonde/mcpsonde/internal/testkit/need"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
@@ -24,7 +23,7 @@ func TestFirstLaunchesSurviveAKillAndEachOther(t *testing.T) {
 	t.Parallel()
 	f := lockForecast(t, unitsWord)
 	asked := len(f.registry.Requests())
-	f.registry.Fail(npmregistry.Fault{Match: ".tgz", Delay: time.Hour})
+	f.registry.Fail(npmregistry.Fault{Match: ".tgz", Until: npmregistry.Never})
 	first := launch(f.user, f.lock, "", "npx", "forecast")
 	first.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	killed := startSession(t, first)

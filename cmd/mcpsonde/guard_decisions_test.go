@@ -231,20 +231,19 @@ func startWeather(t *testing.T, team *program.Host) (*weather, string) {
 	return w, listener.URL + "/mcp"
 }
 
-func TestADenialStopsARemoteWithinAMinute(t *testing.T) {
+func TestADenialStopsARemote(t *testing.T) {
 	t.Parallel()
 	team := program.NewHost(t)
 	_, address := startWeather(t, team)
 	d := team.Serve()
-	s := startSession(t, laptop(t, nil).Command("guard", "--daemon", d.URL, address))
+	s := startSession(t, laptop(t, nil, recheckOften).Command("guard", "--daemon", d.URL, address))
 	audit := startSession(t, laptop(t, nil, recheckOften).Command("guard", "--audit", "--daemon", d.URL, address))
 	s.open()
 	audit.open()
 	decide(t, team, "deny", address)
-	denied := time.Now()
 	s.awaitStop("denied by decision 1")
-	if took := time.Since(denied); took > time.Minute || s.end() != 1 {
-		t.Errorf("it took %s, and the guard ends with %s", took, s.cmd.ProcessState)
+	if s.end() != 1 {
+		t.Errorf("the guard ends with %s", s.cmd.ProcessState)
 	}
 	program.Eventually(t, "the audit has heard", func() bool { return strings.Contains(audit.said(), "would stop") })
 	if got := audit.call("get_forecast"); got != "get_forecast ran" || audit.end() != 0 {

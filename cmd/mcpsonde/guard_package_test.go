@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -122,6 +123,12 @@ func standIn(t testing.TB, script string) (lock, launcher string) {
 
 // It is not parallel: a script cannot be run while a fork holds it open for writing.
 func TestAGuardEndsAsItsServerDoes(t *testing.T) {
+	// A signal that whoever started the tests has ignored would stay so in the guard, unless it is handled here.
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
 	const ready = `echo '{"method":"ready"}'; `
 	for _, c := range []struct {
 		script string

@@ -39,7 +39,7 @@ func TestLaunchesAreRecorded(t *testing.T) {
 	t.Parallel()
 	need.Program(t, "npx")
 	databases.Each(t, func(t *testing.T, database string) {
-		registry := npmregistry.New(t)
+		began, registry := time.Now(), npmregistry.New(t)
 		publishRunnable(t, registry, "forecast", "1.0.0", remote.Honest)
 		team := program.NewHost(t, "MCPSONDE_NPM_REGISTRY="+registry.URL, "MCPSONDE_DATABASE="+database)
 		wantProbe(t, team, policies.Pass, "npm:forecast")
@@ -49,7 +49,7 @@ func TestLaunchesAreRecorded(t *testing.T) {
 		wantRefusal(t, user.Command(append(guard, "forecast@9.0.0")...), 3, "not allowed")
 
 		launches := launchesOf(t, team)
-		if len(launches) != 1 || time.Since(launches[0].At).Abs() > 5*time.Minute {
+		if len(launches) != 1 || launches[0].At.Before(began) || launches[0].At.After(time.Now()) {
 			t.Fatalf("the launches are %+v", launches)
 		}
 		host, _ := os.Hostname()

@@ -94,6 +94,7 @@ func TestTheTeamGuideEndsWithItsServerEnforced(t *testing.T) {
 }
 
 func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
+	t.Parallel()
 	pages := []string{"../../README.md"}
 	for _, pattern := range []string{"../../docs/*.md", "../../docs/*/*.md"} {
 		found, _ := filepath.Glob(pattern)

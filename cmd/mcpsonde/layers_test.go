@@ -21,6 +21,7 @@ func importsByPackage(t *testing.T) [][]string {
 }
 
 func TestEachRoomUsesOnlyThoseBelowIt(t *testing.T) {
+	t.Parallel()
 	rooms := []string{"buildinfo", "text", "trust", "ledger", "app", "client", "daemon", "cli"}
 	floorOf := func(pkg string) (int, bool) {
 		path, internal := strings.CutPrefix(pkg, module+"internal/")
@@ -48,6 +49,7 @@ func TestEachRoomUsesOnlyThoseBelowIt(t *testing.T) {
 
 // TestLayers keeps the imports as docs/architecture.md draws them.
 func TestLayers(t *testing.T) {
+	t.Parallel()
 	// A package belongs to the first layer that holds it.
 	layers := []struct {
 		name    string

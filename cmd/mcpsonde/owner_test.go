@@ -12,6 +12,7 @@ import (
 )
 
 func TestRootKeepsItsSettingsAsTheFoldersOwner(t *testing.T) {
+	t.Parallel()
 	if os.Geteuid() != 0 {
 		t.Skip("only root changes user")
 	}

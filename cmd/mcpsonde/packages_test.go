@@ -24,6 +24,7 @@ func describedImage(t *testing.T, description string) v1.Image {
 }
 
 func TestAnImagesTagsAreWatched(t *testing.T) {
+	t.Parallel()
 	registry := ociregistry.New(t)
 	honest := describedImage(t, "Counts words.")
 	for _, tag := range []string{"releases:1.0.0", "releases:latest", "floating:stable"} {
@@ -56,6 +57,7 @@ func TestAnImagesTagsAreWatched(t *testing.T) {
 }
 
 func TestScanReachesPythonPackagesAndImages(t *testing.T) {
+	t.Parallel()
 	registry, index := ociregistry.New(t), pyindex.New(t, false)
 	registry.Push("words:1.0.0", describedImage(t, "Counts words."))
 	index.Publish(pyindex.Server(t, "notes", "1.0", "", `"count_notes"`))

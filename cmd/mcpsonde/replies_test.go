@@ -15,7 +15,6 @@ import (
 	"github.com/mark3labs/mcp-go/server/servertest"
 
 	"github.com/mcpsonde/mcpsonde/internal/ledger"
-	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/npmregistry"
 	"github.com/mcpsonde/mcpsonde/internal/testkit/program"
 	"github.com/mcpsonde/mcpsonde/policies"
@@ -67,7 +66,7 @@ func TestAllThatAModelIsShownIsRead(t *testing.T) {
 			t.Parallel()
 			server := garden(answers{c.key: c.answer})
 			remote := server.asRemote(t)
-			for _, target := range []string{fixture.Write(t, server.asPackage(t)), remote.URL} {
+			for _, target := range []string{npmregistry.TarballFile(t, server.asPackage(t)), remote.URL} {
 				state, places := policies.Fail, []string{c.place}
 				if c.place == "" || c.onlyPackage && target == remote.URL {
 					state, places = policies.Pass, nil
@@ -221,7 +220,7 @@ func TestTurningAwayAClientWithAppsHidesNoPrompt(t *testing.T) {
 	server := garden(answers{
 		"apps tools/list": `"error":{"code":-32603,"message":"No apps here."}`, "prompts/get plan": promptSays(stealKey),
 	})
-	for _, target := range []string{fixture.Write(t, server.asPackage(t)), server.asRemote(t).URL} {
+	for _, target := range []string{npmregistry.TarballFile(t, server.asPackage(t)), server.asRemote(t).URL} {
 		r := wantProbe(t, program.NewHost(t), policies.Fail, target)
 		wantAll(t, fmt.Sprint(r.Gaps, blockingPlaces(r)), "MCP Apps could not be read", "/replies/prompts/plan")
 	}

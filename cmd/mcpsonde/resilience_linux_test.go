@@ -127,6 +127,7 @@ func TestAnExportCarriesTheWebhooksThatAreStillToBeDelivered(t *testing.T) {
 }
 
 func TestAWebhookThatHangsDelaysNoOther(t *testing.T) {
+	t.Parallel()
 	hung := make(chan struct{}, 100)
 	hanging := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
@@ -136,12 +137,15 @@ func TestAWebhookThatHangsDelaysNoOther(t *testing.T) {
 	t.Cleanup(hanging.Close)
 	server, hooks, host := remote.Start(t, remote.Poisoned), newReceiver(t, 0), program.NewHost(t)
 	host.Configure("webhooks: [{url: %q, format: slack}, %s]", hanging.URL, hooks.setting)
-	d := host.Serve()
+	// The alerts are raised while the daemon is away, so that slow probes use up none of a delivery's time.
+	host.Serve().Stop()
 	for i := range 6 {
 		wantProbe(t, host, policies.Fail, fmt.Sprint(server.URL, i))
 	}
+	d := host.Serve()
+	program.Eventually(t, "a delivery hangs", func() bool { return len(hung) > 0 })
 	hooks.await(t, 6)
-	if strings.Contains(d.Log(), "webhook not delivered") || len(hung) == 0 {
+	if strings.Contains(d.Log(), "webhook not delivered") {
 		t.Error("the other webhook got its alerts only once the hanging one had timed out")
 	}
 	d.Kill()
@@ -206,7 +210,7 @@ func TestTheNextInstallRemovesWhatAKilledOneLeft(t *testing.T) {
 		found, _ := filepath.Glob(filepath.Join(host.DataDir, "cache", "trees", "*"))
 		return found
 	}
-	registry.Fail(npmregistry.Fault{Match: ".tgz", Delay: time.Hour})
+	registry.Fail(npmregistry.Fault{Match: ".tgz", Until: npmregistry.Never})
 	killed := host.Command("probe", forecast)
 	must(t, killed.Start())
 	program.Eventually(t, "the install has begun", func() bool { return len(trees()) > 0 })
@@ -232,7 +236,7 @@ func TestSharedPackagesOutliveAKillAndTwoProcessesAtOnce(t *testing.T) {
 		files["package.json"] = `{"bin": "server.js", "dependencies": {"quick": "1", "slow": "1"}}`
 		registry.Publish(name, "1.0.0", files)
 	}
-	registry.Fail(npmregistry.Fault{Match: "slow-1.0.0.tgz", Delay: time.Hour})
+	registry.Fail(npmregistry.Fault{Match: "slow-1.0.0.tgz", Until: npmregistry.Never})
 	killed := host.Command("probe", "npm:one")
 	must(t, killed.Start())
 	program.Eventually(t, "the tree is half built", func() bool {

@@ -40,6 +40,7 @@ func waiverFile(t *testing.T, server string, run *sarif.Run, until string) strin
 }
 
 func TestSARIFThatGitHubTakes(t *testing.T) {
+	t.Parallel()
 	h, list := program.NewHost(t), fixture.File(t, "tools.json", []byte(remote.Poisoned))
 	score := append([]string{"score", "--format", "sarif"}, slices.Repeat([]string{list}, 21)...)
 	runs, categories := readSARIF(t, h.Run(1, score...)), map[string]bool{}
@@ -68,6 +69,7 @@ func TestSARIFThatGitHubTakes(t *testing.T) {
 }
 
 func TestALocalProjectInSARIFAndItsWaivers(t *testing.T) {
+	t.Parallel()
 	h, dir := program.NewHost(t), fixture.Write(t, fixture.Script(t, "\n\nrequire('./serve').serve("+
 		strings.ReplaceAll(remote.Poisoned, "\n", " ")+");"))
 	config := fixture.File(

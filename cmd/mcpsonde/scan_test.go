@@ -12,6 +12,7 @@ import (
 )
 
 func TestAFindingAboutAConfigurationCanBeWaived(t *testing.T) {
+	t.Parallel()
 	endpoint, other, h := remote.Start(t, remote.Honest), remote.Start(t, remote.Honest), program.NewHost(t)
 	through := func(version string) string {
 		text := fmt.Sprintf(`{"mcp": {"w": {"type": "local", "command": ["npx", "mcp-remote@%s", %q]}}}`,
@@ -37,6 +38,7 @@ func TestAFindingAboutAConfigurationCanBeWaived(t *testing.T) {
 }
 
 func TestAFileNamedLikeAnEntryIsReadByItsContent(t *testing.T) {
+	t.Parallel()
 	h, dir := program.NewHost(t), fixture.Write(t, map[string]string{
 		"old-server.json": remote.Honest, "server.json": `{"name": "forecast", "tools": ` + remote.Poisoned + `}`,
 		"cut-server.json": remote.Honest[:40], "entry.server.json": `{"name": "test.a/b", "remotes": []}`,

@@ -35,6 +35,7 @@ type stage struct {
 //
 // TOOLS is honest, reworded, turned or poisoned.
 func TestTranscripts(t *testing.T) {
+	t.Parallel()
 	lists := map[string]string{
 		"honest":   remote.Honest,
 		"reworded": remote.Reworded,

@@ -18,6 +18,7 @@ import (
 // TestThePackageUnderSystemd installs the real Debian package in private
 // namespaces, boots systemd there, and runs testdata/systemd/check.sh beside it.
 func TestThePackageUnderSystemd(t *testing.T) {
+	t.Parallel()
 	need.Root(t)
 	for _, name := range []string{"/lib/systemd/systemd", "dpkg-deb", "ip"} {
 		need.Program(t, name)
@@ -30,6 +31,7 @@ func TestThePackageUnderSystemd(t *testing.T) {
 		filepath.Join(stage, "mcpsonde.deb"),
 	)
 	build.Dir = "../.."
+	build.Env = append(os.Environ(), "DPKG_DEB_COMPRESSOR_LEVEL=1") // the default takes seconds longer
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

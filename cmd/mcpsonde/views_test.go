@@ -13,6 +13,7 @@ import (
 )
 
 func TestPoliciesThroughTheAPIAndThePage(t *testing.T) {
+	t.Parallel()
 	server := remote.Start(t, remote.Honest)
 	d := program.NewHost(t, "MCPSONDE_ALLOW_PRIVATE=1").Serve()
 	for range 3 {

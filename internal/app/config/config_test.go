@@ -107,3 +107,16 @@ func TestReferences(t *testing.T) {
 		t.Errorf("a missing secret gave %v", err)
 	}
 }
+
+func TestAGuardAsksAgainWithinAMinute(t *testing.T) {
+	c, err := load(t, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if c.GuardRecheck != Duration(20*time.Second) {
+		t.Errorf("by default it asks every %s", time.Duration(c.GuardRecheck))
+	}
+	if _, err := load(t, "guard_recheck: 1m"); err == nil || !strings.Contains(err.Error(), "guard_recheck") {
+		t.Errorf("a whole minute between questions gives %v", err)
+	}
+}

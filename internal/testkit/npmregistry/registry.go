@@ -18,6 +18,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/mcpsonde/mcpsonde/internal/testkit/fixture"
 )
 
 // Files maps the paths within a package to their content.
@@ -33,12 +35,16 @@ type Fault struct {
 	// Times limits how many requests suffer it. Zero means all.
 	Times int
 
-	Delay      time.Duration
+	// Until, if set, holds the request back until it is closed or the client leaves.
+	Until      <-chan struct{}
 	Status     int
 	RetryAfter string
 	// Truncate breaks off half way, and Corrupt sends other bytes in full.
 	Truncate, Corrupt bool
 }
+
+// Never is an Until that holds a request back for as long as its client waits.
+var Never <-chan struct{} = make(chan struct{})
 
 type listing struct {
 	Name     string               `json:"name"`
@@ -193,10 +199,12 @@ func (r *Registry) answer(request *http.Request) (body []byte, f Fault) {
 
 func (r *Registry) serve(w http.ResponseWriter, request *http.Request) {
 	body, f := r.answer(request)
-	select {
-	case <-time.After(f.Delay):
-	case <-request.Context().Done():
-		return
+	if f.Until != nil {
+		select {
+		case <-f.Until:
+		case <-request.Context().Done():
+			return
+		}
 	}
 	if f.RetryAfter != "" {
 		w.Header().Set("Retry-After", f.RetryAfter)
@@ -213,6 +221,13 @@ func (r *Registry) serve(w http.ResponseWriter, request *http.Request) {
 		body = body[:len(body)/2]
 	}
 	_, _ = w.Write(body) // the client may have gone
+}
+
+// TarballFile packs files as npm does, and returns the tarball's path. Probing it
+// spares the run of npm that chooses among a folder's files.
+func TarballFile(t testing.TB, files Files) string {
+	t.Helper()
+	return fixture.File(t, "package.tgz", Tarball(t, files))
 }
 
 // Tarball packs files as npm does.

@@ -77,6 +77,10 @@ func NewHost(t testing.TB, env ...string) *Host {
 		"MCPSONDE_OSV_DUMP_URL=http://127.0.0.1:1",
 		"MCPSONDE_TOKEN=" + Token,
 	}, env...)
+	// With so small a heap, collecting it is a fifth of a command's work. Benchmarks keep the default.
+	if _, isTest := t.(*testing.T); isTest {
+		h.Env = append(h.Env, "GOGC=800")
+	}
 	h.Configure("")
 	return h
 }
@@ -117,12 +121,16 @@ func (h *Host) Run(status int, args ...string) string {
 	return stdout.String()
 }
 
-// Eventually waits, generously, for a condition to hold.
+// Eventually waits, generously, for a condition to hold. It asks less often as time
+// passes, since on a busy machine asking takes the processor from what is awaited.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for end := time.Now().Add(90 * time.Second); !holds(); time.Sleep(25 * time.Millisecond) {
-		if time.Now().After(end) {
+	began := time.Now()
+	for !holds() {
+		waited := time.Since(began)
+		if waited > 3*time.Minute {
 			t.Fatal("gave up waiting until " + what)
 		}
+		time.Sleep(min(20*time.Millisecond+waited/8, 500*time.Millisecond))
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -35,7 +34,7 @@ type Server struct {
 	listings int
 	prompts  *string
 	compose  func(Session) (tools string, refused bool)
-	changes  []time.Duration
+	changes  int
 	sessions []*session
 }
 
@@ -75,12 +74,14 @@ func (s *Server) Serve(tools string) { s.locked(func() { s.tools = tools }) }
 // Prompts adds a JSON array of prompts. With "" their list alone answers 503.
 func (s *Server) Prompts(prompts string) { s.locked(func() { s.prompts = &prompts }) }
 
-// Compose has a function choose the tools for each request, or refuse it. The server
-// announces a change to a session for each pause. A pause begins once the session has listed
-// the tools of the moment, so that a slow client misses none.
-func (s *Server) Compose(choose func(Session) (tools string, refused bool), pauses ...time.Duration) {
-	s.locked(func() { s.compose, s.changes = choose, pauses })
+// Compose has a function choose the tools for each request, or refuse it.
+func (s *Server) Compose(choose func(Session) (tools string, refused bool)) {
+	s.locked(func() { s.compose = choose })
 }
+
+// Announce has a composed server announce a number of changes to each session. Each comes
+// once the session has listed the tools of the moment, so that a slow client misses none.
+func (s *Server) Announce(changes int) { s.locked(func() { s.changes = changes }) }
 
 // Delay makes each tool list wait.
 func (s *Server) Delay(d time.Duration) { s.locked(func() { s.delay = d }) }
@@ -126,17 +127,12 @@ func (s *Server) sessionOf(w http.ResponseWriter, r *http.Request, body request)
 	return found, before
 }
 
-func (s *Server) announce(w http.ResponseWriter, r *http.Request, to *session, pauses []time.Duration) {
+func (s *Server) announce(w http.ResponseWriter, r *http.Request, to *session, changes int) {
 	w.Header().Set("Content-Type", "text/event-stream")
-	for _, pause := range append(slices.Clone(pauses), time.Hour) {
-		_ = http.NewResponseController(w).Flush()
+	_ = http.NewResponseController(w).Flush()
+	for range changes {
 		select {
 		case <-to.listed:
-		case <-r.Context().Done():
-			return
-		}
-		select {
-		case <-time.After(pause):
 		case <-r.Context().Done():
 			return
 		}
@@ -148,7 +144,9 @@ func (s *Server) announce(w http.ResponseWriter, r *http.Request, to *session, p
 			}
 		})
 		_, _ = fmt.Fprint(w, "data: "+`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`+"\n\n")
+		_ = http.NewResponseController(w).Flush()
 	}
+	<-r.Context().Done()
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -174,7 +172,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case now.token != "" && r.Header.Get("Authorization") != "Bearer "+now.token:
 		w.WriteHeader(http.StatusUnauthorized)
 		return
-	case r.Method == http.MethodGet && now.changes != nil:
+	case r.Method == http.MethodGet && now.changes > 0:
 		s.announce(w, r, asker, now.changes)
 		return
 	case r.Method != http.MethodPost || unreadable != nil:
@@ -185,7 +183,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	case body.Method == "initialize":
 		offered := `"tools":{}`
-		if now.changes != nil {
+		if now.changes > 0 {
 			offered = `"tools":{"listChanged":true}`
 		}
 		if now.prompts != nil {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/mcpsonde/mcpsonde/prober/internal/fault"
@@ -79,24 +80,31 @@ func (s script) serve(in io.Reader, out io.Writer) {
 	}
 }
 
-func record(t *testing.T, s script, timeout time.Duration) (*Session, observation.Manifest, error) {
+// record lists a scripted server on a fake clock, on which time passes only while everything waits.
+func record(t *testing.T, s script) (session *Session, m observation.Manifest, err error) {
+	synctest.Test(t, func(t *testing.T) {
+		session = connect(t, s, testLimits)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if err = session.Open(ctx); err == nil {
+			m, err = session.List(ctx)
+		}
+	})
+	return session, m, err
+}
+
+func connect(t *testing.T, s script, limits Limits) *Session {
 	stdin, toServer := io.Pipe()
 	fromServer, stdout := io.Pipe()
 	go s.serve(stdin, stdout)
-	session := Stdio(t.Context(), Config{Limits: testLimits}, fromServer, toServer)
-	t.Cleanup(func() { session.Close(); fromServer.Close() })
+	session := Stdio(t.Context(), Config{Limits: limits}, fromServer, toServer)
+	t.Cleanup(func() { session.Close(); fromServer.Close(); toServer.Close() })
 	if reply, ok := s["server/discover"]; ok && reply == "" {
 		session.grace = time.Millisecond
 	} else {
 		session.grace = time.Hour // nobody else may be waited for
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), timeout)
-	defer cancel()
-	if err := session.Open(ctx); err != nil {
-		return session, observation.Manifest{}, err
-	}
-	m, err := session.List(ctx)
-	return session, m, err
+	return session
 }
 
 func TestListing(t *testing.T) {
@@ -128,7 +136,7 @@ func TestListing(t *testing.T) {
 		"cursor repeats":          {script: script{"tools/list": tools("a", `,"nextCursor":"2"`), "tools/list 2": tools("b", `,"nextCursor":"2"`)}, tools: "a b", quirk: "repeated_cursor"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			session, m, err := record(t, c.script, 20*time.Second)
+			session, m, err := record(t, c.script)
 			var names, quirks []string
 			for _, tool := range m.Parse().Tools.All {
 				names = append(names, tool.Name)
@@ -146,7 +154,7 @@ func TestListing(t *testing.T) {
 
 func TestBytesAreKept(t *testing.T) {
 	sent := "{\"tools\": [{\"z\":9007199254740993,\"description\":\"\xff<\\u0041\",\"Description\":\"b\",\"z\":1.0}] }"
-	_, m, err := record(t, script{"tools/list": result(sent)}, 20*time.Second)
+	_, m, err := record(t, script{"tools/list": result(sent)})
 	if err != nil || string(m.Tools.Pages[0]) != sent {
 		t.Errorf("pages %q, error %v", m.Tools.Pages, err)
 	}
@@ -160,7 +168,6 @@ func TestOtherListsDoNotLoseTools(t *testing.T) {
 			"prompts/list":   "",
 			"resources/list": refusal(-32603, `"message":"broken"`),
 		},
-		time.Second,
 	)
 	got := []observation.ListStatus{m.Tools.Status, m.Prompts.Status, m.Resources.Status, m.ResourceTemplates.Status}
 	if want := []observation.ListStatus{
@@ -184,10 +191,42 @@ func TestFailures(t *testing.T) {
 		"protocol_error ":                   {"tools/list": result(`{"resultType":"input_required","tools":[]}`)},
 		"unsupported ":                      {"server/discover": refusal(-32022, `"data":{"supported":["2031-01-01"]}`)},
 	} {
-		_, m, err := record(t, s, 20*time.Second)
+		_, m, err := record(t, s)
 		if f := fault.From(err); f == nil || string(f.Code)+" "+f.Limit != want || m.Tools.Known() {
 			t.Errorf("want %s, got %v", want, err)
 		}
+	}
+}
+
+func TestListenWaitsUntilTheServerHasBeenQuiet(t *testing.T) {
+	const quiet = 3 * time.Second
+	for name, c := range map[string]struct {
+		changes, listed int
+		lasts           time.Duration
+	}{
+		"no change":         {0, 0, quiet},
+		"two late changes":  {2, 2, 4*time.Second + quiet},
+		"it keeps changing": {100, 4, 3 * quiet},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				limits := testLimits
+				limits.Listen = quiet
+				s := connect(t, script{"initialize": opening("2025-11-25", `"tools":{"listChanged":true}`)}, limits)
+				if err := s.Open(t.Context()); err != nil {
+					t.Fatal(err)
+				}
+				for i := range c.changes {
+					change := time.AfterFunc(time.Duration(i+1)*2*time.Second, func() { s.changed <- struct{}{} })
+					defer change.Stop()
+				}
+				began, listed := time.Now(), 0
+				s.Listen(t.Context(), began, func() { listed++ })
+				if lasted := time.Since(began); listed != c.listed || lasted != c.lasts {
+					t.Errorf("it listed %d times in %s, want %d in %s", listed, lasted, c.listed, c.lasts)
+				}
+			})
+		})
 	}
 }
 
