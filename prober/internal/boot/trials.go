@@ -208,9 +208,11 @@ func (l *launch) use(ctx context.Context) (calls []observation.Call) {
 
 func (l *launch) tools() []observation.Item { return l.manifest.Parse().Tools.All }
 
+// dateOrNumber takes a UUID whole, since some of its groups may have no digit.
 var dateOrNumber = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(
-		`\w*\d\w*|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*`,
+		`\b[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}\b|` +
+			`\w*\d\w*|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*`,
 	)
 })
 
@@ -235,7 +237,8 @@ func sameButForDates(a, b observation.Manifest) bool {
 
 // dateMark keeps a word that is too long for a date or an id, as it could hide a message.
 func dateMark(word string) string {
-	if len(word) > 32 {
+	const longestID = 36 // a UUID
+	if len(word) > longestID {
 		return word
 	}
 	return "#"
