@@ -20,27 +20,27 @@ func importsByPackage(t *testing.T) [][]string {
 	return packages
 }
 
-func TestEachRoomUsesOnlyThoseBelowIt(t *testing.T) {
+func TestEachFolderUsesOnlyThoseBelowIt(t *testing.T) {
 	t.Parallel()
-	rooms := []string{"buildinfo", "text", "trust", "ledger", "app", "client", "daemon", "cli"}
-	floorOf := func(pkg string) (int, bool) {
+	folders := []string{"buildinfo", "text", "trust", "ledger", "app", "client", "daemon", "cli"}
+	levelOf := func(pkg string) (int, bool) {
 		path, internal := strings.CutPrefix(pkg, module+"internal/")
-		room, _, _ := strings.Cut(path, "/")
-		return slices.Index(rooms, room), internal
+		folder, _, _ := strings.Cut(path, "/")
+		return slices.Index(folders, folder), internal
 	}
 	for _, fields := range importsByPackage(t) {
-		own, internal := floorOf(fields[0])
+		own, internal := levelOf(fields[0])
 		if !internal {
 			continue
 		}
 		if own < 0 {
-			t.Errorf("%s is in no room", fields[0])
+			t.Errorf("%s is in no known folder", fields[0])
 			continue
 		}
 		for _, imported := range fields[1:] {
-			other, _ := floorOf(imported)
+			other, _ := levelOf(imported)
 			reachesOut := slices.Contains([]string{"os", "net", "net/http", "os/exec", module + "prober"}, imported)
-			if other > own || rooms[own] == "trust" && reachesOut {
+			if other > own || folders[own] == "trust" && reachesOut {
 				t.Errorf("%s imports %s", fields[0], imported)
 			}
 		}

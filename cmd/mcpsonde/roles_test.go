@@ -77,7 +77,7 @@ func bearerOf(t *testing.T, host *program.Host, name string, role tokens.Role) s
 	return "Authorization: Bearer " + printed[tokens.Issued](t, host, "token", "add", name, "--role", string(role)).Token
 }
 
-// proxied takes away the openness of a listener on loopback.
+// proxied makes a request look forwarded, so that reading needs a token even on loopback.
 const proxied = "X-Forwarded-For: 192.0.2.1"
 
 func TestEveryRouteAgainstEveryRole(t *testing.T) {

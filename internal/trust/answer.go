@@ -165,6 +165,7 @@ func unanswered(s Standing, c Conditions) bool {
 	return s.Unanswered && (s.CheckedAt.IsZero() || tooOld(s.CheckedAt, c))
 }
 
+// unchecked holds if OSV's silence blocks a release. A person's approval of this very tree lifts that.
 func unchecked(s Standing, c Conditions) bool { return unanswered(s, c) && !s.TreeApproved }
 
 func tooNew(s Standing, c Conditions) bool {

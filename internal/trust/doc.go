@@ -17,7 +17,7 @@
 //  3. Probing an older release changes a later one's answer only for a rug-pull (order.go, walk.go).
 //  4. A malicious or denied package blocks every tree that contains it (libraries.go).
 //  5. A release is allowed only if it has a grant and no blocker (answer.go).
-//  6. Neither bad news nor another name for a release can make it allowed.
+//  6. Neither bad news nor another name for a release can make it allowed (no one file).
 package trust
 
 import (

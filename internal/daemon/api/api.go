@@ -108,7 +108,7 @@ type route struct {
 	status int
 	// role is the least that may call it. Left out, it is read for a GET and admin for the rest.
 	role tokens.Role
-	// rateLimit bounds a guard token's requests, if they change anything.
+	// rateLimit bounds a guard token's requests, if they change anything. Left out, it lets none through.
 	rateLimit rateLimit
 }
 
@@ -141,7 +141,7 @@ func (a *api) operation(r route) huma.Operation {
 		DefaultStatus: r.status,
 	}
 	if r.role == "" && r.method == http.MethodGet {
-		return op
+		return op // package access has already turned away whoever may not read
 	}
 	role := cmp.Or(r.role, tokens.RoleAdmin)
 	op.Security = []map[string][]string{{"token": {}}}
@@ -211,7 +211,7 @@ func parseRef(server, version string) (trust.Ref, error) {
 func status(ctx context.Context, s *service.Service, r Release) (ledger.Status, error) {
 	ref, err := r.ref()
 	if err != nil {
-		return s.Unknown(r.Server, r.Version), nil //nolint:nilerr // see above
+		return s.Unknown(r.Server, r.Version), nil //nolint:nilerr // a malformed id still gets a state
 	}
 	return s.Status(ctx, ref.Server, ref.Version)
 }

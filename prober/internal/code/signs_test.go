@@ -62,6 +62,7 @@ func told(p observation.TreePackage) string {
 	return strings.Join(all, " ")
 }
 
+// signCase is a package's files, and its signs as [told] gives them.
 type signCase struct {
 	files files
 	want  string

@@ -16,10 +16,14 @@ import (
 
 // treeVersion changes when trees can no longer be compared with those of an
 // earlier reader, as when a sign is added that old packages would seem to gain.
+// Older trees are then not compared until their releases are probed again.
 const treeVersion = "1"
 
+// factsRevision changes when what is cached of a package changes, apart from its signs.
+const factsRevision = "2"
+
 // TreeRevision changes whenever the same files would give another tree, so that cached ones are read again.
-const TreeRevision = treeVersion + ".2." + signs.Revision
+const TreeRevision = treeVersion + "." + factsRevision + "." + signs.Revision
 
 // Member is one package of an installed tree. See source.Member for the meaning of its fields.
 type Member struct {

@@ -24,12 +24,15 @@ const (
 // kind is one sign. Those with an action are found by their entry here alone.
 type kind struct {
 	// id never changes, because waivers rest on it.
-	id, does string
-	on       action
-	// pattern matches the last parts of a path, in which "~" is the home folder and
-	// § a part that is not constant. For a command it matches anywhere.
+	id string
+	// does completes "The package …" in a finding.
+	does string
+	on   action
+	// pattern is a regular expression for the last parts of a path, in which "~" is the home
+	// folder and § a part that is not constant. For a command it matches anywhere.
 	pattern string
-	// clues are literals, divided by "|", of which every match holds one.
+	// clues are literals, divided by "|", of which every match holds one. The pattern is tried
+	// only where one is found. Case counts, so "owershell" stands for both spellings.
 	clues string
 	// purposes are the words that explain it in a package's name, summary or keywords.
 	// One that ends in "*" may go on.
@@ -38,11 +41,12 @@ type kind struct {
 	ownPurpose bool
 	// registers is set if code that names its own package there is explained: it sets itself up.
 	registers bool
-	// client matches what a real client of the store also has, such as the variable
-	// that moves it. That explains a library which is bundled into another package.
+	// client is a regular expression for what the file's rightful user also has nearby, such as the
+	// variable that moves the file. That explains a library which is bundled into another package.
 	client string
-	// connects is set if the sign is a way out in itself, and flagrant if it needs none.
+	// connects is set if the sign is in itself a way out, which is a means of reaching the network.
 	connects bool
+	// flagrant is given if no purpose can explain the sign. It completes "The package …, and …".
 	flagrant string
 	// hides is set if the sign conceals code, which may then use any way out that its package has.
 	hides bool
@@ -86,6 +90,7 @@ const (
 	agentClues = "claude_desktop|.claude|mcp.json|mcp_config|cline_mcp|.gemini|.codex|.continue/"
 )
 
+// catalogue holds at most 64 kinds, because a [kindSet] has a bit for each.
 var catalogue = []*kind{
 	environment,
 	evalDecoded,
