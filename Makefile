@@ -30,11 +30,11 @@ demo: build
 	$(DEMO) diff testdata/example/notes-1.0.0 testdata/example/notes-1.0.1; test $$? = 1
 
 # Many tests wait for a daemon or a sandbox, so more run at once than there are cores.
-# The two longest packages start first.
+# The two longest packages start first, and GOGC trades memory for time in the linker and the tests.
 JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 test:
 	@.ci/setup test
-	go test -timeout 40m -p $(JOBS) -parallel $(JOBS) ./cmd/mcpsonde ./prober ./...
+	GOGC=200 go test -timeout 40m -p $(JOBS) -parallel $(JOBS) ./cmd/mcpsonde ./prober ./...
 
 # The tests that run goroutines side by side, under the race detector. Only the detector needs cgo.
 RACE := CGO_ENABLED=1 go test -race -timeout 20m
