@@ -18,7 +18,7 @@ import (
 
 // place is where a client keeps servers. A path starts at the home folder (~),
 // the folder for applications' settings (APP), XDG's (XDG), the project (.), the
-// root, or where a variable ($NAME) points.
+// root, or where a variable ($NAME) points. A * stands for any name.
 type place struct {
 	client, path string
 	// shared marks a file of general settings, which need not name any server.
@@ -34,6 +34,12 @@ var places = []place{
 	{"Claude Code", "~/.claude/plugins", false},
 	{"Claude Code", "$CLAUDE_CONFIG_DIR/plugins", false},
 	{"Claude Code", "$CLAUDE_CODE_PLUGIN_CACHE_DIR", false},
+	{"Claude Code", "$CLAUDE_CODE_PLUGIN_SEED_DIR", false},
+	{"Claude Code", "./" + pluginIndex, false},
+	{"Claude Code", "~/.claude/skills/*/" + pluginFolder, false},
+	{"Claude Code", "./.claude/skills/*/" + pluginFolder, false},
+	{"Claude Code", "$CLAUDE_CONFIG_DIR/skills/*/" + pluginFolder, false},
+	{"Claude Code", "$CLAUDE_CODE_PLUGIN_DIRS/" + pluginFolder, false},
 	{"Claude Code", "/etc/claude-code/managed-mcp.json", false},
 	{"Claude Code", "/Library/Application Support/ClaudeCode/managed-mcp.json", false},
 	{"Cursor", "~/.cursor/mcp.json", false},
@@ -102,10 +108,9 @@ func Find(r Roots) []string {
 	for _, p := range places {
 		root, rest, _ := strings.Cut(p.path, "/")
 		if variable, moved := strings.CutPrefix(root, "$"); moved && r.Moved {
-			bases[root] = under(os.Getenv(variable))
+			bases[root] = pointedToBy(variable)
 		}
-		for _, base := range bases[root] {
-			path := filepath.Join(base, rest)
+		for _, path := range pathsUnder(bases[root], rest) {
 			info, err := os.Stat(path)
 			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) ||
 				slices.ContainsFunc(seen, func(s fs.FileInfo) bool { return os.SameFile(s, info) }) {
@@ -117,6 +122,30 @@ func Find(r Roots) []string {
 	return found
 }
 
+func pathsUnder(bases []string, pattern string) (paths []string) {
+	for _, base := range bases {
+		names := []string{pattern}
+		if strings.Contains(pattern, "*") {
+			names, _ = fs.Glob(os.DirFS(base), pattern) // the pattern is valid
+		}
+		for _, name := range names {
+			paths = append(paths, filepath.Join(base, name))
+		}
+	}
+	return paths
+}
+
+// listVariables may each name several folders, as PATH does.
+var listVariables = []string{"CLAUDE_CODE_PLUGIN_DIRS", "CLAUDE_CODE_PLUGIN_SEED_DIR"}
+
+func pointedToBy(variable string) []string {
+	paths := []string{os.Getenv(variable)}
+	if slices.Contains(listVariables, variable) {
+		paths = filepath.SplitList(paths[0])
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
 // placeOf tells whose file a path is, by how it ends or by a variable that points to it.
 func placeOf(path string) (place, bool) {
 	abs, _ := filepath.Abs(path) // without it the file is merely nobody's
@@ -126,8 +155,8 @@ func placeOf(path string) (place, bool) {
 		if !moved && strings.HasSuffix(abs, "/"+rest) {
 			return p, true
 		}
-		if base := os.Getenv(variable); moved && base != "" {
-			if there, _ := filepath.Abs(filepath.Join(base, rest)); there == abs {
+		for _, base := range pointedToBy(variable) {
+			if there, _ := filepath.Abs(filepath.Join(base, rest)); moved && there == abs {
 				return p, true
 			}
 		}

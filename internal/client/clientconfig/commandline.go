@@ -72,16 +72,22 @@ var launchers = map[string]prober.Kind{
 
 var linkedLaunchers = []string{"npx", "npm", "pnpm", "pnpx", "yarn"}
 
+// Snap, Fedora and Debian install launchers under such names.
+var renamedLauncher = lazy(`^(?:astral-uv\.(uvx?)|(np[mx])-?\d+|(yarn)pkg)$`)
+
 // program names what a command runs, whatever its folder, case and extension.
 func program(word string) string {
 	name := strings.ToLower(path.Base(strings.ReplaceAll(strings.Trim(word, `" `), `\`, "/")))
 	for _, extension := range []string{".exe", ".cmd", ".bat", ".ps1"} {
 		name = strings.TrimSuffix(name, extension)
 	}
+	if match := renamedLauncher().FindStringSubmatch(name); match != nil {
+		return strings.Join(match[1:], "")
+	}
 	// These are the files that the commands are links to.
 	for _, ending := range []string{"-cli.js", ".cjs", ".js"} {
 		stem := strings.TrimSuffix(name, ending)
-		if slices.Contains(linkedLaunchers, stem) && !inWorkingFolder(word) && word != name {
+		if slices.Contains(linkedLaunchers, stem) && !inWorkingFolder(inHome().ReplaceAllString(word, "/")) && word != name {
 			return stem
 		}
 	}
@@ -173,8 +179,6 @@ func wouldRunToo(name string) error {
 	return fmt.Errorf("%s would run too, and was not probed: put the guard inside it", name)
 }
 
-var wrapperValueFlags = []string{"-u", "--user", "--unset", "-d", "--distribution"}
-
 // peel takes off variables, and the programs that only start another.
 func (c *commandLine) peel() error {
 	const mostLayers = 64
@@ -184,17 +188,8 @@ func (c *commandLine) peel() error {
 		switch script, launcher := scriptAt(name, rest), launcherAt(name, rest); {
 		case assigns && identifier(variable):
 			c.assigned, c.words = append(c.assigned, c.words[0]), rest
-		case name == "env", name == "exec":
-			c.words = rest
-		case name == "sudo", name == "wsl":
-			c.notBehindGuard(wouldRunToo(name))
-			c.words = rest
-		case name == "-e", name == "--exec", name == "-i", name == "--":
-			c.notBehindGuard(unknownFlag(name))
-			c.words = rest
-		case slices.Contains(wrapperValueFlags, name) && len(rest) > 0:
-			c.notBehindGuard(unknownFlag(name))
-			c.words = rest[1:]
+		case wrapperValueFlags[name] != nil:
+			c.enterWrapper(name, rest)
 		case script >= 0:
 			if err := c.enterShell(rest[script:]); err != nil {
 				return err
@@ -209,11 +204,12 @@ func (c *commandLine) peel() error {
 	return errors.New("its command cannot be made out")
 }
 
-var scriptFlags = []string{"/c", "/k", "-c", "-lc", "-ic", "-command"}
+// A POSIX shell takes its switches in one word, as in -lic.
+var scriptFlag = lazy(`^(?i:/c|/k|-c|-command)$|^-[eilux]*c[eilux]*$`)
 
 // scriptAt returns where the command begins among a shell's arguments, or -1.
 func scriptAt(name string, args []string) int {
-	at := slices.IndexFunc(args, func(w string) bool { return slices.Contains(scriptFlags, strings.ToLower(w)) })
+	at := slices.IndexFunc(args, scriptFlag().MatchString)
 	// After a script's name, the flags are the script's.
 	if at < 0 || !slices.Contains(shells, name) ||
 		slices.ContainsFunc(args[:at], func(w string) bool { return strings.Contains(w, ".") }) {
@@ -249,48 +245,6 @@ func (c *commandLine) enterShell(script []string) error {
 	}
 	c.shell, c.words = c.words[:2], script
 	return nil
-}
-
-var versionWord = lazy(`^(v?\d[\w.]*|lts\S*|default|\.)$`)
-
-var (
-	pythonCommands  = []string{"python", "py"}
-	launcherModules = []string{"uv", "pipx"}
-	runtimeChoosers = []string{
-		"asdf", "fnm", "nvm", "nvm-exec", "volta", "nodenv", "pyenv", "corepack", "conda", "mamba", "micromamba",
-		"direnv", "devbox", "pkgx", "arch", "nice", "nohup", "timeout", "stdbuf", "caffeinate", "flatpak-spawn",
-	}
-	chooserValueFlags = []string{"-n", "--name", "--node", "--npm", "--using"}
-)
-
-// launcherAt returns where a launcher begins among the arguments of a program that only
-// chooses its runtime or how it is scheduled. It is -1 for any other command.
-func launcherAt(name string, args []string) int {
-	switch {
-	case len(args) < 2:
-	case name == "node" && isLauncherPath(args[0]):
-		return 0
-	case slices.Contains(pythonCommands, strings.TrimRight(name, "0123456789.")) && args[0] == "-m" &&
-		slices.Contains(launcherModules, args[1]):
-		return 1
-	case slices.Contains(runtimeChoosers, name):
-		for i, word := range args {
-			isValue := i > 0 && slices.Contains(chooserValueFlags, args[i-1])
-			switch {
-			case isValue, strings.HasPrefix(word, "-"), word == "exec", word == "run", versionWord().MatchString(word):
-			case mayLaunch(program(word)):
-				return i
-			default:
-				return -1
-			}
-		}
-	}
-	return -1
-}
-
-// isLauncherPath holds for the path of a launcher that does not depend on the working folder.
-func isLauncherPath(word string) bool {
-	return isPath(word) && !strings.HasPrefix(word, ".") && mayLaunch(program(word))
 }
 
 // readContainer reads a container's command, whose subcommand is words[start:end].

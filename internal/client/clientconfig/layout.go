@@ -24,6 +24,8 @@ const expected = "expected mcpServers, servers, mcp, context_servers, mcp_server
 func Read(path string) ([]Server, error) {
 	info, err := os.Stat(path)
 	switch {
+	case err == nil && info.IsDir() && filepath.Base(path) == pluginFolder:
+		return readLoosePlugin(filepath.Dir(path))
 	case err == nil && info.IsDir():
 		return readPlugins(path)
 	case err == nil && filepath.Base(path) == pluginIndex:

@@ -18,7 +18,8 @@ import (
 // .mcp.json, in its manifest, or in its entry in the marketplace that it came from.
 const (
 	pluginIndex    = "installed_plugins.json"
-	pluginManifest = ".claude-plugin/plugin.json"
+	pluginFolder   = ".claude-plugin"
+	pluginManifest = pluginFolder + "/plugin.json"
 	pluginServers  = ".mcp.json"
 	claudeCode     = "Claude Code"
 )
@@ -56,22 +57,83 @@ func readOptional(path string) (jsonFile, error) {
 // readPlugins returns the servers of the plugins that are installed in a folder.
 func readPlugins(dir string) (servers []Server, _ error) {
 	plugins, err := installedIn(dir)
-	failures, marketplaces := []error{err}, map[string]jsonFile{}
-	for _, p := range plugins {
+	known, unreadable := readOptional(filepath.Join(dir, "known_marketplaces.json"))
+	failures, marketplaces := []error{err, unreadable}, map[string]marketplace{}
+	for _, p := range append(plugins, syncedIn(dir)...) {
 		if _, read := marketplaces[p.marketplace]; !read {
-			file := filepath.Join(dir, "marketplaces", filepath.Base(p.marketplace), ".claude-plugin/marketplace.json")
-			marketplaces[p.marketplace], err = readOptional(file)
+			marketplaces[p.marketplace], err = readMarketplace(dir, p.marketplace, known.Get(p.marketplace))
 			failures = append(failures, err)
 		}
-		found, err := p.servers(marketplaces[p.marketplace])
-		failures = append(failures, err)
-		disabled := len(found) > 0 && p.disabled(filepath.Dir(dir))
-		for _, s := range found {
-			s.Client, s.Project, s.pluginRoot, s.Disabled = claudeCode, p.project, p.root, s.Disabled || disabled
-			servers = append(servers, s)
-		}
+		m := marketplaces[p.marketplace]
+		p.root = cmp.Or(m.inPlace(p.name), p.root)
+		found, err := p.entries(m.jsonFile, filepath.Dir(dir))
+		servers, failures = append(servers, found...), append(failures, err)
 	}
 	return servers, errors.Join(failures...)
+}
+
+// readLoosePlugin returns the servers of a plugin that is loaded from its own folder, such as one among the skills.
+func readLoosePlugin(root string) ([]Server, error) {
+	manifest, _ := readOptional(filepath.Join(root, pluginManifest)) // reading its servers reports that
+	p := plugin{name: cmp.Or(manifest.Get("name").Str(), filepath.Base(root)), marketplace: "skills-dir", root: root}
+	return p.entries(jsonFile{}, filepath.Join(root, "../.."))
+}
+
+// entries returns a plugin's servers as Claude Code's own. home is the folder of the user's settings.
+func (p plugin) entries(marketplace jsonFile, home string) ([]Server, error) {
+	servers, err := p.servers(marketplace)
+	disabled := len(servers) > 0 && p.disabled(home)
+	for i := range servers {
+		s := &servers[i]
+		s.Client, s.Project, s.pluginRoot, s.Disabled = claudeCode, p.project, p.root, s.Disabled || disabled
+	}
+	return servers, err
+}
+
+// marketplace is a list of plugins. folder is set if it was added from a path on this host.
+type marketplace struct {
+	jsonFile
+	folder string
+}
+
+// readMarketplace takes its entry among the known marketplaces, which says where it is.
+func readMarketplace(dir, name string, known observation.Value) (m marketplace, err error) {
+	const listing = pluginFolder + "/marketplace.json"
+	file := filepath.Join(dir, "marketplaces", filepath.Base(name), listing)
+	source := known.Get("source")
+	switch path := from(dir, source.Get("path").Str()); source.Get("source").Str() {
+	case "directory":
+		m.folder, file = path, filepath.Join(path, listing)
+	case "file":
+		m.folder, file = strings.TrimSuffix(filepath.Dir(path), pluginFolder), path
+	}
+	m.jsonFile, err = readOptional(file)
+	return m, err
+}
+
+// inPlace returns the folder of a plugin that is loaded from the marketplace's own, and not from its copy, or "".
+func (m marketplace) inPlace(name string) string {
+	for _, entry := range m.Get("plugins").Items {
+		source := entry.Get("source").Str()
+		if m.folder == "" || entry.Get("name").Str() != name || !filepath.IsLocal(source) {
+			continue
+		}
+		root := filepath.Join(m.folder, source)
+		if _, err := os.Stat(root); err == nil {
+			return root
+		}
+	}
+	return ""
+}
+
+// syncedIn returns the plugins that come from the user's account, which the index leaves out.
+func syncedIn(dir string) (plugins []plugin) {
+	for _, root := range pathsUnder([]string{dir}, "synced/*/*") {
+		if info, err := os.Stat(root); err == nil && info.IsDir() {
+			plugins = append(plugins, plugin{name: filepath.Base(root), marketplace: "synced", root: root})
+		}
+	}
+	return plugins
 }
 
 // installedIn goes by the index, since the cache also holds releases that have been replaced.

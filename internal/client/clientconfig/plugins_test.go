@@ -70,3 +70,42 @@ func TestWithNoIndexAPluginCountsUnlessItWasReplaced(t *testing.T) {
 		t.Errorf("it gives %+v, %v", servers, err)
 	}
 }
+
+func TestPluginsThatAreNotLoadedFromTheCache(t *testing.T) {
+	root := t.TempDir()
+	t.Setenv("CLAUDE_CODE_PLUGIN_DIRS", root+"/absent:"+root+"/inline")
+	t.Setenv("CLAUDE_CODE_PLUGIN_SEED_DIR", root+"/seed")
+	const plugins = "home/.claude/plugins/"
+	for folder, name := range map[string]string{
+		plugins + "cache/own/edited/1": "stale", "own/edited": "edited", plugins + "synced/account/p": "synced",
+		"home/.claude/skills/p": "personal", "home/.claude/skills/off": "off", "project/.claude/skills/p": "shared",
+		"inline": "inline", "seed/cache/m/p/1": "seeded",
+	} {
+		write(t, filepath.Join(root, folder, pluginManifest), `{"name": "`+name+`"}`)
+		write(t, filepath.Join(root, folder, pluginServers), `{"`+name+`": {"command": "npx a"}}`)
+	}
+	for path, text := range map[string]string{
+		plugins + pluginIndex:                 `{"plugins": {"edited@own": [{"version": "1"}]}}`,
+		plugins + "known_marketplaces.json":   `{"own": {"source": {"source": "directory", "path": "` + root + `/own"}}}`,
+		"own/.claude-plugin/marketplace.json": `{"plugins": [{"name": "edited", "source": "./edited"}]}`,
+		"home/.claude/settings.json":          `{"enabledPlugins": {"off@skills-dir": false}}`,
+		"home/.claude/skills/plain/.mcp.json": `{"of-no-plugin": {"command": "npx a"}}`,
+	} {
+		write(t, filepath.Join(root, path), text)
+	}
+	disabled := map[string]bool{}
+	for _, path := range Find(Roots{Home: root + "/home", Project: root + "/project", Moved: true}) {
+		servers, err := Read(path)
+		if err != nil {
+			t.Error(err)
+		}
+		for _, s := range servers {
+			disabled[s.Name] = s.Disabled
+		}
+	}
+	if diff := cmp.Diff(map[string]bool{
+		"edited": false, "synced": false, "personal": false, "off": true, "shared": false, "inline": false, "seeded": false,
+	}, disabled); diff != "" {
+		t.Error(diff)
+	}
+}

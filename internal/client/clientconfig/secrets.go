@@ -92,9 +92,9 @@ func (s *Server) findSecretArguments(words []string) {
 		} else if i > 0 && isValueOf(words[i-1], word) {
 			name = words[i-1]
 		}
-		bare := i > 0 && takesNoValue(words[i-1])
+		nameless := i > 0 && (takesNoValue(words[i-1]) || slices.Contains(shortSecretFlags, words[i-1]))
 		writtenOut := plainSecret(name, value) || value != word && plainSecret("", word)
-		if writtenOut || bare && looksLikeKey(word) {
+		if writtenOut || nameless && looksLikeKey(word) {
 			s.Secrets = append(s.Secrets, "args")
 		}
 	}
@@ -107,9 +107,11 @@ func isValueOf(flag, word string) bool {
 	return flagPattern().MatchString(flag) && !strings.HasPrefix(word, "-") && !slices.Contains(authSwitches, flag)
 }
 
+var usualSwitch = lazy(`^--(?:|stdio|debug|verbose|quiet|headless|read-?only|(?:no|enable|disable)-[\w-]+)$`)
+
 // takesNoValue reports whether the word after this one stands on its own.
 func takesNoValue(word string) bool {
-	if word == "--" || word == "--stdio" {
+	if usualSwitch().MatchString(word) {
 		return true
 	}
 	return !strings.HasPrefix(word, "-") || strings.Contains(word, "=")

@@ -170,6 +170,17 @@ func TestEntriesAsClientsReadThem(t *testing.T) {
 		`{"command":"python3.12 -m pipx run a==1"}`:                                          "pypi:a@1",
 		`{"command":"fnm exec --using 22 npx a@1.0.0"}`:                                      a,
 		`{"command":"asdf exec uvx a==1"}`:                                                   "pypi:a@1",
+		`{"command":"env","args":["-S","npx -y a@1.0.0"]}`:                                   a,
+		`{"command":"env --chdir=/x -u B uvx a==1"}`:                                         "pypi:a@1",
+		`{"command":"sudo -n -E npx a@1.0.0"}`:                                               a,
+		`{"command":"wsl --cd /x -- npx a@1.0.0"}`:                                           a,
+		`{"command":"bash","args":["-lic","npx a@1.0.0"]}`:                                   a,
+		`{"command":"py -3.12 -m uv tool run a==1"}`:                                         "pypi:a@1",
+		`{"command":"/snap/bin/astral-uv.uvx","args":["a==1"]}`:                              "pypi:a@1",
+		`{"command":"npx-22 a@1.0.0"}`:                                                       a,
+		`{"command":"nodejs --no-warnings ${HOME}/n/npx-cli.js a@1.0.0"}`:                    a,
+		`{"command":"node --require=./x.js /n/npx-cli.js a@1.0.0"}`:                          "unmapped",
+		`{"command":"node ${workspaceFolder}/npx-cli.js a@1.0.0"}`:                           "unmapped",
 		`{"command":"node tools/npx-cli.js a@1.0.0"}`:                                        "unmapped",
 		`{"command":"node npx.js a@1.0.0"}`:                                                  "unmapped",
 		`{"command":"nohup ./start npx a@1.0.0"}`:                                            "unmapped",
@@ -184,6 +195,7 @@ func TestAKeyAsABareArgument(t *testing.T) {
 	hex, mixed := strings.Repeat("9f3a7c1e", 2)+strings.Repeat("b8d04e62", 2), "Zx9Qw4"+"Lm7Rt2Vb5Kp8Hd3N"
 	for args, want := range map[string]bool{
 		hex: true, mixed: true, "run|me@mail.test|key_" + hex: true, "--stdio|" + hex: true,
+		"--read-only|" + hex: true, "-k|" + hex: true,
 		"--page|" + hex: false, "123e4567-e89b-42d3-a456-426614174000": false, "/srv/" + hex: false,
 		"internationalizationSettings": false, "my-project-2024-eu-west-1": false,
 	} {
