@@ -29,6 +29,11 @@ func readSettings(ctx context.Context, h source.Host, node source.Runtime) setti
 	return settings(npmrc.Load(npmrc.Sources{Env: os.Environ(), NodePrefix: t.Prefix}))
 }
 
+// registry returns the default one, or "". With the setting "scope", npm takes every package from that scope's.
+func (s settings) registry() string {
+	return cmp.Or(s["@"+strings.TrimPrefix(s["scope"], "@")+":registry"], s["registry"])
+}
+
 // registries says where packages come from, and with which credentials.
 type registries struct {
 	settings settings
@@ -39,7 +44,7 @@ type registries struct {
 
 func (s *Source) registries(ctx context.Context) (*registries, error) {
 	r := &registries{settings: readSettings(ctx, s.Host, s.Node), byScope: map[string]*url.URL{}}
-	addresses := map[string]string{"": cmp.Or(s.Registry, os.Getenv("MCPSONDE_NPM_REGISTRY"), r.settings["registry"])}
+	addresses := map[string]string{"": cmp.Or(s.Registry, os.Getenv("MCPSONDE_NPM_REGISTRY"), r.settings.registry())}
 	if addresses[""] == "" {
 		var err error
 		if addresses[""], err = s.askForRegistry(ctx); err != nil {
@@ -117,7 +122,8 @@ func (r *registries) of(name string) *url.URL {
 func (r *registries) authorization(u *url.URL) string {
 	var paths []string
 	for _, registry := range r.byScope {
-		if registry.Host == u.Host && registry.Scheme == "https" && u.Scheme != "https" {
+		sameHost := registry.Host == u.Host || normalHost(registry) == normalHost(u)
+		if sameHost && registry.Scheme == "https" && u.Scheme != "https" {
 			return ""
 		}
 		if outbound.Origin(registry) == outbound.Origin(u) {
@@ -126,9 +132,11 @@ func (r *registries) authorization(u *url.URL) string {
 	}
 	for _, dir := range append([]string{u.Path}, paths...) {
 		for dir = path.Clean("/" + dir); ; dir = path.Dir(dir) {
-			key := "//" + u.Host + strings.TrimSuffix(dir, "/")
-			if credential := cmp.Or(r.settings.credential(key+"/:"), r.settings.credential(key+":")); credential != "" {
-				return credential
+			for _, host := range []string{u.Host, normalHost(u)} {
+				key := "//" + host + strings.TrimSuffix(dir, "/")
+				if credential := cmp.Or(r.settings.credential(key+"/:"), r.settings.credential(key+":")); credential != "" {
+					return credential
+				}
 			}
 			if dir == "/" {
 				break
@@ -136,6 +144,12 @@ func (r *registries) authorization(u *url.URL) string {
 		}
 	}
 	return ""
+}
+
+// normalHost is the spelling by which npm looks a credential up.
+func normalHost(u *url.URL) string {
+	usualPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+	return strings.TrimSuffix(strings.ToLower(u.Host), usualPort)
 }
 
 func (s settings) credential(prefix string) string {

@@ -1,6 +1,7 @@
 package npm
 
 import (
+	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -34,5 +35,26 @@ func TestTheGlobalFileIsFoundAsNPMFindsIt(t *testing.T) {
 			}
 			t.Log(got)
 		})
+	}
+}
+
+func TestTheDefaultScopeChoosesTheRegistry(t *testing.T) {
+	s := settings{"registry": "https://all.test/", "@acme:registry": "https://acme.test/"}
+	for scope, want := range map[string]string{
+		"": "https://all.test/", "other": "https://all.test/", "acme": "https://acme.test/", "@acme": "https://acme.test/",
+	} {
+		s["scope"] = scope
+		if got := s.registry(); got != want {
+			t.Errorf("the scope %q gives %s", scope, got)
+		}
+	}
+}
+
+func TestACredentialIsFoundByTheUsualSpellingOfItsHost(t *testing.T) {
+	r := registries{settings: settings{"//acme.test/:_authToken": "t"}}
+	for host, want := range map[string]string{"Acme.test:443": "Bearer t", "acme.test:8443": ""} {
+		if got := r.authorization(&url.URL{Scheme: "https", Host: host, Path: "/a"}); got != want {
+			t.Errorf("%s gets %q", host, got)
+		}
 	}
 }

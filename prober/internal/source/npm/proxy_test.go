@@ -52,6 +52,7 @@ func TestCredentialsStayWithTheirRegistry(t *testing.T) {
 		"https://packages.test/npm/team/a":  "Bearer two",
 		"https://packages.test/files/a.tgz": "Bearer one",
 		"http://packages.test/npm/a":        "",
+		"http://Packages.test:80/npm/a":     "",
 		"https://packages.test:8443/npm/a":  "",
 		"https://elsewhere.test/npm/a":      "",
 	} {

@@ -207,6 +207,10 @@ func (in *installer) failure(program string, run source.Run) error {
 
 // causeIn returns the start of what uv or pip gives as the cause of a failure, or "".
 func causeIn(output string) string {
+	// uv goes on to say only how git or the download failed.
+	if need := regexp.MustCompile("Failed to [a-z ]+ `([^`\\s]+) @ ([^`]+)`").FindStringSubmatch(output); need != nil {
+		return fmt.Sprintf("%.214s is to come from %q, which is not the index", need[1], source.Foreign(need[2]))
+	}
 	for _, mark := range []string{"cause:", "╰─▶", "error:", "×", "ERROR:"} {
 		if _, cause, found := strings.Cut(output, mark); found {
 			cause, _, _ = strings.Cut(strings.Join(strings.Fields(cause), " "), ", we can conclude")
