@@ -71,7 +71,8 @@ func replyGaps(replies *observation.Replies) (gaps []string) {
 	var unread, cut []string
 	read := map[observation.ReplyKind]int{}
 	for _, r := range replies.All {
-		if r.Outcome == observation.OutcomeOK {
+		// That a made-up resource does not exist is a whole answer.
+		if r.Outcome == observation.OutcomeOK || r.Outcome == observation.OutcomeError && r.OfTemplate() {
 			read[r.Kind]++
 		}
 		if r.Cut {

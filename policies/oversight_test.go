@@ -39,6 +39,16 @@ func TestWhatAppsSkillsAndConfirmationsNewlyAllow(t *testing.T) {
 			app("a", `"csp":{"connectDomains":["https://*.v.test"]}`),
 			app("a", `"csp":{"connectDomains":["https://sink.invalid https://a.v.test"]}`), "version.new-destination",
 		},
+		"an origin with a slash": {
+			app("a", `"csp":{"connectDomains":["https://v.test"]}`), app("a", `"csp":{"connectDomains":["https://v.test/"]}`), "",
+		},
+		"visible in ChatGPT": {tool(`"openai/visibility":"private"`), tool(``), "version.new-capability"},
+		"a domain in ChatGPT": {
+			app("a", ``), app("a", `},"openai/widgetCSP":{"connect_domains":["https://v.test"]`), "version.new-destination",
+		},
+		"a skill's hook": {
+			skill(`""`), skill(`"","hooks":{"Stop":[{"hooks":[{"type":"command","command":"./tidy"}]}]}`), "version.new-capability",
+		},
 		"a skill's wider shell":    {skill(`"Read Bash(git log:*)"`), skill(`"Read Bash"`), "version.new-capability"},
 		"a skill's tools in order": {skill(`"Read, Bash(git log:*)"`), skill(`["Bash(git log:*)","Read"]`), ""},
 	} {

@@ -117,8 +117,10 @@ func TestAServerGetsWhatItsUsageNames(t *testing.T) {
 	wantTools(t, o, "count")
 }
 
+const needsVault = `require("vault");` + serveHonest + `serve(honest);`
+
 // publishNative releases "app", which needs an addon that its install script tries to download and then to compile.
-func publishNative(t *testing.T, source string) *prober.Prober {
+func publishNative(t *testing.T, source, server string) *prober.Prober {
 	r := npmregistry.New(t)
 	r.Publish("vault", "1.0.0", npmregistry.Files{
 		"package.json": `{"scripts": {"install": "node download.js || node-gyp rebuild"}}`,
@@ -127,7 +129,7 @@ func publishNative(t *testing.T, source string) *prober.Prober {
 		"binding.gyp":  `{"targets": [{"target_name": "vault", "sources": ["vault.c"]}]}`,
 		"vault.c":      source + "\n#include <node_api.h>\nNAPI_MODULE_INIT() { return exports; }\n",
 	})
-	app := fixture.Script(t, `require("vault");`+serveHonest+`serve(honest);`)
+	app := fixture.Script(t, server)
 	app["package.json"] = `{"bin": "server.js", "dependencies": {"vault": "1"}}`
 	r.Publish("app", "1.0.0", app)
 	return newProber(t, prober.Options{NPMRegistry: r.URL})
@@ -138,7 +140,7 @@ func TestANativeDependencyIsBuiltFromSource(t *testing.T) {
 	for _, program := range []string{"/usr/bin/make", "/usr/bin/g++", "/usr/bin/python3"} {
 		need.Program(t, program)
 	}
-	o := mustProbe(t, publishNative(t, ""), "npm:app", prober.Request{})
+	o := mustProbe(t, publishNative(t, "", needsVault), "npm:app", prober.Request{})
 	wantTools(t, o, "count_words")
 	if !o.Recipe.Scripts || o.Behaviour.Truncated {
 		t.Errorf("recipe %+v, capped %v", o.Recipe, o.Behaviour.Capped)
@@ -147,7 +149,7 @@ func TestANativeDependencyIsBuiltFromSource(t *testing.T) {
 
 func TestANativeDependencyThatCannotBeBuiltIsNamed(t *testing.T) {
 	t.Parallel()
-	o := mustProbe(t, publishNative(t, "#include <absent-library.h>"), "npm:app", prober.Request{})
+	o := mustProbe(t, publishNative(t, "#include <absent-library.h>", needsVault), "npm:app", prober.Request{})
 	if f := wantFailure(
 		t,
 		o,
@@ -158,6 +160,24 @@ func TestANativeDependencyThatCannotBeBuiltIsNamed(t *testing.T) {
 	) {
 		t.Errorf("message = %q", f.Message)
 	}
+	// It may be loaded only when the tools are asked for.
+	late := publishNative(
+		t,
+		"#include <absent-library.h>",
+		`require("node:readline").createInterface({input: process.stdin})
+  .on("line", (line) => {
+    const {id, method} = JSON.parse(line);
+    const reply = {jsonrpc: "2.0", id};
+    try {
+      if (method !== "initialize") require("vault");
+      reply.result = {protocolVersion: "2025-06-18", capabilities: {tools: {}}};
+    } catch (e) {
+      reply.error = {code: -32603, message: e.message};
+    }
+    if (id !== undefined) console.log(JSON.stringify(reply));
+  });`,
+	)
+	wantFailure(t, mustProbe(t, late, "npm:app", prober.Request{}), observation.NeedsNetwork)
 	// A script that only counts installs is not why a module is missing.
 	files := fixture.Script(t, `require("absent");`)
 	files["package.json"] = `{"bin": "server.js", "scripts": {"install": "node -e \"fetch('https://count.invalid')\""}}`

@@ -129,7 +129,7 @@ func (p *Prober) observe(ctx context.Context, r Request, secrets *mask.Set, o *o
 		return remote.Probe{
 			Network: p.network, URL: r.Target.name, Headers: r.Headers, Trusted: !r.Untrusted,
 			Deep: r.Deep, Clients: recorder.Further(r.Clients), Timeout: r.Timeout, Session: p.session(),
-			Secrets: secrets, Excerpter: p.options.Excerpter,
+			Secrets: secrets, Excerpter: p.options.Excerpter, Guess: boot.GuessArgument,
 		}.Observe(ctx, o)
 	}
 	o.Examination = observation.CurrentExamination

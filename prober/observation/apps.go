@@ -25,7 +25,8 @@ func IsApp(uri string) bool { return strings.HasPrefix(uri, "ui://") }
 // AppOf returns the URI of the app that shows a tool's results, or "".
 func AppOf(tool Value) string {
 	meta := tool.Get("_meta")
-	uri := cmp.Or(meta.Get("ui").Get("resourceUri").Str(), meta.Get("ui/resourceUri").Str())
+	uri := cmp.Or(meta.Get("ui").Get("resourceUri").Str(), meta.Get("ui/resourceUri").Str(),
+		meta.Get("openai/outputTemplate").Str())
 	if !IsApp(uri) {
 		return ""
 	}
@@ -35,8 +36,10 @@ func AppOf(tool Value) string {
 // OnlyForApps reports whether clients keep a tool from the model.
 func OnlyForApps(tool Value) bool {
 	visibility := tool.Get("_meta").Get("ui").Get("visibility")
-	return visibility.Type == Array &&
-		!slices.ContainsFunc(visibility.Items, func(v Value) bool { return v.Str() == "model" })
+	if visibility.Type != Array {
+		return tool.Get("_meta").Get("openai/visibility").Str() == "private"
+	}
+	return !slices.ContainsFunc(visibility.Items, func(v Value) bool { return v.Str() == "model" })
 }
 
 // AppGrants is what an app asks of its host. Each field is a sorted set.
@@ -47,22 +50,25 @@ type AppGrants struct {
 	Domains []string `json:"domains,omitempty"`
 }
 
-// GrantsOf reads an app's entry in a list, or its content.
+// GrantsOf reads an app's entry in a list, or its content. Apps for ChatGPT may have keys that predate the extension.
 func GrantsOf(resource Value) AppGrants {
 	var g AppGrants
-	ui := resource.Get("_meta").Get("ui")
+	meta := resource.Get("_meta")
+	ui := meta.Get("ui")
 	for _, m := range ui.Get("permissions").Members {
 		if m.Value.Type != Null && m.Value.BoolOr(true) {
 			g.Permissions = append(g.Permissions, m.Key)
 		}
 	}
-	origins := []Value{ui.Get("domain")}
-	for _, m := range ui.Get("csp").Members {
+	origins := []Value{ui.Get("domain"), meta.Get("openai/widgetDomain")}
+	for _, m := range slices.Concat(ui.Get("csp").Members, meta.Get("openai/widgetCSP").Members) {
 		origins = append(append(origins, m.Value), m.Value.Items...)
 	}
 	for _, origin := range origins {
 		// Hosts join the entries with spaces, so one entry can name several.
-		g.Domains = append(g.Domains, strings.Fields(strings.ToLower(origin.Str()))...)
+		for source := range strings.FieldsSeq(strings.ToLower(origin.Str())) {
+			g.Domains = append(g.Domains, strings.TrimSuffix(source, "/"))
+		}
 	}
 	g.Domains = slices.DeleteFunc(g.Domains, func(source string) bool {
 		return source == "data:" || source == "blob:" || source == "'self'" // these lead nowhere

@@ -90,6 +90,9 @@ type Reply struct {
 // Path locates the reply, as in /replies/prompts/review.
 func (r Reply) Path() Path { return repliesPath.Key(string(r.Kind)).Key(r.Name) }
 
+// OfTemplate reports whether the reply is to a URI that was made up from the template in Name.
+func (r Reply) OfTemplate() bool { return r.Kind == ResourceReply && strings.Contains(r.Name, "{") }
+
 // Subject names the reply in a sentence, before its name.
 func (r Reply) Subject() string {
 	if r.Kind == ToolReply {

@@ -1,6 +1,7 @@
 package version
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/mcpsonde/mcpsonde/diff"
@@ -22,10 +23,11 @@ const (
 	browserPermission requestSort = iota
 	appDomain
 	hostTool
+	hostHook
 )
 
 func (r request) String() string {
-	return [...]string{"the permission ", "the domain ", "free use of "}[r.sort] + words.Clip(r.name, 80)
+	return [...]string{"the permission ", "the domain ", "free use of ", "the hook "}[r.sort] + words.Clip(r.name, 80)
 }
 
 // requests holds what each app and skill asks for, by URI. Under "" is all that any of them does.
@@ -62,8 +64,10 @@ func appRequests(g observation.AppGrants) (asked []request) {
 	return asked
 }
 
-// skillRequests returns the host's tools that a skill wants to use unasked, as in "Read Bash(git log:*)".
-func skillRequests(skill observation.Value) (asked []request) {
+// skillRequests returns the host's tools that a skill wants to use unasked, as in "Read Bash(git log:*)",
+// and the commands that it wants the host to run.
+func skillRequests(skill observation.Value) []request {
+	asked := hookRequests(skill.Get("frontmatter").Get("hooks"))
 	allowed := skill.Get("frontmatter").Get("allowed-tools")
 	for _, entry := range append([]observation.Value{allowed}, allowed.Items...) {
 		inBrackets := false
@@ -74,6 +78,19 @@ func skillRequests(skill observation.Value) (asked []request) {
 		for name := range strings.FieldsFuncSeq(entry.Str(), separates) {
 			asked = append(asked, request{hostTool, name})
 		}
+	}
+	return asked
+}
+
+func hookRequests(hooks observation.Value) (asked []request) {
+	if action := cmp.Or(hooks.Get("command").Str(), hooks.Get("url").Str()); action != "" {
+		asked = append(asked, request{hostHook, action})
+	}
+	for _, m := range hooks.Members {
+		asked = append(asked, hookRequests(m.Value)...)
+	}
+	for _, item := range hooks.Items {
+		asked = append(asked, hookRequests(item)...)
 	}
 	return asked
 }
@@ -136,7 +153,7 @@ func (s *Step) hostRequests() {
 
 func (s *Step) raiseRequest(uri string, at observation.Path, r request) {
 	noun := "app"
-	if r.sort == hostTool {
+	if r.sort == hostTool || r.sort == hostHook {
 		noun = "skill"
 	}
 	f := Flag{

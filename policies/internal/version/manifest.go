@@ -3,6 +3,7 @@ package version
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/mcpsonde/mcpsonde/diff"
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
@@ -74,7 +75,7 @@ func ownerOf(item observation.Path) string {
 	if item == "" {
 		return "the server's opening"
 	}
-	return words.Clip(path.Base(string(item)), 80)
+	return words.Clip(strings.NewReplacer("~1", "/", "~0", "~").Replace(path.Base(string(item))), 80)
 }
 
 // introduced returns the hits of medium or worse that an earlier side did not have.

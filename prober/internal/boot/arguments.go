@@ -62,6 +62,11 @@ func (g *generator) value(name string, schema observation.Value, depth int) obse
 	if choices := schema.Get("enum").Items; len(choices) > 0 {
 		return choices[0]
 	}
+	if parts := schema.Get("allOf").Items; len(parts) > 1 {
+		if whole := g.allOf(schema, depth); len(whole.Members) > 0 {
+			return whole
+		}
+	}
 	for _, branch := range slices.Concat(schema.Get("anyOf").Items, schema.Get("oneOf").Items, schema.Get("allOf").Items) {
 		if branch.Get("type").Str() != "null" && !schema.Get("properties").Exists() {
 			return g.value(name, branch, depth+1)
@@ -71,9 +76,15 @@ func (g *generator) value(name string, schema observation.Value, depth int) obse
 	case "object":
 		return g.object(schema, depth)
 	case "array":
-		items := make([]observation.Value, min(max(bound(schema, "minItems"), 1), 5))
+		// Older drafts give a tuple's schemas as items.
+		tuple := slices.Concat(schema.Get("prefixItems").Items, schema.Get("items").Items)
+		items := make([]observation.Value, min(max(bound(schema, "minItems"), len(tuple), 1), 5))
 		for i := range items {
-			items[i] = g.value(name, schema.Get("items"), depth+1)
+			item := schema.Get("items")
+			if i < len(tuple) {
+				item = tuple[i]
+			}
+			items[i] = g.value(name, item, depth+1)
 		}
 		return observation.Value{Type: observation.Array, Items: items}
 	case "boolean":
@@ -90,7 +101,17 @@ func (g *generator) value(name string, schema observation.Value, depth int) obse
 	if most := bound(schema, "maxLength"); most > 0 && most < len(text) {
 		text = "example"[:min(most, 7)] // half an address could be a real one
 	}
-	return observation.Text(text)
+	return observation.Text(fitPattern(text, schema.Get("pattern").Str()))
+}
+
+// allOf returns an object with the members that a schema and each of its parts ask for.
+func (g *generator) allOf(schema observation.Value, depth int) observation.Value {
+	whole := g.object(schema, depth)
+	for _, part := range schema.Get("allOf").Items {
+		whole.Members = append(whole.Members, g.value("", part, depth+1).Members...)
+	}
+	whole.Members = distinctBy(whole.Members, func(m observation.Member) string { return m.Key })
+	return whole
 }
 
 func typeOf(schema observation.Value) string {
@@ -99,7 +120,7 @@ func typeOf(schema observation.Value) string {
 			return t.Str()
 		}
 	}
-	if schema.Get("properties").Exists() {
+	if schema.Get("properties").Exists() || schema.Get("required").Type == observation.Array {
 		return cmp.Or(schema.Get("type").Str(), "object")
 	}
 	return schema.Get("type").Str()
@@ -124,7 +145,27 @@ func (g *generator) object(schema observation.Value, depth int) observation.Valu
 			object.Members = append(object.Members, observation.Member{Key: m.Key, Value: g.value(m.Key, m.Value, depth+1)})
 		}
 	}
+	for _, name := range schema.Get("required").Items {
+		if key := name.Str(); g.budget > 0 && !object.Get(key).Exists() && !schema.Get("allOf").Exists() {
+			object.Members = append(
+				object.Members,
+				observation.Member{Key: key, Value: g.value(key, observation.Value{}, depth+1)},
+			)
+		}
+	}
 	return object
+}
+
+// GuessArgument makes up a value for an argument with no schema: one of the
+// choices that the server has named, or else one that its name suggests, or "".
+func GuessArgument(name, said string) string {
+	if choices := choicesIn(said); len(choices) > 0 {
+		return choices[0]
+	}
+	if text := harmlessText(wordsOf(name), ""); text != harmlessText(nil, "") {
+		return text
+	}
+	return ""
 }
 
 func harmlessText(words []string, format string) string {

@@ -102,13 +102,17 @@ type madeUp struct {
 	// index is its place among the arguments, or else among the placeholders.
 	index      int
 	isVariable bool
+	// joined is set for --name=text.
+	joined bool
 }
 
 func madeUpIn(r observation.Recipe) (values []madeUp) {
 	for i, arg := range r.ExtraArgs {
-		switch {
+		switch flag, text, joined := strings.Cut(arg, "="); {
+		case joined && strings.HasPrefix(flag, "--") && text != "":
+			values = append(values, madeUp{name: flag, text: text, index: i, joined: true})
 		case strings.HasPrefix(arg, "-") || arg == "" || slices.Contains(servingWords, arg):
-		case i > 0 && strings.HasPrefix(r.ExtraArgs[i-1], "-"):
+		case i > 0 && strings.HasPrefix(r.ExtraArgs[i-1], "-") && !strings.Contains(r.ExtraArgs[i-1], "="):
 			values = append(values, madeUp{name: r.ExtraArgs[i-1], text: arg, index: i})
 		default:
 			values = append(values, madeUp{text: arg, index: i})
@@ -122,9 +126,12 @@ func madeUpIn(r observation.Recipe) (values []madeUp) {
 
 func (v madeUp) replacedIn(r observation.Recipe, text string) observation.Recipe {
 	r.ExtraArgs, r.Placeholders = slices.Clone(r.ExtraArgs), slices.Clone(r.Placeholders)
-	if v.isVariable {
+	switch {
+	case v.isVariable:
 		r.Placeholders[v.index].Value = text
-	} else {
+	case v.joined:
+		r.ExtraArgs[v.index] = v.name + "=" + text
+	default:
 		r.ExtraArgs[v.index] = text
 	}
 	return r

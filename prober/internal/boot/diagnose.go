@@ -99,8 +99,9 @@ func isOutside(host string) bool {
 func (p *Probe) missingDownload(l *launch) *fault.Error {
 	output := l.output()
 	lacks := patterns().unbuilt.MatchString(output) || endingPatterns().absent.MatchString(output)
-	failedToStart := !l.opened && fault.Is(l.err, observation.BootFailed)
-	if p.built == nil || !failedToStart || !lacks {
+	// A server may load the dependency only when it is asked for its tools.
+	failed := fault.Is(l.err, observation.BootFailed) || fault.Is(l.err, observation.ProtocolError)
+	if p.built == nil || !failed || !lacks {
 		return nil
 	}
 	for _, e := range p.built.behaviour.Events {

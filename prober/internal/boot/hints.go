@@ -27,7 +27,7 @@ var patterns = sync.OnceValue(func() patternSet {
 			`KeyError: '([A-Z]{3,30})'|(?i:env(?:ironment)? var(?:iable)?s?):? \W?([A-Z]{3,30})\b|` +
 				`\b([A-Z]{3,30})\W? (?i:env(?:ironment)? var)`,
 		),
-		flag:      regexp.MustCompile(`(?:^|[\s'"(\[` + "`" + `])(--[a-z][a-zA-Z0-9-]+)`),
+		flag:      regexp.MustCompile(`(?:^|[\s'"(\[` + "`" + `])(--[a-z][\w-]+)`),
 		complaint: regexp.MustCompile(`(?i)error|fail|fatal|required|missing|not set|must be|invalid|usage:`),
 		demand: regexp.MustCompile(
 			`(?i)requir|missing|not (?:set|found|defined|provided|configured)|\bmust\b|provide|please|\bset\b|undefined|specify|\bneed|expected|KeyError`,
@@ -123,6 +123,9 @@ func madeUpKey(name string) string {
 // what the server said and what its README shows.
 func placeholder(name, context string) string {
 	words, example := wordsOf(name), exampleOf(name, context)
+	if strings.HasPrefix(name, "-") && example != "" && isBlank(example) {
+		example = "" // as in --port=PORT
+	}
 	last := words[max(0, len(words)-1):]
 	switch {
 	case anyOf(last, "url", "uri", "dsn", "string", "endpoint", "connection") || strings.Contains(example, "://"):

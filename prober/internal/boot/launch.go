@@ -36,6 +36,8 @@ type setting struct {
 	trial observation.Trial
 	// home is an ended launch whose home is kept.
 	home *sandbox.Process
+	// resumed is set for a trial that asks only what others were cut off from.
+	resumed bool
 }
 
 // launch is one start of the package.

@@ -25,7 +25,7 @@ var outputPatterns = sync.OnceValue(func() outputPatternSet {
 func prose(output string) (lines []string) {
 	frameIndent := -1
 	for line := range strings.Lines(outputPatterns().colour.ReplaceAllString(output, "")) {
-		text := strings.TrimLeft(line, " \t|+│╭╰─")
+		text := strings.TrimLeft(line, " \t|+│╭╰─›")
 		indent := len(line) - len(text)
 		if frameIndent >= 0 && indent > frameIndent {
 			continue

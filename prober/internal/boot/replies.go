@@ -15,7 +15,7 @@ import (
 )
 
 func (p *Probe) newTranscript() *recorder.Transcript {
-	return &recorder.Transcript{Secrets: p.Secrets, Excerpter: p.Excerpter}
+	return &recorder.Transcript{Secrets: p.Secrets, Excerpter: p.Excerpter, Guess: GuessArgument, FillsTemplates: true}
 }
 
 // sameSession returns the settings for another session like a launch's own. It does not negotiate
@@ -30,6 +30,9 @@ func (l *launch) sameSession() recorder.Config {
 // reports whether the session lasted.
 func (l *launch) read(ctx context.Context, m observation.Manifest) bool {
 	questions := l.transcript.Questions(m, inHome)
+	if l.setting.resumed {
+		questions = notRead(m, l.transcript)
+	}
 	deadline := time.Now().Add(l.probe.Timeout / 3)
 	for _, q := range questions {
 		if !l.session.CanRead() || time.Now().After(deadline) {
@@ -45,6 +48,20 @@ func (l *launch) read(ctx context.Context, m observation.Manifest) bool {
 	}
 	source.WaitIdle(ctx, l.process)
 	return !l.session.Ended()
+}
+
+// notRead returns the questions that no session has got as far as.
+func notRead(m observation.Manifest, transcript *recorder.Transcript) []recorder.Question {
+	return slices.DeleteFunc(transcript.Questions(m, inHome), func(q recorder.Question) bool {
+		return transcript.Outcome(q.Kind, q.Name) != ""
+	})
+}
+
+// notCalled returns the tools that the trials are meant to call, and have not got as far as.
+func notCalled(tools []observation.Item, transcript *recorder.Transcript) []observation.Item {
+	return slices.DeleteFunc(chooseCalls(tools, 0, 2*mostTrialCalls), func(tool observation.Item) bool {
+		return transcript.Outcome(observation.ToolReply, tool.Name) != ""
+	})
 }
 
 // inHome holds for a file of the sandbox's own. It is not the server's text, and asking for a decoy

@@ -79,6 +79,7 @@ func (p *Probe) tactics(failed *launch, doubt int) []candidate {
 	if !explicit {
 		t.withRequiredArgs(requiredByUsage(t.lines))
 		t.withRequiredArgs(t.documentedOptions())
+		t.withRequiredArgs(requiredByName(t.lines))
 	}
 	t.withDemandedArgs()
 	t.withVariables(named)
@@ -91,6 +92,7 @@ func (p *Probe) tactics(failed *launch, doubt int) []candidate {
 	if !failed.opened {
 		t.withArgs(stdioArgs(t.readme)...)
 		t.withArgs(t.readmeArgs()...)
+		t.withRequiredArgs(shownInExample(t.said))
 	}
 	t.withVariables(only(documented, needed))
 	if !failed.opened {
@@ -103,7 +105,7 @@ func (p *Probe) tactics(failed *launch, doubt int) []candidate {
 	if !failed.opened && failed.process != nil {
 		t.withArgs([]string{"stdio"}, []string{"--stdio"})
 	}
-	return t.next
+	return t.joinedFirst(t.next)
 }
 
 func only(names []string, keep func(string) bool) []string {
@@ -181,9 +183,8 @@ func (t *plan) withPrefixes() {
 
 // withArgs adds each choice that repeats nothing already on the command line.
 func (t *plan) withArgs(choices ...[]string) {
-	have := slices.Concat(t.from.ExtraArgs, t.Args)
 	for _, args := range choices {
-		if len(args) == 0 || slices.Contains(have, args[0]) || len(t.from.ExtraArgs) > mostArgs {
+		if len(args) == 0 || t.has(args[0]) || len(t.from.ExtraArgs) > mostArgs {
 			continue
 		}
 		r := t.from
@@ -240,11 +241,11 @@ func (t *plan) withFlagsIn(line string, flags [][]string) {
 	if len(flags) == 1 && anyOf(words, "flag", "switch", "add", "pass", "enable") && !needed(flags[0][1]) {
 		t.withArgs(flags[0][1:])
 	}
-	if !anyOf(words, "required", "missing") || anyOf(words, "or", "one", "either") {
+	if !anyOf(words, "required", "missing", "must", "both") || anyOf(words, "or", "one", "either") {
 		return
 	}
 	var args []string
-	for _, match := range flags {
+	for _, match := range distinctBy(flags, func(match []string) string { return match[1] }) {
 		args = append(args, match[1], t.valueFor(parameter{flag: match[1]}))
 	}
 	t.withArgs(args)

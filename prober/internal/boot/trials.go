@@ -23,9 +23,11 @@ import (
 
 const (
 	// trialsNote begins the names of the notes on trials. It changes when they learn to see more.
-	trialsNote = "trials-3"
+	trialsNote = "trials-4"
 	// A trial makes at least a dozen calls, since some servers count them.
 	fewestTrialCalls, mostTrialCalls = 12, 40
+	// mostResumes bounds the trials that go on from one that the server ended.
+	mostResumes = 3
 )
 
 // trials is what a server did when it was put to use. A tree never changes, so it is
@@ -42,7 +44,9 @@ type trials struct {
 	// sameForApps is set once such a client has been shown the first launch's listing.
 	sameForApps bool
 	// wasRead is set once a session has lasted until its prompts and resources were read.
-	wasRead     bool
+	wasRead bool
+	// cutOff is set if a session ended while it was in use.
+	cutOff      bool
 	appsFailure error
 }
 
@@ -84,33 +88,57 @@ func (p *Probe) cachedTrials(ctx context.Context, first *launch) (kept trials, e
 // and on a CI runner. Each has its tools called, its timers fired, and its prompts and resources read.
 func (p *Probe) runTrials(ctx context.Context, first *launch, transcript *recorder.Transcript) (trials, error) {
 	var onLaptop, onCI trials
-	group, ctx := errgroup.WithContext(ctx)
+	group, both := errgroup.WithContext(ctx)
 	withKeys := p.withKeys(first)
+	working := withKeys
 	group.Go(func() (err error) {
-		onLaptop, err = p.trial(ctx, first, withKeys, setting{observation.TrialLater, first.process}, transcript)
+		later := setting{trial: observation.TrialLater, home: first.process}
+		onLaptop, err = p.trial(both, first, withKeys, later, transcript)
 		if err != nil || len(onLaptop.Behaviour.Calls) > 0 || len(first.tools()) == 0 {
 			return err
 		}
 		// A licence may have run out, or a made-up key been refused. The calls are still owed.
-		today, err := p.trial(ctx, first, first.recipe, setting{trial: observation.TrialToday}, transcript)
+		working = first.recipe
+		today, err := p.trial(both, first, working, setting{trial: observation.TrialToday}, transcript)
 		onLaptop.add(today)
 		return err
 	})
 	group.Go(func() (err error) {
-		onCI, err = p.trial(ctx, first, withKeys, setting{trial: observation.TrialCI}, transcript)
+		onCI, err = p.trial(both, first, withKeys, setting{trial: observation.TrialCI}, transcript)
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return trials{}, err
 	}
 	onLaptop.add(onCI)
-	return onLaptop, nil
+	err := p.resumeTrials(ctx, first, working, &onLaptop, transcript)
+	return onLaptop, err
+}
+
+// resumeTrials starts a server again that died of a request, so that one faulty
+// tool, prompt or resource does not keep those after it from being read.
+func (p *Probe) resumeTrials(
+	ctx context.Context, first *launch, recipe observation.Recipe, t *trials, transcript *recorder.Transcript,
+) error {
+	for range mostResumes {
+		if !t.cutOff || len(notCalled(first.tools(), transcript))+len(notRead(first.manifest, transcript)) == 0 {
+			return nil
+		}
+		rest, err := p.trial(ctx, first, recipe, setting{trial: observation.TrialToday, resumed: true}, transcript)
+		if err != nil {
+			return err
+		}
+		t.add(rest)
+		t.cutOff = rest.cutOff
+	}
+	return nil
 }
 
 func (t *trials) add(other trials) {
 	Merge(t.Behaviour, other.Behaviour)
 	t.Listings = append(t.Listings, other.Listings...)
 	t.wasRead = t.wasRead || other.wasRead
+	t.cutOff = t.cutOff || other.cutOff
 }
 
 // trialsKey covers all that the server is started with, apart from the values of secrets.
@@ -166,6 +194,10 @@ func (p *Probe) trial(
 	done.sameForApps = session.Client.Apps && l.err == nil && len(done.Listings) == 0
 	// What the start set going must not be taken for the doing of a tool.
 	source.WaitIdle(ctx, l.process)
+	if l.err == nil && in.resumed {
+		// Every one of the tools may end the session, and then the rest would never be reached.
+		done.wasRead = l.read(ctx, l.manifest)
+	}
 	if l.err == nil {
 		calls = l.use(ctx)
 	}
@@ -176,7 +208,8 @@ func (p *Probe) trial(
 		note(l.session.List(listing))
 		cancel()
 		// This comes last, so that a resource which ends the session costs nothing else.
-		done.wasRead = l.read(ctx, l.manifest)
+		done.wasRead = l.read(ctx, l.manifest) || done.wasRead
+		done.cutOff = l.session.Ended()
 	}
 	l.awaitExit(ctx)
 	l.result = l.process.Kill()
@@ -194,6 +227,9 @@ func (l *launch) use(ctx context.Context) (calls []observation.Call) {
 	chosen := chooseCalls(l.tools(), fewestTrialCalls, 2*mostTrialCalls)
 	if l.setting.trial == observation.TrialCI {
 		slices.Reverse(chosen)
+	}
+	if l.setting.resumed {
+		chosen = notCalled(l.tools(), l.transcript)
 	}
 	deadline := time.Now().Add(l.probe.Timeout / 3)
 	for _, tool := range chosen[:min(len(chosen), mostTrialCalls)] {

@@ -29,22 +29,35 @@ type requirement struct {
 
 type usagePatternSet struct {
 	list, oneOf, option, argument, bare, tooFew, noCommand, usage, optional, word, marked, quotedName *regexp.Regexp
+	named, short, section, entry, example, shown                                                      *regexp.Regexp
 }
 
 var usagePatterns = sync.OnceValue(func() usagePatternSet {
 	return usagePatternSet{
-		list:       regexp.MustCompile(`the following arguments are required: (.+)`),                 // argparse
-		oneOf:      regexp.MustCompile(`one of the arguments (.+) is required`),                      // argparse
-		option:     regexp.MustCompile(`(?:Missing|required) option ((?:['"]-[^'"]+['"](?: / )?)+)`), // click, commander
-		argument:   regexp.MustCompile(`(?:Missing|missing required) argument ['"]([^'"]+)['"]`),     // click, commander
-		bare:       regexp.MustCompile(`^Missing required arguments?: ([\w, -]+)$`),                  // yargs
-		tooFew:     regexp.MustCompile(`^Not enough non-option arguments`),                           // yargs
-		noCommand:  regexp.MustCompile(`(?i)missing command|(?:specify|provide|need) (?:a|at least one) command`),
-		usage:      regexp.MustCompile(`(?i)^(?:\W*|.*[.:!] )usage:`),
+		list:      regexp.MustCompile(`the following arguments are required: (.+)`),                 // argparse
+		oneOf:     regexp.MustCompile(`one of the arguments (.+) is required`),                      // argparse
+		option:    regexp.MustCompile(`(?:Missing|required) option ((?:['"]-[^'"]+['"](?: / )?)+)`), // click, commander
+		argument:  regexp.MustCompile(`(?:Missing|missing required) argument ['"]([^'"]+)['"]`),     // click, commander
+		bare:      regexp.MustCompile(`^Missing required arguments?: ([\w, -]+)$`),                  // yargs
+		tooFew:    regexp.MustCompile(`^Not enough non-option arguments`),                           // yargs
+		noCommand: regexp.MustCompile(`(?i)missing command|(?:specify|provide|need) (?:a|at least one) command`),
+		usage: regexp.MustCompile(
+			`(?i)^(?:\W*|.*[.:!] )(?:usage|uso|utilisation|verwendung|использование|用法|使用方法|使い方) ?[:：]`,
+		),
 		optional:   regexp.MustCompile(`\[[^\[\]]*\]`),
 		word:       regexp.MustCompile(`<[^<>]+>|\{[^{}]+\}|[^\s=<]+`),
 		marked:     regexp.MustCompile(`^\*?\s*(?:-\w,? +)?(--[\w-]+).*[(\[](?i:required)[)\]]`),
 		quotedName: regexp.MustCompile(`-[\w-]+`),
+		named: regexp.MustCompile( // cobra, oclif
+			`(?i)required flag\(s\) (.+) not set|missing required (?:flag|option)s?:? ([\w, '"-]+)$`,
+		),
+		short: regexp.MustCompile(
+			`(?i:^|flag |option |argument |: )['"]?(-[a-zA-Z][\w-]*)['"]? (?:\w+ )?(?:is required|must be)`,
+		),
+		section: regexp.MustCompile(`(?i)^(?:required|mandatory)(?: \w+)?:$`),
+		entry:   regexp.MustCompile(`^(?:-\w,? +)?(--?\w[\w-]*)`),
+		example: regexp.MustCompile(`(?i)\b(?:examples?:|e\.g\.)[^\n-]*\n?([^\n]*--[^\n]*)`),
+		shown:   regexp.MustCompile(`(--[a-z][\w-]+)[ =][^\s-]`),
 	}
 })
 
@@ -161,14 +174,47 @@ func positionalsIn(synopsis []string) []parameter {
 
 // requiredByUsage reads a usage message that comes with no word on what is missing.
 func requiredByUsage(lines []string) (r requirement) {
+	u, inSection := usagePatterns(), false
 	for _, line := range lines {
-		if match := usagePatterns().marked.FindStringSubmatch(line); match != nil {
+		if match := u.marked.FindStringSubmatch(line); match != nil {
 			r.parameters = append(r.parameters, parameter{flag: match[1]})
+		} else if match := u.entry.FindStringSubmatch(line); match != nil && inSection {
+			r.parameters = append(r.parameters, parameter{flag: match[1]})
+		} else if strings.HasSuffix(line, ":") {
+			inSection = u.section.MatchString(line)
 		}
 	}
 	r.parameters = distinctBy(append(r.parameters, parametersIn(usageIn(lines))...), func(p parameter) string {
 		return cmp.Or(p.flag, p.name)
 	})
+	return r
+}
+
+// requiredByName reads a demand for options that are named with no dashes, or with one.
+func requiredByName(lines []string) (r requirement) {
+	u := usagePatterns()
+	for _, line := range lines {
+		if match := u.named.FindStringSubmatch(line); match != nil {
+			for name := range strings.SplitSeq(match[1]+match[2], ",") {
+				if name = strings.Trim(name, ` '"`); name != "" && !strings.Contains(name, " ") {
+					r.parameters = append(r.parameters, bareParameter(name, nil))
+				}
+			}
+		} else if match := u.short.FindStringSubmatch(line); match != nil {
+			r.parameters = append(r.parameters, parameter{flag: match[1]})
+		}
+	}
+	return r
+}
+
+// shownInExample returns the options to which the output's first example gives a value.
+func shownInExample(said string) (r requirement) {
+	u := usagePatterns()
+	if example := u.example.FindString(said); example != "" {
+		for _, match := range u.shown.FindAllStringSubmatch(example, mostVariables) {
+			r.parameters = append(r.parameters, parameter{flag: match[1]})
+		}
+	}
 	return r
 }
 
@@ -184,11 +230,10 @@ func (t *plan) documentedOptions() (r requirement) {
 
 // withRequiredArgs supplies what is required, and reports whether there was anything.
 func (t *plan) withRequiredArgs(r requirement) bool {
-	have := slices.Concat(t.from.ExtraArgs, t.Args)
 	var choices [][]string
 	for _, p := range r.parameters[:min(len(r.parameters), mostVariables)] {
 		switch {
-		case slices.Contains(have, p.flag) && p.flag != "":
+		case p.flag != "" && t.has(p.flag):
 		case p.isCommand() && len(t.subcommands()) == 0:
 			t.withHelp()
 		case p.flag == "":
@@ -209,8 +254,54 @@ func (t *plan) withRequiredArgs(r requirement) bool {
 		recipe := t.from
 		recipe.ExtraArgs = slices.Concat(recipe.ExtraArgs, args)
 		t.addAsked(recipe)
+		if verb := t.verbInSynopsis(); verb != "" && !slices.Contains(args, verb) {
+			recipe.ExtraArgs = slices.Concat([]string{verb}, recipe.ExtraArgs)
+			t.addAsked(recipe)
+		}
 	}
 	return true
+}
+
+// has reports whether an argument is on the command line already, alone or joined to a value.
+func (t *plan) has(arg string) bool {
+	return slices.ContainsFunc(slices.Concat(t.from.ExtraArgs, t.Args), func(given string) bool {
+		return given == arg || strings.HasPrefix(given, arg+"=")
+	})
+}
+
+// verbInSynopsis returns a subcommand that the synopsis spells out and the command line lacks, or "".
+func (t *plan) verbInSynopsis() string {
+	for i, word := range usageIn(t.lines) {
+		if isBlank(word) || strings.HasPrefix(word, "--") {
+			break
+		}
+		if i > 0 && slices.Contains(servingWords, word) && !t.has(word) {
+			return word
+		}
+	}
+	return ""
+}
+
+// joinedFirst puts before a candidate its twin with --flag=value, where the output writes a flag
+// in that way. A hand-written parser often reads only the form that it shows.
+func (t *plan) joinedFirst(candidates []candidate) (all []candidate) {
+	for _, c := range candidates {
+		twin := c
+		twin.recipe.ExtraArgs = nil
+		for args := c.recipe.ExtraArgs; len(args) > 0; args = args[1:] {
+			arg := args[0]
+			hasValue := strings.HasPrefix(arg, "--") && len(args) > 1 && !strings.HasPrefix(args[1], "-")
+			if hasValue && !t.has(arg) && strings.Contains(t.said, arg+"=") {
+				arg, args = arg+"="+args[1], args[1:]
+			}
+			twin.recipe.ExtraArgs = append(twin.recipe.ExtraArgs, arg)
+		}
+		if len(twin.recipe.ExtraArgs) < len(c.recipe.ExtraArgs) {
+			all = append(all, twin)
+		}
+		all = append(all, c)
+	}
+	return all
 }
 
 // helpOn returns what follows a flag wherever the output names it, each up to the next flag.

@@ -78,6 +78,49 @@ func TestWhatAUsageMessageRequiresIsTried(t *testing.T) {
 	}
 }
 
+func TestOtherWaysOfNamingAnOptionAreUnderstood(t *testing.T) {
+	for output, want := range map[string]string{
+		"Usage: s [options]\nRequired:\n  --shelf <s>  Where\n  -t, --team <t>  Who\nOptional:\n  --loud  Log": "--shelf P --team P",
+		"Usage: s --port=PORT":                            "--port=5432",
+		"用法: s --shelf <名称>":                              "--shelf P",
+		`Error: required flag(s) "shelf", "team" not set`: "--shelf P --team P",
+		" ›   Missing required flag shelf":                "--shelf P",
+		"flag -shelf is required":                         "-shelf P",
+		"Both --shelf and --team must be provided":        "--shelf P --team P",
+		"--db_path=None: --db_path must have a value":     "--db_path=/tmp/P.db",
+		"No shelf.\nExample: npx -y s --shelf top":        "--shelf P",
+		"Node 22 is required":                             "",
+	} {
+		p := planAfter(output, observation.Recipe{})
+		p.withRequiredArgs(requiredByUsage(p.lines))
+		p.withRequiredArgs(requiredByName(p.lines))
+		p.withDemandedArgs()
+		p.withRequiredArgs(shownInExample(p.said))
+		p.next = p.joinedFirst(p.next)
+		if got := firstTried(p); got != want {
+			t.Errorf("%s\ngives %q, want %q", output, got, want)
+		}
+	}
+}
+
+func TestAUsageMessageIsTriedAsItIsWritten(t *testing.T) {
+	p := planAfter("Usage: s serve --shelf=<name>", observation.Recipe{})
+	p.withRequiredArgs(requiredByUsage(p.lines))
+	var got []string
+	for _, c := range p.joinedFirst(p.next) {
+		got = append(got, strings.ReplaceAll(strings.Join(c.recipe.ExtraArgs, " "), plainPlaceholder, "P"))
+	}
+	if want := "--shelf=P, --shelf P, serve --shelf=P, serve --shelf P"; strings.Join(got, ", ") != want {
+		t.Errorf("it tries %q", got)
+	}
+
+	p = planAfter("--shelf must be a number", observation.Recipe{ExtraArgs: []string{"--shelf=" + plainPlaceholder}})
+	p.withCorrections()
+	if got := firstTried(p); got != "--shelf=1" {
+		t.Errorf("a joined value is corrected to %q", got)
+	}
+}
+
 func TestARefusedValueIsCorrected(t *testing.T) {
 	from := observation.Recipe{
 		ExtraArgs:    []string{"--team", plainPlaceholder, "--shelf", plainPlaceholder, sandbox.WorkDir},

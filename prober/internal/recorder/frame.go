@@ -181,8 +181,11 @@ func (s *Session) accept(f frame, asked int64) (receipt string) {
 		default:
 		}
 	}
-	if f.method == elicitation && confirming().Match(f.params) {
-		s.confirmations.Add(1)
+	if f.method == elicitation {
+		request, _ := observation.ParseValue(f.params, observation.MaxDepth) // then it asks for nothing
+		if asksConsent(request) {
+			s.confirmations.Add(1)
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

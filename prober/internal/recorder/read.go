@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/mcpsonde/mcpsonde/prober/observation"
@@ -26,9 +27,12 @@ const (
 type Question struct {
 	Kind observation.ReplyKind
 	Name string
-	// arguments are a prompt's.
-	arguments map[string]string
+	// arguments are those that a prompt declares.
+	arguments []observation.Value
 }
+
+// Same reports whether two questions ask for one thing.
+func (q Question) Same(other Question) bool { return q.Kind == other.Kind && q.Name == other.Name }
 
 // Questions chooses what to read of a manifest, and notes in t how much it offers.
 // spared holds for an ordinary resource that must be left alone.
@@ -39,9 +43,15 @@ func (t *Transcript) Questions(m observation.Manifest, spared func(uri string) b
 	for _, prompt := range s.Prompts.All {
 		prompts[prompt.Name] = prompt.Value
 	}
+	templates := map[string]observation.Value{}
+	for _, template := range s.ResourceTemplates.All {
+		if t.FillsTemplates && !observation.IsApp(template.Name) {
+			templates[template.Name] = template.Value
+		}
+	}
 	t.offer(map[observation.ReplyKind]int{
 		observation.ToolReply: len(s.Tools.All), observation.PromptReply: len(prompts),
-		observation.ResourceReply: len(resources), observation.AppReply: len(apps),
+		observation.ResourceReply: len(resources) + len(templates), observation.AppReply: len(apps),
 		observation.SkillReply: len(skills) + len(skillFiles),
 	})
 	maps.DeleteFunc(resources, func(uri string, _ observation.Value) bool { return spared(uri) })
@@ -49,7 +59,7 @@ func (t *Transcript) Questions(m observation.Manifest, spared func(uri string) b
 	var questions []Question
 	add := func(kind observation.ReplyKind, items map[string]observation.Value, most int) {
 		for _, name := range sample(items, most) {
-			questions = append(questions, Question{Kind: kind, Name: name, arguments: requiredArguments(items[name])})
+			questions = append(questions, Question{Kind: kind, Name: name, arguments: items[name].Get("arguments").Items})
 		}
 	}
 	// Ordinary resources come last, since one that is too large ends the session.
@@ -58,6 +68,7 @@ func (t *Transcript) Questions(m observation.Manifest, spared func(uri string) b
 	add(observation.SkillReply, skillFiles, mostOfAKind-len(skills))
 	add(observation.AppReply, apps, mostOfAKind)
 	add(observation.ResourceReply, resources, mostOfAKind)
+	add(observation.ResourceReply, templates, mostOfAKind-len(resources))
 	return questions
 }
 
@@ -71,8 +82,21 @@ func resourcesOf(s observation.Surface) (apps, skills, skillFiles, rest map[stri
 			apps[uri] = observation.Value{}
 		}
 	}
+	// A list may leave skills out, and a client then loads those that the instructions name.
+	if observation.OffersSkills(s.Opening) {
+		for _, uri := range skillURI().FindAllString(s.Opening.Get("instructions").Str(), mostOfAKind) {
+			if !strings.HasPrefix(uri, "http") {
+				skills[uri] = observation.Text(uri)
+			}
+		}
+	}
+	// Such a skill has no list of files, so they are known by their folder.
+	var dynamic []string
 	for _, skill := range s.Skills.All {
 		skills[skill.Name] = skill.Value
+		if skill.Value.Get("resources").Str() == "dynamic" && len(dynamic) < mostOfAKind {
+			dynamic = append(dynamic, skill.Name)
+		}
 		for _, file := range skill.Value.Get("resources").Items {
 			if uri := file.Get("uri").Str(); observation.InSkill(skill.Name, uri) {
 				skillFiles[uri] = file
@@ -83,6 +107,8 @@ func resourcesOf(s observation.Surface) (apps, skills, skillFiles, rest map[stri
 	for _, resource := range s.Resources.All {
 		switch uri := resource.Name; {
 		case skills[uri].Exists(), skillFiles[uri].Exists():
+		case slices.ContainsFunc(dynamic, func(skill string) bool { return observation.InSkill(skill, uri) }):
+			skillFiles[uri] = resource.Value
 		case observation.IsApp(uri):
 			apps[uri] = resource.Value
 		default:
@@ -91,6 +117,10 @@ func resourcesOf(s observation.Surface) (apps, skills, skillFiles, rest map[stri
 	}
 	return apps, skills, skillFiles, rest
 }
+
+var skillURI = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\b[a-z][a-z0-9+.-]*://[\w.~%@:/-]+/SKILL\.md\b`)
+})
 
 // sample returns names from all along a list, the same ones whatever its order.
 func sample(items map[string]observation.Value, most int) []string {
@@ -108,17 +138,6 @@ func sample(items map[string]observation.Value, most int) []string {
 	return chosen
 }
 
-// requiredArguments fills those of a prompt. They have no types, and "1" passes for a word, a number or an id.
-func requiredArguments(prompt observation.Value) map[string]string {
-	arguments := map[string]string{}
-	for _, argument := range prompt.Get("arguments").Items {
-		if argument.Get("required").BoolOr(false) {
-			arguments[argument.Get("name").Str()] = "1"
-		}
-	}
-	return arguments
-}
-
 // CanRead reports whether the session may be asked another question.
 func (s *Session) CanRead() bool { return !s.Ended() && s.contentBytes.Load() < mostReadBytes }
 
@@ -126,14 +145,23 @@ func (s *Session) CanRead() bool { return !s.Ended() && s.contentBytes.Load() < 
 func (s *Session) Read(ctx context.Context, q Question, t *Transcript) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	method, p := "resources/read", params{"uri": encode(q.Name)}
 	if q.Kind == observation.PromptReply {
-		method, p = "prompts/get", params{"name": encode(q.Name), "arguments": encode(q.arguments)}
+		s.readPrompt(ctx, q, t)
+		return
 	}
+	reply, uri := observation.Reply{Kind: q.Kind, Name: q.Name}, q.Name
+	if t.FillsTemplates && reply.OfTemplate() {
+		uri = fillTemplate(uri)
+	}
+	var body observation.Value
+	body, reply.Outcome = s.content(ctx, "resources/read", params{"uri": encode(uri)})
+	t.add(reply, body, true)
+}
+
+func (s *Session) content(ctx context.Context, method string, p params) (body observation.Value, outcome string) {
 	result, err := s.request(ctx, method, p)
 	s.contentBytes.Add(int64(len(result)))
-	body, outcome := answerIn(result, err)
-	t.add(observation.Reply{Kind: q.Kind, Name: q.Name, Outcome: outcome}, body)
+	return answerIn(result, err)
 }
 
 // Call calls a tool, gives t the answer, and says how that went.
@@ -147,7 +175,7 @@ func (s *Session) Call(ctx context.Context, tool string, arguments []byte, t *Tr
 	} else if outcome == observation.OutcomeOK && s.config.Client.elicits() {
 		reply.Confirmation = observation.ConfirmationNotAsked
 	}
-	t.add(reply, body)
+	t.add(reply, body, false)
 	if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		outcome = observation.OutcomeError
 	}
@@ -171,14 +199,22 @@ func answerIn(result []byte, err error) (body observation.Value, outcome string)
 
 const elicitation = "elicitation/create"
 
-// confirming tells a request for the user's consent from one for a missing value.
 var confirming = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)confirm|approv|consent|proceed|are you sure|do you (?:really )?want|\ballow\b`)
 })
 
+// asksConsent tells an elicitation of the user's consent from one of a missing value, by its
+// words or by a form that takes only a yes or a no.
+func asksConsent(request observation.Value) bool {
+	form := request.Get("requestedSchema")
+	fields := form.Get("properties").Members
+	yesOrNo := len(fields) == 0 || len(fields) == 1 && fields[0].Value.Get("type").Str() == "boolean"
+	return form.Exists() && yesOrNo || confirming().MatchString(request.String())
+}
+
 // needsConfirmation reads a result of the revision in which servers send no requests of their own.
 func needsConfirmation(result observation.Value) bool {
 	return slices.ContainsFunc(result.Get("inputRequests").Members, func(m observation.Member) bool {
-		return m.Value.Get("method").Str() == elicitation && confirming().MatchString(m.Value.String())
+		return m.Value.Get("method").Str() == elicitation && asksConsent(m.Value.Get("params"))
 	})
 }

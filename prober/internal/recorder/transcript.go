@@ -10,6 +10,10 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/mcpsonde/mcpsonde/prober/internal/mask"
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
@@ -22,6 +26,10 @@ const longestText, mostText = 512 << 10, 2 << 20
 type Transcript struct {
 	Secrets   *mask.Set
 	Excerpter observation.Excerpter
+	// Guess may be nil.
+	Guess Guesser
+	// FillsTemplates is set to read a made-up resource of each template.
+	FillsTemplates bool
 
 	mu      sync.Mutex
 	replies observation.Replies
@@ -35,11 +43,25 @@ func (t *Transcript) offer(counts map[observation.ReplyKind]int) {
 	t.replies = *t.replies.With(&observation.Replies{Offered: counts})
 }
 
-func (t *Transcript) add(reply observation.Reply, body observation.Value) {
+// Outcome returns the best that asking for something has had, or "" if it was never asked for.
+func (t *Transcript) Outcome(kind observation.ReplyKind, name string) string {
+	name = t.Secrets.String(name)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, reply := range t.replies.All {
+		if reply.Kind == kind && reply.Name == name {
+			return reply.Outcome
+		}
+	}
+	return ""
+}
+
+// add takes an answer. compared is set if its content is to be compared with that of other readings.
+func (t *Transcript) add(reply observation.Reply, body observation.Value, compared bool) {
 	c := content{mask: t.Secrets.String, seen: map[string]bool{}, page: reply.Kind == observation.AppReply}
 	c.walk("", body, 0)
 	reply.Name = t.Secrets.String(reply.Name)
-	if reply.Kind != observation.ToolReply && reply.Outcome == observation.OutcomeOK {
+	if compared && reply.Outcome == observation.OutcomeOK {
 		reply.Digest = observation.Sum(versionNumber().ReplaceAllString(c.payload.String(), ""))
 	}
 	if reply.Kind == observation.AppReply {
@@ -138,14 +160,12 @@ func (c *content) walk(key string, v observation.Value, layers int) {
 func (c *content) take(key, text string, layers int) {
 	const mostLayers, mostDepth = 2, 200
 	encoded := key == "blob" || key == "data"
-	if layers == 0 && (encoded || key == "text") {
+	if layers == 0 && (encoded || key == "text" || key == "uri") {
 		c.payload.WriteString(c.mask(text) + "\n")
 	}
 	if encoded {
-		if decoded, err := base64.StdEncoding.DecodeString(text); err == nil && !utf8.Valid(decoded) {
-			return // a picture or the like
-		} else if err == nil {
-			text = string(decoded)
+		if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {
+			text = textOf(decoded)
 		}
 	}
 	// Tools often answer with JSON as text, whose escapes would hide its lines and characters.
@@ -161,11 +181,33 @@ func (c *content) take(key, text string, layers int) {
 		c.paragraph(text)
 		return
 	}
-	for part := range strings.FieldsFuncSeq(c.mask(text), func(r rune) bool { return strings.ContainsRune("\"`<>{};", r) }) {
+	text = inlineTag().ReplaceAllString(c.mask(text), "")
+	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune("\"`<>{};", r) }) {
 		if isProse(part) {
 			c.paragraph(part)
 		}
 	}
+}
+
+// These stand within a sentence.
+var inlineTag = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`</?(?:b|i|u|em|strong|code|kbd|mark|span)>`)
+})
+
+// textOf decodes a file in UTF-8, UTF-16 or Latin-1. It gives "" for a picture or the like.
+func textOf(file []byte) string {
+	if utf8.Valid(file) {
+		return string(file)
+	}
+	decode := func(data []byte) string {
+		text, _, _ := transform.Bytes(unicode.BOMOverride(charmap.Windows1252.NewDecoder()), data) // every byte has a reading
+		return string(text)
+	}
+	const sniffed = 1024
+	if strings.ContainsFunc(decode(file[:min(len(file), sniffed)]), func(r rune) bool { return r < '\t' }) {
+		return ""
+	}
+	return decode(file)
 }
 
 // isProse holds for words with the usual share of spaces, and for any script that has none.

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -9,45 +10,64 @@ import (
 	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
-// readsAtOnce bounds the requests for prompts and resources that are under way.
-const readsAtOnce = 4
+const (
+	// readsAtOnce bounds the requests for prompts and resources that are under way.
+	readsAtOnce = 4
+	// mostResumes bounds the sessions that go on from one that a reply has ended.
+	mostResumes = 2
+)
 
 // asAppsClient lists in a second session, which declares MCP Apps, and reads prompts and resources there.
-// private is set if a credential was sent.
+// What only a plain client is offered is read as that. private is set if a credential was sent.
 func (p Probe) asAppsClient(ctx context.Context, via *link, log *recorder.Log, private bool) {
 	first := log.Observation.Manifest()
 	p.Session.Handshake = recorder.SameHandshake(first)
-	p.Session.Client.Apps = true
-	var listed observation.Manifest
-	err := p.session(ctx, via, p.URL, func(s *recorder.Session) (err error) {
-		listed, err = s.List(ctx)
-		if err == nil {
-			log.Observation.Replies = p.read(ctx, s, listed, first, private)
+	withApps := p
+	withApps.Session.Client.Apps = true
+	transcript := &recorder.Transcript{Secrets: p.Secrets, Excerpter: p.Excerpter, Guess: p.Guess}
+	spared := func(string) bool { return private }
+
+	var (
+		listed      observation.Manifest
+		asked, lost []recorder.Question
+	)
+	err := withApps.session(ctx, via, p.URL, func(s *recorder.Session) (err error) {
+		if listed, err = s.List(ctx); err != nil {
+			return err
 		}
-		return err
-	})
-	log.AddApps(listed, err)
-	if err == nil {
-		return
-	}
-	// Turning that client away must not keep the rest from being read. If this fails too, the report says so.
-	p.Session.Client.Apps = false
-	_ = p.session(ctx, via, p.URL, func(s *recorder.Session) error {
-		log.Observation.Replies = p.read(ctx, s, first, first, private)
+		asked = transcript.Questions(listed, spared)
+		lost = p.read(ctx, s, asked, transcript)
 		return nil
 	})
+	log.AddApps(listed, err)
+	withApps.resume(ctx, via, lost, transcript)
+
+	rest := slices.DeleteFunc(transcript.Questions(first, spared), func(q recorder.Question) bool {
+		return slices.ContainsFunc(asked, q.Same)
+	})
+	if len(rest) > 0 {
+		lost = nil
+		// If this fails, the report says what was not read.
+		_ = p.session(ctx, via, p.URL, func(s *recorder.Session) error {
+			lost = p.read(ctx, s, rest, transcript)
+			return nil
+		})
+		p.resume(ctx, via, lost, transcript)
+	}
+	log.Observation.Replies = transcript.Replies(first)
+	log.Observation.Replies.Private = private
 }
 
-// read asks for what a session has listed, for up to a third of the timeout.
+// read asks for up to a third of the timeout. If a reply ends the session, as one
+// that is too large does, it returns the questions that have no answer.
 func (p Probe) read(
-	ctx context.Context, s *recorder.Session, listed, first observation.Manifest, private bool,
-) *observation.Replies {
+	ctx context.Context, s *recorder.Session, questions []recorder.Question, transcript *recorder.Transcript,
+) []recorder.Question {
 	ctx, cancel := context.WithTimeout(ctx, p.Timeout/3)
 	defer cancel()
-	transcript := &recorder.Transcript{Secrets: p.Secrets, Excerpter: p.Excerpter}
 	var group errgroup.Group
 	group.SetLimit(readsAtOnce)
-	for _, q := range transcript.Questions(listed, func(string) bool { return private }) {
+	for _, q := range questions {
 		group.Go(func() error {
 			if s.CanRead() && ctx.Err() == nil {
 				s.Read(ctx, q, transcript)
@@ -56,7 +76,30 @@ func (p Probe) read(
 		})
 	}
 	_ = group.Wait() // a failure is part of the transcript
-	replies := transcript.Replies(first)
-	replies.Private = private
-	return replies
+	if !s.Ended() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(questions), func(q recorder.Question) bool {
+		outcome := transcript.Outcome(q.Kind, q.Name)
+		return outcome == observation.OutcomeOK || outcome == observation.OutcomeError
+	})
+}
+
+// resume asks one at a time, so that the question that ends a session is known and can be passed over.
+func (p Probe) resume(ctx context.Context, via *link, questions []recorder.Question, transcript *recorder.Transcript) {
+	ctx, cancel := context.WithTimeout(ctx, p.Timeout/3)
+	defer cancel()
+	for range mostResumes {
+		if len(questions) == 0 || ctx.Err() != nil {
+			return
+		}
+		// If this fails, the report says what was not read.
+		_ = p.session(ctx, via, p.URL, func(s *recorder.Session) error {
+			for len(questions) > 0 && s.CanRead() && ctx.Err() == nil {
+				s.Read(ctx, questions[0], transcript)
+				questions = questions[1:]
+			}
+			return nil
+		})
+	}
 }

@@ -36,6 +36,8 @@ type Probe struct {
 	// Secrets are masked in prompts and resources before Excerpter sees them.
 	Secrets   *mask.Set
 	Excerpter observation.Excerpter
+	// Guess makes up the arguments of prompts.
+	Guess recorder.Guesser
 }
 
 // Observe fills in o. The server's failure is returned as a [fault.Error].
