@@ -205,6 +205,22 @@ func TestSharedCacheIsRepairedAndPruned(t *testing.T) {
 	}
 }
 
+func TestAFolderWithASecretAndABundledDependency(t *testing.T) {
+	t.Parallel()
+	files := fixture.Script(t, `require("inside");`+serveHonest+`serve(honest);`)
+	files["package.json"] = `{"name": "notes", "version": "1.0.0", "bin": "server.js",
+		"dependencies": {"inside": "1.0.0"}, "bundleDependencies": ["inside"]}`
+	files["node_modules/inside/package.json"] = `{"name": "inside", "version": "1.0.0"}`
+	files["node_modules/inside/index.js"] = ""
+	files[".env"] = "NOTES_SECRET_KEY=" + "q8Zr3kLm0PvT7yXw" + "2NcB5dHs9JfG1aUe4RiO6tYx"
+	p := newProber(t, prober.Options{NPMRegistry: "http://registry.invalid"})
+	o := mustProbe(t, p, fixture.Write(t, files), prober.Request{})
+	wantTools(t, o, "count_words")
+	if len(o.Code.Secrets) != 1 {
+		t.Errorf("the secrets are %+v", o.Code.Secrets)
+	}
+}
+
 func TestLocalTargets(t *testing.T) {
 	t.Parallel()
 	p := newProber(t, prober.Options{NPMRegistry: "http://registry.invalid"})

@@ -104,10 +104,17 @@ func (j *job) proxyFor(ctx context.Context, m manifest, tarball string) (_ *prox
 			return nil, err
 		}
 	}
+	integrity := j.pkg.Facts.Integrity
+	// A folder's digest also covers the secrets that were kept out of its tarball, and npm checks the tarball.
+	if j.pkg.Facts.Local {
+		if integrity, err = integrityOf(tarball); err != nil {
+			return nil, err
+		}
+	}
 	own := ownPackage{
 		name:      strings.TrimPrefix(home(j.pkg.Facts.Name), "node_modules/"),
 		tarball:   tarball,
-		integrity: j.pkg.Facts.Integrity,
+		integrity: integrity,
 		manifest:  m,
 		local:     j.pkg.Facts.Local,
 		// npm heeds the file only if the registry says that there is one, though a mirror may not say.

@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/sha512"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"hash"
@@ -54,6 +56,20 @@ func (j *job) packFolder(ctx context.Context, m manifest, work, tarball string, 
 	}
 	j.pkg.Secrets = slices.Concat(slices.Collect(maps.Values(credentials))...)
 	return credentials.Pack(root.FS(), names, nil, tarball, sum, j.Unpacked)
+}
+
+// integrityOf returns a file's digest as npm writes one.
+func integrityOf(tarball string) (string, error) {
+	f, err := os.Open(tarball)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	sum := sha512.New()
+	if _, err := io.Copy(sum, f); err != nil {
+		return "", err
+	}
+	return "sha512-" + base64.StdEncoding.EncodeToString(sum.Sum(nil)), nil
 }
 
 // publishedFiles returns the names that npm would pack, in the order of a walk through the folder.
