@@ -178,14 +178,17 @@ func TestNewerReleasesAndOutagesStopNothing(t *testing.T) {
 	publishLib(m.npm, "1.0.0")
 	publishLingering(t, m.npm, "1.0.0")
 	m.probe(forecast)
-	tokenFile := filepath.Join(t.TempDir(), "token")
+	front, user := startFront(t, m.daemon), laptop(t, nil, recheckOften, "npm_config_registry="+m.npm.URL)
+	home := filepath.Dir(user.Config)
+	tokenFile := filepath.Join(home, "token")
 	issue := func() {
 		token := printed[tokens.Issued](t, m.Host, "token", "add", "laptops", "--role", "guard").Token
 		must(t, os.WriteFile(tokenFile, []byte(token), 0o600))
 	}
 	issue()
-	front, user := startFront(t, m.daemon), laptop(t, nil, recheckOften, "npm_config_registry="+m.npm.URL)
-	s := startSession(t, user.Command("guard", "--daemon", front.URL, "--token-file", tokenFile, "--",
+	config := fixture.File(t, "mcp.json", []byte(`{"mcpServers": {"a": {"command": "npx", "args": ["forecast"]}}}`))
+	wantAll(t, user.Run(0, "guard", "wrap", config, "--daemon", front.URL, "--token-file", "~/token"), `"~/token"`)
+	s := startSession(t, user.Command("guard", "--daemon", front.URL, "--token-file", "~/token", "--",
 		"npx", "-y", "forecast"))
 	s.open()
 	pid := s.call("get_forecast")

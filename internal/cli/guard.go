@@ -166,7 +166,9 @@ func (a *app) teamDaemon(f guardFlags) (_ *guard.Daemon, err error) {
 		Say: func(text string) { a.say("mcpsonde guard: " + text) }, Audit: f.audit,
 	}
 	if f.tokenFile != "" {
-		d.ReadToken = func() (string, error) { return config.Secret("file", f.tokenFile) }
+		// A client starts the guard with no shell to expand the ~.
+		file := config.ResolvePath(".", f.tokenFile)
+		d.ReadToken = func() (string, error) { return config.Secret("file", file) }
 		if d.Token, err = d.ReadToken(); err != nil {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -85,7 +86,12 @@ func (f guardFlags) command(program string) []string {
 		}
 	}
 	addPath("--lock", f.lock)
-	addPath("--token-file", f.tokenFile)
+	if strings.HasPrefix(f.tokenFile, "~/") {
+		// It stays as it is, so that a file which a team shares names each user's own.
+		words = append(words, "--token-file", f.tokenFile)
+	} else {
+		addPath("--token-file", f.tokenFile)
+	}
 	if f.grace != defaultGrace {
 		words = append(words, "--grace", f.grace.String())
 	}

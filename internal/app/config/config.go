@@ -124,7 +124,7 @@ func (c *Config) readFile() error {
 	}
 	// The daemon and the CLI start in different folders and must agree.
 	for _, path := range c.paths() {
-		*path = resolve(filepath.Dir(c.File), *path)
+		*path = ResolvePath(filepath.Dir(c.File), *path)
 	}
 	return nil
 }

@@ -77,8 +77,8 @@ func xdg(variable, underHome, file string) string {
 	return filepath.Join(base, "mcpsonde", file)
 }
 
-// resolve reads a path as a shell in dir would.
-func resolve(dir, path string) string {
+// ResolvePath reads a path as a shell in dir would.
+func ResolvePath(dir, path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		return filepath.Join(os.Getenv("HOME"), rest)
 	}

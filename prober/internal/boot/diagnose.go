@@ -74,8 +74,8 @@ func (p *Probe) diagnose(attempts []*launch) (*launch, error) {
 		failure.Hint = "It has compiled code that cannot be loaded on this host, most often for lack of a system library. " +
 			"Install the libraries that its README names, and probe it again."
 	case failure.Code == observation.BootFailed && lacks && len(variablesIn(said)) == 0:
-		failure.Hint = "It lacks a program, module or file. If your host has that, start the server yourself and " +
-			"probe its URL, or score its saved tool list."
+		failure.Hint = "It lacks a program, module or file. If the package is yours, build it and check that the file " +
+			"is published. If your host has what it lacks, start the server yourself and probe its URL."
 	}
 	// What a server last said is the cause only if it then stopped, or was complaining.
 	stopped := l.result.Limit == "" && fault.Is(l.err, observation.BootFailed) && !l.listening
