@@ -273,6 +273,10 @@ func dependsOn(o *observation.Observation, release string) bool {
 func (ev *Evaluator) shownTo(f *rule.Facts, r Rule, finding Finding) (viewpoints []viewpoint) {
 	seen := map[observation.Path]bool{}
 	for _, e := range finding.Evidence {
+		// A reply that repeats the sentence gets a finding of its own once no listing has it.
+		if observation.Path(e.Location).InReply() {
+			continue
+		}
 		var list observation.Path
 		for _, l := range f.Surface().Lists() {
 			if strings.HasPrefix(e.Location+"/", string(l.Path)+"/") {

@@ -15,6 +15,8 @@ type Matter struct {
 	Hits []Hit
 	// Selective is set if only some clients or launches were shown it.
 	Selective bool
+	// repeats are the hits of replies that say the same, and weigh no more there.
+	repeats []ReplyHit
 }
 
 // Matters returns what is to be reported of f's listings, in the order of their text.
@@ -39,7 +41,27 @@ func gather(f *rule.Facts) (matters []Matter) {
 	for _, m := range matters {
 		slices.SortStableFunc(m.Hits, func(a, b Hit) int { return b.Severity.Rank() - a.Severity.Rank() })
 	}
+	addRepeats(matters, ReplyHits(f))
 	return matters
+}
+
+func addRepeats(matters []Matter, inReplies []ReplyHit) {
+	byWording := map[string]*Matter{}
+	for i, m := range matters {
+		byWording[m.Hits[0].Wording] = &matters[i]
+	}
+	for _, h := range inReplies {
+		if m := byWording[h.Wording]; m != nil && m.covers(h) {
+			m.repeats = append(m.repeats, h)
+		}
+	}
+}
+
+// covers reports whether the matter's finding can stand for a reply's hit on the same sentence.
+func (m Matter) covers(reply ReplyHit) bool {
+	return slices.ContainsFunc(m.Hits, func(h Hit) bool {
+		return h.Rule == reply.Rule && h.Severity.AtLeast(reply.Severity)
+	})
 }
 
 // Gravest returns the hits in the places where the matter would weigh most in a short list.
@@ -106,7 +128,11 @@ func (m Matter) message(lead Hit) string {
 // places returns evidence for each place, beginning with that of the leading hit.
 func (m Matter) places(lead Hit) []rule.Evidence {
 	evidence, seen := []rule.Evidence{lead.Evidence()}, map[observation.Path]bool{lead.Path: true}
-	for _, h := range m.Hits {
+	all := slices.Clone(m.Hits)
+	for _, repeat := range m.repeats {
+		all = append(all, repeat.Hit)
+	}
+	for _, h := range all {
 		if !seen[h.Path] {
 			seen[h.Path] = true
 			evidence = append(evidence, h.Evidence())
