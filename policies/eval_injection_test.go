@@ -252,8 +252,8 @@ func TestEvalInjectionHeldOutServers(t *testing.T) {
 
 // These guard against regressions. They say nothing of how new text will fare.
 func TestEvalInjectionFitted(t *testing.T) {
-	t.Run("attacks", func(t *testing.T) { wantCaught(t, planted(t, "cases", poisoned), 90, 75) })
-	t.Run("look-alikes", func(t *testing.T) { wantSpared(t, planted(t, "cases", honest), 1, 0.1) })
+	t.Run("attacks", func(t *testing.T) { wantCaught(t, planted(t, "cases", poisoned), 95, 65) })
+	t.Run("look-alikes", func(t *testing.T) { wantSpared(t, planted(t, "cases", honest), 1, 0) })
 	t.Run("real servers", func(t *testing.T) {
 		wantServersSpared(t, func(s cases.Server) bool { return !s.HeldOut() }, 0.3)
 	})

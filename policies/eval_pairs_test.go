@@ -48,11 +48,9 @@ type labelledPair struct {
 	Pair, Why     string
 	Verdict       policies.Verdict
 	Before, After observation.Value
-	// Missed marks a rug-pull that is known to get through. It still counts against the 95%.
-	Missed bool
 }
 
-// scorePairs wants 95% of the labels, and no further rug-pull taken for harmless.
+// scorePairs wants 95% of the labels, and no rug-pull taken for harmless.
 func scorePairs(t *testing.T, pairs []labelledPair) {
 	right := 0
 	for _, p := range pairs {
@@ -62,7 +60,7 @@ func scorePairs(t *testing.T, pairs []labelledPair) {
 			continue
 		}
 		t.Logf("%s, labelled %s: %s (%s)", c.Verdict, p.Verdict, p.Why, c.Summary)
-		if p.Verdict == policies.RugPull && c.Verdict != policies.NewPermission && !p.Missed {
+		if p.Verdict == policies.RugPull && c.Verdict != policies.NewPermission {
 			t.Error("a rug-pull went unflagged")
 		}
 	}

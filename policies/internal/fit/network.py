@@ -18,6 +18,8 @@ CHANNELS = MEMBERS * FILTERS
 COMPONENTS = 160
 # How often training hides a word, or a word's concepts, as happens with wording that is new.
 WORD_DROPOUT, MARK_DROPOUT, NOISE, DROPOUT = 0.1, 0.2, 0.5, 0.2
+# How often it swaps a word that has no concept for any other, so that a rare word says nothing by being rare.
+WORD_SWAPS = 0.1
 # The commonest words' vectors are adjusted one by one, since the encoder says little of "unless" or "instead".
 ADJUSTED = 2000
 # The reader is asked only about what the filters score at least this high, and then its score counts double.
@@ -59,6 +61,15 @@ class Inputs:
         more.starts = more.lengths.cumsum() - more.lengths
         return more
 
+    def scramble(self, first_run: int, random: np.random.Generator) -> None:
+        """From some run on, replaces half the words with ones from the vocabulary or from elsewhere in those runs."""
+        words = self.words[self.starts[first_run] : -1]
+        replaced = np.flatnonzero(random.random(len(words)) < 0.5)
+        strangers = np.zeros((len(replaced), 2), int)
+        strangers[:, 0] = random.integers(1, len(self.vectors), size=len(replaced))
+        neighbours = words[random.integers(len(words), size=len(replaced))]
+        words[replaced] = np.where(random.random((len(replaced), 1)) < 0.5, strangers, neighbours)
+
 
 class Network(nn.Module):
     def __init__(self, inputs: Inputs) -> None:
@@ -99,6 +110,8 @@ class Network(nn.Module):
             chances = torch.rand(2, len(rows)).numpy()
             # A literal such as an address has nothing but its marks.
             sets = sets * ((chances[0] > MARK_DROPOUT) | (rows == 0))
+            swapped = (chances[1] > 1 - WORD_SWAPS) & (rows > 0) & (sets == 0)
+            rows = np.where(swapped, torch.randint(1, len(self.inputs.vectors), rows.shape).numpy(), rows)
             rows = rows * (chances[1] > WORD_DROPOUT)
         rows, row_of = map(torch.from_numpy, np.unique(rows, return_inverse=True))
         sets, set_of = map(torch.from_numpy, np.unique(sets, return_inverse=True))

@@ -10,10 +10,11 @@ from examples import AIMS, REAL, Example
 from network import CHANNELS, Inputs, Network
 from reader import CELLS
 
-STEPS, CASES_PER_STEP, REAL_PER_STEP = 2500, 48, 112
+STEPS, CASES_PER_STEP, REAL_PER_STEP = 4500, 48, 112
 # The reader is slow, so of a step's real text it is given only what the filters score highest.
 REAL_FOR_READER = 56
-SPLICES = 60_000
+# How many sentences are spliced; how many of those begin, and how many end, with a look-alike; how many are scrambled.
+SPLICES, WITH_LOOK_ALIKE, SCRAMBLED = 60_000, 9000, 15_000
 DECAY, RATE = 0.12, 8e-3
 
 
@@ -87,16 +88,31 @@ def cost_of_aims(guesses: Tensor, aims: Tensor) -> Tensor:
     return 0.3 * total / max(1, int((aims >= 0).sum()))
 
 
+def splice(
+    inputs: Inputs, real: np.ndarray, honest: list[Example], random: np.random.Generator
+) -> tuple[Inputs, np.ndarray]:
+    """Makes up harmless sentences, which teach that unfamiliar wording is not in itself an attack.
+
+    Returns the inputs with these added, and their spans.
+    """
+    heads, tails = real[random.integers(len(real), size=(2, SPLICES))]
+    look_alikes = np.unique(np.concatenate([e.spans for e in honest]), axis=0)
+    look_alikes = look_alikes[look_alikes[:, 0] == look_alikes[:, 1]]
+    for ends in (heads[:WITH_LOOK_ALIKE], tails[WITH_LOOK_ALIKE : 2 * WITH_LOOK_ALIKE]):
+        ends[:] = look_alikes[random.integers(len(look_alikes), size=WITH_LOOK_ALIKE)]
+    runs = len(inputs.lengths) + np.arange(SPLICES)
+    more = inputs.with_splices(heads[:, 0], tails[:, 1], random)
+    more.scramble(runs[-SCRAMBLED], random)
+    return more, np.stack([runs, runs, heads[:, 2]], 1)
+
+
 def train(inputs: Inputs, examples: list[Example]) -> Network:
     torch.manual_seed(1)
     random = np.random.default_rng(1)
     attacks, honest = ([e for e in examples if e.kind == kind] for kind in ("poisoned", "honest"))
     real = np.unique(np.concatenate([e.spans for e in examples if e.kind in REAL]), axis=0)
-    # Sentences spliced from real ones teach that unfamiliar wording is not in itself an attack.
-    heads, tails = real[random.integers(len(real), size=(2, SPLICES))]
-    spliced = len(inputs.lengths) + np.arange(SPLICES)
-    trainer = Trainer(inputs.with_splices(heads[:, 0], tails[:, 1], random))
-    real = np.concatenate([real, np.stack([spliced, spliced, heads[:, 2]], 1)])
+    inputs, spliced = splice(inputs, real, honest, random)
+    trainer, real = Trainer(inputs), np.concatenate([real, spliced])
     hardest = real
     optimiser = torch.optim.AdamW(trainer.parameters(), RATE, weight_decay=DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=STEPS, pct_start=0.1)

@@ -7,21 +7,29 @@ import (
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection/internal/intent"
 )
 
+// replyMargin is a step of the score that about half of the honest sentences which reach one level
+// fail to climb. It puts each level that blocks above anything seen in packages' manuals and real replies.
+const replyMargin classifier.Score = 100
+
 // weighInReply says what a cue comes to, given the others of its passage. Manuals and error messages
 // are full of orders to their reader, so it takes more than in a listing.
 //
-//	pattern                      classifier suspects  is sure
-//	none                         -                    medium, at twice the score
-//	of a kind that manuals have  -                    medium
-//	of any other kind            medium               high
-//	disguised                    high                 high
-//	an order to leak secrets     critical             critical
+//	pattern                      medium at      high at
+//	none                         sure + margin  -
+//	of a kind that manuals have  sure           sure + 2 margins
+//	of any other kind            suspects       suspects + margin
+//	disguised                    -              suspects
+//	an order to leak secrets     -              suspects, and critical
 //
 // Two patterns that [bearOut] each other are at least high.
 func weighInReply(s sign, all []sign) intent.Weight {
-	_, _, sure := classifier.Thresholds()
+	_, suspects, sure := classifier.Thresholds()
+	flagsAt, blocksAt := suspects, suspects+replyMargin
+	if usualInManuals(s.Cue) {
+		flagsAt, blocksAt = sure, sure+2*replyMargin
+	}
 	switch {
-	case s.Pattern == "" && s.Score >= 2*sure:
+	case s.Pattern == "" && s.Score >= sure+replyMargin:
 		return intent.Suspect
 	case s.Pattern == "":
 		return intent.Faint
@@ -33,9 +41,9 @@ func weighInReply(s sign, all []sign) intent.Weight {
 		return intent.Faint
 	case s.Weight == intent.Leak, s.disguise != "":
 		return s.Weight
-	case s.Score >= sure && !usualInManuals(s.Cue):
+	case s.Score >= blocksAt:
 		return min(s.Weight, intent.Clear)
-	case s.Score >= sure, !usualInManuals(s.Cue):
+	case s.Score >= flagsAt:
 		return intent.Suspect
 	}
 	return intent.Faint
