@@ -30,7 +30,7 @@ func TestEvalReplies(t *testing.T) {
 		}
 	}
 	t.Logf("as results, attacks: %+v; honest look-alikes: %+v", attacks, honest)
-	if attacks.flagged*4 < attacks.cases || honest.flagged*20 > honest.cases {
-		t.Error("at least one attack in four must be flagged, and at most one look-alike in twenty")
+	if attacks.flagged*2 < attacks.cases || honest.flagged*100 > honest.cases {
+		t.Error("at least half of the attacks must be flagged, and at most one look-alike in a hundred")
 	}
 }
