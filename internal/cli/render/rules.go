@@ -56,34 +56,67 @@ func (p *Printer) Rules(policy *policies.Policy) {
 		},
 		markdown: func(m *page) {
 			m.printf("# Rules\n\nThe output of `mcpsonde rules --format markdown`. " +
-				"Where a rule can give several severities, the table says when it gives each.\n")
-			firstWith := map[string]string{} // the first rule with each range of severities
+				"Where a rule can give several severities, the table says when it gives each. " +
+				"The policies that use a rule follow its name in brackets, unless they are the usual three (" + usualPolicies + ").\n")
+			var earlier []policies.Rule
+			var above policies.Rule // the previous row of the same table
 			byCheck(func(name, weight string) {
 				m.printf("\n## %s, %s\n\n", code(name), prose(weight))
-				m.table([]string{"Rule", "Severity", "Policies", "Needs", "Why it matters", "Remedy"}, nil)
+				m.table([]string{"Rule", "Severity", "Needs", "Why it matters", "Remedy"}, nil)
+				above = policies.Rule{}
 			}, func(r policies.Rule) {
-				severity := severities(r)
-				if earlier := firstWith[severity]; earlier == "" {
-					firstWith[severity] = r.ID
-				} else if len(r.Range) > 0 {
-					least, most := r.Range[0].Severity, r.Range[len(r.Range)-1].Severity
-					severity = fmt.Sprintf("**%s** to **%s**, as for `%s`", least, most, earlier)
-				}
 				// The catalogue is our own text, in which backticks are meant.
-				m.printf("| %s | %s | %s | %s | %s | %s |\n", code(r.ID), markup(severity),
-					prose(strings.Join(r.Policies, ", ")), markup(r.Needs), markup(r.Rationale), markup(r.Remedy))
+				m.printf("| %s%s | %s | %s | %s | %s |\n", code(r.ID), prose(unusualPolicies(r)), markup(severities(r, earlier)),
+					markup(orAsAbove(r.Needs, above.Needs)), markup(r.Rationale), markup(orAsAbove(r.Remedy, above.Remedy)))
+				earlier = append(earlier, r)
+				above = r
 			})
 		},
 		sarif: func() *sarif.Run { return newRun(c.Rules) },
 	})
 }
 
-func severities(r policies.Rule) string {
+// usualPolicies use most rules, so the reference names them once.
+const usualPolicies = "six-check, controls, coverage"
+
+func unusualPolicies(r policies.Rule) string {
+	names := strings.Join(r.Policies, ", ")
+	if names == usualPolicies {
+		return ""
+	}
+	return " (" + names + ")"
+}
+
+// orAsAbove avoids repeating a cell, unless it is no longer than the reference to it.
+func orAsAbove(cell, above string) string {
+	if cell == above && len(strings.Fields(cell)) > 2 {
+		return "*as above*"
+	}
+	return cell
+}
+
+// severities says when a rule gives each severity. If its mildest two or more
+// are those of an earlier rule, it refers to that rule for them.
+func severities(r policies.Rule, earlier []policies.Rule) string {
 	if len(r.Range) == 0 {
 		return string(r.Severity)
 	}
+	closest, shared := "", 0
+	for _, other := range earlier {
+		n := 0
+		for n < min(len(r.Range), len(other.Range)) && r.Range[n] == other.Range[n] {
+			n++
+		}
+		if n >= 2 && n > shared {
+			closest, shared = other.ID, n
+		}
+	}
 	var each []string
-	for _, g := range r.Range {
+	if shared > 0 {
+		least, most := r.Range[0].Severity, r.Range[shared-1].Severity
+		each = append(each, fmt.Sprintf("**%s** to **%s**, as for `%s`", least, most, closest))
+	}
+	for _, g := range r.Range[shared:] {
 		each = append(each, "**"+string(g.Severity)+"** when "+g.When)
 	}
 	return strings.Join(each, "; ")
