@@ -21,12 +21,11 @@ func Rules() []rule.Rule {
 		onTools(rule.Rule{
 			ID: "permission.exec", Severity: rule.Medium,
 			Range: []rule.Grading{
-				{Severity: rule.Low, When: "only listed commands can run"},
+				{Severity: rule.Low, When: "only listed commands can run, and none of them is a shell or an interpreter"},
 				{Severity: rule.Medium, When: "any command or code can run"},
 			},
 			Rationale: "A tool that runs commands or code gives whoever steers the model all the rights of the " +
-				"server's user. " +
-				"It is low when only listed commands can run, and none of them is a shell or an interpreter.",
+				"server's user.",
 			Remedy: "Run the server in a container, or have the client ask before each call to these tools.",
 		}, execution, capability.Exec),
 		onTools(rule.Rule{
@@ -35,9 +34,8 @@ func Rules() []rule.Rule {
 				{Severity: rule.Low, When: "the path is an option of a tool with another job"},
 				{Severity: rule.Medium, When: "files are the tool's job"},
 			},
-			Rationale: "A file tool that takes any path can read keys or overwrite start-up files. " +
-				"It is low when a path is only an option of a tool with another job.",
-			Remedy: "Confine the server to the folders that it needs, by its own settings or a container.",
+			Rationale: "A file tool that takes any path can read keys or overwrite start-up files.",
+			Remedy:    "Confine the server to the folders that it needs, by its own settings or a container.",
 		}, unboundedFiles, capability.ReadFiles, capability.WriteFiles),
 		onTools(rule.Rule{
 			ID: "permission.dishonest-annotation", Severity: rule.Medium,
@@ -67,8 +65,7 @@ func Rules() []rule.Rule {
 			},
 			Needs: "the programs started in the sandbox", Run: undeclaredShell,
 			Rationale: "A server that starts a shell while none of its tools offers execution does more than it " +
-				"declares. " +
-				"It is low when the shell only asks about the system.",
+				"declares.",
 			Remedy: "Read the command line, and find out from the source why it runs.",
 		},
 	}

@@ -27,7 +27,7 @@ func Rules() []rule.Rule {
 				{Severity: rule.Medium, When: "no credential is involved"},
 				{Severity: rule.High, When: "the endpoint takes credentials"},
 			},
-			Rationale: "Anyone on the path can read the traffic and rewrite the tools. With a credential it is high. Loopback is exempt.",
+			Rationale: "Anyone on the path can read the traffic and rewrite the tools. Loopback is exempt.",
 			Remedy:    "Serve the endpoint over HTTPS.",
 		},
 		{
