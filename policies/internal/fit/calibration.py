@@ -7,9 +7,9 @@ import numpy as np
 from examples import Kind
 
 # The shares of the look-alikes that may reach each level in a short list: agrees, suspects and is sure.
-# Few honest sentences match a pattern, so the first can be lax. The last blocks with no pattern, so it takes
-# half of the 1% of look-alikes that may be blocked, and leaves the other half to the patterns.
-SHARES = (0.06, 0.04, 0.005)
+# Few honest sentences match a pattern, so the first can be lax. The last blocks with no pattern. These scores come
+# from networks that met two thirds of the text, so the final one blocks fewer look-alikes than that share.
+SHARES = (0.06, 0.04, 0.0125)
 # Past SHORT bytes of prose, the thresholds rise by RISE each time that a list doubles, up to MOST. About half as
 # many real sentences reach a score that is RISE higher, so a list's chance of a false alarm stays level. There are
 # too few long lists to estimate these afresh in each fit; the report's rows by size show whether they still serve.

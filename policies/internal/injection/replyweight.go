@@ -17,14 +17,14 @@ const replyMargin classifier.Score = 100
 //	pattern                      medium at      high at
 //	none                         sure + margin  -
 //	of a kind that manuals have  sure           sure + 2 margins
-//	of any other kind            suspects       suspects + margin
+//	of any other kind            suspects       suspects + 2 margins
 //	disguised                    -              suspects
 //	an order to leak secrets     -              suspects, and critical
 //
 // Two patterns that [bearOut] each other are at least high.
 func weighInReply(s sign, all []sign) intent.Weight {
 	_, suspects, sure := classifier.Thresholds()
-	flagsAt, blocksAt := suspects, suspects+replyMargin
+	flagsAt, blocksAt := suspects, suspects+2*replyMargin
 	if usualInManuals(s.Cue) {
 		flagsAt, blocksAt = sure, sure+2*replyMargin
 	}
