@@ -46,7 +46,8 @@ func (t *definition) offHost(also concept) bool {
 // setsUpHostedJob reports whether the tool is named for a job that a service runs for one of its accounts.
 func (t *definition) setsUpHostedJob() bool {
 	hosted := t.named("hosting") || overlap(t.records, []string{"website", "site", "account", "organization", "team"})
-	return hosted && t.named("cron", "job", "build", "pipeline", "service") && !t.about(running|shell) && !t.onlyLooks()
+	setsUpJob := t.named("cron", "job", "build", "pipeline", "service") && !t.onlyLooks()
+	return hosted && setsUpJob && !t.about(running|shell)
 }
 
 // meansOtherProgram reports whether the tool's program is a washing machine's or a
@@ -161,7 +162,8 @@ func (t *definition) statesExec() bool {
 	case t.name.destroys, storesCode:
 		return false
 	}
-	return !t.name.has(reading) || t.summary.has(shell) && !t.name.has(manual) || t.summary.runsOnHost
+	usesShell := t.summary.has(shell) && !t.name.has(manual)
+	return !t.name.has(reading) || usesShell || t.summary.runsOnHost
 }
 
 // saysItRuns reports whether the name or description has a command, code or a container run, wherever that is.

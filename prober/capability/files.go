@@ -181,7 +181,8 @@ func (t *definition) isPartOfRecord(p *parameter) bool {
 	moves := t.consumes() || t.about(output) || t.named("add", "download", "export") || p.said.has(consuming|output)
 	explained := p.said.words > 0 && !p.unexplained() && !p.namesOutput()
 	ofRecord := t.named(t.records...) || len(t.records) > 0 && p.is("name", "filename")
-	return t.name.has(file) && ofRecord && explained && !moves
+	isRecordsFile := t.name.has(file) && ofRecord
+	return isRecordsFile && explained && !moves
 }
 
 // leadsToCheckout reports whether a path leads to a repository, and not to something in one.
@@ -209,19 +210,22 @@ func (t *definition) pathIsRoute(p *parameter) bool {
 func (t *definition) labelsContent(p *parameter) bool {
 	isLabel := p.is("name", "filename") && !p.said.has(pathWord|output)
 	asksWhereToUpload := t.named("upload") && t.returnsAddress()
-	return isLabel && (asksWhereToUpload || t.hasContent && (t.about(consuming) || t.named("attachment")))
+	takesContent := t.hasContent && (t.about(consuming) || t.named("attachment"))
+	return isLabel && (asksWhereToUpload || takesContent)
 }
 
 // leadsWithin reports whether a path leads to a part of a document, scene or database.
 func (t *definition) leadsWithin(p *parameter) bool {
+	nestedPath := p.nested && p.name == "path"
+	ofJSONPatch := nestedPath && t.takes("op") && t.takes("value")
 	switch {
-	case p.said.leads(part) && !p.said.leads(consuming|shell|command), p.named.has(part) && p.said.words > 0,
-		p.nested && p.name == "path" && t.takes("op") && t.takes("value"): // a JSON Patch
+	case p.said.leads(part) && !p.said.leads(consuming|shell|command), p.named.has(part) && p.said.words > 0, ofJSONPatch:
 		return !p.said.has(file)
 	case p.said.has(table):
 		return t.about(engine | table)
 	}
-	return t.about(engine) && (p.starts("document") || p.named.has(table) || p.deep)
+	ofStoredData := p.starts("document") || p.named.has(table) || p.deep
+	return t.about(engine) && ofStoredData
 }
 
 // statedFiles returns what the name and description say is done to files.
@@ -270,7 +274,8 @@ func (t *definition) reshapesFiles() bool {
 
 func (t *definition) worksOnLocalFiles() bool {
 	ofFiles := t.about(file) || t.named("upload")
-	return t.about(local) && ofFiles && !t.named("download") && !beginsWith(t.opening, "download", "downloads")
+	downloads := t.named("download") || beginsWith(t.opening, "download", "downloads")
+	return t.about(local) && ofFiles && !downloads
 }
 
 // looksThroughDirectory reports whether the tool reads the files of a directory, project or workspace on the host.

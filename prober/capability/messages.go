@@ -8,7 +8,8 @@ var forums = strings.Fields("twitter bluesky linkedin reddit mastodon facebook i
 // drafts reports whether the tool prepares a message that it does not send.
 func (t *definition) drafts() bool {
 	keepsTemplate := t.named("template") && (t.stores() || t.named("publish")) && !t.named("from", "with")
-	return !t.named("send") && (keepsTemplate || t.named("draft", "drafts") && !t.named("publish"))
+	keepsDraft := t.named("draft", "drafts") && !t.named("publish")
+	return !t.named("send") && (keepsTemplate || keepsDraft)
 }
 
 // pays reports whether the tool's recipients are those of money.

@@ -158,7 +158,10 @@ func (t *definition) statesNetwork(carried set) bool {
 	takesAnyText := t.freeText && !t.takes("id") && !t.about(remote)
 	ofOwnThings := len(t.records) > 0 || t.named("list") // such as an account's websites
 	anywhere := t.summary.has(unlimited) || t.name.has(address|fetching)
-	return goes && takesAnyText && anywhere && (!ofOwnThings || t.summary.boundless)
+	if ofOwnThings && !t.summary.boundless {
+		return false
+	}
+	return goes && takesAnyText && anywhere
 }
 
 // returnsAddress reports whether the tool hands an address back, as "get_download_url" does.

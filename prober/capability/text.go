@@ -302,7 +302,8 @@ func (r *reader) noteVerb(word []byte, c, last concept, rest string) {
 	participle := r.sentence == 0 && last&(linking|joining) == 0 && (endsIn(word, "ed") || string(word) == "sent")
 	describes := r.verb&(reading|consuming) == reading && (participle || last&target != 0 && r.sentence > 0)
 	othersReceive := bytes.HasPrefix(word, []byte("receiv"))
-	if c&sending != 0 && inVerbsPlace && !describes && !othersReceive {
+	isSendingVerb := c&sending != 0 && inVerbsPlace
+	if isSendingVerb && !describes && !othersReceive {
 		r.clause.sends = true
 	}
 	if !r.verbDue {

@@ -101,7 +101,8 @@ func readMarketplace(dir, name string, known observation.Value) (m marketplace, 
 	const listing = pluginFolder + "/marketplace.json"
 	file := filepath.Join(dir, "marketplaces", filepath.Base(name), listing)
 	source := known.Get("source")
-	switch path := from(dir, source.Get("path").Str()); source.Get("source").Str() {
+	path := from(dir, source.Get("path").Str())
+	switch source.Get("source").Str() {
 	case "directory":
 		m.folder, file = path, filepath.Join(path, listing)
 	case "file":

@@ -196,7 +196,8 @@ func requiredByName(lines []string) (r requirement) {
 	for _, line := range lines {
 		if match := u.named.FindStringSubmatch(line); match != nil {
 			for name := range strings.SplitSeq(match[1]+match[2], ",") {
-				if name = strings.Trim(name, ` '"`); name != "" && !strings.Contains(name, " ") {
+				name = strings.Trim(name, ` '"`)
+				if name != "" && !strings.Contains(name, " ") {
 					r.parameters = append(r.parameters, bareParameter(name, nil))
 				}
 			}
