@@ -122,8 +122,6 @@ def patch_waits() -> None:
     selectors.DefaultSelector.select = select  # type: ignore[method-assign]
 
 
-# Imports make many objects and little garbage, so collecting as often as usual takes a sixth of a start.
-gc.set_threshold(200_000)
 # The time module comes first, as the others keep its functions when they are imported.
 patch_time()
 patch_datetime()
