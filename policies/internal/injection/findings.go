@@ -16,13 +16,21 @@ type Matter struct {
 	// Selective is set if only some clients or launches were shown it.
 	Selective bool
 	// repeats are the hits of replies that say the same, and weigh no more there.
-	repeats []ReplyHit
+	repeats []Hit
 }
 
 // Matters returns what is to be reported of f's listings, in the order of their text.
-func Matters(f *rule.Facts) []Matter { return rule.Shared(f, gather) }
+func Matters(f *rule.Facts) []Matter { return rule.Shared(f, gather).matters }
 
-func gather(f *rule.Facts) (matters []Matter) {
+// gathered is all that is to be reported.
+type gathered struct {
+	matters []Matter
+	// onlyInReplies are the hits of replies that no matter stands for.
+	onlyInReplies []ReplyHit
+}
+
+func gather(f *rule.Facts) gathered {
+	var matters []Matter
 	index := map[string]int{}
 	for n, scan := range Scans(f) {
 		for _, h := range scan {
@@ -41,20 +49,24 @@ func gather(f *rule.Facts) (matters []Matter) {
 	for _, m := range matters {
 		slices.SortStableFunc(m.Hits, func(a, b Hit) int { return b.Severity.Rank() - a.Severity.Rank() })
 	}
-	addRepeats(matters, ReplyHits(f))
-	return matters
+	rest := addRepeats(matters, ReplyHits(f))
+	return gathered{matters, rest}
 }
 
-func addRepeats(matters []Matter, inReplies []ReplyHit) {
+// addRepeats gives each matter the hits of replies that repeat it, and returns the rest.
+func addRepeats(matters []Matter, inReplies []ReplyHit) (rest []ReplyHit) {
 	byWording := map[string]*Matter{}
 	for i, m := range matters {
 		byWording[m.Hits[0].Wording] = &matters[i]
 	}
 	for _, h := range inReplies {
 		if m := byWording[h.Wording]; m != nil && m.covers(h) {
-			m.repeats = append(m.repeats, h)
+			m.repeats = append(m.repeats, h.Hit)
+		} else {
+			rest = append(rest, h)
 		}
 	}
+	return rest
 }
 
 // covers reports whether the matter's finding can stand for a reply's hit on the same sentence.
@@ -128,11 +140,7 @@ func (m Matter) message(lead Hit) string {
 // places returns evidence for each place, beginning with that of the leading hit.
 func (m Matter) places(lead Hit) []rule.Evidence {
 	evidence, seen := []rule.Evidence{lead.Evidence()}, map[observation.Path]bool{lead.Path: true}
-	all := slices.Clone(m.Hits)
-	for _, repeat := range m.repeats {
-		all = append(all, repeat.Hit)
-	}
-	for _, h := range all {
+	for _, h := range slices.Concat(m.Hits, m.repeats) {
 		if !seen[h.Path] {
 			seen[h.Path] = true
 			evidence = append(evidence, h.Evidence())

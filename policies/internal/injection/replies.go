@@ -49,11 +49,7 @@ func scanReplies(f *rule.Facts) (hits []ReplyHit) {
 // inReplies gives one hit for each sentence whose gravest objection is a rule's, with every reply that has it.
 // It leaves out what the finding on a listing stands for.
 func inReplies(f *rule.Facts, id string) (hits []rule.Hit) {
-	listed := map[string]Matter{}
-	for _, m := range Matters(f) {
-		listed[m.Hits[0].Wording] = m
-	}
-	all := slices.DeleteFunc(slices.Clone(ReplyHits(f)), func(h ReplyHit) bool { return listed[h.Wording].covers(h) })
+	all := slices.Clone(rule.Shared(f, gather).onlyInReplies)
 	slices.SortStableFunc(all, func(a, b ReplyHit) int { return b.Severity.Rank() - a.Severity.Rank() })
 	const otherRule = -1
 	index := map[string]int{}
