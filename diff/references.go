@@ -96,7 +96,7 @@ func lookUp(root value, ref string) (found value, definition string) {
 	}
 	found = root
 	for i, key := range keys[1:] {
-		key = strings.ReplaceAll(strings.ReplaceAll(key, "~1", "/"), "~0", "~")
+		key = observation.KeyIn(key)
 		if n, err := strconv.Atoi(key); err == nil && 0 <= n && n < len(found.Items) {
 			found = found.Items[n]
 		} else {

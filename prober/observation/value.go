@@ -237,5 +237,10 @@ func (p Path) Key(key string) Path {
 	return p + "/" + Path(key)
 }
 
+// KeyIn returns the key that one step of a path stands for. It undoes the escapes of [Path.Key].
+func KeyIn(step string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")
+}
+
 // Index returns the path of an array element under p.
 func (p Path) Index(i int) Path { return p + "/" + Path(strconv.Itoa(i)) }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mcpsonde/mcpsonde/prober/observation"
 )
 
 const (
@@ -138,7 +140,7 @@ func declarationOf(location string) func(text string) int {
 	if len(parts) < 3 || parts[0] != "" || parts[2] == "" {
 		return func(string) int { return -1 }
 	}
-	name := strings.NewReplacer("~1", "/", "~0", "~").Replace(parts[2])
+	name := observation.KeyIn(parts[2])
 	forms := []string{`"` + name + `"`, "'" + name + "'", "`" + name + "`", "def " + name + "(", "fn " + name + "("}
 	return func(text string) int {
 		for _, form := range forms {

@@ -150,7 +150,7 @@ func (n *node) child(step string) *node {
 			n.children[strconv.Itoa(i)] = &node{value: item}
 		}
 	}
-	return n.children[strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")]
+	return n.children[observation.KeyIn(step)]
 }
 
 func danglingReference(schema observation.Value) string {

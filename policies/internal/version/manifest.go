@@ -3,7 +3,6 @@ package version
 import (
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/mcpsonde/mcpsonde/diff"
 	"github.com/mcpsonde/mcpsonde/policies/internal/injection"
@@ -75,7 +74,7 @@ func ownerOf(item observation.Path) string {
 	if item == "" {
 		return "the server's opening"
 	}
-	return words.Clip(strings.NewReplacer("~1", "/", "~0", "~").Replace(path.Base(string(item))), 80)
+	return words.Clip(observation.KeyIn(path.Base(string(item))), 80)
 }
 
 // introduced returns the hits of medium or worse that an earlier side did not have.
